@@ -1,0 +1,1 @@
+//! Bytes by key, in memory and on disk.

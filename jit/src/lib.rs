@@ -1,0 +1,1 @@
+//! Cruller's compiler, from OpenCL C to each device's code.

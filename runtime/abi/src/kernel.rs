@@ -1,0 +1,73 @@
+//! What the runtime knows of a kernel without looking at its code.
+
+use serde::{Deserialize, Serialize};
+
+use crate::printf;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KernelInfo {
+    pub name: String,
+    pub args: Vec<ArgInfo>,
+    /// From `reqd_work_group_size`.
+    pub required_local_size: Option<[u32; 3]>,
+    /// The answer to `CL_KERNEL_ATTRIBUTES`.
+    pub attributes: String,
+    /// Bytes of `local` variables that the kernel declares; `local` arguments come on top.
+    pub local_memory: u64,
+    /// Bytes of private variables in one work-item, before optimisation.
+    pub private_memory: u64,
+    /// The `printf` calls that records refer to by index; empty if the kernel prints nothing.
+    pub printf: printf::Table,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ArgInfo {
+    pub name: String,
+    /// As `CL_KERNEL_ARG_TYPE_NAME` spells it.
+    pub type_name: String,
+    pub qualifiers: TypeQualifiers,
+    pub kind: ArgKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ArgKind {
+    /// A scalar, vector or struct, passed by value.
+    Value {
+        size: u32,
+        align: u32,
+    },
+    Pointer(AddressSpace),
+    Image(ImageType, Access),
+    Sampler,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AddressSpace {
+    Global,
+    Constant,
+    Local,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ImageType {
+    D1,
+    D1Array,
+    D1Buffer,
+    D2,
+    D2Array,
+    D3,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    ReadOnly,
+    WriteOnly,
+    ReadWrite,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TypeQualifiers {
+    pub is_const: bool,
+    pub is_restrict: bool,
+    pub is_volatile: bool,
+}

@@ -1,0 +1,16 @@
+//! Plain data that Cruller's compiler and runtime share.
+//!
+//! Nothing here names an LLVM type, so the runtime builds without the compiler.
+
+mod image;
+mod kernel;
+mod language;
+mod launch;
+pub mod printf;
+mod program;
+
+pub use image::{ImageDescriptor, sampler_bits};
+pub use kernel::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers};
+pub use language::DeviceKind;
+pub use launch::{Argument, Range};
+pub use program::{BuildError, Dependency, Executable, Unit};

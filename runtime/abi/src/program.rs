@@ -1,0 +1,50 @@
+//! What a build produces.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::KernelInfo;
+
+/// A compiled source or a library: bitcode that may still call functions of other units.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unit {
+    #[serde(with = "serde_bytes")]
+    pub bitcode: Vec<u8>,
+    /// Warnings, as the build log shows them.
+    pub log: String,
+    /// Every path that the preprocessor tried on the real file system.
+    pub dependencies: Vec<Dependency>,
+}
+
+/// A path that a build looked at. The build holds while the path still gives the same answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dependency {
+    /// As tried: a relative path is relative to the working directory of the moment.
+    pub path: PathBuf,
+    /// The BLAKE3 hash of the bytes that the build read, or `None` where it found no file.
+    pub contents: Option<[u8; 32]>,
+}
+
+/// A whole program, checked: every call is resolved, and every kernel can be compiled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Executable {
+    pub unit: Unit,
+    pub kernels: Vec<KernelInfo>,
+    /// The value that `__ocl_math_fastpath_flag` takes when the builtins are linked.
+    pub fast_math: bool,
+}
+
+/// Why a build gave no code. `log` is what the user reads.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{log}")]
+pub struct BuildError {
+    pub log: String,
+}
+
+impl BuildError {
+    /// A failure whose log is one line.
+    pub fn new(reason: impl std::fmt::Display) -> Self {
+        Self { log: format!("error: {reason}\n") }
+    }
+}

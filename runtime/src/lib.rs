@@ -1,0 +1,1 @@
+//! A tiered OpenCL runtime for game and media engines.

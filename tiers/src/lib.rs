@@ -1,0 +1,1 @@
+//! When a kernel is recompiled, how, and how its new code is published.
