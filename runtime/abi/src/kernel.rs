@@ -27,6 +27,8 @@ pub struct ArgInfo {
     pub type_name: String,
     pub qualifiers: TypeQualifiers,
     pub kind: ArgKind,
+    /// Whether it is a scalar integer, under any typedef.
+    pub is_integer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

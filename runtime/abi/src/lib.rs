@@ -2,15 +2,20 @@
 //!
 //! Nothing here names an LLVM type, so the runtime builds without the compiler.
 
+pub mod cpu;
+mod dumps;
 mod image;
 mod kernel;
 mod language;
 mod launch;
 pub mod printf;
 mod program;
+mod specialisation;
 
+pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};
 pub use kernel::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers};
 pub use language::DeviceKind;
 pub use launch::{Argument, Range};
 pub use program::{BuildError, Dependency, Executable, Unit};
+pub use specialisation::{KnownArg, Specialisation};

@@ -1,0 +1,95 @@
+//! How the CPU device calls compiled code.
+
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
+use crate::{ArgKind, KernelInfo};
+
+/// The one symbol that a kernel's object file exports. Its type is [`Entry`].
+pub const ENTRY_SYMBOL: &str = "cruller_entry";
+
+/// Runs the tiles `first..end`, numbered along x, then y, then z.
+///
+/// `args` is laid out by [`arg_offsets`]. `scratch` is this thread's alone, aligned to
+/// [`SCRATCH_ALIGN`], and holds the launch's `local` arguments, then [`Code::scratch_size`] bytes from
+/// [`Geometry::scratch_offset`] on.
+pub type Entry =
+    unsafe extern "C" fn(args: *const u8, geometry: *const Geometry, scratch: *mut u8, first: u64, end: u64);
+
+/// The alignment of OpenCL C's largest type, `long16`.
+pub const SCRATCH_ALIGN: u64 = 128;
+
+pub const MAX_GROUP_SIZE: u32 = 4096;
+
+/// The most work-items that one call of vectorised code runs side by side.
+pub const MAX_LANES: u32 = 64;
+
+/// A launch's range, cut into tiles.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Geometry {
+    pub offset: [u64; 3],
+    pub global: [u64; 3],
+    pub tile_size: [u64; 3],
+    pub tiles: [u64; 3],
+    pub dimensions: u64,
+    pub printf_buffer: u64,
+    pub scratch_offset: u64,
+}
+
+/// How a launch is cut up. It depends on the kernel alone, so tiers can be swapped between tiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tiling {
+    /// A tile is a work-group.
+    Groups,
+    /// The kernel cannot tell where its work-groups are, so a tile is any run of work-items along x.
+    /// Each but the last in a row is a multiple of [`MAX_LANES`] long.
+    Rows,
+}
+
+/// The processor that code is made for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// The x86-64 level: 1 is SSE2, 2 adds SSE4.2, 3 AVX2 and FMA, and 4 AVX-512.
+    pub level: u8,
+    /// Whether to use and tune for everything that the host's processor has, beyond `level`.
+    pub native: bool,
+    /// Overrides the choice of how many work-items run side by side.
+    pub lanes: Option<u32>,
+}
+
+/// One kernel, compiled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Code {
+    /// An ELF relocatable file.
+    #[serde(with = "serde_bytes")]
+    pub object: Vec<u8>,
+    pub tiling: Tiling,
+    /// Work-items that run side by side as one pack; 1 in scalar code.
+    pub lanes: u32,
+    /// Scratch bytes for `local` variables, and for what all packs share.
+    pub scratch_fixed: u64,
+    /// Scratch bytes for each pack's state across barriers.
+    pub scratch_per_pack: u64,
+}
+
+impl Code {
+    pub fn scratch_size(&self, tile_size: [u64; 3]) -> u64 {
+        let packs = tile_size[0].div_ceil(self.lanes.into()) * tile_size[1] * tile_size[2];
+        self.scratch_fixed + self.scratch_per_pack * packs
+    }
+}
+
+/// Where each argument lies in the argument block. Values are packed without alignment. A buffer is its
+/// address, a sampler its bits and a `local` argument its offset in scratch, each a `u64`; an image is
+/// its whole descriptor.
+pub fn arg_offsets(kernel: &KernelInfo) -> impl Iterator<Item = u64> {
+    kernel.args.iter().scan(0, |end, arg| {
+        let size = match arg.kind {
+            ArgKind::Value { size, .. } => size.into(),
+            ArgKind::Image(..) => size_of::<crate::ImageDescriptor>() as u64,
+            ArgKind::Pointer(_) | ArgKind::Sampler => 8,
+        };
+        Some(std::mem::replace(end, *end + size))
+    })
+}

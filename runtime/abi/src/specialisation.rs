@@ -1,0 +1,127 @@
+//! What tier 2 may assume about a launch. The same data is the compiler's input and the launch's guard.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Argument, KernelInfo, Range};
+
+/// Facts that hold for one launch or for several. The default assumes nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Specialisation {
+    pub dimensions: Option<u32>,
+    pub local_size: Option<[u32; 3]>,
+    pub global_size: [Option<u64>; 3],
+    pub zero_offset: bool,
+    /// Every global id and size is at most [`Self::SMALL_RANGE`].
+    pub small_range: bool,
+    /// No two buffer or image arguments share a byte.
+    pub disjoint_buffers: bool,
+    /// By argument index. Nothing is known of those past the end.
+    pub args: Vec<Option<KnownArg>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KnownArg {
+    /// An integer's bits, zero-extended.
+    Integer(u64),
+    ImageFormat {
+        channel_order: u32,
+        channel_type: u32,
+        texel_size: u32,
+    },
+    Sampler(u32),
+}
+
+impl Specialisation {
+    /// Leaves room below `INT_MAX` for the idle lanes of a last, partial pack.
+    pub const SMALL_RANGE: u64 = (1 << 31) - 1024;
+
+    /// Everything worth knowing about one launch. Floats are left out: they are what changes from frame
+    /// to frame, and knowing one seldom saves work.
+    pub fn of_launch(kernel: &KernelInfo, range: &Range, args: &[Argument<'_>]) -> Self {
+        let known = args.iter().zip(&kernel.args).map(|(arg, info)| match *arg {
+            Argument::Value(bytes) if info.is_integer => {
+                Some(KnownArg::Integer(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))))
+            }
+            Argument::Image(image) => Some(KnownArg::ImageFormat {
+                channel_order: image.channel_order,
+                channel_type: image.channel_type,
+                texel_size: image.texel_size,
+            }),
+            Argument::Sampler(bits) => Some(KnownArg::Sampler(bits)),
+            _ => None,
+        });
+        Self {
+            dimensions: Some(range.dimensions),
+            local_size: Some(range.local),
+            global_size: range.global.map(Some),
+            zero_offset: range.offset == [0; 3],
+            small_range: (0..3)
+                .all(|axis| range.offset[axis].saturating_add(range.global[axis]) <= Self::SMALL_RANGE),
+            disjoint_buffers: are_disjoint(args),
+            args: known.collect(),
+        }
+    }
+
+    pub fn arg(&self, index: usize) -> Option<KnownArg> {
+        self.args.get(index).copied().flatten()
+    }
+
+    /// Whether every fact in `self` holds in `launch`.
+    pub fn covers(&self, launch: &Self) -> bool {
+        fn holds<T: PartialEq>(fact: Option<T>, actual: Option<T>) -> bool {
+            fact.is_none() || fact == actual
+        }
+        holds(self.dimensions, launch.dimensions)
+            && holds(self.local_size, launch.local_size)
+            && (0..3).all(|axis| holds(self.global_size[axis], launch.global_size[axis]))
+            && self.zero_offset <= launch.zero_offset
+            && self.small_range <= launch.small_range
+            && self.disjoint_buffers <= launch.disjoint_buffers
+            && self.args.iter().enumerate().all(|(index, &fact)| holds(fact, launch.arg(index)))
+    }
+
+    /// Whether the two agree on the local size, image formats and samplers. These shape the code so
+    /// much that each combination earns its own version.
+    pub fn is_akin(&self, other: &Self) -> bool {
+        let shaping = |arg: Option<KnownArg>| arg.filter(|arg| !matches!(arg, KnownArg::Integer(_)));
+        let count = self.args.len().max(other.args.len());
+        self.local_size == other.local_size
+            && (0..count).all(|i| shaping(self.arg(i)) == shaping(other.arg(i)))
+    }
+
+    /// Forgets what is not also true of `other`.
+    pub fn keep_common(&mut self, other: &Self) {
+        fn keep<T: PartialEq>(fact: &mut Option<T>, other: Option<T>) {
+            if *fact != other {
+                *fact = None;
+            }
+        }
+        keep(&mut self.dimensions, other.dimensions);
+        keep(&mut self.local_size, other.local_size);
+        self.global_size.iter_mut().zip(other.global_size).for_each(|(size, other)| keep(size, other));
+        self.zero_offset &= other.zero_offset;
+        self.small_range &= other.small_range;
+        self.disjoint_buffers &= other.disjoint_buffers;
+        self.args.iter_mut().enumerate().for_each(|(index, fact)| keep(fact, other.arg(index)));
+    }
+}
+
+fn are_disjoint(args: &[Argument<'_>]) -> bool {
+    let extent = |arg: &Argument<'_>| match *arg {
+        Argument::Buffer { address, size } => Some((address, address + size)),
+        Argument::Image(image) => {
+            let rows = u64::from(image.depth.saturating_sub(1)) * u64::from(image.slice_pitch)
+                + u64::from(image.height.saturating_sub(1)) * u64::from(image.row_pitch);
+            Some((image.data, image.data + rows + u64::from(image.width) * u64::from(image.texel_size)))
+        }
+        _ => None,
+    };
+    args.iter().enumerate().all(|(index, arg)| {
+        extent(arg).is_none_or(|(start, end)| {
+            args[..index]
+                .iter()
+                .filter_map(extent)
+                .all(|(other_start, other_end)| end <= other_start || other_end <= start)
+        })
+    })
+}

@@ -1,0 +1,107 @@
+//! What the launches of one kernel had in common, and how long they ran in tier 1.
+//!
+//! Launches are sorted into families by the facts that are worth a version each, such as an image's
+//! format. Within a family, facts are only ever forgotten, so an argument that changes is specialised
+//! on once at most.
+
+use std::time::Duration;
+
+use crate::Facts;
+
+/// The most tier 2 compiles that one kernel causes. The last one assumes nothing, so it ends the series.
+pub const MAX_VERSIONS: usize = 8;
+
+pub(crate) struct Profile<F> {
+    families: Vec<Family<F>>,
+    compiles: usize,
+}
+
+struct Family<F> {
+    common: F,
+    heat: Duration,
+    /// Seconds for each work-item, in the latest launch that ran wholly in tier 1.
+    baseline_cost: Option<f64>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Warming,
+    Promoting,
+    /// Tier 2 failed, or was slower. It is not tried again.
+    Settled,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct FamilyId(usize);
+
+impl<F: Facts> Profile<F> {
+    /// `compiles` counts the versions that came from the cache.
+    pub fn new(compiles: usize) -> Self {
+        Self { families: Vec::new(), compiles: compiles.min(MAX_VERSIONS - 1) }
+    }
+
+    /// Notes a launch that no version covers. `earlier` are the facts of the versions that missed it.
+    pub fn observe<'a>(&mut self, launch: &F, earlier: impl Iterator<Item = &'a F>) -> FamilyId {
+        let index = match self.families.iter().position(|family| family.common.is_akin(launch)) {
+            Some(index) => index,
+            None if self.families.len() == MAX_VERSIONS => MAX_VERSIONS - 1,
+            None => {
+                // What a cached version got wrong about this launch will vary in this process too.
+                let mut common = launch.clone();
+                earlier.filter(|facts| facts.is_akin(launch)).for_each(|facts| common.keep_common(facts));
+                let family =
+                    Family { common, heat: Duration::ZERO, baseline_cost: None, state: State::Warming };
+                self.families.push(family);
+                self.families.len() - 1
+            }
+        };
+        self.families[index].common.keep_common(launch);
+        FamilyId(index)
+    }
+
+    /// Adds tier 1 time, and says whether the caller must now see to a promotion.
+    pub fn heat_up(&mut self, id: FamilyId, spent: Duration, threshold: Duration) -> bool {
+        let family = &mut self.families[id.0];
+        if family.state != State::Warming {
+            return false;
+        }
+        family.heat += spent;
+        let hot = family.heat >= threshold;
+        if hot {
+            family.state = State::Promoting;
+        }
+        hot
+    }
+
+    /// The facts to compile for, or `None` once this kernel has had all its compiles.
+    pub fn begin_compile(&mut self, id: FamilyId) -> Option<F> {
+        if self.compiles == MAX_VERSIONS {
+            return None;
+        }
+        self.compiles += 1;
+        let mut facts = self.families[id.0].common.clone();
+        if self.compiles == MAX_VERSIONS {
+            facts.forget();
+        }
+        Some(facts)
+    }
+
+    /// Lets the family warm up again: its launches may yet break the new version's guards.
+    pub fn rewarm(&mut self, id: FamilyId) {
+        let family = &mut self.families[id.0];
+        (family.state, family.heat) = (State::Warming, Duration::ZERO);
+    }
+
+    pub fn settle(&mut self, id: FamilyId) {
+        self.families[id.0].state = State::Settled;
+    }
+
+    pub fn baseline_cost(&self, id: FamilyId) -> Option<f64> {
+        self.families[id.0].baseline_cost
+    }
+
+    pub fn set_baseline_cost(&mut self, id: FamilyId, cost: f64) {
+        self.families[id.0].baseline_cost = Some(cost);
+    }
+}

@@ -1,0 +1,184 @@
+//! The tiering rules, against a compiler that only records what it is asked.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use cruller_tiers::{Compiler, Facts, MAX_VERSIONS, Policy, Promoter, Tier, Tiered, Urgency, descend};
+use parking_lot::Mutex;
+
+/// The first value picks the family.
+#[derive(Clone, Debug, PartialEq)]
+struct Known([Option<u32>; 3]);
+
+impl Facts for Known {
+    fn covers(&self, launch: &Self) -> bool {
+        self.0.iter().zip(launch.0).all(|(fact, actual)| fact.is_none() || *fact == actual)
+    }
+
+    fn is_akin(&self, other: &Self) -> bool {
+        self.0[0] == other.0[0]
+    }
+
+    fn keep_common(&mut self, other: &Self) {
+        self.0 = std::array::from_fn(|i| self.0[i].filter(|_| self.0[i] == other.0[i]));
+    }
+
+    fn forget(&mut self) {
+        self.0 = [None; 3];
+    }
+}
+
+fn launch(values: [u32; 3]) -> Known {
+    Known(values.map(Some))
+}
+
+#[derive(Default)]
+struct Recorder {
+    asked: Arc<Mutex<Vec<Known>>>,
+    fails: bool,
+    gate: Option<Mutex<Receiver<()>>>,
+}
+
+impl Compiler for Recorder {
+    type Facts = Known;
+    type Code = Known;
+
+    fn baseline(&self) -> Result<Known, String> {
+        Ok(Known([None; 3]))
+    }
+
+    fn promote(
+        &self,
+        facts: &Known,
+        _: Urgency,
+        _: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(Known, Known), String> {
+        self.asked.lock().push(facts.clone());
+        if let Some(gate) = &self.gate {
+            gate.lock().recv().unwrap();
+        }
+        if self.fails { Err("no".into()) } else { Ok((facts.clone(), facts.clone())) }
+    }
+
+    fn withdrawn(&self, _: &Known) {}
+}
+
+const EAGER: Policy = Policy::WhenHot(Duration::ZERO);
+
+fn drain(promoter: &Promoter) {
+    while promoter.pending() > 0 {
+        std::thread::yield_now();
+    }
+}
+
+fn run(kernel: &Arc<Tiered<Recorder>>, values: [u32; 3]) -> Tier {
+    let run = kernel.start(launch(values)).unwrap();
+    assert!(run.version().code.covers(&launch(values)), "ran code whose guards do not hold");
+    run.finish(1);
+    run.version().tier()
+}
+
+#[test]
+fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
+    let (open, gate) = channel();
+    let promoter = Promoter::new();
+    let compiler = Recorder { gate: Some(Mutex::new(gate)), ..Recorder::default() };
+    let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
+    let long = kernel.start(launch([1, 2, 3])).unwrap();
+    assert!(long.promoted().is_none());
+    assert_eq!(run(&kernel, [1, 2, 3]), Tier::One);
+    open.send(()).unwrap();
+    drain(&promoter);
+    assert_eq!(long.promoted().unwrap().tier(), Tier::Two);
+    assert_eq!(run(&kernel, [1, 2, 3]), Tier::Two);
+}
+
+#[test]
+fn many_short_launches_do_not_make_a_kernel_hot() {
+    let promoter = Promoter::new();
+    let kernel = Tiered::new(
+        Recorder::default(),
+        Policy::WhenHot(Duration::from_secs(3600)),
+        promoter.clone(),
+        Vec::new(),
+    );
+    assert!((0..10_000).all(|_| run(&kernel, [1, 2, 3]) == Tier::One));
+    assert_eq!(promoter.pending(), 0);
+}
+
+#[test]
+fn a_failed_promotion_is_not_tried_again() {
+    for policy in [EAGER, Policy::AtOnce] {
+        let promoter = Promoter::new();
+        let compiler = Recorder { fails: true, ..Recorder::default() };
+        let asked = compiler.asked.clone();
+        let kernel = Tiered::new(compiler, policy, promoter.clone(), Vec::new());
+        for _ in 0..10 {
+            assert_eq!(run(&kernel, [1, 2, 3]), Tier::One);
+            drain(&promoter);
+        }
+        assert_eq!(asked.lock().len(), 1);
+    }
+}
+
+#[test]
+fn a_value_that_changes_is_forgotten_and_the_steady_ones_are_kept() {
+    let compiler = Recorder::default();
+    let asked = compiler.asked.clone();
+    let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), Vec::new());
+    assert!((0..100).all(|tick| run(&kernel, [1, 2, tick]) == Tier::Two));
+    assert_eq!(*asked.lock(), [launch([1, 2, 0]), Known([Some(1), Some(2), None])]);
+}
+
+#[test]
+fn random_launches_cause_a_bounded_number_of_compiles() {
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let spread = random.u32(1..40);
+        let compiler = Recorder::default();
+        let asked = compiler.asked.clone();
+        let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), Vec::new());
+        for _ in 0..200 {
+            assert_eq!(run(&kernel, std::array::from_fn(|_| random.u32(..spread))), Tier::Two, "seed {seed}");
+        }
+        assert!(asked.lock().len() <= MAX_VERSIONS, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_held_queue_starts_nothing_and_a_released_kernel_is_not_compiled() {
+    let promoter = Promoter::new();
+    promoter.hold();
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let kernel = || {
+        Tiered::new(
+            Recorder { asked: asked.clone(), ..Recorder::default() },
+            EAGER,
+            promoter.clone(),
+            Vec::new(),
+        )
+    };
+    let (kept, released) = (kernel(), kernel());
+    run(&released, [1, 1, 1]);
+    run(&kept, [2, 2, 2]);
+    drop(released);
+    assert_eq!((promoter.pending(), asked.lock().len()), (2, 0));
+    promoter.release();
+    drain(&promoter);
+    assert_eq!(*asked.lock(), [launch([2, 2, 2])]);
+}
+
+#[test]
+fn the_ladder_steps_past_failures_and_panics() {
+    let attempt = |rung: &&str| match *rung {
+        "O2" => Err("out of registers".to_owned()),
+        "O1" => panic!("a bug"),
+        other => Ok(other.len()),
+    };
+    assert_eq!(descend(["O2", "O1", "spills"], attempt), Ok(6));
+    assert_eq!(
+        descend(["O2", "O1"], attempt).unwrap_err(),
+        "O2: out of registers; O1: internal error: a bug"
+    );
+}
