@@ -1,4 +1,8 @@
 //! The OpenCL C that each kind of device speaks.
+//!
+//! One table feeds both Clang and the device queries, so a device advertises exactly what compiles.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,4 +12,99 @@ pub enum DeviceKind {
     Cpu,
     Gen,
     Nvidia,
+}
+
+impl DeviceKind {
+    pub const ALL: [Self; 3] = [Self::Cpu, Self::Gen, Self::Nvidia];
+
+    pub fn language(self) -> &'static Language {
+        match self {
+            Self::Cpu | Self::Nvidia => &Language { fp64: true, int64_atomics: true },
+            Self::Gen => &Language { fp64: false, int64_atomics: false },
+        }
+    }
+}
+
+/// A version of OpenCL C, of an extension or of a feature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Version {
+    pub major: u8,
+    pub minor: u8,
+}
+
+impl Version {
+    pub const V1_0: Self = Self { major: 1, minor: 0 };
+    pub const V1_1: Self = Self { major: 1, minor: 1 };
+    pub const V1_2: Self = Self { major: 1, minor: 2 };
+    pub const V2_0: Self = Self { major: 2, minor: 0 };
+    pub const V3_0: Self = Self { major: 3, minor: 0 };
+
+    /// As a `cl_version`.
+    pub fn packed(self) -> u32 {
+        u32::from(self.major) << 22 | u32::from(self.minor) << 12
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// An extension or an optional feature. Its name is also a macro in kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capability {
+    pub name: &'static str,
+    pub version: Version,
+}
+
+/// What a device's kernels may use.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Language {
+    pub fp64: bool,
+    pub int64_atomics: bool,
+}
+
+impl Language {
+    /// The versions of OpenCL C that `-cl-std` may name.
+    pub const VERSIONS: [Version; 4] = [Version::V1_0, Version::V1_1, Version::V1_2, Version::V3_0];
+    /// Without `-cl-std`, the specification asks for the highest 1.x.
+    pub const DEFAULT_VERSION: Version = Version::V1_2;
+    /// Macros beside those of the extensions and features.
+    pub const MACROS: [(&str, &str); 2] = [("__OPENCL_VERSION__", "300"), ("__IMAGE_SUPPORT__", "1")];
+
+    /// The extensions that kernels see. Those of the host API alone are the runtime's to add.
+    pub fn extensions(&self) -> impl Iterator<Item = Capability> + use<> {
+        let table = [
+            ("cl_khr_byte_addressable_store", true),
+            ("cl_khr_global_int32_base_atomics", true),
+            ("cl_khr_global_int32_extended_atomics", true),
+            ("cl_khr_local_int32_base_atomics", true),
+            ("cl_khr_local_int32_extended_atomics", true),
+            ("cl_khr_int64_base_atomics", self.int64_atomics),
+            ("cl_khr_int64_extended_atomics", self.int64_atomics),
+            ("cl_khr_3d_image_writes", true),
+            ("cl_khr_image2d_from_buffer", true),
+            ("cl_khr_fp64", self.fp64),
+        ];
+        offered(table, Version::V1_0)
+    }
+
+    /// The optional features of OpenCL C 3.0.
+    pub fn features(&self) -> impl Iterator<Item = Capability> + use<> {
+        let table = [
+            ("__opencl_c_int64", true),
+            ("__opencl_c_images", true),
+            ("__opencl_c_3d_image_writes", true),
+            ("__opencl_c_fp64", self.fp64),
+        ];
+        offered(table, Version::V3_0)
+    }
+}
+
+fn offered<const N: usize>(
+    table: [(&'static str, bool); N],
+    version: Version,
+) -> impl Iterator<Item = Capability> {
+    table.into_iter().filter(|&(_, offered)| offered).map(move |(name, _)| Capability { name, version })
 }
