@@ -1,0 +1,157 @@
+//! The one trait that every device implements.
+//!
+//! Arguments are validated once, above this trait, and commands are ordered above it too. A device only compiles
+//! and runs kernels, and reports what a caller could not foresee, such as exhausted memory.
+
+use std::sync::Arc;
+
+use cruller_abi::{Argument, DeviceKind, Executable, Range};
+use cruller_cache::{Cache, Key};
+use cruller_tiers::{Promoter, Tier};
+
+use crate::settings::Settings;
+
+pub(crate) trait Device: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    /// Kernel number `kernel` of `program`. This is cheap and compiles nothing. It is called once for each built
+    /// program and kernel, and every kernel object shares the result.
+    fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel>;
+
+    /// Whether this device can run `code`, which [`DeviceKernel::export`] gave on some machine, in some release.
+    /// Only code that passes reaches [`BuiltProgram::finished`].
+    fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError>;
+
+    /// The device's own memory. Without any, its kernels take host addresses.
+    fn memory(&self) -> Option<&dyn DeviceMemory> {
+        None
+    }
+}
+
+pub(crate) trait DeviceKernel: Send + Sync {
+    fn limits(&self) -> KernelLimits;
+
+    /// A local size that divides `global`. It never depends on the tier, as results can depend on it.
+    fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3];
+
+    /// Runs one launch to its end, with the calling thread's help, and returns the `printf` records without their
+    /// header. Any thread may call this, under any floating-point mode, and several may at once.
+    ///
+    /// # Safety
+    /// `args` must match the kernel's parameters, their addresses must stay valid throughout, and the kernel must
+    /// keep within them.
+    unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError>;
+
+    /// The best tier that has code, if any has.
+    fn tier(&self) -> Option<Tier>;
+
+    /// Makes tier 1 code now, so that the first launch need not.
+    fn prepare(&self) -> Result<(), DeviceError>;
+
+    /// Compiles tier 2 for such a launch into the cache. Nothing runs, and no address is read.
+    fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError>;
+
+    /// Finished code that serves every launch, for a program binary.
+    fn export(&self) -> Result<Vec<u8>, DeviceError>;
+}
+
+/// Memory that the host cannot address. The runtime tracks which copy of a buffer is current, and moves bytes
+/// only when the other side needs them.
+pub(crate) trait DeviceMemory: Send + Sync {
+    /// `size` zeroed bytes, aligned to [`BASE_ALIGNMENT`].
+    fn allocate(&self, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError>;
+}
+
+/// Freed when dropped. Transfers block, and stay within the allocation.
+pub(crate) trait DeviceAllocation: Send + Sync {
+    fn address(&self) -> u64;
+    fn upload(&self, offset: usize, bytes: &[u8]) -> Result<(), DeviceError>;
+    fn download(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError>;
+}
+
+/// The alignment of every buffer that the runtime allocates: that of a `long16`. One that wraps the host's own
+/// memory has only the alignment of its elements.
+pub const BASE_ALIGNMENT: usize = 128;
+
+/// What a device is, and its limits.
+#[derive(Clone, Debug)]
+pub struct DeviceInfo {
+    /// Contains `CPU`, `NVIDIA` or `Gen12`.
+    pub name: String,
+    /// The back end that compiles for it.
+    pub kind: DeviceKind,
+    /// Work-groups that can run at once.
+    pub compute_units: u32,
+    /// The highest clock frequency, or 0 if it is not known.
+    pub clock_mhz: u32,
+    /// The most work-items in a group.
+    pub max_work_group_size: u32,
+    /// The most work-items along each axis of a group.
+    pub max_work_item_sizes: [u32; 3],
+    /// Group sizes should be multiples of this.
+    pub preferred_multiple: u32,
+    /// Bytes in a vector that one work-item handles in one instruction; 4 on a GPU.
+    pub vector_bytes: u32,
+    /// Bytes of global memory.
+    pub global_memory: u64,
+    /// Bytes in the largest cache of global memory.
+    pub cache_size: u64,
+    /// Bytes of local memory in a group.
+    pub local_memory: u64,
+    /// Whether single-precision denormals are kept.
+    pub denormals: bool,
+}
+
+impl DeviceInfo {
+    /// Bytes in the largest buffer.
+    pub fn max_allocation(&self) -> u64 {
+        self.global_memory / 4
+    }
+}
+
+/// The limits of one kernel on one device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelLimits {
+    /// The most work-items in a group.
+    pub max_work_group_size: u32,
+    /// Group sizes should be multiples of this.
+    pub preferred_multiple: u32,
+}
+
+/// What a device could not do.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DeviceError {
+    /// The kernel has no code, and none can be made.
+    #[error("{0}")]
+    Compile(String),
+    /// Memory or another resource ran out.
+    #[error("{0}")]
+    OutOfResources(String),
+    /// The device or its driver failed.
+    #[error("{0}")]
+    Lost(String),
+}
+
+/// A whole program for one kind of device.
+pub(crate) struct BuiltProgram {
+    /// Covers the executable's contents and the build ids of Cruller and its compiler.
+    pub key: Key,
+    pub executable: Executable,
+    /// Each kernel's [`DeviceKernel::export`], if the program came from a binary that suits the device; else empty.
+    pub finished: Vec<Vec<u8>>,
+}
+
+/// What the devices of a platform share.
+pub(crate) struct Services {
+    pub settings: Settings,
+    pub cache: Cache,
+    pub promoter: Promoter,
+}
+
+/// Bytes of physical memory in the host.
+pub(crate) fn host_memory() -> u64 {
+    // SAFETY: `sysconf` has no precondition.
+    let [pages, page_size] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    pages.max(0) as u64 * page_size.max(0) as u64
+}
