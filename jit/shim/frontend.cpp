@@ -1,0 +1,141 @@
+// Runs Clang in process, from OpenCL C to unoptimised IR. `src/frontend/shim.rs` is the other side.
+//
+// It drives the parser and the IR generator itself. Clang's own code-generation action would also make
+// a target machine, run passes, and set LLVM's process-wide options.
+
+#include "frontend_files.h"
+#include "frontend_watch.h"
+
+#include <clang/AST/ASTContext.h>
+#include <clang/CodeGen/ModuleBuilder.h>
+#include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/TextDiagnosticPrinter.h>
+#include <clang/Lex/PreprocessorOptions.h>
+#include <clang/Parse/ParseAST.h>
+#include <clang/Serialization/ASTReader.h>
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Module.h>
+
+namespace cruller {
+
+struct Request {
+  const Bytes *arguments; // A NUL follows each.
+  size_t argument_count;
+  Bytes source_name, source;
+  Bytes prelude_path, prelude; // A NUL follows the prelude.
+  Bytes pch;                   // Empty to parse the prelude.
+  Bytes definitions;           // Directives that go between the prelude and the source.
+  Limits limits;
+  void *host;
+  ReadFile read_file;
+  void (*write_log)(void *host, Bytes text);
+};
+
+struct Outcome {
+  LLVMModuleRef module;
+  bool pch_refused;
+};
+
+namespace {
+
+constexpr const char *PCH_PATH = "/<cruller>.pch";
+
+llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> file_system(const Request &request) {
+  auto embedded = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
+  embedded->addFileNoOwn(llvm::StringRef(request.prelude_path), 0, {request.prelude, request.prelude_path});
+  embedded->addFileNoOwn(PCH_PATH, 0, {request.pch, PCH_PATH});
+  auto all = llvm::makeIntrusiveRefCnt<llvm::vfs::OverlayFileSystem>(
+      llvm::makeIntrusiveRefCnt<HostFiles>(request.host, request.read_file));
+  all->pushOverlay(std::move(embedded));
+  return all;
+}
+
+bool configure(clang::CompilerInvocation &invocation, const Request &request, clang::DiagnosticConsumer &printer) {
+  llvm::SmallVector<const char *, 64> arguments;
+  for (Bytes argument : llvm::ArrayRef(request.arguments, request.argument_count))
+    arguments.push_back(argument.data);
+  clang::DiagnosticOptions options;
+  clang::DiagnosticsEngine diagnostics(clang::DiagnosticIDs::create(), options, &printer, false);
+  if (!clang::CompilerInvocation::CreateFromArgs(invocation, arguments, diagnostics))
+    return false;
+  invocation.getPreprocessorOpts().DisablePragmaDebugCrash = true;
+  return true;
+}
+
+// Gives the compiler what the prelude declares, or returns false if Clang refuses the PCH.
+bool load_prelude(clang::CompilerInstance &compiler, const Request &request) {
+  clang::Preprocessor &preprocessor = compiler.getPreprocessor();
+  if (request.pch.size == 0) {
+    preprocessor.getBuiltinInfo().initializeBuiltins(preprocessor.getIdentifierTable(), compiler.getLangOpts());
+    preprocessor.setPredefines(preprocessor.getPredefines() + "#include \"" +
+                               llvm::StringRef(request.prelude_path).str() + "\"\n");
+    return true;
+  }
+  compiler.createPCHExternalASTSource(PCH_PATH, clang::DisableValidationForModuleKind::None, false, nullptr, false);
+  return compiler.getASTContext().getExternalSource() != nullptr;
+}
+
+// Takes away what would stop a call from being inlined, on any device.
+void make_inlinable(llvm::Module &module) {
+  for (llvm::Function &function : module) {
+    function.removeFnAttr(llvm::Attribute::OptimizeNone);
+    function.removeFnAttr(llvm::Attribute::NoInline);
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+    // C99 wants another definition of a plain `inline` function somewhere, which no kernel has.
+    if (function.hasAvailableExternallyLinkage())
+      function.setLinkage(llvm::GlobalValue::LinkOnceODRLinkage);
+  }
+}
+
+Outcome parse(llvm::LLVMContext &context, const Request &request, llvm::raw_ostream &log) {
+  auto invocation = std::make_shared<clang::CompilerInvocation>();
+  clang::TextDiagnosticPrinter printer(log, invocation->getDiagnosticOpts());
+  if (!configure(*invocation, request, printer))
+    return {};
+
+  clang::CompilerInstance compiler(invocation);
+  compiler.setVirtualFileSystem(file_system(request));
+  compiler.createDiagnostics(&printer, false);
+  if (!compiler.createTarget())
+    return {};
+  compiler.createFileManager();
+  compiler.createSourceManager();
+  clang::SourceManager &sources = compiler.getSourceManager();
+  sources.setMainFileID(sources.createFileID(llvm::MemoryBuffer::getMemBufferCopy(request.source, llvm::StringRef(request.source_name))));
+  compiler.createPreprocessor(clang::TU_Complete);
+  compiler.createASTContext();
+  clang::Preprocessor &preprocessor = compiler.getPreprocessor();
+  printer.BeginSourceFile(compiler.getLangOpts(), &preprocessor);
+  if (!load_prelude(compiler, request))
+    return {nullptr, true};
+  preprocessor.setPredefines(preprocessor.getPredefines() + llvm::StringRef(request.definitions).str());
+
+  context.setDiscardValueNames(true);
+  auto owned_generator = clang::CreateLLVMCodeGen(compiler, request.source_name, context);
+  clang::CodeGenerator &generator = *owned_generator;
+  compiler.setASTConsumer(std::move(owned_generator));
+  compiler.createSema(clang::TU_Complete, nullptr);
+  preprocessor.setPreprocessToken(true);
+  preprocessor.setTokenWatcher(Watch(compiler.getSema(), request.limits, log));
+  clang::ParseAST(compiler.getSema());
+  printer.EndSourceFile();
+
+  std::unique_ptr<llvm::Module> module = generator.ReleaseModule();
+  if (!module || compiler.getDiagnostics().hasErrorOccurred())
+    return {};
+  make_inlinable(*module);
+  return {llvm::wrap(module.release()), false};
+}
+
+} // namespace
+
+extern "C" Outcome cruller_parse(LLVMContextRef context, const Request *request) {
+  std::string text;
+  llvm::raw_string_ostream log(text);
+  Outcome outcome = parse(*llvm::unwrap(context), *request, log);
+  request->write_log(request->host, {text.data(), text.size()});
+  return outcome;
+}
+
+} // namespace cruller

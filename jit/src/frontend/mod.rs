@@ -1,0 +1,139 @@
+//! OpenCL C to unoptimised IR, by Clang in process: no lock, no temporary file and no child.
+//!
+//! The user's macros are defined after the prelude, whether that is parsed or precompiled. So no `-D`
+//! can spoil a PCH, and both ways give the same module. Fast math is only a macro here, as the link
+//! makes every choice that changes a value.
+
+mod files;
+mod shim;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::CString;
+
+use cruller_abi::{BuildError, BuildOptions, Dependency, DeviceKind, Language, Warnings};
+use cruller_stdlib::Dialect;
+use inkwell::context::Context;
+use inkwell::module::Module;
+
+use self::files::{Files, HEADERS_DIR};
+use self::shim::{Job, Limits, Outcome};
+
+/// The name that the build log gives the source.
+const SOURCE_NAME: &str = "program.cl";
+/// For the source, and for each file that it includes.
+const MAX_SOURCE_BYTES: usize = 64 << 20;
+const LIMITS: Limits = Limits {
+    // A quarter of a compiler thread's stack: Clang's later walks over a tree take more than its parse.
+    stack_bytes: 64 << 20,
+    tokens: 16_000_000,
+    token_bytes: 4 << 20,
+    expression_tokens: 100_000,
+    scopes: 4096,
+    seconds: 20,
+    log_bytes: 1 << 20,
+};
+
+/// One translation unit.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub text: &'a [u8],
+    /// Headers by the name that includes them, found before any file.
+    pub headers: &'a [(&'a str, &'a [u8])],
+    pub options: &'a BuildOptions,
+    pub device: DeviceKind,
+    pub use_pch: bool,
+}
+
+pub(crate) struct Parsed<'c> {
+    /// As Clang emits it, with nothing that would stop inlining.
+    pub module: Module<'c>,
+    pub log: String,
+    pub dependencies: Vec<Dependency>,
+}
+
+/// Must run on a thread with a compiler's stack.
+pub(crate) fn parse<'c>(context: &'c Context, source: &Source) -> Result<Parsed<'c>, BuildError> {
+    let span =
+        tracing::debug_span!("parse", bytes = source.text.len(), pch = tracing::field::Empty).entered();
+    let dialect = dialect(source)?;
+    if source.text.len() > MAX_SOURCE_BYTES {
+        return Err(BuildError::new(format_args!(
+            "the source is over the limit of {MAX_SOURCE_BYTES} bytes"
+        )));
+    }
+    let mut job = Job {
+        arguments: &arguments(dialect, source)?,
+        source_name: SOURCE_NAME,
+        source: source.text,
+        pch: dialect.pch().filter(|_| source.use_pch),
+        definitions: &definitions(source.options),
+        limits: LIMITS,
+    };
+    span.record("pch", job.pch.is_some());
+    run(context, &mut job, source.headers)
+}
+
+/// Leaves `job.pch` set only if it was used.
+fn run<'c>(context: &'c Context, job: &mut Job, headers: &[(&str, &[u8])]) -> Result<Parsed<'c>, BuildError> {
+    let mut files = Files::new(headers);
+    match shim::parse(context, job, &mut files) {
+        (Outcome::Parsed(module), log) => Ok(Parsed { module, log, dependencies: files.into_dependencies() }),
+        (Outcome::Failed, log) => Err(BuildError { log: files.refusals() + &log }),
+        (Outcome::PchRefused, reason) => {
+            tracing::info!(reason, "Clang refused the PCH, so the header is parsed");
+            job.pch = None;
+            run(context, job, headers)
+        }
+    }
+}
+
+fn dialect(source: &Source) -> Result<Dialect, BuildError> {
+    let version = source.options.version();
+    if !Language::VERSIONS.contains(&version) {
+        let offered = Language::VERSIONS.map(|each| each.to_string()).join(", ");
+        return Err(BuildError::new(format_args!("the device has no OpenCL C {version}, only {offered}")));
+    }
+    let single_precision_constants = source.options.single_precision_constants();
+    Ok(Dialect { language: source.device.language(), version, single_precision_constants })
+}
+
+fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, BuildError> {
+    let mut words = vec![
+        "-cl-kernel-arg-info",
+        "-ferror-limit",
+        "20",
+        // Errors since Clang 22 and 15, in kernels that other runtimes build.
+        "-Wno-error=incompatible-pointer-types",
+        "-Wno-error=int-conversion",
+    ];
+    match source.options.warnings() {
+        Warnings::Logged => {}
+        Warnings::Ignored => words.push("-w"),
+        Warnings::Errors => words.push("-Werror"),
+    }
+    let headers = (!source.headers.is_empty()).then_some(HEADERS_DIR.as_bytes());
+    let given = source.options.include_dirs().iter().map(Vec::as_slice).filter(|dir| !dir.is_empty());
+    let dirs = headers.into_iter().chain(given).chain([&b"."[..]]).flat_map(|dir| [&b"-I"[..], dir]);
+    let rest = words.into_iter().map(str::as_bytes).chain(dirs).map(CString::new);
+    let all = dialect.clang_arguments().into_iter().map(CString::new).chain(rest);
+    all.collect::<Result<_, _>>().map_err(|_| BuildError::new("an include path holds a NUL"))
+}
+
+/// `-D` and `-U` as directives.
+fn definitions(options: &BuildOptions) -> Vec<u8> {
+    let mut text = Vec::from(b"\n# 1 \"<options>\"\n");
+    if options.fast_math() {
+        text.extend(b"#define __FAST_RELAXED_MATH__ 1\n");
+    }
+    for each in options.macros() {
+        let line = match &each.body {
+            Some(body) => [&b"#define "[..], &each.name, b" ", body].concat(),
+            None => [&b"#undef "[..], &each.name].concat(),
+        };
+        // A line break in a value must not start a directive, nor a last backslash swallow the next.
+        text.extend(line.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+        text.extend(b" /**/\n");
+    }
+    text
+}

@@ -1,0 +1,154 @@
+//! The safe side of `shim/frontend.cpp`. The `repr(C)` types mirror the ones there.
+
+use std::borrow::Cow;
+use std::ffi::{CString, OsStr};
+use std::marker::PhantomData;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::slice;
+
+use cruller_stdlib::{PRELUDE, PRELUDE_PATH};
+use inkwell::context::Context;
+use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
+use inkwell::module::Module;
+
+use super::files::Files;
+
+/// One run of Clang.
+pub(super) struct Job<'a> {
+    /// For `clang -cc1`.
+    pub arguments: &'a [CString],
+    pub source_name: &'a str,
+    pub source: &'a [u8],
+    pub pch: Option<&'a [u8]>,
+    /// Directives that go between the prelude and the source.
+    pub definitions: &'a [u8],
+    pub limits: Limits,
+}
+
+/// What a source may take before it is refused.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Limits {
+    pub stack_bytes: u64,
+    /// Counting those that only the preprocessor sees.
+    pub tokens: u64,
+    pub token_bytes: u64,
+    pub expression_tokens: u64,
+    /// An `else if` opens two.
+    pub scopes: u64,
+    /// Of the thread's own time.
+    pub seconds: u64,
+    /// Past this, warnings are dropped.
+    pub log_bytes: u64,
+}
+
+pub(super) enum Outcome<'c> {
+    Parsed(Module<'c>),
+    Failed,
+    PchRefused,
+}
+
+/// Returns the build log too.
+pub(super) fn parse<'c>(context: &'c Context, job: &Job, files: &mut Files) -> (Outcome<'c>, String) {
+    let arguments: Vec<_> = job.arguments.iter().map(|argument| Bytes::new(argument.as_bytes())).collect();
+    let mut host = Host { files, last_read: Cow::default(), log: String::new() };
+    let request = Request {
+        arguments: arguments.as_ptr(),
+        argument_count: arguments.len(),
+        source_name: Bytes::new(job.source_name.as_bytes()),
+        source: Bytes::new(job.source),
+        prelude_path: Bytes::new(PRELUDE_PATH.as_bytes()),
+        prelude: Bytes::new(PRELUDE.bytes()),
+        pch: Bytes::new(job.pch.unwrap_or_default()),
+        definitions: Bytes::new(job.definitions),
+        limits: job.limits,
+        host: (&raw mut host).cast(),
+        read_file,
+        write_log,
+    };
+    // SAFETY: all that the request points to outlives the call, and a NUL follows each argument and the prelude.
+    let raw = unsafe { cruller_parse(context.raw(), &request) };
+    let outcome = if !raw.module.is_null() {
+        // SAFETY: the shim made this module in `context`, and gave it up.
+        Outcome::Parsed(unsafe { Module::new(raw.module) })
+    } else if raw.pch_refused {
+        Outcome::PchRefused
+    } else {
+        Outcome::Failed
+    };
+    (outcome, host.log)
+}
+
+struct Host<'h, 'a> {
+    files: &'h mut Files<'a>,
+    /// Kept until the shim has copied it.
+    last_read: Cow<'a, [u8]>,
+    log: String,
+}
+
+extern "C" fn read_file<'f>(host: &'f mut Host, path: Bytes, file: &mut HostFile<'f>) -> bool {
+    let Some((contents, hash)) = host.files.read(Path::new(OsStr::from_bytes(path.get()))) else {
+        return false;
+    };
+    host.last_read = contents;
+    // Files with the same bytes are one file to `#pragma once`, so a build depends on contents alone.
+    let identity = u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]);
+    *file = HostFile { contents: Bytes::new(&host.last_read), identity };
+    true
+}
+
+extern "C" fn write_log(host: &mut Host, text: Bytes) {
+    host.log = String::from_utf8_lossy(text.get()).into_owned();
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Bytes<'a> {
+    data: *const u8,
+    size: usize,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+impl<'a> Bytes<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        Self { data: bytes.as_ptr(), size: bytes.len(), borrow: PhantomData }
+    }
+
+    fn get(self) -> &'a [u8] {
+        // SAFETY: both sides make a `Bytes` only from a live slice or `std::string`, so never from null.
+        unsafe { slice::from_raw_parts(self.data, self.size) }
+    }
+}
+
+#[repr(C)]
+struct HostFile<'a> {
+    contents: Bytes<'a>,
+    identity: u64,
+}
+
+#[repr(C)]
+struct Request<'a> {
+    arguments: *const Bytes<'a>,
+    argument_count: usize,
+    source_name: Bytes<'a>,
+    source: Bytes<'a>,
+    prelude_path: Bytes<'a>,
+    prelude: Bytes<'a>,
+    pch: Bytes<'a>,
+    definitions: Bytes<'a>,
+    limits: Limits,
+    host: *mut std::ffi::c_void,
+    read_file: for<'f> extern "C" fn(&'f mut Host, Bytes, &mut HostFile<'f>) -> bool,
+    write_log: extern "C" fn(&mut Host, Bytes),
+}
+
+#[repr(C)]
+struct RawOutcome {
+    module: LLVMModuleRef,
+    pch_refused: bool,
+}
+
+unsafe extern "C" {
+    fn cruller_parse(context: LLVMContextRef, request: &Request) -> RawOutcome;
+}

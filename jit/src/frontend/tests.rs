@@ -1,0 +1,227 @@
+use std::path::Path;
+use std::{fs, thread};
+
+use cruller_abi::{BuildOptions, Dependency, DeviceKind};
+use inkwell::context::Context;
+
+use super::shim::{Job, Limits};
+use super::{LIMITS, Source, arguments, dialect, parse, run};
+
+const KERNEL: &str = "kernel void k(global float4 *p, sampler_t s, read_only image2d_t i) {
+    local int n; barrier(CLK_LOCAL_MEM_FENCE);
+    p[get_global_id(0)] = exp(p[0]) * M_PI_F + read_imagef(i, s, (int2)(atomic_inc(&n))) * (float)0.1;
+    printf(\"%d\", as_int(FLT_MAX));
+}";
+
+#[derive(Debug, PartialEq)]
+struct Built {
+    ir: String,
+    log: String,
+    dependencies: Vec<Dependency>,
+}
+
+fn on_compiler_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, work).unwrap().join().unwrap()
+    })
+}
+
+fn build_source(source: &Source) -> Result<Built, String> {
+    on_compiler_stack(|| {
+        let context = Context::create();
+        let parsed = parse(&context, source).map_err(|error| error.log)?;
+        Ok(Built { ir: parsed.module.to_string(), log: parsed.log, dependencies: parsed.dependencies })
+    })
+}
+
+fn source<'a>(text: &'a [u8], options: &'a BuildOptions) -> Source<'a> {
+    Source { text, headers: &[], options, device: DeviceKind::Cpu, use_pch: true }
+}
+
+fn build(text: impl AsRef<[u8]>, options: &str) -> Result<Built, String> {
+    build_source(&source(text.as_ref(), &BuildOptions::parse(options.as_bytes()).unwrap()))
+}
+
+/// Runs Clang on a source with this PCH and these limits, and says whether the PCH was used.
+fn run_job(source: &Source, pch: Option<&[u8]>, limits: Limits) -> Result<bool, String> {
+    let mut job = Job {
+        arguments: &arguments(dialect(source).unwrap(), source).unwrap(),
+        source_name: "job.cl",
+        source: source.text,
+        pch,
+        definitions: b"",
+        limits,
+    };
+    on_compiler_stack(|| run(&Context::create(), &mut job, &[]).map(drop)).map_err(|error| error.log)?;
+    Ok(job.pch.is_some())
+}
+
+#[track_caller]
+fn assert_refused(text: &str, reason: &str) {
+    let log = build(text, "").expect_err(reason);
+    assert!(log.contains(reason), "{}", &log[..log.len().min(600)]);
+}
+
+#[test]
+fn the_pch_changes_nothing() {
+    let all = [
+        "",
+        "-cl-std=CL1.1 -Dprintf(...)=",
+        "-cl-std=CL3.0",
+        "-cl-fast-relaxed-math",
+        "-cl-single-precision-constant",
+        "-DM_PI_F=3.0f -Duchar=int -Ucl_khr_fp16",
+    ];
+    for device in DeviceKind::ALL {
+        for text in all {
+            let options = BuildOptions::parse(text.as_bytes()).unwrap();
+            let with = Source { device, ..source(KERNEL.as_bytes(), &options) };
+            let (with, without) =
+                (build_source(&with).unwrap(), build_source(&Source { use_pch: false, ..with }));
+            assert_eq!(with.ir, without.unwrap().ir, "{device:?} {text}");
+            assert_eq!(with.dependencies, []);
+        }
+    }
+}
+
+#[test]
+fn a_matching_pch_is_used_and_any_other_is_not() {
+    for device in DeviceKind::ALL {
+        let [old, new] = ["", "-cl-std=CL3.0"].map(|text| BuildOptions::parse(text.as_bytes()).unwrap());
+        let [old, new] = [&old, &new].map(|options| Source { device, ..source(KERNEL.as_bytes(), options) });
+        let pch = |source| dialect(source).unwrap().pch();
+        assert_eq!(run_job(&old, pch(&old), LIMITS), Ok(true));
+        assert_eq!(run_job(&new, pch(&new), LIMITS), Ok(true));
+        assert_eq!(run_job(&old, pch(&new), LIMITS), Ok(false));
+    }
+}
+
+#[test]
+fn macros_follow_the_device() {
+    let text =
+        b"#if defined __NVPTX__ || defined cl_khr_fp16 || !__IMAGE_SUPPORT__ || __OPENCL_VERSION__ != 300
+        #error wrong macros
+        #endif
+        #ifndef cl_khr_fp64
+        #error no doubles
+        #endif";
+    let options = BuildOptions::default();
+    assert_eq!(build_source(&source(text, &options)).unwrap().log, "");
+    let log = build_source(&Source { device: DeviceKind::Gen, ..source(text, &options) }).unwrap_err();
+    assert!(log.contains("no doubles") && !log.contains("wrong macros"), "{log}");
+    assert!(build("", "-cl-std=CL2.0").unwrap_err().contains("no OpenCL C 2.0"));
+}
+
+#[test]
+fn the_log_has_file_line_and_caret() {
+    let log = build("kernel void k() {\n    int a = nothing;\n}", "").unwrap_err();
+    let expected = "program.cl:2:13: error: use of undeclared identifier 'nothing'
+    2 |     int a = nothing;
+      |             ^~~~~~~\n";
+    assert_eq!(log, expected);
+}
+
+#[test]
+fn warnings_follow_the_options() {
+    let text = "kernel void k(global int *p) { global float *q = p; p[0] = 1.5f; }";
+    assert!(build(text, "").unwrap().log.contains("warning: incompatible pointer types"));
+    assert_eq!(build(text, "-w").unwrap().log, "");
+    assert!(build(text, "-Werror").unwrap_err().contains("error: implicit conversion"));
+}
+
+#[test]
+fn a_macro_stays_one_macro() {
+    let text = "constant int a = A, b = B;";
+    let ir = build(text, "-DA=\"1 +\n2\" -DUNUSED=x\\\t-DB=4").unwrap().ir;
+    assert!(ir.contains("constant i32 3") && ir.contains("constant i32 4"), "{ir}");
+}
+
+#[test]
+fn files_read_as_people_save_them() {
+    let dir = tempfile::tempdir().unwrap();
+    let folder = dir.path().join("en-têtes à moi");
+    fs::create_dir(&folder).unwrap();
+    let options = format!("-I \"{}\"", folder.display());
+    fs::write(folder.join("n.h"), "#define N \\\n 7\n").unwrap();
+    let clean = build("#include \"n.h\"\nconstant int n = N;\n", &options).unwrap();
+    fs::write(folder.join("n.h"), b"\xef\xbb\xbf/* \xa9 */\r\n#define N \\\r\n 7").unwrap();
+    let saved =
+        build(b"\xef\xbb\xbf#include \"n.h\"\r\n// caf\xe9\r\nconstant int n = N;", &options).unwrap();
+    assert_eq!((saved.ir, saved.log), (clean.ir, clean.log));
+}
+
+#[test]
+fn every_path_tried_is_recorded() {
+    let dir = tempfile::tempdir().unwrap();
+    let (missing, found) = (dir.path().join("missing"), dir.path().join("found"));
+    fs::create_dir(&found).unwrap();
+    fs::write(found.join("a.h"), "#pragma once\nconstant int a = 1;").unwrap();
+    let options = format!("-I {} -I {}", missing.display(), found.display());
+    let built = build("#include <a.h>\n#include <a.h>\n", &options).unwrap();
+    let hash = blake3::hash(&fs::read(found.join("a.h")).unwrap());
+    let tried = |dir: &Path, contents| Dependency { path: dir.join("a.h"), contents };
+    assert_eq!(built.dependencies, [tried(&missing, None), tried(&found, Some(hash.into()))]);
+    assert_refused(&format!("#include \"{}\"", found.display()), "not a plain file");
+}
+
+#[test]
+fn embedded_headers_include_each_other() {
+    let headers: [(&str, &[u8]); 3] = [
+        ("lib/a.h", b"#include \"../b.h\""),
+        ("./b.h", b"#include </c.h>"),
+        ("/c.h", b"constant int c = 9;"),
+    ];
+    let options = BuildOptions::default();
+    let built =
+        build_source(&Source { headers: &headers, ..source(b"#include \"lib/a.h\"", &options) }).unwrap();
+    assert!(built.ir.contains("constant i32 9") && built.dependencies.is_empty(), "{built:?}");
+}
+
+#[test]
+fn any_function_can_be_inlined() {
+    let text = "inline int f() { return 1; } __attribute__((noinline, optnone)) int g() { return 2; }
+        kernel void k(global int *p) { *p = f() + g(); }";
+    let ir = build(text, "").unwrap().ir;
+    assert!(
+        ["noinline", "optnone", "available_externally", "target-"].iter().all(|word| !ir.contains(word)),
+        "{ir}"
+    );
+}
+
+/// Macros in which `M{levels}` is `seed`, repeated 2 to the `levels` times.
+fn doubling(seed: &str, levels: usize) -> String {
+    let steps = (1..=levels).map(|n| format!("#define M{n} M{0} M{0}\n", n - 1));
+    format!("#define M0 {seed}\n{}", steps.collect::<String>())
+}
+
+#[test]
+fn sources_that_would_kill_the_host_are_refused() {
+    let in_kernel = |body: &str| format!("kernel void k(global float *p, int x) {{ {body} }}");
+    assert_refused(&(doubling("!", 40) + &in_kernel("*p = M40 x;")), "the limit is");
+    assert_refused(
+        &(doubling("p[0] +", 40) + &in_kernel("*p = M40 x;")),
+        "an expression has too many tokens",
+    );
+    assert_refused(&(doubling("({ x; }),", 40) + &in_kernel("M40 x;")), "an expression has too many tokens");
+    assert_refused(&(doubling("if (x) *p = x; else", 14) + &in_kernel("M14;")), "too many scopes");
+    assert_refused(&(doubling("!", 40) + "#if M40 1\n#endif"), "bytes of stack");
+    assert_refused(&(doubling("x", 40) + "#define F(a) a\nF(M40)"), "too many tokens");
+    let pasted = format!("#define P(a) a##a\n#define Q(a) P(a)\nint {}x{};", "Q(".repeat(40), ")".repeat(40));
+    assert_refused(&pasted, "a token has too many bytes");
+    assert!(build("#pragma clang __debug crash\n#pragma clang __debug overflow_stack\n", "").is_ok());
+
+    let (endless, options) = (doubling(";", 40) + "M40", BuildOptions::default());
+    let limits = Limits { seconds: 0, tokens: u64::MAX, ..LIMITS };
+    let log = run_job(&source(endless.as_bytes(), &options), None, limits).unwrap_err();
+    assert!(log.contains("too many seconds"), "{log}");
+}
+
+#[test]
+fn large_honest_sources_are_not() {
+    let table = doubling("{-1, 2},", 16) + "constant int table[][2] = {M16};";
+    let sum = doubling("p[1] +", 12) + "kernel void k(global float *p) { *p = M12 1; }";
+    let chain = doubling("if (x) *p = x; else", 9) + "kernel void k(global int *p, int x) { M9; }";
+    for text in [table, sum, chain] {
+        build(text, "").unwrap();
+    }
+}

@@ -1,0 +1,64 @@
+//! Builds what `src/lib.rs` embeds: the prelude, its PCHs, and the builtins in small modules.
+
+mod clang;
+mod declared;
+#[path = "../src/dialect.rs"]
+mod dialect;
+mod merge;
+mod split;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use cruller_abi::{DeviceKind, Version};
+use inkwell::context::Context;
+
+use crate::clang::Clang;
+use crate::dialect::Dialect;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Kernels must not take us for an NVIDIA compiler, and reach for PTX, because of our triple.
+const HIDDEN_MACROS: &str = "#undef __NVPTX__\n#undef __PTX__\n#undef __CUDA_ARCH__\n#line 1\n";
+
+fn main() -> Result {
+    println!("cargo::rerun-if-changed=cl");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let clang = Clang::find()?;
+
+    let prelude = out.join("prelude.h");
+    let text = HIDDEN_MACROS.to_owned() + &fs::read_to_string(clang.header("opencl-c-base.h"))?;
+    fs::write(&prelude, &text)?;
+    fs::write(out.join("prelude.h.nul"), text + "\0")?;
+    precompile(&clang, &prelude, &out)?;
+
+    let widest = |version| Dialect {
+        language: DeviceKind::Cpu.language(),
+        version,
+        single_precision_constants: false,
+    };
+    let ours = clang.compile_all(Path::new("cl"), widest(Version::V3_0), &prelude, &out)?;
+    let context = Context::create();
+    let library = merge::merge(&context, &ours, &libclc())?;
+    for version in [Version::V1_2, Version::V3_0] {
+        declared::check_defined(&clang, widest(version), &library)?;
+    }
+    split::write(library, &out)
+}
+
+fn precompile(clang: &Clang, prelude: &Path, out: &Path) -> Result {
+    let mut list = String::new();
+    for (number, dialect) in Dialect::precompiled().enumerate() {
+        let pch = out.join(format!("{number}.pch"));
+        clang.precompile(dialect, prelude, &pch)?;
+        list += &format!("&Aligned(*include_bytes!({pch:?})),");
+    }
+    Ok(fs::write(out.join("pchs.rs"), format!("[{list}]"))?)
+}
+
+fn libclc() -> PathBuf {
+    println!("cargo::rerun-if-env-changed=LIBCLC_DIR");
+    let path = PathBuf::from(env::var_os("LIBCLC_DIR").unwrap_or("/usr/lib/clc".into())).join("nvptx64--.bc");
+    println!("cargo::rerun-if-changed={}", path.display());
+    path
+}

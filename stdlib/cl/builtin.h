@@ -1,0 +1,90 @@
+// What every file of builtins uses.
+//
+// The build script compiles the files of `once/` as they are, those of `each_width/` with WIDTH set to
+// each vector width, and those of `each_real/` with REAL_BITS set to 32 and 64 as well. So a vector
+// overload is as little IR as the scalar one, which keeps tier 1 quick.
+//
+// Tier 2 runs many work-items in the lanes of one register. It pays for every operation of a path that
+// any lane takes, and dearly for a table. So the common path is short and straight, and the rest goes
+// under `if (RARELY(...))`, where it must leave the other elements of a vector as they were.
+
+#pragma once
+
+#define BUILTIN __attribute__((overloadable))
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+
+#define EACH_INTEGER(F) F(char) F(uchar) F(short) F(ushort) F(int) F(uint) F(long) F(ulong)
+#define EACH_WRITABLE_SPACE(F, ...) F(global, __VA_ARGS__) F(local, __VA_ARGS__) F(private, __VA_ARGS__)
+
+#ifdef WIDTH
+
+// N ends the name of a type or builtin of this width. CAST converts each element as C would.
+#if WIDTH == 1
+#define N
+#define CAST(type, x) ((type)(x))
+#else
+#define N WIDTH
+#define CAST(type, x) __builtin_convertvector(x, VECTOR(type))
+#endif
+#define VECTOR(type) JOIN(type, N)
+#define AS(type, x) __builtin_astype(x, VECTOR(type))
+
+// F(element of x, ...) for each element, with OP between.
+#define LANES_1(F, OP, x, ...) F((x) __VA_OPT__(, ) __VA_ARGS__)
+#define LANES_2(F, OP, x, ...) LANES_1(F, OP, (x).s0, __VA_ARGS__) OP() LANES_1(F, OP, (x).s1, __VA_ARGS__)
+#define LANES_3(F, OP, x, ...) LANES_2(F, OP, x, __VA_ARGS__) OP() LANES_1(F, OP, (x).s2, __VA_ARGS__)
+#define LANES_4(F, OP, x, ...) LANES_2(F, OP, (x).lo, __VA_ARGS__) OP() LANES_2(F, OP, (x).hi, __VA_ARGS__)
+#define LANES_8(F, OP, x, ...) LANES_4(F, OP, (x).lo, __VA_ARGS__) OP() LANES_4(F, OP, (x).hi, __VA_ARGS__)
+#define LANES_16(F, OP, x, ...) LANES_8(F, OP, (x).lo, __VA_ARGS__) OP() LANES_8(F, OP, (x).hi, __VA_ARGS__)
+#define LANES JOIN(LANES_, WIDTH)
+#define COMMA() ,
+#define OR() |
+#define AND() &
+#define MAP(type, F, ...) ((VECTOR(type))(LANES(F, COMMA, __VA_ARGS__)))
+
+// Whether a comparison holds for any element, which it seldom should.
+#define RARELY(comparison) __builtin_expect(({ __auto_type holds = (comparison); (LANES(, OR, holds)) != 0; }), 0)
+
+// `?:` where the comparison is of another size than the values. `mask` is the signed type of theirs.
+#define PICK(mask, comparison, yes, no) (CAST(mask, comparison) ? (yes) : (no))
+
+typedef VECTOR(float) floatN;
+typedef VECTOR(int) intN;
+typedef VECTOR(uint) uintN;
+
+#if REAL_BITS == 64
+#define real double
+#define bits long
+#define BY_PRECISION(single, wide) (wide)
+#else
+#define real float
+#define bits int
+#define BY_PRECISION(single, wide) (single)
+#endif
+typedef VECTOR(real) realN;
+typedef VECTOR(bits) bitsN;
+
+#define FMA(a, b, c) __builtin_elementwise_fma((realN)(a), (realN)(b), (realN)(c))
+
+// c0 + c1 x + c2 x^2 + ...
+#define POLY2(x, c0, c1) FMA(x, c1, c0)
+#define POLY3(x, c0, ...) FMA(x, POLY2(x, __VA_ARGS__), c0)
+#define POLY4(x, c0, ...) FMA(x, POLY3(x, __VA_ARGS__), c0)
+#define POLY5(x, c0, ...) FMA(x, POLY4(x, __VA_ARGS__), c0)
+#define POLY6(x, c0, ...) FMA(x, POLY5(x, __VA_ARGS__), c0)
+#define POLY7(x, c0, ...) FMA(x, POLY6(x, __VA_ARGS__), c0)
+#define POLY8(x, c0, ...) FMA(x, POLY7(x, __VA_ARGS__), c0)
+#define POLY9(x, c0, ...) FMA(x, POLY8(x, __VA_ARGS__), c0)
+
+#endif
+
+// Added to a float under 2^22 in size, this rounds it to an integer, and leaves that in the low bits.
+#define ROUNDER 0x1.8p23f
+
+// Defined at link time.
+extern constant int __ocl_math_fastpath_flag;
+
+// A conversion without the clamp that defines a plain cast for every input.
+int __cruller_float_to_int(float in_range) __attribute__((const));

@@ -1,0 +1,56 @@
+// Minima, maxima, rounding, exponents and remainders, for floats and doubles.
+
+#include "../builtin.h"
+
+#define FRACTION_BITS BY_PRECISION(23, 52)
+#define BIAS BY_PRECISION(127, 1023)
+
+// These selects are what x86's own minimum and maximum do. Unlike LLVM's intrinsics, they order two
+// zeros the same way whether they are folded or run.
+BUILTIN realN min(realN x, realN y) { return y < x ? y : x; }
+BUILTIN realN max(realN x, realN y) { return y > x ? y : x; }
+// One instruction where y is a constant.
+BUILTIN realN fmin(realN x, realN y) { return y != y ? x : min(y, x); }
+BUILTIN realN fmax(realN x, realN y) { return y != y ? x : max(y, x); }
+#if WIDTH > 1
+BUILTIN realN min(realN x, real y) { return min(x, (realN)y); }
+BUILTIN realN max(realN x, real y) { return max(x, (realN)y); }
+#endif
+
+// With a whole half, the sum would round the largest number below it up to 1.
+BUILTIN realN round(realN x) {
+    return trunc(x + copysign((realN)BY_PRECISION(0x1.fffffep-2f, 0x1.fffffffffffffp-2), x));
+}
+
+static realN power_of_two(intN n) { return AS(real, CAST(bits, n + BIAS) << FRACTION_BITS); }
+
+BUILTIN realN ldexp(realN x, intN n) {
+    if (!RARELY(n < 1 - BIAS | n > BIAS)) return x * power_of_two(n);
+    // In three factors, of which only the last can round, unless the result is 0 anyway.
+    intN last = clamp(n, 1 - BIAS, BIAS), middle = clamp(n - last, 1 - BIAS, BIAS);
+    return x * power_of_two(clamp(n - last - middle, 1 - BIAS, BIAS)) * power_of_two(middle) * power_of_two(last);
+}
+#if WIDTH > 1
+BUILTIN realN ldexp(realN x, int n) { return ldexp(x, (intN)n); }
+#endif
+
+// A quotient under this is off by at most 1, and that only upwards.
+#define EXACT_QUOTIENT BY_PRECISION(0x1p22f, 0x1p51)
+
+static realN remainder_of_sizes(realN x, realN y) {
+    realN rest = FMA(-trunc(x / y), y, x);
+    return x < y ? x : rest < 0 ? rest + y : rest;
+}
+
+BUILTIN realN fmod(realN x, realN y) {
+    realN rest = fabs(x), divisor = fabs(y);
+    bitsN is_defined = rest < INFINITY & divisor > 0;
+    // Long division, with digits of nearly a whole significand.
+    while (RARELY(is_defined & rest > divisor * EXACT_QUOTIENT)) {
+        realN multiple = divisor;
+        while (RARELY(is_defined & rest > multiple * EXACT_QUOTIENT))
+            multiple = rest > multiple * EXACT_QUOTIENT ? multiple * EXACT_QUOTIENT : multiple;
+        rest = remainder_of_sizes(rest, multiple);
+    }
+    return copysign(remainder_of_sizes(rest, divisor), x);
+}

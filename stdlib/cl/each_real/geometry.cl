@@ -1,0 +1,66 @@
+// Dot products and lengths. A sum of squares is rescaled only after it has overflowed or underflowed.
+
+#include "../builtin.h"
+
+#if WIDTH <= 4
+
+BUILTIN real dot(realN a, realN b) {
+#if WIDTH == 1
+    return a * b;
+#else
+    real sum = fma(a.y, b.y, a.x * b.x);
+#if WIDTH >= 3
+    sum = fma(a.z, b.z, sum);
+#endif
+#if WIDTH == 4
+    sum = fma(a.w, b.w, sum);
+#endif
+    return sum;
+#endif
+}
+
+// Below this, a square that underflowed could have counted.
+#define SMALL_SUM BY_PRECISION(0x1p-120f, 0x1p-1016)
+
+// A NaN is out of range too.
+static bool needs_rescaling(real sum) {
+    typedef JOIN(u, bits) ubits;
+    ubits low = __builtin_astype(SMALL_SUM, ubits), high = __builtin_astype((real)INFINITY, ubits);
+    return !__ocl_math_fastpath_flag & __builtin_astype(sum, ubits) - low >= high - low;
+}
+
+static real rescaling(real sum) { return sum < 1 ? BY_PRECISION(0x1p100f, 0x1p600) : BY_PRECISION(0x1p-100f, 0x1p-600); }
+
+BUILTIN real length(realN v) {
+#if WIDTH == 1
+    return fabs(v);
+#else
+    real sum = dot(v, v);
+    if (!__builtin_expect(needs_rescaling(sum), 0)) return sqrt(sum);
+    v *= rescaling(sum);
+    return sqrt(dot(v, v)) / rescaling(sum);
+#endif
+}
+
+BUILTIN real distance(realN a, realN b) { return length(a - b); }
+
+// A vector of zeros stays as it is.
+static realN divide_by_root(realN v, real sum) { return sum == 0 ? v : v * rsqrt(sum); }
+
+BUILTIN realN normalize(realN v) {
+    real sum = dot(v, v);
+    if (__builtin_expect(needs_rescaling(sum), 0)) {
+        v *= rescaling(sum);
+        if (dot(v, v) == INFINITY) v = copysign(fabs(v) == INFINITY ? (realN)1 : 0, v);
+        sum = dot(v, v);
+    }
+    return divide_by_root(v, sum);
+}
+
+#if REAL_BITS == 32
+BUILTIN float fast_length(floatN v) { return sqrt(dot(v, v)); }
+BUILTIN float fast_distance(floatN a, floatN b) { return fast_length(a - b); }
+BUILTIN floatN fast_normalize(floatN v) { return divide_by_root(v, dot(v, v)); }
+#endif
+
+#endif

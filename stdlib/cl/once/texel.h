@@ -1,0 +1,144 @@
+// An image's texels: where they are, and how their bytes become channels and back.
+//
+// At tier 2 the format is a constant, and each switch leaves one case. At tier 1 it is not, so the work
+// is split into steps that each have few cases: size, then type, then order.
+
+#pragma once
+
+#include "../builtin.h"
+
+global uchar *__cruller_image_data(global const void *image) __attribute__((const));
+uint __cruller_image_word(global const void *image, uint index) __attribute__((const));
+
+// Mirrors `cruller_abi::ImageDescriptor`.
+typedef struct {
+    global uchar *data;
+    int order, data_type, width, height, depth, texel_size, row_pitch, slice_pitch;
+} Image;
+
+static Image describe(global const void *image) {
+#define WORD(index) __cruller_image_word(image, index)
+    return (Image){__cruller_image_data(image), WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7)};
+}
+
+#define DESCRIBE(image) describe(__builtin_astype(image, global const void *))
+
+#define TYPE_BIT(type) (1 << ((type) - CLK_SNORM_INT8))
+
+static bool has_type(Image image, int type_bits) { return TYPE_BIT(image.data_type) & type_bits; }
+
+static int channel_bits(Image image) {
+    int narrow = TYPE_BIT(CLK_SNORM_INT8) | TYPE_BIT(CLK_UNORM_INT8) | TYPE_BIT(CLK_SIGNED_INT8) | TYPE_BIT(CLK_UNSIGNED_INT8);
+    int wide = TYPE_BIT(CLK_FLOAT) | TYPE_BIT(CLK_SIGNED_INT32) | TYPE_BIT(CLK_UNSIGNED_INT32);
+    return has_type(image, narrow) ? 8 : has_type(image, wide) ? 32 : 16;
+}
+
+static uint largest_unsigned(Image image) { return UINT_MAX >> (32 - channel_bits(image)); }
+
+static bool is_unorm(Image image) { return has_type(image, TYPE_BIT(CLK_UNORM_INT8) | TYPE_BIT(CLK_UNORM_INT16)); }
+static bool is_snorm(Image image) { return has_type(image, TYPE_BIT(CLK_SNORM_INT8) | TYPE_BIT(CLK_SNORM_INT16)); }
+
+// The integer that stands for 1.0 in a normalised type.
+static float full_scale(Image image) { return (int)(largest_unsigned(image) >> is_snorm(image)); }
+
+// A texel is only sure to be aligned as its host pointer was.
+typedef uint2 __attribute__((aligned(4))) two_words;
+typedef uint4 __attribute__((aligned(4))) four_words;
+typedef _Float16 binary16x4 __attribute__((ext_vector_type(4)));
+
+// Reading
+
+// The bytes of a texel, then zeros.
+static uint4 load_texel(Image image, int offset) {
+    global const uchar *texel = image.data + offset;
+    switch (image.texel_size) {
+    case 1: return (uint4)(*texel, 0, 0, 0);
+    case 2: return (uint4)(*(global const ushort *)texel, 0, 0, 0);
+    case 4: return (uint4)(*(global const uint *)texel, 0, 0, 0);
+    case 8: return (uint4)(*(global const two_words *)texel, 0, 0);
+    default: return *(global const four_words *)texel;
+    }
+}
+
+// The channels in the order of memory, each at the top of its element.
+static uint4 spread(Image image, uint4 texel) {
+    int size = channel_bits(image);
+    uint4 words = size == 8 ? texel.xxxx : size == 16 ? texel.xxyy : texel;
+    // A shift takes its count modulo 32.
+    return words << ((uint4)(3, 2, 1, 0) * size);
+}
+
+static uint4 unsigned_channels(Image image, uint4 texel) { return spread(image, texel) >> (32 - channel_bits(image)); }
+static int4 signed_channels(Image image, uint4 texel) { return as_int4(spread(image, texel)) >> (32 - channel_bits(image)); }
+
+// A normalised type stays unscaled, so that a filter scales once.
+static float4 float_channels(Image image, uint4 texel) {
+    if (image.data_type == CLK_FLOAT) return as_float4(texel);
+    uint4 channels = unsigned_channels(image, texel);
+    if (image.data_type == CLK_HALF_FLOAT)
+        return __builtin_convertvector(__builtin_astype(convert_ushort4(channels), binary16x4), float4);
+    if (is_unorm(image)) return convert_float4(as_int4(channels));
+    return max(convert_float4(signed_channels(image, texel)), -full_scale(image));
+}
+
+// From the order of memory to RGBA. A texel of zeros gives the border colour that the order calls for.
+static uint4 to_rgba(Image image, uint4 channels, uint one) {
+    switch (image.order) {
+    case CLK_R:
+    case CLK_RG: return (uint4)(channels.xyz, one);
+    case CLK_A:
+    case CLK_ARGB: return channels.yzwx;
+    case CLK_BGRA: return channels.zyxw;
+    case CLK_INTENSITY: return channels.xxxx;
+    case CLK_LUMINANCE: return (uint4)(channels.xxx, one);
+    default: return channels;
+    }
+}
+
+// Writing
+
+static uint4 from_rgba(Image image, uint4 rgba) {
+    switch (image.order) {
+    case CLK_A:
+    case CLK_ARGB: return rgba.wxyz;
+    case CLK_BGRA: return rgba.zyxw;
+    default: return rgba;
+    }
+}
+
+// Each of these three leaves a channel in the low bits of its element.
+BUILTIN static uint4 encode(Image image, uint4 colour) { return min(colour, largest_unsigned(image)); }
+
+BUILTIN static uint4 encode(Image image, int4 colour) {
+    int largest = largest_unsigned(image) >> 1;
+    return as_uint4(clamp(colour, ~largest, largest));
+}
+
+BUILTIN static uint4 encode(Image image, float4 colour) {
+    if (image.data_type == CLK_FLOAT) return as_uint4(colour);
+    if (image.data_type == CLK_HALF_FLOAT)
+        return convert_uint4(__builtin_astype(__builtin_convertvector(colour, binary16x4), ushort4));
+    float scale = full_scale(image);
+    float4 scaled = colour * scale;
+    // Either way, a NaN becomes 0.
+    scaled = is_unorm(image) ? (scaled > 0.0f ? scaled : 0.0f) : (scaled == scaled ? max(scaled, -scale - 1.0f) : 0.0f);
+    return as_uint4(min(scaled, scale) + ROUNDER);
+}
+
+static void store_texel(Image image, int offset, uint4 channels) {
+    uint4 words = channels;
+    int size = channel_bits(image);
+    if (size <= 16) {
+        channels &= largest_unsigned(image);
+        words.xy = channels.even | channels.odd << size;
+        if (size == 8) words.x |= words.y << 16;
+    }
+    global uchar *texel = image.data + offset;
+    switch (image.texel_size) {
+    case 1: *texel = words.x; break;
+    case 2: *(global ushort *)texel = words.x; break;
+    case 4: *(global uint *)texel = words.x; break;
+    case 8: *(global two_words *)texel = words.xy; break;
+    default: *(global four_words *)texel = words;
+    }
+}

@@ -1,0 +1,65 @@
+// Where a work-item is, and how it meets the others. Each back end lowers the hooks.
+
+#include "../builtin.h"
+
+// A switch, as inlining it with a constant copies only one case.
+#define QUERY(name, beyond)                                                                                  \
+    ulong __cruller_##name##_x(void) __attribute__((const));                                                 \
+    ulong __cruller_##name##_y(void) __attribute__((const));                                                 \
+    ulong __cruller_##name##_z(void) __attribute__((const));                                                 \
+    BUILTIN size_t get_##name(uint dimension) {                                                              \
+        switch (dimension) {                                                                                 \
+        case 0: return __cruller_##name##_x();                                                               \
+        case 1: return __cruller_##name##_y();                                                               \
+        case 2: return __cruller_##name##_z();                                                               \
+        default: return beyond;                                                                              \
+        }                                                                                                    \
+    }
+QUERY(global_id, 0)
+QUERY(local_id, 0)
+QUERY(group_id, 0)
+QUERY(global_offset, 0)
+QUERY(local_size, 1)
+QUERY(global_size, 1)
+QUERY(num_groups, 1)
+
+uint __cruller_work_dim(void) __attribute__((const));
+BUILTIN uint get_work_dim(void) { return __cruller_work_dim(); }
+
+// All work-groups of a launch have one size.
+BUILTIN size_t get_enqueued_local_size(uint dimension) { return get_local_size(dimension); }
+
+BUILTIN size_t get_local_linear_id(void) {
+    return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
+}
+
+static size_t from_offset(uint dimension) { return get_global_id(dimension) - get_global_offset(dimension); }
+
+BUILTIN size_t get_global_linear_id(void) {
+    return (from_offset(2) * get_global_size(1) + from_offset(1)) * get_global_size(0) + from_offset(0);
+}
+
+#define CONVERGENT __attribute__((convergent))
+CONVERGENT void __cruller_barrier(uint flags);
+CONVERGENT BUILTIN void barrier(cl_mem_fence_flags flags) { __cruller_barrier(flags); }
+CONVERGENT BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { __cruller_barrier(flags); }
+
+CONVERGENT BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
+    if (scope == memory_scope_device) mem_fence(flags);
+    __cruller_barrier(flags);
+}
+
+BUILTIN void mem_fence(cl_mem_fence_flags flags) {
+    // Only other work-groups could see a load pass a store, and keeping that order is dear on a CPU.
+    if (flags & CLK_GLOBAL_MEM_FENCE)
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    else
+        __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
+
+BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
+BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { __atomic_thread_fence(__ATOMIC_RELEASE); }
+
+BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order, memory_scope scope) {
+    if (order != memory_order_relaxed) __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
