@@ -1,6 +1,19 @@
-//! Cruller's compiler, from OpenCL C to each device's code.
+//! Cruller's compiler, from OpenCL C to each device's code. All use of LLVM is in this crate.
+//!
+//! A build ([`build`], or [`compile`] and [`link`]) gives checked bitcode for a whole program. When a
+//! kernel is first needed, [`isolate`] makes its untouched module, and every tier of every device starts
+//! from a clone of that ([`with_untouched`]).
+//!
+//! Each call has an LLVM context of its own and runs on one of our threads, so builds need no lock.
 
-#[cfg_attr(not(test), expect(dead_code, reason = "nothing builds on it yet"))]
+pub mod cpu;
 mod frontend;
+mod ir;
+mod kernel;
+mod program;
+mod threads;
 
 pub use frontend::Source;
+pub use kernel::{Level, Semantics, Untouched, isolate, with_untouched};
+pub use program::{build, compile, link, link_library};
+pub use threads::Priority;

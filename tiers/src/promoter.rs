@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+/// The compiling itself is done on the compiler's threads.
+const STACK_SIZE: usize = 1 << 20;
+
 type Job = Box<dyn FnOnce() + Send>;
 
 /// Runs promotions one after another. Its thread exists only while there is work.
@@ -57,8 +60,8 @@ impl Promoter {
             return;
         }
         let promoter = self.clone();
-        match std::thread::Builder::new().name("cruller-promote".into()).spawn(move || promoter.serve()) {
-            Ok(_) => state.has_thread = true,
+        match cruller_abi::thread::spawn("cruller-promote", STACK_SIZE, move || promoter.serve()) {
+            Ok(()) => state.has_thread = true,
             Err(error) => tracing::warn!(%error, "no thread for promotions; they stay queued"),
         }
     }

@@ -12,6 +12,7 @@ mod options;
 pub mod printf;
 mod program;
 mod specialisation;
+pub mod thread;
 
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};

@@ -1,0 +1,192 @@
+// What LLVM's C API lacks: lazy linking, and the transform utilities that have no pass of their own.
+
+#include <llvm-c/Core.h>
+#include <llvm/Analysis/AssumptionCache.h>
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/ScalarEvolution.h>
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/ProfDataUtils.h>
+#include <llvm/IR/ReplaceConstant.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/Local.h>
+#include <llvm/Transforms/Utils/LowerAtomic.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+#include <llvm/Transforms/Utils/SSAUpdater.h>
+
+using namespace llvm;
+
+extern "C" {
+
+Linker *cruller_linker_new(LLVMModuleRef destination) { return new Linker(*unwrap(destination)); }
+
+void cruller_linker_free(Linker *linker) { delete linker; }
+
+// Reads only the function bodies that get linked. Errors go to the context's diagnostic handler.
+bool cruller_linker_add(Linker *linker, LLVMContextRef context, const char *bitcode, size_t size,
+                        bool only_needed) {
+    auto source = getLazyBitcodeModule(MemoryBufferRef(StringRef(bitcode, size), ""), *unwrap(context));
+    if (!source) {
+        unwrap(context)->emitError(toString(source.takeError()));
+        return false;
+    }
+    return !linker->linkInModule(std::move(*source), only_needed ? Linker::LinkOnlyNeeded : Linker::None);
+}
+
+// Inlines until only declarations are called. The call graph has no cycle.
+bool cruller_inline_all(LLVMValueRef function) {
+    // Last call first: inlining splits the block, and moves what follows the call.
+    SmallVector<CallBase *> calls;
+    for (Instruction &instruction : instructions(*unwrap<Function>(function)))
+        if (auto *call = dyn_cast<CallBase>(&instruction)) calls.push_back(call);
+    while (!calls.empty()) {
+        CallBase *call = calls.pop_back_val();
+        Function *callee = call->getCalledFunction();
+        if (!callee || callee->isDeclaration()) continue;
+        InlineFunctionInfo info;
+        if (!InlineFunction(*call, info, false, nullptr, /*InsertLifetime=*/false).isSuccess()) return false;
+        calls.append(info.InlinedCallSites.begin(), info.InlinedCallSites.end());
+    }
+    return true;
+}
+
+void cruller_promote_variables(LLVMValueRef function) {
+    Function &body = *unwrap<Function>(function);
+    SmallVector<AllocaInst *> variables;
+    for (Instruction &instruction : body.getEntryBlock())
+        if (auto *variable = dyn_cast<AllocaInst>(&instruction); variable && isAllocaPromotable(variable))
+            variables.push_back(variable);
+    DominatorTree tree(body);
+    PromoteMemToReg(variables, tree);
+}
+
+// Where a definition does not dominate a use, lets poison arrive by the paths that miss it.
+void cruller_repair_ssa(LLVMValueRef function) {
+    Function &body = *unwrap<Function>(function);
+    DominatorTree tree(body);
+    LoopInfo loops(tree);
+    SmallVector<Instruction *> definitions(make_pointer_range(instructions(body)));
+    for (Instruction *definition : definitions) {
+        SmallVector<Use *> broken;
+        for (Use &use : definition->uses())
+            if (!tree.dominates(definition, use)) broken.push_back(&use);
+        if (broken.empty()) continue;
+        SSAUpdater updater;
+        updater.Initialize(definition->getType(), "");
+        Value *poison = PoisonValue::get(definition->getType());
+        // Otherwise the last iteration's value would hold a register all the way round the loop.
+        for (Loop *loop = loops.getLoopFor(definition->getParent()); loop; loop = loop->getParentLoop())
+            updater.AddAvailableValue(loop->getHeader(), poison);
+        updater.AddAvailableValue(definition->getParent(), definition);
+        for (Use *use : broken) updater.RewriteUse(*use);
+    }
+}
+
+// How many times each of these loop headers runs, or 0 where that is no constant.
+void cruller_trip_counts(LLVMValueRef function, const LLVMBasicBlockRef *headers, size_t count,
+                         unsigned *trips) {
+    Function &body = *unwrap<Function>(function);
+    DominatorTree tree(body);
+    LoopInfo loops(tree);
+    TargetLibraryInfoImpl library(body.getParent()->getTargetTriple());
+    TargetLibraryInfo library_info(library);
+    AssumptionCache assumptions(body);
+    ScalarEvolution evolution(body, library_info, assumptions, tree, loops);
+    for (size_t i = 0; i < count; i++) {
+        Loop *loop = loops.getLoopFor(unwrap(headers[i]));
+        trips[i] = loop ? evolution.getSmallConstantTripCount(loop) : 0;
+    }
+}
+
+void cruller_request_full_unroll(LLVMValueRef latch_branch) {
+    auto *branch = unwrap<Instruction>(latch_branch);
+    LLVMContext &context = branch->getContext();
+    Metadata *full = MDNode::get(context, MDString::get(context, "llvm.loop.unroll.full"));
+    MDNode *id = MDNode::getDistinct(context, {nullptr, full});
+    id->replaceOperandWith(0, id);
+    branch->setMetadata(LLVMContext::MD_loop, id);
+}
+
+void cruller_expand_constant_users(LLVMValueRef global) {
+    convertUsersOfConstantsToInstructions(unwrap<Constant>(global));
+    unwrap<Constant>(global)->removeDeadConstantUsers();
+}
+
+void cruller_remove_unreachable_blocks(LLVMValueRef function) {
+    removeUnreachableBlocks(*unwrap<Function>(function));
+}
+
+// Moves `at` and all after it to a new block, which the old one jumps to.
+LLVMBasicBlockRef cruller_split_block(LLVMValueRef at) {
+    auto *instruction = unwrap<Instruction>(at);
+    return wrap(instruction->getParent()->splitBasicBlock(instruction));
+}
+
+void cruller_replace_phi_predecessor(LLVMBasicBlockRef block, LLVMBasicBlockRef from, LLVMBasicBlockRef to) {
+    unwrap(block)->replacePhiUsesWith(unwrap(from), unwrap(to));
+}
+
+void cruller_set_range(LLVMValueRef call, uint64_t end) {
+    unsigned bits = unwrap(call)->getType()->getIntegerBitWidth();
+    unwrap<CallBase>(call)->addRangeRetAttr(ConstantRange(APInt(bits, 0), APInt(bits, end)));
+}
+
+void cruller_lower_atomic(LLVMValueRef instruction) {
+    if (auto *update = dyn_cast<AtomicRMWInst>(unwrap(instruction))) lowerAtomicRMWInst(update);
+    else lowerAtomicCmpXchgInst(unwrap<AtomicCmpXchgInst>(instruction));
+}
+
+// The C API can only add flags.
+void cruller_clear_fast_math_flags(LLVMValueRef instruction) {
+    unwrap<Instruction>(instruction)->copyFastMathFlags(FastMathFlags());
+}
+
+void cruller_expect(LLVMValueRef branch, bool taken) {
+    MDBuilder builder(unwrap(branch)->getContext());
+    MDNode *weights = taken ? builder.createLikelyBranchWeights() : builder.createUnlikelyBranchWeights();
+    unwrap<Instruction>(branch)->setMetadata(LLVMContext::MD_prof, weights);
+}
+
+bool cruller_expected(LLVMValueRef branch, bool *taken) {
+    uint64_t first, second;
+    if (!extractBranchWeights(*unwrap<Instruction>(branch), first, second)) return false;
+    *taken = first > second;
+    return std::max(first, second) / 16 > std::min(first, second);
+}
+
+void cruller_clear_attributes(LLVMValueRef function) {
+    Function &body = *unwrap<Function>(function);
+    body.setAttributes(body.getAttributes().removeFnAttributes(body.getContext()));
+}
+
+bool cruller_is_speculatable(LLVMValueRef instruction) {
+    return isSafeToSpeculativelyExecute(unwrap<Instruction>(instruction));
+}
+
+bool cruller_may_write(LLVMValueRef instruction) { return unwrap<Instruction>(instruction)->mayHaveSideEffects(); }
+
+bool cruller_may_read(LLVMValueRef instruction) { return unwrap<Instruction>(instruction)->mayReadFromMemory(); }
+
+// Declares the overload of an intrinsic that has this type, or gives null.
+LLVMValueRef cruller_declare_intrinsic(LLVMModuleRef module, const char *name, size_t size, LLVMTypeRef type) {
+    Intrinsic::ID id = Intrinsic::lookupIntrinsicID(StringRef(name, size));
+    SmallVector<Type *> overloads;
+    if (!id || !Intrinsic::getIntrinsicSignature(id, unwrap<FunctionType>(type), overloads)) return nullptr;
+    return wrap(Intrinsic::getOrInsertDeclaration(unwrap(module), id, overloads));
+}
+
+// An intrinsic's name without its types, or null.
+const char *cruller_intrinsic_name(LLVMValueRef function, size_t *size) {
+    Intrinsic::ID id = unwrap<Function>(function)->getIntrinsicID();
+    StringRef name = id ? Intrinsic::getBaseName(id) : StringRef();
+    *size = name.size();
+    return name.data();
+}
+}

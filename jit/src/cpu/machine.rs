@@ -1,0 +1,132 @@
+//! LLVM's x86 target, and what the vectoriser needs to know of the processor.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Once;
+
+use cruller_abi::cpu::Target;
+use inkwell::OptimizationLevel;
+use inkwell::module::Module;
+use inkwell::targets::{
+    self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
+};
+
+use crate::ir::Function;
+
+const TRIPLE: &str = "x86_64-unknown-linux-gnu";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isa {
+    Sse,
+    Avx2,
+    Avx512,
+}
+
+impl Isa {
+    pub fn of(target: &Target) -> Self {
+        match target.level {
+            ..=2 => Self::Sse,
+            3 => Self::Avx2,
+            _ => Self::Avx512,
+        }
+    }
+
+    pub fn vector_bytes(self) -> u32 {
+        match self {
+            Self::Sse => 16,
+            Self::Avx2 => 32,
+            Self::Avx512 => 64,
+        }
+    }
+
+    pub fn registers(self) -> u32 {
+        if self == Self::Avx512 { 32 } else { 16 }
+    }
+}
+
+/// How long code generation may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    Quick,
+    O1,
+    O2,
+}
+
+pub struct Machine {
+    llvm: TargetMachine,
+    target: Target,
+    effort: Effort,
+}
+
+impl Machine {
+    /// A machine builds its tables on first use, which costs about as much as a small compile. So each
+    /// compiler thread keeps those that it has made.
+    pub fn get(target: &Target, effort: Effort) -> Result<Rc<Self>, String> {
+        thread_local!(static MADE: RefCell<Vec<Rc<Machine>>> = RefCell::default());
+        MADE.with_borrow_mut(|made| {
+            if let Some(machine) =
+                made.iter().find(|machine| machine.target == *target && machine.effort == effort)
+            {
+                return Ok(machine.clone());
+            }
+            Ok(made.push_mut(Rc::new(Self::new(target, effort)?)).clone())
+        })
+    }
+
+    fn new(target: &Target, effort: Effort) -> Result<Self, String> {
+        static REGISTER: Once = Once::new();
+        REGISTER.call_once(|| targets::Target::initialize_x86(&InitializationConfig::default()));
+        let (cpu, features) = match (target.native, target.level) {
+            (true, _) => (
+                TargetMachine::get_host_cpu_name().to_string(),
+                TargetMachine::get_host_cpu_features().to_string(),
+            ),
+            (false, 1) => ("x86-64".into(), String::new()),
+            (false, level) => (format!("x86-64-v{level}"), String::new()),
+        };
+        let level = match effort {
+            Effort::Quick => OptimizationLevel::None,
+            Effort::O1 => OptimizationLevel::Less,
+            Effort::O2 => OptimizationLevel::Default,
+        };
+        let triple = TargetTriple::create(TRIPLE);
+        let x86 = targets::Target::from_triple(&triple).map_err(|error| error.to_string())?;
+        let llvm =
+            x86.create_target_machine(&triple, &cpu, &features, level, RelocMode::PIC, CodeModel::Small);
+        Ok(Self {
+            llvm: llvm.ok_or_else(|| format!("LLVM has no code generator for {cpu}"))?,
+            target: target.clone(),
+            effort,
+        })
+    }
+
+    pub fn llvm(&self) -> Option<&TargetMachine> {
+        Some(&self.llvm)
+    }
+
+    /// The front end's triple lays out every OpenCL C type as x86-64 does, so only the labels change.
+    pub fn retarget(&self, module: &Module<'_>, function: Function<'_>) {
+        module.set_triple(&self.llvm.get_triple());
+        module.set_data_layout(&self.llvm.get_target_data().get_data_layout());
+        function.set_kernel(false);
+        function.add_text_attribute("prefer-vector-width", "512");
+        function.add_text_attribute("probe-stack", "inline-asm");
+    }
+
+    pub fn object(&self, module: &Module<'_>) -> Result<Vec<u8>, String> {
+        self.emit(module, FileType::Object)
+    }
+
+    pub fn assembly(&self, module: &Module<'_>) -> Result<String, String> {
+        Ok(String::from_utf8_lossy(&self.emit(module, FileType::Assembly)?).into_owned())
+    }
+
+    fn emit(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, String> {
+        Ok(self
+            .llvm
+            .write_to_memory_buffer(module, kind)
+            .map_err(|error| error.to_string())?
+            .as_slice()
+            .to_vec())
+    }
+}

@@ -1,0 +1,123 @@
+//! The CPU back end.
+//!
+//! Tier 1 wraps the scalar kernel in loops over a tile's work-items. Tier 2 first rewrites the kernel to
+//! run a pack of work-items side by side, and then wraps that in the very same way.
+
+mod machine;
+mod tiles;
+mod vectorise;
+
+use std::fmt;
+
+use cruller_abi::cpu::{Code, Target, Tiling};
+use cruller_abi::{KernelInfo, Specialisation};
+use tracing::debug_span;
+
+use self::machine::{Effort, Isa, Machine};
+use crate::ir::ModuleExt;
+use crate::kernel::{Level, Semantics, Untouched, request_unrolling, specialise};
+
+/// Tier 1's part of `default<O1>`: what pays for itself within one launch.
+const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
+
+/// Folds the launch's constants and finds the trip counts.
+const CANONICALISE: &str = "function(sccp,instcombine<no-verify-fixpoint>,simplifycfg,sroa,early-cse,\
+    correlated-propagation,loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg,loop-simplify)";
+const UNROLL: &str = "function(loop(loop-unroll-full),sroa,sccp,instcombine<no-verify-fixpoint>,simplifycfg,\
+    early-cse<memssa>,loop-mssa(licm),loop-simplify)";
+
+/// In scalar instructions.
+const UNROLLED_LOOP_BUDGET: usize = 2500;
+const UNROLLED_KERNEL_BUDGET: usize = 5000;
+
+/// One way to compile a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rung {
+    /// One work-item at a time, at O1.
+    Scalar,
+    Vectorised(Level),
+}
+
+impl fmt::Display for Rung {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scalar => formatter.write_str("O1 scalar"),
+            Self::Vectorised(level) => write!(formatter, "{level:?} vectorised"),
+        }
+    }
+}
+
+pub fn semantics(target: &Target) -> Semantics {
+    Semantics { fuses_multiply_add: target.level >= 3 }
+}
+
+/// Compiles a fresh clone, and tells which of `facts` the code relies on.
+pub fn compile(
+    untouched: &Untouched<'_>,
+    info: &KernelInfo,
+    target: &Target,
+    rung: Rung,
+    facts: &Specialisation,
+) -> Result<(Specialisation, Code), String> {
+    let (module, kernel) = untouched.fresh_clone();
+    let (effort, pipeline) = match rung {
+        Rung::Scalar => (Effort::Quick, BASELINE),
+        Rung::Vectorised(Level::O1) => (Effort::O1, "default<O1>"),
+        Rung::Vectorised(Level::O2) => (Effort::O2, "default<O2>"),
+    };
+    let machine = Machine::get(target, effort)?;
+    machine.retarget(&module, kernel);
+    let tiling = tiles::tiling(&module, kernel);
+    let mut facts = facts.clone();
+    facts.local_size.take_if(|_| tiling == Tiling::Rows);
+
+    let mut lanes = 1;
+    if let Rung::Vectorised(level) = rung {
+        untouched.step(debug_span!("specialise"), || {
+            facts = specialise(kernel, &facts);
+            vectorise::expand_block_copies(kernel);
+            module.optimise(CANONICALISE, machine.llvm())?;
+            // A second round finds the loops whose bounds the first made constant.
+            for _ in 0..2 {
+                if level == Level::O2
+                    && request_unrolling(kernel, UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET)
+                {
+                    module.optimise(UNROLL, machine.llvm())?;
+                }
+            }
+            Ok(())
+        })?;
+        let row = match tiling {
+            Tiling::Groups => facts.local_size.map(|size| size[0].into()),
+            Tiling::Rows => facts.global_size[0],
+        };
+        let request = vectorise::Request {
+            isa: Isa::of(target),
+            lanes: target.lanes,
+            row,
+            small_range: facts.small_range,
+        };
+        lanes = untouched
+            .step(debug_span!("vectorise"), || vectorise::vectorise(&module, kernel, &machine, &request))?;
+    }
+    let scratch = untouched.step(debug_span!("tile"), || {
+        let (entry, scratch) =
+            tiles::wrap(&module, kernel, info, &tiles::Shape { tiling, lanes, facts: &facts })?;
+        machine.retarget(&module, entry);
+        // A fault of ours must be a step down the ladder, not a crash in LLVM.
+        if rung != Rung::Scalar {
+            module.verify().map_err(|error| format!("internal error: {}", error.to_string_lossy()))?;
+        }
+        Ok(scratch)
+    })?;
+    untouched.step(debug_span!("optimise"), || module.optimise(pipeline, machine.llvm()))?;
+    untouched.dump_final(&module);
+    if untouched.dumps.asm {
+        eprintln!("{}", machine.assembly(&module.clone())?);
+    }
+    let object = untouched.step(debug_span!("codegen"), || machine.object(&module))?;
+    Ok((
+        facts,
+        Code { object, tiling, lanes, scratch_fixed: scratch.fixed, scratch_per_pack: scratch.per_pack },
+    ))
+}

@@ -1,0 +1,173 @@
+//! Finds the values that live across each barrier, and the cheapest way to carry each one over.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Block, Flow, Function, Op, Value};
+use crate::kernel::{Hook, Query};
+
+/// The most instructions that are run again to save one store and one load.
+const RECOMPUTE_LIMIT: usize = 12;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Carry {
+    /// It follows from ids and arguments in a few steps.
+    Recompute,
+    /// Every pack has the same value, so the group keeps one.
+    Shared,
+    PerPack,
+}
+
+pub struct Crossings<'c> {
+    /// In the kernel's order.
+    pub values: Vec<(Value<'c>, Carry)>,
+    /// For the block that follows each barrier, the values that are live there, as indices into `values`.
+    pub live: FxHashMap<Block<'c>, Vec<usize>>,
+    /// Whether some packs might return while others go on to a barrier. That is undefined, but kernels
+    /// that do it work on GPUs, so the packs that are left carry on.
+    pub packs_may_leave: bool,
+}
+
+impl<'c> Crossings<'c> {
+    /// `resumes` are the blocks that follow barriers. Each has one predecessor and no phi.
+    pub fn find(kernel: Function<'c>, resumes: &[Block<'c>]) -> Self {
+        let mut found = Self { values: Vec::new(), live: FxHashMap::default(), packs_may_leave: false };
+        if resumes.is_empty() {
+            return found;
+        }
+        found.live = resumes.iter().map(|&block| (block, Vec::new())).collect();
+        let mut predecessors: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for block in kernel.blocks() {
+            block.successors().for_each(|to| predecessors.entry(to).or_default().push(block));
+        }
+        let varying = differing_between_packs(kernel, resumes);
+        for value in kernel.instructions().filter(|value| value.op() != Op::Alloca) {
+            let mut crosses = false;
+            for block in live_in(value, &predecessors) {
+                if let Some(live) = found.live.get_mut(&block) {
+                    live.push(found.values.len());
+                    crosses = true;
+                }
+            }
+            if crosses {
+                let carry = match (is_recomputable(value, &mut { RECOMPUTE_LIMIT }), varying.contains(&value))
+                {
+                    (true, _) => Carry::Recompute,
+                    (false, false) => Carry::Shared,
+                    (false, true) => Carry::PerPack,
+                };
+                found.values.push((value, carry));
+            }
+        }
+
+        let within_region = |from: Vec<Block<'c>>| {
+            walk(from, |block| {
+                if found.live.contains_key(&block) {
+                    &[]
+                } else {
+                    predecessors.get(&block).map_or(&[], Vec::as_slice)
+                }
+            })
+        };
+        let returning =
+            within_region(kernel.blocks().filter(|block| block.terminator().op() == Op::Ret).collect());
+        let waiting = within_region(resumes.iter().map(|resume| predecessors[resume][0]).collect());
+        found.packs_may_leave = kernel.blocks().any(|block| {
+            let fates: FxHashSet<_> =
+                block.successors().map(|to| (returning.contains(&to), waiting.contains(&to))).collect();
+            fates.len() > 1 && varying.contains(&block.terminator().operand(0))
+        });
+        found
+    }
+}
+
+/// Each use of `value`, as the user and the block in which the value must be at hand.
+pub fn uses<'c>(value: Value<'c>) -> impl Iterator<Item = (Value<'c>, usize, Block<'c>)> {
+    let mut seen = FxHashSet::default();
+    value.users().into_iter().filter(move |&user| seen.insert(user)).flat_map(move |user| {
+        let blocks: Vec<_> = match user.op() {
+            Op::Phi => user.incoming().map(|(_, from)| from).collect(),
+            _ => vec![user.block(); user.operands().len()],
+        };
+        let places = blocks.into_iter().enumerate().filter(move |&(index, _)| user.operand(index) == value);
+        places.map(move |(index, block)| (user, index, block))
+    })
+}
+
+fn live_in<'c>(
+    value: Value<'c>,
+    predecessors: &FxHashMap<Block<'c>, Vec<Block<'c>>>,
+) -> FxHashSet<Block<'c>> {
+    let home = value.block();
+    let used_in = uses(value).map(|(_, _, block)| block).collect();
+    let mut live = walk(used_in, |block| if block == home { &[] } else { &predecessors[&block] });
+    live.remove(&home);
+    live
+}
+
+fn walk<'a, 'c: 'a>(
+    mut pending: Vec<Block<'c>>,
+    next: impl Fn(Block<'c>) -> &'a [Block<'c>],
+) -> FxHashSet<Block<'c>> {
+    let mut seen = FxHashSet::default();
+    while let Some(block) = pending.pop() {
+        if seen.insert(block) {
+            pending.extend(next(block));
+        }
+    }
+    seen
+}
+
+/// Whether `value` depends on nothing but its operands, and costs little.
+fn is_arithmetic(value: Value<'_>) -> bool {
+    match value.op() {
+        Op::Call => Hook::of(value).is_some() || value.is_speculatable(),
+        // Each `freeze` of poison may give another value.
+        Op::Phi | Op::Load | Op::Freeze => false,
+        _ => value.is_speculatable(),
+    }
+}
+
+fn is_recomputable(value: Value<'_>, budget: &mut usize) -> bool {
+    if !value.is_instruction() || value.op() == Op::Alloca {
+        return true;
+    }
+    let Some(left) = budget.checked_sub(1) else { return false };
+    *budget = left;
+    is_arithmetic(value) && value.operands().all(|operand| is_recomputable(operand, budget))
+}
+
+/// The instructions that are not known to have one value for the whole group.
+fn differing_between_packs<'c>(kernel: Function<'c>, resumes: &[Block<'c>]) -> FxHashSet<Value<'c>> {
+    let in_step = Flow::of(kernel).map(|flow| headers_in_step(&flow, resumes)).unwrap_or_default();
+    let mut pending: Vec<_> = kernel
+        .instructions()
+        .filter(|&value| match (value.op(), Hook::of(value)) {
+            (_, Some(hook)) => {
+                matches!(hook, Hook::Range(Query::GlobalId | Query::LocalId, _) | Hook::ItemsLeft)
+            }
+            (Op::Phi, _) => value.operands().len() > 1 && !in_step.contains(&value.block()),
+            (op, _) => !(is_arithmetic(value) || op == Op::Freeze || op.is_integer_division()),
+        })
+        .collect();
+    let mut varying = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        if varying.insert(value) {
+            pending.extend(value.users());
+        }
+    }
+    varying
+}
+
+/// The headers of loops that all packs go round together: each turn meets a barrier, and there is one way
+/// in, one way round and one way out.
+fn headers_in_step<'c>(flow: &Flow<'c>, resumes: &[Block<'c>]) -> FxHashSet<Block<'c>> {
+    let resumes: Vec<_> = resumes.iter().filter_map(|&block| flow.number(block)).collect();
+    let in_step = flow.loops.iter().map(|each| each.blocks.clone()).filter(|blocks| {
+        let exits =
+            blocks.clone().filter(|&block| flow.successors[block].iter().any(|to| !blocks.contains(to)));
+        flow.predecessors[blocks.start].len() == 2
+            && exits.count() == 1
+            && resumes.iter().any(|resume| blocks.contains(resume) && flow.dominates(*resume, blocks.end - 1))
+    });
+    in_step.map(|blocks| flow.blocks[blocks.start]).collect()
+}

@@ -1,0 +1,131 @@
+//! The entry point unpacks the launch and calls the body, which takes each separate piece of memory as a
+//! `noalias` parameter. Inlining the body turns that into facts that LLVM keeps.
+
+use std::mem::offset_of;
+
+use cruller_abi::cpu::{ENTRY_SYMBOL, Geometry, SCRATCH_ALIGN, arg_offsets};
+use cruller_abi::{AddressSpace, ArgKind, KernelInfo};
+use inkwell::module::Module;
+
+use super::Shape;
+use super::scratch::{Arena, ScratchSize};
+use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
+
+/// The function that runs tiles, while it is being built.
+pub struct Frame<'c> {
+    pub body: Function<'c>,
+    /// The kernel's parameters and `local` variables, each with the body's parameter for it.
+    pub inputs: Vec<(Value<'c>, Value<'c>)>,
+    pub geometry: Value<'c>,
+    pub first_tile: Value<'c>,
+    pub end_tile: Value<'c>,
+    /// Private memory that packs use in turn.
+    pub reused: Region<'c>,
+    /// An array with one arena for each pack of a group.
+    pub per_pack: Region<'c>,
+    local_variables: Vec<Value<'c>>,
+    /// The kernel's structs that are passed by value, with their alignments.
+    structs: Vec<Option<u64>>,
+}
+
+pub struct Region<'c> {
+    pub base: Value<'c>,
+    pub arena: Arena,
+}
+
+impl<'c> Frame<'c> {
+    pub fn declare(module: &Module<'c>, kernel: Function<'c>) -> Self {
+        let build = Builder::new(kernel);
+        let is_local = |value: &Value<'c>| value.ty().address_space() == Some(space::LOCAL);
+        let local_variables: Vec<_> = module.variables().into_iter().filter(is_local).collect();
+        local_variables.iter().for_each(|variable| variable.expand_constant_users());
+        let originals: Vec<_> =
+            kernel.parameters().into_iter().chain(local_variables.iter().copied()).collect();
+        let (pointer, count) = (build.pointer_type(space::PRIVATE), build.int_type(64));
+        let types = originals.iter().map(|value| value.ty()).chain([pointer, pointer, pointer, count, count]);
+        let body = kernel.sibling("cruller.body", build.void_type().function(&types.collect::<Vec<_>>()));
+
+        let parameters = body.parameters();
+        let (inputs, &[geometry, reused, per_pack, first_tile, end_tile]) =
+            parameters.split_last_chunk().expect("they were just declared");
+        for (index, original) in originals.iter().enumerate() {
+            // Unlike one work-item, the body as a whole has its groups' local memory to itself.
+            if is_local(original)
+                || original.is_parameter() && kernel.has_parameter_attribute(index, "noalias")
+            {
+                body.add_parameter_attribute(index, "noalias", 0);
+            }
+        }
+        (inputs.len()..inputs.len() + 3).for_each(|index| body.add_parameter_attribute(index, "noalias", 0));
+        let structs = (0..kernel.parameters().len())
+            .map(|index| kernel.by_value_type(index).and(kernel.parameter_align(index)));
+        Self {
+            body,
+            inputs: originals.into_iter().zip(inputs.iter().copied()).collect(),
+            geometry,
+            first_tile,
+            end_tile,
+            reused: Region { base: reused, arena: Arena::default() },
+            per_pack: Region { base: per_pack, arena: Arena::default() },
+            local_variables,
+            structs: structs.collect(),
+        }
+    }
+
+    /// Builds the entry point round the finished body.
+    pub fn finish(self, info: &KernelInfo, shape: &Shape<'_>) -> Result<(Function<'c>, ScratchSize), String> {
+        let (pointer, count) = (self.geometry.ty(), self.first_tile.ty());
+        let void = Builder::new(self.body).void_type();
+        let entry =
+            self.body.sibling(ENTRY_SYMBOL, void.function(&[pointer, pointer, pointer, count, count]));
+        entry.add_attribute("nounwind");
+        let [args, geometry, scratch, first, end] = std::array::from_fn(|index| entry.parameter(index));
+        let build = Builder::new(entry);
+        build.at_end(entry.append_block());
+
+        let mut arguments = Vec::new();
+        for (index, (arg, offset)) in info.args.iter().zip(arg_offsets(info)).enumerate() {
+            let (ty, slot) = (self.inputs[index].1.ty(), build.offset_by(args, offset as i64));
+            arguments.push(match (arg.kind, self.structs[index]) {
+                (ArgKind::Value { size, .. }, Some(align)) => {
+                    let copy = build.variable(build.int_type(8).array(size.into())).set_align(align);
+                    build.intrinsic("memcpy", void, &[copy, slot, build.i64(size.into()), build.bool(false)]);
+                    copy
+                }
+                (ArgKind::Image(..), _) => build.reinterpret(slot, ty),
+                (ArgKind::Pointer(AddressSpace::Local), _) => {
+                    build.reinterpret(build.offset(scratch, build.load(count, slot).set_align(1)), ty)
+                }
+                _ => build.load(ty, slot).set_align(1),
+            });
+        }
+
+        // Whole vectors of local memory should not straddle cache lines.
+        let least_align = if shape.lanes > 1 { 64 } else { 1 };
+        let mut fixed = Arena::default();
+        let place = |variable: &Value<'c>| {
+            fixed.place(entry.layout().size(variable.held_type()), variable.align().max(least_align))
+        };
+        let locals: Vec<_> = self.local_variables.iter().map(place).collect();
+        let reused = fixed.place(self.reused.arena.stride(), self.reused.arena.align());
+        let per_pack = fixed.place(0, self.per_pack.arena.align());
+        let start = build.load(count, build.offset_by(geometry, offset_of!(Geometry, scratch_offset) as i64));
+        let mut base = build.offset(scratch, start);
+        if fixed.align() > SCRATCH_ALIGN {
+            let below = build.sub(build.i64(0), build.cast(Op::PtrToInt, base, count));
+            base = build.offset(base, build.and(below, build.i64(fixed.align() as i64 - 1)));
+        }
+        let at = |offset: u64| build.offset_by(base, offset as i64);
+        arguments.extend(
+            locals.into_iter().map(|offset| build.reinterpret(at(offset), build.pointer_type(space::LOCAL))),
+        );
+        arguments.extend([geometry, at(reused), at(per_pack), first, end]);
+        build.call(self.body, &arguments);
+        build.ret();
+
+        entry.inline_all()?;
+        self.body.erase();
+        self.local_variables.into_iter().for_each(Value::erase_global);
+        Ok((entry, ScratchSize { fixed: fixed.padded(), per_pack: self.per_pack.arena.stride() }))
+    }
+}

@@ -1,0 +1,163 @@
+//! The loops over tiles and packs, and the answers that they give to the stdlib's hooks.
+
+use std::array::from_fn;
+use std::mem::offset_of;
+
+use cruller_abi::ImageDescriptor;
+use cruller_abi::cpu::{Geometry, Tiling};
+
+use super::Shape;
+use super::entry::Frame;
+use crate::ir::{Block, Builder, IntTest, Op, Value, space};
+use crate::kernel::{Hook, Query};
+
+/// The launch's geometry: constants where the code is specialised, and otherwise loaded once.
+pub struct Launch<'c> {
+    offset: [Value<'c>; 3],
+    global: [Value<'c>; 3],
+    tile_size: [Value<'c>; 3],
+    tiles: [Value<'c>; 3],
+    dimensions: Value<'c>,
+    printf_buffer: Value<'c>,
+    /// Where what holds for the whole launch is computed.
+    prologue: Block<'c>,
+    tiling: Tiling,
+    lanes: u32,
+}
+
+pub struct Tile<'c> {
+    id: [Value<'c>; 3],
+    /// The global id of its first work-item.
+    origin: [Value<'c>; 3],
+    size: [Value<'c>; 3],
+}
+
+pub struct Pack<'c> {
+    /// The local id of its first lane.
+    id: [Value<'c>; 3],
+    /// Its place among the tile's packs.
+    pub index: Value<'c>,
+}
+
+impl<'c> Launch<'c> {
+    pub fn load(build: &Builder<'c>, frame: &Frame<'c>, shape: &Shape<'_>) -> Self {
+        let word =
+            |offset: usize| build.load(build.int_type(64), build.offset_by(frame.geometry, offset as i64));
+        let axes = |offset: usize, known: &dyn Fn(usize) -> Option<u64>| {
+            from_fn(|axis| {
+                known(axis).map_or_else(|| word(offset + 8 * axis), |value| build.i64(value as i64))
+            })
+        };
+        let facts = shape.facts;
+        let tile_size = |axis: usize| match shape.tiling {
+            Tiling::Groups => facts.local_size.map(|size| u64::from(size[axis])),
+            Tiling::Rows => (axis > 0).then_some(1),
+        };
+        Self {
+            offset: axes(offset_of!(Geometry, offset), &|_| facts.zero_offset.then_some(0)),
+            global: axes(offset_of!(Geometry, global), &|axis| facts.global_size[axis]),
+            tile_size: axes(offset_of!(Geometry, tile_size), &tile_size),
+            tiles: axes(offset_of!(Geometry, tiles), &|axis| {
+                Some(facts.global_size[axis]? / tile_size(axis)?)
+            }),
+            dimensions: word(offset_of!(Geometry, dimensions)),
+            printf_buffer: build.load(
+                build.pointer_type(space::GLOBAL),
+                build.offset_by(frame.geometry, offset_of!(Geometry, printf_buffer) as i64),
+            ),
+            prologue: build.block(),
+            tiling: shape.tiling,
+            lanes: shape.lanes,
+        }
+    }
+
+    /// Loops over the tiles `first..end`. It divides once, and counts from there.
+    pub fn for_each_tile(
+        &self,
+        build: &Builder<'c>,
+        first: Value<'c>,
+        end: Value<'c>,
+        body: impl FnOnce(&Tile<'c>),
+    ) {
+        let mut rest = first;
+        let counters: [_; 3] = from_fn(|axis| {
+            let counter = build.variable(first.ty());
+            build.store(build.binary(Op::URem, rest, self.tiles[axis]), counter);
+            rest = build.binary(Op::UDiv, rest, self.tiles[axis]);
+            counter
+        });
+        build.counted_loop(build.sub(end, first), 1, |_| {
+            let is_single = |axis: usize| self.tiles[axis].as_int() == Some(1);
+            let id: [_; 3] =
+                from_fn(|axis| if is_single(axis) { build.i64(0) } else { build.read(counters[axis]) });
+            let start: [_; 3] = from_fn(|axis| build.mul(id[axis], self.tile_size[axis]));
+            let mut size = self.tile_size;
+            if self.tiling == Tiling::Rows {
+                size[0] =
+                    build.intrinsic("umin", first.ty(), &[size[0], build.sub(self.global[0], start[0])]);
+            }
+            body(&Tile { id, origin: from_fn(|axis| build.add(self.offset[axis], start[axis])), size });
+
+            let mut carry = build.bool(true);
+            for axis in (0..3).filter(|&axis| !is_single(axis)) {
+                let next = build.add(id[axis], build.resize(carry, 64, false));
+                carry = build.compare(IntTest::EQ, next, self.tiles[axis]);
+                build.store(build.select(carry, build.i64(0), next), counters[axis]);
+            }
+        });
+    }
+
+    pub fn for_each_pack(&self, build: &Builder<'c>, tile: &Tile<'c>, body: impl FnOnce(&Pack<'c>)) {
+        let counter = build.variable(build.int_type(64));
+        build.store(build.i64(0), counter);
+        build.counted_loop(tile.size[2], 1, |z| {
+            build.counted_loop(tile.size[1], 1, |y| {
+                build.counted_loop(tile.size[0], self.lanes.into(), |x| {
+                    let index = build.read(counter);
+                    build.store(build.add_counts(index, build.i64(1)), counter);
+                    body(&Pack { id: [x, y, z], index });
+                });
+            });
+        });
+    }
+
+    /// What a call to `hook` gives for the pack's first lane.
+    pub fn answer(
+        &self,
+        build: &Builder<'c>,
+        hook: Hook,
+        arguments: &[Value<'c>],
+        tile: &Tile<'c>,
+        pack: &Pack<'c>,
+    ) -> Value<'c> {
+        match hook {
+            Hook::Range(Query::GlobalId, axis) => build.add(tile.origin[axis], pack.id[axis]),
+            Hook::Range(Query::LocalId, axis) => pack.id[axis],
+            Hook::Range(Query::GroupId, axis) => tile.id[axis],
+            Hook::Range(Query::LocalSize, axis) => self.tile_size[axis],
+            Hook::Range(Query::GlobalSize, axis) => self.global[axis],
+            Hook::Range(Query::NumGroups, axis) => self.tiles[axis],
+            Hook::Range(Query::GlobalOffset, axis) => self.offset[axis],
+            Hook::WorkDim => build.resize(self.dimensions, 32, false),
+            Hook::PrintfBuffer => self.printf_buffer,
+            Hook::Lane => build.i64(0),
+            Hook::ItemsLeft => build.sub(tile.size[0], pack.id[0]),
+            Hook::ImageData | Hook::ImageWord => self.read_descriptor(build, arguments),
+            Hook::Barrier | Hook::FloatToInt => unreachable!("{hook:?} is lowered earlier"),
+        }
+    }
+
+    fn read_descriptor(&self, build: &Builder<'c>, arguments: &[Value<'c>]) -> Value<'c> {
+        let early = Builder::new(build.function());
+        let is_fixed = arguments.iter().all(|argument| !argument.is_instruction());
+        let build = if is_fixed { early.before(self.prologue.terminator()) } else { build };
+        let (ty, field) = match arguments.get(1) {
+            Some(&word) => {
+                let words = build.offset_by(arguments[0], offset_of!(ImageDescriptor, channel_order) as i64);
+                (word.ty(), build.index(word.ty(), words, word))
+            }
+            None => (build.pointer_type(space::GLOBAL), arguments[0]),
+        };
+        build.load(ty, field).set_align(1)
+    }
+}

@@ -1,0 +1,96 @@
+//! Turns a kernel that runs one pack of work-items into the entry point that runs whole tiles. In tier 1
+//! a pack is one work-item.
+//!
+//! The kernel is cut at its barriers into regions. Each region runs for every pack of the group, and
+//! names the region that runs next:
+//!
+//! ```text
+//! a();                      A: for each pack { a(); b(); save }  goto B
+//! do {                      B: for each pack { restore; c(); if (more) { b(); save; next = B }
+//!     b(); barrier(); c();                                       else  { d(); next = end } }
+//! } while (more);              goto next
+//! d();
+//! ```
+//!
+//! That serves a barrier in any legal place, as it asks nothing of the shape of the control flow.
+
+mod crossing;
+mod entry;
+mod ids;
+mod regions;
+mod scratch;
+
+use cruller_abi::cpu::Tiling;
+use cruller_abi::{KernelInfo, Specialisation};
+use inkwell::module::Module;
+
+pub use self::scratch::{ScratchSize, TEMPORARY};
+use crate::ir::{Function, ModuleExt, Op, space};
+use crate::kernel::{Hook, Query, hook_calls};
+
+/// How packs make up a tile.
+pub struct Shape<'a> {
+    pub tiling: Tiling,
+    pub lanes: u32,
+    pub facts: &'a Specialisation,
+}
+
+/// Must be asked of the untouched kernel, so that all tiers get one answer.
+pub fn tiling<'c>(module: &Module<'c>, kernel: Function<'c>) -> Tiling {
+    let asks_about_groups = hook_calls(kernel).into_iter().any(|(hook, _)| {
+        matches!(
+            hook,
+            Hook::Barrier
+                | Hook::Range(Query::LocalId | Query::GroupId | Query::LocalSize | Query::NumGroups, _)
+        )
+    });
+    let mut memory = kernel.parameters().into_iter().chain(module.variables());
+    let has_local_memory = memory.any(|pointer| pointer.ty().address_space() == Some(space::LOCAL));
+    if asks_about_groups || has_local_memory { Tiling::Groups } else { Tiling::Rows }
+}
+
+/// Replaces `kernel` with the entry point.
+pub fn wrap<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    info: &KernelInfo,
+    shape: &Shape<'_>,
+) -> Result<(Function<'c>, ScratchSize), String> {
+    // No name of the user's may collide with ours, or with a routine that LLVM calls.
+    kernel.as_value().clear_name();
+    module.variables().into_iter().for_each(|variable| variable.clear_name());
+    kernel.remove_unreachable_blocks();
+    lower_local_atomics(kernel);
+    distrust_alignment(kernel);
+
+    let mut frame = entry::Frame::declare(module, kernel);
+    regions::emit(kernel, &mut frame, shape);
+    kernel.erase();
+    frame.finish(info, shape)
+}
+
+/// One thread runs a whole group, one work-item or lane at a time wherever an atomic is concerned.
+fn lower_local_atomics(kernel: Function<'_>) {
+    for instruction in
+        kernel.instructions().filter(|instruction| matches!(instruction.op(), Op::AtomicRmw | Op::CmpXchg))
+    {
+        if matches!(instruction.pointer().ty().address_space(), Some(space::LOCAL | space::PRIVATE)) {
+            instruction.lower_atomic();
+        }
+    }
+}
+
+/// Hosts hand us memory from `malloc` for any vector type, and x86 gains nothing from aligned moves.
+fn distrust_alignment(kernel: Function<'_>) {
+    for instruction in kernel.instructions() {
+        match instruction.op() {
+            Op::Load | Op::Store if !instruction.is_atomic() => {
+                _ = instruction.set_align(instruction.align().min(8));
+            }
+            Op::Call if instruction.intrinsic().is_some_and(|name| name.starts_with("mem")) => {
+                (0..2).for_each(|pointer| instruction.remove_argument_attribute(pointer, "align"));
+            }
+            _ => {}
+        }
+    }
+}

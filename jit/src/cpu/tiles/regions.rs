@@ -1,0 +1,353 @@
+//! Copies each region of the kernel into its own loop over packs.
+//!
+//! A value that crosses a barrier first becomes a variable. Each region fills the variables on its way
+//! in and saves them on its way out, and promoting the variables then restores SSA form.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Shape;
+use super::crossing::{Carry, Crossings, uses};
+use super::entry::Frame;
+use super::ids::{Launch, Pack, Tile};
+use super::scratch::TEMPORARY;
+use crate::ir::{Block, Builder, Function, IntTest, Op, Value};
+use crate::kernel::{Hook, hook_calls};
+
+/// Private arrays beyond this go to scratch memory.
+const STACK_BUDGET: u64 = 16 << 10;
+/// The number of the region that follows a return. Region 0 starts the kernel, and follows nothing.
+const END: i64 = 0;
+
+/// A value that crosses a barrier.
+struct Carried<'c> {
+    value: Value<'c>,
+    /// The kernel's alloca that holds it between blocks.
+    variable: Value<'c>,
+    home: Home<'c>,
+}
+
+enum Home<'c> {
+    /// Its instructions, operands first, as they were before any of them read a variable.
+    Recomputed(Vec<(Value<'c>, Vec<Value<'c>>)>),
+    /// Packs read `current` while they write `next`.
+    Shared {
+        current: Value<'c>,
+        next: Value<'c>,
+    },
+    PerPack {
+        offset: u64,
+        align: u64,
+    },
+}
+
+struct Regions<'a, 'c> {
+    build: &'a Builder<'c>,
+    launch: &'a Launch<'c>,
+    /// The first block of each region.
+    starts: Vec<Block<'c>>,
+    live: FxHashMap<Block<'c>, Vec<usize>>,
+    carried: Vec<Carried<'c>>,
+    /// What stands for the kernel's parameters and memory in every region.
+    everywhere: FxHashMap<Value<'c>, Value<'c>>,
+    /// The kernel's allocas that each pack has its own of, with their offsets.
+    pack_arrays: Vec<(Value<'c>, u64)>,
+    /// Where a pack notes that it has returned, if some may before others.
+    left_flag: Option<u64>,
+    pack_base: Value<'c>,
+    pack_stride: u64,
+    next_region: Value<'c>,
+}
+
+pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) {
+    let resumes = split_at_barriers(kernel);
+    let Crossings { values, live, packs_may_leave } = Crossings::find(kernel, &resumes);
+    let build = Builder::new(frame.body);
+    build.at_end(frame.body.append_block());
+    let launch = Launch::load(&build, frame, shape);
+
+    let mut everywhere: FxHashMap<_, _> = frame.inputs.iter().copied().collect();
+    let pack_arrays = place_arrays(&build, kernel, frame, !resumes.is_empty(), &mut everywhere);
+    let carried = carry(&build, kernel, frame, &values);
+    everywhere.extend(carried.iter().map(|each| (each.variable, build.variable(each.value.ty()))));
+    let regions = Regions {
+        build: &build,
+        launch: &launch,
+        starts: [kernel.entry()].into_iter().chain(resumes).collect(),
+        live,
+        carried,
+        everywhere,
+        pack_arrays,
+        left_flag: packs_may_leave.then(|| frame.per_pack.arena.place(1, 1)),
+        pack_base: frame.per_pack.base,
+        pack_stride: frame.per_pack.arena.stride(),
+        next_region: build.variable(build.int_type(32)),
+    };
+    launch.for_each_tile(&build, frame.first_tile, frame.end_tile, |tile| regions.emit_tile(tile));
+    build.ret();
+    frame.body.promote_variables();
+}
+
+/// Replaces each barrier with the start of a new block, and gives those blocks.
+fn split_at_barriers(kernel: Function<'_>) -> Vec<Block<'_>> {
+    let barriers = hook_calls(kernel).into_iter().filter(|&(hook, _)| hook == Hook::Barrier);
+    barriers
+        .map(|(_, call)| {
+            let resume = call.split_block();
+            call.erase();
+            resume
+        })
+        .collect()
+}
+
+/// Finds a place for each of the kernel's allocas, and gives those that each pack needs its own of.
+fn place_arrays<'c>(
+    build: &Builder<'c>,
+    kernel: Function<'c>,
+    frame: &mut Frame<'c>,
+    has_barriers: bool,
+    everywhere: &mut FxHashMap<Value<'c>, Value<'c>>,
+) -> Vec<(Value<'c>, u64)> {
+    let (mut per_pack, mut stack) = (Vec::new(), 0);
+    for array in kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca) {
+        let (size, is_temporary) = (kernel.layout().size(array.held_type()), array.is_marked(TEMPORARY));
+        if has_barriers && !is_temporary {
+            per_pack.push((array, frame.per_pack.arena.place(size, array.align())));
+        } else if is_temporary || stack + size <= STACK_BUDGET {
+            stack += if is_temporary { 0 } else { size };
+            everywhere.insert(array, build.variable(array.held_type()).set_align(array.align()));
+        } else {
+            everywhere.insert(
+                array,
+                build.offset_by(frame.reused.base, frame.reused.arena.place(size, array.align()) as i64),
+            );
+        }
+    }
+    per_pack
+}
+
+/// Gives each crossing value a home, and makes its uses in other blocks read a variable.
+fn carry<'c>(
+    build: &Builder<'c>,
+    kernel: Function<'c>,
+    frame: &mut Frame<'c>,
+    values: &[(Value<'c>, Carry)],
+) -> Vec<Carried<'c>> {
+    let edit = Builder::new(kernel);
+    let give_home = |&(value, carry): &(Value<'c>, Carry)| {
+        let home = match carry {
+            Carry::Recompute => Home::Recomputed(recipe(value)),
+            Carry::Shared => {
+                Home::Shared { current: build.variable(value.ty()), next: build.variable(value.ty()) }
+            }
+            Carry::PerPack => {
+                let align = kernel.layout().align(value.ty()).min(64);
+                Home::PerPack {
+                    offset: frame.per_pack.arena.place(kernel.layout().size(value.ty()), align),
+                    align,
+                }
+            }
+        };
+        Carried { value, variable: edit.variable(value.ty()), home }
+    };
+    let carried: Vec<_> = values.iter().map(give_home).collect();
+    for Carried { value, variable, .. } in &carried {
+        for (user, operand, block) in
+            uses(*value).filter(|&(_, _, block)| block != value.block()).collect::<Vec<_>>()
+        {
+            // A phi that names one predecessor twice must have one value for it.
+            let twin =
+                (user.op() == Op::Phi).then(|| user.incoming_from(block)).filter(|first| first != value);
+            edit.before(if user.op() == Op::Phi { block.terminator() } else { user });
+            user.set_operand(operand, twin.unwrap_or_else(|| edit.read(*variable)));
+        }
+        edit.after(*value).store(*value, *variable);
+    }
+    carried
+}
+
+fn recipe<'c>(value: Value<'c>) -> Vec<(Value<'c>, Vec<Value<'c>>)> {
+    if !value.is_instruction() || value.op() == Op::Alloca {
+        return Vec::new();
+    }
+    value.operands().flat_map(recipe).chain([(value, value.operands().collect())]).collect()
+}
+
+impl<'c> Regions<'_, 'c> {
+    fn emit_tile(&self, tile: &Tile<'c>) {
+        let build = self.build;
+        let heads: Vec<_> = self.starts.iter().map(|_| build.new_block()).collect();
+        let end = build.new_block();
+        build.jump(heads[0]);
+        for (&start, &head) in self.starts.iter().zip(&heads) {
+            let blocks = self.blocks_of(start);
+            build.at_end(head).store(build.i32(END), self.next_region);
+            let mut exits = Vec::new();
+            self.launch.for_each_pack(build, tile, |pack| exits = self.emit_pack(&blocks, tile, pack));
+
+            let mut cases = Vec::new();
+            let here = build.block();
+            for &region in &exits {
+                cases.push((region as i64, build.at_end(build.new_block()).block()));
+                for each in self.changed(&blocks, self.starts[region]) {
+                    if let Home::Shared { current, next } = each.home {
+                        build.store(build.read(next), current);
+                    }
+                }
+                build.jump(heads[region]);
+            }
+            let returns = blocks.iter().any(|block| block.terminator().op() == Op::Ret);
+            build.at_end(here);
+            match cases[..] {
+                [(_, only)] if !returns && self.left_flag.is_none() => _ = build.jump(only),
+                [] => _ = build.jump(end),
+                _ => build.switch(build.read(self.next_region), &cases, end),
+            }
+        }
+        build.at_end(end);
+    }
+
+    /// The blocks that `start` reaches without a barrier, each after one of its predecessors.
+    fn blocks_of(&self, start: Block<'c>) -> Vec<Block<'c>> {
+        let (mut blocks, mut seen, mut done) = (vec![start], FxHashSet::default(), 0);
+        while let Some(&block) = blocks.get(done) {
+            blocks.extend(block.successors().filter(|to| !self.live.contains_key(to) && seen.insert(*to)));
+            done += 1;
+        }
+        blocks
+    }
+
+    /// The values live at `resume` that these blocks may have given a new value.
+    fn changed(&self, blocks: &[Block<'c>], resume: Block<'c>) -> impl Iterator<Item = &Carried<'c>> {
+        self.live[&resume]
+            .iter()
+            .map(|&index| &self.carried[index])
+            .filter(|each| blocks.contains(&each.value.block()))
+    }
+
+    /// Runs one region for one pack, and gives the regions that may follow.
+    fn emit_pack(&self, blocks: &[Block<'c>], tile: &Tile<'c>, pack: &Pack<'c>) -> Vec<usize> {
+        let build = self.build;
+        let state = build.offset(self.pack_base, build.scale(pack.index, self.pack_stride as i64));
+        let at = |offset: u64| build.offset_by(state, offset as i64);
+        let mut copies = Copies {
+            regions: self,
+            tile,
+            pack,
+            values: self.pack_arrays.iter().map(|&(array, offset)| (array, at(offset))).collect(),
+        };
+        let targets: FxHashMap<_, _> = blocks.iter().map(|&block| (block, build.new_block())).collect();
+        let done = build.new_block();
+
+        match (self.left_flag, self.live.contains_key(&blocks[0])) {
+            (Some(flag), true) => {
+                let (has_left, stays) = (build.load(build.int_type(8), at(flag)), build.new_block());
+                build.branch(build.compare(IntTest::EQ, has_left, has_left.ty().zero()), stays, done);
+                build.at_end(stays);
+            }
+            (Some(flag), false) => _ = build.store(build.int_type(8).zero(), at(flag)),
+            (None, _) => {}
+        }
+        for each in self.live.get(&blocks[0]).into_iter().flatten().map(|&index| &self.carried[index]) {
+            let value = match &each.home {
+                Home::Recomputed(steps) => copies.recompute(steps),
+                Home::Shared { current, .. } => build.read(*current),
+                Home::PerPack { offset, align } => build.load(each.value.ty(), at(*offset)).set_align(*align),
+            };
+            build.store(value, self.everywhere[&each.variable]);
+        }
+        build.jump(targets[&blocks[0]]);
+
+        let mut exits = Vec::new();
+        for block in blocks {
+            build.at_end(targets[block]);
+            let terminator = block.terminator();
+            block
+                .instructions()
+                .take_while(|&instruction| instruction != terminator)
+                .for_each(|instruction| copies.copy(instruction));
+            if let Some(resume) = block.successors().find(|to| self.live.contains_key(to)) {
+                for each in self.changed(blocks, resume) {
+                    let value = build.read(self.everywhere[&each.variable]);
+                    match each.home {
+                        Home::Recomputed(_) => {}
+                        Home::Shared { next, .. } => _ = build.store(value, next),
+                        Home::PerPack { offset, align } => {
+                            _ = build.store(value, at(offset)).set_align(align);
+                        }
+                    }
+                }
+                let region = self
+                    .starts
+                    .iter()
+                    .position(|&start| start == resume)
+                    .expect("each resume starts a region");
+                build.store(build.i32(region as i64), self.next_region);
+                build.jump(done);
+                exits.push(region);
+            } else if matches!(terminator.op(), Op::Ret | Op::Unreachable) {
+                if let Some(flag) = self.left_flag {
+                    build.store(build.int_type(8).int(1), at(flag));
+                }
+                build.jump(done);
+            } else {
+                let copy = build.copy(terminator, |operand| copies.get(operand));
+                block
+                    .successors()
+                    .enumerate()
+                    .for_each(|(index, to)| copy.set_successor(index, targets[&to]));
+            }
+        }
+        for phi in blocks.iter().flat_map(|block| block.phis()) {
+            for (value, from) in phi.incoming().filter(|(_, from)| targets.contains_key(from)) {
+                copies.get(phi).add_incoming(copies.get(value), targets[&from]);
+            }
+        }
+        build.at_end(done);
+        exits
+    }
+}
+
+/// One region's copies of the kernel's values.
+struct Copies<'a, 'c> {
+    regions: &'a Regions<'a, 'c>,
+    tile: &'a Tile<'c>,
+    pack: &'a Pack<'c>,
+    values: FxHashMap<Value<'c>, Value<'c>>,
+}
+
+impl<'c> Copies<'_, 'c> {
+    fn get(&self, value: Value<'c>) -> Value<'c> {
+        self.values.get(&value).or_else(|| self.regions.everywhere.get(&value)).copied().unwrap_or(value)
+    }
+
+    fn copy(&mut self, instruction: Value<'c>) {
+        let copy = match instruction.op() {
+            Op::Alloca => return,
+            // Only an alloca may have these, and ours may have moved to scratch memory.
+            Op::Call if instruction.intrinsic().is_some_and(|name| name.starts_with("lifetime.")) => return,
+            Op::Phi => self.regions.build.phi(instruction.ty(), &[]),
+            _ => self.build_like(instruction, &instruction.operands().collect::<Vec<_>>()),
+        };
+        self.values.insert(instruction, copy);
+    }
+
+    fn recompute(&mut self, steps: &[(Value<'c>, Vec<Value<'c>>)]) -> Value<'c> {
+        let built = steps.iter().map(|(instruction, operands)| {
+            let copy = self.build_like(*instruction, operands);
+            self.values.insert(*instruction, copy);
+            copy
+        });
+        built.reduce(|_, last| last).expect("a recipe ends with its value")
+    }
+
+    fn build_like(&self, instruction: Value<'c>, operands: &[Value<'c>]) -> Value<'c> {
+        let (build, mut operands) = (self.regions.build, operands.iter().map(|&operand| self.get(operand)));
+        match Hook::of(instruction) {
+            Some(hook) => {
+                let arguments: Vec<_> = operands.take(instruction.arguments().len()).collect();
+                self.regions.launch.answer(build, hook, &arguments, self.tile, self.pack)
+            }
+            None => build.copy(instruction, |_| operands.next().expect("there is one for each operand")),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Takes addresses apart, and gathers a block's neighbouring accesses into records.
+//!
+//! The scalariser has split every `float4` into four floats. Four loads whose addresses differ only by
+//! constants are one record again here, and so are a struct's fields or `p[3 * i]` to `p[3 * i + 2]`.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::pack::Pack;
+use super::shape::Shapes;
+use crate::ir::{Block, Op, Value};
+
+/// A cache line.
+const MAX_RECORD_BYTES: i64 = 64;
+/// Loads further apart than this do not share a record.
+const MAX_GAP_BYTES: i64 = 16;
+const MAX_DEPTH: u32 = 10;
+/// Accesses that are open for more neighbours, at most. This keeps huge blocks linear.
+const MAX_OPEN_BATCHES: usize = 32;
+
+/// `root` plus the terms, in 64 bits. A constant comes on top.
+#[derive(Clone, PartialEq)]
+pub struct Address<'c> {
+    pub root: Value<'c>,
+    pub terms: Vec<Term<'c>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Term<'c> {
+    pub value: Value<'c>,
+    /// How `value` is extended to 64 bits.
+    pub signed: bool,
+    pub scale: i64,
+}
+
+/// The same few elements, for each lane at its own address.
+pub struct Record<'c> {
+    pub address: Address<'c>,
+    pub offset: i64,
+    pub element_bytes: u32,
+    /// Elements from the first to the last, gaps included. Stores have no gaps.
+    pub length: u32,
+    /// Each load or store, with its element's index.
+    pub members: Vec<(u32, Value<'c>)>,
+}
+
+#[derive(Default)]
+pub struct Records<'c> {
+    /// By the instruction whose place the record takes: the first load, or the last store.
+    pub by_position: FxHashMap<Value<'c>, Record<'c>>,
+    pub members: FxHashSet<Value<'c>>,
+}
+
+#[derive(Clone, Copy)]
+struct Access<'c> {
+    instruction: Value<'c>,
+    position: usize,
+    offset: i64,
+}
+
+/// Accesses of one kind and size at one address but for constants, which nothing between them disturbs.
+struct Batch<'c> {
+    address: Address<'c>,
+    is_store: bool,
+    element_bytes: i64,
+    accesses: Vec<Access<'c>>,
+}
+
+pub fn records<'c>(pack: &Pack<'_, 'c>, block: Block<'c>) -> Records<'c> {
+    let (mut records, mut open) = (Records::default(), Vec::<Batch<'c>>::new());
+    for (position, instruction) in block.instructions().enumerate() {
+        if !instruction.is_plain_access() {
+            if instruction.may_read() || instruction.may_write() {
+                open.drain(..).for_each(|batch| batch.close(&mut records));
+            }
+            continue;
+        }
+        let (address, offset) = Address::of(instruction.pointer(), pack.shapes);
+        let (ty, is_store) = (instruction.accessed_type(), instruction.op() == Op::Store);
+        let element_bytes = block.function().layout().size(ty) as i64;
+        let is_own = |batch: &Batch<'c>| {
+            batch.address == address && batch.is_store == is_store && batch.element_bytes == element_bytes
+        };
+        let disturbs = |batch: &mut Batch<'c>| match (batch.is_store, is_store) {
+            (false, false) => false,
+            // A load that is still to come would move up past this store, wherever it reads.
+            (false, true) => may_share_memory(batch.address.root, address.root),
+            _ if batch.address == address => batch.accesses.iter().any(|access| {
+                access.offset < offset + element_bytes && offset < access.offset + batch.element_bytes
+            }),
+            _ => may_share_memory(batch.address.root, address.root),
+        };
+        open.extract_if(.., disturbs).for_each(|batch| batch.close(&mut records));
+
+        let is_whole_bytes = ty.is_scalar() && matches!(ty.bits(), 8 | 16 | 32 | 64);
+        if is_whole_bytes && pack.shapes.is_varying(instruction) {
+            let access = Access { instruction, position, offset };
+            match open.iter_mut().find(|batch| is_own(batch)) {
+                Some(batch) => batch.accesses.push(access),
+                None => open.push(Batch { address, is_store, element_bytes, accesses: vec![access] }),
+            }
+            if open.len() > MAX_OPEN_BATCHES {
+                open.remove(0).close(&mut records);
+            }
+        }
+    }
+    open.into_iter().for_each(|batch| batch.close(&mut records));
+    records
+}
+
+fn may_share_memory<'c>(a: Value<'c>, b: Value<'c>) -> bool {
+    let is_own_object = |root: Value<'c>| root.op() == Op::Alloca || root.is_global_variable();
+    let is_known = |root: Value<'c>| is_own_object(root) || root.is_parameter();
+    let is_exclusive = |root: Value<'c>| is_own_object(root) || root.is_noalias_parameter();
+    let differ = a != b && is_known(a) && is_known(b) && (is_exclusive(a) || is_exclusive(b));
+    a.ty() == b.ty() && !differ
+}
+
+impl<'c> Batch<'c> {
+    fn close(mut self, records: &mut Records<'c>) {
+        self.accesses.sort_by_key(|access| access.offset);
+        let (size, reach) =
+            (self.element_bytes, if self.is_store { self.element_bytes } else { MAX_GAP_BYTES });
+        let is_near = |a: &Access<'c>, b: &Access<'c>| {
+            b.offset - a.offset <= reach && (b.offset - a.offset) % size == 0
+        };
+        for mut run in self.accesses.chunk_by(is_near) {
+            while let Some(first) = run.first() {
+                let (taken, rest) = run
+                    .split_at(run.partition_point(|access| access.offset - first.offset < MAX_RECORD_BYTES));
+                let members: Vec<_> = taken
+                    .iter()
+                    .map(|access| (((access.offset - first.offset) / size) as u32, access.instruction))
+                    .collect();
+                let place = match self.is_store {
+                    true => taken.iter().max_by_key(|access| access.position),
+                    false => taken.iter().min_by_key(|access| access.position),
+                };
+                records.members.extend(members.iter().map(|&(_, instruction)| instruction));
+                let length = members[members.len() - 1].0 + 1;
+                let record = Record {
+                    address: self.address.clone(),
+                    offset: first.offset,
+                    element_bytes: size as u32,
+                    length,
+                    members,
+                };
+                records.by_position.insert(place.unwrap_or(first).instruction, record);
+                run = rest;
+            }
+        }
+    }
+}
+
+impl<'c> Address<'c> {
+    fn of(mut pointer: Value<'c>, shapes: &Shapes<'c>) -> (Self, i64) {
+        let mut sum = Sum { shapes, terms: Vec::new(), constant: 0 };
+        while pointer.op() == Op::Gep {
+            let (constant, scaled) = pointer.block().function().layout().gep_offsets(pointer);
+            sum.constant = sum.constant.wrapping_add(constant);
+            scaled.into_iter().for_each(|(value, scale)| sum.add(Term { value, signed: true, scale }, 0));
+            pointer = pointer.operand(0);
+        }
+        sum.terms.retain(|term| term.scale != 0);
+        sum.terms.sort_by_key(|term| (shapes.position(term.value), term.signed));
+        // Keeps the differences between offsets far from overflow.
+        let offset = i64::from(sum.constant as i32);
+        if offset != sum.constant {
+            let rest = pointer.ty().with_bits(64).int(sum.constant.wrapping_sub(offset));
+            sum.terms.push(Term { value: rest, signed: true, scale: 1 });
+        }
+        (Self { root: pointer, terms: sum.terms }, offset)
+    }
+}
+
+struct Sum<'a, 'c> {
+    shapes: &'a Shapes<'c>,
+    terms: Vec<Term<'c>>,
+    constant: i64,
+}
+
+impl<'c> Sum<'_, 'c> {
+    /// An extension moves inside an operation that cannot overflow. That is right for each active lane,
+    /// and leaves terms such as an id, of which it is known that no lane wraps.
+    fn add(&mut self, term: Term<'c>, depth: u32) {
+        let Term { value, signed, scale } = term;
+        let bits = value.ty().bits();
+        let constant = |value: Value<'c>| {
+            value
+                .as_int()
+                .map(|constant| if signed || bits == 64 { constant } else { constant & ((1 << bits) - 1) })
+        };
+        if let Some(constant) = constant(value) {
+            self.constant = self.constant.wrapping_add(constant.wrapping_mul(scale));
+            return;
+        }
+        let is_exact = bits == 64 || value.never_wraps(signed) || value.is_disjoint_or();
+        let part = |index, scale| Term { value: value.operand(index), signed, scale };
+        // Two varying terms would be added in 64 bits, at half the speed.
+        let is_worth_splitting =
+            || bits == 64 || !value.operands().all(|operand| self.shapes.is_varying(operand));
+        let parts = match value.op() {
+            _ if depth == MAX_DEPTH || bits > 64 => vec![],
+            Op::SExt if signed || bits == 64 => vec![Term { signed: true, ..part(0, scale) }],
+            Op::ZExt => {
+                let signed = value.has_non_negative_operand() && !value.operand(0).never_wraps(false);
+                vec![Term { signed, ..part(0, scale) }]
+            }
+            Op::Add if is_exact && is_worth_splitting() => vec![part(0, scale), part(1, scale)],
+            Op::Or if value.is_disjoint_or() && is_worth_splitting() => vec![part(0, scale), part(1, scale)],
+            Op::Sub if is_exact && is_worth_splitting() => {
+                vec![part(0, scale), part(1, scale.wrapping_neg())]
+            }
+            Op::Mul if is_exact => {
+                Vec::from_iter(constant(value.operand(1)).map(|factor| part(0, scale.wrapping_mul(factor))))
+            }
+            Op::Shl if is_exact => Vec::from_iter(
+                constant(value.operand(1)).map(|shift| part(0, scale.wrapping_shl(shift as u32))),
+            ),
+            _ => vec![],
+        };
+        if parts.is_empty() {
+            let signed = signed || bits == 64;
+            match self.terms.iter_mut().find(|known| known.value == value && known.signed == signed) {
+                Some(known) => known.scale = known.scale.wrapping_add(scale),
+                None => self.terms.push(Term { value, signed, scale }),
+            }
+        }
+        parts.into_iter().for_each(|part| self.add(part, depth + 1));
+    }
+}

@@ -1,0 +1,148 @@
+//! Emits the plan's blocks, jumps and masks.
+//!
+//! A block's mask and each of its phis are variables that the edges into it write. The mask is empty
+//! whenever no lane is waiting there. LLVM turns the variables back into SSA values afterwards.
+
+use rustc_hash::FxHashMap;
+
+use super::linearise::{Edge, Mask, Plan, is_rare};
+use super::pack::Pack;
+use super::widen;
+use crate::ir::{Block, Flow, IntTest, Value};
+use crate::kernel::Hook;
+
+struct Control<'p, 'c> {
+    flow: &'p Flow<'c>,
+    plan: &'p Plan,
+    heads: Vec<Block<'c>>,
+    arrivals: Vec<Option<Value<'c>>>,
+    phi_variables: FxHashMap<Value<'c>, Value<'c>>,
+}
+
+pub fn emit<'c>(pack: &mut Pack<'_, 'c>, flow: &Flow<'c>, plan: &Plan) -> Result<(), String> {
+    let everyone = lanes_in_the_row(pack);
+    let control = Control::new(pack, flow, plan);
+    pack.build.jump(control.heads[0]);
+
+    let mut masks = Vec::new();
+    for (number, (&block, step)) in flow.blocks.iter().zip(&plan.steps).enumerate() {
+        let build = pack.build.at_end(control.heads[number]);
+        pack.mask = match step.mask {
+            Mask::Everyone => everyone,
+            Mask::SameAs(above) => masks[above],
+            Mask::Arrivals => {
+                let arrivals = control.arrivals[number].expect("it was made for this");
+                let mask = build.read(arrivals);
+                build.store(mask.ty().zero(), arrivals);
+                mask
+            }
+        };
+        masks.push(pack.mask);
+        for phi in block.phis() {
+            let variable = control.phi_variables[&phi];
+            let value = pack.build.read(variable);
+            // Otherwise the old value would hold a register until the next visit.
+            pack.build.store(value.ty().poison(), variable);
+            pack.define(phi, value);
+        }
+        if let Some(skip) = step.skip {
+            let body = pack.build.new_block();
+            let branch = pack.build.branch(pack.any(pack.mask), body, control.heads[skip]);
+            if is_rare(flow, number) {
+                branch.expect(false);
+            }
+            pack.build.at_end(body);
+        }
+        widen::block(pack, block)?;
+        control.leave(pack, number);
+    }
+    Ok(())
+}
+
+fn lanes_in_the_row<'c>(pack: &Pack<'_, 'c>) -> Value<'c> {
+    if pack.fills_rows {
+        return pack.mask;
+    }
+    let (build, lanes) = (&pack.build, i64::from(pack.lanes));
+    let left = build.intrinsic("umin", build.int_type(64), &[Hook::ItemsLeft.call(build), build.i64(lanes)]);
+    build.compare(IntTest::SLT, build.int_type(32).ints(0..lanes), pack.splat(build.resize(left, 32, false)))
+}
+
+impl<'p, 'c> Control<'p, 'c> {
+    fn new(pack: &Pack<'_, 'c>, flow: &'p Flow<'c>, plan: &'p Plan) -> Self {
+        let build = &pack.build;
+        let empty_mask = || {
+            let variable = build.variable(pack.mask.ty());
+            build.store(pack.mask.ty().zero(), variable);
+            variable
+        };
+        let variable_for = |phi: Value<'c>| {
+            build.variable(if pack.shapes.is_varying(phi) { pack.widened(phi.ty()) } else { phi.ty() })
+        };
+        Self {
+            flow,
+            plan,
+            heads: flow.blocks.iter().map(|_| build.new_block()).collect(),
+            arrivals: plan.steps.iter().map(|step| (step.mask == Mask::Arrivals).then(empty_mask)).collect(),
+            phi_variables: flow
+                .blocks
+                .iter()
+                .flat_map(|block| block.phis())
+                .map(|phi| (phi, variable_for(phi)))
+                .collect(),
+        }
+    }
+
+    fn leave(&self, pack: &Pack<'_, 'c>, number: usize) {
+        let (build, block, step) = (&pack.build, self.flow.blocks[number], &self.plan.steps[number]);
+        let terminator = block.terminator();
+        match (terminator.condition(), &step.edges[..]) {
+            (_, []) => build.ret(),
+            (Some(condition), [then, otherwise]) if step.diverges => {
+                // A select, as an idle lane's condition may be poison.
+                let condition = pack.vector(condition);
+                for (edge, lanes) in [(then, condition), (otherwise, build.not(condition))] {
+                    let lanes = if pack.is_full() {
+                        lanes
+                    } else {
+                        build.select(pack.mask, lanes, lanes.ty().zero())
+                    };
+                    self.send(pack, block, edge, lanes);
+                }
+                build.jump(self.heads[then.next]);
+            }
+            (Some(condition), edges) => {
+                let ways = [build.new_block(), build.new_block()];
+                build.branch(pack.scalar(condition), ways[0], ways[1]).copy_metadata("prof", terminator);
+                for (edge, way) in edges.iter().zip(ways) {
+                    build.at_end(way);
+                    self.send(pack, block, edge, pack.mask);
+                    build.jump(self.heads[edge.next]);
+                }
+            }
+            (None, [edge, ..]) => {
+                self.send(pack, block, edge, pack.mask);
+                build.jump(self.heads[edge.next]);
+            }
+        }
+    }
+
+    /// Leaves `lanes` waiting at the end of `edge`, with their values for its phis.
+    fn send(&self, pack: &Pack<'_, 'c>, from: Block<'c>, edge: &Edge, lanes: Value<'c>) {
+        let build = &pack.build;
+        if let Some(arrivals) = self.arrivals[edge.to] {
+            build.store(if edge.blends { build.or(build.read(arrivals), lanes) } else { lanes }, arrivals);
+        }
+        for phi in self.flow.blocks[edge.to].phis() {
+            let (variable, value) = (self.phi_variables[&phi], phi.incoming_from(from));
+            if value == value.ty().poison() {
+                continue;
+            }
+            let value = if pack.shapes.is_varying(phi) { pack.vector(value) } else { pack.scalar(value) };
+            build.store(
+                if edge.blends { pack.blend(lanes, value, build.read(variable)) } else { value },
+                variable,
+            );
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! Loads and stores a record for each lane.
+//!
+//! Where the lanes' records lie close together, whole vectors are moved and shuffled. Otherwise each lane
+//! moves its own record in one piece. No byte that an active lane does not write is ever written, and
+//! nothing is read outside the span of what the active lanes read.
+
+use super::address::Record;
+use super::lanes::{Spill, for_each_active};
+use super::pack::Pack;
+use super::predict::{self, Guess};
+use super::transpose::{column, interleave, narrow_column};
+use crate::cpu::machine::Isa;
+use crate::ir::{Builder, Op, Type, Value};
+
+pub fn emit<'c>(pack: &mut Pack<'_, 'c>, record: &Record<'c>) {
+    let mover = Mover { pack, build: &pack.build, record, element: element_type(pack, record) };
+    if record.members[0].1.op() == Op::Store {
+        return mover.store();
+    }
+    for (loaded, &(_, load)) in mover.load().into_iter().zip(&record.members) {
+        let loaded = pack.build.reinterpret(loaded, pack.widened(load.ty()));
+        pack.define(load, loaded);
+    }
+}
+
+/// Floats stay floats, which spares x86 moves between its two domains.
+fn element_type<'c>(pack: &Pack<'_, 'c>, record: &Record<'c>) -> Type<'c> {
+    let ty = record.members[0].1.accessed_type();
+    if ty.is_float() && record.element_bytes >= 4 {
+        ty
+    } else {
+        pack.build.int_type(8 * record.element_bytes)
+    }
+}
+
+struct Mover<'a, 'c> {
+    pack: &'a Pack<'a, 'c>,
+    build: &'a Builder<'c>,
+    record: &'a Record<'c>,
+    element: Type<'c>,
+}
+
+/// Where each lane's record lies, counted in elements from `start`.
+struct Span<'c> {
+    start: Value<'c>,
+    places: Vec<u32>,
+    /// Set if the places are 0, `stride`, 2 `stride` and so on.
+    stride: Option<u32>,
+    holds: Value<'c>,
+}
+
+/// Each lane's address, as `base` plus `scale` times its index. With no base, the indices are pointers.
+struct Scattered<'c> {
+    base: Option<Value<'c>>,
+    indices: Value<'c>,
+    signed: bool,
+    scale: i64,
+}
+
+impl<'c> Scattered<'c> {
+    /// For one index, or for a vector of them.
+    fn at(&self, build: &Builder<'c>, index: Value<'c>) -> Value<'c> {
+        let Some(base) = self.base else { return index };
+        let index = build.resize(index, 64, self.signed);
+        match u64::try_from(self.scale) {
+            Ok(scale) => build.index(build.int_type(8).array(scale), base, index),
+            Err(_) => build.offset(base, build.scale(index, self.scale)),
+        }
+    }
+}
+
+impl<'c> Mover<'_, 'c> {
+    fn has_masked_moves(&self) -> bool {
+        self.pack.isa == Isa::Avx512
+    }
+
+    /// The lanes' records as one span of memory, if they are likely to be close enough for that to pay.
+    fn span(&self) -> Option<Span<'c>> {
+        let guess: Guess<'c> = predict::address(self.pack, &self.record.address)?;
+        let (size, lowest) = (i64::from(self.record.element_bytes), guess.lowest());
+        let worth_per_lane =
+            (2 * size * i64::from(self.record.length)).max((self.pack.isa.vector_bytes() / 2).into());
+        let is_close = guess.highest() - lowest < worth_per_lane * i64::from(self.pack.lanes);
+        (is_close && guess.offsets.iter().all(|offset| (offset - lowest) % size == 0)).then(|| Span {
+            start: self.build.offset_by(guess.base, self.record.offset + lowest),
+            places: guess.offsets.iter().map(|offset| ((offset - lowest) / size) as u32).collect(),
+            stride: guess.stride().filter(|&stride| stride > 0).map(|stride| (stride / size) as u32),
+            holds: guess.holds,
+        })
+    }
+
+    fn scattered(&self) -> Scattered<'c> {
+        let (pack, build, address) = (self.pack, self.build, &self.record.address);
+        let (same, differing): (Vec<&super::address::Term<'c>>, Vec<_>) =
+            address.terms.iter().partition(|term| pack.shapes.is_uniform(term.value));
+        let bytes = |value, term: &super::address::Term<'c>| {
+            build.scale(build.resize(value, 64, term.signed), term.scale)
+        };
+        let shared = same.iter().fold(build.i64(self.record.offset), |sum, term| {
+            build.add(bytes(pack.scalar(term.value), term), sum)
+        });
+        let own = || {
+            differing.iter().fold(shared.ty().vector(pack.lanes).zero(), |sum, term| {
+                build.add(sum, bytes(pack.vector(term.value), term))
+            })
+        };
+        if !pack.shapes.is_uniform(address.root) {
+            let indices = build.offset(build.offset(pack.vector(address.root), own()), shared);
+            return Scattered { base: None, indices, signed: true, scale: 1 };
+        }
+        let base = Some(build.offset(pack.scalar(address.root), shared));
+        match differing[..] {
+            [term] => {
+                Scattered { base, indices: pack.vector(term.value), signed: term.signed, scale: term.scale }
+            }
+            _ => Scattered { base, indices: own(), signed: true, scale: 1 },
+        }
+    }
+
+    /// One vector for each member.
+    fn load(&self) -> Vec<Value<'c>> {
+        let pack = self.pack;
+        let Some(span) = self.span() else { return self.load_each_lane() };
+        if pack.is_full() {
+            return pack.either(span.holds, || self.load_span(&span, false), || self.load_lane_by_lane());
+        }
+        let is_contiguous = span.stride == Some(1) && self.record.element_bytes >= 4;
+        if span.stride.is_some() && self.has_masked_moves() || is_contiguous && pack.isa == Isa::Avx2 {
+            return pack.either(span.holds, || self.load_span(&span, true), || self.load_lane_by_lane());
+        }
+        // Whatever lies between the records of two active lanes is part of the same buffer.
+        let lane_of =
+            |place: Option<&u32>| span.places.iter().position(|each| Some(each) == place).unwrap_or(0);
+        let ends_are_active =
+            pack.has_lanes(1 << lane_of(span.places.iter().min()) | 1 << lane_of(span.places.iter().max()));
+        pack.either(
+            self.build.and(span.holds, ends_are_active),
+            || self.load_span(&span, false),
+            || self.load_lane_by_lane(),
+        )
+    }
+
+    /// The record's length, with the elements that its alignment says can be read after it.
+    fn readable_length(&self) -> u32 {
+        let (record, size) = (self.record, self.record.element_bytes);
+        let readable =
+            record.members.iter().map(|&(index, load)| index + (load.align().min(16) as u32 / size).max(1));
+        readable.max().unwrap_or(record.length)
+    }
+
+    fn load_span(&self, span: &Span<'c>, masked: bool) -> Vec<Value<'c>> {
+        let (pack, build, members) = (self.pack, self.build, &self.record.members);
+        let Some(stride) = span.stride else {
+            let length = span.places.iter().max().unwrap_or(&0) + self.record.length;
+            let whole = self.load_elements(span.start, length, length);
+            return members
+                .iter()
+                .map(|&(index, _)| build.pick(whole, span.places.iter().map(|place| place + index)))
+                .collect();
+        };
+        // A stencil's records overlap. Each stride's worth of one is loaded by itself.
+        let windows = members.chunk_by(|a, b| a.0 / stride == b.0 / stride);
+        let columns = windows.flat_map(|window| {
+            let first = window[0].0 / stride * stride;
+            let (start, used) = (
+                build.index(self.element, span.start, build.i64(first.into())),
+                (self.readable_length() - first).min(stride),
+            );
+            let whole = match masked {
+                true => self.load_masked(start, stride, used),
+                false => self.load_elements(start, (pack.lanes - 1) * stride + used, pack.lanes * stride),
+            };
+            window.iter().map(move |&(index, load)| self.column(whole, stride, index - first, load))
+        });
+        columns.collect()
+    }
+
+    fn column(&self, records: Value<'c>, stride: u32, index: u32, load: Value<'c>) -> Value<'c> {
+        let is_widened = load
+            .users()
+            .iter()
+            .all(|user| matches!(user.op(), Op::ZExt | Op::SExt | Op::UiToFp | Op::SiToFp));
+        (if is_widened { narrow_column } else { column })(self.pack, records, stride, index)
+    }
+
+    /// Reads exactly `length` elements, as a vector of `padded`. The last load overlaps the one before.
+    fn load_elements(&self, start: Value<'c>, length: u32, padded: u32) -> Value<'c> {
+        let build = self.build;
+        let chunk = (self.pack.isa.vector_bytes() / self.record.element_bytes).min(1 << length.ilog2());
+        let chunks = (0..length).step_by(chunk as usize).map(|wanted| {
+            let at = wanted.min(length - chunk);
+            let loaded = build
+                .load(self.element.vector(chunk), build.index(self.element, start, build.i64(at.into())))
+                .set_align(1);
+            build.shuffle(
+                loaded,
+                loaded.ty().poison(),
+                (wanted - at..).take(chunk as usize).map(|from| (from < chunk).then_some(from)),
+            )
+        });
+        let whole = build.concatenate(&chunks.collect::<Vec<_>>());
+        build.shuffle(whole, whole.ty().poison(), (0..padded).map(|at| (at < length).then_some(at)))
+    }
+
+    /// The mask for the first `used` elements of each active lane's `stride`.
+    fn element_mask(&self, stride: u32, used: u32) -> Value<'c> {
+        let (mask, lanes) = (self.pack.mask, self.pack.lanes);
+        self.build.shuffle(
+            mask,
+            mask.ty().zero(),
+            (0..lanes * stride).map(|at| Some(if at % stride < used { at / stride } else { lanes })),
+        )
+    }
+
+    fn load_masked(&self, start: Value<'c>, stride: u32, used: u32) -> Value<'c> {
+        let ty = self.element.vector(self.pack.lanes * stride);
+        self.build
+            .intrinsic("masked.load", ty, &[start, self.element_mask(stride, used), ty.zero()])
+            .set_argument_align(0, 1)
+    }
+
+    /// For addresses that are expected to be far apart.
+    fn load_each_lane(&self) -> Vec<Value<'c>> {
+        let (pack, build, from) = (self.pack, self.build, self.scattered());
+        if self.record.length == 1 && self.record.element_bytes >= 4 && pack.isa == Isa::Avx512 {
+            let ty = self.element.vector(pack.lanes);
+            let gathered =
+                build.intrinsic("masked.gather", ty, &[from.at(build, from.indices), pack.mask, ty.zero()]);
+            return vec![gathered.set_argument_align(0, 1); self.record.members.len()];
+        }
+        let mut indices = from.indices;
+        if !pack.is_full() {
+            // Idle lanes read what the first active one does.
+            let bits = pack.bits(pack.mask);
+            let first = build.extract(indices, build.intrinsic("cttz", bits.ty(), &[bits, build.bool(true)]));
+            indices = build.select(pack.mask, indices, pack.splat(first));
+        }
+        let stride = self.record.length.next_power_of_two();
+        let length = if stride <= self.readable_length() { stride } else { self.record.length };
+        let records = (0..pack.lanes)
+            .map(|lane| self.load_elements(from.at(build, build.lane(indices, lane)), length, stride));
+        self.columns(build.concatenate(&records.collect::<Vec<_>>()), stride)
+    }
+
+    /// Small and slow, for a pack at an edge.
+    fn load_lane_by_lane(&self) -> Vec<Value<'c>> {
+        let (pack, build, from, length) = (self.pack, self.build, self.scattered(), self.record.length);
+        let stride = length.next_power_of_two();
+        let (indices, records) =
+            (Spill::of(pack, from.indices), Spill::empty(pack, self.element.vector(pack.lanes * stride)));
+        for_each_active(pack, |lane| {
+            let record =
+                build.load(self.element.vector(length), from.at(build, indices.get(pack, lane))).set_align(1);
+            build.store(record, records.at(pack, build.scale(lane, stride.into()))).set_align(1);
+        });
+        self.columns(records.whole(pack), stride)
+    }
+
+    fn columns(&self, records: Value<'c>, stride: u32) -> Vec<Value<'c>> {
+        self.record.members.iter().map(|&(index, load)| self.column(records, stride, index, load)).collect()
+    }
+
+    fn store(&self) {
+        let (pack, build, length) = (self.pack, self.build, self.record.length);
+        let ty = self.element.vector(pack.lanes);
+        let columns: Vec<_> = self
+            .record
+            .members
+            .iter()
+            .map(|(_, store)| build.reinterpret(pack.vector(store.operand(0)), ty))
+            .collect();
+        let records = interleave(pack, &columns);
+        let lane_by_lane = || self.store_lane_by_lane(records);
+        let Some(span) = self.span() else { return drop(lane_by_lane()) };
+
+        let masked = |stride: u32| {
+            let spread = build.shuffle(
+                records,
+                records.ty().poison(),
+                (0..pack.lanes * stride)
+                    .map(|at| (at % stride < length).then(|| at / stride * length + at % stride)),
+            );
+            build
+                .intrinsic(
+                    "masked.store",
+                    build.void_type(),
+                    &[spread, span.start, self.element_mask(stride, length)],
+                )
+                .set_argument_align(1, 1);
+            Vec::new()
+        };
+        let is_dense = (0..pack.lanes).all(|slot| span.places.contains(&(slot * length)));
+        let dense = || {
+            let lane_in =
+                |slot: u32| span.places.iter().position(|&place| place == slot * length).unwrap_or(0) as u32;
+            let ordered = build.pick(
+                records,
+                (0..pack.lanes * length).map(|at| lane_in(at / length) * length + at % length),
+            );
+            build.store(ordered, span.start).set_align(1);
+            Vec::new()
+        };
+        let has_masked_stores =
+            self.has_masked_moves() || pack.isa == Isa::Avx2 && self.record.element_bytes >= 4;
+        match span.stride.filter(|&stride| stride >= length && has_masked_stores) {
+            _ if is_dense && pack.is_full() => pack.either(span.holds, dense, lane_by_lane),
+            Some(1) if self.has_masked_moves() => pack.either(span.holds, || masked(1), lane_by_lane),
+            Some(stride) if is_dense => pack.either(
+                span.holds,
+                || pack.either(pack.has_lanes(-1), dense, || masked(stride)),
+                lane_by_lane,
+            ),
+            Some(stride) if self.has_masked_moves() => {
+                pack.either(span.holds, || masked(stride), lane_by_lane)
+            }
+            _ if is_dense => pack.either(build.and(span.holds, pack.has_lanes(-1)), dense, lane_by_lane),
+            _ => lane_by_lane(),
+        };
+    }
+
+    fn store_lane_by_lane(&self, records: Value<'c>) -> Vec<Value<'c>> {
+        let (pack, build, to, length) = (self.pack, self.build, self.scattered(), self.record.length);
+        let (indices, records) = (Spill::of(pack, to.indices), Spill::of(pack, records));
+        for_each_active(pack, |lane| {
+            let record = build
+                .load(self.element.vector(length), records.at(pack, build.scale(lane, length.into())))
+                .set_align(1);
+            build.store(record, to.at(build, indices.get(pack, lane))).set_align(1);
+        });
+        Vec::new()
+    }
+}

@@ -1,0 +1,66 @@
+//! The whole-kernel vectoriser: makes a kernel run a pack of work-items, neighbours along x, one to a lane.
+//!
+//! 1. [`normalise`] leaves only scalars, two-way branches and well-formed loops.
+//! 2. [`shape`] finds the values that are the same in every lane, or that step evenly from lane to lane.
+//!    Those stay scalar. It works together with [`linearise`], which keeps the branches that all lanes
+//!    take together, and lays the others out in a line, under masks.
+//! 3. [`control`] and [`widen`] emit that plan.
+//! 4. [`address`] gathers neighbouring accesses into records, [`predict`] guesses where the lanes'
+//!    records lie, and [`memory`] moves them with whole-vector loads and shuffles where the guess holds.
+//!
+//! Barriers pass through untouched, and are dealt with afterwards, as in scalar code.
+
+mod address;
+mod control;
+mod copies;
+mod lanes;
+mod linearise;
+mod memory;
+mod normalise;
+mod pack;
+mod predict;
+mod private;
+mod shape;
+mod transpose;
+mod widen;
+mod width;
+
+use inkwell::module::Module;
+
+pub use self::copies::expand_block_copies;
+use self::pack::Pack;
+use super::machine::{Isa, Machine};
+use crate::ir::{Flow, Function};
+
+pub struct Request {
+    pub isa: Isa,
+    /// The user's choice of width.
+    pub lanes: Option<u32>,
+    /// The length of a row of work-items, if it is known.
+    pub row: Option<u64>,
+    /// Whether every global id fits an `int`.
+    pub small_range: bool,
+}
+
+/// Rewrites `kernel`, and gives the number of lanes.
+pub fn vectorise<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    machine: &Machine,
+    request: &Request,
+) -> Result<u32, String> {
+    normalise::normalise(module, kernel, machine)?;
+    let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
+    let lanes = request.lanes.unwrap_or_else(|| width::choose(&flow, &shape::analyse(&flow).0, request));
+    private::give_each_lane_its_own(kernel, lanes);
+    let (shapes, plan) = shape::analyse(&flow);
+
+    let mut pack = Pack::new(kernel, &shapes, lanes, request);
+    control::emit(&mut pack, &flow, &plan)?;
+    kernel.remove_unreachable_blocks();
+    kernel.repair_ssa();
+    kernel.promote_variables();
+    // Every value was given a vector form, and most of those are not needed.
+    crate::ir::ModuleExt::optimise(module, "function(adce,early-cse)", machine.llvm())?;
+    Ok(lanes)
+}

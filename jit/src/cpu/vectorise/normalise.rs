@@ -1,0 +1,114 @@
+//! Brings a kernel to the form that the vectoriser takes.
+//!
+//! Afterwards, values that differ between lanes are scalars or structs of them. Every branch has one or
+//! two targets, and one block returns. Each loop has a preheader, one latch that only jumps back, and a
+//! phi at its exits for whatever is used outside it.
+
+use inkwell::module::Module;
+
+use crate::cpu::machine::Machine;
+use crate::ir::{Builder, Flow, Function, ModuleExt, Op, Type, Value};
+
+const SCALARISE: &str = "function(scalarizer<load-store>,early-cse,instcombine<no-verify-fixpoint>,sroa,\
+    gvn<no-pre;no-load-pre>,dse,simplifycfg,loop-mssa(licm),adce)";
+/// `instcombine` may have put vectors together again, so the scalariser runs once more.
+const CANONICAL_FLOW: &str =
+    "function(scalarizer<load-store>,dce,mergereturn,fix-irreducible,lower-switch,loop-simplify,lcssa)";
+
+pub fn normalise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
+    let build = Builder::new(kernel);
+    for passes in [SCALARISE, "function(lower-switch)"] {
+        split_what_the_scalariser_leaves(&build);
+        module.optimise(passes, machine.llvm())?;
+    }
+    for instruction in kernel.instructions() {
+        if instruction.op() == Op::Unreachable {
+            build.before(instruction).ret();
+            instruction.erase();
+        } else if matches!(instruction.intrinsic(), Some("assume" | "experimental.noalias.scope.decl")) {
+            instruction.erase();
+        }
+    }
+    module.optimise(CANONICAL_FLOW, machine.llvm())?;
+
+    let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
+    for blocks in flow.loops.iter().map(|each| &each.blocks) {
+        let (header, latch) = (flow.blocks[blocks.start], flow.blocks[blocks.end - 1]);
+        if flow.predecessors[blocks.start].len() != 2 {
+            return Err("a loop has no single latch".into());
+        }
+        let (old_jump, only_jumps) = (latch.terminator(), build.new_block());
+        build.at_end(only_jumps).jump(header).copy_metadata("llvm.loop", old_jump);
+        old_jump.clear_metadata("llvm.loop");
+        old_jump.set_successor(
+            latch.successors().position(|to| to == header).ok_or("a latch is out of place")?,
+            only_jumps,
+        );
+        header.replace_phi_predecessor(latch, only_jumps);
+    }
+    Ok(())
+}
+
+fn split_what_the_scalariser_leaves(build: &Builder<'_>) {
+    for instruction in build.function().instructions() {
+        build.before(instruction);
+        if instruction.op() == Op::BitCast {
+            let (from, to) = (instruction.operand(0).ty(), instruction.ty());
+            if from.lanes() != to.lanes() {
+                instruction.replace_with(recut(build, instruction.operand(0), to));
+            }
+        } else if instruction.is_volatile() && instruction.accessed_type().lanes().is_some() {
+            split_volatile(build, instruction);
+        }
+    }
+}
+
+fn elements<'c>(build: &Builder<'c>, value: Value<'c>) -> Vec<Value<'c>> {
+    value.ty().lanes().map_or(vec![value], |lanes| (0..lanes).map(|lane| build.lane(value, lane)).collect())
+}
+
+/// A bit cast that moves the borders between elements, as shifts.
+fn recut<'c>(build: &Builder<'c>, value: Value<'c>, to: Type<'c>) -> Value<'c> {
+    let (old_bits, new_bits) = (value.ty().bits(), to.bits());
+    // One poison element, such as the fourth of a `uchar3`, must not spoil its neighbours.
+    let as_integer = |element| {
+        build.reinterpret(
+            if new_bits > old_bits { build.freeze(element) } else { element },
+            build.int_type(old_bits),
+        )
+    };
+    let old: Vec<_> = elements(build, value).into_iter().map(as_integer).collect();
+    let shift = |op, value: Value<'c>, bits: u32| {
+        if bits == 0 { value } else { build.binary(op, value, value.ty().int(bits.into())) }
+    };
+    let new = (0..to.lanes().unwrap_or(1)).map(|index| {
+        let start = index * new_bits;
+        let parts = (start / old_bits..(start + new_bits).div_ceil(old_bits)).map(|source| {
+            let part = shift(Op::LShr, old[source as usize], start.saturating_sub(source * old_bits));
+            shift(Op::Shl, build.resize(part, new_bits, false), (source * old_bits).saturating_sub(start))
+        });
+        build.reinterpret(
+            parts.reduce(|low, high| build.or(low, high)).expect("an element has bits"),
+            to.scalar(),
+        )
+    });
+    let new: Vec<_> = new.collect();
+    if to.lanes().is_some() { build.build_vector(&new) } else { new[0] }
+}
+
+fn split_volatile<'c>(build: &Builder<'c>, access: Value<'c>) {
+    let ty = access.accessed_type();
+    let pointers = (0..ty.lanes().unwrap_or(1))
+        .map(|lane| build.index(ty.scalar(), access.pointer(), build.i64(lane.into())));
+    if access.op() == Op::Load {
+        let loaded: Vec<_> = pointers
+            .map(|pointer| build.load(ty.scalar(), pointer).set_align(1).set_volatile(true))
+            .collect();
+        access.replace_with(build.build_vector(&loaded));
+    } else {
+        for (pointer, element) in pointers.zip(elements(build, access.operand(0))) {
+            build.store(element, pointer).set_align(1).set_volatile(true);
+        }
+        access.erase();
+    }
+}

@@ -1,0 +1,278 @@
+//! Guesses where the lanes' addresses lie relative to each other, with a cheap scalar test of the guess.
+//!
+//! `src[clamp(x + 1, 0, w - 1)]` is not strided, but away from the edges it is contiguous. `chroma[x / 2]`
+//! goes 0, 0, 1, 1 whenever the pack starts at an even x. Each rule here is exact under its test.
+
+use super::address::Address;
+use super::pack::Pack;
+use super::shape::Shape;
+use crate::ir::{IntTest, Op, Value};
+use crate::kernel::{Hook, Query};
+
+const MAX_DEPTH: u32 = 8;
+/// Keeps all arithmetic on offsets far from overflow.
+const MAX_OFFSET: i64 = 1 << 40;
+/// A constant up to this size joins the offsets, which leaves the base aligned for a later shift.
+const SMALL_CONSTANT: i64 = 64;
+
+/// Where `holds`, each active lane has `base` plus its offset, wrapping.
+#[derive(Clone)]
+pub struct Guess<'c> {
+    pub base: Value<'c>,
+    pub offsets: Vec<i64>,
+    pub holds: Value<'c>,
+}
+
+impl Guess<'_> {
+    pub fn lowest(&self) -> i64 {
+        self.offsets.iter().copied().min().unwrap_or(0)
+    }
+
+    pub fn highest(&self) -> i64 {
+        self.offsets.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The step from each lane to the next, if there is only one.
+    pub fn stride(&self) -> Option<i64> {
+        let step = self.offsets[1] - self.offsets[0];
+        self.offsets.windows(2).all(|pair| pair[1] - pair[0] == step).then_some(step)
+    }
+
+    fn map(mut self, change: impl Fn(usize, i64) -> Option<i64>) -> Option<Self> {
+        for (lane, offset) in self.offsets.iter_mut().enumerate() {
+            *offset = change(lane, *offset).filter(|changed| changed.unsigned_abs() < MAX_OFFSET as u64)?;
+        }
+        Some(self)
+    }
+}
+
+/// The base is a pointer, and the offsets are bytes.
+pub fn address<'c>(pack: &Pack<'_, 'c>, address: &Address<'c>) -> Option<Guess<'c>> {
+    let guesser = Guesser { pack };
+    address.terms.iter().try_fold(guesser.known(address.root)?, |sum, term| {
+        let guess = guesser.guess(term.value, 0)?;
+        let guess = match guesser.is_id(term.value) {
+            true => Guess { base: pack.build.resize(guess.base, 64, false), ..guess },
+            false => guesser.extend(guess, 64, term.signed)?,
+        };
+        let guess = guesser.scale(guess, term.scale)?;
+        guesser.join(pack.build.offset(sum.base, guess.base), sum, &guess, 1)
+    })
+}
+
+struct Guesser<'a, 'c> {
+    pack: &'a Pack<'a, 'c>,
+}
+
+impl<'c> Guesser<'_, 'c> {
+    fn known(&self, value: Value<'c>) -> Option<Guess<'c>> {
+        let Shape::Strided(stride) = self.pack.shapes.of(value) else { return None };
+        self.flat(self.pack.scalar(value), self.pack.build.bool(true))
+            .map(|lane, _| stride.checked_mul(lane as i64))
+    }
+
+    fn flat(&self, base: Value<'c>, holds: Value<'c>) -> Guess<'c> {
+        Guess { base, offsets: vec![0; self.pack.lanes as usize], holds }
+    }
+
+    /// Whether `value` is an id that fits an `int` in every lane, idle or not.
+    fn is_id(&self, value: Value<'c>) -> bool {
+        value.op() == Op::Trunc
+            && value.ty().bits() >= 32
+            && match Hook::of(value.operand(0)) {
+                Some(Hook::Range(Query::GlobalId, _)) => self.pack.small_range,
+                hook => matches!(hook, Some(Hook::Range(Query::LocalId, _))),
+            }
+    }
+
+    fn guess(&self, value: Value<'c>, depth: u32) -> Option<Guess<'c>> {
+        let (build, op) = (&self.pack.build, value.op());
+        let is_sum = op == Op::Add || value.is_disjoint_or();
+        let small = is_sum
+            .then(|| value.operand(1).as_int())
+            .flatten()
+            .filter(|constant| constant.unsigned_abs() <= SMALL_CONSTANT as u64);
+        if value.ty().bits() > 64 {
+            return None;
+        }
+        if self.pack.shapes.is_uniform(value)
+            || small.is_none() && !self.pack.shapes.is_varying(value)
+            || depth == MAX_DEPTH
+        {
+            return self.known(value);
+        }
+        let operand = |index| self.guess(value.operand(index), depth + 1);
+        let constant = || value.operand(1).as_int();
+        if let Some(small) = small {
+            return operand(0)?.map(|_, offset| Some(offset + small));
+        }
+        match op {
+            _ if is_sum || op == Op::Sub => {
+                let (left, right) = (operand(0)?, operand(1)?);
+                let (op, sign) = if is_sum { (Op::Add, 1) } else { (Op::Sub, -1) };
+                self.join(build.binary(op, left.base, right.base), left, &right, sign)
+            }
+            Op::Mul if constant().is_some() => self.scale(operand(0)?, constant()?),
+            Op::Mul => {
+                let (left, right) = (operand(0)?, operand(1)?);
+                let is_flat = left.offsets.iter().chain(&right.offsets).all(|&offset| offset == 0);
+                is_flat
+                    .then(|| self.flat(build.mul(left.base, right.base), build.and(left.holds, right.holds)))
+            }
+            Op::Shl => self.scale(operand(0)?, power_of_two(constant()?)?),
+            Op::Freeze => operand(0),
+            Op::Trunc => operand(0)
+                .map(|guess| Guess { base: build.resize(guess.base, value.ty().bits(), false), ..guess }),
+            Op::SExt | Op::ZExt => self.extend(operand(0)?, value.ty().bits(), op == Op::SExt),
+            Op::And => self.mask(operand(0)?, constant()?),
+            Op::LShr | Op::AShr => self.shift(operand(0)?, op, constant()?),
+            _ if op.is_integer_division() && self.pack.shapes.is_uniform(value.operand(1)) => {
+                let (dividend, divisor) = (operand(0)?, self.pack.scalar(value.operand(1)));
+                let divide = if matches!(op, Op::SDiv | Op::SRem) { Op::SDiv } else { Op::UDiv };
+                let quotient = self.divide(dividend.clone(), divide, divisor, divisor.as_int())?;
+                if op == divide {
+                    return Some(quotient);
+                }
+                let base = build.sub(dividend.base, build.mul(quotient.base, divisor));
+                self.join(
+                    base,
+                    dividend,
+                    &quotient.map(|_, offset| offset.checked_mul(divisor.as_int().unwrap_or(0)))?,
+                    -1,
+                )
+            }
+            Op::Call => {
+                let name =
+                    value.intrinsic().filter(|name| matches!(*name, "smin" | "smax" | "umin" | "umax"))?;
+                self.clamp(name, operand(0)?, operand(1)?)
+            }
+            _ => None,
+        }
+    }
+
+    /// `left` plus or minus `right`, whose bases the caller has combined into `base`.
+    fn join(&self, base: Value<'c>, left: Guess<'c>, right: &Guess<'c>, sign: i64) -> Option<Guess<'c>> {
+        let holds = self.pack.build.and(left.holds, right.holds);
+        Guess { base, holds, ..left }.map(|lane, offset| Some(offset + sign * right.offsets[lane]))
+    }
+
+    fn scale(&self, guess: Guess<'c>, factor: i64) -> Option<Guess<'c>> {
+        Guess { base: self.pack.build.scale(guess.base, factor), ..guess }
+            .map(|_, offset| offset.checked_mul(factor))
+    }
+
+    fn provided(&self, guess: Guess<'c>, test: IntTest, left: Value<'c>, right: Value<'c>) -> Guess<'c> {
+        Guess { holds: self.pack.build.and(guess.holds, self.pack.build.compare(test, left, right)), ..guess }
+    }
+
+    /// Adds the test that no lane wraps, so that the lanes are ordered as their offsets are.
+    fn unwrapped(&self, mut guess: Guess<'c>, signed: bool) -> Option<Guess<'c>> {
+        let (base, ty, lowest, highest) = (guess.base, guess.base.ty(), guess.lowest(), guess.highest());
+        let half = 1i128 << (ty.bits() - 1);
+        if i128::from(highest.max(-lowest)) >= half {
+            return None;
+        }
+        let (least, greatest, at_least, at_most) = match signed {
+            true => (-half, half - 1, IntTest::SGE, IntTest::SLE),
+            false => (0, 2 * half - 1, IntTest::UGE, IntTest::ULE),
+        };
+        if lowest < 0 {
+            guess = self.provided(guess, at_least, base, ty.int((least - i128::from(lowest)) as i64));
+        }
+        if highest > 0 {
+            guess = self.provided(guess, at_most, base, ty.int((greatest - i128::from(highest)) as i64));
+        }
+        Some(guess)
+    }
+
+    fn extend(&self, guess: Guess<'c>, bits: u32, signed: bool) -> Option<Guess<'c>> {
+        if guess.base.ty().bits() == bits {
+            return Some(guess);
+        }
+        let guess = self.unwrapped(guess, signed)?;
+        Some(Guess { base: self.pack.build.resize(guess.base, bits, signed), ..guess })
+    }
+
+    fn lane_at(&self, guess: &Guess<'c>, offset: i64) -> Value<'c> {
+        self.pack.build.add(guess.base, guess.base.ty().int(offset))
+    }
+
+    /// Guesses that a limit which is the same for all lanes limits none of them.
+    fn clamp(&self, name: &str, left: Guess<'c>, right: Guess<'c>) -> Option<Guess<'c>> {
+        let build = &self.pack.build;
+        let (moving, limit) = if left.stride() == Some(0) { (right, left) } else { (left, right) };
+        let bound = (limit.stride() == Some(0)).then(|| self.lane_at(&limit, limit.lowest()))?;
+        let moving = Guess { holds: build.and(moving.holds, limit.holds), ..moving };
+        if moving.stride() == Some(0) {
+            return Some(self.flat(
+                build.intrinsic(name, bound.ty(), &[self.lane_at(&moving, moving.lowest()), bound]),
+                moving.holds,
+            ));
+        }
+        let (test, nearest) = match name {
+            "smin" => (IntTest::SLE, moving.highest()),
+            "umin" => (IntTest::ULE, moving.highest()),
+            "smax" => (IntTest::SGE, moving.lowest()),
+            _ => (IntTest::UGE, moving.lowest()),
+        };
+        let nearest = self.lane_at(&moving, nearest);
+        Some(self.provided(self.unwrapped(moving, name.starts_with('s'))?, test, nearest, bound))
+    }
+
+    fn shift(&self, guess: Guess<'c>, op: Op, amount: i64) -> Option<Guess<'c>> {
+        let (operand, divisor) = (guess.base.ty().int(amount), power_of_two(amount)?);
+        (amount < guess.base.ty().bits().into()).then(|| self.divide(guess, op, operand, Some(divisor)))?
+    }
+
+    /// A division or a right shift by `operand`, which divides by `divisor` if that is known.
+    fn divide(
+        &self,
+        guess: Guess<'c>,
+        op: Op,
+        operand: Value<'c>,
+        divisor: Option<i64>,
+    ) -> Option<Guess<'c>> {
+        let build = &self.pack.build;
+        let guess = self.unwrapped(guess, matches!(op, Op::SDiv | Op::AShr))?;
+        let (base, lowest, highest) = (guess.base, guess.lowest(), guess.highest());
+        let quotient = |dividend| build.binary(op, dividend, operand);
+        match divisor {
+            Some(..=0) => None,
+            // The quotient steps within the pack. If the base divides evenly, the steps are in known places.
+            Some(divisor) if divisor <= highest - lowest => {
+                let remainder = build.sub(base, build.scale(quotient(base), divisor));
+                let mut guess = self.provided(guess, IntTest::EQ, remainder, base.ty().zero());
+                if op == Op::SDiv {
+                    guess = self.provided(guess, IntTest::SGE, base, base.ty().int(-lowest.min(0)));
+                }
+                Guess { base: quotient(base), ..guess }.map(|_, offset| Some(offset.div_euclid(divisor)))
+            }
+            _ => {
+                let (first, last) =
+                    (quotient(self.lane_at(&guess, lowest)), quotient(self.lane_at(&guess, highest)));
+                Some(self.provided(self.flat(first, guess.holds), IntTest::EQ, first, last))
+            }
+        }
+    }
+
+    /// `and` with one run of ones: what is left without the bits above it, less the bits below it.
+    fn mask(&self, mut guess: Guess<'c>, mask: i64) -> Option<Guess<'c>> {
+        let low = mask.trailing_zeros();
+        let high = low + mask.checked_shr(low)?.trailing_ones();
+        if mask > 0 && mask >> high != 0 || mask < 0 && high < 64 {
+            return None;
+        }
+        let without_low = |guess, bits: u32| {
+            self.scale(self.shift(guess, Op::LShr, bits.into())?, power_of_two(bits.into())?)
+        };
+        if mask > 0 {
+            let above = without_low(guess.clone(), high)?;
+            guess = self.join(self.pack.build.sub(guess.base, above.base), guess, &above, -1)?;
+        }
+        if low > 0 { without_low(guess, low) } else { Some(guess) }
+    }
+}
+
+fn power_of_two(exponent: i64) -> Option<i64> {
+    (0..63).contains(&exponent).then(|| 1 << exponent)
+}

@@ -1,0 +1,139 @@
+//! How each value differs from lane to lane.
+//!
+//! Shapes and control flow depend on each other: a branch on a varying value diverges, and a phi where
+//! diverged lanes meet is varying. So the analysis starts with every phi at its best, and lets shapes and
+//! the plan correct each other until neither changes.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::linearise::Plan;
+use super::private::FOR_THE_PACK;
+use crate::ir::{Flow, Op, Value};
+use crate::kernel::{Hook, Query};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// Lane `n` holds lane 0's value plus `n` times this, wrapping. Only integers and pointers have a
+    /// stride other than 0.
+    Strided(i64),
+    Varying,
+}
+
+pub const UNIFORM: Shape = Shape::Strided(0);
+
+pub struct Shapes<'c> {
+    shapes: FxHashMap<Value<'c>, Shape>,
+    positions: FxHashMap<Value<'c>, usize>,
+}
+
+pub fn analyse<'c>(flow: &Flow<'c>) -> (Shapes<'c>, Plan) {
+    let instructions = flow.blocks.iter().flat_map(|block| block.instructions());
+    let values = flow.blocks[0].function().parameters().into_iter().chain(instructions);
+    let mut shapes = Shapes { shapes: FxHashMap::default(), positions: values.zip(0..).collect() };
+    let mut blended = FxHashSet::default();
+    loop {
+        while shapes.propagate(flow, &blended) {}
+        let plan = Plan::new(flow, &shapes);
+        let known = blended.len();
+        blended.extend(
+            plan.steps.iter().flat_map(|step| &step.edges).filter(|edge| edge.blends).map(|edge| edge.to),
+        );
+        if blended.len() == known {
+            return (shapes, plan);
+        }
+    }
+}
+
+impl<'c> Shapes<'c> {
+    pub fn of(&self, value: Value<'c>) -> Shape {
+        self.shapes.get(&value).copied().unwrap_or(UNIFORM)
+    }
+
+    pub fn is_uniform(&self, value: Value<'c>) -> bool {
+        self.of(value) == UNIFORM
+    }
+
+    pub fn is_varying(&self, value: Value<'c>) -> bool {
+        self.of(value) == Shape::Varying
+    }
+
+    /// A parameter's or instruction's place in the kernel, which orders them repeatably.
+    pub fn position(&self, value: Value<'c>) -> Option<usize> {
+        self.positions.get(&value).copied()
+    }
+
+    /// One pass over the kernel. Says whether a phi changed.
+    fn propagate(&mut self, flow: &Flow<'c>, blended: &FxHashSet<usize>) -> bool {
+        let mut changed = false;
+        for (number, block) in flow.blocks.iter().enumerate() {
+            for instruction in block.instructions() {
+                let shape = match instruction.op() {
+                    Op::Phi if blended.contains(&number) => Shape::Varying,
+                    Op::Phi => self.meet(instruction),
+                    _ => self.transfer(instruction),
+                };
+                changed |=
+                    self.shapes.insert(instruction, shape) != Some(shape) && instruction.op() == Op::Phi;
+            }
+        }
+        changed
+    }
+
+    /// A value that comes round a loop counts only once it has been seen.
+    fn meet(&self, phi: Value<'c>) -> Shape {
+        let known = |value: &Value<'c>| {
+            self.shapes.contains_key(value) || !value.is_instruction() && !value.is_undefined()
+        };
+        let shapes = phi.operands().chain([phi]).filter(known).map(|value| self.of(value));
+        shapes.reduce(|a, b| if a == b { a } else { Shape::Varying }).unwrap_or(UNIFORM)
+    }
+
+    fn transfer(&self, instruction: Value<'c>) -> Shape {
+        match Hook::of(instruction) {
+            Some(Hook::Lane | Hook::Range(Query::GlobalId | Query::LocalId, 0)) => return Shape::Strided(1),
+            Some(Hook::Barrier) => return UNIFORM,
+            _ => {}
+        }
+        let op = instruction.op();
+        let acts_once_for_each_lane = match op {
+            Op::Alloca => !instruction.is_marked(FOR_THE_PACK),
+            Op::Fence => false,
+            _ => instruction.is_atomic() || instruction.is_volatile(),
+        };
+        if acts_once_for_each_lane {
+            Shape::Varying
+        } else if instruction.operands().all(|operand| self.is_uniform(operand)) {
+            UNIFORM
+        } else {
+            let ty = instruction.ty();
+            let has_stride = (ty.is_integer() || ty.is_pointer()) && ty.bits() <= 64;
+            let wrapped = |stride: i64| Shape::Strided(stride << (64 - ty.bits()) >> (64 - ty.bits()));
+            has_stride.then(|| self.stride(instruction)).flatten().map_or(Shape::Varying, wrapped)
+        }
+    }
+
+    fn stride(&self, instruction: Value<'c>) -> Option<i64> {
+        let of = |value| if let Shape::Strided(stride) = self.of(value) { Some(stride) } else { None };
+        let operand = |index| of(instruction.operand(index));
+        let constant = || instruction.operand(1).as_int();
+        match instruction.op() {
+            Op::Add => Some(operand(0)?.wrapping_add(operand(1)?)),
+            Op::Or if instruction.is_disjoint_or() => Some(operand(0)?.wrapping_add(operand(1)?)),
+            Op::Sub => Some(operand(0)?.wrapping_sub(operand(1)?)),
+            Op::Mul => Some(operand(0)?.wrapping_mul(constant()?)),
+            Op::Shl => operand(0)?.checked_shl(constant()?.try_into().ok()?),
+            Op::Xor if constant() == Some(-1) => Some(operand(0)?.wrapping_neg()),
+            Op::Trunc | Op::Freeze | Op::PtrToInt | Op::AddrSpaceCast => operand(0),
+            Op::IntToPtr if instruction.operand(0).ty().bits() == 64 => operand(0),
+            Op::Select if operand(0)? == 0 && operand(1) == operand(2) => operand(1),
+            Op::Gep => {
+                let (_, scaled) = instruction.block().function().layout().gep_offsets(instruction);
+                scaled.into_iter().try_fold(operand(0)?, |sum, (index, scale)| {
+                    let stride = of(index).filter(|&stride| stride == 0 || index.ty().bits() == 64)?;
+                    Some(sum.wrapping_add(stride.wrapping_mul(scale)))
+                })
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Between memory's order, where each lane's record lies together, and one vector for each element.
+//!
+//! LLVM splits a wide shuffle into the machine's two-input shuffles as it stands. Halving the stride at
+//! each step needs n log n of those, where one shuffle for each element would need n squared.
+
+use super::pack::Pack;
+use crate::ir::{Op, Value};
+
+fn length(vector: Value<'_>) -> u32 {
+    vector.ty().lanes().expect("records are vectors")
+}
+
+/// Element `index` of each record of `stride` elements.
+pub fn column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, index: u32) -> Value<'c> {
+    if stride > 2 && stride.is_multiple_of(2) {
+        let half = pack.build.pick(records, (0..pack.lanes * stride / 2).map(|at| 2 * at + index % 2));
+        return column(pack, half, stride / 2, index / 2);
+    }
+    pack.build.pick(records, (0..pack.lanes).map(|lane| lane * stride + index))
+}
+
+/// The same for bytes and shorts that are about to be widened: shifts within a word need no shuffle.
+pub fn narrow_column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, index: u32) -> Value<'c> {
+    let (build, bits) = (&pack.build, records.ty().bits());
+    let per_word = 1 << stride.trailing_zeros().min((32 / bits).max(1).ilog2());
+    if per_word == 1 {
+        return column(pack, records, stride, index);
+    }
+    // A gap may be poison, which must not spread to its neighbours.
+    let words = build.reinterpret(
+        build.freeze(records),
+        build.int_type(bits * per_word).vector(length(records) / per_word),
+    );
+    let word = column(pack, words, stride / per_word, index / per_word);
+    build.resize(build.binary(Op::LShr, word, word.ty().int((index % per_word * bits).into())), bits, false)
+}
+
+/// Records that hold one element from each column.
+pub fn interleave<'c>(pack: &Pack<'_, 'c>, columns: &[Value<'c>]) -> Value<'c> {
+    let (build, count, bits) = (&pack.build, columns.len() as u32, columns[0].ty().bits());
+    let per_word = 1 << count.trailing_zeros().min((32 / bits).max(1).ilog2());
+    if per_word > 1 {
+        let words = columns.chunks(per_word).map(|parts| {
+            let placed = parts.iter().zip(0..).map(|(&part, index)| {
+                let wide = build.resize(build.freeze(part), bits * per_word as u32, false);
+                build.binary(Op::Shl, wide, wide.ty().int(index * i64::from(bits)))
+            });
+            placed.reduce(|low, high| build.or(low, high)).expect("a word has parts")
+        });
+        let words = zip(pack, &words.collect::<Vec<_>>());
+        return build.reinterpret(words, columns[0].ty().element().vector(pack.lanes * count));
+    }
+    zip(pack, columns)
+}
+
+fn zip<'c>(pack: &Pack<'_, 'c>, columns: &[Value<'c>]) -> Value<'c> {
+    let (count, rows) = (columns.len() as u32, length(columns[0]));
+    if count > 2 && count.is_multiple_of(2) {
+        let every_other =
+            |first| zip(pack, &columns.iter().copied().skip(first).step_by(2).collect::<Vec<_>>());
+        return zip(pack, &[every_other(0), every_other(1)]);
+    }
+    pack.build
+        .pick(pack.build.concatenate(columns), (0..rows * count).map(|at| at % count * rows + at / count))
+}

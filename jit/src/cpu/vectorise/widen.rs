@@ -1,0 +1,142 @@
+//! Emits one block's instructions for the pack: a scalar for each that is uniform or strided, and a vector
+//! for each that is varying. Vectors are computed in idle lanes too, so they get no poison flags.
+
+use super::pack::Pack;
+use super::{address, lanes, memory};
+use crate::ir::{Block, Op, Value};
+use crate::kernel::Hook;
+
+/// Intrinsics that work lane by lane, each with the number of its operands that do. Any others are flags.
+const LANEWISE: &[(usize, &[&str])] = &[
+    (1, &["abs", "bitreverse", "bswap", "canonicalize", "ceil", "ctlz", "ctpop", "cttz", "fabs", "floor"]),
+    (1, &["fptosi.sat", "fptoui.sat", "is.fpclass", "nearbyint", "rint", "roundeven", "sqrt", "trunc"]),
+    (
+        2,
+        &[
+            "copysign", "sadd.sat", "scmp", "smax", "smin", "ssub.sat", "uadd.sat", "ucmp", "umax", "umin",
+            "usub.sat",
+        ],
+    ),
+    (2, &["sadd.with.overflow", "smul.with.overflow", "ssub.with.overflow"]),
+    (2, &["uadd.with.overflow", "umul.with.overflow", "usub.with.overflow"]),
+    (3, &["fma", "fshl", "fshr"]),
+];
+
+pub fn block<'c>(pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String> {
+    let mut records = address::records(pack, block);
+    for instruction in block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
+    {
+        if let Some(record) = records.by_position.remove(&instruction) {
+            memory::emit(pack, &record);
+        } else if !records.members.contains(&instruction) {
+            let form = if pack.shapes.is_varying(instruction) {
+                vector(pack, instruction)?
+            } else {
+                scalar(pack, instruction)
+            };
+            pack.define(instruction, form);
+        }
+    }
+    Ok(())
+}
+
+/// Lane 0 of an instruction that is not varying.
+fn scalar<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
+    let (build, operand) = (&pack.build, |index| pack.scalar(instruction.operand(index)));
+    if Hook::of(instruction) == Some(Hook::Barrier) {
+        // One thread runs the group, so it does not matter which memory the barrier is for.
+        return build.copy(instruction, |operand| {
+            if operand.as_function().is_some() { operand } else { operand.ty().zero() }
+        });
+    }
+    if instruction.operands().all(|operand| pack.shapes.is_uniform(operand)) {
+        return build.copy(instruction, |operand| pack.scalar(operand));
+    }
+    // Lane 0 may be idle, so the original's flags may not hold for it.
+    match instruction.op() {
+        Op::Or => build.add(operand(0), operand(1)),
+        Op::Gep => offset(pack, instruction, |value| pack.scalar(value)),
+        op if op.is_binary() => build.binary(op, operand(0), operand(1)),
+        op if op.is_cast() => build.cast(op, operand(0), instruction.ty()),
+        _ => build.copy(instruction, |operand| pack.scalar(operand)),
+    }
+}
+
+fn vector<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Result<Value<'c>, String> {
+    if instruction.operands().chain([instruction]).any(|value| value.ty().lanes().is_some()) {
+        return Err(format!("`{instruction:?}` cannot be split into scalars"));
+    }
+    let (build, ty) = (&pack.build, pack.widened(instruction.ty()));
+    let operand = |index| pack.vector(instruction.operand(index));
+    let narrowest =
+        |value| if pack.shapes.is_uniform(value) { pack.scalar(value) } else { pack.vector(value) };
+    Ok(match instruction.op() {
+        op if op.is_integer_division() => divide(pack, instruction),
+        op if op.is_binary() => build.binary(op, operand(0), operand(1)),
+        // x86 converts unsigned integers directly only from AVX-512 on.
+        Op::UiToFp if instruction.has_non_negative_operand() => build.cast(Op::SiToFp, operand(0), ty),
+        op if op.is_cast() => build.cast(op, operand(0), ty),
+        Op::FNeg => build.negate_float(operand(0)),
+        Op::Freeze => build.freeze(operand(0)),
+        Op::ICmp => build.compare(instruction.int_test(), operand(0), operand(1)),
+        Op::FCmp => build.compare_floats(instruction.float_test(), operand(0), operand(1)),
+        Op::Select => pack.blend(narrowest(instruction.operand(0)), operand(1), operand(2)),
+        Op::Gep => offset(pack, instruction, narrowest),
+        Op::ExtractValue => {
+            instruction.member_path().iter().fold(operand(0), |outer, &index| build.member(outer, index))
+        }
+        Op::InsertValue => insert(pack, operand(0), instruction.member_path(), operand(1)),
+        Op::Call => lanewise(pack, instruction).unwrap_or_else(|| lanes::one_at_a_time(pack, instruction)),
+        _ => lanes::one_at_a_time(pack, instruction),
+    })
+}
+
+fn offset<'c>(pack: &Pack<'_, 'c>, gep: Value<'c>, form: impl Fn(Value<'c>) -> Value<'c>) -> Value<'c> {
+    let build = &pack.build;
+    let (constant, scaled) = build.function().layout().gep_offsets(gep);
+    let step = |pointer, (index, scale): (Value<'c>, i64)| {
+        build.index(build.int_type(8).array(scale as u64), pointer, form(index))
+    };
+    build.offset_by(scaled.into_iter().fold(form(gep.operand(0)), step), constant)
+}
+
+fn insert<'c>(pack: &Pack<'_, 'c>, aggregate: Value<'c>, path: &[u32], value: Value<'c>) -> Value<'c> {
+    let Some((&target, rest)) = path.split_first() else { return value };
+    let members = (0..aggregate.ty().members().len() as u32).map(|index| {
+        let member = pack.build.member(aggregate, index);
+        if index == target { insert(pack, member, rest, value) } else { member }
+    });
+    pack.build.build_aggregate(aggregate.ty(), members)
+}
+
+fn lanewise<'c>(pack: &Pack<'_, 'c>, call: Value<'c>) -> Option<Value<'c>> {
+    let name = call.intrinsic()?;
+    let &(widened, _) = LANEWISE.iter().find(|(_, names)| names.contains(&name))?;
+    let form = |(index, argument)| if index < widened { pack.vector(argument) } else { argument };
+    let arguments: Vec<_> = call.arguments().into_iter().enumerate().map(form).collect();
+    pack.build.try_intrinsic(name, pack.widened(call.ty()), &arguments)
+}
+
+/// x86 has no vector division of integers. But a float's quotient, truncated, is exact for integers of
+/// well under its precision, and it cannot trap in an idle lane.
+fn divide<'c>(pack: &Pack<'_, 'c>, division: Value<'c>) -> Value<'c> {
+    let (build, op, bits) = (&pack.build, division.op(), division.ty().bits());
+    let (dividend, divisor) = (pack.vector(division.operand(0)), pack.vector(division.operand(1)));
+    if division.operand(1).as_int().is_some_and(|constant| constant > 0) {
+        return build.binary(op, dividend, divisor);
+    }
+    if bits > 32 {
+        return lanes::one_at_a_time(pack, division);
+    }
+    let signed = matches!(op, Op::SDiv | Op::SRem);
+    let float = if bits <= 16 { build.float_type() } else { build.double_type() }.vector(pack.lanes);
+    let (to_float, to_int) = if signed { (Op::SiToFp, Op::FpToSi) } else { (Op::UiToFp, Op::FpToUi) };
+    let ratio =
+        build.binary(Op::FDiv, build.cast(to_float, dividend, float), build.cast(to_float, divisor, float));
+    let quotient = build.cast(to_int, ratio, dividend.ty());
+    if matches!(op, Op::SDiv | Op::UDiv) {
+        quotient
+    } else {
+        build.sub(dividend, build.mul(quotient, divisor))
+    }
+}

@@ -1,0 +1,74 @@
+//! Chooses how many work-items make a pack.
+//!
+//! A pack of several machine vectors gives the processor independent chains to overlap, and spreads the
+//! scalar work of loops and guards more thinly. It pays until the values no longer fit in registers.
+
+use cruller_abi::cpu::MAX_LANES;
+
+use super::Request;
+use super::shape::Shapes;
+use crate::ir::{Flow, Op, Value};
+
+const MIN_LANES: u32 = 4;
+const MAX_VECTORS: u32 = 4;
+/// For the private arrays of one pack.
+const MAX_PRIVATE_BYTES: u64 = 1 << 20;
+
+pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u32 {
+    let native = request.isa.vector_bytes() / 4;
+    let vectors = (request.isa.registers() / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
+    let mut lanes = (native << vectors.ilog2()).min(MAX_LANES);
+
+    let kernel = flow.blocks[0].function();
+    let arrays = kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca);
+    let private_bytes: u64 = arrays.map(|array| kernel.layout().size(array.held_type())).sum();
+    let is_too_wide = |lanes: u32| {
+        let leaves_lanes_idle = |row: u64| match lanes > native {
+            true => {
+                !row.is_multiple_of(lanes.into())
+                    && (row.is_multiple_of(native.into()) || row < 8 * u64::from(lanes))
+            }
+            false => row <= u64::from(lanes / 2),
+        };
+        request.row.map_or(lanes > native, leaves_lanes_idle)
+            || private_bytes * u64::from(lanes) > MAX_PRIVATE_BYTES
+    };
+    while lanes > MIN_LANES && is_too_wide(lanes) {
+        lanes /= 2;
+    }
+    lanes
+}
+
+/// The most varying data that is live at once, in 32-bit words for each lane.
+fn peak_live_words<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>) -> u32 {
+    let position = |value: Value<'c>| shapes.position(value).unwrap_or(0);
+    let end_of = |block: usize| position(flow.blocks[block].terminator());
+    let mut changes = vec![0i64; end_of(flow.blocks.len() - 1) + 2];
+    for (home, block) in flow.blocks.iter().enumerate() {
+        // Masks have registers of their own, and most varying addresses turn out to be contiguous.
+        let is_data =
+            |value: &Value<'c>| value.ty().is_scalar() && value.ty().bits() > 1 && !value.ty().is_pointer();
+        for value in block.instructions().filter(is_data).filter(|&value| shapes.is_varying(value)) {
+            let last_use = value.users().into_iter().map(|user| {
+                let mut last = position(user);
+                let mut within = flow.number(user.block()).and_then(|block| flow.loop_of[block]);
+                // A value from outside a loop, or one that a phi carries round, lives to the loop's end.
+                while let Some(each) = within.map(|index| &flow.loops[index]) {
+                    if !each.blocks.contains(&home) || last <= position(value) {
+                        last = end_of(each.blocks.end - 1);
+                    }
+                    within = each.parent;
+                }
+                last
+            });
+            let bits = i64::from(value.ty().bits());
+            changes[position(value)] += bits;
+            changes[last_use.max().unwrap_or(0).max(position(value))] -= bits;
+        }
+    }
+    let live = changes.iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live)
+    });
+    (live.max().unwrap_or(0) as u32).div_ceil(32)
+}

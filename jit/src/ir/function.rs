@@ -1,0 +1,227 @@
+//! Functions, their attributes, and the transforms that work on a whole body.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMModuleRef};
+use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMCallConv, core, target};
+
+use super::value::borrowed;
+use super::{Block, Layout, Type, Value, shim};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function<'c>(pub(super) Value<'c>);
+
+pub(super) fn attribute_kind(name: &str) -> u32 {
+    llvm!(core::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
+}
+
+pub(super) fn attribute(any: Type<'_>, name: &str, value: u64) -> LLVMAttributeRef {
+    llvm!(core::LLVMCreateEnumAttribute(any.context(), attribute_kind(name), value))
+}
+
+impl<'c> Function<'c> {
+    fn raw(self) -> inkwell::llvm_sys::prelude::LLVMValueRef {
+        self.0.0
+    }
+
+    pub(super) fn module(self) -> LLVMModuleRef {
+        llvm!(core::LLVMGetGlobalParent(self.raw()))
+    }
+
+    pub fn as_value(self) -> Value<'c> {
+        self.0
+    }
+
+    pub fn name(self) -> Cow<'c, str> {
+        self.0.name()
+    }
+
+    pub fn is_declaration(self) -> bool {
+        self.0.is_declaration()
+    }
+
+    pub fn is_kernel(self) -> bool {
+        llvm!(core::LLVMGetFunctionCallConv(self.raw())) == LLVMCallConv::LLVMPTXKernelCallConv as u32
+    }
+
+    pub fn set_kernel(self, is_kernel: bool) {
+        let convention =
+            if is_kernel { LLVMCallConv::LLVMPTXKernelCallConv } else { LLVMCallConv::LLVMCCallConv };
+        llvm!(core::LLVMSetFunctionCallConv(self.raw(), convention as u32));
+    }
+
+    /// An intrinsic's name without `llvm.` and types.
+    pub fn intrinsic(self) -> Option<&'static str> {
+        let mut size = 0;
+        let start = llvm!(shim::cruller_intrinsic_name(self.raw(), &mut size));
+        str::from_utf8(borrowed(start, size)).ok()?.strip_prefix("llvm.")
+    }
+
+    pub fn layout(self) -> Layout<'c> {
+        Layout(llvm!(target::LLVMGetModuleDataLayout(self.module())), PhantomData)
+    }
+
+    /// Finds or declares a function in this one's module.
+    pub fn sibling(self, name: &str, signature: Type<'c>) -> Self {
+        Self(Value::new(llvm!(core::LLVMGetOrInsertFunction(
+            self.module(),
+            name.as_ptr().cast(),
+            name.len(),
+            signature.0
+        ))))
+    }
+
+    /// Whether `call` has this function's signature. Units that disagree on it still link.
+    pub fn accepts(self, call: Value<'c>) -> bool {
+        llvm!(core::LLVMGetCalledFunctionType(call.0)) == self.0.held_type().0
+    }
+
+    pub fn parameter(self, index: usize) -> Value<'c> {
+        Value::new(llvm!(core::LLVMGetParam(self.raw(), index as _)))
+    }
+
+    pub fn parameters(self) -> Vec<Value<'c>> {
+        (0..llvm!(core::LLVMCountParams(self.raw())) as usize).map(|index| self.parameter(index)).collect()
+    }
+
+    /// The type of the struct that a parameter passes by value.
+    pub fn by_value_type(self, parameter: usize) -> Option<Type<'c>> {
+        self.parameter_attribute(parameter, "byval")
+            .map(|found| Type::new(llvm!(core::LLVMGetTypeAttributeValue(found))))
+    }
+
+    fn parameter_attribute(self, parameter: usize, name: &str) -> Option<LLVMAttributeRef> {
+        let found =
+            llvm!(core::LLVMGetEnumAttributeAtIndex(self.raw(), parameter as u32 + 1, attribute_kind(name)));
+        (!found.is_null()).then_some(found)
+    }
+
+    pub fn parameter_align(self, parameter: usize) -> Option<u64> {
+        self.parameter_attribute(parameter, "align")
+            .map(|found| llvm!(core::LLVMGetEnumAttributeValue(found)))
+    }
+
+    pub fn has_parameter_attribute(self, parameter: usize, name: &str) -> bool {
+        self.parameter_attribute(parameter, name).is_some()
+    }
+
+    pub fn add_parameter_attribute(self, parameter: usize, name: &str, value: u64) {
+        llvm!(core::LLVMAddAttributeAtIndex(
+            self.raw(),
+            parameter as u32 + 1,
+            attribute(self.0.ty(), name, value)
+        ));
+    }
+
+    pub fn remove_parameter_attribute(self, parameter: usize, name: &str) {
+        llvm!(core::LLVMRemoveEnumAttributeAtIndex(self.raw(), parameter as u32 + 1, attribute_kind(name)));
+    }
+
+    pub fn add_attribute(self, name: &str) {
+        llvm!(core::LLVMAddAttributeAtIndex(
+            self.raw(),
+            LLVMAttributeFunctionIndex,
+            attribute(self.0.ty(), name, 0)
+        ));
+    }
+
+    pub fn add_text_attribute(self, key: &str, value: &str) {
+        let (context, key_size, value_size) = (self.0.ty().context(), key.len() as _, value.len() as _);
+        let text = llvm!(core::LLVMCreateStringAttribute(
+            context,
+            key.as_ptr().cast(),
+            key_size,
+            value.as_ptr().cast(),
+            value_size
+        ));
+        llvm!(core::LLVMAddAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, text));
+    }
+
+    /// Removes the function's own attributes, and keeps those of its parameters.
+    pub fn clear_attributes(self) {
+        llvm!(shim::cruller_clear_attributes(self.raw()));
+    }
+
+    /// The operands of the metadata node of this kind.
+    pub fn metadata(self, kind: &str) -> Option<Vec<Value<'c>>> {
+        let (kind, mut count) = (self.0.metadata_kind(kind), 0);
+        let entries = llvm!(core::LLVMGlobalCopyAllMetadata(self.raw(), &mut count));
+        let node = (0..count as u32)
+            .find(|&index| llvm!(core::LLVMValueMetadataEntriesGetKind(entries, index)) == kind)
+            .map(|index| llvm!(core::LLVMValueMetadataEntriesGetMetadata(entries, index)));
+        llvm!(core::LLVMDisposeValueMetadataEntries(entries));
+        Some(Value::new(llvm!(core::LLVMMetadataAsValue(self.0.ty().context(), node?))).operands().collect())
+    }
+
+    pub fn entry(self) -> Block<'c> {
+        Block::new(llvm!(core::LLVMGetEntryBasicBlock(self.raw())))
+    }
+
+    pub fn blocks(self) -> impl Iterator<Item = Block<'c>> + use<'c> {
+        let nullable =
+            |raw: inkwell::llvm_sys::prelude::LLVMBasicBlockRef| (!raw.is_null()).then(|| Block::new(raw));
+        std::iter::successors(nullable(llvm!(core::LLVMGetFirstBasicBlock(self.raw()))), move |block| {
+            nullable(llvm!(core::LLVMGetNextBasicBlock(block.0)))
+        })
+    }
+
+    /// The instruction at hand may be erased, or have others put before it.
+    pub fn instructions(self) -> impl Iterator<Item = Value<'c>> + use<'c> {
+        self.blocks().flat_map(Block::instructions)
+    }
+
+    pub fn append_block(self) -> Block<'c> {
+        Block::new(llvm!(core::LLVMAppendBasicBlockInContext(
+            self.0.ty().context(),
+            self.raw(),
+            c"".as_ptr()
+        )))
+    }
+
+    /// Adds a block that becomes the entry.
+    pub fn prepend_block(self) -> Block<'c> {
+        Block::new(llvm!(core::LLVMInsertBasicBlockInContext(
+            self.0.ty().context(),
+            self.entry().0,
+            c"".as_ptr()
+        )))
+    }
+
+    pub fn erase(self) {
+        llvm!(core::LLVMDeleteFunction(self.raw()));
+    }
+
+    /// Inlines until only declarations are called. The call graph must have no cycle.
+    pub fn inline_all(self) -> Result<(), String> {
+        llvm!(shim::cruller_inline_all(self.raw()))
+            .then_some(())
+            .ok_or_else(|| "a call cannot be inlined".into())
+    }
+
+    /// Turns allocas that are only loaded and stored into SSA values.
+    pub fn promote_variables(self) {
+        llvm!(shim::cruller_promote_variables(self.raw()));
+    }
+
+    /// Where a definition does not dominate a use, lets poison arrive by the paths that miss it.
+    pub fn repair_ssa(self) {
+        llvm!(shim::cruller_repair_ssa(self.raw()));
+    }
+
+    pub fn remove_unreachable_blocks(self) {
+        llvm!(shim::cruller_remove_unreachable_blocks(self.raw()));
+    }
+
+    /// How many times each loop header runs, where that is a constant.
+    pub fn trip_counts(self, headers: &[Block<'c>]) -> Vec<Option<u32>> {
+        let mut trips = vec![0; headers.len()];
+        llvm!(shim::cruller_trip_counts(
+            self.raw(),
+            headers.as_ptr().cast(),
+            headers.len(),
+            trips.as_mut_ptr()
+        ));
+        trips.into_iter().map(|count| (count > 0).then_some(count)).collect()
+    }
+}

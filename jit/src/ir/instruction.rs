@@ -1,0 +1,309 @@
+//! The queries and edits that apply to instructions.
+
+use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMIntPredicate, LLVMOpcode, LLVMRealPredicate, core};
+pub use inkwell::{FloatPredicate as FloatTest, IntPredicate as IntTest};
+
+use super::{Block, Function, Value, shim};
+
+macro_rules! opcodes {
+    ($($ours:ident = $theirs:ident),* $(,)?) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Op {
+            $($ours,)*
+            /// An instruction that OpenCL C does not give rise to.
+            Other,
+            /// A constant or a parameter.
+            None,
+        }
+
+        impl Op {
+            fn new(raw: LLVMOpcode) -> Self {
+                match raw {
+                    $(LLVMOpcode::$theirs => Self::$ours,)*
+                    _ => Self::Other,
+                }
+            }
+
+            pub(super) fn raw(self) -> LLVMOpcode {
+                match self {
+                    $(Self::$ours => LLVMOpcode::$theirs,)*
+                    Self::Other | Self::None => panic!("{self:?} is no opcode"),
+                }
+            }
+        }
+    };
+}
+
+opcodes! {
+    Ret = LLVMRet, Br = LLVMBr, Switch = LLVMSwitch, Unreachable = LLVMUnreachable,
+    Add = LLVMAdd, Sub = LLVMSub, Mul = LLVMMul, UDiv = LLVMUDiv, SDiv = LLVMSDiv, URem = LLVMURem, SRem = LLVMSRem,
+    Shl = LLVMShl, LShr = LLVMLShr, AShr = LLVMAShr, And = LLVMAnd, Or = LLVMOr, Xor = LLVMXor,
+    FNeg = LLVMFNeg, FAdd = LLVMFAdd, FSub = LLVMFSub, FMul = LLVMFMul, FDiv = LLVMFDiv,
+    Alloca = LLVMAlloca, Load = LLVMLoad, Store = LLVMStore, Gep = LLVMGetElementPtr,
+    Fence = LLVMFence, CmpXchg = LLVMAtomicCmpXchg, AtomicRmw = LLVMAtomicRMW,
+    Trunc = LLVMTrunc, ZExt = LLVMZExt, SExt = LLVMSExt, FpToUi = LLVMFPToUI, FpToSi = LLVMFPToSI,
+    UiToFp = LLVMUIToFP, SiToFp = LLVMSIToFP, FpTrunc = LLVMFPTrunc, FpExt = LLVMFPExt,
+    PtrToInt = LLVMPtrToInt, IntToPtr = LLVMIntToPtr, BitCast = LLVMBitCast, AddrSpaceCast = LLVMAddrSpaceCast,
+    ICmp = LLVMICmp, FCmp = LLVMFCmp, Phi = LLVMPHI, Call = LLVMCall, Select = LLVMSelect, Freeze = LLVMFreeze,
+    ExtractElement = LLVMExtractElement, InsertElement = LLVMInsertElement, Shuffle = LLVMShuffleVector,
+    ExtractValue = LLVMExtractValue, InsertValue = LLVMInsertValue,
+}
+
+impl Op {
+    pub fn is_integer_division(self) -> bool {
+        matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
+    }
+
+    pub fn is_binary(self) -> bool {
+        self.is_integer_division()
+            || matches!(self, Self::Add | Self::Sub | Self::Mul | Self::Shl | Self::LShr | Self::AShr)
+            || matches!(
+                self,
+                Self::And | Self::Or | Self::Xor | Self::FAdd | Self::FSub | Self::FMul | Self::FDiv
+            )
+    }
+
+    pub fn is_cast(self) -> bool {
+        matches!(self, Self::Trunc | Self::ZExt | Self::SExt | Self::FpTrunc | Self::FpExt | Self::BitCast)
+            || matches!(self, Self::FpToUi | Self::FpToSi | Self::UiToFp | Self::SiToFp)
+            || matches!(self, Self::PtrToInt | Self::IntToPtr | Self::AddrSpaceCast)
+    }
+
+    pub fn is_terminator(self) -> bool {
+        matches!(self, Self::Ret | Self::Br | Self::Switch | Self::Unreachable)
+    }
+}
+
+impl<'c> Value<'c> {
+    pub fn op(self) -> Op {
+        if self.is_instruction() { Op::new(llvm!(core::LLVMGetInstructionOpcode(self.0))) } else { Op::None }
+    }
+
+    pub fn block(self) -> Block<'c> {
+        Block::new(llvm!(core::LLVMGetInstructionParent(self.0)))
+    }
+
+    pub fn next(self) -> Option<Self> {
+        Self::nullable(llvm!(core::LLVMGetNextInstruction(self.0)))
+    }
+
+    pub fn erase(self) {
+        llvm!(core::LLVMInstructionEraseFromParent(self.0));
+    }
+
+    /// Hands this instruction's uses to `value`, and erases it.
+    pub fn replace_with(self, value: Self) {
+        self.replace_uses(value);
+        self.erase();
+    }
+
+    /// Moves this instruction and all after it to a new block, which the old one jumps to.
+    pub fn split_block(self) -> Block<'c> {
+        Block::new(llvm!(shim::cruller_split_block(self.0)))
+    }
+
+    /// The function that a direct call calls.
+    pub fn callee(self) -> Option<Function<'c>> {
+        (self.op() == Op::Call).then(|| Self::new(llvm!(core::LLVMGetCalledValue(self.0))).as_function())?
+    }
+
+    /// For a call to an intrinsic, its name without `llvm.` and types.
+    pub fn intrinsic(self) -> Option<&'static str> {
+        self.callee()?.intrinsic()
+    }
+
+    pub fn arguments(self) -> Vec<Self> {
+        self.operands().take(llvm!(core::LLVMGetNumArgOperands(self.0)) as usize).collect()
+    }
+
+    /// The address of a load, store or atomic.
+    pub fn pointer(self) -> Self {
+        self.operand(usize::from(self.op() == Op::Store))
+    }
+
+    /// The type that a load or store moves.
+    pub fn accessed_type(self) -> super::Type<'c> {
+        if self.op() == Op::Store { self.operand(0).ty() } else { self.ty() }
+    }
+
+    /// A load or store that is neither volatile nor atomic.
+    pub fn is_plain_access(self) -> bool {
+        matches!(self.op(), Op::Load | Op::Store) && !self.is_volatile() && !self.is_atomic()
+    }
+
+    pub fn is_volatile(self) -> bool {
+        matches!(self.op(), Op::Load | Op::Store | Op::CmpXchg | Op::AtomicRmw)
+            && llvm!(core::LLVMGetVolatile(self.0)) != 0
+    }
+
+    pub fn set_volatile(self, volatile: bool) -> Self {
+        llvm!(core::LLVMSetVolatile(self.0, volatile.into()));
+        self
+    }
+
+    pub fn is_atomic(self) -> bool {
+        match self.op() {
+            Op::Load | Op::Store => {
+                llvm!(core::LLVMGetOrdering(self.0)) != LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic
+            }
+            op => matches!(op, Op::CmpXchg | Op::AtomicRmw | Op::Fence),
+        }
+    }
+
+    /// Rewrites an atomic update as a load and a store.
+    pub fn lower_atomic(self) {
+        llvm!(shim::cruller_lower_atomic(self.0));
+    }
+
+    pub fn int_test(self) -> IntTest {
+        let raw: LLVMIntPredicate = llvm!(core::LLVMGetICmpPredicate(self.0));
+        raw.into()
+    }
+
+    pub fn float_test(self) -> FloatTest {
+        let raw: LLVMRealPredicate = llvm!(core::LLVMGetFCmpPredicate(self.0));
+        raw.into()
+    }
+
+    /// The indices of an `extractvalue` or `insertvalue`.
+    pub fn member_path(self) -> &'c [u32] {
+        llvm!(std::slice::from_raw_parts(
+            core::LLVMGetIndices(self.0),
+            core::LLVMGetNumIndices(self.0) as usize
+        ))
+    }
+
+    /// Whether an add, subtract, multiply or shift is poison if it overflows as signed, or as unsigned.
+    pub fn never_wraps(self, signed: bool) -> bool {
+        matches!(self.op(), Op::Add | Op::Sub | Op::Mul | Op::Shl)
+            && 0 != if signed { llvm!(core::LLVMGetNSW(self.0)) } else { llvm!(core::LLVMGetNUW(self.0)) }
+    }
+
+    /// An `or` whose operands share no bit, so that it adds them.
+    pub fn is_disjoint_or(self) -> bool {
+        self.op() == Op::Or && llvm!(core::LLVMGetIsDisjoint(self.0)) != 0
+    }
+
+    /// Whether a `zext` or `uitofp` could as well be signed.
+    pub fn has_non_negative_operand(self) -> bool {
+        matches!(self.op(), Op::ZExt | Op::UiToFp) && llvm!(core::LLVMGetNNeg(self.0)) != 0
+    }
+
+    pub fn clear_fast_math_flags(self) {
+        if llvm!(core::LLVMCanValueUseFastMathFlags(self.0)) != 0 {
+            llvm!(shim::cruller_clear_fast_math_flags(self.0));
+        }
+    }
+
+    pub fn clear_metadata(self, kind: &str) {
+        if llvm!(core::LLVMHasMetadata(self.0)) != 0 {
+            llvm!(core::LLVMSetMetadata(self.0, self.metadata_kind(kind), std::ptr::null_mut()));
+        }
+    }
+
+    pub fn copy_metadata(self, kind: &str, from: Self) {
+        let kind = self.metadata_kind(kind);
+        llvm!(core::LLVMSetMetadata(self.0, kind, core::LLVMGetMetadata(from.0, kind)));
+    }
+
+    /// Attaches empty metadata, for a later pass of ours to find.
+    pub fn mark(self, kind: &str) -> Self {
+        let context = self.ty().context();
+        let empty = llvm!(core::LLVMMetadataAsValue(
+            context,
+            core::LLVMMDNodeInContext2(context, std::ptr::null_mut(), 0)
+        ));
+        llvm!(core::LLVMSetMetadata(self.0, self.metadata_kind(kind), empty));
+        self
+    }
+
+    pub fn is_marked(self, kind: &str) -> bool {
+        !llvm!(core::LLVMGetMetadata(self.0, self.metadata_kind(kind))).is_null()
+    }
+
+    pub(super) fn metadata_kind(self, kind: &str) -> u32 {
+        llvm!(core::LLVMGetMDKindIDInContext(self.ty().context(), kind.as_ptr().cast(), kind.len() as _))
+    }
+
+    /// Tells LLVM that a call's result is below `end`.
+    pub fn set_range(self, end: u64) {
+        llvm!(shim::cruller_set_range(self.0, end));
+    }
+
+    /// Tells LLVM the alignment of a pointer that a call is given.
+    pub fn set_argument_align(self, index: u32, align: u64) -> Self {
+        let attribute = super::function::attribute(self.ty(), "align", align);
+        llvm!(core::LLVMAddCallSiteAttribute(self.0, index + 1, attribute));
+        self
+    }
+
+    /// The alignment that a call promises for a pointer argument.
+    pub fn argument_align(self, index: u32) -> u64 {
+        let attribute = llvm!(core::LLVMGetCallSiteEnumAttribute(
+            self.0,
+            index + 1,
+            super::function::attribute_kind("align")
+        ));
+        if attribute.is_null() { 1 } else { llvm!(core::LLVMGetEnumAttributeValue(attribute)) }
+    }
+
+    pub fn remove_argument_attribute(self, index: u32, name: &str) {
+        llvm!(core::LLVMRemoveCallSiteEnumAttribute(
+            self.0,
+            index + 1,
+            super::function::attribute_kind(name)
+        ));
+    }
+
+    pub fn is_speculatable(self) -> bool {
+        llvm!(shim::cruller_is_speculatable(self.0))
+    }
+
+    pub fn may_write(self) -> bool {
+        llvm!(shim::cruller_may_write(self.0))
+    }
+
+    pub fn may_read(self) -> bool {
+        llvm!(shim::cruller_may_read(self.0))
+    }
+
+    /// A phi's values, each with the block that it comes from.
+    pub fn incoming(self) -> impl Iterator<Item = (Self, Block<'c>)> + use<'c> {
+        self.operands()
+            .zip(0..)
+            .map(move |(value, index)| (value, Block::new(llvm!(core::LLVMGetIncomingBlock(self.0, index)))))
+    }
+
+    pub fn incoming_from(self, block: Block<'c>) -> Self {
+        self.incoming().find(|&(_, from)| from == block).expect("a phi has a value for each predecessor").0
+    }
+
+    pub fn add_incoming(self, mut value: Self, mut from: Block<'c>) {
+        llvm!(core::LLVMAddIncoming(self.0, &mut value.0, &mut from.0, 1));
+    }
+
+    /// The condition of a two-way branch.
+    pub fn condition(self) -> Option<Self> {
+        (self.op() == Op::Br && llvm!(core::LLVMIsConditional(self.0)) != 0).then(|| self.operand(0))
+    }
+
+    pub fn set_successor(self, index: usize, block: Block<'c>) {
+        llvm!(core::LLVMSetSuccessor(self.0, index as _, block.0));
+    }
+
+    /// Asks LLVM's unroller to remove the loop that this branch closes.
+    pub fn request_full_unroll(self) {
+        llvm!(shim::cruller_request_full_unroll(self.0));
+    }
+
+    /// Tells the code generator that a branch nearly always goes to its first or its second successor.
+    pub fn expect(self, taken: bool) {
+        llvm!(shim::cruller_expect(self.0, taken));
+    }
+
+    /// Which way a two-way branch nearly always goes, if its source says so.
+    pub fn expected(self) -> Option<bool> {
+        let mut taken = false;
+        llvm!(shim::cruller_expected(self.0, &mut taken)).then_some(taken)
+    }
+}

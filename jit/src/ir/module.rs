@@ -1,0 +1,160 @@
+//! Contexts that keep their errors, modules, and linking.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, c_void};
+
+use inkwell::context::Context;
+use inkwell::llvm_sys::prelude::LLVMDiagnosticInfoRef;
+use inkwell::llvm_sys::{LLVMDiagnosticSeverity, core};
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::Module;
+use inkwell::passes::PassBuilderOptions;
+
+use super::{Function, Value, shim};
+
+/// One compile's LLVM context. Left to itself, LLVM would print an error and exit the process.
+pub struct Session {
+    context: Context,
+    /// Boxed, as the context holds its address.
+    errors: Box<RefCell<Vec<String>>>,
+}
+
+extern "C" fn keep_error(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_void) {
+    if llvm!(core::LLVMGetDiagInfoSeverity(diagnostic)) == LLVMDiagnosticSeverity::LLVMDSError {
+        let text = llvm!(core::LLVMGetDiagInfoDescription(diagnostic));
+        // SAFETY: `Session::new` registered this cell, which outlives the context.
+        let errors = unsafe { &*errors.cast::<RefCell<Vec<String>>>() };
+        errors.borrow_mut().push(llvm!(CStr::from_ptr(text)).to_string_lossy().into_owned());
+        llvm!(core::LLVMDisposeMessage(text));
+    }
+}
+
+impl Session {
+    pub fn new() -> Self {
+        let session = Self { context: Context::create(), errors: Box::default() };
+        let errors = std::ptr::from_ref(&*session.errors).cast_mut().cast();
+        llvm!(core::LLVMContextSetDiagnosticHandler(session.context.raw(), Some(keep_error), errors));
+        llvm!(core::LLVMContextSetDiscardValueNames(session.context.raw(), 1));
+        session
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The errors that LLVM has reported since the last check.
+    pub fn check(&self) -> Result<(), String> {
+        let errors = self.errors.take();
+        if errors.is_empty() { Ok(()) } else { Err(errors.join("; ")) }
+    }
+
+    pub fn parse(&self, bitcode: &[u8]) -> Result<Module<'_>, String> {
+        let buffer = MemoryBuffer::create_from_memory_range(bitcode, "");
+        Module::parse_bitcode_from_buffer(&buffer, &self.context).map_err(|error| error.to_string())
+    }
+}
+
+/// Links bitcode into one module, reading only the function bodies that it takes.
+pub struct Linker<'m> {
+    raw: *mut c_void,
+    session: &'m Session,
+}
+
+impl<'m> Linker<'m> {
+    pub fn new(session: &'m Session, destination: &'m Module<'_>) -> Self {
+        Self { raw: llvm!(shim::cruller_linker_new(destination.as_mut_ptr())), session }
+    }
+
+    pub fn add_all(&self, bitcode: &[u8]) -> Result<(), String> {
+        self.add(bitcode, false)
+    }
+
+    /// Takes what the destination declares, and whatever that needs.
+    pub fn add_needed(&self, bitcode: &[u8]) -> Result<(), String> {
+        self.add(bitcode, true)
+    }
+
+    fn add(&self, bitcode: &[u8], only_needed: bool) -> Result<(), String> {
+        let context = self.session.context.raw();
+        let linked =
+            llvm!(shim::cruller_linker_add(self.raw, context, bitcode.as_ptr(), bitcode.len(), only_needed));
+        self.session.check()?;
+        linked.then_some(()).ok_or_else(|| "linking failed".into())
+    }
+}
+
+impl Drop for Linker<'_> {
+    fn drop(&mut self) {
+        llvm!(shim::cruller_linker_free(self.raw));
+    }
+}
+
+/// Our handles on what an inkwell module holds.
+pub trait ModuleExt<'c> {
+    fn functions(&self) -> Vec<Function<'c>>;
+    fn function(&self, name: &str) -> Option<Function<'c>>;
+    fn variables(&self) -> Vec<Value<'c>>;
+    fn bitcode(&self) -> Vec<u8>;
+    /// Runs a pipeline, written as for `opt -passes`. LLVM's own vectorisers stay off.
+    fn optimise(&self, passes: &str, machine: Option<&inkwell::targets::TargetMachine>)
+    -> Result<(), String>;
+}
+
+impl<'c> ModuleExt<'c> for Module<'c> {
+    fn functions(&self) -> Vec<Function<'c>> {
+        let first = Value::nullable(llvm!(core::LLVMGetFirstFunction(self.as_mut_ptr())));
+        std::iter::successors(first, |at| Value::nullable(llvm!(core::LLVMGetNextFunction(at.0))))
+            .map(Function)
+            .collect()
+    }
+
+    fn function(&self, name: &str) -> Option<Function<'c>> {
+        Value::nullable(llvm!(core::LLVMGetNamedFunctionWithLength(
+            self.as_mut_ptr(),
+            name.as_ptr().cast(),
+            name.len()
+        )))
+        .map(Function)
+    }
+
+    fn variables(&self) -> Vec<Value<'c>> {
+        let first = Value::nullable(llvm!(core::LLVMGetFirstGlobal(self.as_mut_ptr())));
+        std::iter::successors(first, |at| Value::nullable(llvm!(core::LLVMGetNextGlobal(at.0)))).collect()
+    }
+
+    fn bitcode(&self) -> Vec<u8> {
+        let buffer = self.write_bitcode_to_memory();
+        let raw = buffer.as_mut_ptr();
+        super::value::borrowed(llvm!(core::LLVMGetBufferStart(raw)), llvm!(core::LLVMGetBufferSize(raw)))
+            .to_vec()
+    }
+
+    fn optimise(
+        &self,
+        passes: &str,
+        machine: Option<&inkwell::targets::TargetMachine>,
+    ) -> Result<(), String> {
+        use inkwell::llvm_sys::{error, transforms::pass_builder};
+
+        let options = PassBuilderOptions::create();
+        options.set_loop_vectorization(false);
+        options.set_loop_interleaving(false);
+        options.set_loop_slp_vectorization(false);
+        // inkwell's own call needs a target machine, and the passes before the back ends must have none.
+        let machine = machine.map_or(std::ptr::null_mut(), |machine| machine.as_mut_ptr());
+        let passes = std::ffi::CString::new(passes).expect("a pipeline has no NUL");
+        let failure = llvm!(pass_builder::LLVMRunPasses(
+            self.as_mut_ptr(),
+            passes.as_ptr(),
+            machine,
+            options.as_mut_ptr()
+        ));
+        if failure.is_null() {
+            return Ok(());
+        }
+        let text = llvm!(error::LLVMGetErrorMessage(failure));
+        let message = llvm!(CStr::from_ptr(text)).to_string_lossy().into_owned();
+        llvm!(error::LLVMDisposeErrorMessage(text));
+        Err(message)
+    }
+}

@@ -1,0 +1,210 @@
+//! Types, their constants, and their sizes in memory.
+
+use std::marker::PhantomData;
+
+use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMTypeRef};
+use inkwell::llvm_sys::{LLVMTypeKind, core, target};
+
+use super::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Type<'c>(pub(super) LLVMTypeRef, PhantomData<&'c ()>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TypeKind {
+    Void,
+    Integer(u32),
+    Float(u32),
+    /// With its address space.
+    Pointer(u32),
+    Vector(u32),
+    Array(u64),
+    Struct,
+    Other,
+}
+
+impl<'c> Type<'c> {
+    pub(super) fn new(raw: LLVMTypeRef) -> Self {
+        Self(raw, PhantomData)
+    }
+
+    pub(super) fn context(self) -> LLVMContextRef {
+        llvm!(core::LLVMGetTypeContext(self.0))
+    }
+
+    pub fn kind(self) -> TypeKind {
+        match llvm!(core::LLVMGetTypeKind(self.0)) {
+            LLVMTypeKind::LLVMVoidTypeKind => TypeKind::Void,
+            LLVMTypeKind::LLVMIntegerTypeKind => TypeKind::Integer(llvm!(core::LLVMGetIntTypeWidth(self.0))),
+            LLVMTypeKind::LLVMHalfTypeKind => TypeKind::Float(16),
+            LLVMTypeKind::LLVMFloatTypeKind => TypeKind::Float(32),
+            LLVMTypeKind::LLVMDoubleTypeKind => TypeKind::Float(64),
+            LLVMTypeKind::LLVMPointerTypeKind => {
+                TypeKind::Pointer(llvm!(core::LLVMGetPointerAddressSpace(self.0)))
+            }
+            LLVMTypeKind::LLVMVectorTypeKind => TypeKind::Vector(llvm!(core::LLVMGetVectorSize(self.0))),
+            LLVMTypeKind::LLVMArrayTypeKind => TypeKind::Array(llvm!(core::LLVMGetArrayLength2(self.0))),
+            LLVMTypeKind::LLVMStructTypeKind => TypeKind::Struct,
+            _ => TypeKind::Other,
+        }
+    }
+
+    pub fn is_integer(self) -> bool {
+        matches!(self.kind(), TypeKind::Integer(_))
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self.kind(), TypeKind::Float(_))
+    }
+
+    pub fn is_pointer(self) -> bool {
+        self.address_space().is_some()
+    }
+
+    pub fn is_scalar(self) -> bool {
+        matches!(self.kind(), TypeKind::Integer(_) | TypeKind::Float(_) | TypeKind::Pointer(_))
+    }
+
+    pub fn address_space(self) -> Option<u32> {
+        if let TypeKind::Pointer(space) = self.kind() { Some(space) } else { None }
+    }
+
+    pub fn lanes(self) -> Option<u32> {
+        if let TypeKind::Vector(lanes) = self.kind() { Some(lanes) } else { None }
+    }
+
+    /// The width of a scalar, or of a vector's element.
+    pub fn bits(self) -> u32 {
+        match self.scalar().kind() {
+            TypeKind::Integer(bits) | TypeKind::Float(bits) => bits,
+            TypeKind::Pointer(_) => 64,
+            other => panic!("{other:?} has no width"),
+        }
+    }
+
+    /// The element of a vector or array.
+    pub fn element(self) -> Self {
+        Self::new(llvm!(core::LLVMGetElementType(self.0)))
+    }
+
+    /// The element of a vector; any other type itself.
+    pub fn scalar(self) -> Self {
+        if self.lanes().is_some() { self.element() } else { self }
+    }
+
+    /// The members of a struct or array.
+    pub fn members(self) -> Vec<Self> {
+        if let TypeKind::Array(length) = self.kind() {
+            return vec![self.element(); length as usize];
+        }
+        let count = llvm!(core::LLVMCountStructElementTypes(self.0));
+        (0..count).map(|index| Self::new(llvm!(core::LLVMStructGetTypeAtIndex(self.0, index)))).collect()
+    }
+
+    pub fn vector(self, lanes: u32) -> Self {
+        Self::new(llvm!(core::LLVMVectorType(self.0, lanes)))
+    }
+
+    pub fn array(self, length: u64) -> Self {
+        Self::new(llvm!(core::LLVMArrayType2(self.0, length)))
+    }
+
+    /// `element`, with as many lanes as this type has.
+    pub fn with_element(self, element: Self) -> Self {
+        self.lanes().map_or(element, |lanes| element.vector(lanes))
+    }
+
+    /// Integers of `bits`, with as many lanes as this type has.
+    pub fn with_bits(self, bits: u32) -> Self {
+        self.with_element(Self::new(llvm!(core::LLVMIntTypeInContext(self.context(), bits))))
+    }
+
+    /// A struct of `members`, in this type's context.
+    pub fn structure(self, members: &[Self]) -> Self {
+        Self::new(llvm!(core::LLVMStructTypeInContext(
+            self.context(),
+            members.as_ptr() as _,
+            members.len() as _,
+            0
+        )))
+    }
+
+    /// The type of a function that returns this.
+    pub fn function(self, parameters: &[Self]) -> Self {
+        Self::new(llvm!(core::LLVMFunctionType(self.0, parameters.as_ptr() as _, parameters.len() as _, 0)))
+    }
+
+    /// `value`, wrapped to this type's width, in every lane.
+    pub fn int(self, value: i64) -> Value<'c> {
+        let spare = 64u32.saturating_sub(self.bits());
+        self.splat(Value::new(llvm!(core::LLVMConstInt(
+            self.scalar().0,
+            (value << spare >> spare) as u64,
+            1
+        ))))
+    }
+
+    pub fn float(self, value: f64) -> Value<'c> {
+        self.splat(Value::new(llvm!(core::LLVMConstReal(self.scalar().0, value))))
+    }
+
+    /// A vector of this integer type.
+    pub fn ints(self, values: impl IntoIterator<Item = i64>) -> Value<'c> {
+        Value::vector(&values.into_iter().map(|value| self.int(value)).collect::<Vec<_>>())
+    }
+
+    fn splat(self, constant: Value<'c>) -> Value<'c> {
+        self.lanes().map_or(constant, |lanes| Value::vector(&vec![constant; lanes as usize]))
+    }
+
+    pub fn zero(self) -> Value<'c> {
+        Value::new(llvm!(core::LLVMConstNull(self.0)))
+    }
+
+    pub fn poison(self) -> Value<'c> {
+        Value::new(llvm!(core::LLVMGetPoison(self.0)))
+    }
+}
+
+/// A module's data layout.
+#[derive(Clone, Copy)]
+pub struct Layout<'c>(pub(super) target::LLVMTargetDataRef, pub(super) PhantomData<&'c ()>);
+
+impl<'c> Layout<'c> {
+    /// The distance between array elements.
+    pub fn size(self, ty: Type<'c>) -> u64 {
+        llvm!(target::LLVMABISizeOfType(self.0, ty.0))
+    }
+
+    pub fn align(self, ty: Type<'c>) -> u64 {
+        llvm!(target::LLVMABIAlignmentOfType(self.0, ty.0)).into()
+    }
+
+    pub fn field_offset(self, ty: Type<'c>, field: u32) -> u64 {
+        llvm!(target::LLVMOffsetOfElement(self.0, ty.0, field))
+    }
+
+    /// A `getelementptr` as bytes: a constant, and each variable index with its scale.
+    pub fn gep_offsets(self, gep: Value<'c>) -> (i64, Vec<(Value<'c>, i64)>) {
+        let mut ty = Type::new(llvm!(core::LLVMGetGEPSourceElementType(gep.0)));
+        let (mut constant, mut scaled) = (0i64, Vec::new());
+        for (depth, index) in gep.operands().skip(1).enumerate() {
+            if depth > 0 && ty.kind() == TypeKind::Struct {
+                let field = index.as_int().expect("a field number is constant");
+                constant = constant.wrapping_add(self.field_offset(ty, field as u32) as i64);
+                ty = ty.members()[field as usize];
+                continue;
+            }
+            if depth > 0 {
+                ty = ty.element();
+            }
+            let scale = self.size(ty) as i64;
+            match index.as_int() {
+                Some(index) => constant = constant.wrapping_add(index.wrapping_mul(scale)),
+                None => scaled.push((index, scale)),
+            }
+        }
+        (constant, scaled)
+    }
+}

@@ -1,0 +1,101 @@
+//! Makes every choice that could change a value, once, so that a promotion never changes a result.
+//!
+//! LLVM is free to answer some operations differently when it folds them, runs them as scalars and runs
+//! them as vectors. Each of those becomes operations that have one answer. Integer division also stops
+//! trapping, since we may not install a signal handler in someone's game.
+
+use super::{Hook, Semantics};
+use crate::ir::{Builder, FloatTest, Function, IntTest, Op, Value};
+
+pub fn freeze(kernel: Function<'_>, semantics: Semantics) {
+    let build = Builder::new(kernel);
+    for instruction in kernel.instructions() {
+        instruction.clear_fast_math_flags();
+        instruction.clear_metadata("fpmath");
+        if let Some(frozen) = rewrite(build.before(instruction), instruction, semantics) {
+            instruction.replace_with(frozen);
+        }
+    }
+}
+
+fn rewrite<'c>(build: &Builder<'c>, instruction: Value<'c>, semantics: Semantics) -> Option<Value<'c>> {
+    let operand = |index| instruction.operand(index);
+    match instruction.op() {
+        Op::FpToSi | Op::FpToUi => Some(float_to_integer(build, instruction)),
+        op if op.is_integer_division() => divide(build, op, operand(0), operand(1)),
+        Op::Call if Hook::of(instruction) == Some(Hook::FloatToInt) => {
+            Some(build.cast(Op::FpToSi, operand(0), instruction.ty()))
+        }
+        Op::Call => match instruction.intrinsic()? {
+            "fmuladd" if semantics.fuses_multiply_add => {
+                Some(build.intrinsic("fma", instruction.ty(), &instruction.arguments()))
+            }
+            "fmuladd" => {
+                Some(build.binary(Op::FAdd, build.binary(Op::FMul, operand(0), operand(1)), operand(2)))
+            }
+            "minnum" | "minimumnum" => Some(number_that_is(build, FloatTest::OLT, operand(0), operand(1))),
+            "maxnum" | "maximumnum" => Some(number_that_is(build, FloatTest::OGT, operand(0), operand(1))),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// `first` if it passes `test` against `second`, and otherwise `second`: x86's minimum or maximum.
+fn choose<'c>(build: &Builder<'c>, test: FloatTest, first: Value<'c>, second: Value<'c>) -> Value<'c> {
+    build.select(build.compare_floats(test, first, second), first, second)
+}
+
+/// A minimum or maximum that ignores a NaN. Between zeros, it takes the second.
+fn number_that_is<'c>(
+    build: &Builder<'c>,
+    test: FloatTest,
+    first: Value<'c>,
+    second: Value<'c>,
+) -> Value<'c> {
+    // The test for NaN folds away when the second is a constant.
+    let (first, second) = if first.is_constant() { (second, first) } else { (first, second) };
+    let is_nan = build.compare_floats(FloatTest::UNO, second, second);
+    let chosen = choose(build, test, first, second);
+    if is_nan == is_nan.ty().zero() { chosen } else { build.select(is_nan, first, chosen) }
+}
+
+/// Clamps to the floats that fit, with NaN as the lowest. Types narrower than `int` wrap from `int`, as
+/// they do in C on x86.
+fn float_to_integer<'c>(build: &Builder<'c>, conversion: Value<'c>) -> Value<'c> {
+    let (mut value, bits) = (conversion.operand(0), conversion.ty().bits());
+    if value.ty().bits() < 32 {
+        value = build.cast(Op::FpExt, value, value.ty().with_element(build.float_type()));
+    }
+    let (wide, signed) = (bits.max(32), conversion.op() == Op::FpToSi || bits < 32);
+    let limit = 2f64.powi((wide - u32::from(signed)).min(127) as i32);
+    let highest = if value.ty().bits() == 32 { (limit as f32).next_down().into() } else { limit.next_down() };
+    let lowest = if signed { -limit } else { 0.0 };
+    let value = choose(build, FloatTest::OGT, value, value.ty().float(lowest));
+    let value = choose(build, FloatTest::OLT, value, value.ty().float(highest));
+    let converted =
+        build.cast(if signed { Op::FpToSi } else { Op::FpToUi }, value, conversion.ty().with_bits(wide));
+    build.resize(converted, bits, signed)
+}
+
+/// Divides by 1 in place of 0 and -1. Only the divisor is tested, so a uniform one stays uniform.
+fn divide<'c>(build: &Builder<'c>, op: Op, dividend: Value<'c>, divisor: Value<'c>) -> Option<Value<'c>> {
+    if divisor.as_int().is_some_and(|constant| constant > 0) {
+        return None;
+    }
+    let (ty, signed) = (divisor.ty(), matches!(op, Op::SDiv | Op::SRem));
+    let divisor = build.freeze(divisor);
+    let traps = match signed {
+        true => build.compare(IntTest::ULE, build.add(divisor, ty.int(1)), ty.int(1)),
+        false => build.compare(IntTest::EQ, divisor, ty.zero()),
+    };
+    let result = build.binary(op, dividend, build.select(traps, ty.int(1), divisor));
+    Some(match op {
+        Op::SDiv => build.select(
+            build.compare(IntTest::EQ, divisor, ty.int(-1)),
+            build.sub(ty.zero(), dividend),
+            result,
+        ),
+        _ => result,
+    })
+}

@@ -1,0 +1,94 @@
+//! The functions through which the stdlib asks a device for something. Each back end lowers them.
+
+use crate::ir::{Builder, Function, Value, space};
+
+const PREFIX: &str = "__cruller_";
+const AXES: [&str; 3] = ["x", "y", "z"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Hook {
+    /// An `i64`, for one axis.
+    Range(Query, usize),
+    WorkDim,
+    Barrier,
+    /// Takes an image.
+    ImageData,
+    /// Takes an image, and the index of a word in its descriptor.
+    ImageWord,
+    /// A conversion whose input is known to be in range. None is left in an untouched module.
+    FloatToInt,
+    PrintfBuffer,
+    /// In the CPU's vectoriser, a work-item's place in its pack, as an `i64`.
+    Lane,
+    /// In the CPU's vectorised code, the work-items left in the row, this pack's included, as an `i64`.
+    ItemsLeft,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Query {
+    /// Includes the offset.
+    GlobalId,
+    LocalId,
+    GroupId,
+    LocalSize,
+    GlobalSize,
+    NumGroups,
+    GlobalOffset,
+}
+
+const QUERIES: [(Query, &str); 7] = [
+    (Query::GlobalId, "global_id_"),
+    (Query::LocalId, "local_id_"),
+    (Query::GroupId, "group_id_"),
+    (Query::LocalSize, "local_size_"),
+    (Query::GlobalSize, "global_size_"),
+    (Query::NumGroups, "num_groups_"),
+    (Query::GlobalOffset, "global_offset_"),
+];
+
+const OTHERS: [(Hook, &str); 8] = [
+    (Hook::WorkDim, "work_dim"),
+    (Hook::Barrier, "barrier"),
+    (Hook::ImageData, "image_data"),
+    (Hook::ImageWord, "image_word"),
+    (Hook::FloatToInt, "float_to_int"),
+    (Hook::PrintfBuffer, "printf_buffer"),
+    (Hook::Lane, "lane"),
+    (Hook::ItemsLeft, "items_left"),
+];
+
+impl Hook {
+    /// The hook that `instruction` calls.
+    pub fn of(instruction: Value<'_>) -> Option<Self> {
+        Self::declared_as(instruction.callee()?)
+    }
+
+    pub fn declared_as(function: Function<'_>) -> Option<Self> {
+        let name = function.name();
+        let name = name.strip_prefix(PREFIX)?;
+        let range = QUERIES.iter().find_map(|&(query, stem)| {
+            let axis = name.strip_prefix(stem)?;
+            Some(Self::Range(query, AXES.iter().position(|&each| each == axis)?))
+        });
+        range.or_else(|| OTHERS.iter().find(|&&(_, other)| other == name).map(|&(hook, _)| hook))
+    }
+
+    /// Calls one of the hooks that our own passes introduce.
+    pub fn call<'c>(self, build: &Builder<'c>) -> Value<'c> {
+        let (_, name) =
+            OTHERS.iter().find(|&&(hook, _)| hook == self).expect("only the stdlib asks about the range");
+        let result =
+            if self == Self::PrintfBuffer { build.pointer_type(space::GLOBAL) } else { build.int_type(64) };
+        let function = build.function().sibling(&format!("{PREFIX}{name}"), result.function(&[]));
+        // `memory` with no argument is `memory(none)`.
+        ["memory", "nounwind", "willreturn", "speculatable"]
+            .into_iter()
+            .for_each(|name| function.add_attribute(name));
+        build.call(function, &[])
+    }
+}
+
+/// Every call to a hook in `function`.
+pub fn calls<'c>(function: Function<'c>) -> Vec<(Hook, Value<'c>)> {
+    function.instructions().filter_map(|instruction| Some((Hook::of(instruction)?, instruction))).collect()
+}

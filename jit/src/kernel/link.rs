@@ -1,0 +1,92 @@
+//! Pulls one kernel out of its program, links the builtins that it calls, and inlines everything.
+//!
+//! No pass runs before the link: `barrier` must be `convergent` by the time anything could copy or move it.
+
+use cruller_abi::Executable;
+use inkwell::module::Module;
+
+use super::Hook;
+use crate::ir::{Function, Linker, ModuleExt, Op, Session};
+
+const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
+
+/// Removes what Clang leaves for the optimiser, and the side of each builtin that the flag rules out.
+const TIDY: &str = "globaldce,function(lower-expect,lower-constant-intrinsics,sroa,early-cse,simplifycfg)";
+
+pub fn with_builtins<'c>(
+    session: &'c Session,
+    program: &Executable,
+    kernel: &str,
+) -> Result<Module<'c>, String> {
+    let context = session.context();
+    let module = context.create_module("kernel");
+    module.add_function(kernel, context.void_type().fn_type(&[], false), None);
+    let linker = Linker::new(session, &module);
+    linker.add_needed(&program.unit.bitcode)?;
+    // Builtins call no other builtin, so one round is enough. One module often defines several of them.
+    let declared = module.functions().into_iter().filter(|function| function.is_declaration());
+    let names: Vec<_> = declared.map(|function| function.name().into_owned()).collect();
+    for name in names {
+        if module.function(&name).is_some_and(Function::is_declaration)
+            && let Some(bitcode) = cruller_stdlib::bitcode_for(&name)
+        {
+            linker.add_needed(bitcode)?;
+        }
+    }
+    drop(linker);
+    if let Some(flag) = module.variables().into_iter().find(|variable| variable.name() == FAST_MATH_FLAG) {
+        let value = flag.held_type().int(program.fast_math.into());
+        flag.define_constant(value);
+        // The inliner prunes branches on constants as it copies, but does not look through loads.
+        flag.users()
+            .into_iter()
+            .filter(|user| user.op() == Op::Load)
+            .for_each(|load| load.replace_with(value));
+    }
+    Ok(module)
+}
+
+/// Leaves the kernel as the module's only definition.
+pub fn inline<'c>(module: &Module<'c>, name: &str) -> Result<Function<'c>, String> {
+    let kernel = module
+        .function(name)
+        .filter(|kernel| !kernel.is_declaration())
+        .ok_or("the program lacks this kernel")?;
+    let functions = module.functions();
+    let defined = || functions.iter().copied().filter(|function| !function.is_declaration());
+    let synchronises = functions.iter().any(|&function| Hook::declared_as(function) == Some(Hook::Barrier))
+        || defined().flat_map(Function::instructions).any(|instruction| instruction.is_atomic());
+    for function in defined() {
+        if synchronises {
+            forget_restrict(function);
+        }
+        function.as_value().set_exported(function == kernel);
+        // Each copy of a function would otherwise bring its own variables.
+        function.promote_variables();
+    }
+    kernel.inline_all()?;
+    kernel.clear_attributes();
+    kernel.add_attribute("nounwind");
+    module
+        .variables()
+        .into_iter()
+        .filter(|variable| !variable.is_declaration())
+        .for_each(|variable| variable.set_exported(false));
+    module.optimise(TIDY, None)?;
+
+    let is_lowered_later =
+        |function: Function<'_>| function.intrinsic().is_some() || Hook::declared_as(function).is_some();
+    match module.functions().into_iter().find(|&function| function != kernel && !is_lowered_later(function)) {
+        Some(function) => Err(format!("undefined function '{}'", function.name())),
+        None => Ok(kernel),
+    }
+}
+
+/// `noalias` tells LLVM that nothing else touches the memory during the call. Across a barrier or a
+/// fence, other work-items do.
+fn forget_restrict(function: Function<'_>) {
+    (0..function.parameters().len()).for_each(|index| function.remove_parameter_attribute(index, "noalias"));
+    for call in function.instructions().filter(|instruction| instruction.op() == Op::Call) {
+        (0..call.arguments().len()).for_each(|index| call.remove_argument_attribute(index as u32, "noalias"));
+    }
+}

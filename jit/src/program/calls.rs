@@ -1,0 +1,224 @@
+//! Walks the call graph to learn what each kernel will need once it is inlined, and refuses what no back
+//! end could compile. LLVM would treat most of these as fatal errors, and take the host with it.
+
+use cruller_abi::DeviceKind;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Function, Op, Value, space};
+use crate::kernel::BODY_PREFIX;
+
+/// Counted in unoptimised instructions, with each builtin as one.
+const MAX_INLINED_INSTRUCTIONS: u64 = 2_000_000;
+const MAX_PRIVATE_BYTES: u64 = 16 << 20;
+/// A variable's bytes are copied through every stage of the compiler.
+const MAX_CONSTANT_BYTES: u64 = 64 << 20;
+
+/// What Clang emits for OpenCL C, and for those of its `__builtin` functions that are exact on any device.
+const INTRINSICS: &[&str] = &[
+    "abs",
+    "assume",
+    "bitreverse",
+    "bswap",
+    "ceil",
+    "copysign",
+    "ctlz",
+    "ctpop",
+    "cttz",
+    "expect",
+    "fabs",
+    "floor",
+    "fma",
+    "fmuladd",
+    "fshl",
+    "fshr",
+    "is.constant",
+    "is.fpclass",
+    "lifetime.end",
+    "lifetime.start",
+    "maxnum",
+    "memcpy",
+    "memmove",
+    "memset",
+    "minnum",
+    "rint",
+    "sadd.sat",
+    "sadd.with.overflow",
+    "smax",
+    "smin",
+    "smul.with.overflow",
+    "sqrt",
+    "ssub.sat",
+    "ssub.with.overflow",
+    "trunc",
+    "uadd.sat",
+    "uadd.with.overflow",
+    "umax",
+    "umin",
+    "umul.with.overflow",
+    "usub.sat",
+    "usub.with.overflow",
+];
+
+/// What a function needs, together with all that it calls.
+#[derive(Clone, Default)]
+pub struct Needs<'c> {
+    instructions: u64,
+    pub private_bytes: u64,
+    pub local_variables: FxHashSet<Value<'c>>,
+    pub prints: bool,
+}
+
+pub struct CallGraph<'c> {
+    device: DeviceKind,
+    /// `None` while the function's own calls are being walked.
+    walked: FxHashMap<Function<'c>, Option<Needs<'c>>>,
+    checked_variables: FxHashSet<Value<'c>>,
+}
+
+impl<'c> CallGraph<'c> {
+    pub fn new(device: DeviceKind) -> Self {
+        Self { device, walked: FxHashMap::default(), checked_variables: FxHashSet::default() }
+    }
+
+    pub fn needs_of_kernel(&mut self, kernel: Function<'c>) -> Result<Needs<'c>, String> {
+        let (needs, name) = (self.walk(kernel)?, kernel.name());
+        if needs.instructions > MAX_INLINED_INSTRUCTIONS {
+            return Err(format!(
+                "kernel '{name}' has over {MAX_INLINED_INSTRUCTIONS} instructions once its calls are inlined"
+            ));
+        }
+        if needs.private_bytes > MAX_PRIVATE_BYTES {
+            let bytes = needs.private_bytes;
+            return Err(format!(
+                "kernel '{name}' needs {bytes} bytes of private memory, and the limit is {MAX_PRIVATE_BYTES}"
+            ));
+        }
+        Ok(needs)
+    }
+
+    fn walk(&mut self, function: Function<'c>) -> Result<Needs<'c>, String> {
+        match self.walked.get(&function) {
+            Some(Some(needs)) => return Ok(needs.clone()),
+            Some(None) => {
+                return Err(format!(
+                    "'{}' is recursive, which OpenCL C does not allow",
+                    source_name(function)
+                ));
+            }
+            None => self.walked.insert(function, None),
+        };
+        let mut needs = Needs::default();
+        for instruction in function.instructions() {
+            self.visit(instruction, &mut needs).map_err(|reason| match reason.contains(", in '") {
+                true => reason,
+                false => format!("{reason}, in '{}'", source_name(function)),
+            })?;
+        }
+        self.walked.insert(function, Some(needs.clone()));
+        Ok(needs)
+    }
+
+    fn visit(&mut self, instruction: Value<'c>, needs: &mut Needs<'c>) -> Result<(), String> {
+        needs.instructions = needs.instructions.saturating_add(1);
+        let op = instruction.op();
+        let data_operands = instruction.operands().len() - usize::from(op == Op::Call);
+        for operand in instruction.operands().take(data_operands).filter(|operand| operand.is_constant()) {
+            self.visit_constant(operand, instruction.block().function(), needs)?;
+        }
+        match op {
+            Op::Other => Err(format!("no device can run `{instruction:?}`")),
+            Op::Alloca if instruction.operand(0).as_int() != Some(1) => {
+                Err("private memory must have a fixed size".into())
+            }
+            Op::Alloca => {
+                let bytes = instruction.block().function().layout().size(instruction.held_type());
+                needs.private_bytes = needs.private_bytes.saturating_add(bytes);
+                Ok(())
+            }
+            Op::Call => self.visit_call(instruction, needs),
+            _ if instruction.is_atomic() && op != Op::Fence => self.check_atomic(instruction),
+            _ => Ok(()),
+        }
+    }
+
+    fn visit_call(&mut self, call: Value<'c>, needs: &mut Needs<'c>) -> Result<(), String> {
+        let callee = call.callee().ok_or("inline assembly and calls through pointers are not supported")?;
+        if !callee.is_declaration() {
+            if !callee.accepts(call) {
+                return Err(format!(
+                    "'{}' is called with other types than it is defined with",
+                    source_name(callee)
+                ));
+            }
+            let inner = self.walk(callee)?;
+            needs.instructions = needs.instructions.saturating_add(inner.instructions);
+            needs.private_bytes = needs.private_bytes.saturating_add(inner.private_bytes);
+            needs.local_variables.extend(inner.local_variables);
+            needs.prints |= inner.prints;
+            return Ok(());
+        }
+        let name = callee.name();
+        needs.prints |= name == "printf";
+        match callee.intrinsic() {
+            Some(intrinsic) if INTRINSICS.contains(&intrinsic) => Ok(()),
+            Some(_) => {
+                Err(format!("the compiler builtin behind '{name}' is not supported; use OpenCL C's own"))
+            }
+            None if name == "printf" || cruller_stdlib::bitcode_for(&name).is_some() => Ok(()),
+            None => Err(format!("undefined function '{}'", source_name(callee))),
+        }
+    }
+
+    fn check_atomic(&self, atomic: Value<'c>) -> Result<(), String> {
+        let ty = if atomic.op() == Op::Load {
+            atomic.ty()
+        } else {
+            atomic.operand(usize::from(atomic.op() != Op::Store)).ty()
+        };
+        let fits = ty.is_scalar() && (ty.bits() == 32 || ty.bits() == 64 && self.device != DeviceKind::Gen);
+        let is_aligned = fits && atomic.align() * 8 >= ty.bits().into();
+        is_aligned
+            .then_some(())
+            .ok_or_else(|| "the device has no atomic operation of this size and alignment".into())
+    }
+
+    fn visit_constant(
+        &mut self,
+        constant: Value<'c>,
+        user: Function<'c>,
+        needs: &mut Needs<'c>,
+    ) -> Result<(), String> {
+        if let Some(function) = constant.as_function() {
+            return Err(format!(
+                "the address of '{}' is taken, which OpenCL C does not allow",
+                source_name(function)
+            ));
+        }
+        if !constant.is_global_variable() {
+            return constant.operands().try_for_each(|part| self.visit_constant(part, user, needs));
+        }
+        if constant.ty().address_space() == Some(space::LOCAL) {
+            needs.local_variables.insert(constant);
+        } else if self.checked_variables.insert(constant) {
+            let name = constant.name();
+            let initializer = constant.initializer().ok_or_else(|| format!("undefined variable '{name}'"))?;
+            if user.layout().size(constant.held_type()) > MAX_CONSTANT_BYTES {
+                return Err(format!(
+                    "'{name}' is over the limit of {MAX_CONSTANT_BYTES} bytes for a constant"
+                ));
+            }
+            self.visit_constant(initializer, user, needs)?;
+        }
+        Ok(())
+    }
+}
+
+/// The name that the user wrote, without the mangling of an overload or the prefix of a kernel's body.
+fn source_name(function: Function<'_>) -> String {
+    let name = function.name();
+    let overload = name.strip_prefix("_Z").and_then(|rest| {
+        let (length, rest) = rest.split_at(rest.find(|next: char| !next.is_ascii_digit())?);
+        rest.get(..length.parse().ok()?)
+    });
+    overload.or(name.strip_prefix(BODY_PREFIX)).unwrap_or(&name).to_owned()
+}

@@ -1,0 +1,94 @@
+//! Reads a kernel's description from its signature and from the metadata that Clang leaves on it.
+
+use cruller_abi::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers, printf};
+
+use super::calls::Needs;
+use crate::ir::{Function, TypeKind, Value, space};
+
+pub fn kernel<'c>(kernel: Function<'c>, needs: &Needs<'c>, printf: &printf::Table) -> KernelInfo {
+    let texts = |kind: &str| -> Vec<String> {
+        kernel
+            .metadata(kind)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|text| text.metadata_text().into_owned())
+            .collect()
+    };
+    let (names, types, base_types) =
+        (texts("kernel_arg_name"), texts("kernel_arg_type"), texts("kernel_arg_base_type"));
+    let (qualifiers, access) = (texts("kernel_arg_type_qual"), texts("kernel_arg_access_qual"));
+    let args = kernel.parameters().into_iter().enumerate().map(|(index, parameter)| ArgInfo {
+        name: names[index].clone(),
+        type_name: types[index].clone(),
+        qualifiers: TypeQualifiers {
+            is_const: qualifiers[index].contains("const"),
+            is_restrict: qualifiers[index].contains("restrict"),
+            is_volatile: qualifiers[index].contains("volatile"),
+        },
+        kind: arg_kind(kernel, index, &base_types[index], &access[index]),
+        is_integer: parameter.ty().is_integer() && parameter.ty().bits() <= 64,
+    });
+    let local_sizes = needs.local_variables.iter().map(|variable| kernel.layout().size(variable.held_type()));
+    KernelInfo {
+        name: kernel.name().into_owned(),
+        args: args.collect(),
+        required_local_size: sizes(kernel, "reqd_work_group_size"),
+        attributes: attributes(kernel),
+        local_memory: local_sizes.fold(0, u64::saturating_add),
+        private_memory: needs.private_bytes,
+        printf: if needs.prints { printf.clone() } else { printf::Table::default() },
+    }
+}
+
+fn arg_kind(kernel: Function<'_>, index: usize, base_type: &str, access: &str) -> ArgKind {
+    let access = match access {
+        "write_only" => Access::WriteOnly,
+        "read_write" => Access::ReadWrite,
+        _ => Access::ReadOnly,
+    };
+    let ty = kernel.by_value_type(index).unwrap_or(kernel.parameter(index).ty());
+    match (base_type, ty.address_space()) {
+        (_, None) => {
+            ArgKind::Value { size: kernel.layout().size(ty) as u32, align: kernel.layout().align(ty) as u32 }
+        }
+        ("image1d_t", _) => ArgKind::Image(ImageType::D1, access),
+        ("image1d_array_t", _) => ArgKind::Image(ImageType::D1Array, access),
+        ("image1d_buffer_t", _) => ArgKind::Image(ImageType::D1Buffer, access),
+        ("image2d_t", _) => ArgKind::Image(ImageType::D2, access),
+        ("image2d_array_t", _) => ArgKind::Image(ImageType::D2Array, access),
+        ("image3d_t", _) => ArgKind::Image(ImageType::D3, access),
+        ("sampler_t", _) => ArgKind::Sampler,
+        (_, Some(space::LOCAL)) => ArgKind::Pointer(AddressSpace::Local),
+        (_, Some(space::CONSTANT)) => ArgKind::Pointer(AddressSpace::Constant),
+        _ => ArgKind::Pointer(AddressSpace::Global),
+    }
+}
+
+fn sizes(kernel: Function<'_>, attribute: &str) -> Option<[u32; 3]> {
+    let sizes: [Value<'_>; 3] = kernel.metadata(attribute)?.try_into().ok()?;
+    Some(sizes.map(|size| size.as_int().unwrap_or(1) as u32))
+}
+
+fn attributes(kernel: Function<'_>) -> String {
+    let sized = ["reqd_work_group_size", "work_group_size_hint"]
+        .into_iter()
+        .filter_map(|name| sizes(kernel, name).map(|[x, y, z]| format!("{name}({x},{y},{z})")));
+    let hinted = kernel.metadata("vec_type_hint").map(|hint| {
+        let ty = hint[0].ty();
+        let name = match ty.scalar().kind() {
+            TypeKind::Integer(8) => "char",
+            TypeKind::Integer(16) => "short",
+            TypeKind::Integer(32) => "int",
+            TypeKind::Integer(_) => "long",
+            TypeKind::Float(16) => "half",
+            TypeKind::Float(32) => "float",
+            _ => "double",
+        };
+        let sign = if ty.scalar().is_integer() && hint[1].as_int() == Some(0) { "u" } else { "" };
+        format!(
+            "vec_type_hint({sign}{name}{})",
+            ty.lanes().map(|lanes| lanes.to_string()).unwrap_or_default()
+        )
+    });
+    sized.chain(hinted).collect::<Vec<_>>().join(" ")
+}

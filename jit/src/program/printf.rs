@@ -1,0 +1,98 @@
+//! Turns each `printf` into stores of its arguments, in the layout of [`cruller_abi::printf`].
+
+use cruller_abi::printf::{Call, HEADER_SIZE, Slot, Table};
+use inkwell::module::Module;
+
+use crate::ir::{Builder, IntTest, ModuleExt, TypeKind, Value, space};
+use crate::kernel::Hook;
+
+pub fn lower(module: &Module<'_>) -> Table {
+    let mut table = Table::default();
+    let Some(printf) = module.function("printf").filter(|printf| printf.is_declaration()) else {
+        return table;
+    };
+    let mut literals = Vec::new();
+    for variable in module.variables() {
+        if let Some(text) = text_of(variable) {
+            literals.push(variable);
+            table.strings.push(text.to_vec());
+        }
+    }
+    for call in printf.as_value().users().into_iter().filter(|user| user.callee() == Some(printf)) {
+        let slots = lower_call(call, table.calls.len() + 1, &literals);
+        table.calls.push(Call { slots });
+    }
+    table
+}
+
+/// What a constant array of `char` holds before its first NUL.
+fn text_of(variable: Value<'_>) -> Option<&[u8]> {
+    let ty = variable.held_type();
+    let is_text = matches!(ty.kind(), TypeKind::Array(_)) && ty.element().kind() == TypeKind::Integer(8);
+    let initializer = variable
+        .initializer()
+        .filter(|_| is_text && variable.ty().address_space() == Some(space::CONSTANT))?;
+    initializer.as_bytes().unwrap_or_default().split(|&byte| byte == 0).next()
+}
+
+fn lower_call<'c>(call: Value<'c>, index: usize, literals: &[Value<'c>]) -> Vec<Slot> {
+    let build = Builder::new(call.block().function());
+    build.before(call);
+    let (slots, values): (Vec<_>, Vec<_>) =
+        call.arguments().into_iter().map(|value| encode(&build, value, literals)).unzip();
+    let size = build.i32(8 + slots.iter().map(|slot| slot.size() as i64).sum::<i64>());
+
+    let before = call.block();
+    let (reserve, write, after) = (build.new_block(), build.new_block(), call.split_block());
+    before.terminator().erase();
+    let buffer = Hook::PrintfBuffer.call(build.at_end(before));
+    let capacity = build.load(size.ty(), build.offset_by(buffer, 4));
+    // A full buffer's count stops growing, so that it cannot wrap round and look empty.
+    let used = build.load(size.ty(), buffer).set_volatile(true);
+    build.branch(build.compare(IntTest::ULE, used, capacity), reserve, after);
+
+    let start = build.at_end(reserve).atomic_add(buffer, size);
+    build.branch(build.compare(IntTest::ULE, build.add(start, size), capacity), write, after);
+
+    let record = build.at_end(write).offset(buffer, build.resize(start, 64, false));
+    let mut offset = HEADER_SIZE;
+    for (value, size) in [(build.i64(index as i64), 8)]
+        .into_iter()
+        .chain(values.into_iter().zip(slots.iter().map(|slot| slot.size())))
+    {
+        build.store(value, build.offset_by(record, offset as i64)).set_align(8);
+        offset += size;
+    }
+    build.jump(after);
+
+    let status = [(build.i32(-1), before), (build.i32(-1), reserve), (build.i32(0), write)];
+    call.replace_with(build.before(call).phi(call.ty(), &status));
+    slots
+}
+
+fn encode<'c>(build: &Builder<'c>, value: Value<'c>, literals: &[Value<'c>]) -> (Slot, Value<'c>) {
+    let ty = value.ty();
+    let lanes = ty.lanes().unwrap_or(1) as u8;
+    match ty.scalar().kind() {
+        TypeKind::Pointer(space::CONSTANT) => {
+            let known =
+                literals.iter().position(|&literal| literal == value).map(|index| build.i64(index as i64));
+            let looked_up = || {
+                literals.iter().zip(0..).fold(
+                    build.reinterpret(value, build.int_type(64)),
+                    |otherwise, (&literal, index)| {
+                        build.select(build.compare(IntTest::EQ, value, literal), build.i64(index), otherwise)
+                    },
+                )
+            };
+            (Slot::String, known.unwrap_or_else(looked_up))
+        }
+        TypeKind::Pointer(_) => {
+            (Slot::Integer { bytes: 8, lanes }, build.reinterpret(value, ty.with_bits(64)))
+        }
+        TypeKind::Float(bits) => (Slot::Float { bytes: (bits / 8) as u8, lanes }, value),
+        TypeKind::Integer(bits) => (Slot::Integer { bytes: bits.div_ceil(8) as u8, lanes }, value),
+        // No conversion takes anything else, and Clang has warned of the mismatch.
+        _ => (Slot::Integer { bytes: 8, lanes: 1 }, build.i64(0)),
+    }
+}

@@ -1,0 +1,187 @@
+//! Runs one launch: cuts it into tiles, and shares those among threads.
+//!
+//! Each thread starts on its own stretch of the tiles, which keeps its data in its own cache from one launch
+//! to the next, and then helps with the others'. The launch ends when its tiles are done, so it never waits
+//! for a helper that is slow to wake.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use cruller_abi::cpu::{Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
+use cruller_abi::thread::DefaultFloatMode;
+use cruller_abi::{Argument, Range};
+use cruller_tiers::{Run, Tier};
+use memmap2::MmapMut;
+
+use super::CpuKernel;
+use super::backend::CpuBackend;
+use super::workers::Workers;
+use crate::device::DeviceError;
+use crate::device::printf_buffer::PrintfBuffer;
+use crate::device::tiered::Source;
+
+/// A launch shorter than this is over before a sleeping thread could join it.
+const WORTH_WAKING: Duration = Duration::from_micros(25);
+/// How long the launching thread spins for the helpers' last batches before it sleeps.
+const WORTH_SPINNING: Duration = Duration::from_micros(100);
+/// Enough to even out uneven work, and to change tier midway.
+const BATCHES_PER_THREAD: u64 = 32;
+
+struct Launch {
+    run: Run<Source<CpuBackend>>,
+    workers: Arc<Workers>,
+    args: Vec<u8>,
+    geometry: Geometry,
+    stretches: Vec<Stretch>,
+    batch: u64,
+    tiles_left: AtomicU64,
+    launcher: Thread,
+}
+
+/// On a cache line of its own.
+#[repr(align(128))]
+struct Stretch {
+    next: AtomicU64,
+    end: u64,
+}
+
+/// # Safety
+/// As for [`DeviceKernel::run`](crate::device::DeviceKernel::run).
+pub(super) unsafe fn run(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
+    let _mode = DefaultFloatMode::enter();
+    let (info, workers) = (kernel.code.info(), &kernel.workers);
+    let run = kernel.code.start(range, args)?;
+    let _span = tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
+    let mut printed = PrintfBuffer::for_kernel(info)?;
+    let (args, local_memory) = pack_arguments(args);
+    let tile_size = tile_size(range, run.version().code.layout.tiling, workers.threads as u64);
+    let geometry = Geometry {
+        offset: range.offset,
+        global: range.global,
+        tile_size,
+        tiles: std::array::from_fn(|axis| range.global[axis].div_ceil(tile_size[axis])),
+        dimensions: range.dimensions.into(),
+        printf_buffer: printed.address(),
+        scratch_offset: local_memory,
+    };
+    let tiles = geometry.tiles.iter().try_fold(1u64, |product, &count| product.checked_mul(count)).filter(|&tiles| tiles < 1 << 62);
+    let tiles = tiles.ok_or_else(|| DeviceError::OutOfResources("the launch has over 2^62 work-groups".into()))?;
+    let threads = tiles.min(workers.threads as u64);
+    let boundary = |thread: u64| (u128::from(tiles) * u128::from(thread) / u128::from(threads)) as u64;
+    let launch = Arc::new(Launch {
+        run,
+        workers: workers.clone(),
+        args,
+        geometry,
+        stretches: (0..threads).map(|thread| Stretch { next: boundary(thread).into(), end: boundary(thread + 1) }).collect(),
+        batch: tiles.div_ceil(threads * BATCHES_PER_THREAD),
+        tiles_left: tiles.into(),
+        launcher: std::thread::current(),
+    });
+
+    // Without this memory nothing can run, so it is found before any helper is asked.
+    let mut scratch = None;
+    let needed = local_memory + launch.run.version().code.layout.scratch_size(tile_size);
+    let no_memory = |error| DeviceError::OutOfResources(format!("no {needed} bytes for a work-group's memory: {error}"));
+    workers.reserve(&mut scratch, needed).map_err(no_memory)?;
+
+    let (started, mut is_alone) = (Instant::now(), threads > 1);
+    let was_brief = kernel.was_brief.load(Ordering::Relaxed);
+    // SAFETY: the caller vouches for the arguments until this function returns, and by then no tile is left.
+    unsafe {
+        launch.work(0, scratch, || {
+            if is_alone && (!was_brief || started.elapsed() > WORTH_WAKING) {
+                is_alone = false;
+                launch.ask_for_help();
+            }
+        });
+    }
+    launch.wait();
+    if threads > 1 {
+        kernel.was_brief.store(started.elapsed() < WORTH_WAKING, Ordering::Relaxed);
+    }
+    launch.run.finish(range.work_items());
+    Ok(printed.records())
+}
+
+/// The argument block, and the bytes of scratch memory that the `local` arguments take.
+fn pack_arguments(args: &[Argument<'_>]) -> (Vec<u8>, u64) {
+    let (mut block, mut local_memory) = (Vec::with_capacity(8 * args.len()), 0u64);
+    for arg in args {
+        match *arg {
+            Argument::Value(bytes) => block.extend(bytes),
+            Argument::Buffer { address, .. } => block.extend(address.to_le_bytes()),
+            Argument::Image(image) => block.extend(bytemuck::bytes_of(&image)),
+            Argument::Sampler(bits) => block.extend(u64::from(bits).to_le_bytes()),
+            Argument::Local(size) => {
+                block.extend(local_memory.to_le_bytes());
+                local_memory += size.next_multiple_of(SCRATCH_ALIGN);
+            }
+        }
+    }
+    (block, local_memory)
+}
+
+fn tile_size(range: &Range, tiling: Tiling, threads: u64) -> [u64; 3] {
+    match tiling {
+        Tiling::Groups => range.local.map(u64::from),
+        Tiling::Rows => [range.work_items().div_ceil(threads * BATCHES_PER_THREAD).next_multiple_of(MAX_LANES.into()), 1, 1],
+    }
+}
+
+impl Launch {
+    fn ask_for_help(self: &Arc<Self>) {
+        for thread in 1..self.stretches.len() {
+            let launch = self.clone();
+            // SAFETY: a helper that comes after the launch has ended finds no tile, and touches nothing.
+            self.workers.offer(move || unsafe { launch.work(thread, None, || {}) });
+        }
+    }
+
+    /// Runs batches until none is left to start.
+    ///
+    /// # Safety
+    /// The arguments must be valid while any tile is unfinished.
+    unsafe fn work(&self, thread: usize, mut scratch: Option<MmapMut>, mut before_batch: impl FnMut()) {
+        let mut version = self.run.version().clone();
+        let needs = |code: &super::backend::Loaded| self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size);
+        let Ok(mut memory) = self.workers.reserve(&mut scratch, needs(&version.code)) else { return };
+        let mut done = 0;
+        for stretch in self.stretches[thread..].iter().chain(&self.stretches[..thread]) {
+            while let first = stretch.next.fetch_add(self.batch, Ordering::Relaxed)
+                && first < stretch.end
+            {
+                before_batch();
+                if version.tier() == Tier::One
+                    && let Some(promoted) = self.run.promoted()
+                    && let mut larger = None
+                    && let Ok(address) = self.workers.reserve(&mut larger, needs(&promoted.code))
+                {
+                    self.workers.give_back(std::mem::replace(&mut scratch, larger));
+                    (version, memory) = (promoted, address);
+                }
+                let end = stretch.end.min(first + self.batch);
+                // SAFETY: the code was compiled for this kernel, its guards hold for this launch, and the
+                // scratch memory is this thread's and as large as the code asks.
+                unsafe { version.code.image.entry()(self.args.as_ptr(), &self.geometry, memory, first, end) };
+                done += end - first;
+            }
+        }
+        self.workers.give_back(scratch);
+        if done > 0 && self.tiles_left.fetch_sub(done, Ordering::Release) == done && thread != 0 {
+            self.launcher.unpark();
+        }
+    }
+
+    fn wait(&self) {
+        let mut since = None;
+        while self.tiles_left.load(Ordering::Acquire) > 0 {
+            match since.get_or_insert_with(Instant::now).elapsed() < WORTH_SPINNING {
+                true => std::hint::spin_loop(),
+                false => std::thread::park(),
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The CPU device.
+
+mod backend;
+mod launch;
+mod loader;
+mod processor;
+mod workers;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use cruller_abi::cpu::{MAX_GROUP_SIZE, MAX_LANES};
+use cruller_abi::{Argument, DeviceKind, Range};
+use cruller_tiers::Tier;
+
+use self::backend::CpuBackend;
+use self::workers::Workers;
+use super::tiered::{Backend, TieredKernel};
+use super::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, host_memory};
+
+const LOCAL_MEMORY: u64 = 1 << 20;
+/// For the private memory of one work-group. A kernel with large arrays gets smaller groups.
+const GROUP_PRIVATE_MEMORY: u64 = 64 << 20;
+
+pub(crate) struct Cpu {
+    info: DeviceInfo,
+    services: Arc<Services>,
+    backend: Arc<CpuBackend>,
+    workers: Arc<Workers>,
+}
+
+impl Cpu {
+    pub fn new(services: Arc<Services>) -> Self {
+        let backend = CpuBackend::new(&services.settings);
+        let threads = services.settings.threads.count();
+        let vector_bytes = 16 << backend.target.level.saturating_sub(2);
+        let info = DeviceInfo {
+            name: format!("CPU {}", processor::brand()),
+            kind: DeviceKind::Cpu,
+            compute_units: threads as u32,
+            clock_mhz: processor::clock_mhz(),
+            max_work_group_size: MAX_GROUP_SIZE,
+            max_work_item_sizes: [MAX_GROUP_SIZE; 3],
+            preferred_multiple: vector_bytes / 4,
+            vector_bytes,
+            global_memory: host_memory(),
+            cache_size: processor::cache_size(),
+            local_memory: LOCAL_MEMORY,
+            denormals: true,
+        };
+        Self { info, services, backend: Arc::new(backend), workers: Arc::new(Workers::new(threads)) }
+    }
+}
+
+impl Device for Cpu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
+        let code = TieredKernel::new(self.backend.clone(), &self.services, program, kernel);
+        let fitting = (GROUP_PRIVATE_MEMORY / code.info().private_memory.max(1)).clamp(1, MAX_GROUP_SIZE.into());
+        Arc::new(CpuKernel {
+            limits: KernelLimits { max_work_group_size: 1 << fitting.ilog2(), preferred_multiple: self.info.preferred_multiple },
+            code,
+            backend: self.backend.clone(),
+            workers: self.workers.clone(),
+            was_brief: AtomicBool::new(false),
+        })
+    }
+
+    fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
+        self.backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
+    }
+}
+
+struct CpuKernel {
+    code: TieredKernel<CpuBackend>,
+    limits: KernelLimits,
+    backend: Arc<CpuBackend>,
+    workers: Arc<Workers>,
+    /// Whether the last launch was over too soon for other threads to help.
+    was_brief: AtomicBool,
+}
+
+impl DeviceKernel for CpuKernel {
+    fn limits(&self) -> KernelLimits {
+        self.limits
+    }
+
+    /// Depends on neither the processor nor the threads, so that results are the same on every machine.
+    fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3] {
+        let items = global.iter().fold(1u64, |product, &size| product.saturating_mul(size));
+        let largest = ((items / 16).clamp(16, 256) as u32).min(self.limits.max_work_group_size);
+        let divisors = (1..=largest).filter(|&size| global[0].is_multiple_of(size.into()));
+        let whole_packs = |size: u32| if size.is_multiple_of(16) { size.trailing_zeros().min(MAX_LANES.ilog2()) } else { 0 };
+        [divisors.max_by_key(|&size| (whole_packs(size), size)).unwrap_or(1), 1, 1]
+    }
+
+    unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { launch::run(self, range, args) }
+    }
+
+    fn tier(&self) -> Option<Tier> {
+        self.code.tier()
+    }
+
+    fn prepare(&self) -> Result<(), DeviceError> {
+        self.code.prepare()
+    }
+
+    fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
+        self.code.warm(range, args)
+    }
+
+    fn export(&self) -> Result<Vec<u8>, DeviceError> {
+        let portable = Arc::new(self.backend.portable());
+        self.code.general_code(portable.clone(), |code| portable.write_finished(&code))
+    }
+}
