@@ -11,6 +11,15 @@ use cruller_tiers::{Promoter, Tier};
 
 use crate::settings::Settings;
 
+/// The devices that the settings ask for and this machine has, in that order.
+pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
+    let mut devices: Vec<Arc<dyn Device>> = Vec::new();
+    for choice in &services.settings.devices {
+        tracing::debug!(kind = choice.name(), "no such device");
+    }
+    devices
+}
+
 pub(crate) trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 

@@ -136,8 +136,10 @@ settings! {
     profile: Option<PathBuf> = "OCL_PROFILE", "";
     /// A tracing filter, such as `debug` or `cruller_cache=debug`. What passes goes to stderr.
     log: Option<String> = "OCL_LOG", "";
-    /// A file for a trace that Perfetto opens.
+    /// A file for a trace that Perfetto opens. `%p` in its name stands for the process id.
     trace: Option<PathBuf> = "OCL_TRACE", "";
+    /// A file to which the programs and launches of the run are added, for `cruller warm`.
+    record: Option<PathBuf> = "OCL_RECORD", "";
     /// `1` names kernels for `perf`, in `/tmp/perf-PID.map`.
     perf_map: bool = "OCL_PERF_MAP", "0";
     /// `1` prints the source of each build.

@@ -1,0 +1,31 @@
+//! Gives Cruller an id that changes whenever the code that it generates could.
+//!
+//! The linker's build id will not do: it differs between the `cruller` command, the C library and each engine
+//! that links this crate, and they must share one cache and one another's program binaries.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+const SOURCES: [&str; 6] = ["abi", "src/device", "../jit", "../stdlib", "../gen", "../Cargo.lock"];
+
+fn main() -> std::io::Result<()> {
+    let mut hasher = blake3::Hasher::new();
+    for source in SOURCES.map(Path::new).into_iter().filter(|source| source.exists()) {
+        println!("cargo::rerun-if-changed={}", source.display());
+        hash(source, &mut hasher)?;
+    }
+    println!("cargo::rustc-env=CRULLER_SOURCE_ID={}", hasher.finalize());
+    Ok(())
+}
+
+fn hash(path: &Path, hasher: &mut blake3::Hasher) -> std::io::Result<()> {
+    if path.is_file() {
+        hasher.update(path.as_os_str().as_bytes()).update(blake3::hash(&std::fs::read(path)?).as_bytes());
+    } else if path.is_dir() {
+        let mut children =
+            path.read_dir()?.map(|child| Ok(child?.path())).collect::<std::io::Result<Vec<_>>>()?;
+        children.sort();
+        children.iter().try_for_each(|child| hash(child, hasher))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! A context is the devices that share buffers, events and programs. Each object's module adds its constructors.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::error::ensure;
+use crate::{Device, Error, Platform, Result, Settings, host};
+
+type ErrorHandler = Box<dyn Fn(&Error) + Send + Sync>;
+
+/// Devices that share buffers, events and programs. Clones are handles to the same context.
+#[derive(Clone)]
+pub struct Context(Arc<Inner>);
+
+struct Inner {
+    platform: Platform,
+    devices: Vec<Device>,
+    on_error: OnceLock<ErrorHandler>,
+}
+
+impl Context {
+    /// A context of the first device that `settings` offers.
+    pub fn open(settings: Settings) -> Result<Self> {
+        host::refuse_forked_child()?;
+        let platform = Platform::new(settings);
+        Self::new(&platform, platform.devices().get(..1).unwrap_or_default())
+    }
+
+    /// A context of some of a platform's devices.
+    pub fn new(platform: &Platform, devices: &[Device]) -> Result<Self> {
+        host::refuse_forked_child()?;
+        ensure!(
+            !devices.is_empty(),
+            Device,
+            "there is no device; OCL_DEVICES=cpu offers one on every machine"
+        );
+        if let Some(stranger) = devices.iter().find(|device| !platform.devices().contains(device)) {
+            return Err(stranger.is_not_in("platform"));
+        }
+        host::watch_for_forks();
+        Ok(Self(Arc::new(Inner {
+            platform: platform.clone(),
+            devices: devices.into(),
+            on_error: OnceLock::new(),
+        })))
+    }
+
+    /// Tells `handler`, on a thread of Cruller's, of each command that fails on its device. The first handler stays.
+    pub fn on_error(&self, handler: impl Fn(&Error) + Send + Sync + 'static) {
+        self.0.on_error.get_or_init(|| Box::new(handler));
+    }
+
+    /// The platform of the devices.
+    pub fn platform(&self) -> &Platform {
+        &self.0.platform
+    }
+
+    /// The devices; there is at least one.
+    pub fn devices(&self) -> &[Device] {
+        &self.0.devices
+    }
+
+    pub(crate) fn report(&self, error: &Error) {
+        let shared = &self.platform().shared;
+        shared.trace_error(&error.to_string());
+        if self.0.on_error.get().is_some() {
+            let (context, error) = (self.clone(), error.clone());
+            shared.callbacks.submit(move || context.0.on_error.get().map_or((), |handler| handler(&error)));
+        }
+    }
+
+    /// Checks that `what`, which belongs to `owner`, may be used here.
+    pub(crate) fn require_same(&self, owner: &Self, what: &str) -> Result<()> {
+        ensure!(self == owner, Context, "the {what} belongs to another context");
+        Ok(())
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}

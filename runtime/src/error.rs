@@ -1,0 +1,128 @@
+//! One error type: a kind for programs to match on, and a reason for people to read.
+
+use cruller_abi::{BuildError, OptionError};
+
+use crate::device::DeviceError;
+
+/// The result of a Cruller call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call or a command failed.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Error {
+    kind: ErrorKind,
+    reason: String,
+}
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// There is no device, or it is not one that the object was made for.
+    Device,
+    /// Objects of different contexts were mixed.
+    Context,
+    /// An offset, size or other value is out of range.
+    Value,
+    /// A buffer is empty or too large.
+    BufferSize,
+    /// An image is empty or too large, or its pitches do not fit it.
+    ImageSize,
+    /// No device reads that image format.
+    ImageFormat,
+    /// A part of a buffer does not start at a multiple of [`BASE_ALIGNMENT`](crate::BASE_ALIGNMENT).
+    Misaligned,
+    /// The two sides of a copy share bytes.
+    Overlap,
+    /// Memory could not be allocated.
+    OutOfMemory,
+    /// A device cannot do what was asked, or has failed.
+    OutOfResources,
+    /// The build or link options are wrong.
+    Options,
+    /// The program does not build. The reason is the build log.
+    Build,
+    /// This build of Cruller has no compiler.
+    NoCompiler,
+    /// A program binary or a recording is damaged, or is not for this device or release.
+    Binary,
+    /// The program has no such kernel.
+    KernelName,
+    /// A kernel has different parameters on different devices.
+    KernelDefinition,
+    /// The kernel has no code for the queue's device.
+    NotBuilt,
+    /// The number of arguments is wrong.
+    ArgCount,
+    /// An argument is of the wrong type.
+    ArgValue,
+    /// An argument is of the wrong size.
+    ArgSize,
+    /// The global size is too large.
+    GlobalSize,
+    /// The global offset is too large.
+    GlobalOffset,
+    /// The local size does not suit the kernel or the global size.
+    GroupSize,
+    /// The local size is too large along one axis.
+    ItemSize,
+    /// An event that the command waited for has failed.
+    Dependency,
+    /// The host failed a [`UserEvent`](crate::UserEvent) with this code.
+    User(i32),
+    /// The process is a fork of one that had used Cruller.
+    Forked,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
+        Self { kind, reason: reason.into() }
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// Keeps the lines of a build log, as this is what `unwrap` and a failing `main` print.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{:?}: {}", self.kind, self.reason)
+    }
+}
+
+impl From<DeviceError> for Error {
+    fn from(error: DeviceError) -> Self {
+        Self::new(ErrorKind::OutOfResources, error.to_string())
+    }
+}
+
+impl From<BuildError> for Error {
+    fn from(error: BuildError) -> Self {
+        Self::new(ErrorKind::Build, error.log)
+    }
+}
+
+impl From<OptionError> for Error {
+    fn from(error: OptionError) -> Self {
+        Self::new(ErrorKind::Options, error.to_string())
+    }
+}
+
+/// Returns an error of that kind, with a formatted reason, unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($reason:tt)+) => {
+        if !$condition {
+            return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($reason)+)));
+        }
+    };
+}
+pub(crate) use ensure;
+
+/// Runs `work`, turning a panic into an error, so that whoever waits for it is not left waiting.
+pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Error::new(ErrorKind::OutOfResources, "Cruller panicked, which is a bug in it"))
+    })
+}

@@ -1,0 +1,100 @@
+//! Kernels and their launches. A kernel holds no arguments, so any number of threads may launch it at once.
+
+mod arg;
+mod launch;
+mod printf;
+mod work_size;
+
+use std::sync::Arc;
+
+pub use arg::{Arg, AsArg, Local};
+pub use work_size::WorkSize;
+
+use crate::device::DeviceKernel;
+use crate::error::ensure;
+use crate::{Context, Device, Error, ErrorKind, KernelInfo, KernelLimits, Module, Result, Tier};
+
+/// A function of a [`Program`](crate::Program) that a [`Queue`](crate::Queue) can launch.
+#[derive(Clone)]
+pub struct Kernel {
+    context: Context,
+    /// One for each device that the program was built for.
+    instances: Arc<[Instance]>,
+}
+
+#[derive(Clone)]
+struct Instance {
+    module: Module,
+    index: usize,
+}
+
+impl Instance {
+    fn info(&self) -> &KernelInfo {
+        &self.module.kernels()[self.index]
+    }
+
+    fn code(&self) -> &dyn DeviceKernel {
+        self.module.code(self.index).as_ref()
+    }
+}
+
+impl Kernel {
+    pub(crate) fn new(context: &Context, modules: &[Module], name: &str) -> Result<Self> {
+        let find = |module: &Module| {
+            let index = module.kernels().iter().position(|kernel| kernel.name == name)?;
+            Some(Instance { module: module.clone(), index })
+        };
+        let instances: Arc<[_]> = modules.iter().filter_map(find).collect();
+        let Some(first) = instances.first() else {
+            let names: Vec<_> = modules[0].kernels().iter().map(|kernel| &kernel.name).collect();
+            return Err(Error::new(
+                ErrorKind::KernelName,
+                format!("there is no kernel {name:?}; the program has {names:?}"),
+            ));
+        };
+        let kinds = |instance: &Instance| instance.info().args.iter().map(|arg| arg.kind).collect::<Vec<_>>();
+        let same = instances.len() == modules.len()
+            && instances[1..].iter().all(|other| kinds(other) == kinds(first));
+        ensure!(same, KernelDefinition, "kernel {name} does not have the same parameters on every device");
+        Ok(Self { context: context.clone(), instances })
+    }
+
+    /// The name, parameters and attributes.
+    pub fn info(&self) -> &KernelInfo {
+        self.instances[0].info()
+    }
+
+    /// The best tier that has code on the program's first device, if any has yet.
+    pub fn tier(&self) -> Option<Tier> {
+        self.instances[0].code().tier()
+    }
+
+    /// The best tier that has code on `device`, if any has yet.
+    pub fn tier_on(&self, device: &Device) -> Result<Option<Tier>> {
+        Ok(self.on(device)?.code().tier())
+    }
+
+    /// Like [`Self::info`], with the memory that the kernel needs on `device`.
+    pub fn info_on(&self, device: &Device) -> Result<&KernelInfo> {
+        Ok(self.on(device)?.info())
+    }
+
+    /// The work-group sizes that suit the kernel on `device`.
+    pub fn limits(&self, device: &Device) -> Result<KernelLimits> {
+        Ok(self.on(device)?.code().limits())
+    }
+
+    /// Checks that `arg` suits parameter number `index`, as a launch will.
+    pub fn check_arg(&self, index: usize, arg: &Arg) -> Result<()> {
+        arg.check(&self.context, self.info(), index)
+    }
+
+    fn on(&self, device: &Device) -> Result<&Instance> {
+        self.instances.iter().find(|instance| instance.module.device() == device).ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotBuilt,
+                format!("kernel {} has not been built for {device:?}", self.info().name),
+            )
+        })
+    }
+}

@@ -1,0 +1,283 @@
+//! Turns a launch's `printf` records into text.
+//!
+//! OpenCL C's formats are C's, with vectors. Each lane goes to the C library, under a format that is rebuilt from
+//! the parsed parts and matches the value passed. So no format, however wrong, makes it read anything else.
+
+use std::ffi::{CString, c_int};
+
+use cruller_abi::printf::{Slot, Table};
+
+/// The largest field width or precision. More is a mistake, and could ask for gigabytes.
+const WIDEST: u64 = 4096;
+
+/// The text of `records`. `string_at` finds the strings that are not literals.
+pub(super) fn format(
+    table: &Table,
+    mut records: &[u8],
+    string_at: impl Fn(u64) -> Option<Vec<u8>>,
+) -> Vec<u8> {
+    let _locale = PlainLocale::enter();
+    let mut text = Vec::new();
+    let string = |id: u64| table.strings.get(id as usize).cloned().or_else(|| string_at(id));
+    while let Some(values) = next_record(table, &mut records) {
+        let mut values = values.into_iter();
+        if let Some(format) = values.next().and_then(|format| string(format.bits(0))) {
+            format_call(&mut text, &format, values, string);
+        }
+    }
+    text
+}
+
+/// Writes through the host's `stdout`, so that the text keeps its place among the host's own.
+pub(super) fn print(text: &[u8]) {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+    }
+    // SAFETY: `text` is valid for its length, and the C library locks the stream.
+    unsafe {
+        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
+        libc::fflush(stdout);
+    }
+}
+
+struct Value<'a> {
+    slot: Slot,
+    bytes: &'a [u8],
+}
+
+impl Value<'_> {
+    /// The bytes in a lane, and the number of lanes.
+    fn shape(&self) -> (usize, usize) {
+        match self.slot {
+            Slot::Integer { bytes, lanes } | Slot::Float { bytes, lanes } => (bytes.into(), lanes.into()),
+            Slot::String => (8, 1),
+        }
+    }
+
+    fn bits(&self, lane: usize) -> u64 {
+        let size = self.shape().0;
+        self.bytes[lane * size..][..size].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    }
+
+    /// The low `size` bytes of a lane that C has promoted, as a signed number.
+    fn signed(&self, lane: usize, size: usize) -> i64 {
+        let unused = 64 - 8 * size.min(self.shape().0).clamp(1, 8);
+        (self.bits(lane) << unused) as i64 >> unused
+    }
+
+    fn unsigned(&self, lane: usize, size: usize) -> u64 {
+        self.bits(lane) & u64::MAX >> (64 - 8 * size)
+    }
+
+    fn float(&self, lane: usize) -> f64 {
+        match (self.shape().0, self.bits(lane)) {
+            (2, bits) => half::f16::from_bits(bits as u16).into(),
+            (4, bits) => f32::from_bits(bits as u32).into(),
+            (_, bits) => f64::from_bits(bits),
+        }
+    }
+}
+
+fn next_record<'a>(table: &Table, records: &mut &'a [u8]) -> Option<Vec<Value<'a>>> {
+    let index = u64::from_le_bytes(records.split_off(..8)?.try_into().ok()?);
+    let call = table.calls.get(index.checked_sub(1)? as usize)?;
+    call.slots.iter().map(|&slot| Some(Value { slot, bytes: records.split_off(..slot.size())? })).collect()
+}
+
+/// One conversion, from after its `%`.
+struct Conversion {
+    flags: String,
+    width: i64,
+    /// Negative if there is none.
+    precision: i64,
+    /// The bytes of an integer that its length modifier names.
+    size: Option<usize>,
+    letter: u8,
+}
+
+fn take_while<'a>(format: &mut &'a [u8], wanted: &[u8]) -> &'a [u8] {
+    let count = format.iter().take_while(|byte| wanted.contains(byte)).count();
+    format.split_off(..count).unwrap_or_default()
+}
+
+fn take(format: &mut &[u8], wanted: u8) -> bool {
+    format.first() == Some(&wanted) && format.split_off_first().is_some()
+}
+
+fn take_number<'a>(format: &mut &[u8], values: &mut impl Iterator<Item = Value<'a>>) -> i64 {
+    if take(format, b'*') {
+        return values.next().map_or(0, |value| value.signed(0, 4).clamp(-(WIDEST as i64), WIDEST as i64));
+    }
+    let digits = take_while(format, b"0123456789");
+    digits.iter().fold(0, |number, digit| WIDEST.min(number * 10 + u64::from(digit - b'0'))) as i64
+}
+
+impl Conversion {
+    fn parse<'a>(format: &mut &[u8], values: &mut impl Iterator<Item = Value<'a>>) -> Option<Self> {
+        let flags = take_while(format, b"-+ #0").iter().copied().map(char::from).collect();
+        let width = take_number(format, values);
+        let precision = if take(format, b'.') { take_number(format, values) } else { -1 };
+        // The value itself says how many lanes it has.
+        take_while(format, b"v0123456789");
+        let size = match take_while(format, b"hlzjt") {
+            b"" => None,
+            b"hh" => Some(1),
+            b"h" => Some(2),
+            b"hl" => Some(4),
+            _ => Some(8),
+        };
+        Some(Self { flags, width, precision, size, letter: *format.split_off_first()? })
+    }
+
+    /// Writes one lane, unless the letter is not one of OpenCL C's.
+    fn write(
+        &self,
+        text: &mut Vec<u8>,
+        value: &Value,
+        lane: usize,
+        string: impl Fn(u64) -> Option<Vec<u8>>,
+    ) -> Option<()> {
+        let size = self.size.unwrap_or(if value.shape().1 == 1 { 4 } else { 8 });
+        let letter = char::from(self.letter);
+        macro_rules! append {
+            ($modifier:literal, $value:expr) => {{
+                let format = CString::new(format!("%{}*.*{}{letter}", self.flags, $modifier)).ok()?;
+                let (width, precision, value) = (self.width as c_int, self.precision as c_int, $value);
+                // SAFETY: the format takes two `int`s and a value of this type, and the size is that of the buffer.
+                append(text, |buffer, size| unsafe { libc::snprintf(buffer, size, format.as_ptr(), width, precision, value) })
+            }};
+        }
+        match self.letter {
+            b'd' | b'i' => append!("ll", value.signed(lane, size)),
+            b'o' | b'u' | b'x' | b'X' => append!("ll", value.unsigned(lane, size)),
+            b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => append!("", value.float(lane)),
+            b'c' => append!("", value.bits(lane) as c_int),
+            b'p' => append!("", std::ptr::without_provenance::<u8>(value.bits(lane) as usize)),
+            b's' => {
+                let found = Some(value)
+                    .filter(|value| value.slot == Slot::String)
+                    .and_then(|value| string(value.bits(0)));
+                let terminated = [&found.unwrap_or(b"(null)".into())[..], b"\0"].concat();
+                append!("", terminated.as_ptr())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Appends what an `snprintf` call writes, calling it again if it needs more room.
+fn append(text: &mut Vec<u8>, snprintf: impl Fn(*mut libc::c_char, usize) -> c_int) -> Option<()> {
+    let (start, mut room) = (text.len(), 64);
+    loop {
+        text.resize(start + room, 0);
+        let length = usize::try_from(snprintf(text[start..].as_mut_ptr().cast(), room)).ok();
+        match length {
+            Some(length) if length >= room => room = length + 1,
+            _ => {
+                text.truncate(start + length.unwrap_or(0));
+                return length.map(drop);
+            }
+        }
+    }
+}
+
+/// A conversion that is malformed, or has no argument, is printed as it stands.
+fn format_call<'a>(
+    text: &mut Vec<u8>,
+    mut format: &[u8],
+    mut values: impl Iterator<Item = Value<'a>>,
+    string: impl Fn(u64) -> Option<Vec<u8>>,
+) {
+    while let Some(&byte) = format.first() {
+        let before = format;
+        format = &format[1..];
+        if byte != b'%' || take(&mut format, b'%') {
+            text.push(byte);
+            continue;
+        }
+        let written = Conversion::parse(&mut format, &mut values).and_then(|conversion| {
+            let value = values.next()?;
+            (0..value.shape().1).try_for_each(|lane| {
+                text.extend((lane > 0).then_some(b','));
+                conversion.write(text, &value, lane, &string)
+            })
+        });
+        if written.is_none() {
+            text.extend(&before[..before.len() - format.len()]);
+        }
+    }
+}
+
+/// While this lives, this thread's decimal point is a point, whatever the host's locale.
+struct PlainLocale {
+    ours: libc::locale_t,
+    host: libc::locale_t,
+}
+
+impl PlainLocale {
+    fn enter() -> Self {
+        // SAFETY: the name is a C string. Given null, should that fail, `uselocale` changes nothing.
+        unsafe {
+            let ours = libc::newlocale(libc::LC_ALL_MASK, c"C".as_ptr(), std::ptr::null_mut());
+            Self { ours, host: libc::uselocale(ours) }
+        }
+    }
+}
+
+impl Drop for PlainLocale {
+    fn drop(&mut self) {
+        if !self.ours.is_null() {
+            // SAFETY: both are locales from `enter`, and ours is out of use when it is freed.
+            unsafe {
+                libc::uselocale(self.host);
+                libc::freelocale(self.ours);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cruller_abi::printf::{Call, Slot, Table};
+
+    fn printed(format: &[u8], args: &[(Slot, &[u8])]) -> String {
+        let slots = [Slot::String].into_iter().chain(args.iter().map(|arg| arg.0)).collect();
+        let table = Table { calls: vec![Call { slots }], strings: vec![format.into(), b"text".into()] };
+        let mut record = [1u64, 0].map(u64::to_le_bytes).concat();
+        for (_, bytes) in args {
+            record.extend(*bytes);
+            record.resize(record.len().next_multiple_of(8), 0);
+        }
+        String::from_utf8_lossy(&super::format(&table, &record, |_| None)).into()
+    }
+
+    const INT: Slot = Slot::Integer { bytes: 4, lanes: 1 };
+    const MINUS_ONE: (Slot, &[u8]) = (INT, &[0xff; 4]);
+
+    #[test]
+    fn length_modifiers_undo_promotion() {
+        assert_eq!(printed(b"%d %u %hhx %hu 100%%", &[MINUS_ONE; 4]), "-1 4294967295 ff 65535 100%");
+    }
+
+    #[test]
+    fn each_lane_takes_the_width_and_precision() {
+        let floats =
+            (Slot::Float { bytes: 4, lanes: 2 }, &[0.25f32, -8.0].map(f32::to_le_bytes).concat()[..]);
+        let chars = (Slot::Integer { bytes: 1, lanes: 3 }, &[1, 2, 200][..]);
+        let text = (Slot::String, &[1][..]);
+        assert_eq!(
+            printed(b"%6.2v2hlf|%v3hhd|%-5.3s|", &[floats, chars, text]),
+            "  0.25, -8.00|1,2,-56|tex  |"
+        );
+    }
+
+    #[test]
+    fn a_wrong_format_reads_nothing_else() {
+        assert_eq!(printed(b"%s %n %d %", &[MINUS_ONE; 2]), "(null) %n %d %");
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..5000 {
+            let format: Vec<_> = (0..12).map(|_| random.choice(*b"%%%*.-09vhlsndfcp$").unwrap()).collect();
+            assert!(printed(&format, &[MINUS_ONE, (Slot::String, &[9]), MINUS_ONE]).len() < 30_000);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A buffer is a typed view of a region, which is a range of some storage.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+
+use super::allocation::Allocation;
+use super::storage::{Intent, Storage};
+use crate::error::ensure;
+use crate::{BASE_ALIGNMENT, Context, Device, Result};
+
+/// Memory that kernels and the host share, as elements of `T`. Clones are handles to the same memory, which is
+/// freed once the last handle is gone and the last command that uses it has run.
+pub struct Buffer<T> {
+    pub(crate) region: Arc<Region>,
+    element: PhantomData<T>,
+}
+
+pub(crate) struct Region {
+    pub context: Context,
+    /// Within the storage.
+    pub range: Range<usize>,
+    pub kernels_write: bool,
+    pub(super) storage: Arc<Storage>,
+    on_free: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
+    /// Kept so that its callbacks come after those of its parts.
+    _whole: Option<Arc<Region>>,
+}
+
+impl Region {
+    /// Makes `part` of this region current where `device`, or without one the host, will look for it. Returns
+    /// its address there.
+    pub(crate) fn acquire(&self, device: Option<&Device>, part: Range<usize>, intent: Intent) -> Result<u64> {
+        let home = device.and_then(|device| Some((device.index, device.backend.memory()?)));
+        self.storage.acquire(home, self.range.start + part.start..self.range.start + part.end, intent)
+    }
+
+    /// Makes the region current for a launch.
+    pub(crate) fn acquire_for_kernel(&self, device: &Device, may_write: bool) -> Result<u64> {
+        let intent = if may_write && self.kernels_write { Intent::Modify } else { Intent::Read };
+        self.acquire(Some(device), 0..self.range.len(), intent)
+    }
+
+    pub(crate) fn host_pointer(&self) -> *mut u8 {
+        self.storage.host.start().wrapping_add(self.range.start)
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        self.on_free.get_mut().drain(..).rev().for_each(|callback| callback());
+    }
+}
+
+impl Context {
+    /// A buffer of `len` zeroed elements.
+    pub fn buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let size = self.buffer_size::<T>(len)?;
+        Ok(self.wrap(Storage::new(self, Allocation::zeroed(size)?, size, true), size))
+    }
+
+    /// A buffer that starts as a copy of `elements`.
+    pub fn buffer_from<T: Pod>(&self, elements: &[T]) -> Result<Buffer<T>> {
+        let size = self.buffer_size::<T>(elements.len())?;
+        let host = Allocation::zeroed(size)?;
+        // SAFETY: the allocation is new, and has `size` bytes.
+        unsafe { host.start().copy_from_nonoverlapping(elements.as_ptr().cast(), size) };
+        Ok(self.wrap(Storage::new(self, host, size, false), size))
+    }
+
+    /// A buffer that works in the host's own memory, with no copy on a device that shares it.
+    ///
+    /// # Safety
+    /// The `len` elements at `start` must stay valid until the buffer is [freed](Buffer::on_free). Meanwhile the
+    /// host may touch them only as [`Queue::map`](crate::Queue::map) allows.
+    pub unsafe fn buffer_in<T: Pod>(&self, start: NonNull<T>, len: usize) -> Result<Buffer<T>> {
+        let size = self.buffer_size::<T>(len)?;
+        Ok(self.wrap(Storage::new(self, Allocation::borrowed(start.cast()), size, false), size))
+    }
+
+    /// Checks that `len` elements make a buffer that some device can hold, and returns their size.
+    pub fn buffer_size<T>(&self, len: usize) -> Result<usize> {
+        let size = len.saturating_mul(size_of::<T>());
+        let most = self.devices().iter().map(|device| device.info().max_allocation()).max().unwrap_or(0);
+        ensure!(size > 0, BufferSize, "a buffer cannot be empty");
+        ensure!(size as u64 <= most, BufferSize, "{size} bytes exceed the largest buffer, of {most} bytes");
+        Ok(size)
+    }
+
+    fn wrap<T>(&self, storage: Storage, size: usize) -> Buffer<T> {
+        let (context, storage, on_free) = (self.clone(), Arc::new(storage), Mutex::default());
+        let region = Region { context, range: 0..size, kernels_write: true, storage, on_free, _whole: None };
+        Buffer { region: Arc::new(region), element: PhantomData }
+    }
+}
+
+#[expect(clippy::len_without_is_empty, reason = "no buffer is empty")]
+impl<T: Pod> Buffer<T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.size() / size_of::<T>()
+    }
+
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.region.range.len()
+    }
+
+    /// The same memory as bytes.
+    pub fn bytes(&self) -> Buffer<u8> {
+        Buffer { region: self.region.clone(), element: PhantomData }
+    }
+
+    /// A buffer for some of these elements. Its first byte must lie at a multiple of [`BASE_ALIGNMENT`].
+    pub fn part(&self, elements: Range<usize>) -> Result<Self> {
+        let len = self.len();
+        ensure!(
+            elements.start <= elements.end && elements.end <= len,
+            Value,
+            "{elements:?} is not within 0..{len}"
+        );
+        ensure!(!elements.is_empty(), BufferSize, "a part of a buffer cannot be empty");
+        let [start, end] = [elements.start, elements.end].map(|index| index * size_of::<T>());
+        ensure!(
+            start.is_multiple_of(BASE_ALIGNMENT),
+            Misaligned,
+            "a part of a buffer starts at byte {start}, which is not a multiple of {BASE_ALIGNMENT}"
+        );
+        Ok(self.view(start..end, self.region.kernels_write))
+    }
+
+    /// A buffer for the same memory that kernels only read, so that a device with memory of its own need not copy
+    /// it back. What a kernel writes to it may be lost.
+    #[must_use]
+    pub fn read_only(&self) -> Self {
+        self.view(0..self.size(), false)
+    }
+
+    /// Calls `callback` once this buffer, its clones, its parts and the commands on them are all gone. The last
+    /// callback given is called first.
+    pub fn on_free(&self, callback: impl FnOnce() + Send + 'static) {
+        self.region.on_free.lock().push(Box::new(callback));
+    }
+
+    /// Where the host's copy lies. [`Queue::map`](crate::Queue::map) says when it may be touched.
+    pub fn host_pointer(&self) -> *mut T {
+        self.region.host_pointer().cast()
+    }
+
+    pub(super) fn view(&self, bytes: Range<usize>, kernels_write: bool) -> Self {
+        let whole = &self.region;
+        let region = Region {
+            context: whole.context.clone(),
+            range: whole.range.start + bytes.start..whole.range.start + bytes.end,
+            kernels_write,
+            storage: whole.storage.clone(),
+            on_free: Mutex::default(),
+            _whole: Some(whole.clone()),
+        };
+        Self { region: Arc::new(region), element: PhantomData }
+    }
+}
+
+impl<T> Clone for Buffer<T> {
+    fn clone(&self) -> Self {
+        Self { region: self.region.clone(), element: PhantomData }
+    }
+}

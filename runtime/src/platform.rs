@@ -1,0 +1,188 @@
+//! A platform is one set of settings with the devices, cache and background threads that follow from it.
+//!
+//! Nothing here is global, so a process may have several, and opening one starts no thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cruller_cache::Cache;
+use cruller_tiers::Promoter;
+
+use crate::device::{self, DeviceInfo, Services};
+use crate::jobs::Jobs;
+use crate::program::Recorder;
+use crate::settings::{Settings, Threads};
+use crate::trace::Tracer;
+use crate::{Error, host, output};
+
+/// The devices that one set of [`Settings`] offers. Clones are handles to the same platform.
+#[derive(Clone)]
+pub struct Platform {
+    pub(crate) shared: Arc<Shared>,
+    devices: Arc<[Device]>,
+}
+
+/// What every object of a platform can reach.
+pub(crate) struct Shared {
+    pub services: Arc<Services>,
+    pub tracer: Tracer,
+    pub recorder: Option<Recorder>,
+    /// One thread, so that an event's callbacks come in order. They never run on a thread that is waiting for
+    /// a command, as that thread may hold a lock that they take.
+    pub callbacks: Arc<Jobs>,
+    builders: Arc<Jobs>,
+    pending_builds: AtomicUsize,
+}
+
+impl Platform {
+    /// Finds the devices that `settings` asks for. Those that this machine lacks are left out.
+    pub fn new(settings: Settings) -> Self {
+        let tracer = Tracer::new(&settings);
+        let _scope = tracer.enter();
+        let cache = match settings.cache_folder() {
+            Some(folder) => Cache::on_disk(folder, settings.cache_size.0),
+            None => Cache::in_memory(),
+        };
+        let recorder = settings.record.as_deref().and_then(|path| {
+            let complain = |error: &_| {
+                output::print(format_args!("cruller: OCL_RECORD: cannot write {}: {error}\n", path.display()))
+            };
+            Recorder::open(path).inspect_err(complain).ok()
+        });
+        let shared = Arc::new(Shared {
+            services: Arc::new(Services { settings, cache, promoter: Promoter::new() }),
+            tracer,
+            recorder,
+            callbacks: Jobs::new("cruller-notify", || 1),
+            builders: Jobs::new("cruller-build", || Threads::Percent(50).count()),
+            pending_builds: AtomicUsize::new(0),
+        });
+        let backends = device::open(&shared.services).into_iter().enumerate();
+        let devices =
+            backends.map(|(index, backend)| Device { backend, index, shared: shared.clone() }).collect();
+        Self { shared, devices }
+    }
+
+    /// The devices, in the order that the settings gave.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// The settings that the platform was opened with.
+    pub fn settings(&self) -> &Settings {
+        &self.shared.services.settings
+    }
+
+    /// The cache of builds and finished code.
+    pub fn cache(&self) -> &Cache {
+        &self.shared.services.cache
+    }
+
+    /// Background builds that have not finished: what a loading screen waits for.
+    pub fn pending_builds(&self) -> usize {
+        self.shared.pending_builds.load(Ordering::Acquire)
+    }
+
+    /// Promotions to tier 2 that are queued or under way.
+    pub fn pending_promotions(&self) -> usize {
+        self.shared.services.promoter.pending()
+    }
+
+    /// Starts no promotion until the [`Hold`] is dropped, as for a busy scene. Builds are never held, since
+    /// someone may be waiting for them.
+    pub fn hold_promotions(&self) -> Hold {
+        let promoter = self.shared.services.promoter.clone();
+        promoter.hold();
+        Hold(promoter)
+    }
+
+    /// Runs `build` on a background thread, then `done` with its result. It counts among the
+    /// [pending builds](Self::pending_builds) until `build` returns.
+    pub fn in_background<T>(
+        &self,
+        build: impl FnOnce() -> T + Send + 'static,
+        done: impl FnOnce(T) + Send + 'static,
+    ) where
+        T: Send + 'static,
+    {
+        struct Pending(Arc<Shared>);
+        impl Drop for Pending {
+            fn drop(&mut self) {
+                self.0.pending_builds.fetch_sub(1, Ordering::Release);
+            }
+        }
+        self.shared.pending_builds.fetch_add(1, Ordering::Relaxed);
+        let pending = Pending(self.shared.clone());
+        self.shared.builders.submit(move || {
+            let built = build();
+            let callbacks = pending.0.callbacks.clone();
+            drop(pending);
+            callbacks.submit(move || done(built));
+        });
+    }
+
+    /// Puts a failure in the trace.
+    pub fn trace_error(&self, reason: &str) {
+        self.shared.trace_error(reason);
+    }
+}
+
+impl Shared {
+    pub(crate) fn trace_error(&self, reason: &str) {
+        let _scope = self.tracer.enter();
+        tracing::warn!("{reason}");
+    }
+}
+
+/// Keeps promotions from starting while it lives.
+#[must_use = "promotions go on as soon as this is dropped"]
+pub struct Hold(Promoter);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if !host::is_forked_child() {
+            self.0.release();
+        }
+    }
+}
+
+/// Something that runs kernels.
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) backend: Arc<dyn device::Device>,
+    /// The place in [`Platform::devices`].
+    pub(crate) index: usize,
+    pub(crate) shared: Arc<Shared>,
+}
+
+impl Device {
+    /// What the device is, and its limits.
+    pub fn info(&self) -> &DeviceInfo {
+        self.backend.info()
+    }
+
+    /// Whether kernels work on the host's memory in place.
+    pub fn shares_host_memory(&self) -> bool {
+        self.backend.memory().is_none()
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.shared.services.settings
+    }
+
+    pub(crate) fn is_not_in(&self, place: &str) -> Error {
+        Error::new(crate::ErrorKind::Device, format!("{} is not a device of this {place}", self.info().name))
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.backend, &other.backend)
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.info().name)
+    }
+}

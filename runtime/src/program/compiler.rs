@@ -1,0 +1,118 @@
+//! The only door to the compiler's front end, and it leads through the cache.
+//!
+//! A key cannot cover the files that a source includes, since only the preprocessor knows them. So an entry lists
+//! the paths that its build tried, with what it found there. If one has changed, the next key is made from this key
+//! and those paths' present contents, and so on: each state of the headers has its own entry, and none is overwritten.
+
+use std::io::Read;
+use std::path::Path;
+
+use cruller_abi::{BuildError, BuildOptions, Dependency, Executable, Unit};
+use cruller_cache::{Key, KeyBuilder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::envelope::encode;
+use super::{Source, toolchain};
+use crate::{Device, Result};
+
+/// Each hop follows a change in which files are included, so real builds need very few.
+const MOST_HOPS: usize = 16;
+
+pub(super) fn build(
+    device: &Device,
+    source: &Source,
+    options: &BuildOptions,
+    fast_math: bool,
+) -> Result<Executable> {
+    let key = source_key("build", device, source, options).map(|key| key.add([u8::from(fast_math)]));
+    let dumps = device.settings().dumps();
+    let build = || with_input(device, source, options, |input| cruller_jit::build(input, fast_math, &dumps));
+    cached(device, key, |executable: &Executable| &executable.unit, build)
+}
+
+pub(super) fn compile(device: &Device, source: &Source, options: &BuildOptions) -> Result<Unit> {
+    let dumps = device.settings().dumps();
+    let compile = || with_input(device, source, options, |input| cruller_jit::compile(input, &dumps));
+    cached(device, source_key("compile", device, source, options), |unit| unit, compile)
+}
+
+pub(super) fn link(device: &Device, units: &[&Unit], fast_math: bool) -> Result<Executable> {
+    let key = units_key("link", device, units).add([u8::from(fast_math)]);
+    let link = || {
+        let mut executable =
+            cruller_jit::link(units, device.info().kind, fast_math, &device.settings().dumps())?;
+        executable.unit.dependencies.clear();
+        Ok(executable)
+    };
+    cached(device, Some(key), |executable: &Executable| &executable.unit, link)
+}
+
+pub(super) fn link_library(device: &Device, units: &[&Unit]) -> Result<Unit> {
+    let link = || Ok(Unit { dependencies: Vec::new(), ..cruller_jit::link_library(units)? });
+    cached(device, Some(units_key("library", device, units)), |unit| unit, link)
+}
+
+fn with_input<T>(
+    device: &Device,
+    source: &Source,
+    options: &BuildOptions,
+    run: impl FnOnce(&cruller_jit::Source) -> T,
+) -> T {
+    let headers: Vec<_> =
+        source.headers.iter().map(|(name, text)| (name.as_str(), text.as_slice())).collect();
+    let (kind, use_pch) = (device.info().kind, device.settings().use_pch);
+    run(&cruller_jit::Source { text: &source.text, headers: &headers, options, device: kind, use_pch })
+}
+
+fn base_key(step: &str, device: &Device) -> KeyBuilder {
+    Key::builder(step).add(*toolchain::ID).add(encode(&device.info().kind))
+}
+
+/// `None` for a source that asks when it is built.
+fn source_key(step: &str, device: &Device, source: &Source, options: &BuildOptions) -> Option<KeyBuilder> {
+    let mentions = |name: &str| memchr::memmem::find(&source.text, name.as_bytes()).is_some();
+    let settings = encode(&(options, &source.headers, device.settings().use_pch));
+    (!mentions("__TIME") && !mentions("__DATE__"))
+        .then(|| base_key(step, device).add(&source.text).add(settings))
+}
+
+fn units_key(step: &str, device: &Device, units: &[&Unit]) -> KeyBuilder {
+    units.iter().fold(base_key(step, device), |key, unit| key.add(&unit.bitcode))
+}
+
+fn cached<T: Serialize + DeserializeOwned>(
+    device: &Device,
+    key: Option<KeyBuilder>,
+    unit_of: fn(&T) -> &Unit,
+    make: impl Fn() -> Result<T, BuildError>,
+) -> Result<T> {
+    let Some(mut key) = key.filter(|_| !device.settings().dumps().any()).map(KeyBuilder::finish) else {
+        return Ok(make()?);
+    };
+    for _ in 0..MOST_HOPS {
+        let mut fresh = None;
+        let entry = device
+            .shared
+            .services
+            .cache
+            .get_or_compute(&key, || make().map(|made| encode(fresh.insert(made))))?;
+        if let Some(made) = fresh {
+            return Ok(made);
+        }
+        let Ok(found) = postcard::from_bytes(&entry) else { break };
+        let then = &unit_of(&found).dependencies;
+        let now: Vec<_> = then.iter().map(|Dependency { path, .. }| contents_of(path)).collect();
+        if then.iter().map(|dependency| &dependency.contents).eq(&now) {
+            return Ok(found);
+        }
+        key = Key::builder("headers changed").add(key).add(encode(&now)).finish();
+    }
+    Ok(make()?)
+}
+
+fn contents_of(path: &Path) -> Option<[u8; 32]> {
+    let size = std::fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
+    let file = std::fs::File::open(path).ok()?.take(size);
+    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().into())
+}

@@ -1,0 +1,47 @@
+//! The frame around everything that users store: 8 bytes that name the format, its version, the payload's size and
+//! the payload's CRC-32, as little-endian `u32`s. Foreign, newer, truncated and damaged are different answers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::ensure;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Envelope {
+    pub name: &'static str,
+    pub magic: &'static [u8; 8],
+    pub version: u32,
+}
+
+impl Envelope {
+    pub(super) fn seal(&self, contents: &impl Serialize) -> Vec<u8> {
+        let payload = encode(contents);
+        let header = [self.version, payload.len() as u32, crc32fast::hash(&payload)].map(u32::to_le_bytes);
+        [self.magic, header.as_flattened(), &payload].concat()
+    }
+
+    /// The contents of the first envelope in `bytes`, and what follows it.
+    pub(super) fn open<'a, T: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<(T, &'a [u8])> {
+        let Self { name, magic, version: newest } = *self;
+        let bad = |what| Error::new(ErrorKind::Binary, format!("the {name} is {what}"));
+        let bytes = bytes.strip_prefix(magic).ok_or_else(|| bad("not one of Cruller's"))?;
+        let (header, bytes) = bytes.split_first_chunk::<12>().ok_or_else(|| bad("truncated"))?;
+        let [version, size, checksum] =
+            std::array::from_fn(|word| u32::from_le_bytes(header.as_chunks().0[word]));
+        ensure!(
+            version == newest,
+            Binary,
+            "the {name} has format {version}, and this release reads format {newest}"
+        );
+        let (payload, rest) = bytes.split_at_checked(size as usize).ok_or_else(|| bad("truncated"))?;
+        ensure!(
+            crc32fast::hash(payload) == checksum,
+            Binary,
+            "the {name} is damaged: its checksum does not match"
+        );
+        Ok((postcard::from_bytes(payload).map_err(|_| bad("malformed"))?, rest))
+    }
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data has an encoding")
+}

@@ -1,0 +1,237 @@
+//! What one device has made of some source, and the steps that make it.
+
+use std::sync::{Arc, OnceLock};
+
+use cruller_abi::{BuildOptions, Executable, LinkOptions, Unit};
+use cruller_cache::Key;
+
+use super::binary::{self, Contents};
+use super::envelope::encode;
+use super::recording::Recipe;
+use super::{Source, compiler, toolchain};
+use crate::device::{BuiltProgram, DeviceKernel};
+use crate::error::ensure;
+use crate::{Device, KernelInfo, Result, host, output};
+
+/// How far a [`Module`] has come.
+// Program binaries store this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum ModuleKind {
+    /// One compiled source, which may call functions of others.
+    Object,
+    /// Several objects, joined.
+    Library,
+    /// A whole program.
+    Executable,
+}
+
+/// Compiled code for one device. Clones are handles to the same module.
+#[derive(Clone)]
+pub struct Module(Arc<Inner>);
+
+struct Inner {
+    device: Device,
+    body: Body,
+    /// Kept only while a recording is being made.
+    recipe: Option<Recipe>,
+    binary: OnceLock<Vec<u8>>,
+}
+
+enum Body {
+    Unlinked(ModuleKind, Unit),
+    Executable(Arc<BuiltProgram>, Vec<OnceLock<Arc<dyn DeviceKernel>>>),
+}
+
+impl Device {
+    /// Compiles and links one source, as `clBuildProgram` does.
+    pub fn build(&self, source: &Source) -> Result<Module> {
+        self.make(
+            "build",
+            || Recipe::Build(source.clone()),
+            || {
+                let options = self.options_of(source)?;
+                let fast_math = options.fast_math() || !self.settings().strict_conformance;
+                Ok(Contents::Executable(compiler::build(self, source, &options, fast_math)?, Vec::new()))
+            },
+        )
+    }
+
+    /// Compiles one source to an object, as `clCompileProgram` does.
+    pub fn compile(&self, source: &Source) -> Result<Module> {
+        self.make(
+            "compile",
+            || Recipe::Compile(source.clone()),
+            || {
+                Ok(Contents::Unlinked(
+                    ModuleKind::Object,
+                    compiler::compile(self, source, &self.options_of(source)?)?,
+                ))
+            },
+        )
+    }
+
+    /// Links objects and libraries, with the options of `clLinkProgram`.
+    pub fn link(&self, modules: &[Module], options: &[u8]) -> Result<Module> {
+        let recipe = || {
+            Recipe::Link(
+                modules.iter().filter_map(|module| module.0.recipe.clone()).collect(),
+                options.into(),
+            )
+        };
+        self.make("link", recipe, || {
+            let options = LinkOptions::parse(options)?;
+            let kind = self.info().kind;
+            let fits = |module: &Module| {
+                module.kind() != ModuleKind::Executable && module.device().info().kind == kind
+            };
+            ensure!(
+                modules.iter().all(fits),
+                Value,
+                "only objects and libraries for the same device can be linked"
+            );
+            let units: Vec<_> = modules.iter().map(Module::unit).collect();
+            if options.create_library() {
+                return Ok(Contents::Unlinked(ModuleKind::Library, compiler::link_library(self, &units)?));
+            }
+            let fast_math = options.fast_math() || !self.settings().strict_conformance;
+            Ok(Contents::Executable(compiler::link(self, &units, fast_math)?, Vec::new()))
+        })
+    }
+
+    /// Opens what [`Module::binary`] gave. The binary holds code that will run, so it must be from a trusted source.
+    pub fn load(&self, binary: &[u8]) -> Result<Module> {
+        self.make("load", || Recipe::Load(binary.into()), || binary::read(self, binary))
+    }
+
+    fn options_of(&self, source: &Source) -> Result<BuildOptions> {
+        if self.settings().output_kernel_source {
+            let [options, text] = [&source.options, &source.text].map(|bytes| String::from_utf8_lossy(bytes));
+            output::print(format_args!("// options: {options}\n{text}\n"));
+        }
+        Ok(BuildOptions::parse(&source.options)?)
+    }
+
+    fn make(
+        &self,
+        step: &str,
+        recipe: impl FnOnce() -> Recipe,
+        make: impl FnOnce() -> Result<Contents>,
+    ) -> Result<Module> {
+        host::refuse_forked_child()?;
+        let _scope = self.shared.tracer.enter();
+        let _span = tracing::info_span!("program", step, device = self.info().name).entered();
+        let _mode = host::DefaultFloatMode::enter();
+        let made = make().map(|contents| {
+            let recipe = self.shared.recorder.is_some().then(recipe);
+            Module(Arc::new(Inner {
+                device: self.clone(),
+                body: self.body(contents),
+                recipe,
+                binary: OnceLock::new(),
+            }))
+        });
+        if self.settings().output_build_log {
+            match &made {
+                Ok(module) => output::print(format_args!("{}", module.log())),
+                Err(error) => output::print(format_args!("{}\n", error.to_string().trim_end())),
+            }
+        }
+        made
+    }
+
+    fn body(&self, contents: Contents) -> Body {
+        match contents {
+            Contents::Unlinked(kind, unit) => Body::Unlinked(kind, unit),
+            Contents::Executable(executable, finished) => {
+                let key = Key::builder("program").add(*toolchain::ID).add(&executable.unit.bitcode);
+                let key = key.add(encode(&(self.info().kind, executable.fast_math))).finish();
+                let loaded = executable.kernels.iter().map(|_| OnceLock::new()).collect();
+                Body::Executable(Arc::new(BuiltProgram { key, executable, finished }), loaded)
+            }
+        }
+    }
+}
+
+impl Module {
+    /// The device that the module is for.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// How far the module has come.
+    pub fn kind(&self) -> ModuleKind {
+        match self.0.body {
+            Body::Unlinked(kind, _) => kind,
+            Body::Executable(..) => ModuleKind::Executable,
+        }
+    }
+
+    /// The compiler's warnings.
+    pub fn log(&self) -> &str {
+        &self.unit().log
+    }
+
+    /// The kernels of an executable.
+    pub fn kernels(&self) -> &[KernelInfo] {
+        self.executable().map_or(&[], |executable| &executable.kernels)
+    }
+
+    /// This module if it is an executable, and otherwise what it links to on its own.
+    pub fn into_executable(self) -> Result<Self> {
+        if self.executable().is_some() {
+            Ok(self)
+        } else {
+            self.device().link(std::slice::from_ref(&self), b"")
+        }
+    }
+
+    /// Makes tier 1 of every kernel now, so that no launch has to.
+    pub fn prepare(&self) -> Result<()> {
+        let _scope = self.device().shared.tracer.enter();
+        Ok((0..self.kernels().len()).try_for_each(|index| self.code(index).prepare())?)
+    }
+
+    /// The module as bytes for [`Device::load`]. The first call compiles every kernel.
+    pub fn binary(&self) -> Result<&[u8]> {
+        if let Some(binary) = self.0.binary.get() {
+            return Ok(binary);
+        }
+        host::refuse_forked_child()?;
+        let _scope = self.device().shared.tracer.enter();
+        let code =
+            (0..self.kernels().len()).map(|index| self.code(index).export()).collect::<Result<_, _>>()?;
+        Ok(self.0.binary.get_or_init(|| binary::write(self, code)))
+    }
+
+    /// The device's side of one of [`Self::kernels`].
+    pub(crate) fn code(&self, index: usize) -> &Arc<dyn DeviceKernel> {
+        let Body::Executable(program, loaded) = &self.0.body else {
+            unreachable!("only executables have kernels")
+        };
+        loaded[index].get_or_init(|| {
+            let _scope = self.device().shared.tracer.enter();
+            let _mode = host::DefaultFloatMode::enter();
+            self.device().backend.load(program, index)
+        })
+    }
+
+    /// What names an executable in a recording, and how to make it again.
+    pub(super) fn origin(&self) -> Option<(Key, &Recipe)> {
+        let Body::Executable(program, _) = &self.0.body else { return None };
+        Some((program.key, self.0.recipe.as_ref()?))
+    }
+
+    pub(super) fn executable(&self) -> Option<&Executable> {
+        match &self.0.body {
+            Body::Unlinked(..) => None,
+            Body::Executable(program, _) => Some(&program.executable),
+        }
+    }
+
+    pub(super) fn unit(&self) -> &Unit {
+        match &self.0.body {
+            Body::Unlinked(_, unit) => unit,
+            Body::Executable(program, _) => &program.executable.unit,
+        }
+    }
+}

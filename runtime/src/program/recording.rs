@@ -1,0 +1,240 @@
+//! Recordings: which programs a run built and how it launched their kernels, so that another machine can compile
+//! them ahead of time. They hold no buffer's contents, and nothing that depends on the machine's code.
+//!
+//! A recording is a row of envelopes, each appended in one write, so that several processes can share it and a
+//! crash loses nothing. A launch is noted only if it breaks an assumption that held in all before it.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use cruller_abi::{ArgKind, Argument, DeviceKind, ImageDescriptor, Range, Specialisation};
+use cruller_cache::Key;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::envelope::Envelope;
+use super::{Module, Source};
+use crate::error::ensure;
+use crate::{Device, Error, ErrorKind, Result, WorkSize};
+
+const FORMAT: Envelope = Envelope { name: "recording", magic: b"CRULLERR", version: 1 };
+
+/// Format 1. The types below keep their fields, and their enums only grow at their ends.
+#[derive(Serialize, Deserialize)]
+enum Entry {
+    Program { id: [u8; 32], device: DeviceKind, recipe: Recipe },
+    Launch { program: [u8; 32], kernel: String, launch: Launch },
+}
+
+/// How to make a module again.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Recipe {
+    Build(Source),
+    Compile(Source),
+    Load(Vec<u8>),
+    Link(#[serde(deserialize_with = "shallow")] Vec<Recipe>, Vec<u8>),
+}
+
+/// Refuses libraries nested so deep that reading them would overflow the stack.
+fn shallow<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Recipe>, D::Error> {
+    thread_local!(static DEPTH: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    let parts = if depth < 64 { Vec::deserialize(input) } else { Err(serde::de::Error::custom("too deep")) };
+    DEPTH.set(depth);
+    parts
+}
+
+impl Recipe {
+    fn follow(&self, device: &Device) -> Result<Module> {
+        match self {
+            Self::Build(source) => device.build(source),
+            Self::Compile(source) => device.compile(source),
+            Self::Load(binary) => device.load(binary),
+            Self::Link(parts, options) => device
+                .link(&parts.iter().map(|part| part.follow(device)).collect::<Result<Vec<_>>>()?, options),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Launch {
+    dimensions: u32,
+    offset: [u64; 3],
+    global: [u64; 3],
+    /// `None` where the device chose.
+    local: Option<[u32; 3]>,
+    args: Vec<Arg>,
+}
+
+/// Addresses are kept because they tell which buffers overlap.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+enum Arg {
+    Value(Vec<u8>),
+    Buffer { address: u64, size: u64 },
+    Local(u64),
+    Image([u64; 5]),
+    Sampler(u32),
+}
+
+impl Arg {
+    fn new(argument: &Argument) -> Self {
+        match *argument {
+            Argument::Value(bytes) => Self::Value(bytes.into()),
+            Argument::Buffer { address, size } => Self::Buffer { address, size },
+            Argument::Local(size) => Self::Local(size),
+            Argument::Image(image) => Self::Image(bytemuck::cast(image)),
+            Argument::Sampler(bits) => Self::Sampler(bits),
+        }
+    }
+
+    fn for_parameter(&self, kind: ArgKind) -> Option<Argument<'_>> {
+        Some(match (self, kind) {
+            (Self::Value(bytes), ArgKind::Value { size, .. }) if bytes.len() == size as usize => {
+                Argument::Value(bytes)
+            }
+            (&Self::Buffer { address, size }, ArgKind::Pointer(_)) => Argument::Buffer { address, size },
+            (&Self::Local(size), ArgKind::Pointer(_)) => Argument::Local(size),
+            (&Self::Image(words), ArgKind::Image(..)) => {
+                Argument::Image(bytemuck::cast::<_, ImageDescriptor>(words))
+            }
+            (&Self::Sampler(bits), ArgKind::Sampler) => Argument::Sampler(bits),
+            _ => return None,
+        })
+    }
+}
+
+/// Writes the recording that `OCL_RECORD` names.
+pub(crate) struct Recorder {
+    file: File,
+    /// For each program and kernel, what each family of its launches has had in common.
+    seen: Mutex<HashMap<Key, HashMap<usize, Vec<Specialisation>>>>,
+}
+
+impl Recorder {
+    pub(crate) fn open(path: &Path) -> std::io::Result<Self> {
+        Ok(Self { file: File::options().create(true).append(true).open(path)?, seen: Mutex::default() })
+    }
+
+    pub(crate) fn note(
+        &self,
+        module: &Module,
+        kernel: usize,
+        range: &Range,
+        chosen_local: bool,
+        args: &[Argument],
+    ) {
+        let Some((key, recipe)) = module.origin() else { return };
+        let (id, info) = (*key.as_bytes(), &module.kernels()[kernel]);
+        let mut seen = self.seen.lock();
+        let kernels = seen.entry(key).or_insert_with(|| {
+            self.append(&Entry::Program { id, device: module.device().info().kind, recipe: recipe.clone() });
+            HashMap::new()
+        });
+        let families = kernels.entry(kernel).or_default();
+        let facts = Specialisation::of_launch(info, range, args);
+        match families.iter_mut().find(|family| family.is_akin(&facts)) {
+            Some(family) if family.covers(&facts) => return,
+            Some(family) => family.keep_common(&facts),
+            None => families.push(facts),
+        }
+        let Range { dimensions, offset, global, local } = *range;
+        let args = args.iter().map(Arg::new).collect();
+        let launch = Launch { dimensions, offset, global, local: (!chosen_local).then_some(local), args };
+        self.append(&Entry::Launch { program: id, kernel: info.name.clone(), launch });
+    }
+
+    fn append(&self, entry: &Entry) {
+        if let Err(error) = (&self.file).write_all(&FORMAT.seal(entry)) {
+            crate::output::print(format_args!("cruller: OCL_RECORD: cannot write the recording: {error}\n"));
+        }
+    }
+}
+
+/// The kernels and launches of a run, as `cruller record` or `OCL_RECORD` noted them.
+pub struct Recording {
+    /// Each kernel that was launched, in the order of first use.
+    pub kernels: Vec<RecordedKernel>,
+}
+
+/// One kernel of a [`Recording`].
+pub struct RecordedKernel {
+    /// The kernel's name.
+    pub name: String,
+    /// The kind of device that ran it.
+    pub device: DeviceKind,
+    program: [u8; 32],
+    recipe: std::sync::Arc<Recipe>,
+    launches: Vec<Launch>,
+}
+
+impl Recording {
+    /// Reads the contents of a recording's file.
+    pub fn parse(mut bytes: &[u8]) -> Result<Self> {
+        let mut programs = HashMap::new();
+        let mut kernels: Vec<RecordedKernel> = Vec::new();
+        while !bytes.is_empty() {
+            let entry;
+            (entry, bytes) = FORMAT.open(bytes)?;
+            match entry {
+                Entry::Program { id, device, recipe } => {
+                    _ = programs.insert(id, (device, std::sync::Arc::new(recipe)))
+                }
+                Entry::Launch { program, kernel: name, launch } => {
+                    match kernels.iter_mut().find(|kernel| kernel.program == program && kernel.name == name) {
+                        Some(kernel) if kernel.launches.contains(&launch) => {}
+                        Some(kernel) => kernel.launches.push(launch),
+                        None => {
+                            let missing = || {
+                                Error::new(ErrorKind::Binary, format!("the recording lacks {name}'s program"))
+                            };
+                            let (device, recipe) = programs.get(&program).ok_or_else(missing)?.clone();
+                            kernels.push(RecordedKernel {
+                                name,
+                                device,
+                                program,
+                                recipe,
+                                launches: vec![launch],
+                            });
+                        }
+                    }
+                }
+            }
+        }
+        Ok(Self { kernels })
+    }
+}
+
+impl RecordedKernel {
+    /// Puts the kernel's program, its tier 1, and tier 2 for its launches into the device's cache. Nothing runs.
+    pub fn warm(&self, device: &Device) -> Result<()> {
+        let module = self.recipe.follow(device)?;
+        let name = &self.name;
+        let index = module.kernels().iter().position(|kernel| kernel.name == *name);
+        let index = index
+            .ok_or_else(|| Error::new(ErrorKind::Binary, format!("the program has no kernel {name}")))?;
+        let (info, code) = (&module.kernels()[index], module.code(index));
+        let _scope = device.shared.tracer.enter();
+        code.prepare()?;
+        for Launch { dimensions, offset, global, local, args } in &self.launches {
+            let size = WorkSize {
+                dimensions: *dimensions,
+                offset: *offset,
+                global: *global,
+                local: local.map(|local| local.map(u64::from)),
+            };
+            let fitted: Vec<_> =
+                args.iter().zip(&info.args).filter_map(|(arg, info)| arg.for_parameter(info.kind)).collect();
+            ensure!(
+                fitted.len() == info.args.len(),
+                Binary,
+                "the recorded arguments do not fit kernel {name}"
+            );
+            if let Some(range) = size.resolve(device, info, code.as_ref())? {
+                code.warm(&range, &fitted)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,252 @@
+//! Who runs a queue's commands, and when.
+//!
+//! Handing a command to another thread and back costs more than a small kernel does. So a thread that waits for
+//! commands runs them itself, and the queue's own thread takes only those that nobody comes for: at once after a
+//! flush, and otherwise after [`GRACE`]. While commands keep arriving, that thread dozes on a timer, so that
+//! enqueueing need not wake it. One command of a queue runs at a time; a launch has all the cores anyway.
+//!
+//! Locks are taken in this order: a scheduler's, an event's, the callback thread's. No command runs under any.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::QueueOptions;
+use crate::error::contain;
+use crate::host::{self, DefaultFloatMode};
+use crate::jobs::{LINGER, STACK_SIZE};
+use crate::{Context, Error, ErrorKind, Event, Result};
+
+/// How long an unflushed command is left for a thread that may come to wait for it.
+const GRACE: Duration = Duration::from_micros(500);
+
+/// A command's place in its queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+/// What a command needs of the others in an out-of-order queue, besides its wait list.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fence {
+    pub after_all_earlier: bool,
+    pub before_all_later: bool,
+}
+
+pub(super) type Work = Box<dyn FnOnce() -> Result<()> + Send>;
+
+struct Command {
+    ticket: Ticket,
+    event: Event,
+    waits: Vec<Event>,
+    fence: Fence,
+    work: Work,
+}
+
+pub(crate) struct Scheduler {
+    options: QueueOptions,
+    state: Mutex<State>,
+    /// Wakes the threads in [`Self::help_until`].
+    progress: Condvar,
+    /// Wakes the queue's own thread.
+    summons: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    pending: VecDeque<Command>,
+    running: Option<Ticket>,
+    newest: Ticket,
+    /// Commands up to this one are past their grace.
+    due: Ticket,
+    /// What each thread in [`Scheduler::help_until`] waits for.
+    awaited: Vec<Ticket>,
+    worker: Worker,
+    /// The queue has been dropped, so no command will be added.
+    closed: bool,
+    /// The first failure on the device that no waiting thread has been told of.
+    untold: Option<(Ticket, Error)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Worker {
+    #[default]
+    Absent,
+    /// Running a command or dozing: it will look at the queue again by itself.
+    Alert,
+    Asleep,
+}
+
+impl State {
+    /// The place of the first command that can start now.
+    fn runnable(&self, options: QueueOptions) -> Option<usize> {
+        if self.running.is_some() {
+            return None;
+        }
+        for (place, command) in self.pending.iter().enumerate() {
+            let has_turn = place == 0 || !command.fence.after_all_earlier;
+            if has_turn && command.waits.iter().all(|event| event.outcome().is_some()) {
+                return Some(place);
+            }
+            if !options.out_of_order || command.fence.before_all_later {
+                break;
+            }
+        }
+        None
+    }
+
+    /// Like [`Self::runnable`], for a command that is due and that no waiting thread will run.
+    fn unclaimed(&self, options: QueueOptions) -> Option<usize> {
+        self.runnable(options).filter(|&place| {
+            let ticket = self.pending[place].ticket;
+            ticket <= self.due && self.awaited.iter().all(|&awaited| awaited < ticket)
+        })
+    }
+
+    fn has_ended_all_up_to(&self, ticket: Ticket) -> bool {
+        self.running.into_iter().chain(self.pending.front().map(|next| next.ticket)).all(|open| open > ticket)
+    }
+}
+
+impl Scheduler {
+    pub(super) fn new(options: QueueOptions) -> Arc<Self> {
+        Arc::new(Self { options, state: Mutex::default(), progress: Condvar::new(), summons: Condvar::new() })
+    }
+
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        context: &Context,
+        waits: Vec<Event>,
+        fence: Fence,
+        work: Work,
+    ) -> Result<Event> {
+        waits.iter().filter_map(|event| event.watch(self)).for_each(Self::flush);
+        let mut state = self.state.lock();
+        if state.worker != Worker::Alert {
+            self.summon(&mut state).map_err(|error| {
+                Error::new(ErrorKind::OutOfResources, format!("cannot start the queue's thread: {error}"))
+            })?;
+        }
+        state.newest.0 += 1;
+        let ticket = state.newest;
+        let event = Event::new(context.clone(), Some((self.clone(), ticket)), self.options.profiling);
+        state.pending.push_back(Command { ticket, event: event.clone(), waits, fence, work });
+        Ok(event)
+    }
+
+    /// Starts whatever can start, without waiting for it.
+    pub(crate) fn flush(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        self.progress.notify_all();
+        state.due = state.newest;
+        self.summon_if_needed(&mut state);
+    }
+
+    pub(super) fn close(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        (state.closed, state.due) = (true, state.newest);
+        self.summons.notify_one();
+    }
+
+    pub(super) fn finish(self: &Arc<Self>) -> Result<()> {
+        let newest = self.state.lock().newest;
+        self.help_until(newest, None)
+    }
+
+    /// Runs commands up to `ticket` until `event` has ended, or without one until they all have.
+    pub(crate) fn help_until(self: &Arc<Self>, ticket: Ticket, event: Option<&Event>) -> Result<()> {
+        let mut state = self.state.lock();
+        state.due = state.newest;
+        state.awaited.push(ticket);
+        while !state.has_ended_all_up_to(ticket) && event.is_none_or(|event| event.outcome().is_none()) {
+            match state.runnable(self.options).filter(|&place| state.pending[place].ticket <= ticket) {
+                Some(place) => self.run(&mut state, place),
+                None => {
+                    self.summon_if_needed(&mut state);
+                    self.progress.wait(&mut state);
+                }
+            }
+        }
+        let own = state.awaited.iter().position(|&awaited| awaited == ticket).expect("pushed above");
+        state.awaited.swap_remove(own);
+        self.summon_if_needed(&mut state);
+        state.untold.take_if(|(failed, _)| *failed <= ticket).map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    fn summon_if_needed(&self, state: &mut State) {
+        // The thread stays for as long as a command is pending, so there is one to wake.
+        if state.unclaimed(self.options).is_some() {
+            state.worker = Worker::Alert;
+            self.summons.notify_one();
+        }
+    }
+
+    fn summon(self: &Arc<Self>, state: &mut State) -> std::io::Result<()> {
+        if state.worker == Worker::Absent {
+            let scheduler = self.clone();
+            host::spawn("cruller-queue", STACK_SIZE, move || scheduler.serve())?;
+        }
+        state.worker = Worker::Alert;
+        self.summons.notify_one();
+        Ok(())
+    }
+
+    /// The life of the queue's own thread.
+    fn serve(&self) {
+        let mut state = self.state.lock();
+        let mut seen = Ticket::default();
+        loop {
+            if let Some(place) = state.unclaimed(self.options) {
+                self.run(&mut state, place);
+                // Those enqueued meanwhile have nobody waiting for them either.
+                state.due = state.newest;
+            } else if state.closed && state.pending.is_empty() {
+                break;
+            } else if state.newest > seen || state.due < seen {
+                seen = state.newest;
+                if self.summons.wait_for(&mut state, GRACE).timed_out() {
+                    state.due = state.due.max(seen);
+                }
+            } else {
+                state.worker = Worker::Asleep;
+                let idle = self.summons.wait_for(&mut state, LINGER).timed_out();
+                if idle && state.worker == Worker::Asleep && state.pending.is_empty() {
+                    break;
+                }
+                state.worker = Worker::Alert;
+            }
+        }
+        state.worker = Worker::Absent;
+    }
+
+    fn run(&self, state: &mut MutexGuard<State>, place: usize) {
+        let Command { ticket, event, waits, work, .. } =
+            state.pending.remove(place).expect("a runnable place");
+        state.running = Some(ticket);
+        let failure = MutexGuard::unlocked(state, || Self::execute(&event, waits, work));
+        if let Some(error) = &failure
+            && error.kind() != ErrorKind::Dependency
+        {
+            // Noted before the event ends, so that whoever sees it end finds this too.
+            state.untold.get_or_insert((ticket, error.clone()));
+        }
+        MutexGuard::unlocked(state, || event.end(failure.map_or(Ok(()), Err)));
+        state.running = None;
+        self.progress.notify_all();
+    }
+
+    /// Drops `work`, and with it the command's hold on its buffers, before the event ends.
+    fn execute(event: &Event, waits: Vec<Event>, work: Work) -> Option<Error> {
+        if let Some(cause) = waits.iter().find_map(|event| event.outcome()?.as_ref().err()) {
+            return Some(match cause.kind() {
+                ErrorKind::Dependency => cause.clone(),
+                _ => Error::new(ErrorKind::Dependency, format!("an event in the wait list failed: {cause}")),
+            });
+        }
+        let context = event.context();
+        let _scope = context.platform().shared.tracer.enter();
+        let _mode = DefaultFloatMode::enter();
+        event.start();
+        contain(work).err().inspect(|error| context.report(error))
+    }
+}

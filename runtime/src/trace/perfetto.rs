@@ -1,0 +1,140 @@
+//! `OCL_TRACE`: spans in the JSON trace format that Perfetto opens, one event a line.
+//!
+//! Each event is written at once, by the thread that it happened on, and followed by the closing bracket, which the
+//! next overwrites. So there is no writer thread and nothing to do at exit, and a host that crashes leaves a whole file.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use super::fields::Fields;
+use crate::{host, output};
+
+/// Platforms that name the same file share it.
+static FILES: Mutex<Vec<(PathBuf, Arc<Mutex<TraceFile>>)>> = Mutex::new(Vec::new());
+
+pub(super) struct Perfetto(Arc<Mutex<TraceFile>>);
+
+struct TraceFile {
+    file: File,
+    /// Where the closing bracket starts. A pipe has no such place, and gets none.
+    end: Option<u64>,
+    named_threads: HashSet<libc::pid_t>,
+}
+
+/// When a span was last entered.
+struct Entered(u64);
+
+pub(super) fn layer(path: &Path) -> Option<Perfetto> {
+    let path = with_process_id(path);
+    let mut files = FILES.lock();
+    if let Some((_, file)) = files.iter().find(|(open, _)| *open == path) {
+        return Some(Perfetto(file.clone()));
+    }
+    let file = TraceFile::create(&path).inspect_err(|error| {
+        output::print(format_args!("cruller: OCL_TRACE: cannot write {}: {error}\n", path.display()));
+    });
+    let file = Arc::new(Mutex::new(file.ok()?));
+    files.push((path, file.clone()));
+    Some(Perfetto(file))
+}
+
+fn with_process_id(path: &Path) -> PathBuf {
+    let bytes = path.as_os_str().as_bytes();
+    let Some(at) = memchr::memmem::rfind(bytes, b"%p") else { return path.into() };
+    OsString::from_vec([&bytes[..at], std::process::id().to_string().as_bytes(), &bytes[at + 2..]].concat())
+        .into()
+}
+
+impl TraceFile {
+    fn create(path: &Path) -> std::io::Result<Self> {
+        let file = File::create(path)?;
+        let end = file.metadata()?.is_file().then_some(0);
+        let mut trace = Self { file, end, named_threads: HashSet::new() };
+        let process = json!({"ph": "M", "name": "process_name", "pid": std::process::id(), "args": {"name": "Cruller"}});
+        trace.write(format!("[{process}"))?;
+        Ok(trace)
+    }
+
+    fn write(&mut self, text: String) -> std::io::Result<()> {
+        let Some(end) = &mut self.end else { return self.file.write_all(text.as_bytes()) };
+        let size = text.len() as u64;
+        self.file.write_all_at((text + "\n]\n").as_bytes(), *end)?;
+        *end += size;
+        Ok(())
+    }
+}
+
+impl Perfetto {
+    fn write(&self, mut event: Value) {
+        // SAFETY: `gettid` has no precondition.
+        let (process, thread) = (std::process::id(), unsafe { libc::gettid() });
+        (event["pid"], event["tid"]) = (process.into(), thread.into());
+        let mut text = format!(",\n{event}");
+        let mut file = self.0.lock();
+        if file.named_threads.insert(thread) {
+            let name = std::fs::read_to_string("/proc/thread-self/comm").unwrap_or_default();
+            let event = json!({"ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": {"name": name.trim()}});
+            text += &format!(",\n{event}");
+        }
+        // A full disk costs the trace, not the host.
+        file.write(text).ok();
+    }
+}
+
+fn microseconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1000.0
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Perfetto {
+    fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().insert(Fields::of(|fields| attributes.record(fields)));
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record, context: Context<S>) {
+        if let Some(span) = context.span(id)
+            && let Some(fields) = span.extensions_mut().get_mut::<Fields>()
+        {
+            values.record(fields);
+        }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<S>) {
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().replace(Entered(host::clock()));
+        }
+    }
+
+    fn on_exit(&self, id: &Id, context: Context<S>) {
+        let (now, Some(span)) = (host::clock(), context.span(id)) else { return };
+        let extensions = span.extensions();
+        let (Some(&Entered(start)), Some(Fields(args))) = (extensions.get(), extensions.get()) else {
+            return;
+        };
+        let (name, category) = (span.name(), span.metadata().target());
+        let (start, duration) = (microseconds(start), microseconds(now.saturating_sub(start)));
+        self.write(
+            json!({"ph": "X", "name": name, "cat": category, "ts": start, "dur": duration, "args": args}),
+        );
+    }
+
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let Fields(mut args) = Fields::of(|fields| event.record(fields));
+        let (name, category) = (args.remove("message").unwrap_or("event".into()), event.metadata().target());
+        self.write(json!({"ph": "i", "s": "t", "name": name, "cat": category, "ts": microseconds(host::clock()), "args": args}));
+    }
+}
