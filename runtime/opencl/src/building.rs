@@ -1,0 +1,265 @@
+//! Building, compiling and linking. With a callback they run in the background, and go on to make each kernel's
+//! first code, so that a host that waits for the callback never waits for the compiler.
+
+use cruller::{Module, ModuleKind, Source};
+use cruller_abi::{BuildOptions, LinkOptions, OptionError};
+use opencl_sys as cl;
+
+use crate::context::Context;
+use crate::device::Device;
+use crate::entry::{status, value};
+use crate::failure::{Failure, Result, failure, require};
+use crate::handle::{Handle, Object, Shared};
+use crate::pointer::{Out, Text, UserData, array, optional_array};
+use crate::program::{Origin, Program, Slot};
+
+type Notify = Option<extern "C" fn(Handle<Program>, UserData)>;
+
+/// One build, compile or link, for some of a program's devices.
+struct Job {
+    program: Shared<Program>,
+    places: Vec<usize>,
+    options: Vec<u8>,
+    /// The code for source that does not build.
+    failure_code: i32,
+}
+
+fn bad_options(code: i32) -> impl Fn(OptionError) -> Failure {
+    move |error| Failure { code, reason: error.to_string() }
+}
+
+impl Job {
+    /// A job for the listed devices, or without a list for all.
+    fn new(
+        program: Shared<Program>,
+        devices: &[Handle<Device>],
+        options: &Text,
+        failure_code: i32,
+    ) -> Result<Self> {
+        let places = match devices {
+            [] => (0..program.devices.len()).collect(),
+            _ => devices.iter().map(|&device| program.place_of(device)).collect::<Result<_>>()?,
+        };
+        Ok(Self { program, places, options: options.bytes().unwrap_or_default().into(), failure_code })
+    }
+
+    /// Fills each slot with what `make` gives for its place and device. `verdict` can refuse the job before it
+    /// starts, in a way that shows in the build log.
+    fn start(
+        self,
+        verdict: Result<()>,
+        (notify, data): (Notify, UserData),
+        make: impl Fn(usize, &cruller::Device) -> cruller::Result<Module> + Send + 'static,
+    ) -> Result<()> {
+        data.require_callback(&notify)?;
+        self.claim_slots()?;
+        if let Err(failure) = verdict {
+            return self.run(|_, _| Err(failure.clone()));
+        }
+        let Some(notify) = notify else { return self.run(|place, device| Ok(make(place, device)?)) };
+        let program = self.program.clone();
+        let platform = program.context.core.platform().clone();
+        let build = move || {
+            self.run(|place, device| {
+                Ok(make(place, device).and_then(|module| module.prepare().map(|()| module))?)
+            })
+        };
+        platform.in_background(build, move |outcome| {
+            if let Err(failure) = outcome {
+                program.context.report(&failure.reason);
+            }
+            notify(program.handle(), data);
+        });
+        Ok(())
+    }
+
+    fn claim_slots(&self) -> Result<()> {
+        let mut state = self.program.state.lock();
+        require!(
+            state.kernel_objects == 0,
+            CL_INVALID_OPERATION,
+            "the program still has kernel objects; release them first"
+        );
+        let is_free = |&place: &usize| state.slots[place].status != cl::CL_BUILD_IN_PROGRESS;
+        require!(
+            self.places.iter().all(is_free),
+            CL_INVALID_OPERATION,
+            "an earlier build of the program is under way"
+        );
+        for &place in &self.places {
+            let options = self.options.clone();
+            state.slots[place] =
+                Slot { status: cl::CL_BUILD_IN_PROGRESS, options, log: String::new(), module: None };
+        }
+        Ok(())
+    }
+
+    fn run(&self, make: impl Fn(usize, &cruller::Device) -> Result<Module>) -> Result<()> {
+        let Self { program, .. } = self;
+        let mut outcome = Ok(());
+        for &place in &self.places {
+            let made =
+                program.context.core_device(&program.devices[place]).and_then(|device| make(place, device));
+            let slot = &mut program.state.lock().slots[place];
+            match made {
+                Ok(module) => {
+                    (slot.status, slot.log, slot.module) =
+                        (cl::CL_BUILD_SUCCESS, module.log().into(), Some(module))
+                }
+                Err(failure) => {
+                    (slot.status, slot.log) = (cl::CL_BUILD_ERROR, failure.reason.clone());
+                    outcome =
+                        outcome.and(Err(failure.recoded(cl::CL_BUILD_PROGRAM_FAILURE, self.failure_code)));
+                }
+            }
+        }
+        program.build_ended.notify_all();
+        outcome
+    }
+}
+
+fn require_compiler(code: i32) -> Result<()> {
+    let reason = "this build of Cruller has no compiler: load a program binary that `cruller build` has made";
+    if cruller::HAS_COMPILER { Ok(()) } else { Err(Failure { code, reason: reason.into() }) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clBuildProgram(
+    program: Handle<Program>,
+    count: u32,
+    devices: *const Handle<Device>,
+    options: Text,
+    notify: Notify,
+    data: UserData,
+) -> i32 {
+    status(program, || {
+        let program = program.get()?;
+        // SAFETY: `count` is the length of `devices`.
+        let devices = unsafe { optional_array(devices, count, "list of devices") }?;
+        let job = Job::new(program.clone(), devices, &options, cl::CL_BUILD_PROGRAM_FAILURE)?;
+        let verdict =
+            BuildOptions::parse(&job.options).map(drop).map_err(bad_options(cl::CL_INVALID_BUILD_OPTIONS));
+        match &program.origin {
+            Origin::Source(text) => {
+                let source = Source::new(text.clone()).options(job.options.clone());
+                let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
+                job.start(verdict, (notify, data), move |_, device| device.build(&source))
+            }
+            Origin::Binary(modules) => {
+                let modules = modules.clone();
+                job.start(verdict, (notify, data), move |place, _| modules[place].clone().into_executable())
+            }
+            Origin::Link => Err(failure!(CL_INVALID_OPERATION, "a program that was linked cannot be built")),
+        }
+    })
+}
+
+fn source_of(program: &Program) -> Result<Vec<u8>> {
+    match &program.origin {
+        Origin::Source(text) => Ok(text.clone()),
+        _ => Err(failure!(CL_INVALID_OPERATION, "the program has no source")),
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clCompileProgram(
+    program: Handle<Program>,
+    count: u32,
+    devices: *const Handle<Device>,
+    options: Text,
+    header_count: u32,
+    headers: *const Handle<Program>,
+    header_names: *const Text,
+    notify: Notify,
+    data: UserData,
+) -> i32 {
+    status(program, || {
+        let program = program.get()?;
+        // SAFETY: each count is the length of its lists.
+        let (devices, headers, names) = unsafe {
+            (
+                optional_array(devices, count, "list of devices")?,
+                optional_array(headers, header_count, "list of headers")?,
+                optional_array(header_names, header_count, "list of header names")?,
+            )
+        };
+        let job = Job::new(program, devices, &options, cl::CL_COMPILE_PROGRAM_FAILURE)?;
+        let mut source = Source::new(source_of(&job.program)?).options(job.options.clone());
+        for (header, name) in headers.iter().zip(names) {
+            let name = name.bytes().ok_or_else(|| failure!(CL_INVALID_VALUE, "a header's name is null"))?;
+            source = source.header(String::from_utf8_lossy(name), source_of(&**header.get()?)?);
+        }
+        let verdict = BuildOptions::parse(&job.options).map_err(bad_options(cl::CL_INVALID_COMPILER_OPTIONS));
+        let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
+        job.start(verdict, (notify, data), move |_, device| device.compile(&source))
+    })
+}
+
+/// What `inputs` have for `device`: an object or a library each, or else nothing at all.
+fn modules_to_link(inputs: &[Shared<Program>], device: &Shared<Device>) -> Result<Vec<Module>> {
+    let mut modules = Vec::new();
+    for input in inputs {
+        let Ok(place) = input.place_of(device.handle()) else { continue };
+        let slot = &input.state.lock().slots[place];
+        require!(
+            slot.status != cl::CL_BUILD_IN_PROGRESS,
+            CL_INVALID_OPERATION,
+            "an input is still being compiled"
+        );
+        modules.extend(slot.module.clone().filter(|module| module.kind() != ModuleKind::Executable));
+    }
+    let all_or_none = modules.is_empty() || modules.len() == inputs.len();
+    require!(all_or_none, CL_INVALID_OPERATION, "only some inputs are compiled for {:?}", device.core);
+    Ok(modules)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clLinkProgram(
+    context: Handle<Context>,
+    count: u32,
+    devices: *const Handle<Device>,
+    options: Text,
+    input_count: u32,
+    inputs: *const Handle<Program>,
+    notify: Notify,
+    data: UserData,
+    code: Out<i32>,
+) -> Handle<Program> {
+    // A link that has begun gives its program even if it fails, for the sake of the log.
+    let mut begun = Handle::default();
+    value(context, code, || {
+        let context = context.get()?;
+        // SAFETY: each count is the length of its list.
+        let (devices, inputs) = unsafe {
+            (
+                optional_array(devices, count, "list of devices")?,
+                array(inputs, input_count as usize, "list of programs")?,
+            )
+        };
+        data.require_callback(&notify)?;
+        let inputs = inputs.iter().map(|input| input.get()).collect::<Result<Vec<_>>>()?;
+        let devices: Vec<_> = match devices {
+            [] => context.devices.clone(),
+            _ => devices.iter().map(|device| device.get()).collect::<Result<_>>()?,
+        };
+        devices.iter().try_for_each(|device| context.core_device(device).map(drop))?;
+        LinkOptions::parse(options.bytes().unwrap_or_default())
+            .map_err(bad_options(cl::CL_INVALID_LINKER_OPTIONS))?;
+        require_compiler(cl::CL_LINKER_NOT_AVAILABLE)?;
+        let modules =
+            devices.iter().map(|device| modules_to_link(&inputs, device)).collect::<Result<Vec<_>>>()?;
+
+        let program = Object::new(Program::new(context, devices, Origin::Link));
+        let mut job = Job::new(program.clone(), &[], &options, cl::CL_LINK_PROGRAM_FAILURE)?;
+        job.places.retain(|&place| !modules[place].is_empty());
+        require!(
+            !job.places.is_empty(),
+            CL_INVALID_OPERATION,
+            "the inputs are not compiled objects or libraries"
+        );
+        begun = program.retained();
+        let options = job.options.clone();
+        job.start(Ok(()), (notify, data), move |place, device| device.link(&modules[place], &options))
+    });
+    begun
+}

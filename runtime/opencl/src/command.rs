@@ -1,0 +1,134 @@
+//! What every `clEnqueue*` has in common, and the commands that have nothing more: markers and barriers.
+
+use opencl_sys as cl;
+
+use crate::entry::status;
+use crate::event::Event;
+use crate::failure::{Failure, Result, require};
+use crate::handle::{Handle, Object, Shared};
+use crate::memory::Memory;
+use crate::pointer::{Out, array, optional_array};
+use crate::queue::Queue;
+
+pub type WaitList = *const Handle<Event>;
+pub type EventOut = Out<Handle<Event>>;
+
+/// A command that is about to be enqueued.
+pub struct Command {
+    owner: Shared<Queue>,
+    /// The queue, with the wait list.
+    pub queue: cruller::Queue,
+    event: Option<EventOut>,
+    blocking: bool,
+}
+
+impl Command {
+    /// # Safety
+    /// Unless it is null, `waits` must be valid for `count` handles.
+    pub unsafe fn new(
+        queue: Handle<Queue>,
+        count: u32,
+        waits: WaitList,
+        event: impl Into<Option<EventOut>>,
+    ) -> Result<Self> {
+        let owner = queue.get()?;
+        let bad_list = |failure| Failure { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..failure };
+        // SAFETY: as required above.
+        let waits = unsafe { optional_array(waits, count, "wait list") }.map_err(bad_list)?;
+        let waits = waits.iter().map(|event| Ok(event.get()?.core().clone())).collect::<Result<Vec<_>>>();
+        Ok(Self {
+            queue: owner.core.after(waits.map_err(bad_list)?),
+            owner,
+            event: event.into(),
+            blocking: false,
+        })
+    }
+
+    pub fn blocking(self, blocking: u32) -> Self {
+        Self { blocking: blocking != 0, ..self }
+    }
+
+    /// A memory object of the queue's context.
+    pub fn memory(&self, memory: Handle<Memory>) -> Result<Shared<Memory>> {
+        let memory = memory.get()?;
+        let shares_context = memory.context.core == self.owner.context.core;
+        require!(
+            shares_context,
+            CL_INVALID_CONTEXT,
+            "the memory object belongs to another context than the queue"
+        );
+        Ok(memory)
+    }
+
+    /// Waits for the command if it blocks, and hands out its event.
+    pub fn finish(&self, command_type: u32, core: cruller::Event) -> Result<()> {
+        if self.blocking {
+            core.wait()?;
+        }
+        if let Some(event) = self.event.as_ref().filter(|event| event.is_wanted()) {
+            event.set(
+                Object::new(Event::Command { core, queue: self.owner.clone(), command_type }).retained(),
+            );
+        }
+        Ok(())
+    }
+
+    fn marker(self) -> Result<()> {
+        self.finish(cl::CL_COMMAND_MARKER, self.queue.marker()?)
+    }
+
+    fn barrier(self) -> Result<()> {
+        self.finish(cl::CL_COMMAND_BARRIER, self.queue.barrier()?)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueMarkerWithWaitList(
+    queue: Handle<Queue>,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    // SAFETY: `count` is the length of `waits`.
+    status(queue, || unsafe { Command::new(queue, count, waits, event) }?.marker())
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueBarrierWithWaitList(
+    queue: Handle<Queue>,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    // SAFETY: `count` is the length of `waits`.
+    status(queue, || unsafe { Command::new(queue, count, waits, event) }?.barrier())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clEnqueueMarker(queue: Handle<Queue>, event: EventOut) -> i32 {
+    status(queue, || {
+        queue.get()?;
+        require!(event.is_wanted(), CL_INVALID_VALUE, "the event's pointer is null");
+        // SAFETY: the list is null.
+        unsafe { Command::new(queue, 0, std::ptr::null(), event) }?.marker()
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clEnqueueBarrier(queue: Handle<Queue>) -> i32 {
+    status(queue, || Ok(queue.get()?.core.barrier().map(drop)?))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueWaitForEvents(queue: Handle<Queue>, count: u32, waits: WaitList) -> i32 {
+    status(queue, || {
+        queue.get()?;
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe {
+            array(waits, count as usize, "list of events").and(Command::new(queue, count, waits, None))
+        };
+        command
+            .map_err(|failure| failure.recoded(cl::CL_INVALID_EVENT_WAIT_LIST, cl::CL_INVALID_EVENT))?
+            .barrier()
+    })
+}

@@ -1,0 +1,65 @@
+//! The table through which an ICD loader calls us. Every object starts with a pointer to it.
+
+use opencl_sys::cl_icd::cl_icd_dispatch;
+
+pub struct Table(pub cl_icd_dispatch);
+
+// SAFETY: the table never changes, and its pointers are those of functions.
+unsafe impl Sync for Table {}
+
+macro_rules! table {
+    ($($module:ident: $($function:ident),+;)*) => {
+        #[expect(clippy::missing_transmute_annotations, reason = "each field has a type of its own")]
+        // SAFETY: every field is a nullable pointer, and each function takes what its field's type says, in types
+        // of the same layout. The fields left null belong to Windows.
+        pub static TABLE: Table = unsafe {
+            let mut table: cl_icd_dispatch = std::mem::zeroed();
+            $($(table.$function = std::mem::transmute(crate::$module::$function as *const ());)+)*
+            table.clCreateSubDevicesEXT = std::mem::transmute(table.clCreateSubDevices);
+            table.clRetainDeviceEXT = table.clRetainDevice;
+            table.clReleaseDeviceEXT = table.clReleaseDevice;
+            table.clGetKernelSubGroupInfoKHR = table.clGetKernelSubGroupInfo;
+            Table(table)
+        };
+    };
+}
+
+table! {
+    buffer: clCreateBuffer, clCreateBufferWithProperties, clCreateSubBuffer;
+    buffer_commands: clEnqueueReadBuffer, clEnqueueWriteBuffer, clEnqueueCopyBuffer, clEnqueueReadBufferRect,
+        clEnqueueWriteBufferRect, clEnqueueCopyBufferRect, clEnqueueFillBuffer, clEnqueueMapBuffer;
+    building: clBuildProgram, clCompileProgram, clLinkProgram;
+    command: clEnqueueMarkerWithWaitList, clEnqueueBarrierWithWaitList, clEnqueueMarker, clEnqueueBarrier,
+        clEnqueueWaitForEvents;
+    context: clCreateContext, clCreateContextFromType, clRetainContext, clReleaseContext,
+        clSetContextDestructorCallback, clGetContextInfo;
+    device: clRetainDevice, clReleaseDevice, clGetDeviceAndHostTimer, clGetHostTimer, clGetDeviceInfo;
+    event: clCreateUserEvent, clSetUserEventStatus, clRetainEvent, clReleaseEvent, clWaitForEvents,
+        clSetEventCallback, clGetEventInfo, clGetEventProfilingInfo;
+    extension: clGetExtensionFunctionAddress, clGetExtensionFunctionAddressForPlatform;
+    image: clCreateImage, clCreateImageWithProperties, clCreateImage2D, clCreateImage3D,
+        clGetSupportedImageFormats, clGetImageInfo;
+    image_commands: clEnqueueReadImage, clEnqueueWriteImage, clEnqueueCopyImage, clEnqueueCopyImageToBuffer,
+        clEnqueueCopyBufferToImage, clEnqueueFillImage, clEnqueueMapImage;
+    kernel: clCreateKernel, clCreateKernelsInProgram, clCloneKernel, clRetainKernel, clReleaseKernel,
+        clSetKernelArg, clGetKernelInfo, clGetKernelArgInfo, clGetKernelWorkGroupInfo;
+    launch: clEnqueueNDRangeKernel, clEnqueueTask;
+    memory: clRetainMemObject, clReleaseMemObject, clSetMemObjectDestructorCallback, clEnqueueUnmapMemObject,
+        clEnqueueMigrateMemObjects, clGetMemObjectInfo;
+    platform: clGetPlatformIDs, clGetDeviceIDs, clGetPlatformInfo, clUnloadPlatformCompiler, clUnloadCompiler;
+    program: clCreateProgramWithSource, clCreateProgramWithBinary, clRetainProgram, clReleaseProgram,
+        clGetProgramInfo, clGetProgramBuildInfo;
+    queue: clCreateCommandQueue, clCreateCommandQueueWithProperties, clRetainCommandQueue,
+        clReleaseCommandQueue, clFlush, clFinish, clSetCommandQueueProperty, clGetCommandQueueInfo;
+    sampler: clCreateSampler, clCreateSamplerWithProperties, clRetainSampler, clReleaseSampler,
+        clGetSamplerInfo;
+    unsupported: clCreateSubDevices, clSetDefaultDeviceCommandQueue, clGetPipeInfo,
+        clSetProgramReleaseCallback, clSetProgramSpecializationConstant, clGetKernelSubGroupInfo,
+        clSetKernelArgSVMPointer, clSetKernelExecInfo, clEnqueueNativeKernel, clEnqueueSVMFree,
+        clEnqueueSVMMemcpy, clEnqueueSVMMemFill, clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem,
+        clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects, clGetGLObjectInfo, clGetGLTextureInfo,
+        clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR, clCreatePipe, clCreateProgramWithIL,
+        clCreateProgramWithBuiltInKernels, clCreateFromGLBuffer, clCreateFromGLRenderbuffer,
+        clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D, clCreateEventFromGLsyncKHR,
+        clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR;
+}

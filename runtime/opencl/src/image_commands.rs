@@ -1,0 +1,209 @@
+//! Reading, writing, copying, filling and mapping images.
+
+use cruller::{Image, ImageType, Place};
+use opencl_sys as cl;
+
+use crate::command::{Command, EventOut, WaitList};
+use crate::entry::{status, value};
+use crate::failure::{Result, require};
+use crate::handle::Handle;
+use crate::image::{has_slices, slice_pitch_of};
+use crate::memory::{Memory, host_place};
+use crate::pointer::{Out, Triple, array, given};
+use crate::queue::Queue;
+
+/// The place and extent of some texels. OpenCL counts a 1D array's layers on its second axis; we, on the third.
+fn cut(image: &Image, origin: Triple, region: Triple) -> Result<(Place, [usize; 3])> {
+    let axes =
+        |[x, y, z]: [usize; 3]| if image.shape().kind == ImageType::D1Array { [x, z, y] } else { [x, y, z] };
+    Ok(image.cut(axes(given(origin, "origin")?), axes(given(region, "region")?))?)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueReadImage(
+    queue: Handle<Queue>,
+    image: Handle<Memory>,
+    blocking: u32,
+    origin: Triple,
+    region: Triple,
+    row_pitch: usize,
+    slice_pitch: usize,
+    pointer: *const u8,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    status(queue, || {
+        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
+        let (command, host) =
+            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
+        let image = command.memory(image)?;
+        let (ours, extent) = cut(image.image()?, origin, region)?;
+        let host = with_pitches(host?, image.image()?, row_pitch, slice_pitch)?;
+        image.transfer(&command, cl::CL_COMMAND_READ_IMAGE, ours, host, extent)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueWriteImage(
+    queue: Handle<Queue>,
+    image: Handle<Memory>,
+    blocking: u32,
+    origin: Triple,
+    region: Triple,
+    row_pitch: usize,
+    slice_pitch: usize,
+    pointer: *const u8,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    status(queue, || {
+        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
+        let (command, host) =
+            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
+        let image = command.memory(image)?;
+        let (ours, extent) = cut(image.image()?, origin, region)?;
+        let host = with_pitches(host?, image.image()?, row_pitch, slice_pitch)?;
+        image.transfer(&command, cl::CL_COMMAND_WRITE_IMAGE, ours, host, extent)
+    })
+}
+
+fn with_pitches(host: Place, image: &Image, row_pitch: usize, slice_pitch: usize) -> Result<Place> {
+    require!(
+        slice_pitch == 0 || has_slices(image.shape().kind),
+        CL_INVALID_VALUE,
+        "an image without slices has a slice pitch of 0"
+    );
+    Ok(host.pitches(row_pitch, slice_pitch))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueCopyImage(
+    queue: Handle<Queue>,
+    from: Handle<Memory>,
+    to: Handle<Memory>,
+    from_origin: Triple,
+    to_origin: Triple,
+    region: Triple,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    status(queue, || {
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let (from, to) = (command.memory(from)?, command.memory(to)?);
+        let (from, to) = (from.image()?, to.image()?);
+        let (ours, theirs) = (from.format(), to.format());
+        require!(
+            ours == theirs,
+            CL_IMAGE_FORMAT_MISMATCH,
+            "one image has {ours:?}, and the other {theirs:?}"
+        );
+        let ((mut from_place, mut extent), (mut to_place, to_extent)) =
+            (cut(from, from_origin, region)?, cut(to, to_origin, region)?);
+        // Where the layers of a 1D array meet the rows of another image, step through both as slices.
+        if extent != to_extent {
+            let step = |image: &Image| image.pitches()[usize::from(image.shape().kind == ImageType::D1Array)];
+            (from_place, to_place) = (from_place.pitches(0, step(from)), to_place.pitches(0, step(to)));
+            extent = [extent[0], 1, extent[1] * extent[2]];
+        }
+        command.finish(cl::CL_COMMAND_COPY_IMAGE, command.queue.copy_box(from_place, to_place, extent)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueCopyImageToBuffer(
+    queue: Handle<Queue>,
+    image: Handle<Memory>,
+    buffer: Handle<Memory>,
+    origin: Triple,
+    region: Triple,
+    offset: usize,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    status(queue, || {
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let to = command.memory(buffer)?.buffer()?.at(offset);
+        let (from, extent) = cut(command.memory(image)?.image()?, origin, region)?;
+        command.finish(cl::CL_COMMAND_COPY_IMAGE_TO_BUFFER, command.queue.copy_box(from, to, extent)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueCopyBufferToImage(
+    queue: Handle<Queue>,
+    buffer: Handle<Memory>,
+    image: Handle<Memory>,
+    offset: usize,
+    origin: Triple,
+    region: Triple,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    status(queue, || {
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let from = command.memory(buffer)?.buffer()?.at(offset);
+        let (to, extent) = cut(command.memory(image)?.image()?, origin, region)?;
+        command.finish(cl::CL_COMMAND_COPY_BUFFER_TO_IMAGE, command.queue.copy_box(from, to, extent)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueFillImage(
+    queue: Handle<Queue>,
+    image: Handle<Memory>,
+    colour: *const u8,
+    origin: Triple,
+    region: Triple,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+) -> i32 {
+    status(queue, || {
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let image = command.memory(image)?;
+        let (place, extent) = cut(image.image()?, origin, region)?;
+        // SAFETY: a colour is four 32-bit numbers.
+        let colour = bytemuck::pod_read_unaligned(unsafe { array(colour, 16, "colour") }?);
+        let texel = image.image()?.format().texel(colour);
+        command.finish(cl::CL_COMMAND_FILL_IMAGE, command.queue.fill_box(place, extent, &texel)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clEnqueueMapImage(
+    queue: Handle<Queue>,
+    image: Handle<Memory>,
+    blocking: u32,
+    flags: u64,
+    origin: Triple,
+    region: Triple,
+    row_pitch: Out<usize>,
+    slice_pitch: Out<usize>,
+    count: u32,
+    waits: WaitList,
+    event: EventOut,
+    code: Out<i32>,
+) -> usize {
+    value(queue, code, || {
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { Command::new(queue, count, waits, event) }?.blocking(blocking);
+        let memory = command.memory(image)?;
+        let image = memory.image()?;
+        let (place, extent) = cut(image, origin, region)?;
+        let has_pitches =
+            row_pitch.is_wanted() && (slice_pitch.is_wanted() || !has_slices(image.shape().kind));
+        require!(has_pitches, CL_INVALID_VALUE, "the pointer for one of the image's pitches is null");
+        row_pitch.set(image.pitches()[0]);
+        slice_pitch.set(slice_pitch_of(image));
+        memory.map(&command, cl::CL_COMMAND_MAP_IMAGE, flags, place, extent)
+    })
+}

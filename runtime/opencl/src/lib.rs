@@ -1,0 +1,31 @@
+//! OpenCL 3.0's C API over the `cruller` crate. This layer checks arguments and speaks C; it decides nothing else.
+//!
+//! Every entry point has one safety contract, which is OpenCL's: each handle is null or came from an OpenCL call
+//! and is not yet freed, and each other pointer is null or valid for what the specification says of it. Parameter
+//! types such as [`handle::Handle`] and [`pointer::Out`] carry that promise, so only pointers whose length is
+//! given apart need `unsafe`.
+
+mod buffer;
+mod buffer_commands;
+mod building;
+mod command;
+mod context;
+mod device;
+mod dispatch;
+mod entry;
+mod event;
+mod extension;
+mod failure;
+mod handle;
+mod image;
+mod image_commands;
+mod kernel;
+mod launch;
+mod memory;
+mod platform;
+mod pointer;
+mod program;
+mod query;
+mod queue;
+mod sampler;
+mod unsupported;

@@ -1,0 +1,152 @@
+//! Command queues.
+
+use cruller::QueueOptions;
+use opencl_sys as cl;
+
+use crate::context::Context;
+use crate::device::Device;
+use crate::entry::{create, status};
+use crate::failure::{Result, failure, require};
+use crate::handle::{Handle, Kind, Shared};
+use crate::pointer::{Out, Properties};
+use crate::query::{Answer, handle, list, query, size, uint, ulong, unknown};
+
+pub const SUPPORTED: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE;
+
+pub struct Queue {
+    pub core: cruller::Queue,
+    pub context: Shared<Context>,
+    device: Shared<Device>,
+    flags: u64,
+    properties: Vec<u64>,
+}
+
+impl Kind for Queue {
+    const NAME: &str = "cl_command_queue";
+    const INVALID: i32 = cl::CL_INVALID_COMMAND_QUEUE;
+
+    fn context(&self) -> Option<&Context> {
+        Some(&self.context)
+    }
+}
+
+impl Queue {
+    fn new(
+        context: Shared<Context>,
+        device: Shared<Device>,
+        flags: u64,
+        properties: Vec<u64>,
+    ) -> Result<Self> {
+        const ON_DEVICE: u64 = cl::CL_QUEUE_ON_DEVICE | cl::CL_QUEUE_ON_DEVICE_DEFAULT;
+        let core_device = context.core_device(&device)?;
+        require!(
+            flags & !(SUPPORTED | ON_DEVICE) == 0,
+            CL_INVALID_VALUE,
+            "{flags:#x} are not queue properties"
+        );
+        require!(
+            flags & ON_DEVICE == 0,
+            CL_INVALID_QUEUE_PROPERTIES,
+            "queues on the device are not supported"
+        );
+        let options = QueueOptions {
+            out_of_order: flags & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0,
+            profiling: flags & cl::CL_QUEUE_PROFILING_ENABLE != 0,
+        };
+        Ok(Self { core: context.core.queue_on(core_device, options)?, context, device, flags, properties })
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clCreateCommandQueue(
+    context: Handle<Context>,
+    device: Handle<Device>,
+    flags: u64,
+    code: Out<i32>,
+) -> Handle<Queue> {
+    create(context, code, || Queue::new(context.get()?, device.get()?, flags, Vec::new()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clCreateCommandQueueWithProperties(
+    context: Handle<Context>,
+    device: Handle<Device>,
+    properties: Properties,
+    code: Out<i32>,
+) -> Handle<Queue> {
+    create(context, code, || {
+        let (context, device, mut flags, mut has_size) = (context.get()?, device.get()?, 0, false);
+        let pairs = properties
+            .pairs()
+            .map_err(|twice| twice.recoded(cl::CL_INVALID_PROPERTY, cl::CL_INVALID_VALUE))?;
+        for [name, value] in pairs {
+            match u32::try_from(name) {
+                Ok(cl::CL_QUEUE_PROPERTIES) => flags = value,
+                Ok(cl::CL_QUEUE_SIZE) => has_size = true,
+                _ => return Err(failure!(CL_INVALID_VALUE, "{name:#x} is not a property of our queues")),
+            }
+        }
+        let queue = Queue::new(context, device, flags, properties.to_vec())?;
+        require!(!has_size, CL_INVALID_VALUE, "only a queue on the device has a size");
+        Ok(queue)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clRetainCommandQueue(queue: Handle<Queue>) -> i32 {
+    status(queue, || queue.get().map(|queue| _ = queue.retained()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clReleaseCommandQueue(queue: Handle<Queue>) -> i32 {
+    status(queue, || queue.get().inspect(|queue| queue.core.flush())?.release())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clFlush(queue: Handle<Queue>) -> i32 {
+    status(queue, || queue.get().map(|queue| queue.core.flush()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clFinish(queue: Handle<Queue>) -> i32 {
+    status(queue, || Ok(queue.get()?.core.finish()?))
+}
+
+/// OpenCL 1.1 withdrew this call. It succeeds only where it changes nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn clSetCommandQueueProperty(
+    queue: Handle<Queue>,
+    flags: u64,
+    enable: u32,
+    before: Out<u64>,
+) -> i32 {
+    status(queue, || {
+        let now = queue.get()?.flags;
+        require!(flags & !SUPPORTED == 0, CL_INVALID_VALUE, "{flags:#x} are not queue properties");
+        let wanted = if enable != 0 { now | flags } else { now & !flags };
+        require!(
+            wanted == now,
+            CL_INVALID_QUEUE_PROPERTIES,
+            "a queue's properties are fixed when it is created"
+        );
+        before.set(now);
+        Ok(())
+    })
+}
+
+query!(clGetCommandQueueInfo(queue: Queue) => describe);
+
+fn describe(queue: &Shared<Queue>, name: u32) -> Result<Answer> {
+    Ok(match name {
+        cl::CL_QUEUE_CONTEXT => handle(&queue.context),
+        cl::CL_QUEUE_DEVICE => handle(&queue.device),
+        cl::CL_QUEUE_REFERENCE_COUNT => uint(queue.references()),
+        cl::CL_QUEUE_PROPERTIES => ulong(queue.flags),
+        cl::CL_QUEUE_PROPERTIES_ARRAY => list(&queue.properties),
+        cl::CL_QUEUE_DEVICE_DEFAULT => size(0),
+        cl::CL_QUEUE_SIZE => {
+            return Err(failure!(CL_INVALID_COMMAND_QUEUE, "only a queue on the device has a size"));
+        }
+        _ => return Err(unknown(name)),
+    })
+}
