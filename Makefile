@@ -1,0 +1,42 @@
+# `make demo` and `make test` need only Rust and Debian 12. They install the packages that are missing.
+
+BUILD_PACKAGES := g++ clang-22 llvm-22-dev libclang-22-dev libclang-cpp22-dev libclc-22
+TEST_PACKAGES := ocl-icd-opencl-dev clinfo
+BENCH_PACKAGES := ocl-icd-opencl-dev python3-numpy
+LINT_PACKAGES := shellcheck python3-venv
+
+CARGO := cargo
+LINTERS := target/linters
+
+.PHONY: build demo test lint bench build-packages test-packages
+
+build: build-packages
+	$(CARGO) build --release --locked
+
+demo: build-packages
+	$(CARGO) run --release --locked --example demo -- target/demo.png
+
+test: build test-packages
+	$(CARGO) test --release --locked --workspace
+
+lint: build-packages $(LINTERS)
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
+	git grep -lE '^#!.*\<(ba)?sh$$' | xargs shellcheck
+	git ls-files '*.py' | xargs $(LINTERS)/bin/ruff check --no-cache --line-length 130
+	git ls-files '*.py' ':!tests' | xargs $(LINTERS)/bin/mypy --cache-dir target/mypy --disallow-untyped-defs
+
+bench: build
+	@.ci/install-packages $(BENCH_PACKAGES)
+	eval "$$(benches/install-peers)" && /usr/bin/python3 benches/compare.py \
+		ours=target/release/libcruller_opencl.so intel="$$INTEL" pocl="$$POCL"
+
+build-packages:
+	@.ci/install-packages $(BUILD_PACKAGES)
+
+test-packages:
+	@.ci/install-packages $(TEST_PACKAGES)
+
+$(LINTERS):
+	@.ci/install-packages $(LINT_PACKAGES)
+	/usr/bin/python3 -m venv $@ && $@/bin/pip install --quiet ruff==0.14.0 mypy==1.18.2 numpy==2.3.3 || { rm -rf $@; exit 1; }
