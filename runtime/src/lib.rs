@@ -23,7 +23,6 @@
 #![warn(missing_docs)]
 
 mod context;
-#[allow(dead_code, unused_mut)]
 mod device;
 mod error;
 mod event;
@@ -35,7 +34,6 @@ mod output;
 mod platform;
 mod program;
 mod queue;
-#[allow(dead_code)]
 pub mod settings;
 mod trace;
 

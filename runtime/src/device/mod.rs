@@ -3,19 +3,26 @@
 //! Arguments are validated once, above this trait, and commands are ordered above it too. A device only compiles
 //! and runs kernels, and reports what a caller could not foresee, such as exhausted memory.
 
+mod cpu;
+mod printf_buffer;
+mod tiered;
+
 use std::sync::Arc;
 
 use cruller_abi::{Argument, DeviceKind, Executable, Range};
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
-use crate::settings::Settings;
+use crate::settings::{DeviceChoice, Settings};
 
 /// The devices that the settings ask for and this machine has, in that order.
 pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
     let mut devices: Vec<Arc<dyn Device>> = Vec::new();
     for choice in &services.settings.devices {
-        tracing::debug!(kind = choice.name(), "no such device");
+        match choice {
+            DeviceChoice::Cpu => devices.push(Arc::new(cpu::Cpu::new(services.clone()))),
+            _ => tracing::debug!(kind = choice.name(), "no such device"),
+        }
     }
     devices
 }

@@ -89,8 +89,16 @@ pub(crate) struct Source<B> {
 type Versions = Vec<(Specialisation, serde_bytes::ByteBuf)>;
 
 impl<B: Backend> TieredKernel<B> {
-    pub fn new(backend: Arc<B>, services: &Arc<Services>, program: &Arc<BuiltProgram>, kernel: usize) -> Self {
-        Self { source: Source { backend, services: services.clone(), program: program.clone(), kernel }, tiers: OnceLock::new() }
+    pub fn new(
+        backend: Arc<B>,
+        services: &Arc<Services>,
+        program: &Arc<BuiltProgram>,
+        kernel: usize,
+    ) -> Self {
+        Self {
+            source: Source { backend, services: services.clone(), program: program.clone(), kernel },
+            tiers: OnceLock::new(),
+        }
     }
 
     pub fn info(&self) -> &KernelInfo {
@@ -106,23 +114,32 @@ impl<B: Backend> TieredKernel<B> {
     }
 
     pub fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
-        self.tiers().promote_now(&Guards(Specialisation::of_launch(self.info(), range, args))).map_err(DeviceError::Compile)
+        self.tiers()
+            .promote_now(&Guards(Specialisation::of_launch(self.info(), range, args)))
+            .map_err(DeviceError::Compile)
     }
 
     /// Picks the code for a launch. The caller runs it, and then calls [`Run::finish`].
     pub fn start(&self, range: &Range, args: &[Argument<'_>]) -> Result<Run<Source<B>>, DeviceError> {
-        self.tiers().start(Guards(Specialisation::of_launch(self.info(), range, args))).map_err(DeviceError::Compile)
+        self.tiers()
+            .start(Guards(Specialisation::of_launch(self.info(), range, args)))
+            .map_err(DeviceError::Compile)
     }
 
     /// The best code that serves every launch, made by `backend`, which may be for another machine. If the
     /// program came with finished code, that is given instead.
-    pub fn general_code(&self, backend: Arc<B>, pack: impl FnOnce(B::Artifact) -> Vec<u8>) -> Result<Vec<u8>, DeviceError> {
+    pub fn general_code(
+        &self,
+        backend: Arc<B>,
+        pack: impl FnOnce(B::Artifact) -> Vec<u8>,
+    ) -> Result<Vec<u8>, DeviceError> {
         if let Some(finished) = self.source.program.finished.get(self.source.kernel) {
             return Ok(finished.clone());
         }
         let source = Source { backend, ..self.source.clone() };
         let compile = |tier| source.compile(tier, &Specialisation::default(), Urgency::Awaited, &|| true);
-        let encoded = source.cached("general", || Ok(encode(&compile(Tier::Two).or_else(|_| compile(Tier::One))?.1)));
+        let encoded =
+            source.cached("general", || Ok(encode(&compile(Tier::Two).or_else(|_| compile(Tier::One))?.1)));
         encoded.and_then(|encoded| decode(&encoded)).map(pack).map_err(DeviceError::Compile)
     }
 
@@ -131,7 +148,9 @@ impl<B: Backend> TieredKernel<B> {
             let (source, services) = (self.source.clone(), &self.source.services);
             let policy = if cfg!(feature = "compiler") { services.settings.policy() } else { Policy::Never };
             let cached = if policy == Policy::Never { Vec::new() } else { source.versions() };
-            let load = |(facts, encoded): (_, serde_bytes::ByteBuf)| Some((Guards(facts), source.load(Tier::Two, &encoded).ok()?));
+            let load = |(facts, encoded): (_, serde_bytes::ByteBuf)| {
+                Some((Guards(facts), source.load(Tier::Two, &encoded).ok()?))
+            };
             let cached = cached.into_iter().filter_map(load).collect();
             Tiered::new(source, policy, services.promoter.clone(), cached)
         })
@@ -140,7 +159,12 @@ impl<B: Backend> TieredKernel<B> {
 
 impl<B> Clone for Source<B> {
     fn clone(&self) -> Self {
-        Self { backend: self.backend.clone(), services: self.services.clone(), program: self.program.clone(), kernel: self.kernel }
+        Self {
+            backend: self.backend.clone(),
+            services: self.services.clone(),
+            program: self.program.clone(),
+            kernel: self.kernel,
+        }
     }
 }
 
@@ -156,7 +180,12 @@ impl<B: Backend> Compiler for Source<B> {
         self.load(Tier::One, &self.cached("tier 1", || Ok(encode(&compile()?.1)))?)
     }
 
-    fn promote(&self, facts: &Guards, urgency: Urgency, wanted: &(dyn Fn() -> bool + Sync)) -> Result<(Guards, B::Code), String> {
+    fn promote(
+        &self,
+        facts: &Guards,
+        urgency: Urgency,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(Guards, B::Code), String> {
         let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
         let (relied_on, artifact) = self.compile(Tier::Two, &facts.0, urgency, wanted)?;
         let encoded = encode(&artifact);
@@ -181,7 +210,11 @@ impl<B: Backend> Source<B> {
     }
 
     fn key(&self, entry: &str) -> Key {
-        Key::builder(entry).add(self.program.key.as_bytes()).add(&self.info().name).add(self.backend.identity()).finish()
+        Key::builder(entry)
+            .add(self.program.key.as_bytes())
+            .add(&self.info().name)
+            .add(self.backend.identity())
+            .finish()
     }
 
     /// A dump is printed while compiling, so it rules out the cache.
@@ -189,7 +222,11 @@ impl<B: Backend> Source<B> {
         !self.services.settings.dumps().any()
     }
 
-    fn cached(&self, entry: &str, compute: impl FnOnce() -> Result<Vec<u8>, String>) -> Result<Vec<u8>, String> {
+    fn cached(
+        &self,
+        entry: &str,
+        compute: impl FnOnce() -> Result<Vec<u8>, String>,
+    ) -> Result<Vec<u8>, String> {
         match self.uses_cache() {
             true => self.services.cache.get_or_compute(&self.key(entry), compute).map(|bytes| bytes.to_vec()),
             false => compute(),
@@ -227,12 +264,15 @@ impl<B: Backend> Source<B> {
         let _span = tracing::info_span!("compile", kernel = self.info().name, tier = tier as u8).entered();
         let (backend, dumps) = (&self.backend, self.services.settings.dumps());
         // This runs at normal priority even for a promotion, since a launch may be waiting to share it.
-        let isolate = || cruller_jit::isolate(&self.program.executable, self.kernel, backend.semantics(), &dumps);
+        let isolate =
+            || cruller_jit::isolate(&self.program.executable, self.kernel, backend.semantics(), &dumps);
         let bitcode = self.cached("untouched module", isolate)?;
         let priority = if urgency == Urgency::Awaited { Priority::Normal } else { Priority::Background };
         cruller_jit::with_untouched(&bitcode, priority, dumps, wanted, |untouched| {
             cruller_tiers::descend(backend.rungs(tier), |rung| {
-                let is_tier_one = tier == Tier::Two && *facts == Specialisation::default() && backend.rungs(Tier::One).contains(rung);
+                let is_tier_one = tier == Tier::Two
+                    && *facts == Specialisation::default()
+                    && backend.rungs(Tier::One).contains(rung);
                 match is_tier_one.then(|| self.services.cache.get(&self.key("tier 1"))).flatten() {
                     Some(encoded) => Ok((Specialisation::default(), decode(&encoded)?)),
                     None => backend.compile(untouched, self.info(), rung, facts),
@@ -242,8 +282,15 @@ impl<B: Backend> Source<B> {
     }
 
     #[cfg(not(feature = "compiler"))]
-    fn compile(&self, _: Tier, _: &Specialisation, _: Urgency, _: &(dyn Fn() -> bool + Sync)) -> Result<(Specialisation, B::Artifact), String> {
-        Err("this build of Cruller has no compiler, and the program has no finished code for this device".into())
+    fn compile(
+        &self,
+        _: Tier,
+        _: &Specialisation,
+        _: Urgency,
+        _: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(Specialisation, B::Artifact), String> {
+        Err("this build of Cruller has no compiler, and the program has no finished code for this device"
+            .into())
     }
 }
 

@@ -33,7 +33,11 @@ impl CpuBackend {
             CpuLevel::V3 => 3,
             CpuLevel::V4 => 4,
         };
-        let target = Target { level, native: settings.cpu_level == CpuLevel::Native, lanes: settings.simd_width.lanes() };
+        let target = Target {
+            level,
+            native: settings.cpu_level == CpuLevel::Native,
+            lanes: settings.simd_width.lanes(),
+        };
         Self::for_target(target, settings.perf_map)
     }
 
@@ -54,7 +58,9 @@ impl CpuBackend {
 
 fn check_level(level: u8) -> Result<(), String> {
     match processor::level() {
-        host if host < level => Err(format!("the code needs an x86-64-v{level} processor, and this one is x86-64-v{host}")),
+        host if host < level => {
+            Err(format!("the code needs an x86-64-v{level} processor, and this one is x86-64-v{host}"))
+        }
         _ => Ok(()),
     }
 }
@@ -86,7 +92,9 @@ impl Backend for CpuBackend {
         // A promotion must give the bits that this code gives.
         #[cfg(feature = "compiler")]
         if cruller_jit::cpu::semantics(&Target { level, ..self.target.clone() }) != self.semantics() {
-            return Err(format!("code for x86-64-v{level} rounds multiply-adds in another way than this device"));
+            return Err(format!(
+                "code for x86-64-v{level} rounds multiply-adds in another way than this device"
+            ));
         }
         decode(code)
     }

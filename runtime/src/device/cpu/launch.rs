@@ -10,7 +10,6 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use cruller_abi::cpu::{Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
-use cruller_abi::thread::DefaultFloatMode;
 use cruller_abi::{Argument, Range};
 use cruller_tiers::{Run, Tier};
 use memmap2::MmapMut;
@@ -49,8 +48,11 @@ struct Stretch {
 
 /// # Safety
 /// As for [`DeviceKernel::run`](crate::device::DeviceKernel::run).
-pub(super) unsafe fn run(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
-    let _mode = DefaultFloatMode::enter();
+pub(super) unsafe fn run(
+    kernel: &CpuKernel,
+    range: &Range,
+    args: &[Argument<'_>],
+) -> Result<Vec<u8>, DeviceError> {
     let (info, workers) = (kernel.code.info(), &kernel.workers);
     let run = kernel.code.start(range, args)?;
     let _span = tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
@@ -66,8 +68,13 @@ pub(super) unsafe fn run(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>
         printf_buffer: printed.address(),
         scratch_offset: local_memory,
     };
-    let tiles = geometry.tiles.iter().try_fold(1u64, |product, &count| product.checked_mul(count)).filter(|&tiles| tiles < 1 << 62);
-    let tiles = tiles.ok_or_else(|| DeviceError::OutOfResources("the launch has over 2^62 work-groups".into()))?;
+    let tiles = geometry
+        .tiles
+        .iter()
+        .try_fold(1u64, |product, &count| product.checked_mul(count))
+        .filter(|&tiles| tiles < 1 << 62);
+    let tiles =
+        tiles.ok_or_else(|| DeviceError::OutOfResources("the launch has over 2^62 work-groups".into()))?;
     let threads = tiles.min(workers.threads as u64);
     let boundary = |thread: u64| (u128::from(tiles) * u128::from(thread) / u128::from(threads)) as u64;
     let launch = Arc::new(Launch {
@@ -75,7 +82,9 @@ pub(super) unsafe fn run(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>
         workers: workers.clone(),
         args,
         geometry,
-        stretches: (0..threads).map(|thread| Stretch { next: boundary(thread).into(), end: boundary(thread + 1) }).collect(),
+        stretches: (0..threads)
+            .map(|thread| Stretch { next: boundary(thread).into(), end: boundary(thread + 1) })
+            .collect(),
         batch: tiles.div_ceil(threads * BATCHES_PER_THREAD),
         tiles_left: tiles.into(),
         launcher: std::thread::current(),
@@ -84,7 +93,8 @@ pub(super) unsafe fn run(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>
     // Without this memory nothing can run, so it is found before any helper is asked.
     let mut scratch = None;
     let needed = local_memory + launch.run.version().code.layout.scratch_size(tile_size);
-    let no_memory = |error| DeviceError::OutOfResources(format!("no {needed} bytes for a work-group's memory: {error}"));
+    let no_memory =
+        |error| DeviceError::OutOfResources(format!("no {needed} bytes for a work-group's memory: {error}"));
     workers.reserve(&mut scratch, needed).map_err(no_memory)?;
 
     let (started, mut is_alone) = (Instant::now(), threads > 1);
@@ -127,7 +137,11 @@ fn pack_arguments(args: &[Argument<'_>]) -> (Vec<u8>, u64) {
 fn tile_size(range: &Range, tiling: Tiling, threads: u64) -> [u64; 3] {
     match tiling {
         Tiling::Groups => range.local.map(u64::from),
-        Tiling::Rows => [range.work_items().div_ceil(threads * BATCHES_PER_THREAD).next_multiple_of(MAX_LANES.into()), 1, 1],
+        Tiling::Rows => [
+            range.work_items().div_ceil(threads * BATCHES_PER_THREAD).next_multiple_of(MAX_LANES.into()),
+            1,
+            1,
+        ],
     }
 }
 
@@ -146,7 +160,9 @@ impl Launch {
     /// The arguments must be valid while any tile is unfinished.
     unsafe fn work(&self, thread: usize, mut scratch: Option<MmapMut>, mut before_batch: impl FnMut()) {
         let mut version = self.run.version().clone();
-        let needs = |code: &super::backend::Loaded| self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size);
+        let needs = |code: &super::backend::Loaded| {
+            self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size)
+        };
         let Ok(mut memory) = self.workers.reserve(&mut scratch, needs(&version.code)) else { return };
         let mut done = 0;
         for stretch in self.stretches[thread..].iter().chain(&self.stretches[..thread]) {

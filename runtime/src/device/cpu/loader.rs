@@ -8,7 +8,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use cruller_abi::cpu::{ENTRY_SYMBOL, Entry};
 use memmap2::{Mmap, MmapMut};
 use object::read::elf::{ElfFile64, ElfSymbol64};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, elf};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, elf,
+};
 
 /// `jmp *2(%rip)` and padding, which the routine's address follows.
 const JUMP: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
@@ -33,8 +35,30 @@ macro_rules! routines {
 // What LLVM calls where a processor lacks an instruction. Each has one right answer, so the host's
 // library cannot change a result. Only their addresses are taken here.
 routines!(
-    memcpy, memmove, memset, fma, fmaf, floor, floorf, ceil, ceilf, trunc, truncf, rint, rintf, nearbyint, nearbyintf,
-    roundeven, roundevenf, __extendhfsf2, __truncsfhf2, __truncdfhf2, __divti3, __udivti3, __modti3, __umodti3,
+    memcpy,
+    memmove,
+    memset,
+    fma,
+    fmaf,
+    floor,
+    floorf,
+    ceil,
+    ceilf,
+    trunc,
+    truncf,
+    rint,
+    rintf,
+    nearbyint,
+    nearbyintf,
+    roundeven,
+    roundevenf,
+    __extendhfsf2,
+    __truncsfhf2,
+    __truncdfhf2,
+    __divti3,
+    __udivti3,
+    __modti3,
+    __umodti3,
 );
 
 pub struct Image {
@@ -53,8 +77,10 @@ impl Image {
         let imports: Vec<_> = file.symbols().filter(|symbol| symbol.is_undefined()).collect();
         let (mut sections, mut size) = (Vec::new(), imports.len() * STUB_SIZE);
         for section in file.sections() {
-            if matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0) {
-                let (start, data) = (size.next_multiple_of(section.align().clamp(1, 4096) as usize), section.data()?);
+            if matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0)
+            {
+                let (start, data) =
+                    (size.next_multiple_of(section.align().clamp(1, 4096) as usize), section.data()?);
                 if data.len() as u64 != section.size() {
                     return Err("it has variables of its own".into());
                 }
@@ -70,25 +96,36 @@ impl Image {
         }
 
         let place_of = |symbol: &ElfSymbol64<'_, '_, LittleEndian>| match symbol.section_index() {
-            Some(index) => sections.iter().find(|(section, _)| section.index() == index).and_then(|(_, start)| start.checked_add(symbol.address() as usize)),
-            None => imports.iter().position(|import| import.index() == symbol.index()).map(|stub| stub * STUB_SIZE),
+            Some(index) => sections
+                .iter()
+                .find(|(section, _)| section.index() == index)
+                .and_then(|(_, start)| start.checked_add(symbol.address() as usize)),
+            None => imports
+                .iter()
+                .position(|import| import.index() == symbol.index())
+                .map(|stub| stub * STUB_SIZE),
         };
         let base = memory.as_ptr() as i64;
         for (section, start) in &sections {
             let contents = &mut memory[*start..][..section.size() as usize];
             contents.copy_from_slice(section.data()?);
             for (offset, relocation) in section.relocations() {
-                let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) = (relocation.target(), relocation.flags()) else {
+                let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) =
+                    (relocation.target(), relocation.flags())
+                else {
                     return Err("a relocation has no symbol".into());
                 };
                 let symbol = file.symbol_by_index(symbol)?;
-                let target = (place_of(&symbol).ok_or("a symbol is not loaded")? as i64).wrapping_add(relocation.addend());
+                let target = (place_of(&symbol).ok_or("a symbol is not loaded")? as i64)
+                    .wrapping_add(relocation.addend());
                 let relative = target.wrapping_sub((*start as i64).wrapping_add(offset as i64));
                 let (value, width) = match r_type {
                     elf::R_X86_64_64 => (base.wrapping_add(target), 8),
                     elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (relative, 4),
                     // The address in a stub serves as its entry in the global offset table.
-                    elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX if symbol.is_undefined() => {
+                    elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX
+                        if symbol.is_undefined() =>
+                    {
                         (relative.wrapping_add(JUMP.len() as i64), 4)
                     }
                     other => return Err(format!("it has a relocation of type {other}").into()),
@@ -97,7 +134,10 @@ impl Image {
                 field.ok_or("a relocation is out of range")?.copy_from_slice(&value.to_le_bytes()[..width]);
             }
         }
-        let entry = file.symbol_by_name(ENTRY_SYMBOL).and_then(|symbol| place_of(&symbol)).filter(|&entry| entry < size);
+        let entry = file
+            .symbol_by_name(ENTRY_SYMBOL)
+            .and_then(|symbol| place_of(&symbol))
+            .filter(|&entry| entry < size);
         Ok(Self { entry: entry.ok_or("it has no entry point")?, memory: memory.make_exec()? })
     }
 
@@ -109,10 +149,13 @@ impl Image {
 
     /// Adds a line to the file where `perf` looks for the names of generated code.
     pub fn name_for_perf(&self, name: &str) {
-        let line = format!("{:x} {:x} {}\n", self.memory.as_ptr() as usize, self.memory.len(), name.escape_debug());
+        let line =
+            format!("{:x} {:x} {}\n", self.memory.as_ptr() as usize, self.memory.len(), name.escape_debug());
         let mut options = std::fs::File::options();
         let file = options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        let written = file.open(format!("/tmp/perf-{}.map", std::process::id())).and_then(|mut file| file.write_all(line.as_bytes()));
+        let written = file
+            .open(format!("/tmp/perf-{}.map", std::process::id()))
+            .and_then(|mut file| file.write_all(line.as_bytes()));
         if let Err(error) = written {
             tracing::warn!(%error, "the map for perf cannot be written");
         }

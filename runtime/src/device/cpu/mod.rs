@@ -16,7 +16,9 @@ use cruller_tiers::Tier;
 use self::backend::CpuBackend;
 use self::workers::Workers;
 use super::tiered::{Backend, TieredKernel};
-use super::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, host_memory};
+use super::{
+    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, host_memory,
+};
 
 const LOCAL_MEMORY: u64 = 1 << 20;
 /// For the private memory of one work-group. A kernel with large arrays gets smaller groups.
@@ -59,9 +61,13 @@ impl Device for Cpu {
 
     fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
         let code = TieredKernel::new(self.backend.clone(), &self.services, program, kernel);
-        let fitting = (GROUP_PRIVATE_MEMORY / code.info().private_memory.max(1)).clamp(1, MAX_GROUP_SIZE.into());
+        let fitting =
+            (GROUP_PRIVATE_MEMORY / code.info().private_memory.max(1)).clamp(1, MAX_GROUP_SIZE.into());
         Arc::new(CpuKernel {
-            limits: KernelLimits { max_work_group_size: 1 << fitting.ilog2(), preferred_multiple: self.info.preferred_multiple },
+            limits: KernelLimits {
+                max_work_group_size: 1 << fitting.ilog2(),
+                preferred_multiple: self.info.preferred_multiple,
+            },
             code,
             backend: self.backend.clone(),
             workers: self.workers.clone(),
@@ -93,7 +99,9 @@ impl DeviceKernel for CpuKernel {
         let items = global.iter().fold(1u64, |product, &size| product.saturating_mul(size));
         let largest = ((items / 16).clamp(16, 256) as u32).min(self.limits.max_work_group_size);
         let divisors = (1..=largest).filter(|&size| global[0].is_multiple_of(size.into()));
-        let whole_packs = |size: u32| if size.is_multiple_of(16) { size.trailing_zeros().min(MAX_LANES.ilog2()) } else { 0 };
+        let whole_packs = |size: u32| {
+            if size.is_multiple_of(16) { size.trailing_zeros().min(MAX_LANES.ilog2()) } else { 0 }
+        };
         [divisors.max_by_key(|&size| (whole_packs(size), size)).unwrap_or(1), 1, 1]
     }
 

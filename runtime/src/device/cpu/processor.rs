@@ -17,12 +17,14 @@ pub fn level() -> u8 {
 
 /// The model and every feature bit that code made for this very processor could rest on.
 pub fn fingerprint() -> [u32; 9] {
-    let (basic, extended, more, amd) = (__cpuid(1), __cpuid_count(7, 0), __cpuid_count(7, 1), __cpuid(0x8000_0001));
+    let (basic, extended, more, amd) =
+        (__cpuid(1), __cpuid_count(7, 0), __cpuid_count(7, 1), __cpuid(0x8000_0001));
     [basic.eax, basic.ecx, basic.edx, extended.ebx, extended.ecx, extended.edx, more.eax, more.edx, amd.ecx]
 }
 
 pub fn brand() -> String {
-    let words = (0x8000_0002..=0x8000_0004).map(__cpuid).flat_map(|leaf| [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx]);
+    let words =
+        (0x8000_0002..=0x8000_0004).map(__cpuid).flat_map(|leaf| [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx]);
     let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).take_while(|&byte| byte != 0).collect();
     String::from_utf8_lossy(&bytes).trim().to_owned()
 }
@@ -35,5 +37,9 @@ pub fn clock_mhz() -> u32 {
 
 pub fn cache_size() -> u64 {
     // SAFETY: `sysconf` has no precondition.
-    [libc::_SC_LEVEL3_CACHE_SIZE, libc::_SC_LEVEL2_CACHE_SIZE].into_iter().map(|name| unsafe { libc::sysconf(name) }).find(|&size| size > 0).unwrap_or(0) as u64
+    [libc::_SC_LEVEL3_CACHE_SIZE, libc::_SC_LEVEL2_CACHE_SIZE]
+        .into_iter()
+        .map(|name| unsafe { libc::sysconf(name) })
+        .find(|&size| size > 0)
+        .unwrap_or(0) as u64
 }

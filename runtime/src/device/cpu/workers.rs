@@ -29,7 +29,9 @@ impl Workers {
     /// Has `work` run on a helper when one is free, or never.
     pub fn offer(&self, work: impl FnOnce() + Send + 'static) {
         let start = || {
-            let spawn = |thread: rayon::ThreadBuilder| cruller_abi::thread::spawn("cruller-worker", STACK_SIZE, || thread.run());
+            let spawn = |thread: rayon::ThreadBuilder| {
+                cruller_abi::thread::spawn("cruller-worker", STACK_SIZE, || thread.run())
+            };
             let pool = ThreadPoolBuilder::new().num_threads(self.threads - 1).spawn_handler(spawn).build();
             pool.inspect_err(|error| tracing::warn!(%error, "no worker threads; launches use one core")).ok()
         };
