@@ -40,3 +40,5 @@ test-packages:
 $(LINTERS):
 	@.ci/install-packages $(LINT_PACKAGES)
 	/usr/bin/python3 -m venv $@ && $@/bin/pip install --quiet ruff==0.14.0 mypy==1.18.2 numpy==2.3.3 || { rm -rf $@; exit 1; }
+
+include runtime/install.mk

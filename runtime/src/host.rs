@@ -1,8 +1,5 @@
-//! Manners for living in someone else's process: its signals, its floating-point modes and its forks.
+//! Manners for living in someone else's process: its threads, its forks and its exit.
 
-use std::arch::asm;
-use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,7 +8,7 @@ use tracing::subscriber::NoSubscriber;
 use crate::Result;
 use crate::error::ensure;
 
-/// Starts a detached thread that takes none of the host's signals and traces where the calling thread does.
+/// Starts a detached thread that traces where the calling thread does.
 pub(crate) fn spawn(
     name: &str,
     stack_size: usize,
@@ -19,67 +16,10 @@ pub(crate) fn spawn(
 ) -> std::io::Result<()> {
     let dispatch =
         tracing::dispatcher::get_default(|current| (!current.is::<NoSubscriber>()).then(|| current.clone()));
-    let _inherited = BlockedSignals::enter();
-    let thread = std::thread::Builder::new().name(name.into()).stack_size(stack_size).spawn(move || {
+    cruller_abi::thread::spawn(name, stack_size, move || {
         let _scope = dispatch.as_ref().map(tracing::dispatcher::set_default);
-        let _mode = DefaultFloatMode::enter();
         body();
-    });
-    thread.map(drop)
-}
-
-struct BlockedSignals(libc::sigset_t);
-
-impl BlockedSignals {
-    fn enter() -> Self {
-        let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
-        // SAFETY: `sigfillset` initialises `blocked`, and a zeroed set is valid.
-        unsafe {
-            libc::sigfillset(blocked.as_mut_ptr());
-            // The host's crash reporter and profiler should see our threads too.
-            for signal in
-                [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGPROF]
-            {
-                libc::sigdelset(blocked.as_mut_ptr(), signal);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
-            Self(before.assume_init())
-        }
-    }
-}
-
-impl Drop for BlockedSignals {
-    fn drop(&mut self) {
-        // SAFETY: the set is the one that `enter` was given back.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
-    }
-}
-
-/// While this lives, the thread rounds to nearest, keeps denormals and traps on nothing. Afterwards the host has
-/// its own modes and sticky flags again.
-pub(crate) struct DefaultFloatMode {
-    host: u32,
-    _this_thread: PhantomData<*const ()>,
-}
-
-impl DefaultFloatMode {
-    const MXCSR: u32 = 0x1f80;
-
-    pub(crate) fn enter() -> Self {
-        let mut host = 0u32;
-        // SAFETY: both operands are `u32`s, and the new mode is the one that Rust assumes.
-        unsafe {
-            asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut host, in(reg) &Self::MXCSR, options(nostack))
-        };
-        Self { host, _this_thread: PhantomData }
-    }
-}
-
-impl Drop for DefaultFloatMode {
-    fn drop(&mut self) {
-        // SAFETY: this is the value that the register had.
-        unsafe { asm!("ldmxcsr [{}]", in(reg) &self.host, options(nostack)) };
-    }
+    })
 }
 
 static FORKED: AtomicBool = AtomicBool::new(false);

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use cruller_abi::thread::DefaultFloatMode;
 use cruller_abi::{BuildOptions, Executable, LinkOptions, Unit};
 use cruller_cache::Key;
 
@@ -120,7 +121,7 @@ impl Device {
         host::refuse_forked_child()?;
         let _scope = self.shared.tracer.enter();
         let _span = tracing::info_span!("program", step, device = self.info().name).entered();
-        let _mode = host::DefaultFloatMode::enter();
+        let _mode = DefaultFloatMode::enter();
         let made = make().map(|contents| {
             let recipe = self.shared.recorder.is_some().then(recipe);
             Module(Arc::new(Inner {
@@ -210,7 +211,7 @@ impl Module {
         };
         loaded[index].get_or_init(|| {
             let _scope = self.device().shared.tracer.enter();
-            let _mode = host::DefaultFloatMode::enter();
+            let _mode = DefaultFloatMode::enter();
             self.device().backend.load(program, index)
         })
     }

@@ -11,11 +11,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cruller_abi::thread::DefaultFloatMode;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::QueueOptions;
 use crate::error::contain;
-use crate::host::{self, DefaultFloatMode};
+use crate::host;
 use crate::jobs::{LINGER, STACK_SIZE};
 use crate::{Context, Error, ErrorKind, Event, Result};
 

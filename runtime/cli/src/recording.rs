@@ -1,0 +1,109 @@
+//! `cruller record` and `cruller warm`. The runtime itself writes the recording, when `OCL_RECORD` is set.
+
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use cruller::settings::{Threads, TierPolicy};
+use cruller::{Platform, RecordedKernel, Recording, Settings};
+use indicatif::{ProgressBar, ProgressStyle};
+use tempfile::NamedTempFile;
+
+#[derive(clap::Args)]
+pub struct Record {
+    /// Where to write the recording. If there is one already, this run is added to it
+    #[arg(short, long, value_name = "FILE", default_value = "cruller.recording")]
+    output: PathBuf,
+    /// The program to run, and its arguments
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Warm {
+    /// A file from `cruller record`. Headers are looked for from the working directory, as in the recorded run
+    file: PathBuf,
+}
+
+/// A temporary file that can be renamed to `path`, with the permissions of an ordinary new one.
+pub fn file_beside(path: &Path) -> Result<NamedTempFile> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().context("it is not a file's name")?;
+    Ok(tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)?)
+}
+
+fn read(path: &Path) -> Result<Recording> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Recording::parse(&bytes).with_context(|| path.display().to_string())
+}
+
+pub fn record(options: &Record) -> Result<ExitCode> {
+    let (output, shown) = (std::path::absolute(&options.output)?, options.output.display());
+    // Nothing is added to a file of another kind, and a long session is not played for a file that cannot be written.
+    if output.exists() {
+        read(&options.output)?;
+    } else {
+        file_beside(&output).with_context(|| format!("cannot write {shown}"))?;
+    }
+    let (program, args) = options.command.split_first().expect("clap requires a command");
+    let status = run_to_its_end(Command::new(program).args(args).env("OCL_RECORD", &output));
+    let status = status.with_context(|| format!("cannot run {}", program.display()))?;
+    ensure!(output.exists(), "{} did not use Cruller, so there is no recording", program.display());
+    eprintln!("cruller: {shown} has {} kernels", read(&options.output)?.kernels.len());
+    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+}
+
+/// Ctrl-C is how many games are left. It should end the game, and not this command.
+fn run_to_its_end(command: &mut Command) -> std::io::Result<ExitStatus> {
+    // SAFETY: no handler is installed, and `signal` is safe between `fork` and `exec`.
+    unsafe {
+        let before = libc::signal(libc::SIGINT, libc::SIG_IGN);
+        command.pre_exec(move || {
+            libc::signal(libc::SIGINT, before);
+            Ok(())
+        });
+    }
+    command.status()
+}
+
+pub fn warm(options: &Warm) -> Result<ExitCode> {
+    let kernels = read(&options.file)?.kernels;
+    let platform = Platform::new(Settings::from_env().tier(TierPolicy::Auto));
+    platform.cache().usage().context("there is no disk cache to warm")?;
+    let style = ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").expect("the template is valid");
+    let progress = ProgressBar::new(kernels.len() as u64).with_style(style);
+    let [next, warmed, failed] = [0; 3].map(AtomicUsize::new);
+    let work = || {
+        while let Some(kernel) = kernels.get(next.fetch_add(1, Ordering::Relaxed)) {
+            progress.set_message(kernel.name.clone());
+            match warm_kernel(&platform, kernel) {
+                Ok(had_device) => warmed.fetch_add(had_device.into(), Ordering::Relaxed),
+                Err(error) => {
+                    progress
+                        .suspend(|| eprintln!("cruller: {}: {}", kernel.name, error.to_string().trim_end()));
+                    failed.fetch_add(1, Ordering::Relaxed)
+                }
+            };
+            progress.inc(1);
+        }
+    };
+    std::thread::scope(|scope| (0..Threads::All.count()).for_each(|_| drop(scope.spawn(work))));
+    progress.finish_and_clear();
+
+    let (total, warmed, failed) = (kernels.len(), warmed.into_inner(), failed.into_inner());
+    println!("{warmed} of {total} kernels are in the cache at tier 2");
+    if total > warmed + failed {
+        println!("{} ran on a kind of device that this machine does not offer", total - warmed - failed);
+    }
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Returns whether there is a device of the kernel's kind.
+fn warm_kernel(platform: &Platform, kernel: &RecordedKernel) -> cruller::Result<bool> {
+    let mut devices = platform.devices().iter().filter(|device| device.info().kind == kernel.device);
+    devices.try_fold(false, |_, device| kernel.warm(device).map(|()| true))
+}
