@@ -11,9 +11,19 @@ use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
 };
 
-use crate::ir::Function;
+use crate::ir::{Function, ModuleExt};
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
+
+/// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
+/// quicker still, but makes code that runs four times as long.
+const NOT_WHEN_QUICK: &str = "canon-freeze,consthoist,detect-dead-lanes,early-ifcvt,early-tailduplication,\
+    expand-memcmp,interleaved-access,livedebugvalues,loop-reduce,lrshrink,machine-combiner,machine-cp,\
+    machine-latecleanup,machine-scheduler,machinelicm,mergeicmps,objc-arc-contract,partially-inline-libcalls,\
+    post-RA-sched,postra-machine-sink,replace-with-veclib,shrink-wrap,stack-frame-layout,stack-slot-coloring,\
+    tailduplication,x86-avoid-sfb,x86-cf-opt,x86-cmov-conversion,x86-domain-reassignment,x86-execution-domain-fix,\
+    x86-fixup-bw-insts,x86-fixup-inst-tuning,x86-fixup-leas,x86-fixup-vector-constants,x86-lvi-load,\
+    x86-optimize-leas,x86-partial-reduction";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -85,8 +95,7 @@ impl Machine {
             (false, level) => (format!("x86-64-v{level}"), String::new()),
         };
         let level = match effort {
-            Effort::Quick => OptimizationLevel::None,
-            Effort::O1 => OptimizationLevel::Less,
+            Effort::Quick | Effort::O1 => OptimizationLevel::Less,
             Effort::O2 => OptimizationLevel::Default,
         };
         let triple = TargetTriple::create(TRIPLE);
@@ -122,11 +131,6 @@ impl Machine {
     }
 
     fn emit(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, String> {
-        Ok(self
-            .llvm
-            .write_to_memory_buffer(module, kind)
-            .map_err(|error| error.to_string())?
-            .as_slice()
-            .to_vec())
+        module.generate(&self.llvm, kind, if self.effort == Effort::Quick { NOT_WHEN_QUICK } else { "" })
     }
 }

@@ -374,10 +374,12 @@ impl<'c> Builder<'c> {
         llvm!(core::LLVMBuildRetVoid(self.raw));
     }
 
-    /// Runs `body` for 0, `step`, 2 `step`… while below `end`, and at least once.
-    pub fn counted_loop(&self, end: Value<'c>, step: i64, body: impl FnOnce(Value<'c>)) {
+    /// Runs `body` for 0, `step`, 2 `step`… while below `end`, and at least once. Gives the branch that
+    /// closes the loop, if one is needed.
+    pub fn counted_loop(&self, end: Value<'c>, step: i64, body: impl FnOnce(Value<'c>)) -> Option<Value<'c>> {
         if end.as_int().is_some_and(|end| end <= step) {
-            return body(end.ty().zero());
+            body(end.ty().zero());
+            return None;
         }
         let (before, head) = (self.block(), self.new_block());
         self.jump(head);
@@ -386,7 +388,8 @@ impl<'c> Builder<'c> {
         let next = self.add_counts(counter, end.ty().int(step));
         counter.add_incoming(next, self.block());
         let after = self.new_block();
-        self.branch(self.compare(IntTest::ULT, next, end), head, after);
+        let latch = self.branch(self.compare(IntTest::ULT, next, end), head, after);
         self.at_end(after);
+        Some(latch)
     }
 }

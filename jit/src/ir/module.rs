@@ -9,6 +9,7 @@ use inkwell::llvm_sys::{LLVMDiagnosticSeverity, core};
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{FileType, TargetMachine};
 
 use super::{Function, Value, shim};
 
@@ -95,8 +96,11 @@ pub trait ModuleExt<'c> {
     fn function(&self, name: &str) -> Option<Function<'c>>;
     fn variables(&self) -> Vec<Value<'c>>;
     fn bitcode(&self) -> Vec<u8>;
-    /// Runs a pipeline, written as for `opt -passes`. LLVM's own vectorisers stay off.
-    fn optimise(&self, passes: &str, machine: Option<&inkwell::targets::TargetMachine>)
+    /// Runs the code generator, without the passes that `skipped` names.
+    fn generate(&self, machine: &TargetMachine, kind: FileType, skipped: &str) -> Result<Vec<u8>, String>;
+    /// Runs a pipeline, written as for `opt -passes`. LLVM's vectorisers stay off, and its standard
+    /// pipelines unroll only the loops that ask for it.
+    fn optimise(&self, passes: &str, machine: Option<&TargetMachine>)
     -> Result<(), String>;
 }
 
@@ -123,22 +127,26 @@ impl<'c> ModuleExt<'c> for Module<'c> {
     }
 
     fn bitcode(&self) -> Vec<u8> {
-        let buffer = self.write_bitcode_to_memory();
-        let raw = buffer.as_mut_ptr();
-        super::value::borrowed(llvm!(core::LLVMGetBufferStart(raw)), llvm!(core::LLVMGetBufferSize(raw)))
-            .to_vec()
+        self.write_bitcode_to_memory().as_slice().to_vec()
+    }
+
+    fn generate(&self, machine: &TargetMachine, kind: FileType, skipped: &str) -> Result<Vec<u8>, String> {
+        let (machine, assembly) = (machine.as_mut_ptr(), kind == FileType::Assembly);
+        let output = llvm!(shim::cruller_generate(machine, self.as_mut_ptr(), assembly, skipped.as_ptr(), skipped.len()));
+        (!output.is_null()).then(|| llvm!(MemoryBuffer::new(output)).as_slice().to_vec()).ok_or_else(|| "the target cannot emit this".into())
     }
 
     fn optimise(
         &self,
         passes: &str,
-        machine: Option<&inkwell::targets::TargetMachine>,
+        machine: Option<&TargetMachine>,
     ) -> Result<(), String> {
         use inkwell::llvm_sys::{error, transforms::pass_builder};
 
         let options = PassBuilderOptions::create();
         options.set_loop_vectorization(false);
         options.set_loop_interleaving(false);
+        options.set_loop_unrolling(false);
         options.set_loop_slp_vectorization(false);
         // inkwell's own call needs a target machine, and the passes before the back ends must have none.
         let machine = machine.map_or(std::ptr::null_mut(), |machine| machine.as_mut_ptr());

@@ -1,10 +1,11 @@
-//! The functions of `shim/ir.cpp`.
+//! The functions of `shim/ir.cpp` and `shim/codegen.cpp`.
 
 use std::ffi::{c_char, c_uint, c_void};
 
 use inkwell::llvm_sys::prelude::{
-    LLVMBasicBlockRef, LLVMContextRef, LLVMModuleRef, LLVMTypeRef, LLVMValueRef,
+    LLVMBasicBlockRef, LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef, LLVMTypeRef, LLVMValueRef,
 };
+use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 
 unsafe extern "C" {
     pub fn cruller_linker_new(destination: LLVMModuleRef) -> *mut c_void;
@@ -16,6 +17,7 @@ unsafe extern "C" {
         size: usize,
         only_needed: bool,
     ) -> bool;
+    pub fn cruller_generate(machine: LLVMTargetMachineRef, module: LLVMModuleRef, assembly: bool, skipped: *const u8, size: usize) -> LLVMMemoryBufferRef;
     pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
     pub fn cruller_promote_variables(function: LLVMValueRef);
     pub fn cruller_repair_ssa(function: LLVMValueRef);

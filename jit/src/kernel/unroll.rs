@@ -1,6 +1,7 @@
 //! Chooses the loops to unroll fully. LLVM's own limits suit code that runs once for each call; ours runs
 //! for millions of work-items, and unrolling is what turns indices into constants and arrays into registers.
 
+use super::Hook;
 use crate::ir::{Flow, Function, Op};
 
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within
@@ -13,17 +14,19 @@ pub fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_bud
 
     let is_work = |op| !matches!(op, Op::Phi | Op::Br | Op::Gep | Op::SExt | Op::ZExt | Op::Trunc);
     let mut sizes = vec![0; flow.loops.len()];
+    let mut has_barrier = vec![false; flow.loops.len()];
     for (block, within) in flow.blocks.iter().zip(&flow.loop_of) {
         if let Some(index) = *within {
             sizes[index] += block.instructions().filter(|instruction| is_work(instruction.op())).count();
+            has_barrier[index] |= block.instructions().any(|instruction| Hook::of(instruction) == Some(Hook::Barrier));
         }
     }
     let mut keeps_a_loop = vec![false; flow.loops.len()];
     let mut marked = false;
     for (index, each) in flow.loops.iter().enumerate().rev() {
         let unrolled = trips[index].map(|trips| sizes[index] * trips as usize);
-        // Copies of an inner loop that stays gain little, unless that loop is tiny.
-        let budget = if keeps_a_loop[index] { loop_budget / 4 } else { loop_budget };
+        // Copies of a barrier, or of an inner loop that stays, gain little unless all is tiny.
+        let budget = if keeps_a_loop[index] || has_barrier[index] { loop_budget / 10 } else { loop_budget };
         let chosen = unrolled.filter(|&size| size <= budget && size - sizes[index] <= total_budget);
         if let Some(size) = chosen {
             total_budget -= size - sizes[index];
@@ -32,6 +35,7 @@ pub fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_bud
         }
         if let Some(parent) = each.parent {
             sizes[parent] += chosen.unwrap_or(sizes[index]);
+            has_barrier[parent] |= has_barrier[index];
             keeps_a_loop[parent] |= chosen.is_none() || keeps_a_loop[index];
         }
     }

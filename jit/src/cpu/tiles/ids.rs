@@ -11,6 +11,9 @@ use super::entry::Frame;
 use crate::ir::{Block, Builder, IntTest, Op, Value, space};
 use crate::kernel::{Hook, Query};
 
+/// In instructions.
+const UNROLLED_ROW_BUDGET: usize = 400;
+
 /// The launch's geometry: constants where the code is specialised, and otherwise loaded once.
 pub struct Launch<'c> {
     offset: [Value<'c>; 3],
@@ -107,16 +110,24 @@ impl<'c> Launch<'c> {
         });
     }
 
-    pub fn for_each_pack(&self, build: &Builder<'c>, tile: &Tile<'c>, body: impl FnOnce(&Pack<'c>)) {
+    /// `instructions` is about how many `body` emits.
+    pub fn for_each_pack(&self, build: &Builder<'c>, tile: &Tile<'c>, instructions: usize, body: impl FnOnce(&Pack<'c>)) {
         let counter = build.variable(build.int_type(64));
         build.store(build.i64(0), counter);
         build.counted_loop(tile.size[2], 1, |z| {
             build.counted_loop(tile.size[1], 1, |y| {
-                build.counted_loop(tile.size[0], self.lanes.into(), |x| {
+                let latch = build.counted_loop(tile.size[0], self.lanes.into(), |x| {
                     let index = build.read(counter);
                     build.store(build.add_counts(index, build.i64(1)), counter);
                     body(&Pack { id: [x, y, z], index });
                 });
+                // Tests of the local id, as in a reduction, then fold away.
+                let packs = tile.size[0].as_int().map(|row| (row as usize).div_ceil(self.lanes as usize));
+                if let Some(latch) = latch
+                    && packs.is_some_and(|packs| packs * instructions <= UNROLLED_ROW_BUDGET)
+                {
+                    latch.request_full_unroll();
+                }
             });
         });
     }

@@ -182,7 +182,8 @@ impl<'c> Regions<'_, 'c> {
             let blocks = self.blocks_of(start);
             build.at_end(head).store(build.i32(END), self.next_region);
             let mut exits = Vec::new();
-            self.launch.for_each_pack(build, tile, |pack| exits = self.emit_pack(&blocks, tile, pack));
+            let size = blocks.iter().flat_map(|block| block.instructions()).count();
+            self.launch.for_each_pack(build, tile, size, |pack| exits = self.emit_pack(&blocks, tile, pack));
 
             let mut cases = Vec::new();
             let here = build.block();

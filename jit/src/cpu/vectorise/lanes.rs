@@ -51,7 +51,8 @@ fn fit<'c>(pack: &Pack<'_, 'c>, value: Value<'c>, like: Type<'c>) -> Value<'c> {
 pub fn for_each_active<'c>(pack: &Pack<'_, 'c>, body: impl FnOnce(Value<'c>)) {
     let build = &pack.build;
     if pack.is_full() {
-        return build.counted_loop(build.i64(pack.lanes.into()), 1, body);
+        build.counted_loop(build.i64(pack.lanes.into()), 1, body);
+        return;
     }
     let (all, before, head) =
         (build.resize(pack.bits(pack.mask), 64, false), build.block(), build.new_block());
