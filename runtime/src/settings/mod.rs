@@ -117,7 +117,7 @@ settings! {
     /// launch, specialised on that launch.
     tier: TierPolicy = "OCL_TIER", "auto";
     /// The run time after which a kernel counts as hot.
-    hot_threshold: Duration = "OCL_HOT_THRESHOLD", "2ms";
+    hot_threshold: Duration = "OCL_HOT_THRESHOLD", "10ms";
     /// `0` gives every program fast math, as `-cl-fast-relaxed-math` gives one. This changes results.
     strict_conformance: bool = "OCL_STRICT_CONFORMANCE", "1";
     /// The folder of the disk cache. Without it, `cruller` in the XDG cache folder.
