@@ -4,6 +4,7 @@ mod clang;
 mod declared;
 #[path = "../src/dialect.rs"]
 mod dialect;
+mod libclc;
 mod merge;
 mod split;
 
@@ -39,7 +40,7 @@ fn main() -> Result {
     };
     let ours = clang.compile_all(Path::new("cl"), widest(Version::V3_0), &prelude, &out)?;
     let context = Context::create();
-    let library = merge::merge(&context, &ours, &libclc())?;
+    let library = merge::merge(&context, &ours, &libclc_path())?;
     for version in [Version::V1_2, Version::V3_0] {
         declared::check_defined(&clang, widest(version), &library)?;
     }
@@ -56,7 +57,7 @@ fn precompile(clang: &Clang, prelude: &Path, out: &Path) -> Result {
     Ok(fs::write(out.join("pchs.rs"), format!("[{list}]"))?)
 }
 
-fn libclc() -> PathBuf {
+fn libclc_path() -> PathBuf {
     println!("cargo::rerun-if-env-changed=LIBCLC_DIR");
     let path = PathBuf::from(env::var_os("LIBCLC_DIR").unwrap_or("/usr/lib/clc".into())).join("nvptx64--.bc");
     println!("cargo::rerun-if-changed={}", path.display());

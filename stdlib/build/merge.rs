@@ -11,7 +11,7 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetMachine, TargetTriple};
 use inkwell::values::FunctionValue;
 
-use crate::Result;
+use crate::{Result, libclc};
 
 /// Nothing here unrolls or vectorises: that would only make more IR for tier 1 to compile.
 const TIDY: &str = "function(lower-expect,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
@@ -74,22 +74,20 @@ impl Optimiser {
     }
 }
 
-pub fn merge<'c>(context: &'c Context, ours: &[PathBuf], libclc: &Path) -> Result<Module<'c>> {
+pub fn merge<'c>(context: &'c Context, ours: &[PathBuf], libclc_path: &Path) -> Result<Module<'c>> {
     let load = |path: &Path| {
         Module::parse_bitcode_from_path(path, context).map_err(|error| format!("{}: {error}", path.display()))
     };
     let optimiser = Optimiser::new()?;
-    let library = load(libclc)?;
-    // A weak definition gives way to one of ours.
-    for function in builtins(&library) {
-        function.set_linkage(Linkage::WeakAny);
-    }
+    let library = load(libclc_path)?;
+    libclc::harden(&library)?;
     // Each link walks all that it links into, so ours are joined first.
     let joined = context.create_module("builtins");
     for path in ours {
         joined.link_in_module(load(path)?).map_err(|error| error.to_string())?;
     }
     optimiser.run(&joined, TIDY)?;
+    libclc::give_way(&library, &joined)?;
     library.link_in_module(joined).map_err(|error| error.to_string())?;
     let library = without_notes(context, &library)?;
     replace_min_and_max(&library)?;
@@ -110,7 +108,11 @@ pub fn merge<'c>(context: &'c Context, ours: &[PathBuf], libclc: &Path) -> Resul
         }
     }
     for function in builtins(&library) {
-        function.set_linkage(Linkage::External);
+        function.set_linkage(if libclc::is_replaced(&name(function)) {
+            Linkage::Internal
+        } else {
+            Linkage::External
+        });
     }
     for table in library.get_globals().filter(|global| !global.is_declaration()) {
         table.set_linkage(Linkage::Internal);

@@ -3,6 +3,7 @@
 #include "../builtin.h"
 
 #define FRACTION_BITS BY_PRECISION(23, 52)
+#define BELOW_ONE BY_PRECISION(0x1.fffffep-1f, 0x1.fffffffffffffp-1)
 #define BIAS BY_PRECISION(127, 1023)
 
 // These selects are what x86's own minimum and maximum do. Unlike LLVM's intrinsics, they order two
@@ -19,7 +20,7 @@ BUILTIN realN max(realN x, real y) { return max(x, (realN)y); }
 
 // With a whole half, the sum would round the largest number below it up to 1.
 BUILTIN realN round(realN x) {
-    return trunc(x + copysign((realN)BY_PRECISION(0x1.fffffep-2f, 0x1.fffffffffffffp-2), x));
+    return trunc(x + copysign((realN)(BELOW_ONE / 2), x));
 }
 
 static realN power_of_two(intN n) { return AS(real, CAST(bits, n + BIAS) << FRACTION_BITS); }
@@ -54,3 +55,32 @@ BUILTIN realN fmod(realN x, realN y) {
     }
     return copysign(remainder_of_sizes(rest, divisor), x);
 }
+
+// The specification asks for seven bits of the quotient.
+static realN nearest_remainder(realN x, realN y, intN *quotient) {
+    realN divisor = fabs(y), reduced = fmod(fabs(x), 128 * divisor), rest = remainder_of_sizes(reduced, divisor);
+    intN count = CAST(int, rest == rest ? rint((reduced - rest) / divisor) : 0);
+    bitsN rounds_up = rest > divisor - rest | rest == divisor - rest & CAST(bits, (count & 1) != 0);
+    count = (count + (CAST(int, rounds_up) & 1)) & 127;
+    *quotient = PICK(int, (AS(bits, x) ^ AS(bits, y)) < 0, -count, count);
+    rest = rounds_up ? rest - divisor : rest;
+    return AS(bits, x) < 0 ? -rest : rest;
+}
+
+BUILTIN realN remainder(realN x, realN y) {
+    intN quotient;
+    return nearest_remainder(x, y, &quotient);
+}
+
+#define WITH_POINTERS(space, ...)                                                                            \
+    BUILTIN realN remquo(realN x, realN y, space intN *quotient) {                                           \
+        intN count;                                                                                          \
+        realN rest = nearest_remainder(x, y, &count);                                                        \
+        *quotient = count;                                                                                   \
+        return rest;                                                                                         \
+    }                                                                                                        \
+    BUILTIN realN fract(realN x, space realN *whole) {                                                       \
+        *whole = floor(x);                                                                                   \
+        return (x == 0 | fabs(x) == INFINITY) ? copysign((realN)0, x) : min(x - floor(x), (realN)BELOW_ONE); \
+    }
+EACH_WRITABLE_SPACE(WITH_POINTERS)

@@ -29,7 +29,7 @@ static bool needs_rescaling(real sum) {
     return !__ocl_math_fastpath_flag & __builtin_astype(sum, ubits) - low >= high - low;
 }
 
-static real rescaling(real sum) { return sum < 1 ? BY_PRECISION(0x1p100f, 0x1p600) : BY_PRECISION(0x1p-100f, 0x1p-600); }
+static real rescaling(real sum) { return sum < 1 ? BY_PRECISION(0x1p100f, 0x1p600) : BY_PRECISION(0x1p-65f, 0x1p-513); }
 
 BUILTIN real length(realN v) {
 #if WIDTH == 1

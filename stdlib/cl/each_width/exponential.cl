@@ -132,8 +132,8 @@ typedef struct {
 static Power power(floatN x, floatN y, bool conformant) {
     Split parts = split(x);
     Logarithm log = rough_log2(parts);
-    // A gamma or a square needs no more.
-    intN is_steep = fabs(y) > 4.0f;
+    // Gamma curves and Fresnel terms need no more.
+    intN is_steep = fabs(y) > 8.0f;
     if (conformant && RARELY(is_steep)) {
         Logarithm fine = fine_log2(parts);
         is_steep &= fabs(parts.exponent) < INFINITY;

@@ -87,13 +87,6 @@ BUILTIN floatN half_sin(floatN x) { return native_sin(x); }
 BUILTIN floatN half_cos(floatN x) { return native_cos(x); }
 BUILTIN floatN half_tan(floatN x) { return native_tan(x); }
 
-#define SINCOS(space, ...)                                                                                   \
-    BUILTIN floatN sincos(floatN x, space floatN *cosine) {                                                  \
-        *cosine = cos(x);                                                                                    \
-        return sin(x);                                                                                       \
-    }
-EACH_WRITABLE_SPACE(SINCOS)
-
 // atan(t) for t in [0, 1], or that of 1 / t.
 static floatN first_quadrant(floatN t, intN is_steep) {
     floatN square = t * t;
