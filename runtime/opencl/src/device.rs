@@ -192,7 +192,10 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
             IEEE | bits_if(info.denormals, cl::CL_FP_DENORM)
                 | bits_if(info.kind != DeviceKind::Gen, cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
         ),
-        cl::CL_DEVICE_DOUBLE_FP_CONFIG => ulong(bits_if(language.fp64, IEEE | cl::CL_FP_DENORM)),
+        cl::CL_DEVICE_DOUBLE_FP_CONFIG => ulong(bits_if(
+            language.fp64,
+            IEEE | cl::CL_FP_DENORM | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_ROUND_TO_INF,
+        )),
         cl::CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES => ulong(ATOMICS),
         cl::CL_DEVICE_ATOMIC_FENCE_CAPABILITIES => ulong(ATOMICS | cl::CL_DEVICE_ATOMIC_ORDER_ACQ_REL),
         _ => return None,

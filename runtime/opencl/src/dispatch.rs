@@ -50,7 +50,7 @@ table! {
     program: clCreateProgramWithSource, clCreateProgramWithBinary, clRetainProgram, clReleaseProgram,
         clGetProgramInfo, clGetProgramBuildInfo;
     queue: clCreateCommandQueue, clCreateCommandQueueWithProperties, clRetainCommandQueue,
-        clReleaseCommandQueue, clFlush, clFinish, clSetCommandQueueProperty, clGetCommandQueueInfo;
+        clReleaseCommandQueue, clFlush, clFinish, clGetCommandQueueInfo;
     sampler: clCreateSampler, clCreateSamplerWithProperties, clRetainSampler, clReleaseSampler,
         clGetSamplerInfo;
     unsupported: clCreateSubDevices, clSetDefaultDeviceCommandQueue, clGetPipeInfo,
@@ -61,5 +61,5 @@ table! {
         clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR, clCreatePipe, clCreateProgramWithIL,
         clCreateProgramWithBuiltInKernels, clCreateFromGLBuffer, clCreateFromGLRenderbuffer,
         clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D, clCreateEventFromGLsyncKHR,
-        clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR;
+        clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR, clSetCommandQueueProperty;
 }

@@ -188,6 +188,7 @@ unsafe fn store(kind: ArgKind, size: usize, value: *const u8) -> Result<Stored> 
     };
     require!(size == expected, CL_INVALID_ARG_SIZE, "was given {size} bytes in place of {expected}");
     if value.is_null() {
+        require!(kind != ArgKind::Sampler, CL_INVALID_SAMPLER, "its value is null");
         require!(matches!(kind, ArgKind::Pointer(_)), CL_INVALID_ARG_VALUE, "its value is null");
         return Ok(Stored::Null);
     }

@@ -112,28 +112,6 @@ pub extern "C" fn clFinish(queue: Handle<Queue>) -> i32 {
     status(queue, || Ok(queue.get()?.core.finish()?))
 }
 
-/// OpenCL 1.1 withdrew this call. It succeeds only where it changes nothing.
-#[unsafe(no_mangle)]
-pub extern "C" fn clSetCommandQueueProperty(
-    queue: Handle<Queue>,
-    flags: u64,
-    enable: u32,
-    before: Out<u64>,
-) -> i32 {
-    status(queue, || {
-        let now = queue.get()?.flags;
-        require!(flags & !SUPPORTED == 0, CL_INVALID_VALUE, "{flags:#x} are not queue properties");
-        let wanted = if enable != 0 { now | flags } else { now & !flags };
-        require!(
-            wanted == now,
-            CL_INVALID_QUEUE_PROPERTIES,
-            "a queue's properties are fixed when it is created"
-        );
-        before.set(now);
-        Ok(())
-    })
-}
-
 query!(clGetCommandQueueInfo(queue: Queue) => describe);
 
 fn describe(queue: &Shared<Queue>, name: u32) -> Result<Answer> {

@@ -32,6 +32,7 @@ refuse! {
     Program, CL_INVALID_OPERATION, "an intermediate language": clSetProgramSpecializationConstant;
     Kernel, CL_INVALID_OPERATION, "sub-groups": clGetKernelSubGroupInfo;
     Kernel, CL_INVALID_OPERATION, "shared virtual memory": clSetKernelArgSVMPointer, clSetKernelExecInfo;
+    Queue, CL_INVALID_OPERATION, "changing a queue, which OpenCL 1.1 withdrew": clSetCommandQueueProperty;
     Queue, CL_INVALID_OPERATION, "native kernels": clEnqueueNativeKernel;
     Queue, CL_INVALID_OPERATION, "shared virtual memory": clEnqueueSVMFree, clEnqueueSVMMemcpy, clEnqueueSVMMemFill,
         clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem;
