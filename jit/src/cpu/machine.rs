@@ -119,6 +119,7 @@ impl Machine {
         module.set_data_layout(&self.llvm.get_target_data().get_data_layout());
         function.set_kernel(false);
         function.add_text_attribute("prefer-vector-width", "512");
+        function.add_text_attribute("warn-stack-size", "0");
         function.add_text_attribute("probe-stack", "inline-asm");
     }
 

@@ -30,6 +30,9 @@ const UNROLL: &str = "function(loop(loop-unroll-full),sroa,sccp,instcombine<no-v
 const UNROLLED_LOOP_BUDGET: usize = 2500;
 const UNROLLED_KERNEL_BUDGET: usize = 5000;
 
+/// Kernels also run on the host's threads, whose stacks we do not choose.
+const MAX_STACK_FRAME: u64 = 128 << 10;
+
 /// One way to compile a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rung {
@@ -71,7 +74,7 @@ pub fn compile(
     let mut facts = facts.clone();
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 
-    let mut lanes = 1;
+    let mut packed = vectorise::Report { lanes: 1, gathers: 0, scatters: 0 };
     if let Rung::Vectorised(level) = rung {
         untouched.step(debug_span!("specialise"), || {
             facts = specialise(kernel, &facts);
@@ -97,9 +100,13 @@ pub fn compile(
             row,
             small_range: facts.small_range,
         };
-        lanes = untouched
-            .step(debug_span!("vectorise"), || vectorise::vectorise(&module, kernel, &machine, &request))?;
+        if target.lanes != Some(1) {
+            packed = untouched.step(debug_span!("vectorise"), || {
+                vectorise::vectorise(&module, kernel, &machine, &request)
+            })?;
+        }
     }
+    let vectorise::Report { lanes, gathers, scatters } = packed;
     let scratch = untouched.step(debug_span!("tile"), || {
         let (entry, scratch) =
             tiles::wrap(&module, kernel, info, &tiles::Shape { tiling, lanes, facts: &facts })?;
@@ -116,6 +123,13 @@ pub fn compile(
         eprintln!("{}", machine.assembly(&module.clone())?);
     }
     let object = untouched.step(debug_span!("codegen"), || machine.object(&module))?;
+    let stack = untouched.session.take_frame_size();
+    if lanes > 1 && stack > MAX_STACK_FRAME {
+        return Err(format!(
+            "out of registers: the spills need {stack} bytes of stack, and the limit is {MAX_STACK_FRAME}"
+        ));
+    }
+    tracing::info!(kernel = info.name, %rung, lanes, gathers, scatters, stack, bytes = object.len(), "compiled");
     Ok((
         facts,
         Code { object, tiling, lanes, scratch_fixed: scratch.fixed, scratch_per_pack: scratch.per_pack },

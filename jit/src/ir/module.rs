@@ -17,24 +17,31 @@ use super::{Function, Value, shim};
 pub struct Session {
     context: Context,
     /// Boxed, as the context holds its address.
-    errors: Box<RefCell<Vec<String>>>,
+    reports: Box<RefCell<Reports>>,
 }
 
-extern "C" fn keep_error(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_void) {
+#[derive(Default)]
+struct Reports {
+    errors: Vec<String>,
+    frame_size: u64,
+}
+
+extern "C" fn keep_report(diagnostic: LLVMDiagnosticInfoRef, reports: *mut c_void) {
+    // SAFETY: `Session::new` registered this cell, which outlives the context.
+    let mut reports = unsafe { &*reports.cast::<RefCell<Reports>>() }.borrow_mut();
+    reports.frame_size = reports.frame_size.max(llvm!(shim::cruller_reported_frame_size(diagnostic)));
     if llvm!(core::LLVMGetDiagInfoSeverity(diagnostic)) == LLVMDiagnosticSeverity::LLVMDSError {
         let text = llvm!(core::LLVMGetDiagInfoDescription(diagnostic));
-        // SAFETY: `Session::new` registered this cell, which outlives the context.
-        let errors = unsafe { &*errors.cast::<RefCell<Vec<String>>>() };
-        errors.borrow_mut().push(llvm!(CStr::from_ptr(text)).to_string_lossy().into_owned());
+        reports.errors.push(llvm!(CStr::from_ptr(text)).to_string_lossy().into_owned());
         llvm!(core::LLVMDisposeMessage(text));
     }
 }
 
 impl Session {
     pub fn new() -> Self {
-        let session = Self { context: Context::create(), errors: Box::default() };
-        let errors = std::ptr::from_ref(&*session.errors).cast_mut().cast();
-        llvm!(core::LLVMContextSetDiagnosticHandler(session.context.raw(), Some(keep_error), errors));
+        let session = Self { context: Context::create(), reports: Box::default() };
+        let reports = std::ptr::from_ref(&*session.reports).cast_mut().cast();
+        llvm!(core::LLVMContextSetDiagnosticHandler(session.context.raw(), Some(keep_report), reports));
         llvm!(core::LLVMContextSetDiscardValueNames(session.context.raw(), 1));
         session
     }
@@ -45,8 +52,13 @@ impl Session {
 
     /// The errors that LLVM has reported since the last check.
     pub fn check(&self) -> Result<(), String> {
-        let errors = self.errors.take();
+        let errors = std::mem::take(&mut self.reports.borrow_mut().errors);
         if errors.is_empty() { Ok(()) } else { Err(errors.join("; ")) }
+    }
+
+    /// The largest stack frame generated since the last call, among functions with `warn-stack-size` 0.
+    pub fn take_frame_size(&self) -> u64 {
+        std::mem::take(&mut self.reports.borrow_mut().frame_size)
     }
 
     pub fn parse(&self, bitcode: &[u8]) -> Result<Module<'_>, String> {
@@ -100,8 +112,7 @@ pub trait ModuleExt<'c> {
     fn generate(&self, machine: &TargetMachine, kind: FileType, skipped: &str) -> Result<Vec<u8>, String>;
     /// Runs a pipeline, written as for `opt -passes`. LLVM's vectorisers stay off, and its standard
     /// pipelines unroll only the loops that ask for it.
-    fn optimise(&self, passes: &str, machine: Option<&TargetMachine>)
-    -> Result<(), String>;
+    fn optimise(&self, passes: &str, machine: Option<&TargetMachine>) -> Result<(), String>;
 }
 
 impl<'c> ModuleExt<'c> for Module<'c> {
@@ -132,15 +143,19 @@ impl<'c> ModuleExt<'c> for Module<'c> {
 
     fn generate(&self, machine: &TargetMachine, kind: FileType, skipped: &str) -> Result<Vec<u8>, String> {
         let (machine, assembly) = (machine.as_mut_ptr(), kind == FileType::Assembly);
-        let output = llvm!(shim::cruller_generate(machine, self.as_mut_ptr(), assembly, skipped.as_ptr(), skipped.len()));
-        (!output.is_null()).then(|| llvm!(MemoryBuffer::new(output)).as_slice().to_vec()).ok_or_else(|| "the target cannot emit this".into())
+        let output = llvm!(shim::cruller_generate(
+            machine,
+            self.as_mut_ptr(),
+            assembly,
+            skipped.as_ptr(),
+            skipped.len()
+        ));
+        (!output.is_null())
+            .then(|| llvm!(MemoryBuffer::new(output)).as_slice().to_vec())
+            .ok_or_else(|| "the target cannot emit this".into())
     }
 
-    fn optimise(
-        &self,
-        passes: &str,
-        machine: Option<&TargetMachine>,
-    ) -> Result<(), String> {
+    fn optimise(&self, passes: &str, machine: Option<&TargetMachine>) -> Result<(), String> {
         use inkwell::llvm_sys::{error, transforms::pass_builder};
 
         let options = PassBuilderOptions::create();

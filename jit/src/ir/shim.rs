@@ -3,7 +3,8 @@
 use std::ffi::{c_char, c_uint, c_void};
 
 use inkwell::llvm_sys::prelude::{
-    LLVMBasicBlockRef, LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef, LLVMTypeRef, LLVMValueRef,
+    LLVMBasicBlockRef, LLVMContextRef, LLVMDiagnosticInfoRef, LLVMMemoryBufferRef, LLVMModuleRef,
+    LLVMTypeRef, LLVMValueRef,
 };
 use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 
@@ -17,7 +18,14 @@ unsafe extern "C" {
         size: usize,
         only_needed: bool,
     ) -> bool;
-    pub fn cruller_generate(machine: LLVMTargetMachineRef, module: LLVMModuleRef, assembly: bool, skipped: *const u8, size: usize) -> LLVMMemoryBufferRef;
+    pub fn cruller_generate(
+        machine: LLVMTargetMachineRef,
+        module: LLVMModuleRef,
+        assembly: bool,
+        skipped: *const u8,
+        size: usize,
+    ) -> LLVMMemoryBufferRef;
+    pub fn cruller_reported_frame_size(diagnostic: LLVMDiagnosticInfoRef) -> u64;
     pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
     pub fn cruller_promote_variables(function: LLVMValueRef);
     pub fn cruller_repair_ssa(function: LLVMValueRef);

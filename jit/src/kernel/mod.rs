@@ -59,7 +59,7 @@ pub fn isolate(
 
 /// An untouched module, parsed on a compiler thread. Back ends only ever get clones of it.
 pub struct Untouched<'c> {
-    session: &'c Session,
+    pub(crate) session: &'c Session,
     module: Module<'c>,
     wanted: &'c (dyn Fn() -> bool + Sync),
     pub(crate) dumps: Dumps,

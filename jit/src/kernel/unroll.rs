@@ -18,7 +18,8 @@ pub fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_bud
     for (block, within) in flow.blocks.iter().zip(&flow.loop_of) {
         if let Some(index) = *within {
             sizes[index] += block.instructions().filter(|instruction| is_work(instruction.op())).count();
-            has_barrier[index] |= block.instructions().any(|instruction| Hook::of(instruction) == Some(Hook::Barrier));
+            has_barrier[index] |=
+                block.instructions().any(|instruction| Hook::of(instruction) == Some(Hook::Barrier));
         }
     }
     let mut keeps_a_loop = vec![false; flow.loops.len()];

@@ -111,7 +111,13 @@ impl<'c> Launch<'c> {
     }
 
     /// `instructions` is about how many `body` emits.
-    pub fn for_each_pack(&self, build: &Builder<'c>, tile: &Tile<'c>, instructions: usize, body: impl FnOnce(&Pack<'c>)) {
+    pub fn for_each_pack(
+        &self,
+        build: &Builder<'c>,
+        tile: &Tile<'c>,
+        instructions: usize,
+        body: impl FnOnce(&Pack<'c>),
+    ) {
         let counter = build.variable(build.int_type(64));
         build.store(build.i64(0), counter);
         build.counted_loop(tile.size[2], 1, |z| {

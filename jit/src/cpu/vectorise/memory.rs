@@ -222,6 +222,7 @@ impl<'c> Mover<'_, 'c> {
     /// For addresses that are expected to be far apart.
     fn load_each_lane(&self) -> Vec<Value<'c>> {
         let (pack, build, from) = (self.pack, self.build, self.scattered());
+        pack.gathers.update(|count| count + 1);
         if self.record.length == 1 && self.record.element_bytes >= 4 && pack.isa == Isa::Avx512 {
             let ty = self.element.vector(pack.lanes);
             let gathered =
@@ -271,7 +272,11 @@ impl<'c> Mover<'_, 'c> {
             .collect();
         let records = interleave(pack, &columns);
         let lane_by_lane = || self.store_lane_by_lane(records);
-        let Some(span) = self.span() else { return drop(lane_by_lane()) };
+        let scatter = || {
+            pack.scatters.update(|count| count + 1);
+            lane_by_lane()
+        };
+        let Some(span) = self.span() else { return drop(scatter()) };
 
         let masked = |stride: u32| {
             let spread = build.shuffle(
@@ -314,7 +319,7 @@ impl<'c> Mover<'_, 'c> {
                 pack.either(span.holds, || masked(stride), lane_by_lane)
             }
             _ if is_dense => pack.either(build.and(span.holds, pack.has_lanes(-1)), dense, lane_by_lane),
-            _ => lane_by_lane(),
+            _ => scatter(),
         };
     }
 

@@ -30,7 +30,7 @@ use inkwell::module::Module;
 pub use self::copies::expand_block_copies;
 use self::pack::Pack;
 use super::machine::{Isa, Machine};
-use crate::ir::{Flow, Function};
+use crate::ir::{Flow, Function, ModuleExt};
 
 pub struct Request {
     pub isa: Isa,
@@ -42,13 +42,22 @@ pub struct Request {
     pub small_range: bool,
 }
 
-/// Rewrites `kernel`, and gives the number of lanes.
+/// What tells an author why a kernel is slow.
+#[derive(Clone, Copy)]
+pub struct Report {
+    pub lanes: u32,
+    /// Loads for which each lane goes to memory by itself.
+    pub gathers: u32,
+    pub scatters: u32,
+}
+
+/// Rewrites `kernel` to run a pack.
 pub fn vectorise<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     machine: &Machine,
     request: &Request,
-) -> Result<u32, String> {
+) -> Result<Report, String> {
     normalise::normalise(module, kernel, machine)?;
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
     let lanes = request.lanes.unwrap_or_else(|| width::choose(&flow, &shape::analyse(&flow).0, request));
@@ -61,6 +70,6 @@ pub fn vectorise<'c>(
     kernel.repair_ssa();
     kernel.promote_variables();
     // Every value was given a vector form, and most of those are not needed.
-    crate::ir::ModuleExt::optimise(module, "function(adce,early-cse)", machine.llvm())?;
-    Ok(lanes)
+    module.optimise("function(adce,early-cse)", machine.llvm())?;
+    Ok(Report { lanes, gathers: pack.gathers.get(), scatters: pack.scatters.get() })
 }

@@ -1,5 +1,7 @@
 //! The state that the emitters share: each value's form in the pack, and the mask of the moment.
 
+use std::cell::{Cell, RefCell};
+
 use rustc_hash::FxHashMap;
 
 use super::Request;
@@ -18,6 +20,10 @@ pub struct Pack<'a, 'c> {
     pub fills_rows: bool,
     /// The lanes that run the block at hand.
     pub mask: Value<'c>,
+    pub gathers: Cell<u32>,
+    pub scatters: Cell<u32>,
+    /// Each with whether the instruction at hand is using it.
+    temporaries: RefCell<Vec<(Value<'c>, bool)>>,
     /// A vector for each varying instruction, and lane 0 for each of the others.
     forms: FxHashMap<Value<'c>, Value<'c>>,
 }
@@ -34,6 +40,9 @@ impl<'a, 'c> Pack<'a, 'c> {
             isa: request.isa,
             small_range: request.small_range,
             fills_rows: request.row.is_some_and(|row| row % u64::from(lanes) == 0),
+            gathers: Cell::new(0),
+            scatters: Cell::new(0),
+            temporaries: RefCell::default(),
             forms: FxHashMap::default(),
         }
     }
@@ -115,7 +124,25 @@ impl<'a, 'c> Pack<'a, 'c> {
 
     /// Stack memory for the instruction at hand.
     pub fn temporary(&self, ty: Type<'c>) -> Value<'c> {
-        self.build.variable(ty).set_align(self.isa.vector_bytes().into()).mark(TEMPORARY)
+        let mut temporaries = self.temporaries.borrow_mut();
+        match temporaries.iter_mut().find(|(memory, is_taken)| !*is_taken && memory.held_type() == ty) {
+            Some((memory, is_taken)) => {
+                *is_taken = true;
+                *memory
+            }
+            None => {
+                temporaries
+                    .push_mut((
+                        self.build.variable(ty).set_align(self.isa.vector_bytes().into()).mark(TEMPORARY),
+                        true,
+                    ))
+                    .0
+            }
+        }
+    }
+
+    pub fn release_temporaries(&mut self) {
+        self.temporaries.get_mut().iter_mut().for_each(|(_, is_taken)| *is_taken = false);
     }
 
     /// Runs `fast` if `condition` holds, as it nearly always does, and otherwise `slow`. Both give the same

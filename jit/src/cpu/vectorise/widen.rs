@@ -26,6 +26,7 @@ pub fn block<'c>(pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String
     let mut records = address::records(pack, block);
     for instruction in block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
     {
+        pack.release_temporaries();
         if let Some(record) = records.by_position.remove(&instruction) {
             memory::emit(pack, &record);
         } else if !records.members.contains(&instruction) {

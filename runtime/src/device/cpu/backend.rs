@@ -121,8 +121,6 @@ impl Backend for CpuBackend {
         rung: &Self::Rung,
         facts: &cruller_abi::Specialisation,
     ) -> Result<(cruller_abi::Specialisation, Code), String> {
-        let (relied_on, code) = cruller_jit::cpu::compile(untouched, kernel, &self.target, *rung, facts)?;
-        tracing::info!(kernel = kernel.name, %rung, lanes = code.lanes, bytes = code.object.len(), "compiled");
-        Ok((relied_on, code))
+        cruller_jit::cpu::compile(untouched, kernel, &self.target, *rung, facts)
     }
 }

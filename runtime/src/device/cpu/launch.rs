@@ -177,6 +177,7 @@ impl Launch {
                 {
                     self.workers.give_back(std::mem::replace(&mut scratch, larger));
                     (version, memory) = (promoted, address);
+                    tracing::info!("changed to tier 2 in mid-launch");
                 }
                 let end = stretch.end.min(first + self.batch);
                 // SAFETY: the code was compiled for this kernel, its guards hold for this launch, and the

@@ -1,0 +1,119 @@
+//! Kernel files: `tests/kernels` against the results that they state, and `benches/kernels` across tiers.
+
+use std::time::Duration;
+
+use cruller::Tier;
+use cruller::settings::{CpuLevel, SimdWidth, Threads, TierPolicy};
+
+use crate::support::{Case, Trace, open, settings, wait_for_promotions};
+
+fn expected(case: &Case) -> Vec<u32> {
+    Case::words(&case.source, "expect").map(|word| word.parse::<i64>().unwrap() as u32).collect()
+}
+
+/// Those that this processor can run.
+pub fn cpu_levels() -> Vec<CpuLevel> {
+    let has = [
+        true,
+        is_x86_feature_detected!("sse4.2"),
+        is_x86_feature_detected!("avx2"),
+        is_x86_feature_detected!("avx512vl"),
+    ];
+    [CpuLevel::V1, CpuLevel::V2, CpuLevel::V3, CpuLevel::V4]
+        .into_iter()
+        .zip(has)
+        .filter_map(|(level, has)| has.then_some(level))
+        .collect()
+}
+
+#[test]
+fn tier_one_gives_the_stated_results() {
+    let context = open(settings(TierPolicy::One));
+    for case in Case::all_in("tests/kernels") {
+        assert_eq!(case.run(&context), expected(&case), "{}", case.name);
+    }
+}
+
+#[test]
+fn tier_two_gives_the_stated_results_at_every_level_and_width() {
+    let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
+    let widths = [SimdWidth::W8, SimdWidth::W64].map(|width| settings(TierPolicy::Two).simd_width(width));
+    for settings in levels.chain(widths) {
+        let context = open(settings.clone());
+        for case in Case::all_in("tests/kernels") {
+            let (trace, what) = (
+                Trace::start(),
+                format!("{} at {:?}, {:?}", case.name, settings.cpu_level, settings.simd_width),
+            );
+            assert_eq!(case.run(&context), expected(&case), "{what}");
+            trace.assert_vectorised_at_o2(&what);
+        }
+    }
+}
+
+#[test]
+fn benchmark_kernels_write_the_same_bits_in_each_tier_and_across_a_promotion() {
+    for case in Case::all_in("benches/kernels") {
+        let scalar = case.run(&open(settings(TierPolicy::One)));
+
+        let trace = Trace::start();
+        assert!(case.run(&open(settings(TierPolicy::Two))) == scalar, "{} differs in tier 2", case.name);
+        trace.assert_vectorised_at_o2(&case.name);
+
+        // Launches follow each other until the swap has come, wherever it falls.
+        let (trace, prepared) =
+            (Trace::start(), case.build(&open(settings(TierPolicy::Auto).hot_threshold(Duration::ZERO))));
+        while trace.values("run", "tier").last().is_none_or(|tier| tier == "1") {
+            assert!(prepared.run(&case) == scalar, "{} differs round its promotion", case.name);
+            assert!(trace.named("rung failed").is_empty(), "{}", case.name);
+        }
+        assert_eq!(trace.values("run", "tier")[0], "1");
+        trace.assert_vectorised_at_o2(&case.name);
+    }
+}
+
+#[test]
+fn one_long_launch_changes_tier_midway() {
+    // The second work-item waits until the host has seen the promotion.
+    let source = "kernel void long_one(global uint *out, volatile global uint *gate) {
+        uint i = get_global_id(0);
+        if (i == 1) while (!*gate) {}
+        out[i] = i * i;
+    }";
+    let trace = Trace::start();
+    let context = open(settings(TierPolicy::Auto).hot_threshold(Duration::ZERO).threads(Threads::Count(1)));
+    let (queue, kernel) = (context.queue(), context.build(source).unwrap().kernel("long_one").unwrap());
+    let (out, gate) = (context.buffer::<u32>(1 << 16).unwrap(), context.buffer::<u32>(1).unwrap());
+    // SAFETY: the buffer has an element for each work-item.
+    unsafe { queue.launch(&kernel, out.len(), &[&out, &gate]) }.unwrap();
+    queue.flush();
+    while kernel.tier() != Some(Tier::Two) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    // SAFETY: the buffer is the host's own memory, and the kernel only reads it.
+    unsafe { gate.host_pointer().write_volatile(1) };
+    assert!(queue.read(&out).unwrap().into_iter().eq((0..1u32 << 16).map(|i| i * i)));
+    wait_for_promotions(&context);
+    assert_eq!(trace.values("run", "tier"), ["1"]);
+    assert_eq!(trace.named("changed to tier 2 in mid-launch").len(), 1);
+}
+
+#[test]
+fn a_new_process_starts_at_the_best_cached_tier_and_calls_no_compiler() {
+    let case = Case::all_in("tests/kernels").remove(0);
+    for (first, tier) in [(TierPolicy::One, "1"), (TierPolicy::Two, "2")] {
+        let folder = tempfile::tempdir().unwrap();
+        let cached = |tier| {
+            settings(tier)
+                .cache_dir(folder.path().join("cache"))
+                .cache_size(cruller::settings::ByteSize(1 << 30))
+        };
+        case.run(&open(cached(first)));
+
+        // A new platform shares nothing with the old one but the folder.
+        let trace = Trace::start();
+        assert_eq!(case.run(&open(cached(TierPolicy::Auto))), expected(&case));
+        assert_eq!(trace.values("run", "tier"), [tier]);
+        assert!(trace.named("parse").is_empty() && trace.named("compile").is_empty());
+    }
+}

@@ -1,0 +1,8 @@
+//! End-to-end tests. They share one binary, since each binary links LLVM anew.
+
+mod guards;
+mod kernels;
+mod random;
+mod rules;
+mod support;
+mod traps;
