@@ -1,7 +1,7 @@
 # `make demo` and `make test` need only Rust and Debian 12. They install the packages that are missing.
 
 BUILD_PACKAGES := g++ clang-22 llvm-22-dev libclang-22-dev libclang-cpp22-dev libclc-22
-TEST_PACKAGES := ocl-icd-opencl-dev clinfo
+TEST_PACKAGES := clinfo cmake gcc ocl-icd-opencl-dev pkg-config
 BENCH_PACKAGES := ocl-icd-opencl-dev python3-numpy
 LINT_PACKAGES := shellcheck python3-venv
 
@@ -40,5 +40,7 @@ test-packages:
 $(LINTERS):
 	@.ci/install-packages $(LINT_PACKAGES)
 	/usr/bin/python3 -m venv $@ && $@/bin/pip install --quiet ruff==0.14.0 mypy==1.18.2 numpy==2.3.3 || { rm -rf $@; exit 1; }
+
+include runtime/install.mk
 
 include runtime/install.mk

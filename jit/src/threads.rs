@@ -18,7 +18,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 /// Address space only: pages are touched as they are needed.
 const STACK_SIZE: usize = 256 << 20;
 /// Enough to let the host's threads go first. Much more would starve promotions on a busy machine.
-const BACKGROUND_NICENESS: i32 = 5;
+const BACKGROUND_NICENESS: i32 = 2;
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 /// By this many compiles LLVM has built the statics that it will ever use.
 const EXIT_HANDLERS: u32 = 64;
@@ -185,7 +185,7 @@ mod tests {
     fn background_jobs_run_only_slightly_below_the_host() {
         let host = niceness();
         assert_eq!(run(Priority::Normal, niceness), Ok(host));
-        assert_eq!(run(Priority::Background, niceness), Ok((host + 5).min(19)));
+        assert_eq!(run(Priority::Background, niceness), Ok((host + 2).min(19)));
         assert_eq!(run(Priority::Normal, niceness), Ok(host));
     }
 

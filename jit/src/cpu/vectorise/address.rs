@@ -152,7 +152,8 @@ impl<'c> Batch<'c> {
 }
 
 impl<'c> Address<'c> {
-    fn of(mut pointer: Value<'c>, shapes: &Shapes<'c>) -> (Self, i64) {
+    /// With the constant.
+    pub fn of(mut pointer: Value<'c>, shapes: &Shapes<'c>) -> (Self, i64) {
         let mut sum = Sum { shapes, terms: Vec::new(), constant: 0 };
         while pointer.op() == Op::Gep {
             let (constant, scaled) = pointer.block().function().layout().gep_offsets(pointer);

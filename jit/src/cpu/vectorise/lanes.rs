@@ -1,6 +1,8 @@
 //! Doing a thing for each active lane in turn: the way that works for anything.
 
+use super::address::Address;
 use super::pack::Pack;
+use super::scattered::Scattered;
 use crate::ir::{IntTest, Type, TypeKind, Value};
 
 /// A vector in memory, where a variable lane of it is one load or store away.
@@ -32,6 +34,12 @@ impl<'c> Spill<'c> {
 
     pub fn get(&self, pack: &Pack<'_, 'c>, lane: Value<'c>) -> Value<'c> {
         fit(pack, pack.build.load(self.memory.held_type().element(), self.at(pack, lane)), self.ty)
+    }
+
+    /// A load that LLVM may not turn back into an extraction.
+    pub fn reload(&self, pack: &Pack<'_, 'c>, lane: u32) -> Value<'c> {
+        let at = self.at(pack, pack.build.i64(lane.into()));
+        fit(pack, pack.build.load(self.memory.held_type().element(), at).set_volatile(true), self.ty)
     }
 
     fn set(&self, pack: &Pack<'_, 'c>, lane: Value<'c>, value: Value<'c>) {
@@ -69,8 +77,23 @@ pub fn for_each_active<'c>(pack: &Pack<'_, 'c>, body: impl FnOnce(Value<'c>)) {
 /// Runs a copy of the scalar instruction for each active lane.
 pub fn one_at_a_time<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
     let (build, ty) = (&pack.build, instruction.ty());
-    let differing = instruction.operands().filter(|&operand| !pack.shapes.is_uniform(operand));
-    let inputs: Vec<_> = differing.map(|operand| (operand, Spill::of(pack, pack.vector(operand)))).collect();
+    let pointer = (instruction.is_atomic() || instruction.is_volatile()).then(|| instruction.pointer());
+    let spill = |operand: Value<'c>| {
+        let scattered = pointer.filter(|&pointer| pointer == operand).map(|pointer| {
+            let (address, offset) = Address::of(pointer, pack.shapes);
+            Scattered::new(pack, &address, offset)
+        });
+        (
+            operand,
+            Spill::of(
+                pack,
+                scattered.as_ref().map_or_else(|| pack.vector(operand), |scattered| scattered.indices),
+            ),
+            scattered,
+        )
+    };
+    let inputs: Vec<_> =
+        instruction.operands().filter(|&operand| !pack.shapes.is_uniform(operand)).map(spill).collect();
     let parts = match ty.kind() {
         _ if !instruction.is_used() => Vec::new(),
         TypeKind::Struct => ty.members(),
@@ -79,8 +102,9 @@ pub fn one_at_a_time<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'
     let outputs: Vec<_> = parts.into_iter().map(|part| Spill::empty(pack, pack.widened(part))).collect();
     for_each_active(pack, |lane| {
         let result =
-            build.copy(instruction, |operand| match inputs.iter().find(|(input, _)| *input == operand) {
-                Some((_, spill)) => spill.get(pack, lane),
+            build.copy(instruction, |operand| match inputs.iter().find(|(input, ..)| *input == operand) {
+                Some((_, spill, Some(scattered))) => scattered.at(build, spill.get(pack, lane)),
+                Some((_, spill, None)) => spill.get(pack, lane),
                 None => pack.scalar(operand),
             });
         for (output, index) in outputs.iter().zip(0..) {

@@ -8,7 +8,8 @@ use super::address::Record;
 use super::lanes::{Spill, for_each_active};
 use super::pack::Pack;
 use super::predict::{self, Guess};
-use super::transpose::{column, interleave, narrow_column};
+use super::scattered::Scattered;
+use super::transpose::{column, columns_of_quads, interleave, narrow_column};
 use crate::cpu::machine::Isa;
 use crate::ir::{Builder, Op, Type, Value};
 
@@ -49,26 +50,6 @@ struct Span<'c> {
     holds: Value<'c>,
 }
 
-/// Each lane's address, as `base` plus `scale` times its index. With no base, the indices are pointers.
-struct Scattered<'c> {
-    base: Option<Value<'c>>,
-    indices: Value<'c>,
-    signed: bool,
-    scale: i64,
-}
-
-impl<'c> Scattered<'c> {
-    /// For one index, or for a vector of them.
-    fn at(&self, build: &Builder<'c>, index: Value<'c>) -> Value<'c> {
-        let Some(base) = self.base else { return index };
-        let index = build.resize(index, 64, self.signed);
-        match u64::try_from(self.scale) {
-            Ok(scale) => build.index(build.int_type(8).array(scale), base, index),
-            Err(_) => build.offset(base, build.scale(index, self.scale)),
-        }
-    }
-}
-
 impl<'c> Mover<'_, 'c> {
     fn has_masked_moves(&self) -> bool {
         self.pack.isa == Isa::Avx512
@@ -90,31 +71,7 @@ impl<'c> Mover<'_, 'c> {
     }
 
     fn scattered(&self) -> Scattered<'c> {
-        let (pack, build, address) = (self.pack, self.build, &self.record.address);
-        let (same, differing): (Vec<&super::address::Term<'c>>, Vec<_>) =
-            address.terms.iter().partition(|term| pack.shapes.is_uniform(term.value));
-        let bytes = |value, term: &super::address::Term<'c>| {
-            build.scale(build.resize(value, 64, term.signed), term.scale)
-        };
-        let shared = same.iter().fold(build.i64(self.record.offset), |sum, term| {
-            build.add(bytes(pack.scalar(term.value), term), sum)
-        });
-        let own = || {
-            differing.iter().fold(shared.ty().vector(pack.lanes).zero(), |sum, term| {
-                build.add(sum, bytes(pack.vector(term.value), term))
-            })
-        };
-        if !pack.shapes.is_uniform(address.root) {
-            let indices = build.offset(build.offset(pack.vector(address.root), own()), shared);
-            return Scattered { base: None, indices, signed: true, scale: 1 };
-        }
-        let base = Some(build.offset(pack.scalar(address.root), shared));
-        match differing[..] {
-            [term] => {
-                Scattered { base, indices: pack.vector(term.value), signed: term.signed, scale: term.scale }
-            }
-            _ => Scattered { base, indices: own(), signed: true, scale: 1 },
-        }
+        Scattered::new(self.pack, &self.record.address, self.record.offset)
     }
 
     /// One vector for each member.
@@ -158,6 +115,16 @@ impl<'c> Mover<'_, 'c> {
                 .map(|&(index, _)| build.pick(whole, span.places.iter().map(|place| place + index)))
                 .collect();
         };
+        // Before AVX-512, a shuffle that crosses 16-byte halves costs two.
+        if !masked
+            && pack.isa != Isa::Avx512
+            && self.record.element_bytes == 4
+            && stride >= 4
+            && self.record.length > 2
+        {
+            let start = |lane: u32| build.index(self.element, span.start, build.i64((lane * stride).into()));
+            return self.load_quads(&(0..pack.lanes).map(start).collect::<Vec<_>>());
+        }
         // A stencil's records overlap. Each stride's worth of one is loaded by itself.
         let windows = members.chunk_by(|a, b| a.0 / stride == b.0 / stride);
         let columns = windows.flat_map(|window| {
@@ -236,11 +203,35 @@ impl<'c> Mover<'_, 'c> {
             let first = build.extract(indices, build.intrinsic("cttz", bits.ty(), &[bits, build.bool(true)]));
             indices = build.select(pack.mask, indices, pack.splat(first));
         }
+        // Taking a lane out of a register costs more than loading it.
+        let indices = Spill::of(pack, indices);
+        let starts: Vec<_> = (0..pack.lanes).map(|lane| from.at(build, indices.reload(pack, lane))).collect();
+        if self.record.element_bytes == 4 && self.record.length > 2 {
+            return self.load_quads(&starts);
+        }
         let stride = self.record.length.next_power_of_two();
         let length = if stride <= self.readable_length() { stride } else { self.record.length };
-        let records = (0..pack.lanes)
-            .map(|lane| self.load_elements(from.at(build, build.lane(indices, lane)), length, stride));
+        let records = starts.iter().map(|&start| self.load_elements(start, length, stride));
         self.columns(build.concatenate(&records.collect::<Vec<_>>()), stride)
+    }
+
+    /// Loads records of words, 16 bytes at a time, straight into the part of a register where they are needed.
+    fn load_quads(&self, starts: &[Value<'c>]) -> Vec<Value<'c>> {
+        let quads = self.record.members.chunk_by(|a, b| a.0 / 4 == b.0 / 4).flat_map(|members| {
+            // A last, short quad overlaps the one before.
+            let length = self.readable_length().min(4);
+            let first = (members[0].0 / 4 * 4).min(self.readable_length() - length);
+            let load = |&start| {
+                self.load_elements(
+                    self.build.index(self.element, start, self.build.i64(first.into())),
+                    length,
+                    4,
+                )
+            };
+            let columns = columns_of_quads(self.pack, &starts.iter().map(load).collect::<Vec<_>>());
+            members.iter().map(move |&(index, _)| columns[(index - first) as usize])
+        });
+        quads.collect()
     }
 
     /// Small and slow, for a pack at an edge.

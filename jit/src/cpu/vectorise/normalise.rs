@@ -13,7 +13,7 @@ const SCALARISE: &str = "function(scalarizer<load-store>,early-cse,instcombine<n
     gvn<no-pre;no-load-pre>,dse,simplifycfg,loop-mssa(licm),adce)";
 /// `instcombine` may have put vectors together again, so the scalariser runs once more.
 const CANONICAL_FLOW: &str =
-    "function(scalarizer<load-store>,dce,mergereturn,fix-irreducible,lower-switch,loop-simplify,lcssa)";
+    "function(scalarizer<load-store>,adce,mergereturn,fix-irreducible,lower-switch,loop-simplify,lcssa)";
 
 pub fn normalise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
     let build = Builder::new(kernel);
@@ -29,6 +29,7 @@ pub fn normalise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machin
             instruction.erase();
         }
     }
+    super::narrow::narrow(kernel);
     module.optimise(CANONICAL_FLOW, machine.llvm())?;
 
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;

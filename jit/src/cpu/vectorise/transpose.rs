@@ -63,3 +63,21 @@ fn zip<'c>(pack: &Pack<'_, 'c>, columns: &[Value<'c>]) -> Value<'c> {
     pack.build
         .pick(pack.build.concatenate(columns), (0..rows * count).map(|at| at % count * rows + at / count))
 }
+
+/// The four columns of one 4-element record for each lane, by shuffles that stay within 16 bytes.
+pub fn columns_of_quads<'c>(pack: &Pack<'_, 'c>, quads: &[Value<'c>]) -> [Value<'c>; 4] {
+    let rows: [_; 4] = std::array::from_fn(|row| {
+        pack.build.concatenate(&quads.iter().copied().skip(row).step_by(4).collect::<Vec<_>>())
+    });
+    // 4 to 7 name the elements of the second input.
+    let within_quads = |left, right, picks: [u32; 4]| {
+        let pick =
+            |at: u32| at / 4 * 4 + picks[at as usize % 4] % 4 + picks[at as usize % 4] / 4 * pack.lanes;
+        pack.build.shuffle(left, right, (0..pack.lanes).map(|at| Some(pick(at))))
+    };
+    let halves = [[0, 4, 1, 5], [2, 6, 3, 7]]
+        .map(|picks| [within_quads(rows[0], rows[1], picks), within_quads(rows[2], rows[3], picks)]);
+    std::array::from_fn(|index| {
+        within_quads(halves[index / 2][0], halves[index / 2][1], [[0, 1, 4, 5], [2, 3, 6, 7]][index % 2])
+    })
+}

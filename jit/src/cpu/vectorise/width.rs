@@ -1,25 +1,34 @@
 //! Chooses how many work-items make a pack.
 //!
 //! A pack of several machine vectors gives the processor independent chains to overlap, and spreads the
-//! scalar work of loops and guards more thinly. It pays until the values no longer fit in registers.
+//! scalar work of loops and guards more thinly. It pays until the values are well beyond what the
+//! registers hold.
 
 use cruller_abi::cpu::MAX_LANES;
 
 use super::Request;
+use super::linearise::is_rare;
 use super::shape::Shapes;
 use crate::ir::{Flow, Op, Value};
 
 const MIN_LANES: u32 = 4;
 const MAX_VECTORS: u32 = 4;
+/// A kernel with more has work enough to overlap, and a record's elements all arrive at once.
+const MANY_LOADS: usize = 20;
 /// For the private arrays of one pack.
 const MAX_PRIVATE_BYTES: u64 = 1 << 20;
 
 pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u32 {
     let native = request.isa.vector_bytes() / 4;
-    let vectors = (request.isa.registers() / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
-    let mut lanes = (native << vectors.ilog2()).min(MAX_LANES);
-
+    let vectors =
+        (request.isa.registers() * 3 / 2 / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
     let kernel = flow.blocks[0].function();
+    let loads = kernel
+        .instructions()
+        .filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction));
+    let mut lanes =
+        if loads.count() > MANY_LOADS { native } else { (native << vectors.ilog2()).min(MAX_LANES) };
+
     let arrays = kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca);
     let private_bytes: u64 = arrays.map(|array| kernel.layout().size(array.held_type())).sum();
     let is_too_wide = |lanes: u32| {
@@ -44,7 +53,7 @@ fn peak_live_words<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>) -> u32 {
     let position = |value: Value<'c>| shapes.position(value).unwrap_or(0);
     let end_of = |block: usize| position(flow.blocks[block].terminator());
     let mut changes = vec![0i64; end_of(flow.blocks.len() - 1) + 2];
-    for (home, block) in flow.blocks.iter().enumerate() {
+    for (home, block) in flow.blocks.iter().enumerate().filter(|&(number, _)| !is_rare(flow, number)) {
         // Masks have registers of their own, and most varying addresses turn out to be contiguous.
         let is_data =
             |value: &Value<'c>| value.ty().is_scalar() && value.ty().bits() > 1 && !value.ty().is_pointer();

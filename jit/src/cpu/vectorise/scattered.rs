@@ -1,0 +1,48 @@
+//! Addresses that follow no pattern, in the form that is cheapest to take lane by lane: a scalar base, and
+//! the narrowest vector that tells the lanes apart.
+
+use super::address::{Address, Term};
+use super::pack::Pack;
+use crate::ir::{Builder, Value};
+
+/// Each lane's address is `base` plus `scale` times its index. With no base, the indices are pointers.
+pub struct Scattered<'c> {
+    base: Option<Value<'c>>,
+    pub indices: Value<'c>,
+    signed: bool,
+    scale: i64,
+}
+
+impl<'c> Scattered<'c> {
+    pub fn new(pack: &Pack<'_, 'c>, address: &Address<'c>, offset: i64) -> Self {
+        let build = &pack.build;
+        let (same, differing): (Vec<&Term<'c>>, Vec<_>) =
+            address.terms.iter().partition(|term| pack.shapes.is_uniform(term.value));
+        let bytes = |value, term: &Term<'c>| build.scale(build.resize(value, 64, term.signed), term.scale);
+        let shared = same
+            .iter()
+            .fold(build.i64(offset), |sum, term| build.add(bytes(pack.scalar(term.value), term), sum));
+        let zero = shared.ty().vector(pack.lanes).zero();
+        let own =
+            || differing.iter().fold(zero, |sum, term| build.add(sum, bytes(pack.vector(term.value), term)));
+        if !pack.shapes.is_uniform(address.root) {
+            let indices = build.offset(build.offset(pack.vector(address.root), own()), shared);
+            return Self { base: None, indices, signed: true, scale: 1 };
+        }
+        let base = Some(build.offset(pack.scalar(address.root), shared));
+        match differing[..] {
+            [term] => Self { base, indices: pack.vector(term.value), signed: term.signed, scale: term.scale },
+            _ => Self { base, indices: own(), signed: true, scale: 1 },
+        }
+    }
+
+    /// For one index, or for a vector of them.
+    pub fn at(&self, build: &Builder<'c>, index: Value<'c>) -> Value<'c> {
+        let Some(base) = self.base else { return index };
+        let index = build.resize(index, 64, self.signed);
+        match u64::try_from(self.scale) {
+            Ok(scale) => build.index(build.int_type(8).array(scale), base, index),
+            Err(_) => build.offset(base, build.scale(index, self.scale)),
+        }
+    }
+}
