@@ -83,6 +83,10 @@ typedef VECTOR(bits) bitsN;
 // Added to a float under 2^22 in size, this rounds it to an integer, and leaves that in the low bits.
 #define ROUNDER 0x1.8p23f
 
+// ln(2) as the sum of two floats.
+#define LN2 0x1.62e43p-1f
+#define LN2_REST -0x1.05c61p-29f
+
 // Defined at link time.
 extern constant int __ocl_math_fastpath_flag;
 

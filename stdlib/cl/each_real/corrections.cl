@@ -1,4 +1,5 @@
-// libclc's functions, put right where they lose a subnormal result or the sign of a zero, or overflow.
+// libclc's functions, put right where they overflow or lose a subnormal result or the sign of a zero,
+// and passed by where an argument is easy.
 
 #include "../builtin.h"
 
@@ -51,6 +52,18 @@ BUILTIN realN tanpi(realN x) {
 
 ORIGINAL(rootn, intN)
 BUILTIN realN rootn(realN x, intN n) { return PICK(bits, n == 1, x, PICK(bits, n == -1, 1 / x, libclc_rootn(x, n))); }
+
+// A small power is at most six roundings and a reciprocal, and folds to its few products for a constant n.
+ORIGINAL(pown, intN)
+BUILTIN realN pown(realN x, intN n) {
+    bitsN count = CAST(bits, abs(n));
+    realN base = PICK(bits, n < 0, 1 / x, x), square = base * base;
+    realN result = (count & 1) != 0 ? base : 1;
+    result = (count & 2) != 0 ? result * square : result;
+    result = (count & 4) != 0 ? result * (square * square) : result;
+    bitsN is_large = (count & ~7) != 0;
+    return RARELY(is_large) ? (is_large ? libclc_pown(x, n) : result) : result;
+}
 
 #if REAL_BITS == 32
 ORIGINAL(erfc)

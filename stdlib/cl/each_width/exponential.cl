@@ -5,8 +5,6 @@
 
 #include "../builtin.h"
 
-#define LN2 0x1.62e43p-1f
-#define LN2_REST -0x1.05c61p-29f
 #define LOG10_2 0x1.344136p-2f
 #define LOG10_2_REST -0x1.ec10cp-27f
 #define LOG2_10 0x1.a934fp1f

@@ -39,7 +39,7 @@ typedef struct {
 typedef enum { SINE, COSINE, TANGENT } Function;
 
 // A step is a half turn, or a quarter for the tangent. The cosine's angle is first moved by a quarter.
-static Reduced reduce(floatN x, Function function, bool any_angle) {
+static Reduced reduce(floatN x, Function function) {
     float step = function == TANGENT ? 0.5f : 1.0f;
     floatN rounded = function == COSINE ? FMA(x, M_1_PI_F, 0.5f) + ROUNDER : FMA(x, M_1_PI_F / step, ROUNDER);
     floatN n = function == COSINE ? rounded - ROUNDER - 0.5f : rounded - ROUNDER;
@@ -48,7 +48,7 @@ static Reduced reduce(floatN x, Function function, bool any_angle) {
     Reduced reduced = {r, AS(int, rounded) << 31};
 
     intN is_large = fabs(x) > LARGE_ANGLE;
-    if (any_angle && RARELY(is_large)) {
+    if (RARELY(is_large)) {
         ulongN steps = fraction_of_turn(x) + (function == COSINE ? 1UL << 62 : 0);
         if (function == TANGENT) steps <<= 1;
         r = CAST(float, AS(long, steps << 1)) * (step * M_PI_F * 0x1p-64f);
@@ -60,7 +60,7 @@ static Reduced reduce(floatN x, Function function, bool any_angle) {
 }
 
 static floatN sine(floatN x, Function function, bool conformant) {
-    Reduced angle = reduce(x, function, conformant);
+    Reduced angle = reduce(x, function);
     floatN square = angle.remainder * angle.remainder;
     // sin(r) / r, within 7e-9 or 1.2e-6.
     floatN q = conformant ? POLY5(square, 1.0f, -0x1.55554cp-3f, 0x1.110ed2p-7f, -0x1.9f6e88p-13f, 0x1.5d9d44p-19f)
@@ -68,8 +68,8 @@ static floatN sine(floatN x, Function function, bool conformant) {
     return AS(float, AS(int, angle.remainder) ^ angle.odd_sign) * q;
 }
 
-static floatN tangent(floatN x, bool conformant) {
-    Reduced angle = reduce(x, TANGENT, conformant);
+BUILTIN floatN tan(floatN x) {
+    Reduced angle = reduce(x, TANGENT);
     floatN square = angle.remainder * angle.remainder;
     // tan(r) / r, within 2.1e-8.
     floatN t = angle.remainder * POLY7(square, 1.0f, 0x1.5554ccp-2f, 0x1.113194p-3f, 0x1.b50afap-5f, 0x1.93dff6p-6f,
@@ -79,13 +79,12 @@ static floatN tangent(floatN x, bool conformant) {
 
 BUILTIN floatN sin(floatN x) { return sine(x, SINE, !__ocl_math_fastpath_flag); }
 BUILTIN floatN cos(floatN x) { return sine(x, COSINE, !__ocl_math_fastpath_flag); }
-BUILTIN floatN tan(floatN x) { return tangent(x, !__ocl_math_fastpath_flag); }
 BUILTIN floatN native_sin(floatN x) { return sine(x, SINE, false); }
 BUILTIN floatN native_cos(floatN x) { return sine(x, COSINE, false); }
-BUILTIN floatN native_tan(floatN x) { return tangent(x, false); }
+BUILTIN floatN native_tan(floatN x) { return tan(x); }
 BUILTIN floatN half_sin(floatN x) { return native_sin(x); }
 BUILTIN floatN half_cos(floatN x) { return native_cos(x); }
-BUILTIN floatN half_tan(floatN x) { return native_tan(x); }
+BUILTIN floatN half_tan(floatN x) { return tan(x); }
 
 // atan(t) for t in [0, 1], or that of 1 / t.
 static floatN first_quadrant(floatN t, intN is_steep) {
