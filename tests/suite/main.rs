@@ -1,5 +1,6 @@
 //! End-to-end tests. They share one binary, since each binary links LLVM anew.
 
+mod builtins;
 mod guards;
 mod kernels;
 mod random;

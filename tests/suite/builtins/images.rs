@@ -1,0 +1,102 @@
+//! Images in kernels: each format against the host's own encoding, and each sampler against the
+//! specification's formulas.
+
+use cruller::{Addressing, ChannelOrder, ChannelType, Filter, Format, ImageShape, Sampler};
+
+use super::Tiers;
+
+#[test]
+fn every_format_is_written_as_the_host_encodes_it_and_read_back() {
+    let source =
+        ["f:float4", "i:int4", "ui:uint4"].map(|each| each.split_once(':').unwrap()).map(|(end, colour)| {
+            format!(
+                "kernel void write{end}(write_only image2d_t to, global const {colour} *from) {{
+                int x = get_global_id(0); write_image{end}(to, (int2)(x, 0), from[x]);
+            }}
+            kernel void copy{end}(write_only image2d_t to, read_only image2d_t from) {{
+                int2 at = (int2)(get_global_id(0), 0); write_image{end}(to, at, read_image{end}(from, at));
+            }}"
+            )
+        });
+    let reals = [[0.25, 1.0, 0.0, 0.7], [-0.3, 2.0, -1.0, 1e-5], [1e9, 0.1, 0.9, -0.0]];
+    let reals = reals.map(|colour: [f32; 4]| colour.map(f32::to_bits));
+    let integers = [[1, 2, 3, 4], [-5, 127, 128, 300], [70_000, -70_000, i32::MIN, 255]];
+    let integers = integers.map(|colour| colour.map(i32::cast_unsigned));
+    let [(context, program), _] = Tiers::build(&source.concat(), "").0;
+    let queue = context.queue();
+    for format in Format::supported() {
+        let (end, colours) = match format.channel {
+            ChannelType::I8 | ChannelType::I16 | ChannelType::I32 => ("i", integers),
+            ChannelType::U8 | ChannelType::U16 | ChannelType::U32 => ("ui", integers),
+            _ => ("f", reals),
+        };
+        let [written, copied] = [(); 2].map(|()| context.image(ImageShape::d2(3, 1), format).unwrap());
+        let kernel = |name| program.kernel(&format!("{name}{end}")).unwrap();
+        // SAFETY: each work-item has a colour and a texel of its own, or one outside the image.
+        unsafe {
+            queue.launch(&kernel("write"), 3, &[&written, &context.buffer_from(&colours).unwrap()]).unwrap();
+            queue.launch(&kernel("copy"), 1000, &[&copied, &written]).unwrap();
+        }
+        let want = colours.map(|colour| format.texel(colour)).concat();
+        assert_eq!(queue.read_image(&written).unwrap(), want, "{format:?}");
+        assert_eq!(queue.read_image(&copied).unwrap(), want, "{format:?}");
+    }
+}
+
+/// The texels that a normalised coordinate draws on, with their weights. The border has no index.
+fn taps(sampler: Sampler, coordinate: f32, size: i32) -> [(Option<i32>, f32); 2] {
+    let index = |index: i32| match sampler.addressing {
+        Addressing::None | Addressing::ClampToEdge => Some(index.clamp(0, size - 1)),
+        Addressing::Clamp => (0..size).contains(&index).then_some(index),
+        Addressing::Repeat => Some(index.rem_euclid(size)),
+        Addressing::MirroredRepeat => Some(index.rem_euclid(2 * size).min((-1 - index).rem_euclid(2 * size))),
+    };
+    let linear = sampler.filter == Filter::Linear;
+    let position = coordinate * size as f32 - if linear { 0.5 } else { 0.0 };
+    let (first, share) = (position.floor() as i32, if linear { position - position.floor() } else { 0.0 });
+    [(index(first), 1.0 - share), (index(first + 1), share)]
+}
+
+#[test]
+fn every_sampler_follows_the_specification() {
+    use Addressing::{Clamp, ClampToEdge, MirroredRepeat, None, Repeat};
+    let source =
+        "kernel void sample(global float4 *out, read_only image2d_t image, sampler_t s, global float2 *at) {
+        out[get_global_id(0)] = read_imagef(image, s, at[get_global_id(0)]);
+    }";
+    let texels: [f32; 8] = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0];
+    // Never on the edge of a texel, and exact in every step. The last few must only do no harm.
+    let steps = || (-21..21).map(|step| (2 * step + 1) as f32 / 32.0);
+    let mut places: Vec<_> = steps().flat_map(|y| steps().map(move |x| [x, y])).collect();
+    let checked = places.len();
+    places.extend([f32::NAN, f32::INFINITY, -1e30, 3e9].map(|wild| [wild, -wild]));
+    for (context, program) in Tiers::build(source, "").0 {
+        let (queue, format) = (context.queue(), Format { order: ChannelOrder::R, channel: ChannelType::F32 });
+        let image = context.image(ImageShape::d2(4, 2), format).unwrap();
+        queue.write_image(&image, &texels).unwrap();
+        let (at, out) =
+            (context.buffer_from(&places).unwrap(), context.buffer::<[f32; 4]>(places.len()).unwrap());
+        for addressing in [None, ClampToEdge, Clamp, Repeat, MirroredRepeat] {
+            for filter in [Filter::Nearest, Filter::Linear] {
+                let sampler = Sampler { normalized: true, addressing, filter };
+                let kernel = program.kernel("sample").unwrap();
+                // SAFETY: each work-item has a place and a result of its own.
+                unsafe { queue.launch(&kernel, places.len(), &[&out, &image, &sampler, &at]) }.unwrap();
+                for (&[x, y], got) in places[..checked].iter().zip(queue.read(&out).unwrap()) {
+                    let corners = taps(sampler, y, 2).map(|(row, down)| {
+                        taps(sampler, x, 4).map(|(column, along)| {
+                            row.zip(column).map_or(0.0, |(row, column)| texels[(row * 4 + column) as usize])
+                                * down
+                                * along
+                        })
+                    });
+                    assert_eq!(
+                        got,
+                        [corners.as_flattened().iter().sum(), 0.0, 0.0, 1.0],
+                        "{sampler:?} at {x}, {y}"
+                    );
+                }
+            }
+        }
+    }
+}

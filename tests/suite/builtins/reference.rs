@@ -1,0 +1,52 @@
+//! Judges results by the C library's `long double` functions, which have 11 bits more than a double.
+//! Rust has no such type, so the judge is compiled from C, and loaded.
+
+use std::fs;
+use std::process::Command;
+
+use libloading::Library;
+
+use super::Real;
+
+type UlpError = extern "C" fn(which: usize, x: f64, y: f64, got: f64, digits: i32, min_exponent: i32) -> f64;
+
+pub struct Judge {
+    ulp_error: UlpError,
+    _library: Library,
+}
+
+impl Judge {
+    /// Each reference is a C expression of the reals `x` and `y`, and of `n`, which is `y` as an int.
+    pub fn new<'a>(references: impl Iterator<Item = &'a str>) -> Self {
+        let cases: String = references
+            .enumerate()
+            .map(|(which, want)| format!("case {which}: want = {want}; break;\n"))
+            .collect();
+        let source = format!(
+            "{}
+            double judge(unsigned long which, double x_, double y_, double got, int digits, int min_exponent) {{
+                real x = x_, y = y_, want = NAN, whole;
+                int n = saturate(y), exponent;
+                switch (which) {{ {cases} }}
+                return ulp_error(want, got, digits, min_exponent);
+            }}",
+            include_str!("reference.h")
+        );
+        let dir = tempfile::tempdir().unwrap();
+        let (text, object) = (dir.path().join("judge.c"), dir.path().join("judge.so"));
+        fs::write(&text, source).unwrap();
+        let status =
+            Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&object, &text]).arg("-lm").status();
+        assert!(status.unwrap().success());
+        // SAFETY: the library is the text above, where `judge` has this type, and it stays loaded with `self`.
+        unsafe {
+            let library = Library::new(object).unwrap();
+            Self { ulp_error: *library.get(b"judge").unwrap(), _library: library }
+        }
+    }
+
+    /// Infinite for a wrong NaN or a zero of the wrong sign.
+    pub fn ulp_error<T: Real>(&self, which: usize, x: T, y: T, got: T) -> f64 {
+        (self.ulp_error)(which, x.into(), y.into(), got.into(), T::DIGITS, T::MIN_EXPONENT)
+    }
+}
