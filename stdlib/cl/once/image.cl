@@ -24,6 +24,9 @@ static Place place_on_axis(int sampler, int index, int size, int pitch) {
     return (Place){clamped * pitch, addressing(sampler) == CLK_ADDRESS_CLAMP & clamped != index};
 }
 
+// In this order, LLVM sees that the first layer is always there.
+static Place place_of_layer(Image image, int layer) { return (Place){max(min(layer, image.depth - 1), 0) * image.slice_pitch}; }
+
 static uint4 fetch(Image image, Place place) {
     uint4 texel = load_texel(image, place.offset);
     return place.is_border ? 0 : texel;
@@ -63,7 +66,7 @@ static Footprint footprint(Image image, int sampler, int axes, float3 at) {
     if (axes == 3)
         spans.z = span_on_axis(sampler, at.z, image.depth, image.slice_pitch);
     else
-        spans.z.first = place_on_axis(CLK_ADDRESS_NONE, at.z == 0.0f ? 0 : to_index(rint(at.z)), image.depth, image.slice_pitch);
+        spans.z.first = place_of_layer(image, at.z == 0.0f ? 0 : to_index(rint(at.z)));
     return spans;
 }
 
@@ -74,10 +77,9 @@ BUILTIN static uint4 nearest(Image image, int sampler, int axes, float3 at) {
 
 BUILTIN static uint4 nearest(Image image, int sampler, int axes, int3 at) {
     Place x = place_on_axis(sampler, at.x, image.width, image.texel_size);
-    Place y = place_on_axis(sampler, at.y, image.height, image.row_pitch);
-    Place z = place_on_axis(axes == 3 ? sampler : CLK_ADDRESS_NONE, at.z, image.depth, image.slice_pitch);
-    // LLVM cannot know that a size is at least 1, which makes an unused axis add nothing.
-    return fetch(image, join(join(x, axes >= 2 ? y : (Place){0}), at.z == 0 ? (Place){0} : z));
+    Place y = axes >= 2 ? place_on_axis(sampler, at.y, image.height, image.row_pitch) : (Place){0};
+    Place z = axes == 3 ? place_on_axis(sampler, at.z, image.depth, image.slice_pitch) : place_of_layer(image, at.z);
+    return fetch(image, join(join(x, y), z));
 }
 
 BUILTIN static float4 filter(Image image, int sampler, int axes, int3 at) {
@@ -104,7 +106,8 @@ BUILTIN static float4 filter(Image image, int sampler, int axes, float3 at) {
 
 static float4 float_colour(Image image, float4 channels) {
     // Each full scale, times its rounded reciprocal, gives exactly 1.
-    if (is_unorm(image) | is_snorm(image)) channels *= 1.0f / full_scale(image);
+    float scale = 1.0f / full_scale(image);
+    channels *= is_unorm(image) | is_snorm(image) ? scale : 1.0f;
     return as_float4(to_rgba(image, as_uint4(channels), as_uint(1.0f)));
 }
 

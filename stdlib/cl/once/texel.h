@@ -1,7 +1,8 @@
 // An image's texels: where they are, and how their bytes become channels and back.
 //
-// At tier 2 the format is a constant, and each switch leaves one case. At tier 1 it is not, so the work
-// is split into steps that each have few cases: size, then type, then order.
+// At tier 2 the format is a constant, and each choice folds away. At tier 1 it is not, and a filter kernel
+// has dozens of reads. So a read has few branches, which are what tier 1 is slow to compile: it selects,
+// on conditions that all reads of one image share.
 
 #pragma once
 
@@ -24,7 +25,10 @@ static Image describe(global const void *image) {
 #define DESCRIBE(image) describe(__builtin_astype(image, global const void *))
 
 #define TYPE_BIT(type) (1 << ((type) - CLK_SNORM_INT8))
+#define ORDER_BIT(order) (1 << ((order) - CLK_R))
+#define ALPHA_FIRST (ORDER_BIT(CLK_A) | ORDER_BIT(CLK_ARGB))
 
+static bool has_order(Image image, int order_bits) { return ORDER_BIT(image.order) & order_bits; }
 static bool has_type(Image image, int type_bits) { return TYPE_BIT(image.data_type) & type_bits; }
 
 static int channel_bits(Image image) {
@@ -60,50 +64,44 @@ static uint4 load_texel(Image image, int offset) {
     }
 }
 
-// The channels in the order of memory, each at the top of its element.
-static uint4 spread(Image image, uint4 texel) {
+// Unlike `?:`, this has both values first, so it stays a select.
+static uint4 choose(bool condition, uint4 yes, uint4 no) { return condition ? yes : no; }
+
+// The channels in the order of memory, each extended by its sign.
+static int4 signed_channels(Image image, uint4 texel) {
     int size = channel_bits(image);
-    uint4 words = size == 8 ? texel.xxxx : size == 16 ? texel.xxyy : texel;
+    uint4 words = choose(size < 16, texel.xxxx, choose(size < 32, texel.xxyy, texel));
     // A shift takes its count modulo 32.
-    return words << ((uint4)(3, 2, 1, 0) * size);
+    return as_int4(words << ((uint4)(3, 2, 1, 0) * size)) >> (32 - size);
 }
 
-static uint4 unsigned_channels(Image image, uint4 texel) { return spread(image, texel) >> (32 - channel_bits(image)); }
-static int4 signed_channels(Image image, uint4 texel) { return as_int4(spread(image, texel)) >> (32 - channel_bits(image)); }
+static uint4 unsigned_channels(Image image, uint4 texel) {
+    return as_uint4(signed_channels(image, texel)) & largest_unsigned(image);
+}
 
 // A normalised type stays unscaled, so that a filter scales once.
 static float4 float_channels(Image image, uint4 texel) {
-    if (image.data_type == CLK_FLOAT) return as_float4(texel);
-    uint4 channels = unsigned_channels(image, texel);
+    int largest = largest_unsigned(image);
+    int4 channels = max(signed_channels(image, texel), is_snorm(image) ? -(largest >> 1) : INT_MIN);
+    channels &= is_snorm(image) ? -1 : largest;
     if (image.data_type == CLK_HALF_FLOAT)
         return __builtin_convertvector(__builtin_astype(convert_ushort4(channels), binary16x4), float4);
-    if (is_unorm(image)) return convert_float4(as_int4(channels));
-    return max(convert_float4(signed_channels(image, texel)), -full_scale(image));
+    return as_float4(choose(image.data_type == CLK_FLOAT, texel, as_uint4(convert_float4(channels))));
 }
 
 // From the order of memory to RGBA. A texel of zeros gives the border colour that the order calls for.
 static uint4 to_rgba(Image image, uint4 channels, uint one) {
-    switch (image.order) {
-    case CLK_R:
-    case CLK_RG: return (uint4)(channels.xyz, one);
-    case CLK_A:
-    case CLK_ARGB: return channels.yzwx;
-    case CLK_BGRA: return channels.zyxw;
-    case CLK_INTENSITY: return channels.xxxx;
-    case CLK_LUMINANCE: return (uint4)(channels.xxx, one);
-    default: return channels;
-    }
+    channels = choose(has_order(image, ALPHA_FIRST), channels.yzwx, channels);
+    channels = choose(has_order(image, ORDER_BIT(CLK_BGRA)), channels.zyxw, channels);
+    channels = choose(has_order(image, ORDER_BIT(CLK_INTENSITY) | ORDER_BIT(CLK_LUMINANCE)), channels.xxxx, channels);
+    int opaque = ORDER_BIT(CLK_R) | ORDER_BIT(CLK_RG) | ORDER_BIT(CLK_LUMINANCE);
+    return choose(has_order(image, opaque), (uint4)(channels.xyz, one), channels);
 }
 
 // Writing
 
 static uint4 from_rgba(Image image, uint4 rgba) {
-    switch (image.order) {
-    case CLK_A:
-    case CLK_ARGB: return rgba.wxyz;
-    case CLK_BGRA: return rgba.zyxw;
-    default: return rgba;
-    }
+    return choose(has_order(image, ALPHA_FIRST), rgba.wxyz, choose(has_order(image, ORDER_BIT(CLK_BGRA)), rgba.zyxw, rgba));
 }
 
 // Each of these three leaves a channel in the low bits of its element.
