@@ -87,8 +87,17 @@ typedef VECTOR(bits) bitsN;
 #define LN2 0x1.62e43p-1f
 #define LN2_REST -0x1.05c61p-29f
 
-// Defined at link time.
-extern constant int __ocl_math_fastpath_flag;
+// Defined at link time: whether math is relaxed, and whether the device has the instructions below.
+extern constant int __ocl_math_fastpath_flag, __ocl_special_function_flag;
+
+// One instruction each, with subnormals kept. The first four are within 2 ulp. The error of the others
+// is absolute, about 2^-21, near x = 1 for the logarithm and everywhere for the sine and cosine.
+#define APPROXIMATION(name) float __cruller_approx_##name(float) __attribute__((const));
+APPROXIMATION(rsqrt) APPROXIMATION(sqrt) APPROXIMATION(rcp) APPROXIMATION(exp2)
+APPROXIMATION(log2) APPROXIMATION(sin) APPROXIMATION(cos)
+#define APPROXIMATE(name, x) ({ floatN name##_of = (x); MAP(float, __cruller_approx_##name, name##_of); })
+#define CAN_APPROXIMATE __ocl_special_function_flag
+#define SHOULD_APPROXIMATE (__ocl_special_function_flag & __ocl_math_fastpath_flag)
 
 // A conversion without the clamp that defines a plain cast for every input.
 int __cruller_float_to_int(float in_range) __attribute__((const));

@@ -9,6 +9,7 @@ use super::Hook;
 use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
+const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
 
 /// Removes what Clang leaves for the optimiser, and the side of each builtin that the flag rules out.
 const TIDY: &str = "globaldce,function(lower-expect,lower-constant-intrinsics,sroa,early-cse,simplifycfg)";
@@ -34,8 +35,11 @@ pub fn with_builtins<'c>(
         }
     }
     drop(linker);
-    if let Some(flag) = module.variables().into_iter().find(|variable| variable.name() == FAST_MATH_FLAG) {
-        let value = flag.held_type().int(program.fast_math.into());
+    for (name, is_set) in [(FAST_MATH_FLAG, program.fast_math), (SPECIAL_FUNCTION_FLAG, false)] {
+        let Some(flag) = module.variables().into_iter().find(|variable| variable.name() == name) else {
+            continue;
+        };
+        let value = flag.held_type().int(is_set.into());
         flag.define_constant(value);
         // The inliner prunes branches on constants as it copies, but does not look through loads.
         flag.users()

@@ -30,11 +30,13 @@ static floatN scale_any(floatN p, floatN rounded, intN is_far) {
 }
 
 BUILTIN floatN exp2(floatN x) {
+    if (SHOULD_APPROXIMATE) return APPROXIMATE(exp2, x);
     floatN rounded = x + ROUNDER;
     return scale_any(exp2_near_zero(x - (rounded - ROUNDER)), rounded, !(fabs(x) < 125.0f));
 }
 
 BUILTIN floatN exp(floatN x) {
+    if (SHOULD_APPROXIMATE) return APPROXIMATE(exp2, x * M_LOG2E_F);
     floatN rounded = FMA(x, M_LOG2E_F, ROUNDER), n = rounded - ROUNDER;
     floatN r = FMA(n, -LN2_REST, FMA(n, -LN2, x));
     floatN p = POLY6(r, 1.0f, 0x1.fffff6p-1f, 0x1.fffdc6p-2f, 0x1.555a7cp-3f, 0x1.573a1ep-5f, 0x1.0fa1fap-7f);
@@ -50,6 +52,7 @@ BUILTIN floatN exp10(floatN x) {
 
 // Without a branch: results under 2^-125.5 become 0. Half of 2^n is built, so that n = 128 has a value.
 BUILTIN floatN native_exp2(floatN x) {
+    if (CAN_APPROXIMATE) return APPROXIMATE(exp2, x);
     x = min(max(x, -126.0f), 129.0f);
     floatN rounded = x + (ROUNDER + 126.0f), r = x - (rounded - (ROUNDER + 126.0f));
     return POLY6_OF(r, EXP2_COEFFICIENTS(2.0f)) * AS(float, AS(int, rounded) << 23);
@@ -78,6 +81,7 @@ static Split split(floatN x) {
 }
 
 BUILTIN floatN log2(floatN x) {
+    if (SHOULD_APPROXIMATE) return APPROXIMATE(log2, x);
     Split parts = split(x);
     floatN q = POLY9(parts.fraction, 0x1.715476p0f, -0x1.715472p-1f, 0x1.ec7366p-2f, -0x1.715b7ep-2f, 0x1.26dd48p-2f,
                      -0x1.e9809ep-3f, 0x1.b94dfap-3f, -0x1.a78034p-3f, 0x1.01ba3cp-3f);
@@ -85,6 +89,7 @@ BUILTIN floatN log2(floatN x) {
 }
 
 BUILTIN floatN log(floatN x) {
+    if (SHOULD_APPROXIMATE) return APPROXIMATE(log2, x) * LN2;
     Split parts = split(x);
     floatN q = POLY9(parts.fraction, 1.0f, -0x1.fffffap-2f, 0x1.5556f2p-2f, -0x1.0004acp-2f, 0x1.98d32ap-3f,
                      -0x1.535b18p-3f, 0x1.317fa6p-3f, -0x1.250e42p-3f, 0x1.65f792p-4f);
@@ -142,6 +147,7 @@ static Power power(floatN x, floatN y, bool conformant) {
 }
 
 BUILTIN floatN powr(floatN x, floatN y) {
+    if (SHOULD_APPROXIMATE) return APPROXIMATE(exp2, y * APPROXIMATE(log2, x));
     Power result = power(x, y, !__ocl_math_fastpath_flag);
     return scale_any(result.p, result.rounded, result.is_far);
 }
@@ -161,20 +167,21 @@ BUILTIN floatN half_powr(floatN x, floatN y) {
     return scale_any(result.p, result.rounded, result.is_far);
 }
 
-static floatN quick_log2(floatN x) {
+BUILTIN floatN half_log2(floatN x) {
     Logarithm log = rough_log2(split(x));
     return log.high + log.low;
 }
 
 BUILTIN floatN native_exp(floatN x) { return native_exp2(x * M_LOG2E_F); }
 BUILTIN floatN native_exp10(floatN x) { return native_exp2(x * LOG2_10); }
-BUILTIN floatN native_log2(floatN x) { return log2(x); }
-BUILTIN floatN native_log(floatN x) { return log(x); }
-BUILTIN floatN native_log10(floatN x) { return log10(x); }
-BUILTIN floatN native_powr(floatN x, floatN y) { return native_exp2(y * quick_log2(x)); }
-BUILTIN floatN half_exp2(floatN x) { return exp2(x); }
-BUILTIN floatN half_exp(floatN x) { return exp(x); }
-BUILTIN floatN half_exp10(floatN x) { return exp10(x); }
-BUILTIN floatN half_log2(floatN x) { return log2(x); }
-BUILTIN floatN half_log(floatN x) { return log(x); }
-BUILTIN floatN half_log10(floatN x) { return log10(x); }
+BUILTIN floatN native_log2(floatN x) { return CAN_APPROXIMATE ? APPROXIMATE(log2, x) : half_log2(x); }
+BUILTIN floatN native_log(floatN x) { return native_log2(x) * LN2; }
+BUILTIN floatN native_log10(floatN x) { return native_log2(x) * LOG10_2; }
+BUILTIN floatN native_powr(floatN x, floatN y) { return native_exp2(y * native_log2(x)); }
+
+// These may be 8192 ulp off, which rules out flushing a result to 0 and an absolute error.
+BUILTIN floatN half_exp2(floatN x) { return CAN_APPROXIMATE ? native_exp2(x) : exp2(x); }
+BUILTIN floatN half_exp(floatN x) { return CAN_APPROXIMATE ? native_exp(x) : exp(x); }
+BUILTIN floatN half_exp10(floatN x) { return CAN_APPROXIMATE ? native_exp10(x) : exp10(x); }
+BUILTIN floatN half_log(floatN x) { return half_log2(x) * LN2; }
+BUILTIN floatN half_log10(floatN x) { return half_log2(x) * LOG10_2; }

@@ -2,10 +2,14 @@
 
 #include "../builtin.h"
 
-BUILTIN floatN native_divide(floatN x, floatN y) { return x / y; }
-BUILTIN floatN native_recip(floatN x) { return 1.0f / x; }
-BUILTIN floatN native_sqrt(floatN x) { return sqrt(x); }
+BUILTIN floatN rsqrt(floatN x) { return CAN_APPROXIMATE ? APPROXIMATE(rsqrt, x) : 1.0f / sqrt(x); }
+BUILTIN floatN native_divide(floatN x, floatN y) { return CAN_APPROXIMATE ? x * APPROXIMATE(rcp, y) : x / y; }
+BUILTIN floatN native_recip(floatN x) { return CAN_APPROXIMATE ? APPROXIMATE(rcp, x) : 1.0f / x; }
+BUILTIN floatN native_sqrt(floatN x) { return CAN_APPROXIMATE ? APPROXIMATE(sqrt, x) : sqrt(x); }
 BUILTIN floatN native_rsqrt(floatN x) { return rsqrt(x); }
+BUILTIN floatN half_recip(floatN x) { return native_recip(x); }
+BUILTIN floatN half_sqrt(floatN x) { return native_sqrt(x); }
+BUILTIN floatN half_rsqrt(floatN x) { return rsqrt(x); }
 
 // Operands beyond 24 bits give an undefined result, so the full product will do.
 #define PRODUCTS_OF_24_BITS(T)                                                                               \

@@ -77,13 +77,13 @@ BUILTIN floatN tan(floatN x) {
     return angle.odd_sign < 0 ? -1.0f / t : t;
 }
 
-BUILTIN floatN sin(floatN x) { return sine(x, SINE, !__ocl_math_fastpath_flag); }
-BUILTIN floatN cos(floatN x) { return sine(x, COSINE, !__ocl_math_fastpath_flag); }
-BUILTIN floatN native_sin(floatN x) { return sine(x, SINE, false); }
-BUILTIN floatN native_cos(floatN x) { return sine(x, COSINE, false); }
-BUILTIN floatN native_tan(floatN x) { return tan(x); }
-BUILTIN floatN half_sin(floatN x) { return native_sin(x); }
-BUILTIN floatN half_cos(floatN x) { return native_cos(x); }
+BUILTIN floatN sin(floatN x) { return SHOULD_APPROXIMATE ? APPROXIMATE(sin, x) : sine(x, SINE, !__ocl_math_fastpath_flag); }
+BUILTIN floatN cos(floatN x) { return SHOULD_APPROXIMATE ? APPROXIMATE(cos, x) : sine(x, COSINE, !__ocl_math_fastpath_flag); }
+BUILTIN floatN native_sin(floatN x) { return CAN_APPROXIMATE ? APPROXIMATE(sin, x) : half_sin(x); }
+BUILTIN floatN native_cos(floatN x) { return CAN_APPROXIMATE ? APPROXIMATE(cos, x) : half_cos(x); }
+BUILTIN floatN native_tan(floatN x) { return CAN_APPROXIMATE ? native_divide(native_sin(x), native_cos(x)) : tan(x); }
+BUILTIN floatN half_sin(floatN x) { return sine(x, SINE, false); }
+BUILTIN floatN half_cos(floatN x) { return sine(x, COSINE, false); }
 BUILTIN floatN half_tan(floatN x) { return tan(x); }
 
 // atan(t) for t in [0, 1], or that of 1 / t.

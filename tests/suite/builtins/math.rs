@@ -93,34 +93,53 @@ const FUNCTIONS: &[Function] = &[
 ];
 
 /// For floats only. The specification leaves `native_*` open; these bounds are the ones that we document.
+/// Adding 2 turns an absolute error into ulp of about 2^-22.
 const REDUCED: &[Function] = &[
-    ("half_cos(x)", "cosl(x)", 32.0),
-    ("half_sin(x)", "sinl(x)", 32.0),
-    ("half_tan(x)", "tanl(x)", 5.0),
-    ("half_divide(x, y)", "x / y", 0.501),
-    ("half_exp(x)", "expl(x)", 3.0),
-    ("half_exp2(x)", "exp2l(x)", 3.0),
-    ("half_exp10(x)", "exp10l(x)", 3.0),
-    ("half_log(x)", "logl(x)", 3.0),
-    ("half_log2(x)", "log2l(x)", 3.0),
-    ("half_log10(x)", "log10l(x)", 3.0),
+    ("half_cos(x)", "cosl(x)", 8192.0),
+    ("half_sin(x)", "sinl(x)", 8192.0),
+    ("half_tan(x)", "tanl(x)", 8192.0),
+    ("half_divide(x, y)", "x / y", 8192.0),
+    ("half_exp(x)", "expl(x)", 8192.0),
+    ("half_exp2(x)", "exp2l(x)", 8192.0),
+    ("half_exp10(x)", "exp10l(x)", 8192.0),
+    ("half_log(x)", "logl(x)", 8192.0),
+    ("half_log2(x)", "log2l(x)", 8192.0),
+    ("half_log10(x)", "log10l(x)", 8192.0),
     ("half_powr(x, y)", "power_of_positive(x, y)", 8192.0),
-    ("half_recip(x)", "1 / x", 0.501),
-    ("half_rsqrt(x)", "1 / sqrtl(x)", 2.0),
-    ("half_sqrt(x)", "sqrtl(x)", 0.501),
+    ("half_recip(x)", "1 / x", 8192.0),
+    ("half_rsqrt(x)", "1 / sqrtl(x)", 8192.0),
+    ("half_sqrt(x)", "sqrtl(x)", 8192.0),
+    ("2 + native_cos(WITHIN(x, 3.25f))", "2 + cosl(WITHIN(x, 3.25))", 32.0),
+    ("2 + native_sin(WITHIN(x, 3.25f))", "2 + sinl(WITHIN(x, 3.25))", 32.0),
+    ("2 + native_tan(WITHIN(x, 0.75f))", "2 + tanl(WITHIN(x, 0.75))", 32.0),
+    ("2 + fabs(native_log(x))", "2 + fabsl(logl(x))", 8.0),
+    ("2 + fabs(native_log2(x))", "2 + fabsl(log2l(x))", 8.0),
+    ("2 + fabs(native_log10(x))", "2 + fabsl(log10l(x))", 8.0),
+    ("native_divide(x, fmax(WITHIN(y, 9.0f), 1.0f))", "x / fmaxl(WITHIN(y, 9), 1)", 3.0),
+    ("native_recip(x)", "1 / x", 2.0),
+    ("native_rsqrt(x)", "1 / sqrtl(x)", 2.0),
+    ("native_sqrt(x)", "sqrtl(x)", 2.0),
     ("native_exp(fmax(x, -86.0f))", "expl(fmaxl(x, -86))", 128.0),
     ("native_exp2(fmax(x, -125.0f))", "exp2l(fmaxl(x, -125))", 3.0),
     ("native_exp10(fmax(x, -37.0f))", "exp10l(fmaxl(x, -37))", 128.0),
     (
         "native_powr(WITHIN(x, 1e3f), WITHIN(y, 0.5f))",
         "power_of_positive(WITHIN(x, 1e3), WITHIN(y, 0.5))",
-        128.0,
+        256.0,
     ),
 ];
 
-/// What `-cl-fast-relaxed-math` changes.
-const RELAXED: &[Function] =
-    &[("cos(x)", "cosl(x)", 32.0), ("sin(x)", "sinl(x)", 32.0), ("pow(x, y)", "powl(x, y)", 8192.0)];
+/// What `-cl-fast-relaxed-math` changes, on one device or another.
+const RELAXED: &[Function] = &[
+    ("2 + cos(WITHIN(x, 3.25f))", "2 + cosl(WITHIN(x, 3.25))", 32.0),
+    ("2 + sin(WITHIN(x, 3.25f))", "2 + sinl(WITHIN(x, 3.25))", 32.0),
+    ("2 + fabs(log(x))", "2 + fabsl(logl(x))", 4.0),
+    ("2 + fabs(log2(x))", "2 + fabsl(log2l(x))", 4.0),
+    ("exp(x)", "expl(x)", 128.0),
+    ("exp2(x)", "exp2l(x)", 3.0),
+    ("pow(x, y)", "powl(x, y)", 8192.0),
+    ("powr(x, WITHIN(y, 64.0f))", "power_of_positive(x, WITHIN(y, 64))", 8192.0),
+];
 
 /// Three kernels for each function: on scalars, on vectors, and on constants.
 fn source<T: Real>(functions: &[Function], constants: &[(T, T)]) -> String {

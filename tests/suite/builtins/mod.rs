@@ -1,7 +1,7 @@
 //! The builtin library, checked against references of higher precision.
 //!
 //! Every result must also have the same bits at both tiers, as a scalar and in a vector, and with its
-//! arguments known to the compiler.
+//! arguments known to the compiler. `CRULLER_TEST_DEVICE` names another device than the CPU.
 
 mod conversions;
 mod geometry;
@@ -23,7 +23,11 @@ struct Tiers([(Context, Program); 2]);
 impl Tiers {
     fn build(source: &str, options: &str) -> Self {
         Self([TierPolicy::One, TierPolicy::Two].map(|tier| {
-            let context = open(settings(tier));
+            let mut settings = settings(tier);
+            if let Some(device) = std::env::var_os("CRULLER_TEST_DEVICE") {
+                settings.set("OCL_DEVICES", device).unwrap();
+            }
+            let context = open(settings);
             let program = context.build(Source::new(source).options(options));
             (context, program.unwrap_or_else(|error| panic!("{error}")))
         }))
