@@ -134,7 +134,7 @@ fn the_math_flag_is_set_at_link_time() {
     assert_eq!(fast, case.run(&open(settings(TierPolicy::Two).strict_conformance(false))));
 }
 
-/// Unrolled, the loop keeps every one of its 400 values until the end, far more than any stack frame may
+/// Unrolled, the loop keeps every one of its 384 values until the end, far more than any stack frame may
 /// spill. O1 leaves the loop and its array alone.
 #[test]
 fn a_failed_o2_compile_is_tried_again_at_o1_from_a_fresh_clone() {
@@ -142,10 +142,10 @@ fn a_failed_o2_compile_is_tried_again_at_o1_from_a_fresh_clone() {
 // global: 128
 // args: out:i32:256
 kernel void pressure(global ulong *out) {
-    ulong kept[400], x = out[get_global_id(0)] | 1;
-    for (int i = 0; i < 400; i++) kept[i] = x *= x + 2;
-    for (int i = 0; i < 400; i++) x = rotate(x, kept[399 - i]);
-    out[get_global_id(0)] = x;
+    ulong16 kept[24], x = out[get_global_id(0)];
+    for (int i = 0; i < 24; i++) kept[i] = x = x * x.s123456789abcdef0 + (ulong16)(1, 2, 3, 4, 5, 6, 7, 8, (ulong8)9);
+    for (int i = 0; i < 24; i++) x = x * kept[23 - i] + 1;
+    out[get_global_id(0)] = x.s0 ^ x.s1 ^ x.s2 ^ x.s3 ^ x.s4 ^ x.s5 ^ x.s6 ^ x.s7 ^ x.s8 ^ x.s9 ^ x.sa ^ x.sb ^ x.sc ^ x.sd ^ x.se ^ x.sf;
 }";
     let case = Case::parse("pressure", source);
     let scalar = case.run(&open(settings(TierPolicy::One)));

@@ -15,6 +15,8 @@ use crate::ir::{Function, ModuleExt};
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
+/// Quadratic in a long block, and of no use to a processor that reorders instructions itself.
+const NEVER: &str = "post-RA-sched";
 /// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
 /// quicker still, but makes code that runs four times as long.
 const NOT_WHEN_QUICK: &str = "canon-freeze,consthoist,detect-dead-lanes,early-ifcvt,early-tailduplication,\
@@ -132,6 +134,6 @@ impl Machine {
     }
 
     fn emit(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, String> {
-        module.generate(&self.llvm, kind, if self.effort == Effort::Quick { NOT_WHEN_QUICK } else { "" })
+        module.generate(&self.llvm, kind, if self.effort == Effort::Quick { NOT_WHEN_QUICK } else { NEVER })
     }
 }

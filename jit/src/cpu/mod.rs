@@ -26,9 +26,9 @@ const CANONICALISE: &str = "function(sccp,instcombine<no-verify-fixpoint>,simpli
 const UNROLL: &str = "function(loop(loop-unroll-full),sroa,sccp,instcombine<no-verify-fixpoint>,simplifycfg,\
     early-cse<memssa>,loop-mssa(licm),loop-simplify)";
 
-/// In scalar instructions.
-const UNROLLED_LOOP_BUDGET: usize = 2500;
-const UNROLLED_KERNEL_BUDGET: usize = 5000;
+/// In scalar instructions. Larger loops run no faster unrolled, and take much longer to compile.
+const UNROLLED_LOOP_BUDGET: usize = 400;
+const UNROLLED_KERNEL_BUDGET: usize = 3000;
 
 /// Kernels also run on the host's threads, whose stacks we do not choose.
 const MAX_STACK_FRAME: u64 = 128 << 10;

@@ -27,7 +27,7 @@ pub fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_bud
     for (index, each) in flow.loops.iter().enumerate().rev() {
         let unrolled = trips[index].map(|trips| sizes[index] * trips as usize);
         // Copies of a barrier, or of an inner loop that stays, gain little unless all is tiny.
-        let budget = if keeps_a_loop[index] || has_barrier[index] { loop_budget / 10 } else { loop_budget };
+        let budget = if keeps_a_loop[index] || has_barrier[index] { loop_budget / 3 } else { loop_budget };
         let chosen = unrolled.filter(|&size| size <= budget && size - sizes[index] <= total_budget);
         if let Some(size) = chosen {
             total_budget -= size - sizes[index];
