@@ -18,6 +18,7 @@ demo: build-packages
 
 test: build test-packages
 	$(CARGO) test --release --locked --workspace
+	[ ! -e /dev/nvidiactl ] || $(CARGO) test --release --locked --workspace --test suite -- --ignored nvidia::gpu --test-threads=1
 
 lint: build-packages $(LINTERS)
 	$(CARGO) fmt --all --check

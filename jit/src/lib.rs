@@ -10,6 +10,7 @@ pub mod cpu;
 mod frontend;
 mod ir;
 mod kernel;
+pub mod nvidia;
 mod program;
 mod threads;
 

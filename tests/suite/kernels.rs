@@ -7,7 +7,7 @@ use cruller::settings::{CpuLevel, SimdWidth, Threads, TierPolicy};
 
 use crate::support::{Case, Trace, open, settings, wait_for_promotions};
 
-fn expected(case: &Case) -> Vec<u32> {
+pub fn expected(case: &Case) -> Vec<u32> {
     Case::words(&case.source, "expect").map(|word| word.parse::<i64>().unwrap() as u32).collect()
 }
 

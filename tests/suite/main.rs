@@ -3,6 +3,7 @@
 mod builtins;
 mod guards;
 mod kernels;
+mod nvidia;
 mod random;
 mod rules;
 mod support;

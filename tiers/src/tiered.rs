@@ -206,8 +206,19 @@ impl<C: Compiler> Run<C> {
         version
     }
 
+    /// Whether this launch's time will decide anything. If not, [`Self::finish`] may be left out.
+    pub fn is_timed(&self) -> bool {
+        self.warming.is_some() || self.on_trial.is_some()
+    }
+
+    /// For a device that had to wait for earlier work.
+    pub fn restart_clock(&mut self) {
+        self.started = Instant::now();
+        *self.counted_until.get_mut() = self.started;
+    }
+
     pub fn finish(&self, work_items: u64) {
-        if self.warming.is_none() && self.on_trial.is_none() {
+        if !self.is_timed() {
             return;
         }
         let cost = self.started.elapsed().as_secs_f64() / work_items as f64;

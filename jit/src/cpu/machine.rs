@@ -15,8 +15,9 @@ use crate::ir::{Function, ModuleExt};
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
-/// Quadratic in a long block, and of no use to a processor that reorders instructions itself.
-const NEVER: &str = "post-RA-sched";
+/// The first is quadratic in a long block, and of no use to a processor that reorders instructions itself.
+/// The second can move the stack probe of a large frame to where the probe's register, r11, is in use.
+const NEVER: &str = "post-RA-sched,shrink-wrap";
 /// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
 /// quicker still, but makes code that runs four times as long.
 const NOT_WHEN_QUICK: &str = "canon-freeze,consthoist,detect-dead-lanes,early-ifcvt,early-tailduplication,\

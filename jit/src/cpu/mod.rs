@@ -15,20 +15,10 @@ use tracing::debug_span;
 
 use self::machine::{Effort, Isa, Machine};
 use crate::ir::ModuleExt;
-use crate::kernel::{Level, Semantics, Untouched, request_unrolling, specialise};
+use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, specialise};
 
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
 const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
-
-/// Folds the launch's constants and finds the trip counts.
-const CANONICALISE: &str = "function(sccp,instcombine<no-verify-fixpoint>,simplifycfg,sroa,early-cse,\
-    correlated-propagation,loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg,loop-simplify)";
-const UNROLL: &str = "function(loop(loop-unroll-full),sroa,sccp,instcombine<no-verify-fixpoint>,simplifycfg,\
-    early-cse<memssa>,loop-mssa(licm),loop-simplify)";
-
-/// In scalar instructions. Larger loops run no faster unrolled, and take much longer to compile.
-const UNROLLED_LOOP_BUDGET: usize = 400;
-const UNROLLED_KERNEL_BUDGET: usize = 3000;
 
 /// Kernels also run on the host's threads, whose stacks we do not choose.
 const MAX_STACK_FRAME: u64 = 128 << 10;
@@ -51,7 +41,7 @@ impl fmt::Display for Rung {
 }
 
 pub fn semantics(target: &Target) -> Semantics {
-    Semantics { fuses_multiply_add: target.level >= 3 }
+    Semantics { fuses_multiply_add: target.level >= 3, has_special_functions: false }
 }
 
 /// Compiles a fresh clone, and tells which of `facts` the code relies on.
@@ -79,16 +69,7 @@ pub fn compile(
         untouched.step(debug_span!("specialise"), || {
             facts = specialise(kernel, &facts);
             vectorise::expand_block_copies(kernel);
-            module.optimise(CANONICALISE, machine.llvm())?;
-            // A second round finds the loops whose bounds the first made constant.
-            for _ in 0..2 {
-                if level == Level::O2
-                    && request_unrolling(kernel, UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET)
-                {
-                    module.optimise(UNROLL, machine.llvm())?;
-                }
-            }
-            Ok(())
+            fold_and_unroll(&module, kernel, level, machine.llvm())
         })?;
         let row = match tiling {
             Tiling::Groups => facts.local_size.map(|size| size[0].into()),

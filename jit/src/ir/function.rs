@@ -114,6 +114,13 @@ impl<'c> Function<'c> {
         ));
     }
 
+    /// Makes a pointer parameter stand for a copy of what it points to.
+    pub fn pass_by_value(self, parameter: usize, ty: Type<'c>, align: u64) {
+        let by_value = llvm!(core::LLVMCreateTypeAttribute(ty.context(), attribute_kind("byval"), ty.0));
+        llvm!(core::LLVMAddAttributeAtIndex(self.raw(), parameter as u32 + 1, by_value));
+        self.add_parameter_attribute(parameter, "align", align);
+    }
+
     pub fn remove_parameter_attribute(self, parameter: usize, name: &str) {
         llvm!(core::LLVMRemoveEnumAttributeAtIndex(self.raw(), parameter as u32 + 1, attribute_kind(name)));
     }

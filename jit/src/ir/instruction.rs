@@ -150,6 +150,14 @@ impl<'c> Value<'c> {
         }
     }
 
+    /// Narrows an atomic or a fence to the threads that the target calls `scope`.
+    pub fn set_scope(self, scope: &str) {
+        llvm!(core::LLVMSetAtomicSyncScopeID(
+            self.0,
+            core::LLVMGetSyncScopeID(self.ty().context(), scope.as_ptr().cast(), scope.len())
+        ));
+    }
+
     /// Rewrites an atomic update as a load and a store.
     pub fn lower_atomic(self) {
         llvm!(shim::cruller_lower_atomic(self.0));

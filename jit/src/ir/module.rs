@@ -11,7 +11,7 @@ use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{FileType, TargetMachine};
 
-use super::{Function, Value, shim};
+use super::{Function, Type, Value, shim};
 
 /// One compile's LLVM context. Left to itself, LLVM would print an error and exit the process.
 pub struct Session {
@@ -107,6 +107,8 @@ pub trait ModuleExt<'c> {
     fn functions(&self) -> Vec<Function<'c>>;
     fn function(&self, name: &str) -> Option<Function<'c>>;
     fn variables(&self) -> Vec<Value<'c>>;
+    /// Declares a global variable.
+    fn add_variable(&self, ty: Type<'c>, space: u32, name: &str) -> Value<'c>;
     fn bitcode(&self) -> Vec<u8>;
     /// Runs the code generator, without the passes that `skipped` names.
     fn generate(&self, machine: &TargetMachine, kind: FileType, skipped: &str) -> Result<Vec<u8>, String>;
@@ -135,6 +137,11 @@ impl<'c> ModuleExt<'c> for Module<'c> {
     fn variables(&self) -> Vec<Value<'c>> {
         let first = Value::nullable(llvm!(core::LLVMGetFirstGlobal(self.as_mut_ptr())));
         std::iter::successors(first, |at| Value::nullable(llvm!(core::LLVMGetNextGlobal(at.0)))).collect()
+    }
+
+    fn add_variable(&self, ty: Type<'c>, space: u32, name: &str) -> Value<'c> {
+        let name = std::ffi::CString::new(name).expect("our names have no NUL");
+        Value::new(llvm!(core::LLVMAddGlobalInAddressSpace(self.as_mut_ptr(), ty.0, name.as_ptr(), space)))
     }
 
     fn bitcode(&self) -> Vec<u8> {

@@ -18,6 +18,8 @@ pub enum Hook {
     /// A conversion whose input is known to be in range. None is left in an untouched module.
     FloatToInt,
     PrintfBuffer,
+    /// Takes a `float`. Only for a device with special functions.
+    Approximate(Approximation),
     /// In the CPU's vectoriser, a work-item's place in its pack, as an `i64`.
     Lane,
     /// In the CPU's vectorised code, the work-items left in the row, this pack's included, as an `i64`.
@@ -36,6 +38,17 @@ pub enum Query {
     GlobalOffset,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Approximation {
+    Reciprocal,
+    ReciprocalRoot,
+    Root,
+    Exp2,
+    Log2,
+    Sine,
+    Cosine,
+}
+
 const QUERIES: [(Query, &str); 7] = [
     (Query::GlobalId, "global_id_"),
     (Query::LocalId, "local_id_"),
@@ -46,7 +59,14 @@ const QUERIES: [(Query, &str); 7] = [
     (Query::GlobalOffset, "global_offset_"),
 ];
 
-const OTHERS: [(Hook, &str); 8] = [
+const OTHERS: [(Hook, &str); 15] = [
+    (Hook::Approximate(Approximation::Reciprocal), "approx_rcp"),
+    (Hook::Approximate(Approximation::ReciprocalRoot), "approx_rsqrt"),
+    (Hook::Approximate(Approximation::Root), "approx_sqrt"),
+    (Hook::Approximate(Approximation::Exp2), "approx_exp2"),
+    (Hook::Approximate(Approximation::Log2), "approx_log2"),
+    (Hook::Approximate(Approximation::Sine), "approx_sin"),
+    (Hook::Approximate(Approximation::Cosine), "approx_cos"),
     (Hook::WorkDim, "work_dim"),
     (Hook::Barrier, "barrier"),
     (Hook::ImageData, "image_data"),

@@ -5,7 +5,7 @@
 use cruller_abi::Executable;
 use inkwell::module::Module;
 
-use super::Hook;
+use super::{Hook, Semantics};
 use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
@@ -18,6 +18,7 @@ pub fn with_builtins<'c>(
     session: &'c Session,
     program: &Executable,
     kernel: &str,
+    semantics: Semantics,
 ) -> Result<Module<'c>, String> {
     let context = session.context();
     let module = context.create_module("kernel");
@@ -35,11 +36,12 @@ pub fn with_builtins<'c>(
         }
     }
     drop(linker);
-    for (name, is_set) in [(FAST_MATH_FLAG, program.fast_math), (SPECIAL_FUNCTION_FLAG, false)] {
-        let Some(flag) = module.variables().into_iter().find(|variable| variable.name() == name) else {
-            continue;
+    for flag in module.variables() {
+        let value = match &*flag.name() {
+            FAST_MATH_FLAG => flag.held_type().int(program.fast_math.into()),
+            SPECIAL_FUNCTION_FLAG => flag.held_type().int(semantics.has_special_functions.into()),
+            _ => continue,
         };
-        let value = flag.held_type().int(is_set.into());
         flag.define_constant(value);
         // The inliner prunes branches on constants as it copies, but does not look through loads.
         flag.users()

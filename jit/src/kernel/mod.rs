@@ -12,9 +12,9 @@ mod unroll;
 use cruller_abi::{Dumps, Executable};
 use inkwell::module::Module;
 
-pub(crate) use hooks::{Hook, Query, calls as hook_calls};
+pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls};
 pub(crate) use specialise::specialise;
-pub(crate) use unroll::request_unrolling;
+pub(crate) use unroll::fold_and_unroll;
 
 use crate::ir::{Function, ModuleExt, Session};
 use crate::threads::{self, Priority};
@@ -27,6 +27,8 @@ pub(crate) const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 pub struct Semantics {
     /// Whether `a * b + c` is rounded once.
     pub fuses_multiply_add: bool,
+    /// Whether builtins may use the hardware's approximations, where their error bounds allow.
+    pub has_special_functions: bool,
 }
 
 /// How hard a rung optimises.
@@ -47,7 +49,7 @@ pub fn isolate(
         let session = Session::new();
         let name = &program.kernels[kernel].name;
         let module = tracing::debug_span!("link_builtins")
-            .in_scope(|| link::with_builtins(&session, program, name))?;
+            .in_scope(|| link::with_builtins(&session, program, name, semantics))?;
         if dumps.llvm_after_link {
             module.print_to_stderr();
         }

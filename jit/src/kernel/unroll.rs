@@ -1,8 +1,38 @@
 //! Chooses the loops to unroll fully. LLVM's own limits suit code that runs once for each call; ours runs
 //! for millions of work-items, and unrolling is what turns indices into constants and arrays into registers.
 
-use super::Hook;
-use crate::ir::{Flow, Function, Op};
+use inkwell::module::Module;
+use inkwell::targets::TargetMachine;
+
+use super::{Hook, Level};
+use crate::ir::{Flow, Function, ModuleExt, Op};
+
+/// Folds the launch's constants and finds the trip counts.
+const CANONICALISE: &str = "function(sccp,instcombine<no-verify-fixpoint>,simplifycfg,sroa,early-cse,\
+    correlated-propagation,loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg,loop-simplify)";
+const UNROLL: &str = "function(loop(loop-unroll-full),sroa,sccp,instcombine<no-verify-fixpoint>,simplifycfg,\
+    early-cse<memssa>,loop-mssa(licm),loop-simplify)";
+
+/// In scalar instructions. Larger loops run no faster unrolled, and take much longer to compile.
+const UNROLLED_LOOP_BUDGET: usize = 400;
+const UNROLLED_KERNEL_BUDGET: usize = 3000;
+
+/// Simplifies a kernel that has just been specialised, and at O2 unrolls its small loops.
+pub fn fold_and_unroll<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    level: Level,
+    machine: Option<&TargetMachine>,
+) -> Result<(), String> {
+    module.optimise(CANONICALISE, machine)?;
+    // A second round finds the loops whose bounds the first made constant.
+    for _ in 0..2 {
+        if level == Level::O2 && request_unrolling(kernel, UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET) {
+            module.optimise(UNROLL, machine)?;
+        }
+    }
+    Ok(())
+}
 
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within
 /// `loop_budget` instructions, innermost first, until the kernel has grown by `total_budget`.

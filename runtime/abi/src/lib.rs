@@ -8,6 +8,7 @@ mod image;
 mod kernel;
 mod language;
 mod launch;
+pub mod nvidia;
 mod options;
 pub mod printf;
 mod program;

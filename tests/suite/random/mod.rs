@@ -13,8 +13,13 @@ use cruller::settings::{CpuLevel, SimdWidth, TierPolicy};
 use crate::kernels::cpu_levels;
 use crate::support::{Case, Parameter, Trace, open, settings};
 
+pub fn case(seed: u64) -> Case {
+    let name = format!("random_{seed}");
+    Case::parse(&name, &kernel::generate(&mut fastrand::Rng::with_seed(seed), &name))
+}
+
 /// The same kernel, launched so as to break some of the guards of its first launch.
-fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
+pub fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
     match random.u8(..4) {
         0 => case.parameters[2] = Parameter::Alias(1),
         1 => case.offset = Some(vec![random.usize(1..100), random.usize(..3)]),
@@ -31,11 +36,10 @@ fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
 
 /// Gives the reason for each step down the ladder.
 fn compare_tiers(seed: u64) -> Vec<String> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let name = format!("random_{seed}");
-    let first = Case::parse(&name, &kernel::generate(&mut random, &name));
+    let (mut random, first) = (fastrand::Rng::with_seed(!seed), case(seed));
     if let Some(folder) = std::env::var_os("KEEP") {
-        std::fs::write(std::path::Path::new(&folder).join(format!("{name}.cl")), &first.source).unwrap();
+        std::fs::write(std::path::Path::new(&folder).join(format!("{}.cl", first.name)), &first.source)
+            .unwrap();
     }
     let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
     let width = random

@@ -160,7 +160,9 @@ impl<'c> Launch<'c> {
             Hook::Lane => build.i64(0),
             Hook::ItemsLeft => build.sub(tile.size[0], pack.id[0]),
             Hook::ImageData | Hook::ImageWord => self.read_descriptor(build, arguments),
-            Hook::Barrier | Hook::FloatToInt => unreachable!("{hook:?} is lowered earlier"),
+            Hook::Barrier | Hook::FloatToInt | Hook::Approximate(_) => {
+                unreachable!("{hook:?} is gone by now")
+            }
         }
     }
 

@@ -1,0 +1,89 @@
+//! Moves `constant` memory to global memory. PTX's own constant space is 64 KiB in all, and a buffer
+//! cannot be passed in it.
+//!
+//! Each read is rebuilt on a global pointer. Whatever else is done with a `constant` pointer sees the same
+//! address as a plain number.
+
+use inkwell::module::Module;
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
+
+struct Mover<'c> {
+    build: Builder<'c>,
+    moved: FxHashMap<Value<'c>, Value<'c>>,
+}
+
+fn is_constant_pointer(value: Value<'_>) -> bool {
+    value.ty().address_space() == Some(space::CONSTANT)
+}
+
+pub fn move_to_global_memory<'c>(module: &Module<'c>, entry: Function<'c>) {
+    let mut mover = Mover { build: Builder::new(entry), moved: FxHashMap::default() };
+    let variables: Vec<_> =
+        module.variables().into_iter().filter(|&variable| is_constant_pointer(variable)).collect();
+    for &variable in &variables {
+        variable.expand_constant_users();
+        let twin = module.add_variable(variable.held_type(), space::GLOBAL, "").set_align(variable.align());
+        twin.define_constant(variable.initializer().expect("the program was checked"));
+        mover.moved.insert(variable, twin);
+    }
+    // The entry point made these casts, of its `constant` arguments.
+    let casts: Vec<_> = entry
+        .instructions()
+        .filter(|&cast| cast.op() == Op::AddrSpaceCast && is_constant_pointer(cast))
+        .collect();
+    mover.moved.extend(casts.iter().map(|&cast| (cast, cast.operand(0))));
+
+    for instruction in entry.instructions().collect::<Vec<_>>() {
+        if instruction.op() == Op::Load && is_constant_pointer(instruction.pointer()) {
+            instruction.set_operand(0, mover.global(instruction.pointer()));
+            instruction.mark("invariant.load");
+        } else if let Some(name @ ("memcpy" | "memmove")) = instruction.intrinsic()
+            && is_constant_pointer(instruction.operand(1))
+        {
+            let mut arguments = instruction.arguments();
+            arguments[1] = mover.global(arguments[1]);
+            let copy = mover.build.before(instruction).intrinsic(name, instruction.ty(), &arguments);
+            (0..2).for_each(|pointer| {
+                _ = copy.set_argument_align(pointer, instruction.argument_align(pointer))
+            });
+            instruction.erase();
+        }
+    }
+    for &cast in &casts {
+        cast.replace_with(renumber(mover.build.before(cast), mover.moved[&cast], space::CONSTANT));
+    }
+    for variable in variables {
+        variable.replace_uses(renumber(&mover.build, mover.moved[&variable], space::CONSTANT));
+        variable.erase_global();
+    }
+}
+
+/// The same address in another space. A cast would translate it.
+fn renumber<'c>(build: &Builder<'c>, pointer: Value<'c>, space: u32) -> Value<'c> {
+    build.reinterpret(build.reinterpret(pointer, build.int_type(64)), build.pointer_type(space))
+}
+
+impl<'c> Mover<'c> {
+    fn global(&mut self, pointer: Value<'c>) -> Value<'c> {
+        if let Some(&moved) = self.moved.get(&pointer) {
+            return moved;
+        }
+        let moved = match pointer.op() {
+            Op::Gep => {
+                let base = self.global(pointer.operand(0));
+                let (constant, scaled) = self.build.function().layout().gep_offsets(pointer);
+                let build = self.build.before(pointer);
+                let step = |sum, (index, scale): (_, i64)| {
+                    build.index(build.int_type(8).array(scale as u64), sum, index)
+                };
+                build.offset_by(scaled.into_iter().fold(base, step), constant)
+            }
+            Op::None => renumber(&self.build, pointer, space::GLOBAL),
+            _ => renumber(self.build.after(pointer), pointer, space::GLOBAL),
+        };
+        self.moved.insert(pointer, moved);
+        moved
+    }
+}

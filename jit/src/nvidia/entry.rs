@@ -1,0 +1,77 @@
+//! Gives a kernel the parameters of [`cruller_abi::nvidia`].
+
+use cruller_abi::nvidia::{ENTRY_SYMBOL, Geometry, LOCAL_ALIGN, MAX_GROUP_SIZE};
+use cruller_abi::{AddressSpace, ArgKind, ImageDescriptor, KernelInfo, Specialisation};
+use inkwell::module::Module;
+
+use crate::ir::{Builder, Function, ModuleExt, space};
+
+/// Replaces `kernel` with the entry point, whose last parameter is the geometry.
+pub fn wrap<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    info: &KernelInfo,
+    facts: &Specialisation,
+) -> Result<Function<'c>, String> {
+    // Users' names need not be valid in PTX.
+    kernel.as_value().clear_name();
+    module.variables().into_iter().for_each(|variable| variable.clear_name());
+    kernel.set_kernel(false);
+
+    let types = Builder::new(kernel);
+    let (bytes, private) =
+        (|size: usize| types.int_type(8).array(size as u64), types.pointer_type(space::PRIVATE));
+    // Each parameter's type, and what it points to if that is passed by value.
+    let parameters = info.args.iter().enumerate().map(|(index, arg)| match arg.kind {
+        ArgKind::Value { align, .. } => {
+            (kernel.parameter(index).ty(), kernel.by_value_type(index).map(|ty| (ty, align.into())))
+        }
+        ArgKind::Image(..) => (private, Some((bytes(size_of::<ImageDescriptor>()), 8))),
+        ArgKind::Pointer(AddressSpace::Local) => (types.int_type(32), None),
+        ArgKind::Pointer(_) => (types.pointer_type(space::GLOBAL), None),
+        ArgKind::Sampler => (types.int_type(64), None),
+    });
+    let (parameter_types, by_value): (Vec<_>, Vec<_>) =
+        parameters.chain([(private, Some((bytes(size_of::<Geometry>()), 8)))]).unzip();
+    let entry = kernel.sibling(&ENTRY_SYMBOL.to_string_lossy(), types.void_type().function(&parameter_types));
+    entry.set_kernel(true);
+    entry.add_attribute("nounwind");
+    entry.add_attribute("convergent");
+    // Either one keeps the driver to as many registers as such a group can have.
+    match facts.local_size {
+        Some([x, y, z]) => entry.add_text_attribute("nvvm.reqntid", &format!("{x},{y},{z}")),
+        None => entry.add_text_attribute("nvvm.maxntid", &MAX_GROUP_SIZE.to_string()),
+    }
+    for (index, by_value) in by_value.into_iter().enumerate() {
+        if let Some((ty, align)) = by_value {
+            entry.pass_by_value(index, ty, align);
+        }
+    }
+
+    let build = Builder::new(entry);
+    build.at_end(entry.append_block());
+    let dynamic_memory = module.add_variable(bytes(0), space::LOCAL, "cruller_local").set_align(LOCAL_ALIGN);
+    let arguments = info.args.iter().enumerate().map(|(index, arg)| {
+        let given = entry.parameter(index);
+        match arg.kind {
+            ArgKind::Pointer(AddressSpace::Local) => {
+                build.offset(dynamic_memory, build.resize(given, 64, false))
+            }
+            kind => {
+                // With this, loads from a buffer that the kernel never writes take the read-only cache.
+                if matches!(kind, ArgKind::Pointer(_)) && kernel.has_parameter_attribute(index, "noalias") {
+                    entry.add_parameter_attribute(index, "noalias", 0);
+                }
+                build.reinterpret(given, kernel.parameter(index).ty())
+            }
+        }
+    });
+    let arguments: Vec<_> = arguments.collect();
+    // The body copies a struct before it changes it.
+    (0..arguments.len()).for_each(|index| kernel.remove_parameter_attribute(index, "byval"));
+    build.call(kernel, &arguments);
+    build.ret();
+    entry.inline_all()?;
+    kernel.erase();
+    Ok(entry)
+}

@@ -1,0 +1,40 @@
+//! How the NVIDIA device launches compiled code.
+//!
+//! The entry point takes the kernel's arguments and then a [`Geometry`]. A buffer is its address, a sampler
+//! its bits as a `u64`, a `local` argument its offset in dynamic shared memory as a `u32`, and an image its
+//! whole descriptor.
+
+use std::ffi::CStr;
+
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
+pub const ENTRY_SYMBOL: &CStr = c"cruller_entry";
+
+pub const MAX_GROUP_SIZE: u32 = 1024;
+
+/// The most blocks along each axis of one grid. A larger range takes several grids.
+pub const MAX_GRID: [u64; 3] = [(1 << 31) - 1, 65535, 65535];
+
+/// The alignment of each `local` argument.
+pub const LOCAL_ALIGN: u64 = 128;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Geometry {
+    pub offset: [u64; 3],
+    pub groups: [u64; 3],
+    /// The id of this grid's first group.
+    pub first_group: [u64; 3],
+    pub printf_buffer: u64,
+    pub dimensions: u32,
+    /// Always 0, which no compiler can know.
+    pub zero: u32,
+}
+
+/// The GPU that code is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// The compute capability, as in 75 for 7.5. PTX for one runs on every later one.
+    pub capability: u32,
+}

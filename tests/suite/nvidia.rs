@@ -1,0 +1,205 @@
+//! The NVIDIA device. Without a GPU only its PTX can be checked; `make test` runs the rest where there is one.
+
+use std::time::Duration;
+
+use cruller::settings::{DeviceChoice, TierPolicy};
+use cruller::{Context, Platform, Settings, Tier, WorkSize};
+use cruller_abi::nvidia::Target;
+use cruller_abi::{BuildOptions, DeviceKind, Dumps, Specialisation};
+use cruller_jit::nvidia::{Rung, SEMANTICS};
+use cruller_jit::{Level, Priority, Source};
+
+use crate::kernels::expected;
+use crate::support::{Case, Trace, open, settings, wait_for_promotions};
+
+fn ptx_of_each_rung(case: &Case) -> Vec<String> {
+    let (options, dumps) = (BuildOptions::default(), Dumps::default());
+    let source = Source {
+        text: case.source.as_bytes(),
+        headers: &[],
+        options: &options,
+        device: DeviceKind::Nvidia,
+        use_pch: true,
+    };
+    let program = cruller_jit::build(&source, false, &dumps).unwrap();
+    let local_size = case
+        .local
+        .as_ref()
+        .map(|local| std::array::from_fn(|axis| local.get(axis).map_or(1, |&size| size as u32)));
+    let facts = Specialisation {
+        local_size,
+        zero_offset: true,
+        small_range: true,
+        disjoint_buffers: true,
+        ..Specialisation::default()
+    };
+    let rungs = [
+        (Rung::General, &Specialisation::default()),
+        (Rung::Specialised(Level::O1), &facts),
+        (Rung::Specialised(Level::O2), &facts),
+    ];
+    let bitcode = cruller_jit::isolate(&program, 0, SEMANTICS, &dumps).unwrap();
+    let compiled = cruller_jit::with_untouched(&bitcode, Priority::Normal, dumps, &|| true, |untouched| {
+        let compile = |&(rung, facts)| {
+            Ok(cruller_jit::nvidia::compile(
+                untouched,
+                &program.kernels[0],
+                Target { capability: 90 },
+                rung,
+                facts,
+            )?
+            .1)
+        };
+        rungs.iter().map(compile).collect()
+    });
+    compiled.unwrap_or_else(|reason| panic!("{}: {reason}", case.name))
+}
+
+/// `KEEP=FOLDER` writes the PTX there, for NVIDIA's assembler.
+#[test]
+fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
+    let random = (0..20).map(crate::random::case);
+    for case in ["tests/kernels", "benches/kernels"].into_iter().flat_map(Case::all_in).chain(random) {
+        for (rung, ptx) in ptx_of_each_rung(&case).into_iter().enumerate() {
+            if let Some(folder) = std::env::var_os("KEEP") {
+                std::fs::write(std::path::Path::new(&folder).join(format!("{}.{rung}.ptx", case.name)), &ptx)
+                    .unwrap();
+            }
+            let words: Vec<_> = ptx
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+                .flat_map(str::split_whitespace)
+                .collect();
+            let count = |wanted: &dyn Fn(&str) -> bool| words.iter().filter(|word| wanted(word)).count();
+            assert_eq!(count(&|word| word == ".entry"), 1, "{ptx}");
+            assert_eq!(count(&|word| word == ".reqntid" || word == ".maxntid"), 1, "{ptx}");
+            assert_eq!(
+                count(&|word| word == ".func" || word.starts_with("call") || word.contains(".const")),
+                0,
+                "{ptx}"
+            );
+            // The driver would be free to fuse these, and might at one tier only.
+            assert_eq!(
+                count(&|word| ["add.f32", "sub.f32", "mul.f32", "add.f64", "sub.f64", "mul.f64"]
+                    .contains(&word)),
+                0,
+                "{ptx}"
+            );
+            assert_eq!(
+                count(&|word| word.starts_with("bar.sync")) > 0,
+                case.source.contains("barrier("),
+                "{ptx}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_device_is_there_exactly_where_its_driver_is() {
+    let devices = Platform::new(on_gpu(TierPolicy::Auto)).devices().len();
+    assert_eq!(devices > 0, std::path::Path::new("/dev/nvidiactl").exists());
+}
+
+fn on_gpu(tier: TierPolicy) -> Settings {
+    settings(tier).devices([DeviceChoice::Nvidia])
+}
+
+fn both_tiers() -> [Context; 2] {
+    [TierPolicy::One, TierPolicy::Two].map(|tier| open(on_gpu(tier)))
+}
+
+mod gpu {
+    use super::{Case, Context, DeviceChoice, Duration, Platform, Tier, TierPolicy, Trace, WorkSize};
+    use super::{both_tiers, expected, on_gpu, open, settings, wait_for_promotions};
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn kernel_files_give_the_stated_results() {
+        for context in both_tiers() {
+            for case in Case::all_in("tests/kernels") {
+                assert_eq!(case.run(&context), expected(&case), "{}", case.name);
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn benchmark_kernels_write_the_same_bits_in_each_tier() {
+        let [first, second] = both_tiers();
+        for case in Case::all_in("benches/kernels") {
+            let (general, trace) = (case.run(&first), Trace::start());
+            assert!(case.run(&second) == general, "{}", case.name);
+            assert_eq!(trace.values("compiled", "rung"), ["O2 specialised"], "{}", case.name);
+            assert!(trace.values("compiled", "registers")[0].parse::<u32>().unwrap() > 0);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn random_kernels_agree_with_the_cpu() {
+        let (cpu, gpu) = (open(settings(TierPolicy::One)), both_tiers());
+        for seed in 0..150 {
+            let first = crate::random::case(seed);
+            let (reference, built) = (first.build(&cpu), gpu.each_ref().map(|context| first.build(context)));
+            for case in [first.clone(), crate::random::relaunch(&mut fastrand::Rng::with_seed(seed), first)] {
+                let expected = reference.run(&case);
+                assert!(built.iter().all(|built| built.run(&case) == expected), "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn a_range_beyond_one_grid_runs_whole() {
+        let source = "kernel void ids(global uint *out) { out[get_global_id(1) - 7] = get_group_id(1) * 3 + get_num_groups(1); }";
+        for context in both_tiers() {
+            let (queue, out) = (context.queue(), context.buffer::<u32>(200_000).unwrap());
+            let size = WorkSize::new(&[1, out.len()]).local([1, 1]).offset([0, 7]);
+            // SAFETY: the buffer has an element for each work-item.
+            unsafe { queue.launch(&context.build(source).unwrap().kernel("ids").unwrap(), size, &[&out]) }
+                .unwrap();
+            assert!(queue.read(&out).unwrap().into_iter().eq((0..200_000).map(|group| group * 3 + 200_000)));
+        }
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn launches_in_flight_keep_their_order_across_a_promotion_and_between_devices() {
+        let platform = Platform::new(
+            on_gpu(TierPolicy::Auto)
+                .devices([DeviceChoice::Nvidia, DeviceChoice::Cpu])
+                .hot_threshold(Duration::ZERO),
+        );
+        let context = Context::new(&platform, platform.devices()).unwrap();
+        let queues = [&platform.devices()[0], platform.devices().last().unwrap()]
+            .map(|device| context.queue_on(device, Default::default()).unwrap());
+        let kernel = context.build("kernel void fold(global uint *x, uint step) { x[get_global_id(0)] = x[get_global_id(0)] * 3 + step; }").unwrap().kernel("fold").unwrap();
+        let (values, mut expected) = (context.buffer::<u32>(4096).unwrap(), 0u32);
+        for queue in queues.iter().cycle().take(6) {
+            for step in 0..500u32 {
+                // SAFETY: the buffer has an element for each work-item.
+                unsafe { queue.launch(&kernel, values.len(), &[&values, &step]) }.unwrap();
+                expected = expected.wrapping_mul(3).wrapping_add(step);
+            }
+            queue.finish().unwrap();
+            wait_for_promotions(&context);
+        }
+        assert_eq!(kernel.tier(), Some(Tier::Two));
+        assert_eq!(queues[0].read(&values).unwrap(), [expected; 4096]);
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn a_kernel_that_faults_fails_its_event_and_the_host_lives() {
+        let context = open(on_gpu(TierPolicy::One));
+        let kernel = context
+            .build("kernel void stray(global int *p) { p[1L << 40] = 1; }")
+            .unwrap()
+            .kernel("stray")
+            .unwrap();
+        // SAFETY: the stray write is on the GPU, in a context that nothing else uses.
+        let event =
+            unsafe { context.queue().launch(&kernel, 1, &[&context.buffer::<i32>(1).unwrap()]) }.unwrap();
+        assert!(event.wait().unwrap_err().to_string().contains("illegal memory access"));
+    }
+}
