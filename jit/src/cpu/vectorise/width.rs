@@ -15,6 +15,7 @@ const MIN_LANES: u32 = 4;
 const MAX_VECTORS: u32 = 4;
 /// A kernel with more has work enough to overlap, and a record's elements all arrive at once.
 const MANY_LOADS: usize = 20;
+const ADDRESS_DEPTH: u32 = 10;
 /// For the private arrays of one pack.
 const MAX_PRIVATE_BYTES: u64 = 1 << 20;
 
@@ -23,12 +24,10 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
     let vectors =
         (request.isa.registers() * 3 / 2 / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
     let kernel = flow.blocks[0].function();
-    let loads = kernel
-        .instructions()
-        .filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction));
-    let mut lanes =
-        if loads.count() > MANY_LOADS { native } else { (native << vectors.ilog2()).min(MAX_LANES) };
-
+    let usual = (0..flow.blocks.len()).filter(|&block| !is_rare(flow, block)).flat_map(|block| flow.blocks[block].instructions());
+    let loads: Vec<_> = usual.filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction)).collect();
+    let is_bound_by_loads = loads.len() > MANY_LOADS || loads.iter().any(|load| comes_from_data(load.pointer(), shapes, ADDRESS_DEPTH));
+    let mut lanes = if is_bound_by_loads { native } else { (native << vectors.ilog2()).min(MAX_LANES) };
     let arrays = kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca);
     let private_bytes: u64 = arrays.map(|array| kernel.layout().size(array.held_type())).sum();
     let is_too_wide = |lanes: u32| {
@@ -46,6 +45,15 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
         lanes /= 2;
     }
     lanes
+}
+
+/// Whether the lanes' addresses follow from what they loaded or from floats, so that each goes its own way.
+fn comes_from_data<'c>(address: Value<'c>, shapes: &Shapes<'c>, depth: u32) -> bool {
+    shapes.is_varying(address)
+        && match address.op() {
+            Op::Load | Op::FpToSi | Op::FpToUi => true,
+            _ => depth > 0 && address.operands().any(|operand| comes_from_data(operand, shapes, depth - 1)),
+        }
 }
 
 /// The most varying data that is live at once, in 32-bit words for each lane.

@@ -148,9 +148,11 @@ fn tile_size(range: &Range, tiling: Tiling, threads: u64) -> [u64; 3] {
 impl Launch {
     fn ask_for_help(self: &Arc<Self>) {
         for thread in 1..self.stretches.len() {
-            let launch = self.clone();
+            // A helper may be the one that asks for the promotion, which must reach the same trace.
+            let (launch, dispatch) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
             // SAFETY: a helper that comes after the launch has ended finds no tile, and touches nothing.
-            self.workers.offer(move || unsafe { launch.work(thread, None, || {}) });
+            let help = move || unsafe { launch.work(thread, None, || {}) };
+ self.workers.offer(move || tracing::dispatcher::with_default(&dispatch, help));
         }
     }
 
