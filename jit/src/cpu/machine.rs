@@ -12,12 +12,18 @@ use inkwell::targets::{
 };
 
 use crate::ir::{Function, ModuleExt};
+use crate::kernel::only_function;
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
 /// The first is quadratic in a long block, and of no use to a processor that reorders instructions itself.
 /// The second can move the stack probe of a large frame to where the probe's register, r11, is in use.
 const NEVER: &str = "post-RA-sched,shrink-wrap";
+/// In instructions.
+const LARGE_FUNCTION: usize = 2500;
+/// They keep constants in registers across the whole loop over work-items. A large kernel has far more
+/// constants than registers, and allocating them takes quadratic time.
+const NOT_WHEN_LARGE: &str = "consthoist,early-machinelicm,machine-cse,machinelicm";
 /// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
 /// quicker still, but makes code that runs four times as long.
 const NOT_WHEN_QUICK: &str = "canon-freeze,consthoist,detect-dead-lanes,early-ifcvt,early-tailduplication,\
@@ -135,6 +141,9 @@ impl Machine {
     }
 
     fn emit(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, String> {
-        module.generate(&self.llvm, kind, if self.effort == Effort::Quick { NOT_WHEN_QUICK } else { NEVER })
+        let is_large = only_function(module).instructions().nth(LARGE_FUNCTION).is_some();
+        let lists = [(true, NEVER), (self.effort == Effort::Quick, NOT_WHEN_QUICK), (is_large, NOT_WHEN_LARGE)];
+        let skipped: Vec<_> = lists.into_iter().filter_map(|(applies, passes)| applies.then_some(passes)).collect();
+        module.generate(&self.llvm, kind, &skipped.join(","))
     }
 }
