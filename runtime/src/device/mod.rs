@@ -58,6 +58,15 @@ pub(crate) trait DeviceKernel: Send + Sync {
     /// keep within them.
     unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError>;
 
+    /// Like [`Self::run`], but may return while the launch is under way.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], until the launch has ended.
+    unsafe fn start(&self, range: &Range, args: &[Argument<'_>]) -> Result<Started, DeviceError> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.run(range, args) }.map(Started::Done)
+    }
+
     /// The best tier that has code, if any has.
     fn tier(&self) -> Option<Tier>;
 
@@ -69,6 +78,15 @@ pub(crate) trait DeviceKernel: Send + Sync {
 
     /// Finished code that serves every launch, for a program binary.
     fn export(&self) -> Result<Vec<u8>, DeviceError>;
+}
+
+pub(crate) enum Started {
+    /// The launch has ended, with these `printf` records.
+    Done(Vec<u8>),
+    /// The launch is on the calling thread's stream, ahead of that thread's later launches and transfers. Called on
+    /// the same thread, this waits for it.
+    #[allow(dead_code)]
+    InFlight(Box<dyn FnOnce() -> Result<(), DeviceError>>),
 }
 
 /// Memory that the host cannot address. The runtime tracks which copy of a buffer is current, and moves bytes
@@ -83,6 +101,10 @@ pub(crate) trait DeviceAllocation: Send + Sync {
     fn address(&self) -> u64;
     fn upload(&self, offset: usize, bytes: &[u8]) -> Result<(), DeviceError>;
     fn download(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError>;
+    /// Copies from an address of the same device. The two ranges do not overlap.
+    fn copy_from(&self, offset: usize, source_address: u64, size: usize) -> Result<(), DeviceError>;
+    /// `size` is a multiple of the pattern's.
+    fn fill(&self, offset: usize, size: usize, pattern: &[u8]) -> Result<(), DeviceError>;
 }
 
 /// The alignment of every buffer that the runtime allocates: that of a `long16`. One that wraps the host's own

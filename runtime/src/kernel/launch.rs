@@ -7,8 +7,10 @@ use cruller_abi::{Argument, Range};
 
 use super::arg::Given;
 use super::{Instance, printf};
+use crate::device::Started;
 use crate::error::ensure;
 use crate::memory::Region;
+use crate::queue::InFlight;
 use crate::{Access, AddressSpace, ArgKind, AsArg, Event, Image, Kernel, Queue, Result, WorkSize};
 
 /// An argument that a command owns.
@@ -82,15 +84,15 @@ impl Queue {
         let launch =
             Launch { kernel: kernel.clone(), range, chosen_local: size.local.is_none(), args: held, values };
         // SAFETY: the caller answers for the kernel.
-        self.enqueue(move || unsafe { launch.run() })
+        self.enqueue_launch(move || unsafe { launch.start() })
     }
 }
 
 impl Launch {
     /// # Safety
     /// As for [`Queue::launch`].
-    unsafe fn run(&self) -> Result<()> {
-        let Self { kernel, range, .. } = self;
+    unsafe fn start(self) -> Result<Option<InFlight>> {
+        let Self { kernel, range, .. } = &self;
         let (device, info) = (kernel.module.device(), kernel.info());
         let _span =
             tracing::info_span!("launch", kernel = info.name, global = ?range.global, local = ?range.local)
@@ -117,11 +119,19 @@ impl Launch {
             recorder.note(&kernel.module, kernel.index, range, self.chosen_local, &args);
         }
         // SAFETY: the arguments have been checked against the parameters, and `self` keeps their memory alive.
-        let records = unsafe { kernel.code().run(range, &args) }?;
+        let records = match unsafe { kernel.code().start(range, &args) }? {
+            Started::Done(records) => records,
+            Started::InFlight(wait) => {
+                return Ok(Some(Box::new(move || {
+                    let _kept_until_it_ends = self;
+                    Ok(wait()?)
+                })));
+            }
+        };
         if !records.is_empty() {
             printf::print(&printf::format(&info.printf, &records, |address| self.string_at(address, &args)));
         }
-        Ok(())
+        Ok(None)
     }
 
     /// The string that a kernel has at `address`, if that lies in one of its buffers.

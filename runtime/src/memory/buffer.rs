@@ -35,7 +35,7 @@ impl Region {
     /// Makes `part` of this region current where `device`, or without one the host, will look for it. Returns
     /// its address there.
     pub(crate) fn acquire(&self, device: Option<&Device>, part: Range<usize>, intent: Intent) -> Result<u64> {
-        let home = device.and_then(|device| Some((device.index, device.backend.memory()?)));
+        let home = device.and_then(Device::home);
         self.storage.acquire(home, self.range.start + part.start..self.range.start + part.end, intent)
     }
 

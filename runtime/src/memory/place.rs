@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::storage::Storage;
 use super::{Buffer, Intent, Region};
 use crate::error::ensure;
 use crate::{Context, Error, ErrorKind, Result};
@@ -113,6 +114,13 @@ impl Cuboid {
     /// The box's size, if it has no gap.
     pub(super) fn solid_size(&self) -> Option<usize> {
         Some(self.span.len()).filter(|&size| size == self.extent.iter().product::<usize>())
+    }
+
+    /// The storage and the bytes of it, for a box in a buffer that has no gap.
+    pub(super) fn solid_range(&self) -> Option<(&Storage, Range<usize>)> {
+        let (region, size) = self.region().zip(self.solid_size())?;
+        let start = region.range.start + self.span.start;
+        Some((&region.storage, start..start + size))
     }
 
     /// The host address of each row.

@@ -9,8 +9,8 @@ use parking_lot::{Mutex, RwLock};
 use rangemap::RangeMap;
 
 use super::allocation::Allocation;
-use crate::device::{DeviceAllocation, DeviceMemory};
-use crate::{Context, Result};
+use crate::device::{DeviceAllocation, DeviceError, DeviceMemory};
+use crate::{Context, Device, Result};
 
 /// What is about to be done with some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,12 @@ pub enum Intent {
 
 /// A device's memory, with the device's index.
 pub(super) type Home<'a> = (usize, &'a dyn DeviceMemory);
+
+impl Device {
+    pub(super) fn home(&self) -> Option<Home<'_>> {
+        Some((self.index, self.backend.memory()?))
+    }
+}
 
 /// A set of copies: [`HOST`], and the bit above it for each of [`Copies::mirrors`].
 type Holders = u64;
@@ -72,7 +78,7 @@ impl Storage {
                 let bytes =
                     unsafe { std::slice::from_raw_parts_mut(self.host.start().add(part.start), part.len()) };
                 if holders & HOST == 0 {
-                    copies.mirrors[holders.trailing_zeros() as usize - 1].1.download(part.start, bytes)?;
+                    copies.first_of(holders).download(part.start, bytes)?;
                 }
                 if let Some(mirror) = mirror {
                     copies.mirrors[mirror].1.upload(part.start, bytes)?;
@@ -86,6 +92,33 @@ impl Storage {
         }
         Ok(mirror.map_or(host_address, |mirror| copies.mirrors[mirror].1.address() + range.start as u64))
     }
+
+    /// Has `write` replace `range` in `home`, which then has the only current copy. It is given the range's start.
+    pub(super) fn overwrite_in(
+        &self,
+        home: Home,
+        range: Range<usize>,
+        write: impl FnOnce(&dyn DeviceAllocation, usize) -> Result<(), DeviceError>,
+    ) -> Result<()> {
+        let mut copies = self.copies.as_ref().expect("a context with such a device tracks copies").lock();
+        let mirror = copies.mirror_in(home, self.size)?;
+        write(copies.mirrors[mirror].1.as_ref(), range.start)?;
+        copies.all_zero = false;
+        copies.current.insert(range, bit_of(mirror));
+        Ok(())
+    }
+
+    /// Fills `bytes` from `start` on, straight from a device, if one has them all and the host has none.
+    pub(super) fn try_download(&self, start: usize, bytes: &mut [u8]) -> Result<bool> {
+        let Some(copies) = self.copies.as_ref().map(Mutex::lock) else { return Ok(false) };
+        match copies.current.get_key_value(&start) {
+            Some((part, holders)) if holders & HOST == 0 && start + bytes.len() <= part.end => {
+                copies.first_of(*holders).download(start, bytes)?;
+                Ok(true)
+            }
+            _ => Ok(false),
+        }
+    }
 }
 
 fn bit_of(mirror: usize) -> Holders {
@@ -93,6 +126,11 @@ fn bit_of(mirror: usize) -> Holders {
 }
 
 impl Copies {
+    /// `holders` does not include the host.
+    fn first_of(&self, holders: Holders) -> &dyn DeviceAllocation {
+        self.mirrors[holders.trailing_zeros() as usize - 1].1.as_ref()
+    }
+
     fn mirror_in(&mut self, (device, memory): Home, size: usize) -> Result<usize> {
         if let Some(mirror) = self.mirrors.iter().position(|(owner, _)| *owner == device) {
             return Ok(mirror);
@@ -140,6 +178,14 @@ mod tests {
             bytes.copy_from_slice(bytes_at(self.address() + offset as u64, bytes.len()));
             Ok(())
         }
+
+        fn copy_from(&self, offset: usize, source_address: u64, size: usize) -> Result<(), DeviceError> {
+            self.upload(offset, bytes_at(source_address, size))
+        }
+
+        fn fill(&self, offset: usize, size: usize, pattern: &[u8]) -> Result<(), DeviceError> {
+            self.upload(offset, &pattern.repeat(size / pattern.len()))
+        }
     }
 
     #[test]
@@ -154,6 +200,16 @@ mod tests {
                     random.choice([None, Some(0), Some(1)]).unwrap().map(|index| (index, &Elsewhere as _));
                 let start = random.usize(..SIZE);
                 let range = start..random.usize(start + 1..=SIZE);
+                let mut direct = vec![0; range.len()];
+                assert!(!storage.try_download(start, &mut direct).unwrap() || direct == model[range.clone()]);
+                if let Some(home) = home.filter(|_| random.u8(..4) == 0) {
+                    storage
+                        .overwrite_in(home, range.clone(), |memory, at| {
+                            memory.fill(at, direct.len(), &[!step])
+                        })
+                        .unwrap();
+                    model[range.clone()].fill(!step);
+                }
                 let intent = random.choice([Intent::Read, Intent::Modify, Intent::Overwrite]).unwrap();
                 let seen = bytes_at(storage.acquire(home, range.clone(), intent).unwrap(), range.len());
                 assert!(intent == Intent::Overwrite || *seen == model[range.clone()]);

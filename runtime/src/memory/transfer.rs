@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::place::Cuboid;
+use super::storage::Home;
 use super::{Buffer, Image, Intent, Place};
 use crate::error::ensure;
 use crate::{Event, Queue, Result};
@@ -63,8 +64,14 @@ impl Queue {
     pub fn copy_box(&self, from: Place, to: Place, extent: [usize; 3]) -> Result<Event> {
         let (from, to) = (from.with_extent(self.context(), extent)?, to.with_extent(self.context(), extent)?);
         ensure!(!from.overlaps(&to), Overlap, "the two sides of a copy share bytes");
+        let device = self.device().clone();
         self.enqueue(move || {
             let _span = tracing::debug_span!("copy", bytes = extent.iter().product::<usize>()).entered();
+            if let Some(home) = device.home()
+                && with_transfer_locks(Some(&from), &to, || copy_on_device(home, &from, &to))?
+            {
+                return Ok(());
+            }
             from.acquire(Intent::Read)?;
             to.acquire(Intent::Overwrite)?;
             with_transfer_locks(Some(&from), &to, || {
@@ -90,8 +97,13 @@ impl Queue {
         let to = place.with_extent(self.context(), extent)?;
         // Long enough for `memcpy` to reach its speed, and short enough to stay in the first cache.
         let run = pattern.repeat(width.min(8 << 10).div_ceil(period));
+        let device = self.device().clone();
         self.enqueue(move || {
             let _span = tracing::debug_span!("fill", bytes = extent.iter().product::<usize>()).entered();
+            if let Some((home, (storage, range))) = device.home().zip(to.solid_range()) {
+                let size = range.len();
+                return storage.overwrite_in(home, range, |memory, at| memory.fill(at, size, &run[..period]));
+            }
             to.acquire(Intent::Overwrite)?;
             with_transfer_locks(None, &to, || {
                 for row in to.rows() {
@@ -128,8 +140,32 @@ impl Queue {
     }
 }
 
+/// Copies boxes without gaps to, from or within a device's own memory, with no stop in the host's copy. Returns
+/// whether these two allowed that.
+fn copy_on_device(home: Home, from: &Cuboid, to: &Cuboid) -> Result<bool> {
+    let Some(size) = from.solid_size().and(to.solid_size()) else { return Ok(false) };
+    match (from.solid_range(), to.solid_range()) {
+        (Some((source, from)), Some((target, to))) => {
+            let address = source.acquire(Some(home), from, Intent::Read)?;
+            target.overwrite_in(home, to, |memory, at| memory.copy_from(at, address, size))?;
+        }
+        (None, Some((target, to))) => {
+            // SAFETY: this is a host place's box, which is valid until the command ends.
+            let bytes = unsafe { std::slice::from_raw_parts(from.corner(), size) };
+            target.overwrite_in(home, to, |memory, at| memory.upload(at, bytes))?;
+        }
+        (Some((source, from)), None) => {
+            // SAFETY: as above, and nothing else uses it meanwhile.
+            return source
+                .try_download(from.start, unsafe { std::slice::from_raw_parts_mut(to.corner(), size) });
+        }
+        (None, None) => return Ok(false),
+    }
+    Ok(true)
+}
+
 /// Locks in the order of addresses, so that two opposite copies cannot deadlock.
-fn with_transfer_locks(from: Option<&Cuboid>, to: &Cuboid, transfer: impl FnOnce()) {
+fn with_transfer_locks<T>(from: Option<&Cuboid>, to: &Cuboid, transfer: impl FnOnce() -> T) -> T {
     let [from, to] = [from, Some(to)].map(|side| Some(&side?.region()?.storage));
     let read = |order| {
         let from = from.filter(|&from| Some(Arc::as_ptr(from)).cmp(&to.map(Arc::as_ptr)) == order);
@@ -140,5 +176,5 @@ fn with_transfer_locks(from: Option<&Cuboid>, to: &Cuboid, transfer: impl FnOnce
         to.map(|to| to.transfer_lock.write()),
         read(std::cmp::Ordering::Greater),
     );
-    transfer();
+    transfer()
 }

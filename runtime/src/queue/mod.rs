@@ -4,8 +4,8 @@ mod scheduler;
 
 use std::sync::Arc;
 
-use scheduler::Fence;
-pub(crate) use scheduler::{Scheduler, Ticket};
+use scheduler::{Fence, Work};
+pub(crate) use scheduler::{InFlight, Scheduler, Ticket};
 
 use crate::{Context, Device, Event, Result, host};
 
@@ -84,12 +84,18 @@ impl Queue {
 
     /// An event that ends after those given to [`after`](Self::after), or without any, after every earlier command.
     pub fn marker(&self) -> Result<Event> {
-        self.submit(Fence { after_all_earlier: self.waits.is_empty(), before_all_later: false }, || Ok(()))
+        self.submit(
+            Fence { after_all_earlier: self.waits.is_empty(), before_all_later: false },
+            plain(|| Ok(())),
+        )
     }
 
     /// A [marker](Self::marker) that no later command passes.
     pub fn barrier(&self) -> Result<Event> {
-        self.submit(Fence { after_all_earlier: self.waits.is_empty(), before_all_later: true }, || Ok(()))
+        self.submit(
+            Fence { after_all_earlier: self.waits.is_empty(), before_all_later: true },
+            plain(|| Ok(())),
+        )
     }
 
     /// Starts the commands so far on the queue's own thread, and returns at once.
@@ -106,14 +112,25 @@ impl Queue {
     }
 
     pub(crate) fn enqueue(&self, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<Event> {
-        self.submit(Fence::default(), work)
+        self.submit(Fence::default(), plain(work))
     }
 
-    fn submit(&self, fence: Fence, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<Event> {
+    pub(crate) fn enqueue_launch(
+        &self,
+        start: impl FnOnce() -> Result<Option<InFlight>> + Send + 'static,
+    ) -> Result<Event> {
+        self.submit(Fence::default(), Work { is_launch: true, start: Box::new(start) })
+    }
+
+    fn submit(&self, fence: Fence, work: Work) -> Result<Event> {
         host::refuse_forked_child()?;
         let Inner { context, scheduler, .. } = &*self.inner;
         self.waits.iter().try_for_each(|event| context.require_same(event.context(), "event"))?;
         let _scope = context.platform().shared.tracer.enter();
-        scheduler.submit(context, self.waits.clone(), fence, Box::new(work))
+        scheduler.submit(context, self.waits.clone(), fence, work)
     }
+}
+
+fn plain(work: impl FnOnce() -> Result<()> + Send + 'static) -> Work {
+    Work { is_launch: false, start: Box::new(|| work().map(|()| None)) }
 }

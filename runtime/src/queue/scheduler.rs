@@ -3,7 +3,8 @@
 //! Handing a command to another thread and back costs more than a small kernel does. So a thread that waits for
 //! commands runs them itself, and the queue's own thread takes only those that nobody comes for: at once after a
 //! flush, and otherwise after [`GRACE`]. While commands keep arriving, that thread dozes on a timer, so that
-//! enqueueing need not wake it. One command of a queue runs at a time; a launch has all the cores anyway.
+//! enqueueing need not wake it. One thread at a time runs a queue's commands; a launch has all the cores anyway.
+//! On a device with streams, that thread starts a row of launches before it waits for the first.
 //!
 //! Locks are taken in this order: a scheduler's, an event's, the callback thread's. No command runs under any.
 
@@ -34,7 +35,17 @@ pub(super) struct Fence {
     pub before_all_later: bool,
 }
 
-pub(super) type Work = Box<dyn FnOnce() -> Result<()> + Send>;
+/// The launches that are started before the first of them is waited for.
+const MOST_IN_FLIGHT: usize = 64;
+
+/// Waits for a command that is still under way, on the thread that started it.
+pub(crate) type InFlight = Box<dyn FnOnce() -> Result<()>>;
+
+pub(super) struct Work {
+    /// Whether it may start behind launches that are in flight.
+    pub is_launch: bool,
+    pub start: Box<dyn FnOnce() -> Result<Option<InFlight>> + Send>,
+}
 
 struct Command {
     ticket: Ticket,
@@ -42,6 +53,12 @@ struct Command {
     waits: Vec<Event>,
     fence: Fence,
     work: Work,
+}
+
+impl Command {
+    fn is_unblocked(&self) -> bool {
+        self.waits.iter().all(|event| event.outcome().is_some())
+    }
 }
 
 pub(crate) struct Scheduler {
@@ -86,7 +103,7 @@ impl State {
         }
         for (place, command) in self.pending.iter().enumerate() {
             let has_turn = place == 0 || !command.fence.after_all_earlier;
-            if has_turn && command.waits.iter().all(|event| event.outcome().is_some()) {
+            if has_turn && command.is_unblocked() {
                 return Some(place);
             }
             if !options.out_of_order || command.fence.before_all_later {
@@ -161,7 +178,7 @@ impl Scheduler {
         state.awaited.push(ticket);
         while !state.has_ended_all_up_to(ticket) && event.is_none_or(|event| event.outcome().is_none()) {
             match state.runnable(self.options).filter(|&place| state.pending[place].ticket <= ticket) {
-                Some(place) => self.run(&mut state, place),
+                Some(place) => self.run(&mut state, place, ticket),
                 None => {
                     self.summon_if_needed(&mut state);
                     self.progress.wait(&mut state);
@@ -198,7 +215,8 @@ impl Scheduler {
         let mut seen = Ticket::default();
         loop {
             if let Some(place) = state.unclaimed(self.options) {
-                self.run(&mut state, place);
+                let due = state.due;
+                self.run(&mut state, place, due);
                 // Those enqueued meanwhile have nobody waiting for them either.
                 state.due = state.newest;
             } else if state.closed && state.pending.is_empty() {
@@ -220,34 +238,61 @@ impl Scheduler {
         state.worker = Worker::Absent;
     }
 
-    fn run(&self, state: &mut MutexGuard<State>, place: usize) {
-        let Command { ticket, event, waits, work, .. } =
-            state.pending.remove(place).expect("a runnable place");
-        state.running = Some(ticket);
-        let failure = MutexGuard::unlocked(state, || Self::execute(&event, waits, work));
-        if let Some(error) = &failure
-            && error.kind() != ErrorKind::Dependency
-        {
-            // Noted before the event ends, so that whoever sees it end finds this too.
-            state.untold.get_or_insert((ticket, error.clone()));
+    /// Runs the command at `place`. While it is in flight, launches up to `last` may follow it onto the device.
+    fn run(&self, state: &mut MutexGuard<State>, place: usize, last: Ticket) {
+        let mut command = state.pending.remove(place).expect("a runnable place");
+        state.running = Some(command.ticket);
+        let mut ahead = Vec::new();
+        let newest = loop {
+            let Command { ticket, event, waits, work, .. } = command;
+            let started = MutexGuard::unlocked(state, || Self::start(&event, waits, work));
+            // Times would include the wait for those ahead.
+            let has_room =
+                matches!(started, Ok(Some(_))) && !self.options.profiling && ahead.len() + 1 < MOST_IN_FLIGHT;
+            let follows = |next: &mut Command| {
+                has_room
+                    && next.work.is_launch
+                    && ticket < next.ticket
+                    && next.ticket <= last
+                    && next.is_unblocked()
+            };
+            let Some(next) = state.pending.pop_front_if(follows) else { break (ticket, event, started) };
+            ahead.push((ticket, event, started));
+            command = next;
+        };
+        for (ticket, event, started) in ahead.into_iter().chain([newest]) {
+            let outcome = match started {
+                Ok(Some(wait)) => MutexGuard::unlocked(state, || Self::reporting(&event, wait)),
+                ended => ended.map(drop),
+            };
+            if let Err(error) = &outcome
+                && error.kind() != ErrorKind::Dependency
+            {
+                // Noted before the event ends, so that whoever sees it end finds this too.
+                state.untold.get_or_insert((ticket, error.clone()));
+            }
+            MutexGuard::unlocked(state, || event.end(outcome));
+            self.progress.notify_all();
         }
-        MutexGuard::unlocked(state, || event.end(failure.map_or(Ok(()), Err)));
         state.running = None;
-        self.progress.notify_all();
     }
 
-    /// Drops `work`, and with it the command's hold on its buffers, before the event ends.
-    fn execute(event: &Event, waits: Vec<Event>, work: Work) -> Option<Error> {
+    /// The command's hold on its buffers goes with `work`, or with what that returns, and so before the event ends.
+    fn start(event: &Event, waits: Vec<Event>, work: Work) -> Result<Option<InFlight>> {
         if let Some(cause) = waits.iter().find_map(|event| event.outcome()?.as_ref().err()) {
-            return Some(match cause.kind() {
+            return Err(match cause.kind() {
                 ErrorKind::Dependency => cause.clone(),
                 _ => Error::new(ErrorKind::Dependency, format!("an event in the wait list failed: {cause}")),
             });
         }
+        event.start();
+        Self::reporting(event, work.start)
+    }
+
+    fn reporting<T>(event: &Event, step: impl FnOnce() -> Result<T>) -> Result<T> {
         let context = event.context();
         let _scope = context.platform().shared.tracer.enter();
         let _mode = DefaultFloatMode::enter();
-        event.start();
-        contain(work).err().inspect(|error| context.report(error))
+        contain(step).inspect_err(|error| context.report(error))
     }
 }
