@@ -21,6 +21,7 @@ pub struct Unit {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dependency {
     /// As tried: a relative path is relative to the working directory of the moment.
+    #[serde(with = "path_bytes")]
     pub path: PathBuf,
     /// The BLAKE3 hash of the bytes that the build read, or `None` where it found no file.
     pub contents: Option<[u8; 32]>,
@@ -46,5 +47,21 @@ impl BuildError {
     /// A failure whose log is one line.
     pub fn new(reason: impl std::fmt::Display) -> Self {
         Self { log: format!("error: {reason}\n") }
+    }
+}
+
+/// Serde's own form of a path refuses one that is not UTF-8.
+mod path_bytes {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, output: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(output)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(input).map(PathBuf::from)
     }
 }

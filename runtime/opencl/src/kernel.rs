@@ -244,6 +244,11 @@ query!(clGetKernelArgInfo(kernel: Kernel, index: u32) => describe_parameter);
 
 fn describe_parameter(kernel: &Shared<Kernel>, index: u32, name: u32) -> Result<Answer> {
     let cruller::ArgInfo { name: parameter, type_name, qualifiers, kind, .. } = kernel.parameter(index)?;
+    require!(
+        kernel.program.describes_parameters(),
+        CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
+        "build with -cl-kernel-arg-info"
+    );
     Ok(match name {
         cl::CL_KERNEL_ARG_NAME => text(parameter),
         cl::CL_KERNEL_ARG_TYPE_NAME => text(type_name),

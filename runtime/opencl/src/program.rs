@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use cruller::{Module, ModuleKind};
+use cruller_abi::BuildOptions;
 use opencl_sys as cl;
 use parking_lot::{Condvar, Mutex};
 
@@ -83,11 +84,19 @@ impl Program {
     pub fn executable(&self) -> Result<cruller::Program> {
         let mut state = self.state.lock();
         self.build_ended.wait_while(&mut state, |state| state.is_building());
-        let built = state.slots.iter().filter(|slot| slot.status == cl::CL_BUILD_SUCCESS);
-        let modules = built
+        let modules = state
+            .slots
+            .iter()
             .filter_map(|slot| slot.module.clone())
             .filter(|module| module.kind() == ModuleKind::Executable);
         Ok(cruller::Program::new(&self.context.core, modules.collect())?)
+    }
+
+    /// A build from source keeps its parameters' names and types only on request.
+    pub fn describes_parameters(&self) -> bool {
+        let asked =
+            |slot: &Slot| BuildOptions::parse(&slot.options).is_ok_and(|options| options.kernel_arg_info());
+        !matches!(self.origin, Origin::Source(_)) || self.state.lock().slots.iter().any(asked)
     }
 
     /// Calls `each` with the binary of each device, which is empty where there is none.
