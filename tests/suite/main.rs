@@ -1,6 +1,8 @@
 //! End-to-end tests. They share one binary, since each binary links LLVM anew.
 
+mod api;
 mod builtins;
+mod c_api;
 mod guards;
 mod kernels;
 mod nvidia;

@@ -53,7 +53,7 @@ pub fn record(options: &Record) -> Result<ExitCode> {
     let status = run_to_its_end(Command::new(program).args(args).env("OCL_RECORD", &output));
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
     ensure!(output.exists(), "{} did not use Cruller, so there is no recording", program.display());
-    eprintln!("cruller: {shown} has {} kernels", read(&options.output)?.kernels.len());
+    eprintln!("cruller: kernels in {shown}: {}", read(&options.output)?.kernels.len());
     Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
 }
 

@@ -1,0 +1,250 @@
+/* The runtime is a guest in this process, and must leave it as it was. See harness.h for usage.
+ * SOAK_RELOADS sets the length of the soak, which makes 50 launches for each reload. */
+#define TIMEOUT_SECONDS 300
+#include "harness.h"
+
+#include <dirent.h>
+#include <locale.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+static int count_entries(const char *folder)
+{
+    DIR *entries = opendir(folder);
+    int count = -2;
+    while (readdir(entries))
+        count++;
+    closedir(entries);
+    return count;
+}
+
+static int count_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int count = 0;
+    for (int byte; (byte = fgetc(maps)) != EOF;)
+        count += byte == '\n';
+    fclose(maps);
+    return count;
+}
+
+static long resident_mib(void)
+{
+    FILE *statm = fopen("/proc/self/statm", "r");
+    long pages = 0;
+    REQUIRE(fscanf(statm, "%*d %ld", &pages) == 1, "cannot read statm");
+    fclose(statm);
+    return pages * getpagesize() >> 20;
+}
+
+/* Leaves launches, and soon a promotion, under way. */
+static void start_work(void)
+{
+    static const char source[] = SOURCE(
+        kernel void churn(global float *x) {
+            for (int i = 0; i < 64; i++)
+                x[get_global_id(0)] = sin(x[get_global_id(0)] + i);
+        });
+    open_device();
+    cl_kernel kernel = new_kernel(build(source, NULL), "churn");
+    cl_mem values = new_buffer(NULL, 4096 * sizeof(float));
+    SET_ARG(kernel, 0, values);
+    for (int i = 0; i < 30; i++)
+        launch(kernel, 4096, 0);
+    CHECK(clFlush(queue));
+}
+
+static void no_thread_before_the_first_context(void)
+{
+    cl_platform_id platform;
+    char name[256];
+    CHECK(clGetPlatformIDs(1, &platform, NULL) | clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    DEVICE_INFO(CL_DEVICE_NAME, name);
+    REQUIRE(count_entries("/proc/self/task") == 1, "a thread has been started");
+}
+
+static void signals_environment_and_output_stay(void)
+{
+    struct sigaction before[NSIG] = {0}, after;
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &before[number]);
+    size_t variables = 0, printed;
+    while (environ[variables])
+        variables++;
+    char **environment = memcpy(malloc((variables + 1) * sizeof *environ), environ, (variables + 1) * sizeof *environ);
+    int capture = open("printed", O_WRONLY | O_CREAT, 0600);
+    REQUIRE(dup2(capture, STDOUT_FILENO) >= 0 && dup2(capture, STDERR_FILENO) >= 0, "cannot redirect");
+
+    start_work();
+    clBuildProgram(new_program("#warning noise\nkernel void k() { oops; }"), 0, NULL, NULL, NULL, NULL);
+    CHECK(clFinish(queue));
+
+    for (int number = 1; number < NSIG; number++)
+        if (sigaction(number, NULL, &after) == 0 && after.sa_handler != before[number].sa_handler)
+            problem("the handler of signal %d has changed", number);
+    REQUIRE(!memcmp(environment, environ, (variables + 1) * sizeof *environ), "the environment has changed");
+    REQUIRE(!strcmp(setlocale(LC_ALL, NULL), "C"), "the locale has changed");
+    const char *text = read_file("printed", &printed);
+    REQUIRE(printed == 0, "it printed: %s", text);
+
+    /* If one of the runtime's threads could take this signal, it would end the process. */
+    step("a signal that the host waits for");
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &wanted, NULL);
+    kill(getpid(), SIGUSR1);
+    sleep_ms(20);
+    REQUIRE(sigwaitinfo(&wanted, NULL) == SIGUSR1, "the signal did not come");
+}
+
+static long context_switches(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+static long cpu_ms(void)
+{
+    return clock() / (CLOCKS_PER_SEC / 1000);
+}
+
+/* A thread that polls or spins would never let a quiet interval come. */
+static void idle_threads_sleep(void)
+{
+    start_work();
+    CHECK(clFinish(queue));
+    for (int tries = 0; tries < 100; tries++) {
+        long switches = context_switches(), used = cpu_ms();
+        sleep_ms(200);
+        if (context_switches() - switches <= 2 && cpu_ms() - used <= 2)
+            return;
+    }
+    fail("the process never went quiet");
+}
+
+static void use_in_child(int fresh)
+{
+    if (fresh) {
+        open_device();
+        build_and_expect_ramp(3);
+    } else {
+        cl_int status;
+        REQUIRE(clFinish(queue) < 0 && !clCreateBuffer(context, 0, 4, NULL, &status) && status < 0, "the child got no error");
+    }
+}
+
+static void forks_never_hang(void)
+{
+    cl_platform_id platform;
+    CHECK(clGetPlatformIDs(1, &platform, NULL));
+    step("before the first context");
+    run_process(use_in_child, 1);
+    step("with work under way");
+    start_work();
+    for (int i = 0; i < 20; i++)
+        run_process(use_in_child, 0);
+    CHECK(clFinish(queue));
+}
+
+static void use_at_exit(void)
+{
+    /* The compiler may have shut down, so whatever needs it may fail, but must end. */
+    clFinish(queue);
+    cl_program program = new_program(RAMP_SOURCE);
+    if (clBuildProgram(program, 0, NULL, "-DBASE=9", NULL, NULL) == CL_SUCCESS)
+        expect_ramp(program, 9);
+    cl_mem zeros = new_buffer(NULL, sizeof(cl_uint));
+    expect_buffer(zeros, (cl_uint[]){0}, 1);
+    CHECK(clReleaseCommandQueue(queue) | clReleaseContext(context));
+}
+
+static void CL_CALLBACK ignore_build(cl_program program, void *user)
+{
+    (void)program, (void)user;
+}
+
+static void exit_after(int round)
+{
+    if (round % 2)
+        atexit(use_at_exit);
+    if (round % 4 == 3)
+        setenv("OCL_TRACE", "trace.json", 1), setenv("OCL_LOG", "cruller::kernel=info", 1), freopen("log", "w", stderr);
+    setenv("OCL_CACHE_SIZE", "0", 1);
+    start_work();
+    CHECK(clBuildProgram(new_program(RAMP_SOURCE), 0, NULL, "-DBASE=1", ignore_build, NULL));
+    sleep_ms(4 * round);
+}
+
+static void exit_with_work_under_way(void)
+{
+    for (int round = 0; round < 12; round++) {
+        step("round %d", round);
+        run_process(exit_after, round);
+    }
+}
+
+static cl_context soak_context;
+static cl_device_id soak_device;
+static atomic_int reloads_left;
+
+static void *reload_and_launch(void *unused)
+{
+    context = soak_context, device = soak_device;
+    queue = clCreateCommandQueue(context, device, 0, NULL);
+    for (int left; (left = reloads_left--) > 0;) {
+        static atomic_uint version;
+        char options[32];
+        snprintf(options, sizeof options, "-DBASE=%uu", version++);
+        cl_program program = build(RAMP_SOURCE, options);
+        cl_kernel kernel = new_kernel(program, "ramp");
+        cl_mem out = new_buffer(NULL, 1 << (10 + left % 12));
+        SET_ARG(kernel, 0, out);
+        for (int i = 0; i < 49; i++)
+            launch(kernel, 256, 0);
+        CHECK(clReleaseKernel(kernel) | clReleaseMemObject(out));
+        expect_ramp(program, atoi(options + strlen("-DBASE=")));
+    }
+    CHECK(clReleaseCommandQueue(queue));
+    return unused;
+}
+
+static void soak_for(int reloads)
+{
+    pthread_t threads[4];
+    reloads_left = reloads;
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_create(&threads[i], NULL, reload_and_launch, NULL);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+}
+
+/* Every kernel is hot at once, and is released while its promotion is queued or under way. */
+static void soak_stays_flat(void)
+{
+    int reloads = getenv("SOAK_RELOADS") ? atoi(getenv("SOAK_RELOADS")) : 300;
+    setenv("OCL_HOT_THRESHOLD", "0", 1);
+    open_device();
+    soak_context = context, soak_device = device;
+    soak_for(reloads / 3);
+    long memory = resident_mib(), mappings = count_mappings(), descriptors = count_entries("/proc/self/fd");
+    soak_for(reloads - reloads / 3);
+    long grown[] = {resident_mib() - memory, count_mappings() - mappings, count_entries("/proc/self/fd") - descriptors};
+    fprintf(stderr, "from %ld MiB, %ld mappings and %ld descriptors, by %+ld, %+ld and %+ld\n", memory, mappings, descriptors, grown[0], grown[1], grown[2]);
+    /* The cache keeps up to 32 MiB in memory, and a few threads come and go. */
+    REQUIRE(grown[0] <= 48 && grown[1] <= 40 && grown[2] <= 2, "something leaks");
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        CASE(no_thread_before_the_first_context),
+        CASE(signals_environment_and_output_stay),
+        CASE(idle_threads_sleep),
+        CASE(forks_never_hang),
+        CASE(exit_with_work_under_way),
+        CASE(soak_stays_flat),
+    };
+    return run_cases(cases, COUNT(cases), argc, argv);
+}

@@ -1,0 +1,87 @@
+//! The cache of builds, and the formats that users store: program binaries and recordings.
+
+use std::path::Path;
+
+use cruller::settings::TierPolicy;
+use cruller::{Context, ErrorKind, Recording, Source};
+
+use super::{FOLD, Fold, context};
+use crate::support::{Trace, open, settings};
+
+fn cached_in(folder: &Path) -> Context {
+    open(settings(TierPolicy::One).cache_dir(folder.join("cache")).cache_size(1 << 30))
+}
+
+fn assert_folds(context: &Context, program: &cruller::Program) {
+    let (fold, queue) = (Fold::of(context, program.kernel("fold").unwrap()), context.queue());
+    (1..4).for_each(|link| drop(fold.add(&queue, link)));
+    fold.assert_is(&queue, 1..4);
+}
+
+#[test]
+fn each_state_of_a_header_is_parsed_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = Source::new("#include <name.h>\nkernel void NAME() {}")
+        .options(format!("-I \"{}\"", folder.path().display()));
+    let trace = Trace::start();
+    for name in ["first", "second", "first", "second", "first"] {
+        std::fs::write(folder.path().join("name.h"), format!("#define NAME {name}")).unwrap();
+        assert_eq!(cached_in(folder.path()).build(source.clone()).unwrap().kernels()[0].name, name);
+    }
+    assert_eq!(trace.named("parse").len(), 2);
+}
+
+#[test]
+fn a_binary_runs_without_the_compiler() {
+    let binary = context().build(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
+    let (context, trace) = (context(), Trace::start());
+    assert_folds(&context, &context.load(&binary).unwrap());
+    assert_eq!(trace.named("compile").len() + trace.named("link_units").len(), 0);
+}
+
+/// The files in `tests/stored` were written by release 0.1.0, and are never written again.
+#[test]
+fn the_first_release_s_files_still_open() {
+    let context = context();
+    assert_folds(&context, &context.load(include_bytes!("../../stored/fold-0.1.0.bin")).unwrap());
+    let context = open(settings(TierPolicy::Auto));
+    let recording = Recording::parse(include_bytes!("../../stored/wave-0.1.0.recording")).unwrap();
+    let trace = Trace::start();
+    recording.kernels[0].warm(&context.devices()[0]).unwrap();
+    trace.assert_vectorised_at_o2("the recorded kernel");
+}
+
+#[test]
+fn damage_to_a_binary_or_a_recording_is_an_error() {
+    let (context, mut random) = (context(), fastrand::Rng::with_seed(9));
+    let binary = context.build(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
+    let recording = include_bytes!("../../stored/wave-0.1.0.recording");
+    let mut flipped = |bytes: &[u8]| {
+        let mut bytes = bytes.to_vec();
+        let within = if random.bool() { 24 } else { bytes.len() };
+        bytes[random.usize(..within)] ^= 1 << random.u8(..8);
+        bytes
+    };
+    for round in 0..2000 {
+        for error in [
+            context.load(&flipped(&binary)).err(),
+            context.load(&binary[..round * binary.len() / 2000]).err(),
+            Recording::parse(&flipped(recording)).err(),
+        ] {
+            assert_eq!(error.unwrap().kind(), ErrorKind::Binary);
+        }
+    }
+    let newer = [&binary[..8], &[2], &binary[9..]].concat();
+    assert!(context.load(&newer).err().unwrap().to_string().contains("has format 2"));
+}
+
+#[test]
+fn a_background_build_gives_its_error_and_stops_counting() {
+    let context = context();
+    let builds = [FOLD, "kernel void broken() { oops; }"].map(|source| context.build_in_background(source));
+    while context.platform().pending_builds() > 0 {
+        std::thread::yield_now();
+    }
+    assert_folds(&context, &builds[0].poll().unwrap().unwrap());
+    assert_eq!(builds[1].poll().unwrap().err().unwrap().kind(), ErrorKind::Build);
+}

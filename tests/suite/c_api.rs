@@ -1,0 +1,84 @@
+//! The C library, as C programs see it. The programs are in `tests/cases`, and check their own results.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+fn library() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name("libcruller_opencl.so")
+}
+
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success(), "{command:?}: {}\n{stdout}{stderr}", output.status);
+    stdout
+}
+
+/// A command that finds only Cruller's CPU device, whatever the environment says.
+fn client(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("OCL_DEVICES", "cpu");
+    command.env("OCL_ICD_VENDORS", library()).env("LD_LIBRARY_PATH", library().parent().unwrap());
+    command
+}
+
+/// Builds a file of cases against `-lOpenCL`, which is the loader, or against our library itself.
+fn build(name: &str, linked: impl AsRef<Path>) -> (TempDir, PathBuf) {
+    let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
+    let program = folder.path().join(name);
+    let mut cc = Command::new("cc");
+    cc.args(["-pthread", "-Wall", "-Wno-parentheses", "-o"])
+        .arg(&program)
+        .arg(root.join(format!("cases/{name}.c")));
+    output_of(cc.arg("-I").arg(root.join("../runtime/opencl/include")).arg(linked.as_ref()).arg("-lm"));
+    (folder, program)
+}
+
+#[test]
+fn known_faults_of_other_runtimes_are_absent_at_both_tiers() {
+    let (_folder, cases) = build("open_cases", "-lOpenCL");
+    for tier in ["auto", "2"] {
+        assert!(output_of(client(&cases).env("OCL_TIER", tier)).ends_with("12/12 cases pass\n"));
+    }
+}
+
+#[test]
+fn the_api_behaves_as_specified_when_linked_directly() {
+    let (_folder, cases) = build("api_cases", library());
+    output_of(client(&cases).env("OCL_DEVICES", "cpu,cpu"));
+}
+
+#[test]
+fn the_host_is_left_alone() {
+    let (_folder, cases) = build("host_cases", "-lOpenCL");
+    output_of(&mut client(&cases));
+}
+
+#[test]
+fn clinfo_meets_no_error() {
+    let listing = output_of(client("clinfo").env("OCL_CACHE_SIZE", "0"));
+    assert!(listing.contains("OpenCL 3.0 Cruller") && listing.contains("work group size multiple (kernel)"));
+    assert_eq!(
+        listing.lines().find(|line| line.contains(": error ") || line.contains("size mismatch")),
+        None
+    );
+}
+
+#[test]
+fn the_library_exports_all_of_opencl_and_nothing_else_and_is_never_unloaded() {
+    let symbols =
+        output_of(Command::new("nm").args(["-D", "--defined-only", "--just-symbols"]).arg(library()));
+    assert_eq!(symbols.lines().find(|symbol| !symbol.starts_with("cl")), None);
+    let header = std::fs::read_to_string("/usr/include/CL/cl.h").unwrap();
+    let declared: Vec<_> = header
+        .lines()
+        .filter_map(|line| Some(line.split_once('(')?.0))
+        .filter(|name| name.starts_with("cl"))
+        .collect();
+    assert!(declared.len() > 100);
+    assert_eq!(declared.iter().find(|name| !symbols.lines().any(|symbol| symbol == name.trim())), None);
+    assert!(output_of(Command::new("readelf").arg("-d").arg(library())).contains("NODELETE"));
+}
