@@ -44,4 +44,4 @@ $(LINTERS):
 
 include runtime/install.mk
 
-include runtime/install.mk
+include tests/conformance/conformance.mk

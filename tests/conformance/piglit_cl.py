@@ -1,0 +1,66 @@
+#!/usr/bin/env python3
+"""Run piglit's whole `cl` profile on an ICD, and count from Cruller's traces how its kernels were compiled.
+
+usage: OCL_ICD_VENDORS=<icd under test> [OCL_TIER=2] piglit_cl.py
+
+Exit status is 0 only if every test passes or skips, other than those that no OpenCL 3.0 runtime can pass here.
+docs/conformance.md gives the reason for each of those.
+"""
+
+import bz2
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+CANNOT_PASS = {
+    "api@clgetcommandqueueinfo",
+    "api@clgetdeviceinfo",
+    "api@clgetextensionfunctionaddressforplatform",
+    "program@build@include-directories",
+    "program@execute@amdgcn-f32-inline-immediates",
+}
+VECTORISED = "O2 vectorised"
+
+
+def results(folder: Path) -> dict[str, str]:
+    """Each test's verdict, by name."""
+    with bz2.open(folder / "results.json.bz2") as file:
+        return {name: test["result"] for name, test in json.load(file)["tests"].items()}
+
+
+def compiles(folder: Path) -> Counter[str]:
+    """How many compiles ended on each rung, and how many rungs failed for each reason."""
+    counts: Counter[str] = Counter()
+    for trace in folder.glob("trace-*.json"):
+        for event in json.loads(trace.read_bytes()):
+            if event["name"] == "compiled":
+                counts[event["args"]["rung"] if event["args"]["lanes"] > 1 else "one lane"] += 1
+            elif event["name"] == "rung failed":
+                counts[f"failed: {event['args']['reason']}"] += 1
+    return counts
+
+
+def main() -> int:
+    if "OCL_ICD_VENDORS" not in os.environ:
+        sys.exit("set OCL_ICD_VENDORS to the ICD under test")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        subprocess.run(["piglit", "run", "cl", "-c", "-l", "dummy", "--timeout", "60", folder / "run"], check=True,
+                       env={**os.environ, "OCL_TRACE": str(folder / "trace-%p.json")})
+        verdicts, rungs = results(folder / "run"), compiles(folder)
+
+    failed = {test for test, verdict in verdicts.items() if verdict not in ("pass", "skip")}
+    for test in sorted(failed):
+        print(f"{verdicts[test]}{' (expected)' if test in CANNOT_PASS else ''}: {test}")
+    print("tests:", dict(Counter(verdicts.values())))
+    print("compiles:", dict(rungs))
+    too_few_vectorised = os.environ.get("OCL_TIER") == "2" and rungs[VECTORISED] < 0.95 * max(rungs.total(), 1)
+    return 1 if failed - CANNOT_PASS or "pass" not in verdicts.values() or too_few_vectorised else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
