@@ -5,10 +5,15 @@
 
 #pragma once
 
+#include "frontend_kernel.h"
+
+#include <clang/AST/ASTContext.h>
 #include <clang/Lex/Preprocessor.h>
 #include <clang/Sema/Scope.h>
 #include <clang/Sema/Sema.h>
+#include <llvm/Support/SaveAndRestore.h>
 
+#include <cstdlib>
 #include <ctime>
 
 namespace cruller {
@@ -19,6 +24,8 @@ struct Limits {
   uint64_t token_bytes;
   uint64_t expression_tokens;
   uint64_t scopes;
+  uint64_t struct_members;
+  uint64_t designator;
   uint64_t seconds;
   uint64_t log_bytes;
 };
@@ -29,35 +36,53 @@ public:
       : sema(sema), limits(limits), log(log), stack_base(stack_position()), start(thread_seconds()) {}
 
   void operator()(const clang::Token &token) {
-    clang::DiagnosticsEngine &diagnostics = sema.getDiagnostics();
-    if (!diagnostics.hasFatalErrorOccurred() && !stopped) {
-      auto [what, limit] = exceeded(token);
-      if (!what)
-        return;
-      stopped = true;
-      unsigned id = diagnostics.getCustomDiagID(clang::DiagnosticsEngine::Fatal, "%0 (the limit is %1)");
-      diagnostics.Report(sema.getSourceManager().getExpansionLoc(token.getLocation()), id) << what << limit;
+    // The count moves only for tokens that reach the parser.
+    unsigned count = sema.getPreprocessor().getTokenCount();
+    bool is_parsed = std::exchange(parser_tokens, count) != count;
+    if (!has_stopped()) {
+      if (auto [what, limit] = exceeded(token, is_parsed); what)
+        stop(token, what + (" (the limit is " + std::to_string(limit) + ")"));
+      else if (is_parsed && token.is(clang::tok::kw___kernel) && !begins_a_function())
+        stop(token, "'kernel' is a keyword, and must begin a function: kernel void name(...)");
     }
+    if (!has_stopped())
+      return;
     sema.getPreprocessor().SetMacroExpansionOnlyInDirectives();
     // A directive reads on until it sees its own end.
-    if (token.isNot(clang::tok::eod) && !token.isAnnotation()) {
-      auto &replaced = const_cast<clang::Token &>(token);
-      clang::SourceLocation location = token.getLocation();
-      replaced.startToken();
-      replaced.setKind(clang::tok::eof);
-      replaced.setLocation(location);
-    }
+    if (token.isNot(clang::tok::eod) && !token.isAnnotation())
+      replace(token, clang::tok::eof);
   }
 
 private:
+  static constexpr unsigned MAX_VECTOR = 16;
+
   // An open bracket. `a + b + c` is parsed in a loop, but makes a deep tree that Clang later walks by
   // recursion, where no token comes by. Its depth is at most the tokens of the expression.
   struct Bracket {
-    bool is_initialiser;
+    bool is_initialiser, is_designator;
     uint64_t at_open, deepest;
   };
 
-  std::pair<const char *, uint64_t> exceeded(const clang::Token &token) {
+  using Excess = std::pair<const char *, uint64_t>;
+
+  bool has_stopped() const { return stopped || sema.getDiagnostics().hasFatalErrorOccurred(); }
+
+  void stop(const clang::Token &token, const std::string &reason) {
+    clang::DiagnosticsEngine &diagnostics = sema.getDiagnostics();
+    unsigned id = diagnostics.getCustomDiagID(clang::DiagnosticsEngine::Fatal, "%0");
+    diagnostics.Report(sema.getSourceManager().getExpansionLoc(token.getLocation()), id) << reason;
+    stopped = true;
+  }
+
+  // Reading ahead shows this watcher more tokens. A second `kernel` may only repeat the first.
+  bool begins_a_function() {
+    if (reading_ahead)
+      return brackets.size() == reading_ahead;
+    llvm::SaveAndRestore guard(reading_ahead, brackets.size());
+    return !sema.CurContext->isRecord() && KernelDeclarator(sema).follows();
+  }
+
+  Excess exceeded(const clang::Token &token, bool is_parsed) {
     if (stack_base - stack_position() > limits.stack_bytes)
       return {"nesting takes too many bytes of stack", limits.stack_bytes};
     if (++tokens > limits.tokens)
@@ -69,17 +94,65 @@ private:
     if (log.tell() > limits.log_bytes)
       sema.getDiagnostics().setIgnoreAllWarnings(true);
 
-    // The count moves only for tokens that reach the parser.
-    unsigned count = sema.getPreprocessor().getTokenCount();
-    if (std::exchange(parser_tokens, count) == count)
+    if (!is_parsed) {
+      ignore_clangs_own_pragmas(token);
       return {};
+    }
     // Each name is looked up through all open scopes, so a long chain of `else if` takes quadratic time.
     if (sema.getCurScope() && sema.getCurScope()->getDepth() > limits.scopes)
       return {"too many scopes are nested", limits.scopes};
     follow_expression(token.getKind());
     if (depth > limits.expression_tokens)
       return {"an expression has too many tokens", limits.expression_tokens};
+    // `[n] = x` makes Clang allocate n elements at once.
+    if (brackets.back().is_designator && token.is(clang::tok::numeric_constant) && value_of(token) > limits.designator)
+      return {"an initialiser's index is too large", limits.designator};
+    return check_new_types();
+  }
+
+  Excess check_new_types() {
+    const auto &types = sema.getASTContext().getTypes();
+    for (; checked_types < types.size(); checked_types++) {
+      const clang::Type *type = types[checked_types];
+      if (auto *vector = llvm::dyn_cast<clang::VectorType>(type); vector && vector->getNumElements() > MAX_VECTOR)
+        return {"a vector has too many elements", MAX_VECTOR};
+    }
+    // Each struct may hold two of the one before, and Clang visits every member of a value that it copies.
+    auto *open = llvm::dyn_cast<clang::RecordDecl>(sema.CurContext);
+    auto *closed = std::exchange(open_struct, open);
+    if (closed && closed != open && closed->isCompleteDefinition() && members(closed) > limits.struct_members)
+      return {"a struct has too many members, with those of the structs in it", limits.struct_members};
     return {};
+  }
+
+  uint64_t members(const clang::RecordDecl *record) {
+    uint64_t count = member_counts.lookup(record);
+    if (count > 0)
+      return count;
+    for (const clang::FieldDecl *field : record->fields()) {
+      const clang::RecordDecl *inner = field->getType()->getBaseElementTypeUnsafe()->getAsRecordDecl();
+      count += 1 + (inner && !field->isInvalidDecl() ? members(inner) : 0);
+    }
+    return member_counts[record] = count;
+  }
+
+  // These print to the host's stderr, or start another compiler. Without its name, a pragma is ignored.
+  void ignore_clangs_own_pragmas(const clang::Token &token) {
+    llvm::StringRef name = token.is(clang::tok::identifier) ? token.getIdentifierInfo()->getName() : "";
+    if (std::exchange(previous_name, name) == "clang" && (name == "__debug" || name == "module"))
+      replace(token, clang::tok::unknown);
+  }
+
+  uint64_t value_of(const clang::Token &number) {
+    return std::strtoull(sema.getPreprocessor().getSpelling(number).c_str(), nullptr, 0);
+  }
+
+  static void replace(const clang::Token &token, clang::tok::TokenKind kind) {
+    auto &replaced = const_cast<clang::Token &>(token);
+    clang::SourceLocation location = token.getLocation();
+    replaced.startToken();
+    replaced.setKind(kind);
+    replaced.setLocation(location);
   }
 
   void follow_expression(clang::tok::TokenKind kind) {
@@ -88,7 +161,9 @@ private:
     open.deepest = std::max(open.deepest, ++depth);
     if (kind == tok::l_paren || kind == tok::l_square || kind == tok::l_brace) {
       bool is_initialiser = kind == tok::l_brace && (previous == tok::equal || open.is_initialiser);
-      brackets.push_back({is_initialiser, depth, depth});
+      bool is_designator = kind == tok::l_square && open.is_initialiser &&
+                           (previous == tok::l_brace || previous == tok::comma);
+      brackets.push_back({is_initialiser, is_designator, depth, depth});
     } else if ((kind == tok::r_paren || kind == tok::r_square || kind == tok::r_brace) && brackets.size() > 1) {
       Bracket closed = brackets.pop_back_val();
       brackets.back().deepest = std::max(brackets.back().deepest, closed.deepest);
@@ -115,10 +190,15 @@ private:
   uintptr_t stack_base;
   uint64_t start;
   bool stopped = false;
+  size_t reading_ahead = 0; // The open brackets at the `kernel` in hand, if there is one.
   uint64_t tokens = 0, depth = 0;
   unsigned parser_tokens = 0;
   clang::tok::TokenKind previous = clang::tok::unknown;
-  llvm::SmallVector<Bracket, 16> brackets{Bracket{false, 0, 0}};
+  llvm::SmallVector<Bracket, 16> brackets{Bracket{}};
+  llvm::StringRef previous_name;
+  size_t checked_types = 0;
+  const clang::RecordDecl *open_struct = nullptr;
+  llvm::DenseMap<const clang::RecordDecl *, uint64_t> member_counts;
 };
 
 } // namespace cruller

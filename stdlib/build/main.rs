@@ -22,13 +22,24 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 /// Kernels must not take us for an NVIDIA compiler, and reach for PTX, because of our triple.
 const HIDDEN_MACROS: &str = "#undef __NVPTX__\n#undef __PTX__\n#undef __CUDA_ARCH__\n#line 1\n";
 
+/// Changes to Clang's header.
+const CORRECTIONS: [(&str, &str); 2] = [
+    // The specification makes it a constant expression, which a reinterpretation is not.
+    ("#define NAN as_float(INT_MAX)", "#define NAN (__builtin_nanf(\"0x3fffff\"))"),
+    // Clang crashes on `as_int(step)` where `step` is only the builtin. The comma makes that an error.
+    ("__builtin_astype((x), ", "__builtin_astype(((void)0, (x)), "),
+];
+
 fn main() -> Result {
     println!("cargo::rerun-if-changed=cl");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let clang = Clang::find()?;
 
     let prelude = out.join("prelude.h");
-    let text = HIDDEN_MACROS.to_owned() + &fs::read_to_string(clang.header("opencl-c-base.h"))?;
+    let mut text = HIDDEN_MACROS.to_owned() + &fs::read_to_string(clang.header("opencl-c-base.h"))?;
+    for (old, new) in CORRECTIONS {
+        text = text.replace(old, new);
+    }
     fs::write(&prelude, &text)?;
     fs::write(out.join("prelude.h.nul"), text + "\0")?;
     precompile(&clang, &prelude, &out)?;

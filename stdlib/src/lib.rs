@@ -8,7 +8,7 @@ mod dialect;
 
 pub use dialect::{Dialect, PRELUDE_PATH};
 
-/// Clang's `opencl-c-base.h`, after lines that hide the triple's macros. Clang declares the builtin
+/// Clang's `opencl-c-base.h`, corrected, and with the triple's macros hidden. Clang declares the builtin
 /// functions themselves on demand.
 pub static PRELUDE: Text = Text(include_bytes!(concat!(env!("OUT_DIR"), "/prelude.h.nul")));
 

@@ -30,6 +30,8 @@ const LIMITS: Limits = Limits {
     token_bytes: 4 << 20,
     expression_tokens: 100_000,
     scopes: 4096,
+    struct_members: 100_000,
+    designator: 1 << 22,
     seconds: 20,
     log_bytes: 1 << 20,
 };

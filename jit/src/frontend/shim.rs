@@ -37,6 +37,10 @@ pub(super) struct Limits {
     pub expression_tokens: u64,
     /// An `else if` opens two.
     pub scopes: u64,
+    /// Counting those of nested structs, and one element of each array.
+    pub struct_members: u64,
+    /// The largest number in the `[n] =` of an initialiser.
+    pub designator: u64,
     /// Of the thread's own time.
     pub seconds: u64,
     /// Past this, warnings are dropped.

@@ -130,6 +130,30 @@ fn warnings_follow_the_options() {
 }
 
 #[test]
+fn the_headers_faults_are_corrected() {
+    assert!(build("constant float nothing = NAN;", "").unwrap().ir.contains("0x7FFFFFFFE0000000"));
+    assert_refused("int f() { return as_int(step); }", "did you mean to call it?");
+}
+
+#[test]
+fn kernel_must_begin_a_function() {
+    for text in [
+        "kernel void k global int *p) {}",
+        "kernel void my k() {}",
+        "void f(global float *kernel, int n) {}",
+        "void f() { float kernel = 1; }",
+        "kernel void k(), x;",
+        "kernel void k(int",
+    ] {
+        assert_refused(text, "'kernel' is a keyword");
+    }
+    let text = "typedef void V; kernel V a(void); void __kernel b() {}
+        kernel __attribute__((reqd_work_group_size(1, 1, 1))) void c(int n) __attribute__((used));
+        kernel_exec(4, int) void d() {}";
+    assert_eq!(build(text, "").unwrap().ir.matches("define dso_local ptx_kernel").count(), 2);
+}
+
+#[test]
 fn a_macro_stays_one_macro() {
     let text = "constant int a = A, b = B;";
     let ir = build(text, "-DA=\"1 +\n2\" -DUNUSED=x\\\t-DB=4").unwrap().ir;
@@ -208,7 +232,19 @@ fn sources_that_would_kill_the_host_are_refused() {
     assert_refused(&(doubling("x", 40) + "#define F(a) a\nF(M40)"), "too many tokens");
     let pasted = format!("#define P(a) a##a\n#define Q(a) P(a)\nint {}x{};", "Q(".repeat(40), ")".repeat(40));
     assert_refused(&pasted, "a token has too many bytes");
-    assert!(build("#pragma clang __debug crash\n#pragma clang __debug overflow_stack\n", "").is_ok());
+    let structs: String = (0..40).map(|n| format!("typedef struct {{ S{n} a, b; }} S{};", n + 1)).collect();
+    assert_refused(
+        &format!("typedef struct {{}} S0; {structs} kernel void k(S40 s) {{}}"),
+        "too many members",
+    );
+    assert_refused("constant int a[] = {[0 ... 1000000000] = 1};", "index is too large");
+    assert_refused(
+        "typedef int V __attribute__((ext_vector_type(100000000))); constant V v = 1;",
+        "too many elements",
+    );
+    let pragmas =
+        "#pragma clang __debug crash\n#pragma clang __debug overflow_stack\n#pragma clang module load m";
+    assert_eq!(build(pragmas, "").unwrap().log, "");
 
     let (endless, options) = (doubling(";", 40) + "M40", BuildOptions::default());
     let limits = Limits { seconds: 0, tokens: u64::MAX, ..LIMITS };
@@ -221,7 +257,32 @@ fn large_honest_sources_are_not() {
     let table = doubling("{-1, 2},", 16) + "constant int table[][2] = {M16};";
     let sum = doubling("p[1] +", 12) + "kernel void k(global float *p) { *p = M12 1; }";
     let chain = doubling("if (x) *p = x; else", 9) + "kernel void k(global int *p, int x) { M9; }";
-    for text in [table, sum, chain] {
+    let sparse = "constant int a[] = {[3] = 2000000000, [65535] = 1};".to_owned();
+    for text in [table, sum, chain, sparse] {
         build(text, "").unwrap();
+    }
+}
+
+/// Cuts, doubles and swaps pieces of real kernels. `MUTATIONS` sets how many sources are tried.
+#[test]
+fn a_mutated_source_builds_or_says_why_not() {
+    let seeds = [
+        KERNEL,
+        include_str!("../../../stdlib/cl/once/texel.h"),
+        include_str!("../../../stdlib/cl/builtin.h"),
+    ];
+    let seeds = seeds.map(|seed| seed.replace("#include", "//").into_bytes());
+    let mut rng = fastrand::Rng::with_seed(5);
+    for _ in 0..std::env::var("MUTATIONS").map_or(300, |count| count.parse().unwrap()) {
+        let mut text = [&seeds[2][..], &seeds[rng.usize(..2)]].concat();
+        for _ in 0..rng.usize(1..4) {
+            let [from, to] = [(); 2].map(|()| rng.usize(seeds[2].len() / 2..text.len() - 40));
+            let piece =
+                if rng.bool() { text[from..from + rng.usize(..40)].to_vec() } else { vec![rng.u8(..)] };
+            text.splice(to..to + rng.usize(..8), piece);
+        }
+        if let Err(log) = build(&text, "-cl-std=CL3.0") {
+            assert!(log.contains("error: "), "{}", String::from_utf8_lossy(&text));
+        }
     }
 }
