@@ -8,6 +8,7 @@
 
 pub mod cpu;
 mod frontend;
+pub mod intel;
 mod ir;
 mod kernel;
 pub mod nvidia;

@@ -4,6 +4,7 @@ mod api;
 mod builtins;
 mod c_api;
 mod guards;
+mod intel;
 mod kernels;
 mod nvidia;
 mod random;

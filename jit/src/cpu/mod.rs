@@ -14,6 +14,7 @@ use cruller_abi::{KernelInfo, Specialisation};
 use tracing::debug_span;
 
 use self::machine::{Effort, Isa, Machine};
+pub(crate) use self::vectorise::expand_block_copies;
 use crate::ir::ModuleExt;
 use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, specialise};
 

@@ -17,7 +17,7 @@ macro_rules! opcodes {
         }
 
         impl Op {
-            fn new(raw: LLVMOpcode) -> Self {
+            pub(super) fn new(raw: LLVMOpcode) -> Self {
                 match raw {
                     $(LLVMOpcode::$theirs => Self::$ours,)*
                     _ => Self::Other,

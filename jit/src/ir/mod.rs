@@ -15,6 +15,7 @@ macro_rules! llvm {
 
 mod block;
 mod builder;
+mod constant;
 mod flow;
 mod function;
 mod instruction;
@@ -25,6 +26,7 @@ mod value;
 
 pub use block::Block;
 pub use builder::Builder;
+pub use constant::AtomicOp;
 pub use flow::Flow;
 pub use function::Function;
 pub use instruction::{FloatTest, IntTest, Op};

@@ -14,7 +14,7 @@ use inkwell::module::Module;
 
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls};
 pub(crate) use specialise::specialise;
-pub(crate) use unroll::fold_and_unroll;
+pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within};
 
 use crate::ir::{Function, ModuleExt, Session};
 use crate::threads::{self, Priority};

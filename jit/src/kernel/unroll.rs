@@ -24,10 +24,21 @@ pub fn fold_and_unroll<'c>(
     level: Level,
     machine: Option<&TargetMachine>,
 ) -> Result<(), String> {
+    fold_and_unroll_within(module, kernel, level, machine, [UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET])
+}
+
+/// The same, with other budgets for one loop and for the kernel.
+pub fn fold_and_unroll_within<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    level: Level,
+    machine: Option<&TargetMachine>,
+    [loop_budget, total_budget]: [usize; 2],
+) -> Result<(), String> {
     module.optimise(CANONICALISE, machine)?;
     // A second round finds the loops whose bounds the first made constant.
     for _ in 0..2 {
-        if level == Level::O2 && request_unrolling(kernel, UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET) {
+        if level == Level::O2 && request_unrolling(kernel, loop_budget, total_budget) {
             module.optimise(UNROLL, machine)?;
         }
     }

@@ -39,3 +39,18 @@ pub enum Argument<'a> {
     /// See [`crate::sampler_bits`].
     Sampler(u32),
 }
+
+impl Argument<'_> {
+    /// The device addresses of a buffer or an image.
+    pub fn extent(&self) -> Option<std::ops::Range<u64>> {
+        match *self {
+            Self::Buffer { address, size } => Some(address..address + size),
+            Self::Image(image) => {
+                let rows = u64::from(image.depth.saturating_sub(1)) * u64::from(image.slice_pitch)
+                    + u64::from(image.height.saturating_sub(1)) * u64::from(image.row_pitch);
+                Some(image.data..image.data + rows + u64::from(image.width) * u64::from(image.texel_size))
+            }
+            _ => None,
+        }
+    }
+}

@@ -107,21 +107,12 @@ impl Specialisation {
 }
 
 fn are_disjoint(args: &[Argument<'_>]) -> bool {
-    let extent = |arg: &Argument<'_>| match *arg {
-        Argument::Buffer { address, size } => Some((address, address + size)),
-        Argument::Image(image) => {
-            let rows = u64::from(image.depth.saturating_sub(1)) * u64::from(image.slice_pitch)
-                + u64::from(image.height.saturating_sub(1)) * u64::from(image.row_pitch);
-            Some((image.data, image.data + rows + u64::from(image.width) * u64::from(image.texel_size)))
-        }
-        _ => None,
-    };
     args.iter().enumerate().all(|(index, arg)| {
-        extent(arg).is_none_or(|(start, end)| {
+        arg.extent().is_none_or(|own| {
             args[..index]
                 .iter()
-                .filter_map(extent)
-                .all(|(other_start, other_end)| end <= other_start || other_end <= start)
+                .filter_map(Argument::extent)
+                .all(|other| own.end <= other.start || other.end <= own.start)
         })
     })
 }

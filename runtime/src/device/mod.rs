@@ -4,6 +4,7 @@
 //! and runs kernels, and reports what a caller could not foresee, such as exhausted memory.
 
 mod cpu;
+mod intel;
 mod printf_buffer;
 mod tiered;
 
@@ -21,6 +22,10 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
     for choice in &services.settings.devices {
         match choice {
             DeviceChoice::Cpu => devices.push(Arc::new(cpu::Cpu::new(services.clone()))),
+            DeviceChoice::Gen | DeviceChoice::GenSimulator => {
+                let open = if *choice == DeviceChoice::Gen { intel::hardware } else { intel::simulator };
+                devices.extend(open(services).inspect_err(|error| tracing::warn!(%error, "no Gen device")));
+            }
             _ => tracing::debug!(kind = choice.name(), "no such device"),
         }
     }

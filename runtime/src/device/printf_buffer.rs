@@ -24,6 +24,10 @@ impl PrintfBuffer {
         self.0.as_mut().map_or(0, |memory| memory.as_mut_ptr() as u64)
     }
 
+    pub fn bytes(&mut self) -> &mut [u8] {
+        self.0.as_deref_mut().unwrap_or_default()
+    }
+
     pub fn records(&self) -> Vec<u8> {
         let Some(memory) = &self.0 else { return Vec::new() };
         let reserved = u32::from_le_bytes(bytemuck::pod_read_unaligned(&memory[..4])) as usize;

@@ -4,7 +4,7 @@
 //! `benches/compare.py --check --kernels` can run on another runtime.
 
 mod expression;
-mod kernel;
+pub mod kernel;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 

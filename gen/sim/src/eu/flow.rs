@@ -1,0 +1,99 @@
+//! Control flow. A channel that branches away is parked at its target, until the thread gets there.
+
+use crate::isa::{Branch, BranchOp, Instruction};
+use crate::{Fault, Options};
+
+#[derive(Default)]
+pub(super) struct Flow {
+    /// The index of the next instruction.
+    pub next: u32,
+    pub active: u32,
+    /// (instruction index, channels)
+    parked: Vec<(u32, u32)>,
+}
+
+impl Flow {
+    pub fn reset(&mut self, channels: u32) {
+        (self.next, self.active) = (0, channels);
+        self.parked.clear();
+    }
+
+    pub fn branch(
+        &mut self,
+        instruction: &Instruction,
+        Branch { op, jip, uip }: Branch,
+        predicate: u32,
+        options: Options,
+    ) -> Result<(), Fault> {
+        if instruction.no_mask
+            || instruction.first_channel != 0
+            || u64::from(self.active) >> instruction.width != 0
+        {
+            return Err(instruction.illegal("a branch must cover all of the thread's channels"));
+        }
+        let (here, after) = (self.next - 1, self.next);
+        match op {
+            BranchOp::If => self.park(!predicate, jip),
+            BranchOp::Else => {
+                self.park(u32::MAX, uip);
+                self.wake(after);
+            }
+            BranchOp::Goto => self.park(predicate, uip),
+            // Its UIP is the loop's `while`, and the channels resume behind that.
+            BranchOp::Break => self.park(predicate, uip + 1),
+            BranchOp::Endif | BranchOp::Join => self.wake(here),
+            BranchOp::While | BranchOp::GotoBack => {
+                let had_channels = self.active != 0;
+                self.park(!predicate, after);
+                if self.active != 0 || (options.contrary_partner && had_channels) {
+                    self.next = uip;
+                    return Ok(());
+                }
+                if op == BranchOp::While {
+                    self.wake(after);
+                    return self.check_none_left_behind(instruction);
+                }
+            }
+        }
+        if self.active == 0 && !options.contrary_partner {
+            self.next = jip;
+            if op == BranchOp::If {
+                self.wake(jip);
+            }
+        }
+        self.check_none_left_behind(instruction)
+    }
+
+    pub fn check_converged(&self, instruction: &Instruction) -> Result<(), Fault> {
+        if self.parked.is_empty() {
+            Ok(())
+        } else {
+            Err(instruction.illegal("the thread ends while channels wait"))
+        }
+    }
+
+    fn check_none_left_behind(&self, instruction: &Instruction) -> Result<(), Fault> {
+        if self.parked.iter().any(|&(at, _)| at < self.next) {
+            return Err(
+                instruction.illegal("the thread has passed the place where some of its channels wait")
+            );
+        }
+        Ok(())
+    }
+
+    fn park(&mut self, channels: u32, at: u32) {
+        if self.active & channels != 0 {
+            self.parked.push((at, self.active & channels));
+            self.active &= !channels;
+        }
+    }
+
+    fn wake(&mut self, here: u32) {
+        self.parked.retain(|&(at, channels)| {
+            if at == here {
+                self.active |= channels;
+            }
+            at != here
+        });
+    }
+}

@@ -1,0 +1,122 @@
+//! One hardware thread of an execution unit.
+
+mod alu;
+mod flow;
+mod message;
+mod registers;
+mod scoreboard;
+
+use self::flow::Flow;
+pub(crate) use self::message::Ports;
+use self::registers::Registers;
+use self::scoreboard::Scoreboard;
+use crate::isa::{Instruction, Kind, Predicate, Program};
+use crate::{Counters, Fault, Options};
+
+/// Why a thread stopped running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pause {
+    Barrier,
+    End,
+}
+
+pub(crate) struct Thread {
+    registers: Registers,
+    flow: Flow,
+    scoreboard: Scoreboard,
+    options: Options,
+    /// The start of this thread's scratch space, from the general state base.
+    scratch: u32,
+    signalled_barrier: bool,
+}
+
+impl Thread {
+    pub fn new(options: Options) -> Self {
+        Self {
+            registers: Registers::new(),
+            flow: Flow::default(),
+            scoreboard: Scoreboard::default(),
+            options,
+            scratch: 0,
+            signalled_barrier: false,
+        }
+    }
+
+    pub fn start(&mut self, channels: u32, header: [u32; 8], per_thread: &[u8], cross_thread: &[u8]) {
+        self.registers.reset(&[header.map(u32::to_le_bytes).as_flattened(), per_thread, cross_thread]);
+        self.flow.reset(channels);
+        self.scoreboard = Scoreboard::default();
+        self.scratch = header[5] & !0x3ff;
+        self.signalled_barrier = false;
+    }
+
+    pub fn run(
+        &mut self,
+        program: &Program,
+        ports: &mut Ports,
+        counters: &mut Counters,
+    ) -> Result<Pause, Fault> {
+        loop {
+            let instruction = &program.instructions[self.flow.next as usize];
+            self.flow.next += 1;
+            counters.instructions += 1;
+            self.scoreboard.issue(instruction, self.flow.active)?;
+            let all = u32::MAX >> (32 - instruction.width);
+            let enabled =
+                if instruction.no_mask { all } else { self.flow.active >> instruction.first_channel & all };
+            let predicate = self.predicate(instruction);
+            match &instruction.kind {
+                Kind::Alu(alu) => alu::execute(&mut self.registers, instruction, alu, enabled, predicate)?,
+                Kind::Branch(branch) => {
+                    let after = self.flow.next;
+                    self.flow.branch(instruction, *branch, predicate, self.options)?;
+                    if self.flow.next != after {
+                        self.scoreboard.drain_pipeline();
+                    }
+                }
+                Kind::Send(send) => {
+                    counters.messages += 1;
+                    if send.ends_thread {
+                        self.flow.check_converged(instruction)?;
+                        return message::end_thread(instruction, send).map(|()| Pause::End);
+                    }
+                    self.send(instruction, send, enabled & predicate, ports)?;
+                }
+                Kind::WaitForBarrier if self.signalled_barrier => {
+                    self.signalled_barrier = false;
+                    return Ok(Pause::Barrier);
+                }
+                Kind::WaitForBarrier if self.flow.active != 0 => {
+                    return Err(Fault::Hang("a thread waits for a barrier that it did not signal".into()));
+                }
+                Kind::WaitForBarrier | Kind::Nop | Kind::Sync { .. } => {}
+            }
+        }
+    }
+
+    /// A bit for each of the instruction's channels.
+    #[inline]
+    fn predicate(&self, instruction: &Instruction) -> u32 {
+        let flags = self.registers.flags(instruction.flag);
+        let in_groups = |size: u32, holds: fn(u32, u32) -> bool| {
+            let groups = (0..32).step_by(size as usize).map(|first| u32::MAX >> (32 - size) << first);
+            groups.filter(|&group| holds(flags & group, group)).fold(0, |set, group| set | group)
+        };
+        let channels = match instruction.predicate {
+            Predicate::None => return u32::MAX,
+            Predicate::PerChannel => flags,
+            Predicate::Any(size) => in_groups(size, |set, _| set != 0),
+            Predicate::All(size) => in_groups(size, |set, group| set == group),
+        };
+        (if instruction.invert { !channels } else { channels }) >> instruction.first_channel
+    }
+}
+
+/// The indices of the set bits, lowest first.
+fn channels(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let channel = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        channel
+    })
+}

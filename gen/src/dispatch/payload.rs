@@ -1,0 +1,100 @@
+//! The walker's indirect data: what all threads share, and then the local ids of each thread in a group.
+
+use cruller_abi::{Argument, ImageDescriptor};
+
+use super::{DispatchError, Launch};
+use crate::kernel::{
+    Content, Implicit, Kernel, LOCAL_ID_BYTES, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, payload_size,
+};
+
+pub(super) struct Payload {
+    pub indirect_data: Vec<u8>,
+    /// An image argument points to one of these.
+    pub images: Vec<ImageDescriptor>,
+    pub threads_in_group: u32,
+    /// The channels of a group's last thread that have a work-item.
+    pub last_thread_mask: u32,
+    pub local_memory: u32,
+}
+
+pub(super) fn build(kernel: &Kernel, launch: &Launch, images_address: u64) -> Result<Payload, DispatchError> {
+    let range = launch.range;
+    let too_large = |what: String| Err(DispatchError::OutOfResources(format!("{}: {what}", kernel.name)));
+    if (0..3).any(|axis| range.offset[axis].saturating_add(range.global[axis]) > u32::MAX.into()) {
+        return too_large("global ids on Gen12LP have 32 bits".into());
+    }
+    let group_size = range.local.iter().fold(1u32, |product, &size| product.saturating_mul(size));
+    if group_size > MAX_GROUP_SIZE {
+        return too_large(format!("a work-group of {group_size} items, of at most {MAX_GROUP_SIZE}"));
+    }
+
+    let mut indirect_data = vec![0; payload_size(&kernel.payload) as usize];
+    let (mut images, mut local_memory) = (Vec::new(), 0u64);
+    for field in &kernel.payload {
+        let triple = |values: [u64; 3]| values.map(|value| (value as u32).to_le_bytes()).concat();
+        let mismatch = || DispatchError::Failed(format!("{} was compiled for other arguments", kernel.name));
+        let arg = |index: u32| launch.args.get(index as usize).copied().ok_or_else(mismatch);
+        let bytes = match field.content {
+            Content::Implicit(Implicit::GlobalOffset) => triple(range.offset),
+            Content::Implicit(Implicit::LocalSize) => triple(range.local.map(u64::from)),
+            Content::Implicit(Implicit::GlobalSize) => triple(range.global),
+            Content::Implicit(Implicit::GroupCount) => triple(range.groups()),
+            Content::Implicit(Implicit::Dimensions) => range.dimensions.to_le_bytes().into(),
+            Content::Implicit(Implicit::PrintfBuffer) => {
+                (launch.printf_buffer.as_ptr() as u64).to_le_bytes().into()
+            }
+            Content::Value(index) | Content::GlobalPointer(index) | Content::LocalPointer { index, .. } => {
+                match (arg(index)?, field.content) {
+                    (Argument::Value(bytes), Content::Value(_)) => bytes.into(),
+                    (Argument::Sampler(bits), _) => u64::from(bits).to_le_bytes().into(),
+                    (Argument::Buffer { address, .. }, Content::GlobalPointer(_)) => {
+                        address.to_le_bytes().into()
+                    }
+                    (Argument::Image(image), Content::GlobalPointer(_)) => {
+                        images.push(image);
+                        (images_address + size_of_val(&images[1..]) as u64).to_le_bytes().into()
+                    }
+                    (Argument::Local(size), Content::LocalPointer { alignment, .. }) => {
+                        let offset = local_memory.next_multiple_of(alignment.into());
+                        local_memory = offset + size.min(u32::MAX.into());
+                        (offset as u32).to_le_bytes().into()
+                    }
+                    _ => return Err(mismatch()),
+                }
+            }
+        };
+        if bytes.len() != field.size as usize {
+            return Err(mismatch());
+        }
+        indirect_data[field.offset as usize..][..bytes.len()].copy_from_slice(&bytes);
+    }
+    local_memory += u64::from(kernel.local_memory);
+    if local_memory > MAX_LOCAL_MEMORY.into() {
+        return too_large(format!("{local_memory} bytes of local memory, of at most {MAX_LOCAL_MEMORY}"));
+    }
+
+    let simd = u32::from(kernel.simd);
+    let [width, height, _] = range.local;
+    for first in (0..group_size).step_by(simd as usize) {
+        let mut ids = [[0u16; LOCAL_ID_BYTES as usize / 6]; 3];
+        for (channel, item) in (first..group_size.min(first + simd)).enumerate() {
+            for (axis, id) in
+                [item % width, item / width % height, item / width / height].into_iter().enumerate()
+            {
+                ids[axis][channel] = id as u16;
+            }
+        }
+        indirect_data.extend(bytemuck::bytes_of(&ids));
+    }
+    indirect_data.resize(indirect_data.len().next_multiple_of(64), 0);
+    Ok(Payload {
+        indirect_data,
+        images,
+        threads_in_group: group_size.div_ceil(simd),
+        last_thread_mask: match group_size % simd {
+            0 => (1 << simd) - 1,
+            rest => (1 << rest) - 1,
+        },
+        local_memory: local_memory as u32,
+    })
+}

@@ -1,0 +1,56 @@
+//! The simulator as a driver.
+
+use std::ops::Range;
+
+use cruller_gen_sim::{Context, Counters, EXECUTION_UNITS, Mapping, Options};
+
+use super::{DispatchError, Driver, merged};
+
+/// The runtime pads its buffers to this, and published kernels count on a little slack behind theirs.
+const GRANULE: u64 = 128;
+
+/// Maps far less than the hardware's whole pages, so a kernel that overruns a buffer fails instead of harming its host.
+pub struct Simulated {
+    context: Context,
+    counters: Counters,
+}
+
+impl Simulated {
+    pub fn new(options: Options) -> Self {
+        Self { context: Context::new(options), counters: Counters::default() }
+    }
+
+    /// What the last launch executed.
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+}
+
+impl Default for Simulated {
+    fn default() -> Self {
+        Self::new(Options::default())
+    }
+}
+
+impl Driver for Simulated {
+    fn execution_units(&self) -> u32 {
+        EXECUTION_UNITS
+    }
+
+    unsafe fn submit(&mut self, memory: &[Range<u64>], batch: u64) -> Result<(), DispatchError> {
+        let padded = merged(memory.iter().map(|range| range.start..range.end.next_multiple_of(GRANULE)));
+        let mapping = |range: &Range<u64>| Mapping {
+            address: range.start,
+            size: range.end - range.start,
+            host: range.start as *mut u8,
+        };
+        let mappings: Vec<_> = padded.iter().map(mapping).collect();
+        // SAFETY: the caller keeps the memory valid, and the padding is in the same pages.
+        let report = unsafe { self.context.execute(&mappings, batch) }
+            .map_err(|fault| DispatchError::Failed(format!("Gen12 simulator: {fault}")))?;
+        self.counters = report.walks.last().map(|walk| walk.counters).unwrap_or_default();
+        let Counters { threads, instructions, messages } = self.counters;
+        tracing::debug!(threads, instructions, messages, "simulated");
+        Ok(())
+    }
+}

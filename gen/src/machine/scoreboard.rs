@@ -1,0 +1,189 @@
+//! Marks the dependences between instructions, which Gen12 leaves to software.
+//!
+//! In-order instructions are waited for by distance, and sends and math by one of 16 tokens. A branch waits for
+//! the in-order pipeline, so no distance crosses one. Tokens do cross forward branches, so that a load can be in
+//! flight over them; a back edge waits for all.
+
+use rustc_hash::FxHashMap;
+
+use super::allocate::Assignment;
+use super::{Branch, GRF_BYTES, GRF_COUNT, Instruction, Op, Operand, Place, Program, Reg, Sync, Token};
+
+/// An in-order instruction has finished once this many more have been issued.
+const PIPELINE_DEPTH: u32 = 10;
+const MAX_DISTANCE: u32 = 7;
+const DWORDS: usize = GRF_COUNT * GRF_BYTES as usize / 4;
+
+/// The general registers that the holder of a token may still touch, a bit for each.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Pending {
+    reads: u128,
+    writes: u128,
+}
+
+struct Marker<'a> {
+    program: &'a Program,
+    assignment: &'a Assignment,
+    code: Vec<Instruction>,
+    tokens: [Pending; 16],
+    last_token: usize,
+    /// In-order instructions are numbered from 1. These hold the last to write each dword, and to touch it.
+    written: Vec<u32>,
+    touched: Vec<u32>,
+    issued: u32,
+    finished: u32,
+}
+
+pub fn mark(code: Vec<Instruction>, program: &Program, assignment: &Assignment) -> Vec<Instruction> {
+    let mut marker = Marker {
+        program,
+        assignment,
+        code: Vec::with_capacity(code.len()),
+        tokens: Default::default(),
+        last_token: 15,
+        written: vec![0; DWORDS],
+        touched: vec![0; DWORDS],
+        issued: 0,
+        finished: 0,
+    };
+    let mut arriving = FxHashMap::<_, [Pending; 16]>::default();
+    let merge = |into: &mut [Pending; 16], from: &[Pending; 16]| {
+        into.iter_mut()
+            .zip(from)
+            .for_each(|(a, b)| *a = Pending { reads: a.reads | b.reads, writes: a.writes | b.writes });
+    };
+    for instruction in code {
+        match instruction.op {
+            Op::Label(label) => merge(&mut marker.tokens, &arriving.remove(&label).unwrap_or_default()),
+            Op::Branch(Branch::Goto { next, .. } | Branch::Join { next }) => {
+                merge(arriving.entry(next).or_default(), &marker.tokens)
+            }
+            _ => {}
+        }
+        marker.issue(instruction);
+    }
+    marker.code
+}
+
+type Dwords = std::ops::Range<usize>;
+
+fn registers(spans: &[Dwords]) -> u128 {
+    spans
+        .iter()
+        .flat_map(|span| span.start / 8..span.end.div_ceil(8))
+        .fold(0, |set, register| set | 1 << register)
+}
+
+impl Marker<'_> {
+    fn operand_dwords(&self, operand: &Operand, width: u8) -> Option<Dwords> {
+        let Place::Reg(reg, offset) = operand.place else { return None };
+        let start = usize::from(self.assignment.byte(reg) + offset);
+        let size = usize::from(u16::from(width - 1) * operand.stride + operand.ty.size());
+        Some(start / 4..(start + size).div_ceil(4))
+    }
+
+    fn whole(&self, reg: Reg) -> Dwords {
+        let start = usize::from(self.assignment.byte(reg));
+        start / 4..(start + usize::from(self.program.size(reg))) / 4
+    }
+
+    fn issue(&mut self, mut instruction: Instruction) {
+        if matches!(instruction.op, Op::Label(_) | Op::Sync(_)) {
+            return self.code.push(instruction);
+        }
+        let (reads, writes): (Vec<_>, Vec<_>) = if instruction.message().is_some() {
+            (
+                instruction.reads().map(|reg| self.whole(reg)).collect(),
+                instruction.writes().map(|reg| self.whole(reg)).collect(),
+            )
+        } else {
+            let dwords = |operand| self.operand_dwords(operand, instruction.width);
+            (
+                instruction.sources.iter().filter_map(dwords).collect(),
+                dwords(&instruction.destination).into_iter().collect(),
+            )
+        };
+        self.wait_for_pipeline(&mut instruction, &reads, &writes);
+        self.wait_for_tokens(
+            &mut instruction,
+            Pending { reads: registers(&reads), writes: registers(&writes) },
+        );
+        if !instruction.is_out_of_order() {
+            self.issued += 1;
+            self.finished = self.finished.max(self.issued.saturating_sub(PIPELINE_DEPTH));
+            writes.iter().for_each(|span| self.written[span.clone()].fill(self.issued));
+            reads.iter().chain(&writes).for_each(|span| self.touched[span.clone()].fill(self.issued));
+        }
+        self.code.push(instruction);
+    }
+
+    fn wait_for_pipeline(&mut self, instruction: &mut Instruction, reads: &[Dwords], writes: &[Dwords]) {
+        let latest = |numbers: &[u32], spans: &[Dwords]| {
+            spans.iter().flat_map(|span| &numbers[span.clone()]).copied().max().unwrap_or(0)
+        };
+        let is_control = |instruction: &Instruction| instruction.destination.place == Place::Control;
+        // A change of cr0 stands alone in the pipeline.
+        let awaited = if matches!(instruction.op, Op::Branch(_))
+            || is_control(instruction)
+            || self.code.last().is_some_and(is_control)
+        {
+            self.issued
+        } else if instruction.is_out_of_order() {
+            latest(&self.written, reads).max(latest(&self.touched, writes))
+        } else {
+            latest(&self.written, reads)
+        };
+        if awaited > self.finished {
+            let distance = (self.issued + 1 - awaited).min(MAX_DISTANCE);
+            instruction.distance = distance as u8;
+            self.finished = self.issued + 1 - distance;
+        }
+    }
+
+    fn wait_for_tokens(&mut self, instruction: &mut Instruction, now: Pending) {
+        let goes_back = matches!(instruction.op, Op::Branch(Branch::While { .. } | Branch::GotoBack { .. }));
+        let needed = if goes_back { Pending { reads: u128::MAX, writes: u128::MAX } } else { now };
+        let holders = |test: &dyn Fn(&Pending) -> bool| {
+            (0..16).filter(|&token| test(&self.tokens[token])).fold(0u16, |set, token| set | 1 << token)
+        };
+        let mut to_finish = holders(&|pending| pending.writes & (needed.reads | needed.writes) != 0);
+        let mut to_read = holders(&|pending| pending.reads & needed.writes != 0) & !to_finish;
+        for (token, pending) in self.tokens.iter_mut().enumerate() {
+            if to_finish & 1 << token != 0 {
+                *pending = Pending::default();
+            } else if to_read & 1 << token != 0 {
+                pending.reads = 0;
+            }
+        }
+        let take = |set: &mut u16| std::mem::take(set).trailing_zeros() as u8;
+        if instruction.is_out_of_order() {
+            // Taking a token waits for its last holder, so one that must be waited for anyway comes free.
+            let mut in_turn = (1..=16).map(|step| (self.last_token + step) % 16);
+            let token = match to_finish {
+                0 => in_turn
+                    .find(|&token| self.tokens[token] == Pending::default())
+                    .unwrap_or((self.last_token + 1) % 16),
+                _ => to_finish.trailing_zeros() as usize,
+            };
+            to_finish &= !(1 << token);
+            (self.tokens[token], self.last_token) = (now, token);
+            let ends_thread = instruction.message().is_some_and(|message| message.ends_thread());
+            instruction.token = (!ends_thread).then_some(Token::Set(token as u8));
+        } else if to_finish.count_ones() == 1 {
+            instruction.token = Some(Token::WaitWritten(take(&mut to_finish)));
+        } else if to_read.count_ones() == 1 && instruction.distance == 0 {
+            instruction.token = Some(Token::WaitRead(take(&mut to_read)));
+        }
+        self.sync(to_finish, Sync::AllWritten, Token::WaitWritten);
+        self.sync(to_read, Sync::AllRead, Token::WaitRead);
+    }
+
+    fn sync(&mut self, tokens: u16, several: fn(u16) -> Sync, one: fn(u8) -> Token) {
+        let (sync, token) = match tokens.count_ones() {
+            0 => return,
+            1 => (Sync::Nop, Some(one(tokens.trailing_zeros() as u8))),
+            _ => (several(tokens), None),
+        };
+        self.code.push(Instruction { token, ..Instruction::new(Op::Sync(sync), 1) });
+    }
+}

@@ -1,0 +1,122 @@
+//! The way from LLVM IR to the Gen back end: the ladder, the pipelines, and the lowering to Gen IR.
+
+mod arithmetic;
+mod calls;
+mod constants;
+mod lower;
+mod memory;
+mod seal;
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::rc::Rc;
+
+use cruller_abi::Specialisation;
+use cruller_gen::{Kernel, Mode};
+use inkwell::module::Module;
+use inkwell::targets::TargetData;
+use tracing::debug_span;
+
+use crate::cpu::expand_block_copies;
+use crate::ir::{Flow, Function, ModuleExt, Op};
+use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll_within, specialise};
+
+/// Gen's own sine and logarithm are too rough for the builtins that would take them.
+pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: false };
+
+/// The part of `default<O1>` that pays for itself. It leaves loops rolled and arrays in memory, so it is also
+/// what needs the fewest registers.
+const O1: &str = "function(sccp,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+/// For one loop and for the kernel, in LLVM instructions.
+const UNROLLING_BUDGETS: [usize; 2] = [1500, 4000];
+/// Unrolling may move an array to registers, and one that stays in memory costs a message for every access.
+const UNROLLING_BUDGETS_WITH_ARRAYS: [usize; 2] = [4000, 8000];
+
+type Lowered = Result<(Specialisation, cruller_gen::ir::Function), String>;
+
+/// One way to compile a kernel.
+#[derive(Clone)]
+pub struct Rung {
+    level: Level,
+    mode: Mode,
+    /// The rungs of one level in one ladder differ only from the Gen IR on, so they share it.
+    lowered: Rc<OnceCell<Lowered>>,
+}
+
+impl PartialEq for Rung {
+    fn eq(&self, other: &Self) -> bool {
+        (self.level, self.mode) == (other.level, other.mode)
+    }
+}
+
+impl fmt::Display for Rung {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spills = if self.mode.may_spill { " with spills" } else { "" };
+        write!(formatter, "{:?} SIMD{}{spills}", self.level, self.mode.simd)
+    }
+}
+
+/// The rungs from `top` down, for one compile. A `simd` of 8 or 16 rules out the other, but not the last rung.
+pub fn ladder(top: Level, simd: Option<u32>) -> Vec<Rung> {
+    let widths = match simd {
+        Some(8) => &[8][..],
+        Some(16) => &[16],
+        _ => &[16, 8],
+    };
+    let rungs = |level| {
+        let lowered = Rc::default();
+        let spilling = (level == Level::O1).then_some(Mode { simd: 8, may_spill: true });
+        let modes = widths.iter().map(|&simd| Mode { simd, may_spill: false }).chain(spilling);
+        modes.map(move |mode| Rung { level, mode, lowered: Rc::clone(&lowered) })
+    };
+    [Level::O2, Level::O1].into_iter().skip_while(|&level| level != top).flat_map(rungs).collect()
+}
+
+/// Compiles a fresh clone, and tells which of `facts` the code relies on.
+pub fn compile(
+    untouched: &Untouched<'_>,
+    rung: &Rung,
+    facts: &Specialisation,
+) -> Result<(Specialisation, Kernel), String> {
+    let (relied_on, function) = rung.lowered.get_or_init(|| lower(untouched, rung.level, facts)).as_ref()?;
+    let kernel = untouched.step(debug_span!("codegen"), || {
+        cruller_gen::compile(function, rung.mode, &untouched.dumps).map_err(|error| error.to_string())
+    })?;
+    Ok((relied_on.clone(), kernel))
+}
+
+fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Lowered {
+    let (module, kernel) = untouched.fresh_clone();
+    seal::seal(kernel);
+    let facts = specialise(kernel, facts);
+    untouched.step(debug_span!("optimise"), || optimise(&module, kernel, level))?;
+    untouched.dump_final(&module);
+    let function =
+        untouched.step(debug_span!("lower"), || lower::lower(kernel, &module.variables(), &facts))?;
+    if untouched.dumps.gen_ir {
+        eprint!("{function}");
+    }
+    Ok((facts, function))
+}
+
+fn optimise<'c>(module: &Module<'c>, kernel: Function<'c>, level: Level) -> Result<(), String> {
+    // Told that 64-bit integers are native, LLVM would widen loop counters to them.
+    let layout = module.get_data_layout().as_str().to_string_lossy().replace("n16:32:64", "n32");
+    module.set_data_layout(&TargetData::create(&layout).get_data_layout());
+    if level == Level::O1 {
+        module.optimise(O1, None)?;
+    } else {
+        // The budgets are for scalar instructions, which are all that Gen has.
+        module.optimise("function(scalarizer)", None)?;
+        let has_arrays = kernel.instructions().any(|instruction| instruction.op() == Op::Alloca);
+        let budgets = if has_arrays { UNROLLING_BUDGETS_WITH_ARRAYS } else { UNROLLING_BUDGETS };
+        fold_and_unroll_within(module, kernel, level, None, budgets)?;
+        module.optimise("default<O2>", None)?;
+    }
+    expand_block_copies(kernel);
+    if kernel.instructions().any(|instruction| instruction.op() == Op::Switch) || Flow::of(kernel).is_none() {
+        module.optimise("function(lower-switch,fix-irreducible)", None)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! Hides float division and square roots from LLVM, behind calls.
+//!
+//! Gen only approximates them. LLVM would fold them exactly where it knew the operands, and it knows more at one
+//! tier than at the other.
+
+use crate::ir::{Builder, Function, Op, Value};
+
+const PREFIX: &str = "__gen_";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sealed {
+    Divide,
+    Sqrt,
+    ReciprocalSqrt,
+}
+
+impl Sealed {
+    pub fn of(call: Value<'_>) -> Option<Self> {
+        let name = call.callee()?.name();
+        let (name, _lanes) = name.strip_prefix(PREFIX)?.split_once('.')?;
+        [Self::Divide, Self::Sqrt, Self::ReciprocalSqrt]
+            .into_iter()
+            .find(|sealed| format!("{sealed:?}") == name)
+    }
+
+    fn call<'c>(self, build: &Builder<'c>, operands: &[Value<'c>]) -> Value<'c> {
+        let ty = operands[0].ty();
+        let name = format!("{PREFIX}{self:?}.{}", ty.lanes().unwrap_or(0));
+        let function = build.function().sibling(&name, ty.function(&vec![ty; operands.len()]));
+        ["memory", "nounwind", "willreturn", "speculatable"]
+            .into_iter()
+            .for_each(|name| function.add_attribute(name));
+        build.call(function, operands)
+    }
+}
+
+pub(super) fn seal(kernel: Function<'_>) {
+    let build = Builder::new(kernel);
+    for instruction in kernel.instructions() {
+        let is_division = instruction.op() == Op::FDiv;
+        if !(is_division || instruction.intrinsic() == Some("sqrt")) || instruction.ty().bits() != 32 {
+            continue;
+        }
+        build.before(instruction);
+        let (a, b) = (instruction.operand(0), instruction.operand(1));
+        let is_root =
+            |value: Value<'_>| value.intrinsic() == Some("sqrt") || Sealed::of(value) == Some(Sealed::Sqrt);
+        let one = a.ty().float(1.0);
+        instruction.replace_with(match () {
+            () if !is_division => Sealed::Sqrt.call(&build, &[a]),
+            () if a == one && is_root(b) => Sealed::ReciprocalSqrt.call(&build, &[b.operand(0)]),
+            () if is_plain_power_of_two(&build, b) => {
+                build.binary(Op::FMul, a, build.binary(Op::FDiv, one, b))
+            }
+            () => Sealed::Divide.call(&build, &[a, b]),
+        });
+    }
+}
+
+/// Whether `value` is a constant whose reciprocal is exact.
+fn is_plain_power_of_two<'c>(build: &Builder<'c>, value: Value<'c>) -> bool {
+    let bits = (value.is_constant() && value.ty().is_float())
+        .then(|| build.reinterpret(value, build.int_type(32)).as_int());
+    bits.flatten().is_some_and(|bits| bits & 0x7f_ffff == 0 && (1..254).contains(&(bits >> 23 & 0xff)))
+}

@@ -1,0 +1,36 @@
+//! What a back end that reads IR itself must ask of constants and of a few instructions.
+
+pub use inkwell::AtomicRMWBinOp as AtomicOp;
+use inkwell::llvm_sys::core;
+
+use super::{Op, Value};
+
+impl<'c> Value<'c> {
+    /// The operation of an instruction or of a constant expression.
+    pub fn operation(self) -> Op {
+        match Self::nullable(llvm!(core::LLVMIsAConstantExpr(self.0))) {
+            Some(_) => Op::new(llvm!(core::LLVMGetConstOpcode(self.0))),
+            None => self.op(),
+        }
+    }
+
+    /// A lane or member of a constant vector, array or struct.
+    pub fn constant_element(self, index: u32) -> Option<Self> {
+        Self::nullable(llvm!(core::LLVMGetAggregateElement(self.0, index)))
+    }
+
+    /// A constant whose bits are all zero.
+    pub fn is_null(self) -> bool {
+        llvm!(core::LLVMIsNull(self.0)) != 0
+    }
+
+    /// For each lane of a shuffle, the lane of its two operands that it takes, if any.
+    pub fn shuffle_mask(self) -> impl Iterator<Item = Option<usize>> + use<'c> {
+        (0..llvm!(core::LLVMGetNumMaskElements(self.0)))
+            .map(move |lane| llvm!(core::LLVMGetMaskValue(self.0, lane)).try_into().ok())
+    }
+
+    pub fn atomic_op(self) -> AtomicOp {
+        llvm!(core::LLVMGetAtomicRMWBinOp(self.0)).into()
+    }
+}
