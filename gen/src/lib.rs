@@ -12,7 +12,7 @@ mod select;
 mod tests;
 mod zebin;
 
-use cruller_abi::Dumps;
+use cruller_abi::{Dumps, output};
 
 pub use kernel::{Kernel, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY};
 use machine::{allocate, check, coalesce, encode, flow, liveness::Liveness, scoreboard, spill};
@@ -53,14 +53,14 @@ pub fn compile(function: &ir::Function, mode: Mode, dumps: &Dumps) -> Result<Ker
         }
     };
     if dumps.reg_alloc {
-        eprint!("{}", machine::print::allocation(&program, &assignment));
+        output::print(format_args!("{}", machine::print::allocation(&program, &assignment)));
     }
     check::check(&program, &assignment).map_err(CompileError::BadAllocation)?;
     spill::lower_copies(&mut program, &assignment);
     let code = flow::linearise(&program);
     let code = scoreboard::mark(code, &program, &assignment);
     if dumps.asm {
-        eprint!("{}", machine::print::assembly(&code, &program, &assignment));
+        output::print(format_args!("{}", machine::print::assembly(&code, &program, &assignment)));
     }
     let (code, relocations) = encode::encode(&code, &program, &assignment);
     Kernel::new(function, mode.simd, code, relocations, assignment.spill_bytes)

@@ -105,11 +105,14 @@ void cruller_trip_counts(LLVMValueRef function, const LLVMBasicBlockRef *headers
     }
 }
 
-void cruller_request_full_unroll(LLVMValueRef latch_branch) {
+// 0 times stands for fully.
+void cruller_request_unrolling(LLVMValueRef latch_branch, unsigned times) {
     auto *branch = unwrap<Instruction>(latch_branch);
     LLVMContext &context = branch->getContext();
-    Metadata *full = MDNode::get(context, MDString::get(context, "llvm.loop.unroll.full"));
-    MDNode *id = MDNode::getDistinct(context, {nullptr, full});
+    Metadata *count = ConstantAsMetadata::get(ConstantInt::get(Type::getInt32Ty(context), times));
+    Metadata *request = times ? MDNode::get(context, {MDString::get(context, "llvm.loop.unroll.count"), count})
+                              : MDNode::get(context, MDString::get(context, "llvm.loop.unroll.full"));
+    MDNode *id = MDNode::getDistinct(context, {nullptr, request});
     id->replaceOperandWith(0, id);
     branch->setMetadata(LLVMContext::MD_loop, id);
 }

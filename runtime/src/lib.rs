@@ -30,12 +30,13 @@ mod host;
 mod jobs;
 mod kernel;
 mod memory;
-mod output;
 mod platform;
 mod program;
 mod queue;
 pub mod settings;
 mod trace;
+
+use cruller_abi::output;
 
 pub use context::Context;
 pub use cruller_abi::{Access, AddressSpace, ArgInfo, ArgKind, DeviceKind, ImageType, KernelInfo};

@@ -92,7 +92,12 @@ impl Clang {
 
     fn command(&self, dialect: Dialect, input: &Path, output: &Path) -> Command {
         let mut command = Command::new(&self.command);
-        command.arg("-cc1").args(dialect.clang_arguments()).arg(input).arg("-o").arg(output);
+        command
+            .args(["-cc1", "-cl-fp32-correctly-rounded-divide-sqrt"])
+            .args(dialect.clang_arguments())
+            .arg(input)
+            .arg("-o")
+            .arg(output);
         command
     }
 }

@@ -90,11 +90,16 @@ typedef VECTOR(bits) bitsN;
 // Defined at link time: whether math is relaxed, and whether the device has the instructions below.
 extern constant int __ocl_math_fastpath_flag, __ocl_special_function_flag;
 
-// One instruction each, with subnormals kept. The first four are within 2 ulp. The error of the others
+// One instruction each, with subnormals kept. The first three are within 2 ulp. The error of the others
 // is absolute, about 2^-21, near x = 1 for the logarithm and everywhere for the sine and cosine.
 #define APPROXIMATION(name) float __cruller_approx_##name(float) __attribute__((const));
-APPROXIMATION(rsqrt) APPROXIMATION(sqrt) APPROXIMATION(rcp) APPROXIMATION(exp2)
+APPROXIMATION(rsqrt) APPROXIMATION(sqrt) APPROXIMATION(exp2)
 APPROXIMATION(log2) APPROXIMATION(sin) APPROXIMATION(cos)
+// Within 2 ulp.
+float __cruller_approx_divide(float, float) __attribute__((const));
+static inline float __cruller_approx_rcp(float x) { return __cruller_approx_divide(1.0f, x); }
+// Quicker, as it gives 0 for a subnormal result.
+APPROXIMATION(normal_exp2)
 #define APPROXIMATE(name, x) ({ floatN name##_of = (x); MAP(float, __cruller_approx_##name, name##_of); })
 #define CAN_APPROXIMATE __ocl_special_function_flag
 #define SHOULD_APPROXIMATE (__ocl_special_function_flag & __ocl_math_fastpath_flag)

@@ -46,7 +46,6 @@ impl Dialect {
             // Real kernels pun types and pass on vectors that are only partly set.
             "-relaxed-aliasing",
             "-no-enable-noundef-analysis",
-            "-cl-fp32-correctly-rounded-divide-sqrt",
         ];
         let mut arguments = Vec::from(fixed.map(String::from));
         arguments.push(format!("-cl-std=CL{}", self.version));

@@ -5,14 +5,14 @@ use std::time::Duration;
 use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller::{Context, Platform, Settings, Tier, WorkSize};
 use cruller_abi::nvidia::Target;
-use cruller_abi::{BuildOptions, DeviceKind, Dumps, Specialisation};
+use cruller_abi::{BuildOptions, DeviceKind, Dumps, KnownArg, Specialisation};
 use cruller_jit::nvidia::{Rung, SEMANTICS};
 use cruller_jit::{Level, Priority, Source};
 
 use crate::kernels::expected;
-use crate::support::{Case, Trace, open, settings, wait_for_promotions};
+use crate::support::{Case, Parameter, Trace, open, settings, wait_for_promotions};
 
-fn ptx_of_each_rung(case: &Case) -> Vec<String> {
+fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
     let (options, dumps) = (BuildOptions::default(), Dumps::default());
     let source = Source {
         text: case.source.as_bytes(),
@@ -22,15 +22,24 @@ fn ptx_of_each_rung(case: &Case) -> Vec<String> {
         use_pch: true,
     };
     let program = cruller_jit::build(&source, false, &dumps).unwrap();
-    let local_size = case
-        .local
-        .as_ref()
-        .map(|local| std::array::from_fn(|axis| local.get(axis).map_or(1, |&size| size as u32)));
+    let axes = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64));
+    let known = |parameter: &Parameter| match *parameter {
+        Parameter::Int(value) => Some(KnownArg::Integer(value as u64)),
+        Parameter::Image(..) => {
+            Some(KnownArg::ImageFormat { channel_order: 0x10b5, channel_type: 0x10d2, texel_size: 4 })
+        }
+        _ => None,
+    };
     let facts = Specialisation {
-        local_size,
+        local_size: Some(
+            axes(case.local.as_deref().unwrap_or(&[1 << case.global[0].trailing_zeros().min(7)]))
+                .map(|size| size as u32),
+        ),
+        global_size: axes(&case.global).map(Some),
         zero_offset: true,
         small_range: true,
         disjoint_buffers: true,
+        args: case.parameters.iter().map(known).collect(),
         ..Specialisation::default()
     };
     let rungs = [
@@ -41,14 +50,8 @@ fn ptx_of_each_rung(case: &Case) -> Vec<String> {
     let bitcode = cruller_jit::isolate(&program, 0, SEMANTICS, &dumps).unwrap();
     let compiled = cruller_jit::with_untouched(&bitcode, Priority::Normal, dumps, &|| true, |untouched| {
         let compile = |&(rung, facts)| {
-            Ok(cruller_jit::nvidia::compile(
-                untouched,
-                &program.kernels[0],
-                Target { capability: 90 },
-                rung,
-                facts,
-            )?
-            .1)
+            cruller_jit::nvidia::compile(untouched, &program.kernels[0], target, rung, facts)
+                .map(|(_, code)| String::from_utf8(code.image).unwrap())
         };
         rungs.iter().map(compile).collect()
     });
@@ -60,7 +63,11 @@ fn ptx_of_each_rung(case: &Case) -> Vec<String> {
 fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
     let random = (0..20).map(crate::random::case);
     for case in ["tests/kernels", "benches/kernels"].into_iter().flat_map(Case::all_in).chain(random) {
-        for (rung, ptx) in ptx_of_each_rung(&case).into_iter().enumerate() {
+        for (rung, ptx) in [Target { capability: 90 }, Target::OLDEST]
+            .into_iter()
+            .flat_map(|target| ptx_of_each_rung(&case, target))
+            .enumerate()
+        {
             if let Some(folder) = std::env::var_os("KEEP") {
                 std::fs::write(std::path::Path::new(&folder).join(format!("{}.{rung}.ptx", case.name)), &ptx)
                     .unwrap();
@@ -91,6 +98,26 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
                 "{ptx}"
             );
         }
+    }
+}
+
+#[test]
+fn division_is_approximate_unless_an_option_forbids_it() {
+    let (source, context) = (
+        "kernel void k(global float2 *p) { *p /= p[1]; }",
+        open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx])),
+    );
+    for (options, instruction) in
+        [("", "div.full.f32"), ("-cl-fp32-correctly-rounded-divide-sqrt", "div.rn.f32")]
+    {
+        let (trace, program) =
+            (Trace::start(), context.build(cruller::Source::new(source).options(options)).unwrap());
+        assert_eq!(
+            String::from_utf8_lossy(program.modules()[0].binary().unwrap()).matches(instruction).count(),
+            2
+        );
+        assert_eq!(trace.values("parse", "pch"), ["true"]);
+        assert!(trace.named("Clang refused the PCH, so the header is parsed").is_empty());
     }
 }
 
@@ -137,14 +164,25 @@ mod gpu {
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
     fn random_kernels_agree_with_the_cpu() {
-        let (cpu, gpu) = (open(settings(TierPolicy::One)), both_tiers());
-        for seed in 0..150 {
-            let first = crate::random::case(seed);
-            let (reference, built) = (first.build(&cpu), gpu.each_ref().map(|context| first.build(context)));
-            for case in [first.clone(), crate::random::relaunch(&mut fastrand::Rng::with_seed(seed), first)] {
-                let expected = reference.run(&case);
-                assert!(built.iter().all(|built| built.run(&case) == expected), "seed {seed}");
-            }
+        let tiers = both_tiers();
+        crate::random::compare_all(200, |_| tiers.to_vec());
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn binaries_made_without_a_gpu_run_on_one() {
+        let maker = open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx]));
+        for case in Case::all_in("tests/kernels") {
+            let binary = maker.build(case.source.as_str()).unwrap().modules()[0].binary().unwrap().to_vec();
+            let (trace, context) = (Trace::start(), open(on_gpu(TierPolicy::One)));
+            let kernel = context.load(&binary).unwrap().kernel(&case.name).unwrap();
+            assert_eq!(
+                crate::support::Prepared { context, kernel }.run(&case),
+                expected(&case),
+                "{}",
+                case.name
+            );
+            assert!(trace.named("compile").is_empty());
         }
     }
 
@@ -191,15 +229,20 @@ mod gpu {
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
     fn a_kernel_that_faults_fails_its_event_and_the_host_lives() {
-        let context = open(on_gpu(TierPolicy::One));
-        let kernel = context
-            .build("kernel void stray(global int *p) { p[1L << 40] = 1; }")
-            .unwrap()
-            .kernel("stray")
-            .unwrap();
-        // SAFETY: the stray write is on the GPU, in a context that nothing else uses.
-        let event =
-            unsafe { context.queue().launch(&kernel, 1, &[&context.buffer::<i32>(1).unwrap()]) }.unwrap();
-        assert!(event.wait().unwrap_err().to_string().contains("illegal memory access"));
+        assert!(crate::support::in_own_process("nvidia::fault", &[]).status.success());
     }
+}
+
+#[test]
+#[ignore = "run by another test, since a fault ends all use of the GPU in its process"]
+fn fault() {
+    let context = open(on_gpu(TierPolicy::One));
+    let kernel = context
+        .build("kernel void stray(global int *p) { p[1L << 40] = 1; }")
+        .unwrap()
+        .kernel("stray")
+        .unwrap();
+    // SAFETY: the stray write is on the GPU, which nothing else in this process uses.
+    let event = unsafe { context.queue().launch(&kernel, 1, &[&context.buffer::<i32>(1).unwrap()]) }.unwrap();
+    assert!(event.wait().unwrap_err().to_string().contains("illegal memory access"));
 }

@@ -141,11 +141,13 @@ fn a_failed_o2_compile_is_tried_again_at_o1_from_a_fresh_clone() {
     let source = "
 // global: 128
 // args: out:i32:256
+#define KEEP(name) ulong name[56]; for (int i = 0; i < 56; i++) name[i] = x = x * x + 1;
+#define USE(name) for (int i = 55; i >= 0; i--) x = x * name[i] + 1;
+// Unrolled, all five arrays want to be in registers.
 kernel void pressure(global ulong *out) {
-    ulong16 kept[24], x = out[get_global_id(0)];
-    for (int i = 0; i < 24; i++) kept[i] = x = x * x.s123456789abcdef0 + (ulong16)(1, 2, 3, 4, 5, 6, 7, 8, (ulong8)9);
-    for (int i = 0; i < 24; i++) x = x * kept[23 - i] + 1;
-    out[get_global_id(0)] = x.s0 ^ x.s1 ^ x.s2 ^ x.s3 ^ x.s4 ^ x.s5 ^ x.s6 ^ x.s7 ^ x.s8 ^ x.s9 ^ x.sa ^ x.sb ^ x.sc ^ x.sd ^ x.se ^ x.sf;
+    ulong x = out[get_global_id(0)];
+    KEEP(a) KEEP(b) KEEP(c) KEEP(d) KEEP(e) USE(e) USE(d) USE(c) USE(b) USE(a)
+    out[get_global_id(0)] = x;
 }";
     let case = Case::parse("pressure", source);
     let scalar = case.run(&open(settings(TierPolicy::One)));

@@ -117,7 +117,7 @@ fn wrong_programs_are_refused_with_their_reason() {
 
 #[test]
 fn a_contrary_partner_shows_an_unguarded_scalar_write() {
-    let skipped = "goto (8) L1 L1\n (W) mov (1) r8.0<1>:f 0.0:f {$0.dst}\n L1:\n join (8) L2\n L2:\n mov (8) r9.0<1>:f r1.0";
+    let skipped = "goto (8) L1 L1\n (W) mov (1) r8.0<1>:f 0.0:f {$0.dst}\n sync.nop null {@1}\n L1:\n join (8) L2\n L2:\n mov (8) r9.0<1>:f r1.0";
     let first = |contrary_partner| {
         run_changed("mov (8) r9.0<1>:f r1.0", skipped, Options { contrary_partner }).unwrap()[0]
     };

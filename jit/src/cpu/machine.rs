@@ -142,8 +142,10 @@ impl Machine {
 
     fn emit(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, String> {
         let is_large = only_function(module).instructions().nth(LARGE_FUNCTION).is_some();
-        let lists = [(true, NEVER), (self.effort == Effort::Quick, NOT_WHEN_QUICK), (is_large, NOT_WHEN_LARGE)];
-        let skipped: Vec<_> = lists.into_iter().filter_map(|(applies, passes)| applies.then_some(passes)).collect();
+        let lists =
+            [(true, NEVER), (self.effort == Effort::Quick, NOT_WHEN_QUICK), (is_large, NOT_WHEN_LARGE)];
+        let skipped: Vec<_> =
+            lists.into_iter().filter_map(|(applies, passes)| applies.then_some(passes)).collect();
         module.generate(&self.llvm, kind, &skipped.join(","))
     }
 }

@@ -10,7 +10,7 @@ mod vectorise;
 use std::fmt;
 
 use cruller_abi::cpu::{Code, Target, Tiling};
-use cruller_abi::{KernelInfo, Specialisation};
+use cruller_abi::{KernelInfo, Specialisation, output};
 use tracing::debug_span;
 
 use self::machine::{Effort, Isa, Machine};
@@ -102,7 +102,7 @@ pub fn compile(
     untouched.step(debug_span!("optimise"), || module.optimise(pipeline, machine.llvm()))?;
     untouched.dump_final(&module);
     if untouched.dumps.asm {
-        eprintln!("{}", machine.assembly(&module.clone())?);
+        output::print(format_args!("{}\n", machine.assembly(&module.clone())?));
     }
     let object = untouched.step(debug_span!("codegen"), || machine.object(&module))?;
     let stack = untouched.session.take_frame_size();

@@ -96,6 +96,9 @@ fn dialect(source: &Source) -> Result<Dialect, BuildError> {
         let offered = Language::VERSIONS.map(|each| each.to_string()).join(", ");
         return Err(BuildError::new(format_args!("the device has no OpenCL C {version}, only {offered}")));
     }
+    if source.options.exact_division() && source.device == DeviceKind::Gen {
+        return Err(BuildError::new("the device has no correctly rounded division or square root"));
+    }
     let single_precision_constants = source.options.single_precision_constants();
     Ok(Dialect { language: source.device.language(), version, single_precision_constants })
 }
@@ -113,6 +116,10 @@ fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, BuildErr
         Warnings::Logged => {}
         Warnings::Ignored => words.push("-w"),
         Warnings::Errors => words.push("-Werror"),
+    }
+    // Without it, Clang marks each float division as allowed 2.5 ulp.
+    if source.options.exact_division() {
+        words.push("-cl-fp32-correctly-rounded-divide-sqrt");
     }
     let headers = (!source.headers.is_empty()).then_some(HEADERS_DIR.as_bytes());
     let given = source.options.include_dirs().iter().map(Vec::as_slice).filter(|dir| !dir.is_empty());

@@ -11,7 +11,7 @@ use std::cell::OnceCell;
 use std::fmt;
 use std::rc::Rc;
 
-use cruller_abi::Specialisation;
+use cruller_abi::{Specialisation, output};
 use cruller_gen::{Kernel, Mode};
 use inkwell::module::Module;
 use inkwell::targets::TargetData;
@@ -95,7 +95,7 @@ fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Low
     let function =
         untouched.step(debug_span!("lower"), || lower::lower(kernel, &module.variables(), &facts))?;
     if untouched.dumps.gen_ir {
-        eprint!("{function}");
+        output::print(format_args!("{function}"));
     }
     Ok((facts, function))
 }

@@ -299,9 +299,9 @@ impl<'c> Value<'c> {
         llvm!(core::LLVMSetSuccessor(self.0, index as _, block.0));
     }
 
-    /// Asks LLVM's unroller to remove the loop that this branch closes.
-    pub fn request_full_unroll(self) {
-        llvm!(shim::cruller_request_full_unroll(self.0));
+    /// Asks that the loop which this branch closes be unrolled so many times, or else fully.
+    pub fn request_unrolling(self, times: Option<u32>) {
+        llvm!(shim::cruller_request_unrolling(self.0, times.unwrap_or(0)));
     }
 
     /// Tells the code generator that a branch nearly always goes to its first or its second successor.

@@ -35,7 +35,7 @@ unsafe extern "C" {
         count: usize,
         trips: *mut c_uint,
     );
-    pub fn cruller_request_full_unroll(latch_branch: LLVMValueRef);
+    pub fn cruller_request_unrolling(latch_branch: LLVMValueRef, times: c_uint);
     pub fn cruller_expand_constant_users(global: LLVMValueRef);
     pub fn cruller_remove_unreachable_blocks(function: LLVMValueRef);
     pub fn cruller_split_block(at: LLVMValueRef) -> LLVMBasicBlockRef;

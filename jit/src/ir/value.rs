@@ -118,6 +118,12 @@ impl<'c> Value<'c> {
         fits.then(|| llvm!(core::LLVMConstIntGetSExtValue(self.0)))
     }
 
+    /// A scalar floating-point constant.
+    pub fn as_float(self) -> Option<f64> {
+        Self::nullable(llvm!(core::LLVMIsAConstantFP(self.0))).filter(|_| self.ty().is_float())?;
+        Some(llvm!(core::LLVMConstRealGetDouble(self.0, &mut 0)))
+    }
+
     /// The bytes of a constant array of `char`.
     pub fn as_bytes(self) -> Option<&'c [u8]> {
         Self::nullable(llvm!(core::LLVMIsAConstantDataArray(self.0)))?;

@@ -4,16 +4,16 @@
 //! them as vectors. Each of those becomes operations that have one answer. Integer division also stops
 //! trapping, since we may not install a signal handler in someone's game.
 
-use super::{Hook, Semantics};
+use super::{Approximation, Hook, Semantics};
 use crate::ir::{Builder, FloatTest, Function, IntTest, Op, Value};
 
 pub fn freeze(kernel: Function<'_>, semantics: Semantics) {
     let build = Builder::new(kernel);
     for instruction in kernel.instructions() {
         instruction.clear_fast_math_flags();
-        instruction.clear_metadata("fpmath");
-        if let Some(frozen) = rewrite(build.before(instruction), instruction, semantics) {
-            instruction.replace_with(frozen);
+        match rewrite(build.before(instruction), instruction, semantics) {
+            Some(frozen) => instruction.replace_with(frozen),
+            None => instruction.clear_metadata("fpmath"),
         }
     }
 }
@@ -23,6 +23,7 @@ fn rewrite<'c>(build: &Builder<'c>, instruction: Value<'c>, semantics: Semantics
     match instruction.op() {
         Op::FpToSi | Op::FpToUi => Some(float_to_integer(build, instruction)),
         op if op.is_integer_division() => divide(build, op, operand(0), operand(1)),
+        Op::FDiv if semantics.has_special_functions => approximate_division(build, instruction),
         Op::Call if Hook::of(instruction) == Some(Hook::FloatToInt) => {
             Some(build.cast(Op::FpToSi, operand(0), instruction.ty()))
         }
@@ -39,6 +40,20 @@ fn rewrite<'c>(build: &Builder<'c>, instruction: Value<'c>, semantics: Semantics
         },
         _ => None,
     }
+}
+
+/// Where the source allows 2.5 ulp.
+fn approximate_division<'c>(build: &Builder<'c>, division: Value<'c>) -> Option<Value<'c>> {
+    if !division.is_marked("fpmath") || division.ty().scalar() != build.float_type() {
+        return None;
+    }
+    let divide = |pair: [Value<'c>; 2]| Hook::Approximate(Approximation::Quotient).call_with(build, &pair);
+    let operands = [0, 1].map(|index| division.operand(index));
+    let lane = |lane| divide(operands.map(|vector| build.lane(vector, lane)));
+    Some(match division.ty().lanes() {
+        Some(lanes) => build.build_vector(&(0..lanes).map(lane).collect::<Vec<_>>()),
+        None => divide(operands),
+    })
 }
 
 /// `first` if it passes `test` against `second`, and otherwise `second`: x86's minimum or maximum.

@@ -1,6 +1,8 @@
 //! The functions through which the stdlib asks a device for something. Each back end lowers them.
 
-use crate::ir::{Builder, Function, Value, space};
+use inkwell::module::Module;
+
+use crate::ir::{Builder, Function, ModuleExt, Value, space};
 
 const PREFIX: &str = "__cruller_";
 const AXES: [&str; 3] = ["x", "y", "z"];
@@ -40,10 +42,13 @@ pub enum Query {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Approximation {
-    Reciprocal,
+    /// Takes a dividend and a divisor.
+    Quotient,
     ReciprocalRoot,
     Root,
     Exp2,
+    /// Gives 0 for a subnormal result.
+    NormalExp2,
     Log2,
     Sine,
     Cosine,
@@ -59,8 +64,9 @@ const QUERIES: [(Query, &str); 7] = [
     (Query::GlobalOffset, "global_offset_"),
 ];
 
-const OTHERS: [(Hook, &str); 15] = [
-    (Hook::Approximate(Approximation::Reciprocal), "approx_rcp"),
+const OTHERS: [(Hook, &str); 16] = [
+    (Hook::Approximate(Approximation::NormalExp2), "approx_normal_exp2"),
+    (Hook::Approximate(Approximation::Quotient), "approx_divide"),
     (Hook::Approximate(Approximation::ReciprocalRoot), "approx_rsqrt"),
     (Hook::Approximate(Approximation::Root), "approx_sqrt"),
     (Hook::Approximate(Approximation::Exp2), "approx_exp2"),
@@ -95,20 +101,42 @@ impl Hook {
 
     /// Calls one of the hooks that our own passes introduce.
     pub fn call<'c>(self, build: &Builder<'c>) -> Value<'c> {
+        self.call_with(build, &[])
+    }
+
+    pub fn call_with<'c>(self, build: &Builder<'c>, arguments: &[Value<'c>]) -> Value<'c> {
         let (_, name) =
             OTHERS.iter().find(|&&(hook, _)| hook == self).expect("only the stdlib asks about the range");
-        let result =
-            if self == Self::PrintfBuffer { build.pointer_type(space::GLOBAL) } else { build.int_type(64) };
-        let function = build.function().sibling(&format!("{PREFIX}{name}"), result.function(&[]));
+        let result = match self {
+            Self::PrintfBuffer => build.pointer_type(space::GLOBAL),
+            Self::Approximate(_) => build.float_type(),
+            _ => build.int_type(64),
+        };
+        let parameters: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+        let function = build.function().sibling(&format!("{PREFIX}{name}"), result.function(&parameters));
         // `memory` with no argument is `memory(none)`.
         ["memory", "nounwind", "willreturn", "speculatable"]
             .into_iter()
             .for_each(|name| function.add_attribute(name));
-        build.call(function, &[])
+        build.call(function, arguments)
     }
 }
 
 /// Every call to a hook in `function`.
 pub fn calls<'c>(function: Function<'c>) -> Vec<(Hook, Value<'c>)> {
     function.instructions().filter_map(|instruction| Some((Hook::of(instruction)?, instruction))).collect()
+}
+
+/// Whether a kernel could tell how its range is cut into work-groups.
+pub fn sees_groups<'c>(module: &Module<'c>, kernel: Function<'c>) -> bool {
+    let asks_about_groups = calls(kernel).into_iter().any(|(hook, _)| {
+        matches!(
+            hook,
+            Hook::Barrier
+                | Hook::Range(Query::LocalId | Query::GroupId | Query::LocalSize | Query::NumGroups, _)
+        )
+    });
+    let mut memory = kernel.parameters().into_iter().chain(module.variables());
+    let has_local_memory = memory.any(|pointer| pointer.ty().address_space() == Some(space::LOCAL));
+    asks_about_groups || has_local_memory
 }

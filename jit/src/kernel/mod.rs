@@ -9,12 +9,12 @@ mod link;
 mod specialise;
 mod unroll;
 
-use cruller_abi::{Dumps, Executable};
+use cruller_abi::{Dumps, Executable, output};
 use inkwell::module::Module;
 
-pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls};
+pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use specialise::specialise;
-pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within};
+pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};
 
 use crate::ir::{Function, ModuleExt, Session};
 use crate::threads::{self, Priority};
@@ -51,7 +51,7 @@ pub fn isolate(
         let module = tracing::debug_span!("link_builtins")
             .in_scope(|| link::with_builtins(&session, program, name, semantics))?;
         if dumps.llvm_after_link {
-            module.print_to_stderr();
+            output::print(format_args!("{}", module.to_string()));
         }
         let kernel = tracing::debug_span!("inline").in_scope(|| link::inline(&module, name))?;
         tracing::debug_span!("freeze").in_scope(|| freeze::freeze(kernel, semantics));
@@ -107,10 +107,10 @@ impl<'c> Untouched<'c> {
     /// Prints what the settings ask for of the IR that goes to a code generator.
     pub(crate) fn dump_final(&self, module: &Module<'c>) {
         if self.dumps.llvm_after_gen {
-            module.print_to_stderr();
+            output::print(format_args!("{}", module.to_string()));
         }
         if self.dumps.cfg {
-            eprintln!("{}", graphviz(only_function(module)));
+            output::print(format_args!("{}\n", graphviz(only_function(module))));
         }
     }
 

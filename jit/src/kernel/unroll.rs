@@ -16,6 +16,7 @@ const UNROLL: &str = "function(loop(loop-unroll-full),sroa,sccp,instcombine<no-v
 /// In scalar instructions. Larger loops run no faster unrolled, and take much longer to compile.
 const UNROLLED_LOOP_BUDGET: usize = 400;
 const UNROLLED_KERNEL_BUDGET: usize = 3000;
+const MOST_REPEATS: usize = 8;
 
 /// Simplifies a kernel that has just been specialised, and at O2 unrolls its small loops.
 pub fn fold_and_unroll<'c>(
@@ -72,7 +73,7 @@ pub fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_bud
         let chosen = unrolled.filter(|&size| size <= budget && size - sizes[index] <= total_budget);
         if let Some(size) = chosen {
             total_budget -= size - sizes[index];
-            flow.blocks[each.blocks.end - 1].terminator().request_full_unroll();
+            flow.blocks[each.blocks.end - 1].terminator().request_unrolling(None);
             marked = true;
         }
         if let Some(parent) = each.parent {
@@ -82,4 +83,17 @@ pub fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_bud
         }
     }
     marked
+}
+
+/// Has each innermost loop's body repeated as often as fits `budget` instructions.
+pub fn unroll_inner_loops(kernel: Function<'_>, budget: usize) {
+    let Some(flow) = Flow::of(kernel) else { return };
+    for (index, each) in flow.loops.iter().enumerate() {
+        if flow.loops.iter().all(|other| other.parent != Some(index)) {
+            let size: usize =
+                flow.blocks[each.blocks.clone()].iter().map(|block| block.instructions().count()).sum();
+            let times = 1 << (budget / size).clamp(1, MOST_REPEATS).ilog2();
+            flow.blocks[each.blocks.end - 1].terminator().request_unrolling(Some(times));
+        }
+    }
 }

@@ -1,17 +1,21 @@
 //! Gives a kernel the parameters of [`cruller_abi::nvidia`].
 
-use cruller_abi::nvidia::{ENTRY_SYMBOL, Geometry, LOCAL_ALIGN, MAX_GROUP_SIZE};
+use cruller_abi::nvidia::{BUFFER_ALIGN, ENTRY_SYMBOL, Geometry, Grid, LOCAL_ALIGN, MAX_GROUP_SIZE};
 use cruller_abi::{AddressSpace, ArgKind, ImageDescriptor, KernelInfo, Specialisation};
 use inkwell::module::Module;
 
+use super::hooks::Lowering;
 use crate::ir::{Builder, Function, ModuleExt, space};
 
-/// Replaces `kernel` with the entry point, whose last parameter is the geometry.
+/// Replaces `kernel` with the entry point, whose last parameter is the geometry. `margins` are those of
+/// [`super::interior`].
 pub fn wrap<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     info: &KernelInfo,
     facts: &Specialisation,
+    grid: Grid,
+    margins: Option<[u64; 3]>,
 ) -> Result<Function<'c>, String> {
     // Users' names need not be valid in PTX.
     kernel.as_value().clear_name();
@@ -58,6 +62,9 @@ pub fn wrap<'c>(
                 build.offset(dynamic_memory, build.resize(given, 64, false))
             }
             kind => {
+                if matches!(kind, ArgKind::Pointer(_)) {
+                    entry.add_parameter_attribute(index, "align", BUFFER_ALIGN);
+                }
                 // With this, loads from a buffer that the kernel never writes take the read-only cache.
                 if matches!(kind, ArgKind::Pointer(_)) && kernel.has_parameter_attribute(index, "noalias") {
                     entry.add_parameter_attribute(index, "noalias", 0);
@@ -69,9 +76,35 @@ pub fn wrap<'c>(
     let arguments: Vec<_> = arguments.collect();
     // The body copies a struct before it changes it.
     (0..arguments.len()).for_each(|index| kernel.remove_parameter_attribute(index, "byval"));
-    build.call(kernel, &arguments);
     build.ret();
-    entry.inline_all()?;
+    let end = entry.entry().terminator();
+    for turn in 0..grid.items {
+        let lowering = Lowering::new(entry, facts, grid, turn);
+        if let Some(margins) = margins {
+            let (before, after) = (end.block(), end.split_block());
+            before.terminator().erase();
+            let tests = lowering.are_inside(before, margins);
+            build.at_end(before);
+            let is_inside = tests.iter().fold(build.bool(true), |all, &test| build.and(all, test));
+            let warp = build.intrinsic("nvvm.activemask", build.int_type(32), &[]);
+            let (inside, at_edge) = (entry.append_block(), entry.append_block());
+            build.branch(
+                build.intrinsic("nvvm.vote.all.sync", is_inside.ty(), &[warp, is_inside]),
+                inside,
+                at_edge,
+            );
+            for (block, known) in [(inside, &tests[..]), (at_edge, &[])] {
+                build.at_end(block);
+                known.iter().for_each(|&test| _ = build.intrinsic("assume", build.void_type(), &[test]));
+                build.call(kernel, &arguments);
+                build.jump(after);
+            }
+        } else {
+            build.before(end).call(kernel, &arguments);
+        }
+        entry.inline_all()?;
+        lowering.lower_hooks(entry);
+    }
     kernel.erase();
     Ok(entry)
 }

@@ -3,37 +3,58 @@
 
 use std::mem::offset_of;
 
-use cruller_abi::nvidia::{Geometry, MAX_GRID};
+use cruller_abi::nvidia::{Geometry, Grid, MAX_GRID};
 use cruller_abi::{ImageDescriptor, Specialisation};
 
-use crate::ir::{Builder, Function, Op, Type, Value, space};
-use crate::kernel::{Approximation, Hook, Query, hook_calls};
+use crate::ir::{Block, Builder, Function, IntTest, Op, Type, Value, space};
+use crate::kernel::{Hook, Query, hook_calls};
 
-struct Lowering<'a, 'c> {
+pub struct Lowering<'a, 'c> {
     build: Builder<'c>,
     geometry: Value<'c>,
     facts: &'a Specialisation,
+    grid: Grid,
+    turn: u32,
 }
 
-pub fn lower(entry: Function<'_>, facts: &Specialisation) {
-    let geometry = *entry.parameters().last().expect("the entry point takes the geometry");
-    let lowering = Lowering { build: Builder::new(entry), geometry, facts };
-    for (hook, call) in hook_calls(entry) {
-        lowering.build.before(call);
-        call.replace_with(lowering.answer(hook, call));
+impl<'a, 'c> Lowering<'a, 'c> {
+    /// `turn` counts the thread's work-items.
+    pub fn new(entry: Function<'c>, facts: &'a Specialisation, grid: Grid, turn: u32) -> Self {
+        let geometry = *entry.parameters().last().expect("the entry point takes the geometry");
+        Self { build: Builder::new(entry), geometry, facts, grid, turn }
     }
-    for atomic in entry.instructions().filter(|instruction| instruction.is_atomic()) {
-        match (atomic.op() != Op::Fence).then(|| atomic.pointer().ty().address_space()).flatten() {
-            Some(space::PRIVATE) if matches!(atomic.op(), Op::AtomicRmw | Op::CmpXchg) => {
-                atomic.lower_atomic()
+
+    /// Leaves the approximations, which must stay calls while LLVM optimises.
+    pub fn lower_hooks(&self, entry: Function<'c>) {
+        for (hook, call) in
+            hook_calls(entry).into_iter().filter(|(hook, _)| !matches!(hook, Hook::Approximate(_)))
+        {
+            self.build.before(call);
+            call.replace_with(self.answer(hook, call));
+        }
+        for atomic in entry.instructions().filter(|instruction| instruction.is_atomic()) {
+            match (atomic.op() != Op::Fence).then(|| atomic.pointer().ty().address_space()).flatten() {
+                Some(space::PRIVATE) if matches!(atomic.op(), Op::AtomicRmw | Op::CmpXchg) => {
+                    atomic.lower_atomic()
+                }
+                Some(space::LOCAL) => atomic.set_scope("block"),
+                _ => atomic.set_scope("device"),
             }
-            Some(space::LOCAL) => atomic.set_scope("block"),
-            _ => atomic.set_scope("device"),
         }
     }
-}
 
-impl<'c> Lowering<'_, 'c> {
+    /// Adds to `block` the tests that the work-item is clear of each margin.
+    pub fn are_inside(&self, block: Block<'c>, margins: [u64; 3]) -> Vec<Value<'c>> {
+        let build = self.build.at_end(block);
+        let tests = (0..3).filter(|&axis| margins[axis] > 0).filter_map(|axis| {
+            let (id, size, margin) =
+                (self.range(Query::GlobalId, axis), self.facts.global_size[axis]?, margins[axis]);
+            let [first, end] = [margin, size - margin].map(|bound| id.ty().int(bound as i64));
+            Some([build.compare(IntTest::UGE, id, first), build.compare(IntTest::ULT, id, end)])
+        });
+        tests.flatten().collect()
+    }
+
     fn answer(&self, hook: Hook, call: Value<'c>) -> Value<'c> {
         let build = &self.build;
         match hook {
@@ -59,9 +80,8 @@ impl<'c> Lowering<'_, 'c> {
                     },
                 )
             }
-            Hook::Approximate(function) => self.approximate(function, call.operand(0)),
-            Hook::FloatToInt | Hook::Lane | Hook::ItemsLeft => {
-                unreachable!("{hook:?} is not in an untouched module")
+            Hook::Approximate(_) | Hook::FloatToInt | Hook::Lane | Hook::ItemsLeft => {
+                unreachable!("{hook:?} is lowered later, or is not in an untouched module")
             }
         }
     }
@@ -105,38 +125,23 @@ impl<'c> Lowering<'_, 'c> {
                 }
             }
             Query::GlobalId => {
-                let start = build.mul(self.range(Query::GroupId, axis), self.range(Query::LocalSize, axis));
-                let id = build.add(build.add(start, register("tid")), self.range(Query::GlobalOffset, axis));
+                let (block, size) = (self.range(Query::GroupId, axis), self.range(Query::LocalSize, axis));
+                let share_out = |first| match axis == self.grid.axis {
+                    true => build.add(build.scale(first, self.grid.items.into()), ty.int(self.turn.into())),
+                    false => first,
+                };
+                // Along x, neighbouring threads keep neighbouring work-items, so that their accesses coalesce.
+                let id = match axis {
+                    0 => build.add(build.mul(share_out(block), size), register("tid")),
+                    _ => share_out(build.add(build.mul(block, size), register("tid"))),
+                };
+                let id = build.add(id, self.range(Query::GlobalOffset, axis));
                 if facts.small_range {
-                    let is_small = build.compare(crate::ir::IntTest::SGE, id, ty.zero());
+                    let is_small = build.compare(IntTest::SGE, id, ty.zero());
                     build.intrinsic("assume", build.void_type(), &[is_small]);
                 }
                 id
             }
         }
-    }
-
-    /// Tier 2 may learn that the operand is a constant, and a compiler would then fold the operation more
-    /// exactly than the hardware does it. So the operand is mixed with a zero that only the launch knows.
-    fn approximate(&self, function: Approximation, operand: Value<'c>) -> Value<'c> {
-        let (build, word) = (&self.build, self.build.int_type(32));
-        let hidden = build.binary(
-            Op::Xor,
-            build.reinterpret(operand, word),
-            self.field(word, offset_of!(Geometry, zero)),
-        );
-        let hidden = build.reinterpret(hidden, operand.ty());
-        let name = match function {
-            Approximation::Reciprocal => {
-                return build.intrinsic("nvvm.div.full", operand.ty(), &[operand.ty().float(1.0), hidden]);
-            }
-            Approximation::ReciprocalRoot => "nvvm.rsqrt.approx.f",
-            Approximation::Root => "nvvm.sqrt.approx.f",
-            Approximation::Exp2 => "nvvm.ex2.approx",
-            Approximation::Log2 => "nvvm.lg2.approx.f",
-            Approximation::Sine => "nvvm.sin.approx.f",
-            Approximation::Cosine => "nvvm.cos.approx.f",
-        };
-        build.intrinsic(name, operand.ty(), &[hidden])
     }
 }

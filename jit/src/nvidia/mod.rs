@@ -3,15 +3,19 @@
 //! The driver's compiler optimises too, and must not undo what the untouched module has settled. It fuses
 //! only float operations that have no rounding mode, and LLVM gives each of ours one.
 
+mod approximate;
 mod constants;
 mod entry;
+mod grid;
 mod hooks;
+mod interior;
+mod pixels;
 
 use std::fmt;
 use std::sync::Once;
 
-use cruller_abi::nvidia::Target;
-use cruller_abi::{KernelInfo, Specialisation};
+use cruller_abi::nvidia::{Code, Grid, Target};
+use cruller_abi::{KernelInfo, Specialisation, output};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
@@ -19,12 +23,28 @@ use inkwell::targets::{
 use tracing::debug_span;
 
 use crate::ir::ModuleExt;
-use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, specialise};
+use crate::kernel::{
+    Level, Semantics, Untouched, fold_and_unroll_within, only_function, sees_groups, specialise,
+    unroll_inner_loops,
+};
 
 pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: true };
 
+/// The GPU has no vector arithmetic, and LLVM's stand-ins for it are slow. The code generator joins
+/// neighbouring loads and stores again.
+const SCALARISE: &str = "function(scalarizer<load-store>)";
 /// Tier 1's part of `default<O1>`. It leaves loops to the driver.
 const BASELINE: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
+/// Passes of the code generator whose work the driver does again, or that a first launch can do without.
+const NOT_IN_BASELINE: &str = "canon-freeze,consthoist,early-machinelicm,early-tailduplication,expand-memcmp,\
+    loop-reduce,machine-cse,machine-scheduler,machine-sink,mergeicmps,nary-reassociate,objc-arc-contract,\
+    partially-inline-libcalls,replace-with-veclib,slsr,speculative-execution,stack-slot-coloring,verify";
+
+/// For one loop and for the kernel, in LLVM instructions. A thread issues in order, so only unrolling lets it
+/// work while a load is under way.
+const UNROLLING_BUDGETS: [usize; 2] = [2000, 6000];
+/// For the body of a loop that stays.
+const PARTIAL_UNROLLING_BUDGET: usize = 200;
 
 /// One way to compile a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +69,7 @@ pub fn compile(
     target: Target,
     rung: Rung,
     facts: &Specialisation,
-) -> Result<(Specialisation, String), String> {
+) -> Result<(Specialisation, Code), String> {
     let (module, kernel) = untouched.fresh_clone();
     let (level, pipeline) = match rung {
         Rung::General => (OptimizationLevel::Less, BASELINE),
@@ -61,25 +81,37 @@ pub fn compile(
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     let facts = untouched.step(debug_span!("specialise"), || {
         let facts = specialise(kernel, facts);
+        module.optimise(SCALARISE, Some(&machine))?;
         if rung == Rung::Specialised(Level::O2) {
-            fold_and_unroll(&module, kernel, Level::O2, Some(&machine))?;
+            fold_and_unroll_within(&module, kernel, Level::O2, Some(&machine), UNROLLING_BUDGETS)?;
         }
         Ok(facts)
     })?;
+    // Neither liberty suits a kernel with a barrier, and the lower rungs are there to keep code small.
+    let is_free = rung == Rung::Specialised(Level::O2) && !sees_groups(&module, kernel);
+    let grid = is_free.then(|| grid::choose(kernel, &facts)).flatten().unwrap_or(Grid::PLAIN);
+    let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
     untouched.step(debug_span!("lower"), || {
-        let entry = entry::wrap(&module, kernel, info, &facts)?;
-        hooks::lower(entry, &facts);
+        let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
+        let entry = entry::wrap(&module, kernel, info, &of_grid, grid, margins)?;
+        if rung == Rung::Specialised(Level::O2) {
+            unroll_inner_loops(entry, PARTIAL_UNROLLING_BUDGET);
+        }
         constants::move_to_global_memory(&module, entry);
         module.verify().map_err(|error| format!("internal error: {}", error.to_string_lossy()))
     })?;
     untouched.step(debug_span!("optimise"), || module.optimise(pipeline, Some(&machine)))?;
+    let entry = only_function(&module);
+    approximate::lower(entry);
+    pixels::select_instructions(entry);
     untouched.dump_final(&module);
-    let ptx = untouched.step(debug_span!("codegen"), || module.generate(&machine, FileType::Assembly, ""))?;
-    let ptx = String::from_utf8_lossy(&ptx).into_owned();
+    let skipped = if rung == Rung::General { NOT_IN_BASELINE } else { "" };
+    let ptx =
+        untouched.step(debug_span!("codegen"), || module.generate(&machine, FileType::Assembly, skipped))?;
     if untouched.dumps.asm {
-        eprintln!("{ptx}");
+        output::print(format_args!("{}\n", String::from_utf8_lossy(&ptx)));
     }
-    Ok((facts, ptx))
+    Ok((facts, Code { image: ptx, grid }))
 }
 
 fn machine(target: Target, level: OptimizationLevel) -> Result<TargetMachine, String> {

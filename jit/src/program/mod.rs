@@ -7,7 +7,7 @@ mod calls;
 mod describe;
 mod printf;
 
-use cruller_abi::{BuildError, DeviceKind, Dumps, Executable, Unit};
+use cruller_abi::{BuildError, DeviceKind, Dumps, Executable, Unit, output};
 use inkwell::module::Module;
 
 use crate::frontend::{self, Source};
@@ -65,7 +65,7 @@ fn in_session<T: Send>(work: impl FnOnce(&Session) -> Result<T, BuildError> + Se
 
 fn dump(module: &Module<'_>, dumps: &Dumps) {
     if dumps.llvm_before_link {
-        module.print_to_stderr();
+        output::print(format_args!("{}", module.to_string()));
     }
 }
 

@@ -10,6 +10,7 @@ mod language;
 mod launch;
 pub mod nvidia;
 mod options;
+pub mod output;
 pub mod printf;
 mod program;
 mod specialisation;

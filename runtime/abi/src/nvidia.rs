@@ -16,6 +16,9 @@ pub const MAX_GROUP_SIZE: u32 = 1024;
 /// The most blocks along each axis of one grid. A larger range takes several grids.
 pub const MAX_GRID: [u64; 3] = [(1 << 31) - 1, 65535, 65535];
 
+/// The alignment of each buffer. The GPU never works on the host's own memory, which may have less.
+pub const BUFFER_ALIGN: u64 = 128;
+
 /// The alignment of each `local` argument.
 pub const LOCAL_ALIGN: u64 = 128;
 
@@ -37,4 +40,33 @@ pub struct Geometry {
 pub struct Target {
     /// The compute capability, as in 75 for 7.5. PTX for one runs on every later one.
     pub capability: u32,
+}
+
+impl Target {
+    /// Maxwell.
+    pub const OLDEST: Self = Self { capability: 50 };
+}
+
+/// How work-items are laid out on threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grid {
+    /// In place of the launch's local size.
+    pub block: Option<[u32; 3]>,
+    /// How many work-items one thread runs. The grid is that many times smaller along `axis`.
+    pub items: u32,
+    pub axis: usize,
+}
+
+impl Grid {
+    /// A block for each group, and a thread for each work-item.
+    pub const PLAIN: Self = Self { block: None, items: 1, axis: 0 };
+}
+
+/// One kernel, compiled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Code {
+    /// PTX from the compiler, or the machine code that the driver made of it.
+    #[serde(with = "serde_bytes")]
+    pub image: Vec<u8>,
+    pub grid: Grid,
 }

@@ -49,6 +49,7 @@ pub struct BuildOptions {
     warnings: Warnings,
     single_precision_constants: bool,
     fast_math: bool,
+    exact_division: bool,
     kernel_arg_info: bool,
     uniform_work_group_size: bool,
 }
@@ -64,13 +65,7 @@ const MATH_LIBERTIES: [&[u8]; 6] = [
 ];
 
 /// Options that ask for what we always do, or for what changes no result.
-const WITHOUT_EFFECT: [&[u8]; 5] = [
-    b"-cl-mad-enable",
-    b"-cl-fp32-correctly-rounded-divide-sqrt",
-    b"-cl-strict-aliasing",
-    b"-cl-opt-disable",
-    b"-g",
-];
+const WITHOUT_EFFECT: [&[u8]; 4] = [b"-cl-mad-enable", b"-cl-strict-aliasing", b"-cl-opt-disable", b"-g"];
 
 impl BuildOptions {
     pub fn parse(text: &[u8]) -> Result<Self, OptionError> {
@@ -95,6 +90,7 @@ impl BuildOptions {
                 b"-Werror" => options.warnings = Warnings::Errors,
                 b"-cl-single-precision-constant" => options.single_precision_constants = true,
                 b"-cl-fast-relaxed-math" => options.fast_math = true,
+                b"-cl-fp32-correctly-rounded-divide-sqrt" => options.exact_division = true,
                 b"-cl-kernel-arg-info" => options.kernel_arg_info = true,
                 b"-cl-uniform-work-group-size" => options.uniform_work_group_size = true,
                 word if MATH_LIBERTIES.contains(&word) || WITHOUT_EFFECT.contains(&word) => {}
@@ -129,6 +125,10 @@ impl BuildOptions {
 
     pub fn fast_math(&self) -> bool {
         self.fast_math
+    }
+
+    pub fn exact_division(&self) -> bool {
+        self.exact_division
     }
 
     pub fn kernel_arg_info(&self) -> bool {

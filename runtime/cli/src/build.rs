@@ -24,7 +24,7 @@ pub struct Options {
     /// The options of clBuildProgram, such as "-DTILE=16 -cl-std=CL3.0"
     #[arg(long, allow_hyphen_values = true, default_value = "")]
     options: OsString,
-    /// cpu, nvidia, gen or gen-sim [default: the first of OCL_DEVICES]
+    /// cpu, nvidia, gen, or without that GPU nvidia-ptx or gen-sim [default: the first of OCL_DEVICES]
     #[arg(long)]
     device: Option<String>,
     /// x86-64, x86-64-v2, x86-64-v3 or x86-64-v4 [default: this machine's]
@@ -51,7 +51,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let file = &options.file;
     let text = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let platform = Platform::new(settings(options)?);
-    let device = platform.devices().first().context("this machine has no such device")?;
+    let device = platform
+        .devices()
+        .first()
+        .context("this machine has no such device; --device nvidia-ptx and gen-sim need no GPU")?;
     match (options.emit, device.info().kind) {
         (Some(Emit::Gen), kind) => {
             ensure!(kind == DeviceKind::Gen, "--emit gen needs --device gen or gen-sim")
@@ -92,7 +95,7 @@ fn settings(options: &Options) -> Result<Settings> {
     let mut settings = Settings::from_env().cache_size(0);
     let implied = match options.emit {
         Some(Emit::Gen) => Some("gen-sim"),
-        Some(Emit::Ptx) => Some("nvidia"),
+        Some(Emit::Ptx) => Some("nvidia-ptx"),
         _ => None,
     };
     if let Some(device) = options.device.as_deref().or(implied) {

@@ -5,6 +5,7 @@
 
 mod cpu;
 mod intel;
+mod nvidia;
 mod printf_buffer;
 mod tiered;
 
@@ -21,12 +22,13 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
     let mut devices: Vec<Arc<dyn Device>> = Vec::new();
     for choice in &services.settings.devices {
         match choice {
+            DeviceChoice::Nvidia => devices.extend(nvidia::open(services).map(|gpu| Arc::new(gpu) as _)),
+            DeviceChoice::NvidiaPtx => devices.push(Arc::new(nvidia::PtxDevice::new(services.clone()))),
             DeviceChoice::Cpu => devices.push(Arc::new(cpu::Cpu::new(services.clone()))),
             DeviceChoice::Gen | DeviceChoice::GenSimulator => {
                 let open = if *choice == DeviceChoice::Gen { intel::hardware } else { intel::simulator };
                 devices.extend(open(services).inspect_err(|error| tracing::warn!(%error, "no Gen device")));
             }
-            _ => tracing::debug!(kind = choice.name(), "no such device"),
         }
     }
     devices
@@ -90,7 +92,6 @@ pub(crate) enum Started {
     Done(Vec<u8>),
     /// The launch is on the calling thread's stream, ahead of that thread's later launches and transfers. Called on
     /// the same thread, this waits for it.
-    #[allow(dead_code)]
     InFlight(Box<dyn FnOnce() -> Result<(), DeviceError>>),
 }
 

@@ -128,15 +128,16 @@ impl<B: Backend> TieredKernel<B> {
 
     /// The best code that serves every launch, made by `backend`, which may be for another machine. If the
     /// program came with finished code, that is given instead.
-    pub fn general_code(
+    pub fn general_code<Other: Backend>(
         &self,
-        backend: Arc<B>,
-        pack: impl FnOnce(B::Artifact) -> Vec<u8>,
+        backend: Arc<Other>,
+        pack: impl FnOnce(Other::Artifact) -> Vec<u8>,
     ) -> Result<Vec<u8>, DeviceError> {
         if let Some(finished) = self.source.program.finished.get(self.source.kernel) {
             return Ok(finished.clone());
         }
-        let source = Source { backend, ..self.source.clone() };
+        let Source { services, program, kernel, .. } = self.source.clone();
+        let source = Source { backend, services, program, kernel };
         let compile = |tier| source.compile(tier, &Specialisation::default(), Urgency::Awaited, &|| true);
         let encoded =
             source.cached("general", || Ok(encode(&compile(Tier::Two).or_else(|_| compile(Tier::One))?.1)));

@@ -51,11 +51,13 @@ macro_rules! choice {
 
 choice! {
     /// A kind of device to offer.
-    DeviceChoice accepts "a list of cpu, nvidia, gen and gen-sim, with commas" {
+    DeviceChoice accepts "a list of cpu, nvidia, nvidia-ptx, gen and gen-sim, with commas" {
         /// The host's processor.
         Cpu = "cpu",
         /// NVIDIA GPUs.
         Nvidia = "nvidia",
+        /// Makes program binaries for NVIDIA GPUs on a machine without one, and runs nothing.
+        NvidiaPtx = "nvidia-ptx",
         /// Intel Gen12 GPUs.
         Gen = "gen",
         /// The Gen12 simulator.

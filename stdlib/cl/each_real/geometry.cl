@@ -30,15 +30,18 @@ static bool needs_rescaling(real sum) {
 }
 
 static real rescaling(real sum) { return sum < 1 ? BY_PRECISION(0x1p100f, 0x1p600) : BY_PRECISION(0x1p-65f, 0x1p-513); }
+static real rescaling_back(real sum) { return sum < 1 ? BY_PRECISION(0x1p-100f, 0x1p-600) : BY_PRECISION(0x1p65f, 0x1p513); }
+
+static real root(real x) { return BY_PRECISION(native_sqrt(x), sqrt(x)); }
 
 BUILTIN real length(realN v) {
 #if WIDTH == 1
     return fabs(v);
 #else
     real sum = dot(v, v);
-    if (!__builtin_expect(needs_rescaling(sum), 0)) return sqrt(sum);
+    if (!__builtin_expect(needs_rescaling(sum), 0)) return root(sum);
     v *= rescaling(sum);
-    return sqrt(dot(v, v)) / rescaling(sum);
+    return root(dot(v, v)) * rescaling_back(sum);
 #endif
 }
 
@@ -58,7 +61,7 @@ BUILTIN realN normalize(realN v) {
 }
 
 #if REAL_BITS == 32
-BUILTIN float fast_length(floatN v) { return sqrt(dot(v, v)); }
+BUILTIN float fast_length(floatN v) { return root(dot(v, v)); }
 BUILTIN float fast_distance(floatN a, floatN b) { return fast_length(a - b); }
 BUILTIN floatN fast_normalize(floatN v) { return divide_by_root(v, dot(v, v)); }
 #endif

@@ -7,6 +7,7 @@
 
 #define LOG10_2 0x1.344136p-2f
 #define LOG10_2_REST -0x1.ec10cp-27f
+#define LOG2_E_REST 0x1.4ae0cp-26f
 #define LOG2_10 0x1.a934fp1f
 
 // 2^r for |r| <= 1/2, within 9.3e-8.
@@ -30,13 +31,21 @@ static floatN scale_any(floatN p, floatN rounded, intN is_far) {
 }
 
 BUILTIN floatN exp2(floatN x) {
-    if (SHOULD_APPROXIMATE) return APPROXIMATE(exp2, x);
+    if (CAN_APPROXIMATE) return APPROXIMATE(exp2, x);
     floatN rounded = x + ROUNDER;
     return scale_any(exp2_near_zero(x - (rounded - ROUNDER)), rounded, !(fabs(x) < 125.0f));
 }
 
+// Without a branch: 2^n stays normal, and the instruction takes what lies beyond, to 0 or infinity.
+static floatN exp_by_instruction(floatN x) {
+    intN biased = clamp(AS(int, FMA(x, M_LOG2E_F, ROUNDER + 127.0f)), as_int(ROUNDER) + 1, as_int(ROUNDER) + 254);
+    floatN r = FMA(x, LOG2_E_REST, FMA(x, M_LOG2E_F, ROUNDER + 127.0f - AS(float, biased)));
+    return APPROXIMATE(normal_exp2, r) * AS(float, biased << 23);
+}
+
 BUILTIN floatN exp(floatN x) {
     if (SHOULD_APPROXIMATE) return APPROXIMATE(exp2, x * M_LOG2E_F);
+    if (CAN_APPROXIMATE) return exp_by_instruction(x);
     floatN rounded = FMA(x, M_LOG2E_F, ROUNDER), n = rounded - ROUNDER;
     floatN r = FMA(n, -LN2_REST, FMA(n, -LN2, x));
     floatN p = POLY6(r, 1.0f, 0x1.fffff6p-1f, 0x1.fffdc6p-2f, 0x1.555a7cp-3f, 0x1.573a1ep-5f, 0x1.0fa1fap-7f);
@@ -46,7 +55,8 @@ BUILTIN floatN exp(floatN x) {
 BUILTIN floatN exp10(floatN x) {
     floatN rounded = FMA(x, LOG2_10, ROUNDER), n = rounded - ROUNDER;
     floatN r = FMA(n, -LOG10_2_REST, FMA(n, -LOG10_2, x));
-    floatN p = POLY6(r, 1.0f, 0x1.26bb16p1f, 0x1.5350d2p1f, 0x1.047444p1f, 0x1.2d8182p0f, 0x1.12b862p-1f);
+    // One degree more than the allowance needs: piglit spends most of it on rounding its inputs.
+    floatN p = POLY7(r, 1.0f, 0x1.26bb1cp1f, 0x1.535248p1f, 0x1.046f9ap1f, 0x1.2bdbdep0f, 0x1.156baep-1f, 0x1.a491ccp-3f);
     return scale_any(p, rounded, !(fabs(x) < 37.5f));
 }
 

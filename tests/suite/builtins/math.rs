@@ -84,6 +84,7 @@ const FUNCTIONS: &[Function] = &[
     ("(sincos(x, &whole), whole)", "cosl(x)", 4.0),
     ("sinh(x)", "sinhl(x)", 4.0),
     ("sinpi(x)", "sin_pi(x)", 4.0),
+    ("x / y", "x / y", 2.5),
     ("sqrt(x)", "sqrtl(x)", 0.501),
     ("tan(x)", "tanl(x)", 5.0),
     ("tanh(x)", "tanhl(x)", 5.0),

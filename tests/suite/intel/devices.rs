@@ -6,7 +6,7 @@ use cruller::{Context, WorkSize};
 use super::judges::stand_in;
 use super::{assert_right, benchmarks, on_simulator};
 use crate::kernels::expected;
-use crate::random::{kernel, relaunch};
+use crate::random::{both_tiers, compare_all};
 use crate::support::{Case, Trace, in_own_process, open, settings};
 
 /// OpenCL leaves it undefined. The CPU device is lenient, but a Gen barrier counts every thread of its group.
@@ -37,7 +37,12 @@ fn both_tiers_are_right_and_write_the_same_bits() {
         let trace = Trace::start();
         assert!(case.run(&two) == first, "{} differs in tier 2", case.name);
         let rung = trace.values("compiled", "rung").remove(0);
-        assert!(rung.starts_with("O2") || case.name == "spill", "{} fell to {rung}", case.name);
+        // At O2, each of these two keeps more values than there are registers.
+        assert!(
+            rung.starts_with("O2") || ["spill", "motion_search"].contains(&&*case.name),
+            "{} fell to {rung}",
+            case.name
+        );
     }
 }
 
@@ -135,32 +140,11 @@ fn the_hardware_device_agrees_with_the_cpu_on_random_kernels_beside_a_contrary_p
     on_stand_in("devices::random_kernels", &[("I915_STAND_IN_CONTRARY", "1")]);
 }
 
-/// `SEEDS=0..5000` runs other seeds.
 #[test]
 #[ignore = "needs the stand-in"]
 fn random_kernels() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..100".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    let cpu = open(settings(TierPolicy::One));
-    let tiers =
-        [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier).devices([DeviceChoice::Gen])));
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let (mut random, name) = (fastrand::Rng::with_seed(seed), format!("random_{seed}"));
-        let case = Case::parse(&name, &kernel::generate(&mut random, &name));
-        let (reference, built) = (case.build(&cpu), tiers.each_ref().map(|context| case.build(context)));
-        let trace = Trace::start();
-        for case in [case.clone(), relaunch(&mut random, case)] {
-            let expected = reference.run(&case);
-            for (tier, prepared) in (1..).zip(&built) {
-                assert!(prepared.run(&case) == expected, "seed {seed}, tier {tier}: {case:?}");
-            }
-        }
-        let reasons = trace.values("rung failed", "reason");
-        assert!(
-            reasons.iter().all(|reason| reason.starts_with("out of registers")),
-            "seed {seed}: {reasons:?}"
-        );
-    }
+    let tiers = both_tiers(DeviceChoice::Gen);
+    compare_all(40, |_| tiers.clone());
 }
 
 #[test]

@@ -110,9 +110,7 @@ fn our_zebins_run_right_under_intels_driver() {
 
 #[test]
 fn intels_assembler_gives_back_every_kernel_byte_for_byte() {
-    let random = (0..10).map(|seed| {
-        Case::parse("random", &crate::random::kernel::generate(&mut fastrand::Rng::with_seed(seed), "random"))
-    });
+    let random = (0..10).map(crate::random::case);
     for case in
         ["gen/kernels", "benches/kernels", "tests/kernels"].into_iter().flat_map(Case::all_in).chain(random)
     {

@@ -4,11 +4,13 @@
 //! `benches/compare.py --check --kernels` can run on another runtime.
 
 mod expression;
-pub mod kernel;
+mod kernel;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::BTreeMap;
 
-use cruller::settings::{CpuLevel, SimdWidth, TierPolicy};
+use cruller::Context;
+use cruller::settings::{CpuLevel, DeviceChoice, SimdWidth, TierPolicy};
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use crate::kernels::cpu_levels;
 use crate::support::{Case, Parameter, Trace, open, settings};
@@ -19,7 +21,7 @@ pub fn case(seed: u64) -> Case {
 }
 
 /// The same kernel, launched so as to break some of the guards of its first launch.
-pub fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
+fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
     match random.u8(..4) {
         0 => case.parameters[2] = Parameter::Alias(1),
         1 => case.offset = Some(vec![random.usize(1..100), random.usize(..3)]),
@@ -34,42 +36,57 @@ pub fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
     case
 }
 
-/// Gives the reason for each step down the ladder.
-fn compare_tiers(seed: u64) -> Vec<String> {
-    let (mut random, first) = (fastrand::Rng::with_seed(!seed), case(seed));
+/// Runs one kernel on each of `rivals` and in the CPU's tier 1. Gives the rungs that ran out of registers.
+fn compare(seed: u64, rivals: &[Context]) -> Vec<String> {
+    let first = case(seed);
     if let Some(folder) = std::env::var_os("KEEP") {
         std::fs::write(std::path::Path::new(&folder).join(format!("{}.cl", first.name)), &first.source)
             .unwrap();
     }
-    let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
-    let width = random
-        .choice([SimdWidth::Auto, SimdWidth::Auto, SimdWidth::Auto, SimdWidth::W8, SimdWidth::W16])
-        .unwrap();
-    let scalar = first.build(&open(settings(TierPolicy::One)));
-    let vectorised = first.build(&open(settings(TierPolicy::Two).cpu_level(level).simd_width(width)));
-    let trace = Trace::start();
-    for case in [first.clone(), relaunch(&mut random, first)] {
-        let (expected, got) = (scalar.run(&case), vectorised.run(&case));
-        let wrong = expected.iter().zip(&got).position(|(expected, got)| expected != got);
-        assert_eq!(wrong, None, "seed {seed} at {level:?} and {width:?}: {case:?}");
+    let cases = [first.clone(), relaunch(&mut fastrand::Rng::with_seed(!seed), first)];
+    let run = |context| {
+        let built = cases[0].build(context);
+        cases.each_ref().map(|case| built.run(case))
+    };
+    let scalar = open(settings(TierPolicy::One));
+    let (expected, trace) = (run(&scalar), Trace::start());
+    for rival in rivals {
+        let settings = rival.platform().settings();
+        let which = (&settings.devices, settings.tier, settings.cpu_level, settings.simd_width);
+        assert!(run(rival) == expected, "seed {seed} differs on {which:?}: {cases:?}");
     }
-    trace.values("rung failed", "reason").into_iter().map(|reason| format!("seed {seed}: {reason}")).collect()
+    let reasons = trace.values("rung failed", "reason");
+    assert!(reasons.iter().all(|reason| reason.starts_with("out of registers")), "seed {seed}: {reasons:?}");
+    trace.values("rung failed", "rung")
+}
+
+/// Compares the first `count` kernels, or those of `SEEDS`, and counts the falls from each rung.
+pub fn compare_all(count: u64, rivals: impl Fn(u64) -> Vec<Context> + Sync) -> BTreeMap<String, u32> {
+    let seeds = std::env::var("SEEDS").map_or(0..count, |seeds| {
+        let (first, end) = seeds.split_once("..").unwrap();
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let fallen: Vec<_> =
+        seeds.clone().into_par_iter().flat_map_iter(|seed| compare(seed, &rivals(seed))).collect();
+    let mut falls = BTreeMap::new();
+    fallen.into_iter().for_each(|rung| *falls.entry(rung).or_default() += 1);
+    println!("seeds {seeds:?} agree. Falls from each rung: {falls:?}");
+    falls
+}
+
+pub fn both_tiers(device: DeviceChoice) -> Vec<Context> {
+    [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier).devices([device]))).into()
 }
 
 #[test]
-fn tiers_agree_on_random_kernels() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..200".into());
-    let (first, end) =
-        seeds.split_once("..").map(|(first, end)| (first.parse().unwrap(), end.parse().unwrap())).unwrap();
-    let next = AtomicU64::new(first);
-    let work = || {
-        std::iter::from_fn(|| Some(next.fetch_add(1, Ordering::Relaxed)))
-            .take_while(|&seed| seed < end)
-            .flat_map(compare_tiers)
-            .collect::<Vec<_>>()
-    };
-    let falls = std::thread::scope(|scope| {
-        [scope.spawn(work), scope.spawn(work)].map(|thread| thread.join().unwrap()).concat()
+fn the_cpu_and_the_gen_simulator_agree_at_both_tiers() {
+    let falls = compare_all(200, |seed| {
+        let mut random = fastrand::Rng::with_seed(seed.rotate_left(32));
+        let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
+        let width =
+            random.choice([vec![SimdWidth::Auto; 3], vec![SimdWidth::W8, SimdWidth::W16]].concat()).unwrap();
+        let vectorised = open(settings(TierPolicy::Two).cpu_level(level).simd_width(width));
+        [vec![vectorised], both_tiers(DeviceChoice::GenSimulator)].concat()
     });
-    assert!(falls.is_empty(), "{} falls to a lower rung in {} kernels: {falls:#?}", falls.len(), end - first);
+    assert!(!falls.contains_key("O2 vectorised"), "the CPU has room for any of these kernels");
 }

@@ -8,13 +8,14 @@ pub(super) struct Flow {
     /// The index of the next instruction.
     pub next: u32,
     pub active: u32,
+    dispatched: u32,
     /// (instruction index, channels)
     parked: Vec<(u32, u32)>,
 }
 
 impl Flow {
     pub fn reset(&mut self, channels: u32) {
-        (self.next, self.active) = (0, channels);
+        (self.next, self.active, self.dispatched) = (0, channels, channels);
         self.parked.clear();
     }
 
@@ -27,7 +28,7 @@ impl Flow {
     ) -> Result<(), Fault> {
         if instruction.no_mask
             || instruction.first_channel != 0
-            || u64::from(self.active) >> instruction.width != 0
+            || u64::from(self.dispatched) >> instruction.width != 0
         {
             return Err(instruction.illegal("a branch must cover all of the thread's channels"));
         }

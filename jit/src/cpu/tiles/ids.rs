@@ -132,7 +132,7 @@ impl<'c> Launch<'c> {
                 if let Some(latch) = latch
                     && packs.is_some_and(|packs| packs * instructions <= UNROLLED_ROW_BUDGET)
                 {
-                    latch.request_full_unroll();
+                    latch.request_unrolling(None);
                 }
             });
         });

@@ -26,7 +26,7 @@ use inkwell::module::Module;
 
 pub use self::scratch::{ScratchSize, TEMPORARY};
 use crate::ir::{Function, ModuleExt, Op, space};
-use crate::kernel::{Hook, Query, hook_calls};
+use crate::kernel::sees_groups;
 
 /// How packs make up a tile.
 pub struct Shape<'a> {
@@ -37,16 +37,7 @@ pub struct Shape<'a> {
 
 /// Must be asked of the untouched kernel, so that all tiers get one answer.
 pub fn tiling<'c>(module: &Module<'c>, kernel: Function<'c>) -> Tiling {
-    let asks_about_groups = hook_calls(kernel).into_iter().any(|(hook, _)| {
-        matches!(
-            hook,
-            Hook::Barrier
-                | Hook::Range(Query::LocalId | Query::GroupId | Query::LocalSize | Query::NumGroups, _)
-        )
-    });
-    let mut memory = kernel.parameters().into_iter().chain(module.variables());
-    let has_local_memory = memory.any(|pointer| pointer.ty().address_space() == Some(space::LOCAL));
-    if asks_about_groups || has_local_memory { Tiling::Groups } else { Tiling::Rows }
+    if sees_groups(module, kernel) { Tiling::Groups } else { Tiling::Rows }
 }
 
 /// Replaces `kernel` with the entry point.

@@ -24,9 +24,13 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
     let vectors =
         (request.isa.registers() * 3 / 2 / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
     let kernel = flow.blocks[0].function();
-    let usual = (0..flow.blocks.len()).filter(|&block| !is_rare(flow, block)).flat_map(|block| flow.blocks[block].instructions());
-    let loads: Vec<_> = usual.filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction)).collect();
-    let is_bound_by_loads = loads.len() > MANY_LOADS || loads.iter().any(|load| comes_from_data(load.pointer(), shapes, ADDRESS_DEPTH));
+    let usual = (0..flow.blocks.len())
+        .filter(|&block| !is_rare(flow, block))
+        .flat_map(|block| flow.blocks[block].instructions());
+    let loads: Vec<_> =
+        usual.filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction)).collect();
+    let is_bound_by_loads = loads.len() > MANY_LOADS
+        || loads.iter().any(|load| comes_from_data(load.pointer(), shapes, ADDRESS_DEPTH));
     let mut lanes = if is_bound_by_loads { native } else { (native << vectors.ilog2()).min(MAX_LANES) };
     let arrays = kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca);
     let private_bytes: u64 = arrays.map(|array| kernel.layout().size(array.held_type())).sum();

@@ -152,7 +152,7 @@ impl Launch {
             let (launch, dispatch) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
             // SAFETY: a helper that comes after the launch has ended finds no tile, and touches nothing.
             let help = move || unsafe { launch.work(thread, None, || {}) };
- self.workers.offer(move || tracing::dispatcher::with_default(&dispatch, help));
+            self.workers.offer(move || tracing::dispatcher::with_default(&dispatch, help));
         }
     }
 

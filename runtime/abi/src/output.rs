@@ -3,6 +3,6 @@
 use std::io::Write;
 
 /// Writes to stderr in one piece, so that threads do not interleave. Unlike `eprint!`, it survives a closed stderr.
-pub(crate) fn print(text: std::fmt::Arguments) {
+pub fn print(text: std::fmt::Arguments) {
     std::io::stderr().write_all(text.to_string().as_bytes()).ok();
 }

@@ -1,0 +1,85 @@
+//! Lowers the special functions, after LLVM has optimised round them.
+//!
+//! A compiler that learns such an operand's value would fold the operation more exactly than the hardware
+//! does it, and tier 2 learns more than tier 1. So LLVM sees only calls, and an operand that the driver might
+//! work out is mixed with a zero that only the launch knows.
+
+use std::mem::offset_of;
+
+use cruller_abi::nvidia::Geometry;
+
+use crate::ir::{Builder, Function, Op, Value};
+use crate::kernel::{Approximation, Hook, hook_calls};
+
+/// How far back an operand is followed.
+const DEPTH: u32 = 8;
+
+pub fn lower(entry: Function<'_>) {
+    let (build, parameters) = (Builder::new(entry), entry.parameters());
+    let geometry = *parameters.last().expect("the entry point takes the geometry");
+    let is_input = |value: Value<'_>| match value.op() {
+        Op::Load => (0..parameters.len()).any(|index| {
+            parameters[index] == base(value) && entry.has_parameter_attribute(index, "readonly")
+        }),
+        _ => value.is_parameter(),
+    };
+    for (hook, call) in hook_calls(entry) {
+        let Hook::Approximate(function) = hook else { continue };
+        let (build, word, mut operands) = (build.before(call), build.int_type(32), call.arguments());
+        let operand = operands.last_mut().expect("an approximation takes a value");
+        let name = match function {
+            Approximation::Quotient => "nvvm.div.full",
+            // Keeping subnormals takes three more instructions.
+            Approximation::ReciprocalRoot if is_never_subnormal(*operand) => "nvvm.rsqrt.approx.ftz.f",
+            Approximation::ReciprocalRoot => "nvvm.rsqrt.approx.f",
+            Approximation::Root => "nvvm.sqrt.approx.f",
+            Approximation::Exp2 => "nvvm.ex2.approx",
+            Approximation::NormalExp2 => "nvvm.ex2.approx.ftz",
+            Approximation::Log2 => "nvvm.lg2.approx.f",
+            Approximation::Sine => "nvvm.sin.approx.f",
+            Approximation::Cosine => "nvvm.cos.approx.f",
+        };
+        if !follows_from(*operand, &is_input, DEPTH) {
+            let zero = build.load(word, build.offset_by(geometry, offset_of!(Geometry, zero) as i64));
+            *operand =
+                build.reinterpret(build.binary(Op::Xor, build.reinterpret(*operand, word), zero), call.ty());
+        }
+        call.replace_with(build.intrinsic(name, call.ty(), &operands));
+    }
+}
+
+fn base(load: Value<'_>) -> Value<'_> {
+    let mut pointer = load.pointer();
+    while pointer.op() == Op::Gep {
+        pointer = pointer.operand(0);
+    }
+    pointer
+}
+
+/// Whether an input reaches `value` through float arithmetic alone, which no compiler may see through.
+fn follows_from<'c>(value: Value<'c>, is_input: &impl Fn(Value<'c>) -> bool, depth: u32) -> bool {
+    let operands = match value.op() {
+        Op::FAdd | Op::FSub | Op::FMul | Op::FNeg => value.operands().collect(),
+        Op::ExtractElement => vec![value.operand(0)],
+        Op::Call if matches!(value.intrinsic(), Some("fma" | "fabs")) => value.arguments(),
+        _ => return is_input(value),
+    };
+    depth > 0 && operands.into_iter().any(|operand| follows_from(operand, is_input, depth - 1))
+}
+
+/// Knows a sum of squares and a positive constant, as a softened distance is.
+fn is_never_subnormal(value: Value<'_>) -> bool {
+    lower_bound(value, DEPTH).is_some_and(|bound| bound >= f32::MIN_POSITIVE.into())
+}
+
+/// For a value that is never negative, a number that it is never below. A NaN is below nothing.
+fn lower_bound(value: Value<'_>, depth: u32) -> Option<f64> {
+    let bound = |index| lower_bound(value.operand(index), depth.checked_sub(1)?);
+    let is_square = || value.operand(0) == value.operand(1);
+    match value.op() {
+        Op::FAdd => Some(bound(0)?.max(bound(1)?)),
+        Op::FMul if is_square() => Some(0.0),
+        Op::Call if value.intrinsic() == Some("fma") && is_square() => bound(2),
+        _ => value.as_float().filter(|&constant| constant >= 0.0),
+    }
+}

@@ -1,0 +1,122 @@
+//! The GPU's ladder, and its loaded code. The cache holds machine code.
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cruller_abi::KernelInfo;
+use cruller_abi::nvidia::{Code, ENTRY_SYMBOL, Grid, Target};
+use cruller_tiers::Tier;
+use cudarc::driver::sys;
+
+use super::driver::{Gpu, cuda, trace_failure};
+use super::ptx::PtxBackend;
+use crate::device::DeviceError;
+use crate::device::tiered::{Backend, encode};
+
+pub struct NvidiaBackend {
+    gpu: Arc<Gpu>,
+    #[cfg_attr(not(feature = "compiler"), expect(dead_code))]
+    target: Target,
+    identity: Vec<u8>,
+}
+
+pub struct Loaded {
+    gpu: Arc<Gpu>,
+    module: sys::CUmodule,
+    pub function: sys::CUfunction,
+    pub grid: Grid,
+}
+
+// SAFETY: the driver lets any thread use a module and its functions.
+unsafe impl Send for Loaded {}
+// SAFETY: as above.
+unsafe impl Sync for Loaded {}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        // SAFETY: each launch holds its code until it has ended.
+        trace_failure(self.gpu.enter(|| unsafe { cuda!(cuModuleUnload(self.module)) }));
+    }
+}
+
+impl NvidiaBackend {
+    pub fn new(gpu: Arc<Gpu>, target: Target) -> Result<Self, DeviceError> {
+        let identity = encode(&("nvidia", target, gpu.name()?, gpu.driver_version()?));
+        Ok(Self { gpu, target, identity })
+    }
+}
+
+/// The number before `what` in the assembler's log.
+#[cfg(feature = "compiler")]
+fn count_of(what: &str, log: &str) -> Option<u32> {
+    log.split_once(what)?.0.split_whitespace().next_back()?.parse().ok()
+}
+
+impl Backend for NvidiaBackend {
+    type Artifact = Code;
+    type Code = Loaded;
+    #[cfg(feature = "compiler")]
+    type Rung = cruller_jit::nvidia::Rung;
+
+    fn identity(&self) -> &[u8] {
+        &self.identity
+    }
+
+    fn load(&self, _: &KernelInfo, _: Tier, Code { mut image, grid }: Code) -> Result<Loaded, String> {
+        let _span = tracing::debug_span!("load").entered();
+        image.push(0);
+        // SAFETY: the image is the driver's own output, or text that ends in a NUL. The outputs are valid.
+        let loaded = self.gpu.enter(|| unsafe {
+            let mut module = null_mut();
+            cuda!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+            let mut loaded = Loaded { gpu: self.gpu.clone(), module, function: null_mut(), grid };
+            cuda!(cuModuleGetFunction(&mut loaded.function, module, ENTRY_SYMBOL.as_ptr())).map(|()| loaded)
+        });
+        loaded.map_err(|error| error.to_string())
+    }
+
+    fn read_finished(&self, finished: &[u8]) -> Result<Code, String> {
+        PtxBackend.read_finished(finished)
+    }
+
+    #[cfg(feature = "compiler")]
+    fn semantics(&self) -> cruller_jit::Semantics {
+        PtxBackend.semantics()
+    }
+
+    #[cfg(feature = "compiler")]
+    fn rungs(&self, tier: Tier) -> Vec<Self::Rung> {
+        PtxBackend.rungs(tier)
+    }
+
+    /// The PTX names its group size, so the driver spills before it would outgrow the group.
+    #[cfg(feature = "compiler")]
+    fn compile(
+        &self,
+        untouched: &cruller_jit::Untouched<'_>,
+        kernel: &KernelInfo,
+        rung: &Self::Rung,
+        facts: &cruller_abi::Specialisation,
+    ) -> Result<(cruller_abi::Specialisation, Code), String> {
+        use cruller_jit::Level;
+
+        let to_ptx = |rung| cruller_jit::nvidia::compile(untouched, kernel, self.target, rung, facts);
+        let assemble = |ptx: &Code| {
+            tracing::debug_span!("assemble")
+                .in_scope(|| self.gpu.assemble(&ptx.image, *rung == Self::Rung::General))
+                .map_err(|error| error.to_string())
+        };
+        let spills_in = |log: &str| count_of(" bytes spill stores", log).unwrap_or(0);
+        let (relied_on, ptx) = to_ptx(*rung)?;
+        let (code, log) = assemble(&ptx)?;
+        let spills = spills_in(&log);
+        if spills > 0
+            && *rung == Self::Rung::Specialised(Level::O2)
+            && spills_in(&assemble(&to_ptx(Self::Rung::Specialised(Level::O1))?.1)?.1) == 0
+        {
+            return Err(format!("out of registers: {spills} bytes spill at O2, and none at O1"));
+        }
+        tracing::info!(kernel = kernel.name, %rung, registers = count_of(" registers", &log), spills, items_per_thread = ptx.grid.items, bytes = code.len(), "compiled");
+        Ok((relied_on, Code { image: code, ..ptx }))
+    }
+}

@@ -1,0 +1,198 @@
+//! The CUDA driver, loaded at run time. Every call's result is checked, and becomes an error with the
+//! driver's own words.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+
+use crate::device::DeviceError;
+
+/// CUDA's handle for "this thread's stream". One thread runs a queue's commands at a time, so each queue
+/// that is at work has a stream of its own, and none waits on the default stream.
+pub const STREAM: sys::CUstream = 2 as sys::CUstream;
+
+/// Calls the driver. The caller answers for the arguments, as in any `unsafe` call.
+macro_rules! cuda {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::device::nvidia::driver::check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+    };
+}
+pub(super) use cuda;
+
+pub fn check(call: &str, status: CUresult) -> Result<(), DeviceError> {
+    let error = match status {
+        CUresult::CUDA_SUCCESS => return Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY
+        | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+        | CUresult::CUDA_ERROR_INVALID_VALUE => DeviceError::OutOfResources,
+        _ => DeviceError::Lost,
+    };
+    let mut text = std::ptr::null();
+    // SAFETY: the driver writes a pointer to a static string, or null.
+    let text =
+        unsafe { sys::cuGetErrorString(status, &mut text).result().ok().map(|()| CStr::from_ptr(text)) };
+    Err(error(format!(
+        "the GPU's driver failed in {call}: {}",
+        text.unwrap_or(c"unknown error").to_string_lossy()
+    )))
+}
+
+/// For what cannot be reported to a caller, such as a release.
+pub fn trace_failure(outcome: Result<(), DeviceError>) {
+    if let Err(error) = outcome {
+        tracing::debug!(%error, "a release failed");
+    }
+}
+
+pub struct Gpu {
+    device: sys::CUdevice,
+    /// Not the primary one, which a host that uses CUDA itself may configure or reset. Made at first use,
+    /// as it takes long and much memory.
+    context: OnceLock<Result<Context, DeviceError>>,
+}
+
+struct Context(sys::CUcontext);
+
+// SAFETY: a context may be current on any number of threads.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: each module and allocation keeps the `Gpu` alive, so none is left.
+        trace_failure(unsafe { cuda!(cuCtxDestroy_v2(self.0)) });
+    }
+}
+
+impl Gpu {
+    /// None where there is no driver.
+    pub fn all() -> Result<Vec<Self>, DeviceError> {
+        // SAFETY: the driver is made to be loaded. It stays loaded, and cudarc then finds it.
+        if unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY) }.is_null() {
+            return Ok(Vec::new());
+        }
+        let mut count = 0;
+        // SAFETY: the output is valid.
+        unsafe { cuda!(cuInit(0)).and_then(|()| cuda!(cuDeviceGetCount(&mut count))) }?;
+        let open = |ordinal| {
+            let mut device = 0;
+            // SAFETY: the output is valid.
+            unsafe { cuda!(cuDeviceGet(&mut device, ordinal)) }
+                .map(|()| Self { device, context: OnceLock::new() })
+        };
+        (0..count).map(open).collect()
+    }
+
+    pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<u32, DeviceError> {
+        let mut value = 0;
+        // SAFETY: the output is valid.
+        unsafe { cuda!(cuDeviceGetAttribute(&mut value, attribute, self.device)) }.map(|()| value as u32)
+    }
+
+    pub fn name(&self) -> Result<String, DeviceError> {
+        let mut name = [0u8; 256];
+        // SAFETY: the driver is given one byte less than there is, so a NUL stays.
+        unsafe { cuda!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.device)) }?;
+        Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    pub fn memory(&self) -> Result<u64, DeviceError> {
+        let mut bytes = 0;
+        // SAFETY: the output is valid.
+        unsafe { cuda!(cuDeviceTotalMem_v2(&mut bytes, self.device)) }.map(|()| bytes as u64)
+    }
+
+    /// The CUDA version that the driver speaks, and its own where the kernel module tells it.
+    pub fn driver_version(&self) -> Result<(i32, Vec<u8>), DeviceError> {
+        let mut version = 0;
+        // SAFETY: the output is valid.
+        unsafe { cuda!(cuDriverGetVersion(&mut version)) }?;
+        Ok((version, std::fs::read("/proc/driver/nvidia/version").unwrap_or_default()))
+    }
+
+    /// Runs `work` with our context current, and then gives the thread back the one that it had.
+    pub fn enter<T>(&self, work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+        let create = || {
+            let mut context = null_mut();
+            // SAFETY: the output is valid. Creating a context pushes it.
+            unsafe {
+                cuda!(cuCtxCreate_v2(&mut context, 0, self.device))
+                    .and_then(|()| cuda!(cuCtxPopCurrent_v2(null_mut())))
+            }?;
+            Ok(Context(context))
+        };
+        let context = self.context.get_or_init(create).as_ref().map_err(Clone::clone)?;
+        // SAFETY: the context lives as long as `self`.
+        unsafe { cuda!(cuCtxPushCurrent_v2(context.0)) }?;
+        let outcome = work();
+        // SAFETY: this pops what was pushed above.
+        let popped = unsafe { cuda!(cuCtxPopCurrent_v2(null_mut())) };
+        outcome.and_then(|value| popped.map(|()| value))
+    }
+
+    /// Has `submit` put work on this thread's stream, and waits for all that is there.
+    pub fn complete(&self, submit: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
+        // SAFETY: the stream is valid wherever a context is current.
+        self.enter(|| submit().and(unsafe { cuda!(cuStreamSynchronize(STREAM)) }))
+    }
+
+    /// Turns PTX into this GPU's machine code. Also gives the assembler's log. `quickly` picks its level 1, which
+    /// unrolls no loop.
+    pub fn assemble(&self, ptx: &[u8], quickly: bool) -> Result<(Vec<u8>, String), DeviceError> {
+        use sys::CUjit_option::{
+            CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_INFO_LOG_BUFFER,
+            CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE, CU_JIT_OPTIMIZATION_LEVEL,
+        };
+        const LOG_SIZE: usize = 4096;
+        let (mut info, mut errors, mut input) =
+            ([0u8; LOG_SIZE + 1], [0u8; LOG_SIZE + 1], [ptx, &[0]].concat());
+        let mut options = [
+            CU_JIT_INFO_LOG_BUFFER,
+            CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES,
+            CU_JIT_ERROR_LOG_BUFFER,
+            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CU_JIT_LOG_VERBOSE,
+            CU_JIT_OPTIMIZATION_LEVEL,
+        ];
+        let number = std::ptr::without_provenance_mut::<c_void>;
+        let mut values = [
+            info.as_mut_ptr().cast(),
+            number(LOG_SIZE),
+            errors.as_mut_ptr().cast(),
+            number(LOG_SIZE),
+            number(1),
+            number(if quickly { 1 } else { 4 }),
+        ];
+        // SAFETY: the options and logs outlive the link, and the code is copied before the link is destroyed.
+        let code = self.enter(|| unsafe {
+            let (mut link, mut code, mut size) = (null_mut(), null_mut(), 0);
+            cuda!(cuLinkCreate_v2(
+                options.len() as u32,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+                &mut link
+            ))?;
+            let (kind, text) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, input.as_mut_ptr().cast());
+            let linked = cuda!(cuLinkAddData_v2(
+                link,
+                kind,
+                text,
+                input.len(),
+                c"kernel".as_ptr(),
+                0,
+                null_mut(),
+                null_mut()
+            ))
+            .and_then(|()| cuda!(cuLinkComplete(link, &mut code, &mut size)))
+            .map(|()| std::slice::from_raw_parts(code.cast::<u8>(), size).to_vec());
+            cuda!(cuLinkDestroy(link)).and(linked)
+        });
+        let text =
+            |log: &[u8]| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy().into_owned();
+        code.map(|code| (code, text(&info)))
+            .map_err(|error| DeviceError::Compile(format!("{error}: {}", text(&errors))))
+    }
+}

@@ -1,0 +1,186 @@
+//! NVIDIA GPUs, through the CUDA driver alone. Where there is no driver, there is no such device.
+
+mod backend;
+mod driver;
+mod launch;
+mod memory;
+mod ptx;
+
+use std::sync::Arc;
+
+use cruller_abi::nvidia::{MAX_GROUP_SIZE, Target};
+use cruller_abi::{Argument, DeviceKind, Range};
+use cruller_tiers::Tier;
+use cudarc::driver::sys::CUdevice_attribute as Attribute;
+
+use self::backend::NvidiaBackend;
+use self::driver::Gpu;
+pub(crate) use self::ptx::PtxDevice;
+use super::tiered::{Backend, TieredKernel};
+use super::{
+    BuiltProgram, Device, DeviceAllocation, DeviceError, DeviceInfo, DeviceKernel, DeviceMemory,
+    KernelLimits, Services, Started,
+};
+
+const WARP: u32 = 32;
+const LIMITS: KernelLimits = KernelLimits { max_work_group_size: MAX_GROUP_SIZE, preferred_multiple: WARP };
+/// What every GPU gives a block without being asked.
+const LOCAL_MEMORY: u64 = 48 << 10;
+/// Enough warps to keep a multiprocessor busy, in blocks small enough to end evenly.
+const CHOSEN_GROUP_SIZE: u32 = 256;
+
+pub(crate) struct Nvidia {
+    info: DeviceInfo,
+    services: Arc<Services>,
+    gpu: Arc<Gpu>,
+    backend: Arc<NvidiaBackend>,
+}
+
+/// The GPUs that work. Why one does not is in the trace.
+pub(crate) fn open(services: &Arc<Services>) -> impl Iterator<Item = Nvidia> {
+    let leave_out = |error: &DeviceError| tracing::info!(%error, "an NVIDIA device is left out");
+    let gpus = Gpu::all().inspect_err(leave_out).unwrap_or_default();
+    gpus.into_iter().filter_map(move |gpu| Nvidia::new(Arc::new(gpu), services).inspect_err(leave_out).ok())
+}
+
+/// What all the GPUs have in common, with the least of what differs.
+fn describe(name: &str) -> DeviceInfo {
+    DeviceInfo {
+        name: format!("NVIDIA {name}"),
+        kind: DeviceKind::Nvidia,
+        compute_units: 1,
+        clock_mhz: 0,
+        max_work_group_size: MAX_GROUP_SIZE,
+        max_work_item_sizes: [MAX_GROUP_SIZE, MAX_GROUP_SIZE, 64],
+        preferred_multiple: WARP,
+        vector_bytes: 4,
+        global_memory: 1 << 30,
+        cache_size: 0,
+        local_memory: LOCAL_MEMORY,
+        denormals: true,
+    }
+}
+
+impl Nvidia {
+    fn new(gpu: Arc<Gpu>, services: &Arc<Services>) -> Result<Self, DeviceError> {
+        let capability = 10 * gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let name = gpu.name()?;
+        if capability < Target::OLDEST.capability {
+            return Err(DeviceError::Lost(format!("{name} is older than compute capability 5.0")));
+        }
+        let info = DeviceInfo {
+            compute_units: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            clock_mhz: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000,
+            global_memory: gpu.memory()?,
+            cache_size: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
+            ..describe(name.trim_start_matches("NVIDIA "))
+        };
+        let backend = Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability })?);
+        Ok(Self { info, services: services.clone(), gpu, backend })
+    }
+}
+
+impl Device for Nvidia {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
+        let code = TieredKernel::new(self.backend.clone(), &self.services, program, kernel);
+        Arc::new(NvidiaKernel { code, gpu: self.gpu.clone() })
+    }
+
+    fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
+        self.backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
+    }
+
+    fn memory(&self) -> Option<&dyn DeviceMemory> {
+        Some(self)
+    }
+}
+
+impl DeviceMemory for Nvidia {
+    fn allocate(&self, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
+        Ok(Box::new(memory::Allocation::zeroed(&self.gpu, size)?))
+    }
+}
+
+struct NvidiaKernel {
+    code: TieredKernel<NvidiaBackend>,
+    gpu: Arc<Gpu>,
+}
+
+impl DeviceKernel for NvidiaKernel {
+    fn limits(&self) -> KernelLimits {
+        LIMITS
+    }
+
+    fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3] {
+        choose_local_size(global)
+    }
+
+    unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
+        // SAFETY: the caller's promise holds until this returns, and by then the launch has ended.
+        match unsafe { self.start(range, args) }? {
+            Started::Done(records) => Ok(records),
+            Started::InFlight(wait) => wait().map(|()| Vec::new()),
+        }
+    }
+
+    unsafe fn start(&self, range: &Range, args: &[Argument<'_>]) -> Result<Started, DeviceError> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { launch::start(self, range, args) }
+    }
+
+    fn tier(&self) -> Option<Tier> {
+        self.code.tier()
+    }
+
+    fn prepare(&self) -> Result<(), DeviceError> {
+        self.code.prepare()
+    }
+
+    fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
+        self.code.warm(range, args)
+    }
+
+    fn export(&self) -> Result<Vec<u8>, DeviceError> {
+        ptx::export(&self.code)
+    }
+}
+
+/// Prefers whole warps, then rows long enough to read whole cache lines, then size. A small range gets
+/// small groups, so that it reaches many multiprocessors.
+fn choose_local_size(global: [u64; 3]) -> [u32; 3] {
+    let items = global.iter().fold(1u64, |product, &size| product.saturating_mul(size));
+    let largest = (items / 512).clamp((2 * WARP).into(), CHOSEN_GROUP_SIZE.into()) as u32;
+    let divisors = |axis: usize, most: u32| {
+        (1..=global[axis].min(most.into()) as u32)
+            .filter(move |&size| global[axis].is_multiple_of(size.into()))
+    };
+    let shapes = divisors(0, largest).flat_map(|x| divisors(1, largest / x).map(move |y| [x, y, 1]));
+    let merit = |&[x, y, _]: &[u32; 3]| {
+        let busy_eighths = 8 * x * y / (x * y).next_multiple_of(WARP);
+        (busy_eighths + x.min(WARP).ilog2(), x.is_multiple_of(WARP), x * y, x)
+    };
+    shapes.max_by_key(merit).unwrap_or([1; 3])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::choose_local_size;
+
+    #[test]
+    fn chosen_groups_divide_the_range() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let global = [(); 3].map(|()| random.u64(1..5000) << random.u32(..8));
+            let local = choose_local_size(global);
+            assert!((0..3).all(|axis| global[axis].is_multiple_of(local[axis].into())), "{global:?}");
+            assert!(local.iter().product::<u32>() <= 256, "{global:?}");
+        }
+        assert_eq!(choose_local_size([1 << 20, 1, 1]), [256, 1, 1]);
+        assert_eq!(choose_local_size([1920, 1080, 1]), [128, 2, 1]);
+    }
+}

@@ -1,0 +1,130 @@
+//! PTX as a product in itself. A program binary holds it, since the driver of any later GPU can assemble it.
+//! So a machine with no GPU can make those binaries, on a device that compiles and runs nothing.
+
+use std::sync::Arc;
+
+use cruller_abi::nvidia::{Code, Grid};
+use cruller_abi::{Argument, KernelInfo, Range};
+use cruller_tiers::Tier;
+
+use super::{LIMITS, describe};
+use crate::device::tiered::{Backend, TieredKernel};
+use crate::device::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services};
+
+/// Changes with how an entry point is called.
+const FINISHED_FORMAT: u8 = 1;
+
+pub struct PtxBackend;
+
+pub fn export(code: &TieredKernel<impl Backend>) -> Result<Vec<u8>, DeviceError> {
+    code.general_code(Arc::new(PtxBackend), |general| [vec![FINISHED_FORMAT], general.image].concat())
+}
+
+impl Backend for PtxBackend {
+    type Artifact = Code;
+    type Code = ();
+    #[cfg(feature = "compiler")]
+    type Rung = cruller_jit::nvidia::Rung;
+
+    fn identity(&self) -> &[u8] {
+        b"ptx"
+    }
+
+    fn load(&self, _: &KernelInfo, _: Tier, _: Code) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn read_finished(&self, finished: &[u8]) -> Result<Code, String> {
+        match finished {
+            [FINISHED_FORMAT, ptx @ ..] => Ok(Code { image: ptx.to_vec(), grid: Grid::PLAIN }),
+            _ => Err("the binary's NVIDIA code is from a later release".into()),
+        }
+    }
+
+    #[cfg(feature = "compiler")]
+    fn semantics(&self) -> cruller_jit::Semantics {
+        cruller_jit::nvidia::SEMANTICS
+    }
+
+    #[cfg(feature = "compiler")]
+    fn rungs(&self, tier: Tier) -> Vec<Self::Rung> {
+        use cruller_jit::Level;
+        match tier {
+            Tier::One => vec![Self::Rung::General],
+            Tier::Two => vec![Self::Rung::Specialised(Level::O2), Self::Rung::Specialised(Level::O1)],
+        }
+    }
+
+    #[cfg(feature = "compiler")]
+    fn compile(
+        &self,
+        untouched: &cruller_jit::Untouched<'_>,
+        kernel: &KernelInfo,
+        rung: &Self::Rung,
+        facts: &cruller_abi::Specialisation,
+    ) -> Result<(cruller_abi::Specialisation, Code), String> {
+        let target = cruller_abi::nvidia::Target::OLDEST;
+        let (relied_on, ptx) = cruller_jit::nvidia::compile(untouched, kernel, target, *rung, facts)?;
+        tracing::info!(kernel = kernel.name, %rung, bytes = ptx.image.len(), "compiled");
+        Ok((relied_on, ptx))
+    }
+}
+
+pub(crate) struct PtxDevice {
+    info: DeviceInfo,
+    services: Arc<Services>,
+}
+
+impl PtxDevice {
+    pub fn new(services: Arc<Services>) -> Self {
+        Self { info: describe("PTX compiler"), services }
+    }
+}
+
+impl Device for PtxDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
+        Arc::new(TieredKernel::new(Arc::new(PtxBackend), &self.services, program, kernel))
+    }
+
+    fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
+        PtxBackend.read_finished(code).map(drop).map_err(DeviceError::Compile)
+    }
+}
+
+fn runs_nothing() -> DeviceError {
+    DeviceError::Lost("the device nvidia-ptx only makes program binaries: use nvidia to run kernels".into())
+}
+
+impl DeviceKernel for TieredKernel<PtxBackend> {
+    fn limits(&self) -> KernelLimits {
+        LIMITS
+    }
+
+    fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3] {
+        super::choose_local_size(global)
+    }
+
+    unsafe fn run(&self, _: &Range, _: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
+        Err(runs_nothing())
+    }
+
+    fn tier(&self) -> Option<Tier> {
+        None
+    }
+
+    fn prepare(&self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    fn warm(&self, _: &Range, _: &[Argument<'_>]) -> Result<(), DeviceError> {
+        Err(runs_nothing())
+    }
+
+    fn export(&self) -> Result<Vec<u8>, DeviceError> {
+        export(self)
+    }
+}
