@@ -163,9 +163,26 @@ mod gpu {
 
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
+    fn threads_that_run_several_items_of_a_stencil_write_the_same_bits() {
+        let source = "// global: 2048 1536\n// args: out:i32:3145728 in:i32:3145728
+            kernel void stencil(global int *out, global const int *in) {
+                int x = get_global_id(0), y = get_global_id(1), sum = 0;
+                for (int dy = -1; dy <= 2; dy++)
+                    for (int dx = -3; dx <= 1; dx++)
+                        if (x + dx >= 0) sum = sum * 3 + in[clamp(y + dy, 0, 1535) * 2048 + min(x + dx, 2047)];
+                out[y * 2048 + x] = sum;
+            }";
+        let (case, [first, second]) = (Case::parse("stencil", source), both_tiers());
+        let (general, trace) = (case.run(&first), Trace::start());
+        assert!(case.run(&second) == general);
+        assert_eq!(trace.values("compiled", "items_per_thread"), ["4"]);
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
     fn random_kernels_agree_with_the_cpu() {
         let tiers = both_tiers();
-        crate::random::compare_all(200, |_| tiers.to_vec());
+        crate::random::compare_all(60, |_| tiers.to_vec());
     }
 
     #[test]

@@ -5,7 +5,7 @@ use cruller_abi::{AddressSpace, ArgKind, ImageDescriptor, KernelInfo, Specialisa
 use inkwell::module::Module;
 
 use super::hooks::Lowering;
-use crate::ir::{Builder, Function, ModuleExt, space};
+use crate::ir::{Block, Builder, Function, ModuleExt, Value, space};
 
 /// Replaces `kernel` with the entry point, whose last parameter is the geometry. `margins` are those of
 /// [`super::interior`].
@@ -76,35 +76,33 @@ pub fn wrap<'c>(
     let arguments: Vec<_> = arguments.collect();
     // The body copies a struct before it changes it.
     (0..arguments.len()).for_each(|index| kernel.remove_parameter_attribute(index, "byval"));
-    build.ret();
-    let end = entry.entry().terminator();
-    for turn in 0..grid.items {
-        let lowering = Lowering::new(entry, facts, grid, turn);
-        if let Some(margins) = margins {
-            let (before, after) = (end.block(), end.split_block());
-            before.terminator().erase();
-            let tests = lowering.are_inside(before, margins);
-            build.at_end(before);
-            let is_inside = tests.iter().fold(build.bool(true), |all, &test| build.and(all, test));
-            let warp = build.intrinsic("nvvm.activemask", build.int_type(32), &[]);
-            let (inside, at_edge) = (entry.append_block(), entry.append_block());
-            build.branch(
-                build.intrinsic("nvvm.vote.all.sync", is_inside.ty(), &[warp, is_inside]),
-                inside,
-                at_edge,
-            );
-            for (block, known) in [(inside, &tests[..]), (at_edge, &[])] {
-                build.at_end(block);
-                known.iter().for_each(|&test| _ = build.intrinsic("assume", build.void_type(), &[test]));
-                build.call(kernel, &arguments);
-                build.jump(after);
-            }
-        } else {
-            build.before(end).call(kernel, &arguments);
+    let turns: Vec<_> = (0..grid.items).map(|turn| Lowering::new(entry, facts, grid, turn)).collect();
+    let ends = match margins {
+        Some(margins) => {
+            let tests: Vec<_> =
+                turns.iter().flat_map(|turn| turn.are_inside(entry.entry(), margins)).collect();
+            part_warps(&build, &tests).into()
         }
+        None => vec![build.block()],
+    };
+    ends.iter().for_each(|&block| build.at_end(block).ret());
+    let ends: Vec<_> = ends.into_iter().map(Block::terminator).collect();
+    for turn in turns {
+        ends.iter().for_each(|&end| _ = build.before(end).call(kernel, &arguments));
         entry.inline_all()?;
-        lowering.lower_hooks(entry);
+        turn.lower_hooks(entry);
     }
     kernel.erase();
     Ok(entry)
+}
+
+/// A block for the warps in which every thread passes `tests`, where LLVM knows that, and one for the others.
+fn part_warps<'c>(build: &Builder<'c>, tests: &[Value<'c>]) -> [Block<'c>; 2] {
+    let passes = tests.iter().fold(build.bool(true), |all, &test| build.and(all, test));
+    let warp = build.intrinsic("nvvm.activemask", build.int_type(32), &[]);
+    let [passed, failed] = [(); 2].map(|()| build.function().append_block());
+    build.branch(build.intrinsic("nvvm.vote.all.sync", passes.ty(), &[warp, passes]), passed, failed);
+    build.at_end(passed);
+    tests.iter().for_each(|&test| _ = build.intrinsic("assume", build.void_type(), &[test]));
+    [passed, failed]
 }

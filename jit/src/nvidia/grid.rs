@@ -10,18 +10,20 @@ use crate::ir::{Flow, Function, Op};
 const LEAST_THREADS: u64 = 1 << 19;
 /// For all of a thread's work-items together.
 const MOST_INSTRUCTIONS: usize = 1600;
-/// In scalars. With more, one work-item keeps memory busy.
+/// In scalars. With more, one work-item keeps memory busy, and several gain only if they share loads.
 const FEW_LOADS: usize = 16;
 /// Each warp is then 8 by 4.
 const PATCHES: [[u32; 3]; 3] = [[8, 16, 1], [8, 12, 1], [8, 8, 1]];
 
 /// Where there is a better layout than the plain one.
-pub fn choose(kernel: Function<'_>, facts: &Specialisation) -> Option<Grid> {
+pub fn choose(kernel: Function<'_>, facts: &Specialisation, is_stencil: bool) -> Option<Grid> {
     let ([x, y, z], flow) = (facts.global_size, Flow::of(kernel)?);
     let (global, local) = ([x?, y?, z?], facts.local_size?);
     let headers: Vec<_> = flow.loops.iter().map(|each| flow.blocks[each.blocks.start]).collect();
+    let loads = kernel.instructions().filter(|instruction| instruction.op() == Op::Load).count();
     match headers.is_empty() {
-        true => several_items_a_thread(kernel, global, local),
+        true if is_stencil || loads <= FEW_LOADS => several_items_a_thread(kernel, global, local),
+        true => None,
         false => patches(global[0], global[1]).filter(|_| kernel.trip_counts(&headers).contains(&None)),
     }
 }
@@ -31,13 +33,11 @@ pub fn choose(kernel: Function<'_>, facts: &Specialisation) -> Option<Grid> {
 fn several_items_a_thread(kernel: Function<'_>, global: [u64; 3], local: [u32; 3]) -> Option<Grid> {
     let (total, instructions) =
         (global.into_iter().fold(1, u64::saturating_mul), kernel.instructions().count());
-    let loads = kernel.instructions().filter(|instruction| instruction.op() == Op::Load).count();
     let mut grids =
         [4, 3, 2].into_iter().flat_map(|items| [1, 0].map(|axis| Grid { block: None, axis, items }));
     grids.find(|&Grid { axis, items, .. }| {
         (global[axis] / u64::from(local[axis])).is_multiple_of(items.into())
             && total / u64::from(items) >= LEAST_THREADS
-            && loads <= FEW_LOADS
             && instructions * items as usize <= MOST_INSTRUCTIONS
     })
 }

@@ -10,6 +10,7 @@ mod grid;
 mod hooks;
 mod interior;
 mod pixels;
+mod stores;
 
 use std::fmt;
 use std::sync::Once;
@@ -89,8 +90,9 @@ pub fn compile(
     })?;
     // Neither liberty suits a kernel with a barrier, and the lower rungs are there to keep code small.
     let is_free = rung == Rung::Specialised(Level::O2) && !sees_groups(&module, kernel);
-    let grid = is_free.then(|| grid::choose(kernel, &facts)).flatten().unwrap_or(Grid::PLAIN);
     let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
+    let grid =
+        is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
     untouched.step(debug_span!("lower"), || {
         let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
         let entry = entry::wrap(&module, kernel, info, &of_grid, grid, margins)?;
@@ -108,10 +110,11 @@ pub fn compile(
     let skipped = if rung == Rung::General { NOT_IN_BASELINE } else { "" };
     let ptx =
         untouched.step(debug_span!("codegen"), || module.generate(&machine, FileType::Assembly, skipped))?;
+    let ptx = stores::narrow_their_registers(&String::from_utf8_lossy(&ptx));
     if untouched.dumps.asm {
-        output::print(format_args!("{}\n", String::from_utf8_lossy(&ptx)));
+        output::print(format_args!("{ptx}\n"));
     }
-    Ok((facts, Code { image: ptx, grid }))
+    Ok((facts, Code { image: ptx.into(), grid }))
 }
 
 fn machine(target: Target, level: OptimizationLevel) -> Result<TargetMachine, String> {
