@@ -13,6 +13,7 @@ macro_rules! llvm {
     }};
 }
 
+mod address;
 mod block;
 mod builder;
 mod constant;
@@ -24,6 +25,7 @@ mod shim;
 mod types;
 mod value;
 
+pub use address::{Address, Term};
 pub use block::Block;
 pub use builder::Builder;
 pub use constant::AtomicOp;

@@ -19,7 +19,11 @@ pub fn wrap<'c>(
 ) -> Result<Function<'c>, String> {
     // Users' names need not be valid in PTX.
     kernel.as_value().clear_name();
-    module.variables().into_iter().for_each(|variable| variable.clear_name());
+    for variable in module.variables() {
+        variable.clear_name();
+        // Four neighbouring words can then be read at once.
+        variable.set_align(variable.align().max(16));
+    }
     kernel.set_kernel(false);
 
     let types = Builder::new(kernel);

@@ -2,8 +2,9 @@
 //! of the edges then get a copy of the kernel in which those tests fold away.
 
 use cruller_abi::Specialisation;
+use rustc_hash::FxHashMap;
 
-use crate::ir::{Function, Op, Value};
+use crate::ir::{Address, Builder, Function, Op, Value};
 use crate::kernel::{Hook, Query};
 
 /// A test further from an edge than this is about something else.
@@ -43,5 +44,22 @@ fn shifted_id(value: Value<'_>) -> Option<(usize, i64)> {
             Hook::Range(Query::GlobalId, axis) => Some((axis, 0)),
             _ => None,
         },
+    }
+}
+
+/// Writes each load's address as a sum with its constant last. A stencil's taps then share one pointer, and
+/// a tap that two of a thread's work-items read is seen to be the same.
+pub fn separate_offsets(entry: Function<'_>) {
+    let positions: FxHashMap<_, _> =
+        entry.parameters().into_iter().chain(entry.instructions()).zip(0..).collect();
+    let build = Builder::new(entry);
+    for load in entry.instructions().filter(|instruction| instruction.op() == Op::Load) {
+        let (address, offset) =
+            Address::of(load.pointer(), |value| positions.get(&value).copied(), &|_| true);
+        let build = build.before(load);
+        let start = address.terms.iter().fold(address.root, |pointer, term| {
+            build.offset(pointer, build.scale(build.resize(term.value, 64, term.signed), term.scale))
+        });
+        load.set_operand(0, build.offset_by(start, offset));
     }
 }

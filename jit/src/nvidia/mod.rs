@@ -102,8 +102,15 @@ pub fn compile(
         constants::move_to_global_memory(&module, entry);
         module.verify().map_err(|error| format!("internal error: {}", error.to_string_lossy()))
     })?;
-    untouched.step(debug_span!("optimise"), || module.optimise(pipeline, Some(&machine)))?;
     let entry = only_function(&module);
+    untouched.step(debug_span!("optimise"), || {
+        if margins.is_some() {
+            // O2 would fold the edge tests too, but forget that the indices cannot wrap.
+            module.optimise("function(early-cse,correlated-propagation,simplifycfg)", Some(&machine))?;
+            interior::separate_offsets(entry);
+        }
+        module.optimise(pipeline, Some(&machine))
+    })?;
     approximate::lower(entry);
     pixels::select_instructions(entry);
     untouched.dump_final(&module);

@@ -1,6 +1,5 @@
 //! Doing a thing for each active lane in turn: the way that works for anything.
 
-use super::address::Address;
 use super::pack::Pack;
 use super::scattered::Scattered;
 use crate::ir::{IntTest, Type, TypeKind, Value};
@@ -80,7 +79,7 @@ pub fn one_at_a_time<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'
     let pointer = (instruction.is_atomic() || instruction.is_volatile()).then(|| instruction.pointer());
     let spill = |operand: Value<'c>| {
         let scattered = pointer.filter(|&pointer| pointer == operand).map(|pointer| {
-            let (address, offset) = Address::of(pointer, pack.shapes);
+            let (address, offset) = pack.shapes.address(pointer);
             Scattered::new(pack, &address, offset)
         });
         (

@@ -4,10 +4,10 @@
 //! moves its own record in one piece. No byte that an active lane does not write is ever written, and
 //! nothing is read outside the span of what the active lanes read.
 
-use super::address::Record;
 use super::lanes::{Spill, for_each_active};
 use super::pack::Pack;
 use super::predict::{self, Guess};
+use super::records::Record;
 use super::scattered::Scattered;
 use super::transpose::{column, columns_of_quads, interleave, narrow_column};
 use crate::cpu::machine::Isa;

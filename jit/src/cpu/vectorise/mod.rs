@@ -10,7 +10,6 @@
 //!
 //! Barriers pass through untouched, and are dealt with afterwards, as in scalar code.
 
-mod address;
 mod control;
 mod copies;
 mod lanes;
@@ -21,6 +20,7 @@ mod normalise;
 mod pack;
 mod predict;
 mod private;
+mod records;
 mod scattered;
 mod shape;
 mod transpose;

@@ -3,10 +3,9 @@
 //! `src[clamp(x + 1, 0, w - 1)]` is not strided, but away from the edges it is contiguous. `chroma[x / 2]`
 //! goes 0, 0, 1, 1 whenever the pack starts at an even x. Each rule here is exact under its test.
 
-use super::address::Address;
 use super::pack::Pack;
 use super::shape::Shape;
-use crate::ir::{IntTest, Op, Value};
+use crate::ir::{Address, IntTest, Op, Value};
 use crate::kernel::{Hook, Query};
 
 const MAX_DEPTH: u32 = 8;

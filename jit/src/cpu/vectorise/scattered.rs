@@ -1,9 +1,8 @@
 //! Addresses that follow no pattern, in the form that is cheapest to take lane by lane: a scalar base, and
 //! the narrowest vector that tells the lanes apart.
 
-use super::address::{Address, Term};
 use super::pack::Pack;
-use crate::ir::{Builder, Value};
+use crate::ir::{Address, Builder, Term, Value};
 
 /// Each lane's address is `base` plus `scale` times its index. With no base, the indices are pointers.
 pub struct Scattered<'c> {

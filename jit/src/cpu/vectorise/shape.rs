@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::linearise::Plan;
 use super::private::FOR_THE_PACK;
-use crate::ir::{Flow, Op, Value};
+use crate::ir::{Address, Flow, Op, Value};
 use crate::kernel::{Hook, Query};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,13 @@ impl<'c> Shapes<'c> {
     /// A parameter's or instruction's place in the kernel, which orders them repeatably.
     pub fn position(&self, value: Value<'c>) -> Option<usize> {
         self.positions.get(&value).copied()
+    }
+
+    /// With its constant. It is right for each active lane.
+    pub fn address(&self, pointer: Value<'c>) -> (Address<'c>, i64) {
+        // Two varying terms would be added in 64 bits, at half the speed.
+        let splits = |sum: Value<'c>| !sum.operands().all(|operand| self.is_varying(operand));
+        Address::of(pointer, |value| self.position(value), &splits)
     }
 
     /// One pass over the kernel. Says whether a phi changed.

@@ -2,7 +2,7 @@
 //! for each that is varying. Vectors are computed in idle lanes too, so they get no poison flags.
 
 use super::pack::Pack;
-use super::{address, lanes, memory};
+use super::{lanes, memory, records};
 use crate::ir::{Block, Op, Value};
 use crate::kernel::Hook;
 
@@ -23,7 +23,7 @@ const LANEWISE: &[(usize, &[&str])] = &[
 ];
 
 pub fn block<'c>(pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String> {
-    let mut records = address::records(pack, block);
+    let mut records = records::records(pack, block);
     for instruction in block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
     {
         pack.release_temporaries();

@@ -1,4 +1,4 @@
-//! Takes addresses apart, and gathers a block's neighbouring accesses into records.
+//! Gathers a block's neighbouring accesses into records.
 //!
 //! The scalariser has split every `float4` into four floats. Four loads whose addresses differ only by
 //! constants are one record again here, and so are a struct's fields or `p[3 * i]` to `p[3 * i + 2]`.
@@ -6,31 +6,14 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pack::Pack;
-use super::shape::Shapes;
-use crate::ir::{Block, Op, Value};
+use crate::ir::{Address, Block, Op, Value};
 
 /// A cache line.
 const MAX_RECORD_BYTES: i64 = 64;
 /// Loads further apart than this do not share a record.
 const MAX_GAP_BYTES: i64 = 16;
-const MAX_DEPTH: u32 = 10;
 /// Accesses that are open for more neighbours, at most. This keeps huge blocks linear.
 const MAX_OPEN_BATCHES: usize = 32;
-
-/// `root` plus the terms, in 64 bits. A constant comes on top.
-#[derive(Clone, PartialEq)]
-pub struct Address<'c> {
-    pub root: Value<'c>,
-    pub terms: Vec<Term<'c>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Term<'c> {
-    pub value: Value<'c>,
-    /// How `value` is extended to 64 bits.
-    pub signed: bool,
-    pub scale: i64,
-}
 
 /// The same few elements, for each lane at its own address.
 pub struct Record<'c> {
@@ -74,7 +57,7 @@ pub fn records<'c>(pack: &Pack<'_, 'c>, block: Block<'c>) -> Records<'c> {
             }
             continue;
         }
-        let (address, offset) = Address::of(instruction.pointer(), pack.shapes);
+        let (address, offset) = pack.shapes.address(instruction.pointer());
         let (ty, is_store) = (instruction.accessed_type(), instruction.op() == Op::Store);
         let element_bytes = block.function().layout().size(ty) as i64;
         let is_own = |batch: &Batch<'c>| {
@@ -148,84 +131,5 @@ impl<'c> Batch<'c> {
                 run = rest;
             }
         }
-    }
-}
-
-impl<'c> Address<'c> {
-    /// With the constant.
-    pub fn of(mut pointer: Value<'c>, shapes: &Shapes<'c>) -> (Self, i64) {
-        let mut sum = Sum { shapes, terms: Vec::new(), constant: 0 };
-        while pointer.op() == Op::Gep {
-            let (constant, scaled) = pointer.block().function().layout().gep_offsets(pointer);
-            sum.constant = sum.constant.wrapping_add(constant);
-            scaled.into_iter().for_each(|(value, scale)| sum.add(Term { value, signed: true, scale }, 0));
-            pointer = pointer.operand(0);
-        }
-        sum.terms.retain(|term| term.scale != 0);
-        sum.terms.sort_by_key(|term| (shapes.position(term.value), term.signed));
-        // Keeps the differences between offsets far from overflow.
-        let offset = i64::from(sum.constant as i32);
-        if offset != sum.constant {
-            let rest = pointer.ty().with_bits(64).int(sum.constant.wrapping_sub(offset));
-            sum.terms.push(Term { value: rest, signed: true, scale: 1 });
-        }
-        (Self { root: pointer, terms: sum.terms }, offset)
-    }
-}
-
-struct Sum<'a, 'c> {
-    shapes: &'a Shapes<'c>,
-    terms: Vec<Term<'c>>,
-    constant: i64,
-}
-
-impl<'c> Sum<'_, 'c> {
-    /// An extension moves inside an operation that cannot overflow. That is right for each active lane,
-    /// and leaves terms such as an id, of which it is known that no lane wraps.
-    fn add(&mut self, term: Term<'c>, depth: u32) {
-        let Term { value, signed, scale } = term;
-        let bits = value.ty().bits();
-        let constant = |value: Value<'c>| {
-            value
-                .as_int()
-                .map(|constant| if signed || bits == 64 { constant } else { constant & ((1 << bits) - 1) })
-        };
-        if let Some(constant) = constant(value) {
-            self.constant = self.constant.wrapping_add(constant.wrapping_mul(scale));
-            return;
-        }
-        let is_exact = bits == 64 || value.never_wraps(signed) || value.is_disjoint_or();
-        let part = |index, scale| Term { value: value.operand(index), signed, scale };
-        // Two varying terms would be added in 64 bits, at half the speed.
-        let is_worth_splitting =
-            || bits == 64 || !value.operands().all(|operand| self.shapes.is_varying(operand));
-        let parts = match value.op() {
-            _ if depth == MAX_DEPTH || bits > 64 => vec![],
-            Op::SExt if signed || bits == 64 => vec![Term { signed: true, ..part(0, scale) }],
-            Op::ZExt => {
-                let signed = value.has_non_negative_operand() && !value.operand(0).never_wraps(false);
-                vec![Term { signed, ..part(0, scale) }]
-            }
-            Op::Add if is_exact && is_worth_splitting() => vec![part(0, scale), part(1, scale)],
-            Op::Or if value.is_disjoint_or() && is_worth_splitting() => vec![part(0, scale), part(1, scale)],
-            Op::Sub if is_exact && is_worth_splitting() => {
-                vec![part(0, scale), part(1, scale.wrapping_neg())]
-            }
-            Op::Mul if is_exact => {
-                Vec::from_iter(constant(value.operand(1)).map(|factor| part(0, scale.wrapping_mul(factor))))
-            }
-            Op::Shl if is_exact => Vec::from_iter(
-                constant(value.operand(1)).map(|shift| part(0, scale.wrapping_shl(shift as u32))),
-            ),
-            _ => vec![],
-        };
-        if parts.is_empty() {
-            let signed = signed || bits == 64;
-            match self.terms.iter_mut().find(|known| known.value == value && known.signed == signed) {
-                Some(known) => known.scale = known.scale.wrapping_add(scale),
-                None => self.terms.push(Term { value, signed, scale }),
-            }
-        }
-        parts.into_iter().for_each(|part| self.add(part, depth + 1));
     }
 }
