@@ -96,6 +96,39 @@ fn without_a_folder_memory_still_serves() {
 }
 
 #[test]
+fn a_full_disk_loses_only_the_new_entry() {
+    let root = tempfile::tempdir().unwrap();
+    open(root.path()).put(&key(1), value(1));
+    // The next entry is written through this name, where every write finds no space.
+    let incoming = entry_file(root.path(), &key(1)).with_file_name("incoming");
+    std::os::unix::fs::symlink("/dev/full", incoming).unwrap();
+    assert_eq!(*open(root.path()).get_or_compute(&key(2), || Ok::<_, ()>(value(2))).unwrap(), value(2));
+    open(root.path()).put(&key(3), value(3));
+    assert_eq!([1, 2, 3].map(|number| open(root.path()).get(&key(number)).is_some()), [true, false, true]);
+}
+
+#[test]
+fn a_read_only_folder_is_still_read() {
+    let root = tempfile::tempdir().unwrap();
+    open(root.path()).put(&key(1), value(1));
+    let chmod =
+        |mode| assert!(Command::new("chmod").args(["-R", mode]).arg(root.path()).status().unwrap().success());
+    chmod("a=rX");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // SAFETY: no memory is involved. This makes permissions bind root, on this thread alone.
+            unsafe { libc::setfsuid(65534) };
+            assert_eq!(
+                *open(root.path()).get_or_compute(&key(2), || Ok::<_, ()>(value(2))).unwrap(),
+                value(2)
+            );
+            assert_eq!([1, 2].map(|number| open(root.path()).get(&key(number)).is_some()), [true, false]);
+        });
+    });
+    chmod("u+w");
+}
+
+#[test]
 fn threads_share_one_compute_and_errors_are_not_kept() {
     let (cache, computes, start) = (Cache::in_memory(), AtomicUsize::new(0), Barrier::new(8));
     assert_eq!(cache.get_or_compute(&key(1), || Err("no")).err(), Some("no"));

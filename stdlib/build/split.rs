@@ -8,6 +8,8 @@ use std::fs;
 use std::path::Path;
 
 use inkwell::module::{Linkage, Module};
+use inkwell::types::AnyTypeEnum;
+use inkwell::values::InstructionValue;
 
 use crate::Result;
 use crate::merge::{Optimiser, builtins, name};
@@ -43,6 +45,16 @@ fn source_name(symbol: &str) -> &str {
     mangled[..mangled.len() - rest.len()].parse().map_or(symbol, |length: usize| &rest[..length])
 }
 
+/// In scalar operations.
+fn size_of(module: &Module<'_>, builtin: &str) -> usize {
+    let blocks = module.get_function(builtin).into_iter().flat_map(|function| function.get_basic_blocks());
+    let lanes = |instruction: InstructionValue<'_>| match instruction.get_type() {
+        AnyTypeEnum::VectorType(vector) => vector.get_size() as usize,
+        _ => 1,
+    };
+    blocks.flat_map(|block| block.get_instructions()).map(lanes).sum()
+}
+
 impl Archive {
     /// `module` defines exactly the builtins of `groups`.
     fn cut(&mut self, optimiser: &Optimiser, module: &Module<'_>, groups: &[&[String]]) -> Result {
@@ -72,8 +84,10 @@ impl Archive {
         for name in group {
             let name_start = self.names.len();
             self.names.extend(name.as_bytes());
-            for offset in [name_start, self.names.len(), module_start, self.modules.len()] {
-                self.index.extend(u32::try_from(offset)?.to_le_bytes());
+            for word in
+                [name_start, self.names.len(), module_start, self.modules.len(), size_of(module, name)]
+            {
+                self.index.extend(u32::try_from(word)?.to_le_bytes());
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ pub static PRELUDE: Text = Text(include_bytes!(concat!(env!("OUT_DIR"), "/prelud
 
 static MODULES: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/modules")));
 static NAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/names"));
-/// For each builtin, sorted by name: its range in `NAMES`, then that of its module in `MODULES`.
+/// For each builtin, sorted by name: its range in `NAMES`, that of its module in `MODULES`, and its size.
 static INDEX: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/index"));
 /// One for each of `Dialect::precompiled`.
 static PCHS: &[&Aligned<[u8]>] = &include!(concat!(env!("OUT_DIR"), "/pchs.rs"));
@@ -38,11 +38,20 @@ impl Text {
 /// Its builtins are `linkonce_odr`, optimised, and call nothing but LLVM's intrinsics and the
 /// `__cruller_*` hooks that each back end lowers.
 pub fn bitcode_for(symbol: &str) -> Option<&'static [u8]> {
-    let (entries, _) = INDEX.as_chunks::<4>().0.as_chunks::<4>();
-    let range = |start, end| u32::from_le_bytes(start) as usize..u32::from_le_bytes(end) as usize;
-    let at =
-        entries.binary_search_by(|entry| NAMES[range(entry[0], entry[1])].cmp(symbol.as_bytes())).ok()?;
-    Some(&MODULES.0[range(entries[at][2], entries[at][3])])
+    entry_of(symbol).map(|[_, _, start, end, _]| &MODULES.0[start..end])
+}
+
+/// The scalar operations that a call of this builtin becomes.
+pub fn operations_in(symbol: &str) -> Option<usize> {
+    entry_of(symbol).map(|[.., size]| size)
+}
+
+fn entry_of(symbol: &str) -> Option<[usize; 5]> {
+    let (entries, _) = INDEX.as_chunks::<4>().0.as_chunks::<5>();
+    let numbers = |entry: &[[u8; 4]; 5]| entry.map(|word| u32::from_le_bytes(word) as usize);
+    let name = |[start, end, ..]: [usize; 5]| &NAMES[start..end];
+    let at = entries.binary_search_by(|entry| name(numbers(entry)).cmp(symbol.as_bytes())).ok()?;
+    Some(numbers(&entries[at]))
 }
 
 impl Dialect {

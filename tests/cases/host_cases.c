@@ -4,6 +4,7 @@
 #include "harness.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <locale.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -185,6 +186,42 @@ static void exit_with_work_under_way(void)
     }
 }
 
+static void another_llvm_is_loaded(void)
+{
+    /* Intel's compiler brings this one. Its symbols come before ours from here on. */
+    void *llvm = dlopen("libLLVM-14.so.1", RTLD_NOW | RTLD_GLOBAL);
+    REQUIRE(llvm, "%s", dlerror());
+    void *(*create)(void) = dlsym(llvm, "LLVMContextCreate");
+    void (*dispose)(void *) = dlsym(llvm, "LLVMContextDispose");
+    void *hosts = create();
+    setenv("OCL_TIER", "2", 1);
+    open_device();
+    build_and_expect_ramp(5);
+    dispose(hosts);
+}
+
+static void CL_CALLBACK note_build(cl_program program, void *built)
+{
+    (void)program;
+    *(atomic_int *)built = 1;
+}
+
+/* The loader would keep the library open, so this goes round it. */
+static void dlclose_with_a_build_under_way(void)
+{
+#define OWN(function) ((typeof(&function))dlsym(library, #function))
+    static atomic_int built;
+    const char *source = RAMP_SOURCE;
+    void *library = dlopen(getenv("OCL_ICD_VENDORS"), RTLD_NOW);
+    REQUIRE(library, "%s", dlerror());
+    context = OWN(clCreateContextFromType)(NULL, CL_DEVICE_TYPE_DEFAULT, NULL, NULL, NULL);
+    cl_program program = OWN(clCreateProgramWithSource)(context, 1, &source, NULL, NULL);
+    CHECK(OWN(clBuildProgram)(program, 0, NULL, "-DBASE=1", note_build, &built));
+    CHECK(dlclose(library));
+    while (!built)
+        sleep_ms(1);
+}
+
 static cl_context soak_context;
 static cl_device_id soak_device;
 static atomic_int reloads_left;
@@ -244,6 +281,8 @@ int main(int argc, char **argv)
         CASE(idle_threads_sleep),
         CASE(forks_never_hang),
         CASE(exit_with_work_under_way),
+        CASE(another_llvm_is_loaded),
+        CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
     };
     return run_cases(cases, COUNT(cases), argc, argv);

@@ -40,6 +40,13 @@ fn sources_that_would_kill_the_host_are_build_errors() {
             format!("int f0(int x) {{ return x; }}\n{calls}{}", in_kernel("*p = f40(*p);")),
             "once its calls are inlined",
         ),
+        (
+            format!(
+                "int f0(int x) {{ return tgamma((double16)x).s7; }}\n{calls}{}",
+                in_kernel("*p = f12(*p);")
+            ),
+            "once its calls are inlined",
+        ),
     ] {
         let error =
             context.build(source.as_str()).err().unwrap_or_else(|| panic!("built:\n{source}")).to_string();

@@ -15,7 +15,7 @@ use tracing::debug_span;
 
 use self::machine::{Effort, Isa, Machine};
 pub(crate) use self::vectorise::expand_block_copies;
-use crate::ir::ModuleExt;
+use crate::ir::{ModuleExt, Value};
 use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, specialise};
 
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
@@ -23,6 +23,9 @@ const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
 
 /// Kernels also run on the host's threads, whose stacks we do not choose.
 const MAX_STACK_FRAME: u64 = 128 << 10;
+
+/// In scalar operations. A larger kernel would keep the one thread that promotes busy for minutes.
+const MOST_VECTORISED: u64 = 200_000;
 
 /// One way to compile a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +70,9 @@ pub fn compile(
 
     let mut packed = vectorise::Report { lanes: 1, gathers: 0, scatters: 0 };
     if let Rung::Vectorised(level) = rung {
+        if kernel.instructions().map(Value::operations).sum::<u64>() > MOST_VECTORISED {
+            return Err(format!("the kernel has over {MOST_VECTORISED} operations"));
+        }
         untouched.step(debug_span!("specialise"), || {
             facts = specialise(kernel, &facts);
             vectorise::expand_block_copies(kernel);

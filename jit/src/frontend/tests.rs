@@ -262,27 +262,3 @@ fn large_honest_sources_are_not() {
         build(text, "").unwrap();
     }
 }
-
-/// Cuts, doubles and swaps pieces of real kernels. `MUTATIONS` sets how many sources are tried.
-#[test]
-fn a_mutated_source_builds_or_says_why_not() {
-    let seeds = [
-        KERNEL,
-        include_str!("../../../stdlib/cl/once/texel.h"),
-        include_str!("../../../stdlib/cl/builtin.h"),
-    ];
-    let seeds = seeds.map(|seed| seed.replace("#include", "//").into_bytes());
-    let mut rng = fastrand::Rng::with_seed(5);
-    for _ in 0..std::env::var("MUTATIONS").map_or(300, |count| count.parse().unwrap()) {
-        let mut text = [&seeds[2][..], &seeds[rng.usize(..2)]].concat();
-        for _ in 0..rng.usize(1..4) {
-            let [from, to] = [(); 2].map(|()| rng.usize(seeds[2].len() / 2..text.len() - 40));
-            let piece =
-                if rng.bool() { text[from..from + rng.usize(..40)].to_vec() } else { vec![rng.u8(..)] };
-            text.splice(to..to + rng.usize(..8), piece);
-        }
-        if let Err(log) = build(&text, "-cl-std=CL3.0") {
-            assert!(log.contains("error: "), "{}", String::from_utf8_lossy(&text));
-        }
-    }
-}

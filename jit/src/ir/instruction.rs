@@ -83,6 +83,11 @@ impl<'c> Value<'c> {
         Block::new(llvm!(core::LLVMGetInstructionParent(self.0)))
     }
 
+    /// One for each element of the result.
+    pub fn operations(self) -> u64 {
+        self.ty().lanes().unwrap_or(1).into()
+    }
+
     pub fn next(self) -> Option<Self> {
         Self::nullable(llvm!(core::LLVMGetNextInstruction(self.0)))
     }

@@ -23,7 +23,7 @@ use inkwell::targets::{
 };
 use tracing::debug_span;
 
-use crate::ir::ModuleExt;
+use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Level, Semantics, Untouched, fold_and_unroll_within, only_function, sees_groups, specialise,
     unroll_inner_loops,
@@ -109,7 +109,13 @@ pub fn compile(
             module.optimise("function(early-cse,correlated-propagation,simplifycfg)", Some(&machine))?;
             interior::separate_offsets(entry);
         }
-        module.optimise(pipeline, Some(&machine))
+        module.optimise(pipeline, Some(&machine))?;
+        // The driver's assembler overlooks that threads part in a loop with two ways in. It then keeps one
+        // counter of an outer loop for the whole warp, and the kernel hangs.
+        if Flow::of(entry).is_none() {
+            module.optimise("function(lower-switch,fix-irreducible)", Some(&machine))?;
+        }
+        Ok(())
     })?;
     approximate::lower(entry);
     pixels::select_instructions(entry);

@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Function, Op, Value, space};
 use crate::kernel::BODY_PREFIX;
 
-/// Counted in unoptimised instructions, with each builtin as one.
-const MAX_INLINED_INSTRUCTIONS: u64 = 2_000_000;
+/// Counted in scalar operations, before optimisation, with those of the builtins.
+const MAX_INLINED_OPERATIONS: u64 = 2_000_000;
 const MAX_PRIVATE_BYTES: u64 = 16 << 20;
 /// A variable's bytes are copied through every stage of the compiler.
 const MAX_CONSTANT_BYTES: u64 = 64 << 20;
@@ -62,7 +62,7 @@ const INTRINSICS: &[&str] = &[
 /// What a function needs, together with all that it calls.
 #[derive(Clone, Default)]
 pub struct Needs<'c> {
-    instructions: u64,
+    operations: u64,
     pub private_bytes: u64,
     pub local_variables: FxHashSet<Value<'c>>,
     pub prints: bool,
@@ -82,9 +82,9 @@ impl<'c> CallGraph<'c> {
 
     pub fn needs_of_kernel(&mut self, kernel: Function<'c>) -> Result<Needs<'c>, String> {
         let (needs, name) = (self.walk(kernel)?, kernel.name());
-        if needs.instructions > MAX_INLINED_INSTRUCTIONS {
+        if needs.operations > MAX_INLINED_OPERATIONS {
             return Err(format!(
-                "kernel '{name}' has over {MAX_INLINED_INSTRUCTIONS} instructions once its calls are inlined"
+                "kernel '{name}' has over {MAX_INLINED_OPERATIONS} operations once its calls are inlined"
             ));
         }
         if needs.private_bytes > MAX_PRIVATE_BYTES {
@@ -119,7 +119,7 @@ impl<'c> CallGraph<'c> {
     }
 
     fn visit(&mut self, instruction: Value<'c>, needs: &mut Needs<'c>) -> Result<(), String> {
-        needs.instructions = needs.instructions.saturating_add(1);
+        needs.operations = needs.operations.saturating_add(instruction.operations());
         let op = instruction.op();
         let data_operands = instruction.operands().len() - usize::from(op == Op::Call);
         for operand in instruction.operands().take(data_operands).filter(|operand| operand.is_constant()) {
@@ -151,7 +151,7 @@ impl<'c> CallGraph<'c> {
                 ));
             }
             let inner = self.walk(callee)?;
-            needs.instructions = needs.instructions.saturating_add(inner.instructions);
+            needs.operations = needs.operations.saturating_add(inner.operations);
             needs.private_bytes = needs.private_bytes.saturating_add(inner.private_bytes);
             needs.local_variables.extend(inner.local_variables);
             needs.prints |= inner.prints;
@@ -164,8 +164,13 @@ impl<'c> CallGraph<'c> {
             Some(_) => {
                 Err(format!("the compiler builtin behind '{name}' is not supported; use OpenCL C's own"))
             }
-            None if name == "printf" || cruller_stdlib::bitcode_for(&name).is_some() => Ok(()),
-            None => Err(format!("undefined function '{}'", source_name(callee))),
+            None if name == "printf" => Ok(()),
+            None => {
+                let undefined = || format!("undefined function '{}'", source_name(callee));
+                let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
+                needs.operations = needs.operations.saturating_add(size as u64);
+                Ok(())
+            }
         }
     }
 

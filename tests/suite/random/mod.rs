@@ -60,12 +60,17 @@ fn compare(seed: u64, rivals: &[Context]) -> Vec<String> {
     trace.values("rung failed", "rung")
 }
 
-/// Compares the first `count` kernels, or those of `SEEDS`, and counts the falls from each rung.
-pub fn compare_all(count: u64, rivals: impl Fn(u64) -> Vec<Context> + Sync) -> BTreeMap<String, u32> {
-    let seeds = std::env::var("SEEDS").map_or(0..count, |seeds| {
+/// The first `count`, or those of `SEEDS`.
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
+    std::env::var("SEEDS").map_or(0..count, |seeds| {
         let (first, end) = seeds.split_once("..").unwrap();
         first.parse().unwrap()..end.parse().unwrap()
-    });
+    })
+}
+
+/// Compares `count` kernels, and counts the falls from each rung.
+pub fn compare_all(count: u64, rivals: impl Fn(u64) -> Vec<Context> + Sync) -> BTreeMap<String, u32> {
+    let seeds = seeds(count);
     let fallen: Vec<_> =
         seeds.clone().into_par_iter().flat_map_iter(|seed| compare(seed, &rivals(seed))).collect();
     let mut falls = BTreeMap::new();
