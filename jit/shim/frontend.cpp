@@ -75,6 +75,12 @@ bool load_prelude(clang::CompilerInstance &compiler, const Request &request) {
   return compiler.getASTContext().getExternalSource() != nullptr;
 }
 
+// For NVPTX, Clang 22 treats `kernel` as CUDA's `__global__`, and crashes if it marks anything but a function:
+// a lost bracket is enough. By now the IR generator has taken its conventions from the triple.
+void hide_architecture(clang::CompilerInstance &compiler) {
+  const_cast<llvm::Triple &>(compiler.getTarget().getTriple()).setArch(llvm::Triple::UnknownArch);
+}
+
 // Takes away what would stop a call from being inlined, on any device.
 void make_inlinable(llvm::Module &module) {
   for (llvm::Function &function : module) {
@@ -115,6 +121,7 @@ Outcome parse(llvm::LLVMContext &context, const Request &request, llvm::raw_ostr
   auto owned_generator = clang::CreateLLVMCodeGen(compiler, request.source_name, context);
   clang::CodeGenerator &generator = *owned_generator;
   compiler.setASTConsumer(std::move(owned_generator));
+  hide_architecture(compiler);
   compiler.createSema(clang::TU_Complete, nullptr);
   preprocessor.setPreprocessToken(true);
   preprocessor.setTokenWatcher(Watch(compiler.getSema(), request.limits, log));

@@ -5,13 +5,10 @@
 
 #pragma once
 
-#include "frontend_kernel.h"
-
 #include <clang/AST/ASTContext.h>
 #include <clang/Lex/Preprocessor.h>
 #include <clang/Sema/Scope.h>
 #include <clang/Sema/Sema.h>
-#include <llvm/Support/SaveAndRestore.h>
 
 #include <cstdlib>
 #include <ctime>
@@ -39,12 +36,8 @@ public:
     // The count moves only for tokens that reach the parser.
     unsigned count = sema.getPreprocessor().getTokenCount();
     bool is_parsed = std::exchange(parser_tokens, count) != count;
-    if (!has_stopped()) {
-      if (auto [what, limit] = exceeded(token, is_parsed); what)
-        stop(token, what + (" (the limit is " + std::to_string(limit) + ")"));
-      else if (is_parsed && token.is(clang::tok::kw___kernel) && !begins_a_function())
-        stop(token, "'kernel' is a keyword, and must begin a function: kernel void name(...)");
-    }
+    if (auto [what, limit] = has_stopped() ? Excess{} : exceeded(token, is_parsed); what)
+      stop(token, what + (" (the limit is " + std::to_string(limit) + ")"));
     if (!has_stopped())
       return;
     sema.getPreprocessor().SetMacroExpansionOnlyInDirectives();
@@ -72,14 +65,6 @@ private:
     unsigned id = diagnostics.getCustomDiagID(clang::DiagnosticsEngine::Fatal, "%0");
     diagnostics.Report(sema.getSourceManager().getExpansionLoc(token.getLocation()), id) << reason;
     stopped = true;
-  }
-
-  // Reading ahead shows this watcher more tokens. A second `kernel` may only repeat the first.
-  bool begins_a_function() {
-    if (reading_ahead)
-      return brackets.size() == reading_ahead;
-    llvm::SaveAndRestore guard(reading_ahead, brackets.size());
-    return !sema.CurContext->isRecord() && KernelDeclarator(sema).follows();
   }
 
   Excess exceeded(const clang::Token &token, bool is_parsed) {
@@ -190,7 +175,6 @@ private:
   uintptr_t stack_base;
   uint64_t start;
   bool stopped = false;
-  size_t reading_ahead = 0; // The open brackets at the `kernel` in hand, if there is one.
   uint64_t tokens = 0, depth = 0;
   unsigned parser_tokens = 0;
   clang::tok::TokenKind previous = clang::tok::unknown;

@@ -7,7 +7,7 @@ use cruller::{ErrorKind, Recording, Source};
 use fastrand::Rng;
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use crate::random::seeds;
+use crate::random::{keep, seeds};
 use crate::support::{Case, open, settings};
 
 /// Each kernel file as words, numbers, and single other characters, without its comments.
@@ -67,7 +67,7 @@ fn mutated_source(random: &mut Rng) -> Vec<u8> {
     tokens.concat()
 }
 
-/// `SEEDS=0..10000` tries more.
+/// `SEEDS=0..10000` tries more, and `KEEP=FOLDER` writes each source there first.
 #[test]
 fn a_source_compiles_at_both_tiers_or_says_why_not() {
     let builds = |seed| {
@@ -80,6 +80,7 @@ fn a_source_compiles_at_both_tiers_or_says_why_not() {
         ]);
         let (text, context) =
             (mutated_source(&mut random), open(settings(TierPolicy::One).devices([device.unwrap()])));
+        keep(&format!("mutated_{seed}"), &text);
         let shown = format!("seed {seed} on {device:?}:\n{}", String::from_utf8_lossy(&text));
         match context.build(Source::new(text)) {
             Ok(program) => {

@@ -136,7 +136,7 @@ fn the_headers_faults_are_corrected() {
 }
 
 #[test]
-fn kernel_must_begin_a_function() {
+fn kernel_on_anything_but_a_function_is_an_error() {
     for text in [
         "kernel void k global int *p) {}",
         "kernel void my k() {}",
@@ -144,8 +144,11 @@ fn kernel_must_begin_a_function() {
         "void f() { float kernel = 1; }",
         "kernel void k(), x;",
         "kernel void k(int",
+        "kernel void k(globalint)(1);",
+        "f(kernel void k(global int *p) {}",
+        "__attribute__((device_kernel)) constant int x = 1;",
     ] {
-        assert_refused(text, "'kernel' is a keyword");
+        assert_refused(text, "error: ");
     }
     let text = "typedef void V; kernel V a(void); void __kernel b() {}
         kernel __attribute__((reqd_work_group_size(1, 1, 1))) void c(int n) __attribute__((used));

@@ -39,10 +39,7 @@ fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
 /// Runs one kernel on each of `rivals` and in the CPU's tier 1. Gives the rungs that ran out of registers.
 fn compare(seed: u64, rivals: &[Context]) -> Vec<String> {
     let first = case(seed);
-    if let Some(folder) = std::env::var_os("KEEP") {
-        std::fs::write(std::path::Path::new(&folder).join(format!("{}.cl", first.name)), &first.source)
-            .unwrap();
-    }
+    keep(&first.name, first.source.as_bytes());
     let cases = [first.clone(), relaunch(&mut fastrand::Rng::with_seed(!seed), first)];
     let run = |context| {
         let built = cases[0].build(context);
@@ -58,6 +55,12 @@ fn compare(seed: u64, rivals: &[Context]) -> Vec<String> {
     let reasons = trace.values("rung failed", "reason");
     assert!(reasons.iter().all(|reason| reason.starts_with("out of registers")), "seed {seed}: {reasons:?}");
     trace.values("rung failed", "rung")
+}
+
+pub fn keep(name: &str, source: &[u8]) {
+    if let Some(folder) = std::env::var_os("KEEP") {
+        std::fs::write(std::path::Path::new(&folder).join(format!("{name}.cl")), source).unwrap();
+    }
 }
 
 /// The first `count`, or those of `SEEDS`.
