@@ -2,11 +2,14 @@
 
 BUILD_PACKAGES := g++ clang-22 llvm-22-dev libclang-22-dev libclang-cpp22-dev libclc-22
 TEST_PACKAGES := clinfo cmake gcc intel-opencl-icd libigc-tools ocl-icd-opencl-dev pkg-config
-BENCH_PACKAGES := ocl-icd-opencl-dev python3-numpy
+BENCH_PACKAGES := ffmpeg python3-matplotlib python3-numpy python3-opencv
 LINT_PACKAGES := shellcheck python3-venv
 
 CARGO := cargo
 LINTERS := target/linters
+LIBRARY = $(BUILT)/libcruller_opencl.so
+# Debian's, which sees Debian's modules.
+PYTHON := /usr/bin/python3 -B
 
 .PHONY: build demo test lint bench build-packages test-packages
 
@@ -25,12 +28,17 @@ lint: build-packages $(LINTERS)
 	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!.*\<(ba)?sh$$' | xargs shellcheck
 	git ls-files '*.py' | xargs $(LINTERS)/bin/ruff check --no-cache --line-length 130
-	git ls-files '*.py' ':!tests' | xargs $(LINTERS)/bin/mypy --cache-dir target/mypy --disallow-untyped-defs
+	git ls-files '*.py' ':!tests' | xargs $(LINTERS)/bin/mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports
 
-bench: build
+# docs/performance.md has what this prints and draws. Run nothing else meanwhile.
+bench: build test-packages
 	@.ci/install-packages $(BENCH_PACKAGES)
-	eval "$$(benches/install-peers)" && /usr/bin/python3 benches/compare.py \
-		ours=target/release/libcruller_opencl.so intel="$$INTEL" pocl="$$POCL"
+	eval "$$(benches/install-peers)" && set -- ours=$(LIBRARY) intel="$$INTEL" pocl="$$POCL" && \
+	    $(PYTHON) benches/compare.py --plot docs/kernels.png "$$@" && \
+	    $(PYTHON) benches/clients.py "$$@" && \
+	    $(PYTHON) benches/frames.py --plot docs/frames.png "$$@"
+	$(PYTHON) benches/tiers.py $(LIBRARY)
+	$(CARGO) bench --locked --workspace --bench gen
 
 build-packages:
 	@.ci/install-packages $(BUILD_PACKAGES)
@@ -43,5 +51,4 @@ $(LINTERS):
 	/usr/bin/python3 -m venv $@ && $@/bin/pip install --quiet ruff==0.14.0 mypy==1.18.2 numpy==2.3.3 || { rm -rf $@; exit 1; }
 
 include runtime/install.mk
-
 include tests/conformance/conformance.mk

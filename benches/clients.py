@@ -41,7 +41,7 @@ def ffmpeg_ms(name: str, env: dict[str, str]) -> float:
 
 def opencv_ms() -> Iterator[tuple[str, float]]:
     """Runs in a process of its own, since a process picks its runtime once."""
-    import cv2  # type: ignore[import-not-found]
+    import cv2
 
     if not cv2.ocl.useOpenCL():
         sys.exit("OpenCV found no OpenCL device")
@@ -68,9 +68,10 @@ def opencv_ms() -> Iterator[tuple[str, float]]:
 def measure(icd: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         env = environment(icd, Path(scratch)) | {"OPENCV_OPENCL_DEVICE": ":CPU:", "OPENCV_OPENCL_CACHE_ENABLE": "0"}
-        # Intel's runtime does not load beside the older TBB that Debian's OpenCV brings.
-        own_tbb = {"LD_PRELOAD": str(library) for library in Path(icd).parent.parent.glob("libtbb.so.12")}
-        lines = subprocess.check_output([sys.executable, __file__, "--opencv"], env=env | own_tbb, text=True).splitlines()
+        # Intel's runtime does not load beside the older libraries that Debian's FFmpeg and OpenCV bring.
+        own = (Path(icd).parent.parent / name for name in ("libstdc++.so.6", "libtbb.so.12"))
+        env["LD_PRELOAD"] = " ".join(str(library) for library in own if library.exists())
+        lines = subprocess.check_output([sys.executable, "-B", __file__, "--opencv"], env=env, text=True).splitlines()
         opencv = {f"OpenCV `{name}`": float(ms) for name, ms in map(str.split, lines)}
         return {f"FFmpeg `{name}`": ffmpeg_ms(name, env) for name in FILTERS} | opencv
 

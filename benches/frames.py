@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import matplotlib.pyplot as plt  # type: ignore[import-not-found]
+import matplotlib.pyplot as plt
 from runtimes import compile_c, environment, parser_for, print_table
 
 FRAME_MS = 16.7

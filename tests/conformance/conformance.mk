@@ -2,7 +2,7 @@
 # this. PoCL gives FFmpeg's reference frames.
 
 CONFORMANCE_PACKAGES := ffmpeg python3-opencv python3-numpy piglit clpeak ocl-icd-opencl-dev
-CONFORMANCE_ENV = OCL_ICD_VENDORS="$(abspath $(BUILT))/libcruller_opencl.so" OCL_DEVICES=cpu OCL_CACHE_SIZE=0
+CONFORMANCE_ENV = OCL_ICD_VENDORS="$(abspath $(LIBRARY))" OCL_DEVICES=cpu OCL_CACHE_SIZE=0
 
 .PHONY: conformance conformance-packages
 
@@ -10,9 +10,9 @@ conformance: conformance-tier-auto conformance-tier-2
 
 conformance-tier-%: build conformance-packages
 	eval "$$(benches/install-peers)" && \
-	    $(CONFORMANCE_ENV) OCL_TIER=$* /usr/bin/python3 tests/conformance/ffmpeg_filters.py "$$POCL"
-	$(CONFORMANCE_ENV) OCL_TIER=$* /usr/bin/python3 tests/conformance/opencv_umat.py
-	$(CONFORMANCE_ENV) OCL_TIER=$* /usr/bin/python3 tests/conformance/piglit_cl.py
+	    $(CONFORMANCE_ENV) OCL_TIER=$* $(PYTHON) tests/conformance/ffmpeg_filters.py "$$POCL"
+	$(CONFORMANCE_ENV) OCL_TIER=$* $(PYTHON) tests/conformance/opencv_umat.py
+	$(CONFORMANCE_ENV) OCL_TIER=$* $(PYTHON) tests/conformance/piglit_cl.py
 	$(CONFORMANCE_ENV) OCL_TIER=$* clpeak
 
 conformance-packages:

@@ -37,7 +37,8 @@ fn tier_one_gives_the_stated_results() {
 #[test]
 fn tier_two_gives_the_stated_results_at_every_level_and_width() {
     let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
-    let widths = [SimdWidth::W8, SimdWidth::W64].map(|width| settings(TierPolicy::Two).simd_width(width));
+    let widths = [SimdWidth::W8, SimdWidth::W16, SimdWidth::W64]
+        .map(|width| settings(TierPolicy::Two).simd_width(width));
     for settings in levels.chain(widths) {
         let context = open(settings.clone());
         for case in Case::all_in("tests/kernels") {

@@ -13,6 +13,9 @@ use crate::profile::{FamilyId, Profile};
 use crate::trial::Trial;
 use crate::{Compiler, Facts, Policy, Promoter, Tier, Urgency};
 
+/// About how long a promotion takes, for a threshold that is set well.
+const THRESHOLDS_PER_COMPILE: f64 = 3.0;
+
 pub struct Tiered<C: Compiler> {
     compiler: Arc<C>,
     policy: Policy,
@@ -193,17 +196,25 @@ impl<C: Compiler> Run<C> {
         &self.first
     }
 
-    /// Counts the time so far, and gives tier 2 if it has arrived. A long launch asks between batches,
-    /// so that it makes itself hot and speeds up midway.
-    pub fn promoted(&self) -> Option<Arc<Version<C>>> {
-        let family = self.warming?;
+    /// Gives tier 2 if it has arrived. A long launch asks between batches, with the share of its work that is
+    /// done, so that it makes itself hot and speeds up midway.
+    pub fn promoted(&self, share_done: f64) -> Option<Arc<Version<C>>> {
+        let (family, Policy::WhenHot(threshold)) = (self.warming?, self.kernel.policy) else { return None };
         let version = self.kernel.covering(&self.launch);
-        if version.is_none() {
-            let now = Instant::now();
-            let since = std::mem::replace(&mut *self.counted_until.lock(), now);
-            self.kernel.heat_up(family, now.saturating_duration_since(since));
+        // A compile that cannot end before the launch does would only take a core from it.
+        let seconds_left = self.started.elapsed().as_secs_f64() * (1.0 - share_done) / share_done;
+        if version.is_none()
+            && (share_done == 0.0 || seconds_left >= THRESHOLDS_PER_COMPILE * threshold.as_secs_f64())
+        {
+            self.count_time(family);
         }
         version
+    }
+
+    fn count_time(&self, family: FamilyId) {
+        let now = Instant::now();
+        let since = std::mem::replace(&mut *self.counted_until.lock(), now);
+        self.kernel.heat_up(family, now.saturating_duration_since(since));
     }
 
     /// Whether this launch's time will decide anything. If not, [`Self::finish`] may be left out.
@@ -223,9 +234,10 @@ impl<C: Compiler> Run<C> {
         }
         let cost = self.started.elapsed().as_secs_f64() / work_items as f64;
         if let Some(family) = self.warming
-            && self.promoted().is_none()
+            && self.kernel.covering(&self.launch).is_none()
         {
             self.kernel.profile.lock().set_baseline_cost(family, cost);
+            self.count_time(family);
         }
         if let Some(version) = &self.on_trial {
             let mut trial = version.trial.lock();

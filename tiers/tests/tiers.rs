@@ -86,11 +86,11 @@ fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
     let compiler = Recorder { gate: Some(Mutex::new(gate)), ..Recorder::default() };
     let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
     let long = kernel.start(launch([1, 2, 3])).unwrap();
-    assert!(long.promoted().is_none());
+    assert!(long.promoted(0.0).is_none());
     assert_eq!(run(&kernel, [1, 2, 3]), Tier::One);
     open.send(()).unwrap();
     drain(&promoter);
-    assert_eq!(long.promoted().unwrap().tier(), Tier::Two);
+    assert_eq!(long.promoted(0.0).unwrap().tier(), Tier::Two);
     assert_eq!(run(&kernel, [1, 2, 3]), Tier::Two);
 }
 

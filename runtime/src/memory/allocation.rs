@@ -1,17 +1,19 @@
 //! The host memory behind a buffer. It starts zeroed, as real kernels read buffers that they never wrote.
 
 use std::alloc::Layout;
+use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
+use parking_lot::Mutex;
 
 use crate::{BASE_ALIGNMENT, Error, ErrorKind, Result};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// From this size up, fresh pages from the kernel are cheaper than zeroing recycled ones.
+/// From this size up, a buffer has a mapping of its own.
 const MAP_FROM: usize = 256 << 10;
 
 /// Room after the end, for kernels that read a last vector a little too far.
@@ -22,6 +24,14 @@ const SLACK: usize = BASE_ALIGNMENT;
 const STAGGER: usize = PAGE + 5 * BASE_ALIGNMENT;
 const STAGGERS: usize = 16;
 
+/// Some hosts make and release a frame's buffers in every frame. Zeroing one again is several times cheaper than
+/// faulting fresh pages in, so the latest few are kept.
+const MOST_RECYCLED: usize = 8;
+const MOST_RECYCLED_BYTES: usize = 32 << 20;
+
+/// Oldest first.
+static RECYCLED: Mutex<VecDeque<Mapping>> = Mutex::new(VecDeque::new());
+
 pub(super) struct Allocation {
     start: NonNull<u8>,
     owner: Owner,
@@ -29,8 +39,15 @@ pub(super) struct Allocation {
 
 enum Owner {
     Heap(Layout),
-    Mapping { _unmapped_on_drop: MmapRaw },
+    Mapping(Mapping),
     Host,
+}
+
+struct Mapping {
+    pages: MmapRaw,
+    /// Where the buffer lies in them.
+    offset: usize,
+    size: usize,
 }
 
 // SAFETY: this is plain memory with no tie to a thread, reached only through raw pointers.
@@ -64,25 +81,59 @@ impl Allocation {
     }
 
     fn mapped(size: usize) -> Option<Self> {
-        static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
-        let stagger = MAPPINGS.fetch_add(1, Ordering::Relaxed) % STAGGERS * STAGGER;
-        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
-        let mapping = MmapRaw::from(MmapOptions::new().len(alignment + stagger + size).map_anon().ok()?);
-        let aligned = mapping.as_mut_ptr().align_offset(alignment);
-        if alignment == HUGE_PAGE {
-            // A hint, which the system's settings may overrule.
-            mapping.advise_range(Advice::HugePage, aligned, stagger + size).ok();
-        }
-        let start = NonNull::new(mapping.as_mut_ptr().wrapping_add(aligned + stagger))?;
-        Some(Self { start, owner: Owner::Mapping { _unmapped_on_drop: mapping } })
+        let mapping = Mapping::recycled(size).or_else(|| Mapping::fresh(size))?;
+        Some(Self { start: NonNull::new(mapping.start())?, owner: Owner::Mapping(mapping) })
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Owner::Heap(layout) = self.owner {
+        match std::mem::replace(&mut self.owner, Owner::Host) {
             // SAFETY: `on_heap` allocated it with this layout.
-            unsafe { std::alloc::dealloc(self.start(), layout) };
+            Owner::Heap(layout) => unsafe { std::alloc::dealloc(self.start(), layout) },
+            Owner::Mapping(mapping) => mapping.recycle(),
+            Owner::Host => {}
+        }
+    }
+}
+
+impl Mapping {
+    fn start(&self) -> *mut u8 {
+        self.pages.as_mut_ptr().wrapping_add(self.offset)
+    }
+
+    fn fresh(size: usize) -> Option<Self> {
+        static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
+        let stagger = MAPPINGS.fetch_add(1, Ordering::Relaxed) % STAGGERS * STAGGER;
+        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
+        let pages = MmapRaw::from(MmapOptions::new().len(alignment + stagger + size).map_anon().ok()?);
+        let aligned = pages.as_mut_ptr().align_offset(alignment);
+        if alignment == HUGE_PAGE {
+            // A hint, which the system's settings may overrule.
+            pages.advise_range(Advice::HugePage, aligned, stagger + size).ok();
+        }
+        Some(Self { pages, offset: aligned + stagger, size })
+    }
+
+    // Neither of these waits for the lock, which a forked child may have inherited while it was held.
+
+    fn recycled(size: usize) -> Option<Self> {
+        let mut kept = RECYCLED.try_lock()?;
+        let latest = kept.iter().rposition(|mapping| mapping.size == size)?;
+        let mapping = kept.remove(latest)?;
+        drop(kept);
+        // SAFETY: the mapping holds these bytes, and nothing else refers to it.
+        unsafe { mapping.start().write_bytes(0, size) };
+        Some(mapping)
+    }
+
+    fn recycle(self) {
+        let Some(mut kept) = RECYCLED.try_lock().filter(|_| self.size <= MOST_RECYCLED_BYTES) else { return };
+        kept.push_back(self);
+        while kept.len() > MOST_RECYCLED
+            || kept.iter().map(|mapping| mapping.size).sum::<usize>() > MOST_RECYCLED_BYTES
+        {
+            kept.pop_front();
         }
     }
 }

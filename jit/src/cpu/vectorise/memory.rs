@@ -10,6 +10,7 @@ use super::predict::{self, Guess};
 use super::records::Record;
 use super::scattered::Scattered;
 use super::transpose::{column, columns_of_quads, interleave, narrow_column};
+use super::window::Window;
 use crate::cpu::machine::Isa;
 use crate::ir::{Builder, Op, Type, Value};
 
@@ -77,7 +78,7 @@ impl<'c> Mover<'_, 'c> {
     /// One vector for each member.
     fn load(&self) -> Vec<Value<'c>> {
         let pack = self.pack;
-        let Some(span) = self.span() else { return self.load_each_lane() };
+        let Some(span) = self.span() else { return self.load_scattered() };
         if pack.is_full() {
             return pack.either(span.holds, || self.load_span(&span, false), || self.load_lane_by_lane());
         }
@@ -186,10 +187,22 @@ impl<'c> Mover<'_, 'c> {
             .set_argument_align(0, 1)
     }
 
-    /// For addresses that are expected to be far apart.
-    fn load_each_lane(&self) -> Vec<Value<'c>> {
-        let (pack, build, from) = (self.pack, self.build, self.scattered());
+    /// For addresses that follow no pattern.
+    fn load_scattered(&self) -> Vec<Value<'c>> {
+        let (pack, from) = (self.pack, self.scattered());
         pack.gathers.update(|count| count + 1);
+        let Some(window) = Window::new(pack, self.record, &from) else { return self.load_each_lane(&from) };
+        let as_elements = |words| self.build.reinterpret(words, self.element.vector(pack.lanes));
+        pack.one_of(
+            window.holds,
+            None,
+            || window.load().into_iter().map(as_elements).collect(),
+            || self.load_each_lane(&from),
+        )
+    }
+
+    fn load_each_lane(&self, from: &Scattered<'c>) -> Vec<Value<'c>> {
+        let (pack, build) = (self.pack, self.build);
         if self.record.length == 1 && self.record.element_bytes >= 4 && pack.isa == Isa::Avx512 {
             let ty = self.element.vector(pack.lanes);
             let gathered =

@@ -5,7 +5,7 @@
 //!    Those stay scalar. It works together with [`linearise`], which keeps the branches that all lanes
 //!    take together, and lays the others out in a line, under masks.
 //! 3. [`control`] and [`widen`] emit that plan.
-//! 4. [`address`] gathers neighbouring accesses into records, [`predict`] guesses where the lanes'
+//! 4. [`records`] gathers neighbouring accesses into records, [`predict`] guesses where the lanes'
 //!    records lie, and [`memory`] moves them with whole-vector loads and shuffles where the guess holds.
 //!
 //! Barriers pass through untouched, and are dealt with afterwards, as in scalar code.
@@ -26,6 +26,7 @@ mod shape;
 mod transpose;
 mod widen;
 mod width;
+mod window;
 
 use inkwell::module::Module;
 

@@ -153,6 +153,17 @@ impl<'a, 'c> Pack<'a, 'c> {
         fast: impl FnOnce() -> Vec<Value<'c>>,
         slow: impl FnOnce() -> Vec<Value<'c>>,
     ) -> Vec<Value<'c>> {
+        self.one_of(condition, Some(true), fast, slow)
+    }
+
+    /// The same, where the condition need not be `expected`.
+    pub fn one_of(
+        &self,
+        condition: Value<'c>,
+        expected: Option<bool>,
+        fast: impl FnOnce() -> Vec<Value<'c>>,
+        slow: impl FnOnce() -> Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
         match condition.as_int() {
             Some(0) => return slow(),
             Some(_) => return fast(),
@@ -160,7 +171,8 @@ impl<'a, 'c> Pack<'a, 'c> {
         }
         let build = &self.build;
         let [then, otherwise, join] = [(); 3].map(|()| build.new_block());
-        build.branch(build.freeze(condition), then, otherwise).expect(true);
+        let branch = build.branch(build.freeze(condition), then, otherwise);
+        expected.inspect(|&taken| branch.expect(taken));
         build.at_end(then);
         let (usual, then) = (fast(), build.jump(join).block());
         build.at_end(otherwise);

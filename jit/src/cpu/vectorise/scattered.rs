@@ -8,7 +8,7 @@ use crate::ir::{Address, Builder, Term, Value};
 pub struct Scattered<'c> {
     base: Option<Value<'c>>,
     pub indices: Value<'c>,
-    signed: bool,
+    pub signed: bool,
     scale: i64,
 }
 
@@ -33,6 +33,11 @@ impl<'c> Scattered<'c> {
             [term] => Self { base, indices: pack.vector(term.value), signed: term.signed, scale: term.scale },
             _ => Self { base, indices: own(), signed: true, scale: 1 },
         }
+    }
+
+    /// The bytes from one index to the next, if the lanes have a base in common.
+    pub fn step(&self) -> Option<i64> {
+        self.base.map(|_| self.scale)
     }
 
     /// For one index, or for a vector of them.

@@ -166,14 +166,14 @@ impl Launch {
             self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size)
         };
         let Ok(mut memory) = self.workers.reserve(&mut scratch, needs(&version.code)) else { return };
-        let mut done = 0;
+        let (mut done, own_tiles) = (0, self.stretches[0].end as f64);
         for stretch in self.stretches[thread..].iter().chain(&self.stretches[..thread]) {
             while let first = stretch.next.fetch_add(self.batch, Ordering::Relaxed)
                 && first < stretch.end
             {
                 before_batch();
                 if version.tier() == Tier::One
-                    && let Some(promoted) = self.run.promoted()
+                    && let Some(promoted) = self.run.promoted((done as f64 / own_tiles).min(1.0))
                     && let mut larger = None
                     && let Ok(address) = self.workers.reserve(&mut larger, needs(&promoted.code))
                 {

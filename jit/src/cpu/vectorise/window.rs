@@ -1,0 +1,151 @@
+//! Loads scattered records at once, where they turn out to lie within two vectors of memory.
+//!
+//! A kernel that scales or samples an image computes its addresses from floats or tables, so nothing can be
+//! known of them. But neighbouring work-items mostly read neighbouring pixels, in order. One test finds that
+//! out, and permutes then do the work of a load for each lane. A small table needs no test, as all of it
+//! fits a few vectors.
+
+use super::pack::Pack;
+use super::records::Record;
+use super::scattered::Scattered;
+use crate::cpu::machine::Isa;
+use crate::ir::{IntTest, Op, Value};
+
+const LANES: u32 = 16;
+/// What one permute picks from.
+const PAIR_BYTES: u32 = 128;
+const MAX_TABLE_BYTES: u32 = 512;
+const MAX_RECORD_BYTES: u32 = 8;
+
+pub struct Window<'a, 'c> {
+    pack: &'a Pack<'a, 'c>,
+    record: &'a Record<'c>,
+    start: Value<'c>,
+    /// The bytes that may be read, and the most that this can be.
+    size: Value<'c>,
+    capacity: u32,
+    /// Of each lane's record, in bytes.
+    offsets: Value<'c>,
+    is_whole_words: bool,
+    /// Whether every active lane's record lies in the window.
+    pub holds: Value<'c>,
+}
+
+impl<'a, 'c> Window<'a, 'c> {
+    pub fn new(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>, from: &Scattered<'c>) -> Option<Self> {
+        let is_small = record.element_bytes <= 4 && record.length * record.element_bytes <= MAX_RECORD_BYTES;
+        let step = from.step().filter(|_| pack.isa == Isa::Avx512 && pack.lanes == LANES && is_small)?;
+        Self::on_table(pack, record, from, step).or_else(|| Self::between_ends(pack, record, from, step))
+    }
+
+    fn on_table(
+        pack: &'a Pack<'a, 'c>,
+        record: &'a Record<'c>,
+        from: &Scattered<'c>,
+        step: i64,
+    ) -> Option<Self> {
+        let (build, table) =
+            (&pack.build, Some(record.address.root).filter(|root| root.is_global_variable())?);
+        let size = build.function().layout().size(table.held_type());
+        let size = u32::try_from(size).ok().filter(|size| (1..=MAX_TABLE_BYTES).contains(size))?;
+        let address = |pointer| build.resize(build.reinterpret(pointer, build.int_type(64)), 32, false);
+        let first = build.sub(address(from.at(build, build.i64(0))), address(table));
+        let offsets =
+            build.add(build.scale(build.resize(from.indices, 32, from.signed), step), pack.splat(first));
+        let is_whole_words =
+            record.address.terms.iter().all(|term| term.scale % 4 == 0) && record.offset % 4 == 0;
+        let (capacity, size) = (size.next_multiple_of(PAIR_BYTES), build.i32(size.into()));
+        Some(Self {
+            pack,
+            record,
+            start: table,
+            size,
+            capacity,
+            offsets,
+            is_whole_words,
+            holds: build.bool(true),
+        })
+    }
+
+    /// From the first lane's record to the last's, either way round.
+    fn between_ends(
+        pack: &'a Pack<'a, 'c>,
+        record: &'a Record<'c>,
+        from: &Scattered<'c>,
+        step: i64,
+    ) -> Option<Self> {
+        let (build, bytes) = (&pack.build, i64::from(record.length * record.element_bytes));
+        if !pack.is_full() || !(1..=8).contains(&step) {
+            return None;
+        }
+        let indices = build.resize(from.indices, from.indices.ty().bits().max(32), from.signed);
+        let ends = [0, LANES - 1].map(|lane| build.lane(indices, lane));
+        let [least, greatest] = if from.signed { ["smin", "smax"] } else { ["umin", "umax"] }
+            .map(|name| build.intrinsic(name, ends[0].ty(), &ends));
+        let (distances, span) = (build.sub(indices, pack.splat(least)), build.sub(greatest, least));
+        let between = pack.bits(build.compare(IntTest::ULE, distances, pack.splat(span)));
+        let is_close =
+            build.compare(IntTest::ULE, span, span.ty().int((i64::from(PAIR_BYTES) - bytes) / step));
+        let [offsets, last] =
+            [distances, span].map(|steps| build.scale(build.resize(steps, 32, false), step));
+        Some(Self {
+            pack,
+            record,
+            start: from.at(build, least),
+            size: build.add(last, build.i32(bytes)),
+            capacity: PAIR_BYTES,
+            offsets,
+            is_whole_words: step % 4 == 0,
+            holds: build.and(is_close, build.compare(IntTest::EQ, between, between.ty().int(-1))),
+        })
+    }
+
+    /// One vector of integers for each member.
+    pub fn load(&self) -> Vec<Value<'c>> {
+        let (build, words) = (&self.pack.build, self.offsets.ty());
+        let (bytes, place) = (
+            build.int_type(8).vector(self.capacity),
+            build.int_type(if self.capacity < 256 { 8 } else { 16 }),
+        );
+        let size = build.splat(build.resize(self.size, place.bits(), false), self.capacity);
+        let wanted = build.compare(IntTest::ULT, place.ints(0..self.capacity.into()), size);
+        let window = build
+            .intrinsic("masked.load", bytes, &[self.start, wanted, bytes.zero()])
+            .set_argument_align(0, 1);
+        // Padding between the records may be poison, which must not spread through a word.
+        let window = build.reinterpret(build.freeze(window), words.element().vector(self.capacity / 4));
+
+        let first_words = build.binary(Op::LShr, build.freeze(self.offsets), words.int(2));
+        let aligned = |number: u32| {
+            let picks = build.add(first_words, words.int(number.into()));
+            let from_pair = |first: u32| {
+                let [low, high] =
+                    [first, first + LANES].map(|first| build.pick(window, first..first + LANES));
+                build.intrinsic("x86.avx512.vpermi2var.d.512", words, &[low, picks, high])
+            };
+            let later_pairs = (0..self.capacity / 4).step_by(2 * LANES as usize).skip(1);
+            later_pairs.fold(from_pair(0), |earlier, first| {
+                build.select(
+                    build.compare(IntTest::UGE, picks, words.int(first.into())),
+                    from_pair(first),
+                    earlier,
+                )
+            })
+        };
+        let word = |number| match self.is_whole_words {
+            true => aligned(number),
+            // A funnel shift takes its count modulo 32.
+            false => build.intrinsic(
+                "fshr",
+                words,
+                &[aligned(number + 1), aligned(number), build.scale(self.offsets, 8)],
+            ),
+        };
+        let member = |&(index, _): &(u32, _)| {
+            let at = index * self.record.element_bytes;
+            let shifted = build.binary(Op::LShr, word(at / 4), words.int((at % 4 * 8).into()));
+            build.resize(shifted, 8 * self.record.element_bytes, false)
+        };
+        self.record.members.iter().map(member).collect()
+    }
+}
