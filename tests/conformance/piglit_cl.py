@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run piglit's whole `cl` profile on an ICD, and count from Cruller's traces how its kernels were compiled.
 
-usage: OCL_ICD_VENDORS=<icd under test> [OCL_TIER=2] piglit_cl.py
+usage: OCL_ICD_VENDORS=<icd under test> [OCL_TIER=2] piglit_cl.py [PIGLIT OPTION...]
 
 Exit status is 0 only if every test passes or skips, other than those that no OpenCL 3.0 runtime can pass here.
 docs/conformance.md gives the reason for each of those.
@@ -49,16 +49,17 @@ def main() -> int:
         sys.exit("set OCL_ICD_VENDORS to the ICD under test")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        subprocess.run(["piglit", "run", "cl", "-c", "-l", "dummy", "--timeout", "60", folder / "run"], check=True,
-                       env={**os.environ, "OCL_TRACE": str(folder / "trace-%p.json")})
+        subprocess.run(["piglit", "run", "cl", "-c", "-l", "dummy", "--timeout", "60", *sys.argv[1:], folder / "run"],
+                       check=True, env={**os.environ, "OCL_TRACE": str(folder / "trace-%p.json")})
         verdicts, rungs = results(folder / "run"), compiles(folder)
 
     failed = {test for test, verdict in verdicts.items() if verdict not in ("pass", "skip")}
-    for test in sorted(failed):
-        print(f"{verdicts[test]}{' (expected)' if test in CANNOT_PASS else ''}: {test}")
+    for verdict, test in sorted((verdict, test) for test, verdict in verdicts.items() if verdict != "pass"):
+        print(f"{verdict}{' (expected)' if test in CANNOT_PASS else ''}: {test}")
     print("tests:", dict(Counter(verdicts.values())))
     print("compiles:", dict(rungs))
-    too_few_vectorised = os.environ.get("OCL_TIER") == "2" and rungs[VECTORISED] < 0.95 * max(rungs.total(), 1)
+    is_cpu_at_tier_2 = (os.environ.get("OCL_DEVICES"), os.environ.get("OCL_TIER")) == ("cpu", "2")
+    too_few_vectorised = is_cpu_at_tier_2 and rungs[VECTORISED] < 0.95 * max(rungs.total(), 1)
     return 1 if failed - CANNOT_PASS or "pass" not in verdicts.values() or too_few_vectorised else 0
 
 
