@@ -23,6 +23,8 @@ CANNOT_PASS = {
     "program@build@include-directories",
     "program@execute@amdgcn-f32-inline-immediates",
 }
+if os.environ.get("OCL_DEVICES") == "gen-sim":
+    CANNOT_PASS.add("program@execute@clz-optimizations")
 VECTORISED = "O2 vectorised"
 
 
@@ -40,7 +42,7 @@ def compiles(folder: Path) -> Counter[str]:
             if event["name"] == "compiled":
                 counts[event["args"]["rung"] if event["args"]["lanes"] > 1 else "one lane"] += 1
             elif event["name"] == "rung failed":
-                counts[f"failed: {event['args']['reason']}"] += 1
+                counts[f"failed: {event['args']['reason'].partition(':')[0]}"] += 1
     return counts
 
 

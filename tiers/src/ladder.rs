@@ -3,11 +3,13 @@
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// Tries each rung until one gives code. A panic in a rung is one more reason to step down.
+/// Tries each rung until one gives code. A panic in a rung is one more reason to step down. Nothing more is
+/// tried once the code is no longer `wanted`.
 ///
 /// The error names every rung with the reason why it failed.
 pub fn descend<Rung: Display, Code>(
     rungs: impl IntoIterator<Item = Rung>,
+    wanted: impl Fn() -> bool,
     mut attempt: impl FnMut(&Rung) -> Result<Code, String>,
 ) -> Result<Code, String> {
     let mut failures = Vec::new();
@@ -22,6 +24,10 @@ pub fn descend<Rung: Display, Code>(
                 format!("internal error: {}", message.unwrap_or("a pass panicked"))
             }
         };
+        if !wanted() {
+            tracing::debug!(%rung, "compile abandoned");
+            return Err(reason);
+        }
         tracing::warn!(%rung, reason, "rung failed");
         failures.push(format!("{rung}: {reason}"));
     }

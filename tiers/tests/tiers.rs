@@ -176,9 +176,10 @@ fn the_ladder_steps_past_failures_and_panics() {
         "O1" => panic!("a bug"),
         other => Ok(other.len()),
     };
-    assert_eq!(descend(["O2", "O1", "spills"], attempt), Ok(6));
+    assert_eq!(descend(["O2", "O1", "spills"], || true, attempt), Ok(6));
+    assert!(descend(["O2", "O1", "spills"], || false, attempt).is_err());
     assert_eq!(
-        descend(["O2", "O1"], attempt).unwrap_err(),
+        descend(["O2", "O1"], || true, attempt).unwrap_err(),
         "O2: out of registers; O1: internal error: a bug"
     );
 }

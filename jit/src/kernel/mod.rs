@@ -91,13 +91,17 @@ impl<'c> Untouched<'c> {
         (clone, kernel)
     }
 
+    pub fn is_wanted(&self) -> bool {
+        !threads::is_exiting() && (self.wanted)()
+    }
+
     /// Runs one step of a back end in its span, and passes on any error that LLVM reported during it.
     pub(crate) fn step<T>(
         &self,
         span: tracing::Span,
         work: impl FnOnce() -> Result<T, String>,
     ) -> Result<T, String> {
-        if threads::is_exiting() || !(self.wanted)() {
+        if !self.is_wanted() {
             return Err("the code is no longer wanted".into());
         }
         let outcome = span.in_scope(work);

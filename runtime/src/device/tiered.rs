@@ -270,15 +270,19 @@ impl<B: Backend> Source<B> {
         let bitcode = self.cached("untouched module", isolate)?;
         let priority = if urgency == Urgency::Awaited { Priority::Normal } else { Priority::Background };
         cruller_jit::with_untouched(&bitcode, priority, dumps, wanted, |untouched| {
-            cruller_tiers::descend(backend.rungs(tier), |rung| {
-                let is_tier_one = tier == Tier::Two
-                    && *facts == Specialisation::default()
-                    && backend.rungs(Tier::One).contains(rung);
-                match is_tier_one.then(|| self.services.cache.get(&self.key("tier 1"))).flatten() {
-                    Some(encoded) => Ok((Specialisation::default(), decode(&encoded)?)),
-                    None => backend.compile(untouched, self.info(), rung, facts),
-                }
-            })
+            cruller_tiers::descend(
+                backend.rungs(tier),
+                || untouched.is_wanted(),
+                |rung| {
+                    let is_tier_one = tier == Tier::Two
+                        && *facts == Specialisation::default()
+                        && backend.rungs(Tier::One).contains(rung);
+                    match is_tier_one.then(|| self.services.cache.get(&self.key("tier 1"))).flatten() {
+                        Some(encoded) => Ok((Specialisation::default(), decode(&encoded)?)),
+                        None => backend.compile(untouched, self.info(), rung, facts),
+                    }
+                },
+            )
         })
     }
 

@@ -42,6 +42,8 @@ typedef struct {
 static int to_index(float whole) { return __cruller_float_to_int(clamp(whole, -2.0f, 0x1p30f)); }
 
 static Span span_on_axis(int sampler, float coordinate, int size, int pitch) {
+    // A filter reaches past the edge from inside. Hosts that name no addressing expect the border there.
+    if (addressing(sampler) == CLK_ADDRESS_NONE && sampler & CLK_FILTER_LINEAR) sampler |= CLK_ADDRESS_CLAMP;
     bool repeats = addressing(sampler) == CLK_ADDRESS_REPEAT;
     if (repeats) coordinate -= floor(coordinate);
     if (addressing(sampler) == CLK_ADDRESS_MIRRORED_REPEAT) coordinate = fabs(coordinate - 2.0f * rint(0.5f * coordinate));

@@ -45,6 +45,9 @@ fn every_format_is_written_as_the_host_encodes_it_and_read_back() {
 
 /// The texels that a normalised coordinate draws on, with their weights. The border has no index.
 fn taps(sampler: Sampler, coordinate: f32, size: i32) -> [(Option<i32>, f32); 2] {
+    // The specification leaves this open, and FFmpeg's remap counts on it.
+    let is_bordered = (sampler.addressing, sampler.filter) == (Addressing::None, Filter::Linear);
+    let sampler = if is_bordered { Sampler { addressing: Addressing::Clamp, ..sampler } } else { sampler };
     let index = |index: i32| match sampler.addressing {
         Addressing::None | Addressing::ClampToEdge => Some(index.clamp(0, size - 1)),
         Addressing::Clamp => (0..size).contains(&index).then_some(index),

@@ -51,9 +51,11 @@ fn compile(case: &Case, top: Level, simd: Option<u32>) -> cruller_gen::Kernel {
     let program = cruller_jit::build(&source, false, &dumps).unwrap();
     let bitcode = cruller_jit::isolate(&program, 0, intel::SEMANTICS, &dumps).unwrap();
     let descend = |untouched: &cruller_jit::Untouched<'_>| {
-        cruller_tiers::descend(intel::ladder(top, simd), |rung| {
-            intel::compile(untouched, rung, &Specialisation::default())
-        })
+        cruller_tiers::descend(
+            intel::ladder(top, simd),
+            || true,
+            |rung| intel::compile(untouched, rung, &Specialisation::default()),
+        )
     };
     cruller_jit::with_untouched(&bitcode, Priority::Normal, dumps, &|| true, descend).unwrap().1
 }
