@@ -27,6 +27,7 @@ test: build test-packages
 lint: build-packages $(LINTERS)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --release --locked -p cruller-opencl --no-default-features -- -D warnings
 	git grep -lE '^#!.*\<(ba)?sh$$' | xargs shellcheck
 	git ls-files '*.py' | xargs $(LINTERS)/bin/ruff check --no-cache --line-length 130
 	git ls-files '*.py' ':!tests' | xargs $(LINTERS)/bin/mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports

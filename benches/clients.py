@@ -83,8 +83,8 @@ def main() -> None:
         return
     results = {name: measure(icd) for name, icd in parser_for(__doc__).parse_args().runtimes}
     ours, *peers = results.values()
-    rows = ([task, *(times[task] for times in results.values()), min(peer[task] for peer in peers) / ours[task]] for task in ours)
-    print_table(["ms for a frame", *results, "speed-up"], rows)
+    print_table(["ms for a frame", *results, "speed-up"],
+                ([task, *(times[task] for times in results.values()), min(peer[task] for peer in peers) / ours[task]] for task in ours))
 
 
 if __name__ == "__main__":

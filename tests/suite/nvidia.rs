@@ -180,6 +180,23 @@ mod gpu {
 
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
+    fn a_kernel_that_spills_only_at_o2_is_compiled_at_o1() {
+        // Unrolled, the window wants more than the 64 registers that each of 1024 threads can have.
+        let source = "// global: 1024\n// local: 1024\n// args: out:f32:163840 in:f32:163840
+            kernel void normalise(global float *out, global const float *in) {
+                float window[160], sum = 0.0f;
+                for (int k = 0; k < 160; k++) sum += window[k] = in[k * 1024 + get_local_id(0)] / (sum + 9.0f);
+                for (int k = 0; k < 160; k++) out[k * 1024 + get_local_id(0)] = window[k] * sum;
+            }";
+        let (case, [first, second]) = (Case::parse("normalise", source), both_tiers());
+        let (general, trace) = (case.run(&first), Trace::start());
+        assert!(case.run(&second) == general);
+        assert!(trace.values("rung failed", "reason")[0].starts_with("out of registers"));
+        assert_eq!(trace.values("compiled", "rung"), ["O1 specialised"]);
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
     fn random_kernels_agree_with_the_cpu() {
         let tiers = both_tiers();
         crate::random::compare_all(60, |_| tiers.to_vec());

@@ -132,7 +132,7 @@ fn launches_that_the_simulator_cannot_run_fail_with_their_reason() {
         launch.and_then(|event| event.wait()).unwrap_err().to_string()
     };
     assert!(failure(WorkSize::new(&[33])).contains("outside the kernel's memory"));
-    assert!(failure(WorkSize::new(&[1]).offset(&[1 << 32])).contains("32 bits"));
+    assert!(failure(WorkSize::new(&[1]).offset([1 << 32])).contains("32 bits"));
 }
 
 #[test]

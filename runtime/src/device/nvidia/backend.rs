@@ -46,12 +46,6 @@ impl NvidiaBackend {
     }
 }
 
-/// The number before `what` in the assembler's log.
-#[cfg(feature = "compiler")]
-fn count_of(what: &str, log: &str) -> Option<u32> {
-    log.split_once(what)?.0.split_whitespace().next_back()?.parse().ok()
-}
-
 impl Backend for NvidiaBackend {
     type Artifact = Code;
     type Code = Loaded;
@@ -98,25 +92,23 @@ impl Backend for NvidiaBackend {
         rung: &Self::Rung,
         facts: &cruller_abi::Specialisation,
     ) -> Result<(cruller_abi::Specialisation, Code), String> {
-        use cruller_jit::Level;
+        use cruller_jit::Level::{O1, O2};
 
-        let to_ptx = |rung| cruller_jit::nvidia::compile(untouched, kernel, self.target, rung, facts);
-        let assemble = |ptx: &Code| {
-            tracing::debug_span!("assemble")
-                .in_scope(|| self.gpu.assemble(&ptx.image, *rung == Self::Rung::General))
-                .map_err(|error| error.to_string())
+        use super::assembler::{Assembled, Effort, assemble};
+
+        let build = |rung| {
+            let (relied_on, ptx) = cruller_jit::nvidia::compile(untouched, kernel, self.target, rung, facts)?;
+            let effort = if rung == Self::Rung::General { Effort::Quick } else { Effort::Full };
+            assemble(&self.gpu, &ptx.image, effort).map(|assembled| (assembled, ptx.grid, relied_on))
         };
-        let spills_in = |log: &str| count_of(" bytes spill stores", log).unwrap_or(0);
-        let (relied_on, ptx) = to_ptx(*rung)?;
-        let (code, log) = assemble(&ptx)?;
-        let spills = spills_in(&log);
+        let (Assembled { code, registers, spills }, grid, relied_on) = build(*rung)?;
         if spills > 0
-            && *rung == Self::Rung::Specialised(Level::O2)
-            && spills_in(&assemble(&to_ptx(Self::Rung::Specialised(Level::O1))?.1)?.1) == 0
+            && *rung == Self::Rung::Specialised(O2)
+            && build(Self::Rung::Specialised(O1))?.0.spills == 0
         {
             return Err(format!("out of registers: {spills} bytes spill at O2, and none at O1"));
         }
-        tracing::info!(kernel = kernel.name, %rung, registers = count_of(" registers", &log), spills, items_per_thread = ptx.grid.items, bytes = code.len(), "compiled");
-        Ok((relied_on, Code { image: code, ..ptx }))
+        tracing::info!(kernel = kernel.name, %rung, registers, spills, items_per_thread = grid.items, bytes = code.len(), "compiled");
+        Ok((relied_on, Code { image: code, grid }))
     }
 }

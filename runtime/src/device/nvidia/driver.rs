@@ -1,7 +1,7 @@
 //! The CUDA driver, loaded at run time. Every call's result is checked, and becomes an error with the
 //! driver's own words.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
@@ -137,62 +137,5 @@ impl Gpu {
     pub fn complete(&self, submit: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
         // SAFETY: the stream is valid wherever a context is current.
         self.enter(|| submit().and(unsafe { cuda!(cuStreamSynchronize(STREAM)) }))
-    }
-
-    /// Turns PTX into this GPU's machine code. Also gives the assembler's log. `quickly` picks its level 1, which
-    /// unrolls no loop.
-    pub fn assemble(&self, ptx: &[u8], quickly: bool) -> Result<(Vec<u8>, String), DeviceError> {
-        use sys::CUjit_option::{
-            CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_INFO_LOG_BUFFER,
-            CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE, CU_JIT_OPTIMIZATION_LEVEL,
-        };
-        const LOG_SIZE: usize = 4096;
-        let (mut info, mut errors, mut input) =
-            ([0u8; LOG_SIZE + 1], [0u8; LOG_SIZE + 1], [ptx, &[0]].concat());
-        let mut options = [
-            CU_JIT_INFO_LOG_BUFFER,
-            CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES,
-            CU_JIT_ERROR_LOG_BUFFER,
-            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-            CU_JIT_LOG_VERBOSE,
-            CU_JIT_OPTIMIZATION_LEVEL,
-        ];
-        let number = std::ptr::without_provenance_mut::<c_void>;
-        let mut values = [
-            info.as_mut_ptr().cast(),
-            number(LOG_SIZE),
-            errors.as_mut_ptr().cast(),
-            number(LOG_SIZE),
-            number(1),
-            number(if quickly { 1 } else { 4 }),
-        ];
-        // SAFETY: the options and logs outlive the link, and the code is copied before the link is destroyed.
-        let code = self.enter(|| unsafe {
-            let (mut link, mut code, mut size) = (null_mut(), null_mut(), 0);
-            cuda!(cuLinkCreate_v2(
-                options.len() as u32,
-                options.as_mut_ptr(),
-                values.as_mut_ptr(),
-                &mut link
-            ))?;
-            let (kind, text) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, input.as_mut_ptr().cast());
-            let linked = cuda!(cuLinkAddData_v2(
-                link,
-                kind,
-                text,
-                input.len(),
-                c"kernel".as_ptr(),
-                0,
-                null_mut(),
-                null_mut()
-            ))
-            .and_then(|()| cuda!(cuLinkComplete(link, &mut code, &mut size)))
-            .map(|()| std::slice::from_raw_parts(code.cast::<u8>(), size).to_vec());
-            cuda!(cuLinkDestroy(link)).and(linked)
-        });
-        let text =
-            |log: &[u8]| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy().into_owned();
-        code.map(|code| (code, text(&info)))
-            .map_err(|error| DeviceError::Compile(format!("{error}: {}", text(&errors))))
     }
 }

@@ -1,5 +1,7 @@
 //! NVIDIA GPUs, through the CUDA driver alone. Where there is no driver, there is no such device.
 
+#[cfg(feature = "compiler")]
+mod assembler;
 mod backend;
 mod driver;
 mod launch;

@@ -1,0 +1,62 @@
+//! Has the driver turn PTX into a GPU's machine code.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::CUjit_option::{
+    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_INFO_LOG_BUFFER,
+    CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE, CU_JIT_OPTIMIZATION_LEVEL,
+};
+use cudarc::driver::sys::CUjitInputType::CU_JIT_INPUT_PTX;
+
+use super::driver::{Gpu, cuda};
+
+const LOG_SIZE: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// Unrolls no loop, which is where most of the assembler's time can go.
+    Quick = 1,
+    Full = 4,
+}
+
+pub struct Assembled {
+    pub code: Vec<u8>,
+    pub registers: Option<u32>,
+    /// In bytes.
+    pub spills: u32,
+}
+
+pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, String> {
+    let _span = tracing::debug_span!("assemble").entered();
+    let (mut info, mut errors, mut input) = ([0u8; LOG_SIZE + 1], [0u8; LOG_SIZE + 1], [ptx, &[0]].concat());
+    let number = std::ptr::without_provenance_mut::<c_void>;
+    let options = [
+        (CU_JIT_INFO_LOG_BUFFER, info.as_mut_ptr().cast()),
+        (CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, number(LOG_SIZE)),
+        (CU_JIT_ERROR_LOG_BUFFER, errors.as_mut_ptr().cast()),
+        (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, number(LOG_SIZE)),
+        (CU_JIT_LOG_VERBOSE, number(1)),
+        (CU_JIT_OPTIMIZATION_LEVEL, number(effort as usize)),
+    ];
+    let (mut names, mut values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
+    // SAFETY: the options and logs outlive the link, and the code is copied before the link is destroyed.
+    let code = gpu.enter(|| unsafe {
+        let (mut link, mut code, mut size) = (null_mut(), null_mut(), 0);
+        cuda!(cuLinkCreate_v2(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr(), &mut link))?;
+        let (text, name, none) = (input.as_mut_ptr().cast(), c"kernel".as_ptr(), null_mut());
+        let linked =
+            cuda!(cuLinkAddData_v2(link, CU_JIT_INPUT_PTX, text, input.len(), name, 0, none, null_mut()))
+                .and_then(|()| cuda!(cuLinkComplete(link, &mut code, &mut size)))
+                .map(|()| std::slice::from_raw_parts(code.cast::<u8>(), size).to_vec());
+        cuda!(cuLinkDestroy(link)).and(linked)
+    });
+    let [info, errors] =
+        [&info, &errors].map(|log| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy());
+    let count_of = |what| info.split_once(what)?.0.split_whitespace().next_back()?.parse().ok();
+    Ok(Assembled {
+        code: code.map_err(|error| format!("{error}: {errors}"))?,
+        registers: count_of(" registers"),
+        spills: count_of(" bytes spill stores").unwrap_or(0),
+    })
+}
