@@ -192,6 +192,16 @@ pub(crate) struct Services {
     pub promoter: Promoter,
 }
 
+/// Each two-dimensional group of at most `largest` work-items that divides `global`.
+fn dividing_shapes(global: [u64; 3], largest: u32) -> impl Iterator<Item = [u32; 3]> {
+    let divisors =
+        move |axis: usize| (1..=largest).filter(move |&size| global[axis].is_multiple_of(size.into()));
+    let heights: Vec<_> = divisors(1).collect();
+    divisors(0).flat_map(move |x| {
+        heights.clone().into_iter().take_while(move |y| x * y <= largest).map(move |y| [x, y, 1])
+    })
+}
+
 /// Bytes of physical memory in the host.
 pub(crate) fn host_memory() -> u64 {
     // SAFETY: `sysconf` has no precondition.

@@ -80,7 +80,11 @@ impl Queue {
             "{name} needs {local_memory} bytes of local memory; a group has {most}"
         );
 
-        let Some(range) = size.resolve(device, info, kernel.code())? else { return self.enqueue(|| Ok(())) };
+        let Some(range) =
+            size.resolve(device, info, kernel.code(), |global| kernel.local_size_for(global))?
+        else {
+            return self.enqueue(|| Ok(()));
+        };
         let launch =
             Launch { kernel: kernel.clone(), range, chosen_local: size.local.is_none(), args: held, values };
         // SAFETY: the caller answers for the kernel.

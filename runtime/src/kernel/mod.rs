@@ -7,6 +7,8 @@ mod work_size;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 pub use arg::{Arg, AsArg, Local};
 pub use work_size::WorkSize;
 
@@ -26,6 +28,8 @@ pub struct Kernel {
 struct Instance {
     module: Module,
     index: usize,
+    /// The last global size that came with no local size, and the one chosen for it.
+    chosen: Arc<Mutex<([u64; 3], [u32; 3])>>,
 }
 
 impl Instance {
@@ -36,13 +40,22 @@ impl Instance {
     fn code(&self) -> &dyn DeviceKernel {
         self.module.code(self.index).as_ref()
     }
+
+    /// Choosing takes longer than a launch on a GPU does.
+    fn local_size_for(&self, global: [u64; 3]) -> [u32; 3] {
+        let mut chosen = self.chosen.lock();
+        if chosen.0 != global {
+            *chosen = (global, self.code().choose_local_size(global));
+        }
+        chosen.1
+    }
 }
 
 impl Kernel {
     pub(crate) fn new(context: &Context, modules: &[Module], name: &str) -> Result<Self> {
         let find = |module: &Module| {
             let index = module.kernels().iter().position(|kernel| kernel.name == name)?;
-            Some(Instance { module: module.clone(), index })
+            Some(Instance { module: module.clone(), index, chosen: Arc::default() })
         };
         let instances: Arc<[_]> = modules.iter().filter_map(find).collect();
         let Some(first) = instances.first() else {

@@ -47,6 +47,7 @@ impl WorkSize {
         device: &Device,
         kernel: &KernelInfo,
         code: &dyn DeviceKernel,
+        choose: impl FnOnce([u64; 3]) -> [u32; 3],
     ) -> Result<Option<Range>> {
         let Self { dimensions, offset, global, local } = self;
         let name = &kernel.name;
@@ -65,7 +66,7 @@ impl WorkSize {
 
         let required = kernel.required_local_size.map(|size| size.map(u64::from));
         let Some(local) = local.or(required) else {
-            return Ok(Some(Range { dimensions, offset, global, local: code.choose_local_size(global) }));
+            return Ok(Some(Range { dimensions, offset, global, local: choose(global) }));
         };
         if let Some(required) = required {
             ensure!(

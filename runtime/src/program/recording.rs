@@ -231,7 +231,9 @@ impl RecordedKernel {
                 Binary,
                 "the recorded arguments do not fit kernel {name}"
             );
-            if let Some(range) = size.resolve(device, info, code.as_ref())? {
+            if let Some(range) =
+                size.resolve(device, info, code.as_ref(), |global| code.choose_local_size(global))?
+            {
                 code.warm(&range, &fitted)?;
             }
         }

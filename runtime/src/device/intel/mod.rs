@@ -100,12 +100,9 @@ impl<D: Driver + 'static> DeviceKernel for GenKernel<D> {
 
     /// The group of at most 256 that leaves the fewest channels idle; then the largest; then the one with the longest rows.
     fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3] {
-        let divisors =
-            |axis: usize, most: u32| (1..=most).filter(move |&size| global[axis].is_multiple_of(size.into()));
-        let shapes = divisors(0, 256).flat_map(|x| divisors(1, 256 / x).map(move |y| [x, y, 1]));
         let merit =
             |&[x, y, _]: &[u32; 3]| (1024 * x * y / (x * y).next_multiple_of(PREFERRED_MULTIPLE), x * y, x);
-        shapes.max_by_key(merit).unwrap_or([1; 3])
+        super::dividing_shapes(global, 256).max_by_key(merit).unwrap_or([1; 3])
     }
 
     unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {

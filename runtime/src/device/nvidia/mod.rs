@@ -157,16 +157,11 @@ impl DeviceKernel for NvidiaKernel {
 fn choose_local_size(global: [u64; 3]) -> [u32; 3] {
     let items = global.iter().fold(1u64, |product, &size| product.saturating_mul(size));
     let largest = (items / 512).clamp((2 * WARP).into(), CHOSEN_GROUP_SIZE.into()) as u32;
-    let divisors = |axis: usize, most: u32| {
-        (1..=global[axis].min(most.into()) as u32)
-            .filter(move |&size| global[axis].is_multiple_of(size.into()))
-    };
-    let shapes = divisors(0, largest).flat_map(|x| divisors(1, largest / x).map(move |y| [x, y, 1]));
     let merit = |&[x, y, _]: &[u32; 3]| {
         let busy_eighths = 8 * x * y / (x * y).next_multiple_of(WARP);
         (busy_eighths + x.min(WARP).ilog2(), x.is_multiple_of(WARP), x * y, x)
     };
-    shapes.max_by_key(merit).unwrap_or([1; 3])
+    super::dividing_shapes(global, largest).max_by_key(merit).unwrap_or([1; 3])
 }
 
 #[cfg(test)]
