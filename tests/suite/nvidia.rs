@@ -58,11 +58,12 @@ fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
     compiled.unwrap_or_else(|reason| panic!("{}: {reason}", case.name))
 }
 
-/// `KEEP=FOLDER` writes the PTX there, for NVIDIA's assembler.
+/// `KEEP=FOLDER` writes the PTX there, for NVIDIA's assembler. `SEEDS=0..500` takes more random kernels.
 #[test]
 fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
-    let random = (0..20).map(crate::random::case);
+    let random = crate::random::seeds(20).map(crate::random::case);
     for case in ["tests/kernels", "benches/kernels"].into_iter().flat_map(Case::all_in).chain(random) {
+        crate::random::keep(&case.name, case.source.as_bytes());
         for (rung, ptx) in [Target { capability: 90 }, Target::OLDEST]
             .into_iter()
             .flat_map(|target| ptx_of_each_rung(&case, target))
@@ -92,11 +93,10 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
                 0,
                 "{ptx}"
             );
-            assert_eq!(
-                count(&|word| word.starts_with("bar.sync")) > 0,
-                case.source.contains("barrier("),
-                "{ptx}"
-            );
+            // A random kernel's barrier may be in dead code.
+            let (has_barrier, may_have) =
+                (count(&|word| word.starts_with("bar.sync")) > 0, case.source.contains("barrier("));
+            assert!(has_barrier == may_have || may_have && case.name.starts_with("random"), "{ptx}");
         }
     }
 }
