@@ -77,8 +77,9 @@ def main() -> None:
         scaling(runner)
         if options.only_scaling:
             return
-        two_threads = runner.figures("steady_ms", 0.2, OCL_TIER="2", OCL_THREADS="2")
-        one_thread = runner.figures("steady_ms", 0.2, OCL_TIER="2", OCL_THREADS="1")
+        # The two take turns and the best of each counts, since a neighbour's noise would swamp this ratio.
+        turns = [[runner.figures("steady_ms", 0.1, OCL_TIER="2", OCL_THREADS=count) for count in "12"] for _ in range(7)]
+        one_thread, two_threads = ([min(times) for times in zip(*runs)] for runs in zip(*turns))
         columns = {
             "First result, PCH on": runner.figures("first_ms", 0, 5),
             "PCH off": runner.figures("first_ms", 0, 5, OCL_USE_PCH="0"),

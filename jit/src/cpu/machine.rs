@@ -19,6 +19,9 @@ const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 /// The first is quadratic in a long block, and of no use to a processor that reorders instructions itself.
 /// The second can move the stack probe of a large frame to where the probe's register, r11, is in use.
 const NEVER: &str = "post-RA-sched,shrink-wrap";
+/// It clears a wide register that an instruction reads as undefined, even if the register's low half is in use.
+/// Only scalar code gains from it.
+const NOT_WITH_VECTORS: &str = "break-false-deps";
 /// In instructions.
 const LARGE_FUNCTION: usize = 2500;
 /// They keep constants in registers across the whole loop over work-items. A large kernel has far more
@@ -141,9 +144,13 @@ impl Machine {
     }
 
     fn emit(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, String> {
-        let is_large = only_function(module).instructions().nth(LARGE_FUNCTION).is_some();
-        let lists =
-            [(true, NEVER), (self.effort == Effort::Quick, NOT_WHEN_QUICK), (is_large, NOT_WHEN_LARGE)];
+        let function = only_function(module);
+        let lists = [
+            (true, NEVER),
+            (self.effort == Effort::Quick, NOT_WHEN_QUICK),
+            (function.instructions().nth(LARGE_FUNCTION).is_some(), NOT_WHEN_LARGE),
+            (function.instructions().any(|instruction| instruction.ty().lanes().is_some()), NOT_WITH_VECTORS),
+        ];
         let skipped: Vec<_> =
             lists.into_iter().filter_map(|(applies, passes)| applies.then_some(passes)).collect();
         module.generate(&self.llvm, kind, &skipped.join(","))

@@ -86,15 +86,25 @@ pub fn both_tiers(device: DeviceChoice) -> Vec<Context> {
     [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier).devices([device]))).into()
 }
 
+/// The CPU's tier 2 at some level and width, and the simulator's two tiers.
+fn local_rivals(seed: u64) -> Vec<Context> {
+    let mut random = fastrand::Rng::with_seed(seed.rotate_left(32));
+    let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
+    let width =
+        random.choice([vec![SimdWidth::Auto; 3], vec![SimdWidth::W8, SimdWidth::W16]].concat()).unwrap();
+    let vectorised = open(settings(TierPolicy::Two).cpu_level(level).simd_width(width));
+    [vec![vectorised], both_tiers(DeviceChoice::GenSimulator)].concat()
+}
+
 #[test]
 fn the_cpu_and_the_gen_simulator_agree_at_both_tiers() {
-    let falls = compare_all(200, |seed| {
-        let mut random = fastrand::Rng::with_seed(seed.rotate_left(32));
-        let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
-        let width =
-            random.choice([vec![SimdWidth::Auto; 3], vec![SimdWidth::W8, SimdWidth::W16]].concat()).unwrap();
-        let vectorised = open(settings(TierPolicy::Two).cpu_level(level).simd_width(width));
-        [vec![vectorised], both_tiers(DeviceChoice::GenSimulator)].concat()
-    });
+    let falls = compare_all(200, local_rivals);
     assert!(!falls.contains_key("O2 vectorised"), "the CPU has room for any of these kernels");
+}
+
+#[test]
+fn no_register_is_cleared_while_its_low_half_is_in_use() {
+    if cpu_levels().contains(&CpuLevel::V3) {
+        compare(5036, &[open(settings(TierPolicy::Two).cpu_level(CpuLevel::V3))]);
+    }
 }
