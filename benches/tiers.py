@@ -38,6 +38,12 @@ class Runner:
         runs = [self.run(KERNELS, seconds, **settings)[0] for _ in range(rounds)]
         return [statistics.median(row[key] for row in rows) for rows in zip(*runs)]
 
+    def gain_of_second_thread(self, kernel: Path) -> float:
+        """The two take turns, since the speed of a shared machine drifts by more than the gain."""
+        def launch_ms(threads: str) -> float:
+            return float(self.run([kernel], 0.1, OCL_TIER="2", OCL_THREADS=threads)[0][0]["steady_ms"])
+        return statistics.median(launch_ms("1") / launch_ms("2") for _ in range(7))
+
     def promotion_ms(self) -> list[float]:
         """From a kernel's first launch to its tier 2, while its launches keep every core busy."""
         log = self.run(KERNELS, 0.7, OCL_LOG="cruller::device::tiered=info")[1]
@@ -77,16 +83,13 @@ def main() -> None:
         scaling(runner)
         if options.only_scaling:
             return
-        # The two take turns and the best of each counts, since a neighbour's noise would swamp this ratio.
-        turns = [[runner.figures("steady_ms", 0.1, OCL_TIER="2", OCL_THREADS=count) for count in "12"] for _ in range(7)]
-        one_thread, two_threads = ([min(times) for times in zip(*runs)] for runs in zip(*turns))
         columns = {
             "First result, PCH on": runner.figures("first_ms", 0, 5),
             "PCH off": runner.figures("first_ms", 0, 5, OCL_USE_PCH="0"),
             "Launch, tier 1": runner.figures("steady_ms", 0.2, OCL_TIER="1", OCL_THREADS="2"),
-            "Tier 2": two_threads,
+            "Tier 2": runner.figures("steady_ms", 0.2, OCL_TIER="2", OCL_THREADS="2"),
             "Promoted after": runner.promotion_ms(),
-            "Speed-up of 2 threads over 1": [one / two for one, two in zip(one_thread, two_threads)],
+            "Speed-up of 2 threads over 1": [runner.gain_of_second_thread(path) for path in KERNELS],
         }
     rows = [[path.stem, *values] for path, *values in zip(KERNELS, *columns.values())]
     print_table(["ms", *columns], [*rows, ["**geometric mean**", *map(statistics.geometric_mean, columns.values())]])

@@ -86,6 +86,7 @@ pub fn compile(
             isa: Isa::of(target),
             lanes: target.lanes,
             row,
+            items: facts.global_size.into_iter().try_fold(1u64, |items, size| items.checked_mul(size?)),
             small_range: facts.small_range,
         };
         if target.lanes != Some(1) {

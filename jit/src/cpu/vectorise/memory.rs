@@ -12,7 +12,9 @@ use super::scattered::Scattered;
 use super::transpose::{column, columns_of_quads, interleave, narrow_column};
 use super::window::Window;
 use crate::cpu::machine::Isa;
-use crate::ir::{Builder, Op, Type, Value};
+use crate::ir::{Builder, IntTest, Op, Type, Value};
+
+const LINE_BYTES: u64 = 64;
 
 pub fn emit<'c>(pack: &mut Pack<'_, 'c>, record: &Record<'c>) {
     let mover = Mover { pack, build: &pack.build, record, element: element_type(pack, record) };
@@ -306,14 +308,15 @@ impl<'c> Mover<'_, 'c> {
                 records,
                 (0..pack.lanes * length).map(|at| lane_in(at / length) * length + at % length),
             );
-            build.store(ordered, span.start).set_align(1);
-            Vec::new()
+            self.store_whole(ordered, span.start)
         };
         let has_masked_stores =
             self.has_masked_moves() || pack.isa == Isa::Avx2 && self.record.element_bytes >= 4;
         match span.stride.filter(|&stride| stride >= length && has_masked_stores) {
             _ if is_dense && pack.is_full() => pack.either(span.holds, dense, lane_by_lane),
-            Some(1) if self.has_masked_moves() => pack.either(span.holds, || masked(1), lane_by_lane),
+            Some(1) if self.has_masked_moves() && !self.is_streamed() => {
+                pack.either(span.holds, || masked(1), lane_by_lane)
+            }
             Some(stride) if is_dense => pack.either(
                 span.holds,
                 || pack.either(pack.has_lanes(-1), dense, || masked(stride)),
@@ -325,6 +328,27 @@ impl<'c> Mover<'_, 'c> {
             _ if is_dense => pack.either(build.and(span.holds, pack.has_lanes(-1)), dense, lane_by_lane),
             _ => scatter(),
         };
+    }
+
+    fn is_streamed(&self) -> bool {
+        self.pack.streamed.contains(&self.record.address.root)
+    }
+
+    fn store_whole(&self, elements: Value<'c>, start: Value<'c>) -> Vec<Value<'c>> {
+        let (build, bytes) = (self.build, self.pack.lanes * self.record.length * self.record.element_bytes);
+        let store = |align| build.store(elements, start).set_align(align);
+        let in_line =
+            || build.and(build.reinterpret(start, build.int_type(64)), build.i64(LINE_BYTES as i64 - 1));
+        let fills_lines = match self.is_streamed() && u64::from(bytes).is_multiple_of(LINE_BYTES) {
+            true => build.compare(IntTest::EQ, in_line(), build.i64(0)),
+            false => build.bool(false),
+        };
+        let no_results = |_store| Vec::new();
+        self.pack.either(
+            fills_lines,
+            || no_results(store(LINE_BYTES).mark("nontemporal")),
+            || no_results(store(1)),
+        )
     }
 
     fn store_lane_by_lane(&self, records: Value<'c>) -> Vec<Value<'c>> {

@@ -23,6 +23,7 @@ mod private;
 mod records;
 mod scattered;
 mod shape;
+mod stream;
 mod transpose;
 mod widen;
 mod width;
@@ -41,6 +42,8 @@ pub struct Request {
     pub lanes: Option<u32>,
     /// The length of a row of work-items, if it is known.
     pub row: Option<u64>,
+    /// The work-items of a launch, if they are known.
+    pub items: Option<u64>,
     /// Whether every global id fits an `int`.
     pub small_range: bool,
 }
@@ -68,6 +71,7 @@ pub fn vectorise<'c>(
     let (shapes, plan) = shape::analyse(&flow);
 
     let mut pack = Pack::new(kernel, &shapes, lanes, request);
+    pack.streamed = stream::outputs(&flow, request.items.unwrap_or(0));
     control::emit(&mut pack, &flow, &plan)?;
     kernel.remove_unreachable_blocks();
     kernel.repair_ssa();

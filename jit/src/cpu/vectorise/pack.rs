@@ -20,6 +20,8 @@ pub struct Pack<'a, 'c> {
     pub fills_rows: bool,
     /// The lanes that run the block at hand.
     pub mask: Value<'c>,
+    /// The buffers whose stores should bypass the cache.
+    pub streamed: Vec<Value<'c>>,
     pub gathers: Cell<u32>,
     pub scatters: Cell<u32>,
     /// Each with whether the instruction at hand is using it.
@@ -40,6 +42,7 @@ impl<'a, 'c> Pack<'a, 'c> {
             isa: request.isa,
             small_range: request.small_range,
             fills_rows: request.row.is_some_and(|row| row % u64::from(lanes) == 0),
+            streamed: Vec::new(),
             gathers: Cell::new(0),
             scatters: Cell::new(0),
             temporaries: RefCell::default(),

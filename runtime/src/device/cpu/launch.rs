@@ -189,6 +189,8 @@ impl Launch {
             }
         }
         self.workers.give_back(scratch);
+        // SAFETY: every x86-64 has it. Stores that bypass the cache are not otherwise ordered.
+        unsafe { std::arch::x86_64::_mm_sfence() };
         if done > 0 && self.tiles_left.fetch_sub(done, Ordering::Release) == done && thread != 0 {
             self.launcher.unpark();
         }
