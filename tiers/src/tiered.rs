@@ -24,6 +24,7 @@ pub struct Tiered<C: Compiler> {
     /// Oldest first, which is most specialised first.
     versions: ArcSwap<Vec<Arc<Version<C>>>>,
     profile: Mutex<Profile<C::Facts>>,
+    awaited_compile: Mutex<()>,
 }
 
 /// Code that is ready to run.
@@ -60,6 +61,7 @@ impl<C: Compiler> Tiered<C> {
             promoter,
             baseline: OnceLock::new(),
             profile: Mutex::new(Profile::new(versions.len())),
+            awaited_compile: Mutex::default(),
             versions: ArcSwap::from_pointee(versions),
         })
     }
@@ -95,9 +97,13 @@ impl<C: Compiler> Tiered<C> {
         let mut version = self.covering(&launch);
         if version.is_none() && self.policy != Policy::Never {
             let id = *family.insert(self.observe(&launch));
-            let due = self.policy == Policy::AtOnce
-                && self.profile.lock().heat_up(id, Duration::ZERO, Duration::ZERO);
-            if due && self.promote_now(&launch).is_ok() {
+            if self.policy == Policy::AtOnce {
+                // A launch on another thread waits for this compile too.
+                let _turn = self.awaited_compile.lock();
+                if self.covering(&launch).is_none() && self.profile.lock().heat_up(id, Duration::ZERO, Duration::ZERO) {
+                    // A failure is traced, and tier 1 then runs.
+                    self.promote_now(&launch).ok();
+                }
                 version = self.covering(&launch);
             }
         }

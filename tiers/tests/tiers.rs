@@ -95,6 +95,19 @@ fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
 }
 
 #[test]
+fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
+    let (open, gate) = channel();
+    let recorder = Recorder { gate: Some(Mutex::new(gate)), ..Recorder::default() };
+    let kernel = Tiered::new(recorder, Policy::AtOnce, Promoter::new(), Vec::new());
+    std::thread::scope(|scope| {
+        let launches = [(); 4].map(|()| scope.spawn(|| run(&kernel, [1, 2, 3])));
+        std::thread::sleep(Duration::from_millis(20));
+        open.send(()).unwrap();
+        assert_eq!(launches.map(|launch| launch.join().unwrap()), [Tier::Two; 4]);
+    });
+}
+
+#[test]
 fn many_short_launches_do_not_make_a_kernel_hot() {
     let promoter = Promoter::new();
     let kernel = Tiered::new(
