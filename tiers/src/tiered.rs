@@ -100,7 +100,9 @@ impl<C: Compiler> Tiered<C> {
             if self.policy == Policy::AtOnce {
                 // A launch on another thread waits for this compile too.
                 let _turn = self.awaited_compile.lock();
-                if self.covering(&launch).is_none() && self.profile.lock().heat_up(id, Duration::ZERO, Duration::ZERO) {
+                if self.covering(&launch).is_none()
+                    && self.profile.lock().heat_up(id, Duration::ZERO, Duration::ZERO)
+                {
                     // A failure is traced, and tier 1 then runs.
                     self.promote_now(&launch).ok();
                 }

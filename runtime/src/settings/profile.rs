@@ -37,7 +37,7 @@ impl Settings {
     pub fn apply_text(&mut self, text: &[u8]) -> Vec<String> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let mut errors = Vec::new();
-        for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii)) {
+        for (number, line) in (1..).zip(lines(text).map(<[u8]>::trim_ascii)) {
             if line.is_empty() || line.starts_with(b"#") {
                 continue;
             }
@@ -65,6 +65,12 @@ impl Settings {
     }
 }
 
+/// A line ends in LF, CRLF or CR.
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\n')
+        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
+}
+
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut text = Vec::new();
     if std::fs::File::open(path)?.take(SIZE_LIMIT + 1).read_to_end(&mut text)? as u64 > SIZE_LIMIT {
@@ -88,10 +94,16 @@ mod tests {
 
     #[test]
     fn a_file_from_another_editor_reads_like_a_clean_one() {
-        let mut settings = Settings::default();
-        let errors =
-            settings.apply_text(b"\xef\xbb\xbfversion=1\r\n# caf\xe9\r\nOCL_THREADS = 3\r\nOCL_PERF_MAP=1");
-        assert_eq!((errors, settings), (vec![], Settings::default().threads(3).perf_map(true)));
+        let lines: [&[u8]; 5] =
+            [b"\xef\xbb\xbfversion=1", b"# caf\xe9", b"OCL_THREADS = 3", b"?", b"OCL_PERF_MAP=1"];
+        for ending in ["\n", "\r\n", "\r"] {
+            let mut settings = Settings::default();
+            assert_eq!(
+                settings.apply_text(&lines.join(ending.as_bytes())),
+                ["line 4 is not of the form OCL_NAME = value"]
+            );
+            assert_eq!(settings, Settings::default().threads(3).perf_map(true));
+        }
     }
 
     #[test]
