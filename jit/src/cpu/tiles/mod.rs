@@ -75,11 +75,9 @@ fn lower_local_atomics(kernel: Function<'_>) {
 fn distrust_alignment(kernel: Function<'_>) {
     for instruction in kernel.instructions() {
         match instruction.op() {
-            Op::Load | Op::Store if !instruction.is_atomic() => {
-                // A store that bypasses the cache has had its address tested.
-                if !instruction.is_marked("nontemporal") {
-                    instruction.set_align(instruction.align().min(8));
-                }
+            // A store that bypasses the cache has had its address tested.
+            Op::Load | Op::Store if !instruction.is_atomic() && !instruction.is_marked("nontemporal") => {
+                instruction.set_align(instruction.align().min(8));
             }
             Op::Call if instruction.intrinsic().is_some_and(|name| name.starts_with("mem")) => {
                 (0..2).for_each(|pointer| instruction.remove_argument_attribute(pointer, "align"));
