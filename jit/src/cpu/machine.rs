@@ -29,13 +29,14 @@ const LARGE_FUNCTION: usize = 2500;
 const NOT_WHEN_LARGE: &str = "consthoist,early-machinelicm,machine-cse,machinelicm";
 /// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
 /// quicker still, but makes code that runs four times as long.
-const NOT_WHEN_QUICK: &str = "canon-freeze,consthoist,detect-dead-lanes,early-ifcvt,early-tailduplication,\
-    expand-memcmp,interleaved-access,livedebugvalues,loop-reduce,lrshrink,machine-combiner,machine-cp,\
-    machine-latecleanup,machine-scheduler,machinelicm,mergeicmps,objc-arc-contract,partially-inline-libcalls,\
-    post-RA-sched,postra-machine-sink,replace-with-veclib,shrink-wrap,stack-frame-layout,stack-slot-coloring,\
-    tailduplication,x86-avoid-sfb,x86-cf-opt,x86-cmov-conversion,x86-domain-reassignment,x86-execution-domain-fix,\
-    x86-fixup-bw-insts,x86-fixup-inst-tuning,x86-fixup-leas,x86-fixup-vector-constants,x86-lvi-load,\
-    x86-optimize-leas,x86-partial-reduction";
+const NOT_WHEN_QUICK: &str = "canon-freeze,codegenprepare,consthoist,detect-dead-lanes,early-ifcvt,\
+    early-tailduplication,expand-memcmp,interleaved-access,livedebugvalues,loop-reduce,lrshrink,\
+    machine-combiner,machine-cp,machine-cse,machine-latecleanup,machine-scheduler,machine-sink,\
+    machinelicm,mergeicmps,objc-arc-contract,partially-inline-libcalls,post-RA-sched,postra-machine-sink,\
+    replace-with-veclib,shrink-wrap,stack-frame-layout,stack-slot-coloring,tailduplication,x86-avoid-sfb,\
+    x86-cf-opt,x86-cmov-conversion,x86-domain-reassignment,x86-execution-domain-fix,x86-fixup-bw-insts,\
+    x86-fixup-inst-tuning,x86-fixup-leas,x86-fixup-vector-constants,x86-lvi-load,x86-optimize-leas,\
+    x86-partial-reduction";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
