@@ -12,7 +12,7 @@ use inkwell::targets::{
 };
 
 use crate::ir::{Function, ModuleExt};
-use crate::kernel::only_function;
+use crate::kernel::{only_function, size};
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
@@ -27,6 +27,11 @@ const LARGE_FUNCTION: usize = 2500;
 /// They keep constants in registers across the whole loop over work-items. A large kernel has far more
 /// constants than registers, and allocating them takes quadratic time.
 const NOT_WHEN_LARGE: &str = "consthoist,early-machinelicm,machine-cse,machinelicm";
+/// In instructions.
+const LONGEST_BLOCK: usize = 2000;
+const MANY_BLOCKS: usize = 4000;
+/// They compare each of a block's predecessors with every other.
+const NOT_WITH_MANY_BLOCKS: &str = "block-placement,branch-folder";
 /// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
 /// quicker still, but makes code that runs four times as long.
 const NOT_WHEN_QUICK: &str = "canon-freeze,codegenprepare,consthoist,detect-dead-lanes,early-ifcvt,\
@@ -149,11 +154,15 @@ impl Machine {
         let lists = [
             (true, NEVER),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
+            (function.blocks().nth(MANY_BLOCKS).is_some(), NOT_WITH_MANY_BLOCKS),
             (function.instructions().nth(LARGE_FUNCTION).is_some(), NOT_WHEN_LARGE),
             (function.instructions().any(|instruction| instruction.ty().lanes().is_some()), NOT_WITH_VECTORS),
         ];
-        let skipped: Vec<_> =
-            lists.into_iter().filter_map(|(applies, passes)| applies.then_some(passes)).collect();
+        let skipped: Vec<_> = lists
+            .into_iter()
+            .filter_map(|(applies, passes)| applies.then_some(passes))
+            .chain(size::cut_long_blocks(function, LONGEST_BLOCK))
+            .collect();
         module.generate(&self.llvm, kind, &skipped.join(","))
     }
 }

@@ -15,8 +15,8 @@ use tracing::debug_span;
 
 use self::machine::{Effort, Isa, Machine};
 pub(crate) use self::vectorise::expand_block_copies;
-use crate::ir::{ModuleExt, Value};
-use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, specialise};
+use crate::ir::ModuleExt;
+use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, size, specialise};
 
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
 const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
@@ -24,7 +24,7 @@ const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
 /// Kernels also run on the host's threads, whose stacks we do not choose.
 const MAX_STACK_FRAME: u64 = 128 << 10;
 
-/// In scalar operations. A larger kernel would keep the one thread that promotes busy for minutes.
+/// In scalar operations.
 const MOST_VECTORISED: u64 = 200_000;
 
 /// One way to compile a kernel.
@@ -70,9 +70,7 @@ pub fn compile(
 
     let mut packed = vectorise::Report { lanes: 1, gathers: 0, scatters: 0 };
     if let Rung::Vectorised(level) = rung {
-        if kernel.instructions().map(Value::operations).sum::<u64>() > MOST_VECTORISED {
-            return Err(format!("the kernel has over {MOST_VECTORISED} operations"));
-        }
+        size::check_optimisable(kernel, MOST_VECTORISED)?;
         untouched.step(debug_span!("specialise"), || {
             facts = specialise(kernel, &facts);
             vectorise::expand_block_copies(kernel);

@@ -19,7 +19,7 @@ use tracing::debug_span;
 
 use crate::cpu::expand_block_copies;
 use crate::ir::{Flow, Function, ModuleExt, Op};
-use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll_within, specialise};
+use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll_within, size, specialise};
 
 /// Gen's own sine and logarithm are too rough for the builtins that would take them.
 pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: false };
@@ -88,6 +88,7 @@ pub fn compile(
 
 fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Lowered {
     let (module, kernel) = untouched.fresh_clone();
+    size::check_for_gpu(kernel, level == Level::O2)?;
     seal::seal(kernel);
     let facts = specialise(kernel, facts);
     untouched.step(debug_span!("optimise"), || optimise(&module, kernel, level))?;

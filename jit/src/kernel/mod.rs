@@ -6,6 +6,7 @@
 mod freeze;
 mod hooks;
 mod link;
+pub(crate) mod size;
 mod specialise;
 mod unroll;
 

@@ -25,7 +25,7 @@ use tracing::debug_span;
 
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Level, Semantics, Untouched, fold_and_unroll_within, only_function, sees_groups, specialise,
+    Level, Semantics, Untouched, fold_and_unroll_within, only_function, sees_groups, size, specialise,
     unroll_inner_loops,
 };
 
@@ -46,6 +46,9 @@ const NOT_IN_BASELINE: &str = "canon-freeze,consthoist,early-machinelicm,early-t
 const UNROLLING_BUDGETS: [usize; 2] = [2000, 6000];
 /// For the body of a loop that stays.
 const PARTIAL_UNROLLING_BUDGET: usize = 200;
+
+/// In instructions. Well above the budgets, as loads and stores are joined only within a block.
+const LONGEST_BLOCK: usize = 10_000;
 
 /// One way to compile a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +75,7 @@ pub fn compile(
     facts: &Specialisation,
 ) -> Result<(Specialisation, Code), String> {
     let (module, kernel) = untouched.fresh_clone();
+    size::check_for_gpu(kernel, rung != Rung::General)?;
     let (level, pipeline) = match rung {
         Rung::General => (OptimizationLevel::Less, BASELINE),
         Rung::Specialised(Level::O1) => (OptimizationLevel::Less, "default<O1>"),
@@ -120,9 +124,11 @@ pub fn compile(
     approximate::lower(entry);
     pixels::select_instructions(entry);
     untouched.dump_final(&module);
-    let skipped = if rung == Rung::General { NOT_IN_BASELINE } else { "" };
+    let skipped =
+        [(rung == Rung::General).then_some(NOT_IN_BASELINE), size::cut_long_blocks(entry, LONGEST_BLOCK)];
+    let skipped = skipped.map(Option::unwrap_or_default).join(",");
     let ptx =
-        untouched.step(debug_span!("codegen"), || module.generate(&machine, FileType::Assembly, skipped))?;
+        untouched.step(debug_span!("codegen"), || module.generate(&machine, FileType::Assembly, &skipped))?;
     let ptx = stores::narrow_their_registers(&String::from_utf8_lossy(&ptx));
     if untouched.dumps.asm {
         output::print(format_args!("{ptx}\n"));

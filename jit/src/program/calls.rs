@@ -9,6 +9,8 @@ use crate::kernel::BODY_PREFIX;
 
 /// Counted in scalar operations, before optimisation, with those of the builtins.
 const MAX_INLINED_OPERATIONS: u64 = 2_000_000;
+/// Cutting a kernel at its barriers takes quadratic time.
+const MAX_INLINED_BARRIERS: u64 = 2048;
 const MAX_PRIVATE_BYTES: u64 = 16 << 20;
 /// A variable's bytes are copied through every stage of the compiler.
 const MAX_CONSTANT_BYTES: u64 = 64 << 20;
@@ -63,6 +65,7 @@ const INTRINSICS: &[&str] = &[
 #[derive(Clone, Default)]
 pub struct Needs<'c> {
     operations: u64,
+    barriers: u64,
     pub private_bytes: u64,
     pub local_variables: FxHashSet<Value<'c>>,
     pub prints: bool,
@@ -85,6 +88,11 @@ impl<'c> CallGraph<'c> {
         if needs.operations > MAX_INLINED_OPERATIONS {
             return Err(format!(
                 "kernel '{name}' has over {MAX_INLINED_OPERATIONS} operations once its calls are inlined"
+            ));
+        }
+        if needs.barriers > MAX_INLINED_BARRIERS {
+            return Err(format!(
+                "kernel '{name}' has over {MAX_INLINED_BARRIERS} barriers once its calls are inlined"
             ));
         }
         if needs.private_bytes > MAX_PRIVATE_BYTES {
@@ -152,6 +160,7 @@ impl<'c> CallGraph<'c> {
             }
             let inner = self.walk(callee)?;
             needs.operations = needs.operations.saturating_add(inner.operations);
+            needs.barriers = needs.barriers.saturating_add(inner.barriers);
             needs.private_bytes = needs.private_bytes.saturating_add(inner.private_bytes);
             needs.local_variables.extend(inner.local_variables);
             needs.prints |= inner.prints;
@@ -169,6 +178,8 @@ impl<'c> CallGraph<'c> {
                 let undefined = || format!("undefined function '{}'", source_name(callee));
                 let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
                 needs.operations = needs.operations.saturating_add(size as u64);
+                let waits = ["barrier", "wait_group_events"].iter().any(|stem| name.contains(stem));
+                needs.barriers = needs.barriers.saturating_add(waits.into());
                 Ok(())
             }
         }

@@ -22,6 +22,8 @@ pub struct Launch<'c> {
     tiles: [Value<'c>; 3],
     dimensions: Value<'c>,
     printf_buffer: Value<'c>,
+    /// One variable for all regions, since promoting each walks the whole function.
+    pack_counter: Value<'c>,
     /// Where what holds for the whole launch is computed.
     prologue: Block<'c>,
     tiling: Tiling,
@@ -68,6 +70,7 @@ impl<'c> Launch<'c> {
                 build.pointer_type(space::GLOBAL),
                 build.offset_by(frame.geometry, offset_of!(Geometry, printf_buffer) as i64),
             ),
+            pack_counter: build.variable(build.int_type(64)),
             prologue: build.block(),
             tiling: shape.tiling,
             lanes: shape.lanes,
@@ -118,7 +121,7 @@ impl<'c> Launch<'c> {
         instructions: usize,
         body: impl FnOnce(&Pack<'c>),
     ) {
-        let counter = build.variable(build.int_type(64));
+        let counter = self.pack_counter;
         build.store(build.i64(0), counter);
         build.counted_loop(tile.size[2], 1, |z| {
             build.counted_loop(tile.size[1], 1, |y| {

@@ -55,7 +55,7 @@ pub fn wrap<'c>(
     distrust_alignment(kernel);
 
     let mut frame = entry::Frame::declare(module, kernel);
-    regions::emit(kernel, &mut frame, shape);
+    regions::emit(kernel, &mut frame, shape)?;
     kernel.erase();
     frame.finish(info, shape)
 }

@@ -15,6 +15,8 @@ use crate::kernel::{Hook, hook_calls};
 
 /// Private arrays beyond this go to scratch memory.
 const STACK_BUDGET: u64 = 16 << 10;
+/// In instructions. Code that several barriers lead to is copied for each of them.
+const MOST_COPIED: usize = 200_000;
 /// The number of the region that follows a return. Region 0 starts the kernel, and follows nothing.
 const END: i64 = 0;
 
@@ -58,7 +60,7 @@ struct Regions<'a, 'c> {
     next_region: Value<'c>,
 }
 
-pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) {
+pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) -> Result<(), String> {
     let resumes = split_at_barriers(kernel);
     let Crossings { values, live, packs_may_leave } = Crossings::find(kernel, &resumes);
     let build = Builder::new(frame.body);
@@ -82,21 +84,25 @@ pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) 
         pack_stride: frame.per_pack.arena.stride(),
         next_region: build.variable(build.int_type(32)),
     };
+    regions.check_size(kernel)?;
     launch.for_each_tile(&build, frame.first_tile, frame.end_tile, |tile| regions.emit_tile(tile));
     build.ret();
     frame.body.promote_variables();
+    Ok(())
 }
 
 /// Replaces each barrier with the start of a new block, and gives those blocks.
-fn split_at_barriers(kernel: Function<'_>) -> Vec<Block<'_>> {
+fn split_at_barriers<'c>(kernel: Function<'c>) -> Vec<Block<'c>> {
     let barriers = hook_calls(kernel).into_iter().filter(|&(hook, _)| hook == Hook::Barrier);
-    barriers
-        .map(|(_, call)| {
-            let resume = call.split_block();
-            call.erase();
-            resume
-        })
-        .collect()
+    let split = |(_, call): (_, Value<'c>)| {
+        let resume = call.split_block();
+        call.erase();
+        resume
+    };
+    // Last first, as a split moves all that follows it.
+    let mut resumes: Vec<_> = barriers.rev().map(split).collect();
+    resumes.reverse();
+    resumes
 }
 
 /// Finds a place for each of the kernel's allocas, and gives those that each pack needs its own of.
@@ -173,6 +179,15 @@ fn recipe<'c>(value: Value<'c>) -> Vec<(Value<'c>, Vec<Value<'c>>)> {
 }
 
 impl<'c> Regions<'_, 'c> {
+    fn check_size(&self, kernel: Function<'c>) -> Result<(), String> {
+        let mut copies =
+            self.starts.iter().flat_map(|&start| self.blocks_of(start)).flat_map(Block::instructions);
+        match copies.nth(kernel.instructions().count() + MOST_COPIED) {
+            Some(_) => Err(format!("barriers that may be skipped would add over {MOST_COPIED} operations")),
+            None => Ok(()),
+        }
+    }
+
     fn emit_tile(&self, tile: &Tile<'c>) {
         let build = self.build;
         let heads: Vec<_> = self.starts.iter().map(|_| build.new_block()).collect();
