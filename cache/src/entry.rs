@@ -22,7 +22,8 @@ const MAP_FROM: u64 = 1 << 20;
 pub struct Bytes(Arc<Contents>);
 
 enum Contents {
-    Owned(Vec<u8>),
+    /// With no spare capacity, which the memory level would not count.
+    Owned(Box<[u8]>),
     /// A whole file, checksum included.
     Mapped(Mmap),
 }
@@ -35,7 +36,7 @@ impl Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(Contents::Owned(bytes)))
+        Self(Arc::new(Contents::Owned(bytes.into())))
     }
 }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::linearise::{Edge, Mask, Plan, is_rare};
 use super::pack::Pack;
 use super::widen;
-use crate::ir::{Block, Flow, IntTest, Value};
+use crate::ir::{Block, Flow, IntTest, Op, Value};
 use crate::kernel::Hook;
 
 struct Control<'p, 'c> {
@@ -79,17 +79,17 @@ impl<'p, 'c> Control<'p, 'c> {
         let variable_for = |phi: Value<'c>| {
             build.variable(if pack.shapes.is_varying(phi) { pack.widened(phi.ty()) } else { phi.ty() })
         };
+        let phis = flow
+            .blocks
+            .iter()
+            .flat_map(|block| block.instructions())
+            .filter(|instruction| instruction.op() == Op::Phi);
         Self {
             flow,
             plan,
             heads: flow.blocks.iter().map(|_| build.new_block()).collect(),
             arrivals: plan.steps.iter().map(|step| (step.mask == Mask::Arrivals).then(empty_mask)).collect(),
-            phi_variables: flow
-                .blocks
-                .iter()
-                .flat_map(|block| block.phis())
-                .map(|phi| (phi, variable_for(phi)))
-                .collect(),
+            phi_variables: phis.map(|phi| (phi, variable_for(phi))).collect(),
         }
     }
 
