@@ -11,6 +11,8 @@
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "codegen_masks.h"
+
 using namespace llvm;
 
 namespace {
@@ -25,6 +27,8 @@ class Pipeline final : public legacy::PassManager {
 
     void add(Pass *pass) override {
         const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+        if (info && info->getPassArgument() == KeepMaskClearing::RUNS_BEFORE)
+            legacy::PassManager::add(new KeepMaskClearing);
         if (info && is_contained(skipped, info->getPassArgument())) unused.emplace_back(pass);
         else legacy::PassManager::add(pass);
     }

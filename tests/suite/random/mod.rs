@@ -103,6 +103,11 @@ fn the_cpu_and_the_gen_simulator_agree_at_both_tiers() {
 }
 
 #[test]
+fn a_spilled_mask_keeps_its_upper_lanes_clear() {
+    compare(13933, &[open(settings(TierPolicy::Two).simd_width(SimdWidth::W16))]);
+}
+
+#[test]
 fn no_register_is_cleared_while_its_low_half_is_in_use() {
     if cpu_levels().contains(&CpuLevel::V3) {
         compare(5036, &[open(settings(TierPolicy::Two).cpu_level(CpuLevel::V3))]);

@@ -1,0 +1,43 @@
+// Works round a fault of LLVM 22 with AVX-512. It clears a mask's upper lanes with a narrow `kmov`, but also takes
+// that for a plain copy: where the result is spilled, it spills the source instead, upper lanes and all.
+
+#pragma once
+
+#include <llvm/CodeGen/MachineFunctionPass.h>
+#include <llvm/CodeGen/TargetInstrInfo.h>
+#include <llvm/CodeGen/TargetSubtargetInfo.h>
+
+// Turns each such move into a `kor` of the mask with itself. Real copies are not `kmov`s until after allocation.
+class KeepMaskClearing final : public llvm::MachineFunctionPass {
+    static inline char ID = 0;
+
+    void getAnalysisUsage(llvm::AnalysisUsage &usage) const override {
+        usage.setPreservesAll();
+        MachineFunctionPass::getAnalysisUsage(usage);
+    }
+
+    bool runOnMachineFunction(llvm::MachineFunction &function) override {
+        const llvm::TargetInstrInfo &info = *function.getSubtarget().getInstrInfo();
+        bool changed = false;
+        for (llvm::MachineBasicBlock &block : function)
+            for (llvm::MachineInstr &move : block) {
+                // The target's own numbers for its opcodes are in no installed header.
+                llvm::StringRef name = info.getName(move.getOpcode());
+                if (!move.isMoveReg() || !name.consume_front("KMOV") || !name.substr(1).starts_with("kk")) continue;
+                std::string wanted = ("KOR" + name.take_front(3)).str();
+                auto opcodes = llvm::seq(info.getNumOpcodes());
+                auto found = llvm::find_if(opcodes, [&](unsigned each) { return info.getName(each) == wanted; });
+                if (found == opcodes.end()) continue;
+                move.setDesc(info.get(*found));
+                move.addOperand(function, llvm::MachineOperand(move.getOperand(1)));
+                changed = true;
+            }
+        return changed;
+    }
+
+  public:
+    // The first pass of register allocation.
+    static constexpr llvm::StringRef RUNS_BEFORE = "processimpdefs";
+
+    KeepMaskClearing() : MachineFunctionPass(ID) {}
+};
