@@ -3,6 +3,7 @@
 //! Tier 1 wraps the scalar kernel in loops over a tile's work-items. Tier 2 first rewrites the kernel to
 //! run a pack of work-items side by side, and then wraps that in the very same way.
 
+mod distances;
 mod machine;
 mod tiles;
 mod vectorise;
@@ -16,7 +17,7 @@ use tracing::debug_span;
 use self::machine::{Effort, Isa, Machine};
 pub(crate) use self::vectorise::expand_block_copies;
 use crate::ir::ModuleExt;
-use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, size, specialise};
+use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, only_function, size, specialise};
 
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
 const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
@@ -105,6 +106,7 @@ pub fn compile(
         Ok(scratch)
     })?;
     untouched.step(debug_span!("optimise"), || module.optimise(pipeline, machine.llvm()))?;
+    distances::spell_out(only_function(&module), target);
     untouched.dump_final(&module);
     if untouched.dumps.asm {
         output::print(format_args!("{}\n", machine.assembly(&module.clone())?));

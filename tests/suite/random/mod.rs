@@ -108,6 +108,11 @@ fn a_spilled_mask_keeps_its_upper_lanes_clear() {
 }
 
 #[test]
+fn an_unsigned_distance_keeps_its_top_bit() {
+    compare(14855, &[open(settings(TierPolicy::Two).cpu_level(CpuLevel::V1).simd_width(SimdWidth::W16))]);
+}
+
+#[test]
 fn no_register_is_cleared_while_its_low_half_is_in_use() {
     if cpu_levels().contains(&CpuLevel::V3) {
         compare(5036, &[open(settings(TierPolicy::Two).cpu_level(CpuLevel::V3))]);
