@@ -19,7 +19,8 @@ pub(crate) struct Profile<F> {
 struct Family<F> {
     common: F,
     heat: Duration,
-    /// Seconds for each work-item, in the latest launch that ran wholly in tier 1.
+    /// Seconds for each work-item, in the fastest launch that ran wholly in tier 1. The latest ones shared
+    /// the processor with the compile.
     baseline_cost: Option<f64>,
     state: State,
 }
@@ -101,7 +102,8 @@ impl<F: Facts> Profile<F> {
         self.families[id.0].baseline_cost
     }
 
-    pub fn set_baseline_cost(&mut self, id: FamilyId, cost: f64) {
-        self.families[id.0].baseline_cost = Some(cost);
+    pub fn note_baseline_cost(&mut self, id: FamilyId, cost: f64) {
+        let least = self.families[id.0].baseline_cost.get_or_insert(cost);
+        *least = least.min(cost);
     }
 }

@@ -244,7 +244,7 @@ impl<C: Compiler> Run<C> {
         if let Some(family) = self.warming
             && self.kernel.covering(&self.launch).is_none()
         {
-            self.kernel.profile.lock().set_baseline_cost(family, cost);
+            self.kernel.profile.lock().note_baseline_cost(family, cost);
             self.count_time(family);
         }
         if let Some(version) = &self.on_trial {

@@ -108,6 +108,28 @@ fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
 }
 
 #[test]
+fn a_slower_promotion_is_taken_back_though_its_compile_slowed_tier_one() {
+    let (open, gate) = channel();
+    let promoter = Promoter::new();
+    let compiler = Recorder { gate: Some(Mutex::new(gate)), ..Recorder::default() };
+    let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
+    // A cost is the time for each work-item. These counts lie so far apart that the time does not matter.
+    let (quick, slow, slowest) = (1 << 62, 1 << 31, 1);
+    let run_with_items = |in_tier_one| {
+        let run = kernel.start(launch([1, 2, 3])).unwrap();
+        std::thread::sleep(Duration::from_micros(1));
+        run.finish(if run.version().tier() == Tier::One { in_tier_one } else { slow });
+    };
+    run_with_items(quick);
+    run_with_items(slowest);
+    open.send(()).unwrap();
+    drain(&promoter);
+    assert_eq!(kernel.tier(), Some(Tier::Two));
+    (0..20).for_each(|_| run_with_items(quick));
+    assert_eq!(kernel.tier(), Some(Tier::One));
+}
+
+#[test]
 fn many_short_launches_do_not_make_a_kernel_hot() {
     let promoter = Promoter::new();
     let kernel = Tiered::new(
