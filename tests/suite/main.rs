@@ -11,5 +11,6 @@ mod mutated;
 mod nvidia;
 mod random;
 mod rules;
+mod short_vectors;
 mod support;
 mod traps;

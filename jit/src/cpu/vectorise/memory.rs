@@ -4,12 +4,13 @@
 //! moves its own record in one piece. No byte that an active lane does not write is ever written, and
 //! nothing is read outside the span of what the active lanes read.
 
+use super::interleaved;
 use super::lanes::{Spill, for_each_active};
 use super::pack::Pack;
 use super::predict::{self, Guess};
 use super::records::Record;
 use super::scattered::Scattered;
-use super::transpose::{column, columns_of_quads, interleave, narrow_column};
+use super::transpose::{column_for, columns_of_quads, interleave};
 use super::window::Window;
 use crate::cpu::machine::Isa;
 use crate::ir::{Builder, IntTest, Op, Type, Value};
@@ -21,7 +22,11 @@ pub fn emit<'c>(pack: &mut Pack<'_, 'c>, record: &Record<'c>) {
     if record.members[0].1.op() == Op::Store {
         return mover.store();
     }
-    for (loaded, &(_, load)) in mover.load().into_iter().zip(&record.members) {
+    let (columns, records) = mover.load();
+    if let Some(records) = records {
+        interleaved::define_loaded(pack, record, records);
+    }
+    for (loaded, &(_, load)) in columns.into_iter().zip(&record.members) {
         let loaded = pack.build.reinterpret(loaded, pack.widened(load.ty()));
         pack.define(load, loaded);
     }
@@ -77,27 +82,57 @@ impl<'c> Mover<'_, 'c> {
         Scattered::new(self.pack, &self.record.address, self.record.offset)
     }
 
-    /// One vector for each member.
-    fn load(&self) -> Vec<Value<'c>> {
+    /// One vector for each member, and the records themselves if they can stay interleaved.
+    fn load(&self) -> (Vec<Value<'c>>, Option<Value<'c>>) {
+        let Some(span) = self.span() else { return (self.load_scattered(), None) };
+        let length = self.record.length;
+        if span.stride == Some(length) && interleaved::suits(self.record) {
+            let records = self.load_interleaved(&span);
+            return (self.columns(records, length), Some(records));
+        }
+        let lane_by_lane = || self.columns(self.load_lane_by_lane(), length.next_power_of_two());
+        (self.span_or_else(&span, |masked| self.load_span(&span, masked), lane_by_lane), None)
+    }
+
+    fn load_interleaved(&self, span: &Span<'c>) -> Value<'c> {
+        let (pack, length) = (self.pack, self.record.length);
+        let (words, lane_by_lane) =
+            (length * self.record.element_bytes / 4, || vec![self.load_lane_by_lane()]);
+        // AVX2 masks whole words only.
+        if pack.isa == Isa::Avx2 && words > 0 && !pack.is_full() {
+            let loaded = || self.load_masked(self.build.int_type(32), span.start, words, words);
+            let as_elements =
+                || vec![self.build.reinterpret(loaded(), self.element.vector(pack.lanes * length))];
+            return pack.either(span.holds, as_elements, lane_by_lane)[0];
+        }
+        self.span_or_else(
+            span,
+            |masked| vec![self.load_strided(span.start, length, length, masked)],
+            lane_by_lane,
+        )[0]
+    }
+
+    /// Runs `whole` where the span can be read, and tells it whether it must keep to the active lanes.
+    fn span_or_else(
+        &self,
+        span: &Span<'c>,
+        whole: impl FnOnce(bool) -> Vec<Value<'c>>,
+        lane_by_lane: impl FnOnce() -> Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
         let pack = self.pack;
-        let Some(span) = self.span() else { return self.load_scattered() };
         if pack.is_full() {
-            return pack.either(span.holds, || self.load_span(&span, false), || self.load_lane_by_lane());
+            return pack.either(span.holds, || whole(false), lane_by_lane);
         }
         let is_contiguous = span.stride == Some(1) && self.record.element_bytes >= 4;
         if span.stride.is_some() && self.has_masked_moves() || is_contiguous && pack.isa == Isa::Avx2 {
-            return pack.either(span.holds, || self.load_span(&span, true), || self.load_lane_by_lane());
+            return pack.either(span.holds, || whole(true), lane_by_lane);
         }
         // Whatever lies between the records of two active lanes is part of the same buffer.
         let lane_of =
             |place: Option<&u32>| span.places.iter().position(|each| Some(each) == place).unwrap_or(0);
         let ends_are_active =
             pack.has_lanes(1 << lane_of(span.places.iter().min()) | 1 << lane_of(span.places.iter().max()));
-        pack.either(
-            self.build.and(span.holds, ends_are_active),
-            || self.load_span(&span, false),
-            || self.load_lane_by_lane(),
-        )
+        pack.either(self.build.and(span.holds, ends_are_active), || whole(false), lane_by_lane)
     }
 
     /// The record's length, with the elements that its alignment says can be read after it.
@@ -136,21 +171,20 @@ impl<'c> Mover<'_, 'c> {
                 build.index(self.element, span.start, build.i64(first.into())),
                 (self.readable_length() - first).min(stride),
             );
-            let whole = match masked {
-                true => self.load_masked(start, stride, used),
-                false => self.load_elements(start, (pack.lanes - 1) * stride + used, pack.lanes * stride),
-            };
-            window.iter().map(move |&(index, load)| self.column(whole, stride, index - first, load))
+            let whole = self.load_strided(start, stride, used, masked);
+            window.iter().map(move |&(index, load)| column_for(pack, load, whole, stride, index - first))
         });
         columns.collect()
     }
 
-    fn column(&self, records: Value<'c>, stride: u32, index: u32, load: Value<'c>) -> Value<'c> {
-        let is_widened = load
-            .users()
-            .iter()
-            .all(|user| matches!(user.op(), Op::ZExt | Op::SExt | Op::UiToFp | Op::SiToFp));
-        (if is_widened { narrow_column } else { column })(self.pack, records, stride, index)
+    /// `stride` elements for each lane, of which the first `used` are wanted.
+    fn load_strided(&self, start: Value<'c>, stride: u32, used: u32, masked: bool) -> Value<'c> {
+        match masked {
+            true => self.load_masked(self.element, start, stride, used),
+            false => {
+                self.load_elements(start, (self.pack.lanes - 1) * stride + used, self.pack.lanes * stride)
+            }
+        }
     }
 
     /// Reads exactly `length` elements, as a vector of `padded`. The last load overlaps the one before.
@@ -182,8 +216,8 @@ impl<'c> Mover<'_, 'c> {
         )
     }
 
-    fn load_masked(&self, start: Value<'c>, stride: u32, used: u32) -> Value<'c> {
-        let ty = self.element.vector(self.pack.lanes * stride);
+    fn load_masked(&self, element: Type<'c>, start: Value<'c>, stride: u32, used: u32) -> Value<'c> {
+        let ty = element.vector(self.pack.lanes * stride);
         let loaded =
             self.build.intrinsic("masked.load", ty, &[start, self.element_mask(stride, used), ty.zero()]);
         // LLVM 22 would fold the load into a later select on the same mask, past any store between them.
@@ -250,8 +284,8 @@ impl<'c> Mover<'_, 'c> {
         quads.collect()
     }
 
-    /// Small and slow, for a pack at an edge.
-    fn load_lane_by_lane(&self) -> Vec<Value<'c>> {
+    /// Small and slow, for a pack at an edge. Each record is padded to a power of two.
+    fn load_lane_by_lane(&self) -> Value<'c> {
         let (pack, build, from, length) = (self.pack, self.build, self.scattered(), self.record.length);
         let stride = length.next_power_of_two();
         let (indices, records) =
@@ -261,23 +295,27 @@ impl<'c> Mover<'_, 'c> {
                 build.load(self.element.vector(length), from.at(build, indices.get(pack, lane))).set_align(1);
             build.store(record, records.at(pack, build.scale(lane, stride.into()))).set_align(1);
         });
-        self.columns(records.whole(pack), stride)
+        records.whole(pack)
     }
 
     fn columns(&self, records: Value<'c>, stride: u32) -> Vec<Value<'c>> {
-        self.record.members.iter().map(|&(index, load)| self.column(records, stride, index, load)).collect()
+        self.record
+            .members
+            .iter()
+            .map(|&(index, load)| column_for(self.pack, load, records, stride, index))
+            .collect()
     }
 
     fn store(&self) {
         let (pack, build, length) = (self.pack, self.build, self.record.length);
         let ty = self.element.vector(pack.lanes);
-        let columns: Vec<_> = self
-            .record
-            .members
-            .iter()
-            .map(|(_, store)| build.reinterpret(pack.vector(store.operand(0)), ty))
-            .collect();
-        let records = interleave(pack, &columns);
+        let stored: Vec<_> = self.record.members.iter().map(|(_, store)| store.operand(0)).collect();
+        let records = interleaved::records_of(pack, &stored).unwrap_or_else(|| {
+            interleave(
+                pack,
+                &stored.iter().map(|&each| build.reinterpret(pack.vector(each), ty)).collect::<Vec<_>>(),
+            )
+        });
         let lane_by_lane = || self.store_lane_by_lane(records);
         let scatter = || {
             pack.scatters.update(|count| count + 1);

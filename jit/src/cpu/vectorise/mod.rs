@@ -7,11 +7,13 @@
 //! 3. [`control`] and [`widen`] emit that plan.
 //! 4. [`records`] gathers neighbouring accesses into records, [`predict`] guesses where the lanes'
 //!    records lie, and [`memory`] moves them with whole-vector loads and shuffles where the guess holds.
+//!    [`interleaved`] spares most of the shuffles for short vectors of bytes and shorts.
 //!
 //! Barriers pass through untouched, and are dealt with afterwards, as in scalar code.
 
 mod control;
 mod copies;
+mod interleaved;
 mod lanes;
 mod linearise;
 mod memory;

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashMap;
 
 use super::Request;
+use super::interleaved::Groups;
 use super::shape::{Shape, Shapes};
 use crate::cpu::machine::Isa;
 use crate::cpu::tiles::TEMPORARY;
@@ -22,6 +23,7 @@ pub struct Pack<'a, 'c> {
     pub mask: Value<'c>,
     /// The buffers whose stores should bypass the cache.
     pub streamed: Vec<Value<'c>>,
+    pub groups: Groups<'c>,
     pub gathers: Cell<u32>,
     pub scatters: Cell<u32>,
     /// Each with whether the instruction at hand is using it.
@@ -43,6 +45,7 @@ impl<'a, 'c> Pack<'a, 'c> {
             small_range: request.small_range,
             fills_rows: request.row.is_some_and(|row| row % u64::from(lanes) == 0),
             streamed: Vec::new(),
+            groups: Groups::default(),
             gathers: Cell::new(0),
             scatters: Cell::new(0),
             temporaries: RefCell::default(),

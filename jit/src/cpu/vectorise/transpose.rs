@@ -10,8 +10,20 @@ fn length(vector: Value<'_>) -> u32 {
     vector.ty().lanes().expect("records are vectors")
 }
 
-/// Element `index` of each record of `stride` elements.
-pub fn column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, index: u32) -> Value<'c> {
+/// Element `index` of each record of `stride` elements, as the vector of the original `scalar`.
+pub fn column_for<'c>(
+    pack: &Pack<'_, 'c>,
+    scalar: Value<'c>,
+    records: Value<'c>,
+    stride: u32,
+    index: u32,
+) -> Value<'c> {
+    let is_widened =
+        scalar.users().iter().all(|user| matches!(user.op(), Op::ZExt | Op::SExt | Op::UiToFp | Op::SiToFp));
+    (if is_widened { narrow_column } else { column })(pack, records, stride, index)
+}
+
+fn column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, index: u32) -> Value<'c> {
     if stride > 2 && stride.is_multiple_of(2) {
         let half = pack.build.pick(records, (0..pack.lanes * stride / 2).map(|at| 2 * at + index % 2));
         return column(pack, half, stride / 2, index / 2);

@@ -1,9 +1,10 @@
 //! Emits one block's instructions for the pack: a scalar for each that is uniform or strided, and a vector
 //! for each that is varying. Vectors are computed in idle lanes too, so they get no poison flags.
 
+use super::interleaved::Candidates;
 use super::pack::Pack;
 use super::{lanes, memory, records};
-use crate::ir::{Block, Op, Value};
+use crate::ir::{Block, Builder, Op, Type, Value};
 use crate::kernel::Hook;
 
 /// Intrinsics that work lane by lane, each with the number of its operands that do. Any others are flags.
@@ -24,6 +25,7 @@ const LANEWISE: &[(usize, &[&str])] = &[
 
 pub fn block<'c>(pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String> {
     let mut records = records::records(pack, block);
+    let candidates = Candidates::of(block);
     for instruction in block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
     {
         pack.release_temporaries();
@@ -31,7 +33,7 @@ pub fn block<'c>(pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String
             memory::emit(pack, &record);
         } else if !records.members.contains(&instruction) {
             let form = if pack.shapes.is_varying(instruction) {
-                vector(pack, instruction)?
+                candidates.join(pack, instruction).map_or_else(|| vector(pack, instruction), Ok)?
             } else {
                 scalar(pack, instruction)
             };
@@ -87,7 +89,8 @@ fn vector<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Result<Value<'c>, 
             instruction.member_path().iter().fold(operand(0), |outer, &index| build.member(outer, index))
         }
         Op::InsertValue => insert(pack, operand(0), instruction.member_path(), operand(1)),
-        Op::Call => lanewise(pack, instruction).unwrap_or_else(|| lanes::one_at_a_time(pack, instruction)),
+        Op::Call => lanewise(build, instruction, ty, |argument| pack.vector(argument))
+            .unwrap_or_else(|| lanes::one_at_a_time(pack, instruction)),
         _ => lanes::one_at_a_time(pack, instruction),
     })
 }
@@ -110,12 +113,18 @@ fn insert<'c>(pack: &Pack<'_, 'c>, aggregate: Value<'c>, path: &[u32], value: Va
     pack.build.build_aggregate(aggregate.ty(), members)
 }
 
-fn lanewise<'c>(pack: &Pack<'_, 'c>, call: Value<'c>) -> Option<Value<'c>> {
+/// The call as one that gives a `ty`, if it is of an intrinsic that works lane by lane.
+pub fn lanewise<'c>(
+    build: &Builder<'c>,
+    call: Value<'c>,
+    ty: Type<'c>,
+    vector: impl Fn(Value<'c>) -> Value<'c>,
+) -> Option<Value<'c>> {
     let name = call.intrinsic()?;
     let &(widened, _) = LANEWISE.iter().find(|(_, names)| names.contains(&name))?;
-    let form = |(index, argument)| if index < widened { pack.vector(argument) } else { argument };
+    let form = |(index, argument)| if index < widened { vector(argument) } else { argument };
     let arguments: Vec<_> = call.arguments().into_iter().enumerate().map(form).collect();
-    pack.build.try_intrinsic(name, pack.widened(call.ty()), &arguments)
+    build.try_intrinsic(name, ty, &arguments)
 }
 
 /// x86 has no vector division of integers. But a float's quotient, truncated, is exact for integers of

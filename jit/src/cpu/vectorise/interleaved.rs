@@ -1,0 +1,141 @@
+//! Keeps short vectors of bytes and shorts in memory's order.
+//!
+//! One vector for each element of a `uchar8` takes many shuffles to make, and fills a quarter of a register.
+//! Where every element goes through the same operation, it is done once, on the records as they were loaded.
+//! Each value still gets its usual form too, and whichever is not needed is dropped as dead code.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::pack::Pack;
+use super::records::Record;
+use super::transpose::{column_for, narrow_column};
+use super::widen::lanewise;
+use crate::ir::{Block, Op, Type, Value};
+
+/// The scalars that a short vector was split into.
+pub struct Group<'c> {
+    scalars: Vec<Value<'c>>,
+    /// Lane 0's scalars, then lane 1's, and so on.
+    records: Value<'c>,
+    /// Set for `int`s that are sums of bytes, and are held as shorts: the most that one can be.
+    sum_bound: Option<u16>,
+}
+
+/// For each scalar, its group and its index there.
+pub type Groups<'c> = FxHashMap<Value<'c>, (Rc<Group<'c>>, usize)>;
+
+fn is_narrow(ty: Type<'_>) -> bool {
+    ty.is_integer() && matches!(ty.bits(), 8 | 16)
+}
+
+/// Whether the record's loads can make a group.
+pub fn suits(record: &Record<'_>) -> bool {
+    record.length > 1
+        && record.length.is_power_of_two()
+        && record.members.iter().map(|&(index, _)| index).eq(0..record.length)
+        && record.members.iter().all(|(_, load)| is_narrow(load.ty()))
+}
+
+pub fn define_loaded<'c>(pack: &mut Pack<'_, 'c>, record: &Record<'c>, records: Value<'c>) {
+    define(
+        pack,
+        Group { scalars: record.members.iter().map(|&(_, load)| load).collect(), records, sum_bound: None },
+    );
+}
+
+fn define<'c>(pack: &mut Pack<'_, 'c>, group: Group<'c>) {
+    let group = Rc::new(group);
+    pack.groups
+        .extend(group.scalars.iter().zip(0..).map(|(&scalar, index)| (scalar, (group.clone(), index))));
+}
+
+/// The records that hold just these scalars, if they are at hand.
+pub fn records_of<'c>(pack: &Pack<'_, 'c>, scalars: &[Value<'c>]) -> Option<Value<'c>> {
+    let (group, _) = pack.groups.get(&scalars[0])?;
+    (group.scalars == scalars && group.sum_bound.is_none()).then_some(group.records)
+}
+
+/// One block's instructions that may join a group, by what they compute.
+pub struct Candidates<'c>(FxHashMap<(Op, Type<'c>, Vec<Value<'c>>), Value<'c>>);
+
+impl<'c> Candidates<'c> {
+    pub fn of(block: Block<'c>) -> Self {
+        let is_candidate = |each: &Value<'c>| match each.op() {
+            Op::ZExt | Op::Add => is_narrow(each.ty()) || each.ty().is_integer() && each.ty().bits() == 32,
+            Op::SExt | Op::Trunc | Op::Call => is_narrow(each.ty()),
+            op => op.is_binary() && !op.is_integer_division() && is_narrow(each.ty()),
+        };
+        let keyed = |each: Value<'c>| ((each.op(), each.ty(), each.operands().collect()), each);
+        Self(block.instructions().filter(is_candidate).map(keyed).collect())
+    }
+
+    /// Puts the instruction in a group if it can. Gives its vector, where that is best taken from the group.
+    pub fn join(&self, pack: &mut Pack<'_, 'c>, instruction: Value<'c>) -> Option<Value<'c>> {
+        if !pack.groups.contains_key(&instruction) {
+            let scalars = self.siblings(pack, instruction)?;
+            define(
+                pack,
+                if is_narrow(instruction.ty()) { compute(pack, scalars) } else { sum(pack, scalars) }?,
+            );
+        }
+        // One transposition then stands for two.
+        let merges = instruction.operands().filter(|operand| pack.groups.contains_key(operand)).count() > 1;
+        let (group, index) = &pack.groups[&instruction];
+        let (length, index) = (group.scalars.len() as u32, *index as u32);
+        merges.then(|| match group.sum_bound {
+            Some(_) => pack.build.resize(narrow_column(pack, group.records, length, index), 32, false),
+            None => column_for(pack, instruction, group.records, length, index),
+        })
+    }
+
+    /// The instructions that do the same to each element of the operands' groups.
+    fn siblings(&self, pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Option<Vec<Value<'c>>> {
+        let (first, own_index) = instruction.operands().find_map(|operand| pack.groups.get(&operand))?;
+        let length = first.scalars.len();
+        let sibling = |index: usize| {
+            let operands = instruction.operands().map(|operand| match pack.groups.get(&operand) {
+                Some((group, at)) => {
+                    (at == own_index && group.scalars.len() == length).then(|| group.scalars[index])
+                }
+                None => pack.shapes.is_uniform(operand).then_some(operand),
+            });
+            self.0.get(&(instruction.op(), instruction.ty(), operands.collect::<Option<_>>()?)).copied()
+        };
+        (0..length).map(sibling).collect::<Option<Vec<_>>>().filter(|all| all[*own_index] == instruction)
+    }
+}
+
+fn compute<'c>(pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
+    let (build, first, elements) = (&pack.build, scalars[0], pack.lanes * scalars.len() as u32);
+    let form = |operand: Value<'c>| match pack.groups.get(&operand) {
+        Some((group, _)) => build.resize(group.records, operand.ty().bits(), false),
+        None => build.splat(pack.scalar(operand), elements),
+    };
+    let (operand, ty) = (|index| form(first.operand(index)), first.ty().vector(elements));
+    let records = match first.op() {
+        Op::Call => lanewise(build, first, ty, form)?,
+        op if op.is_cast() => build.cast(op, operand(0), ty),
+        op => build.binary(op, operand(0), operand(1)),
+    };
+    Some(Group { scalars, records, sum_bound: None })
+}
+
+/// Sums of bytes fit shorts, though the source may ask for `int`s, and `instcombine` makes them so if not.
+fn sum<'c>(pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
+    let (build, first) = (&pack.build, scalars[0]);
+    let operand = |index| pack.groups.get(&first.operand(index)).map(|(group, _)| group);
+    let (records, bound) = match first.op() {
+        Op::ZExt if first.operand(0).ty().bits() == 8 => {
+            (build.resize(operand(0)?.records, 16, false), u8::MAX.into())
+        }
+        Op::Add => {
+            let (left, right) = (operand(0)?, operand(1)?);
+            let bound = left.sum_bound?.checked_add(right.sum_bound?)?;
+            (build.add(left.records, right.records), bound)
+        }
+        _ => return None,
+    };
+    Some(Group { scalars, records, sum_bound: Some(bound) })
+}
