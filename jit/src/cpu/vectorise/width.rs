@@ -15,6 +15,8 @@ const MIN_LANES: u32 = 4;
 const MAX_VECTORS: u32 = 4;
 /// A kernel with more has work enough to overlap, and a record's elements all arrive at once.
 const MANY_LOADS: usize = 20;
+/// For a kernel that is bound by its loads. Fewer would leave even the smallest register half empty of bytes.
+const MOST_LANES_FOR_LOADS: u32 = 16;
 const ADDRESS_DEPTH: u32 = 10;
 /// For the private arrays of one pack.
 const MAX_PRIVATE_BYTES: u64 = 1 << 20;
@@ -29,9 +31,12 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
         .flat_map(|block| flow.blocks[block].instructions());
     let loads: Vec<_> =
         usual.filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction)).collect();
-    let is_bound_by_loads = loads.len() > MANY_LOADS
-        || loads.iter().any(|load| comes_from_data(load.pointer(), shapes, ADDRESS_DEPTH));
-    let mut lanes = if is_bound_by_loads { native } else { (native << vectors.ilog2()).min(MAX_LANES) };
+    let by_registers = native << vectors.ilog2();
+    let mut lanes = if loads.iter().any(|load| comes_from_data(load.pointer(), shapes, ADDRESS_DEPTH)) {
+        (2 * native).min(MOST_LANES_FOR_LOADS)
+    } else {
+        by_registers.min(if loads.len() > MANY_LOADS { MOST_LANES_FOR_LOADS } else { MAX_LANES })
+    };
     let arrays = kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca);
     let private_bytes: u64 = arrays.map(|array| kernel.layout().size(array.held_type())).sum();
     let is_too_wide = |lanes: u32| {
