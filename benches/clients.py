@@ -23,7 +23,7 @@ FRAME_BYTES = 1920 * 1080 * 3 // 2
 WARM_UP_SECONDS = 1
 
 
-def ffmpeg_ms(name: str, env: dict[str, str]) -> float:
+def ffmpeg_ms(name: str, icd: str, env: dict[str, str]) -> float:
     """The median time between frames."""
     source, call, output, frames = FILTERS[name]
     graph = f"testsrc2=s=1920x1080,{source},loop=-1:1,hwupload,{call},hwdownload,format={output}"
@@ -33,7 +33,7 @@ def ffmpeg_ms(name: str, env: dict[str, str]) -> float:
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as ffmpeg:
         while sum(arrival - arrivals[0] > WARM_UP_SECONDS for arrival in arrivals) <= frames:
             if ffmpeg.stdout is None or len(ffmpeg.stdout.read(FRAME_BYTES)) < FRAME_BYTES:
-                sys.exit(f"FFmpeg's {name} gave no frame")
+                sys.exit(f"FFmpeg's {name} gave no frame on {icd}")
             arrivals.append(time.perf_counter())
         ffmpeg.kill()
     return 1000 * float(np.median(np.diff(arrivals[-frames - 1:])))
@@ -73,7 +73,7 @@ def measure(icd: str) -> dict[str, float]:
         env["LD_PRELOAD"] = " ".join(str(library) for library in own if library.exists())
         lines = subprocess.check_output([sys.executable, "-B", __file__, "--opencv"], env=env, text=True).splitlines()
         opencv = {f"OpenCV `{name}`": float(ms) for name, ms in map(str.split, lines)}
-        return {f"FFmpeg `{name}`": ffmpeg_ms(name, env) for name in FILTERS} | opencv
+        return {f"FFmpeg `{name}`": ffmpeg_ms(name, icd, env) for name in FILTERS} | opencv
 
 
 def main() -> None:
