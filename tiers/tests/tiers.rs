@@ -1,7 +1,7 @@
 //! The tiering rules, against a compiler that only records what it is asked.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use cruller_tiers::{Compiler, Facts, MAX_VERSIONS, Policy, Promoter, Tier, Tiered, Urgency, descend};
@@ -38,6 +38,14 @@ struct Recorder {
     asked: Arc<Mutex<Vec<Known>>>,
     fails: bool,
     gate: Option<Mutex<Receiver<()>>>,
+}
+
+impl Recorder {
+    /// Each of its promotions waits for a message.
+    fn gated() -> (Sender<()>, Self) {
+        let (open, gate) = channel();
+        (open, Self { gate: Some(Mutex::new(gate)), ..Self::default() })
+    }
 }
 
 impl Compiler for Recorder {
@@ -81,9 +89,8 @@ fn run(kernel: &Arc<Tiered<Recorder>>, values: [u32; 3]) -> Tier {
 
 #[test]
 fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
-    let (open, gate) = channel();
     let promoter = Promoter::new();
-    let compiler = Recorder { gate: Some(Mutex::new(gate)), ..Recorder::default() };
+    let (open, compiler) = Recorder::gated();
     let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
     let long = kernel.start(launch([1, 2, 3])).unwrap();
     assert!(long.promoted(0.0).is_none());
@@ -96,8 +103,7 @@ fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
 
 #[test]
 fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
-    let (open, gate) = channel();
-    let recorder = Recorder { gate: Some(Mutex::new(gate)), ..Recorder::default() };
+    let (open, recorder) = Recorder::gated();
     let kernel = Tiered::new(recorder, Policy::AtOnce, Promoter::new(), Vec::new());
     std::thread::scope(|scope| {
         let launches = [(); 4].map(|()| scope.spawn(|| run(&kernel, [1, 2, 3])));
@@ -109,9 +115,8 @@ fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
 
 #[test]
 fn a_slower_promotion_is_taken_back_though_its_compile_slowed_tier_one() {
-    let (open, gate) = channel();
     let promoter = Promoter::new();
-    let compiler = Recorder { gate: Some(Mutex::new(gate)), ..Recorder::default() };
+    let (open, compiler) = Recorder::gated();
     let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
     // A cost is the time for each work-item. These counts lie so far apart that the time does not matter.
     let (quick, slow, slowest) = (1 << 62, 1 << 31, 1);
