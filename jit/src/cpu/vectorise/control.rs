@@ -79,6 +79,7 @@ impl<'p, 'c> Control<'p, 'c> {
         let variable_for = |phi: Value<'c>| {
             build.variable(if pack.shapes.is_varying(phi) { pack.widened(phi.ty()) } else { phi.ty() })
         };
+        // Valgrind reports an error in the code that `Block::phis` compiles to here.
         let phis = flow
             .blocks
             .iter()
