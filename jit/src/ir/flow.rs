@@ -68,6 +68,11 @@ impl<'c> Flow<'c> {
         self.loop_of[block].map(|index| &self.loops[index]).filter(|found| found.blocks.start == block)
     }
 
+    /// The blocks that jump back to `header`, in order, and once for each edge.
+    pub fn latches(&self, header: usize) -> impl Iterator<Item = usize> {
+        self.predecessors[header].iter().copied().filter(move |&from| from >= header)
+    }
+
     /// `blocks` must have each block after its dominator.
     fn numbered(blocks: Vec<Block<'c>>) -> Self {
         let numbers: FxHashMap<_, _> = blocks.iter().copied().zip(0..).collect();
@@ -104,8 +109,7 @@ impl<'c> Flow<'c> {
         let count = self.blocks.len();
         let mut headers = Headers { is_header: vec![false; count], around: vec![None; count] };
         for header in (0..count).rev() {
-            let mut pending: Vec<_> =
-                self.predecessors[header].iter().copied().filter(|&from| from >= header).collect();
+            let mut pending: Vec<_> = self.latches(header).collect();
             if !pending.iter().all(|&latch| self.dominates(header, latch)) {
                 return None;
             }

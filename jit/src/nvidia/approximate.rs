@@ -4,10 +4,7 @@
 //! does it, and tier 2 learns more than tier 1. So LLVM sees only calls, and an operand that the driver might
 //! work out is mixed with a zero that only the launch knows.
 
-use std::mem::offset_of;
-
-use cruller_abi::nvidia::Geometry;
-
+use super::hooks::opaque_zero;
 use crate::ir::{Builder, Function, Op, Value};
 use crate::kernel::{Approximation, Hook, hook_calls};
 
@@ -16,7 +13,6 @@ const DEPTH: u32 = 8;
 
 pub fn lower(entry: Function<'_>) {
     let (build, parameters) = (Builder::new(entry), entry.parameters());
-    let geometry = *parameters.last().expect("the entry point takes the geometry");
     let is_input = |value: Value<'_>| match value.op() {
         Op::Load => (0..parameters.len()).any(|index| {
             parameters[index] == base(value) && entry.has_parameter_attribute(index, "readonly")
@@ -40,7 +36,7 @@ pub fn lower(entry: Function<'_>) {
             Approximation::Cosine => "nvvm.cos.approx.f",
         };
         if !follows_from(*operand, &is_input, DEPTH) {
-            let zero = build.load(word, build.offset_by(geometry, offset_of!(Geometry, zero) as i64));
+            let zero = opaque_zero(build);
             *operand =
                 build.reinterpret(build.binary(Op::Xor, build.reinterpret(*operand, word), zero), call.ty());
         }

@@ -17,11 +17,20 @@ pub struct Lowering<'a, 'c> {
     turn: u32,
 }
 
+fn geometry_of(entry: Function<'_>) -> Value<'_> {
+    *entry.parameters().last().expect("the entry point takes the geometry")
+}
+
+/// A 32-bit zero that no compiler can see through.
+pub fn opaque_zero<'c>(build: &Builder<'c>) -> Value<'c> {
+    let field = build.offset_by(geometry_of(build.function()), offset_of!(Geometry, zero) as i64);
+    build.load(build.int_type(32), field)
+}
+
 impl<'a, 'c> Lowering<'a, 'c> {
     /// `turn` counts the thread's work-items.
     pub fn new(entry: Function<'c>, facts: &'a Specialisation, grid: Grid, turn: u32) -> Self {
-        let geometry = *entry.parameters().last().expect("the entry point takes the geometry");
-        Self { build: Builder::new(entry), geometry, facts, grid, turn }
+        Self { build: Builder::new(entry), geometry: geometry_of(entry), facts, grid, turn }
     }
 
     /// Leaves the approximations, which must stay calls while LLVM optimises.

@@ -9,8 +9,9 @@ mod entry;
 mod grid;
 mod hooks;
 mod interior;
+mod loops;
 mod pixels;
-mod stores;
+mod text;
 
 use std::fmt;
 use std::sync::Once;
@@ -23,7 +24,7 @@ use inkwell::targets::{
 };
 use tracing::debug_span;
 
-use crate::ir::{Flow, ModuleExt};
+use crate::ir::ModuleExt;
 use crate::kernel::{
     Level, Semantics, Untouched, fold_and_unroll_within, only_function, sees_groups, size, specialise,
     unroll_inner_loops,
@@ -114,12 +115,7 @@ pub fn compile(
             interior::separate_offsets(entry);
         }
         module.optimise(pipeline, Some(&machine))?;
-        // The driver's assembler overlooks that threads part in a loop with two ways in. It then keeps one
-        // counter of an outer loop for the whole warp, and the kernel hangs.
-        if Flow::of(entry).is_none() {
-            module.optimise("function(lower-switch,fix-irreducible)", Some(&machine))?;
-        }
-        Ok(())
+        loops::keep_counters_apart(&module, entry, &machine)
     })?;
     approximate::lower(entry);
     pixels::select_instructions(entry);
@@ -129,7 +125,7 @@ pub fn compile(
     let skipped = skipped.map(Option::unwrap_or_default).join(",");
     let ptx =
         untouched.step(debug_span!("codegen"), || module.generate(&machine, FileType::Assembly, &skipped))?;
-    let ptx = stores::narrow_their_registers(&String::from_utf8_lossy(&ptx));
+    let ptx = text::avoid_faults(&String::from_utf8_lossy(&ptx));
     if untouched.dumps.asm {
         output::print(format_args!("{ptx}\n"));
     }

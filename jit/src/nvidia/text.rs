@@ -1,16 +1,26 @@
-//! Works round a fault of NVIDIA's assembler, in the text of the PTX.
-//!
-//! A store may name a register wider than itself, and should then take its low bits. But where that register
-//! holds a float, the assembler converts the number instead: `*short_pointer = as_uint(x)` stores `(ushort)x`.
-//! LLVM folds any truncation that we write into the store, so the registers are narrowed here.
+//! Works round two faults of NVIDIA's assembler. LLVM would undo either change, so they are made in the text
+//! of the PTX.
 
 use std::fmt::Write;
 
-pub fn narrow_their_registers(ptx: &str) -> String {
-    ptx.lines().map(|line| narrowed(line).unwrap_or_else(|| line.into()) + "\n").collect()
+pub fn avoid_faults(ptx: &str) -> String {
+    let mended = |line| narrowed(line).or_else(|| as_shifts(line)).unwrap_or_else(|| line.into());
+    ptx.lines().map(|line| mended(line) + "\n").collect()
 }
 
-/// `line` looks like `st.global.v2.b8 [%rd1+4], {%rs2, %rs3};` if it is a store.
+/// The assembler joins `bfe.s32 %r2, %r1, 8, 8;` to an unsigned conversion that follows, and makes that signed:
+/// `(float)(uint)(char)(x >> 8)` comes out negative.
+fn as_shifts(line: &str) -> Option<String> {
+    let operands: Vec<_> = line.trim().strip_prefix("bfe.s32")?.split([',', ';']).map(str::trim).collect();
+    let [field, word, start, length, ""] = operands[..] else { return None };
+    let (start, length): (u32, u32) = (start.parse().ok()?, length.parse().ok()?);
+    let (up, down) = (32u32.checked_sub(start + length)?, 32 - length);
+    Some(format!("\tshl.b32 {field}, {word}, {up}; shr.s32 {field}, {field}, {down};"))
+}
+
+/// A store such as `st.global.v2.b8 [%rd1+4], {%rs2, %rs3};` may name registers wider than itself, and should
+/// then take their low bits. But where one holds a float, the assembler converts the number instead:
+/// `*short_pointer = as_uint(x)` stores `(ushort)x`.
 fn narrowed(line: &str) -> Option<String> {
     let (head, values) = line.trim().strip_prefix("st.")?.split_once("], ")?;
     let stored: u32 = head.split_whitespace().next()?.rsplit('.').next()?[1..].parse().ok()?;
@@ -41,7 +51,14 @@ fn bits_of(register: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::narrowed;
+    use super::{as_shifts, narrowed};
+
+    #[test]
+    fn only_signed_fields_become_shifts() {
+        let shifts = as_shifts("\tbfe.s32 \t%r48, %r8, 4, 8;").unwrap();
+        assert_eq!(shifts, "\tshl.b32 %r48, %r8, 20; shr.s32 %r48, %r48, 24;");
+        assert_eq!(as_shifts("\tbfe.u32 \t%r48, %r8, 4, 8;"), None);
+    }
 
     #[test]
     fn only_wider_registers_are_narrowed() {

@@ -1,0 +1,85 @@
+//! Works round a fault of NVIDIA's assembler, in loops whose threads part.
+//!
+//! The assembler keeps one copy of a value for a whole warp if it takes the threads to meet again before the
+//! value changes. But where they part to go round a loop, it may not make them meet. They then count on one
+//! counter, and each runs too few turns, or never ends:
+//!
+//! ```c
+//! for (int turn = 0; turn < turns; turn++)
+//!     do work(); while (own_test());
+//! ```
+//!
+//! It reshapes loops first, so no shape that we could give them is safe. Instead, each value that such a loop
+//! carries is made to seem different in each thread, at the cost of one instruction a turn.
+
+use inkwell::module::Module;
+use inkwell::targets::TargetMachine;
+
+use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Value};
+
+pub fn keep_counters_apart<'c>(
+    module: &Module<'c>,
+    entry: Function<'c>,
+    machine: &TargetMachine,
+) -> Result<(), String> {
+    let (flow, at_risk) = match Flow::of(entry) {
+        Some(flow) => {
+            let at_risk = loops_at_risk(entry, &flow);
+            (flow, at_risk)
+        }
+        // The second way into a loop can come back in the assembler's hands.
+        None => {
+            module.optimise("function(lower-switch,fix-irreducible)", Some(machine))?;
+            let flow = Flow::of(entry).ok_or("internal error: a loop still has two ways in")?;
+            let all = (0..flow.loops.len()).collect();
+            (flow, all)
+        }
+    };
+    if at_risk.is_empty() {
+        return Ok(());
+    }
+    let build = Builder::new(entry);
+    let never = never_in_any_thread(build.before(entry.entry().terminator()));
+    for index in at_risk {
+        let header = flow.loops[index].blocks.start;
+        let mut latches: Vec<_> = flow.latches(header).map(|latch| flow.blocks[latch]).collect();
+        latches.dedup();
+        for phi in flow.blocks[header].phis() {
+            latches.iter().for_each(|&latch| disguise(&build, phi, latch, never));
+        }
+    }
+    Ok(())
+}
+
+/// A loop is safe if each turn passes all its exits, and each loop inside it runs a fixed number of turns.
+fn loops_at_risk<'c>(entry: Function<'c>, flow: &Flow<'c>) -> Vec<usize> {
+    let inner: Vec<_> =
+        flow.loops.iter().filter(|each| each.parent.is_some()).map(|each| each.blocks.start).collect();
+    let headers: Vec<_> = inner.iter().map(|&header| flow.blocks[header]).collect();
+    let trips = if headers.is_empty() { Vec::new() } else { entry.trip_counts(&headers) };
+    let uneven: Vec<_> =
+        inner.into_iter().zip(trips).filter(|(_, trips)| trips.is_none()).map(|(header, _)| header).collect();
+    let is_at_risk = |&index: &usize| {
+        let blocks = &flow.loops[index].blocks;
+        let mut exits =
+            blocks.clone().filter(|&block| flow.successors[block].iter().any(|to| !blocks.contains(to)));
+        uneven.iter().any(|&header| header > blocks.start && header < blocks.end)
+            || exits.any(|exit| flow.latches(blocks.start).any(|latch| !flow.dominates(exit, latch)))
+    };
+    (0..flow.loops.len()).filter(is_at_risk).collect()
+}
+
+fn never_in_any_thread<'c>(build: &Builder<'c>) -> Value<'c> {
+    let lane = build.intrinsic("nvvm.read.ptx.sreg.laneid", build.int_type(32), &[]);
+    build.compare(IntTest::ULT, lane, super::hooks::opaque_zero(build))
+}
+
+fn disguise<'c>(build: &Builder<'c>, phi: Value<'c>, latch: Block<'c>, never: Value<'c>) {
+    let carried = phi.incoming_from(latch);
+    // Zero takes no register, but a choice between two zeros would fold.
+    let other = if carried.is_constant() { phi } else { phi.ty().zero() };
+    let disguised = build.before(latch.terminator()).select(never, other, carried);
+    for (index, _) in phi.incoming().enumerate().filter(|(_, (_, from))| *from == latch) {
+        phi.set_operand(index, disguised);
+    }
+}
