@@ -1,8 +1,9 @@
 //! The CUDA driver, loaded at run time. Every call's result is checked, and becomes an error with the
 //! driver's own words.
 
+use std::cell::Cell;
 use std::ffi::CStr;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
@@ -12,6 +13,11 @@ use crate::device::DeviceError;
 /// CUDA's handle for "this thread's stream". One thread runs a queue's commands at a time, so each queue
 /// that is at work has a stream of its own, and none waits on the default stream.
 pub const STREAM: sys::CUstream = 2 as sys::CUstream;
+
+thread_local! {
+    /// The GPU on which this thread's stream is known to be empty.
+    static DRAINED: Cell<*const Gpu> = const { Cell::new(null()) };
+}
 
 /// Calls the driver. The caller answers for the arguments, as in any `unsafe` call.
 macro_rules! cuda {
@@ -29,7 +35,7 @@ pub fn check(call: &str, status: CUresult) -> Result<(), DeviceError> {
         | CUresult::CUDA_ERROR_INVALID_VALUE => DeviceError::OutOfResources,
         _ => DeviceError::Lost,
     };
-    let mut text = std::ptr::null();
+    let mut text = null();
     // SAFETY: the driver writes a pointer to a static string, or null.
     let text =
         unsafe { sys::cuGetErrorString(status, &mut text).result().ok().map(|()| CStr::from_ptr(text)) };
@@ -133,9 +139,22 @@ impl Gpu {
         outcome.and_then(|value| popped.map(|()| value))
     }
 
+    /// Has `submit` put work on this thread's stream, and leaves it there.
+    pub fn begin(&self, submit: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
+        DRAINED.set(null());
+        self.enter(submit)
+    }
+
     /// Has `submit` put work on this thread's stream, and waits for all that is there.
     pub fn complete(&self, submit: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
         // SAFETY: the stream is valid wherever a context is current.
-        self.enter(|| submit().and(unsafe { cuda!(cuStreamSynchronize(STREAM)) }))
+        self.begin(|| submit().and(unsafe { cuda!(cuStreamSynchronize(STREAM)) }))?;
+        DRAINED.set(self);
+        Ok(())
+    }
+
+    /// Waits for this thread's stream. Of a row of launches, only the first to be waited for asks the driver.
+    pub fn drain(&self) -> Result<(), DeviceError> {
+        if std::ptr::eq(DRAINED.get(), self) { Ok(()) } else { self.complete(|| Ok(())) }
     }
 }

@@ -27,19 +27,19 @@ pub(super) unsafe fn start(
     let _span = tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
     // The tiers time a launch by the host's clock, so such a launch must have the stream to itself.
     if run.is_timed() {
-        gpu.complete(|| Ok(()))?;
+        gpu.drain()?;
         run.restart_clock();
     }
     let printf_buffer = printed.as_ref().map_or(0, Allocation::address);
     // SAFETY: the caller's promise is the same.
-    gpu.enter(|| unsafe { submit(&run.version().code, info.local_memory, range, args, printf_buffer) })?;
+    gpu.begin(|| unsafe { submit(&run.version().code, info.local_memory, range, args, printf_buffer) })?;
     if !run.is_timed() && printed.is_none() {
         return Ok(Started::InFlight(Box::new(move || {
             let _code_stays_loaded = run;
-            gpu.complete(|| Ok(()))
+            gpu.drain()
         })));
     }
-    gpu.complete(|| Ok(()))?;
+    gpu.drain()?;
     run.finish(range.work_items());
     printed.map_or(Ok(Vec::new()), |buffer| records_in(&buffer)).map(Started::Done)
 }
