@@ -11,6 +11,5 @@ mod mutated;
 mod nvidia;
 mod random;
 mod rules;
-mod short_vectors;
 mod support;
 mod traps;

@@ -101,6 +101,16 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
     }
 }
 
+/// Random kernels in which NVIDIA's assembler would count a loop's turns once for the whole warp.
+const PARTING_SEEDS: [u64; 3] = [442, 516, 561];
+
+#[test]
+fn only_loops_whose_threads_may_part_carry_their_counters_for_each_thread() {
+    let is_apart = |case: &Case| ptx_of_each_rung(case, Target::OLDEST)[2].contains("%laneid");
+    assert!(PARTING_SEEDS.map(crate::random::case).iter().all(is_apart));
+    assert!(!Case::all_in("benches/kernels").iter().any(is_apart));
+}
+
 #[test]
 fn division_is_approximate_unless_an_option_forbids_it() {
     let (source, context) = (
@@ -200,6 +210,20 @@ mod gpu {
     fn random_kernels_agree_with_the_cpu() {
         let tiers = both_tiers();
         crate::random::compare_all(60, |_| tiers.to_vec());
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn random_arithmetic_agrees_with_the_cpu() {
+        let tiers = both_tiers();
+        crate::random::arithmetic::compare_all(30, |_| tiers.to_vec());
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn threads_that_part_in_a_loop_count_its_turns_apart() {
+        let tiers = both_tiers();
+        super::PARTING_SEEDS.into_iter().for_each(|seed| _ = crate::random::compare(seed, &tiers));
     }
 
     #[test]

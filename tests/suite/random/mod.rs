@@ -3,8 +3,10 @@
 //! `SEEDS=0..20000` runs other seeds, and `KEEP=FOLDER` writes each kernel to a file that
 //! `benches/compare.py --check --kernels` can run on another runtime.
 
+pub mod arithmetic;
 mod expression;
 mod kernel;
+mod short_vectors;
 
 use std::collections::BTreeMap;
 
@@ -37,7 +39,7 @@ fn relaunch(random: &mut fastrand::Rng, mut case: Case) -> Case {
 }
 
 /// Runs one kernel on each of `rivals` and in the CPU's tier 1. Gives the rungs that ran out of registers.
-fn compare(seed: u64, rivals: &[Context]) -> Vec<String> {
+pub fn compare(seed: u64, rivals: &[Context]) -> Vec<String> {
     let first = case(seed);
     keep(&first.name, first.source.as_bytes());
     let cases = [first.clone(), relaunch(&mut fastrand::Rng::with_seed(!seed), first)];
@@ -48,13 +50,16 @@ fn compare(seed: u64, rivals: &[Context]) -> Vec<String> {
     let scalar = open(settings(TierPolicy::One));
     let (expected, trace) = (run(&scalar), Trace::start());
     for rival in rivals {
-        let settings = rival.platform().settings();
-        let which = (&settings.devices, settings.tier, settings.cpu_level, settings.simd_width);
-        assert!(run(rival) == expected, "seed {seed} differs on {which:?}: {cases:?}");
+        assert!(run(rival) == expected, "seed {seed} differs on {}: {cases:?}", describe(rival));
     }
     let reasons = trace.values("rung failed", "reason");
     assert!(reasons.iter().all(|reason| reason.starts_with("out of registers")), "seed {seed}: {reasons:?}");
     trace.values("rung failed", "rung")
+}
+
+fn describe(context: &Context) -> String {
+    let settings = context.platform().settings();
+    format!("{:?}", (&settings.devices, settings.tier, settings.cpu_level, settings.simd_width))
 }
 
 pub fn keep(name: &str, source: &[u8]) {

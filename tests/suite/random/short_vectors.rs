@@ -2,8 +2,8 @@
 
 use cruller::settings::{SimdWidth, TierPolicy};
 
+use super::seeds;
 use crate::kernels::cpu_levels;
-use crate::random::seeds;
 use crate::support::{Case, Trace, open, settings};
 
 const STEPS: &[&str] = &[
