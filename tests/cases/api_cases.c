@@ -141,6 +141,50 @@ static void objects_outlive_their_handles(void)
     REQUIRE(!strcmp(deaths, "abc"), "'%s' died", deaths);
 }
 
+/* A decoder may still be filling the mapping while the unmap waits for its signal. */
+static void an_unmap_keeps_its_buffer(void)
+{
+    open_device();
+    cl_mem buffer = new_buffer(NULL, sizeof(cl_uint));
+    cl_event filled = new_user_event();
+    CHECK(clSetMemObjectDestructorCallback(buffer, (void(CL_CALLBACK *)(cl_mem, void *))note_death, "b"));
+    cl_uint *mapped = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, sizeof *mapped, 0, NULL, NULL, &made);
+    CHECK(clEnqueueUnmapMemObject(queue, buffer, mapped, 1, &filled, NULL));
+    CHECK(clReleaseMemObject(buffer));
+    REQUIRE(!deaths[0], "the buffer died before the unmap");
+    *mapped = 1;
+    CHECK(clSetUserEventStatus(filled, CL_COMPLETE));
+    CHECK(clFinish(queue));
+    REQUIRE(!strcmp(deaths, "b"), "the buffer outlived the unmap");
+}
+
+static atomic_uint seen_at_death;
+
+static void CL_CALLBACK note_word(cl_context dying, void *word)
+{
+    (void)dying;
+    seen_at_death = 1 + *(cl_uint *)word;
+}
+
+/* The kernel waits for the host's word, so that it is under way while every handle is released. */
+static void a_context_outlives_its_commands(void)
+{
+    static volatile cl_uint words[2];
+    open_device();
+    cl_program program = build("kernel void k(global volatile uint *w) { while (!w[0]); w[1] = 7; }", NULL);
+    cl_kernel kernel = new_kernel(program, "k");
+    cl_mem buffer = new_buffer_with(CL_MEM_USE_HOST_PTR, (void *)words, sizeof words);
+    CHECK(clSetContextDestructorCallback(context, note_word, (void *)&words[1]));
+    SET_ARG(kernel, 0, buffer);
+    launch(kernel, 1, 0);
+    CHECK(clReleaseKernel(kernel) | clReleaseProgram(program) | clReleaseMemObject(buffer));
+    CHECK(clReleaseCommandQueue(queue) | clReleaseContext(context));
+    words[0] = 1;
+    while (!seen_at_death)
+        sleep_ms(1);
+    REQUIRE(seen_at_death == 1 + 7, "the context died before its kernel ended");
+}
+
 static pthread_mutex_t host_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int calls;
 
@@ -327,6 +371,8 @@ int main(int argc, char **argv)
         CASE(sizes_that_overflow),
         CASE(reasons_reach_the_callback),
         CASE(objects_outlive_their_handles),
+        CASE(an_unmap_keeps_its_buffer),
+        CASE(a_context_outlives_its_commands),
         CASE(callback_takes_a_lock_that_the_waiter_holds),
         CASE(engine_extension),
         CASE(compile_and_link_through_binaries),

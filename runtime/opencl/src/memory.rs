@@ -232,7 +232,8 @@ pub extern "C" fn clSetMemObjectDestructorCallback(
     })
 }
 
-/// A mapping is the host's own copy, which the map has already marked as the current one. So this only orders.
+/// A mapping is the host's own copy, which the map has already marked as the current one. So this only orders,
+/// and keeps the bytes for a host that is still using them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clEnqueueUnmapMemObject(
     queue: Handle<Queue>,
@@ -250,7 +251,7 @@ pub unsafe extern "C" fn clEnqueueUnmapMemObject(
         let place = mappings.iter().position(|&mapped| mapped == address);
         let place = place
             .ok_or_else(|| failure!(CL_INVALID_VALUE, "{address:#x} is not a mapping of this object"))?;
-        let event = command.queue.migrate(Vec::new(), true)?;
+        let event = command.queue.keep_alive(memory.bytes().clone())?;
         mappings.swap_remove(place);
         command.finish(cl::CL_COMMAND_UNMAP_MEM_OBJECT, event)
     })

@@ -57,6 +57,15 @@ impl Queue {
     }
 }
 
+impl Drop for Queue {
+    /// A host may free what its commands use in the context's destructor callback, so that must come after them.
+    fn drop(&mut self) {
+        if !self.core.is_idle() {
+            self.core.barrier().and_then(|_| self.core.keep_alive(self.context.clone())).ok();
+        }
+    }
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn clCreateCommandQueue(
     context: Handle<Context>,

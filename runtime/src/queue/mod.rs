@@ -98,6 +98,19 @@ impl Queue {
         )
     }
 
+    /// A command that does nothing but keep `value` alive until its turn.
+    pub fn keep_alive(&self, value: impl Send + 'static) -> Result<Event> {
+        self.enqueue(move || {
+            drop(value);
+            Ok(())
+        })
+    }
+
+    /// Whether every command so far has ended.
+    pub fn is_idle(&self) -> bool {
+        self.inner.scheduler.is_idle()
+    }
+
     /// Starts the commands so far on the queue's own thread, and returns at once.
     pub fn flush(&self) {
         if !host::is_forked_child() {

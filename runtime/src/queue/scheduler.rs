@@ -75,6 +75,8 @@ struct State {
     pending: VecDeque<Command>,
     running: Option<Ticket>,
     newest: Ticket,
+    /// How many commands have ended.
+    ended: u64,
     /// Commands up to this one are past their grace.
     due: Ticket,
     /// What each thread in [`Scheduler::help_until`] waits for.
@@ -164,6 +166,11 @@ impl Scheduler {
         let mut state = self.state.lock();
         (state.closed, state.due) = (true, state.newest);
         self.summons.notify_one();
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        let state = self.state.lock();
+        state.ended == state.newest.0
     }
 
     pub(super) fn finish(self: &Arc<Self>) -> Result<()> {
@@ -265,10 +272,11 @@ impl Scheduler {
                 Ok(Some(wait)) => MutexGuard::unlocked(state, || Self::reporting(&event, wait)),
                 ended => ended.map(drop),
             };
+            // Both are noted before the event ends, so that whoever sees it end finds them too.
+            state.ended += 1;
             if let Err(error) = &outcome
                 && error.kind() != ErrorKind::Dependency
             {
-                // Noted before the event ends, so that whoever sees it end finds this too.
                 state.untold.get_or_insert((ticket, error.clone()));
             }
             MutexGuard::unlocked(state, || event.end(outcome));
