@@ -185,6 +185,24 @@ static void a_context_outlives_its_commands(void)
     REQUIRE(seen_at_death == 1 + 7, "the context died before its kernel ended");
 }
 
+static void transfers_of_no_bytes_only_order(void)
+{
+    cl_uint word = 5;
+    open_device();
+    cl_mem buffer = new_buffer(NULL, sizeof word);
+    cl_event gate = new_user_event(), read;
+    CHECK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 0, &word, 0, NULL, NULL));
+    CHECK(clEnqueueFillBuffer(queue, buffer, &word, sizeof word, sizeof word, 0, 0, NULL, NULL));
+    CHECK(clEnqueueCopyBuffer(queue, buffer, buffer, 0, 0, 0, 0, NULL, NULL));
+    expect_buffer(buffer, (cl_uint[]){0}, 1);
+    EXPECT(CL_INVALID_VALUE, clEnqueueReadBuffer(queue, buffer, CL_TRUE, sizeof word + 1, 0, &word, 0, NULL, NULL));
+    EXPECT(CL_INVALID_VALUE, clEnqueueReadBufferRect(queue, buffer, CL_TRUE, (size_t[3]){0}, (size_t[3]){0}, (size_t[]){0, 1, 1}, 0, 0, 0, 0, &word, 0, NULL, NULL));
+    REFUSED(CL_INVALID_VALUE, clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 0, 0, NULL, NULL, &made));
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 0, &word, 1, &gate, &read));
+    CHECK(clSetUserEventStatus(gate, -1));
+    EXPECT(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, clWaitForEvents(1, &read));
+}
+
 static pthread_mutex_t host_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int calls;
 
@@ -373,6 +391,7 @@ int main(int argc, char **argv)
         CASE(objects_outlive_their_handles),
         CASE(an_unmap_keeps_its_buffer),
         CASE(a_context_outlives_its_commands),
+        CASE(transfers_of_no_bytes_only_order),
         CASE(callback_takes_a_lock_that_the_waiter_holds),
         CASE(engine_extension),
         CASE(compile_and_link_through_binaries),

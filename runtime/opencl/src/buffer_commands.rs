@@ -93,6 +93,7 @@ fn rectangle(
     [row_pitch, slice_pitch]: [usize; 2],
     region: [usize; 3],
 ) -> Result<Place> {
+    require!(!region.contains(&0), CL_INVALID_VALUE, "the region {region:?} is empty");
     let row_pitch = if row_pitch == 0 { region[0] } else { row_pitch };
     let slice_pitch = if slice_pitch == 0 { row_pitch.saturating_mul(region[1]) } else { slice_pitch };
     require!(

@@ -62,9 +62,9 @@ impl Place {
         self.offset
     }
 
-    /// Checks that a box of `extent` fits here.
+    /// Checks that a box of `extent` fits here. An empty one fits if its corner does.
     pub(super) fn with_extent(mut self, context: &Context, extent: [usize; 3]) -> Result<Cuboid> {
-        ensure!(!extent.contains(&0), Value, "the region {extent:?} is empty");
+        let extent = if extent.contains(&0) { [0, 1, 1] } else { extent };
         let overflow =
             || Error::new(ErrorKind::Value, format!("the region {extent:?} overflows the address space"));
         let mut size = extent[0];

@@ -1,4 +1,4 @@
-//! The commands that read, write, copy, fill, map and move memory.
+//! The commands that read, write, copy, fill, map and move memory. A copy or fill of no bytes only takes its turn.
 
 use std::sync::Arc;
 
@@ -63,6 +63,9 @@ impl Queue {
     /// Copies a box whose `extent` is in bytes, rows and slices.
     pub fn copy_box(&self, from: Place, to: Place, extent: [usize; 3]) -> Result<Event> {
         let (from, to) = (from.with_extent(self.context(), extent)?, to.with_extent(self.context(), extent)?);
+        if extent.contains(&0) {
+            return self.enqueue(|| Ok(()));
+        }
         ensure!(!from.overlaps(&to), Overlap, "the two sides of a copy share bytes");
         let device = self.device().clone();
         self.enqueue(move || {
@@ -95,6 +98,9 @@ impl Queue {
             "{width} bytes are not a whole number of {period}-byte patterns"
         );
         let to = place.with_extent(self.context(), extent)?;
+        if extent.contains(&0) {
+            return self.enqueue(|| Ok(()));
+        }
         // Long enough for `memcpy` to reach its speed, and short enough to stay in the first cache.
         let run = pattern.repeat(width.min(8 << 10).div_ceil(period));
         let device = self.device().clone();
@@ -122,6 +128,7 @@ impl Queue {
     /// Hands a box to the host. From the end of this command until another command uses those bytes, the host may
     /// treat them as `intent` says, through the pointer that this returns.
     pub fn map(&self, place: Place, extent: [usize; 3], intent: Intent) -> Result<(*mut u8, Event)> {
+        ensure!(!extent.contains(&0), Value, "a mapping cannot be empty");
         let mapped = place.with_extent(self.context(), extent)?;
         Ok((mapped.corner(), self.enqueue(move || mapped.acquire(intent))?))
     }
