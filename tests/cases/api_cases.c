@@ -295,6 +295,18 @@ static cl_program through_binary(cl_program program)
     return program;
 }
 
+/* A size of 0 now, and a binary at the next call, would overrun the host's memory. */
+static void a_binary_waits_for_its_build(void)
+{
+    open_device();
+    cl_program program = new_program(RAMP_SOURCE);
+    CHECK(clBuildProgram(program, 0, NULL, "-DBASE=4", count_build, NULL));
+    size_t size;
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    REQUIRE(size > 0, "the binary is empty");
+    expect_ramp(through_binary(program), 4);
+}
+
 static void compile_and_link_through_binaries(void)
 {
     open_device();
@@ -394,6 +406,7 @@ int main(int argc, char **argv)
         CASE(transfers_of_no_bytes_only_order),
         CASE(callback_takes_a_lock_that_the_waiter_holds),
         CASE(engine_extension),
+        CASE(a_binary_waits_for_its_build),
         CASE(compile_and_link_through_binaries),
         CASE(sources_as_people_save_them),
         CASE(images_share_their_memory),

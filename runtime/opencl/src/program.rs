@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use cruller::{Module, ModuleKind};
 use cruller_abi::BuildOptions;
 use opencl_sys as cl;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::context::Context;
 use crate::device::Device;
@@ -54,12 +54,6 @@ impl Kind for Program {
     }
 }
 
-impl State {
-    pub fn is_building(&self) -> bool {
-        self.slots.iter().any(|slot| slot.status == cl::CL_BUILD_IN_PROGRESS)
-    }
-}
-
 impl Program {
     pub fn new(context: Shared<Context>, devices: Vec<Shared<Device>>, origin: Origin) -> Self {
         let slot = |place: usize| {
@@ -80,10 +74,17 @@ impl Program {
         })
     }
 
-    /// What has been built. This waits for a build under way: many hosts pass a callback and then do not wait.
-    pub fn executable(&self) -> Result<cruller::Program> {
+    /// Waits for a build under way: many hosts pass a callback and then do not wait.
+    fn state_once_built(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
-        self.build_ended.wait_while(&mut state, |state| state.is_building());
+        self.build_ended.wait_while(&mut state, |state| {
+            state.slots.iter().any(|slot| slot.status == cl::CL_BUILD_IN_PROGRESS)
+        });
+        state
+    }
+
+    pub fn executable(&self) -> Result<cruller::Program> {
+        let state = self.state_once_built();
         let modules = state
             .slots
             .iter()
@@ -101,7 +102,7 @@ impl Program {
 
     /// Calls `each` with the binary of each device, which is empty where there is none.
     fn binaries<T>(&self, mut each: impl FnMut(&[u8]) -> T) -> Result<Vec<T>> {
-        let modules: Vec<_> = self.state.lock().slots.iter().map(|slot| slot.module.clone()).collect();
+        let modules: Vec<_> = self.state_once_built().slots.iter().map(|slot| slot.module.clone()).collect();
         modules.iter().map(|module| Ok(each(module.as_ref().map_or(Ok(&[][..]), Module::binary)?))).collect()
     }
 }
