@@ -200,6 +200,23 @@ static void another_llvm_is_loaded(void)
     dispose(hosts);
 }
 
+static void fill_cache(int beside_another_llvm)
+{
+    REQUIRE(!beside_another_llvm || dlopen("libLLVM-14.so.1", RTLD_NOW), "%s", dlerror());
+    setenv("OCL_TIER", "1", 1);
+    open_device();
+    build_and_expect_ramp(5);
+}
+
+/* A game's graphics driver often brings an LLVM, and `cruller warm` has none but ours. */
+static void another_llvm_shares_the_cache(void)
+{
+    run_process(fill_cache, 0);
+    int entries = count_entries("cache/kernels-1");
+    run_process(fill_cache, 1);
+    REQUIRE(count_entries("cache/kernels-1") == entries, "the program was compiled again");
+}
+
 static void CL_CALLBACK note_build(cl_program program, void *built)
 {
     (void)program;
@@ -282,6 +299,7 @@ int main(int argc, char **argv)
         CASE(forks_never_hang),
         CASE(exit_with_work_under_way),
         CASE(another_llvm_is_loaded),
+        CASE(another_llvm_shares_the_cache),
         CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
     };

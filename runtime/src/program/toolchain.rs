@@ -11,14 +11,25 @@ use object::read::elf::NoteIterator;
 /// A hash of Cruller's own compiler sources: see `build.rs`.
 pub(super) const SOURCE_ID: &str = env!("CRULLER_SOURCE_ID");
 
+/// What the names of our LLVM and Clang libraries hold. The host's graphics driver may have loaded another LLVM,
+/// which must not keep it from sharing a cache with `cruller warm`.
+const LLVM_VERSION: &str = "22";
+
 /// Covers Cruller, LLVM and Clang.
 pub(super) static ID: LazyLock<Key> = LazyLock::new(|| {
+    library_ids()
+        .iter()
+        .fold(Key::builder("toolchain").add(SOURCE_ID), |key, library| key.add(library))
+        .finish()
+});
+
+fn library_ids() -> Vec<Vec<u8>> {
     let mut libraries: Vec<Vec<u8>> = Vec::new();
     // SAFETY: `note_library` takes its last argument for what is passed here.
     unsafe { libc::dl_iterate_phdr(Some(note_library), (&raw mut libraries).cast()) };
     libraries.sort();
-    libraries.iter().fold(Key::builder("toolchain").add(SOURCE_ID), |key, library| key.add(library)).finish()
-});
+    libraries
+}
 
 unsafe extern "C" fn note_library(info: *mut libc::dl_phdr_info, _: usize, libraries: *mut c_void) -> c_int {
     // SAFETY: the loader passes a valid record, whose name is a C string, and our own `Vec`.
@@ -26,7 +37,9 @@ unsafe extern "C" fn note_library(info: *mut libc::dl_phdr_info, _: usize, libra
         (&*info, CStr::from_ptr((*info).dlpi_name).to_bytes(), &mut *libraries.cast::<Vec<Vec<u8>>>())
     };
     let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
-    if name.starts_with(b"libLLVM") || name.starts_with(b"libclang-cpp") {
+    if (name.starts_with(b"libLLVM") || name.starts_with(b"libclang-cpp"))
+        && memchr::memmem::find(name, LLVM_VERSION.as_bytes()).is_some()
+    {
         libraries.push(build_id(info).unwrap_or(name).to_vec());
     }
     0
@@ -47,4 +60,15 @@ fn build_id(library: &libc::dl_phdr_info) -> Option<&[u8]> {
             .find(|note| note.name() == b"GNU" && note.n_type(NativeEndian) == NT_GNU_BUILD_ID)
             .map(|note| note.desc())
     })
+}
+
+#[cfg(all(test, feature = "compiler"))]
+mod tests {
+    use crate::{Context, Settings};
+
+    #[test]
+    fn both_of_the_compiler_s_libraries_are_found() {
+        Context::open(Settings::default().cache_size(0)).unwrap().build("kernel void k() {}").unwrap();
+        assert_eq!(super::library_ids().len(), 2);
+    }
 }
