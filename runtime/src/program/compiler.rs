@@ -4,7 +4,6 @@
 //! the paths that its build tried, with what it found there. If one has changed, the next key is made from this key
 //! and those paths' present contents, and so on: each state of the headers has its own entry, and none is overwritten.
 
-use std::io::Read;
 use std::path::Path;
 
 use cruller_abi::{BuildError, BuildOptions, Dependency, Executable, Unit};
@@ -69,11 +68,15 @@ fn base_key(step: &str, device: &Device) -> KeyBuilder {
     Key::builder(step).add(*toolchain::ID).add(encode(&device.info().kind))
 }
 
-/// `None` for a source that asks when it is built.
+/// Whether `text` may ask when it is built, so that no earlier build will do.
+fn asks_the_time(text: &[u8]) -> bool {
+    ["__TIME", "__DATE__"].iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some())
+}
+
+/// `None` for a build that cannot be cached.
 fn source_key(step: &str, device: &Device, source: &Source, options: &BuildOptions) -> Option<KeyBuilder> {
-    let mentions = |name: &str| memchr::memmem::find(&source.text, name.as_bytes()).is_some();
     let settings = encode(&(options, &source.headers, device.settings().use_pch));
-    (!mentions("__TIME") && !mentions("__DATE__"))
+    (!asks_the_time(&source.text) && !asks_the_time(&settings))
         .then(|| base_key(step, device).add(&source.text).add(settings))
 }
 
@@ -102,7 +105,12 @@ fn cached<T: Serialize + DeserializeOwned>(
         }
         let Ok(found) = postcard::from_bytes(&entry) else { break };
         let then = &unit_of(&found).dependencies;
-        let now: Vec<_> = then.iter().map(|Dependency { path, .. }| contents_of(path)).collect();
+        let files: Vec<_> = then.iter().map(|Dependency { path, .. }| read_header(path)).collect();
+        if files.iter().flatten().any(|file| asks_the_time(file)) {
+            break;
+        }
+        let now: Vec<Option<[u8; 32]>> =
+            files.iter().map(|file| Some(blake3::hash(file.as_ref()?).into())).collect();
         if then.iter().map(|dependency| &dependency.contents).eq(&now) {
             return Ok(found);
         }
@@ -111,8 +119,7 @@ fn cached<T: Serialize + DeserializeOwned>(
     Ok(make()?)
 }
 
-fn contents_of(path: &Path) -> Option<[u8; 32]> {
-    let size = std::fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
-    let file = std::fs::File::open(path).ok()?.take(size);
-    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().into())
+fn read_header(path: &Path) -> Option<Vec<u8>> {
+    // Opening a pipe could block.
+    path.is_file().then(|| std::fs::read(path).ok()).flatten()
 }

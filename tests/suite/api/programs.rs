@@ -32,6 +32,24 @@ fn each_state_of_a_header_is_parsed_once() {
 }
 
 #[test]
+fn a_build_that_asks_the_time_is_parsed_each_time() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("stamp.h"), "#define STAMP __DATE__").unwrap();
+    let stamped = |start: &str| Source::new(format!("{start}\nkernel void k() {{ printf(STAMP); }}"));
+    let (context, trace) = (context(), Trace::start());
+    let sources = [
+        stamped("#define STAMP __TIME__"),
+        stamped("").options("-DSTAMP=__TIME__"),
+        stamped("#include <stamp.h>").header("stamp.h", "#define STAMP __TIME__"),
+        stamped("#include <stamp.h>").options(format!("-I \"{}\"", folder.path().display())),
+    ];
+    for source in sources.iter().chain(&sources) {
+        context.build(source.clone()).unwrap();
+    }
+    assert_eq!(trace.named("parse").len(), 2 * sources.len());
+}
+
+#[test]
 fn a_binary_runs_without_the_compiler() {
     let binary = context().build(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
     let (context, trace) = (context(), Trace::start());
