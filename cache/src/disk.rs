@@ -71,6 +71,7 @@ impl Disk {
         let size = ((bytes.len() + entry::CHECKSUM_SIZE) as u64).next_multiple_of(BLOCK);
         let room =
             self.limit.checked_sub(size).ok_or_else(|| io::Error::other("it exceeds the size limit"))?;
+        require_within_file_limit(size)?;
         let ledger = Ledger::lock(folder)?;
         let used = match ledger.read() {
             Some(used) if used <= room => used,
@@ -136,6 +137,14 @@ fn require_private(metadata: &Metadata) -> io::Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// A write past the process's limit raises `SIGXFSZ`, which would end the host.
+fn require_within_file_limit(size: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is valid for the write.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if size <= limit.rlim_cur { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) }
 }
 
 fn private_file() -> fs::OpenOptions {

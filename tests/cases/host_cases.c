@@ -217,6 +217,14 @@ static void another_llvm_shares_the_cache(void)
     REQUIRE(count_entries("cache/kernels-1") == entries, "the program was compiled again");
 }
 
+/* A write past the limit would end the process with SIGXFSZ. */
+static void files_are_limited_in_size(void)
+{
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1024, 1024}) == 0, "cannot set the limit");
+    open_device();
+    build_and_expect_ramp(5);
+}
+
 static void CL_CALLBACK note_build(cl_program program, void *built)
 {
     (void)program;
@@ -300,6 +308,7 @@ int main(int argc, char **argv)
         CASE(exit_with_work_under_way),
         CASE(another_llvm_is_loaded),
         CASE(another_llvm_shares_the_cache),
+        CASE(files_are_limited_in_size),
         CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
     };
