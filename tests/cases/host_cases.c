@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -225,6 +226,19 @@ static void files_are_limited_in_size(void)
     build_and_expect_ramp(5);
 }
 
+static void printf_ignores_the_host_s_rounding(void)
+{
+    size_t size;
+    REQUIRE(freopen("printed", "w", stdout), "cannot redirect");
+    fesetround(FE_UPWARD);
+    open_device();
+    launch(new_kernel(build("kernel void say() { printf(\"%.1f\", 0.3125f); }", NULL), "say"), 1, 0);
+    CHECK(clFinish(queue));
+    const char *text = read_file("printed", &size);
+    REQUIRE(!strcmp(text, "0.3"), "it printed %s", text);
+    REQUIRE(fegetround() == FE_UPWARD, "the host's rounding has changed");
+}
+
 static void CL_CALLBACK note_build(cl_program program, void *built)
 {
     (void)program;
@@ -309,6 +323,7 @@ int main(int argc, char **argv)
         CASE(another_llvm_is_loaded),
         CASE(another_llvm_shares_the_cache),
         CASE(files_are_limited_in_size),
+        CASE(printf_ignores_the_host_s_rounding),
         CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
     };

@@ -3,9 +3,12 @@
 //! OpenCL C's formats are C's, with vectors. Each lane goes to the C library, under a format that is rebuilt from
 //! the parsed parts and matches the value passed. So no format, however wrong, makes it read anything else.
 
+mod host_modes;
+
 use std::ffi::{CString, c_int};
 
 use cruller_abi::printf::{Slot, Table};
+use host_modes::{NearestRounding, PlainLocale};
 
 /// The largest field width or precision. More is a mistake, and could ask for gigabytes.
 const WIDEST: u64 = 4096;
@@ -16,7 +19,7 @@ pub(super) fn format(
     mut records: &[u8],
     string_at: impl Fn(u64) -> Option<Vec<u8>>,
 ) -> Vec<u8> {
-    let _locale = PlainLocale::enter();
+    let _modes = (PlainLocale::enter(), NearestRounding::enter());
     let mut text = Vec::new();
     let string = |id: u64| table.strings.get(id as usize).cloned().or_else(|| string_at(id));
     while let Some(values) = next_record(table, &mut records) {
@@ -204,34 +207,6 @@ fn format_call<'a>(
         });
         if written.is_none() {
             text.extend(&before[..before.len() - format.len()]);
-        }
-    }
-}
-
-/// While this lives, this thread's decimal point is a point, whatever the host's locale.
-struct PlainLocale {
-    ours: libc::locale_t,
-    host: libc::locale_t,
-}
-
-impl PlainLocale {
-    fn enter() -> Self {
-        // SAFETY: the name is a C string. Given null, should that fail, `uselocale` changes nothing.
-        unsafe {
-            let ours = libc::newlocale(libc::LC_ALL_MASK, c"C".as_ptr(), std::ptr::null_mut());
-            Self { ours, host: libc::uselocale(ours) }
-        }
-    }
-}
-
-impl Drop for PlainLocale {
-    fn drop(&mut self) {
-        if !self.ours.is_null() {
-            // SAFETY: both are locales from `enter`, and ours is out of use when it is freed.
-            unsafe {
-                libc::uselocale(self.host);
-                libc::freelocale(self.ours);
-            }
         }
     }
 }
