@@ -5,8 +5,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use cruller_abi::thread::DefaultFloatMode;
 use cruller_cache::Cache;
 use cruller_tiers::Promoter;
+use tracing::dispatcher::DefaultGuard;
 
 use crate::device::{self, DeviceInfo, Services};
 use crate::jobs::Jobs;
@@ -38,7 +40,7 @@ impl Platform {
     /// Finds the devices that `settings` asks for. Those that this machine lacks are left out.
     pub fn new(settings: Settings) -> Self {
         let tracer = Tracer::new(&settings);
-        let _scope = tracer.enter();
+        let _scope = (tracer.enter(), DefaultFloatMode::enter());
         let cache = match settings.cache_folder() {
             Some(folder) => Cache::on_disk(folder, settings.cache_size.0),
             None => Cache::in_memory(),
@@ -128,8 +130,14 @@ impl Platform {
 }
 
 impl Shared {
+    /// While the result lives, this thread works for Cruller: in our trace, and without the host's floating-point
+    /// traps, which even the cache's bookkeeping would spring.
+    pub(crate) fn enter(&self) -> (Option<DefaultGuard>, DefaultFloatMode) {
+        (self.tracer.enter(), DefaultFloatMode::enter())
+    }
+
     pub(crate) fn trace_error(&self, reason: &str) {
-        let _scope = self.tracer.enter();
+        let _scope = self.enter();
         tracing::warn!("{reason}");
     }
 }

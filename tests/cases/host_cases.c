@@ -239,6 +239,20 @@ static void printf_ignores_the_host_s_rounding(void)
     REQUIRE(fegetround() == FE_UPWARD, "the host's rounding has changed");
 }
 
+static void the_host_traps_on_everything(void)
+{
+    feenableexcept(FE_ALL_EXCEPT);
+    open_device();
+    for (int base = 0; base < 70; base++) {
+        char options[32];
+        size_t size;
+        snprintf(options, sizeof options, "-DBASE=%d", base);
+        cl_program program = build(RAMP_SOURCE, options);
+        CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+        expect_ramp(program, base);
+    }
+}
+
 static void CL_CALLBACK note_build(cl_program program, void *built)
 {
     (void)program;
@@ -324,6 +338,7 @@ int main(int argc, char **argv)
         CASE(another_llvm_shares_the_cache),
         CASE(files_are_limited_in_size),
         CASE(printf_ignores_the_host_s_rounding),
+        CASE(the_host_traps_on_everything),
         CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
     };

@@ -41,6 +41,12 @@ impl Instance {
         self.module.code(self.index).as_ref()
     }
 
+    /// The first call looks in the cache.
+    fn tier(&self) -> Option<Tier> {
+        let _scope = self.module.device().shared.enter();
+        self.code().tier()
+    }
+
     /// Choosing takes longer than a launch on a GPU does.
     fn local_size_for(&self, global: [u64; 3]) -> [u32; 3] {
         let mut chosen = self.chosen.lock();
@@ -79,12 +85,12 @@ impl Kernel {
 
     /// The best tier that has code on the program's first device, if any has yet.
     pub fn tier(&self) -> Option<Tier> {
-        self.instances[0].code().tier()
+        self.instances[0].tier()
     }
 
     /// The best tier that has code on `device`, if any has yet.
     pub fn tier_on(&self, device: &Device) -> Result<Option<Tier>> {
-        Ok(self.on(device)?.code().tier())
+        Ok(self.on(device)?.tier())
     }
 
     /// Like [`Self::info`], with the memory that the kernel needs on `device`.

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use cruller_abi::thread::DefaultFloatMode;
 use cruller_abi::{BuildOptions, Executable, LinkOptions, Unit};
 use cruller_cache::Key;
 
@@ -119,9 +118,8 @@ impl Device {
         make: impl FnOnce() -> Result<Contents>,
     ) -> Result<Module> {
         host::refuse_forked_child()?;
-        let _scope = self.shared.tracer.enter();
+        let _scope = self.shared.enter();
         let _span = tracing::info_span!("program", step, device = self.info().name).entered();
-        let _mode = DefaultFloatMode::enter();
         let made = make().map(|contents| {
             let recipe = self.shared.recorder.is_some().then(recipe);
             Module(Arc::new(Inner {
@@ -188,7 +186,7 @@ impl Module {
 
     /// Makes tier 1 of every kernel now, so that no launch has to.
     pub fn prepare(&self) -> Result<()> {
-        let _scope = self.device().shared.tracer.enter();
+        let _scope = self.device().shared.enter();
         Ok((0..self.kernels().len()).try_for_each(|index| self.code(index).prepare())?)
     }
 
@@ -198,7 +196,7 @@ impl Module {
             return Ok(binary);
         }
         host::refuse_forked_child()?;
-        let _scope = self.device().shared.tracer.enter();
+        let _scope = self.device().shared.enter();
         let code =
             (0..self.kernels().len()).map(|index| self.code(index).export()).collect::<Result<_, _>>()?;
         Ok(self.0.binary.get_or_init(|| binary::write(self, code)))
@@ -210,8 +208,7 @@ impl Module {
             unreachable!("only executables have kernels")
         };
         loaded[index].get_or_init(|| {
-            let _scope = self.device().shared.tracer.enter();
-            let _mode = DefaultFloatMode::enter();
+            let _scope = self.device().shared.enter();
             self.device().backend.load(program, index)
         })
     }

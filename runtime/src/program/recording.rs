@@ -215,7 +215,7 @@ impl RecordedKernel {
         let index = index
             .ok_or_else(|| Error::new(ErrorKind::Binary, format!("the program has no kernel {name}")))?;
         let (info, code) = (&module.kernels()[index], module.code(index));
-        let _scope = device.shared.tracer.enter();
+        let _scope = device.shared.enter();
         code.prepare()?;
         for Launch { dimensions, offset, global, local, args } in &self.launches {
             let size = WorkSize {

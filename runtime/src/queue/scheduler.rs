@@ -12,7 +12,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cruller_abi::thread::DefaultFloatMode;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::QueueOptions;
@@ -299,8 +298,7 @@ impl Scheduler {
 
     fn reporting<T>(event: &Event, step: impl FnOnce() -> Result<T>) -> Result<T> {
         let context = event.context();
-        let _scope = context.platform().shared.tracer.enter();
-        let _mode = DefaultFloatMode::enter();
+        let _scope = context.platform().shared.enter();
         contain(step).inspect_err(|error| context.report(error))
     }
 }
