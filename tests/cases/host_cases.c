@@ -253,6 +253,32 @@ static void the_host_traps_on_everything(void)
     }
 }
 
+static pthread_key_t exit_key;
+
+/* It sets its key again, so that it also runs after every handler of the runtime's. */
+static void use_at_thread_exit(void *value)
+{
+    static int round;
+    build_and_expect_ramp(++round);
+    if (round < 3)
+        pthread_setspecific(exit_key, value);
+}
+
+static void *leave_work_to_exit(void *unused)
+{
+    open_device();
+    build_and_expect_ramp(0);
+    pthread_key_create(&exit_key, use_at_thread_exit);
+    pthread_setspecific(exit_key, &exit_key);
+    return unused;
+}
+
+static void calls_from_a_thread_s_exit_handler(void)
+{
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, leave_work_to_exit, NULL) && !pthread_join(thread, NULL), "no thread");
+}
+
 static void CL_CALLBACK note_build(cl_program program, void *built)
 {
     (void)program;
@@ -339,6 +365,7 @@ int main(int argc, char **argv)
         CASE(files_are_limited_in_size),
         CASE(printf_ignores_the_host_s_rounding),
         CASE(the_host_traps_on_everything),
+        CASE(calls_from_a_thread_s_exit_handler),
         CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
     };

@@ -6,13 +6,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use cruller_abi::cpu::{Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
 use cruller_abi::{Argument, Range};
 use cruller_tiers::{Run, Tier};
 use memmap2::MmapMut;
+use parking_lot::{Condvar, Mutex};
 
 use super::CpuKernel;
 use super::backend::CpuBackend;
@@ -36,7 +36,8 @@ struct Launch {
     stretches: Vec<Stretch>,
     batch: u64,
     tiles_left: AtomicU64,
-    launcher: Thread,
+    /// Wakes the launching thread. That may be running a host's thread-exit handler, where Rust can no longer park it.
+    ended: (Mutex<()>, Condvar),
 }
 
 /// On a cache line of its own.
@@ -87,7 +88,7 @@ pub(super) unsafe fn run(
             .collect(),
         batch: tiles.div_ceil(threads * BATCHES_PER_THREAD),
         tiles_left: tiles.into(),
-        launcher: std::thread::current(),
+        ended: Default::default(),
     });
 
     // Without this memory nothing can run, so it is found before any helper is asked.
@@ -192,16 +193,20 @@ impl Launch {
         // SAFETY: every x86-64 has it. Stores that bypass the cache are not otherwise ordered.
         unsafe { std::arch::x86_64::_mm_sfence() };
         if done > 0 && self.tiles_left.fetch_sub(done, Ordering::Release) == done && thread != 0 {
-            self.launcher.unpark();
+            let (lock, ended) = &self.ended;
+            // The launching thread is now either asleep, or has yet to look at the count.
+            drop(lock.lock());
+            ended.notify_one();
         }
     }
 
     fn wait(&self) {
-        let mut since = None;
-        while self.tiles_left.load(Ordering::Acquire) > 0 {
+        let ((lock, ended), mut since) = (&self.ended, None);
+        let is_under_way = || self.tiles_left.load(Ordering::Acquire) > 0;
+        while is_under_way() {
             match since.get_or_insert_with(Instant::now).elapsed() < WORTH_SPINNING {
                 true => std::hint::spin_loop(),
-                false => std::thread::park(),
+                false => ended.wait_while(&mut lock.lock(), |()| is_under_way()),
             }
         }
     }
