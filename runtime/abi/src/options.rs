@@ -51,7 +51,6 @@ pub struct BuildOptions {
     fast_math: bool,
     exact_division: bool,
     kernel_arg_info: bool,
-    uniform_work_group_size: bool,
 }
 
 /// Options that allow a liberty which we do not take. A link accepts them too.
@@ -65,7 +64,8 @@ const MATH_LIBERTIES: [&[u8]; 6] = [
 ];
 
 /// Options that ask for what we always do, or for what changes no result.
-const WITHOUT_EFFECT: [&[u8]; 4] = [b"-cl-mad-enable", b"-cl-strict-aliasing", b"-cl-opt-disable", b"-g"];
+const WITHOUT_EFFECT: [&[u8]; 5] =
+    [b"-cl-mad-enable", b"-cl-uniform-work-group-size", b"-cl-strict-aliasing", b"-cl-opt-disable", b"-g"];
 
 impl BuildOptions {
     pub fn parse(text: &[u8]) -> Result<Self, OptionError> {
@@ -92,7 +92,6 @@ impl BuildOptions {
                 b"-cl-fast-relaxed-math" => options.fast_math = true,
                 b"-cl-fp32-correctly-rounded-divide-sqrt" => options.exact_division = true,
                 b"-cl-kernel-arg-info" => options.kernel_arg_info = true,
-                b"-cl-uniform-work-group-size" => options.uniform_work_group_size = true,
                 word if MATH_LIBERTIES.contains(&word) || WITHOUT_EFFECT.contains(&word) => {}
                 word => return Err(OptionError::Unknown(lossy(word))),
             }
@@ -133,11 +132,6 @@ impl BuildOptions {
 
     pub fn kernel_arg_info(&self) -> bool {
         self.kernel_arg_info
-    }
-
-    /// Whether a launch's local size must divide its global size, as it must before OpenCL C 2.0.
-    pub fn uniform_work_group_size(&self) -> bool {
-        self.uniform_work_group_size || self.version() < Version::V2_0
     }
 }
 
@@ -255,7 +249,7 @@ mod tests {
     fn flags_are_read() {
         let options = BuildOptions::parse(b"-w -Werror -cl-std=CL3.0 -cl-fast-relaxed-math -g").unwrap();
         assert_eq!((options.warnings(), options.version()), (Warnings::Ignored, Version::V3_0));
-        assert!(options.fast_math() && !options.uniform_work_group_size());
+        assert!(options.fast_math());
         assert!(LinkOptions::parse(b"-create-library -enable-link-options").unwrap().create_library());
     }
 

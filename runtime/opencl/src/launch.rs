@@ -8,7 +8,6 @@ use crate::entry::status;
 use crate::failure::{Result, failure, require};
 use crate::handle::Handle;
 use crate::kernel::Kernel;
-
 use crate::queue::Queue;
 
 /// # Safety

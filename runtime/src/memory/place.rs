@@ -57,11 +57,6 @@ impl Place {
         Self { offset: steps.into_iter().fold(self.offset, usize::saturating_add), ..self }
     }
 
-    /// The bytes from the start of the buffer to the corner.
-    pub fn offset(&self) -> usize {
-        self.offset
-    }
-
     /// Checks that a box of `extent` fits here. An empty one fits if its corner does.
     pub(super) fn with_extent(mut self, context: &Context, extent: [usize; 3]) -> Result<Cuboid> {
         let extent = if extent.contains(&0) { [0, 1, 1] } else { extent };
