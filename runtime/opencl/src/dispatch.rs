@@ -25,6 +25,7 @@ macro_rules! table {
 }
 
 table! {
+    argument: clSetKernelArg;
     buffer: clCreateBuffer, clCreateBufferWithProperties, clCreateSubBuffer;
     buffer_commands: clEnqueueReadBuffer, clEnqueueWriteBuffer, clEnqueueCopyBuffer, clEnqueueReadBufferRect,
         clEnqueueWriteBufferRect, clEnqueueCopyBufferRect, clEnqueueFillBuffer, clEnqueueMapBuffer;
@@ -42,7 +43,7 @@ table! {
     image_commands: clEnqueueReadImage, clEnqueueWriteImage, clEnqueueCopyImage, clEnqueueCopyImageToBuffer,
         clEnqueueCopyBufferToImage, clEnqueueFillImage, clEnqueueMapImage;
     kernel: clCreateKernel, clCreateKernelsInProgram, clCloneKernel, clRetainKernel, clReleaseKernel,
-        clSetKernelArg, clGetKernelInfo, clGetKernelArgInfo, clGetKernelWorkGroupInfo;
+        clGetKernelInfo, clGetKernelArgInfo, clGetKernelWorkGroupInfo;
     launch: clEnqueueNDRangeKernel, clEnqueueTask;
     memory: clRetainMemObject, clReleaseMemObject, clSetMemObjectDestructorCallback, clEnqueueUnmapMemObject,
         clEnqueueMigrateMemObjects, clGetMemObjectInfo;
@@ -61,5 +62,6 @@ table! {
         clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR, clCreatePipe, clCreateProgramWithIL,
         clCreateProgramWithBuiltInKernels, clCreateFromGLBuffer, clCreateFromGLRenderbuffer,
         clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D, clCreateEventFromGLsyncKHR,
-        clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR, clSetCommandQueueProperty;
+        clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR,
+        clSetCommandQueueProperty;
 }

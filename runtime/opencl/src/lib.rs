@@ -5,6 +5,7 @@
 //! types such as [`handle::Handle`] and [`pointer::Out`] carry that promise, so only pointers whose length is
 //! given apart need `unsafe`.
 
+mod argument;
 mod buffer;
 mod buffer_commands;
 mod building;
