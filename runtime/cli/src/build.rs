@@ -59,7 +59,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         (Some(Emit::Gen), kind) => {
             ensure!(kind == DeviceKind::Gen, "--emit gen needs --device gen or gen-sim")
         }
-        (Some(Emit::Ptx), kind) => ensure!(kind == DeviceKind::Nvidia, "--emit ptx needs --device nvidia"),
+        (Some(Emit::Ptx), kind) => {
+            ensure!(kind == DeviceKind::Nvidia, "--emit ptx needs --device nvidia or nvidia-ptx")
+        }
         _ => {}
     }
 

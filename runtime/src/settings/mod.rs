@@ -257,6 +257,12 @@ mod tests {
     }
 
     #[test]
+    fn a_misspelt_log_level_is_refused() {
+        let errors = |filter| read(&[("OCL_LOG", filter)]).1.len();
+        assert_eq!(["warning", "warn", "info,cruller_cache=debug", "cruller_jit"].map(errors), [1, 0, 0, 0]);
+    }
+
+    #[test]
     fn a_variable_wins_over_the_profile() {
         assert_ne!(read(&[("OCL_PROFILE", "game")]).0.threads, Threads::All);
         assert_eq!(read(&[("OCL_PROFILE", "game"), ("OCL_THREADS", "all")]).0.threads, Threads::All);

@@ -140,8 +140,10 @@ impl Value for Option<String> {
 
     fn parse(text: &OsStr) -> Option<Self> {
         let text = text.to_str()?.trim();
-        text.parse::<tracing_subscriber::filter::Targets>().ok()?;
-        Some((!text.is_empty()).then(|| text.into()))
+        let filter: tracing_subscriber::filter::Targets = text.parse().ok()?;
+        // A misspelt level would pass as a target, and nothing would be printed.
+        let has_only_our_targets = filter.iter().all(|(target, _)| target.starts_with("cruller"));
+        has_only_our_targets.then(|| (!text.is_empty()).then(|| text.into()))
     }
 
     fn show(&self) -> String {
