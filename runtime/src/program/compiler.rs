@@ -4,6 +4,7 @@
 //! the paths that its build tried, with what it found there. If one has changed, the next key is made from this key
 //! and those paths' present contents, and so on: each state of the headers has its own entry, and none is overwritten.
 
+use std::io::Read;
 use std::path::Path;
 
 use cruller_abi::{BuildError, BuildOptions, Dependency, Executable, Unit};
@@ -17,6 +18,9 @@ use crate::{Device, Result};
 
 /// Each hop follows a change in which files are included, so real builds need very few.
 const MOST_HOPS: usize = 16;
+
+/// More than the front end takes, so a header that is cut here matches no entry.
+const MOST_HEADER_BYTES: u64 = 128 << 20;
 
 pub(super) fn build(
     device: &Device,
@@ -119,7 +123,10 @@ fn cached<T: Serialize + DeserializeOwned>(
     Ok(make()?)
 }
 
+/// Never blocks on a pipe, nor reads past the size that a file claims.
 fn read_header(path: &Path) -> Option<Vec<u8>> {
-    // Opening a pipe could block.
-    path.is_file().then(|| std::fs::read(path).ok()).flatten()
+    let size = std::fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
+    let mut bytes = Vec::new();
+    std::fs::File::open(path).ok()?.take(size.min(MOST_HEADER_BYTES)).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }
