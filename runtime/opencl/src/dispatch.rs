@@ -38,10 +38,10 @@ table! {
     event: clCreateUserEvent, clSetUserEventStatus, clRetainEvent, clReleaseEvent, clWaitForEvents,
         clSetEventCallback, clGetEventInfo, clGetEventProfilingInfo;
     extension: clGetExtensionFunctionAddress, clGetExtensionFunctionAddressForPlatform;
-    image: clCreateImage, clCreateImageWithProperties, clCreateImage2D, clCreateImage3D,
-        clGetSupportedImageFormats, clGetImageInfo;
+    image: clCreateImage, clCreateImageWithProperties, clCreateImage2D, clCreateImage3D, clGetImageInfo;
     image_commands: clEnqueueReadImage, clEnqueueWriteImage, clEnqueueCopyImage, clEnqueueCopyImageToBuffer,
         clEnqueueCopyBufferToImage, clEnqueueFillImage, clEnqueueMapImage;
+    image_format: clGetSupportedImageFormats;
     kernel: clCreateKernel, clCreateKernelsInProgram, clCloneKernel, clRetainKernel, clReleaseKernel,
         clGetKernelInfo, clGetKernelArgInfo, clGetKernelWorkGroupInfo;
     launch: clEnqueueNDRangeKernel, clEnqueueTask;

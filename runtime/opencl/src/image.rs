@@ -1,4 +1,4 @@
-//! Making images, and asking about them and their formats.
+//! Making images, and asking about them.
 
 use std::ptr::NonNull;
 
@@ -6,9 +6,10 @@ use cruller::{Buffer, Format, Image, ImageShape, ImageType};
 use opencl_sys as cl;
 
 use crate::context::Context;
-use crate::entry::{create, status};
+use crate::entry::create;
 use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Handle, Shared};
+use crate::image_format::{RawFormat, parse_format, raw};
 use crate::memory::{Body, Flags, Memory};
 use crate::pointer::{Out, Properties};
 use crate::query::{Answer, handle, list, query, size, uint, unknown};
@@ -26,7 +27,7 @@ pub fn object_type(kind: ImageType) -> u32 {
     TYPES.iter().find(|pair| pair.0 == kind).expect("every type is listed").1
 }
 
-fn image_type(object_type: u32) -> Option<ImageType> {
+pub fn image_type(object_type: u32) -> Option<ImageType> {
     TYPES.iter().find(|pair| pair.1 == object_type).map(|pair| pair.0)
 }
 
@@ -40,39 +41,6 @@ pub fn has_slices(kind: ImageType) -> bool {
 
 pub fn slice_pitch_of(image: &Image) -> usize {
     if has_slices(image.shape().kind) { image.pitches()[1] } else { 0 }
-}
-
-/// A `cl_image_format`: a channel order and a channel type.
-type RawFormat = [u32; 2];
-
-fn raw(format: Format) -> RawFormat {
-    [format.order as u32, format.channel as u32]
-}
-
-fn parse_format(given: Option<&RawFormat>) -> Result<Format> {
-    let &[order, channel] =
-        given.ok_or_else(|| failure!(CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "the format is null"))?;
-    let packed = matches!(channel, cl::CL_UNORM_SHORT_565..=cl::CL_UNORM_INT_101010);
-    let bytes =
-        matches!(channel, cl::CL_UNORM_INT8 | cl::CL_SNORM_INT8 | cl::CL_SIGNED_INT8 | cl::CL_UNSIGNED_INT8);
-    let is_defined = (cl::CL_SNORM_INT8..=cl::CL_UNORM_INT_101010_2).contains(&channel)
-        && match order {
-            cl::CL_RGB | cl::CL_RGBx => packed,
-            cl::CL_ARGB | cl::CL_BGRA | cl::CL_ABGR => bytes,
-            cl::CL_INTENSITY | cl::CL_LUMINANCE => {
-                !packed && !(cl::CL_SIGNED_INT8..=cl::CL_UNSIGNED_INT32).contains(&channel)
-            }
-            _ => !packed && (cl::CL_R..=cl::CL_ABGR).contains(&order),
-        };
-    require!(
-        is_defined,
-        CL_INVALID_IMAGE_FORMAT_DESCRIPTOR,
-        "order {order:#x} with type {channel:#x} is no format"
-    );
-    let supported = Format::supported().find(|&format| raw(format) == [order, channel]);
-    supported.ok_or_else(|| {
-        failure!(CL_IMAGE_FORMAT_NOT_SUPPORTED, "order {order:#x} with type {channel:#x} is not supported")
-    })
 }
 
 /// A `cl_image_desc`.
@@ -324,33 +292,6 @@ pub unsafe extern "C" fn clCreateImage3D(
         // SAFETY: OpenCL asks the same of `pointer`.
         unsafe { new_image(context.get()?, flags, format, Some(&description), pointer) }
             .map_err(as_in_opencl_1_1)
-    })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clGetSupportedImageFormats(
-    context: Handle<Context>,
-    flags: u64,
-    object_type: u32,
-    room: u32,
-    formats: Out<RawFormat>,
-    count: Out<u32>,
-) -> i32 {
-    status(context, || {
-        context.get()?;
-        Flags::new(flags & !cl::CL_MEM_KERNEL_READ_AND_WRITE)?;
-        require!(
-            image_type(object_type).is_some(),
-            CL_INVALID_VALUE,
-            "{object_type:#x} is not a type of image"
-        );
-        require!(room > 0 || !formats.is_wanted(), CL_INVALID_VALUE, "the list has room for no entry");
-        // Kernels have no `read_write` images.
-        let supported = || Format::supported().filter(|_| flags & cl::CL_MEM_KERNEL_READ_AND_WRITE == 0);
-        count.set(supported().count() as u32);
-        // SAFETY: `room` is the length of `formats`.
-        unsafe { formats.set_all(supported().take(room as usize).map(raw)) };
-        Ok(())
     })
 }
 

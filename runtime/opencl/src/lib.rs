@@ -20,6 +20,7 @@ mod failure;
 mod handle;
 mod image;
 mod image_commands;
+mod image_format;
 mod kernel;
 mod launch;
 mod memory;
