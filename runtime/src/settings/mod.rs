@@ -67,6 +67,7 @@ pub enum SettingError {
 macro_rules! settings {
     ($($(#[doc = $meaning:literal])+ $field:ident: $type:ty = $variable:literal, $default:literal;)*) => {
         /// How a [`Platform`](crate::Platform) behaves. Each field has a builder method and an `OCL_*` variable.
+        /// The field `profile` only holds a name: [`Self::apply_profile`] takes that profile's values.
         ///
         /// ```
         /// use cruller::settings::{Settings, Threads};
