@@ -131,7 +131,7 @@ impl Platform {
 
 impl Shared {
     /// While the result lives, this thread works for Cruller: in our trace, and without the host's floating-point
-    /// traps, which even the cache's bookkeeping would spring.
+    /// traps, which even the trace's timestamps and the cache's bookkeeping could spring.
     pub(crate) fn enter(&self) -> (Option<DefaultGuard>, DefaultFloatMode) {
         (self.tracer.enter(), DefaultFloatMode::enter())
     }

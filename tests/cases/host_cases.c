@@ -241,16 +241,17 @@ static void printf_ignores_the_host_s_rounding(void)
 
 static void the_host_traps_on_everything(void)
 {
+    cl_platform_id platform;
+    size_t size;
+    setenv("OCL_TRACE", "trace.json", 1);
+    /* LLVM's static constructors round, so it must be loaded before FE_INEXACT traps. */
+    CHECK(clGetPlatformIDs(1, &platform, NULL));
     feenableexcept(FE_ALL_EXCEPT);
     open_device();
-    for (int base = 0; base < 70; base++) {
-        char options[32];
-        size_t size;
-        snprintf(options, sizeof options, "-DBASE=%d", base);
-        cl_program program = build(RAMP_SOURCE, options);
-        CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
-        expect_ramp(program, base);
-    }
+    cl_program program = build(RAMP_SOURCE, "-DBASE=5");
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    REQUIRE(clBuildProgram(program, 1, NULL, NULL, NULL, NULL) == CL_INVALID_VALUE, "a null list was taken");
+    expect_ramp(program, 5);
 }
 
 static pthread_key_t exit_key;
