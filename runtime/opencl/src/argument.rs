@@ -103,8 +103,8 @@ unsafe fn store(kind: ArgKind, size: usize, value: *const u8) -> Result<Stored> 
     match kind {
         ArgKind::Value { .. } => Ok(Stored::Value(bytes.into())),
         ArgKind::Pointer(_) if address() == 0 => Ok(Stored::Null),
-        // SAFETY: as required above.
         ArgKind::Sampler => {
+            // SAFETY: as required above.
             Ok(Stored::Sampler(unsafe { Handle::<Sampler>::from_address(address()) }.get()?.core))
         }
         // SAFETY: as required above.
