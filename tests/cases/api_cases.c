@@ -141,6 +141,68 @@ static void objects_outlive_their_handles(void)
     REQUIRE(!strcmp(deaths, "abc"), "'%s' died", deaths);
 }
 
+/* A decoder may still be filling the mapping while the unmap waits for its signal. */
+static void an_unmap_keeps_its_buffer(void)
+{
+    open_device();
+    cl_mem buffer = new_buffer(NULL, sizeof(cl_uint));
+    cl_event filled = new_user_event();
+    CHECK(clSetMemObjectDestructorCallback(buffer, (void(CL_CALLBACK *)(cl_mem, void *))note_death, "b"));
+    cl_uint *mapped = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, sizeof *mapped, 0, NULL, NULL, &made);
+    CHECK(clEnqueueUnmapMemObject(queue, buffer, mapped, 1, &filled, NULL));
+    CHECK(clReleaseMemObject(buffer));
+    REQUIRE(!deaths[0], "the buffer died before the unmap");
+    *mapped = 1;
+    CHECK(clSetUserEventStatus(filled, CL_COMPLETE));
+    CHECK(clFinish(queue));
+    REQUIRE(!strcmp(deaths, "b"), "the buffer outlived the unmap");
+}
+
+static atomic_uint seen_at_death;
+
+static void CL_CALLBACK note_word(cl_context dying, void *word)
+{
+    (void)dying;
+    seen_at_death = 1 + *(cl_uint *)word;
+}
+
+/* The kernel waits for the host's word, so that it is under way while every handle is released. */
+static void a_context_outlives_its_commands(void)
+{
+    static volatile cl_uint words[2];
+    open_device();
+    cl_program program = build("kernel void k(global volatile uint *w) { while (!w[0]); w[1] = 7; }", NULL);
+    cl_kernel kernel = new_kernel(program, "k");
+    cl_mem buffer = new_buffer_with(CL_MEM_USE_HOST_PTR, (void *)words, sizeof words);
+    CHECK(clSetContextDestructorCallback(context, note_word, (void *)&words[1]));
+    SET_ARG(kernel, 0, buffer);
+    launch(kernel, 1, 0);
+    CHECK(clReleaseKernel(kernel) | clReleaseProgram(program) | clReleaseMemObject(buffer));
+    CHECK(clReleaseCommandQueue(queue) | clReleaseContext(context));
+    words[0] = 1;
+    while (!seen_at_death)
+        sleep_ms(1);
+    REQUIRE(seen_at_death == 1 + 7, "the context died before its kernel ended");
+}
+
+static void transfers_of_no_bytes_only_order(void)
+{
+    cl_uint word = 5;
+    open_device();
+    cl_mem buffer = new_buffer(NULL, sizeof word);
+    cl_event gate = new_user_event(), read;
+    CHECK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 0, &word, 0, NULL, NULL));
+    CHECK(clEnqueueFillBuffer(queue, buffer, &word, sizeof word, sizeof word, 0, 0, NULL, NULL));
+    CHECK(clEnqueueCopyBuffer(queue, buffer, buffer, 0, 0, 0, 0, NULL, NULL));
+    expect_buffer(buffer, (cl_uint[]){0}, 1);
+    EXPECT(CL_INVALID_VALUE, clEnqueueReadBuffer(queue, buffer, CL_TRUE, sizeof word + 1, 0, &word, 0, NULL, NULL));
+    EXPECT(CL_INVALID_VALUE, clEnqueueReadBufferRect(queue, buffer, CL_TRUE, (size_t[3]){0}, (size_t[3]){0}, (size_t[]){0, 1, 1}, 0, 0, 0, 0, &word, 0, NULL, NULL));
+    REFUSED(CL_INVALID_VALUE, clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 0, 0, NULL, NULL, &made));
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 0, &word, 1, &gate, &read));
+    CHECK(clSetUserEventStatus(gate, -1));
+    EXPECT(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, clWaitForEvents(1, &read));
+}
+
 static pthread_mutex_t host_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int calls;
 
@@ -231,6 +293,18 @@ static cl_program through_binary(cl_program program)
     program = clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char **)&bytes, NULL, &made);
     CHECK(made);
     return program;
+}
+
+/* A size of 0 now, and a binary at the next call, would overrun the host's memory. */
+static void a_binary_waits_for_its_build(void)
+{
+    open_device();
+    cl_program program = new_program(RAMP_SOURCE);
+    CHECK(clBuildProgram(program, 0, NULL, "-DBASE=4", count_build, NULL));
+    size_t size;
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    REQUIRE(size > 0, "the binary is empty");
+    expect_ramp(through_binary(program), 4);
 }
 
 static void compile_and_link_through_binaries(void)
@@ -327,8 +401,12 @@ int main(int argc, char **argv)
         CASE(sizes_that_overflow),
         CASE(reasons_reach_the_callback),
         CASE(objects_outlive_their_handles),
+        CASE(an_unmap_keeps_its_buffer),
+        CASE(a_context_outlives_its_commands),
+        CASE(transfers_of_no_bytes_only_order),
         CASE(callback_takes_a_lock_that_the_waiter_holds),
         CASE(engine_extension),
+        CASE(a_binary_waits_for_its_build),
         CASE(compile_and_link_through_binaries),
         CASE(sources_as_people_save_them),
         CASE(images_share_their_memory),

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -200,6 +201,85 @@ static void another_llvm_is_loaded(void)
     dispose(hosts);
 }
 
+static void fill_cache(int beside_another_llvm)
+{
+    REQUIRE(!beside_another_llvm || dlopen("libLLVM-14.so.1", RTLD_NOW), "%s", dlerror());
+    setenv("OCL_TIER", "1", 1);
+    open_device();
+    build_and_expect_ramp(5);
+}
+
+/* A game's graphics driver often brings an LLVM, and `cruller warm` has none but ours. */
+static void another_llvm_shares_the_cache(void)
+{
+    run_process(fill_cache, 0);
+    int entries = count_entries("cache/kernels-1");
+    run_process(fill_cache, 1);
+    REQUIRE(count_entries("cache/kernels-1") == entries, "the program was compiled again");
+}
+
+/* A write past the limit would end the process with SIGXFSZ. */
+static void files_are_limited_in_size(void)
+{
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1024, 1024}) == 0, "cannot set the limit");
+    open_device();
+    build_and_expect_ramp(5);
+}
+
+static void printf_ignores_the_host_s_rounding(void)
+{
+    size_t size;
+    REQUIRE(freopen("printed", "w", stdout), "cannot redirect");
+    fesetround(FE_UPWARD);
+    open_device();
+    launch(new_kernel(build("kernel void say() { printf(\"%.1f\", 0.3125f); }", NULL), "say"), 1, 0);
+    CHECK(clFinish(queue));
+    const char *text = read_file("printed", &size);
+    REQUIRE(!strcmp(text, "0.3"), "it printed %s", text);
+    REQUIRE(fegetround() == FE_UPWARD, "the host's rounding has changed");
+}
+
+static void the_host_traps_on_everything(void)
+{
+    cl_platform_id platform;
+    size_t size;
+    setenv("OCL_TRACE", "trace.json", 1);
+    /* LLVM's static constructors round, so it must be loaded before FE_INEXACT traps. */
+    CHECK(clGetPlatformIDs(1, &platform, NULL));
+    feenableexcept(FE_ALL_EXCEPT);
+    open_device();
+    cl_program program = build(RAMP_SOURCE, "-DBASE=5");
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    REQUIRE(clBuildProgram(program, 1, NULL, NULL, NULL, NULL) == CL_INVALID_VALUE, "a null list was taken");
+    expect_ramp(program, 5);
+}
+
+static pthread_key_t exit_key;
+
+/* It sets its key again, so that it also runs after every handler of the runtime's. */
+static void use_at_thread_exit(void *value)
+{
+    static int round;
+    build_and_expect_ramp(++round);
+    if (round < 3)
+        pthread_setspecific(exit_key, value);
+}
+
+static void *leave_work_to_exit(void *unused)
+{
+    open_device();
+    build_and_expect_ramp(0);
+    pthread_key_create(&exit_key, use_at_thread_exit);
+    pthread_setspecific(exit_key, &exit_key);
+    return unused;
+}
+
+static void calls_from_a_thread_s_exit_handler(void)
+{
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, leave_work_to_exit, NULL) && !pthread_join(thread, NULL), "no thread");
+}
+
 static void CL_CALLBACK note_build(cl_program program, void *built)
 {
     (void)program;
@@ -282,6 +362,11 @@ int main(int argc, char **argv)
         CASE(forks_never_hang),
         CASE(exit_with_work_under_way),
         CASE(another_llvm_is_loaded),
+        CASE(another_llvm_shares_the_cache),
+        CASE(files_are_limited_in_size),
+        CASE(printf_ignores_the_host_s_rounding),
+        CASE(the_host_traps_on_everything),
+        CASE(calls_from_a_thread_s_exit_handler),
         CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
     };

@@ -5,6 +5,7 @@
 //! types such as [`handle::Handle`] and [`pointer::Out`] carry that promise, so only pointers whose length is
 //! given apart need `unsafe`.
 
+mod argument;
 mod buffer;
 mod buffer_commands;
 mod building;
@@ -19,6 +20,7 @@ mod failure;
 mod handle;
 mod image;
 mod image_commands;
+mod image_format;
 mod kernel;
 mod launch;
 mod memory;

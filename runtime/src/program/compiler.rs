@@ -19,6 +19,9 @@ use crate::{Device, Result};
 /// Each hop follows a change in which files are included, so real builds need very few.
 const MOST_HOPS: usize = 16;
 
+/// More than the front end takes, so a header that is cut here matches no entry.
+const MOST_HEADER_BYTES: u64 = 128 << 20;
+
 pub(super) fn build(
     device: &Device,
     source: &Source,
@@ -69,11 +72,15 @@ fn base_key(step: &str, device: &Device) -> KeyBuilder {
     Key::builder(step).add(*toolchain::ID).add(encode(&device.info().kind))
 }
 
-/// `None` for a source that asks when it is built.
+/// Whether `text` may ask when it is built, so that no earlier build will do.
+fn asks_the_time(text: &[u8]) -> bool {
+    ["__TIME", "__DATE__"].iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some())
+}
+
+/// `None` for a build that cannot be cached.
 fn source_key(step: &str, device: &Device, source: &Source, options: &BuildOptions) -> Option<KeyBuilder> {
-    let mentions = |name: &str| memchr::memmem::find(&source.text, name.as_bytes()).is_some();
     let settings = encode(&(options, &source.headers, device.settings().use_pch));
-    (!mentions("__TIME") && !mentions("__DATE__"))
+    (!asks_the_time(&source.text) && !asks_the_time(&settings))
         .then(|| base_key(step, device).add(&source.text).add(settings))
 }
 
@@ -102,7 +109,12 @@ fn cached<T: Serialize + DeserializeOwned>(
         }
         let Ok(found) = postcard::from_bytes(&entry) else { break };
         let then = &unit_of(&found).dependencies;
-        let now: Vec<_> = then.iter().map(|Dependency { path, .. }| contents_of(path)).collect();
+        let files: Vec<_> = then.iter().map(|Dependency { path, .. }| read_header(path)).collect();
+        if files.iter().flatten().any(|file| asks_the_time(file)) {
+            break;
+        }
+        let now: Vec<Option<[u8; 32]>> =
+            files.iter().map(|file| Some(blake3::hash(file.as_ref()?).into())).collect();
         if then.iter().map(|dependency| &dependency.contents).eq(&now) {
             return Ok(found);
         }
@@ -111,8 +123,10 @@ fn cached<T: Serialize + DeserializeOwned>(
     Ok(make()?)
 }
 
-fn contents_of(path: &Path) -> Option<[u8; 32]> {
+/// Never blocks on a pipe, nor reads past the size that a file claims.
+fn read_header(path: &Path) -> Option<Vec<u8>> {
     let size = std::fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
-    let file = std::fs::File::open(path).ok()?.take(size);
-    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().into())
+    let mut bytes = Vec::new();
+    std::fs::File::open(path).ok()?.take(size.min(MOST_HEADER_BYTES)).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }

@@ -67,6 +67,7 @@ pub enum SettingError {
 macro_rules! settings {
     ($($(#[doc = $meaning:literal])+ $field:ident: $type:ty = $variable:literal, $default:literal;)*) => {
         /// How a [`Platform`](crate::Platform) behaves. Each field has a builder method and an `OCL_*` variable.
+        /// The field `profile` only holds a name: [`Self::apply_profile`] takes that profile's values.
         ///
         /// ```
         /// use cruller::settings::{Settings, Threads};
@@ -254,6 +255,12 @@ mod tests {
         assert_eq!((settings.tier, settings.hot_threshold.as_micros()), (TierPolicy::Auto, 1500));
         assert_eq!(errors.len(), 1);
         assert_eq!(errors[0].to_string(), "OCL_TIER is \"3\", but accepts auto, 1 or 2");
+    }
+
+    #[test]
+    fn a_misspelt_log_level_is_refused() {
+        let errors = |filter| read(&[("OCL_LOG", filter)]).1.len();
+        assert_eq!(["warning", "warn", "info,cruller_cache=debug", "cruller_jit"].map(errors), [1, 0, 0, 0]);
     }
 
     #[test]
