@@ -93,6 +93,12 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
                 0,
                 "{ptx}"
             );
+            // Its assembler gets these wrong.
+            assert_eq!(
+                count(&|word| ["neg.s16", "sub.s16", "abs.s16", "bfe.s32"].contains(&word)),
+                0,
+                "{ptx}"
+            );
             // A random kernel's barrier may be in dead code.
             let (has_barrier, may_have) =
                 (count(&|word| word.starts_with("bar.sync")) > 0, case.source.contains("barrier("));

@@ -1,21 +1,33 @@
-//! Works round two faults of NVIDIA's assembler. LLVM would undo either change, so they are made in the text
-//! of the PTX.
+//! Works round faults of NVIDIA's assembler in single instructions. LLVM would undo these changes, so they are
+//! made in the text of the PTX.
 
 use std::fmt::Write;
 
 pub fn avoid_faults(ptx: &str) -> String {
-    let mended = |line| narrowed(line).or_else(|| as_shifts(line)).unwrap_or_else(|| line.into());
+    let mended = |line| narrowed(line).or_else(|| respelt(line)).unwrap_or_else(|| line.into());
     ptx.lines().map(|line| mended(line) + "\n").collect()
 }
 
-/// The assembler joins `bfe.s32 %r2, %r1, 8, 8;` to an unsigned conversion that follows, and makes that signed:
-/// `(float)(uint)(char)(x >> 8)` comes out negative.
-fn as_shifts(line: &str) -> Option<String> {
-    let operands: Vec<_> = line.trim().strip_prefix("bfe.s32")?.split([',', ';']).map(str::trim).collect();
-    let [field, word, start, length, ""] = operands[..] else { return None };
-    let (start, length): (u32, u32) = (start.parse().ok()?, length.parse().ok()?);
-    let (up, down) = (32u32.checked_sub(start + length)?, 32 - length);
-    Some(format!("\tshl.b32 {field}, {word}, {up}; shr.s32 {field}, {field}, {down};"))
+fn respelt(line: &str) -> Option<String> {
+    let (opcode, operands) = line.trim().strip_suffix(';')?.split_once(" \t")?;
+    let operands: Vec<_> = operands.split(", ").collect();
+    Some(match (opcode, &operands[..]) {
+        // It takes a negated short to be a short still, but makes 32768 of -32768. A difference becomes a
+        // negation where it finds a zero.
+        ("neg.s16", [result, x]) => format!("\tmul.lo.s16 {result}, {x}, -1;"),
+        ("sub.s16", [result, x, y]) => format!("\tmad.lo.s16 {result}, {y}, -1, {x};"),
+        ("abs.s16", [result, x]) => format!(
+            "\t{{ .reg .b32 wide; cvt.s32.s16 wide, {x}; abs.s32 wide, wide; cvt.u16.u32 {result}, wide; }}"
+        ),
+        // It joins this to an unsigned conversion that follows, and makes that signed:
+        // `(float)(uint)(char)(x >> 8)` comes out negative.
+        ("bfe.s32", [result, x, start, length]) => {
+            let (start, length): (u32, u32) = (start.parse().ok()?, length.parse().ok()?);
+            let (up, down) = (32u32.checked_sub(start + length)?, 32 - length);
+            format!("\tshl.b32 {result}, {x}, {up}; shr.s32 {result}, {result}, {down};")
+        }
+        _ => return None,
+    })
 }
 
 /// A store such as `st.global.v2.b8 [%rd1+4], {%rs2, %rs3};` may name registers wider than itself, and should
@@ -51,13 +63,13 @@ fn bits_of(register: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::{as_shifts, narrowed};
+    use super::{narrowed, respelt};
 
     #[test]
     fn only_signed_fields_become_shifts() {
-        let shifts = as_shifts("\tbfe.s32 \t%r48, %r8, 4, 8;").unwrap();
+        let shifts = respelt("\tbfe.s32 \t%r48, %r8, 4, 8;").unwrap();
         assert_eq!(shifts, "\tshl.b32 %r48, %r8, 20; shr.s32 %r48, %r48, 24;");
-        assert_eq!(as_shifts("\tbfe.u32 \t%r48, %r8, 4, 8;"), None);
+        assert_eq!(respelt("\tbfe.u32 \t%r48, %r8, 4, 8;"), None);
     }
 
     #[test]
