@@ -51,13 +51,11 @@ pub fn tenures(program: &Program, liveness: &Liveness, classes: &Classes) -> Vec
         let tenure = &mut tenures[classes.leader(reg).index()];
         *tenure = ranges.iter().copied().chain(*tenure).reduce(Interval::hull);
     }
-    for (first, last) in program.loops() {
-        let whole = liveness.blocks[first].hull(liveness.blocks[last]);
-        for tenure in
-            tenures.iter_mut().flatten().filter(|tenure| tenure.overlaps(whole) && tenure.end > whole.end)
-        {
-            *tenure = tenure.hull(whole);
-        }
+    let loops = liveness.loops(program);
+    let ending_before = |point| loops.partition_point(|whole| whole.end < point);
+    for tenure in tenures.iter_mut().flatten() {
+        let left = &loops[ending_before(tenure.start)..ending_before(tenure.end)];
+        *tenure = left.iter().copied().fold(*tenure, Interval::hull);
     }
     tenures
 }
@@ -85,9 +83,7 @@ pub fn allocate(
     for reg in program.all_regs() {
         match (program.kind(reg), tenures[reg.index()]) {
             (RegKind::Fixed(number), tenure) => {
-                let too_many =
-                    || CompileError::Unsupported("the kernel's arguments overflow the registers".into());
-                fixed.get_mut(usize::from(number)).ok_or_else(too_many)?.extend(tenure);
+                fixed[usize::from(number)].extend(tenure);
                 locations[reg.index()] = Location::Grf(u16::from(number) * GRF_BYTES);
             }
             (RegKind::Scalar { .. }, Some(tenure)) => scalars.push((tenure, reg)),

@@ -4,66 +4,90 @@
 //! their values. A write evicts whatever shares its bytes, and every read must find its register in the set.
 //! When the work-item waits, the thread runs on for others, and their writes can evict its values too.
 
-use fixedbitset::FixedBitSet;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::allocate::{Assignment, Location};
 use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
 
+/// Places are bytes of the general registers, and then of scratch space. A row is one register's worth of them.
+const ROW: usize = GRF_BYTES as usize;
+const SCRATCH: usize = GRF_COUNT * ROW;
+
+/// (row, register), so that a write finds whom it evicts. A register is held if it is there for each of its rows.
+type Held = BTreeSet<(usize, Reg)>;
+
+/// The blocks that write one dword, in order.
+#[derive(Clone, Default)]
+struct Writers {
+    all: Vec<usize>,
+    /// Those that do not spare a waiting work-item's part of a varying register.
+    unmasked: Vec<usize>,
+}
+
 struct Checker<'a> {
     program: &'a Program,
     assignment: &'a Assignment,
-    /// Who lives in each 32 bytes: the general registers, then scratch space.
-    residents: Vec<Vec<Reg>>,
 }
 
 pub fn check(program: &Program, assignment: &Assignment) -> Result<(), String> {
-    let rows = GRF_COUNT + (assignment.spill_bytes / u32::from(GRF_BYTES)) as usize;
-    let mut checker = Checker { program, assignment, residents: vec![Vec::new(); rows] };
-    for reg in program.all_regs() {
-        for row in checker.rows(reg) {
-            checker.residents.get_mut(row).ok_or_else(|| format!("{reg:?} lies past the end"))?.push(reg);
-        }
+    let checker = Checker { program, assignment };
+    if let Some(reg) = program.all_regs().find(|&reg| checker.bytes(reg).end > checker.end()) {
+        return Err(format!("{reg:?} lies past the end"));
     }
     program.instructions().try_for_each(|instruction| checker.check_places(instruction))?;
     checker.check_values()
 }
 
 impl Checker<'_> {
-    fn bytes(&self, reg: Reg) -> std::ops::Range<usize> {
+    fn end(&self) -> usize {
+        SCRATCH + self.assignment.spill_bytes as usize
+    }
+
+    fn bytes(&self, reg: Reg) -> Range<usize> {
         let start = match self.assignment.location(reg) {
             Location::Unused => return 0..0,
             Location::Grf(byte) => byte.into(),
-            Location::Scratch(byte) => GRF_COUNT * 32 + byte as usize,
+            Location::Scratch(byte) => SCRATCH + byte as usize,
         };
         start..start + usize::from(self.program.size(reg))
     }
 
-    fn rows(&self, reg: Reg) -> std::ops::Range<usize> {
-        self.bytes(reg).start / 32..self.bytes(reg).end.div_ceil(32)
+    fn dwords(&self, reg: Reg) -> Range<usize> {
+        let bytes = self.bytes(reg);
+        bytes.start / 4..bytes.end.div_ceil(4)
     }
 
-    /// The registers that share a byte with `reg`, itself among them.
-    fn neighbours(&self, reg: Reg) -> impl Iterator<Item = Reg> {
+    /// What stands for `reg` in a [`Held`].
+    fn entries(&self, reg: Reg) -> impl Iterator<Item = (usize, Reg)> {
         let bytes = self.bytes(reg);
-        let overlaps =
-            move |&other: &Reg| self.bytes(other).start < bytes.end && bytes.start < self.bytes(other).end;
-        self.residents[self.rows(reg)].iter().flatten().copied().filter(overlaps)
+        (bytes.start / ROW..bytes.end.div_ceil(ROW)).map(move |row| (row, reg))
+    }
+
+    fn is_in_scratch(&self, reg: Reg) -> bool {
+        matches!(self.assignment.location(reg), Location::Scratch(_))
+    }
+
+    fn is_varying(&self, reg: Reg) -> bool {
+        self.program.kind(reg) == RegKind::Varying
     }
 
     fn check_places(&self, instruction: &Instruction) -> Result<(), String> {
         let copy = self.program.as_copy(instruction);
-        let is_in_scratch = |reg| matches!(self.assignment.location(reg), Location::Scratch(_));
         for reg in instruction.reads().chain(instruction.writes()) {
             let bytes = self.bytes(reg);
             let is_sound = match self.program.kind(reg) {
-                _ if is_in_scratch(reg) => copy.is_some_and(|(to, from)| {
-                    self.bytes(to) == self.bytes(from) || !(is_in_scratch(to) && is_in_scratch(from))
+                _ if self.is_in_scratch(reg) => copy.is_some_and(|(to, from)| {
+                    self.bytes(to) == self.bytes(from)
+                        || !(self.is_in_scratch(to) && self.is_in_scratch(from))
                 }),
-                RegKind::Fixed(number) => bytes == (32 * usize::from(number)..32 * usize::from(number) + 32),
+                RegKind::Fixed(number) => {
+                    bytes == (ROW * usize::from(number)..ROW * usize::from(number) + ROW)
+                }
                 _ => {
                     !bytes.is_empty()
-                        && bytes.start.is_multiple_of(bytes.len().min(64))
-                        && bytes.end <= GRF_COUNT * 32
+                        && bytes.start.is_multiple_of(bytes.len().min(2 * ROW))
+                        && bytes.end <= SCRATCH
                 }
             };
             if !is_sound {
@@ -79,15 +103,15 @@ impl Checker<'_> {
     }
 
     fn check_values(&self) -> Result<(), String> {
-        let Program { blocks, regs, .. } = self.program;
-        let evicted: Vec<_> = (0..blocks.len()).map(|block| self.evicted_while_waiting(block)).collect();
+        let blocks = &self.program.blocks;
+        let writers = self.writers();
         let loops: Vec<_> = self.program.loops().collect();
-        let mut on_entry = vec![None::<FixedBitSet>; blocks.len()];
-        let mut given = FixedBitSet::with_capacity(regs.len());
-        given.extend((0..regs.len()).filter(|&reg| matches!(regs[reg], RegKind::Fixed(_))));
-        on_entry[0] = Some(given);
+        let mut on_entry = vec![None::<Held>; blocks.len()];
+        let given =
+            self.program.all_regs().filter(|&reg| matches!(self.program.kind(reg), RegKind::Fixed(_)));
+        on_entry[0] = Some(given.flat_map(|reg| self.entries(reg)).collect());
 
-        let mut pending = std::collections::BTreeSet::from([0]);
+        let mut pending = BTreeSet::from([0]);
         while let Some(block) = pending.pop_first() {
             let mut held = on_entry[block].clone().expect("a pending block has been reached");
             for instruction in &blocks[block].instructions {
@@ -97,58 +121,81 @@ impl Checker<'_> {
             for &target in blocks[block].exit.targets() {
                 let left =
                     loops.iter().filter(|&&(first, last)| (first..=last).contains(&block) && target > last);
-                let earliest = left.map(|&(first, _)| first).min().unwrap_or(block + 1);
-                let mut arriving = held.clone();
-                (earliest..target).for_each(|passed| arriving.difference_with(&evicted[passed]));
-                if let Some(known) = &on_entry[target] {
-                    if known.is_subset(&arriving) {
-                        continue;
-                    }
-                    arriving.intersect_with(known);
+                let passed = left.map(|&(first, _)| first).min().unwrap_or(block + 1)..target;
+                let survives =
+                    |&(_, reg): &(usize, Reg)| !self.is_evicted_while_waiting(reg, &passed, &writers);
+                let arriving: Held = match &on_entry[target] {
+                    Some(known) => known.intersection(&held).copied().filter(survives).collect(),
+                    None => held.iter().copied().filter(survives).collect(),
+                };
+                if on_entry[target].as_ref() != Some(&arriving) {
+                    on_entry[target] = Some(arriving);
+                    pending.insert(target);
                 }
-                on_entry[target] = Some(arriving);
-                pending.insert(target);
             }
         }
         Ok(())
     }
 
-    fn step(&self, instruction: &Instruction, held: &mut FixedBitSet) -> Result<(), Reg> {
+    fn step(&self, instruction: &Instruction, held: &mut Held) -> Result<(), Reg> {
         let begun = instruction.writes().filter(|_| instruction.continues);
-        if let Some(lost) = instruction.reads().chain(begun).find(|reg| !held.contains(reg.index())) {
+        let is_lost = |&reg: &Reg| self.entries(reg).any(|entry| !held.contains(&entry));
+        if let Some(lost) = instruction.reads().chain(begun).find(is_lost) {
             return Err(lost);
         }
         for reg in instruction.writes() {
             if !self.changes_nothing(instruction) {
-                self.neighbours(reg).for_each(|neighbour| held.remove(neighbour.index()));
+                self.evict(self.bytes(reg), held);
             }
-            held.insert(reg.index());
+            held.extend(self.entries(reg));
         }
         Ok(())
+    }
+
+    fn evict(&self, written: Range<usize>, held: &mut Held) {
+        let rows = (written.start / ROW, Reg(0))..(written.end.div_ceil(ROW), Reg(0));
+        let overlaps = |bytes: Range<usize>| bytes.start < written.end && written.start < bytes.end;
+        held.extract_if(rows, |&(_, reg)| overlaps(self.bytes(reg))).for_each(drop);
     }
 
     fn changes_nothing(&self, instruction: &Instruction) -> bool {
         self.program.as_copy(instruction).is_some_and(|(to, from)| self.bytes(to) == self.bytes(from))
     }
 
-    /// What a work-item loses when others run `block`. A masked write to a varying register spares its dword there.
-    fn evicted_while_waiting(&self, block: usize) -> FixedBitSet {
-        let is_varying = |reg| self.program.kind(reg) == RegKind::Varying;
-        let mut evicted = FixedBitSet::with_capacity(self.program.regs.len());
-        for instruction in self.program.blocks[block]
-            .instructions
-            .iter()
-            .filter(|instruction| !self.changes_nothing(instruction))
-        {
-            let is_fill =
-                instruction.reads().any(|reg| matches!(self.assignment.location(reg), Location::Scratch(_)));
-            for reg in instruction.writes() {
-                let is_masked = is_varying(reg) && !instruction.no_mask && !is_fill;
-                evicted.extend(
-                    self.neighbours(reg).filter(|&other| !(is_masked && is_varying(other))).map(Reg::index),
-                );
+    /// By dword.
+    fn writers(&self) -> Vec<Writers> {
+        let mut writers = vec![Writers::default(); self.end().div_ceil(4)];
+        for (index, block) in self.program.blocks.iter().enumerate() {
+            let note = |blocks: &mut Vec<usize>| {
+                if blocks.last() != Some(&index) {
+                    blocks.push(index);
+                }
+            };
+            for instruction in
+                block.instructions.iter().filter(|instruction| !self.changes_nothing(instruction))
+            {
+                let is_fill = instruction.reads().any(|reg| self.is_in_scratch(reg));
+                for reg in instruction.writes() {
+                    let is_masked = self.is_varying(reg) && !instruction.no_mask && !is_fill;
+                    for Writers { all, unmasked } in &mut writers[self.dwords(reg)] {
+                        note(all);
+                        if !is_masked {
+                            note(unmasked);
+                        }
+                    }
+                }
             }
         }
-        evicted
+        writers
+    }
+
+    /// Whether a work-item loses `reg` when others run the blocks that it has `passed`.
+    fn is_evicted_while_waiting(&self, reg: Reg, passed: &Range<usize>, writers: &[Writers]) -> bool {
+        !passed.is_empty()
+            && writers[self.dwords(reg)].iter().any(|Writers { all, unmasked }| {
+                let blocks = if self.is_varying(reg) { unmasked } else { all };
+                let next = blocks.get(blocks.partition_point(|&block| block < passed.start));
+                next.is_some_and(|block| passed.contains(block))
+            })
     }
 }

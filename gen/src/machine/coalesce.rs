@@ -4,6 +4,11 @@
 //! one is written while the other is live (Chaitin, 1981). Only varying registers are merged: their writes obey
 //! the execution mask, so what holds for one work-item holds for the thread.
 
+use std::collections::BTreeMap;
+
+use rangemap::RangeInclusiveSet;
+use rustc_hash::FxHashMap;
+
 use super::liveness::Liveness;
 use super::{Program, Reg};
 
@@ -36,71 +41,106 @@ impl Classes {
     }
 }
 
-#[derive(Clone, Default)]
+/// A class can grow to the size of the kernel, so testing or merging two walks only the smaller.
 struct Class {
+    leader: Reg,
     members: Vec<Reg>,
+    live: RangeInclusiveSet<u32>,
     /// Where its members are written, and from which register if by a copy.
-    writes: Vec<(u32, Option<Reg>)>,
+    writes: BTreeMap<u32, Option<Reg>>,
     /// A message has a say in its place. Two messages cannot both have.
     is_listed: bool,
-    /// The classes of these are in the same message, whose two payloads must not overlap.
+    /// These are in one message with a member, as its other payload. The two must not overlap.
     rivals: Vec<Reg>,
 }
 
-pub fn coalesce(program: &Program, liveness: &Liveness) -> Classes {
-    let mut leader: Vec<_> = program.all_regs().collect();
-    let mut classes = vec![Class::default(); leader.len()];
-    let mut copies = Vec::new();
-    for (point, instruction) in liveness.numbered(program) {
-        let copy = program.as_copy(instruction);
-        copies.extend(copy.map(|copy| (point, copy)));
-        instruction
-            .writes()
-            .for_each(|reg| classes[reg.index()].writes.push((point + 1, copy.map(|(_, from)| from))));
-        if let Some(message) = instruction.message() {
-            let listed = message.lists().into_iter().filter(|list| list.len() > 1).flatten();
-            listed.for_each(|reg| classes[reg.index()].is_listed = true);
-            for data in &message.data {
-                classes[data.index()].rivals.extend(message.address);
-            }
+impl Class {
+    fn of(reg: Reg, liveness: &Liveness) -> Self {
+        Self {
+            leader: reg,
+            members: vec![reg],
+            live: liveness.ranges[reg.index()].iter().map(|range| range.start..=range.end).collect(),
+            writes: BTreeMap::new(),
+            is_listed: false,
+            rivals: Vec::new(),
         }
     }
+
+    fn absorb(&mut self, other: Self) {
+        self.members.extend(other.members);
+        self.live.extend(other.live);
+        self.writes.extend(other.writes);
+        self.is_listed |= other.is_listed;
+        self.rivals.extend(other.rivals);
+    }
+}
+
+pub fn coalesce(program: &Program, liveness: &Liveness) -> Classes {
+    let mut copies: Vec<_> = liveness
+        .numbered(program)
+        .filter_map(|(point, instruction)| Some((point, program.as_copy(instruction)?)))
+        .collect();
     // The copies that run most often get the first chance.
-    let loops: Vec<_> =
-        program.loops().map(|(first, last)| liveness.blocks[first].hull(liveness.blocks[last])).collect();
+    let loops = liveness.loops(program);
     copies.sort_by_cached_key(|&(point, _)| {
         std::cmp::Reverse(loops.iter().filter(|span| (span.start..span.end).contains(&point)).count())
     });
+    let mut classes = singletons(program, liveness, copies.iter().flat_map(|&(_, (to, from))| [to, from]));
+    // By register: where its class is in `classes`.
+    let mut keys: Vec<_> = program.all_regs().collect();
 
     for (_, (to, from)) in copies {
-        let [a, b] = [to, from].map(|reg| leader[reg.index()]);
-        for reg in [a, b] {
-            if classes[reg.index()].members.is_empty() {
-                classes[reg.index()].members.push(reg);
-            }
-        }
-        let disturbs = |writer: Reg, other: Reg| {
-            let is_member = |reg: Reg| leader[reg.index()] == other;
-            let Class { writes, rivals, .. } = &classes[writer.index()];
-            let is_live =
-                |point| classes[other.index()].members.iter().any(|&member| liveness.is_live(member, point));
-            rivals.iter().copied().any(is_member)
-                || writes.iter().any(|&(point, source)| !source.is_some_and(is_member) && is_live(point))
-        };
-        if a == b
-            || (classes[a.index()].is_listed && classes[b.index()].is_listed)
-            || disturbs(a, b)
-            || disturbs(b, a)
-        {
+        let mut pair = [to, from].map(|reg| keys[reg.index()]);
+        pair.sort_by_key(|key| classes[key].members.len());
+        let [small, large] = pair.map(|key| &classes[&key]);
+        if pair[0] == pair[1] || interfere(small, large, &keys) {
             continue;
         }
-        let absorbed = std::mem::take(&mut classes[a.index()]);
-        absorbed.members.iter().for_each(|member| leader[member.index()] = b);
-        let class = &mut classes[b.index()];
-        class.members.extend(absorbed.members);
-        class.writes.extend(absorbed.writes);
-        class.rivals.extend(absorbed.rivals);
-        class.is_listed |= absorbed.is_listed;
+        let leader = classes[&keys[from.index()]].leader;
+        let small = classes.remove(&pair[0]).expect("each key has a class");
+        small.members.iter().for_each(|member| keys[member.index()] = pair[1]);
+        let large = classes.get_mut(&pair[1]).expect("each key has a class");
+        large.absorb(small);
+        large.leader = leader;
     }
-    Classes { spilled: vec![false; leader.len()], leader }
+    let leader = keys.iter().map(|key| classes.get(key).map_or(*key, |class| class.leader)).collect();
+    Classes { leader, spilled: vec![false; keys.len()] }
+}
+
+/// A class for each of `regs`.
+fn singletons(
+    program: &Program,
+    liveness: &Liveness,
+    regs: impl Iterator<Item = Reg>,
+) -> FxHashMap<Reg, Class> {
+    let mut classes = FxHashMap::default();
+    for reg in regs {
+        classes.entry(reg).or_insert_with(|| Class::of(reg, liveness));
+    }
+    let mut update = |reg: Reg, change: &dyn Fn(&mut Class)| classes.get_mut(&reg).map_or((), change);
+    for (point, instruction) in liveness.numbered(program) {
+        let source = program.as_copy(instruction).map(|(_, from)| from);
+        instruction.writes().for_each(|reg| update(reg, &|class| _ = class.writes.insert(point + 1, source)));
+        let Some(message) = instruction.message() else { continue };
+        let listed = message.lists().into_iter().filter(|list| list.len() > 1).flatten();
+        listed.for_each(|&reg| update(reg, &|class| class.is_listed = true));
+        for (address, &data) in message.address.into_iter().cycle().zip(&message.data) {
+            update(address, &|class| class.rivals.push(data));
+            update(data, &|class| class.rivals.push(address));
+        }
+    }
+    classes
+}
+
+fn interfere(small: &Class, large: &Class, keys: &[Reg]) -> bool {
+    let is_in = |reg: Reg, class: &Class| keys[reg.index()] == keys[class.leader.index()];
+    let is_copy_from = |source: &Option<Reg>, class| source.is_some_and(|reg| is_in(reg, class));
+    let mut while_small_lives = small.live.iter().flat_map(|range| large.writes.range(range.clone()));
+    (small.is_listed && large.is_listed)
+        || small.rivals.iter().any(|&rival| is_in(rival, large))
+        || small
+            .writes
+            .iter()
+            .any(|(point, source)| large.live.contains(point) && !is_copy_from(source, large))
+        || while_small_lives.any(|(_, source)| !is_copy_from(source, small))
 }

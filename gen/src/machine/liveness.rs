@@ -28,7 +28,7 @@ impl Interval {
 pub struct Liveness {
     /// By register, latest first.
     pub ranges: Vec<SmallVec<[Interval; 1]>>,
-    pub blocks: Vec<Interval>,
+    blocks: Vec<Interval>,
 }
 
 impl Liveness {
@@ -68,11 +68,9 @@ impl Liveness {
         Self { ranges, blocks }
     }
 
-    pub fn is_live(&self, reg: Reg, point: u32) -> bool {
-        let ranges = &self.ranges[reg.index()];
-        ranges
-            .get(ranges.partition_point(|range| range.start > point))
-            .is_some_and(|range| point <= range.end)
+    /// The points of each loop, in the order of their ends.
+    pub fn loops(&self, program: &Program) -> Vec<Interval> {
+        program.loops().map(|(first, last)| self.blocks[first].hull(self.blocks[last])).collect()
     }
 
     /// Each instruction, with the point where it reads.
