@@ -4,7 +4,7 @@ use super::Signedness::Unsigned;
 use super::{Binary, Builder, Condition, Int, Op, Signedness, Unary, Value};
 
 impl Builder {
-    pub fn float(&mut self, value: f32) -> Value {
+    fn float(&mut self, value: f32) -> Value {
         self.constant(value.to_bits())
     }
 

@@ -150,13 +150,13 @@ impl Builder {
         Int::new(words, a.bits)
     }
 
-    pub fn int_negate_if(&mut self, condition: Value, a: &Int) -> Int {
+    pub(super) fn int_negate_if(&mut self, condition: Value, a: &Int) -> Int {
         let mask = Int::new(std::iter::repeat(condition), a.bits);
         let flipped = self.int_bitwise(Binary::Xor, a, &mask);
         self.int_subtract(&flipped, &mask)
     }
 
-    pub fn int_is_negative(&mut self, a: &Int) -> Value {
+    pub(super) fn int_is_negative(&mut self, a: &Int) -> Value {
         let top = self.clean(a, Signed).top();
         self.fill(top, Signed)
     }

@@ -4,6 +4,7 @@
 //! [`Int`] of any width is a list of dwords, and a truth value is 0 or all ones.
 
 mod builder;
+mod dword;
 mod float;
 mod integer;
 mod layout;
