@@ -95,10 +95,6 @@ impl LoadedKernel {
         }
         Ok(Self { kernel, memory })
     }
-
-    pub fn kernel(&self) -> &Kernel {
-        &self.kernel
-    }
 }
 
 /// One launch of a kernel.

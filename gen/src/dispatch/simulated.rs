@@ -9,26 +9,16 @@ use super::{DispatchError, Driver, merged};
 /// The runtime pads its buffers to this, and published kernels count on a little slack behind theirs.
 const GRANULE: u64 = 128;
 
-/// Maps far less than the hardware's whole pages, so a kernel that overruns a buffer fails instead of harming its host.
+/// Maps far less than the hardware's whole pages, so a kernel that overruns a buffer fails instead of harming
+/// its host.
+#[derive(Default)]
 pub struct Simulated {
     context: Context,
-    counters: Counters,
 }
 
 impl Simulated {
     pub fn new(options: Options) -> Self {
-        Self { context: Context::new(options), counters: Counters::default() }
-    }
-
-    /// What the last launch executed.
-    pub fn counters(&self) -> Counters {
-        self.counters
-    }
-}
-
-impl Default for Simulated {
-    fn default() -> Self {
-        Self::new(Options::default())
+        Self { context: Context::new(options) }
     }
 }
 
@@ -48,8 +38,8 @@ impl Driver for Simulated {
         // SAFETY: the caller keeps the memory valid, and the padding is in the same pages.
         let report = unsafe { self.context.execute(&mappings, batch) }
             .map_err(|fault| DispatchError::Failed(format!("Gen12 simulator: {fault}")))?;
-        self.counters = report.walks.last().map(|walk| walk.counters).unwrap_or_default();
-        let Counters { threads, instructions, messages } = self.counters;
+        let Counters { threads, instructions, messages } =
+            report.walks.last().map(|walk| walk.counters).unwrap_or_default();
         tracing::debug!(threads, instructions, messages, "simulated");
         Ok(())
     }
