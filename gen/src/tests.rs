@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use crate::dispatch::{DispatchError, Dispatcher, Driver, Launch, LoadedKernel, Simulated};
 use crate::ir::Signedness::{Signed, Unsigned};
-use crate::ir::{Address, Binary, Builder, Condition, Function, Int, Parameter, Space};
+use crate::ir::{Address, Binary, Builder, Condition, Function, Int, Parameter, Space, Unary, Value};
 use crate::machine::allocate::{Location, allocate};
 use crate::machine::check::check;
 use crate::machine::coalesce::coalesce;
@@ -167,6 +167,54 @@ fn floats_become_longs_exactly() {
     );
 }
 
+#[test]
+fn a_phi_of_one_constant_is_that_constant_to_every_user() {
+    const BITS: u32 = 0xc0a1_82f3;
+    type Built = fn(&mut Builder, Value, Value) -> Value;
+    fn field(out: &mut Builder, word: Value, start: u32, bits: u32) -> Value {
+        let field = out.field(&[word], start, bits);
+        out.resize(&field, 32, Unsigned).low()
+    }
+    // Each of these reads the constant through an operation that an instruction can absorb.
+    let uses: [(Built, u32); 5] = [
+        (|out, zero, phi| out.subtract(zero, phi), BITS.wrapping_neg()),
+        (|out, _, phi| field(out, phi, 8, 8), 0x82),
+        (
+            |out, zero, phi| {
+                let top = field(out, phi, 16, 16);
+                out.binary(Binary::Or, zero, top)
+            },
+            0xc0a1,
+        ),
+        (
+            |out, zero, phi| {
+                let negated = out.unary(Unary::FNegate, phi);
+                out.binary(Binary::FAdd, zero, negated)
+            },
+            BITS ^ 1 << 31,
+        ),
+        (
+            |out, zero, phi| {
+                let size = out.unary(Unary::FAbs, phi);
+                out.binary(Binary::FAdd, zero, size)
+            },
+            BITS ^ 1 << 31,
+        ),
+    ];
+    let results = uses.map(|(built, _)| {
+        let function = kernel(|out, zero, _| {
+            let (before, after, constant) = (out.current_block(), out.new_block(), out.constant(BITS));
+            out.jump(after);
+            out.switch_to(after);
+            let phi = out.phi();
+            out.export(before, phi, constant);
+            Int::new([built(out, zero.low(), phi)], 32)
+        });
+        MODES.map(|mode| run(&function, mode, &[[0; 2]])[0] as u32)
+    });
+    assert_eq!(results, uses.map(|(_, expected)| [expected; 2]));
+}
+
 /// Has a loop that work-items leave at different times, with a message in it.
 fn looping_program() -> Program {
     let function = kernel(|out, a, b| {
@@ -215,7 +263,11 @@ fn the_checker_catches_a_value_that_is_overwritten() {
     // For one work-item these two never live together. But the fence's answer is written for the whole thread,
     // while those that have left the loop wait with what they saw.
     assert!(moved(fence, sound.location(seen)).contains("overwritten"));
+    // Half of a wide register is enough to lose it.
+    let Location::Grf(byte) = sound.location(limit) else { panic!("nothing is spilled") };
+    assert!(moved(fence, Location::Grf(byte + 32)).contains("overwritten"));
     assert!(moved(seen, Location::Grf(100 * 32 + 4)).contains("cannot be used"));
+    assert!(moved(seen, Location::Scratch(0)).contains("past the end"));
 }
 
 #[test]

@@ -24,6 +24,13 @@ pub(super) fn share(function: &mut Function) {
                 .operands
                 .iter_mut()
                 .for_each(|operand| *operand = resolve(&replacement, *operand));
+            // A phi may have turned out to be a constant. Selection counts on the folding: it would absorb a
+            // negation or an extension into its operand, which an immediate has no room for.
+            if let Some(bits) = function.fold(function[value].op, &function[value].operands) {
+                function[value] = Instruction { op: Op::Constant(bits), operands: Default::default() };
+                uniform[value.index()] = true;
+                continue;
+            }
             let instruction = &function[value];
             uniform[value.index()] = instruction.operands.iter().all(|operand| uniform[operand.index()])
                 && match instruction.op {

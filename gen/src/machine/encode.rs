@@ -196,6 +196,7 @@ impl Encoder<'_> {
         {
             self.set(type_at..=type_at + 3, type_code(source.ty));
             if let Some(immediate) = self.immediate(source) {
+                assert!(!(source.negate || source.absolute), "an immediate takes no modifier");
                 self.set(immediate_at..=immediate_at, true);
                 self.set(96..=127, immediate);
                 continue;

@@ -60,6 +60,21 @@ fn kernel_files_give_their_stated_results_at_both_widths() {
     }
 }
 
+#[test]
+fn a_value_that_only_the_back_end_finds_constant_keeps_its_sign() {
+    // LLVM does not know that no group is this large, so it leaves a phi for `step`.
+    let source = "// global: 16\n// args: out:f32:16
+        kernel void lower(global float *p) {
+            float step = 2.0f;
+            if (get_local_id(0) > 1024) step = atomic_inc((global int *)p);
+            p[get_global_id(0)] -= step;
+        }";
+    let case = Case::parse("lower", source);
+    for tier in [TierPolicy::One, TierPolicy::Two] {
+        assert_right(&case, &case.run(&open(on_simulator(tier))));
+    }
+}
+
 /// The rungs that failed, each for want of registers, and then the one that gave code.
 fn descent(case: &Case, tier: TierPolicy) -> Vec<String> {
     let trace = Trace::start();
