@@ -32,6 +32,17 @@ fn a_long_block_is_right_at_both_tiers() {
 }
 
 #[test]
+fn very_many_values_and_copies_are_right_on_gen() {
+    let context = open(settings(TierPolicy::One).devices([DeviceChoice::GenSimulator]));
+    let expected = repeated(|x| x.wrapping_mul(77).wrapping_add(x >> 3), 14);
+    assert_eq!(repeating("x = x * 77 + (x >> 3);", 14).run(&context), expected);
+    // The phis of all these branches share one place.
+    let branches = repeating("if (x & 4) { mem_fence(CLK_GLOBAL_MEM_FENCE); x = x * 3 + 8; }", 10);
+    let expected = repeated(|x| if x & 4 == 0 { x } else { x.wrapping_mul(3).wrapping_add(8) }, 10);
+    assert_eq!(branches.run(&context), expected);
+}
+
+#[test]
 fn a_kernel_of_very_many_loops_stays_in_tier_one() {
     let (case, trace) = (repeating("do x = x * 5 + 1; while (x & 1); x += 3;", 11), Trace::start());
     let step = |x: u32| {
