@@ -252,7 +252,7 @@ fn the_checker_catches_a_value_that_is_overwritten() {
     let limit = body.iter().rev().find(|instruction| instruction.condition.is_some()).unwrap().sources[1]
         .reg()
         .unwrap();
-    assert_eq!((program.kind(fence), program.kind(limit)), (RegKind::Block(1), RegKind::Varying));
+    assert_eq!((program.kind(fence), program.kind(limit)), (RegKind::Whole(1), RegKind::Varying));
 
     let moved = |reg: Reg, location| {
         let mut wrong = sound.clone();

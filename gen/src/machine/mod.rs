@@ -42,7 +42,7 @@ pub enum RegKind {
     /// A dword for each channel.
     Varying,
     /// This many whole registers, laid out in some other way.
-    Block(u16),
+    Whole(u16),
     /// This one general register. Those of the payload hold their values from the start.
     Fixed(u8),
 }
@@ -364,7 +364,7 @@ impl Program {
         match self.kind(reg) {
             RegKind::Scalar { alignment } => alignment,
             RegKind::Varying => 4 * u16::from(self.simd),
-            RegKind::Block(count) => count * GRF_BYTES,
+            RegKind::Whole(count) => count * GRF_BYTES,
             RegKind::Fixed(_) => GRF_BYTES,
         }
     }

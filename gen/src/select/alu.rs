@@ -119,7 +119,7 @@ impl Selector<'_> {
     /// Whether computing `value` again here would leave the first computation unread.
     pub(super) fn is_absorbable(&self, value: Value) -> bool {
         self.use_counts[value.index()] == 1
-            && self.blocks[value.index()] == self.block
+            && self.defining_blocks[value.index()] == self.block
             && !self.is_uniform(value)
     }
 
@@ -182,7 +182,7 @@ impl Selector<'_> {
     /// Comparing again costs no more than testing the stored result, but its operands should not live long for it.
     fn is_nearby_comparison(&self, value: Value, width: u8) -> bool {
         matches!(self.function[value].op, ir::Op::Compare(..) | ir::Op::FCompare(_))
-            && self.blocks[value.index()] == self.block
+            && self.defining_blocks[value.index()] == self.block
             && (width > 1 || self.is_uniform(value))
     }
 
@@ -201,7 +201,7 @@ impl Selector<'_> {
                 let (a, b) = self
                     .function
                     .as_binary(value, op)
-                    .filter(|_| self.blocks[value.index()] == self.block)?;
+                    .filter(|_| self.defining_blocks[value.index()] == self.block)?;
                 let is_plain = |value| self.function.as_unary(value, Unary::Not).is_none();
                 let (first, last) = [(a, b), (b, a)]
                     .into_iter()

@@ -13,8 +13,8 @@ fn split(space: Space, operands: &[Value]) -> (&[Value], &[Value]) {
 }
 
 impl Selector<'_> {
-    fn new_block(&mut self, registers: u16) -> Reg {
-        self.program.new_reg(RegKind::Block(registers))
+    fn new_registers(&mut self, count: u16) -> Reg {
+        self.program.new_reg(RegKind::Whole(count))
     }
 
     /// The instruction that writes one half of a 64-bit address to its place among the others.
@@ -33,7 +33,7 @@ impl Selector<'_> {
 
     fn address(&mut self, address: &[Value]) -> Reg {
         let &[low, high] = address else { return self.copy_of(address[0]) };
-        let payload = self.new_block(u16::from(self.program.simd) / 4);
+        let payload = self.new_registers(u16::from(self.program.simd) / 4);
         for (half, is_upper) in [(low, false), (high, true)] {
             let instruction = self.address_half(half, payload, is_upper);
             self.emit_in_eights(&instruction);
@@ -61,12 +61,12 @@ impl Selector<'_> {
 
     /// A gather with one channel.
     fn load_once(&mut self, value: Value, space: Space, width: Width, address: &[Value]) {
-        let payload = self.new_block(address.len() as u16);
+        let payload = self.new_registers(address.len() as u16);
         for (&half, byte) in address.iter().zip([0, 4]) {
             let instruction = self.build(Opcode::Mov, Operand::scalar(payload, byte), &[self.plain(half)]);
             self.emit(Instruction { continues: byte != 0, ..instruction });
         }
-        let response = self.new_block(width.dwords().into());
+        let response = self.new_registers(width.dwords().into());
         let message = Message::scattered(space, width, 8, payload, Regs::new(), [response][..].into());
         self.send_if_running(message);
         let dwords = (0..width.dwords()).map(|index| {
@@ -128,7 +128,7 @@ impl Selector<'_> {
                 ..Instruction::alu(Opcode::Mov, 8, to, &[from])
             };
             let [addresses, payload, result] =
-                [2, data.len() as u16, 1].map(|registers| self.new_block(registers));
+                [2, data.len() as u16, 1].map(|registers| self.new_registers(registers));
             let parts = [(addresses, address, 4, 8), (payload, data, 32, 4)];
             for (reg, values, step, stride) in parts {
                 for (&part, index) in values.iter().zip(0..) {
@@ -161,13 +161,13 @@ impl Selector<'_> {
 
     /// Sends a message, and reads its answer so that the scoreboard waits for it.
     pub(super) fn wait_for(&mut self, message: impl FnOnce(Reg) -> Message) {
-        let response = self.new_block(1);
+        let response = self.new_registers(1);
         self.emit(Instruction::send(message(response), 8).unmasked());
         self.emit(Instruction::alu(Opcode::Mov, 8, Operand::NULL, &[Operand::varying(response)]).unmasked());
     }
 
     pub(super) fn barrier(&mut self) {
-        let payload = self.new_block(1);
+        let payload = self.new_registers(1);
         let sources = [Operand::scalar(Reg::HEADER, 8), Operand::immediate(BARRIER_ID, Type::Ud)];
         self.emit(Instruction::alu(Opcode::And, 8, Operand::varying(payload), &sources).unmasked());
         self.send_if_running(Message::signal_barrier(payload));

@@ -23,6 +23,8 @@ const FLOAT_MODE: u32 = 0x4c0;
 
 /// r0, then the local ids.
 const FIRST_PAYLOAD_REGISTER: u32 = 1 + LOCAL_ID_BYTES / GRF_BYTES as u32;
+/// The payload cannot be spilled, and must leave room to compute.
+const MAX_PAYLOAD_REGISTERS: u32 = 96;
 
 struct Selector<'a> {
     function: &'a Function,
@@ -33,8 +35,8 @@ struct Selector<'a> {
     /// By value: where it is, as unsigned dwords.
     homes: Vec<Operand>,
     use_counts: Vec<u32>,
-    /// By value: the block that computes it.
-    blocks: Vec<usize>,
+    /// By value.
+    defining_blocks: Vec<usize>,
     /// Constants that are in registers, and the block that put each there.
     constants: FxHashMap<u32, (usize, Operand)>,
     /// The dwords that each message gave.
@@ -49,7 +51,7 @@ struct Selector<'a> {
 
 pub fn select(function: &Function, mode: Mode) -> Result<Program, CompileError> {
     let payload_registers = FIRST_PAYLOAD_REGISTER + payload_size(&function.payload) / u32::from(GRF_BYTES);
-    if payload_registers > 96 {
+    if payload_registers > MAX_PAYLOAD_REGISTERS {
         return Err(CompileError::Unsupported("the kernel's arguments overflow the registers".into()));
     }
     let empty = Block { instructions: Vec::new(), exit: Exit::End };
@@ -66,7 +68,7 @@ pub fn select(function: &Function, mode: Mode) -> Result<Program, CompileError> 
         block: 0,
         homes: vec![Operand::NULL; function.value_count()],
         use_counts: use_counts(function),
-        blocks: vec![0; function.value_count()],
+        defining_blocks: vec![0; function.value_count()],
         constants: FxHashMap::default(),
         responses: FxHashMap::default(),
         phis: FxHashMap::default(),
@@ -82,7 +84,7 @@ pub fn select(function: &Function, mode: Mode) -> Result<Program, CompileError> 
     for (index, block) in function.blocks.iter().enumerate() {
         (selector.block, selector.flag, selector.knows_running_channels) = (index, None, false);
         for &value in &block.instructions {
-            selector.blocks[value.index()] = index;
+            selector.defining_blocks[value.index()] = index;
             selector.instruction(value);
         }
         selector.exit(block);
@@ -218,7 +220,7 @@ impl Selector<'_> {
     }
 
     fn channel(&mut self, value: Value) {
-        let numbers = Operand::new(Place::Reg(self.program.new_reg(RegKind::Block(1)), 0), Type::W, 2);
+        let numbers = Operand::new(Place::Reg(self.program.new_reg(RegKind::Whole(1)), 0), Type::W, 2);
         self.emit(
             Instruction::alu(Opcode::Mov, 8, numbers, &[Operand::immediate(0x7654_3210, Type::V)]).unmasked(),
         );

@@ -3,7 +3,8 @@
 //! The simulator finishes each instruction at once, so a missing mark would never show in a result. Instead
 //! this assumes that everything is as slow as it may be, and refuses any access that could come too early.
 //! It grants only what Intel's compiler counts on: that the hardware tracks accumulators and flags, that a unit
-//! reads the payloads of its messages in order, that a result in flight touches only its own channels, and that a jump outlasts the pipeline.
+//! reads the payloads of its messages in order, that a result in flight touches only its own channels,
+//! and that a jump outlasts the pipeline.
 
 use super::channels;
 use crate::Fault;
