@@ -7,6 +7,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::allocate::{Assignment, Location};
 use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
 
@@ -14,15 +16,33 @@ use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
 const ROW: usize = GRF_BYTES as usize;
 const SCRATCH: usize = GRF_COUNT * ROW;
 
-/// (row, register), so that a write finds whom it evicts. A register is held if it is there for each of its rows.
-type Held = BTreeSet<(usize, Reg)>;
+/// By row, so that a write finds whom it evicts, and sorted in each. A register is held if all its rows have it.
+type Held = Vec<SmallVec<[Reg; 4]>>;
 
-/// The blocks that write one dword, in order.
+/// Blocks, in order.
 #[derive(Clone, Default)]
+struct Blocks(SmallVec<[u32; 4]>);
+
+impl Blocks {
+    fn add(&mut self, block: usize) {
+        if self.0.last() != Some(&(block as u32)) {
+            self.0.push(block as u32);
+        }
+    }
+
+    fn any_in(&self, range: &Range<usize>) -> bool {
+        let next = self.0.get(self.0.partition_point(|&block| (block as usize) < range.start));
+        next.is_some_and(|&block| (block as usize) < range.end)
+    }
+}
+
+/// Which blocks write where. A masked write to a varying register spares what waiting work-items have in
+/// other varying registers, and nothing else.
 struct Writers {
-    all: Vec<usize>,
-    /// Those that do not spare a waiting work-item's part of a varying register.
-    unmasked: Vec<usize>,
+    masked_by_row: Vec<Blocks>,
+    unmasked_by_row: Vec<Blocks>,
+    /// Scalars share their rows.
+    unmasked_by_dword: Vec<Blocks>,
 }
 
 struct Checker<'a> {
@@ -58,10 +78,9 @@ impl Checker<'_> {
         bytes.start / 4..bytes.end.div_ceil(4)
     }
 
-    /// What stands for `reg` in a [`Held`].
-    fn entries(&self, reg: Reg) -> impl Iterator<Item = (usize, Reg)> {
+    fn rows(&self, reg: Reg) -> Range<usize> {
         let bytes = self.bytes(reg);
-        (bytes.start / ROW..bytes.end.div_ceil(ROW)).map(move |row| (row, reg))
+        bytes.start / ROW..bytes.end.div_ceil(ROW)
     }
 
     fn is_in_scratch(&self, reg: Reg) -> bool {
@@ -107,9 +126,11 @@ impl Checker<'_> {
         let writers = self.writers();
         let loops: Vec<_> = self.program.loops().collect();
         let mut on_entry = vec![None::<Held>; blocks.len()];
-        let given =
+        let mut given = vec![SmallVec::new(); self.end().div_ceil(ROW)];
+        let fixed =
             self.program.all_regs().filter(|&reg| matches!(self.program.kind(reg), RegKind::Fixed(_)));
-        on_entry[0] = Some(given.flat_map(|reg| self.entries(reg)).collect());
+        fixed.for_each(|reg| self.hold(reg, &mut given));
+        on_entry[0] = Some(given);
 
         let mut pending = BTreeSet::from([0]);
         while let Some(block) = pending.pop_first() {
@@ -122,12 +143,13 @@ impl Checker<'_> {
                 let left =
                     loops.iter().filter(|&&(first, last)| (first..=last).contains(&block) && target > last);
                 let passed = left.map(|&(first, _)| first).min().unwrap_or(block + 1)..target;
-                let survives =
-                    |&(_, reg): &(usize, Reg)| !self.is_evicted_while_waiting(reg, &passed, &writers);
-                let arriving: Held = match &on_entry[target] {
-                    Some(known) => known.intersection(&held).copied().filter(survives).collect(),
-                    None => held.iter().copied().filter(survives).collect(),
-                };
+                let mut arriving = on_entry[target].as_ref().unwrap_or(&held).clone();
+                for (row, regs) in arriving.iter_mut().enumerate() {
+                    regs.retain(|reg| {
+                        held[row].binary_search(reg).is_ok()
+                            && !self.is_evicted_while_waiting(*reg, row, &passed, &writers)
+                    });
+                }
                 if on_entry[target].as_ref() != Some(&arriving) {
                     on_entry[target] = Some(arriving);
                     pending.insert(target);
@@ -139,49 +161,53 @@ impl Checker<'_> {
 
     fn step(&self, instruction: &Instruction, held: &mut Held) -> Result<(), Reg> {
         let begun = instruction.writes().filter(|_| instruction.continues);
-        let is_lost = |&reg: &Reg| self.entries(reg).any(|entry| !held.contains(&entry));
+        let is_lost = |&reg: &Reg| held[self.rows(reg)].iter().any(|row| row.binary_search(&reg).is_err());
         if let Some(lost) = instruction.reads().chain(begun).find(is_lost) {
             return Err(lost);
         }
         for reg in instruction.writes() {
             if !self.changes_nothing(instruction) {
-                self.evict(self.bytes(reg), held);
+                self.evict_for(reg, held);
             }
-            held.extend(self.entries(reg));
+            self.hold(reg, held);
         }
         Ok(())
     }
 
-    fn evict(&self, written: Range<usize>, held: &mut Held) {
-        let rows = (written.start / ROW, Reg(0))..(written.end.div_ceil(ROW), Reg(0));
-        let overlaps = |bytes: Range<usize>| bytes.start < written.end && written.start < bytes.end;
-        held.extract_if(rows, |&(_, reg)| overlaps(self.bytes(reg))).for_each(drop);
+    fn hold(&self, reg: Reg, held: &mut Held) {
+        for row in &mut held[self.rows(reg)] {
+            if let Err(index) = row.binary_search(&reg) {
+                row.insert(index, reg);
+            }
+        }
+    }
+
+    fn evict_for(&self, reg: Reg, held: &mut Held) {
+        let written = self.bytes(reg);
+        let is_apart = |bytes: Range<usize>| bytes.end <= written.start || written.end <= bytes.start;
+        held[self.rows(reg)].iter_mut().for_each(|row| row.retain(|other| is_apart(self.bytes(*other))));
     }
 
     fn changes_nothing(&self, instruction: &Instruction) -> bool {
         self.program.as_copy(instruction).is_some_and(|(to, from)| self.bytes(to) == self.bytes(from))
     }
 
-    /// By dword.
-    fn writers(&self) -> Vec<Writers> {
-        let mut writers = vec![Writers::default(); self.end().div_ceil(4)];
+    fn writers(&self) -> Writers {
+        let none = |unit| vec![Blocks::default(); self.end().div_ceil(unit)];
+        let mut writers =
+            Writers { masked_by_row: none(ROW), unmasked_by_row: none(ROW), unmasked_by_dword: none(4) };
         for (index, block) in self.program.blocks.iter().enumerate() {
-            let note = |blocks: &mut Vec<usize>| {
-                if blocks.last() != Some(&index) {
-                    blocks.push(index);
-                }
-            };
+            let add = |places: &mut [Blocks]| places.iter_mut().for_each(|blocks| blocks.add(index));
             for instruction in
                 block.instructions.iter().filter(|instruction| !self.changes_nothing(instruction))
             {
                 let is_fill = instruction.reads().any(|reg| self.is_in_scratch(reg));
                 for reg in instruction.writes() {
-                    let is_masked = self.is_varying(reg) && !instruction.no_mask && !is_fill;
-                    for Writers { all, unmasked } in &mut writers[self.dwords(reg)] {
-                        note(all);
-                        if !is_masked {
-                            note(unmasked);
-                        }
+                    if self.is_varying(reg) && !instruction.no_mask && !is_fill {
+                        add(&mut writers.masked_by_row[self.rows(reg)]);
+                    } else {
+                        add(&mut writers.unmasked_by_row[self.rows(reg)]);
+                        add(&mut writers.unmasked_by_dword[self.dwords(reg)]);
                     }
                 }
             }
@@ -189,13 +215,22 @@ impl Checker<'_> {
         writers
     }
 
-    /// Whether a work-item loses `reg` when others run the blocks that it has `passed`.
-    fn is_evicted_while_waiting(&self, reg: Reg, passed: &Range<usize>, writers: &[Writers]) -> bool {
-        !passed.is_empty()
-            && writers[self.dwords(reg)].iter().any(|Writers { all, unmasked }| {
-                let blocks = if self.is_varying(reg) { unmasked } else { all };
-                let next = blocks.get(blocks.partition_point(|&block| block < passed.start));
-                next.is_some_and(|block| passed.contains(block))
-            })
+    /// Whether a work-item loses `reg`, which is in `row`, when others run the blocks that it has `passed`.
+    fn is_evicted_while_waiting(
+        &self,
+        reg: Reg,
+        row: usize,
+        passed: &Range<usize>,
+        writers: &Writers,
+    ) -> bool {
+        match self.program.kind(reg) {
+            _ if passed.is_empty() => false,
+            RegKind::Varying => writers.unmasked_by_row[row].any_in(passed),
+            _ if writers.masked_by_row[row].any_in(passed) => true,
+            RegKind::Scalar { .. } => {
+                writers.unmasked_by_dword[self.dwords(reg)].iter().any(|blocks| blocks.any_in(passed))
+            }
+            _ => writers.unmasked_by_row[row].any_in(passed),
+        }
     }
 }
