@@ -4,66 +4,109 @@
 //! their values. A write evicts whatever shares its bytes, and every read must find its register in the set.
 //! When the work-item waits, the thread runs on for others, and their writes can evict its values too.
 
-use fixedbitset::FixedBitSet;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use smallvec::SmallVec;
 
 use super::allocate::{Assignment, Location};
 use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
 
+/// Places are bytes of the general registers, and then of scratch space. A row is one register's worth of them.
+const ROW: usize = GRF_BYTES as usize;
+const SCRATCH: usize = GRF_COUNT * ROW;
+
+/// By row, so that a write finds whom it evicts, and sorted in each. A register is held if all its rows have it.
+type Held = Vec<SmallVec<[Reg; 4]>>;
+
+/// Blocks, in order.
+#[derive(Clone, Default)]
+struct Blocks(SmallVec<[u32; 4]>);
+
+impl Blocks {
+    fn add(&mut self, block: usize) {
+        if self.0.last() != Some(&(block as u32)) {
+            self.0.push(block as u32);
+        }
+    }
+
+    fn any_in(&self, range: &Range<usize>) -> bool {
+        let next = self.0.get(self.0.partition_point(|&block| (block as usize) < range.start));
+        next.is_some_and(|&block| (block as usize) < range.end)
+    }
+}
+
+/// Which blocks write where. A masked write to a varying register spares what waiting work-items have in
+/// other varying registers, and nothing else.
+struct Writers {
+    masked_by_row: Vec<Blocks>,
+    unmasked_by_row: Vec<Blocks>,
+    /// Scalars share their rows.
+    unmasked_by_dword: Vec<Blocks>,
+}
+
 struct Checker<'a> {
     program: &'a Program,
     assignment: &'a Assignment,
-    /// Who lives in each 32 bytes: the general registers, then scratch space.
-    residents: Vec<Vec<Reg>>,
 }
 
 pub fn check(program: &Program, assignment: &Assignment) -> Result<(), String> {
-    let rows = GRF_COUNT + (assignment.spill_bytes / u32::from(GRF_BYTES)) as usize;
-    let mut checker = Checker { program, assignment, residents: vec![Vec::new(); rows] };
-    for reg in program.all_regs() {
-        for row in checker.rows(reg) {
-            checker.residents.get_mut(row).ok_or_else(|| format!("{reg:?} lies past the end"))?.push(reg);
-        }
+    let checker = Checker { program, assignment };
+    if let Some(reg) = program.all_regs().find(|&reg| checker.bytes(reg).end > checker.end()) {
+        return Err(format!("{reg:?} lies past the end"));
     }
     program.instructions().try_for_each(|instruction| checker.check_places(instruction))?;
     checker.check_values()
 }
 
 impl Checker<'_> {
-    fn bytes(&self, reg: Reg) -> std::ops::Range<usize> {
+    fn end(&self) -> usize {
+        SCRATCH + self.assignment.spill_bytes as usize
+    }
+
+    fn bytes(&self, reg: Reg) -> Range<usize> {
         let start = match self.assignment.location(reg) {
             Location::Unused => return 0..0,
             Location::Grf(byte) => byte.into(),
-            Location::Scratch(byte) => GRF_COUNT * 32 + byte as usize,
+            Location::Scratch(byte) => SCRATCH + byte as usize,
         };
         start..start + usize::from(self.program.size(reg))
     }
 
-    fn rows(&self, reg: Reg) -> std::ops::Range<usize> {
-        self.bytes(reg).start / 32..self.bytes(reg).end.div_ceil(32)
+    fn dwords(&self, reg: Reg) -> Range<usize> {
+        let bytes = self.bytes(reg);
+        bytes.start / 4..bytes.end.div_ceil(4)
     }
 
-    /// The registers that share a byte with `reg`, itself among them.
-    fn neighbours(&self, reg: Reg) -> impl Iterator<Item = Reg> {
+    fn rows(&self, reg: Reg) -> Range<usize> {
         let bytes = self.bytes(reg);
-        let overlaps =
-            move |&other: &Reg| self.bytes(other).start < bytes.end && bytes.start < self.bytes(other).end;
-        self.residents[self.rows(reg)].iter().flatten().copied().filter(overlaps)
+        bytes.start / ROW..bytes.end.div_ceil(ROW)
+    }
+
+    fn is_in_scratch(&self, reg: Reg) -> bool {
+        matches!(self.assignment.location(reg), Location::Scratch(_))
+    }
+
+    fn is_varying(&self, reg: Reg) -> bool {
+        self.program.kind(reg) == RegKind::Varying
     }
 
     fn check_places(&self, instruction: &Instruction) -> Result<(), String> {
         let copy = self.program.as_copy(instruction);
-        let is_in_scratch = |reg| matches!(self.assignment.location(reg), Location::Scratch(_));
         for reg in instruction.reads().chain(instruction.writes()) {
             let bytes = self.bytes(reg);
             let is_sound = match self.program.kind(reg) {
-                _ if is_in_scratch(reg) => copy.is_some_and(|(to, from)| {
-                    self.bytes(to) == self.bytes(from) || !(is_in_scratch(to) && is_in_scratch(from))
+                _ if self.is_in_scratch(reg) => copy.is_some_and(|(to, from)| {
+                    self.bytes(to) == self.bytes(from)
+                        || !(self.is_in_scratch(to) && self.is_in_scratch(from))
                 }),
-                RegKind::Fixed(number) => bytes == (32 * usize::from(number)..32 * usize::from(number) + 32),
+                RegKind::Fixed(number) => {
+                    bytes == (ROW * usize::from(number)..ROW * usize::from(number) + ROW)
+                }
                 _ => {
                     !bytes.is_empty()
-                        && bytes.start.is_multiple_of(bytes.len().min(64))
-                        && bytes.end <= GRF_COUNT * 32
+                        && bytes.start.is_multiple_of(bytes.len().min(2 * ROW))
+                        && bytes.end <= SCRATCH
                 }
             };
             if !is_sound {
@@ -79,15 +122,17 @@ impl Checker<'_> {
     }
 
     fn check_values(&self) -> Result<(), String> {
-        let Program { blocks, regs, .. } = self.program;
-        let evicted: Vec<_> = (0..blocks.len()).map(|block| self.evicted_while_waiting(block)).collect();
+        let blocks = &self.program.blocks;
+        let writers = self.writers();
         let loops: Vec<_> = self.program.loops().collect();
-        let mut on_entry = vec![None::<FixedBitSet>; blocks.len()];
-        let mut given = FixedBitSet::with_capacity(regs.len());
-        given.extend((0..regs.len()).filter(|&reg| matches!(regs[reg], RegKind::Fixed(_))));
+        let mut on_entry = vec![None::<Held>; blocks.len()];
+        let mut given = vec![SmallVec::new(); self.end().div_ceil(ROW)];
+        let fixed =
+            self.program.all_regs().filter(|&reg| matches!(self.program.kind(reg), RegKind::Fixed(_)));
+        fixed.for_each(|reg| self.hold(reg, &mut given));
         on_entry[0] = Some(given);
 
-        let mut pending = std::collections::BTreeSet::from([0]);
+        let mut pending = BTreeSet::from([0]);
         while let Some(block) = pending.pop_first() {
             let mut held = on_entry[block].clone().expect("a pending block has been reached");
             for instruction in &blocks[block].instructions {
@@ -97,58 +142,95 @@ impl Checker<'_> {
             for &target in blocks[block].exit.targets() {
                 let left =
                     loops.iter().filter(|&&(first, last)| (first..=last).contains(&block) && target > last);
-                let earliest = left.map(|&(first, _)| first).min().unwrap_or(block + 1);
-                let mut arriving = held.clone();
-                (earliest..target).for_each(|passed| arriving.difference_with(&evicted[passed]));
-                if let Some(known) = &on_entry[target] {
-                    if known.is_subset(&arriving) {
-                        continue;
-                    }
-                    arriving.intersect_with(known);
+                let passed = left.map(|&(first, _)| first).min().unwrap_or(block + 1)..target;
+                let mut arriving = on_entry[target].as_ref().unwrap_or(&held).clone();
+                for (row, regs) in arriving.iter_mut().enumerate() {
+                    regs.retain(|reg| {
+                        held[row].binary_search(reg).is_ok()
+                            && !self.is_evicted_while_waiting(*reg, row, &passed, &writers)
+                    });
                 }
-                on_entry[target] = Some(arriving);
-                pending.insert(target);
+                if on_entry[target].as_ref() != Some(&arriving) {
+                    on_entry[target] = Some(arriving);
+                    pending.insert(target);
+                }
             }
         }
         Ok(())
     }
 
-    fn step(&self, instruction: &Instruction, held: &mut FixedBitSet) -> Result<(), Reg> {
+    fn step(&self, instruction: &Instruction, held: &mut Held) -> Result<(), Reg> {
         let begun = instruction.writes().filter(|_| instruction.continues);
-        if let Some(lost) = instruction.reads().chain(begun).find(|reg| !held.contains(reg.index())) {
+        let is_lost = |&reg: &Reg| held[self.rows(reg)].iter().any(|row| row.binary_search(&reg).is_err());
+        if let Some(lost) = instruction.reads().chain(begun).find(is_lost) {
             return Err(lost);
         }
         for reg in instruction.writes() {
             if !self.changes_nothing(instruction) {
-                self.neighbours(reg).for_each(|neighbour| held.remove(neighbour.index()));
+                self.evict_for(reg, held);
             }
-            held.insert(reg.index());
+            self.hold(reg, held);
         }
         Ok(())
+    }
+
+    fn hold(&self, reg: Reg, held: &mut Held) {
+        for row in &mut held[self.rows(reg)] {
+            if let Err(index) = row.binary_search(&reg) {
+                row.insert(index, reg);
+            }
+        }
+    }
+
+    fn evict_for(&self, reg: Reg, held: &mut Held) {
+        let written = self.bytes(reg);
+        let is_apart = |bytes: Range<usize>| bytes.end <= written.start || written.end <= bytes.start;
+        held[self.rows(reg)].iter_mut().for_each(|row| row.retain(|other| is_apart(self.bytes(*other))));
     }
 
     fn changes_nothing(&self, instruction: &Instruction) -> bool {
         self.program.as_copy(instruction).is_some_and(|(to, from)| self.bytes(to) == self.bytes(from))
     }
 
-    /// What a work-item loses when others run `block`. A masked write to a varying register spares its dword there.
-    fn evicted_while_waiting(&self, block: usize) -> FixedBitSet {
-        let is_varying = |reg| self.program.kind(reg) == RegKind::Varying;
-        let mut evicted = FixedBitSet::with_capacity(self.program.regs.len());
-        for instruction in self.program.blocks[block]
-            .instructions
-            .iter()
-            .filter(|instruction| !self.changes_nothing(instruction))
-        {
-            let is_fill =
-                instruction.reads().any(|reg| matches!(self.assignment.location(reg), Location::Scratch(_)));
-            for reg in instruction.writes() {
-                let is_masked = is_varying(reg) && !instruction.no_mask && !is_fill;
-                evicted.extend(
-                    self.neighbours(reg).filter(|&other| !(is_masked && is_varying(other))).map(Reg::index),
-                );
+    fn writers(&self) -> Writers {
+        let none = |unit| vec![Blocks::default(); self.end().div_ceil(unit)];
+        let mut writers =
+            Writers { masked_by_row: none(ROW), unmasked_by_row: none(ROW), unmasked_by_dword: none(4) };
+        for (index, block) in self.program.blocks.iter().enumerate() {
+            let add = |places: &mut [Blocks]| places.iter_mut().for_each(|blocks| blocks.add(index));
+            for instruction in
+                block.instructions.iter().filter(|instruction| !self.changes_nothing(instruction))
+            {
+                let is_fill = instruction.reads().any(|reg| self.is_in_scratch(reg));
+                for reg in instruction.writes() {
+                    if self.is_varying(reg) && !instruction.no_mask && !is_fill {
+                        add(&mut writers.masked_by_row[self.rows(reg)]);
+                    } else {
+                        add(&mut writers.unmasked_by_row[self.rows(reg)]);
+                        add(&mut writers.unmasked_by_dword[self.dwords(reg)]);
+                    }
+                }
             }
         }
-        evicted
+        writers
+    }
+
+    /// Whether a work-item loses `reg`, which is in `row`, when others run the blocks that it has `passed`.
+    fn is_evicted_while_waiting(
+        &self,
+        reg: Reg,
+        row: usize,
+        passed: &Range<usize>,
+        writers: &Writers,
+    ) -> bool {
+        match self.program.kind(reg) {
+            _ if passed.is_empty() => false,
+            RegKind::Varying => writers.unmasked_by_row[row].any_in(passed),
+            _ if writers.masked_by_row[row].any_in(passed) => true,
+            RegKind::Scalar { .. } => {
+                writers.unmasked_by_dword[self.dwords(reg)].iter().any(|blocks| blocks.any_in(passed))
+            }
+            _ => writers.unmasked_by_row[row].any_in(passed),
+        }
     }
 }
