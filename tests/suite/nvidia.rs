@@ -58,10 +58,15 @@ fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
     compiled.unwrap_or_else(|reason| panic!("{}: {reason}", case.name))
 }
 
+/// What NVIDIA's assembler gets wrong in some company.
+const MISASSEMBLED: &str =
+    "neg.s16 sub.s16 abs.s16 min.s16 max.s16 min.u16 max.u16 mul.hi.s32 mul.hi.u32 bfe.s32";
+
 /// `KEEP=FOLDER` writes the PTX there, for NVIDIA's assembler. `SEEDS=0..500` takes more random kernels.
 #[test]
 fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
-    let random = crate::random::seeds(20).map(crate::random::case);
+    let random =
+        crate::random::seeds(20).map(crate::random::case).chain((0..4).map(crate::random::arithmetic::case));
     for case in ["tests/kernels", "benches/kernels"].into_iter().flat_map(Case::all_in).chain(random) {
         crate::random::keep(&case.name, case.source.as_bytes());
         for (rung, ptx) in [Target { capability: 90 }, Target::OLDEST]
@@ -93,12 +98,7 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
                 0,
                 "{ptx}"
             );
-            // Its assembler gets these wrong.
-            assert_eq!(
-                count(&|word| ["neg.s16", "sub.s16", "abs.s16", "bfe.s32"].contains(&word)),
-                0,
-                "{ptx}"
-            );
+            assert_eq!(count(&|word| MISASSEMBLED.split(' ').any(|opcode| opcode == word)), 0, "{ptx}");
             // A random kernel's barrier may be in dead code.
             let (has_barrier, may_have) =
                 (count(&|word| word.starts_with("bar.sync")) > 0, case.source.contains("barrier("));

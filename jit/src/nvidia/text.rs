@@ -16,9 +16,15 @@ fn respelt(line: &str) -> Option<String> {
         // negation where it finds a zero.
         ("neg.s16", [result, x]) => format!("\tmul.lo.s16 {result}, {x}, -1;"),
         ("sub.s16", [result, x, y]) => format!("\tmad.lo.s16 {result}, {y}, -1, {x};"),
-        ("abs.s16", [result, x]) => format!(
-            "\t{{ .reg .b32 wide; cvt.s32.s16 wide, {x}; abs.s32 wide, wide; cvt.u16.u32 {result}, wide; }}"
-        ),
+        ("abs.s16", [result, _]) => widened("abs", 's', result, &operands[1..]),
+        // It joins these to a comparison that follows, which then sees the register's other half too.
+        ("min.s16" | "max.s16", [result, ..]) => widened(&opcode[..3], 's', result, &operands[1..]),
+        ("min.u16" | "max.u16", [result, ..]) => widened(&opcode[..3], 'u', result, &operands[1..]),
+        // It joins these to a 64-bit subtraction that follows, and borrows where it subtracts zero.
+        ("mul.hi.s32" | "mul.hi.u32", [result, x, y]) => {
+            let product = format!("{} whole, {x}, {y};", opcode.replace("hi", "wide"));
+            format!("\t{{ .reg .b64 whole; .reg .b32 low; {product} mov.b64 {{low, {result}}}, whole; }}")
+        }
         // It joins this to an unsigned conversion that follows, and makes that signed:
         // `(float)(uint)(char)(x >> 8)` comes out negative.
         ("bfe.s32", [result, x, start, length]) => {
@@ -28,6 +34,15 @@ fn respelt(line: &str) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// A 16-bit operation, done in 32 bits. `sign` is `s` or `u`.
+fn widened(operation: &str, sign: char, result: &str, operands: &[&str]) -> String {
+    let names = &["x", "y"][..operands.len()];
+    let extend = |(name, operand)| format!("mov.b16 half, {operand}; cvt.{sign}32.{sign}16 {name}, half; ");
+    let extensions: String = names.iter().zip(operands).map(extend).collect();
+    let operation = format!("{operation}.{sign}32 x, {};", names.join(", "));
+    format!("\t{{ .reg .b16 half; .reg .b32 x, y; {extensions}{operation} cvt.u16.u32 {result}, x; }}")
 }
 
 /// A store such as `st.global.v2.b8 [%rd1+4], {%rs2, %rs3};` may name registers wider than itself, and should
@@ -70,6 +85,16 @@ mod tests {
         let shifts = respelt("\tbfe.s32 \t%r48, %r8, 4, 8;").unwrap();
         assert_eq!(shifts, "\tshl.b32 %r48, %r8, 20; shr.s32 %r48, %r48, 24;");
         assert_eq!(respelt("\tbfe.u32 \t%r48, %r8, 4, 8;"), None);
+    }
+
+    #[test]
+    fn shorts_are_extended_by_their_sign() {
+        assert_eq!(
+            respelt("\tmax.u16 \t%rs3, %rs2, -9;").unwrap(),
+            "\t{ .reg .b16 half; .reg .b32 x, y; mov.b16 half, %rs2; cvt.u32.u16 x, half; \
+             mov.b16 half, -9; cvt.u32.u16 y, half; max.u32 x, x, y; cvt.u16.u32 %rs3, x; }"
+        );
+        assert!(respelt("\tabs.s16 \t%rs3, %rs2;").unwrap().contains("cvt.s32.s16 x, half; abs.s32 x, x;"));
     }
 
     #[test]

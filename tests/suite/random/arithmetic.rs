@@ -20,7 +20,7 @@ ulong edgy(uchar8 x, uchar8 how) {
     uchar8 edge = (how & (uchar)1) * (uchar)255 ^ (how & (uchar)2) << 6;
     return as_ulong(as_char8(how) < (char)0 ? edge : x);
 }
-kernel void arithmetic(global ulong *out, global const uchar8 *in, uint salt) {
+kernel void NAME(global ulong *out, global const uchar8 *in, uint salt) {
     size_t i = get_global_id(0);
     ulong a = edgy(in[i], in[i + 128]), b = edgy(in[i + 256], in[i + 384]);
     global const uchar *bytes = (global const uchar *)(in + 512);
@@ -110,25 +110,28 @@ fn expressions(seed: u64) -> [String; EXPRESSIONS] {
     })
 }
 
-fn case(expressions: &[String]) -> Case {
+pub fn case(seed: u64) -> Case {
     let store = |(row, expression)| format!("    out[{row} * {ITEMS} + i] = {expression};\n");
-    let body: String = expressions.iter().enumerate().map(store).collect();
-    let words = 2 * ITEMS * expressions.len();
+    let body: String = expressions(seed).iter().enumerate().map(store).collect();
+    let (name, words) = (format!("arithmetic_{seed}"), 2 * ITEMS * EXPRESSIONS);
     let header = format!("// global: {ITEMS}\n// args: out:i32:{words} in:u8:8192 i32:-2023406815\n");
-    Case::parse("arithmetic", &format!("{header}{PROLOGUE}{body}}}\n"))
+    Case::parse(&name, &format!("{header}{}{body}}}\n", PROLOGUE.replace("NAME", &name)))
 }
 
 /// Compares `count` kernels on each of `rivals` with the CPU's tier 1.
 pub fn compare_all(count: u64, rivals: impl Fn(u64) -> Vec<Context> + Sync) {
     let scalar = open(settings(TierPolicy::One));
     let differences_of = |seed| {
-        let expressions = expressions(seed);
-        let case = case(&expressions);
-        keep(&format!("arithmetic_{seed}"), case.source.as_bytes());
+        let case = case(seed);
+        keep(&case.name, case.source.as_bytes());
         let expected = case.run(&scalar);
         let first_difference = move |rival: Context| {
             let word = case.run(&rival).iter().zip(&expected).position(|(got, wanted)| got != wanted)?;
-            Some(format!("seed {seed} on {}: {}", super::describe(&rival), expressions[word / (2 * ITEMS)]))
+            Some(format!(
+                "seed {seed} on {}: {}",
+                super::describe(&rival),
+                expressions(seed)[word / (2 * ITEMS)]
+            ))
         };
         rivals(seed).into_iter().filter_map(first_difference)
     };
