@@ -60,7 +60,7 @@ fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
 
 /// What NVIDIA's assembler gets wrong in some company.
 const MISASSEMBLED: &str =
-    "neg.s16 sub.s16 abs.s16 min.s16 max.s16 min.u16 max.u16 mul.hi.s32 mul.hi.u32 bfe.s32";
+    "neg.s16 neg.s32 sub.s16 abs.s16 abs.s64 min.s16 max.s16 min.u16 max.u16 mul.hi.s32 mul.hi.u32 bfe.s32";
 
 /// `KEEP=FOLDER` writes the PTX there, for NVIDIA's assembler. `SEEDS=0..500` takes more random kernels.
 #[test]

@@ -17,6 +17,13 @@ fn respelt(line: &str) -> Option<String> {
         ("neg.s16", [result, x]) => format!("\tmul.lo.s16 {result}, {x}, -1;"),
         ("sub.s16", [result, x, y]) => format!("\tmad.lo.s16 {result}, {y}, -1, {x};"),
         ("abs.s16", [result, _]) => widened("abs", 's', result, &operands[1..]),
+        // It takes these never to be negative, though the least value is its own magnitude.
+        ("abs.s32", [result, x]) => format!("\tsad.s32 {result}, {x}, 0, 0;"),
+        ("abs.s64", [result, x]) => {
+            format!("\t{{ .reg .b64 negated; neg.s64 negated, {x}; max.s64 {result}, negated, {x}; }}")
+        }
+        // It loses the sign in `max(max(-x, y), z)`.
+        ("neg.s32", [result, x]) => format!("\tadd.s32 {result}, {x}, -1; not.b32 {result}, {result};"),
         // It joins these to a comparison that follows, which then sees the register's other half too.
         ("min.s16" | "max.s16", [result, ..]) => widened(&opcode[..3], 's', result, &operands[1..]),
         ("min.u16" | "max.u16", [result, ..]) => widened(&opcode[..3], 'u', result, &operands[1..]),
