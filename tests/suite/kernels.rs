@@ -27,10 +27,12 @@ pub fn cpu_levels() -> Vec<CpuLevel> {
 }
 
 #[test]
-fn tier_one_gives_the_stated_results() {
-    let context = open(settings(TierPolicy::One));
-    for case in Case::all_in("tests/kernels") {
-        assert_eq!(case.run(&context), expected(&case), "{}", case.name);
+fn tier_one_gives_the_stated_results_at_every_level() {
+    for level in cpu_levels().into_iter().chain([CpuLevel::Native]) {
+        let context = open(settings(TierPolicy::One).cpu_level(level));
+        for case in Case::all_in("tests/kernels") {
+            assert_eq!(case.run(&context), expected(&case), "{} at {level:?}", case.name);
+        }
     }
 }
 

@@ -7,21 +7,53 @@ use cruller_abi::cpu::Target;
 
 use crate::ir::{Builder, Function, IntTest, Op, Value};
 
+/// The unsigned distance between two values, which an instruction may widen or negate.
+struct Distance<'c> {
+    ends: [Value<'c>; 2],
+    is_negated: bool,
+}
+
 pub fn spell_out(function: Function<'_>, target: &Target) {
     let lacks_max = |bits| bits == 32 && target.level < 2 || bits == 64 && target.level < 4;
     let build = Builder::new(function);
     for instruction in function.instructions().filter(|each| each.ty().lanes().is_some()) {
-        if let Some([a, b]) = ends_of(&build, instruction).filter(|[a, _]| lacks_max(a.ty().bits())) {
+        let distance = match instruction.op() {
+            Op::Sub => between_bounds(instruction),
+            Op::Select => by_choice(&build, instruction),
+            _ => of_widened(instruction),
+        };
+        if let Some(Distance { ends, is_negated }) = distance
+            && let bits = ends[0].ty().bits().max(ends[1].ty().bits())
+            && lacks_max(bits)
+        {
             let build = build.before(instruction);
-            let flip = build.resize(build.compare(IntTest::ULT, a, b), a.ty().bits(), true);
-            instruction.replace_with(build.sub(build.binary(Op::Xor, build.sub(a, b), flip), flip));
+            let [a, b] = ends.map(|end| build.resize(end, bits, false));
+            let test = if is_negated { IntTest::UGT } else { IntTest::ULT };
+            let flip = build.resize(build.compare(test, a, b), bits, true);
+            let spelt = build.sub(build.binary(Op::Xor, build.sub(a, b), flip), flip);
+            instruction.replace_with(build.resize(spelt, instruction.ty().bits(), false));
         }
     }
 }
 
-/// The two values, if this is `max(a, b) - min(a, b)` or `a > b ? a - b : b - a`, unsigned.
-fn ends_of<'c>(build: &Builder<'c>, distance: Value<'c>) -> Option<[Value<'c>; 2]> {
-    let pair = |value: Value<'c>| [value.operand(0), value.operand(1)];
+fn pair(value: Value<'_>) -> [Value<'_>; 2] {
+    [value.operand(0), value.operand(1)]
+}
+
+/// `max(a, b) - min(a, b)`, or the other way round.
+fn between_bounds(difference: Value<'_>) -> Option<Distance<'_>> {
+    let [first, second] = pair(difference);
+    let is_negated = match (first.intrinsic()?, second.intrinsic()?) {
+        ("umax", "umin") => false,
+        ("umin", "umax") => true,
+        _ => return None,
+    };
+    let [a, b] = pair(first);
+    [[a, b], [b, a]].contains(&pair(second)).then_some(Distance { ends: [a, b], is_negated })
+}
+
+/// `a > b ? a - b : b - a`, or the other way round.
+fn by_choice<'c>(build: &Builder<'c>, choice: Value<'c>) -> Option<Distance<'c>> {
     let difference = |value: Value<'c>| match value.op() {
         Op::Sub => Some(pair(value)),
         // The builder folds this, and adds no instruction.
@@ -30,16 +62,20 @@ fn ends_of<'c>(build: &Builder<'c>, distance: Value<'c>) -> Option<[Value<'c>; 2
         }
         _ => None,
     };
-    if let Some([larger, smaller]) = difference(distance) {
-        let ([a, b], others) = ((larger.intrinsic()? == "umax").then(|| pair(larger))?, smaller.intrinsic()?);
-        return (others == "umin" && [[a, b], [b, a]].contains(&pair(smaller))).then_some([a, b]);
-    }
-    let test =
-        (distance.op() == Op::Select).then(|| distance.operand(0)).filter(|test| test.op() == Op::ICmp)?;
+    let test = Some(choice.operand(0)).filter(|test| test.op() == Op::ICmp)?;
     let [a, b] = match (test.int_test(), pair(test)) {
         (IntTest::UGT | IntTest::UGE, [a, b]) | (IntTest::ULT | IntTest::ULE, [b, a]) => [a, b],
         _ => return None,
     };
-    (difference(distance.operand(1))? == [a, b] && difference(distance.operand(2))? == [b, a])
-        .then_some([a, b])
+    let arms = [difference(choice.operand(1))?, difference(choice.operand(2))?];
+    let is_negated = arms == [[b, a], [a, b]];
+    (is_negated || arms == [[a, b], [b, a]]).then_some(Distance { ends: [a, b], is_negated })
+}
+
+/// `abs((wide)a - (wide)b)`.
+fn of_widened(magnitude: Value<'_>) -> Option<Distance<'_>> {
+    let difference = (magnitude.intrinsic()? == "abs").then(|| magnitude.operand(0))?;
+    let ends = (difference.op() == Op::Sub).then(|| pair(difference))?;
+    let [a, b] = ends.map(|end| (end.op() == Op::ZExt).then(|| end.operand(0)));
+    Some(Distance { ends: [a?, b?], is_negated: false })
 }
