@@ -55,6 +55,19 @@ fn a_kernel_of_very_many_loops_stays_in_tier_one() {
 }
 
 #[test]
+fn a_kernel_of_very_many_branches_is_not_optimised_fully() {
+    let case = repeating("if (x & 4) { mem_fence(CLK_GLOBAL_MEM_FENCE); x = x * 3 + 8; }", 12);
+    let expected = repeated(|x| if x & 4 == 0 { x } else { x.wrapping_mul(3).wrapping_add(8) }, 12);
+    for (device, reason) in
+        [(DeviceChoice::Cpu, "8192 basic blocks"), (DeviceChoice::GenSimulator, "4096 basic blocks")]
+    {
+        let trace = Trace::start();
+        assert_eq!(case.run(&open(settings(TierPolicy::Two).devices([device]))), expected);
+        assert!(trace.values("rung failed", "reason")[0].contains(reason));
+    }
+}
+
+#[test]
 fn barriers_past_the_limits_are_refused() {
     const WAIT: &str = "x = x * 3 + 1; barrier(CLK_LOCAL_MEM_FENCE);";
     let context = open(settings(TierPolicy::One));

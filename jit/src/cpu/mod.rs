@@ -15,9 +15,10 @@ use cruller_abi::{KernelInfo, Specialisation, output};
 use tracing::debug_span;
 
 use self::machine::{Effort, Isa, Machine};
-pub(crate) use self::vectorise::expand_block_copies;
 use crate::ir::ModuleExt;
-use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll, only_function, size, specialise};
+use crate::kernel::{
+    Level, Semantics, Untouched, expand_block_copies, fold_and_unroll, only_function, size, specialise,
+};
 
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
 const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
@@ -25,8 +26,7 @@ const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
 /// Kernels also run on the host's threads, whose stacks we do not choose.
 const MAX_STACK_FRAME: u64 = 128 << 10;
 
-/// In scalar operations.
-const MOST_VECTORISED: u64 = 200_000;
+const MOST_VECTORISED: size::Bounds = size::Bounds { operations: 200_000, blocks: 8192 };
 
 /// One way to compile a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub fn compile(
         size::check_optimisable(kernel, MOST_VECTORISED)?;
         untouched.step(debug_span!("specialise"), || {
             facts = specialise(kernel, &facts);
-            vectorise::expand_block_copies(kernel);
+            expand_block_copies(kernel);
             fold_and_unroll(&module, kernel, level, machine.llvm())
         })?;
         let row = match tiling {

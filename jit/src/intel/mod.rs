@@ -17,9 +17,10 @@ use inkwell::module::Module;
 use inkwell::targets::TargetData;
 use tracing::debug_span;
 
-use crate::cpu::expand_block_copies;
 use crate::ir::{Flow, Function, ModuleExt, Op};
-use crate::kernel::{Level, Semantics, Untouched, fold_and_unroll_within, size, specialise};
+use crate::kernel::{
+    Level, Semantics, Untouched, expand_block_copies, fold_and_unroll_within, size, specialise,
+};
 
 /// Gen's own sine and logarithm are too rough for the builtins that would take them.
 pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: false };

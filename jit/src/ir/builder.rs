@@ -301,6 +301,15 @@ impl<'c> Builder<'c> {
         Value::new(llvm!(core::LLVMBuildGEP2(self.raw, element.0, pointer.0, &mut index.0, 1, UNNAMED)))
     }
 
+    /// Takes the steps of `gep` from another `base`, with each index mapped. Either may be a vector.
+    pub fn rebase(&self, gep: Value<'c>, base: Value<'c>, map: impl Fn(Value<'c>) -> Value<'c>) -> Value<'c> {
+        let (constant, scaled) = self.function.layout().gep_offsets(gep);
+        let step = |pointer, (index, scale): (_, i64)| {
+            self.index(self.int_type(8).array(scale as u64), pointer, map(index))
+        };
+        self.offset_by(scaled.into_iter().fold(base, step), constant)
+    }
+
     /// At the type's own alignment, until [`Value::set_align`] says otherwise.
     pub fn load(&self, ty: Type<'c>, pointer: Value<'c>) -> Value<'c> {
         Value::new(llvm!(core::LLVMBuildLoad2(self.raw, ty.0, pointer.0, UNNAMED)))

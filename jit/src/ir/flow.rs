@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Block, Function};
+use super::{Block, Function, shim};
 
 /// The reachable blocks, numbered. Where the flow is reducible, every edge goes forward except those to
 /// a loop's header, and each loop's blocks are numbered without a gap, header first. The blocks that
@@ -71,6 +71,24 @@ impl<'c> Flow<'c> {
     /// The blocks that jump back to `header`, in order, and once for each edge.
     pub fn latches(&self, header: usize) -> impl Iterator<Item = usize> {
         self.predecessors[header].iter().copied().filter(move |&from| from >= header)
+    }
+
+    /// The blocks that can leave a loop.
+    pub fn exits(&self, of: &Loop) -> impl Iterator<Item = usize> {
+        of.blocks.clone().filter(|&block| self.successors[block].iter().any(|to| !of.blocks.contains(to)))
+    }
+
+    /// How many times each loop's header runs, where that is a constant.
+    pub fn trip_counts(&self) -> Vec<Option<u32>> {
+        let headers: Vec<_> = self.loops.iter().map(|each| self.blocks[each.blocks.start]).collect();
+        let (function, mut trips) = (self.blocks[0].function().as_value(), vec![0; headers.len()]);
+        llvm!(shim::cruller_trip_counts(
+            function.0,
+            headers.as_ptr().cast(),
+            headers.len(),
+            trips.as_mut_ptr()
+        ));
+        trips.into_iter().map(|count| (count > 0).then_some(count)).collect()
     }
 
     /// `blocks` must have each block after its dominator.

@@ -219,16 +219,4 @@ impl<'c> Function<'c> {
     pub fn remove_unreachable_blocks(self) {
         llvm!(shim::cruller_remove_unreachable_blocks(self.raw()));
     }
-
-    /// How many times each loop header runs, where that is a constant.
-    pub fn trip_counts(self, headers: &[Block<'c>]) -> Vec<Option<u32>> {
-        let mut trips = vec![0; headers.len()];
-        llvm!(shim::cruller_trip_counts(
-            self.raw(),
-            headers.as_ptr().cast(),
-            headers.len(),
-            trips.as_mut_ptr()
-        ));
-        trips.into_iter().map(|count| (count > 0).then_some(count)).collect()
-    }
 }

@@ -3,6 +3,7 @@
 //! An LLVM context belongs to one thread, and a clone stays in its context. So the untouched module is
 //! kept as bitcode. Each job parses it into a context of its own, and clones it there for each rung.
 
+mod copies;
 mod freeze;
 mod hooks;
 mod link;
@@ -13,6 +14,7 @@ mod unroll;
 use cruller_abi::{Dumps, Executable, output};
 use inkwell::module::Module;
 
+pub(crate) use copies::expand_block_copies;
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use specialise::specialise;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};

@@ -5,18 +5,27 @@ use crate::ir::{Block, Flow, Function, Op, Value};
 
 /// Each loop costs time in line with the whole kernel.
 const MOST_OPTIMISED_LOOPS: usize = 512;
-/// In scalar operations.
-const MOST_OPTIMISED_ON_A_GPU: u64 = 50_000;
+const ON_A_GPU: Bounds = Bounds { operations: 50_000, blocks: 4096 };
 /// Their back ends keep a bit for each value in each block.
 const MOST_BLOCKS_ON_A_GPU: usize = 16_384;
 
-/// Refuses a kernel that would keep the one thread that promotes busy for minutes.
-pub fn check_optimisable(kernel: Function<'_>, most_operations: u64) -> Result<(), String> {
-    if kernel.instructions().map(Value::operations).sum::<u64>() > most_operations {
-        return Err(format!("the kernel has over {most_operations} operations"));
+/// The largest kernel that a device optimises fully.
+pub struct Bounds {
+    /// Counted as scalars.
+    pub operations: u64,
+    pub blocks: usize,
+}
+
+/// Refuses a kernel that would keep the one thread that promotes busy for minutes, or take gigabytes.
+pub fn check_optimisable(kernel: Function<'_>, Bounds { operations, blocks }: Bounds) -> Result<(), String> {
+    if kernel.instructions().map(Value::operations).sum::<u64>() > operations {
+        return Err(format!("the kernel has over {operations} operations"));
     }
     if Flow::of(kernel).is_some_and(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
         return Err(format!("the kernel has over {MOST_OPTIMISED_LOOPS} loops"));
+    }
+    if kernel.blocks().nth(blocks).is_some() {
+        return Err(format!("the kernel has over {blocks} basic blocks"));
     }
     Ok(())
 }
@@ -25,7 +34,7 @@ pub fn check_for_gpu(kernel: Function<'_>, optimises_fully: bool) -> Result<(), 
     if kernel.blocks().nth(MOST_BLOCKS_ON_A_GPU).is_some() {
         return Err(format!("the kernel has over {MOST_BLOCKS_ON_A_GPU} basic blocks, the limit on a GPU"));
     }
-    if optimises_fully { check_optimisable(kernel, MOST_OPTIMISED_ON_A_GPU) } else { Ok(()) }
+    if optimises_fully { check_optimisable(kernel, ON_A_GPU) } else { Ok(()) }
 }
 
 /// LLVM selects and schedules a block's instructions in quadratic time. If any block had over `longest`, gives

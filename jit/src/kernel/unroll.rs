@@ -49,10 +49,9 @@ pub fn fold_and_unroll_within<'c>(
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within
 /// `loop_budget` instructions, innermost first, until the kernel has grown by `total_budget`.
 /// Says whether it marked any.
-pub fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_budget: usize) -> bool {
+fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_budget: usize) -> bool {
     let Some(flow) = Flow::of(kernel) else { return false };
-    let headers: Vec<_> = flow.loops.iter().map(|each| flow.blocks[each.blocks.start]).collect();
-    let trips = kernel.trip_counts(&headers);
+    let trips = flow.trip_counts();
 
     let is_work = |op| !matches!(op, Op::Phi | Op::Br | Op::Gep | Op::SExt | Op::ZExt | Op::Trunc);
     let mut sizes = vec![0; flow.loops.len()];

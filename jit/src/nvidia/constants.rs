@@ -73,12 +73,7 @@ impl<'c> Mover<'c> {
         let moved = match pointer.op() {
             Op::Gep => {
                 let base = self.global(pointer.operand(0));
-                let (constant, scaled) = self.build.function().layout().gep_offsets(pointer);
-                let build = self.build.before(pointer);
-                let step = |sum, (index, scale): (_, i64)| {
-                    build.index(build.int_type(8).array(scale as u64), sum, index)
-                };
-                build.offset_by(scaled.into_iter().fold(base, step), constant)
+                self.build.before(pointer).rebase(pointer, base, |index| index)
             }
             Op::None => renumber(&self.build, pointer, space::GLOBAL),
             _ => renumber(self.build.after(pointer), pointer, space::GLOBAL),

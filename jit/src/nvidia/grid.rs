@@ -19,12 +19,11 @@ const PATCHES: [[u32; 3]; 3] = [[8, 16, 1], [8, 12, 1], [8, 8, 1]];
 pub fn choose(kernel: Function<'_>, facts: &Specialisation, is_stencil: bool) -> Option<Grid> {
     let ([x, y, z], flow) = (facts.global_size, Flow::of(kernel)?);
     let (global, local) = ([x?, y?, z?], facts.local_size?);
-    let headers: Vec<_> = flow.loops.iter().map(|each| flow.blocks[each.blocks.start]).collect();
     let loads = kernel.instructions().filter(|instruction| instruction.op() == Op::Load).count();
-    match headers.is_empty() {
+    match flow.loops.is_empty() {
         true if is_stencil || loads <= FEW_LOADS => several_items_a_thread(kernel, global, local),
         true => None,
-        false => patches(global[0], global[1]).filter(|_| kernel.trip_counts(&headers).contains(&None)),
+        false => patches(global[0], global[1]).filter(|_| flow.trip_counts().contains(&None)),
     }
 }
 

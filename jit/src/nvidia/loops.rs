@@ -24,7 +24,7 @@ pub fn keep_counters_apart<'c>(
 ) -> Result<(), String> {
     let (flow, at_risk) = match Flow::of(entry) {
         Some(flow) => {
-            let at_risk = loops_at_risk(entry, &flow);
+            let at_risk = loops_at_risk(&flow);
             (flow, at_risk)
         }
         // The second way into a loop can come back in the assembler's hands.
@@ -52,19 +52,17 @@ pub fn keep_counters_apart<'c>(
 }
 
 /// A loop is safe if each turn passes all its exits, and each loop inside it runs a fixed number of turns.
-fn loops_at_risk<'c>(entry: Function<'c>, flow: &Flow<'c>) -> Vec<usize> {
-    let inner: Vec<_> =
-        flow.loops.iter().filter(|each| each.parent.is_some()).map(|each| each.blocks.start).collect();
-    let headers: Vec<_> = inner.iter().map(|&header| flow.blocks[header]).collect();
-    let trips = if headers.is_empty() { Vec::new() } else { entry.trip_counts(&headers) };
-    let uneven: Vec<_> =
-        inner.into_iter().zip(trips).filter(|(_, trips)| trips.is_none()).map(|(header, _)| header).collect();
+fn loops_at_risk(flow: &Flow<'_>) -> Vec<usize> {
+    let has_nest = flow.loops.iter().any(|each| each.parent.is_some());
+    let trips = if has_nest { flow.trip_counts() } else { Vec::new() };
     let is_at_risk = |&index: &usize| {
-        let blocks = &flow.loops[index].blocks;
-        let mut exits =
-            blocks.clone().filter(|&block| flow.successors[block].iter().any(|to| !blocks.contains(to)));
-        uneven.iter().any(|&header| header > blocks.start && header < blocks.end)
-            || exits.any(|exit| flow.latches(blocks.start).any(|latch| !flow.dominates(exit, latch)))
+        let each = &flow.loops[index];
+        let mut inner = (index + 1..flow.loops.len())
+            .take_while(|&next| each.blocks.contains(&flow.loops[next].blocks.start));
+        inner.any(|inner| trips[inner].is_none())
+            || flow
+                .exits(each)
+                .any(|exit| flow.latches(each.blocks.start).any(|latch| !flow.dominates(exit, latch)))
     };
     (0..flow.loops.len()).filter(is_at_risk).collect()
 }

@@ -162,12 +162,11 @@ fn differing_between_packs<'c>(kernel: Function<'c>, resumes: &[Block<'c>]) -> F
 /// in, one way round and one way out.
 fn headers_in_step<'c>(flow: &Flow<'c>, resumes: &[Block<'c>]) -> FxHashSet<Block<'c>> {
     let resumes: Vec<_> = resumes.iter().filter_map(|&block| flow.number(block)).collect();
-    let in_step = flow.loops.iter().map(|each| each.blocks.clone()).filter(|blocks| {
-        let exits =
-            blocks.clone().filter(|&block| flow.successors[block].iter().any(|to| !blocks.contains(to)));
+    let in_step = flow.loops.iter().filter(|each| {
+        let blocks = &each.blocks;
         flow.predecessors[blocks.start].len() == 2
-            && exits.count() == 1
+            && flow.exits(each).count() == 1
             && resumes.iter().any(|resume| blocks.contains(resume) && flow.dominates(*resume, blocks.end - 1))
     });
-    in_step.map(|blocks| flow.blocks[blocks.start]).collect()
+    in_step.map(|each| flow.blocks[each.blocks.start]).collect()
 }

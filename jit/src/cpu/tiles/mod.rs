@@ -16,6 +16,7 @@
 
 mod crossing;
 mod entry;
+mod homes;
 mod ids;
 mod regions;
 mod scratch;

@@ -12,7 +12,6 @@
 //! Barriers pass through untouched, and are dealt with afterwards, as in scalar code.
 
 mod control;
-mod copies;
 mod interleaved;
 mod lanes;
 mod linearise;
@@ -29,11 +28,9 @@ mod stream;
 mod transpose;
 mod widen;
 mod width;
-mod window;
 
 use inkwell::module::Module;
 
-pub use self::copies::expand_block_copies;
 use self::pack::Pack;
 use super::machine::{Isa, Machine};
 use crate::ir::{Flow, Function, ModuleExt};

@@ -58,7 +58,7 @@ fn scalar<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
     // Lane 0 may be idle, so the original's flags may not hold for it.
     match instruction.op() {
         Op::Or => build.add(operand(0), operand(1)),
-        Op::Gep => offset(pack, instruction, |value| pack.scalar(value)),
+        Op::Gep => build.rebase(instruction, operand(0), |index| pack.scalar(index)),
         op if op.is_binary() => build.binary(op, operand(0), operand(1)),
         op if op.is_cast() => build.cast(op, operand(0), instruction.ty()),
         _ => build.copy(instruction, |operand| pack.scalar(operand)),
@@ -84,7 +84,7 @@ fn vector<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Result<Value<'c>, 
         Op::ICmp => build.compare(instruction.int_test(), operand(0), operand(1)),
         Op::FCmp => build.compare_floats(instruction.float_test(), operand(0), operand(1)),
         Op::Select => pack.blend(narrowest(instruction.operand(0)), operand(1), operand(2)),
-        Op::Gep => offset(pack, instruction, narrowest),
+        Op::Gep => build.rebase(instruction, narrowest(instruction.operand(0)), narrowest),
         Op::ExtractValue => {
             instruction.member_path().iter().fold(operand(0), |outer, &index| build.member(outer, index))
         }
@@ -93,15 +93,6 @@ fn vector<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Result<Value<'c>, 
             .unwrap_or_else(|| lanes::one_at_a_time(pack, instruction)),
         _ => lanes::one_at_a_time(pack, instruction),
     })
-}
-
-fn offset<'c>(pack: &Pack<'_, 'c>, gep: Value<'c>, form: impl Fn(Value<'c>) -> Value<'c>) -> Value<'c> {
-    let build = &pack.build;
-    let (constant, scaled) = build.function().layout().gep_offsets(gep);
-    let step = |pointer, (index, scale): (Value<'c>, i64)| {
-        build.index(build.int_type(8).array(scale as u64), pointer, form(index))
-    };
-    build.offset_by(scaled.into_iter().fold(form(gep.operand(0)), step), constant)
 }
 
 fn insert<'c>(pack: &Pack<'_, 'c>, aggregate: Value<'c>, path: &[u32], value: Value<'c>) -> Value<'c> {

@@ -5,10 +5,10 @@
 //! out, and permutes then do the work of a load for each lane. A small table needs no test, as all of it
 //! fits a few vectors.
 
-use super::pack::Pack;
-use super::records::Record;
-use super::scattered::Scattered;
 use crate::cpu::machine::Isa;
+use crate::cpu::vectorise::pack::Pack;
+use crate::cpu::vectorise::records::Record;
+use crate::cpu::vectorise::scattered::Scattered;
 use crate::ir::{IntTest, Op, Value};
 
 const LANES: u32 = 16;

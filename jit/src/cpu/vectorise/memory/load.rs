@@ -1,0 +1,226 @@
+//! Reads the lanes' records, and gives one vector for each member.
+
+use super::window::Window;
+use super::{Mover, Span};
+use crate::cpu::machine::Isa;
+use crate::cpu::vectorise::interleaved;
+use crate::cpu::vectorise::lanes::{Spill, for_each_active};
+use crate::cpu::vectorise::scattered::Scattered;
+use crate::cpu::vectorise::transpose::{column_for, columns_of_quads};
+use crate::ir::{Type, Value};
+
+impl<'c> Mover<'_, 'c> {
+    /// One vector for each member, and the records themselves if they can stay interleaved.
+    pub(super) fn load(&self) -> (Vec<Value<'c>>, Option<Value<'c>>) {
+        let Some(span) = self.span() else { return (self.load_scattered(), None) };
+        let length = self.record.length;
+        if span.stride == Some(length) && interleaved::suits(self.record) {
+            let records = self.load_interleaved(&span);
+            return (self.columns(records, length), Some(records));
+        }
+        let lane_by_lane = || self.columns(self.load_lane_by_lane(), length.next_power_of_two());
+        (self.span_or_else(&span, |masked| self.load_span(&span, masked), lane_by_lane), None)
+    }
+
+    fn load_interleaved(&self, span: &Span<'c>) -> Value<'c> {
+        let (pack, length) = (self.pack, self.record.length);
+        let (words, lane_by_lane) =
+            (length * self.record.element_bytes / 4, || vec![self.load_lane_by_lane()]);
+        // AVX2 masks whole words only.
+        if pack.isa == Isa::Avx2 && words > 0 && !pack.is_full() {
+            let loaded = || self.load_masked(self.build.int_type(32), span.start, words, words);
+            let as_elements =
+                || vec![self.build.reinterpret(loaded(), self.element.vector(pack.lanes * length))];
+            return pack.either(span.holds, as_elements, lane_by_lane)[0];
+        }
+        self.span_or_else(
+            span,
+            |masked| vec![self.load_strided(span.start, length, length, masked)],
+            lane_by_lane,
+        )[0]
+    }
+
+    /// Runs `whole` where the span can be read, and tells it whether it must keep to the active lanes.
+    fn span_or_else(
+        &self,
+        span: &Span<'c>,
+        whole: impl FnOnce(bool) -> Vec<Value<'c>>,
+        lane_by_lane: impl FnOnce() -> Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
+        let pack = self.pack;
+        if pack.is_full() {
+            return pack.either(span.holds, || whole(false), lane_by_lane);
+        }
+        let is_contiguous = span.stride == Some(1) && self.record.element_bytes >= 4;
+        if span.stride.is_some() && self.has_masked_moves() || is_contiguous && pack.isa == Isa::Avx2 {
+            return pack.either(span.holds, || whole(true), lane_by_lane);
+        }
+        // Whatever lies between the records of two active lanes is part of the same buffer.
+        let lane_of =
+            |place: Option<&u32>| span.places.iter().position(|each| Some(each) == place).unwrap_or(0);
+        let ends_are_active =
+            pack.has_lanes(1 << lane_of(span.places.iter().min()) | 1 << lane_of(span.places.iter().max()));
+        pack.either(self.build.and(span.holds, ends_are_active), || whole(false), lane_by_lane)
+    }
+
+    /// The record's length, with the elements that its alignment says can be read after it.
+    fn readable_length(&self) -> u32 {
+        let (record, size) = (self.record, self.record.element_bytes);
+        let readable =
+            record.members.iter().map(|&(index, load)| index + (load.align().min(16) as u32 / size).max(1));
+        readable.max().unwrap_or(record.length)
+    }
+
+    fn load_span(&self, span: &Span<'c>, masked: bool) -> Vec<Value<'c>> {
+        let (pack, build, members) = (self.pack, self.build, &self.record.members);
+        let Some(stride) = span.stride else {
+            let length = span.places.iter().max().unwrap_or(&0) + self.record.length;
+            let whole = self.load_elements(span.start, length, length);
+            return members
+                .iter()
+                .map(|&(index, _)| build.pick(whole, span.places.iter().map(|place| place + index)))
+                .collect();
+        };
+        // Before AVX-512, a shuffle that crosses 16-byte halves costs two.
+        if !masked
+            && pack.isa != Isa::Avx512
+            && self.record.element_bytes == 4
+            && stride >= 4
+            && self.record.length > 2
+        {
+            let start = |lane: u32| build.index(self.element, span.start, build.i64((lane * stride).into()));
+            return self.load_quads(&(0..pack.lanes).map(start).collect::<Vec<_>>());
+        }
+        // A stencil's records overlap. Each stride's worth of one is loaded by itself.
+        let windows = members.chunk_by(|a, b| a.0 / stride == b.0 / stride);
+        let columns = windows.flat_map(|window| {
+            let first = window[0].0 / stride * stride;
+            let (start, used) = (
+                build.index(self.element, span.start, build.i64(first.into())),
+                (self.readable_length() - first).min(stride),
+            );
+            let whole = self.load_strided(start, stride, used, masked);
+            window.iter().map(move |&(index, load)| column_for(pack, load, whole, stride, index - first))
+        });
+        columns.collect()
+    }
+
+    /// `stride` elements for each lane, of which the first `used` are wanted.
+    fn load_strided(&self, start: Value<'c>, stride: u32, used: u32, masked: bool) -> Value<'c> {
+        match masked {
+            true => self.load_masked(self.element, start, stride, used),
+            false => {
+                self.load_elements(start, (self.pack.lanes - 1) * stride + used, self.pack.lanes * stride)
+            }
+        }
+    }
+
+    /// Reads exactly `length` elements, as a vector of `padded`. The last load overlaps the one before.
+    fn load_elements(&self, start: Value<'c>, length: u32, padded: u32) -> Value<'c> {
+        let build = self.build;
+        let chunk = (self.pack.isa.vector_bytes() / self.record.element_bytes).min(1 << length.ilog2());
+        let chunks = (0..length).step_by(chunk as usize).map(|wanted| {
+            let at = wanted.min(length - chunk);
+            let loaded = build
+                .load(self.element.vector(chunk), build.index(self.element, start, build.i64(at.into())))
+                .set_align(1);
+            build.shuffle(
+                loaded,
+                loaded.ty().poison(),
+                (wanted - at..).take(chunk as usize).map(|from| (from < chunk).then_some(from)),
+            )
+        });
+        let whole = build.concatenate(&chunks.collect::<Vec<_>>());
+        build.shuffle(whole, whole.ty().poison(), (0..padded).map(|at| (at < length).then_some(at)))
+    }
+
+    fn load_masked(&self, element: Type<'c>, start: Value<'c>, stride: u32, used: u32) -> Value<'c> {
+        let ty = element.vector(self.pack.lanes * stride);
+        let loaded =
+            self.build.intrinsic("masked.load", ty, &[start, self.element_mask(stride, used), ty.zero()]);
+        // LLVM 22 would fold the load into a later select on the same mask, past any store between them.
+        self.build.freeze(loaded.set_argument_align(0, 1))
+    }
+
+    /// For addresses that follow no pattern.
+    fn load_scattered(&self) -> Vec<Value<'c>> {
+        let (pack, from) = (self.pack, self.scattered());
+        pack.gathers.update(|count| count + 1);
+        let Some(window) = Window::new(pack, self.record, &from) else { return self.load_each_lane(&from) };
+        let as_elements = |words| self.build.reinterpret(words, self.element.vector(pack.lanes));
+        pack.one_of(
+            window.holds,
+            None,
+            || window.load().into_iter().map(as_elements).collect(),
+            || self.load_each_lane(&from),
+        )
+    }
+
+    fn load_each_lane(&self, from: &Scattered<'c>) -> Vec<Value<'c>> {
+        let (pack, build) = (self.pack, self.build);
+        if self.record.length == 1 && self.record.element_bytes >= 4 && pack.isa == Isa::Avx512 {
+            let ty = self.element.vector(pack.lanes);
+            let gathered =
+                build.intrinsic("masked.gather", ty, &[from.at(build, from.indices), pack.mask, ty.zero()]);
+            return vec![gathered.set_argument_align(0, 1); self.record.members.len()];
+        }
+        let mut indices = from.indices;
+        if !pack.is_full() {
+            // Idle lanes read what the first active one does.
+            let bits = pack.bits(pack.mask);
+            let first = build.extract(indices, build.intrinsic("cttz", bits.ty(), &[bits, build.bool(true)]));
+            indices = build.select(pack.mask, indices, pack.splat(first));
+        }
+        // Taking a lane out of a register costs more than loading it.
+        let indices = Spill::of(pack, indices);
+        let starts: Vec<_> = (0..pack.lanes).map(|lane| from.at(build, indices.reload(pack, lane))).collect();
+        if self.record.element_bytes == 4 && self.record.length > 2 {
+            return self.load_quads(&starts);
+        }
+        let stride = self.record.length.next_power_of_two();
+        let length = if stride <= self.readable_length() { stride } else { self.record.length };
+        let records = starts.iter().map(|&start| self.load_elements(start, length, stride));
+        self.columns(build.concatenate(&records.collect::<Vec<_>>()), stride)
+    }
+
+    /// Loads records of words, 16 bytes at a time, straight into the part of a register where they are needed.
+    fn load_quads(&self, starts: &[Value<'c>]) -> Vec<Value<'c>> {
+        let quads = self.record.members.chunk_by(|a, b| a.0 / 4 == b.0 / 4).flat_map(|members| {
+            // A last, short quad overlaps the one before.
+            let length = self.readable_length().min(4);
+            let first = (members[0].0 / 4 * 4).min(self.readable_length() - length);
+            let load = |&start| {
+                self.load_elements(
+                    self.build.index(self.element, start, self.build.i64(first.into())),
+                    length,
+                    4,
+                )
+            };
+            let columns = columns_of_quads(self.pack, &starts.iter().map(load).collect::<Vec<_>>());
+            members.iter().map(move |&(index, _)| columns[(index - first) as usize])
+        });
+        quads.collect()
+    }
+
+    /// Small and slow, for a pack at an edge. Each record is padded to a power of two.
+    fn load_lane_by_lane(&self) -> Value<'c> {
+        let (pack, build, from, length) = (self.pack, self.build, self.scattered(), self.record.length);
+        let stride = length.next_power_of_two();
+        let (indices, records) =
+            (Spill::of(pack, from.indices), Spill::empty(pack, self.element.vector(pack.lanes * stride)));
+        for_each_active(pack, |lane| {
+            let record =
+                build.load(self.element.vector(length), from.at(build, indices.get(pack, lane))).set_align(1);
+            build.store(record, records.at(pack, build.scale(lane, stride.into()))).set_align(1);
+        });
+        records.whole(pack)
+    }
+
+    fn columns(&self, records: Value<'c>, stride: u32) -> Vec<Value<'c>> {
+        self.record
+            .members
+            .iter()
+            .map(|&(index, load)| column_for(self.pack, load, records, stride, index))
+            .collect()
+    }
+}
