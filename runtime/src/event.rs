@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::queue::{Scheduler, Ticket};
 use crate::{Context, Error, ErrorKind, Result, host};
@@ -108,7 +108,7 @@ impl Event {
     pub fn on(&self, status: Status, callback: impl FnOnce(&Self) + Send + 'static) {
         let mut state = self.0.state.lock();
         state.callbacks.push((status, Box::new(callback)));
-        self.send_due_callbacks(&mut state);
+        self.send_due_callbacks(state);
     }
 
     /// Has `watcher` poked when this event ends. Returns the queue to flush for that to happen soon.
@@ -130,7 +130,7 @@ impl Event {
         if let Some(times) = &mut state.times {
             times.started = host::clock();
         }
-        self.send_due_callbacks(&mut state);
+        self.send_due_callbacks(state);
     }
 
     /// Ends the event, unless it has ended already.
@@ -143,20 +143,25 @@ impl Event {
         if let Some(times) = &mut state.times {
             times.ended = host::clock();
         }
-        self.send_due_callbacks(&mut state);
         let watchers = std::mem::take(&mut state.watchers);
-        drop(state);
+        self.send_due_callbacks(state);
         self.0.user_event_ended.notify_all();
         watchers.iter().for_each(Scheduler::flush);
         true
     }
 
-    fn send_due_callbacks(&self, state: &mut State) {
-        let reached = state.status;
+    /// They are queued under the lock, which keeps their order, and run without it.
+    fn send_due_callbacks(&self, mut state: MutexGuard<'_, State>) {
+        let (reached, waiting) = (state.status, state.callbacks.len());
+        let jobs = &self.context().platform().shared.callbacks;
         state.callbacks.sort_by_key(|(status, _)| *status);
         for (_, callback) in state.callbacks.extract_if(.., |(status, _)| *status <= reached) {
             let event = self.clone();
-            self.context().platform().shared.callbacks.submit(move || callback(&event));
+            jobs.queue(move || callback(&event));
+        }
+        if state.callbacks.len() < waiting {
+            drop(state);
+            jobs.find_a_thread();
         }
     }
 }

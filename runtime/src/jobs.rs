@@ -38,8 +38,18 @@ impl Jobs {
     }
 
     pub(crate) fn submit(self: &Arc<Self>, job: impl FnOnce() + Send + 'static) {
+        self.queue(job);
+        self.find_a_thread();
+    }
+
+    /// Only gives the job its place, so the caller may hold a lock that the job takes.
+    pub(crate) fn queue(&self, job: impl FnOnce() + Send + 'static) {
+        self.state.lock().queued.push_back(Box::new(job));
+    }
+
+    /// Has the queued jobs run: on this thread, if no other can be started.
+    pub(crate) fn find_a_thread(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        state.queued.push_back(Box::new(job));
         self.arrived.notify_one();
         if state.queued.len() + state.running > state.threads && state.threads < (self.most_threads)() {
             let jobs = self.clone();

@@ -226,6 +226,27 @@ static void files_are_limited_in_size(void)
     build_and_expect_ramp(5);
 }
 
+static void CL_CALLBACK ask_status(cl_event event, cl_int status, void *answer)
+{
+    (void)status;
+    CHECK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(cl_int), answer, NULL));
+}
+
+/* With no room for another thread's stack, the callback runs on the caller's. */
+static void no_thread_can_start(void)
+{
+    cl_int answer = CL_SUBMITTED;
+    long pages;
+    open_device();
+    cl_event event = clCreateUserEvent(context, NULL);
+    CHECK(clSetEventCallback(event, CL_COMPLETE, ask_status, &answer));
+    REQUIRE(fscanf(fopen("/proc/self/statm", "r"), "%ld", &pages) == 1, "cannot read statm");
+    rlim_t room = pages * sysconf(_SC_PAGESIZE) + (2 << 20);
+    REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){room, room}) == 0, "cannot set the limit");
+    CHECK(clSetUserEventStatus(event, CL_COMPLETE));
+    REQUIRE(answer == CL_COMPLETE, "the callback has not run");
+}
+
 static void printf_ignores_the_host_s_rounding(void)
 {
     size_t size;
@@ -364,6 +385,7 @@ int main(int argc, char **argv)
         CASE(another_llvm_is_loaded),
         CASE(another_llvm_shares_the_cache),
         CASE(files_are_limited_in_size),
+        CASE(no_thread_can_start),
         CASE(printf_ignores_the_host_s_rounding),
         CASE(the_host_traps_on_everything),
         CASE(calls_from_a_thread_s_exit_handler),
