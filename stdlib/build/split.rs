@@ -46,7 +46,7 @@ fn source_name(symbol: &str) -> &str {
 }
 
 /// In scalar operations.
-fn size_of(module: &Module<'_>, builtin: &str) -> usize {
+fn operations_in(module: &Module<'_>, builtin: &str) -> usize {
     let blocks = module.get_function(builtin).into_iter().flat_map(|function| function.get_basic_blocks());
     let lanes = |instruction: InstructionValue<'_>| match instruction.get_type() {
         AnyTypeEnum::VectorType(vector) => vector.get_size() as usize,
@@ -85,7 +85,7 @@ impl Archive {
             let name_start = self.names.len();
             self.names.extend(name.as_bytes());
             for word in
-                [name_start, self.names.len(), module_start, self.modules.len(), size_of(module, name)]
+                [name_start, self.names.len(), module_start, self.modules.len(), operations_in(module, name)]
             {
                 self.index.extend(u32::try_from(word)?.to_le_bytes());
             }

@@ -120,11 +120,6 @@ impl<'c> Untouched<'c> {
             output::print(format_args!("{}\n", graphviz(only_function(module))));
         }
     }
-
-    /// The module as text.
-    pub fn to_llvm_ir(&self) -> String {
-        self.module.to_string()
-    }
 }
 
 /// The one function that a module defines, once everything is inlined.

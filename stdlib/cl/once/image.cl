@@ -152,7 +152,7 @@ static void write(Image image, int3 at, uint4 rgba) {
     WRITE(write_imagei, int4, type, int##n, (int3)xyz)                                                       \
     WRITE(write_imageui, uint4, type, int##n, (int3)xyz)                                                     \
     QUERY(type, int, width, it.width)                                                                        \
-    QUERY(type, int, channel_data_type, it.data_type)                                                             \
+    QUERY(type, int, channel_data_type, it.data_type)                                                        \
     QUERY(type, int, channel_order, it.order)
 #define SAMPLED(type, axes, n, xyz)                                                                          \
     UNSAMPLED(type, axes, n, xyz)                                                                            \

@@ -1,0 +1,150 @@
+//! The tests that need a GPU. `make test` runs them where there is one.
+
+use std::time::Duration;
+
+use cruller::settings::{DeviceChoice, TierPolicy};
+use cruller::{Context, Platform, Tier, WorkSize};
+
+use super::{PARTING_SEEDS, on_gpu};
+use crate::kernels::expected;
+use crate::support::{Case, Trace, open, settings, wait_for_promotions};
+
+fn both_tiers() -> [Context; 2] {
+    [TierPolicy::One, TierPolicy::Two].map(|tier| open(on_gpu(tier)))
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn kernel_files_give_the_stated_results() {
+    for context in both_tiers() {
+        for case in Case::all_in("tests/kernels") {
+            assert_eq!(case.run(&context), expected(&case), "{}", case.name);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn benchmark_kernels_write_the_same_bits_in_each_tier() {
+    let [first, second] = both_tiers();
+    for case in Case::all_in("benches/kernels") {
+        let (general, trace) = (case.run(&first), Trace::start());
+        assert!(case.run(&second) == general, "{}", case.name);
+        assert_eq!(trace.values("compiled", "rung"), ["O2 specialised"], "{}", case.name);
+        assert!(trace.values("compiled", "registers")[0].parse::<u32>().unwrap() > 0);
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn threads_that_run_several_items_of_a_stencil_write_the_same_bits() {
+    let source = "// global: 2048 1536\n// args: out:i32:3145728 in:i32:3145728
+        kernel void stencil(global int *out, global const int *in) {
+            int x = get_global_id(0), y = get_global_id(1), sum = 0;
+            for (int dy = -1; dy <= 2; dy++)
+                for (int dx = -3; dx <= 1; dx++)
+                    if (x + dx >= 0) sum = sum * 3 + in[clamp(y + dy, 0, 1535) * 2048 + min(x + dx, 2047)];
+            out[y * 2048 + x] = sum;
+        }";
+    let (case, [first, second]) = (Case::parse("stencil", source), both_tiers());
+    let (general, trace) = (case.run(&first), Trace::start());
+    assert!(case.run(&second) == general);
+    assert_eq!(trace.values("compiled", "items_per_thread"), ["4"]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_kernel_that_spills_only_at_o2_is_compiled_at_o1() {
+    // Unrolled, the window wants more than the 64 registers that each of 1024 threads can have.
+    let source = "// global: 1024\n// local: 1024\n// args: out:f32:163840 in:f32:163840
+        kernel void normalise(global float *out, global const float *in) {
+            float window[160], sum = 0.0f;
+            for (int k = 0; k < 160; k++) sum += window[k] = in[k * 1024 + get_local_id(0)] / (sum + 9.0f);
+            for (int k = 0; k < 160; k++) out[k * 1024 + get_local_id(0)] = window[k] * sum;
+        }";
+    let (case, [first, second]) = (Case::parse("normalise", source), both_tiers());
+    let (general, trace) = (case.run(&first), Trace::start());
+    assert!(case.run(&second) == general);
+    assert!(trace.values("rung failed", "reason")[0].starts_with("out of registers"));
+    assert_eq!(trace.values("compiled", "rung"), ["O1 specialised"]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn random_kernels_agree_with_the_cpu() {
+    let tiers = both_tiers();
+    crate::random::compare_all(60, |_| tiers.to_vec());
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn random_arithmetic_agrees_with_the_cpu() {
+    let tiers = both_tiers();
+    crate::random::arithmetic::compare_all(30, |_| tiers.to_vec());
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn threads_that_part_in_a_loop_count_its_turns_apart() {
+    let tiers = both_tiers();
+    PARTING_SEEDS.into_iter().for_each(|seed| _ = crate::random::compare(seed, &tiers));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn binaries_made_without_a_gpu_run_on_one() {
+    let maker = open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx]));
+    for case in Case::all_in("tests/kernels") {
+        let binary = maker.build(case.source.as_str()).unwrap().modules()[0].binary().unwrap().to_vec();
+        let (trace, context) = (Trace::start(), open(on_gpu(TierPolicy::One)));
+        let kernel = context.load(&binary).unwrap().kernel(&case.name).unwrap();
+        assert_eq!(crate::support::Prepared { context, kernel }.run(&case), expected(&case), "{}", case.name);
+        assert!(trace.named("compile").is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_range_beyond_one_grid_runs_whole() {
+    let source = "kernel void ids(global uint *out) { out[get_global_id(1) - 7] = get_group_id(1) * 3 + get_num_groups(1); }";
+    for context in both_tiers() {
+        let (queue, out) = (context.queue(), context.buffer::<u32>(200_000).unwrap());
+        let size = WorkSize::new(&[1, out.len()]).local([1, 1]).offset([0, 7]);
+        // SAFETY: the buffer has an element for each work-item.
+        unsafe { queue.launch(&context.build(source).unwrap().kernel("ids").unwrap(), size, &[&out]) }
+            .unwrap();
+        assert!(queue.read(&out).unwrap().into_iter().eq((0..200_000).map(|group| group * 3 + 200_000)));
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn launches_in_flight_keep_their_order_across_a_promotion_and_between_devices() {
+    let platform = Platform::new(
+        on_gpu(TierPolicy::Auto)
+            .devices([DeviceChoice::Nvidia, DeviceChoice::Cpu])
+            .hot_threshold(Duration::ZERO),
+    );
+    let context = Context::new(&platform, platform.devices()).unwrap();
+    let queues = [&platform.devices()[0], platform.devices().last().unwrap()]
+        .map(|device| context.queue_on(device, Default::default()).unwrap());
+    let kernel = context.build("kernel void fold(global uint *x, uint step) { x[get_global_id(0)] = x[get_global_id(0)] * 3 + step; }").unwrap().kernel("fold").unwrap();
+    let (values, mut expected) = (context.buffer::<u32>(4096).unwrap(), 0u32);
+    for queue in queues.iter().cycle().take(6) {
+        for step in 0..500u32 {
+            // SAFETY: the buffer has an element for each work-item.
+            unsafe { queue.launch(&kernel, values.len(), &[&values, &step]) }.unwrap();
+            expected = expected.wrapping_mul(3).wrapping_add(step);
+        }
+        queue.finish().unwrap();
+        wait_for_promotions(&context);
+    }
+    assert_eq!(kernel.tier(), Some(Tier::Two));
+    assert_eq!(queues[0].read(&values).unwrap(), [expected; 4096]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_kernel_that_faults_fails_its_event_and_the_host_lives() {
+    assert!(crate::support::in_own_process("nvidia::fault", &[]).status.success());
+}

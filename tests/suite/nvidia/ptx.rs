@@ -1,0 +1,132 @@
+//! What can be checked of the PTX without a GPU.
+
+use cruller::settings::{DeviceChoice, TierPolicy};
+use cruller_abi::nvidia::Target;
+use cruller_abi::{BuildOptions, DeviceKind, Dumps, KnownArg, Specialisation};
+use cruller_jit::nvidia::{Rung, SEMANTICS};
+use cruller_jit::{Level, Priority, Source};
+
+use super::PARTING_SEEDS;
+use crate::support::{Case, Parameter, Trace, open, settings};
+
+fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
+    let (options, dumps) = (BuildOptions::default(), Dumps::default());
+    let source = Source {
+        text: case.source.as_bytes(),
+        headers: &[],
+        options: &options,
+        device: DeviceKind::Nvidia,
+        use_pch: true,
+    };
+    let program = cruller_jit::build(&source, false, &dumps).unwrap();
+    let axes = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64));
+    let known = |parameter: &Parameter| match *parameter {
+        Parameter::Int(value) => Some(KnownArg::Integer(value as u64)),
+        Parameter::Image(..) => {
+            Some(KnownArg::ImageFormat { channel_order: 0x10b5, channel_type: 0x10d2, texel_size: 4 })
+        }
+        _ => None,
+    };
+    let facts = Specialisation {
+        local_size: Some(
+            axes(case.local.as_deref().unwrap_or(&[1 << case.global[0].trailing_zeros().min(7)]))
+                .map(|size| size as u32),
+        ),
+        global_size: axes(&case.global).map(Some),
+        zero_offset: true,
+        small_range: true,
+        disjoint_buffers: true,
+        args: case.parameters.iter().map(known).collect(),
+        ..Specialisation::default()
+    };
+    let rungs = [
+        (Rung::General, &Specialisation::default()),
+        (Rung::Specialised(Level::O1), &facts),
+        (Rung::Specialised(Level::O2), &facts),
+    ];
+    let bitcode = cruller_jit::isolate(&program, 0, SEMANTICS, &dumps).unwrap();
+    let compiled = cruller_jit::with_untouched(&bitcode, Priority::Normal, dumps, &|| true, |untouched| {
+        let compile = |&(rung, facts)| {
+            cruller_jit::nvidia::compile(untouched, &program.kernels[0], target, rung, facts)
+                .map(|(_, code)| String::from_utf8(code.image).unwrap())
+        };
+        rungs.iter().map(compile).collect()
+    });
+    compiled.unwrap_or_else(|reason| panic!("{}: {reason}", case.name))
+}
+
+/// What NVIDIA's assembler gets wrong in some company.
+const MISASSEMBLED: &str =
+    "neg.s16 neg.s32 sub.s16 abs.s16 abs.s64 min.s16 max.s16 min.u16 max.u16 mul.hi.s32 mul.hi.u32 bfe.s32";
+
+/// `KEEP=FOLDER` writes the PTX there, for NVIDIA's assembler. `SEEDS=0..500` takes more random kernels.
+#[test]
+fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
+    let random =
+        crate::random::seeds(20).map(crate::random::case).chain((0..4).map(crate::random::arithmetic::case));
+    for case in ["tests/kernels", "benches/kernels"].into_iter().flat_map(Case::all_in).chain(random) {
+        crate::random::keep(&case.name, case.source.as_bytes());
+        for (rung, ptx) in [Target { capability: 90 }, Target::OLDEST]
+            .into_iter()
+            .flat_map(|target| ptx_of_each_rung(&case, target))
+            .enumerate()
+        {
+            if let Some(folder) = std::env::var_os("KEEP") {
+                std::fs::write(std::path::Path::new(&folder).join(format!("{}.{rung}.ptx", case.name)), &ptx)
+                    .unwrap();
+            }
+            let words: Vec<_> = ptx
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+                .flat_map(str::split_whitespace)
+                .collect();
+            let count = |wanted: &dyn Fn(&str) -> bool| words.iter().filter(|word| wanted(word)).count();
+            assert_eq!(count(&|word| word == ".entry"), 1, "{ptx}");
+            assert_eq!(count(&|word| word == ".reqntid" || word == ".maxntid"), 1, "{ptx}");
+            assert_eq!(
+                count(&|word| word == ".func" || word.starts_with("call") || word.contains(".const")),
+                0,
+                "{ptx}"
+            );
+            // The driver would be free to fuse these, and might at one tier only.
+            assert_eq!(
+                count(&|word| ["add.f32", "sub.f32", "mul.f32", "add.f64", "sub.f64", "mul.f64"]
+                    .contains(&word)),
+                0,
+                "{ptx}"
+            );
+            assert_eq!(count(&|word| MISASSEMBLED.split(' ').any(|opcode| opcode == word)), 0, "{ptx}");
+            // A random kernel's barrier may be in dead code.
+            let (has_barrier, may_have) =
+                (count(&|word| word.starts_with("bar.sync")) > 0, case.source.contains("barrier("));
+            assert!(has_barrier == may_have || may_have && case.name.starts_with("random"), "{ptx}");
+        }
+    }
+}
+
+#[test]
+fn only_loops_whose_threads_may_part_carry_their_counters_for_each_thread() {
+    let is_apart = |case: &Case| ptx_of_each_rung(case, Target::OLDEST)[2].contains("%laneid");
+    assert!(PARTING_SEEDS.map(crate::random::case).iter().all(is_apart));
+    assert!(!Case::all_in("benches/kernels").iter().any(is_apart));
+}
+
+#[test]
+fn division_is_approximate_unless_an_option_forbids_it() {
+    let (source, context) = (
+        "kernel void k(global float2 *p) { *p /= p[1]; }",
+        open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx])),
+    );
+    for (options, instruction) in
+        [("", "div.full.f32"), ("-cl-fp32-correctly-rounded-divide-sqrt", "div.rn.f32")]
+    {
+        let (trace, program) =
+            (Trace::start(), context.build(cruller::Source::new(source).options(options)).unwrap());
+        assert_eq!(
+            String::from_utf8_lossy(program.modules()[0].binary().unwrap()).matches(instruction).count(),
+            2
+        );
+        assert_eq!(trace.values("parse", "pch"), ["true"]);
+        assert!(trace.named("Clang refused the PCH, so the header is parsed").is_empty());
+    }
+}
