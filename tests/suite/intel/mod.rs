@@ -7,8 +7,8 @@ mod judges;
 
 use cruller::Settings;
 use cruller::settings::{DeviceChoice, TierPolicy};
-use cruller_abi::{BuildOptions, DeviceKind, Dumps, Specialisation};
-use cruller_jit::{Level, Priority, Source, intel};
+use cruller_abi::{DeviceKind, Dumps, Specialisation};
+use cruller_jit::{Level, Priority, intel};
 
 use self::judges::{IntelDriver, STATELESS, through_iga};
 use crate::support::{Case, Parameter, open, settings};
@@ -40,15 +40,7 @@ fn cases_without_images() -> [Vec<Case>; 2] {
 
 /// The code from the first rung that gives any, from `top` down.
 fn compile(case: &Case, top: Level, simd: Option<u32>) -> cruller_gen::Kernel {
-    let (options, dumps) = (BuildOptions::default(), Dumps::default());
-    let source = Source {
-        text: case.source.as_bytes(),
-        headers: &[],
-        options: &options,
-        device: DeviceKind::Gen,
-        use_pch: true,
-    };
-    let program = cruller_jit::build(&source, false, &dumps).unwrap();
+    let (program, dumps) = (case.executable(DeviceKind::Gen), Dumps::default());
     let bitcode = cruller_jit::isolate(&program, 0, intel::SEMANTICS, &dumps).unwrap();
     let descend = |untouched: &cruller_jit::Untouched<'_>| {
         cruller_tiers::descend(

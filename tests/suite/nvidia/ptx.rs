@@ -2,23 +2,15 @@
 
 use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller_abi::nvidia::Target;
-use cruller_abi::{BuildOptions, DeviceKind, Dumps, KnownArg, Specialisation};
+use cruller_abi::{DeviceKind, Dumps, KnownArg, Specialisation};
 use cruller_jit::nvidia::{Rung, SEMANTICS};
-use cruller_jit::{Level, Priority, Source};
+use cruller_jit::{Level, Priority};
 
 use super::PARTING_SEEDS;
 use crate::support::{Case, Parameter, Trace, open, settings};
 
 fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
-    let (options, dumps) = (BuildOptions::default(), Dumps::default());
-    let source = Source {
-        text: case.source.as_bytes(),
-        headers: &[],
-        options: &options,
-        device: DeviceKind::Nvidia,
-        use_pch: true,
-    };
-    let program = cruller_jit::build(&source, false, &dumps).unwrap();
+    let (program, dumps) = (case.executable(DeviceKind::Nvidia), Dumps::default());
     let axes = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64));
     let known = |parameter: &Parameter| match *parameter {
         Parameter::Int(value) => Some(KnownArg::Integer(value as u64)),

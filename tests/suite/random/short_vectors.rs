@@ -2,7 +2,7 @@
 
 use cruller::settings::{SimdWidth, TierPolicy};
 
-use super::seeds;
+use super::{describe, seeds};
 use crate::kernels::cpu_levels;
 use crate::support::{Case, Trace, open, settings};
 
@@ -62,15 +62,18 @@ fn kernel(seed: u64) -> Case {
 fn assert_tiers_agree(cases: impl Iterator<Item = Case>) {
     let scalar = open(settings(TierPolicy::One));
     let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
-    let rivals: Vec<_> = levels
-        .chain([settings(TierPolicy::Two).simd_width(SimdWidth::W32)])
-        .map(|settings| ((settings.cpu_level, settings.simd_width), open(settings)))
-        .collect();
+    let rivals: Vec<_> =
+        levels.chain([settings(TierPolicy::Two).simd_width(SimdWidth::W32)]).map(open).collect();
     for case in cases {
         let expected = case.run(&scalar);
-        for (what, context) in &rivals {
+        for context in &rivals {
             let trace = Trace::start();
-            assert!(case.run(context) == expected, "tier 2 differs at {what:?}:\n{}", case.source);
+            assert!(
+                case.run(context) == expected,
+                "tier 2 differs on {}:\n{}",
+                describe(context),
+                case.source
+            );
             trace.assert_vectorised_at_o2(&case.source);
         }
     }

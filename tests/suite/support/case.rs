@@ -6,6 +6,7 @@ use std::path::Path;
 use cruller::{
     AsArg, Buffer, ChannelOrder, ChannelType, Context, Format, ImageShape, Kernel, Local, WorkSize,
 };
+use cruller_abi::{BuildOptions, DeviceKind, Dumps, Executable};
 
 #[derive(Clone, Debug)]
 pub enum Parameter {
@@ -92,6 +93,13 @@ impl Case {
         let program =
             context.build(self.source.as_str()).unwrap_or_else(|error| panic!("{}: {error}", self.name));
         Prepared { context: context.clone(), kernel: program.kernel(&self.name).unwrap() }
+    }
+
+    /// For tests that drive a back end themselves.
+    pub fn executable(&self, device: DeviceKind) -> Executable {
+        let (text, options) = (self.source.as_bytes(), &BuildOptions::default());
+        let source = cruller_jit::Source { text, headers: &[], options, device, use_pch: true };
+        cruller_jit::build(&source, false, &Dumps::default()).unwrap()
     }
 
     pub fn run(&self, context: &Context) -> Vec<u32> {
