@@ -53,6 +53,7 @@ pub(crate) enum Content {
     /// These name a kernel argument by its index.
     Value(u32),
     GlobalPointer(u32),
+    /// The argument's offset. A field of 8 bytes has the offset of its end too, where Intel's driver leaves zero.
     LocalPointer {
         index: u32,
         alignment: u32,

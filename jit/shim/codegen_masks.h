@@ -36,6 +36,7 @@ class KeepMaskClearing final : public llvm::MachineFunctionPass {
     }
 
   public:
+    static constexpr llvm::StringRef NAME = "keep-mask-clearing";
     // The first pass of register allocation.
     static constexpr llvm::StringRef RUNS_BEFORE = "processimpdefs";
 

@@ -4,11 +4,13 @@
 // a target machine, run passes, and set LLVM's process-wide options.
 
 #include "frontend_files.h"
+#include "frontend_folding.h"
 #include "frontend_watch.h"
 
 #include <clang/AST/ASTContext.h>
 #include <clang/CodeGen/ModuleBuilder.h>
 #include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/MultiplexConsumer.h>
 #include <clang/Frontend/TextDiagnosticPrinter.h>
 #include <clang/Lex/PreprocessorOptions.h>
 #include <clang/Parse/ParseAST.h>
@@ -120,7 +122,10 @@ Outcome parse(llvm::LLVMContext &context, const Request &request, llvm::raw_ostr
   context.setDiscardValueNames(true);
   auto owned_generator = clang::CreateLLVMCodeGen(compiler, request.source_name, context);
   clang::CodeGenerator &generator = *owned_generator;
-  compiler.setASTConsumer(std::move(owned_generator));
+  std::vector<std::unique_ptr<clang::ASTConsumer>> consumers;
+  consumers.push_back(std::make_unique<UndefinedFolds>());
+  consumers.push_back(std::move(owned_generator));
+  compiler.setASTConsumer(std::make_unique<clang::MultiplexConsumer>(std::move(consumers)));
   hide_architecture(compiler);
   compiler.createSema(clang::TU_Complete, nullptr);
   preprocessor.setPreprocessToken(true);

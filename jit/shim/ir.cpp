@@ -15,6 +15,7 @@
 #include <llvm/IR/ProfDataUtils.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Linker/Linker.h>
+#include <llvm/Support/KnownBits.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/Local.h>
 #include <llvm/Transforms/Utils/LowerAtomic.h>
@@ -22,6 +23,24 @@
 #include <llvm/Transforms/Utils/SSAUpdater.h>
 
 using namespace llvm;
+
+namespace {
+
+// Scalar evolution, and the analyses that it rests on.
+struct Evolution {
+    DominatorTree tree;
+    LoopInfo loops;
+    TargetLibraryInfoImpl library;
+    TargetLibraryInfo library_info;
+    AssumptionCache assumptions;
+    ScalarEvolution evolution;
+
+    explicit Evolution(Function &body)
+        : tree(body), loops(tree), library(body.getParent()->getTargetTriple()), library_info(library),
+          assumptions(body), evolution(body, library_info, assumptions, tree, loops) {}
+};
+
+} // namespace
 
 extern "C" {
 
@@ -57,12 +76,17 @@ bool cruller_inline_all(LLVMValueRef function) {
     return true;
 }
 
-void cruller_promote_variables(LLVMValueRef function) {
+// A variable that is read before it is written gives zero if `start_as_zero`, and otherwise `undef`.
+void cruller_promote_variables(LLVMValueRef function, bool start_as_zero) {
     Function &body = *unwrap<Function>(function);
     SmallVector<AllocaInst *> variables;
     for (Instruction &instruction : body.getEntryBlock())
         if (auto *variable = dyn_cast<AllocaInst>(&instruction); variable && isAllocaPromotable(variable))
             variables.push_back(variable);
+    for (AllocaInst *variable : variables)
+        if (start_as_zero)
+            new StoreInst(Constant::getNullValue(variable->getAllocatedType()), variable,
+                          std::next(variable->getIterator()));
     DominatorTree tree(body);
     PromoteMemToReg(variables, tree);
 }
@@ -92,16 +116,20 @@ void cruller_repair_ssa(LLVMValueRef function) {
 // How many times each of these loop headers runs, or 0 where that is no constant.
 void cruller_trip_counts(LLVMValueRef function, const LLVMBasicBlockRef *headers, size_t count,
                          unsigned *trips) {
-    Function &body = *unwrap<Function>(function);
-    DominatorTree tree(body);
-    LoopInfo loops(tree);
-    TargetLibraryInfoImpl library(body.getParent()->getTargetTriple());
-    TargetLibraryInfo library_info(library);
-    AssumptionCache assumptions(body);
-    ScalarEvolution evolution(body, library_info, assumptions, tree, loops);
+    Evolution analysis(*unwrap<Function>(function));
     for (size_t i = 0; i < count; i++) {
-        Loop *loop = loops.getLoopFor(unwrap(headers[i]));
-        trips[i] = loop ? evolution.getSmallConstantTripCount(loop) : 0;
+        Loop *loop = analysis.loops.getLoopFor(unwrap(headers[i]));
+        trips[i] = loop ? analysis.evolution.getSmallConstantTripCount(loop) : 0;
+    }
+}
+
+// The least and the greatest signed value of each of these integers, which have at most 64 bits.
+void cruller_signed_ranges(LLVMValueRef function, const LLVMValueRef *integers, size_t count, int64_t (*ranges)[2]) {
+    Evolution analysis(*unwrap<Function>(function));
+    for (size_t i = 0; i < count; i++) {
+        ConstantRange range = analysis.evolution.getSignedRange(analysis.evolution.getSCEV(unwrap(integers[i])));
+        ranges[i][0] = range.getSignedMin().getSExtValue();
+        ranges[i][1] = range.getSignedMax().getSExtValue();
     }
 }
 
@@ -147,8 +175,26 @@ void cruller_lower_atomic(LLVMValueRef instruction) {
 }
 
 // The C API can only add flags.
-void cruller_clear_fast_math_flags(LLVMValueRef instruction) {
-    unwrap<Instruction>(instruction)->copyFastMathFlags(FastMathFlags());
+void cruller_clear_flags(LLVMValueRef value) {
+    auto *instruction = unwrap<Instruction>(value);
+    instruction->dropPoisonGeneratingAnnotations();
+    if (isa<FPMathOperator>(instruction)) instruction->copyFastMathFlags(FastMathFlags());
+}
+
+// The constant, with zero for each part of it that is undef or poison.
+LLVMValueRef cruller_fully_defined(LLVMValueRef value) {
+    auto *constant = unwrap<Constant>(value);
+    if (isa<UndefValue>(constant)) return wrap(Constant::getNullValue(constant->getType()));
+    if (!isa<ConstantAggregate>(constant)) return value;
+    SmallVector<Constant *> parts;
+    for (Value *part : constant->operands()) parts.push_back(unwrap<Constant>(cruller_fully_defined(wrap(part))));
+    if (auto *type = dyn_cast<StructType>(constant->getType())) return wrap(ConstantStruct::get(type, parts));
+    if (auto *type = dyn_cast<ArrayType>(constant->getType())) return wrap(ConstantArray::get(type, parts));
+    return wrap(ConstantVector::get(parts));
+}
+
+unsigned cruller_known_trailing_zeros(LLVMValueRef integer, LLVMModuleRef module) {
+    return computeKnownBits(unwrap(integer), unwrap(module)->getDataLayout()).countMinTrailingZeros();
 }
 
 void cruller_expect(LLVMValueRef branch, bool taken) {

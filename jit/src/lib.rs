@@ -7,11 +7,14 @@
 //! Each call has an LLVM context of its own and runs on one of our threads, so builds need no lock.
 
 pub mod cpu;
+#[cfg(test)]
+mod filetests;
 mod frontend;
 pub mod intel;
 mod ir;
 mod kernel;
 pub mod nvidia;
+mod passes;
 mod program;
 mod threads;
 

@@ -56,8 +56,9 @@ pub(super) fn build(kernel: &Kernel, launch: &Launch, images_address: u64) -> Re
                     }
                     (Argument::Local(size), Content::LocalPointer { alignment, .. }) => {
                         let offset = local_memory.next_multiple_of(alignment.into());
-                        local_memory = offset + size.min(u32::MAX.into());
-                        (offset as u32).to_le_bytes().into()
+                        local_memory = offset + size.min(u32::MAX.into()).next_multiple_of(4);
+                        let ends = [offset, local_memory].map(|at| (at as u32).to_le_bytes());
+                        ends.into_iter().flatten().take(field.size as usize).collect()
                     }
                     _ => return Err(mismatch()),
                 }

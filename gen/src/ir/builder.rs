@@ -127,12 +127,21 @@ impl Builder {
             Parameter::Value { size } => self.payload(Content::Value(index), size),
             Parameter::GlobalPointer => self.payload(Content::GlobalPointer(index), 8),
             Parameter::LocalPointer { alignment } => {
-                let offset = self.payload(Content::LocalPointer { index, alignment }, 4)[0];
+                let offset = self.payload(Content::LocalPointer { index, alignment }, 8)[0];
                 // As with Intel's driver, the offset counts from the end of the kernel's own variables.
                 self.function.local_memory = self.function.local_memory.next_multiple_of(128);
                 let offset = self.binary_with(Binary::Add, offset, self.function.local_memory);
                 self.short_pointer(offset).words.to_vec()
             }
+        }
+    }
+
+    /// Where the last `local` argument ends, counted from the first one's start.
+    pub fn local_argument_bytes(&mut self) -> Value {
+        let mut contents = self.function.payload.iter().map(|field| field.content);
+        match contents.rfind(|content| matches!(content, Content::LocalPointer { .. })) {
+            Some(last) => self.payload(last, 8)[1],
+            None => self.constant(0),
         }
     }
 

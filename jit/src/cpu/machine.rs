@@ -13,15 +13,17 @@ use inkwell::targets::{
 
 use crate::ir::{Function, ModuleExt};
 use crate::kernel::{only_function, size};
+use crate::passes::Observer;
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
-/// The first is quadratic in a long block, and of no use to a processor that reorders instructions itself.
-/// The second can move the stack probe of a large frame to where the probe's register, r11, is in use.
-const NEVER: &str = "post-RA-sched,shrink-wrap";
+/// It is quadratic in a long block, and of no use to a processor that reorders instructions itself.
+const NEVER: &str = "post-RA-sched";
+/// It can move the stack probe of a large frame to where the probe's register, r11, is in use.
+const WRONG: &str = "shrink-wrap";
 /// It clears a wide register that an instruction reads as undefined, even if the register's low half is in use.
 /// Only scalar code gains from it.
-const NOT_WITH_VECTORS: &str = "break-false-deps";
+const WRONG_WITH_VECTORS: &str = "break-false-deps";
 /// In instructions.
 const LARGE_FUNCTION: usize = 2500;
 /// They keep constants in registers across the whole loop over work-items. A large kernel has far more
@@ -141,28 +143,45 @@ impl Machine {
         function.add_text_attribute("probe-stack", "inline-asm");
     }
 
-    pub fn object(&self, module: &Module<'_>) -> Result<Vec<u8>, String> {
-        self.emit(module, FileType::Object)
+    pub fn object(&self, module: &Module<'_>, observer: &dyn Observer) -> Result<Vec<u8>, String> {
+        self.emit(module, FileType::Object, observer)
     }
 
-    pub fn assembly(&self, module: &Module<'_>) -> Result<String, String> {
-        Ok(String::from_utf8_lossy(&self.emit(module, FileType::Assembly)?).into_owned())
+    pub fn assembly(&self, module: &Module<'_>, observer: &dyn Observer) -> Result<String, String> {
+        Ok(String::from_utf8_lossy(&self.emit(module, FileType::Assembly, observer)?).into_owned())
     }
 
-    fn emit(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, String> {
+    fn emit(&self, module: &Module<'_>, kind: FileType, observer: &dyn Observer) -> Result<Vec<u8>, String> {
         let function = only_function(module);
+        let has_vectors = function.instructions().any(|instruction| instruction.ty().lanes().is_some());
         let lists = [
             (true, NEVER),
+            (!observer.skips("avoid_shrink_wrap"), WRONG),
+            (has_vectors && !observer.skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
             (function.blocks().nth(MANY_BLOCKS).is_some(), NOT_WITH_MANY_BLOCKS),
             (function.instructions().nth(LARGE_FUNCTION).is_some(), NOT_WHEN_LARGE),
-            (function.instructions().any(|instruction| instruction.ty().lanes().is_some()), NOT_WITH_VECTORS),
+            (size::cut_long_blocks(function, LONGEST_BLOCK), size::JOINS_BLOCKS),
         ];
-        let skipped: Vec<_> = lists
-            .into_iter()
-            .filter_map(|(applies, passes)| applies.then_some(passes))
-            .chain(size::cut_long_blocks(function, LONGEST_BLOCK))
-            .collect();
-        module.generate(&self.llvm, kind, &skipped.join(","))
+        let skipped: Vec<_> =
+            lists.iter().filter(|(applies, _)| *applies).flat_map(|(_, list)| list.split(',')).collect();
+        module.generate(&self.llvm, kind, &|pass| !skipped.contains(&pass) && !observer.skips(pass))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::filetests::assert_generator_has;
+
+    #[test]
+    fn each_pass_that_is_skipped_by_name_exists() {
+        let machine = Machine::new(&Target { level: 4, native: false, lanes: None }, Effort::O1).unwrap();
+        let lists = [NEVER, WRONG, WRONG_WITH_VECTORS, NOT_WHEN_QUICK, NOT_WITH_MANY_BLOCKS, NOT_WHEN_LARGE];
+        // Ours is offered only if the pass that it comes before is there.
+        assert_generator_has(
+            &machine.llvm,
+            lists.into_iter().chain([size::JOINS_BLOCKS, "keep-mask-clearing"]),
+        );
     }
 }

@@ -7,18 +7,20 @@ mod distances;
 mod machine;
 mod tiles;
 mod vectorise;
+mod workarounds;
 
 use std::fmt;
 
 use cruller_abi::cpu::{Code, Target, Tiling};
-use cruller_abi::{KernelInfo, Specialisation, output};
-use tracing::debug_span;
+use cruller_abi::{KernelInfo, Specialisation};
 
 use self::machine::{Effort, Isa, Machine};
-use crate::ir::ModuleExt;
+use crate::ir::{Function, ModuleExt, Op, Value, space};
 use crate::kernel::{
-    Level, Semantics, Untouched, expand_block_copies, fold_and_unroll, only_function, size, specialise,
+    Level, Semantics, Untouched, fence_square_roots, fold_and_unroll, only_function, sink_nan_tests, size,
+    specialise, split_indices,
 };
+use crate::passes::{ASSEMBLY, Runner, pass};
 
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
 const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
@@ -57,61 +59,43 @@ pub fn compile(
     rung: Rung,
     facts: &Specialisation,
 ) -> Result<(Specialisation, Code), String> {
-    let (module, kernel) = untouched.fresh_clone();
+    let (runner, kernel) = untouched.fresh_clone();
+    let module = &runner.module;
     let (effort, pipeline) = match rung {
         Rung::Scalar => (Effort::Quick, BASELINE),
         Rung::Vectorised(Level::O1) => (Effort::O1, "default<O1>"),
         Rung::Vectorised(Level::O2) => (Effort::O2, "default<O2>"),
     };
     let machine = Machine::get(target, effort)?;
-    machine.retarget(&module, kernel);
-    let tiling = tiles::tiling(&module, kernel);
+    machine.retarget(module, kernel);
+    let tiling = tiles::tiling(module, kernel);
     let mut facts = facts.clone();
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 
-    let mut packed = vectorise::Report { lanes: 1, gathers: 0, scatters: 0 };
+    pass!(runner, "order_atomics", order_atomics(kernel));
+    let mut packed = vectorise::Report::default();
     if let Rung::Vectorised(level) = rung {
         size::check_optimisable(kernel, MOST_VECTORISED)?;
-        untouched.step(debug_span!("specialise"), || {
-            facts = specialise(kernel, &facts);
-            expand_block_copies(kernel);
-            fold_and_unroll(&module, kernel, level, machine.llvm())
-        })?;
-        let row = match tiling {
-            Tiling::Groups => facts.local_size.map(|size| size[0].into()),
-            Tiling::Rows => facts.global_size[0],
-        };
-        let request = vectorise::Request {
-            isa: Isa::of(target),
-            lanes: target.lanes,
-            row,
-            items: facts.global_size.into_iter().try_fold(1u64, |items, size| items.checked_mul(size?)),
-            small_range: facts.small_range,
-        };
+        facts = pass!(runner, "specialise", specialise(kernel, &facts));
+        pass!(runner, "split_indices", split_indices(kernel, &facts));
+        pass!(runner, "unroll", fold_and_unroll(module, kernel, level, machine.llvm())?);
+        pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
         if target.lanes != Some(1) {
-            packed = untouched.step(debug_span!("vectorise"), || {
-                vectorise::vectorise(&module, kernel, &machine, &request)
-            })?;
+            let request = request(target, tiling, &facts);
+            packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, &machine, &request)?);
         }
     }
     let vectorise::Report { lanes, gathers, scatters } = packed;
-    let scratch = untouched.step(debug_span!("tile"), || {
-        let (entry, scratch) =
-            tiles::wrap(&module, kernel, info, &tiles::Shape { tiling, lanes, facts: &facts })?;
-        machine.retarget(&module, entry);
-        // A fault of ours must be a step down the ladder, not a crash in LLVM.
-        if rung != Rung::Scalar {
-            module.verify().map_err(|error| format!("internal error: {}", error.to_string_lossy()))?;
-        }
-        Ok(scratch)
-    })?;
-    untouched.step(debug_span!("optimise"), || module.optimise(pipeline, machine.llvm()))?;
-    distances::spell_out(only_function(&module), target);
-    untouched.dump_final(&module);
-    if untouched.dumps.asm {
-        output::print(format_args!("{}\n", machine.assembly(&module.clone())?));
+    let shape = tiles::Shape { tiling, lanes, facts: &facts };
+    let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
+    machine.retarget(module, only_function(module));
+    if rung != Rung::Scalar {
+        runner.verify("tile")?;
     }
-    let object = untouched.step(debug_span!("codegen"), || machine.object(&module))?;
+    pass!(runner, "optimise", module.optimise(pipeline, machine.llvm())?);
+    avoid_faults(&runner, target)?;
+    untouched.dump_final(module);
+    let object = generate(&runner, &machine)?;
     let stack = untouched.session.take_frame_size();
     if lanes > 1 && stack > MAX_STACK_FRAME {
         return Err(format!(
@@ -123,4 +107,52 @@ pub fn compile(
         facts,
         Code { object, tiling, lanes, scratch_fixed: scratch.fixed, scratch_per_pack: scratch.per_pack },
     ))
+}
+
+/// Kernels build locks from OpenCL 1.2's relaxed atomics. x86 orders every access round them anyway, so it costs
+/// nothing to keep LLVM from moving one out of a critical section.
+fn order_atomics(kernel: Function<'_>) {
+    let is_shared = |atomic: &Value<'_>| {
+        atomic.is_atomic()
+            && atomic.op() != Op::Fence
+            && atomic.pointer().ty().address_space() == Some(space::GLOBAL)
+    };
+    kernel.instructions().filter(is_shared).for_each(Value::order_other_accesses);
+}
+
+fn request(target: &Target, tiling: Tiling, facts: &Specialisation) -> vectorise::Request {
+    vectorise::Request {
+        isa: Isa::of(target),
+        lanes: target.lanes,
+        row: match tiling {
+            Tiling::Groups => facts.local_size.map(|size| size[0].into()),
+            Tiling::Rows => facts.global_size[0],
+        },
+        items: facts.global_size.into_iter().try_fold(1u64, |items, size| items.checked_mul(size?)),
+        small_range: facts.small_range,
+    }
+}
+
+/// Hides from the code generator the patterns that it gets wrong. The optimiser would bring them back.
+fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> {
+    let function = only_function(&runner.module);
+    pass!(runner, "spell_out_distances", distances::spell_out(function, target));
+    pass!(runner, "fence_masked_stores", workarounds::fence_masked_stores(function));
+    pass!(runner, "fence_square_roots", fence_square_roots(function));
+    Ok(())
+}
+
+fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, String> {
+    let (module, observer) = (&runner.module, runner.observer);
+    observer.offer(ASSEMBLY, &|| machine.assembly(&module.clone(), observer).unwrap_or_else(|error| error));
+    Ok(pass!(runner, "codegen", machine.object(module, observer)?))
+}
+
+/// Takes a module's one function through the workarounds and the code generator alone.
+#[cfg(test)]
+pub(crate) fn generate_only(runner: &Runner<'_, '_>, target: &Target) -> Result<Vec<u8>, String> {
+    let machine = Machine::get(target, Effort::O2)?;
+    machine.retarget(&runner.module, only_function(&runner.module));
+    avoid_faults(runner, target)?;
+    generate(runner, &machine)
 }

@@ -6,9 +6,7 @@ use cruller_gen::ir::{self, Binary, Condition, Implicit, Int, Signedness, Space,
 use super::lower::{Lowering, Scalars};
 use super::seal::Sealed;
 use crate::ir::Value;
-use crate::kernel::{Hook, Query};
-
-const LOCAL_MEM_FENCE: i64 = 1;
+use crate::kernel::{Hook, LOCAL_MEM_FENCE, Query};
 
 impl<'c> Lowering<'c, '_> {
     pub(super) fn call(&mut self, call: Value<'c>) -> Result<Option<Scalars>, String> {
@@ -81,6 +79,7 @@ impl<'c> Lowering<'c, '_> {
                 words.into()
             }
             Hook::WorkDim => vec![self.out.implicit(Implicit::Dimensions, 0)],
+            Hook::LocalArgumentBytes => vec![self.out.local_argument_bytes()],
             Hook::PrintfBuffer => [0, 1].map(|half| self.out.implicit(Implicit::PrintfBuffer, half)).into(),
             Hook::ImageData => self.image_descriptor(call.operand(0))?.words[..2].into(),
             Hook::ImageWord => {

@@ -13,14 +13,15 @@ use std::rc::Rc;
 
 use cruller_abi::{Specialisation, output};
 use cruller_gen::{Kernel, Mode};
-use inkwell::module::Module;
 use inkwell::targets::TargetData;
 use tracing::debug_span;
 
-use crate::ir::{Flow, Function, ModuleExt, Op};
+use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
-    Level, Semantics, Untouched, expand_block_copies, fold_and_unroll_within, size, specialise,
+    Level, Semantics, Untouched, clear_local_memory, expand_block_copies, fold_and_unroll_within,
+    make_reducible, sink_nan_tests, size, specialise, split_indices,
 };
+use crate::passes::{Runner, pass};
 
 /// Gen's own sine and logarithm are too rough for the builtins that would take them.
 pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: false };
@@ -81,44 +82,43 @@ pub fn compile(
     facts: &Specialisation,
 ) -> Result<(Specialisation, Kernel), String> {
     let (relied_on, function) = rung.lowered.get_or_init(|| lower(untouched, rung.level, facts)).as_ref()?;
-    let kernel = untouched.step(debug_span!("codegen"), || {
-        cruller_gen::compile(function, rung.mode, &untouched.dumps).map_err(|error| error.to_string())
-    })?;
-    Ok((relied_on.clone(), kernel))
+    let kernel =
+        debug_span!("codegen").in_scope(|| cruller_gen::compile(function, rung.mode, &untouched.dumps));
+    Ok((relied_on.clone(), kernel.map_err(|error| error.to_string())?))
 }
 
 fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Lowered {
-    let (module, kernel) = untouched.fresh_clone();
+    let (runner, kernel) = untouched.fresh_clone();
+    let module = &runner.module;
     size::check_for_gpu(kernel, level == Level::O2)?;
-    seal::seal(kernel);
-    let facts = specialise(kernel, facts);
-    untouched.step(debug_span!("optimise"), || optimise(&module, kernel, level))?;
-    untouched.dump_final(&module);
-    let function =
-        untouched.step(debug_span!("lower"), || lower::lower(kernel, &module.variables(), &facts))?;
+    pass!(runner, "seal", seal::seal(kernel));
+    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
+    let facts = pass!(runner, "specialise", specialise(kernel, facts));
+    pass!(runner, "split_indices", split_indices(kernel, &facts));
+    optimise(&runner, kernel, level)?;
+    pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));
+    make_reducible(&runner, kernel, None)?;
+    untouched.dump_final(module);
+    let function = debug_span!("lower").in_scope(|| lower::lower(kernel, &module.variables(), &facts))?;
     if untouched.dumps.gen_ir {
         output::print(format_args!("{function}"));
     }
     Ok((facts, function))
 }
 
-fn optimise<'c>(module: &Module<'c>, kernel: Function<'c>, level: Level) -> Result<(), String> {
+fn optimise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, level: Level) -> Result<(), String> {
+    let module = &runner.module;
     // Told that 64-bit integers are native, LLVM would widen loop counters to them.
     let layout = module.get_data_layout().as_str().to_string_lossy().replace("n16:32:64", "n32");
     module.set_data_layout(&TargetData::create(&layout).get_data_layout());
-    if level == Level::O1 {
-        module.optimise(O1, None)?;
-    } else {
+    if level == Level::O2 {
         // The budgets are for scalar instructions, which are all that Gen has.
-        module.optimise("function(scalarizer)", None)?;
+        pass!(runner, "scalarise", module.optimise("function(scalarizer)", None)?);
         let has_arrays = kernel.instructions().any(|instruction| instruction.op() == Op::Alloca);
         let budgets = if has_arrays { UNROLLING_BUDGETS_WITH_ARRAYS } else { UNROLLING_BUDGETS };
-        fold_and_unroll_within(module, kernel, level, None, budgets)?;
-        module.optimise("default<O2>", None)?;
+        pass!(runner, "unroll", fold_and_unroll_within(module, kernel, level, None, budgets)?);
+        pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
     }
-    expand_block_copies(kernel);
-    if kernel.instructions().any(|instruction| instruction.op() == Op::Switch) || Flow::of(kernel).is_none() {
-        module.optimise("function(lower-switch,fix-irreducible)", None)?;
-    }
+    pass!(runner, "optimise", module.optimise(if level == Level::O2 { "default<O2>" } else { O1 }, None)?);
     Ok(())
 }

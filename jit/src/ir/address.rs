@@ -1,6 +1,6 @@
 //! Takes an address apart into a sum, so that two which differ only by a constant can be recognised.
 
-use super::{Op, Value};
+use super::{Builder, Op, Value};
 
 const MAX_DEPTH: u32 = 10;
 
@@ -17,6 +17,16 @@ pub struct Term<'c> {
     /// How `value` is extended to 64 bits.
     pub signed: bool,
     pub scale: i64,
+}
+
+impl<'c> Term<'c> {
+    pub fn add_to(self, build: &Builder<'c>, pointer: Value<'c>) -> Value<'c> {
+        let index = build.resize(self.value, 64, self.signed);
+        match u64::try_from(self.scale) {
+            Ok(scale) => build.index(build.int_type(8).array(scale), pointer, index),
+            Err(_) => build.offset(pointer, build.scale(index, self.scale)),
+        }
+    }
 }
 
 impl<'c> Address<'c> {

@@ -1,4 +1,5 @@
-//! Building instructions. Constants fold as they are built, and nothing gets a name or a poison flag.
+//! Building instructions. Constants fold as they are built, and nothing gets a name. Nothing gets a
+//! poison flag either, unless its maker says so.
 
 use std::ffi::c_char;
 
@@ -118,12 +119,20 @@ impl<'c> Builder<'c> {
 
     /// An add of numbers that, like their sum, are never negative.
     pub fn add_counts(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
-        let sum = self.binary(Op::Add, left, right);
+        let sum = self.without_overflow(Op::Add, left, right);
         if sum.op() == Op::Add {
-            llvm!(core::LLVMSetNSW(sum.0, 1));
             llvm!(core::LLVMSetNUW(sum.0, 1));
         }
         sum
+    }
+
+    /// An add or multiply that is known not to overflow as signed.
+    pub fn without_overflow(&self, op: Op, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        let result = self.binary(op, left, right);
+        if result.op() == op {
+            llvm!(core::LLVMSetNSW(result.0, 1));
+        }
+        result
     }
 
     pub fn sub(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
@@ -173,6 +182,11 @@ impl<'c> Builder<'c> {
 
     pub fn freeze(&self, value: Value<'c>) -> Value<'c> {
         Value::new(llvm!(core::LLVMBuildFreeze(self.raw, value.0, UNNAMED)))
+    }
+
+    /// The same floats, but the code generator does not see where they come from.
+    pub fn fence(&self, floats: Value<'c>) -> Value<'c> {
+        self.intrinsic("arithmetic.fence", floats.ty(), &[floats])
     }
 
     /// A cast to the type that `value` has already is no instruction.
@@ -322,6 +336,16 @@ impl<'c> Builder<'c> {
 
     pub fn store(&self, value: Value<'c>, pointer: Value<'c>) -> Value<'c> {
         Value::new(llvm!(core::LLVMBuildStore(self.raw, value.0, pointer.0)))
+    }
+
+    /// `memset`. `bytes` is an `i64`.
+    pub fn fill(&self, pointer: Value<'c>, byte: Value<'c>, bytes: Value<'c>, align: u64) {
+        self.intrinsic("memset", self.void_type(), &[pointer, byte, bytes, self.bool(false)])
+            .set_argument_align(0, align);
+    }
+
+    pub fn clear(&self, pointer: Value<'c>, bytes: Value<'c>, align: u64) {
+        self.fill(pointer, self.int_type(8).zero(), bytes, align);
     }
 
     pub fn atomic_add(&self, pointer: Value<'c>, value: Value<'c>) -> Value<'c> {

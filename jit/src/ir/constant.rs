@@ -3,7 +3,7 @@
 pub use inkwell::AtomicRMWBinOp as AtomicOp;
 use inkwell::llvm_sys::core;
 
-use super::{Op, Value};
+use super::{Op, Value, shim};
 
 impl<'c> Value<'c> {
     /// The operation of an instruction or of a constant expression.
@@ -22,6 +22,12 @@ impl<'c> Value<'c> {
     /// A constant whose bits are all zero.
     pub fn is_null(self) -> bool {
         llvm!(core::LLVMIsNull(self.0)) != 0
+    }
+
+    /// This constant, with zero for each part of it that is undef or poison.
+    pub fn fully_defined(self) -> Self {
+        assert!(self.is_constant());
+        Self::new(llvm!(shim::cruller_fully_defined(self.0)))
     }
 
     /// For each lane of a shuffle, the lane of its two operands that it takes, if any.

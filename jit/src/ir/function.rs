@@ -7,7 +7,7 @@ use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMModuleRef};
 use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMCallConv, core, target};
 
 use super::value::borrowed;
-use super::{Block, Layout, Type, Value, shim};
+use super::{Block, Layout, Op, Type, Value, shim};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Function<'c>(pub(super) Value<'c>);
@@ -165,6 +165,11 @@ impl<'c> Function<'c> {
         Block::new(llvm!(core::LLVMGetEntryBasicBlock(self.raw())))
     }
 
+    /// The first instruction after the allocas at the top of the function.
+    pub fn after_variables(self) -> Value<'c> {
+        self.entry().instructions().find(|first| first.op() != Op::Alloca).expect("a block has a terminator")
+    }
+
     pub fn blocks(self) -> impl Iterator<Item = Block<'c>> + use<'c> {
         let nullable =
             |raw: inkwell::llvm_sys::prelude::LLVMBasicBlockRef| (!raw.is_null()).then(|| Block::new(raw));
@@ -208,7 +213,29 @@ impl<'c> Function<'c> {
 
     /// Turns allocas that are only loaded and stored into SSA values.
     pub fn promote_variables(self) {
-        llvm!(shim::cruller_promote_variables(self.raw()));
+        llvm!(shim::cruller_promote_variables(self.raw(), false));
+    }
+
+    /// The same, for variables that start as zero.
+    pub fn promote_zeroed_variables(self) {
+        llvm!(shim::cruller_promote_variables(self.raw(), true));
+    }
+
+    /// How many of an integer's low bits LLVM can prove to be zero.
+    pub fn known_trailing_zeros(self, integer: Value<'c>) -> u32 {
+        llvm!(shim::cruller_known_trailing_zeros(integer.0, self.module()))
+    }
+
+    /// The least and the greatest signed value that LLVM can prove for each integer, of at most 64 bits.
+    pub fn signed_ranges(self, integers: &[Value<'c>]) -> Vec<[i64; 2]> {
+        let mut ranges = vec![[0; 2]; integers.len()];
+        llvm!(shim::cruller_signed_ranges(
+            self.raw(),
+            integers.as_ptr().cast(),
+            ranges.len(),
+            ranges.as_mut_ptr()
+        ));
+        ranges
     }
 
     /// Where a definition does not dominate a use, lets poison arrive by the paths that miss it.

@@ -126,6 +126,16 @@ impl<'c> Value<'c> {
         self.operand(usize::from(self.op() == Op::Store))
     }
 
+    /// The addresses that a load, store, atomic or block copy touches, as the indices of its operands.
+    pub fn address_operands(self) -> std::ops::Range<usize> {
+        match (self.op(), self.intrinsic()) {
+            (Op::Store, _) => 1..2,
+            (Op::Load | Op::CmpXchg | Op::AtomicRmw, _) | (_, Some("memset")) => 0..1,
+            (_, Some("memcpy" | "memmove")) => 0..2,
+            _ => 0..0,
+        }
+    }
+
     /// The type that a load or store moves.
     pub fn accessed_type(self) -> super::Type<'c> {
         if self.op() == Op::Store { self.operand(0).ty() } else { self.ty() }
@@ -161,6 +171,25 @@ impl<'c> Value<'c> {
             self.0,
             core::LLVMGetSyncScopeID(self.ty().context(), scope.as_ptr().cast(), scope.len())
         ));
+    }
+
+    /// Makes an atomic access acquire what it reads, and release what it writes.
+    pub fn order_other_accesses(self) {
+        use LLVMAtomicOrdering::{
+            LLVMAtomicOrderingAcquire as ACQUIRE, LLVMAtomicOrderingRelease as RELEASE,
+            LLVMAtomicOrderingSequentiallyConsistent as STRONGEST,
+        };
+        match self.op() {
+            Op::CmpXchg => {
+                llvm!(core::LLVMSetCmpXchgSuccessOrdering(self.0, STRONGEST));
+                llvm!(core::LLVMSetCmpXchgFailureOrdering(self.0, STRONGEST));
+            }
+            Op::AtomicRmw => llvm!(core::LLVMSetOrdering(self.0, STRONGEST)),
+            _ if llvm!(core::LLVMGetOrdering(self.0)) == STRONGEST => {}
+            Op::Load => llvm!(core::LLVMSetOrdering(self.0, ACQUIRE)),
+            Op::Store => llvm!(core::LLVMSetOrdering(self.0, RELEASE)),
+            _ => {}
+        }
     }
 
     /// Rewrites an atomic update as a load and a store.
@@ -202,10 +231,9 @@ impl<'c> Value<'c> {
         matches!(self.op(), Op::ZExt | Op::UiToFp) && llvm!(core::LLVMGetNNeg(self.0)) != 0
     }
 
-    pub fn clear_fast_math_flags(self) {
-        if llvm!(core::LLVMCanValueUseFastMathFlags(self.0)) != 0 {
-            llvm!(shim::cruller_clear_fast_math_flags(self.0));
-        }
+    /// Removes the fast-math flags, and each flag, range or attribute that can make the result poison.
+    pub fn clear_flags(self) {
+        llvm!(shim::cruller_clear_flags(self.0));
     }
 
     pub fn clear_metadata(self, kind: &str) {

@@ -32,6 +32,8 @@ pub use constant::AtomicOp;
 pub use flow::Flow;
 pub use function::Function;
 pub use instruction::{FloatTest, IntTest, Op};
+#[cfg(test)]
+pub use module::NEVER_OPTIMISED_WITH;
 pub use module::{Linker, ModuleExt, Session};
 pub use types::{Layout, Type, TypeKind};
 pub use value::Value;

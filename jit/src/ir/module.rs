@@ -5,13 +5,17 @@ use std::ffi::{CStr, c_void};
 
 use inkwell::context::Context;
 use inkwell::llvm_sys::prelude::LLVMDiagnosticInfoRef;
-use inkwell::llvm_sys::{LLVMDiagnosticSeverity, core};
+use inkwell::llvm_sys::{LLVMDiagnosticSeverity, core, error};
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
-use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{FileType, TargetMachine};
 
-use super::{Function, Type, Value, shim};
+use super::shim::{self, Filter, Runs};
+use super::{Function, Type, Value};
+
+/// LLVM's standard pipelines turn its vectorisers on, whatever they are told. Ours has done their work, and the
+/// one for loops can take exponential time.
+pub const NEVER_OPTIMISED_WITH: [&str; 2] = ["LoopVectorizePass", "SLPVectorizerPass"];
 
 /// One compile's LLVM context. Left to itself, LLVM would print an error and exit the process.
 pub struct Session {
@@ -110,11 +114,20 @@ pub trait ModuleExt<'c> {
     /// Declares a global variable.
     fn add_variable(&self, ty: Type<'c>, space: u32, name: &str) -> Value<'c>;
     fn bitcode(&self) -> Vec<u8>;
-    /// Runs the code generator, without the passes that `skipped` names.
-    fn generate(&self, machine: &TargetMachine, kind: FileType, skipped: &str) -> Result<Vec<u8>, String>;
+    /// Runs the passes of the code generator that `runs` lets through.
+    fn generate(&self, machine: &TargetMachine, kind: FileType, runs: Runs<'_>) -> Result<Vec<u8>, String>;
     /// Runs a pipeline, written as for `opt -passes`. LLVM's vectorisers stay off, and its standard
     /// pipelines unroll only the loops that ask for it.
-    fn optimise(&self, passes: &str, machine: Option<&TargetMachine>) -> Result<(), String>;
+    fn optimise(&self, passes: &str, machine: Option<&TargetMachine>) -> Result<(), String> {
+        self.optimise_with(passes, machine, &|pass| !NEVER_OPTIMISED_WITH.contains(&pass))
+    }
+    /// Runs the passes of a pipeline that `runs` lets through.
+    fn optimise_with(
+        &self,
+        passes: &str,
+        machine: Option<&TargetMachine>,
+        runs: Runs<'_>,
+    ) -> Result<(), String>;
 }
 
 impl<'c> ModuleExt<'c> for Module<'c> {
@@ -148,36 +161,27 @@ impl<'c> ModuleExt<'c> for Module<'c> {
         self.write_bitcode_to_memory().as_slice().to_vec()
     }
 
-    fn generate(&self, machine: &TargetMachine, kind: FileType, skipped: &str) -> Result<Vec<u8>, String> {
+    fn generate(&self, machine: &TargetMachine, kind: FileType, runs: Runs<'_>) -> Result<Vec<u8>, String> {
         let (machine, assembly) = (machine.as_mut_ptr(), kind == FileType::Assembly);
-        let output = llvm!(shim::cruller_generate(
-            machine,
-            self.as_mut_ptr(),
-            assembly,
-            skipped.as_ptr(),
-            skipped.len()
-        ));
+        let output = llvm!(shim::cruller_generate(machine, self.as_mut_ptr(), assembly, Filter::new(&runs)));
         (!output.is_null())
             .then(|| llvm!(MemoryBuffer::new(output)).as_slice().to_vec())
             .ok_or_else(|| "the target cannot emit this".into())
     }
 
-    fn optimise(&self, passes: &str, machine: Option<&TargetMachine>) -> Result<(), String> {
-        use inkwell::llvm_sys::{error, transforms::pass_builder};
-
-        let options = PassBuilderOptions::create();
-        options.set_loop_vectorization(false);
-        options.set_loop_interleaving(false);
-        options.set_loop_unrolling(false);
-        options.set_loop_slp_vectorization(false);
-        // inkwell's own call needs a target machine, and the passes before the back ends must have none.
+    fn optimise_with(
+        &self,
+        passes: &str,
+        machine: Option<&TargetMachine>,
+        runs: Runs<'_>,
+    ) -> Result<(), String> {
         let machine = machine.map_or(std::ptr::null_mut(), |machine| machine.as_mut_ptr());
-        let passes = std::ffi::CString::new(passes).expect("a pipeline has no NUL");
-        let failure = llvm!(pass_builder::LLVMRunPasses(
+        let failure = llvm!(shim::cruller_optimise(
             self.as_mut_ptr(),
             passes.as_ptr(),
+            passes.len(),
             machine,
-            options.as_mut_ptr()
+            Filter::new(&runs)
         ));
         if failure.is_null() {
             return Ok(());

@@ -1,14 +1,44 @@
-//! The functions of `shim/ir.cpp` and `shim/codegen.cpp`.
+//! The functions of `shim/ir.cpp` and `shim/pipelines.cpp`.
 
 use std::ffi::{c_char, c_uint, c_void};
 
+use inkwell::llvm_sys::error::LLVMErrorRef;
 use inkwell::llvm_sys::prelude::{
     LLVMBasicBlockRef, LLVMContextRef, LLVMDiagnosticInfoRef, LLVMMemoryBufferRef, LLVMModuleRef,
     LLVMTypeRef, LLVMValueRef,
 };
 use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 
+use super::value::borrowed;
+
+/// Says whether the pass of this name should run.
+pub type Runs<'a> = &'a dyn Fn(&str) -> bool;
+
+/// A [`Runs`] that C++ can call.
+#[repr(C)]
+pub struct Filter<'a> {
+    closure: &'a Runs<'a>,
+    call: extern "C" fn(&Runs<'_>, *const c_char, usize) -> bool,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(closure: &'a Runs<'a>) -> Self {
+        extern "C" fn call(runs: &Runs<'_>, name: *const c_char, size: usize) -> bool {
+            runs(&String::from_utf8_lossy(borrowed(name, size)))
+        }
+        Self { closure, call }
+    }
+}
+
+#[expect(improper_ctypes, reason = "C++ only hands a filter's closure back")]
 unsafe extern "C" {
+    pub fn cruller_optimise(
+        module: LLVMModuleRef,
+        pipeline: *const u8,
+        size: usize,
+        machine: LLVMTargetMachineRef,
+        filter: Filter<'_>,
+    ) -> LLVMErrorRef;
     pub fn cruller_linker_new(destination: LLVMModuleRef) -> *mut c_void;
     pub fn cruller_linker_free(linker: *mut c_void);
     pub fn cruller_linker_add(
@@ -22,12 +52,11 @@ unsafe extern "C" {
         machine: LLVMTargetMachineRef,
         module: LLVMModuleRef,
         assembly: bool,
-        skipped: *const u8,
-        size: usize,
+        filter: Filter<'_>,
     ) -> LLVMMemoryBufferRef;
     pub fn cruller_reported_frame_size(diagnostic: LLVMDiagnosticInfoRef) -> u64;
     pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
-    pub fn cruller_promote_variables(function: LLVMValueRef);
+    pub fn cruller_promote_variables(function: LLVMValueRef, start_as_zero: bool);
     pub fn cruller_repair_ssa(function: LLVMValueRef);
     pub fn cruller_trip_counts(
         function: LLVMValueRef,
@@ -45,7 +74,15 @@ unsafe extern "C" {
         to: LLVMBasicBlockRef,
     );
     pub fn cruller_set_range(call: LLVMValueRef, end: u64);
-    pub fn cruller_clear_fast_math_flags(instruction: LLVMValueRef);
+    pub fn cruller_clear_flags(instruction: LLVMValueRef);
+    pub fn cruller_fully_defined(constant: LLVMValueRef) -> LLVMValueRef;
+    pub fn cruller_known_trailing_zeros(integer: LLVMValueRef, module: LLVMModuleRef) -> c_uint;
+    pub fn cruller_signed_ranges(
+        function: LLVMValueRef,
+        integers: *const LLVMValueRef,
+        count: usize,
+        ranges: *mut [i64; 2],
+    );
     pub fn cruller_expect(branch: LLVMValueRef, taken: bool);
     pub fn cruller_expected(branch: LLVMValueRef, taken: *mut bool) -> bool;
     pub fn cruller_lower_atomic(instruction: LLVMValueRef);

@@ -77,6 +77,21 @@ impl<'c> Value<'c> {
         llvm!(core::LLVMReplaceAllUsesWith(self.0, with.0));
     }
 
+    /// The uses that `chosen` picks, each as a user and the index of its operand.
+    pub fn uses_where(self, chosen: impl Fn(Self, usize) -> bool) -> Vec<(Self, usize)> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let users = self.users().into_iter().filter(|&user| seen.insert(user));
+        let uses = users.flat_map(|user| (0..user.operands().len()).map(move |index| (user, index)));
+        uses.filter(|&(user, index)| user.operand(index) == self && chosen(user, index)).collect()
+    }
+
+    /// Gives this value's users what `step` makes of it instead.
+    pub fn pass_through(self, step: impl FnOnce(Self) -> Self) {
+        let uses = self.uses_where(|_, _| true);
+        let stepped = step(self);
+        uses.into_iter().for_each(|(user, index)| user.set_operand(index, stepped));
+    }
+
     pub fn is_instruction(self) -> bool {
         !llvm!(core::LLVMIsAInstruction(self.0)).is_null()
     }
@@ -167,9 +182,13 @@ impl<'c> Value<'c> {
         Self::nullable(llvm!(core::LLVMGetInitializer(self.0)))
     }
 
+    pub fn set_initializer(self, value: Self) {
+        llvm!(core::LLVMSetInitializer(self.0, value.0));
+    }
+
     /// Makes a global variable a constant of this module alone.
     pub fn define_constant(self, value: Self) {
-        llvm!(core::LLVMSetInitializer(self.0, value.0));
+        self.set_initializer(value);
         llvm!(core::LLVMSetGlobalConstant(self.0, 1));
         self.set_exported(false);
     }

@@ -6,12 +6,13 @@ use crate::ir::{Builder, Function, Op, Value};
 /// Longer copies become loops.
 const STRAIGHT_LINE_WORDS: i64 = 32;
 
-pub fn expand_block_copies(kernel: Function<'_>) {
+/// Leaves the calls that `stays` picks.
+pub fn expand_block_copies<'c>(kernel: Function<'c>, stays: impl Fn(Value<'c>) -> bool) {
     let build = Builder::new(kernel);
     for call in kernel.instructions().filter(|instruction| instruction.op() == Op::Call).collect::<Vec<_>>() {
         match call.intrinsic() {
             Some("lifetime.start" | "lifetime.end") => call.erase(),
-            Some(name @ ("memcpy" | "memmove" | "memset")) => expand(&build, call, name),
+            Some(name @ ("memcpy" | "memmove" | "memset")) if !stays(call) => expand(&build, call, name),
             _ => {}
         }
     }

@@ -20,6 +20,8 @@ pub enum Hook {
     /// A conversion whose input is known to be in range. None is left in an untouched module.
     FloatToInt,
     PrintfBuffer,
+    /// On a GPU, the bytes from the first `local` argument to the end of the last one's last word, as an `i32`.
+    LocalArgumentBytes,
     /// Takes a `float`. Only for a device with special functions.
     Approximate(Approximation),
     /// In the CPU's vectoriser, a work-item's place in its pack, as an `i64`.
@@ -64,7 +66,7 @@ const QUERIES: [(Query, &str); 7] = [
     (Query::GlobalOffset, "global_offset_"),
 ];
 
-const OTHERS: [(Hook, &str); 16] = [
+const OTHERS: [(Hook, &str); 17] = [
     (Hook::Approximate(Approximation::NormalExp2), "approx_normal_exp2"),
     (Hook::Approximate(Approximation::Quotient), "approx_divide"),
     (Hook::Approximate(Approximation::ReciprocalRoot), "approx_rsqrt"),
@@ -79,6 +81,7 @@ const OTHERS: [(Hook, &str); 16] = [
     (Hook::ImageWord, "image_word"),
     (Hook::FloatToInt, "float_to_int"),
     (Hook::PrintfBuffer, "printf_buffer"),
+    (Hook::LocalArgumentBytes, "local_argument_bytes"),
     (Hook::Lane, "lane"),
     (Hook::ItemsLeft, "items_left"),
 ];
@@ -99,26 +102,37 @@ impl Hook {
         range.or_else(|| OTHERS.iter().find(|&&(_, other)| other == name).map(|&(hook, _)| hook))
     }
 
-    /// Calls one of the hooks that our own passes introduce.
     pub fn call<'c>(self, build: &Builder<'c>) -> Value<'c> {
         self.call_with(build, &[])
     }
 
     pub fn call_with<'c>(self, build: &Builder<'c>, arguments: &[Value<'c>]) -> Value<'c> {
-        let (_, name) =
-            OTHERS.iter().find(|&&(hook, _)| hook == self).expect("only the stdlib asks about the range");
         let result = match self {
             Self::PrintfBuffer => build.pointer_type(space::GLOBAL),
             Self::Approximate(_) => build.float_type(),
+            Self::Barrier => build.void_type(),
+            Self::LocalArgumentBytes => build.int_type(32),
             _ => build.int_type(64),
         };
         let parameters: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
-        let function = build.function().sibling(&format!("{PREFIX}{name}"), result.function(&parameters));
-        // `memory` with no argument is `memory(none)`.
-        ["memory", "nounwind", "willreturn", "speculatable"]
-            .into_iter()
-            .for_each(|name| function.add_attribute(name));
+        let function = build.function().sibling(&self.symbol(), result.function(&parameters));
+        let attributes: &[_] = match self {
+            Self::Barrier => &["convergent", "nounwind"],
+            // `memory` with no argument is `memory(none)`.
+            _ => &["memory", "nounwind", "willreturn", "speculatable"],
+        };
+        attributes.iter().for_each(|name| function.add_attribute(name));
         build.call(function, arguments)
+    }
+
+    fn symbol(self) -> String {
+        fn name_in<K: PartialEq>(table: &[(K, &'static str)], key: K) -> &'static str {
+            table.iter().find(|(each, _)| *each == key).expect("each hook has a name").1
+        }
+        match self {
+            Self::Range(query, axis) => format!("{PREFIX}{}{}", name_in(&QUERIES, query), AXES[axis]),
+            other => format!("{PREFIX}{}", name_in(&OTHERS, other)),
+        }
     }
 }
 

@@ -11,19 +11,17 @@ use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
 const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
 
-/// Removes what Clang leaves for the optimiser, and the side of each builtin that the flag rules out.
-const TIDY: &str = "globaldce,function(lower-expect,lower-constant-intrinsics,sroa,early-cse,simplifycfg)";
-
+/// Fills an empty module.
 pub fn with_builtins<'c>(
     session: &'c Session,
+    module: &Module<'c>,
     program: &Executable,
     kernel: &str,
     semantics: Semantics,
-) -> Result<Module<'c>, String> {
+) -> Result<(), String> {
     let context = session.context();
-    let module = context.create_module("kernel");
     module.add_function(kernel, context.void_type().fn_type(&[], false), None);
-    let linker = Linker::new(session, &module);
+    let linker = Linker::new(session, module);
     linker.add_needed(&program.unit.bitcode)?;
     // Builtins call no other builtin, so one round is enough. One module often defines several of them.
     let declared = module.functions().into_iter().filter(|function| function.is_declaration());
@@ -49,50 +47,28 @@ pub fn with_builtins<'c>(
             .filter(|user| user.op() == Op::Load)
             .for_each(|load| load.replace_with(value));
     }
-    Ok(module)
+    Ok(())
 }
 
 /// Leaves the kernel as the module's only definition.
-pub fn inline<'c>(module: &Module<'c>, name: &str) -> Result<Function<'c>, String> {
+pub fn inline(module: &Module<'_>, name: &str) -> Result<(), String> {
     let kernel = module
         .function(name)
         .filter(|kernel| !kernel.is_declaration())
         .ok_or("the program lacks this kernel")?;
-    let functions = module.functions();
-    let defined = || functions.iter().copied().filter(|function| !function.is_declaration());
-    let synchronises = functions.iter().any(|&function| Hook::declared_as(function) == Some(Hook::Barrier))
-        || defined().flat_map(Function::instructions).any(|instruction| instruction.is_atomic());
-    for function in defined() {
-        if synchronises {
-            forget_restrict(function);
-        }
-        function.as_value().set_exported(function == kernel);
-        // Each copy of a function would otherwise bring its own variables.
-        function.promote_variables();
-    }
     kernel.inline_all()?;
     kernel.clear_attributes();
     kernel.add_attribute("nounwind");
-    module
-        .variables()
-        .into_iter()
-        .filter(|variable| !variable.is_declaration())
-        .for_each(|variable| variable.set_exported(false));
-    module.optimise(TIDY, None)?;
+    let symbols = module.functions().into_iter().map(Function::as_value).chain(module.variables());
+    for definition in symbols.filter(|symbol| !symbol.is_declaration()) {
+        definition.set_exported(definition == kernel.as_value());
+    }
+    module.optimise("globaldce", None)?;
 
     let is_lowered_later =
         |function: Function<'_>| function.intrinsic().is_some() || Hook::declared_as(function).is_some();
     match module.functions().into_iter().find(|&function| function != kernel && !is_lowered_later(function)) {
         Some(function) => Err(format!("undefined function '{}'", function.name())),
-        None => Ok(kernel),
-    }
-}
-
-/// `noalias` tells LLVM that nothing else touches the memory during the call. Across a barrier or a
-/// fence, other work-items do.
-fn forget_restrict(function: Function<'_>) {
-    (0..function.parameters().len()).for_each(|index| function.remove_parameter_attribute(index, "noalias"));
-    for call in function.instructions().filter(|instruction| instruction.op() == Op::Call) {
-        (0..call.arguments().len()).for_each(|index| call.remove_argument_attribute(index as u32, "noalias"));
+        None => Ok(()),
     }
 }

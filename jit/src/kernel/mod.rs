@@ -6,21 +6,37 @@
 mod copies;
 mod freeze;
 mod hooks;
+mod indices;
 mod link;
+mod local;
+mod pointers;
+mod reducible;
 pub(crate) mod size;
 mod specialise;
 mod unroll;
+mod waits;
 
 use cruller_abi::{Dumps, Executable, output};
 use inkwell::module::Module;
 
 pub(crate) use copies::expand_block_copies;
+pub(crate) use freeze::{fence_square_roots, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
+pub(crate) use indices::split_indices;
+pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory};
+pub(crate) use reducible::make_reducible;
 pub(crate) use specialise::specialise;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};
+pub(crate) use waits::waiting_loops;
 
 use crate::ir::{Function, ModuleExt, Session};
+use crate::passes::{Caller, Observer, Runner, pass};
 use crate::threads::{self, Priority};
+
+/// Moves variables to registers, and removes the hints that Clang leaves for the optimiser.
+const PROMOTE: &str = "function(lower-expect,lower-constant-intrinsics,sroa)";
+/// Removes what the passes before have left unused.
+const TIDY: &str = "function(adce,early-cse,simplifycfg),globaldce";
 
 /// Clang puts each kernel's body in a function of this name, which the kernel calls.
 pub(crate) const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
@@ -49,24 +65,37 @@ pub fn isolate(
     dumps: &Dumps,
 ) -> Result<Vec<u8>, String> {
     threads::run(Priority::Normal, || {
-        let session = Session::new();
-        let name = &program.kernels[kernel].name;
-        let module = tracing::debug_span!("link_builtins")
-            .in_scope(|| link::with_builtins(&session, program, name, semantics))?;
-        if dumps.llvm_after_link {
-            output::print(format_args!("{}", module.to_string()));
-        }
-        let kernel = tracing::debug_span!("inline").in_scope(|| link::inline(&module, name))?;
-        tracing::debug_span!("freeze").in_scope(|| freeze::freeze(kernel, semantics));
-        Ok(module.bitcode())
+        let caller = Caller { dumps: *dumps, wanted: &|| true };
+        Ok(untouched_module(&Session::new(), program, kernel, semantics, &caller)?.bitcode())
     })?
+}
+
+pub(crate) fn untouched_module<'c>(
+    session: &'c Session,
+    program: &Executable,
+    kernel: usize,
+    semantics: Semantics,
+    observer: &dyn Observer,
+) -> Result<Module<'c>, String> {
+    let runner = Runner { session, module: session.context().create_module("kernel"), observer };
+    let (module, name) = (&runner.module, &program.kernels[kernel].name);
+    pass!(runner, "link_builtins", link::with_builtins(session, module, program, name, semantics)?);
+    pass!(runner, "freeze", freeze::freeze(module, semantics));
+    pass!(runner, "inline", link::inline(module, name)?);
+    let kernel = only_function(module);
+    pass!(runner, "clear_private_memory", freeze::clear_private_memory(kernel));
+    pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
+    pass!(runner, "canonicalise_nans", freeze::canonicalise_nans(kernel));
+    pass!(runner, "tidy", module.optimise(TIDY, None)?);
+    pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(kernel));
+    Ok(runner.module)
 }
 
 /// An untouched module, parsed on a compiler thread. Back ends only ever get clones of it.
 pub struct Untouched<'c> {
     pub(crate) session: &'c Session,
-    module: Module<'c>,
-    wanted: &'c (dyn Fn() -> bool + Sync),
+    pub(crate) module: Module<'c>,
+    pub(crate) observer: &'c dyn Observer,
     pub(crate) dumps: Dumps,
 }
 
@@ -82,33 +111,20 @@ pub fn with_untouched<T: Send>(
     threads::run(priority, || {
         let session = Session::new();
         let module = tracing::debug_span!("read_bitcode").in_scope(|| session.parse(bitcode))?;
-        work(&Untouched { session: &session, module, wanted, dumps })
+        work(&Untouched { session: &session, module, observer: &Caller { dumps, wanted }, dumps })
     })?
 }
 
 impl<'c> Untouched<'c> {
-    /// A fresh clone, and its one function.
-    pub(crate) fn fresh_clone(&self) -> (Module<'c>, Function<'c>) {
-        let clone = self.module.clone();
-        let kernel = only_function(&clone);
-        (clone, kernel)
+    /// A runner of passes on a fresh clone, and the clone's one function.
+    pub(crate) fn fresh_clone(&self) -> (Runner<'c, 'c>, Function<'c>) {
+        let module = self.module.clone();
+        let kernel = only_function(&module);
+        (Runner { session: self.session, module, observer: self.observer }, kernel)
     }
 
     pub fn is_wanted(&self) -> bool {
-        !threads::is_exiting() && (self.wanted)()
-    }
-
-    /// Runs one step of a back end in its span, and passes on any error that LLVM reported during it.
-    pub(crate) fn step<T>(
-        &self,
-        span: tracing::Span,
-        work: impl FnOnce() -> Result<T, String>,
-    ) -> Result<T, String> {
-        if !self.is_wanted() {
-            return Err("the code is no longer wanted".into());
-        }
-        let outcome = span.in_scope(work);
-        self.session.check().and(outcome)
+        self.observer.is_wanted()
     }
 
     /// Prints what the settings ask for of the IR that goes to a code generator.

@@ -9,6 +9,9 @@ const ON_A_GPU: Bounds = Bounds { operations: 50_000, blocks: 4096 };
 /// Their back ends keep a bit for each value in each block.
 const MOST_BLOCKS_ON_A_GPU: usize = 16_384;
 
+/// The pass of the code generator that would undo [`cut_long_blocks`].
+pub const JOINS_BLOCKS: &str = "codegenprepare";
+
 /// The largest kernel that a device optimises fully.
 pub struct Bounds {
     /// Counted as scalars.
@@ -37,9 +40,9 @@ pub fn check_for_gpu(kernel: Function<'_>, optimises_fully: bool) -> Result<(), 
     if optimises_fully { check_optimisable(kernel, ON_A_GPU) } else { Ok(()) }
 }
 
-/// LLVM selects and schedules a block's instructions in quadratic time. If any block had over `longest`, gives
-/// the pass of the code generator that would join its pieces again.
-pub fn cut_long_blocks<'c>(function: Function<'c>, longest: usize) -> Option<&'static str> {
+/// LLVM selects and schedules a block's instructions in quadratic time. Says whether any block had over
+/// `longest`. The code generator must then run without [`JOINS_BLOCKS`].
+pub fn cut_long_blocks<'c>(function: Function<'c>, longest: usize) -> bool {
     let cuts_of = |block: Block<'c>| {
         let body = block.instructions().skip_while(|first| matches!(first.op(), Op::Phi | Op::Alloca));
         body.step_by(longest).skip(1)
@@ -47,5 +50,5 @@ pub fn cut_long_blocks<'c>(function: Function<'c>, longest: usize) -> Option<&'s
     let cuts: Vec<_> = function.blocks().flat_map(cuts_of).collect();
     // Last first, as a split moves all that follows it.
     cuts.iter().rev().for_each(|cut| _ = cut.split_block());
-    (!cuts.is_empty()).then_some("codegenprepare")
+    !cuts.is_empty()
 }

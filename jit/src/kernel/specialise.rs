@@ -2,6 +2,7 @@
 
 use cruller_abi::{KnownArg, Specialisation};
 
+use super::pointers::reaches_buffers_by_name;
 use super::{Hook, Query, hook_calls};
 use crate::ir::{Function, Op, Value, space};
 
@@ -15,7 +16,7 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
     for (fact, parameter) in relied_on.args.iter_mut().zip(&parameters) {
         fact.take_if(|_| !parameter.is_used());
     }
-    let mut synchronises = kernel.instructions().any(Value::is_atomic);
+    let mut synchronises = kernel.instructions().any(|access| access.is_atomic() || access.is_volatile());
     for (hook, call) in hook_calls(kernel) {
         synchronises |= hook == Hook::Barrier;
         let known = match hook {
@@ -28,6 +29,9 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
             call.replace_with(call.ty().int(value as i64));
         }
     }
+    // `noalias` tells LLVM that nothing else touches the memory during the call. Across a barrier, an atomic or
+    // a volatile flag, other work-items do.
+    relied_on.disjoint_buffers &= !synchronises && reaches_buffers_by_name(kernel);
     let build = crate::ir::Builder::new(kernel);
     for (index, &parameter) in parameters.iter().enumerate() {
         match facts.arg(index) {
@@ -41,8 +45,7 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
                     .into_iter()
                     .for_each(|name| kernel.add_parameter_attribute(index, name, 0));
             }
-            _ if facts.disjoint_buffers
-                && !synchronises
+            _ if relied_on.disjoint_buffers
                 && parameter.ty().address_space().is_some_and(|it| it != space::LOCAL) =>
             {
                 kernel.add_parameter_attribute(index, "noalias", 0);

@@ -70,6 +70,9 @@ impl<'a, 'c> Lowering<'a, 'c> {
             Hook::Range(query, axis) => build.resize(self.range(query, axis), 64, false),
             Hook::WorkDim => self.field(call.ty(), offset_of!(Geometry, dimensions)),
             Hook::PrintfBuffer => self.field(call.ty(), offset_of!(Geometry, printf_buffer)),
+            Hook::LocalArgumentBytes => {
+                build.intrinsic("nvvm.read.ptx.sreg.dynamic_smem_size", call.ty(), &[])
+            }
             // It orders both kinds of memory among the block's threads.
             Hook::Barrier => build.intrinsic("nvvm.barrier.cta.sync.aligned.all", call.ty(), &[build.i32(0)]),
             Hook::ImageData | Hook::ImageWord => {

@@ -57,9 +57,7 @@ pub fn separate_offsets(entry: Function<'_>) {
         let (address, offset) =
             Address::of(load.pointer(), |value| positions.get(&value).copied(), &|_| true);
         let build = build.before(load);
-        let start = address.terms.iter().fold(address.root, |pointer, term| {
-            build.offset(pointer, build.scale(build.resize(term.value, 64, term.signed), term.scale))
-        });
+        let start = address.terms.iter().fold(address.root, |pointer, term| term.add_to(build, pointer));
         load.set_operand(0, build.offset_by(start, offset));
     }
 }

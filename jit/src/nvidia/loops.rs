@@ -12,29 +12,12 @@
 //! It reshapes loops first, so no shape that we could give them is safe. Instead, each value that such a loop
 //! carries is made to seem different in each thread, at the cost of one instruction a turn.
 
-use inkwell::module::Module;
-use inkwell::targets::TargetMachine;
+use crate::ir::{Block, Builder, Flow, Function, IntTest, Value};
 
-use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Value};
-
-pub fn keep_counters_apart<'c>(
-    module: &Module<'c>,
-    entry: Function<'c>,
-    machine: &TargetMachine,
-) -> Result<(), String> {
-    let (flow, at_risk) = match Flow::of(entry) {
-        Some(flow) => {
-            let at_risk = loops_at_risk(&flow);
-            (flow, at_risk)
-        }
-        // The second way into a loop can come back in the assembler's hands.
-        None => {
-            module.optimise("function(lower-switch,fix-irreducible)", Some(machine))?;
-            let flow = Flow::of(entry).ok_or("internal error: a loop still has two ways in")?;
-            let all = (0..flow.loops.len()).collect();
-            (flow, all)
-        }
-    };
+/// `in_every_loop` is for flow that the assembler may make irreducible again, where no loop is safe.
+pub fn keep_counters_apart(entry: Function<'_>, in_every_loop: bool) -> Result<(), String> {
+    let flow = Flow::of(entry).ok_or("internal error: a loop still has two ways in")?;
+    let at_risk = if in_every_loop { (0..flow.loops.len()).collect() } else { loops_at_risk(&flow) };
     if at_risk.is_empty() {
         return Ok(());
     }

@@ -17,18 +17,19 @@ use std::fmt;
 use std::sync::Once;
 
 use cruller_abi::nvidia::{Code, Grid, Target};
-use cruller_abi::{KernelInfo, Specialisation, output};
+use cruller_abi::{KernelInfo, Specialisation};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
 };
-use tracing::debug_span;
 
-use crate::ir::ModuleExt;
+use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Level, Semantics, Untouched, fold_and_unroll_within, only_function, sees_groups, size, specialise,
+    Level, Semantics, Untouched, clear_local_memory, fence_square_roots, fold_and_unroll_within,
+    make_reducible, only_function, sees_groups, sink_nan_tests, size, specialise, split_indices,
     unroll_inner_loops,
 };
+use crate::passes::{ASSEMBLY, Runner, pass};
 
 pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: true };
 
@@ -75,7 +76,8 @@ pub fn compile(
     rung: Rung,
     facts: &Specialisation,
 ) -> Result<(Specialisation, Code), String> {
-    let (module, kernel) = untouched.fresh_clone();
+    let (runner, kernel) = untouched.fresh_clone();
+    let module = &runner.module;
     size::check_for_gpu(kernel, rung != Rung::General)?;
     let (level, pipeline) = match rung {
         Rung::General => (OptimizationLevel::Less, BASELINE),
@@ -85,51 +87,65 @@ pub fn compile(
     let machine = machine(target, level)?;
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
-    let facts = untouched.step(debug_span!("specialise"), || {
-        let facts = specialise(kernel, facts);
-        module.optimise(SCALARISE, Some(&machine))?;
-        if rung == Rung::Specialised(Level::O2) {
-            fold_and_unroll_within(&module, kernel, Level::O2, Some(&machine), UNROLLING_BUDGETS)?;
-        }
-        Ok(facts)
-    })?;
+    let optimise = |passes| module.optimise(passes, Some(&machine));
+    let is_full = rung == Rung::Specialised(Level::O2);
+
+    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
+    let facts = pass!(runner, "specialise", specialise(kernel, facts));
+    if rung != Rung::General {
+        pass!(runner, "split_indices", split_indices(kernel, &facts));
+    }
+    pass!(runner, "scalarise", optimise(SCALARISE)?);
+    if is_full {
+        pass!(
+            runner,
+            "unroll",
+            fold_and_unroll_within(module, kernel, Level::O2, Some(&machine), UNROLLING_BUDGETS)?
+        );
+        pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
+    }
     // Neither liberty suits a kernel with a barrier, and the lower rungs are there to keep code small.
-    let is_free = rung == Rung::Specialised(Level::O2) && !sees_groups(&module, kernel);
+    let is_free = is_full && !sees_groups(module, kernel);
     let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
     let grid =
         is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
-    untouched.step(debug_span!("lower"), || {
-        let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
-        let entry = entry::wrap(&module, kernel, info, &of_grid, grid, margins)?;
-        if rung == Rung::Specialised(Level::O2) {
-            unroll_inner_loops(entry, PARTIAL_UNROLLING_BUDGET);
-        }
-        constants::move_to_global_memory(&module, entry);
-        module.verify().map_err(|error| format!("internal error: {}", error.to_string_lossy()))
-    })?;
-    let entry = only_function(&module);
-    untouched.step(debug_span!("optimise"), || {
-        if margins.is_some() {
-            // O2 would fold the edge tests too, but forget that the indices cannot wrap.
-            module.optimise("function(early-cse,correlated-propagation,simplifycfg)", Some(&machine))?;
-            interior::separate_offsets(entry);
-        }
-        module.optimise(pipeline, Some(&machine))?;
-        loops::keep_counters_apart(&module, entry, &machine)
-    })?;
-    approximate::lower(entry);
-    pixels::select_instructions(entry);
-    untouched.dump_final(&module);
-    let skipped =
-        [(rung == Rung::General).then_some(NOT_IN_BASELINE), size::cut_long_blocks(entry, LONGEST_BLOCK)];
-    let skipped = skipped.map(Option::unwrap_or_default).join(",");
-    let ptx =
-        untouched.step(debug_span!("codegen"), || module.generate(&machine, FileType::Assembly, &skipped))?;
-    let ptx = text::avoid_faults(&String::from_utf8_lossy(&ptx));
-    if untouched.dumps.asm {
-        output::print(format_args!("{ptx}\n"));
+    let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
+    pass!(runner, "lower", _ = entry::wrap(module, kernel, info, &of_grid, grid, margins)?);
+    let entry = only_function(module);
+    if is_full {
+        pass!(runner, "unroll_inner_loops", unroll_inner_loops(entry, PARTIAL_UNROLLING_BUDGET));
     }
+    pass!(runner, "move_constants", constants::move_to_global_memory(module, entry));
+    runner.verify("move_constants")?;
+    if margins.is_some() {
+        // O2 would fold the edge tests too, but forget that the indices cannot wrap.
+        pass!(runner, "fold_edge_tests", optimise("function(early-cse,correlated-propagation,simplifycfg)")?);
+        pass!(runner, "separate_offsets", interior::separate_offsets(entry));
+    }
+    pass!(runner, "optimise", optimise(pipeline)?);
+    // The second way into a loop can come back in the assembler's hands.
+    let was_irreducible = Flow::of(entry).is_none();
+    if was_irreducible {
+        make_reducible(&runner, entry, Some(&machine))?;
+    }
+    pass!(runner, "keep_counters_apart", loops::keep_counters_apart(entry, was_irreducible)?);
+    pass!(runner, "approximate", approximate::lower(entry));
+    pass!(runner, "select_pixel_instructions", pixels::select_instructions(entry));
+    pass!(runner, "fence_square_roots", fence_square_roots(entry));
+    untouched.dump_final(module);
+    let ptx = pass!(runner, "codegen", generate(&runner, &machine, rung)?);
+    runner.observer.offer(ASSEMBLY, &|| ptx.clone());
     Ok((facts, Code { image: ptx.into(), grid }))
+}
+
+fn generate(runner: &Runner<'_, '_>, machine: &TargetMachine, rung: Rung) -> Result<String, String> {
+    let is_cut = size::cut_long_blocks(only_function(&runner.module), LONGEST_BLOCK);
+    let is_skipped = |pass: &str| {
+        is_cut && pass == size::JOINS_BLOCKS
+            || rung == Rung::General && NOT_IN_BASELINE.split(',').any(|skipped| skipped == pass)
+    };
+    let ptx = runner.module.generate(machine, FileType::Assembly, &|pass| !is_skipped(pass))?;
+    Ok(text::avoid_faults(&String::from_utf8_lossy(&ptx)))
 }
 
 fn machine(target: Target, level: OptimizationLevel) -> Result<TargetMachine, String> {
@@ -148,4 +164,16 @@ fn machine(target: Target, level: OptimizationLevel) -> Result<TargetMachine, St
         CodeModel::Default,
     );
     machine.ok_or_else(|| format!("LLVM has no code generator for {processor}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::filetests::assert_generator_has;
+
+    #[test]
+    fn each_pass_that_is_skipped_by_name_exists() {
+        let machine = machine(Target { capability: 70 }, OptimizationLevel::Less).unwrap();
+        assert_generator_has(&machine, [NOT_IN_BASELINE, size::JOINS_BLOCKS]);
+    }
 }

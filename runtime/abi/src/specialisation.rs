@@ -13,6 +13,8 @@ pub struct Specialisation {
     pub zero_offset: bool,
     /// Every global id and size is at most [`Self::SMALL_RANGE`].
     pub small_range: bool,
+    /// No buffer argument has over [`Self::SMALL_BUFFER`] bytes.
+    pub small_buffers: bool,
     /// No two buffer or image arguments share a byte.
     pub disjoint_buffers: bool,
     /// By argument index. Nothing is known of those past the end.
@@ -34,6 +36,9 @@ pub enum KnownArg {
 impl Specialisation {
     /// Leaves room below `INT_MAX` for the idle lanes of a last, partial pack.
     pub const SMALL_RANGE: u64 = (1 << 31) - 1024;
+
+    /// Leaves room below `INT_MAX` for the constant in an index such as `i - 1`.
+    pub const SMALL_BUFFER: u64 = (1 << 31) - (1 << 24);
 
     /// Everything worth knowing about one launch. Floats are left out: they are what changes from frame
     /// to frame, and knowing one seldom saves work.
@@ -57,6 +62,9 @@ impl Specialisation {
             zero_offset: range.offset == [0; 3],
             small_range: (0..3)
                 .all(|axis| range.offset[axis].saturating_add(range.global[axis]) <= Self::SMALL_RANGE),
+            small_buffers: !args
+                .iter()
+                .any(|arg| matches!(*arg, Argument::Buffer { size, .. } if size > Self::SMALL_BUFFER)),
             disjoint_buffers: are_disjoint(args),
             args: known.collect(),
         }
@@ -76,6 +84,7 @@ impl Specialisation {
             && (0..3).all(|axis| holds(self.global_size[axis], launch.global_size[axis]))
             && self.zero_offset <= launch.zero_offset
             && self.small_range <= launch.small_range
+            && self.small_buffers <= launch.small_buffers
             && self.disjoint_buffers <= launch.disjoint_buffers
             && self.args.iter().enumerate().all(|(index, &fact)| holds(fact, launch.arg(index)))
     }
@@ -101,6 +110,7 @@ impl Specialisation {
         self.global_size.iter_mut().zip(other.global_size).for_each(|(size, other)| keep(size, other));
         self.zero_offset &= other.zero_offset;
         self.small_range &= other.small_range;
+        self.small_buffers &= other.small_buffers;
         self.disjoint_buffers &= other.disjoint_buffers;
         self.args.iter_mut().enumerate().for_each(|(index, fact)| keep(fact, other.arg(index)));
     }

@@ -143,6 +143,8 @@ settings! {
     record: Option<PathBuf> = "OCL_RECORD", "";
     /// `1` names kernels for `perf`, in `/tmp/perf-PID.map`.
     perf_map: bool = "OCL_PERF_MAP", "0";
+    /// `1` checks the compiler's IR after every pass, which slows compiles.
+    verify_passes: bool = "OCL_VERIFY_PASSES", "0";
     /// `1` prints the source of each build.
     output_kernel_source: bool = "OCL_OUTPUT_KERNEL_SOURCE", "0";
     /// `1` prints the log of each build.
@@ -151,6 +153,8 @@ settings! {
     output_llvm_before_link: bool = "OCL_OUTPUT_LLVM_BEFORE_LINK", "0";
     /// `1` prints each kernel's LLVM IR with the builtins linked.
     output_llvm_after_link: bool = "OCL_OUTPUT_LLVM_AFTER_LINK", "0";
+    /// `1` prints each kernel's LLVM IR after every pass.
+    output_llvm_after_passes: bool = "OCL_OUTPUT_LLVM_AFTER_PASSES", "0";
     /// `1` prints the LLVM IR that goes to code generation.
     output_llvm_after_gen: bool = "OCL_OUTPUT_LLVM_AFTER_GEN", "0";
     /// `1` prints each kernel's control-flow graph.
@@ -211,11 +215,13 @@ impl Settings {
         Dumps {
             llvm_before_link: self.output_llvm_before_link,
             llvm_after_link: self.output_llvm_after_link,
+            llvm_after_passes: self.output_llvm_after_passes,
             llvm_after_gen: self.output_llvm_after_gen,
             cfg: self.output_cfg,
             gen_ir: self.output_gen_ir,
             reg_alloc: self.output_reg_alloc,
             asm: self.output_asm,
+            verify: self.verify_passes,
         }
     }
 

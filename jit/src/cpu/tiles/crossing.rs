@@ -82,14 +82,9 @@ impl<'c> Crossings<'c> {
 
 /// Each use of `value`, as the user and the block in which the value must be at hand.
 pub fn uses<'c>(value: Value<'c>) -> impl Iterator<Item = (Value<'c>, usize, Block<'c>)> {
-    let mut seen = FxHashSet::default();
-    value.users().into_iter().filter(move |&user| seen.insert(user)).flat_map(move |user| {
-        let blocks: Vec<_> = match user.op() {
-            Op::Phi => user.incoming().map(|(_, from)| from).collect(),
-            _ => vec![user.block(); user.operands().len()],
-        };
-        let places = blocks.into_iter().enumerate().filter(move |&(index, _)| user.operand(index) == value);
-        places.map(move |(index, block)| (user, index, block))
+    value.uses_where(|_, _| true).into_iter().map(|(user, index)| match user.op() {
+        Op::Phi => (user, index, user.incoming().nth(index).expect("each value has its block").1),
+        _ => (user, index, user.block()),
     })
 }
 

@@ -16,6 +16,8 @@ pub struct Frame<'c> {
     pub body: Function<'c>,
     /// The kernel's parameters and `local` variables, each with the body's parameter for it.
     pub inputs: Vec<(Value<'c>, Value<'c>)>,
+    /// The body's parameters for each piece of local memory, and for its size.
+    pub local_memory: Vec<(Value<'c>, Value<'c>)>,
     pub geometry: Value<'c>,
     pub first_tile: Value<'c>,
     pub end_tile: Value<'c>,
@@ -42,12 +44,16 @@ impl<'c> Frame<'c> {
         let originals: Vec<_> =
             kernel.parameters().into_iter().chain(local_variables.iter().copied()).collect();
         let (pointer, count) = (build.pointer_type(space::PRIVATE), build.int_type(64));
-        let types = originals.iter().map(|value| value.ty()).chain([pointer, pointer, pointer, count, count]);
+        let sizes = originals.iter().filter(|original| is_local(original)).map(|_| count);
+        let types = originals.iter().map(|value| value.ty()).chain(sizes);
+        let types = types.chain([pointer, pointer, pointer, count, count]);
         let body = kernel.sibling("cruller.body", build.void_type().function(&types.collect::<Vec<_>>()));
 
         let parameters = body.parameters();
         let (inputs, &[geometry, reused, per_pack, first_tile, end_tile]) =
             parameters.split_last_chunk().expect("they were just declared");
+        let noalias = inputs.len()..inputs.len() + 3;
+        let (inputs, sizes) = inputs.split_at(originals.len());
         for (index, original) in originals.iter().enumerate() {
             // Unlike one work-item, the body as a whole has its groups' local memory to itself.
             if is_local(original)
@@ -56,12 +62,13 @@ impl<'c> Frame<'c> {
                 body.add_parameter_attribute(index, "noalias", 0);
             }
         }
-        (inputs.len()..inputs.len() + 3).for_each(|index| body.add_parameter_attribute(index, "noalias", 0));
+        noalias.for_each(|index| body.add_parameter_attribute(index, "noalias", 0));
         let structs = (0..kernel.parameters().len())
             .map(|index| kernel.by_value_type(index).and(kernel.parameter_align(index)));
         Self {
             body,
             inputs: originals.into_iter().zip(inputs.iter().copied()).collect(),
+            local_memory: inputs.iter().copied().filter(is_local).zip(sizes.iter().copied()).collect(),
             geometry,
             first_tile,
             end_tile,
@@ -73,7 +80,7 @@ impl<'c> Frame<'c> {
     }
 
     /// Builds the entry point round the finished body.
-    pub fn finish(self, info: &KernelInfo, shape: &Shape<'_>) -> Result<(Function<'c>, ScratchSize), String> {
+    pub fn finish(self, info: &KernelInfo, shape: &Shape<'_>) -> Result<ScratchSize, String> {
         let (pointer, count) = (self.geometry.ty(), self.first_tile.ty());
         let void = Builder::new(self.body).void_type();
         let entry =
@@ -83,7 +90,7 @@ impl<'c> Frame<'c> {
         let build = Builder::new(entry);
         build.at_end(entry.append_block());
 
-        let mut arguments = Vec::new();
+        let (mut arguments, mut local_starts) = (Vec::new(), Vec::new());
         for (index, (arg, offset)) in info.args.iter().zip(arg_offsets(info)).enumerate() {
             let (ty, slot) = (self.inputs[index].1.ty(), build.offset_by(args, offset as i64));
             arguments.push(match (arg.kind, self.structs[index]) {
@@ -94,7 +101,8 @@ impl<'c> Frame<'c> {
                 }
                 (ArgKind::Image(..), _) => build.reinterpret(slot, ty),
                 (ArgKind::Pointer(AddressSpace::Local), _) => {
-                    build.reinterpret(build.offset(scratch, build.load(count, slot).set_align(1)), ty)
+                    let start = *local_starts.push_mut(build.load(count, slot).set_align(1));
+                    build.reinterpret(build.offset(scratch, start), ty)
                 }
                 _ => build.load(ty, slot).set_align(1),
             });
@@ -119,6 +127,11 @@ impl<'c> Frame<'c> {
         arguments.extend(
             locals.into_iter().map(|offset| build.reinterpret(at(offset), build.pointer_type(space::LOCAL))),
         );
+        // Each `local` argument reaches to the next, and the last to our own part of the scratch memory.
+        local_starts.push(start);
+        arguments.extend(local_starts.windows(2).map(|pair| build.sub(pair[1], pair[0])));
+        let size_of = |variable: &Value<'c>| build.i64(entry.layout().size(variable.held_type()) as i64);
+        arguments.extend(self.local_variables.iter().map(size_of));
         arguments.extend([geometry, at(reused), at(per_pack), first, end]);
         build.call(self.body, &arguments);
         build.ret();
@@ -126,6 +139,6 @@ impl<'c> Frame<'c> {
         entry.inline_all()?;
         self.body.erase();
         self.local_variables.into_iter().for_each(Value::erase_global);
-        Ok((entry, ScratchSize { fixed: fixed.padded(), per_pack: self.per_pack.arena.stride() }))
+        Ok(ScratchSize { fixed: fixed.padded(), per_pack: self.per_pack.arena.stride() })
     }
 }

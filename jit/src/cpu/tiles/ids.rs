@@ -163,8 +163,8 @@ impl<'c> Launch<'c> {
             Hook::Lane => build.i64(0),
             Hook::ItemsLeft => build.sub(tile.size[0], pack.id[0]),
             Hook::ImageData | Hook::ImageWord => self.read_descriptor(build, arguments),
-            Hook::Barrier | Hook::FloatToInt | Hook::Approximate(_) => {
-                unreachable!("{hook:?} is gone by now")
+            Hook::Barrier | Hook::FloatToInt | Hook::Approximate(_) | Hook::LocalArgumentBytes => {
+                unreachable!("{hook:?} is gone by now, or is for GPUs")
             }
         }
     }

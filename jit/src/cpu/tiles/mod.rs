@@ -47,7 +47,7 @@ pub fn wrap<'c>(
     kernel: Function<'c>,
     info: &KernelInfo,
     shape: &Shape<'_>,
-) -> Result<(Function<'c>, ScratchSize), String> {
+) -> Result<ScratchSize, String> {
     // No name of the user's may collide with ours, or with a routine that LLVM calls.
     kernel.as_value().clear_name();
     module.variables().into_iter().for_each(|variable| variable.clear_name());
@@ -56,7 +56,7 @@ pub fn wrap<'c>(
     distrust_alignment(kernel);
 
     let mut frame = entry::Frame::declare(module, kernel);
-    regions::emit(kernel, &mut frame, shape)?;
+    regions::emit(kernel, &mut frame, shape);
     kernel.erase();
     frame.finish(info, shape)
 }

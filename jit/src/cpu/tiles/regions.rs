@@ -2,6 +2,12 @@
 //!
 //! A value that crosses a barrier first becomes a variable. Each region fills the variables on its way
 //! in and saves them on its way out, and promoting the variables then restores SSA form.
+//!
+//! Code that several barriers lead to is copied for each of them, so a row of barriers that may each be
+//! skipped takes quadratic space. Where the copies would be too large, all regions share one loop and one copy
+//! of the kernel, and each pack jumps to where its region starts.
+
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,8 +19,9 @@ use super::ids::{Launch, Pack, Tile};
 use crate::ir::{Block, Builder, Function, IntTest, Op, Value};
 use crate::kernel::{Hook, hook_calls};
 
-/// In instructions. Code that several barriers lead to is copied for each of them.
-const MOST_COPIED: usize = 200_000;
+/// The copies may have this many instructions, and [`MOST_GROWTH`] for each of the kernel's own.
+const FREELY_COPIED: usize = 4000;
+const MOST_GROWTH: usize = 4;
 /// The number of the region that follows a return. Region 0 starts the kernel, and follows nothing.
 const END: i64 = 0;
 
@@ -36,7 +43,15 @@ struct Regions<'a, 'c> {
     next_region: Value<'c>,
 }
 
-pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) -> Result<(), String> {
+/// A loop over packs.
+struct PackLoop<'c> {
+    /// The regions that it runs.
+    regions: Range<usize>,
+    /// Each after one of its predecessors, apart from the regions' starts.
+    blocks: Vec<Block<'c>>,
+}
+
+pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) {
     let resumes = split_at_barriers(kernel);
     let Crossings { values, live, packs_may_leave } = Crossings::find(kernel, &resumes);
     let build = Builder::new(frame.body);
@@ -60,11 +75,14 @@ pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) 
         pack_stride: frame.per_pack.arena.stride(),
         next_region: build.variable(build.int_type(32)),
     };
-    regions.check_size(kernel)?;
-    launch.for_each_tile(&build, frame.first_tile, frame.end_tile, |tile| regions.emit_tile(tile));
+    let loops = regions.loops(kernel);
+    launch.for_each_tile(&build, frame.first_tile, frame.end_tile, |tile| {
+        // What an earlier group left would show wherever the kernel copies more than it has written.
+        frame.local_memory.iter().for_each(|&(memory, bytes)| build.clear(memory, bytes, 1));
+        regions.emit_tile(&loops, tile);
+    });
     build.ret();
     frame.body.promote_variables();
-    Ok(())
 }
 
 /// Replaces each barrier with the start of a new block, and gives those blocks.
@@ -82,32 +100,38 @@ fn split_at_barriers<'c>(kernel: Function<'c>) -> Vec<Block<'c>> {
 }
 
 impl<'c> Regions<'_, 'c> {
-    fn check_size(&self, kernel: Function<'c>) -> Result<(), String> {
-        let mut copies =
-            self.starts.iter().flat_map(|&start| self.blocks_of(start)).flat_map(Block::instructions);
-        match copies.nth(kernel.instructions().count() + MOST_COPIED) {
-            Some(_) => Err(format!("barriers that may be skipped would add over {MOST_COPIED} operations")),
-            None => Ok(()),
-        }
+    fn loops(&self, kernel: Function<'c>) -> Vec<PackLoop<'c>> {
+        let pack_loop = |regions: Range<usize>| PackLoop { blocks: self.blocks_of(regions.clone()), regions };
+        let mut budget = Some(FREELY_COPIED + MOST_GROWTH * kernel.instructions().count());
+        let separate = (0..self.starts.len()).map(|region| {
+            let own = pack_loop(region..region + 1);
+            budget = budget?.checked_sub(own.blocks.iter().flat_map(|block| block.instructions()).count());
+            budget.and(Some(own))
+        });
+        separate.collect::<Option<_>>().unwrap_or_else(|| vec![pack_loop(0..self.starts.len())])
     }
 
-    fn emit_tile(&self, tile: &Tile<'c>) {
+    fn emit_tile(&self, loops: &[PackLoop<'c>], tile: &Tile<'c>) {
         let build = self.build;
-        let heads: Vec<_> = self.starts.iter().map(|_| build.new_block()).collect();
+        let head_for = |each: &PackLoop<'c>| vec![build.new_block(); each.regions.len()];
+        let heads: Vec<_> = loops.iter().flat_map(head_for).collect();
         let end = build.new_block();
+        build.store(build.i32(0), self.next_region);
         build.jump(heads[0]);
-        for (&start, &head) in self.starts.iter().zip(&heads) {
-            let blocks = self.blocks_of(start);
-            build.at_end(head).store(build.i32(END), self.next_region);
+        for own @ PackLoop { regions, blocks } in loops {
+            let region = build.at_end(heads[regions.start]).read(self.next_region);
+            build.store(build.i32(END), self.next_region);
             let mut exits = Vec::new();
             let size = blocks.iter().flat_map(|block| block.instructions()).count();
-            self.launch.for_each_pack(build, tile, size, |pack| exits = self.emit_pack(&blocks, tile, pack));
+            self.launch
+                .for_each_pack(build, tile, size, |pack| exits = self.emit_pack(own, region, tile, pack));
 
+            let within = FxHashSet::from_iter(blocks.iter().copied());
             let mut cases = Vec::new();
             let here = build.block();
             for &region in &exits {
                 cases.push((region as i64, build.at_end(build.new_block()).block()));
-                for each in self.changed(&blocks, self.starts[region]) {
+                for each in self.changed(&within, self.starts[region]) {
                     if let Home::Shared { current, next } = each.home {
                         build.store(build.read(next), current);
                     }
@@ -125,9 +149,9 @@ impl<'c> Regions<'_, 'c> {
         build.at_end(end);
     }
 
-    /// The blocks that `start` reaches without a barrier, each after one of its predecessors.
-    fn blocks_of(&self, start: Block<'c>) -> Vec<Block<'c>> {
-        let (mut blocks, mut seen, mut done) = (vec![start], FxHashSet::default(), 0);
+    /// The blocks that these regions reach without a barrier, each after one of its predecessors.
+    fn blocks_of(&self, regions: Range<usize>) -> Vec<Block<'c>> {
+        let (mut blocks, mut seen, mut done) = (self.starts[regions].to_vec(), FxHashSet::default(), 0);
         while let Some(&block) = blocks.get(done) {
             blocks.extend(block.successors().filter(|to| !self.live.contains_key(to) && seen.insert(*to)));
             done += 1;
@@ -136,16 +160,27 @@ impl<'c> Regions<'_, 'c> {
     }
 
     /// The values live at `resume` that these blocks may have given a new value.
-    fn changed(&self, blocks: &[Block<'c>], resume: Block<'c>) -> impl Iterator<Item = &Carried<'c>> {
+    fn changed(
+        &self,
+        blocks: &FxHashSet<Block<'c>>,
+        resume: Block<'c>,
+    ) -> impl Iterator<Item = &Carried<'c>> {
         self.live[&resume]
             .iter()
             .map(|&index| &self.carried[index])
             .filter(|each| blocks.contains(&each.value.block()))
     }
 
-    /// Runs one region for one pack, and gives the regions that may follow.
-    fn emit_pack(&self, blocks: &[Block<'c>], tile: &Tile<'c>, pack: &Pack<'c>) -> Vec<usize> {
-        let build = self.build;
+    /// Runs `region`, one of the loop's, for one pack. Gives the regions that may follow.
+    fn emit_pack(
+        &self,
+        own: &PackLoop<'c>,
+        region: Value<'c>,
+        tile: &Tile<'c>,
+        pack: &Pack<'c>,
+    ) -> Vec<usize> {
+        let (build, blocks) = (self.build, &own.blocks);
+        let within = FxHashSet::from_iter(blocks.iter().copied());
         let state = build.offset(self.pack_base, build.scale(pack.index, self.pack_stride as i64));
         let at = |offset: u64| build.offset_by(state, offset as i64);
         let mut copies = Copies {
@@ -157,24 +192,16 @@ impl<'c> Regions<'_, 'c> {
         let targets: FxHashMap<_, _> = blocks.iter().map(|&block| (block, build.new_block())).collect();
         let done = build.new_block();
 
-        match (self.left_flag, self.live.contains_key(&blocks[0])) {
-            (Some(flag), true) => {
-                let (has_left, stays) = (build.load(build.int_type(8), at(flag)), build.new_block());
-                build.branch(build.compare(IntTest::EQ, has_left, has_left.ty().zero()), stays, done);
-                build.at_end(stays);
-            }
-            (Some(flag), false) => _ = build.store(build.int_type(8).zero(), at(flag)),
-            (None, _) => {}
+        let ways_in: Vec<_> = own.regions.clone().map(|number| (number as i64, build.new_block())).collect();
+        match &ways_in[..] {
+            [(_, only)] => _ = build.jump(*only),
+            all => build.switch(region, &all[1..], all[0].1),
         }
-        for each in self.live.get(&blocks[0]).into_iter().flatten().map(|&index| &self.carried[index]) {
-            let value = match &each.home {
-                Home::Recomputed(steps) => copies.recompute(steps),
-                Home::Shared { current, .. } => build.read(*current),
-                Home::PerPack { offset, align } => build.load(each.value.ty(), at(*offset)).set_align(*align),
-            };
-            build.store(value, self.everywhere[&each.variable]);
+        for (&start, &(_, way_in)) in self.starts[own.regions.clone()].iter().zip(&ways_in) {
+            build.at_end(way_in);
+            self.restore(start, &mut copies, state, done);
+            build.jump(targets[&start]);
         }
-        build.jump(targets[&blocks[0]]);
 
         let mut exits = Vec::new();
         for block in blocks {
@@ -185,7 +212,7 @@ impl<'c> Regions<'_, 'c> {
                 .take_while(|&instruction| instruction != terminator)
                 .for_each(|instruction| copies.copy(instruction));
             if let Some(resume) = block.successors().find(|to| self.live.contains_key(to)) {
-                for each in self.changed(blocks, resume) {
+                for each in self.changed(&within, resume) {
                     let value = build.read(self.everywhere[&each.variable]);
                     match each.home {
                         Home::Recomputed(_) => {}
@@ -223,6 +250,29 @@ impl<'c> Regions<'_, 'c> {
         }
         build.at_end(done);
         exits
+    }
+
+    /// Fills the variables for the region at `start` from the pack's `state`, or goes to `done` if the pack has left.
+    fn restore(&self, start: Block<'c>, copies: &mut Copies<'_, 'c>, state: Value<'c>, done: Block<'c>) {
+        let build = self.build;
+        let at = |offset: u64| build.offset_by(state, offset as i64);
+        match (self.left_flag, self.live.contains_key(&start)) {
+            (Some(flag), true) => {
+                let (has_left, stays) = (build.load(build.int_type(8), at(flag)), build.new_block());
+                build.branch(build.compare(IntTest::EQ, has_left, has_left.ty().zero()), stays, done);
+                build.at_end(stays);
+            }
+            (Some(flag), false) => _ = build.store(build.int_type(8).zero(), at(flag)),
+            (None, _) => {}
+        }
+        for each in self.live.get(&start).into_iter().flatten().map(|&index| &self.carried[index]) {
+            let value = match &each.home {
+                Home::Recomputed(steps) => copies.recompute(steps),
+                Home::Shared { current, .. } => build.read(*current),
+                Home::PerPack { offset, align } => build.load(each.value.ty(), at(*offset)).set_align(*align),
+            };
+            build.store(value, self.everywhere[&each.variable]);
+        }
     }
 }
 

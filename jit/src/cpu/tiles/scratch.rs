@@ -6,6 +6,7 @@ use cruller_abi::cpu::SCRATCH_ALIGN;
 /// Marks an alloca that holds nothing across a barrier, and is small.
 pub const TEMPORARY: &str = "cruller.temporary";
 
+#[derive(Default)]
 pub struct ScratchSize {
     pub fixed: u64,
     pub per_pack: u64,

@@ -29,11 +29,12 @@ mod transpose;
 mod widen;
 mod width;
 
-use inkwell::module::Module;
-
 use self::pack::Pack;
 use super::machine::{Isa, Machine};
+use super::workarounds::pin_masked_loads;
 use crate::ir::{Flow, Function, ModuleExt};
+use crate::kernel::waiting_loops;
+use crate::passes::{Runner, pass};
 
 pub struct Request {
     pub isa: Isa,
@@ -56,26 +57,48 @@ pub struct Report {
     pub scatters: u32,
 }
 
+/// That of a kernel which runs one work-item at a time.
+impl Default for Report {
+    fn default() -> Self {
+        Self { lanes: 1, gathers: 0, scatters: 0 }
+    }
+}
+
 /// Rewrites `kernel` to run a pack.
 pub fn vectorise<'c>(
-    module: &Module<'c>,
+    runner: &Runner<'_, 'c>,
     kernel: Function<'c>,
     machine: &Machine,
     request: &Request,
 ) -> Result<Report, String> {
-    normalise::normalise(module, kernel, machine)?;
+    normalise::normalise(runner, kernel, machine)?;
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
+    // One at a time, work-items run in the order of tier 1, so whatever ends there ends here.
+    if pass!(runner, "find_waits", !waiting_loops(&flow).is_empty()) {
+        tracing::info!("not vectorised: a work-item may wait for another");
+        return Ok(Report::default());
+    }
     let lanes = request.lanes.unwrap_or_else(|| width::choose(&flow, &shape::analyse(&flow).0, request));
-    private::give_each_lane_its_own(kernel, lanes);
-    let (shapes, plan) = shape::analyse(&flow);
+    pass!(runner, "interleave_arrays", private::give_each_lane_its_own(kernel, lanes));
+    let report = pass!(runner, "widen", widen(runner, &flow, lanes, request)?);
+    pass!(runner, "pin_masked_loads", pin_masked_loads(kernel));
+    Ok(report)
+}
 
+fn widen<'c>(
+    runner: &Runner<'_, 'c>,
+    flow: &Flow<'c>,
+    lanes: u32,
+    request: &Request,
+) -> Result<Report, String> {
+    let (kernel, (shapes, plan)) = (flow.blocks[0].function(), shape::analyse(flow));
     let mut pack = Pack::new(kernel, &shapes, lanes, request);
-    pack.streamed = stream::outputs(&flow, request.items.unwrap_or(0));
-    control::emit(&mut pack, &flow, &plan)?;
+    pack.streamed = stream::outputs(flow, request.items.unwrap_or(0));
+    control::emit(&mut pack, flow, &plan)?;
     kernel.remove_unreachable_blocks();
     kernel.repair_ssa();
     kernel.promote_variables();
     // Every value was given a vector form, and most of those are not needed.
-    module.optimise("function(adce,early-cse)", machine.llvm())?;
+    runner.module.optimise("function(adce,early-cse)", None)?;
     Ok(Report { lanes, gathers: pack.gathers.get(), scatters: pack.scatters.get() })
 }

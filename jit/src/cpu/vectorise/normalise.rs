@@ -6,21 +6,38 @@
 
 use inkwell::module::Module;
 
+use super::narrow::narrow;
+use super::private::fills_for_all_lanes;
 use crate::cpu::machine::Machine;
 use crate::ir::{Builder, Flow, Function, ModuleExt, Op, Type, Value};
+use crate::kernel::{expand_block_copies, make_reducible};
+use crate::passes::{Runner, pass};
 
 const SCALARISE: &str = "function(scalarizer<load-store>,early-cse,instcombine<no-verify-fixpoint>,sroa,\
     gvn<no-pre;no-load-pre>,dse,simplifycfg,loop-mssa(licm),adce)";
 /// `instcombine` may have put vectors together again, so the scalariser runs once more.
-const CANONICAL_FLOW: &str =
-    "function(scalarizer<load-store>,adce,mergereturn,fix-irreducible,lower-switch,loop-simplify,lcssa)";
+const SCALARISE_AGAIN: &str = "function(scalarizer<load-store>)";
 
-pub fn normalise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
-    let build = Builder::new(kernel);
-    for passes in [SCALARISE, "function(lower-switch)"] {
-        split_what_the_scalariser_leaves(&build);
+pub fn normalise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
+    let module = &runner.module;
+    pass!(runner, "expand_block_copies", expand_block_copies(kernel, fills_for_all_lanes));
+    pass!(runner, "scalarise", scalarise(module, kernel, machine)?);
+    pass!(runner, "narrow", narrow(kernel));
+    make_reducible(runner, kernel, machine.llvm())?;
+    pass!(runner, "shape_loops", shape_loops(module, kernel, machine)?);
+    Ok(())
+}
+
+fn scalarise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
+    for passes in [SCALARISE, SCALARISE_AGAIN] {
+        split_what_the_scalariser_leaves(&Builder::new(kernel));
         module.optimise(passes, machine.llvm())?;
     }
+    Ok(())
+}
+
+fn shape_loops<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
+    let build = Builder::new(kernel);
     for instruction in kernel.instructions() {
         if instruction.op() == Op::Unreachable {
             build.before(instruction).ret();
@@ -29,8 +46,7 @@ pub fn normalise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machin
             instruction.erase();
         }
     }
-    super::narrow::narrow(kernel);
-    module.optimise(CANONICAL_FLOW, machine.llvm())?;
+    module.optimise("function(adce,mergereturn,loop-simplify,lcssa)", machine.llvm())?;
 
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
     for blocks in flow.loops.iter().map(|each| &each.blocks) {

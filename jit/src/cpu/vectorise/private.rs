@@ -3,36 +3,48 @@
 //! Where all accesses are in plain sight the copies are interleaved, so that lanes that use one index
 //! touch one vector. Otherwise they lie end to end, which is right for any use of the pointer.
 
-use crate::ir::{Builder, Function, Op, Value};
+use std::ops::Range;
+
+use crate::ir::{Address, Builder, Function, Layout, Op, Value};
 use crate::kernel::Hook;
 
 /// Marks an alloca that serves a whole pack.
 pub const FOR_THE_PACK: &str = "cruller.pack";
+
+/// Whether `call` sets a known part of a private array to a known byte, for every work-item. Most clear an array at
+/// the kernel's start. Interleaved, the lanes' parts are one stretch of memory, and one `memset` serves them all.
+pub fn fills_for_all_lanes(call: Value<'_>) -> bool {
+    filled_bytes(call).is_some()
+}
+
+fn filled_bytes(call: Value<'_>) -> Option<Range<i64>> {
+    let is_uniform = call.intrinsic() == Some("memset")
+        && call.block() == call.block().function().entry()
+        && call.operand(1).is_constant();
+    let (address, start) = Address::of(is_uniform.then(|| call.operand(0))?, |_| None, &|_| false);
+    let length = call.operand(2).as_int()?;
+    (address.root.op() == Op::Alloca && address.terms.is_empty()).then_some(start..start + length)
+}
 
 pub fn give_each_lane_its_own(kernel: Function<'_>, lanes: u32) {
     let (build, layout) = (Builder::new(kernel), kernel.layout());
     for array in
         kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca).collect::<Vec<_>>()
     {
-        let accesses = accesses_of(array).filter(|accesses| {
-            accesses.iter().all(|access| {
-                access.accessed_type().is_scalar() && layout.size(access.accessed_type()) <= access.align()
-            })
-        });
-        let sizes: Vec<_> =
-            accesses.iter().flatten().map(|access| layout.size(access.accessed_type())).collect();
-        let granule = sizes.iter().copied().max().unwrap_or(array.align());
+        let uses = Uses::of(array).filter(|uses| uses.can_interleave(layout));
+        let granule = uses.as_ref().map_or(array.align(), |uses| uses.granule(layout));
         let size = layout.size(array.held_type()).next_multiple_of(granule);
         let storage = build.variable(build.int_type(8).array(size * u64::from(lanes)));
         storage.set_align(array.align().max(64)).mark(FOR_THE_PACK);
         let lane = Hook::Lane.call(build.after(array));
 
-        let Some(accesses) = accesses else {
+        let Some(Uses { accesses, fills }) = uses else {
             array.replace_with(build.offset(storage, build.scale(lane, size as i64)));
             continue;
         };
         let own = build.offset(storage, build.scale(lane, granule as i64));
-        for (access, size) in accesses.into_iter().zip(sizes) {
+        for access in accesses {
+            let size = layout.size(access.accessed_type());
             build.before(access);
             let interleaved = if size == granule {
                 build.offset(own, offset_within(&build, array, access.pointer(), lanes.into()))
@@ -44,22 +56,59 @@ pub fn give_each_lane_its_own(kernel: Function<'_>, lanes: u32) {
             access.set_operand(usize::from(access.op() == Op::Store), interleaved);
             access.set_align(size);
         }
+        for (fill, bytes) in fills {
+            let [start, end] = [bytes.start, bytes.end].map(|offset| offset * i64::from(lanes));
+            build.before(fill).fill(
+                build.offset_by(storage, start),
+                fill.operand(1),
+                build.i64(end - start),
+                1,
+            );
+            fill.erase();
+        }
         array.replace_with(storage);
     }
 }
 
-/// The loads and stores through `pointer`, if it is used for nothing else.
-fn accesses_of(pointer: Value<'_>) -> Option<Vec<Value<'_>>> {
-    let mut accesses = Vec::new();
-    for user in pointer.users() {
-        match user.op() {
-            Op::Gep => accesses.extend(accesses_of(user)?),
-            Op::Load => accesses.push(user),
-            Op::Store if user.operand(0) != pointer => accesses.push(user),
-            _ => return None,
+/// All that is done with an array.
+#[derive(Default)]
+struct Uses<'c> {
+    /// Loads and stores.
+    accesses: Vec<Value<'c>>,
+    fills: Vec<(Value<'c>, Range<i64>)>,
+}
+
+impl<'c> Uses<'c> {
+    /// `None` if the array's address is used for anything else.
+    fn of(array: Value<'c>) -> Option<Self> {
+        let (mut uses, mut pointers) = (Self::default(), vec![array]);
+        while let Some(pointer) = pointers.pop() {
+            for user in pointer.users() {
+                match user.op() {
+                    Op::Gep => pointers.push(user),
+                    Op::Load => uses.accesses.push(user),
+                    Op::Store if user.operand(0) != pointer => uses.accesses.push(user),
+                    _ => uses.fills.push((user, filled_bytes(user)?)),
+                }
+            }
         }
+        Some(uses)
     }
-    Some(accesses)
+
+    /// The bytes that stay together for each lane.
+    fn granule(&self, layout: Layout<'c>) -> u64 {
+        self.accesses.iter().map(|access| layout.size(access.accessed_type())).max().unwrap_or(1)
+    }
+
+    /// No access may cross from one granule to the next, and no fill may end within one.
+    fn can_interleave(&self, layout: Layout<'c>) -> bool {
+        let granule = self.granule(layout) as i64;
+        let is_aligned = |access: &Value<'c>| {
+            access.accessed_type().is_scalar() && layout.size(access.accessed_type()) <= access.align()
+        };
+        self.accesses.iter().all(is_aligned)
+            && self.fills.iter().all(|(_, bytes)| bytes.start % granule == 0 && bytes.end % granule == 0)
+    }
 }
 
 /// The bytes from `array` to `pointer`, times `factor`.

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pack::Pack;
-use crate::ir::{Address, Block, Op, Value};
+use crate::ir::{Address, Block, Op, Value, space};
 
 /// A cache line.
 const MAX_RECORD_BYTES: i64 = 64;
@@ -95,7 +95,11 @@ fn may_share_memory<'c>(a: Value<'c>, b: Value<'c>) -> bool {
     let is_known = |root: Value<'c>| is_own_object(root) || root.is_parameter();
     let is_exclusive = |root: Value<'c>| is_own_object(root) || root.is_noalias_parameter();
     let differ = a != b && is_known(a) && is_known(b) && (is_exclusive(a) || is_exclusive(b));
-    a.ty() == b.ty() && !differ
+    // One buffer may be passed both as `global` and as `constant`.
+    let memory = |root: Value<'c>| {
+        root.ty().address_space().filter(|&own| own != space::CONSTANT).unwrap_or(space::GLOBAL)
+    };
+    memory(a) == memory(b) && !differ
 }
 
 impl<'c> Batch<'c> {

@@ -42,11 +42,7 @@ impl<'c> Scattered<'c> {
 
     /// For one index, or for a vector of them.
     pub fn at(&self, build: &Builder<'c>, index: Value<'c>) -> Value<'c> {
-        let Some(base) = self.base else { return index };
-        let index = build.resize(index, 64, self.signed);
-        match u64::try_from(self.scale) {
-            Ok(scale) => build.index(build.int_type(8).array(scale), base, index),
-            Err(_) => build.offset(base, build.scale(index, self.scale)),
-        }
+        let term = Term { value: index, signed: self.signed, scale: self.scale };
+        self.base.map_or(index, |base| term.add_to(build, base))
     }
 }

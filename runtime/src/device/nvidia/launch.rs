@@ -71,7 +71,8 @@ unsafe fn submit(
         Argument::Sampler(bits) => bits.into(),
         Argument::Local(size) => {
             let offset = dynamic_local.next_multiple_of(LOCAL_ALIGN);
-            dynamic_local = offset + size;
+            // The kernel clears it a word at a time.
+            dynamic_local = offset + size.next_multiple_of(4);
             offset
         }
         Argument::Value(_) | Argument::Image(_) => 0,

@@ -136,10 +136,9 @@ impl<'c> Mover<'_, 'c> {
 
     fn load_masked(&self, element: Type<'c>, start: Value<'c>, stride: u32, used: u32) -> Value<'c> {
         let ty = element.vector(self.pack.lanes * stride);
-        let loaded =
-            self.build.intrinsic("masked.load", ty, &[start, self.element_mask(stride, used), ty.zero()]);
-        // LLVM 22 would fold the load into a later select on the same mask, past any store between them.
-        self.build.freeze(loaded.set_argument_align(0, 1))
+        self.build
+            .intrinsic("masked.load", ty, &[start, self.element_mask(stride, used), ty.zero()])
+            .set_argument_align(0, 1)
     }
 
     /// For addresses that follow no pattern.

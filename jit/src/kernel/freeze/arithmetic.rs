@@ -1,16 +1,17 @@
-//! Makes every choice that could change a value, once, so that a promotion never changes a result.
+//! Gives arithmetic one answer for every input.
 //!
 //! LLVM is free to answer some operations differently when it folds them, runs them as scalars and runs
 //! them as vectors. Each of those becomes operations that have one answer. Integer division also stops
 //! trapping, since we may not install a signal handler in someone's game.
+//!
+//! `shim/frontend_folding.h` gives the same answers where Clang works a constant out itself.
 
-use super::{Approximation, Hook, Semantics};
 use crate::ir::{Builder, FloatTest, Function, IntTest, Op, Value};
+use crate::kernel::{Approximation, Hook, Semantics};
 
-pub fn freeze(kernel: Function<'_>, semantics: Semantics) {
-    let build = Builder::new(kernel);
-    for instruction in kernel.instructions() {
-        instruction.clear_fast_math_flags();
+pub fn define_operations(function: Function<'_>, semantics: Semantics) {
+    let build = Builder::new(function);
+    for instruction in function.instructions() {
         match rewrite(build.before(instruction), instruction, semantics) {
             Some(frozen) => instruction.replace_with(frozen),
             None => instruction.clear_metadata("fpmath"),
@@ -99,7 +100,6 @@ fn divide<'c>(build: &Builder<'c>, op: Op, dividend: Value<'c>, divisor: Value<'
         return None;
     }
     let (ty, signed) = (divisor.ty(), matches!(op, Op::SDiv | Op::SRem));
-    let divisor = build.freeze(divisor);
     let traps = match signed {
         true => build.compare(IntTest::ULE, build.add(divisor, ty.int(1)), ty.int(1)),
         false => build.compare(IntTest::EQ, divisor, ty.zero()),

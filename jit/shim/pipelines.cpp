@@ -1,0 +1,94 @@
+// Optimisation and code generation without some of their passes. LLVM's own switches for them are process-wide.
+
+#include <llvm-c/Core.h>
+#include <llvm-c/Error.h>
+#include <llvm/ADT/SmallString.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/raw_ostream.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "codegen_masks.h"
+
+using namespace llvm;
+
+namespace cruller {
+
+// Asks the Rust side whether the pass of this name should run.
+struct Filter {
+    const void *closure;
+    bool (*call)(const void *closure, const char *name, size_t size);
+
+    bool runs(StringRef name) const { return call(closure, name.data(), name.size()); }
+};
+
+namespace {
+
+class CodeGenerator final : public legacy::PassManager {
+    Filter filter;
+    // The target still looks at a pass after it has added it.
+    SmallVector<std::unique_ptr<Pass>> unused;
+
+  public:
+    explicit CodeGenerator(Filter filter) : filter(filter) {}
+
+    void add(Pass *pass) override {
+        const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+        if (info && info->getPassArgument() == KeepMaskClearing::RUNS_BEFORE && filter.runs(KeepMaskClearing::NAME))
+            legacy::PassManager::add(new KeepMaskClearing);
+        if (!info || filter.runs(info->getPassArgument())) legacy::PassManager::add(pass);
+        else unused.emplace_back(pass);
+    }
+};
+
+} // namespace
+
+// The filter is given the names of the passes' classes. `machine` may be null.
+extern "C" LLVMErrorRef cruller_optimise(LLVMModuleRef module, const char *pipeline, size_t size,
+                                         TargetMachine *machine, Filter filter) {
+    PipelineTuningOptions tuning;
+    // Only the loops that ask for it are unrolled.
+    tuning.LoopUnrolling = false;
+    PassInstrumentationCallbacks callbacks;
+    callbacks.registerShouldRunOptionalPassCallback([&](StringRef name, Any) { return filter.runs(name); });
+    PassBuilder builder(machine, tuning, std::nullopt, &callbacks);
+
+    LoopAnalysisManager loops;
+    FunctionAnalysisManager functions;
+    CGSCCAnalysisManager call_graph;
+    ModuleAnalysisManager modules;
+    builder.registerLoopAnalyses(loops);
+    builder.registerFunctionAnalyses(functions);
+    builder.registerCGSCCAnalyses(call_graph);
+    builder.registerModuleAnalyses(modules);
+    builder.crossRegisterProxies(loops, functions, call_graph, modules);
+
+    ModulePassManager passes;
+    if (Error error = builder.parsePassPipeline(passes, StringRef(pipeline, size))) return wrap(std::move(error));
+    passes.run(*unwrap(module), modules);
+    return nullptr;
+}
+
+// The filter is given the passes' command-line names. Gives null on failure.
+extern "C" LLVMMemoryBufferRef cruller_generate(TargetMachine *machine, LLVMModuleRef module, bool assembly,
+                                                Filter filter) {
+    SmallString<0> output;
+    raw_svector_ostream stream(output);
+    CodeGenerator generator(filter);
+    auto kind = assembly ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
+    if (machine->addPassesToEmitFile(generator, stream, nullptr, kind)) return nullptr;
+    generator.run(*unwrap(module));
+    return wrap(MemoryBuffer::getMemBufferCopy(output).release());
+}
+
+extern "C" uint64_t cruller_reported_frame_size(LLVMDiagnosticInfoRef diagnostic) {
+    auto *frame = dyn_cast<DiagnosticInfoStackSize>(unwrap(diagnostic));
+    return frame ? frame->getStackSize() : 0;
+}
+
+} // namespace cruller

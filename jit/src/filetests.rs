@@ -1,0 +1,245 @@
+//! Runs the files in `jit/filetests/`: text goes in, and what one pass makes of it is checked.
+//!
+//! A test says what it wants in comments, as `key: value`.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `device` | `cpu` (the default), `nvidia` or `gen`. A `.cl` file goes through its whole tier 2 pipeline, and a `.ll` file through the CPU's workarounds and code generator |
+//! | `level`, `lanes` | The x86-64 level, 4 by default, and the lanes of a pack if they are not to be chosen |
+//! | `global`, `local` | The launch that tier 2 knows of, with small buffers that do not overlap. Without them it knows nothing |
+//! | `after` | The pass whose output is checked, or `assembly` |
+//! | `check`, `not` | A regular expression that the output must match, or must not |
+//! | `needs` | A pass or workaround. The test runs again without it, and its `check` or `not` must then fail |
+//! | `show` | A regular expression. The output's lines that match must be the `>` comments at the file's end |
+//!
+//! `BLESS=1` rewrites those comments.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use cruller_abi::{BuildOptions, DeviceKind, Dumps, Specialisation};
+use inkwell::context::Context;
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::targets::{FileType, TargetMachine};
+use regex_lite::Regex;
+
+use crate::ir::{ModuleExt, NEVER_OPTIMISED_WITH, Session};
+use crate::kernel::{Level, Untouched, untouched_module};
+use crate::passes::{Observer, Runner};
+use crate::{Priority, Source, cpu, intel, nvidia, threads};
+
+struct Test {
+    text: String,
+    /// What starts a comment in the file's language.
+    comment: &'static str,
+}
+
+/// Keeps the output of one pass, and then stops the compile.
+struct Probe<'a> {
+    after: &'a str,
+    skipped: Option<&'a str>,
+    output: RefCell<Option<String>>,
+}
+
+impl Observer for Probe<'_> {
+    fn is_wanted(&self) -> bool {
+        self.output.borrow().is_none()
+    }
+
+    fn verifies(&self) -> bool {
+        true
+    }
+
+    fn skips(&self, name: &str) -> bool {
+        self.skipped == Some(name)
+    }
+
+    fn offer(&self, name: &str, text: &dyn Fn() -> String) {
+        if name == self.after {
+            self.output.borrow_mut().get_or_insert_with(text);
+        }
+    }
+}
+
+impl Test {
+    fn values<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
+        self.text.lines().filter_map(move |line| {
+            line.strip_prefix(self.comment)?.strip_prefix(' ')?.strip_prefix(key)?.strip_prefix(": ")
+        })
+    }
+
+    fn number(&self, key: &str) -> Option<u32> {
+        self.values(key).next().map(|number| number.parse().unwrap())
+    }
+
+    fn sizes(&self, key: &str) -> Option<[u32; 3]> {
+        let mut given = self.values(key).next()?.split(' ');
+        Some([(); 3].map(|()| given.next().map_or(1, |size| size.parse().unwrap())))
+    }
+
+    fn facts(&self) -> Specialisation {
+        let (global, local_size) = (self.sizes("global"), self.sizes("local"));
+        let is_known = global.or(local_size).is_some();
+        Specialisation {
+            local_size,
+            global_size: [0, 1, 2].map(|axis| global.map(|size| size[axis].into())),
+            zero_offset: is_known,
+            small_range: is_known,
+            small_buffers: is_known,
+            disjoint_buffers: is_known,
+            ..Specialisation::default()
+        }
+    }
+
+    fn output(&self, skipped: Option<&str>) -> Result<String, String> {
+        let after = self.values("after").next().ok_or("it has no `after`")?;
+        let probe = Probe { after, skipped, output: RefCell::default() };
+        let outcome = self.compile(&Session::new(), &probe);
+        probe.output.into_inner().ok_or_else(|| format!("{after} did not run: {outcome:?}"))
+    }
+
+    fn compile(&self, session: &Session, observer: &dyn Observer) -> Result<(), String> {
+        let level = self.number("level").unwrap_or(4) as u8;
+        let target = cruller_abi::cpu::Target { level, native: false, lanes: self.number("lanes") };
+        if self.comment == ";" {
+            let text =
+                MemoryBuffer::create_from_memory_range_copy(&[self.text.as_bytes(), b"\0"].concat(), "test");
+            let module = session.context().create_module_from_ir(text).map_err(|error| error.to_string())?;
+            return cpu::generate_only(&Runner { session, module, observer }, &target).map(drop);
+        }
+        let (device, semantics) = match self.values("device").next().unwrap_or("cpu") {
+            "cpu" => (DeviceKind::Cpu, cpu::semantics(&target)),
+            "nvidia" => (DeviceKind::Nvidia, nvidia::SEMANTICS),
+            "gen" => (DeviceKind::Gen, intel::SEMANTICS),
+            other => return Err(format!("there is no device {other}")),
+        };
+        let (options, dumps, facts) = (&BuildOptions::default(), Dumps::default(), &self.facts());
+        let source = Source { text: self.text.as_bytes(), headers: &[], options, device, use_pch: true };
+        let program = crate::build(&source, false, &dumps).map_err(|error| error.log)?;
+        let module = untouched_module(session, &program, 0, semantics, observer)?;
+        let (untouched, info) = (&Untouched { session, module, observer, dumps }, &program.kernels[0]);
+        match device {
+            DeviceKind::Cpu => {
+                cpu::compile(untouched, info, &target, cpu::Rung::Vectorised(Level::O2), facts).map(drop)
+            }
+            DeviceKind::Gen => intel::compile(untouched, &intel::ladder(Level::O2, None)[0], facts).map(drop),
+            DeviceKind::Nvidia => {
+                let target = cruller_abi::nvidia::Target { capability: 70 };
+                nvidia::compile(untouched, info, target, nvidia::Rung::Specialised(Level::O2), facts)
+                    .map(drop)
+            }
+        }
+    }
+
+    fn check(&self, output: &str) -> Result<(), String> {
+        for (key, should_match) in [("check", true), ("not", false)] {
+            if let Some(broken) =
+                self.values(key).find(|&pattern| regex(pattern).is_match(output) != should_match)
+            {
+                return Err(format!("`{key}: {broken}` fails on:\n{output}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The file, with the lines that it shows of `output` at its end.
+    fn blessed(&self, output: &str) -> String {
+        let (marker, patterns) =
+            (format!("{} >", self.comment), Vec::from_iter(self.values("show").map(regex)));
+        let own = self.text.lines().filter(|line| !line.starts_with(&marker)).map(|line| format!("{line}\n"));
+        // Values lose their numbers, which any change elsewhere in the kernel would shift.
+        let numbered = regex(r"([%#!]|%r[ds]?|%p)\d+");
+        let shown = output.lines().filter(|line| patterns.iter().any(|pattern| pattern.is_match(line)));
+        let tidy =
+            |line: &str| numbered.replace_all(line, "$1").split_whitespace().collect::<Vec<_>>().join(" ");
+        own.chain(shown.map(|line| format!("{marker} {}\n", tidy(line)))).collect()
+    }
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).unwrap()
+}
+
+fn run(path: &Path) -> Result<(), String> {
+    let comment = if path.extension().is_some_and(|extension| extension == "ll") { ";" } else { "//" };
+    let test = Test { text: std::fs::read_to_string(path).unwrap(), comment };
+    test.values("check").chain(test.values("not")).next().ok_or("it has no `check` and no `not`")?;
+    let output = test.output(None)?;
+    test.check(&output)?;
+    for needed in test.values("needs") {
+        if test.check(&test.output(Some(needed))?).is_ok() {
+            return Err(format!("it passes without {needed} too"));
+        }
+    }
+    match test.blessed(&output) {
+        blessed if blessed == test.text => Ok(()),
+        blessed if std::env::var_os("BLESS").is_some() => {
+            std::fs::write(path, blessed).map_err(|error| error.to_string())
+        }
+        blessed => Err(format!("what it shows has changed. BLESS=1 would write:\n{blessed}")),
+    }
+}
+
+fn run_folder(name: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("filetests").join(name);
+    let paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let failures = paths.iter().filter_map(|path| {
+        let failure = threads::run(Priority::Normal, || run(path)).flatten().err()?;
+        Some(format!("{}: {failure}\n", path.display()))
+    });
+    let failures: String = failures.collect();
+    assert!(!paths.is_empty() && failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn freeze() {
+    run_folder("freeze");
+}
+
+#[test]
+fn kernel() {
+    run_folder("kernel");
+}
+
+#[test]
+fn vectorise() {
+    run_folder("vectorise");
+}
+
+#[test]
+fn tiles() {
+    run_folder("tiles");
+}
+
+#[test]
+fn workarounds() {
+    run_folder("workarounds");
+}
+
+/// The passes that `pipeline` is about to run on a function that does nothing.
+fn passes_of(pipeline: impl FnOnce(&inkwell::module::Module<'_>, &dyn Fn(&str) -> bool)) -> Vec<String> {
+    let (context, names) = (Context::create(), RefCell::new(Vec::new()));
+    let text = MemoryBuffer::create_from_memory_range_copy(b"define void @f() { ret void }\0", "empty");
+    pipeline(&context.create_module_from_ir(text).unwrap(), &|name| {
+        names.borrow_mut().push(name.to_owned());
+        true
+    });
+    names.into_inner()
+}
+
+/// Each list has names with commas between. LLVM ignores a name that it does not know.
+pub fn assert_generator_has<'a>(machine: &TargetMachine, lists: impl IntoIterator<Item = &'a str>) {
+    let known = passes_of(|module, runs| {
+        module.set_triple(&machine.get_triple());
+        module.set_data_layout(&machine.get_target_data().get_data_layout());
+        module.generate(machine, FileType::Assembly, runs).unwrap();
+    });
+    let names = lists.into_iter().flat_map(|list| list.split(','));
+    assert_eq!(Vec::from_iter(names.filter(|name| !known.iter().any(|each| each == name))), [""; 0]);
+}
+
+#[test]
+fn each_optimisation_that_is_skipped_by_name_exists() {
+    let known = passes_of(|module, runs| module.optimise_with("default<O2>", None, runs).unwrap());
+    assert!(NEVER_OPTIMISED_WITH.iter().all(|name| known.iter().any(|each| each == name)), "{known:?}");
+}

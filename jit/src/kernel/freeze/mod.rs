@@ -1,0 +1,28 @@
+//! Settles what a kernel means, once and before anything can fold, so that a promotion changes no byte.
+//!
+//! LLVM IR leaves many results open, and each tier, each pass and each instruction set may choose another. These
+//! passes leave only operations that have one answer. They have nothing to do with LLVM's `freeze` instruction,
+//! which picks some value anew in each compile.
+
+mod arithmetic;
+mod nan;
+mod private;
+mod undefined;
+
+use inkwell::module::Module;
+
+pub use self::nan::{canonicalise_nans, fence_square_roots, sink_nan_tests};
+pub use self::private::{clear_private_memory, prove_private_alignment};
+use super::Semantics;
+use crate::ir::ModuleExt;
+
+/// Defines every operation of every function. It comes before inlining, since the inliner folds constants.
+pub fn freeze(module: &Module<'_>, semantics: Semantics) {
+    module.variables().into_iter().for_each(undefined::define_initializer);
+    for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
+        // Each copy of a function would otherwise bring its own variables.
+        function.promote_zeroed_variables();
+        undefined::define_values(function);
+        arithmetic::define_operations(function, semantics);
+    }
+}

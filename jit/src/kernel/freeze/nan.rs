@@ -1,0 +1,151 @@
+//! Gives every NaN that arithmetic makes the same bits: those of OpenCL C's `NAN`.
+//!
+//! A NaN's sign and payload depend on the order of an instruction's operands, and on whether the compiler or the
+//! processor worked it out. Testing each result would halve the speed of arithmetic, and arithmetic cannot tell one
+//! NaN from another. So a result is tested only on its way to where its bits show, such as a store.
+//!
+//! A value that is only moved keeps its bits, since kernels pack integers into floats:
+//!
+//! ```text
+//! v = in[i];                 v = in[i];    seen = v;
+//! while (c) v *= 2;          while (c) {   v *= 2; seen = isnan(v) ? NAN : v; }
+//! out[i] = v;                out[i] = seen;
+//! ```
+//!
+//! The test is then off the path that the loop waits for, and LLVM usually sinks it out of the loop.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Builder, FloatTest, Function, Op, Type, Value};
+use crate::kernel::Hook;
+
+pub fn canonicalise_nans(kernel: Function<'_>) {
+    let results = kernel.instructions().filter(|&instruction| is_arithmetic(instruction));
+    place_tests(kernel, results.map(|result| (result, result)).collect());
+}
+
+/// Moves the tests on, once variables that were in memory have become registers.
+pub fn sink_nan_tests(kernel: Function<'_>) {
+    let build = Builder::new(kernel);
+    let tests = kernel.instructions().filter_map(|test| Some((test, tested_value(&build, test)?)));
+    place_tests(kernel, tests.collect());
+}
+
+/// LLVM 22's code generator turns `x < 0 ? NAN : sqrt(x)` into `sqrt(x)`, whose NaN is another. The optimiser makes
+/// that of any test of a root, so this comes after it.
+pub fn fence_square_roots(function: Function<'_>) {
+    let build = Builder::new(function);
+    let roots: Vec<_> = function.instructions().filter(|call| call.intrinsic() == Some("sqrt")).collect();
+    roots.into_iter().for_each(|root| root.pass_through(|root| build.after(root).fence(root)));
+}
+
+/// Whether `instruction` may give a NaN of its own choosing.
+fn is_arithmetic(instruction: Value<'_>) -> bool {
+    instruction.ty().scalar().is_float()
+        && match instruction.op() {
+            Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNeg | Op::FpExt | Op::FpTrunc => true,
+            Op::Call => instruction.intrinsic().is_some() || Hook::of(instruction).is_some(),
+            _ => false,
+        }
+}
+
+/// Whether `user` treats all NaNs alike in the operand at `index`.
+fn ignores_payload(user: Value<'_>, index: usize) -> bool {
+    match user.intrinsic() {
+        Some("copysign") => index == 0,
+        // A signalling NaN is a class of its own, but arithmetic gives none.
+        Some("is.fpclass" | "fptosi.sat" | "fptoui.sat") => true,
+        _ => is_arithmetic(user) || matches!(user.op(), Op::FCmp | Op::FpToSi | Op::FpToUi),
+    }
+}
+
+/// Whether `instruction` passes on floats with their bits.
+fn is_move(instruction: Value<'_>) -> bool {
+    instruction.ty().scalar().is_float()
+        && matches!(
+            instruction.op(),
+            Op::Phi | Op::Select | Op::ExtractElement | Op::InsertElement | Op::Shuffle
+        )
+}
+
+fn canonical_nan<'c>(build: &Builder<'c>, ty: Type<'c>) -> Value<'c> {
+    let bits = ty.with_bits(ty.bits()).int(i64::MAX >> (64 - ty.bits()));
+    build.reinterpret(bits, ty)
+}
+
+fn test<'c>(build: &Builder<'c>, value: Value<'c>) -> Value<'c> {
+    let is_nan = build.compare_floats(FloatTest::UNO, value, value.ty().zero());
+    build.select(is_nan, canonical_nan(build, value.ty()), value)
+}
+
+/// The value that `select` is the [`test`] of.
+fn tested_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>> {
+    let is_select = select.op() == Op::Select && select.ty().scalar().is_float();
+    let [is_nan, nan, value] = is_select.then(|| [0, 1, 2].map(|index| select.operand(index)))?;
+    let is_test = is_nan.op() == Op::FCmp
+        && is_nan.float_test() == FloatTest::UNO
+        && is_nan.operands().eq([value, value.ty().zero()])
+        && nan == canonical_nan(build, value.ty());
+    is_test.then_some(value)
+}
+
+/// Whether a test would leave `value` as it is.
+fn passes_test<'c>(build: &Builder<'c>, value: Value<'c>) -> bool {
+    match value.op() {
+        Op::SiToFp | Op::UiToFp => true,
+        _ => value.is_undefined() || value.is_constant() && test(build, value) == value,
+    }
+}
+
+/// Each source is a value whose NaNs must be canonical where they show, paired with its untested form.
+fn place_tests<'c>(kernel: Function<'c>, sources: Vec<(Value<'c>, Value<'c>)>) {
+    let build = Builder::new(kernel);
+    let is_source: FxHashSet<_> = sources.iter().map(|&(source, _)| source).collect();
+    let moves = moves_from(sources.iter().map(|&(source, _)| source), &is_source);
+    let is_reached: FxHashSet<_> = is_source.iter().chain(&moves).copied().collect();
+
+    // A move that can also give a NaN whose bits must be kept is not tested itself. Its operands are.
+    let keeps_bits = |operand: Value<'c>| {
+        operand.ty().scalar().is_float() && !is_reached.contains(&operand) && !passes_test(&build, operand)
+    };
+    let mixing: Vec<_> = moves.iter().copied().filter(|each| each.operands().any(keeps_bits)).collect();
+    let mut is_mixed = FxHashSet::from_iter(moves_from(mixing.iter().copied(), &is_source));
+    is_mixed.extend(mixing);
+
+    // Every move gets a twin that carries the untested values, for arithmetic to go on with.
+    let twins: Vec<_> =
+        moves.iter().map(|&each| (each, build.before(each).copy(each, |same| same))).collect();
+    let untested: FxHashMap<_, _> = sources.iter().chain(&twins).copied().collect();
+    let is_twin: FxHashSet<_> = twins.iter().map(|&(_, twin)| twin).collect();
+    let takes_untested = |user, index| is_twin.contains(&user) || ignores_payload(user, index);
+    let is_obsolete = |user| is_reached.contains(&user) && !is_mixed.contains(&user) && is_move(user);
+    let shows_bits = |user, index| !takes_untested(user, index) && !is_obsolete(user);
+
+    for &(value, mut plain) in sources.iter().chain(&twins) {
+        // The test of a test needs neither.
+        while let Some(&inner) = untested.get(&plain).filter(|&&inner| inner != plain) {
+            plain = inner;
+        }
+        let shown = if is_mixed.contains(&value) { Vec::new() } else { value.uses_where(shows_bits) };
+        value.uses_where(takes_untested).into_iter().for_each(|(user, index)| user.set_operand(index, plain));
+        if !shown.is_empty() {
+            let tested = test(build.after(value), plain);
+            shown.into_iter().for_each(|(user, index)| user.set_operand(index, tested));
+        }
+    }
+}
+
+/// The moves that `values` reach through moves alone, short of any of `ends`.
+fn moves_from<'c>(values: impl Iterator<Item = Value<'c>>, ends: &FxHashSet<Value<'c>>) -> Vec<Value<'c>> {
+    let mut pending: Vec<_> = values.collect();
+    let (mut moves, mut seen) = (Vec::new(), FxHashSet::default());
+    while let Some(value) = pending.pop() {
+        for user in value.users() {
+            if is_move(user) && !ends.contains(&user) && seen.insert(user) {
+                moves.push(user);
+                pending.push(user);
+            }
+        }
+    }
+    moves
+}

@@ -1,0 +1,73 @@
+//! Has a GPU's work-group clear its local memory before it starts.
+//!
+//! What an earlier group left there would otherwise show through padding and through elements that the kernel
+//! copies without having written them, and it changes from launch to launch.
+
+use inkwell::module::Module;
+
+use super::{Hook, Query};
+use crate::ir::{Builder, Function, IntTest, ModuleExt, Value, space};
+
+/// A barrier's `CLK_LOCAL_MEM_FENCE`.
+pub const LOCAL_MEM_FENCE: i64 = 1;
+const WORD: i64 = 4;
+
+/// The back end must lay the `local` arguments out in their order, from a word's border.
+pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
+    let is_local = |value: &Value<'c>| value.ty().address_space() == Some(space::LOCAL);
+    let variables: Vec<_> =
+        module.variables().into_iter().filter(is_local).filter(|each| each.is_used()).collect();
+    let arguments = kernel.parameters().into_iter().find(is_local);
+    if variables.is_empty() && arguments.is_none() {
+        return;
+    }
+    let build = Builder::new(kernel);
+    let body = kernel.after_variables().split_block();
+    kernel.entry().terminator().erase();
+    build.at_end(kernel.entry());
+
+    let ask = |query, axis| build.resize(Hook::Range(query, axis).call(&build), 32, false);
+    let (mut item, mut items) = (build.i32(0), build.i32(1));
+    for axis in 0..3 {
+        item = build.add(item, build.mul(items, ask(Query::LocalId, axis)));
+        items = build.mul(items, ask(Query::LocalSize, axis));
+    }
+    for variable in variables {
+        let bytes = kernel.layout().size(variable.held_type()) as i64;
+        // The widest stores that fit. They stay within the variable, which may be followed by another.
+        let width = 1 << (bytes | 4 * WORD).trailing_zeros();
+        variable.set_align(variable.align().max(width as u64));
+        clear(&build, variable, build.i32(bytes), width, [item, items]);
+    }
+    if let Some(first) = arguments {
+        clear(&build, first, Hook::LocalArgumentBytes.call(&build), WORD, [item, items]);
+    }
+    Hook::Barrier.call_with(&build, &[build.i32(LOCAL_MEM_FENCE)]);
+    build.jump(body);
+}
+
+/// The work-items take turns to store `width` bytes.
+fn clear<'c>(
+    build: &Builder<'c>,
+    start: Value<'c>,
+    bytes: Value<'c>,
+    width: i64,
+    [item, items]: [Value<'c>; 2],
+) {
+    let zero = if width > WORD {
+        build.int_type(32).vector((width / WORD) as u32)
+    } else {
+        build.int_type(8 * width as u32)
+    }
+    .zero();
+    let (first, step) = (build.scale(item, width), build.scale(items, width));
+    let (before, turn, after) = (build.block(), build.new_block(), build.new_block());
+    build.branch(build.compare(IntTest::ULT, first, bytes), turn, after);
+    let offset = build.at_end(turn).phi(first.ty(), &[(first, before)]);
+    build.store(zero, build.offset(start, offset));
+    let next = build.add_counts(offset, step);
+    offset.add_incoming(next, turn);
+    // Once, mostly.
+    build.branch(build.compare(IntTest::ULT, next, bytes), turn, after).request_unrolling(Some(1));
+    build.at_end(after);
+}

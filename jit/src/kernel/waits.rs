@@ -1,0 +1,118 @@
+//! Finds the loops in which a work-item may wait for another: for a lock, a ticket or a flag.
+//!
+//! Lanes that run in lock step leave a loop together. If one of them waits there for what another does after the
+//! loop, neither ever gets out.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use super::Hook;
+use crate::ir::{Flow, IntTest, Op, Value};
+
+/// Indices into the flow's loops. It errs on the side of waiting.
+pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
+    let may_wait = |&index: &usize| {
+        let body = Body { flow, blocks: flow.loops[index].blocks.clone() };
+        body.instructions().any(sees_other_items)
+            && !body.has_barrier_in_each_turn()
+            && !flow.exits(&flow.loops[index]).all(|exit| body.ends_by_itself(exit))
+    };
+    (0..flow.loops.len()).filter(may_wait).collect()
+}
+
+/// Any other read of what a running work-item writes is a data race.
+fn sees_other_items(instruction: Value<'_>) -> bool {
+    (instruction.is_atomic() || instruction.is_volatile()) && instruction.is_used()
+}
+
+struct Body<'a, 'c> {
+    flow: &'a Flow<'c>,
+    blocks: Range<usize>,
+}
+
+impl<'c> Body<'_, 'c> {
+    fn instructions(&self) -> impl Iterator<Item = Value<'c>> {
+        self.flow.blocks[self.blocks.clone()].iter().flat_map(|block| block.instructions())
+    }
+
+    fn holds(&self, value: Value<'c>) -> bool {
+        value.is_instruction() && self.flow.number(value.block()).is_some_and(|at| self.blocks.contains(&at))
+    }
+
+    fn is_in_each_turn(&self, block: usize) -> bool {
+        self.flow.latches(self.blocks.start).all(|latch| self.flow.dominates(block, latch))
+    }
+
+    /// The whole group then goes round together at every tier.
+    fn has_barrier_in_each_turn(&self) -> bool {
+        let is_barrier = |instruction| Hook::of(instruction) == Some(Hook::Barrier);
+        self.blocks
+            .clone()
+            .any(|at| self.flow.blocks[at].instructions().any(is_barrier) && self.is_in_each_turn(at))
+    }
+
+    fn ends_by_itself(&self, exit: usize) -> bool {
+        let Some(condition) = self.flow.blocks[exit].terminator().condition() else { return false };
+        self.is_in_each_turn(exit) && (self.only_counts(condition) || self.retries_an_update(exit, condition))
+    }
+
+    /// Whether `value` follows from the number of the turn and from what was known before the loop.
+    fn only_counts(&self, value: Value<'c>) -> bool {
+        let has_one_latch = self.flow.latches(self.blocks.start).count() == 1;
+        let (mut pending, mut seen) = (vec![value], FxHashSet::default());
+        while let Some(value) = pending.pop() {
+            if self.holds(value) && seen.insert(value) {
+                // Any other phi depends on the way that the turn took.
+                let is_counter = has_one_latch && value.block() == self.flow.blocks[self.blocks.start];
+                if value.may_read() || value.op() == Op::Phi && !is_counter {
+                    return false;
+                }
+                pending.extend(value.operands());
+            }
+        }
+        true
+    }
+
+    /// Knows the usual atomic add of floats: a compare-and-swap that expects what the same address last held, and is
+    /// tried until it succeeds. It fails only where another has succeeded, so some lane leaves in each turn.
+    fn retries_an_update(&self, exit: usize, condition: Value<'c>) -> bool {
+        let stays_if_true = self.blocks.contains(&self.flow.successors[exit][0]);
+        let Some((swap, true_on_success)) = swap_tested_by(condition) else { return false };
+        let address = swap.pointer();
+        let is_fresh = |value: Value<'c>| {
+            let value = without_casts(value);
+            let is_read = value.op() == Op::Load && !value.is_plain_access() && value.pointer() == address;
+            self.holds(value) && (is_read || swap_giving(value, 0) == Some(swap))
+        };
+        let expected = without_casts(swap.operand(1));
+        let comes_round = expected.op() == Op::Phi
+            && expected.block() == self.flow.blocks[self.blocks.start]
+            && self
+                .flow
+                .latches(self.blocks.start)
+                .all(|at| is_fresh(expected.incoming_from(self.flow.blocks[at])));
+        stays_if_true != true_on_success && !self.holds(address) && (is_fresh(expected) || comes_round)
+    }
+}
+
+fn without_casts(value: Value<'_>) -> Value<'_> {
+    if value.op() == Op::BitCast { without_casts(value.operand(0)) } else { value }
+}
+
+/// The compare-and-swap whose old value (member 0) or success (member 1) `value` is.
+fn swap_giving(value: Value<'_>, member: u32) -> Option<Value<'_>> {
+    let is_member = value.op() == Op::ExtractValue && value.member_path() == [member];
+    is_member.then(|| value.operand(0)).filter(|swap| swap.op() == Op::CmpXchg)
+}
+
+/// The compare-and-swap whose outcome `condition` tells, and whether it is true for success.
+fn swap_tested_by(condition: Value<'_>) -> Option<(Value<'_>, bool)> {
+    if condition.op() != Op::ICmp {
+        return swap_giving(condition, 1).map(|swap| (swap, true));
+    }
+    let swap = condition.operands().find_map(|operand| swap_giving(operand, 0))?;
+    let is_equality = matches!(condition.int_test(), IntTest::EQ | IntTest::NE);
+    let is_outcome = is_equality && condition.operands().any(|operand| operand == swap.operand(1));
+    is_outcome.then(|| (swap, condition.int_test() == IntTest::EQ))
+}
