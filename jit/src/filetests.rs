@@ -102,9 +102,7 @@ impl Test {
         let level = self.number("level").unwrap_or(4) as u8;
         let target = cruller_abi::cpu::Target { level, native: false, lanes: self.number("lanes") };
         if self.comment == ";" {
-            let text =
-                MemoryBuffer::create_from_memory_range_copy(&[self.text.as_bytes(), b"\0"].concat(), "test");
-            let module = session.context().create_module_from_ir(text).map_err(|error| error.to_string())?;
+            let module = session.parse(&assemble(&self.text)?)?;
             return cpu::generate_only(&Runner { session, module, observer }, &target).map(drop);
         }
         let (device, semantics) = match self.values("device").next().unwrap_or("cpu") {
@@ -154,6 +152,15 @@ impl Test {
             |line: &str| numbered.replace_all(line, "$1").split_whitespace().collect::<Vec<_>>().join(" ");
         own.chain(shown.map(|line| format!("{marker} {}\n", tidy(line)))).collect()
     }
+}
+
+/// A session discards the names of values, and so cannot read text.
+fn assemble(text: &str) -> Result<Vec<u8>, String> {
+    let text = MemoryBuffer::create_from_memory_range_copy(&[text.as_bytes(), b"\0"].concat(), "test");
+    Context::create()
+        .create_module_from_ir(text)
+        .map(|module| module.bitcode())
+        .map_err(|error| error.to_string())
 }
 
 fn regex(pattern: &str) -> Regex {
@@ -218,9 +225,8 @@ fn workarounds() {
 
 /// The passes that `pipeline` is about to run on a function that does nothing.
 fn passes_of(pipeline: impl FnOnce(&inkwell::module::Module<'_>, &dyn Fn(&str) -> bool)) -> Vec<String> {
-    let (context, names) = (Context::create(), RefCell::new(Vec::new()));
-    let text = MemoryBuffer::create_from_memory_range_copy(b"define void @f() { ret void }\0", "empty");
-    pipeline(&context.create_module_from_ir(text).unwrap(), &|name| {
+    let (session, names) = (Session::new(), RefCell::new(Vec::new()));
+    pipeline(&session.parse(&assemble("define void @f() { ret void }").unwrap()).unwrap(), &|name| {
         names.borrow_mut().push(name.to_owned());
         true
     });

@@ -25,6 +25,12 @@ use crate::passes::{ASSEMBLY, Runner, pass};
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
 const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
 
+/// For a kernel with over [`MANY_BLOCKS`] before it is widened. The standard pipelines run `instcombine` many times, which
+/// is quadratic in the tests of one value. They also hoist invariants that then live through every block.
+const WHEN_LARGE: &str =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg<no-simplify-cond-branch>,adce)";
+const MANY_BLOCKS: usize = 512;
+
 /// Kernels also run on the host's threads, whose stacks we do not choose.
 const MAX_STACK_FRAME: u64 = 128 << 10;
 
@@ -61,7 +67,7 @@ pub fn compile(
 ) -> Result<(Specialisation, Code), String> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
-    let (effort, pipeline) = match rung {
+    let (effort, mut pipeline) = match rung {
         Rung::Scalar => (Effort::Quick, BASELINE),
         Rung::Vectorised(Level::O1) => (Effort::O1, "default<O1>"),
         Rung::Vectorised(Level::O2) => (Effort::O2, "default<O2>"),
@@ -80,6 +86,9 @@ pub fn compile(
         pass!(runner, "split_indices", split_indices(kernel, &facts));
         pass!(runner, "unroll", fold_and_unroll(module, kernel, level, machine.llvm())?);
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
+        if kernel.blocks().nth(MANY_BLOCKS).is_some() {
+            pipeline = WHEN_LARGE;
+        }
         if target.lanes != Some(1) {
             let request = request(target, tiling, &facts);
             packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, &machine, &request)?);

@@ -82,7 +82,7 @@ impl<'c> Body<'_, 'c> {
         let address = swap.pointer();
         let is_fresh = |value: Value<'c>| {
             let value = without_casts(value);
-            let is_read = value.op() == Op::Load && !value.is_plain_access() && value.pointer() == address;
+            let is_read = value.op() == Op::Load && value.pointer() == address;
             self.holds(value) && (is_read || swap_giving(value, 0) == Some(swap))
         };
         let expected = without_casts(swap.operand(1));

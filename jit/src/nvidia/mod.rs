@@ -41,7 +41,7 @@ const BASELINE: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,
 /// Passes of the code generator whose work the driver does again, or that a first launch can do without.
 const NOT_IN_BASELINE: &str = "canon-freeze,consthoist,early-machinelicm,early-tailduplication,expand-memcmp,\
     loop-reduce,machine-cse,machine-scheduler,machine-sink,mergeicmps,nary-reassociate,objc-arc-contract,\
-    partially-inline-libcalls,replace-with-veclib,slsr,speculative-execution,stack-slot-coloring,verify";
+    partially-inline-libcalls,replace-with-veclib,slsr,stack-slot-coloring";
 
 /// For one loop and for the kernel, in LLVM instructions. A thread issues in order, so only unrolling lets it
 /// work while a load is under way.

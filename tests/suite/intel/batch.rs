@@ -57,17 +57,21 @@ fn our_batch_differs_from_intels_only_on_purpose() {
     }
 
     let (ours, theirs) = (&ours.walks[0], &theirs.walks[0]);
-    assert_eq!(ours.counters, theirs.counters);
+    assert_eq!(ours.counters.threads, theirs.counters.threads);
+    // Only our dispatcher says where `given` ends, so only there does the kernel clear its 375 words.
+    assert_eq!(ours.counters.messages - theirs.counters.messages, 4 * 25);
     // The first dword is the kernel's offset: ours starts its own instruction heap.
     assert_eq!(ours.interface_descriptor[1..], theirs.interface_descriptor[1..]);
     assert_eq!(ours.interface_descriptor[6] >> 16, 1 << 5 | 3, "a barrier, and 4 KiB of local memory");
     assert_ne!(kernel.scratch(), 0);
     // The first 8 bytes are the buffer's address. The last thread's 4 idle channels may have any ids.
-    let [ours, theirs] = [ours, theirs].map(|walk| {
+    let [mut ours, theirs] = [ours, theirs].map(|walk| {
         let mut data = walk.indirect_data[8..].to_vec();
         data.rchunks_mut(32).take(3).for_each(|ids| ids[24..].fill(0));
         data
     });
+    assert_eq!(ours[4..8], 1500u32.to_le_bytes());
+    ours[4..8].fill(0);
     assert_eq!(ours, theirs);
     assert_right(&case, &outcome.output);
 }

@@ -13,8 +13,9 @@ use crate::ir::{Builder, Flow, Function, ModuleExt, Op, Type, Value};
 use crate::kernel::{expand_block_copies, make_reducible};
 use crate::passes::{Runner, pass};
 
+/// Left to itself, `simplifycfg` would make a row of `if`s on one value into a row of `switch`es, each with many cases.
 const SCALARISE: &str = "function(scalarizer<load-store>,early-cse,instcombine<no-verify-fixpoint>,sroa,\
-    gvn<no-pre;no-load-pre>,dse,simplifycfg,loop-mssa(licm),adce)";
+    gvn<no-pre;no-load-pre>,dse,simplifycfg<no-simplify-cond-branch>,loop-mssa(licm),adce)";
 /// `instcombine` may have put vectors together again, so the scalariser runs once more.
 const SCALARISE_AGAIN: &str = "function(scalarizer<load-store>)";
 

@@ -7,10 +7,6 @@ use crate::ir::{Builder, Function, Op, Value, space};
 /// No access gains from more.
 const WIDEST_ALIGN: u64 = 16;
 
-fn arrays(kernel: Function<'_>) -> Vec<Value<'_>> {
-    kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca).collect()
-}
-
 fn is_private_pointer(value: Value<'_>) -> bool {
     value.ty().address_space() == Some(space::PRIVATE)
 }
@@ -20,10 +16,12 @@ fn is_private_pointer(value: Value<'_>) -> bool {
 pub fn clear_private_memory(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     let start = kernel.after_variables();
-    for array in arrays(kernel) {
-        let (ty, align) = (array.held_type(), array.align());
-        let hoisted = build.variable(ty).set_align(align);
-        build.before(start).clear(hoisted, build.i64(kernel.layout().size(ty) as i64), align);
+    for array in Vec::from_iter(kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca)) {
+        let size = kernel.layout().size(array.held_type());
+        // More can then be proved of the accesses to an array of bytes.
+        let align = array.align().max(size.next_power_of_two().min(WIDEST_ALIGN));
+        let hoisted = build.variable(array.held_type()).set_align(align);
+        build.before(start).clear(hoisted, build.i64(size as i64), align);
         array.replace_with(hoisted);
     }
 }
@@ -31,14 +29,6 @@ pub fn clear_private_memory(kernel: Function<'_>) {
 /// Clang gives `*(uint *)(bytes + 1)` the alignment of a `uint`. A GPU would fault on that or round it down, and the
 /// vectoriser interleaves arrays on the strength of it. So each access keeps only the alignment that is proved.
 pub fn prove_private_alignment(kernel: Function<'_>) {
-    let arrays = arrays(kernel);
-    if arrays.is_empty() {
-        return;
-    }
-    for array in arrays {
-        let size = kernel.layout().size(array.held_type());
-        array.set_align(array.align().max(size.next_power_of_two().min(WIDEST_ALIGN)));
-    }
     let alignments = Alignments::of(kernel);
     for access in kernel.instructions().filter(|access| !access.is_atomic()) {
         for index in access.address_operands().filter(|&index| is_private_pointer(access.operand(index))) {
