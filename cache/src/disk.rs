@@ -4,14 +4,15 @@
 //! bytes in use, so that the size limit holds without listing the folder on each write. An entry is counted
 //! before it is written: a killed writer leaves the count too high, never too low, and the next eviction mends it.
 
-use std::fs::{self, DirBuilder, File, FileTimes, Metadata, TryLockError};
+use std::fs::{self, DirBuilder, File, FileTimes, TryLockError};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::permissions::{require_private, require_private_root};
 use crate::{Bytes, Key, entry};
 
 /// The subfolder of this layout. The folder around it may hold other programs' files.
@@ -37,7 +38,9 @@ pub struct Usage {
 pub(crate) struct Disk {
     root: PathBuf,
     limit: u64,
-    folder: OnceLock<Result<PathBuf, String>>,
+    /// Set once the folder has been opened. Until then each use tries again, as a full disk may be freed.
+    folder: OnceLock<PathBuf>,
+    warning: Once,
 }
 
 struct Listed {
@@ -49,7 +52,12 @@ struct Listed {
 impl Disk {
     pub(crate) fn new(root: PathBuf, limit: u64) -> Self {
         // The host may change its working directory later.
-        Self { root: std::path::absolute(&root).unwrap_or(root), limit, folder: OnceLock::new() }
+        Self {
+            root: std::path::absolute(&root).unwrap_or(root),
+            limit,
+            folder: OnceLock::new(),
+            warning: Once::new(),
+        }
     }
 
     pub(crate) fn read(&self, key: &Key) -> Option<Bytes> {
@@ -68,7 +76,7 @@ impl Disk {
 
     pub(crate) fn write(&self, key: &Key, bytes: &[u8]) -> io::Result<()> {
         let folder = self.folder()?;
-        let size = ((bytes.len() + entry::CHECKSUM_SIZE) as u64).next_multiple_of(BLOCK);
+        let size = size_on_disk(bytes);
         let room =
             self.limit.checked_sub(size).ok_or_else(|| io::Error::other("it exceeds the size limit"))?;
         require_within_file_limit(size)?;
@@ -104,43 +112,38 @@ impl Disk {
     }
 
     fn folder(&self) -> io::Result<&Path> {
-        let opened = self.folder.get_or_init(|| {
-            open_folder(&self.root).map_err(|error| {
-                let reason = format!("{} cannot hold the cache: {error}", self.root.display());
-                tracing::warn!("{reason}");
-                reason
-            })
-        });
-        opened.as_deref().map_err(|reason| io::Error::other(reason.clone()))
+        if let Some(folder) = self.folder.get() {
+            return Ok(folder);
+        }
+        let folder = open_folder(&self.root).map_err(|error| {
+            let reason = format!("{} cannot hold the cache: {error}", self.root.display());
+            self.warning.call_once(|| tracing::warn!("{reason}"));
+            io::Error::other(reason)
+        })?;
+        Ok(self.folder.get_or_init(|| folder))
     }
 }
 
 fn open_folder(root: &Path) -> io::Result<PathBuf> {
-    let folder = root.join(LAYOUT);
-    for path in [root, &folder] {
-        let metadata = fs::metadata(path).or_else(|_| {
+    let find_or_make = |path: &Path| {
+        fs::metadata(path).or_else(|_| {
             DirBuilder::new().recursive(true).mode(0o700).create(path)?;
             fs::metadata(path)
-        })?;
-        require_private(&metadata)?;
-    }
+        })
+    };
+    let folder = root.join(LAYOUT);
+    require_private_root(&find_or_make(root)?)?;
+    require_private(&find_or_make(&folder)?)?;
     Ok(folder)
 }
 
-/// Entries are code that we execute, so nobody else may have been able to write them.
-fn require_private(metadata: &Metadata) -> io::Result<()> {
-    // SAFETY: `geteuid` has no precondition.
-    if metadata.uid() != unsafe { libc::geteuid() } {
-        Err(io::Error::other("another user owns it"))
-    } else if metadata.mode() & 0o022 != 0 {
-        Err(io::Error::other("other users can write to it"))
-    } else {
-        Ok(())
-    }
+pub(crate) fn size_on_disk(bytes: &[u8]) -> u64 {
+    ((bytes.len() + entry::CHECKSUM_SIZE) as u64).next_multiple_of(BLOCK)
 }
 
-/// A write past the process's limit raises `SIGXFSZ`, which would end the host.
-fn require_within_file_limit(size: u64) -> io::Result<()> {
+/// Checks that the process may write a file of that size. A write past its limit raises `SIGXFSZ`, which would end
+/// the host.
+pub fn require_within_file_limit(size: u64) -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: `limit` is valid for the write.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };

@@ -1,17 +1,21 @@
 //! Bytes by key, in memory and on disk.
 //!
 //! The cache cannot break a build: whatever goes wrong on disk is a miss or a skipped write, and is traced.
-//! A key is a hash of everything that the bytes depend on, so an entry is never out of date.
+//! A key is a hash of everything that the bytes depend on, so no entry has to be invalidated.
 
+mod audit;
 mod disk;
 mod entry;
 mod key;
+mod permissions;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+pub use audit::Audit;
+use audit::Used;
 use disk::Disk;
-pub use disk::Usage;
+pub use disk::{Usage, require_within_file_limit};
 pub use entry::Bytes;
 pub use key::{Key, KeyBuilder};
 
@@ -26,6 +30,8 @@ const ENTRY_OVERHEAD: usize = 512;
 pub struct Cache {
     memory: moka::sync::Cache<Key, Bytes>,
     disk: Option<Arc<Disk>>,
+    /// Set by [`Self::start_audit`].
+    used: Arc<OnceLock<Used>>,
 }
 
 impl Cache {
@@ -39,26 +45,24 @@ impl Cache {
             .max_capacity(MEMORY_LIMIT)
             .weigher(|_, bytes: &Bytes| u32::try_from(bytes.len() + ENTRY_OVERHEAD).unwrap_or(u32::MAX))
             .build();
-        Self { memory, disk: None }
+        Self { memory, disk: None, used: Arc::default() }
     }
 
     pub fn get(&self, key: &Key) -> Option<Bytes> {
         let span = lookup_span(key);
         if let Some(bytes) = self.memory.get(key) {
             span.record("result", "memory");
-            return Some(bytes);
+            return Some(self.note_use(key, bytes));
         }
         let found = self.read_disk(key, &span)?;
-        if !found.is_mapped() {
-            self.memory.insert(*key, found.clone());
-        }
-        Some(found)
+        self.memory.insert(*key, found.clone());
+        Some(self.note_use(key, found))
     }
 
     /// Stores `bytes`, replacing any entry of that key.
     pub fn put(&self, key: &Key, bytes: Vec<u8>) {
         self.write_disk(key, &bytes);
-        self.memory.insert(*key, bytes.into());
+        self.memory.insert(*key, self.note_use(key, bytes.into()));
     }
 
     /// The entry, computed and stored if there is none. Threads that ask for one key at once share one call of
@@ -74,7 +78,7 @@ impl Cache {
         let computed = self.memory.try_get_with(*key, || {
             let bytes = compute()?;
             self.write_disk(key, &bytes);
-            Ok(bytes.into())
+            Ok(self.note_use(key, bytes.into()))
         });
         computed.map_err(Arc::unwrap_or_clone)
     }
@@ -88,6 +92,23 @@ impl Cache {
     pub fn clear(&self) -> std::io::Result<Usage> {
         self.memory.invalidate_all();
         self.disk()?.clear()
+    }
+
+    /// Keeps every entry that is used from now on, for [`Self::audit`]. They stay in memory for as long as the cache.
+    pub fn start_audit(&self) {
+        self.used.get_or_init(Used::default);
+    }
+
+    /// Looks on disk for each entry that has been used since [`Self::start_audit`].
+    pub fn audit(&self) -> Audit {
+        self.used.get_or_init(Used::default).compare_with(self.disk.as_deref())
+    }
+
+    fn note_use(&self, key: &Key, bytes: Bytes) -> Bytes {
+        if let Some(used) = self.used.get() {
+            used.note(key, &bytes);
+        }
+        bytes
     }
 
     fn disk(&self) -> std::io::Result<&Disk> {

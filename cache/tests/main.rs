@@ -87,12 +87,39 @@ fn a_folder_that_others_can_write_to_is_not_used() {
 }
 
 #[test]
-fn without_a_folder_memory_still_serves() {
+fn a_folder_that_the_user_s_own_group_can_write_to_is_used() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("cache");
+    fs::create_dir(&folder).unwrap();
+    fs::set_permissions(&folder, Permissions::from_mode(0o775)).unwrap();
+    let has_own_group = uzers::get_effective_username() == uzers::get_effective_groupname();
+    assert_eq!(open(root.path()).usage().is_ok(), has_own_group);
+    // Only root can give the folder to a group that it is not in.
+    if std::os::unix::fs::chown(&folder, None, Some(65534)).is_ok() {
+        assert!(open(root.path()).usage().is_err());
+    }
+}
+
+#[test]
+fn an_entry_that_has_been_read_outlives_a_rewrite_of_its_file() {
+    let root = tempfile::tempdir().unwrap();
+    let (open, bytes) = (|| Cache::on_disk(root.path().join("cache"), 1 << 30), vec![7; 3 << 20]);
+    open().put(&key(1), bytes.clone());
+    let found = open().get(&key(1)).unwrap();
+    fs::write(entry_file(root.path(), &key(1)), "").unwrap();
+    assert!(*found == *bytes);
+}
+
+#[test]
+fn without_a_folder_memory_serves_until_there_is_one() {
     let root = tempfile::tempdir().unwrap();
     fs::write(root.path().join("cache"), "a plain file").unwrap();
     let cache = open(root.path());
     cache.put(&key(1), value(1));
     assert_eq!(*cache.get(&key(1)).unwrap(), value(1));
+    fs::remove_file(root.path().join("cache")).unwrap();
+    cache.put(&key(2), value(2));
+    assert_eq!(*open(root.path()).get(&key(2)).unwrap(), value(2));
 }
 
 #[test]
