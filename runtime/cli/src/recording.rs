@@ -74,6 +74,7 @@ pub fn warm(options: &Warm) -> Result<ExitCode> {
     let kernels = read(&options.file)?.kernels;
     let platform = Platform::new(Settings::from_env().tier(TierPolicy::Auto));
     platform.cache().usage().context("there is no disk cache to warm")?;
+    platform.cache().start_audit();
     let style = ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").expect("the template is valid");
     let progress = ProgressBar::new(kernels.len() as u64).with_style(style);
     let [next, warmed, failed] = [0; 3].map(AtomicUsize::new);
@@ -95,11 +96,35 @@ pub fn warm(options: &Warm) -> Result<ExitCode> {
     progress.finish_and_clear();
 
     let (total, warmed, failed) = (kernels.len(), warmed.into_inner(), failed.into_inner());
+    if warmed > 0 {
+        require_all_on_disk(&platform)?;
+    }
     println!("{warmed} of {total} kernels are in the cache at tier 2");
     if total > warmed + failed {
         println!("{} ran on a kind of device that this machine does not offer", total - warmed - failed);
     }
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn require_all_on_disk(platform: &Platform) -> Result<()> {
+    let audit = platform.cache().audit();
+    ensure!(audit.used.entries > 0, "nothing was cached, since an OCL_OUTPUT_* setting bypasses the cache");
+    let (needed, limit) = (audit.used.bytes, platform.settings().cache_size.0);
+    // A full cache evicts down to three quarters of its limit, so only that much is sure to stay.
+    let cause = match needed > limit - limit / 4 {
+        true => format!(
+            "it is too small. They take {needed} bytes, so raise OCL_CACHE_SIZE from {limit} to {} or more",
+            2 * needed
+        ),
+        false => "its disk is full or read-only, or other programs have filled it".into(),
+    };
+    ensure!(
+        audit.lost == 0,
+        "the cache has not kept {} of the kernels' {} entries: {cause}",
+        audit.lost,
+        audit.used.entries
+    );
+    Ok(())
 }
 
 /// Returns whether there is a device of the kernel's kind.

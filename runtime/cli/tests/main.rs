@@ -171,6 +171,16 @@ fn mistakes_are_named_and_cost_no_file() {
 }
 
 #[test]
+fn warming_fails_if_the_cache_cannot_keep_the_code() {
+    let (desk, recording) = (Desk::new(), repository().join("tests/stored/wave-0.1.0.recording"));
+    for size in ["1KiB", "16KiB"] {
+        fails(desk.cruller(&["warm"]).arg(&recording).env("OCL_CACHE_SIZE", size), "raise OCL_CACHE_SIZE");
+    }
+    fails(desk.cruller(&["warm"]).arg(&recording).env("OCL_OUTPUT_CFG", "1"), "bypasses the cache");
+    succeeds(desk.cruller(&["warm"]).arg(&recording).env("OCL_CACHE_SIZE", "1MiB"));
+}
+
+#[test]
 fn the_manual_lists_every_setting_as_the_table_has_it() {
     let code = |text: &str| if text.is_empty() { "none".into() } else { format!("`{text}`") };
     let row = |row: &cruller::settings::Setting| {
