@@ -69,6 +69,11 @@ pub trait Compiler: Send + Sync + 'static {
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<(Self::Facts, Self::Code), String>;
 
+    /// Whether the process is exiting, so that a promotion which gave no code was only cut short.
+    fn has_shut_down(&self) -> bool {
+        false
+    }
+
     /// The version that relies on `facts` proved slower than tier 1, and will not run again.
     fn withdrawn(&self, facts: &Self::Facts);
 }

@@ -4,12 +4,18 @@
 //! format. Within a family, facts are only ever forgotten, so an argument that changes is specialised
 //! on once at most.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::Facts;
 
-/// The most tier 2 compiles that one kernel causes. The last one assumes nothing, so it ends the series.
+/// The most tier 2 versions that are compiled for one kernel. The last one assumes nothing, so it ends the series.
 pub const MAX_VERSIONS: usize = 8;
+
+/// After a failed promotion, the least time until the next. What it lacked, such as memory, may be there by then.
+const LEAST_REST: Duration = Duration::from_secs(1);
+/// The rest is also this many times as long as the attempt, and doubles each time. So a kernel that can never be
+/// promoted costs little.
+const REST_PER_ATTEMPT: u32 = 10;
 
 pub(crate) struct Profile<F> {
     families: Vec<Family<F>>,
@@ -23,13 +29,17 @@ struct Family<F> {
     /// the processor with the compile.
     baseline_cost: Option<f64>,
     state: State,
+    /// How long the last rest was.
+    rest: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Warming,
     Promoting,
-    /// Tier 2 failed, or was slower. It is not tried again.
+    /// A promotion failed, and none is tried before this time.
+    Resting(Instant),
+    /// Tier 2 was slower. It is not tried again.
     Settled,
 }
 
@@ -51,8 +61,13 @@ impl<F: Facts> Profile<F> {
                 // What a cached version got wrong about this launch will vary in this process too.
                 let mut common = launch.clone();
                 earlier.filter(|facts| facts.is_akin(launch)).for_each(|facts| common.keep_common(facts));
-                let family =
-                    Family { common, heat: Duration::ZERO, baseline_cost: None, state: State::Warming };
+                let family = Family {
+                    common,
+                    heat: Duration::ZERO,
+                    baseline_cost: None,
+                    state: State::Warming,
+                    rest: Duration::ZERO,
+                };
                 self.families.push(family);
                 self.families.len() - 1
             }
@@ -64,8 +79,10 @@ impl<F: Facts> Profile<F> {
     /// Adds tier 1 time, and says whether the caller must now see to a promotion.
     pub fn heat_up(&mut self, id: FamilyId, spent: Duration, threshold: Duration) -> bool {
         let family = &mut self.families[id.0];
-        if family.state != State::Warming {
-            return false;
+        match family.state {
+            State::Warming => {}
+            State::Resting(until) if Instant::now() >= until => {}
+            State::Resting(_) | State::Promoting | State::Settled => return false,
         }
         family.heat += spent;
         let hot = family.heat >= threshold;
@@ -92,6 +109,14 @@ impl<F: Facts> Profile<F> {
     pub fn rewarm(&mut self, id: FamilyId) {
         let family = &mut self.families[id.0];
         (family.state, family.heat) = (State::Warming, Duration::ZERO);
+    }
+
+    /// Takes back the compile that [`Self::begin_compile`] counted, which failed after running for `spent`.
+    pub fn fail_compile(&mut self, id: FamilyId, spent: Duration) {
+        self.compiles -= 1;
+        let family = &mut self.families[id.0];
+        family.rest = LEAST_REST.max(spent * REST_PER_ATTEMPT).max(family.rest * 2);
+        family.state = State::Resting(Instant::now() + family.rest);
     }
 
     pub fn settle(&mut self, id: FamilyId) {

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 /// The compiling itself is done on the compiler's threads.
 const STACK_SIZE: usize = 1 << 20;
 
-type Job = Box<dyn FnOnce() + Send>;
+/// Is given an error, on the thread that found it, if there is no thread to do its work on.
+type Job = Box<dyn FnOnce(Result<(), String>) + Send>;
 
 /// Runs promotions one after another. Its thread exists only while there is work.
 #[derive(Clone, Default)]
@@ -38,7 +39,7 @@ impl Promoter {
     pub fn release(&self) {
         let mut state = self.state.lock();
         state.holds = state.holds.saturating_sub(1);
-        self.wake(&mut state);
+        self.wake(state);
     }
 
     /// Jobs that are queued or under way.
@@ -47,28 +48,34 @@ impl Promoter {
         state.jobs.len() + usize::from(state.running)
     }
 
-    pub(crate) fn submit(&self, job: impl FnOnce() + Send + 'static) {
+    pub(crate) fn submit(&self, job: impl FnOnce(Result<(), String>) + Send + 'static) {
         // The job is traced where the launch that asked for it is.
         let dispatch = tracing::dispatcher::get_default(Clone::clone);
         let mut state = self.state.lock();
-        state.jobs.push_back(Box::new(move || tracing::dispatcher::with_default(&dispatch, job)));
-        self.wake(&mut state);
+        state
+            .jobs
+            .push_back(Box::new(move |turn| tracing::dispatcher::with_default(&dispatch, || job(turn))));
+        self.wake(state);
     }
 
-    fn wake(&self, state: &mut State) {
+    fn wake(&self, mut state: MutexGuard<State>) {
         if state.has_thread || state.holds > 0 || state.jobs.is_empty() {
             return;
         }
         let promoter = self.clone();
         match cruller_abi::thread::spawn("cruller-promote", STACK_SIZE, move || promoter.serve()) {
             Ok(()) => state.has_thread = true,
-            Err(error) => tracing::warn!(%error, "no thread for promotions; they stay queued"),
+            Err(error) => {
+                let jobs = std::mem::take(&mut state.jobs);
+                drop(state);
+                jobs.into_iter().for_each(|job| job(Err(format!("no thread for promotions: {error}"))));
+            }
         }
     }
 
     fn serve(&self) {
         while let Some(job) = self.next() {
-            if catch_unwind(AssertUnwindSafe(job)).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| job(Ok(())))).is_err() {
                 tracing::error!("a promotion panicked");
             }
         }

@@ -1,7 +1,9 @@
 //! One kernel's code at both tiers.
 //!
-//! Launches read the list of versions through arc-swap, so a launch in tier 2 takes no shared lock and
-//! none waits for a promotion. Code is freed with its last launch.
+//! Launches read the list of versions through arc-swap, so none waits for a promotion. Code is freed with its
+//! last launch.
+//!
+//! No failure is final, since its cause may pass: a thread that could not start, or a GPU that was full.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -20,7 +22,8 @@ pub struct Tiered<C: Compiler> {
     compiler: Arc<C>,
     policy: Policy,
     promoter: Promoter,
-    baseline: OnceLock<Result<Arc<Version<C>>, String>>,
+    baseline: OnceLock<Arc<Version<C>>>,
+    baseline_compile: Mutex<()>,
     /// Oldest first, which is most specialised first.
     versions: ArcSwap<Vec<Arc<Version<C>>>>,
     profile: Mutex<Profile<C::Facts>>,
@@ -60,6 +63,7 @@ impl<C: Compiler> Tiered<C> {
             policy,
             promoter,
             baseline: OnceLock::new(),
+            baseline_compile: Mutex::default(),
             profile: Mutex::new(Profile::new(versions.len())),
             awaited_compile: Mutex::default(),
             versions: ArcSwap::from_pointee(versions),
@@ -70,13 +74,18 @@ impl<C: Compiler> Tiered<C> {
     pub fn tier(&self) -> Option<Tier> {
         match self.versions.load().is_empty() {
             false => Some(Tier::Two),
-            true => self.baseline.get().is_some_and(Result::is_ok).then_some(Tier::One),
+            true => self.baseline.get().map(|_| Tier::One),
         }
     }
 
-    /// Tier 1, which the first caller compiles.
+    /// Tier 1, which each caller tries to compile until one has.
     pub fn baseline(&self) -> Result<Arc<Version<C>>, String> {
-        self.baseline.get_or_init(|| Ok(Version::new(self.compiler.baseline()?, None, None))).clone()
+        let _turn = self.baseline.get().is_none().then(|| self.baseline_compile.lock());
+        if let Some(version) = self.baseline.get() {
+            return Ok(version.clone());
+        }
+        let version = Version::new(self.compiler.baseline()?, None, None);
+        Ok(self.baseline.get_or_init(|| version).clone())
     }
 
     /// Compiles tier 2 for such a launch now, unless there is a version for it.
@@ -88,7 +97,8 @@ impl<C: Compiler> Tiered<C> {
         let Some(facts) = self.profile.lock().begin_compile(family) else {
             return Err("the kernel has had all its tier 2 compiles".into());
         };
-        self.publish(family, self.compiler.promote(&facts, Urgency::Awaited, &|| true))
+        let began = Instant::now();
+        self.publish(family, began, self.compiler.promote(&facts, Urgency::Awaited, &|| true))
     }
 
     /// Picks the code for a launch, and starts its clock.
@@ -144,28 +154,37 @@ impl<C: Compiler> Tiered<C> {
             && self.profile.lock().heat_up(family, spent, threshold)
         {
             let kernel = Arc::downgrade(self);
-            self.promoter.submit(move || {
-                Self::promote_in_background(&kernel, family);
+            self.promoter.submit(move |turn| {
+                Self::promote_in_background(&kernel, family, turn);
             });
         }
     }
 
     /// Holds the kernel weakly, so that releasing it abandons the compile.
-    fn promote_in_background(kernel: &Weak<Self>, family: FamilyId) -> Option<()> {
+    fn promote_in_background(kernel: &Weak<Self>, family: FamilyId, turn: Result<(), String>) -> Option<()> {
         let (compiler, facts) = {
             let kernel = kernel.upgrade()?;
             let facts = kernel.profile.lock().begin_compile(family)?;
             (kernel.compiler.clone(), facts)
         };
-        let compiled = compiler.promote(&facts, Urgency::Background, &|| kernel.strong_count() > 0);
-        kernel.upgrade()?.publish(family, compiled).ok()
+        let began = Instant::now();
+        let wanted = || kernel.strong_count() > 0;
+        let compiled = turn.and_then(|()| compiler.promote(&facts, Urgency::Background, &wanted));
+        kernel.upgrade()?.publish(family, began, compiled).ok()
     }
 
-    fn publish(&self, family: FamilyId, compiled: Result<(C::Facts, C::Code), String>) -> Result<(), String> {
+    fn publish(
+        &self,
+        family: FamilyId,
+        began: Instant,
+        compiled: Result<(C::Facts, C::Code), String>,
+    ) -> Result<(), String> {
         let mut profile = self.profile.lock();
         let (facts, code) = compiled.inspect_err(|reason| {
-            tracing::warn!(reason, "promotion failed; the running code stays");
-            profile.settle(family);
+            if !self.compiler.has_shut_down() {
+                tracing::warn!(reason, "promotion failed; the running code stays");
+            }
+            profile.fail_compile(family, began.elapsed());
         })?;
         let version = Version::new(code, Some(facts), profile.baseline_cost(family));
         self.versions.rcu(|versions| versions.iter().chain([&version]).cloned().collect::<Vec<_>>());

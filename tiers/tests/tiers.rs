@@ -1,6 +1,7 @@
 //! The tiering rules, against a compiler that only records what it is asked.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ fn launch(values: [u32; 3]) -> Known {
 #[derive(Default)]
 struct Recorder {
     asked: Arc<Mutex<Vec<Known>>>,
-    fails: bool,
+    fails: Arc<AtomicBool>,
     gate: Option<Mutex<Receiver<()>>>,
 }
 
@@ -66,7 +67,7 @@ impl Compiler for Recorder {
         if let Some(gate) = &self.gate {
             gate.lock().recv().unwrap();
         }
-        if self.fails { Err("no".into()) } else { Ok((facts.clone(), facts.clone())) }
+        if self.fails.load(Ordering::Relaxed) { Err("no".into()) } else { Ok((facts.clone(), facts.clone())) }
     }
 
     fn withdrawn(&self, _: &Known) {}
@@ -148,17 +149,23 @@ fn many_short_launches_do_not_make_a_kernel_hot() {
 }
 
 #[test]
-fn a_failed_promotion_is_not_tried_again() {
+fn a_failed_promotion_rests_and_is_then_tried_again() {
     for policy in [EAGER, Policy::AtOnce] {
-        let promoter = Promoter::new();
-        let compiler = Recorder { fails: true, ..Recorder::default() };
-        let asked = compiler.asked.clone();
+        let (promoter, compiler) = (Promoter::new(), Recorder::default());
+        let (asked, fails) = (compiler.asked.clone(), compiler.fails.clone());
         let kernel = Tiered::new(compiler, policy, promoter.clone(), Vec::new());
-        for _ in 0..10 {
+        fails.store(true, Ordering::Relaxed);
+        for _ in 0..100 {
             assert_eq!(run(&kernel, [1, 2, 3]), Tier::One);
             drain(&promoter);
         }
-        assert_eq!(asked.lock().len(), 1);
+        assert!(asked.lock().len() < 5);
+        fails.store(false, Ordering::Relaxed);
+        let is_promoted = |_| {
+            std::thread::sleep(Duration::from_millis(10));
+            run(&kernel, [1, 2, 3]) == Tier::Two
+        };
+        assert!((0..6000).any(is_promoted));
     }
 }
 
