@@ -168,23 +168,33 @@ settings! {
 impl Settings {
     /// The settings that the `OCL_*` variables give. A bad value gets one line on stderr, and the default holds.
     pub fn from_env() -> Self {
-        let (settings, errors) = Self::from_variables(|variable| std::env::var_os(variable));
-        for error in errors {
+        Self::default().with_env()
+    }
+
+    /// Like [`Self::from_env`], with these settings for the defaults.
+    #[must_use]
+    pub fn with_env(mut self) -> Self {
+        for error in self.apply_variables(|variable| std::env::var_os(variable)) {
             crate::output::print(format_args!("cruller: {error}; ignoring it\n"));
         }
-        settings
+        self
     }
 
     /// The settings that `lookup` gives, by variable name, and what was wrong with the rest. An empty value
     /// counts as none.
     pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> (Self, Vec<SettingError>) {
-        let lookup = |variable| lookup(variable).filter(|value| !value.is_empty());
         let mut settings = Self::default();
-        let mut errors = lookup("OCL_PROFILE").map_or_else(Vec::new, |name| settings.apply_profile(name));
-        for Setting { variable, .. } in Self::TABLE {
-            errors.extend(lookup(variable).and_then(|value| settings.set(variable, value).err()));
-        }
+        let errors = settings.apply_variables(lookup);
         (settings, errors)
+    }
+
+    fn apply_variables(&mut self, lookup: impl Fn(&str) -> Option<OsString>) -> Vec<SettingError> {
+        let lookup = |variable| lookup(variable).filter(|value| !value.is_empty());
+        let mut errors = lookup("OCL_PROFILE").map_or_else(Vec::new, |name| self.apply_profile(name));
+        for Setting { variable, .. } in Self::TABLE {
+            errors.extend(lookup(variable).and_then(|value| self.set(variable, value).err()));
+        }
+        errors
     }
 
     /// Sets one value by its variable's name. For `OCL_PROFILE`, see [`Self::apply_profile`].

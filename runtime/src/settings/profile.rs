@@ -5,6 +5,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::value::expand_home;
 use super::{SettingError, Settings};
 
 const PRESETS: [(&str, &str); 3] = [
@@ -72,6 +73,7 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+    let path = expand_home(path).ok_or_else(|| std::io::Error::other("there is no home folder"))?;
     let mut text = Vec::new();
     if std::fs::File::open(path)?.take(SIZE_LIMIT + 1).read_to_end(&mut text)? as u64 > SIZE_LIMIT {
         return Err(std::io::Error::other("it is over 1 MiB"));
@@ -104,6 +106,14 @@ mod tests {
             );
             assert_eq!(settings, Settings::default().threads(3).perf_map(true));
         }
+    }
+
+    #[test]
+    fn a_leading_tilde_is_the_home_folder() {
+        let mut settings = Settings::default();
+        assert_eq!(settings.apply_text(b"OCL_CACHE_DIR = ~/kernels\nOCL_TRACE = ~draft/~"), [""; 0]);
+        assert_eq!(settings.cache_dir, Some(std::env::home_dir().unwrap().join("kernels")));
+        assert_eq!(settings.trace, Some("~draft/~".into()));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(super) trait Value: Sized {
@@ -125,11 +125,19 @@ impl Value for Option<PathBuf> {
     const ACCEPTS: &'static str = "a path";
 
     fn parse(text: &OsStr) -> Option<Self> {
-        Some((!text.is_empty()).then(|| text.into()))
+        if text.is_empty() { Some(None) } else { expand_home(text.as_ref()).map(Some) }
     }
 
     fn show(&self) -> String {
         self.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
+    }
+}
+
+/// No shell reads a profile, so a leading `~` is expanded here. `None` if the user has no home folder.
+pub(super) fn expand_home(path: &Path) -> Option<PathBuf> {
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(std::env::home_dir()?.join(rest)),
+        Err(_) => Some(path.into()),
     }
 }
 
