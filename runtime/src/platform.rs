@@ -47,7 +47,10 @@ impl Platform {
         };
         let recorder = settings.record.as_deref().and_then(|path| {
             let complain = |error: &_| {
-                output::print(format_args!("cruller: OCL_RECORD: cannot write {}: {error}\n", path.display()))
+                output::print(format_args!(
+                    "cruller: OCL_RECORD: cannot add to {}: {error}\n",
+                    path.display()
+                ))
             };
             Recorder::open(path).inspect_err(complain).ok()
         });

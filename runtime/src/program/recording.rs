@@ -114,7 +114,12 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub(crate) fn open(path: &Path) -> std::io::Result<Self> {
-        Ok(Self { file: File::options().create(true).append(true).open(path)?, seen: Mutex::default() })
+        let file = File::options().create(true).append(true).open(path)?;
+        // Only the start is looked at, as another process may be in the middle of a write at the end.
+        if file.metadata()?.len() > 0 {
+            FORMAT.recognise(File::open(path)?)?;
+        }
+        Ok(Self { file, seen: Mutex::default() })
     }
 
     pub(crate) fn note(
