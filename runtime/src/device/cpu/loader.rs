@@ -12,6 +12,8 @@ use object::{
     LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, elf,
 };
 
+use super::executable::make_executable;
+
 /// `jmp *2(%rip)` and padding, which the routine's address follows.
 const JUMP: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
 const STUB_SIZE: usize = 16;
@@ -138,7 +140,7 @@ impl Image {
             .symbol_by_name(ENTRY_SYMBOL)
             .and_then(|symbol| place_of(&symbol))
             .filter(|&entry| entry < size);
-        Ok(Self { entry: entry.ok_or("it has no entry point")?, memory: memory.make_exec()? })
+        Ok(Self { entry: entry.ok_or("it has no entry point")?, memory: make_executable(memory)? })
     }
 
     /// Valid while this image lives.

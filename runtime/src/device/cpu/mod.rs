@@ -1,6 +1,7 @@
 //! The CPU device.
 
 mod backend;
+mod executable;
 mod launch;
 mod loader;
 mod processor;

@@ -1,0 +1,44 @@
+//! Makes linked code executable, where it lies.
+//!
+//! Some processes may never make memory executable that has been writable, as under systemd's
+//! `MemoryDenyWriteExecute`. They may still map a file as code, so there the bytes go through a file in memory.
+//! That is the second choice, since it needs a free descriptor and `perf` names only anonymous code.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use memmap2::{Mmap, MmapMut};
+
+const RUNNABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
+
+pub fn make_executable(code: MmapMut) -> io::Result<Mmap> {
+    let code = code.make_read_only()?;
+    // SAFETY: the range is one whole mapping of ours, and it stays readable.
+    if unsafe { libc::mprotect(code.as_ptr().cast_mut().cast(), code.len(), RUNNABLE) } == 0 {
+        return Ok(code);
+    }
+    let refusal = io::Error::last_os_error();
+    map_from_a_file(code).map_err(|error| {
+        io::Error::other(format!("neither memory ({refusal}) nor a file ({error}) can be made executable"))
+    })
+}
+
+/// The mapping keeps the file alive once its descriptor is closed.
+fn map_from_a_file(code: Mmap) -> io::Result<Mmap> {
+    cruller_cache::require_within_file_limit(code.len() as u64)?;
+    // SAFETY: the name is a C string.
+    let descriptor = unsafe { libc::memfd_create(c"cruller-kernel".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    file.write_all(&code)?;
+    let (start, flags) = (code.as_ptr().cast_mut().cast(), libc::MAP_PRIVATE | libc::MAP_FIXED);
+    // SAFETY: this replaces a mapping of ours with the same bytes, and `code` still unmaps the range.
+    match unsafe { libc::mmap(start, code.len(), RUNNABLE, flags, file.as_raw_fd(), 0) } {
+        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+        _ => Ok(code),
+    }
+}
