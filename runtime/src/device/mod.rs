@@ -4,6 +4,7 @@
 //! and runs kernels, and reports what a caller could not foresee, such as exhausted memory.
 
 mod cpu;
+mod host_memory;
 mod intel;
 mod nvidia;
 mod printf_buffer;
@@ -15,6 +16,7 @@ use cruller_abi::{Argument, DeviceKind, Executable, Range};
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
+use self::host_memory::host_memory;
 use crate::settings::{DeviceChoice, Settings};
 
 /// The devices that the settings ask for and this machine has, in that order.
@@ -149,7 +151,11 @@ pub struct DeviceInfo {
 impl DeviceInfo {
     /// Bytes in the largest buffer.
     pub fn max_allocation(&self) -> u64 {
-        self.global_memory / 4
+        match self.kind {
+            // In a small container, one buffer may take all that there is.
+            DeviceKind::Cpu => self.global_memory.min(*host_memory::PHYSICAL / 4),
+            DeviceKind::Nvidia | DeviceKind::Gen => self.global_memory / 4,
+        }
     }
 }
 
@@ -200,12 +206,4 @@ fn dividing_shapes(global: [u64; 3], largest: u32) -> impl Iterator<Item = [u32;
     divisors(0).flat_map(move |x| {
         heights.clone().into_iter().take_while(move |y| x * y <= largest).map(move |y| [x, y, 1])
     })
-}
-
-/// Bytes of physical memory in the host.
-pub(crate) fn host_memory() -> u64 {
-    // SAFETY: `sysconf` has no precondition.
-    let [pages, page_size] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    pages.max(0) as u64 * page_size.max(0) as u64
 }
