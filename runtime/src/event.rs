@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::queue::{Scheduler, Ticket};
+use crate::queue::{Scheduler, Tell, Ticket};
 use crate::{Context, Error, ErrorKind, Result, host};
 
 /// How far a command has come.
@@ -91,9 +91,18 @@ impl Event {
     /// Blocks until the command has ended. Meanwhile this thread runs it, and those ahead of it in its queue.
     /// The error is the command's own, or else that of one of those, if no caller has been told of it yet.
     pub fn wait(&self) -> Result<()> {
+        self.wait_and(Tell::AnyFailure)
+    }
+
+    /// Like [`Self::wait`], but the error is only ever the command's own. An earlier one is left for the next wait.
+    pub fn wait_for_outcome(&self) -> Result<()> {
+        self.wait_and(Tell::OwnFailure)
+    }
+
+    fn wait_and(&self, tell: Tell) -> Result<()> {
         host::refuse_forked_child()?;
         let earlier = match &self.0.command {
-            Some((scheduler, ticket)) => scheduler.help_until(*ticket, Some(self)),
+            Some((scheduler, ticket)) => scheduler.help_until(*ticket, Some(self), tell),
             None => {
                 self.0
                     .user_event_ended

@@ -92,7 +92,7 @@ pub unsafe extern "C" fn clWaitForEvents(count: u32, events: *const Handle<Event
         let events = events.iter().map(|event| event.get()).collect::<Result<Vec<_>>>()?;
         let one_context = events.iter().all(|event| event.core().context() == events[0].core().context());
         require!(one_context, CL_INVALID_CONTEXT, "the events belong to different contexts");
-        let outcomes: Vec<_> = events.iter().map(|event| event.core().wait()).collect();
+        let outcomes: Vec<_> = events.iter().map(|event| event.core().wait_for_outcome()).collect();
         let waited = outcomes.into_iter().collect::<cruller::Result<()>>();
         waited.map_err(|error| failure!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "{error}"))
     })

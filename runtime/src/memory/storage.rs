@@ -40,7 +40,7 @@ pub(super) struct Storage {
     pub host: Allocation,
     size: usize,
     copies: Option<Mutex<Copies>>,
-    /// Held by transfers, so that safe code cannot race two of them from different queues.
+    /// Keeps copies and fills of the host's bytes apart. Moves between the host's copy and a mirror do not take it.
     pub transfer_lock: RwLock<()>,
 }
 

@@ -5,7 +5,7 @@ mod scheduler;
 use std::sync::Arc;
 
 use scheduler::{Fence, Work};
-pub(crate) use scheduler::{InFlight, Scheduler, Ticket};
+pub(crate) use scheduler::{InFlight, Scheduler, Tell, Ticket};
 
 use crate::{Context, Device, Event, Result, host};
 

@@ -9,6 +9,7 @@
 //! Locks are taken in this order: a scheduler's, an event's, the callback thread's. No command runs under any.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +27,14 @@ const GRACE: Duration = Duration::from_micros(500);
 /// A command's place in its queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
+
+/// Which failure on the device a waiting thread is told of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tell {
+    /// That of the awaited command, or of one ahead of it.
+    AnyFailure,
+    OwnFailure,
+}
 
 /// What a command needs of the others in an out-of-order queue, besides its wait list.
 #[derive(Clone, Copy, Default)]
@@ -174,11 +183,16 @@ impl Scheduler {
 
     pub(super) fn finish(self: &Arc<Self>) -> Result<()> {
         let newest = self.state.lock().newest;
-        self.help_until(newest, None)
+        self.help_until(newest, None, Tell::AnyFailure)
     }
 
     /// Runs commands up to `ticket` until `event` has ended, or without one until they all have.
-    pub(crate) fn help_until(self: &Arc<Self>, ticket: Ticket, event: Option<&Event>) -> Result<()> {
+    pub(crate) fn help_until(
+        self: &Arc<Self>,
+        ticket: Ticket,
+        event: Option<&Event>,
+        tell: Tell,
+    ) -> Result<()> {
         let mut state = self.state.lock();
         state.due = state.newest;
         state.awaited.push(ticket);
@@ -194,7 +208,8 @@ impl Scheduler {
         let own = state.awaited.iter().position(|&awaited| awaited == ticket).expect("pushed above");
         state.awaited.swap_remove(own);
         self.summon_if_needed(&mut state);
-        state.untold.take_if(|(failed, _)| *failed <= ticket).map_or(Ok(()), |(_, error)| Err(error))
+        let is_told = |failed: Ticket| failed == ticket || failed < ticket && tell == Tell::AnyFailure;
+        state.untold.take_if(|(failed, _)| is_told(*failed)).map_or(Ok(()), |(_, error)| Err(error))
     }
 
     fn summon_if_needed(&self, state: &mut State) {
@@ -287,6 +302,8 @@ impl Scheduler {
     /// The command's hold on its buffers goes with `work`, or with what that returns, and so before the event ends.
     fn start(event: &Event, waits: Vec<Event>, work: Work) -> Result<Option<InFlight>> {
         if let Some(cause) = waits.iter().find_map(|event| event.outcome()?.as_ref().err()) {
+            // This may free a buffer, and so run the host's callback. The panic hook has told of a panic in it.
+            drop(catch_unwind(AssertUnwindSafe(|| drop(work))));
             return Err(match cause.kind() {
                 ErrorKind::Dependency => cause.clone(),
                 _ => Error::new(ErrorKind::Dependency, format!("an event in the wait list failed: {cause}")),

@@ -92,3 +92,16 @@ fn a_chain_across_queues_keeps_its_order_while_threads_wait_flush_and_finish() {
         fold.assert_is(&queues[0].after(last), 0..20_000);
     });
 }
+
+#[test]
+fn a_panic_as_a_failed_command_frees_its_buffer_leaves_the_queue_running() {
+    let context = context();
+    let (doomed, queue, gate) = (Fold::new(&context), context.queue(), context.user_event());
+    doomed.total.on_free(|| panic!("the host's callback"));
+    let failed = doomed.add(&queue.after([gate.event().clone()]), 1);
+    drop((doomed, gate));
+    assert_eq!(failed.wait().unwrap_err().kind(), ErrorKind::Dependency);
+    let fold = Fold::new(&context);
+    fold.add(&queue, 5);
+    fold.assert_is(&queue, [5]);
+}
