@@ -58,6 +58,35 @@ fn the_host_is_left_alone() {
 }
 
 #[test]
+fn installing_cruller_displaces_no_vendor_that_has_a_gpu() {
+    let ((folder, through_loader), (_folder, linked)) =
+        (build("list_devices", "-lOpenCL"), build("list_devices", library()));
+    let (folder, mock) = (folder.path(), folder.path().join("libcuda.so.1"));
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/mock_vendor.c");
+    output_of(Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&mock).arg(source));
+    let libraries = std::env::join_paths([folder, library().parent().unwrap()]).unwrap();
+    let list = |program: &Path, variables: &[(&str, &str)]| {
+        let mut command = client(program);
+        command.env_remove("OCL_DEVICES").env("LD_LIBRARY_PATH", &libraries).env("OCL_ICD_VENDORS", folder);
+        output_of(command.env("MOCK_GPUS", "1").envs(variables.iter().copied()))
+    };
+    let all = "Cruller: CPU NVIDIA\n";
+    // The folder lists its files in one order, so one of these has Cruller first.
+    for names in [["a.icd", "b.icd"], ["b.icd", "a.icd"]] {
+        for (name, library) in names.into_iter().zip([&library(), &mock]) {
+            std::fs::write(folder.join(name), format!("{}\n", library.display())).unwrap();
+        }
+        assert_eq!(list(&through_loader, &[]), "Vendor: GPU\nCruller: CPU\n");
+        // This is the order of Khronos's loader.
+        assert!(list(&through_loader, &[("OCL_ICD_PLATFORM_SORT", "none")]).starts_with("Vendor: GPU\n"));
+        assert!(list(&through_loader, &[("MOCK_GPUS", "0")]).starts_with(all));
+        assert!(list(&through_loader, &[("OCL_DEVICES", "cpu,nvidia")]).contains(all));
+        assert_eq!(list(&through_loader, &[("OCL_ICD_VENDORS", library().to_str().unwrap())]), all);
+        assert_eq!(list(&linked, &[]), all);
+    }
+}
+
+#[test]
 fn clinfo_meets_no_error() {
     let listing = output_of(client("clinfo").env("OCL_CACHE_SIZE", "0"));
     assert!(listing.contains("OpenCL 3.0 Cruller") && listing.contains("work group size multiple (kernel)"));
@@ -73,12 +102,18 @@ fn the_library_exports_all_of_opencl_and_nothing_else_and_is_never_unloaded() {
         output_of(Command::new("nm").args(["-D", "--defined-only", "--just-symbols"]).arg(library()));
     assert_eq!(symbols.lines().find(|symbol| !symbol.starts_with("cl")), None);
     let header = std::fs::read_to_string("/usr/include/CL/cl.h").unwrap();
-    let declared: Vec<_> = header
+    let mut declared: Vec<_> = header
         .lines()
         .filter_map(|line| Some(line.split_once('(')?.0))
         .filter(|name| name.starts_with("cl"))
         .collect();
     assert!(declared.len() > 100);
+    declared.extend([
+        "clCreateSubDevicesEXT",
+        "clRetainDeviceEXT",
+        "clReleaseDeviceEXT",
+        "clGetKernelSubGroupInfoKHR",
+    ]);
     assert_eq!(declared.iter().find(|name| !symbols.lines().any(|symbol| symbol == name.trim())), None);
     assert!(output_of(Command::new("readelf").arg("-d").arg(library())).contains("NODELETE"));
 }

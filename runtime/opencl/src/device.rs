@@ -50,6 +50,16 @@ pub extern "C" fn clReleaseDevice(device: Handle<Device>) -> i32 {
     status(device, || device.get().map(drop))
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn clRetainDeviceEXT(device: Handle<Device>) -> i32 {
+    clRetainDevice(device)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clReleaseDeviceEXT(device: Handle<Device>) -> i32 {
+    clReleaseDevice(device)
+}
+
 /// Profiling uses the host's clock on every device.
 #[unsafe(no_mangle)]
 pub extern "C" fn clGetDeviceAndHostTimer(

@@ -15,10 +15,6 @@ macro_rules! table {
         pub static TABLE: Table = unsafe {
             let mut table: cl_icd_dispatch = std::mem::zeroed();
             $($(table.$function = std::mem::transmute(crate::$module::$function as *const ());)+)*
-            table.clCreateSubDevicesEXT = std::mem::transmute(table.clCreateSubDevices);
-            table.clRetainDeviceEXT = table.clRetainDevice;
-            table.clReleaseDeviceEXT = table.clReleaseDevice;
-            table.clGetKernelSubGroupInfoKHR = table.clGetKernelSubGroupInfo;
             Table(table)
         };
     };
@@ -34,7 +30,8 @@ table! {
         clEnqueueWaitForEvents;
     context: clCreateContext, clCreateContextFromType, clRetainContext, clReleaseContext,
         clSetContextDestructorCallback, clGetContextInfo;
-    device: clRetainDevice, clReleaseDevice, clGetDeviceAndHostTimer, clGetHostTimer, clGetDeviceInfo;
+    device: clRetainDevice, clReleaseDevice, clRetainDeviceEXT, clReleaseDeviceEXT,
+        clGetDeviceAndHostTimer, clGetHostTimer, clGetDeviceInfo;
     event: clCreateUserEvent, clSetUserEventStatus, clRetainEvent, clReleaseEvent, clWaitForEvents,
         clSetEventCallback, clGetEventInfo, clGetEventProfilingInfo;
     extension: clGetExtensionFunctionAddress, clGetExtensionFunctionAddressForPlatform;
@@ -63,5 +60,5 @@ table! {
         clCreateProgramWithBuiltInKernels, clCreateFromGLBuffer, clCreateFromGLRenderbuffer,
         clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D, clCreateEventFromGLsyncKHR,
         clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR,
-        clSetCommandQueueProperty;
+        clSetCommandQueueProperty, clCreateSubDevicesEXT, clGetKernelSubGroupInfoKHR;
 }

@@ -31,3 +31,4 @@ mod query;
 mod queue;
 mod sampler;
 mod unsupported;
+mod vendors;

@@ -1,6 +1,6 @@
 //! The one platform. It is opened by the first call, with the settings of the environment, and never closed.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use cruller_abi::{Capability, Version};
 use opencl_sys as cl;
@@ -42,14 +42,27 @@ pub fn no_subject() -> Handle<Platform> {
     Handle::default()
 }
 
+static PLATFORM: OnceLock<Shared<Platform>> = OnceLock::new();
+
 pub fn the_platform() -> &'static Shared<Platform> {
-    static PLATFORM: LazyLock<Shared<Platform>> = LazyLock::new(|| {
-        let core = cruller::Platform::new(cruller::Settings::from_env());
-        let devices = core.devices().iter().cloned().enumerate();
-        let devices = devices.map(|(index, core)| Object::new(Device { core, index })).collect();
-        Object::new(Platform { core, devices })
-    });
-    &PLATFORM
+    PLATFORM.get_or_init(|| open(cruller::Settings::from_env()))
+}
+
+fn open(settings: cruller::Settings) -> Shared<Platform> {
+    let core = cruller::Platform::new(settings);
+    let devices = core.devices().iter().cloned().enumerate();
+    let devices = devices.map(|(index, core)| Object::new(Device { core, index })).collect();
+    Object::new(Platform { core, devices })
+}
+
+/// Opens the platform with the devices that suit the loader's other vendors, unless there are none.
+fn open_for_loader() -> bool {
+    let settings = crate::vendors::default_settings().with_env();
+    let has_devices = !settings.devices.is_empty();
+    if has_devices {
+        PLATFORM.get_or_init(|| open(settings));
+    }
+    has_devices
 }
 
 /// Null stands for the only platform.
@@ -114,6 +127,11 @@ pub unsafe extern "C" fn clIcdGetPlatformIDsKHR(
     platforms: Out<Handle<Platform>>,
     count: Out<u32>,
 ) -> i32 {
+    static IS_OFFERED: LazyLock<bool> = LazyLock::new(|| PLATFORM.get().is_some() || open_for_loader());
+    if !std::panic::catch_unwind(|| *IS_OFFERED).unwrap_or(false) {
+        count.set(0);
+        return cl::CL_PLATFORM_NOT_FOUND_KHR;
+    }
     // SAFETY: the two have one contract.
     unsafe { clGetPlatformIDs(room, platforms, count) }
 }

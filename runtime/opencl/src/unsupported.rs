@@ -25,12 +25,12 @@ macro_rules! refuse {
 }
 
 refuse! {
-    Device, CL_INVALID_VALUE, "partitioning": clCreateSubDevices;
+    Device, CL_INVALID_VALUE, "partitioning": clCreateSubDevices, clCreateSubDevicesEXT;
     Context, CL_INVALID_OPERATION, "queues on the device": clSetDefaultDeviceCommandQueue;
     Memory, CL_INVALID_MEM_OBJECT, "pipes": clGetPipeInfo;
     Program, CL_INVALID_OPERATION, "program-scope destructors": clSetProgramReleaseCallback;
     Program, CL_INVALID_OPERATION, "an intermediate language": clSetProgramSpecializationConstant;
-    Kernel, CL_INVALID_OPERATION, "sub-groups": clGetKernelSubGroupInfo;
+    Kernel, CL_INVALID_OPERATION, "sub-groups": clGetKernelSubGroupInfo, clGetKernelSubGroupInfoKHR;
     Kernel, CL_INVALID_OPERATION, "shared virtual memory": clSetKernelArgSVMPointer, clSetKernelExecInfo;
     Queue, CL_INVALID_OPERATION, "changing a queue, which OpenCL 1.1 withdrew": clSetCommandQueueProperty;
     Queue, CL_INVALID_OPERATION, "native kernels": clEnqueueNativeKernel;
