@@ -11,6 +11,9 @@ use super::Shape;
 use super::scratch::{Arena, ScratchSize};
 use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
 
+/// Structs that end past this many bytes of arguments are copied to scratch memory, as the stack is the host's.
+const ARGUMENTS_ON_STACK: u64 = 1024;
+
 /// The function that runs tiles, while it is being built.
 pub struct Frame<'c> {
     pub body: Function<'c>,
@@ -83,12 +86,38 @@ impl<'c> Frame<'c> {
         let build = Builder::new(entry);
         build.at_end(entry.append_block());
 
+        // Whole vectors of local memory should not straddle cache lines.
+        let least_align = if shape.lanes > 1 { 64 } else { 1 };
+        let mut fixed = Arena::default();
+        let place = |variable: &Value<'c>| {
+            fixed.place(entry.layout().size(variable.held_type()), variable.align().max(least_align))
+        };
+        let locals: Vec<_> = self.local_variables.iter().map(place).collect();
+        let large_structs = info.args.iter().zip(arg_offsets(info)).zip(&self.structs);
+        let large_structs = large_structs.map(|((arg, offset), &align)| match (arg.kind, align?) {
+            (ArgKind::Value { size, .. }, align) if offset + u64::from(size) > ARGUMENTS_ON_STACK => {
+                Some(fixed.place(size.into(), align))
+            }
+            _ => None,
+        });
+        let large_structs: Vec<_> = large_structs.collect();
+        let reused = fixed.place(self.reused.arena.stride(), self.reused.arena.align());
+        let per_pack = fixed.place(0, self.per_pack.arena.align());
+        let start = build.load(count, build.offset_by(geometry, offset_of!(Geometry, scratch_offset) as i64));
+        let mut base = build.offset(scratch, start);
+        if fixed.align() > SCRATCH_ALIGN {
+            let below = build.sub(build.i64(0), build.cast(Op::PtrToInt, base, count));
+            base = build.offset(base, build.and(below, build.i64(fixed.align() as i64 - 1)));
+        }
+        let at = |offset: u64| build.offset_by(base, offset as i64);
+
         let mut arguments = Vec::new();
         for (index, (arg, offset)) in info.args.iter().zip(arg_offsets(info)).enumerate() {
             let (ty, slot) = (self.inputs[index].1.ty(), build.offset_by(args, offset as i64));
             arguments.push(match (arg.kind, self.structs[index]) {
                 (ArgKind::Value { size, .. }, Some(align)) => {
-                    let copy = build.variable(build.int_type(8).array(size.into())).set_align(align);
+                    let on_stack = || build.variable(build.int_type(8).array(size.into())).set_align(align);
+                    let copy = large_structs[index].map_or_else(on_stack, at);
                     build.intrinsic("memcpy", void, &[copy, slot, build.i64(size.into()), build.bool(false)]);
                     copy
                 }
@@ -100,22 +129,6 @@ impl<'c> Frame<'c> {
             });
         }
 
-        // Whole vectors of local memory should not straddle cache lines.
-        let least_align = if shape.lanes > 1 { 64 } else { 1 };
-        let mut fixed = Arena::default();
-        let place = |variable: &Value<'c>| {
-            fixed.place(entry.layout().size(variable.held_type()), variable.align().max(least_align))
-        };
-        let locals: Vec<_> = self.local_variables.iter().map(place).collect();
-        let reused = fixed.place(self.reused.arena.stride(), self.reused.arena.align());
-        let per_pack = fixed.place(0, self.per_pack.arena.align());
-        let start = build.load(count, build.offset_by(geometry, offset_of!(Geometry, scratch_offset) as i64));
-        let mut base = build.offset(scratch, start);
-        if fixed.align() > SCRATCH_ALIGN {
-            let below = build.sub(build.i64(0), build.cast(Op::PtrToInt, base, count));
-            base = build.offset(base, build.and(below, build.i64(fixed.align() as i64 - 1)));
-        }
-        let at = |offset: u64| build.offset_by(base, offset as i64);
         arguments.extend(
             locals.into_iter().map(|offset| build.reinterpret(at(offset), build.pointer_type(space::LOCAL))),
         );
