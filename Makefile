@@ -21,7 +21,7 @@ demo: build-packages
 
 test: build test-packages
 	$(CARGO) test --release --locked --workspace
-	[ ! -e /dev/nvidiactl ] || $(CARGO) test --release --locked --workspace --test suite -- --ignored nvidia::gpu --test-threads=1
+	[ ! -e /dev/nvidiactl ] || $(CARGO) test --release --locked --workspace --test suite -- --ignored nvidia::gpu printf::on_nvidia --test-threads=1
 	[ ! -e /dev/nvidiactl ] || CRULLER_TEST_DEVICE=nvidia $(CARGO) test --release --locked --workspace --test suite builtins::
 
 lint: build-packages $(LINTERS)

@@ -6,11 +6,13 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-const SOURCES: [&str; 6] = ["abi", "src/device", "../jit", "../stdlib", "../gen", "../Cargo.lock"];
+const SOURCES: [&str; 7] =
+    ["abi", "src/device", "src/program", "../jit", "../stdlib", "../gen", "../Cargo.lock"];
 
 fn main() -> std::io::Result<()> {
     let mut hasher = blake3::Hasher::new();
-    for source in SOURCES.map(Path::new).into_iter().filter(|source| source.exists()) {
+    for source in SOURCES.map(Path::new) {
+        assert!(source.exists(), "{} is missing: Cruller builds only in a whole checkout", source.display());
         println!("cargo::rerun-if-changed={}", source.display());
         hash(source, &mut hasher)?;
     }

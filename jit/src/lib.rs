@@ -15,7 +15,8 @@ pub mod nvidia;
 mod program;
 mod threads;
 
+pub use cruller_stdlib::IMPORTS_ID;
 pub use frontend::Source;
 pub use kernel::{Level, Semantics, Untouched, isolate, with_untouched};
-pub use program::{build, compile, link, link_library};
-pub use threads::Priority;
+pub use program::{build, compile, link, link_library, rebuild};
+pub use threads::{Priority, is_exiting};

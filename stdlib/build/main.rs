@@ -41,6 +41,9 @@ fn main() -> Result {
         text = text.replace(old, new);
     }
     fs::write(&prelude, &text)?;
+    let libclc = libclc_path();
+    let imports = blake3::Hasher::new().update(text.as_bytes()).update(&fs::read(&libclc)?).finalize();
+    println!("cargo::rustc-env=CRULLER_IMPORTS_ID={imports}");
     fs::write(out.join("prelude.h.nul"), text + "\0")?;
     precompile(&clang, &prelude, &out)?;
 
@@ -51,7 +54,7 @@ fn main() -> Result {
     };
     let ours = clang.compile_all(Path::new("cl"), widest(Version::V3_0), &prelude, &out)?;
     let context = Context::create();
-    let library = merge::merge(&context, &ours, &libclc_path())?;
+    let library = merge::merge(&context, &ours, &libclc)?;
     for version in [Version::V1_2, Version::V3_0] {
         declared::check_defined(&clang, widest(version), &library)?;
     }

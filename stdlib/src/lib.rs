@@ -12,6 +12,9 @@ pub use dialect::{Dialect, PRELUDE_PATH};
 /// functions themselves on demand.
 pub static PRELUDE: Text = Text(include_bytes!(concat!(env!("OUT_DIR"), "/prelude.h.nul")));
 
+/// A hash of what the build took from its machine: Clang's header and libclc.
+pub const IMPORTS_ID: &str = env!("CRULLER_IMPORTS_ID");
+
 static MODULES: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/modules")));
 static NAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/names"));
 /// For each builtin, sorted by name: its range in `NAMES`, that of its module in `MODULES`, and its size.

@@ -65,7 +65,7 @@ pub fn compile(
     };
     let machine = Machine::get(target, effort)?;
     machine.retarget(&module, kernel);
-    let tiling = tiles::tiling(&module, kernel);
+    let tiling = tiles::tiling(&module, kernel, info);
     let mut facts = facts.clone();
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 

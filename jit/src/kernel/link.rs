@@ -24,7 +24,7 @@ pub fn with_builtins<'c>(
     let module = context.create_module("kernel");
     module.add_function(kernel, context.void_type().fn_type(&[], false), None);
     let linker = Linker::new(session, &module);
-    linker.add_needed(&program.unit.bitcode)?;
+    linker.add_needed(program.kernel_bitcode())?;
     // Builtins call no other builtin, so one round is enough. One module often defines several of them.
     let declared = module.functions().into_iter().filter(|function| function.is_declaration());
     let names: Vec<_> = declared.map(|function| function.name().into_owned()).collect();

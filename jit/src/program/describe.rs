@@ -5,7 +5,12 @@ use cruller_abi::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo,
 use super::calls::Needs;
 use crate::ir::{Function, TypeKind, Value, space};
 
-pub fn kernel<'c>(kernel: Function<'c>, needs: &Needs<'c>, printf: &printf::Table) -> KernelInfo {
+pub fn kernel<'c>(
+    kernel: Function<'c>,
+    needs: &Needs<'c>,
+    printf: &printf::Table,
+    may_wait: bool,
+) -> KernelInfo {
     let texts = |kind: &str| -> Vec<String> {
         kernel
             .metadata(kind)
@@ -37,6 +42,7 @@ pub fn kernel<'c>(kernel: Function<'c>, needs: &Needs<'c>, printf: &printf::Tabl
         local_memory: local_sizes.fold(0, u64::saturating_add),
         private_memory: needs.private_bytes,
         printf: if needs.prints { printf.clone() } else { printf::Table::default() },
+        may_wait,
     }
 }
 

@@ -6,7 +6,9 @@
 mod calls;
 mod describe;
 mod printf;
+mod waits;
 
+use cruller_abi::printf::Table;
 use cruller_abi::{BuildError, DeviceKind, Dumps, Executable, Unit, output};
 use inkwell::module::Module;
 
@@ -59,6 +61,29 @@ pub fn link(
     })
 }
 
+/// Makes a whole program again from the bitcode of another release's binary. Release 0.1.0 stored that with
+/// `printf` lowered, and `formats` is the table that it stored beside it.
+pub fn rebuild(
+    bitcode: &[u8],
+    formats: &Table,
+    device: DeviceKind,
+    fast_math: bool,
+    dumps: &Dumps,
+) -> Result<Executable, BuildError> {
+    in_session(|session| {
+        let _span = tracing::debug_span!("rebuild").entered();
+        let module = session.parse(bitcode).map_err(BuildError::new)?;
+        printf::restore(&module, formats).map_err(BuildError::new)?;
+        dump(&module, dumps);
+        finish(
+            &module,
+            Unit { bitcode: Vec::new(), log: String::new(), dependencies: Vec::new() },
+            device,
+            fast_math,
+        )
+    })
+}
+
 fn in_session<T: Send>(work: impl FnOnce(&Session) -> Result<T, BuildError> + Send) -> Result<T, BuildError> {
     threads::run(Priority::Normal, || work(&Session::new())).map_err(BuildError::new)?
 }
@@ -93,9 +118,17 @@ fn finish(
         .collect::<Result<Vec<_>, String>>();
     let needs =
         needs.map_err(|reason| BuildError { log: unit.log.clone() + &BuildError::new(reason).log })?;
-    let printf = printf::lower(module);
-    let kernels = needs.iter().map(|(kernel, needs)| describe::kernel(*kernel, needs, &printf)).collect();
     // A kernel is later pulled out by name, which a `static` one would not answer to.
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
-    Ok(Executable { unit: Unit { bitcode: module.bitcode(), ..unit }, kernels, fast_math })
+    // Other releases build on this bitcode, so it is taken before anything of this one's is put in.
+    let unit = Unit { bitcode: module.bitcode(), ..unit };
+    let mut waits = waits::Waits::default();
+    let may_wait: Vec<_> = needs.iter().map(|(kernel, _)| waits.may_wait(*kernel)).collect();
+
+    let printf = printf::lower(module);
+    let lowered = (!printf.calls.is_empty()).then(|| module.bitcode());
+    let kernels = needs.iter().zip(may_wait);
+    let kernels =
+        kernels.map(|((kernel, needs), may_wait)| describe::kernel(*kernel, needs, &printf, may_wait));
+    Ok(Executable { unit, lowered, kernels: kernels.collect(), fast_math })
 }

@@ -18,8 +18,12 @@ pub struct KernelInfo {
     pub private_memory: u64,
     /// The `printf` calls that records refer to by index; empty if the kernel prints nothing.
     pub printf: printf::Table,
+    /// Whether a work-group may wait for another: the kernel makes an atomic or volatile read of global memory
+    /// in a loop.
+    pub may_wait: bool,
 }
 
+// Program binaries of release 0.1.0 store this and the types in it, so their layout stays.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ArgInfo {
     pub name: String,

@@ -12,12 +12,34 @@ pub const HEADER_SIZE: usize = 8;
 /// The answer to `CL_DEVICE_PRINTF_BUFFER_SIZE`.
 pub const BUFFER_SIZE: usize = 4 << 20;
 
+// Program binaries of release 0.1.0 store this and the types in it, so their layout stays.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     /// A record with index `n` belongs to `calls[n - 1]`.
     pub calls: Vec<Call>,
-    /// The literals that formats and `%s` arguments refer to, without their final NUL.
-    pub strings: Vec<Vec<u8>>,
+    /// The bytes of each `constant` variable that a format or a `%s` may point into, without the zeros at its end.
+    pub constants: Vec<Vec<u8>>,
+}
+
+/// No address on any device has this bit.
+const IN_A_CONSTANT: u64 = 1 << 63;
+
+/// What a [`Slot::String`] holds for the start of `constants[index]`. An offset in bytes may be added.
+pub fn constant_id(index: usize) -> u64 {
+    IN_A_CONSTANT | (index as u64) << 32
+}
+
+impl Table {
+    /// The string that `id` points to, without its NUL, if it lies in one of the program's constants.
+    pub fn string(&self, slot: Slot, id: u64) -> Option<&[u8]> {
+        let (index, offset) = match slot {
+            Slot::String => (id.checked_sub(IN_A_CONSTANT)? >> 32, id as u32),
+            Slot::Literal => (id, 0),
+            Slot::Integer { .. } | Slot::Float { .. } => return None,
+        };
+        let rest = self.constants.get(index as usize)?.get(offset as usize..).unwrap_or_default();
+        rest.split(|&byte| byte == 0).next()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,8 +54,10 @@ pub enum Slot {
     Integer { bytes: u8, lanes: u8 },
     /// `lanes` floats of `bytes` each, packed.
     Float { bytes: u8, lanes: u8 },
-    /// A pointer to constant memory, as a `u64`: an index into [`Table::strings`] where it points to a
-    /// literal, and otherwise its address.
+    /// What code of release 0.1.0 writes for a string: an index into [`Table::constants`], or else an address.
+    Literal,
+    /// A pointer to constant memory, as a `u64`: a [`constant_id`] plus an offset where it points into a variable
+    /// of the program, and otherwise its address.
     String,
 }
 
@@ -44,7 +68,7 @@ impl Slot {
             Self::Integer { bytes, lanes } | Self::Float { bytes, lanes } => {
                 (usize::from(bytes) * usize::from(lanes)).next_multiple_of(8)
             }
-            Self::String => 8,
+            Self::Literal | Self::String => 8,
         }
     }
 }

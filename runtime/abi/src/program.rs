@@ -30,10 +30,21 @@ pub struct Dependency {
 /// A whole program, checked: every call is resolved, and every kernel can be compiled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Executable {
+    /// Its bitcode uses nothing that belongs to one release, so program binaries store it.
     pub unit: Unit,
+    /// The same bitcode with `printf` lowered, if the program calls it.
+    #[serde(with = "serde_bytes")]
+    pub lowered: Option<Vec<u8>>,
     pub kernels: Vec<KernelInfo>,
     /// The value that `__ocl_math_fastpath_flag` takes when the builtins are linked.
     pub fast_math: bool,
+}
+
+impl Executable {
+    /// The bitcode that kernels are compiled from.
+    pub fn kernel_bitcode(&self) -> &[u8] {
+        self.lowered.as_ref().unwrap_or(&self.unit.bitcode)
+    }
 }
 
 /// Why a build gave no code. `log` is what the user reads.

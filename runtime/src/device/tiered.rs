@@ -138,9 +138,9 @@ impl<B: Backend> TieredKernel<B> {
         }
         let Source { services, program, kernel, .. } = self.source.clone();
         let source = Source { backend, services, program, kernel };
-        let compile = |tier| source.compile(tier, &Specialisation::default(), Urgency::Awaited, &|| true);
+        // Tier 1 keeps to its own entry, so that tier 2 is tried again next time.
         let encoded =
-            source.cached("general", || Ok(encode(&compile(Tier::Two).or_else(|_| compile(Tier::One))?.1)));
+            source.unspecialised("general", Tier::Two).or_else(|_| source.unspecialised("tier 1", Tier::One));
         encoded.and_then(|encoded| decode(&encoded)).map(pack).map_err(DeviceError::Compile)
     }
 
@@ -177,8 +177,7 @@ impl<B: Backend> Compiler for Source<B> {
         if let Some(finished) = self.program.finished.get(self.kernel) {
             return self.backend.load(self.info(), Tier::One, self.backend.read_finished(finished)?);
         }
-        let compile = || self.compile(Tier::One, &Specialisation::default(), Urgency::Awaited, &|| true);
-        self.load(Tier::One, &self.cached("tier 1", || Ok(encode(&compile()?.1)))?)
+        self.load(Tier::One, &self.unspecialised("tier 1", Tier::One)?)
     }
 
     fn promote(
@@ -197,6 +196,11 @@ impl<B: Backend> Compiler for Source<B> {
             versions.push((relied_on.clone(), encoded.into()));
         });
         Ok((Guards(relied_on), code))
+    }
+
+    #[cfg(feature = "compiler")]
+    fn has_shut_down(&self) -> bool {
+        cruller_jit::is_exiting()
     }
 
     fn withdrawn(&self, facts: &Guards) {
@@ -232,6 +236,12 @@ impl<B: Backend> Source<B> {
             true => self.services.cache.get_or_compute(&self.key(entry), compute).map(|bytes| bytes.to_vec()),
             false => compute(),
         }
+    }
+
+    /// The encoded code of a tier that assumes nothing, from the cache's `entry` or else compiled into it.
+    fn unspecialised(&self, entry: &str, tier: Tier) -> Result<Vec<u8>, String> {
+        let compile = || self.compile(tier, &Specialisation::default(), Urgency::Awaited, &|| true);
+        self.cached(entry, || Ok(encode(&compile()?.1)))
     }
 
     fn versions(&self) -> Versions {

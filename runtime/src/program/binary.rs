@@ -1,13 +1,16 @@
 //! Program binaries. One part is bitcode, which any later release with a compiler can build on any machine. The
-//! other is finished code, which needs no compiler, but only the release that wrote it reads.
+//! other is finished code, which needs no compiler.
+//!
+//! A promotion must give the bits that the code before it gave. So a build with a compiler runs finished code only
+//! if its own compiler would have made it, and otherwise makes everything anew from the bitcode.
 
 use cruller_abi::{DeviceKind, Executable, KernelInfo, Unit};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::envelope::{Envelope, encode};
-use super::toolchain::SOURCE_ID;
-use super::{Module, ModuleKind, compiler};
+use super::toolchain::{IMPORTS_ID, RELEASE};
+use super::{Module, ModuleKind, compiler, first_release};
 use crate::error::ensure;
 use crate::{Device, Error, ErrorKind, HAS_COMPILER, Result};
 
@@ -28,16 +31,29 @@ struct Binary<'a> {
     finished: &'a [u8],
 }
 
-type Finished = (Vec<KernelInfo>, Vec<ByteBuf>);
+/// Only the release that wrote this reads it, so it may change.
+#[derive(Serialize, Deserialize)]
+struct Finished {
+    /// The [`IMPORTS_ID`] of the build that wrote it.
+    imports: String,
+    kernels: Vec<KernelInfo>,
+    lowered: Option<ByteBuf>,
+    code: Vec<ByteBuf>,
+}
 
 pub(super) fn write(module: &Module, code: Vec<Vec<u8>>) -> Vec<u8> {
-    let finished: Finished = (module.kernels().to_vec(), code.into_iter().map(ByteBuf::from).collect());
+    let finished = Finished {
+        imports: IMPORTS_ID.into(),
+        kernels: module.kernels().to_vec(),
+        lowered: module.executable().and_then(|executable| executable.lowered.clone()).map(ByteBuf::from),
+        code: code.into_iter().map(ByteBuf::from).collect(),
+    };
     FORMAT.seal(&Binary {
         device: module.device().info().kind,
         kind: module.kind(),
         fast_math: module.executable().is_some_and(|executable| executable.fast_math),
         bitcode: &module.unit().bitcode,
-        release: SOURCE_ID,
+        release: RELEASE,
         finished: &encode(&finished),
     })
 }
@@ -66,11 +82,13 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         tracing::debug!(why, "the binary's finished code is left aside");
         Ok(())
     };
-    let ours = Some(finished).filter(|_| release == SOURCE_ID);
-    let Some((kernels, code)) = ours.and_then(|finished| postcard::from_bytes::<Finished>(finished).ok())
+    let Some(Finished { kernels, lowered, code, .. }) = usable(release, finished, made_for, HAS_COMPILER)
     else {
         unusable("another release of Cruller made it".into())?;
-        let rebuilt = compiler::link(device, &[&unit], fast_math);
+        // Every kernel that prints has the whole program's table.
+        let kernels = first_release::read(release, finished).into_iter().flat_map(|(kernels, _)| kernels);
+        let formats = kernels.map(|kernel| kernel.printf).find(|table| !table.calls.is_empty());
+        let rebuilt = compiler::rebuild(device, bitcode, &formats.unwrap_or_default(), fast_math);
         let refused =
             |error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}"));
         return Ok(Contents::Executable(rebuilt.map_err(refused)?, Vec::new()));
@@ -86,5 +104,68 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         Ok(()) => code.into_iter().map(ByteBuf::into_vec).collect(),
         Err(why) => unusable(why).map(|()| Vec::new())?,
     };
-    Ok(Contents::Executable(Executable { unit, kernels, fast_math }, code))
+    let lowered = lowered.map(ByteBuf::into_vec);
+    Ok(Contents::Executable(Executable { unit, lowered, kernels, fast_math }, code))
+}
+
+/// The finished part of a binary, if this build may run its code.
+fn usable(release: &str, finished: &[u8], device: DeviceKind, has_compiler: bool) -> Option<Finished> {
+    if release == RELEASE {
+        let finished: Finished = postcard::from_bytes(finished).ok()?;
+        return (!has_compiler || finished.imports == IMPORTS_ID).then_some(finished);
+    }
+    // With no compiler nothing is promoted. Only the CPU keeps to that release's way of calling a kernel.
+    let (kernels, code) =
+        first_release::read(release, finished).filter(|_| !has_compiler && device == DeviceKind::Cpu)?;
+    Some(Finished { imports: String::new(), kernels, lowered: None, code })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use cruller_abi::{Argument, Range};
+    use cruller_cache::Key;
+
+    use super::*;
+    use crate::device::BuiltProgram;
+    use crate::settings::{CpuLevel, TierPolicy};
+    use crate::{Platform, Settings};
+
+    #[test]
+    fn code_that_was_made_with_other_builtins_is_never_promoted() {
+        let is_usable = |imports: &str, has_compiler| {
+            let finished =
+                Finished { imports: imports.into(), kernels: Vec::new(), lowered: None, code: Vec::new() };
+            usable(RELEASE, &encode(&finished), DeviceKind::Cpu, has_compiler).is_some()
+        };
+        assert!(is_usable(IMPORTS_ID, true) && is_usable("other", false) && !is_usable("other", true));
+    }
+
+    #[test]
+    fn the_first_release_s_cpu_code_runs_only_where_there_is_no_compiler() {
+        let (binary, _): (Binary, _) =
+            FORMAT.open(include_bytes!("../../../tests/stored/prints-cpu-0.1.0.bin")).unwrap();
+        let usable = |has_compiler| usable(binary.release, binary.finished, binary.device, has_compiler);
+        assert!(usable(true).is_none());
+        let Finished { kernels, code, .. } = usable(false).unwrap();
+
+        let table = kernels[0].printf.clone();
+        let unit = Unit { bitcode: Vec::new(), log: String::new(), dependencies: Vec::new() };
+        let program = Arc::new(BuiltProgram {
+            key: Key::builder("test").finish(),
+            executable: Executable { unit, lowered: None, kernels, fast_math: false },
+            finished: code.into_iter().map(ByteBuf::into_vec).collect(),
+        });
+        let settings = Settings::default().cache_size(0).cpu_level(CpuLevel::V2).tier(TierPolicy::One);
+        let kernel = Platform::new(settings).devices()[0].backend.load(&program, 0);
+        let range = Range { dimensions: 1, offset: [0; 3], global: [64, 1, 1], local: [16, 1, 1] };
+        let mut out = [0u32; 64];
+        let args = [Argument::Buffer { address: out.as_mut_ptr() as u64, size: size_of_val(&out) as u64 }];
+        // SAFETY: the kernel writes one word for each work-item.
+        let records = unsafe { kernel.run(&range, &args) }.unwrap();
+        assert_eq!(out, std::array::from_fn(|item| 3 * item as u32));
+        let last_argument = u64::from_le_bytes(*records.last_chunk().unwrap());
+        assert_eq!(table.string(table.calls[0].slots[4], last_argument), Some(&b"text"[..]));
+    }
 }

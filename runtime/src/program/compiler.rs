@@ -7,6 +7,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use cruller_abi::printf::Table;
 use cruller_abi::{BuildError, BuildOptions, Dependency, Executable, Unit};
 use cruller_cache::{Key, KeyBuilder};
 use serde::Serialize;
@@ -49,6 +50,18 @@ pub(super) fn link(device: &Device, units: &[&Unit], fast_math: bool) -> Result<
         Ok(executable)
     };
     cached(device, Some(key), |executable: &Executable| &executable.unit, link)
+}
+
+pub(super) fn rebuild(
+    device: &Device,
+    bitcode: &[u8],
+    formats: &Table,
+    fast_math: bool,
+) -> Result<Executable> {
+    let key = base_key("rebuild", device).add(bitcode).add(encode(&(formats, fast_math)));
+    let dumps = device.settings().dumps();
+    let rebuild = || cruller_jit::rebuild(bitcode, formats, device.info().kind, fast_math, &dumps);
+    cached(device, Some(key), |executable: &Executable| &executable.unit, rebuild)
 }
 
 pub(super) fn link_library(device: &Device, units: &[&Unit]) -> Result<Unit> {

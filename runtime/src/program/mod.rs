@@ -9,6 +9,7 @@ mod binary;
 #[cfg_attr(not(feature = "compiler"), path = "no_compiler.rs")]
 mod compiler;
 mod envelope;
+mod first_release;
 mod module;
 mod recording;
 mod source;

@@ -11,7 +11,7 @@ use super::recording::Recipe;
 use super::{Source, compiler, toolchain};
 use crate::device::{BuiltProgram, DeviceKernel};
 use crate::error::ensure;
-use crate::{Device, KernelInfo, Result, host, output};
+use crate::{Device, HAS_COMPILER, KernelInfo, Result, host, output};
 
 /// How far a [`Module`] has come.
 // Program binaries store this.
@@ -100,7 +100,12 @@ impl Device {
 
     /// Opens what [`Module::binary`] gave. The binary holds code that will run, so it must be from a trusted source.
     pub fn load(&self, binary: &[u8]) -> Result<Module> {
-        self.make("load", || Recipe::Load(binary.into()), || binary::read(self, binary))
+        let module = self.make("load", || Recipe::Load(binary.into()), || binary::read(self, binary))?;
+        if !HAS_COMPILER {
+            // Its code may be another release's, and must not be written again under this one's name.
+            module.0.binary.get_or_init(|| binary.into());
+        }
+        Ok(module)
     }
 
     fn options_of(&self, source: &Source) -> Result<BuildOptions> {

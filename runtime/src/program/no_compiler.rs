@@ -1,5 +1,6 @@
 //! What stands in for `compiler.rs` in a build that links no LLVM.
 
+use cruller_abi::printf::Table;
 use cruller_abi::{BuildOptions, Executable, Unit};
 
 use super::Source;
@@ -19,6 +20,10 @@ pub(super) fn compile(_: &Device, _: &Source, _: &BuildOptions) -> Result<Unit> 
 }
 
 pub(super) fn link(_: &Device, _: &[&Unit], _: bool) -> Result<Executable> {
+    refuse()
+}
+
+pub(super) fn rebuild(_: &Device, _: &[u8], _: &Table, _: bool) -> Result<Executable> {
     refuse()
 }
 

@@ -8,18 +8,24 @@ use object::NativeEndian;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID, PT_NOTE};
 use object::read::elf::NoteIterator;
 
-/// A hash of Cruller's own compiler sources: see `build.rs`.
-pub(super) const SOURCE_ID: &str = env!("CRULLER_SOURCE_ID");
+/// The version, and a hash of Cruller's own compiler sources: see `build.rs`.
+pub(super) const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("CRULLER_SOURCE_ID"));
+
+/// A hash of the builtins that the build took from its machine.
+#[cfg(feature = "compiler")]
+pub(super) const IMPORTS_ID: &str = cruller_jit::IMPORTS_ID;
+#[cfg(not(feature = "compiler"))]
+pub(super) const IMPORTS_ID: &str = "";
 
 /// What the names of our LLVM and Clang libraries hold. The host's graphics driver may have loaded another LLVM,
 /// which must not keep it from sharing a cache with `cruller warm`.
 const LLVM_VERSION: &str = "22";
 
-/// Covers Cruller, LLVM and Clang.
+/// Covers Cruller, libclc, LLVM and Clang.
 pub(super) static ID: LazyLock<Key> = LazyLock::new(|| {
     library_ids()
         .iter()
-        .fold(Key::builder("toolchain").add(SOURCE_ID), |key, library| key.add(library))
+        .fold(Key::builder("toolchain").add(RELEASE).add(IMPORTS_ID), |key, library| key.add(library))
         .finish()
 });
 

@@ -1,8 +1,11 @@
 //! The Rust API's objects, apart from what kernels compute.
 
 mod memory;
+mod printf;
 mod programs;
 mod queues;
+mod stored;
+mod waits;
 
 use cruller::settings::TierPolicy;
 use cruller::{Buffer, Context, Event, Kernel, Queue};

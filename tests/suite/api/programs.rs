@@ -57,16 +57,18 @@ fn a_binary_runs_without_the_compiler() {
     assert_eq!(trace.named("compile").len() + trace.named("link_units").len(), 0);
 }
 
-/// The files in `tests/stored` were written by release 0.1.0, and are never written again.
 #[test]
-fn the_first_release_s_files_still_open() {
-    let context = context();
-    assert_folds(&context, &context.load(include_bytes!("../../stored/fold-0.1.0.bin")).unwrap());
-    let context = open(settings(TierPolicy::Auto));
-    let recording = Recording::parse(include_bytes!("../../stored/wave-0.1.0.recording")).unwrap();
-    let trace = Trace::start();
-    recording.kernels[0].warm(&context.devices()[0]).unwrap();
-    trace.assert_vectorised_at_o2("the recorded kernel");
+fn only_a_recording_is_added_to() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let record_onto = |before: &[u8]| {
+        std::fs::write(&file, before).unwrap();
+        let context = open(settings(TierPolicy::One).record(file.path().to_owned()));
+        assert_folds(&context, &context.build(FOLD).unwrap());
+        std::fs::read(&file).unwrap()
+    };
+    assert_eq!(record_onto(FOLD.as_bytes()), FOLD.as_bytes());
+    let recording = record_onto(include_bytes!("../../stored/wave-0.1.0.recording"));
+    assert_eq!(Recording::parse(&recording).unwrap().kernels.len(), 2);
 }
 
 #[test]

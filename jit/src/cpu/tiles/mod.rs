@@ -37,8 +37,9 @@ pub struct Shape<'a> {
 }
 
 /// Must be asked of the untouched kernel, so that all tiers get one answer.
-pub fn tiling<'c>(module: &Module<'c>, kernel: Function<'c>) -> Tiling {
-    if sees_groups(module, kernel) { Tiling::Groups } else { Tiling::Rows }
+pub fn tiling<'c>(module: &Module<'c>, kernel: Function<'c>, info: &KernelInfo) -> Tiling {
+    // A row would put groups that wait for each other one after another on one thread.
+    if info.may_wait || sees_groups(module, kernel) { Tiling::Groups } else { Tiling::Rows }
 }
 
 /// Replaces `kernel` with the entry point.

@@ -3,6 +3,9 @@
 //! Each thread starts on its own stretch of the tiles, which keeps its data in its own cache from one launch
 //! to the next, and then helps with the others'. The launch ends when its tiles are done, so it never waits
 //! for a helper that is slow to wake.
+//!
+//! Groups that may wait for each other are one tile each, and get their helpers before any of them runs. So as many
+//! of them as there are threads run at the same time.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -92,20 +95,31 @@ pub(super) unsafe fn run(
     });
 
     // Without this memory nothing can run, so it is found before any helper is asked.
-    let mut scratch = None;
     let needed = local_memory + launch.run.version().code.layout.scratch_size(tile_size);
-    let no_memory =
-        |error| DeviceError::OutOfResources(format!("no {needed} bytes for a work-group's memory: {error}"));
-    workers.reserve(&mut scratch, needed).map_err(no_memory)?;
+    let new_scratch = || {
+        let no_memory = |error| {
+            DeviceError::OutOfResources(format!("no {needed} bytes for a work-group's memory: {error}"))
+        };
+        let mut scratch = None;
+        workers.reserve(&mut scratch, needed).map(|_| scratch).map_err(no_memory)
+    };
+    let scratch = new_scratch()?;
 
     let (started, mut is_alone) = (Instant::now(), threads > 1);
+    if is_alone && info.may_wait {
+        // A helper that is missing would hang this launch, so that is an error.
+        is_alone = false;
+        launch.ask_for_help((1..threads).map(|_| new_scratch()).collect::<Result<_, _>>()?)?;
+    }
     let was_brief = kernel.was_brief.load(Ordering::Relaxed);
     // SAFETY: the caller vouches for the arguments until this function returns, and by then no tile is left.
     unsafe {
         launch.work(0, scratch, || {
             if is_alone && (!was_brief || started.elapsed() > WORTH_WAKING) {
                 is_alone = false;
-                launch.ask_for_help();
+                if let Err(error) = launch.ask_for_help(Vec::new()) {
+                    tracing::warn!(%error, "the launch uses one core");
+                }
             }
         });
     }
@@ -147,14 +161,19 @@ fn tile_size(range: &Range, tiling: Tiling, threads: u64) -> [u64; 3] {
 }
 
 impl Launch {
-    fn ask_for_help(self: &Arc<Self>) {
-        for thread in 1..self.stretches.len() {
+    /// Helpers that `scratches` has no memory for find their own, or stay away.
+    fn ask_for_help(self: &Arc<Self>, mut scratches: Vec<Option<MmapMut>>) -> Result<(), DeviceError> {
+        let jobs = (1..self.stretches.len()).map(|thread| {
             // A helper may be the one that asks for the promotion, which must reach the same trace.
             let (launch, dispatch) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
+            let scratch = scratches.pop().flatten();
             // SAFETY: a helper that comes after the launch has ended finds no tile, and touches nothing.
-            let help = move || unsafe { launch.work(thread, None, || {}) };
-            self.workers.offer(move || tracing::dispatcher::with_default(&dispatch, help));
-        }
+            let help = move || unsafe { launch.work(thread, scratch, || {}) };
+            move || tracing::dispatcher::with_default(&dispatch, help)
+        });
+        self.workers
+            .offer(jobs)
+            .map_err(|error| DeviceError::OutOfResources(format!("no worker threads: {error}")))
     }
 
     /// Runs batches until none is left to start.

@@ -1,10 +1,8 @@
 //! The threads that help with launches, and the scratch memory that they work in.
 
-use std::sync::OnceLock;
-
 use memmap2::MmapMut;
 use parking_lot::Mutex;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 /// Kernels keep anything large in scratch memory.
 const STACK_SIZE: usize = 8 << 20;
@@ -16,28 +14,38 @@ pub struct Workers {
     /// Counts the thread that launches, which always takes part.
     pub threads: usize,
     /// Our own, so that the host's use of rayon and ours never queue behind each other. Started by the
-    /// first launch that wants help; `None` if no thread could be had.
-    pool: OnceLock<Option<ThreadPool>>,
+    /// first launch that wants help and can get the threads.
+    pool: Mutex<Option<ThreadPool>>,
     spare_scratch: Mutex<Vec<MmapMut>>,
 }
 
 impl Workers {
     pub fn new(threads: usize) -> Self {
-        Self { threads, pool: OnceLock::new(), spare_scratch: Mutex::default() }
+        Self { threads, pool: Mutex::default(), spare_scratch: Mutex::default() }
     }
 
-    /// Has `work` run on a helper when one is free, or never.
-    pub fn offer(&self, work: impl FnOnce() + Send + 'static) {
-        let start = || {
-            let spawn = |thread: rayon::ThreadBuilder| {
-                cruller_abi::thread::spawn("cruller-worker", STACK_SIZE, || thread.run())
-            };
-            let pool = ThreadPoolBuilder::new().num_threads(self.threads - 1).spawn_handler(spawn).build();
-            pool.inspect_err(|error| tracing::warn!(%error, "no worker threads; launches use one core")).ok()
+    /// Has each of `jobs` run on a helper when one is free.
+    ///
+    /// They all start before any that is offered later. Otherwise two launches whose groups wait for each other
+    /// could each get some of the helpers, and wait for the rest for ever.
+    pub fn offer(
+        &self,
+        jobs: impl Iterator<Item = impl FnOnce() + Send + 'static>,
+    ) -> Result<(), ThreadPoolBuildError> {
+        let mut pool = self.pool.lock();
+        let pool = match &mut *pool {
+            Some(pool) => pool,
+            absent => {
+                let spawn = |thread: rayon::ThreadBuilder| {
+                    cruller_abi::thread::spawn("cruller-worker", STACK_SIZE, || thread.run())
+                };
+                absent.insert(
+                    ThreadPoolBuilder::new().num_threads(self.threads - 1).spawn_handler(spawn).build()?,
+                )
+            }
         };
-        if let Some(pool) = self.pool.get_or_init(start) {
-            pool.spawn(work);
-        }
+        jobs.for_each(|job| pool.spawn_fifo(job));
+        Ok(())
     }
 
     /// Makes `scratch` hold at least `size` bytes. Its contents are not kept.

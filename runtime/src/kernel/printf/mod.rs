@@ -13,7 +13,7 @@ use host_modes::{NearestRounding, PlainLocale};
 /// The largest field width or precision. More is a mistake, and could ask for gigabytes.
 const WIDEST: u64 = 4096;
 
-/// The text of `records`. `string_at` finds the strings that are not literals.
+/// The text of `records`. `string_at` finds the strings that lie in buffers.
 pub(super) fn format(
     table: &Table,
     mut records: &[u8],
@@ -21,10 +21,13 @@ pub(super) fn format(
 ) -> Vec<u8> {
     let _modes = (PlainLocale::enter(), NearestRounding::enter());
     let mut text = Vec::new();
-    let string = |id: u64| table.strings.get(id as usize).cloned().or_else(|| string_at(id));
+    let string = |value: &Value| {
+        let id = matches!(value.slot, Slot::String | Slot::Literal).then(|| value.bits(0))?;
+        table.string(value.slot, id).map(Vec::from).or_else(|| string_at(id))
+    };
     while let Some(values) = next_record(table, &mut records) {
         let mut values = values.into_iter();
-        if let Some(format) = values.next().and_then(|format| string(format.bits(0))) {
+        if let Some(format) = values.next().and_then(|format| string(&format)) {
             format_call(&mut text, &format, values, string);
         }
     }
@@ -53,7 +56,7 @@ impl Value<'_> {
     fn shape(&self) -> (usize, usize) {
         match self.slot {
             Slot::Integer { bytes, lanes } | Slot::Float { bytes, lanes } => (bytes.into(), lanes.into()),
-            Slot::String => (8, 1),
+            Slot::Literal | Slot::String => (8, 1),
         }
     }
 
@@ -138,7 +141,7 @@ impl Conversion {
         text: &mut Vec<u8>,
         value: &Value,
         lane: usize,
-        string: impl Fn(u64) -> Option<Vec<u8>>,
+        string: impl Fn(&Value) -> Option<Vec<u8>>,
     ) -> Option<()> {
         let size = self.size.unwrap_or(if value.shape().1 == 1 { 4 } else { 8 });
         let letter = char::from(self.letter);
@@ -157,10 +160,7 @@ impl Conversion {
             b'c' => append!("", value.bits(lane) as c_int),
             b'p' => append!("", std::ptr::without_provenance::<u8>(value.bits(lane) as usize)),
             b's' => {
-                let found = Some(value)
-                    .filter(|value| value.slot == Slot::String)
-                    .and_then(|value| string(value.bits(0)));
-                let terminated = [&found.unwrap_or(b"(null)".into())[..], b"\0"].concat();
+                let terminated = [&string(value).unwrap_or(b"(null)".into())[..], b"\0"].concat();
                 append!("", terminated.as_ptr())
             }
             _ => None,
@@ -189,7 +189,7 @@ fn format_call<'a>(
     text: &mut Vec<u8>,
     mut format: &[u8],
     mut values: impl Iterator<Item = Value<'a>>,
-    string: impl Fn(u64) -> Option<Vec<u8>>,
+    string: impl Fn(&Value) -> Option<Vec<u8>>,
 ) {
     while let Some(&byte) = format.first() {
         let before = format;
@@ -213,12 +213,12 @@ fn format_call<'a>(
 
 #[cfg(test)]
 mod tests {
-    use cruller_abi::printf::{Call, Slot, Table};
+    use cruller_abi::printf::{Call, Slot, Table, constant_id};
 
     fn printed(format: &[u8], args: &[(Slot, &[u8])]) -> String {
         let slots = [Slot::String].into_iter().chain(args.iter().map(|arg| arg.0)).collect();
-        let table = Table { calls: vec![Call { slots }], strings: vec![format.into(), b"text".into()] };
-        let mut record = [1u64, 0].map(u64::to_le_bytes).concat();
+        let table = Table { calls: vec![Call { slots }], constants: vec![format.into(), b"text".into()] };
+        let mut record = [1, constant_id(0)].map(u64::to_le_bytes).concat();
         for (_, bytes) in args {
             record.extend(*bytes);
             record.resize(record.len().next_multiple_of(8), 0);
@@ -239,7 +239,7 @@ mod tests {
         let floats =
             (Slot::Float { bytes: 4, lanes: 2 }, &[0.25f32, -8.0].map(f32::to_le_bytes).concat()[..]);
         let chars = (Slot::Integer { bytes: 1, lanes: 3 }, &[1, 2, 200][..]);
-        let text = (Slot::String, &[1][..]);
+        let text = (Slot::String, &constant_id(1).to_le_bytes()[..]);
         assert_eq!(
             printed(b"%6.2v2hlf|%v3hhd|%-5.3s|", &[floats, chars, text]),
             "  0.25, -8.00|1,2,-56|tex  |"

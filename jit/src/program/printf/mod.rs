@@ -1,45 +1,31 @@
 //! Turns each `printf` into stores of its arguments, in the layout of [`cruller_abi::printf`].
 
+mod restore;
+mod strings;
+
 use cruller_abi::printf::{Call, HEADER_SIZE, Slot, Table};
 use inkwell::module::Module;
 
+pub use self::restore::restore;
+use self::strings::Strings;
 use crate::ir::{Builder, IntTest, ModuleExt, TypeKind, Value, space};
 use crate::kernel::Hook;
 
 pub fn lower(module: &Module<'_>) -> Table {
-    let mut table = Table::default();
     let Some(printf) = module.function("printf").filter(|printf| printf.is_declaration()) else {
-        return table;
+        return Table::default();
     };
-    let mut literals = Vec::new();
-    for variable in module.variables() {
-        if let Some(text) = text_of(variable) {
-            literals.push(variable);
-            table.strings.push(text.to_vec());
-        }
-    }
-    for call in printf.as_value().users().into_iter().filter(|user| user.callee() == Some(printf)) {
-        let slots = lower_call(call, table.calls.len() + 1, &literals);
-        table.calls.push(Call { slots });
-    }
-    table
+    let mut strings = Strings::new(module, printf);
+    let calls = printf.as_value().users().into_iter().filter(|user| user.callee() == Some(printf));
+    let calls = calls.zip(1..).map(|(call, index)| Call { slots: lower_call(call, index, &mut strings) });
+    Table { calls: calls.collect(), constants: strings.into_constants() }
 }
 
-/// What a constant array of `char` holds before its first NUL.
-fn text_of(variable: Value<'_>) -> Option<&[u8]> {
-    let ty = variable.held_type();
-    let is_text = matches!(ty.kind(), TypeKind::Array(_)) && ty.element().kind() == TypeKind::Integer(8);
-    let initializer = variable
-        .initializer()
-        .filter(|_| is_text && variable.ty().address_space() == Some(space::CONSTANT))?;
-    initializer.as_bytes().unwrap_or_default().split(|&byte| byte == 0).next()
-}
-
-fn lower_call<'c>(call: Value<'c>, index: usize, literals: &[Value<'c>]) -> Vec<Slot> {
+fn lower_call<'c>(call: Value<'c>, index: usize, strings: &mut Strings<'c>) -> Vec<Slot> {
     let build = Builder::new(call.block().function());
     build.before(call);
     let (slots, values): (Vec<_>, Vec<_>) =
-        call.arguments().into_iter().map(|value| encode(&build, value, literals)).unzip();
+        call.arguments().into_iter().map(|value| encode(&build, value, strings)).unzip();
     let size = build.i32(8 + slots.iter().map(|slot| slot.size() as i64).sum::<i64>());
 
     let before = call.block();
@@ -70,23 +56,11 @@ fn lower_call<'c>(call: Value<'c>, index: usize, literals: &[Value<'c>]) -> Vec<
     slots
 }
 
-fn encode<'c>(build: &Builder<'c>, value: Value<'c>, literals: &[Value<'c>]) -> (Slot, Value<'c>) {
+fn encode<'c>(build: &Builder<'c>, value: Value<'c>, strings: &mut Strings<'c>) -> (Slot, Value<'c>) {
     let ty = value.ty();
     let lanes = ty.lanes().unwrap_or(1) as u8;
     match ty.scalar().kind() {
-        TypeKind::Pointer(space::CONSTANT) => {
-            let known =
-                literals.iter().position(|&literal| literal == value).map(|index| build.i64(index as i64));
-            let looked_up = || {
-                literals.iter().zip(0..).fold(
-                    build.reinterpret(value, build.int_type(64)),
-                    |otherwise, (&literal, index)| {
-                        build.select(build.compare(IntTest::EQ, value, literal), build.i64(index), otherwise)
-                    },
-                )
-            };
-            (Slot::String, known.unwrap_or_else(looked_up))
-        }
+        TypeKind::Pointer(space::CONSTANT) => (Slot::String, strings.id_of(build, value)),
         TypeKind::Pointer(_) => {
             (Slot::Integer { bytes: 8, lanes }, build.reinterpret(value, ty.with_bits(64)))
         }

@@ -1,0 +1,37 @@
+//! What release 0.1.0 stored beside a program binary's bitcode. Its table of `printf` formats is nowhere else.
+
+use cruller_abi::printf::Table;
+use cruller_abi::{ArgInfo, KernelInfo};
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
+
+/// That release's [`KernelInfo`].
+#[derive(Deserialize)]
+struct Kernel {
+    name: String,
+    args: Vec<ArgInfo>,
+    required_local_size: Option<[u32; 3]>,
+    attributes: String,
+    local_memory: u64,
+    private_memory: u64,
+    printf: Table,
+}
+
+/// The kernels and their finished code, if `release` is 0.1.0. Only that one named itself by a bare hash.
+pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, Vec<ByteBuf>)> {
+    if !release.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return None;
+    }
+    let (kernels, code): (Vec<Kernel>, _) = postcard::from_bytes(finished).ok()?;
+    let kernels = kernels.into_iter().map(|kernel| KernelInfo {
+        name: kernel.name,
+        args: kernel.args,
+        required_local_size: kernel.required_local_size,
+        attributes: kernel.attributes,
+        local_memory: kernel.local_memory,
+        private_memory: kernel.private_memory,
+        printf: kernel.printf,
+        may_wait: false,
+    });
+    Some((kernels.collect(), code))
+}
