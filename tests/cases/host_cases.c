@@ -3,11 +3,13 @@
 #define TIMEOUT_SECONDS 300
 #include "harness.h"
 
+#include <CL/cl_cruller.h>
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 static int count_entries(const char *folder)
@@ -232,19 +234,167 @@ static void CL_CALLBACK ask_status(cl_event event, cl_int status, void *answer)
     CHECK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(cl_int), answer, NULL));
 }
 
+/* Limits the address space to what is in use and `bytes` more. 0 lifts the limit. */
+static void leave_room(rlim_t bytes)
+{
+    long pages;
+    REQUIRE(fscanf(fopen("/proc/self/statm", "r"), "%ld", &pages) == 1, "cannot read statm");
+    rlim_t room = bytes ? pages * sysconf(_SC_PAGESIZE) + bytes : RLIM_INFINITY;
+    REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){room, RLIM_INFINITY}) == 0, "cannot set the limit");
+}
+
 /* With no room for another thread's stack, the callback runs on the caller's. */
 static void no_thread_can_start(void)
 {
     cl_int answer = CL_SUBMITTED;
-    long pages;
     open_device();
     cl_event event = clCreateUserEvent(context, NULL);
     CHECK(clSetEventCallback(event, CL_COMPLETE, ask_status, &answer));
-    REQUIRE(fscanf(fopen("/proc/self/statm", "r"), "%ld", &pages) == 1, "cannot read statm");
-    rlim_t room = pages * sysconf(_SC_PAGESIZE) + (2 << 20);
-    REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){room, room}) == 0, "cannot set the limit");
+    leave_room(2 << 20);
     CHECK(clSetUserEventStatus(event, CL_COMPLETE));
     REQUIRE(answer == CL_COMPLETE, "the callback has not run");
+}
+
+static cl_kernel new_ramp(void)
+{
+    cl_kernel kernel = new_kernel(build(RAMP_SOURCE, "-DBASE=1"), "ramp");
+    cl_mem out = new_buffer(NULL, 4096 * sizeof(cl_uint));
+    SET_ARG(kernel, 0, out);
+    return kernel;
+}
+
+/* Leaves the build in the cache, and with `launches` its tier 1. The next process then starts no compiler for them. */
+static void cache_ramp(int launches)
+{
+    open_device();
+    cl_kernel kernel = new_ramp();
+    if (launches)
+        launch(kernel, 1, 0);
+    CHECK(clFinish(queue));
+}
+
+static void a_launch_works_once_the_compiler_can_start(void)
+{
+    cl_event later;
+    run_process(cache_ramp, 0);
+    open_device();
+    cl_kernel kernel = new_ramp();
+    leave_room(100 << 20);
+    launch(kernel, 1, 0);
+    step("a later event is not to blame");
+    CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &later));
+    CHECK(clWaitForEvents(1, &later));
+    REQUIRE(clFinish(queue) == CL_OUT_OF_RESOURCES, "the failure was not reported");
+    step("with room again");
+    leave_room(0);
+    launch(kernel, 1, 0);
+    CHECK(clFinish(queue));
+}
+
+static void promotions_and_workers_come_once_threads_can_start(void)
+{
+    cl_uint tier = 1;
+    run_process(cache_ramp, 1);
+    setenv("OCL_HOT_THRESHOLD", "0", 1), setenv("OCL_THREADS", "2", 1);
+    open_device();
+    cl_kernel kernel = new_ramp();
+    CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));
+    leave_room(512 << 10);
+    launch(kernel, 4096, 0);
+    CHECK(clFinish(queue));
+    leave_room(0);
+    for (int tries = 0; tier == 1 && tries < 6000; tries++, sleep_ms(10)) {
+        launch(kernel, 4096, 0);
+        CHECK(clFinish(queue));
+        CHECK(clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_TIER_CRULLER, sizeof tier, &tier, NULL));
+    }
+    REQUIRE(tier == 2, "the kernel was never promoted");
+    /* A kernel's first launch always asks for help. */
+    build_and_expect_ramp(2);
+    for (int tries = 0; system("grep -qs cruller-worker /proc/$PPID/task/*/comm"); sleep_ms(10))
+        REQUIRE(tries++ < 1000, "there is no worker");
+}
+
+static void hold_promotions(cl_bool hold)
+{
+    cl_platform_id platform;
+    CHECK(clGetPlatformIDs(1, &platform, NULL));
+    clHoldPromotionsCRULLER_fn call = clGetExtensionFunctionAddressForPlatform(platform, "clHoldPromotionsCRULLER");
+    CHECK(call(context, hold));
+}
+
+static void promote_at_exit(void)
+{
+    hold_promotions(CL_FALSE);
+    for (cl_uint pending = 1; pending; sleep_ms(1))
+        CHECK(clGetContextInfo(context, CL_CONTEXT_PENDING_PROMOTIONS_CRULLER, sizeof pending, &pending, NULL));
+}
+
+static void exit_with_a_promotion_due(int unused)
+{
+    (void)unused;
+    setenv("OCL_LOG", "warn", 1), setenv("OCL_HOT_THRESHOLD", "0", 1);
+    REQUIRE(freopen("log", "w", stderr), "cannot redirect");
+    atexit(promote_at_exit);
+    open_device();
+    hold_promotions(CL_TRUE);
+    launch(new_ramp(), 1, 0);
+    CHECK(clFinish(queue));
+}
+
+static void a_normal_exit_logs_no_failure(void)
+{
+    size_t size;
+    run_process(exit_with_a_promotion_due, 0);
+    const char *log = read_file("log", &size);
+    REQUIRE(size == 0, "it logged %s", log);
+}
+
+/* As under systemd's MemoryDenyWriteExecute. Linux has had this switch since 6.3. */
+static void memory_may_not_become_executable(void)
+{
+    enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
+    if (prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0L, 0L, 0L))
+        fprintf(stderr, "this kernel cannot deny it\n");
+    setenv("OCL_TIER", "2", 1);
+    open_device();
+    int descriptors = count_entries("/proc/self/fd");
+    launch(new_ramp(), 1, 0);
+    build_and_expect_ramp(2);
+    REQUIRE(count_entries("/proc/self/fd") == descriptors, "a descriptor stays open");
+}
+
+enum { TABLE_WORDS = 1 << 17 };
+
+static void *pass_a_table(void *unused)
+{
+    static cl_uint table[TABLE_WORDS];
+    const char source[] = SOURCE(
+        typedef struct { uint words[1 << 17]; } Table;
+        kernel void pick(global uint *out, Table table) { *out = table.words[*out]; });
+    cl_uint place = TABLE_WORDS - 1;
+    table[place] = 7;
+    open_device();
+    cl_kernel kernel = new_kernel(build(source, NULL), "pick");
+    cl_mem out = new_buffer(&place, sizeof place);
+    SET_ARG(kernel, 0, out);
+    SET_ARG(kernel, 1, table);
+    /* The first launch compiles, perhaps on the queue's own thread. */
+    for (int round = 0; round < 20; round++) {
+        CHECK(clEnqueueWriteBuffer(queue, out, CL_TRUE, 0, sizeof place, &place, 0, NULL, NULL));
+        launch(kernel, 1, 0);
+        expect_buffer(out, &table[place], 1);
+    }
+    return unused;
+}
+
+static void a_struct_is_larger_than_the_caller_s_stack(void)
+{
+    pthread_t thread;
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, TABLE_WORDS * sizeof(cl_uint) / 2);
+    REQUIRE(!pthread_create(&thread, &small, pass_a_table, NULL) && !pthread_join(thread, NULL), "no thread");
 }
 
 static void printf_ignores_the_host_s_rounding(void)
@@ -386,6 +536,11 @@ int main(int argc, char **argv)
         CASE(another_llvm_shares_the_cache),
         CASE(files_are_limited_in_size),
         CASE(no_thread_can_start),
+        CASE(a_launch_works_once_the_compiler_can_start),
+        CASE(promotions_and_workers_come_once_threads_can_start),
+        CASE(a_normal_exit_logs_no_failure),
+        CASE(memory_may_not_become_executable),
+        CASE(a_struct_is_larger_than_the_caller_s_stack),
         CASE(printf_ignores_the_host_s_rounding),
         CASE(the_host_traps_on_everything),
         CASE(calls_from_a_thread_s_exit_handler),
