@@ -104,8 +104,8 @@ pub fn compile(
         );
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
     }
-    // Neither liberty suits a kernel with a barrier, and the lower rungs are there to keep code small.
-    let is_free = is_full && !sees_groups(module, kernel);
+    // Neither liberty suits a kernel that waits or has a barrier, and the lower rungs are there to keep code small.
+    let is_free = is_full && !sees_groups(module, kernel) && !info.may_wait;
     let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
     let grid =
         is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
