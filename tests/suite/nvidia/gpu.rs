@@ -5,7 +5,7 @@ use std::time::Duration;
 use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller::{Context, Platform, Tier, WorkSize};
 
-use super::{PARTING_SEEDS, on_gpu};
+use super::{PARTING_KERNELS, on_gpu};
 use crate::kernels::expected;
 use crate::support::{Case, Trace, open, settings, wait_for_promotions};
 
@@ -86,8 +86,11 @@ fn random_arithmetic_agrees_with_the_cpu() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn threads_that_part_in_a_loop_count_its_turns_apart() {
-    let tiers = both_tiers();
-    PARTING_SEEDS.into_iter().for_each(|seed| _ = crate::random::compare(seed, &tiers));
+    let (cpu, tiers) = (open(settings(TierPolicy::One)), both_tiers());
+    for case in Case::all_in(PARTING_KERNELS) {
+        let expected = case.run(&cpu);
+        assert!(tiers.iter().all(|gpu| case.run(gpu) == expected), "{}", case.name);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use cruller::{Platform, Settings};
 use crate::support::{open, settings};
 
 /// Random kernels in which NVIDIA's assembler would count a loop's turns once for the whole warp.
-const PARTING_SEEDS: [u64; 3] = [442, 516, 561];
+const PARTING_KERNELS: &str = "tests/suite/nvidia/parting";
 
 #[test]
 fn the_device_is_there_exactly_where_its_driver_is() {

@@ -6,7 +6,7 @@ use cruller_abi::{DeviceKind, Dumps, KnownArg, Specialisation};
 use cruller_jit::nvidia::{Rung, SEMANTICS};
 use cruller_jit::{Level, Priority};
 
-use super::PARTING_SEEDS;
+use super::PARTING_KERNELS;
 use crate::support::{Case, Parameter, Trace, open, settings};
 
 fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
@@ -99,7 +99,7 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
 #[test]
 fn only_loops_whose_threads_may_part_carry_their_counters_for_each_thread() {
     let is_apart = |case: &Case| ptx_of_each_rung(case, Target::OLDEST)[2].contains("%laneid");
-    assert!(PARTING_SEEDS.map(crate::random::case).iter().all(is_apart));
+    assert!(Case::all_in(PARTING_KERNELS).iter().all(is_apart));
     assert!(!Case::all_in("benches/kernels").iter().any(is_apart));
 }
 

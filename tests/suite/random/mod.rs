@@ -106,20 +106,3 @@ fn the_cpu_and_the_gen_simulator_agree_at_both_tiers() {
     let falls = compare_all(200, local_rivals);
     assert!(!falls.contains_key("O2 vectorised"), "the CPU has room for any of these kernels");
 }
-
-#[test]
-fn a_spilled_mask_keeps_its_upper_lanes_clear() {
-    compare(13933, &[open(settings(TierPolicy::Two).simd_width(SimdWidth::W16))]);
-}
-
-#[test]
-fn an_unsigned_distance_keeps_its_top_bit() {
-    compare(14855, &[open(settings(TierPolicy::Two).cpu_level(CpuLevel::V1).simd_width(SimdWidth::W16))]);
-}
-
-#[test]
-fn no_register_is_cleared_while_its_low_half_is_in_use() {
-    if cpu_levels().contains(&CpuLevel::V3) {
-        compare(5036, &[open(settings(TierPolicy::Two).cpu_level(CpuLevel::V3))]);
-    }
-}
