@@ -6,7 +6,7 @@ use cruller::{Context, WorkSize};
 use super::judges::stand_in;
 use super::{assert_right, benchmarks, on_simulator};
 use crate::kernels::expected;
-use crate::random::{both_tiers, compare_all};
+use crate::random::{Rivals, compare_all};
 use crate::support::{Case, Trace, in_own_process, open, settings};
 
 /// OpenCL leaves it undefined. The CPU device is lenient, but a Gen barrier counts every thread of its group.
@@ -158,8 +158,7 @@ fn the_hardware_device_agrees_with_the_cpu_on_random_kernels_beside_a_contrary_p
 #[test]
 #[ignore = "needs the stand-in"]
 fn random_kernels() {
-    let tiers = both_tiers(DeviceChoice::Gen);
-    compare_all(40, |_| tiers.clone());
+    compare_all(40, Rivals::Gen);
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn our_zebins_run_right_under_intels_driver() {
 
 #[test]
 fn intels_assembler_gives_back_every_kernel_byte_for_byte() {
-    let random = (0..10).map(crate::random::case);
+    let random = (0..10).map(crate::random::case).filter(|case| !case.source.contains("double"));
     for case in
         ["gen/kernels", "benches/kernels", "tests/kernels"].into_iter().flat_map(Case::all_in).chain(random)
     {

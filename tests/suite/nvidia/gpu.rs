@@ -72,8 +72,7 @@ fn a_kernel_that_spills_only_at_o2_is_compiled_at_o1() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn random_kernels_agree_with_the_cpu() {
-    let tiers = both_tiers();
-    crate::random::compare_all(60, |_| tiers.to_vec());
+    crate::random::compare_all(60, crate::random::Rivals::Nvidia);
 }
 
 #[test]

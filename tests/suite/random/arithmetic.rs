@@ -2,12 +2,13 @@
 //! peephole rules go wrong. Each expression has its own output, so a difference names it.
 
 use cruller::Context;
-use cruller::settings::TierPolicy;
+use cruller::settings::{DeviceChoice, TierPolicy};
 use fastrand::Rng;
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use super::expression::pick;
-use super::{keep, local_rivals, seeds};
+use super::grammar::pick;
+use super::rivals::{both_tiers, cpu_at_tier_2, describe};
+use super::{keep, seeds};
 use crate::support::{Case, open, settings};
 
 const TYPES: &[&str] = &["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong"];
@@ -129,7 +130,7 @@ pub fn compare_all(count: u64, rivals: impl Fn(u64) -> Vec<Context> + Sync) {
             let word = case.run(&rival).iter().zip(&expected).position(|(got, wanted)| got != wanted)?;
             Some(format!(
                 "seed {seed} on {}: {}",
-                super::describe(&rival),
+                describe(rival.platform().settings()),
                 expressions(seed)[word / (2 * ITEMS)]
             ))
         };
@@ -141,5 +142,7 @@ pub fn compare_all(count: u64, rivals: impl Fn(u64) -> Vec<Context> + Sync) {
 
 #[test]
 fn the_cpu_and_the_gen_simulator_agree_at_both_tiers() {
-    compare_all(30, local_rivals);
+    compare_all(30, |seed| {
+        [vec![open(cpu_at_tier_2(seed))], both_tiers(DeviceChoice::GenSimulator)].concat()
+    });
 }

@@ -1,128 +1,116 @@
-//! Random expressions with one defined value on every device.
+//! The expressions and assignments that any kernel may have. Each has one defined value on every device.
 //!
-//! Arithmetic is unsigned, so it wraps. Signed types appear where nothing can overflow, and floats only
-//! in operations that are exact.
+//! Arithmetic is unsigned, so it wraps. Signed types appear where nothing can overflow, and floats only in
+//! operations that are exact. No expression has a side effect, and a work-item writes only what is its own.
 
-use fastrand::Rng;
+use super::grammar::Rule;
 
-/// Elements in the kernel's input buffers.
-pub const INPUT_LENGTH: u32 = 4096;
-
-/// Lvalues that hold an integer.
-pub const VARIABLES: &[&str] = &[
-    "c",
-    "uc",
-    "s",
-    "us",
-    "i",
-    "u",
-    "v",
-    "l",
-    "ul",
-    "quad.x",
-    "quad.w",
-    "bytes4.y",
-    "pair.s1",
-    "record.tag",
-    "record.wide",
+pub const RULES: &[Rule] = &[
+    ("variable", &["`c uc s us i u v l ul quad.x quad.w bytes4.y pair.s1 record.tag record.wide`"]),
+    // An `int` under 256 that grows by one from each work-item to the next.
+    ("id", &["`x x x item`"]),
+    // A `uint` that is the same for a whole work-group.
+    (
+        "uniform",
+        &[
+            "`0..4294967296`u",
+            "`0..9`u",
+            "in[`0..4096`]",
+            "salt",
+            "rounds",
+            "turn",
+            "(uint)get_global_size(0)",
+        ],
+    ),
+    // A `uint`.
+    ("word", WORDS),
+    ("edge", EDGES),
+    ("word_leaf", &["$uniform", "(uint)`x y item`", "(uint)$variable", "(uint)$variable"]),
+    // An `int` within the inputs, with room for a vector after it.
+    ("index", INDICES),
+    ("condition", CONDITIONS),
+    ("condition_leaf", &["($word_leaf & `1 2 8`)", "($word_leaf % 3 == 0)", "(x < `0..40`)"]),
+    ("statement", STATEMENTS),
 ];
 
-pub fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
-    choices[random.usize(..choices.len())]
-}
+const WORDS: &[&str] = &[
+    "($word `+ - *` $word)",
+    "($word `+ - *` $word)",
+    "($word `^ & |` $word)",
+    "($word `^ << >>` $word)",
+    "($word `/ %` ($word % 97 + 1))",
+    "(uint)((`int short long`)$word `/ % >>` (int)($word % 13 + 2))",
+    "($condition ? $word : $word)",
+    "`min max rotate add_sat sub_sat mul_hi abs_diff hadd`($word, $word)",
+    "`clz popcount ~ mixed`($word)",
+    "(uint)((`ul (ulong)l` `+ ^ *` (ulong)$word * $word) >> `0..64`)",
+    "in[$index]",
+    "in[$index]",
+    "(uint)bytes[$index]",
+    "$edge",
+    "array[`$word $uniform` % 12]",
+    "(uint)record.parts[$word % 3]",
+    "(uint)convert_`int uchar short`_sat(fma((float)(short)$word, 0.375f, (float)(char)$word))",
+    "as_uint(fmax((float)(int)$word, floor((float)$word * 0.25f) + 1.0f))",
+    "as_uint(bytes4.`wzyx xxyy xyzw` + as_uchar4($word))",
+    "table[$word & 7]",
+    "(uint)(`char uchar short ushort`)$word",
+];
 
-/// A `uint` that is the same for a whole work-group.
-pub fn uniform(random: &mut Rng) -> String {
-    match random.u8(..8) {
-        0 => format!("{}u", random.u32(..)),
-        1 | 2 => format!("{}u", random.u32(..9)),
-        3 => format!("in[{}]", random.u32(..INPUT_LENGTH)),
-        _ => pick(random, &["salt", "rounds", "turn", "(uint)get_group_id(0)", "(uint)get_global_size(0)"])
-            .into(),
-    }
-}
+/// Loads that reach the first or last byte of an input, where a wider one would meet the guard.
+const EDGES: &[&str] = &[
+    "in[4096 - items + item]",
+    "in[items - 1 - item]",
+    "in[min(4090 + $id, 4095)]",
+    "in[4095 - `1..5` * item]",
+    "(uint)bytes[16384 - items + item]",
+    "(uint)bytes[16383 - `1..5` * item]",
+    "vload3(item - items + 1365, in + 1).`x z`",
+    "(uint)vload3(item - items + 5461, bytes + 1).`x z`",
+    "(item + 9 < items ? in[4096 - items + item + 9] : 0)",
+    "(item >= `N: 1..9` ? in[item - `N`] : 0)",
+];
 
-/// An `int` within the inputs, with room for a vector after it. Most follow the patterns of real kernels.
-pub fn index(random: &mut Rng, depth: u32) -> String {
-    let (small, last) = (random.i32(-5..6), INPUT_LENGTH - 17);
-    let id = pick(random, &["x", "x", "x", "item"]);
-    match random.u8(..11) {
-        0 => format!("({id} * {} + {})", random.u32(1..9), random.u32(..40)),
-        1 => format!("(y * 100 + clamp({id} + {small}, 0, {}))", random.u32(1..100)),
-        2 => format!("(({id} + {}) / {})", small.abs(), pick(random, &["2", "3", "4", "50", "(int)rounds"])),
-        3 => format!("(({id} + {small}) & {})", pick(random, &["1022", "255", "7", "1008", "0x155"])),
-        4 => format!("(({id} + y) % {})", pick(random, &["2", "16", "37", "100", "(int)rounds"])),
-        5 => format!("({} - {id})", random.u32(300..999)),
-        6 => format!("(int)(uchar)({id} + {})", random.u32(..256)),
-        7 => format!("(200 + (char)({id} * {small}) + (({id} - 9) >> 1) + 5)"),
-        8 => format!("(int)min((uint){id} + {small}, {}u)", random.u32(..200)),
-        9 => format!("({id} + (int)(turn % 64))"),
-        _ => format!("(int)({} % {last})", word(random, depth)),
-    }
-}
+/// Most follow the patterns of real kernels.
+const INDICES: &[&str] = &[
+    "($id * `1..9` + `0..40`)",
+    "(y * 100 + clamp($id + `-5..6`, 0, `1..100`))",
+    "(($id + `0..6`) / `2 3 4 50 (int)rounds`)",
+    "(($id + `-5..6`) & `1022 255 7 1008 0x155`)",
+    "(($id + y) % `2 16 37 100 (int)rounds`)",
+    "(`300..999` - $id)",
+    "(int)(uchar)($id + `0..256`)",
+    "(200 + (char)($id * `-5..6`) + (($id - 9) >> 1) + 5)",
+    "(int)min((uint)$id + `-5..6`, `0..200`u)",
+    "($id + (int)(turn % 64))",
+    "(int)($word % 4079)",
+];
 
-/// A `uint`.
-pub fn word(random: &mut Rng, depth: u32) -> String {
-    let Some(depth) = depth.checked_sub(1) else {
-        return match random.u8(..8) {
-            0 | 1 => uniform(random),
-            2 => format!("(uint){}", pick(random, &["x", "y", "item"])),
-            _ => format!("(uint){}", pick(random, VARIABLES)),
-        };
-    };
-    let kind = random.u8(..20);
-    let mut operand = || {
-        let depth = random.u32(..=depth);
-        word(random, depth)
-    };
-    let (a, b) = (operand(), operand());
-    match kind {
-        0..=3 => format!("({a} {} {b})", pick(random, &["+", "-", "*", "^", "&", "|", "<<", ">>"])),
-        4 => format!("({a} {} ({b} % 97 + 1))", pick(random, &["/", "%"])),
-        5 => format!(
-            "(uint)(({}){a} {} (int)({b} % 13 + 2))",
-            pick(random, &["int", "short", "long"]),
-            pick(random, &["/", "%", ">>"])
-        ),
-        6 => format!("({} ? {a} : {b})", condition(random, depth)),
-        7 => format!(
-            "{}({a}, {b})",
-            pick(random, &["min", "max", "rotate", "add_sat", "sub_sat", "mul_hi", "abs_diff", "hadd"])
-        ),
-        8 => format!("{}({a})", pick(random, &["clz", "popcount", "~", "mixed"])),
-        9 => format!(
-            "(uint)(({} {} (ulong){a} * {b}) >> {})",
-            pick(random, &["ul", "(ulong)l"]),
-            pick(random, &["+", "^", "*"]),
-            random.u32(..64)
-        ),
-        10 | 11 => format!("in[{}]", index(random, depth)),
-        12 => format!("(uint)bytes[{}]", index(random, depth)),
-        13 => format!("array[{} % 12]", if random.bool() { a } else { uniform(random) }),
-        14 => format!("(uint)record.parts[{a} % 3]"),
-        15 => format!(
-            "(uint)convert_{}_sat(fma((float)(short){a}, 0.375f, (float)(char){b}))",
-            pick(random, &["int", "uchar", "short"])
-        ),
-        16 => format!("as_uint(fmax((float)(int){a}, floor((float){b} * 0.25f) + 1.0f))"),
-        17 => format!("as_uint(bytes4.{} + as_uchar4({a}))", pick(random, &["wzyx", "xxyy", "xyzw"])),
-        18 => format!("table[{a} & 7]"),
-        _ => format!("(uint)({}){a}", pick(random, &["char", "uchar", "short", "ushort"])),
-    }
-}
+const CONDITIONS: &[&str] = &[
+    "(x `< >= == !=` `0..40`)",
+    "($uniform & 1)",
+    "($condition `&& ||` $condition)",
+    "((int)$word < (int)$word_leaf)",
+    "`any all`(as_int4(quad) > (int)$word_leaf)",
+    "($word % `2..6` == 0)",
+    "($word % `2..6` == 0)",
+];
 
-pub fn condition(random: &mut Rng, depth: u32) -> String {
-    match random.u8(..8) {
-        0 => format!("(x {} {})", pick(random, &["<", ">=", "==", "!="]), random.u32(..40)),
-        1 => format!("({} & 1)", uniform(random)),
-        2 if depth > 0 => format!(
-            "({} {} {})",
-            condition(random, depth - 1),
-            pick(random, &["&&", "||"]),
-            condition(random, depth - 1)
-        ),
-        3 => format!("((int){} < (int){})", word(random, depth), word(random, 0)),
-        4 => format!("{}(as_int4(quad) > (int){})", pick(random, &["any", "all"]), word(random, 0)),
-        _ => format!("({} % {} == 0)", word(random, depth), random.u32(2..6)),
-    }
-}
+const STATEMENTS: &[&str] = &[
+    "array[`$word_leaf $uniform` % 12] = $word;",
+    "record.parts[$word_leaf % 3] = $word;",
+    "quad = quad.yzwx * 3 + vload4(0, in + $index);",
+    "quad.xyz ^= vload3(0, in + $index) >> ($word & 7);",
+    "bytes4 += vload4(0, bytes + $index);",
+    "pair ^= convert_ushort2(vload8(0, bytes + $index).s27);",
+    "own[`0..7`] += $word;",
+    "vstore`4(quad 3(quad.zyx 2(quad.hi`, 0, own + `0..4`);",
+    "planes[`item 2*items-1-item`] ^= $word;",
+    "vstore`4(bytes4 3(bytes4.wzy 2(bytes4.lo`, 0, (global uchar *)(planes + 2 * items + item));",
+    "own[$word_leaf % 7] = $word;",
+    "$variable = $word;",
+    "$variable = $word;",
+    "$variable = $word;",
+    "$variable ^= $word;",
+    "$variable ^= $word;",
+];

@@ -2,7 +2,8 @@
 
 use cruller::settings::{SimdWidth, TierPolicy};
 
-use super::{describe, seeds};
+use super::rivals::describe;
+use super::seeds;
 use crate::kernels::cpu_levels;
 use crate::support::{Case, Trace, open, settings};
 
@@ -71,7 +72,7 @@ fn assert_tiers_agree(cases: impl Iterator<Item = Case>) {
             assert!(
                 case.run(context) == expected,
                 "tier 2 differs on {}:\n{}",
-                describe(context),
+                describe(context.platform().settings()),
                 case.source
             );
             trace.assert_vectorised_at_o2(&case.source);

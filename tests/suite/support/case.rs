@@ -147,8 +147,8 @@ impl Prepared {
     }
 }
 
-/// Floats in [0, 1), or any bytes.
-fn data(bytes: usize, floats: bool, place: u32) -> Vec<u8> {
+/// Floats in [0, 1), or any bytes, for the parameter at `place`, which counts from 1.
+pub fn data(bytes: usize, floats: bool, place: u32) -> Vec<u8> {
     let next = |&state: &u32| {
         let state = state ^ state << 13;
         let state = state ^ state >> 17;

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod case;
+mod guarded;
 mod trace;
 
 use std::process::{Command, Output};
@@ -8,7 +9,8 @@ use std::process::{Command, Output};
 use cruller::settings::{ByteSize, DeviceChoice, TierPolicy};
 use cruller::{Context, Settings};
 
-pub use self::case::{Case, Parameter, Prepared};
+pub use self::case::{Case, Parameter, Prepared, data};
+pub use self::guarded::{Edge, guarded_buffer};
 pub use self::trace::Trace;
 
 /// The defaults, on the CPU alone, with no disk cache and whatever the environment says.
@@ -28,9 +30,14 @@ pub fn wait_for_promotions(context: &Context) {
 
 /// Runs one `#[ignore]`d test of this binary in a process of its own.
 pub fn in_own_process(test: &str, variables: &[(&str, &str)]) -> Output {
+    own_process(test, variables).output().unwrap()
+}
+
+/// The command of [`in_own_process`], for a test that talks to the process while it runs.
+pub fn own_process(test: &str, variables: &[(&str, &str)]) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
         .args(["--exact", test, "--ignored", "--nocapture", "--test-threads=1"])
         .envs(variables.iter().copied());
-    command.output().unwrap()
+    command
 }

@@ -1,0 +1,89 @@
+//! The kinds of code that a kernel may have beyond plain integers and structured control flow.
+//!
+//! A kernel gets only a few. That keeps it small, and no kind that turns an optimisation off, as an atomic or a
+//! wait does, can hide the faults of the others.
+
+mod floats;
+mod groups;
+mod images;
+mod integers;
+mod memory;
+
+use fastrand::Rng;
+
+pub use self::floats::DOUBLES;
+pub use self::groups::{BARRIERS, MASKS, MEETINGS, WAITS};
+pub use self::memory::POINTERS;
+use super::grammar::Rule;
+use super::launch::Argument;
+
+pub static ALL: &[&Kind] = &[
+    &BARRIERS,
+    &GRAPHS,
+    &MASKS,
+    &memory::NARROWING,
+    &memory::TRIPLES,
+    &memory::PADDING,
+    &memory::UNWRITTEN,
+    &memory::PUNNING,
+    &POINTERS,
+    &integers::OVERFLOW,
+    &integers::INDICES,
+    &integers::CONSTANTS,
+    &floats::NANS,
+    &DOUBLES,
+    &images::IMAGES,
+    &WAITS,
+    &MEETINGS,
+];
+
+/// Arbitrary control flow, which takes more than templates: `control` writes it.
+pub const GRAPHS: Kind = Kind { name: "graphs", percent: 20, showpieces: &[], rules: &[], setting: bare };
+
+pub struct Kind {
+    pub name: &'static str,
+    /// The share of kernels that have it.
+    percent: u8,
+    /// Each kernel of this kind has one of these statements, outside all control flow.
+    pub showpieces: &'static [&'static str],
+    /// Its own rules, and what it adds to the common ones.
+    pub rules: &'static [Rule],
+    pub setting: fn(&mut Rng) -> Setting,
+}
+
+impl PartialEq for Kind {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+/// A declaration that ends in the parameter's name, and what is passed for it.
+pub type Parameter = (&'static str, Argument);
+
+/// What a kind's rules need round them. The texts are templates.
+#[derive(Default)]
+pub struct Setting {
+    /// These come before the kernel.
+    pub definitions: String,
+    pub parameters: Vec<Parameter>,
+    pub variables: &'static str,
+    /// Statements at the kernel's end that let the variables be seen.
+    pub results: &'static str,
+    pub other_kernels: &'static str,
+}
+
+fn bare(_: &mut Rng) -> Setting {
+    Setting::default()
+}
+
+/// Those of `KINDS`, or a random few.
+pub fn choose(random: &mut Rng) -> Vec<&'static Kind> {
+    let by_chance = ALL.iter().copied().filter(|kind| random.u8(..100) < kind.percent).collect();
+    let named = |name: &str| {
+        let kind = ALL.iter().copied().find(|kind| kind.name == name);
+        kind.unwrap_or_else(|| {
+            panic!("{name:?} is none of {:?}", Vec::from_iter(ALL.iter().map(|kind| kind.name)))
+        })
+    };
+    std::env::var("KINDS").map_or(by_chance, |names| names.split_terminator(',').map(named).collect())
+}

@@ -1,0 +1,74 @@
+//! Who runs a kernel, to be compared with the CPU's tier 1.
+
+use cruller::settings::{CpuLevel, DeviceChoice, SimdWidth, TierPolicy};
+use cruller::{Context, Settings};
+use fastrand::Rng;
+
+use super::kernel::Subject;
+use super::kinds::{DOUBLES, Kind, MEETINGS};
+use crate::kernels::cpu_levels;
+use crate::support::{open, settings};
+
+/// Gen has no `double`, and its simulator runs one group at a time.
+static NOT_ON_GEN: &[&Kind] = &[&DOUBLES, &MEETINGS, &super::kinds::WAITS];
+
+const TIERS: [TierPolicy; 2] = [TierPolicy::One, TierPolicy::Two];
+
+#[derive(Clone, Copy, Debug)]
+pub enum Rivals {
+    /// The CPU at some level and width, and the Gen simulator.
+    Local,
+    Gen,
+    Nvidia,
+}
+
+impl Rivals {
+    pub(super) const ALL: [Self; 3] = [Self::Local, Self::Gen, Self::Nvidia];
+
+    pub(super) fn of(self, subject: &Subject) -> Vec<Settings> {
+        let mut rivals: Vec<_> = match self {
+            Self::Local => local(subject.seed),
+            Self::Gen => at_both_tiers(DeviceChoice::Gen).into(),
+            Self::Nvidia => return at_both_tiers(DeviceChoice::Nvidia).into(),
+        };
+        if NOT_ON_GEN.iter().any(|kind| subject.has(kind)) {
+            rivals.retain(is_cpu);
+        }
+        rivals
+    }
+}
+
+fn local(seed: u64) -> Vec<Settings> {
+    let mut rivals = vec![cpu_at_tier_2(seed)];
+    // Tier 1 changes little with the level, so a few seeds are enough for it.
+    if seed.is_multiple_of(8) {
+        rivals.push(cpu_at_tier_2(seed).tier(TierPolicy::One));
+    }
+    rivals.extend(at_both_tiers(DeviceChoice::GenSimulator));
+    rivals
+}
+
+/// At a level and a width that depend on the seed.
+pub(super) fn cpu_at_tier_2(seed: u64) -> Settings {
+    let mut random = Rng::with_seed(seed.rotate_left(32));
+    let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
+    let width =
+        random.choice([vec![SimdWidth::Auto; 3], vec![SimdWidth::W8, SimdWidth::W16]].concat()).unwrap();
+    settings(TierPolicy::Two).cpu_level(level).simd_width(width)
+}
+
+fn at_both_tiers(device: DeviceChoice) -> [Settings; 2] {
+    TIERS.map(|tier| settings(tier).devices([device]))
+}
+
+pub(super) fn both_tiers(device: DeviceChoice) -> Vec<Context> {
+    at_both_tiers(device).map(open).into()
+}
+
+pub(super) fn is_cpu(settings: &Settings) -> bool {
+    settings.devices == Settings::default().devices([DeviceChoice::Cpu]).devices
+}
+
+pub(super) fn describe(settings: &Settings) -> String {
+    format!("{:?}", (&settings.devices, settings.tier, settings.cpu_level, settings.simd_width))
+}

@@ -1,0 +1,144 @@
+//! Seeds run in worker processes, so that one which crashes or hangs is named, and the rest still run.
+//!
+//! A worker reads seeds from its input. For each it prints what it starts, what went wrong, and that it is done.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::ops::Range;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ChildStdout, Stdio};
+use std::sync::{Arc, mpsc};
+
+use cruller::Settings;
+use cruller::settings::TierPolicy;
+use parking_lot::Mutex;
+
+use super::keep;
+use super::kernel::Subject;
+use super::kinds::{MEETINGS, WAITS};
+use super::launch::{Role, first_difference};
+use super::rivals::{Rivals, describe, is_cpu};
+use crate::support::{Trace, open, own_process, settings};
+
+/// Sets a worker's reports apart from what the test harness prints.
+const MARK: &str = "@worker ";
+
+#[derive(Default)]
+pub struct Verdict {
+    pub seed: u64,
+    pub failures: Vec<String>,
+    /// The rungs that ran out of registers.
+    pub falls: Vec<String>,
+}
+
+/// The verdict on each seed, as they come in. `RAYON_NUM_THREADS` sets the number of workers.
+pub fn verdicts(seeds: Range<u64>, rivals: Rivals) -> impl Iterator<Item = Verdict> {
+    let (waiting, (sender, receiver)) = (Arc::new(Mutex::new(seeds.clone())), mpsc::channel());
+    for _ in 0..rayon::current_num_threads() {
+        let (waiting, sender) = (waiting.clone(), sender.clone());
+        std::thread::spawn(move || {
+            let mut worker = Worker::start(rivals);
+            for seed in std::iter::from_fn(|| waiting.lock().next()) {
+                sender.send(worker.judge(seed)).unwrap();
+            }
+        });
+    }
+    seeds.map(move |_| receiver.recv().expect("a seed got no verdict"))
+}
+
+struct Worker {
+    rivals: Rivals,
+    process: Child,
+    reports: BufReader<ChildStdout>,
+}
+
+impl Worker {
+    fn start(rivals: Rivals) -> Self {
+        let mut command = own_process("random::workers::serve", &[("RIVALS", &format!("{rivals:?}"))]);
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { rivals, reports: BufReader::new(process.stdout.take().unwrap()), process }
+    }
+
+    /// Starts another process if this seed is the end of the present one.
+    fn judge(&mut self, seed: u64) -> Verdict {
+        writeln!(self.process.stdin.as_ref().unwrap(), "{seed}").unwrap();
+        let (mut verdict, mut running) = (Verdict { seed, ..Verdict::default() }, String::new());
+        for line in (&mut self.reports).lines().map(Result::unwrap) {
+            match line.split_once(MARK).and_then(|(_, report)| report.split_once(' ')) {
+                Some(("starts", rival)) => running = rival.into(),
+                Some(("fails", reason)) => verdict.failures.push(format!("{running}: {reason}")),
+                Some(("falls", rung)) => verdict.falls.push(rung.into()),
+                Some(("ends", _)) => return verdict,
+                _ => {}
+            }
+        }
+        let status = self.process.wait().unwrap();
+        verdict.failures.push(match status.signal() {
+            Some(libc::SIGALRM) => format!("{running}: it hangs"),
+            _ => format!("{running}: the process ends with {status}"),
+        });
+        *self = Self::start(self.rivals);
+        verdict
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // This closes the worker's input first, which tells it to leave.
+        self.process.wait().unwrap();
+    }
+}
+
+fn report(what: &str, detail: &str) {
+    println!("{MARK}{what} {}", detail.replace('\n', " "));
+}
+
+/// Ends the process unless it is called again within `seconds`, or with 0.
+fn watchdog(seconds: u32) {
+    // SAFETY: it only sets a timer, which nothing else in a worker uses.
+    unsafe { libc::alarm(seconds) };
+}
+
+#[test]
+#[ignore = "run by the tests of random kernels"]
+fn serve() {
+    let Ok(name) = std::env::var("RIVALS") else { return };
+    let rivals = Rivals::ALL.into_iter().find(|rivals| format!("{rivals:?}") == name).unwrap();
+    let patience = std::env::var("PATIENCE").map_or(60, |seconds| seconds.parse().unwrap());
+    let mut contexts = HashMap::new();
+    let mut run = |subject: &Subject, settings: &Settings, role| {
+        report("starts", &describe(settings));
+        watchdog(patience);
+        subject.run(contexts.entry(describe(settings)).or_insert_with(|| open(settings.clone())), role)
+    };
+    for seed in std::io::stdin().lines() {
+        let subject = Subject::new(seed.unwrap().parse().unwrap());
+        keep(&subject.name, subject.source.as_bytes());
+        let expected = run(&subject, &settings(TierPolicy::One), Role::Reference);
+        for rival in rivals.of(&subject) {
+            let trace = Trace::start();
+            if let Some(difference) = first_difference(&run(&subject, &rival, Role::Rival), &expected) {
+                report("fails", &difference);
+            }
+            report_falls(&trace, &subject, &rival);
+        }
+        watchdog(0);
+        report("ends", "");
+    }
+}
+
+/// A step down the ladder gives right results too, and would hide a fault of the rung above. Only a GPU may run
+/// out of registers, and only a kernel that waits may be refused.
+fn report_falls(trace: &Trace, subject: &Subject, rival: &Settings) {
+    for fall in trace.named("rung failed") {
+        let (rung, reason) = (&fall.fields["rung"], &fall.fields["reason"]);
+        let is_allowed = match is_cpu(rival) {
+            true => subject.has(&WAITS) || subject.has(&MEETINGS),
+            false => reason.starts_with("out of registers"),
+        };
+        match is_allowed {
+            true => report("falls", rung),
+            false => report("fails", &format!("{rung} gives way: {reason}")),
+        }
+    }
+}
