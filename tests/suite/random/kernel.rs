@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::control::Writer;
 use super::expression::RULES;
 use super::grammar::Grammar;
-use super::kinds::{self, Kind, MASKS, MEETINGS, POINTERS, Parameter, Setting};
+use super::kinds::{self, Kind, MASKS, MEETINGS, NARROWING, POINTERS, Parameter, Setting};
 use super::launch::{Argument, Launch};
 
 const DEFINITIONS: &str = "#pragma OPENCL FP_CONTRACT OFF
@@ -95,8 +95,8 @@ impl Subject {
 }
 
 fn launches(random: &mut Rng, kinds: &[&Kind]) -> Vec<Launch> {
-    let widths: &[_] =
-        if kinds.contains(&&MASKS) { &[16, 32, 64] } else { &[1, 3, 8, 16, 16, 24, 32, 37, 64] };
+    let wants_masks = kinds.contains(&&MASKS) || kinds.contains(&&NARROWING);
+    let widths: &[_] = if wants_masks { &[8, 16, 16, 32, 64] } else { &[1, 3, 8, 16, 16, 24, 32, 37, 64] };
     let first = Launch::new(random, widths);
     if kinds.contains(&&MEETINGS) {
         // Only as many groups as there are compute units are sure to run at once. A launch of one round is brief.

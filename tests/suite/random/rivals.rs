@@ -5,12 +5,12 @@ use cruller::{Context, Settings};
 use fastrand::Rng;
 
 use super::kernel::Subject;
-use super::kinds::{DOUBLES, Kind, MEETINGS};
+use super::kinds::{DOUBLES, Kind, MEETINGS, WAITS};
 use crate::kernels::cpu_levels;
 use crate::support::{open, settings};
 
-/// Gen has no `double`, and its simulator runs one group at a time.
-static NOT_ON_GEN: &[&Kind] = &[&DOUBLES, &MEETINGS, &super::kinds::WAITS];
+/// Gen has no `double`. Its simulator runs one group at a time, and the lanes of a thread cannot wait for each other.
+static NOT_ON_GEN: &[&Kind] = &[&DOUBLES, &MEETINGS, &WAITS];
 
 const TIERS: [TierPolicy; 2] = [TierPolicy::One, TierPolicy::Two];
 

@@ -3,20 +3,24 @@
 use fastrand::Rng;
 
 use super::groups::LANES;
-use super::{Argument, Kind, Setting, bare};
+use super::{Argument, Kind, Setting};
 
 /// Stores of the low part of a wide value. Each buffer has one element for each work-item, so a store that is too
 /// wide meets a neighbour or the guard.
 pub const NARROWING: Kind = Kind {
     name: "narrowing",
     percent: 15,
-    showpieces: &["$narrowing"],
+    showpieces: &["$narrowing", "$narrowing $narrowing"],
     rules: &[
         ("statement", &["$narrowing"]),
         ("lanes", LANES),
         (
             "some",
-            &["if ($lanes)", "if ($lanes)", "if ($lanes)", "if ($condition)", "if (item == items - 1)", ""],
+            &[
+                "if (get_local_id(0) == `0 0 1 7 get_local_size(0)-1`)",
+                "if (get_local_id(0) % `8 16` == `0 0 7`)",
+                "if (`$lanes $lanes $condition item==items-1 true`)",
+            ],
         ),
         (
             "narrowing",
@@ -195,25 +199,30 @@ for (int k = 0; k < 9; k++) blanks[k] = 0;
 pub const PUNNING: Kind = Kind {
     name: "punning",
     percent: 10,
-    showpieces: &["array[$word % 12] = u; $punned", "$punned"],
+    showpieces: &["$punned"],
     rules: &[
-        ("offset", &["$word_leaf", "$uniform", "(uint)$id", "`0..48`u"]),
-        ("scalar", &["(*(`T: ushort uint uint ulong` *)((uchar *)array + $offset % (49 - sizeof(`T`))))"]),
-        ("word", &["(uint)$scalar", "as_uint(*(float *)((uchar *)array + $offset % 45))"]),
+        ("offset", &["$word_leaf", "$uniform", "(uint)$id", "`0..24`u"]),
+        ("scalar", &["(*(`T: ushort uint uint ulong` *)(raw + $offset % (25 - sizeof(`T`))))"]),
+        ("word", &["(uint)$scalar", "as_uint(*(float *)(raw + $offset % 21))"]),
         ("statement", &["$punned"]),
         (
             "punned",
             &[
                 "$scalar `= ^=` `ul $word`;",
                 "ul += $scalar;",
-                "quad += *(uint4 *)((uchar *)array + $offset % 33);",
-                "*(uint4 *)((uchar *)array + $offset % 33) = quad;",
-                "pair += *(ushort2 *)((uchar *)array + $offset % 45);",
-                "{ uchar raw[19]; for (int k = 0; k < 19; k++) raw[k] = u >> k; v += *(uint *)(raw + $offset % 16); }",
+                "quad += *(uint4 *)(raw + $offset % 9);",
+                "*(uint4 *)(raw + $offset % 9) = quad;",
+                "pair += *(ushort2 *)(raw + $offset % 21);",
             ],
         ),
     ],
-    setting: bare,
+    // Plain stores fill the array, since one that `memset` touches is not interleaved with other lanes'. `raw` hides
+    // its alignment from Clang, which then takes each pointer's type at its word.
+    setting: |_| Setting {
+        variables: "`uchar ushort uint` cells[24];\nuchar *raw = (uchar *)cells;\nfor (int k = 0; k < 24; k++) cells[k] = u * k + x;\n",
+        results: "for (int k = 0; k < 24; k++) v = v * 3 + cells[k];\n",
+        ..Setting::default()
+    },
 };
 
 /// A work-item reaches its own words both through `out` and by a way that does not show where it leads.

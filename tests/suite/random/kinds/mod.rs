@@ -13,7 +13,7 @@ use fastrand::Rng;
 
 pub use self::floats::DOUBLES;
 pub use self::groups::{BARRIERS, MASKS, MEETINGS, WAITS};
-pub use self::memory::POINTERS;
+pub use self::memory::{NARROWING, POINTERS};
 use super::grammar::Rule;
 use super::launch::Argument;
 
@@ -21,7 +21,7 @@ pub static ALL: &[&Kind] = &[
     &BARRIERS,
     &GRAPHS,
     &MASKS,
-    &memory::NARROWING,
+    &NARROWING,
     &memory::TRIPLES,
     &memory::PADDING,
     &memory::UNWRITTEN,
