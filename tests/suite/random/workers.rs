@@ -105,6 +105,7 @@ fn serve() {
     let Ok(name) = std::env::var("RIVALS") else { return };
     let rivals = Rivals::ALL.into_iter().find(|rivals| format!("{rivals:?}") == name).unwrap();
     let patience = std::env::var("PATIENCE").map_or(60, |seconds| seconds.parse().unwrap());
+    std::panic::set_hook(Box::new(|panic| report("fails", &panic.to_string())));
     let mut contexts = HashMap::new();
     let mut run = |subject: &Subject, settings: &Settings, role| {
         report("starts", &describe(settings));
