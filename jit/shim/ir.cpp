@@ -91,6 +91,16 @@ void cruller_promote_variables(LLVMValueRef function, bool start_as_zero) {
     PromoteMemToReg(variables, tree);
 }
 
+// Walks back from each load to the nearest stores. The other way walks the whole function for each variable.
+void cruller_promote_short_lived(LLVMValueRef value) {
+    auto *variable = unwrap<AllocaInst>(value);
+    SmallVector<Instruction *> accesses;
+    for (User *user : variable->users()) accesses.push_back(cast<Instruction>(user));
+    SSAUpdater updater;
+    LoadAndStorePromoter(accesses, updater).run(accesses);
+    variable->eraseFromParent();
+}
+
 // Where a definition does not dominate a use, lets poison arrive by the paths that miss it.
 void cruller_repair_ssa(LLVMValueRef function) {
     Function &body = *unwrap<Function>(function);

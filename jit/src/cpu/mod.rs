@@ -25,11 +25,15 @@ use crate::passes::{ASSEMBLY, Runner, pass};
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
 const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
 
-/// For a kernel with over [`MANY_BLOCKS`] before it is widened. The standard pipelines run `instcombine` many times, which
-/// is quadratic in the tests of one value. They also hoist invariants that then live through every block.
-const WHEN_LARGE: &str =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg<no-simplify-cond-branch>,adce)";
-const MANY_BLOCKS: usize = 512;
+/// For a kernel with over so many blocks before it is widened, in place of a standard pipeline. Those hoist invariants
+/// that then live through every block, and run `instcombine` many times, which is quadratic in the tests of one value.
+const WHEN_LARGE: [(usize, &str); 2] = [
+    (2048, "function(sroa,early-cse,simplifycfg<no-simplify-cond-branch>)"),
+    (
+        512,
+        "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg<no-simplify-cond-branch>,adce)",
+    ),
+];
 
 /// Kernels also run on the host's threads, whose stacks we do not choose.
 const MAX_STACK_FRAME: u64 = 128 << 10;
@@ -86,9 +90,8 @@ pub fn compile(
         pass!(runner, "split_indices", split_indices(kernel, &facts));
         pass!(runner, "unroll", fold_and_unroll(module, kernel, level, machine.llvm())?);
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
-        if kernel.blocks().nth(MANY_BLOCKS).is_some() {
-            pipeline = WHEN_LARGE;
-        }
+        let blocks = kernel.blocks().count();
+        pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
         if target.lanes != Some(1) {
             let request = request(target, tiling, &facts);
             packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, &machine, &request)?);
@@ -146,7 +149,10 @@ fn request(target: &Target, tiling: Tiling, facts: &Specialisation) -> vectorise
 fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> {
     let function = only_function(&runner.module);
     pass!(runner, "spell_out_distances", distances::spell_out(function, target));
-    pass!(runner, "fence_masked_stores", workarounds::fence_masked_stores(function));
+    if Isa::of(target) == Isa::Avx512 {
+        pass!(runner, "fence_masked_loads", workarounds::fence_masked_loads(function));
+        pass!(runner, "fence_masked_stores", workarounds::fence_masked_stores(function));
+    }
     pass!(runner, "fence_square_roots", fence_square_roots(function));
     Ok(())
 }

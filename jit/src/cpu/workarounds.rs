@@ -1,4 +1,4 @@
-//! Keeps LLVM 22 from two folds of masked moves that give wrong code.
+//! Keeps LLVM 22 from the folds of masked moves that give wrong code.
 
 use crate::ir::{Builder, Function, Value};
 
@@ -14,17 +14,30 @@ pub fn pin_masked_loads(function: Function<'_>) {
     }
 }
 
+/// The code generator folds a masked load into an instruction with the same mask, even one such as `vpmaddwd` that
+/// reads the idle lanes' memory too. That faults at the edge of a buffer.
+pub fn fence_masked_loads(function: Function<'_>) {
+    let build = Builder::new(function);
+    for load in calls_to(function, "masked.load") {
+        load.pass_through(|loaded| fence(build.after(load), loaded));
+    }
+}
+
 /// The code generator joins a truncation to the masked store that follows it. If it then finds that the mask has
 /// one lane, it stores that lane without the truncation, over its neighbours.
 pub fn fence_masked_stores(function: Function<'_>) {
     let build = Builder::new(function);
     for store in calls_to(function, "masked.store") {
-        let (build, stored) = (build.before(store), store.operand(0));
-        let ty = stored.ty();
-        if ty.scalar().is_integer() && ty.bits() < 64 {
-            // Only floats can be fenced. The vectoriser stores at least four lanes, so they make whole words.
-            let words = build.float_type().vector(ty.lanes().unwrap_or(1) * ty.bits() / 32);
-            store.set_operand(0, build.reinterpret(build.fence(build.reinterpret(stored, words)), ty));
-        }
+        store.set_operand(0, fence(build.before(store), store.operand(0)));
     }
+}
+
+/// Only floats can be fenced. A pack has at least four lanes, so any vector that it moves makes whole words.
+fn fence<'c>(build: &Builder<'c>, vector: Value<'c>) -> Value<'c> {
+    let ty = vector.ty();
+    let floats = match ty.bits() {
+        64 => ty.with_element(build.double_type()),
+        bits => build.float_type().vector(ty.lanes().unwrap_or(1) * bits / 32),
+    };
+    build.reinterpret(build.fence(build.reinterpret(vector, floats)), ty)
 }

@@ -102,6 +102,12 @@ impl<'c> Value<'c> {
         self.erase();
     }
 
+    /// Turns an alloca that is only loaded and stored, and each time soon after a store, into SSA values.
+    pub fn promote_short_lived(self) {
+        assert!(self.op() == Op::Alloca && self.users().iter().all(|user| user.is_plain_access()));
+        llvm!(shim::cruller_promote_short_lived(self.0));
+    }
+
     /// Moves this instruction and all after it to a new block, which the old one jumps to.
     pub fn split_block(self) -> Block<'c> {
         Block::new(llvm!(shim::cruller_split_block(self.0)))

@@ -57,6 +57,7 @@ unsafe extern "C" {
     pub fn cruller_reported_frame_size(diagnostic: LLVMDiagnosticInfoRef) -> u64;
     pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
     pub fn cruller_promote_variables(function: LLVMValueRef, start_as_zero: bool);
+    pub fn cruller_promote_short_lived(variable: LLVMValueRef);
     pub fn cruller_repair_ssa(function: LLVMValueRef);
     pub fn cruller_trip_counts(
         function: LLVMValueRef,

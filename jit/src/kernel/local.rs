@@ -35,7 +35,7 @@ pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
     for variable in variables {
         let bytes = kernel.layout().size(variable.held_type()) as i64;
         // The widest stores that fit. They stay within the variable, which may be followed by another.
-        let width = 1 << (bytes | 4 * WORD).trailing_zeros();
+        let width = 1 << (bytes | (4 * WORD)).trailing_zeros();
         variable.set_align(variable.align().max(width as u64));
         clear(&build, variable, build.i32(bytes), width, [item, items]);
     }

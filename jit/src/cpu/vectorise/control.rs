@@ -19,12 +19,13 @@ struct Control<'p, 'c> {
     phi_variables: FxHashMap<Value<'c>, Value<'c>>,
 }
 
-pub fn emit<'c>(pack: &mut Pack<'_, 'c>, flow: &Flow<'c>, plan: &Plan) -> Result<(), String> {
+/// Gives the variables.
+pub fn emit<'c>(pack: &mut Pack<'_, 'c>, flow: &Flow<'c>, plan: &Plan) -> Result<Vec<Value<'c>>, String> {
     let everyone = lanes_in_the_row(pack);
     let control = Control::new(pack, flow, plan);
     pack.build.jump(control.heads[0]);
 
-    let mut masks = Vec::new();
+    let (mut masks, fresh) = (Vec::new(), first_sent_from(flow));
     for (number, (&block, step)) in flow.blocks.iter().zip(&plan.steps).enumerate() {
         let build = pack.build.at_end(control.heads[number]);
         pack.mask = match step.mask {
@@ -38,6 +39,7 @@ pub fn emit<'c>(pack: &mut Pack<'_, 'c>, flow: &Flow<'c>, plan: &Plan) -> Result
             }
         };
         masks.push(pack.mask);
+        fresh[number].iter().for_each(|&later| control.reset(pack, later));
         for phi in block.phis() {
             let variable = control.phi_variables[&phi];
             let value = pack.build.read(variable);
@@ -56,7 +58,26 @@ pub fn emit<'c>(pack: &mut Pack<'_, 'c>, flow: &Flow<'c>, plan: &Plan) -> Result
         widen::block(pack, block)?;
         control.leave(pack, number);
     }
-    Ok(())
+    let phis = flow
+        .blocks
+        .iter()
+        .flat_map(|block| block.instructions())
+        .filter_map(|phi| control.phi_variables.get(&phi));
+    Ok(control.arrivals.iter().flatten().chain(phis).copied().collect())
+}
+
+/// For each block, the later ones at which no lane can be waiting yet when the pack gets there: those that it is the
+/// nearest to dominate from within their own loop or further out.
+fn first_sent_from(flow: &Flow<'_>) -> Vec<Vec<usize>> {
+    let mut later = vec![Vec::new(); flow.blocks.len()];
+    for block in 1..flow.blocks.len() {
+        let mut above = flow.dominator[block];
+        while flow.loop_of[above].is_some_and(|around| !flow.loops[around].blocks.contains(&block)) {
+            above = flow.dominator[above];
+        }
+        later[above].push(block);
+    }
+    later
 }
 
 fn lanes_in_the_row<'c>(pack: &Pack<'_, 'c>) -> Value<'c> {
@@ -91,6 +112,16 @@ impl<'p, 'c> Control<'p, 'c> {
             heads: flow.blocks.iter().map(|_| build.new_block()).collect(),
             arrivals: plan.steps.iter().map(|step| (step.mask == Mask::Arrivals).then(empty_mask)).collect(),
             phi_variables: phis.map(|phi| (phi, variable_for(phi))).collect(),
+        }
+    }
+
+    /// Changes nothing, but keeps the block's variables short-lived. Promoting them would take quadratic time otherwise.
+    fn reset(&self, pack: &Pack<'_, 'c>, number: usize) {
+        if let Some(arrivals) = self.arrivals[number] {
+            pack.build.store(pack.mask.ty().zero(), arrivals);
+        }
+        for variable in self.flow.blocks[number].phis().map(|phi| self.phi_variables[&phi]) {
+            pack.build.store(variable.held_type().poison(), variable);
         }
     }
 

@@ -32,7 +32,7 @@ mod width;
 use self::pack::Pack;
 use super::machine::{Isa, Machine};
 use super::workarounds::pin_masked_loads;
-use crate::ir::{Flow, Function, ModuleExt};
+use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::waiting_loops;
 use crate::passes::{Runner, pass};
 
@@ -94,10 +94,10 @@ fn widen<'c>(
     let (kernel, (shapes, plan)) = (flow.blocks[0].function(), shape::analyse(flow));
     let mut pack = Pack::new(kernel, &shapes, lanes, request);
     pack.streamed = stream::outputs(flow, request.items.unwrap_or(0));
-    control::emit(&mut pack, flow, &plan)?;
+    let variables = control::emit(&mut pack, flow, &plan)?;
     kernel.remove_unreachable_blocks();
     kernel.repair_ssa();
-    kernel.promote_variables();
+    variables.into_iter().for_each(Value::promote_short_lived);
     // Every value was given a vector form, and most of those are not needed.
     runner.module.optimise("function(adce,early-cse)", None)?;
     Ok(Report { lanes, gathers: pack.gathers.get(), scatters: pack.scatters.get() })
