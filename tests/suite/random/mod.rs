@@ -50,14 +50,14 @@ pub fn seeds(count: u64) -> std::ops::Range<u64> {
 /// Compares `count` kernels on `rivals` with the CPU's tier 1. It goes on past failures, and lists them at the end.
 pub fn compare_all(count: u64, rivals: Rivals) {
     let (mut failed, mut falls) = (Vec::new(), BTreeMap::<_, u32>::new());
-    for verdict in workers::verdicts(seeds(count), rivals) {
+    workers::judge_all(seeds(count), rivals, |verdict| {
         let kinds = Subject::new(verdict.seed).kind_names();
         for failure in &verdict.failures {
             println!("seed {} [{kinds}] on {failure}", verdict.seed);
         }
         failed.extend((!verdict.failures.is_empty()).then_some(verdict.seed));
         verdict.falls.into_iter().for_each(|rung| *falls.entry(rung).or_default() += 1);
-    }
+    });
     failed.sort_unstable();
     assert!(failed.is_empty(), "{} of seeds {:?} fail: {failed:?}", failed.len(), seeds(count));
     println!("seeds {:?} agree. Falls from each rung: {falls:?}", seeds(count));

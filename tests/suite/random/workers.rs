@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdout, Stdio};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 use cruller::Settings;
 use cruller::settings::TierPolicy;
@@ -31,19 +31,20 @@ pub struct Verdict {
     pub falls: Vec<String>,
 }
 
-/// The verdict on each seed, as they come in. `RAYON_NUM_THREADS` sets the number of workers.
-pub fn verdicts(seeds: Range<u64>, rivals: Rivals) -> impl Iterator<Item = Verdict> {
-    let (waiting, (sender, receiver)) = (Arc::new(Mutex::new(seeds.clone())), mpsc::channel());
-    for _ in 0..rayon::current_num_threads() {
-        let (waiting, sender) = (waiting.clone(), sender.clone());
-        std::thread::spawn(move || {
-            let mut worker = Worker::start(rivals);
-            for seed in std::iter::from_fn(|| waiting.lock().next()) {
-                sender.send(worker.judge(seed)).unwrap();
-            }
-        });
-    }
-    seeds.map(move |_| receiver.recv().expect("a seed got no verdict"))
+/// Gives `take` the verdict on each seed, as they come in. `RAYON_NUM_THREADS` sets the number of workers.
+pub fn judge_all(seeds: Range<u64>, rivals: Rivals, take: impl FnMut(Verdict)) {
+    let (waiting, (sender, receiver)) = (&Mutex::new(seeds), mpsc::channel());
+    std::thread::scope(|scope| {
+        for sender in vec![sender; rayon::current_num_threads()] {
+            scope.spawn(move || {
+                let mut worker = Worker::start(rivals);
+                for seed in std::iter::from_fn(|| waiting.lock().next()) {
+                    sender.send(worker.judge(seed)).unwrap();
+                }
+            });
+        }
+        receiver.into_iter().for_each(take);
+    });
 }
 
 struct Worker {
