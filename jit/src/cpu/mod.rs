@@ -17,8 +17,8 @@ use cruller_abi::{KernelInfo, Specialisation};
 use self::machine::{Effort, Isa, Machine};
 use crate::ir::{Function, ModuleExt, Op, Value, space};
 use crate::kernel::{
-    Level, Semantics, Untouched, fence_square_roots, fold_and_unroll, only_function, sink_nan_tests, size,
-    specialise, split_indices,
+    Level, Semantics, Untouched, drop_needless_clearing, fence_square_roots, fold_and_unroll, only_function,
+    sink_nan_tests, size, specialise, split_indices,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -89,6 +89,7 @@ pub fn compile(
         facts = pass!(runner, "specialise", specialise(kernel, &facts));
         pass!(runner, "split_indices", split_indices(kernel, &facts));
         pass!(runner, "unroll", fold_and_unroll(module, kernel, level, machine.llvm())?);
+        pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
         let blocks = kernel.blocks().count();
         pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
@@ -105,6 +106,8 @@ pub fn compile(
         runner.verify("tile")?;
     }
     pass!(runner, "optimise", module.optimise(pipeline, machine.llvm())?);
+    // Stores have been forwarded to loads across the barriers.
+    pass!(runner, "sink_nan_tests", sink_nan_tests(only_function(module)));
     avoid_faults(&runner, target)?;
     untouched.dump_final(module);
     let object = generate(&runner, &machine)?;

@@ -18,8 +18,8 @@ use tracing::debug_span;
 
 use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
-    Level, Semantics, Untouched, clear_local_memory, expand_block_copies, fold_and_unroll_within,
-    make_reducible, sink_nan_tests, size, specialise, split_indices,
+    Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, expand_block_copies,
+    fold_and_unroll_within, make_reducible, sink_nan_tests, size, specialise, split_indices,
 };
 use crate::passes::{Runner, pass};
 
@@ -117,6 +117,7 @@ fn optimise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, level: Level) -> 
         let has_arrays = kernel.instructions().any(|instruction| instruction.op() == Op::Alloca);
         let budgets = if has_arrays { UNROLLING_BUDGETS_WITH_ARRAYS } else { UNROLLING_BUDGETS };
         pass!(runner, "unroll", fold_and_unroll_within(module, kernel, level, None, budgets)?);
+        pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
     }
     pass!(runner, "optimise", module.optimise(if level == Level::O2 { "default<O2>" } else { O1 }, None)?);

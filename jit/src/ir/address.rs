@@ -19,6 +19,19 @@ pub struct Term<'c> {
     pub scale: i64,
 }
 
+impl<'c> Value<'c> {
+    /// The users of this pointer, and of all that `getelementptr` makes of it, other than those steps themselves.
+    pub fn final_users(self) -> Vec<Self> {
+        let through = |user: Self| if user.op() == Op::Gep { user.final_users() } else { vec![user] };
+        self.users().into_iter().flat_map(through).collect()
+    }
+
+    /// Whether this is a load or a store that cannot give away the address of what it touches.
+    pub fn keeps_address_private(self) -> bool {
+        self.op() == Op::Load || self.op() == Op::Store && self.operand(0).ty() != self.pointer().ty()
+    }
+}
+
 impl<'c> Term<'c> {
     pub fn add_to(self, build: &Builder<'c>, pointer: Value<'c>) -> Value<'c> {
         let index = build.resize(self.value, 64, self.signed);

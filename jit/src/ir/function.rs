@@ -9,6 +9,9 @@ use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMCallConv, core, target};
 use super::value::borrowed;
 use super::{Block, Layout, Op, Type, Value, shim};
 
+/// Clang puts each kernel's body in a function of this name, which the kernel calls.
+const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Function<'c>(pub(super) Value<'c>);
 
@@ -35,6 +38,16 @@ impl<'c> Function<'c> {
 
     pub fn name(self) -> Cow<'c, str> {
         self.0.name()
+    }
+
+    /// The name that the user wrote, without the mangling of an overload or the prefix of a kernel's body.
+    pub fn source_name(self) -> String {
+        let name = self.name();
+        let overload = name.strip_prefix("_Z").and_then(|rest| {
+            let (length, rest) = rest.split_at(rest.find(|next: char| !next.is_ascii_digit())?);
+            rest.get(..length.parse().ok()?)
+        });
+        overload.or(name.strip_prefix(BODY_PREFIX)).unwrap_or(&name).to_owned()
     }
 
     pub fn is_declaration(self) -> bool {

@@ -5,6 +5,7 @@
 use cruller_abi::Executable;
 use inkwell::module::Module;
 
+use super::freeze::trust_builtin;
 use super::{Hook, Semantics};
 use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 
@@ -26,14 +27,15 @@ pub fn with_builtins<'c>(
     // Builtins call no other builtin, so one round is enough. One module often defines several of them.
     let declared = module.functions().into_iter().filter(|function| function.is_declaration());
     let names: Vec<_> = declared.map(|function| function.name().into_owned()).collect();
-    for name in names {
-        if module.function(&name).is_some_and(Function::is_declaration)
-            && let Some(bitcode) = cruller_stdlib::bitcode_for(&name)
+    for name in &names {
+        if module.function(name).is_some_and(Function::is_declaration)
+            && let Some(bitcode) = cruller_stdlib::bitcode_for(name)
         {
             linker.add_needed(bitcode)?;
         }
     }
     drop(linker);
+    names.iter().filter_map(|name| module.function(name)).for_each(trust_builtin);
     for flag in module.variables() {
         let value = match &*flag.name() {
             FAST_MATH_FLAG => flag.held_type().int(program.fast_math.into()),

@@ -3,6 +3,7 @@
 //! An LLVM context belongs to one thread, and a clone stays in its context. So the untouched module is
 //! kept as bitcode. Each job parses it into a context of its own, and clones it there for each rung.
 
+mod clearing;
 mod copies;
 mod freeze;
 mod hooks;
@@ -19,6 +20,7 @@ mod waits;
 use cruller_abi::{Dumps, Executable, output};
 use inkwell::module::Module;
 
+pub(crate) use clearing::drop_needless_clearing;
 pub(crate) use copies::expand_block_copies;
 pub(crate) use freeze::{fence_square_roots, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
@@ -37,9 +39,6 @@ use crate::threads::{self, Priority};
 const PROMOTE: &str = "function(lower-expect,lower-constant-intrinsics,sroa)";
 /// Removes what the passes before have left unused.
 const TIDY: &str = "function(adce,early-cse,simplifycfg),globaldce";
-
-/// Clang puts each kernel's body in a function of this name, which the kernel calls.
-pub(crate) const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
 /// The choices of a device that change what a kernel computes. They are made before the tiers part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -25,9 +25,9 @@ use inkwell::targets::{
 
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Level, Semantics, Untouched, clear_local_memory, fence_square_roots, fold_and_unroll_within,
-    make_reducible, only_function, sees_groups, sink_nan_tests, size, specialise, split_indices,
-    unroll_inner_loops,
+    Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots,
+    fold_and_unroll_within, make_reducible, only_function, sees_groups, sink_nan_tests, size, specialise,
+    split_indices, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -102,6 +102,7 @@ pub fn compile(
             "unroll",
             fold_and_unroll_within(module, kernel, Level::O2, Some(&machine), UNROLLING_BUDGETS)?
         );
+        pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
     }
     // Neither liberty suits a kernel that waits or has a barrier, and the lower rungs are there to keep code small.

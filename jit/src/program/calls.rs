@@ -5,7 +5,6 @@ use cruller_abi::DeviceKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{Function, Op, Value, space};
-use crate::kernel::BODY_PREFIX;
 
 /// Counted in scalar operations, before optimisation, with those of the builtins.
 const MAX_INLINED_OPERATIONS: u64 = 2_000_000;
@@ -110,7 +109,7 @@ impl<'c> CallGraph<'c> {
             Some(None) => {
                 return Err(format!(
                     "'{}' is recursive, which OpenCL C does not allow",
-                    source_name(function)
+                    function.source_name()
                 ));
             }
             None => self.walked.insert(function, None),
@@ -119,7 +118,7 @@ impl<'c> CallGraph<'c> {
         for instruction in function.instructions() {
             self.visit(instruction, &mut needs).map_err(|reason| match reason.contains(", in '") {
                 true => reason,
-                false => format!("{reason}, in '{}'", source_name(function)),
+                false => format!("{reason}, in '{}'", function.source_name()),
             })?;
         }
         self.walked.insert(function, Some(needs.clone()));
@@ -155,7 +154,7 @@ impl<'c> CallGraph<'c> {
             if !callee.accepts(call) {
                 return Err(format!(
                     "'{}' is called with other types than it is defined with",
-                    source_name(callee)
+                    callee.source_name()
                 ));
             }
             let inner = self.walk(callee)?;
@@ -175,7 +174,7 @@ impl<'c> CallGraph<'c> {
             }
             None if name == "printf" => Ok(()),
             None => {
-                let undefined = || format!("undefined function '{}'", source_name(callee));
+                let undefined = || format!("undefined function '{}'", callee.source_name());
                 let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
                 needs.operations = needs.operations.saturating_add(size as u64);
                 let waits = ["barrier", "wait_group_events"].iter().any(|stem| name.contains(stem));
@@ -207,7 +206,7 @@ impl<'c> CallGraph<'c> {
         if let Some(function) = constant.as_function() {
             return Err(format!(
                 "the address of '{}' is taken, which OpenCL C does not allow",
-                source_name(function)
+                function.source_name()
             ));
         }
         if !constant.is_global_variable() {
@@ -227,14 +226,4 @@ impl<'c> CallGraph<'c> {
         }
         Ok(())
     }
-}
-
-/// The name that the user wrote, without the mangling of an overload or the prefix of a kernel's body.
-fn source_name(function: Function<'_>) -> String {
-    let name = function.name();
-    let overload = name.strip_prefix("_Z").and_then(|rest| {
-        let (length, rest) = rest.split_at(rest.find(|next: char| !next.is_ascii_digit())?);
-        rest.get(..length.parse().ok()?)
-    });
-    overload.or(name.strip_prefix(BODY_PREFIX)).unwrap_or(&name).to_owned()
 }

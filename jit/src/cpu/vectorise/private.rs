@@ -71,7 +71,6 @@ pub fn give_each_lane_its_own(kernel: Function<'_>, lanes: u32) {
 }
 
 /// All that is done with an array.
-#[derive(Default)]
 struct Uses<'c> {
     /// Loads and stores.
     accesses: Vec<Value<'c>>,
@@ -81,18 +80,11 @@ struct Uses<'c> {
 impl<'c> Uses<'c> {
     /// `None` if the array's address is used for anything else.
     fn of(array: Value<'c>) -> Option<Self> {
-        let (mut uses, mut pointers) = (Self::default(), vec![array]);
-        while let Some(pointer) = pointers.pop() {
-            for user in pointer.users() {
-                match user.op() {
-                    Op::Gep => pointers.push(user),
-                    Op::Load => uses.accesses.push(user),
-                    Op::Store if user.operand(0) != pointer => uses.accesses.push(user),
-                    _ => uses.fills.push((user, filled_bytes(user)?)),
-                }
-            }
-        }
-        Some(uses)
+        let (accesses, others): (_, Vec<_>) =
+            array.final_users().into_iter().partition(|user| user.keeps_address_private());
+        let fills =
+            others.into_iter().map(|call| Some((call, filled_bytes(call)?))).collect::<Option<_>>()?;
+        Some(Self { accesses, fills })
     }
 
     /// The bytes that stay together for each lane.

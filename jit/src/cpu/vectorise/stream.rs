@@ -10,8 +10,11 @@ const LEAST_BYTES: u64 = 12 << 20;
 pub fn outputs<'c>(flow: &Flow<'c>, items: u64) -> Vec<Value<'c>> {
     let kernel = flow.blocks[0].function();
     let is_streamed = |&buffer: &Value<'c>| {
-        let mut stores = Vec::new();
-        if !buffer.is_noalias_parameter() || !is_only_written(buffer, &mut stores) || stores.is_empty() {
+        let stores = if buffer.is_noalias_parameter() { buffer.final_users() } else { Vec::new() };
+        let is_store = |user: &Value<'c>| {
+            user.op() == Op::Store && user.is_plain_access() && user.keeps_address_private()
+        };
+        if stores.is_empty() || !stores.iter().all(is_store) {
             return false;
         }
         let block = stores[0].block();
@@ -21,15 +24,4 @@ pub fn outputs<'c>(flow: &Flow<'c>, items: u64) -> Vec<Value<'c>> {
             && bytes.saturating_mul(items) >= LEAST_BYTES
     };
     kernel.parameters().into_iter().filter(is_streamed).collect()
-}
-
-fn is_only_written<'c>(pointer: Value<'c>, stores: &mut Vec<Value<'c>>) -> bool {
-    pointer.users().into_iter().all(|user| match user.op() {
-        Op::Gep => is_only_written(user, stores),
-        Op::Store if user.is_plain_access() && user.operand(0) != pointer => {
-            stores.push(user);
-            true
-        }
-        _ => false,
-    })
 }

@@ -11,7 +11,7 @@ mod undefined;
 
 use inkwell::module::Module;
 
-pub use self::nan::{canonicalise_nans, fence_square_roots, sink_nan_tests};
+pub use self::nan::{canonicalise_nans, fence_square_roots, sink_nan_tests, trust_builtin};
 pub use self::private::{clear_private_memory, prove_private_alignment};
 use super::Semantics;
 use crate::ir::ModuleExt;

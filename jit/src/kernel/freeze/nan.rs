@@ -19,9 +19,26 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Builder, FloatTest, Function, Op, Type, Value};
 use crate::kernel::Hook;
 
+/// The builtins that take floats apart with integer operations, but for which any NaN is as good as another. So are
+/// their `native_` and `half_` forms.
+const BLIND_BUILTINS: [&str; 11] =
+    ["cos", "exp", "exp10", "exp2", "log", "log10", "log2", "pow", "powr", "sin", "tan"];
+/// Marks a bit cast that is a step of arithmetic.
+const BLIND: &str = "cruller.blind";
+
+/// Spares a builtin the tests within it, if it is one of [`BLIND_BUILTINS`].
+pub fn trust_builtin(builtin: Function<'_>) {
+    let name = builtin.source_name();
+    if BLIND_BUILTINS.contains(&name.trim_start_matches("native_").trim_start_matches("half_")) {
+        builtin.instructions().filter(|cast| cast.op() == Op::BitCast).for_each(|cast| _ = cast.mark(BLIND));
+    }
+}
+
 pub fn canonicalise_nans(kernel: Function<'_>) {
     let results = kernel.instructions().filter(|&instruction| is_arithmetic(instruction));
     place_tests(kernel, results.map(|result| (result, result)).collect());
+    // LLVM is about to merge the builtins' casts with the kernel's own.
+    kernel.instructions().for_each(|instruction| instruction.clear_metadata(BLIND));
 }
 
 /// Moves the tests on, once variables that were in memory have become registers.
@@ -44,6 +61,7 @@ fn is_arithmetic(instruction: Value<'_>) -> bool {
     instruction.ty().scalar().is_float()
         && match instruction.op() {
             Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNeg | Op::FpExt | Op::FpTrunc => true,
+            Op::BitCast => instruction.is_marked(BLIND),
             Op::Call => instruction.intrinsic().is_some() || Hook::of(instruction).is_some(),
             _ => false,
         }
@@ -55,6 +73,7 @@ fn ignores_payload(user: Value<'_>, index: usize) -> bool {
         Some("copysign") => index == 0,
         // A signalling NaN is a class of its own, but arithmetic gives none.
         Some("is.fpclass" | "fptosi.sat" | "fptoui.sat") => true,
+        _ if user.op() == Op::BitCast => user.is_marked(BLIND),
         _ => is_arithmetic(user) || matches!(user.op(), Op::FCmp | Op::FpToSi | Op::FpToUi),
     }
 }

@@ -1,0 +1,98 @@
+//! Drops the clearing of a private array that loops fill before anything reads it.
+//!
+//! LLVM sees that a store is overwritten only by other stores in a straight line. Here the loops' turns are walked
+//! through, which takes constant trip counts and indices that follow from the counters.
+
+use fixedbitset::FixedBitSet;
+
+use crate::ir::{Address, Block, Flow, Function, Op, Value};
+
+/// Of all the loops round one store together.
+const MOST_TURNS: usize = 1 << 14;
+
+/// The loops must have been rotated.
+pub fn drop_needless_clearing(kernel: Function<'_>) {
+    let is_clearing =
+        |call: &Value<'_>| call.intrinsic() == Some("memset") && call.operand(0).op() == Op::Alloca;
+    let clearings: Vec<_> = kernel.entry().instructions().filter(is_clearing).collect();
+    let Some(flow) = (!clearings.is_empty()).then(|| Flow::of(kernel)).flatten() else { return };
+    let loops = Loops { trips: flow.trip_counts(), flow };
+    for clearing in clearings {
+        if loops.fill_before_any_read(clearing) == Some(true) {
+            clearing.erase();
+        }
+    }
+}
+
+struct Loops<'c> {
+    flow: Flow<'c>,
+    trips: Vec<Option<u32>>,
+}
+
+impl<'c> Loops<'c> {
+    fn fill_before_any_read(&self, clearing: Value<'c>) -> Option<bool> {
+        let (layout, size) = (clearing.block().function().layout(), clearing.operand(2).as_int()? as usize);
+        let mut uses = clearing.operand(0).final_users();
+        uses.retain(|&user| user != clearing);
+        let (loads, stores): (Vec<_>, Vec<_>) = uses.into_iter().partition(|user| user.op() == Op::Load);
+        // Anything else may read the array, or keep its address.
+        if !stores.iter().all(|store| store.keeps_address_private()) {
+            return None;
+        }
+        let readers: Vec<_> =
+            loads.iter().map(|load| self.flow.number(load.block())).collect::<Option<_>>()?;
+        let mut filled = FixedBitSet::with_capacity(size);
+        for store in stores {
+            let ty = store.accessed_type();
+            let bytes = layout.size(ty.scalar()) as usize * ty.lanes().unwrap_or(1) as usize;
+            let starts = self.offsets_written(store, &readers).unwrap_or_default();
+            for start in starts.into_iter().filter_map(|start| usize::try_from(start).ok()) {
+                filled.insert_range(start.min(size)..(start + bytes).min(size));
+            }
+        }
+        Some(filled.is_full())
+    }
+
+    /// Where `store` has certainly written by the time that any of the blocks in `readers` runs.
+    fn offsets_written(&self, store: Value<'c>, readers: &[usize]) -> Option<Vec<i64>> {
+        let (Address { mut terms, .. }, constant) = Address::of(store.pointer(), |_| None, &|_| true);
+        let (flow, mut offsets) = (&self.flow, vec![constant]);
+        let mut block = flow.number(store.block())?;
+        let mut around = flow.loop_of[block];
+        while let Some(index) =
+            around.filter(|&at| !readers.iter().any(|each| flow.loops[at].blocks.contains(each)))
+        {
+            let (each, trips) = (&flow.loops[index], self.trips[index]? as usize);
+            let (header, latch) = (each.blocks.start, each.blocks.end - 1);
+            let is_in_every_turn = flow.latches(header).eq([latch])
+                && flow.exits(each).eq([latch])
+                && flow.dominates(block, latch);
+            if !is_in_every_turn || offsets.len() * trips > MOST_TURNS {
+                return None;
+            }
+            let mut moves = vec![0i64; trips];
+            for term in terms.extract_if(.., |term| {
+                term.value.op() == Op::Phi && term.value.block() == flow.blocks[header]
+            }) {
+                let (first, step) = counter(term.value, flow.blocks[latch], trips)?;
+                let scale = i64::from(i32::try_from(term.scale).ok()?);
+                (0..trips).for_each(|turn| moves[turn] += (first + turn as i64 * step) * scale);
+            }
+            offsets = offsets.iter().flat_map(|offset| moves.iter().map(move |by| offset + by)).collect();
+            (block, around) = (header, each.parent);
+        }
+        let comes_first = readers.iter().all(|&reader| reader != block && flow.dominates(block, reader));
+        (terms.is_empty() && comes_first).then_some(offsets)
+    }
+}
+
+/// The first value and the step of a phi that counts, if it stays small and is never negative.
+fn counter<'c>(phi: Value<'c>, latch: Block<'c>, trips: usize) -> Option<(i64, i64)> {
+    let mut firsts = phi.incoming().filter(|&(_, from)| from != latch);
+    let (first, next) = (firsts.next()?.0.as_int()?, phi.incoming_from(latch));
+    let counts = firsts.next().is_none() && next.op() == Op::Add && next.operand(0) == phi;
+    let step = counts.then(|| next.operand(1).as_int())??;
+    let last = step.checked_mul(trips as i64 - 1)?.checked_add(first)?;
+    let small = 0..1 << (phi.ty().bits() - 1).min(24);
+    (small.contains(&first) && small.contains(&last)).then_some((first, step))
+}
