@@ -4,6 +4,8 @@
 // a target machine, run passes, and set LLVM's process-wide options.
 
 #include "frontend_files.h"
+#include "frontend_has_builtin.h"
+#include "frontend_overloads.h"
 #include "frontend_watch.h"
 
 #include <clang/AST/ASTContext.h>
@@ -28,6 +30,7 @@ struct Request {
   Limits limits;
   void *host;
   ReadFile read_file;
+  IsOffered is_offered;
   void (*write_log)(void *host, Bytes text);
 };
 
@@ -124,7 +127,14 @@ Outcome parse(llvm::LLVMContext &context, const Request &request, llvm::raw_ostr
   hide_architecture(compiler);
   compiler.createSema(clang::TU_Complete, nullptr);
   preprocessor.setPreprocessToken(true);
-  preprocessor.setTokenWatcher(Watch(compiler.getSema(), request.limits, log));
+  Watch watch(compiler.getSema(), request.limits, log);
+  Overloads overloads(compiler.getSema());
+  HasBuiltin &has_builtin = HasBuiltin::install(compiler.getSema(), request.host, request.is_offered);
+  preprocessor.setTokenWatcher([&](const clang::Token &token) {
+    watch(token);
+    has_builtin.see(token);
+    overloads.see(token);
+  });
   clang::ParseAST(compiler.getSema());
   printer.EndSourceFile();
 

@@ -46,8 +46,13 @@ impl Dialect {
             // Real kernels pun types and pass on vectors that are only partly set.
             "-relaxed-aliasing",
             "-no-enable-noundef-analysis",
+            // Otherwise complex products and quotients call C's run-time library.
+            "-complex-range=improved",
         ];
         let mut arguments = Vec::from(fixed.map(String::from));
+        // No device has 128-bit floats, so `long double` is the widest that it has. Without `double`, the same goes
+        // for what Clang's builtins and `HUGE_VAL` give.
+        arguments.push(if self.language.fp64 { "-mlong-double-64" } else { "-mdouble=32" }.into());
         arguments.push(format!("-cl-std=CL{}", self.version));
         if self.single_precision_constants {
             arguments.push("-cl-single-precision-constant".into());

@@ -4,6 +4,7 @@
 //! can spoil a PCH, and both ways give the same module. Fast math is only a macro here, as the link
 //! makes every choice that changes a value.
 
+mod builtins;
 mod files;
 mod shim;
 #[cfg(test)]
@@ -65,6 +66,7 @@ pub(crate) fn parse<'c>(context: &'c Context, source: &Source) -> Result<Parsed<
         )));
     }
     let mut job = Job {
+        dialect,
         arguments: &arguments(dialect, source)?,
         source_name: SOURCE_NAME,
         source: source.text,
@@ -80,6 +82,10 @@ pub(crate) fn parse<'c>(context: &'c Context, source: &Source) -> Result<Parsed<
 fn run<'c>(context: &'c Context, job: &mut Job, headers: &[(&str, &[u8])]) -> Result<Parsed<'c>, BuildError> {
     let mut files = Files::new(headers);
     match shim::parse(context, job, &mut files) {
+        // Some of Clang's builtins check their arguments too little.
+        (Outcome::Parsed(module), _) if let Err(reason) = module.verify() => Err(BuildError::new(
+            format_args!("Clang made invalid code of the source: {}", reason.to_string_lossy()),
+        )),
         (Outcome::Parsed(module), log) => Ok(Parsed { module, log, dependencies: files.into_dependencies() }),
         (Outcome::Failed, log) => Err(BuildError { log: files.refusals() + &log }),
         (Outcome::PchRefused, reason) => {

@@ -7,15 +7,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::slice;
 
-use cruller_stdlib::{PRELUDE, PRELUDE_PATH};
+use cruller_stdlib::{Dialect, PRELUDE, PRELUDE_PATH};
 use inkwell::context::Context;
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
 use inkwell::module::Module;
 
+use super::builtins;
 use super::files::Files;
 
 /// One run of Clang.
 pub(super) struct Job<'a> {
+    pub dialect: Dialect,
     /// For `clang -cc1`.
     pub arguments: &'a [CString],
     pub source_name: &'a str,
@@ -56,7 +58,7 @@ pub(super) enum Outcome<'c> {
 /// Returns the build log too.
 pub(super) fn parse<'c>(context: &'c Context, job: &Job, files: &mut Files) -> (Outcome<'c>, String) {
     let arguments: Vec<_> = job.arguments.iter().map(|argument| Bytes::new(argument.as_bytes())).collect();
-    let mut host = Host { files, last_read: Cow::default(), log: String::new() };
+    let mut host = Host { dialect: job.dialect, files, last_read: Cow::default(), log: String::new() };
     let request = Request {
         arguments: arguments.as_ptr(),
         argument_count: arguments.len(),
@@ -69,6 +71,7 @@ pub(super) fn parse<'c>(context: &'c Context, job: &Job, files: &mut Files) -> (
         limits: job.limits,
         host: (&raw mut host).cast(),
         read_file,
+        is_offered,
         write_log,
     };
     // SAFETY: all that the request points to outlives the call, and a NUL follows each argument and the prelude.
@@ -85,6 +88,7 @@ pub(super) fn parse<'c>(context: &'c Context, job: &Job, files: &mut Files) -> (
 }
 
 struct Host<'h, 'a> {
+    dialect: Dialect,
     files: &'h mut Files<'a>,
     /// Kept until the shim has copied it.
     last_read: Cow<'a, [u8]>,
@@ -100,6 +104,10 @@ extern "C" fn read_file<'f>(host: &'f mut Host, path: Bytes, file: &mut HostFile
     let identity = u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]);
     *file = HostFile { contents: Bytes::new(&host.last_read), identity };
     true
+}
+
+extern "C" fn is_offered(host: &Host, builtin: Bytes) -> bool {
+    str::from_utf8(builtin.get()).is_ok_and(|name| builtins::is_offered(name, host.dialect))
 }
 
 extern "C" fn write_log(host: &mut Host, text: Bytes) {
@@ -144,6 +152,7 @@ struct Request<'a> {
     limits: Limits,
     host: *mut std::ffi::c_void,
     read_file: for<'f> extern "C" fn(&'f mut Host, Bytes, &mut HostFile<'f>) -> bool,
+    is_offered: extern "C" fn(&Host, Bytes) -> bool,
     write_log: extern "C" fn(&mut Host, Bytes),
 }
 

@@ -45,6 +45,7 @@ fn build(text: impl AsRef<[u8]>, options: &str) -> Result<Built, String> {
 /// Runs Clang on a source with this PCH and these limits, and says whether the PCH was used.
 fn run_job(source: &Source, pch: Option<&[u8]>, limits: Limits) -> Result<bool, String> {
     let mut job = Job {
+        dialect: dialect(source).unwrap(),
         arguments: &arguments(dialect(source).unwrap(), source).unwrap(),
         source_name: "job.cl",
         source: source.text,
