@@ -6,6 +6,7 @@ mod c_api;
 mod guards;
 mod intel;
 mod kernels;
+mod language;
 mod large;
 mod mutated;
 mod nvidia;

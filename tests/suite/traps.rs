@@ -25,7 +25,6 @@ fn sources_that_would_kill_the_host_are_build_errors() {
         (in_kernel("*p = __nvvm_read_ptx_sreg_tid_x();"), "error"),
         (in_kernel("*p = __builtin_sinf(*p);"), "llvm.sin"),
         (in_kernel("*p = __builtin_fmodf(*p, p[1]);"), "frem"),
-        (in_kernel("__builtin_trap();"), "llvm.trap"),
         (in_kernel("__asm__ volatile(\"nop\");"), "assembly"),
         (in_kernel("float big[1 << 28]; big[(int)*p] = 1; *p = big[(int)p[1]];"), "private memory"),
         (

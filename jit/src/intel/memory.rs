@@ -138,7 +138,7 @@ impl<'c> Lowering<'c, '_> {
                 let succeeded = self.out.compare(Condition::Eq, Unsigned, old, expected);
                 Some([Int::new([old], 32), Int::new([succeeded], 1)].into_iter().collect())
             }
-            Op::AtomicRmw if value.ty().bits() == 32 && address.space != Space::Private => {
+            Op::AtomicRmw if value.ty().bits() == 32 => {
                 let operand = self.dword(value.operand(1))?;
                 atomic(value.atomic_op())
                     .map(|op| [Int::new([self.out.atomic(&address, op, &[operand])], 32)].into())
@@ -278,7 +278,7 @@ fn alignment_at(alignment: u64, offset: u64) -> u64 {
     1 << (alignment | offset).trailing_zeros()
 }
 
-fn atomic(op: AtomicOp) -> Option<Atomic> {
+pub(super) fn atomic(op: AtomicOp) -> Option<Atomic> {
     Some(match op {
         AtomicOp::Xchg => Atomic::Exchange,
         AtomicOp::Add => Atomic::Add,

@@ -1,6 +1,7 @@
 //! The way from LLVM IR to the Gen back end: the ladder, the pipelines, and the lowering to Gen IR.
 
 mod arithmetic;
+mod atomics;
 mod calls;
 mod constants;
 mod lower;
@@ -19,7 +20,8 @@ use tracing::debug_span;
 
 use crate::ir::{Flow, Function, ModuleExt, Op};
 use crate::kernel::{
-    Level, Semantics, Untouched, expand_block_copies, fold_and_unroll_within, size, specialise,
+    Level, Semantics, Untouched, expand_block_copies, fold_and_unroll_within, order_by_fences, size,
+    specialise,
 };
 
 /// Gen's own sine and logarithm are too rough for the builtins that would take them.
@@ -90,6 +92,7 @@ pub fn compile(
 fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Lowered {
     let (module, kernel) = untouched.fresh_clone();
     size::check_for_gpu(kernel, level == Level::O2)?;
+    order_by_fences(kernel);
     seal::seal(kernel);
     let facts = specialise(kernel, facts);
     untouched.step(debug_span!("optimise"), || optimise(&module, kernel, level))?;
@@ -120,5 +123,6 @@ fn optimise<'c>(module: &Module<'c>, kernel: Function<'c>, level: Level) -> Resu
     if kernel.instructions().any(|instruction| instruction.op() == Op::Switch) || Flow::of(kernel).is_none() {
         module.optimise("function(lower-switch,fix-irreducible)", None)?;
     }
+    atomics::expand(kernel);
     Ok(())
 }

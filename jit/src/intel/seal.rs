@@ -36,6 +36,7 @@ impl Sealed {
 
 pub(super) fn seal(kernel: Function<'_>) {
     let build = Builder::new(kernel);
+    kernel.instructions().for_each(|instruction| widen_half(&build, instruction));
     for instruction in kernel.instructions() {
         let is_division = instruction.op() == Op::FDiv;
         if !(is_division || instruction.intrinsic() == Some("sqrt")) || instruction.ty().bits() != 32 {
@@ -55,6 +56,22 @@ pub(super) fn seal(kernel: Function<'_>) {
             () => Sealed::Divide.call(&build, &[a, b]),
         });
     }
+}
+
+/// Gen computes halves as singles. Where that rounds otherwise than LLVM would fold, LLVM must see the singles too.
+fn widen_half<'c>(build: &Builder<'c>, instruction: Value<'c>) {
+    let (name, half) = (instruction.intrinsic(), instruction.ty());
+    if !(instruction.op() == Op::FDiv || matches!(name, Some("sqrt" | "fma"))) || half.bits() != 16 {
+        return;
+    }
+    let single = half.with_element(build.before(instruction).float_type());
+    let halves = instruction.operands().filter(|operand| operand.ty() == half);
+    let singles: Vec<_> = halves.map(|operand| build.cast(Op::FpExt, operand, single)).collect();
+    let result = match name {
+        Some(name) => build.intrinsic(name, single, &singles),
+        None => build.binary(Op::FDiv, singles[0], singles[1]),
+    };
+    instruction.replace_with(build.cast(Op::FpTrunc, result, half));
 }
 
 /// Whether `value` is a constant whose reciprocal is exact.

@@ -10,7 +10,7 @@ use super::{Block, FloatTest, Function, IntTest, Op, Type, Value, shim};
 const UNNAMED: *const c_char = c"".as_ptr();
 
 pub struct Builder<'c> {
-    raw: LLVMBuilderRef,
+    pub(super) raw: LLVMBuilderRef,
     context: LLVMContextRef,
     function: Function<'c>,
 }

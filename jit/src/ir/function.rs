@@ -77,6 +77,15 @@ impl<'c> Function<'c> {
         llvm!(core::LLVMGetCalledFunctionType(call.0)) == self.0.held_type().0
     }
 
+    pub fn result_type(self) -> Type<'c> {
+        Type::new(llvm!(core::LLVMGetReturnType(self.0.held_type().0)))
+    }
+
+    /// Replaces this function, and its calls, with one that writes its struct through a last parameter.
+    pub fn return_through_memory(self) {
+        llvm!(shim::cruller_return_through_memory(self.raw()));
+    }
+
     pub fn parameter(self, index: usize) -> Value<'c> {
         Value::new(llvm!(core::LLVMGetParam(self.raw(), index as _)))
     }

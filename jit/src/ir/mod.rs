@@ -14,6 +14,7 @@ macro_rules! llvm {
 }
 
 mod address;
+mod atomic;
 mod block;
 mod builder;
 mod constant;
@@ -26,6 +27,7 @@ mod types;
 mod value;
 
 pub use address::{Address, Term};
+pub use atomic::Ordering;
 pub use block::Block;
 pub use builder::Builder;
 pub use constant::AtomicOp;

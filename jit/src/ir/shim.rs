@@ -27,6 +27,7 @@ unsafe extern "C" {
     ) -> LLVMMemoryBufferRef;
     pub fn cruller_reported_frame_size(diagnostic: LLVMDiagnosticInfoRef) -> u64;
     pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
+    pub fn cruller_return_through_memory(function: LLVMValueRef);
     pub fn cruller_promote_variables(function: LLVMValueRef);
     pub fn cruller_repair_ssa(function: LLVMValueRef);
     pub fn cruller_trip_counts(

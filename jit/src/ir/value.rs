@@ -167,11 +167,15 @@ impl<'c> Value<'c> {
         Self::nullable(llvm!(core::LLVMGetInitializer(self.0)))
     }
 
-    /// Makes a global variable a constant of this module alone.
-    pub fn define_constant(self, value: Self) {
+    /// Makes a global variable one of this module alone.
+    pub fn define(self, value: Self) {
         llvm!(core::LLVMSetInitializer(self.0, value.0));
-        llvm!(core::LLVMSetGlobalConstant(self.0, 1));
         self.set_exported(false);
+    }
+
+    pub fn define_constant(self, value: Self) {
+        self.define(value);
+        llvm!(core::LLVMSetGlobalConstant(self.0, 1));
     }
 
     pub fn set_exported(self, exported: bool) {

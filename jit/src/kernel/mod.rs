@@ -5,17 +5,21 @@
 
 mod copies;
 mod freeze;
+mod hints;
 mod hooks;
 mod link;
+mod ordering;
 pub(crate) mod size;
 mod specialise;
 mod unroll;
+mod wide;
 
 use cruller_abi::{Dumps, Executable, output};
 use inkwell::module::Module;
 
 pub(crate) use copies::expand_block_copies;
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
+pub(crate) use ordering::order_by_fences;
 pub(crate) use specialise::specialise;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};
 
@@ -57,7 +61,9 @@ pub fn isolate(
             output::print(format_args!("{}", module.to_string()));
         }
         let kernel = tracing::debug_span!("inline").in_scope(|| link::inline(&module, name))?;
+        hints::lower_hints(kernel);
         tracing::debug_span!("freeze").in_scope(|| freeze::freeze(kernel, semantics));
+        wide::split_wide_conversions(kernel);
         Ok(module.bitcode())
     })?
 }

@@ -4,6 +4,7 @@
 use cruller_abi::DeviceKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::types::Types;
 use crate::ir::{Function, Op, Value, space};
 use crate::kernel::BODY_PREFIX;
 
@@ -26,7 +27,9 @@ const INTRINSICS: &[&str] = &[
     "ctlz",
     "ctpop",
     "cttz",
+    "debugtrap",
     "expect",
+    "expect.with.probability",
     "fabs",
     "floor",
     "fma",
@@ -42,6 +45,8 @@ const INTRINSICS: &[&str] = &[
     "memmove",
     "memset",
     "minnum",
+    "objectsize",
+    "prefetch",
     "rint",
     "sadd.sat",
     "sadd.with.overflow",
@@ -51,6 +56,7 @@ const INTRINSICS: &[&str] = &[
     "sqrt",
     "ssub.sat",
     "ssub.with.overflow",
+    "trap",
     "trunc",
     "uadd.sat",
     "uadd.with.overflow",
@@ -76,11 +82,17 @@ pub struct CallGraph<'c> {
     /// `None` while the function's own calls are being walked.
     walked: FxHashMap<Function<'c>, Option<Needs<'c>>>,
     checked_variables: FxHashSet<Value<'c>>,
+    types: Types<'c>,
 }
 
 impl<'c> CallGraph<'c> {
     pub fn new(device: DeviceKind) -> Self {
-        Self { device, walked: FxHashMap::default(), checked_variables: FxHashSet::default() }
+        Self {
+            device,
+            walked: FxHashMap::default(),
+            checked_variables: FxHashSet::default(),
+            types: Types::default(),
+        }
     }
 
     pub fn needs_of_kernel(&mut self, kernel: Function<'c>) -> Result<Needs<'c>, String> {
@@ -129,6 +141,7 @@ impl<'c> CallGraph<'c> {
     fn visit(&mut self, instruction: Value<'c>, needs: &mut Needs<'c>) -> Result<(), String> {
         needs.operations = needs.operations.saturating_add(instruction.operations());
         let op = instruction.op();
+        self.types.check_instruction(instruction)?;
         let data_operands = instruction.operands().len() - usize::from(op == Op::Call);
         for operand in instruction.operands().take(data_operands).filter(|operand| operand.is_constant()) {
             self.visit_constant(operand, instruction.block().function(), needs)?;
@@ -210,6 +223,7 @@ impl<'c> CallGraph<'c> {
                 source_name(function)
             ));
         }
+        self.types.check(constant.ty())?;
         if !constant.is_global_variable() {
             return constant.operands().try_for_each(|part| self.visit_constant(part, user, needs));
         }
@@ -217,6 +231,7 @@ impl<'c> CallGraph<'c> {
             needs.local_variables.insert(constant);
         } else if self.checked_variables.insert(constant) {
             let name = constant.name();
+            self.types.check(constant.held_type())?;
             let initializer = constant.initializer().ok_or_else(|| format!("undefined variable '{name}'"))?;
             if user.layout().size(constant.held_type()) > MAX_CONSTANT_BYTES {
                 return Err(format!(

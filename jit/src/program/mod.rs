@@ -6,6 +6,8 @@
 mod calls;
 mod describe;
 mod printf;
+mod returns;
+mod types;
 
 use cruller_abi::{BuildError, DeviceKind, Dumps, Executable, Unit, output};
 use inkwell::module::Module;
@@ -93,6 +95,7 @@ fn finish(
         .collect::<Result<Vec<_>, String>>();
     let needs =
         needs.map_err(|reason| BuildError { log: unit.log.clone() + &BuildError::new(reason).log })?;
+    returns::keep_every_byte(module);
     let printf = printf::lower(module);
     let kernels = needs.iter().map(|(kernel, needs)| describe::kernel(*kernel, needs, &printf)).collect();
     // A kernel is later pulled out by name, which a `static` one would not answer to.

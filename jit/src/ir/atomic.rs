@@ -1,0 +1,49 @@
+//! The memory orders of atomics, and the instructions that have one.
+
+pub use inkwell::AtomicOrdering as Ordering;
+use inkwell::llvm_sys::core;
+
+use super::{Builder, Op, Value};
+
+impl Value<'_> {
+    /// That of an atomic access. A compare-and-exchange has a second one, for when it fails.
+    pub fn orderings(self) -> [Ordering; 2] {
+        match self.op() {
+            Op::CmpXchg => [
+                llvm!(core::LLVMGetCmpXchgSuccessOrdering(self.0)).into(),
+                llvm!(core::LLVMGetCmpXchgFailureOrdering(self.0)).into(),
+            ],
+            _ => [llvm!(core::LLVMGetOrdering(self.0)).into(); 2],
+        }
+    }
+
+    /// Makes an atomic access order nothing else.
+    pub fn relax(self) {
+        if self.op() == Op::CmpXchg {
+            llvm!(core::LLVMSetCmpXchgSuccessOrdering(self.0, Ordering::Monotonic.into()));
+            llvm!(core::LLVMSetCmpXchgFailureOrdering(self.0, Ordering::Monotonic.into()));
+        } else {
+            llvm!(core::LLVMSetOrdering(self.0, Ordering::Monotonic.into()));
+        }
+    }
+}
+
+impl<'c> Builder<'c> {
+    pub fn fence(&self, ordering: Ordering) {
+        llvm!(core::LLVMBuildFence(self.raw, ordering.into(), 0, c"".as_ptr()));
+    }
+
+    /// Relaxed. Gives the old value, and whether that was `expected`.
+    pub fn compare_exchange(
+        &self,
+        pointer: Value<'c>,
+        expected: Value<'c>,
+        new: Value<'c>,
+    ) -> [Value<'c>; 2] {
+        let relaxed = Ordering::Monotonic.into();
+        let both = Value::new(llvm!(core::LLVMBuildAtomicCmpXchg(
+            self.raw, pointer.0, expected.0, new.0, relaxed, relaxed, 0
+        )));
+        [0, 1].map(|index| self.member(both, index))
+    }
+}

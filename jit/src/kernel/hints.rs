@@ -1,0 +1,28 @@
+//! Gives Clang's traps and prefetches a meaning that every device has.
+//!
+//! A real trap would end the host on the CPU, and all of its CUDA on NVIDIA. So `__builtin_trap` ends only its
+//! work-item. There is no debugger for `__builtin_debugtrap` to call, and a prefetch may always be ignored.
+
+use crate::ir::{Builder, Function};
+
+pub fn lower_hints(kernel: Function<'_>) {
+    let mut traps = Vec::new();
+    for call in kernel.instructions() {
+        match call.intrinsic() {
+            Some("debugtrap" | "prefetch") => call.erase(),
+            Some("trap") => traps.push(call),
+            _ => {}
+        }
+    }
+    if traps.is_empty() {
+        return;
+    }
+    let build = Builder::new(kernel);
+    for trap in traps {
+        let before = trap.block();
+        trap.split_block();
+        before.terminator().erase();
+        build.at_end(before).ret();
+    }
+    kernel.remove_unreachable_blocks();
+}
