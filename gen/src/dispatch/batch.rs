@@ -65,7 +65,9 @@ impl Walk<'_> {
             vec![SELECT_GPGPU],
             stall(),
             self.front_end_state(),
-            command(0x1102_0000, &[0x2580, 0x0006_0004]), // CS_CHICKEN1: preempt between commands
+            // CS_CHICKEN1: preempt between work-groups. A whole range is one command, and i915 resets a context that
+            // keeps the desktop waiting.
+            command(0x1102_0000, &[0x2580, 0x0006_0002]),
             flush_data_port,
             vec![SELECT_3D],
             self.base_addresses(),

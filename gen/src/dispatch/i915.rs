@@ -7,14 +7,17 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
-use super::{DispatchError, Driver, PAGE, merged};
+use super::loans::{self, Loan};
+use super::{DispatchError, Driver, PAGE};
 
 /// Tiger Lake, Rocket Lake, Alder Lake and Raptor Lake. DG1 has the same units, but memory of its own.
 const GEN12LP_IDS: &[u32] = &[
-    0x9a40, 0x9a49, 0x9a59, 0x9a60, 0x9a68, 0x9a70, 0x9a78, 0x4c8a, 0x4c8b, 0x4c8c, 0x4c90, 0x4c9a, 0x4680,
-    0x4682, 0x4688, 0x468a, 0x4690, 0x4692, 0x4693, 0x4626, 0x4628, 0x462a, 0x46a0, 0x46a1, 0x46a3, 0x46a6,
-    0x46a8, 0x46aa, 0x46b0, 0x46b1, 0x46b3, 0x46c0, 0x46c1, 0x46c3, 0x46d0, 0x46d1, 0x46d2, 0xa780, 0xa781,
-    0xa782, 0xa783, 0xa788, 0xa789, 0xa720, 0xa721, 0xa7a0, 0xa7a1, 0xa7a8, 0xa7a9,
+    0x9a40, 0x9a49, 0x9a59, 0x9a60, 0x9a68, 0x9a70, 0x9a78, 0x9ac0, 0x9ac9, 0x9ad9, 0x9af8, 0x4c80, 0x4c8a,
+    0x4c8b, 0x4c8c, 0x4c90, 0x4c9a, 0x4626, 0x4628, 0x462a, 0x4680, 0x4682, 0x4688, 0x468a, 0x468b, 0x4690,
+    0x4692, 0x4693, 0x46a0, 0x46a1, 0x46a2, 0x46a3, 0x46a6, 0x46a8, 0x46aa, 0x46b0, 0x46b1, 0x46b2, 0x46b3,
+    0x46c0, 0x46c1, 0x46c2, 0x46c3, 0x46d0, 0x46d1, 0x46d2, 0x46d3, 0x46d4, 0xa720, 0xa721, 0xa780, 0xa781,
+    0xa782, 0xa783, 0xa788, 0xa789, 0xa78a, 0xa78b, 0xa7a0, 0xa7a1, 0xa7a8, 0xa7a9, 0xa7aa, 0xa7ab, 0xa7ac,
+    0xa7ad,
 ];
 
 const PARAM_CHIPSET_ID: i32 = 4;
@@ -23,6 +26,9 @@ const OBJECT_48_BIT: u64 = 1 << 3;
 const OBJECT_PINNED: u64 = 1 << 4;
 const EXEC_RENDER: u64 = 1;
 const EXEC_NO_RELOCATIONS: u64 = 1 << 11;
+
+/// Stands for `EFAULT`, which has no kind of its own.
+const CANNOT_PIN: io::ErrorKind = io::ErrorKind::AddrNotAvailable;
 
 /// The argument of an ioctl.
 trait Request: Sized {
@@ -132,31 +138,49 @@ impl I915 {
         while unsafe { libc::ioctl(self.node.as_raw_fd(), code, &raw mut request) } != 0 {
             let error = io::Error::last_os_error();
             if !matches!(error.kind(), io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock) {
-                return Err(io::Error::other(format!("i915 refused {}: {error}", R::NAME)));
+                let kind = match error.raw_os_error() {
+                    Some(libc::EFAULT) => CANNOT_PIN,
+                    _ => io::ErrorKind::Other,
+                };
+                return Err(io::Error::new(kind, format!("i915 refused {}: {error}", R::NAME)));
             }
         }
         Ok(request)
     }
 
     /// # Safety
-    /// As for [`Driver::submit`]. The batch lies in the last of `pages`.
-    unsafe fn execute(
+    /// As for [`Driver::submit`].
+    unsafe fn lend_and_execute(
         &self,
-        pages: &[Range<u64>],
+        memory: &[Range<u64>],
+        read_only: &[Range<u64>],
         batch: u64,
-        objects: &mut Vec<ExecObject>,
     ) -> io::Result<()> {
+        let mut objects = Vec::new();
+        // SAFETY: the caller keeps the memory valid, and a page is mapped as a whole. `Close` holds no address.
+        unsafe {
+            let mut loans = loans::lend(memory, read_only).map_err(io::Error::other)?;
+            loans.sort_by_key(|loan| loan.pages.contains(&batch));
+            let outcome = self.execute(&loans, batch, &mut objects);
+            objects.iter().for_each(|object| _ = self.call(Close { handle: object.handle, pad: 0 }));
+            outcome.map(|()| loans.iter().for_each(|loan| loan.write_back(memory)))
+        }
+    }
+
+    /// # Safety
+    /// The pages of each loan must be valid. The batch lies in the last.
+    unsafe fn execute(&self, loans: &[Loan], batch: u64, objects: &mut Vec<ExecObject>) -> io::Result<()> {
         // SAFETY: the pages are valid, and the GPU is done with them when the wait returns.
         unsafe {
-            for range in pages {
-                let UserPtr { handle, address, .. } = self.call(UserPtr {
-                    address: range.start,
-                    size: range.end - range.start,
+            for loan in loans {
+                let UserPtr { handle, .. } = self.call(UserPtr {
+                    address: loan.host_address(),
+                    size: loan.pages.end - loan.pages.start,
                     ..UserPtr::default()
                 })?;
                 objects.push(ExecObject {
                     handle,
-                    address,
+                    address: loan.pages.start,
                     flags: OBJECT_48_BIT | OBJECT_PINNED,
                     ..ExecObject::default()
                 });
@@ -181,17 +205,15 @@ impl Driver for I915 {
     }
 
     unsafe fn submit(&mut self, memory: &[Range<u64>], batch: u64) -> Result<(), DispatchError> {
-        let page = PAGE as u64;
-        let mut pages =
-            merged(memory.iter().map(|range| range.start / page * page..range.end.next_multiple_of(page)));
-        pages.sort_by_key(|range| range.contains(&batch));
-        let mut objects = Vec::new();
-        // SAFETY: the caller keeps the memory valid, and a page is mapped as a whole.
-        let outcome = unsafe { self.execute(&pages, batch, &mut objects) };
-        for object in objects {
-            // SAFETY: the request holds no address.
-            _ = unsafe { self.call(Close { handle: object.handle, pad: 0 }) };
-        }
+        // SAFETY: the caller's promise is the same.
+        let attempt = |read_only: &[Range<u64>]| unsafe { self.lend_and_execute(memory, read_only, batch) };
+        // Read-only pages are rare and slow to find, and a submission that cannot be pinned has run nothing.
+        let outcome = match attempt(&[]) {
+            Err(error) if error.kind() == CANNOT_PIN => {
+                loans::read_only_pages(memory).map_err(io::Error::other).and_then(|pages| attempt(&pages))
+            }
+            outcome => outcome,
+        };
         outcome.map_err(|error| DispatchError::Failed(error.to_string()))
     }
 }

@@ -5,6 +5,7 @@
 
 mod batch;
 mod i915;
+mod loans;
 mod payload;
 mod self_test;
 mod simulated;
@@ -40,7 +41,7 @@ pub trait Driver: Send {
     /// Runs the batch at address `batch` to its end, with `memory` visible to the GPU at its host addresses.
     ///
     /// # Safety
-    /// All of `memory` must stay valid for reads and writes until this returns.
+    /// All of `memory` must stay valid until this returns, and be writable wherever the batch writes.
     unsafe fn submit(&mut self, memory: &[Range<u64>], batch: u64) -> Result<(), DispatchError>;
 }
 

@@ -169,6 +169,14 @@ fn other_intel_gpus_are_not_offered() {
 }
 
 #[test]
+fn later_parts_of_the_family_are_offered() {
+    // The N150, and a Raptor Lake refresh.
+    ["46d4", "a7ac"]
+        .into_iter()
+        .for_each(|id| on_stand_in("batch::launch", &[("I915_STAND_IN_DEVICE_ID", id)]));
+}
+
+#[test]
 #[ignore = "needs the stand-in"]
 fn skylake() {
     let trace = Trace::start();

@@ -29,6 +29,8 @@ const GEM_CONTEXT_SETPARAM: u8 = 0x75;
 const GEM_VM_CREATE: u8 = 0x7a;
 const GEM_VM_DESTROY: u8 = 0x7b;
 
+/// Gen12's page tables cannot honour it.
+const USERPTR_READ_ONLY: u32 = 1;
 const EXEC_BATCH_FIRST: u64 = 1 << 18;
 const OBJECT_48_BIT_AND_PINNED: u64 = 0x18;
 const PAGE: u64 = 4096;
@@ -169,6 +171,9 @@ impl Node {
                     if request.size == 0 || !(request.host | request.size).is_multiple_of(PAGE) {
                         return Err(libc::EINVAL);
                     }
+                    if request.flags & USERPTR_READ_ONLY != 0 {
+                        return Err(libc::ENODEV);
+                    }
                     request.handle = self.new_id();
                     self.objects.insert(
                         request.handle,
@@ -214,6 +219,11 @@ impl Node {
             {
                 return Err(libc::EINVAL);
             }
+            // Every page is pinned for writing.
+            let mut regions = region::query_range(host as *const u8, size as usize).or(Err(libc::EFAULT))?;
+            if !regions.all(|region| region.is_ok_and(|region| region.is_writable())) {
+                return Err(libc::EFAULT);
+            }
             Ok(Mapping { address: object.address, size, host: host as *mut u8 })
         });
         let mappings = mappings.collect::<Result<Vec<_>, _>>()?;
@@ -222,7 +232,9 @@ impl Node {
         if !(request.batch_start | request.batch_length).is_multiple_of(8) {
             return Err(libc::EINVAL);
         }
-        let options = Options { contrary_partner: std::env::var_os("I915_STAND_IN_CONTRARY").is_some() };
+        let [contrary_partner, forgives_shared_reads] = ["I915_STAND_IN_CONTRARY", "I915_STAND_IN_FORGIVING"]
+            .map(|name| std::env::var_os(name).is_some());
+        let options = Options { contrary_partner, forgives_shared_reads };
         let context = self.contexts.entry(request.context as u32).or_insert_with(|| Context::new(options));
         // SAFETY: the caller's promise.
         let outcome = unsafe { context.execute(&mappings, batch.address + u64::from(request.batch_start)) };
@@ -244,6 +256,7 @@ fn parameter(param: c_int) -> Option<u32> {
         32 | 37 => Some(1), // REVISION, HAS_EXEC_SOFTPIN
         33 => Some(DUAL_SUBSLICES),
         34 => Some(EXECUTION_UNITS),
+        41 => Some(0b111),      // HAS_SCHEDULER: with priorities and preemption
         51 => Some(19_200_000), // CS_TIMESTAMP_FREQUENCY
         _ => None,
     }
