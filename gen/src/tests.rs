@@ -43,7 +43,8 @@ fn run(function: &Function, mode: Mode, pairs: &[[u128; 2]]) -> Vec<u128> {
         local: [pairs.len() as u32, 1, 1],
     };
     let args = [Argument::Buffer { address: pairs.as_mut_ptr() as u64, size }];
-    let mut dispatcher = Dispatcher::new(Simulated::new(Options { contrary_partner: true })).unwrap();
+    let mut dispatcher =
+        Dispatcher::new(Simulated::new(Options { contrary_partner: true, ..Options::default() })).unwrap();
     // SAFETY: the one buffer outlives the call.
     unsafe { dispatcher.run(&kernel, &mut Launch { range: &range, args: &args, printf_buffer: &mut [] }) }
         .unwrap();

@@ -24,8 +24,10 @@ pub const DUAL_SUBSLICES: u32 = 6;
 pub struct Options {
     /// Gen12LP's execution units run in fused pairs, so a thread is dragged, with every channel off, through
     /// code that only its partner wants. This plays the worst partner: one that skips no block and makes an
-    /// extra trip round every loop.
+    /// extra trip round every loop. A masked instruction there is dropped, with its waits (Wa_1407528679).
     pub contrary_partner: bool,
+    /// Lets pass what Wa_14018126777 forbids. Debian's release of Intel's compiler is older than that workaround.
+    pub forgives_shared_reads: bool,
 }
 
 /// What a submission did.

@@ -1,17 +1,33 @@
 //! `GPGPU_WALKER`: makes each work-group's hardware threads, fills their registers, and runs them.
 //!
-//! Groups run one after another, and a group's threads each run as far as the next barrier.
+//! Threads take turns, so that one may wait for another. A new group starts after each round, as long as the GPU has
+//! room for it. Most groups end within their first round, and so run one after another.
+
+use std::collections::VecDeque;
 
 use crate::batch::{Bases, FrontEnd, require};
 use crate::eu::{Pause, Ports, Thread};
 use crate::isa::{GRF_BYTES, Program};
 use crate::memory::Memory;
-use crate::{Counters, Fault, Options, Walk};
+use crate::{Counters, DUAL_SUBSLICES, Fault, Options, Walk};
 
 /// What memory holds before a kernel writes it, so that no kernel gets away with counting on zeros.
 pub(crate) const POISON: u8 = 0xcd;
 
 const MAX_THREADS_IN_GROUP: u32 = 64;
+/// What a dual subslice has. A group lies within one.
+const THREADS_IN_SUBSLICE: u32 = 16 * 7;
+const LOCAL_MEMORY_IN_SUBSLICE: u32 = 128 << 10;
+/// How many barriers a group may pass before the others get their turn.
+const BARRIERS_IN_A_ROUND: u32 = 32;
+
+/// A work-group that has started.
+struct Group<'a> {
+    ports: Ports<'a>,
+    /// Each with why it last stopped.
+    threads: Vec<(Thread, Pause)>,
+    slots: Vec<u32>,
+}
 
 pub(crate) fn run(
     memory: &Memory,
@@ -47,70 +63,84 @@ pub(crate) fn run(
     let (shared, local_ids) = indirect_data.split_at(cross_thread);
 
     let program = Program::decode(memory, bases.instruction + u64::from(descriptor[0] & !0x3f))?;
-    let mut ports = Ports {
-        memory,
-        bases,
-        binding_table: descriptor[4] & 0xffe0,
-        local: vec![0; if local_size_code == 0 { 0 } else { 512 << local_size_code }],
-        scratch_size: if front_end.scratch == 0 { 0 } else { 1024 << front_end.scratch_size_code },
-        barrier: None,
+    let local_size = if local_size_code == 0 { 0 } else { 512 << local_size_code };
+    let scratch_size = if front_end.scratch == 0 { 0 } else { 1024 << front_end.scratch_size_code };
+    let binding_table = descriptor[4] & 0xffe0;
+    let new_group = || Group {
+        ports: Ports {
+            memory,
+            bases,
+            binding_table,
+            local: vec![0; local_size as usize],
+            scratch_size,
+            barrier: None,
+        },
+        threads: (0..thread_count).map(|_| (Thread::new(options), Pause::End)).collect(),
+        slots: Vec::new(),
     };
-    let mut threads: Vec<_> = (0..thread_count).map(|_| Thread::new(options)).collect();
+    let in_subslice = (THREADS_IN_SUBSLICE / thread_count).min(LOCAL_MEMORY_IN_SUBSLICE / local_size.max(1));
+    let most_groups = (DUAL_SUBSLICES * in_subslice).min(front_end.threads / thread_count) as usize;
+    let mut ids = (walker[11]..walker[12]).flat_map(|z| {
+        (walker[8]..walker[10]).flat_map(move |y| (walker[5]..walker[7]).map(move |x| [x, y, z]))
+    });
+    // Slots are handed out from the top, so a scratch buffer that is too small shows at once.
+    let mut free_slots: VecDeque<u32> = (0..front_end.threads).rev().collect();
+    let (mut running, mut ended) = (Vec::new(), Vec::new());
     let mut counters = Counters::default();
     let mut barrier_id = 0;
 
-    for z in walker[11]..walker[12] {
-        for y in walker[8]..walker[10] {
-            for x in walker[5]..walker[7] {
-                barrier_id = (barrier_id + 1) % 32;
-                ports.barrier = (descriptor[6] & 1 << 21 != 0).then_some(barrier_id);
-                ports.local.fill(POISON);
-                for (index, thread) in threads.iter_mut().enumerate() {
-                    // Slots are handed out from the top, so a scratch buffer that is too small shows at once.
-                    let slot =
-                        front_end.threads - 1 - (counters.threads % u64::from(front_end.threads)) as u32;
-                    let scratch = front_end.scratch + slot * ports.scratch_size;
-                    let header = [
-                        0,
-                        x,
-                        barrier_id << 24,
-                        front_end.scratch_size_code,
-                        ports.binding_table,
-                        scratch | slot & 0x3ff,
-                        y,
-                        z,
-                    ];
-                    let is_last = index as u32 == thread_count - 1;
-                    let channels = if is_last { walker[13] & all_channels } else { all_channels };
-                    thread.start(channels, header, &local_ids[index * per_thread..][..per_thread], shared);
-                    counters.threads += 1;
-                }
-                run_group(&mut threads, &program, &mut ports, &mut counters)?;
+    loop {
+        if running.len() < most_groups
+            && let Some([x, y, z]) = ids.next()
+        {
+            let mut group = ended.pop().unwrap_or_else(new_group);
+            barrier_id = (barrier_id + 1) % 32;
+            group.ports.barrier = (descriptor[6] & 1 << 21 != 0).then_some(barrier_id);
+            group.ports.local.fill(POISON);
+            group.slots.extend(free_slots.drain(..thread_count as usize));
+            for (index, ((thread, pause), slot)) in group.threads.iter_mut().zip(&group.slots).enumerate() {
+                let scratch = (front_end.scratch + slot * scratch_size) | slot & 0x3ff;
+                let header =
+                    [0, x, barrier_id << 24, front_end.scratch_size_code, binding_table, scratch, y, z];
+                let is_last = index as u32 == thread_count - 1;
+                let channels = if is_last { walker[13] & all_channels } else { all_channels };
+                thread.start(channels, header, &local_ids[index * per_thread..][..per_thread], shared);
+                *pause = Pause::Turn;
+                counters.threads += 1;
+            }
+            running.push(group);
+        }
+        if running.is_empty() {
+            return Ok(Walk { interface_descriptor: descriptor, indirect_data, counters });
+        }
+        for mut group in std::mem::take(&mut running) {
+            if group.take_turns(&program, &mut counters)? {
+                free_slots.extend(group.slots.drain(..));
+                ended.push(group);
+            } else {
+                running.push(group);
             }
         }
     }
-    Ok(Walk { interface_descriptor: descriptor, indirect_data, counters })
 }
 
-fn run_group(
-    threads: &mut [Thread],
-    program: &Program,
-    ports: &mut Ports,
-    counters: &mut Counters,
-) -> Result<(), Fault> {
-    loop {
-        let mut waiting = 0;
-        for thread in &mut *threads {
-            waiting += usize::from(thread.run(program, ports, counters)? == Pause::Barrier);
+impl Group<'_> {
+    /// Runs each thread that can run, and says whether the group has ended.
+    fn take_turns(&mut self, program: &Program, counters: &mut Counters) -> Result<bool, Fault> {
+        for _ in 0..BARRIERS_IN_A_ROUND {
+            for (thread, pause) in self.threads.iter_mut().filter(|(_, pause)| *pause == Pause::Turn) {
+                *pause = thread.run(program, &mut self.ports, counters)?;
+            }
+            let count = |wanted| self.threads.iter().filter(|(_, pause)| *pause == wanted).count();
+            let (waiting, all) = (count(Pause::Barrier), self.threads.len());
+            if count(Pause::Turn) > 0 || waiting == 0 {
+                return Ok(count(Pause::End) == all);
+            }
+            if waiting < all {
+                return Err(Fault::Hang(format!("only {waiting} of its {all} threads reach a barrier")));
+            }
+            self.threads.iter_mut().for_each(|(_, pause)| *pause = Pause::Turn);
         }
-        if waiting == 0 {
-            return Ok(());
-        }
-        if waiting < threads.len() {
-            return Err(Fault::Hang(format!(
-                "only {waiting} of its {} threads reach a barrier",
-                threads.len()
-            )));
-        }
+        Ok(false)
     }
 }

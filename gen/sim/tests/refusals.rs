@@ -84,6 +84,11 @@ fn wrong_programs_are_refused_with_their_reason() {
             "mov (8) r20.0<1>:f r21.0<8;8,1>:f\n math.inv (8) r21.0<1>:f r22.0<8;8,1>:f {$2}",
             "r21 is written while",
         ),
+        (
+            "nop",
+            "(W) mov (1) r20.7<1>:ud 0:ud\n (W) add (1) r21.0<1>:ud r20.0<0;1,0>:ud r20.1<0;1,0>:ud",
+            "r20 is read while its writer is in the pipeline",
+        ),
         ("{@1,$1}", "{@1}", "no token"),
         ("nop", "mul (8) r20.0<1>:d r21.0<8;8,1>:d r22.0<8;8,1>:d", "32 bits by 16"),
         ("nop", "mov (8) r20.0<1>:ub r21.0<8;8,1>:ud", "packed byte destination"),
@@ -117,11 +122,28 @@ fn wrong_programs_are_refused_with_their_reason() {
 
 #[test]
 fn a_contrary_partner_shows_an_unguarded_scalar_write() {
-    let skipped = "goto (8) L1 L1\n (W) mov (1) r8.0<1>:f 0.0:f {$0.dst}\n sync.nop null {@1}\n L1:\n join (8) L2\n L2:\n mov (8) r9.0<1>:f r1.0";
+    let skipped = "goto (8) L1 L1\n (W) mov (1) r8.0<1>:f 0.0:f {$0.dst}\n (W) sync.nop null {@1}\n L1:\n join (8) L2\n L2:\n mov (8) r9.0<1>:f r1.0";
     let first = |contrary_partner| {
-        run_changed("mov (8) r9.0<1>:f r1.0", skipped, Options { contrary_partner }).unwrap()[0]
+        run_changed("mov (8) r9.0<1>:f r1.0", skipped, Options { contrary_partner, ..Options::default() })
+            .unwrap()[0]
     };
     assert_eq!([first(false), first(true)], [20.0, 0.0]);
+}
+
+#[test]
+fn a_contrary_partner_shows_a_wait_that_only_a_masked_instruction_makes() {
+    let outcome = |wait: &str| {
+        let skipped = format!(
+            "goto (8) L1 L1\n (W) mov (1) r20.0<1>:ud 0:ud\n {wait}\n (W) mov (1) r21.0<1>:ud r20.0<0;1,0>:ud
+             L1:\n join (8) L2\n L2:\n nop"
+        );
+        run_changed("nop", &skipped, Options { contrary_partner: true, ..Options::default() })
+            .map_err(|fault| fault.to_string())
+    };
+    assert!(outcome("(W) sync.nop null {@1}").is_ok());
+    for masked in ["sync.nop null {@1}", "mov (8) r22.0<1>:ud r20.0<0;1,0>:ud {@1}"] {
+        assert!(outcome(masked).unwrap_err().contains("r20 is read while its writer is in the pipeline"));
+    }
 }
 
 #[test]

@@ -3,8 +3,12 @@
 //! In-order instructions are waited for by distance, and sends and math by one of 16 tokens. A branch waits for
 //! the in-order pipeline, so no distance crosses one. Tokens do cross forward branches, so that a load can be in
 //! flight over them; a back edge waits for all.
+//!
+//! A thread can be dragged through code by its fused partner with every channel off. A masked instruction is then
+//! dropped, and its waits with it (Wa_1407528679). So it is trusted only to wait for what runs under the same mask.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::allocate::Assignment;
 use super::{Branch, GRF_BYTES, GRF_COUNT, Instruction, Op, Operand, Place, Program, Reg, Sync, Token};
@@ -15,10 +19,18 @@ const MAX_DISTANCE: u32 = 7;
 const DWORDS: usize = GRF_COUNT * GRF_BYTES as usize / 4;
 
 /// The general registers that the holder of a token may still touch, a bit for each.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 struct Pending {
     reads: u128,
     writes: u128,
+    /// Whether the holder may have run though no channel is on now: it has no mask, or a branch came after it.
+    outlasts_mask: bool,
+}
+
+impl Pending {
+    fn is_free(&self) -> bool {
+        self.reads | self.writes == 0
+    }
 }
 
 struct Marker<'a> {
@@ -31,7 +43,10 @@ struct Marker<'a> {
     written: Vec<u32>,
     touched: Vec<u32>,
     issued: u32,
+    /// The last that has finished if any channel is on, and the last that has in any case.
     finished: u32,
+    surely_finished: u32,
+    last_unmasked: u32,
 }
 
 pub fn mark(code: Vec<Instruction>, program: &Program, assignment: &Assignment) -> Vec<Instruction> {
@@ -45,12 +60,14 @@ pub fn mark(code: Vec<Instruction>, program: &Program, assignment: &Assignment) 
         touched: vec![0; DWORDS],
         issued: 0,
         finished: 0,
+        surely_finished: 0,
+        last_unmasked: 0,
     };
     let mut arriving = FxHashMap::<_, [Pending; 16]>::default();
     let merge = |into: &mut [Pending; 16], from: &[Pending; 16]| {
-        into.iter_mut()
-            .zip(from)
-            .for_each(|(a, b)| *a = Pending { reads: a.reads | b.reads, writes: a.writes | b.writes });
+        for (a, b) in into.iter_mut().zip(from) {
+            *a = Pending { reads: a.reads | b.reads, writes: a.writes | b.writes, outlasts_mask: true };
+        }
     };
     for instruction in code {
         match instruction.op {
@@ -59,6 +76,9 @@ pub fn mark(code: Vec<Instruction>, program: &Program, assignment: &Assignment) 
                 merge(arriving.entry(next).or_default(), &marker.tokens)
             }
             _ => {}
+        }
+        if matches!(instruction.op, Op::Branch(_)) {
+            marker.tokens.iter_mut().for_each(|pending| pending.outlasts_mask = true);
         }
         marker.issue(instruction);
     }
@@ -72,6 +92,16 @@ fn registers(spans: &[Dwords]) -> u128 {
         .iter()
         .flat_map(|span| span.start / 8..span.end.div_ceil(8))
         .fold(0, |set, register| set | 1 << register)
+}
+
+/// Wa_14018126777: where two sources lie in one register, all of it may be read once and kept for both.
+fn widen_shared_reads(reads: &mut [Dwords]) {
+    let each: SmallVec<[u128; 3]> = reads.chunks(1).map(registers).collect();
+    for (span, own) in reads.iter_mut().zip(&each) {
+        if each.iter().filter(|&other| other & own != 0).count() > 1 {
+            *span = span.start / 8 * 8..span.end.next_multiple_of(8);
+        }
+    }
 }
 
 impl Marker<'_> {
@@ -91,7 +121,7 @@ impl Marker<'_> {
         if matches!(instruction.op, Op::Label(_) | Op::Sync(_)) {
             return self.code.push(instruction);
         }
-        let (reads, writes): (Vec<_>, Vec<_>) = if instruction.message().is_some() {
+        let (mut reads, writes): (Vec<_>, Vec<_>) = if instruction.message().is_some() {
             (
                 instruction.reads().map(|reg| self.whole(reg)).collect(),
                 instruction.writes().map(|reg| self.whole(reg)).collect(),
@@ -103,14 +133,20 @@ impl Marker<'_> {
                 dwords(&instruction.destination).into_iter().collect(),
             )
         };
+        widen_shared_reads(&mut reads);
         self.wait_for_pipeline(&mut instruction, &reads, &writes);
-        self.wait_for_tokens(
-            &mut instruction,
-            Pending { reads: registers(&reads), writes: registers(&writes) },
-        );
+        let now = Pending {
+            reads: registers(&reads),
+            writes: registers(&writes),
+            outlasts_mask: instruction.no_mask,
+        };
+        self.wait_for_tokens(&mut instruction, now);
         if !instruction.is_out_of_order() {
             self.issued += 1;
-            self.finished = self.finished.max(self.issued.saturating_sub(PIPELINE_DEPTH));
+            self.finish(self.issued.saturating_sub(PIPELINE_DEPTH), true);
+            if instruction.no_mask {
+                self.last_unmasked = self.issued;
+            }
             writes.iter().for_each(|span| self.written[span.clone()].fill(self.issued));
             reads.iter().chain(&writes).for_each(|span| self.touched[span.clone()].fill(self.issued));
         }
@@ -123,31 +159,55 @@ impl Marker<'_> {
         };
         let is_control = |instruction: &Instruction| instruction.destination.place == Place::Control;
         // A change of cr0 stands alone in the pipeline.
-        let awaited = if matches!(instruction.op, Op::Branch(_))
-            || is_control(instruction)
-            || self.code.last().is_some_and(is_control)
-        {
+        let is_branch = matches!(instruction.op, Op::Branch(_));
+        let awaited = if is_branch || is_control(instruction) || self.code.last().is_some_and(is_control) {
             self.issued
         } else if instruction.is_out_of_order() {
             latest(&self.written, reads).max(latest(&self.touched, writes))
         } else {
             latest(&self.written, reads)
         };
-        if awaited > self.finished {
+        if is_branch && self.last_unmasked > self.surely_finished {
+            // A `join` must keep its labels, and whatever jumps to them has waited already.
+            let at = self
+                .code
+                .iter()
+                .rposition(|each| !matches!(each.op, Op::Label(_)))
+                .map_or(0, |last| last + 1);
+            self.code.insert(
+                at,
+                Instruction { distance: 1, ..Instruction::new(Op::Sync(Sync::Nop), 1).unmasked() },
+            );
+            self.finish(self.issued, true);
+        }
+        if awaited > if instruction.no_mask { self.surely_finished } else { self.finished } {
             let distance = (self.issued + 1 - awaited).min(MAX_DISTANCE);
             instruction.distance = distance as u8;
-            self.finished = self.issued + 1 - distance;
+            self.finish(self.issued + 1 - distance, instruction.no_mask);
+        }
+        if is_branch {
+            // What was left is masked: either it never ran, or some channel has waited for it.
+            self.finish(self.issued, true);
+        }
+    }
+
+    fn finish(&mut self, number: u32, is_sure: bool) {
+        self.finished = self.finished.max(number);
+        if is_sure {
+            self.surely_finished = self.surely_finished.max(number);
         }
     }
 
     fn wait_for_tokens(&mut self, instruction: &mut Instruction, now: Pending) {
         let goes_back = matches!(instruction.op, Op::Branch(Branch::While { .. } | Branch::GotoBack { .. }));
-        let needed = if goes_back { Pending { reads: u128::MAX, writes: u128::MAX } } else { now };
+        let needed = if goes_back { Pending { reads: u128::MAX, writes: u128::MAX, ..now } } else { now };
         let holders = |test: &dyn Fn(&Pending) -> bool| {
             (0..16).filter(|&token| test(&self.tokens[token])).fold(0u16, |set, token| set | 1 << token)
         };
         let mut to_finish = holders(&|pending| pending.writes & (needed.reads | needed.writes) != 0);
         let mut to_read = holders(&|pending| pending.reads & needed.writes != 0) & !to_finish;
+        // The tokens that the instruction itself cannot be trusted to wait for.
+        let by_sync = holders(&|pending| pending.outlasts_mask && !pending.is_free() && !instruction.no_mask);
         for (token, pending) in self.tokens.iter_mut().enumerate() {
             if to_finish & 1 << token != 0 {
                 *pending = Pending::default();
@@ -155,23 +215,28 @@ impl Marker<'_> {
                 pending.reads = 0;
             }
         }
-        let take = |set: &mut u16| std::mem::take(set).trailing_zeros() as u8;
+        let is_one = |set: u16| (set & !by_sync).count_ones() == 1;
+        let take = |set: &mut u16| {
+            let token = (*set & !by_sync).trailing_zeros();
+            *set &= by_sync;
+            token as u8
+        };
         if instruction.is_out_of_order() {
             // Taking a token waits for its last holder, so one that must be waited for anyway comes free.
             let mut in_turn = (1..=16).map(|step| (self.last_token + step) % 16);
             let token = match to_finish {
-                0 => in_turn
-                    .find(|&token| self.tokens[token] == Pending::default())
-                    .unwrap_or((self.last_token + 1) % 16),
+                0 => {
+                    in_turn.find(|&token| self.tokens[token].is_free()).unwrap_or((self.last_token + 1) % 16)
+                }
                 _ => to_finish.trailing_zeros() as usize,
             };
-            to_finish &= !(1 << token);
+            to_finish = to_finish & !(1 << token) | by_sync & 1 << token;
             (self.tokens[token], self.last_token) = (now, token);
             let ends_thread = instruction.message().is_some_and(|message| message.ends_thread());
             instruction.token = (!ends_thread).then_some(Token::Set(token as u8));
-        } else if to_finish.count_ones() == 1 {
+        } else if is_one(to_finish) {
             instruction.token = Some(Token::WaitWritten(take(&mut to_finish)));
-        } else if to_read.count_ones() == 1 && instruction.distance == 0 {
+        } else if is_one(to_read) && instruction.distance == 0 {
             instruction.token = Some(Token::WaitRead(take(&mut to_read)));
         }
         self.sync(to_finish, Sync::AllWritten, Token::WaitWritten);
@@ -184,6 +249,6 @@ impl Marker<'_> {
             1 => (Sync::Nop, Some(one(tokens.trailing_zeros() as u8))),
             _ => (several(tokens), None),
         };
-        self.code.push(Instruction { token, ..Instruction::new(Op::Sync(sync), 1) });
+        self.code.push(Instruction { token, ..Instruction::new(Op::Sync(sync), 1).unmasked() });
     }
 }

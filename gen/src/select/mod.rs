@@ -264,6 +264,13 @@ impl Selector<'_> {
         if function.instructions().any(writes_global) {
             self.wait_for(Message::drain);
         }
+        // Wa_14010017096: a thread that has used the accumulator must leave it clear.
+        if self.program.instructions().any(|instruction| instruction.destination.place == Place::Accumulator)
+        {
+            let (accumulator, zero) =
+                (Operand::new(Place::Accumulator, Type::F, 4), Operand::immediate(0, Type::F));
+            self.emit(Instruction::alu(Opcode::Mov, 16, accumulator, &[zero]).unmasked());
+        }
         let header = self.program.new_reg(RegKind::Fixed(127));
         self.emit(Instruction::copy(8, header, Reg::HEADER).unmasked());
         self.emit(Instruction::send(Message::end_thread(header), 8).unmasked());

@@ -3,6 +3,7 @@
 
 mod batch;
 mod devices;
+mod host_memory;
 mod judges;
 
 use cruller::Settings;
@@ -119,4 +120,16 @@ fn intels_assembler_gives_back_every_kernel_byte_for_byte() {
         }
         assert_eq!(code.len(), again.len());
     }
+}
+
+#[test]
+fn a_thread_that_used_the_accumulator_clears_it() {
+    let clears = |body: &str| {
+        let source =
+            format!("// global: 16\nkernel void k(global uint *p) {{ p[get_local_id(0)] = {body}; }}");
+        let (text, _) = through_iga(compile(&Case::parse("k", &source), Level::O1, None).code());
+        text.lines()
+            .any(|line| line.starts_with("(W)") && line.contains("mov (16") && line.contains("acc0.0<1>:f"))
+    };
+    assert_eq!(["mul_hi(p[get_local_id(0)], *p)", "1"].map(clears), [true, false]);
 }

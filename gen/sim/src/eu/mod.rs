@@ -18,7 +18,12 @@ use crate::{Counters, Fault, Options};
 pub(crate) enum Pause {
     Barrier,
     End,
+    /// It has had its turn, and may be waiting for another thread.
+    Turn,
 }
+
+/// How many times a thread may jump back before the others get their turn.
+const TRIPS_IN_A_TURN: u32 = 256;
 
 pub(crate) struct Thread {
     registers: Registers,
@@ -35,7 +40,7 @@ impl Thread {
         Self {
             registers: Registers::new(),
             flow: Flow::default(),
-            scoreboard: Scoreboard::default(),
+            scoreboard: Scoreboard::new(options),
             options,
             scratch: 0,
             signalled_barrier: false,
@@ -45,7 +50,7 @@ impl Thread {
     pub fn start(&mut self, channels: u32, header: [u32; 8], per_thread: &[u8], cross_thread: &[u8]) {
         self.registers.reset(&[header.map(u32::to_le_bytes).as_flattened(), per_thread, cross_thread]);
         self.flow.reset(channels);
-        self.scoreboard = Scoreboard::default();
+        self.scoreboard = Scoreboard::new(self.options);
         self.scratch = header[5] & !0x3ff;
         self.signalled_barrier = false;
     }
@@ -56,11 +61,16 @@ impl Thread {
         ports: &mut Ports,
         counters: &mut Counters,
     ) -> Result<Pause, Fault> {
-        loop {
+        let mut trips = 0;
+        while trips < TRIPS_IN_A_TURN {
             let instruction = &program.instructions[self.flow.next as usize];
             self.flow.next += 1;
             counters.instructions += 1;
-            self.scoreboard.issue(instruction, self.flow.active)?;
+            if self.options.contrary_partner && self.flow.active == 0 && !instruction.no_mask {
+                self.scoreboard.drop_instruction(instruction);
+            } else {
+                self.scoreboard.issue(instruction, self.flow.active)?;
+            }
             let all = u32::MAX >> (32 - instruction.width);
             let enabled =
                 if instruction.no_mask { all } else { self.flow.active >> instruction.first_channel & all };
@@ -73,6 +83,7 @@ impl Thread {
                     if self.flow.next != after {
                         self.scoreboard.drain_pipeline();
                     }
+                    trips += u32::from(self.flow.next < after);
                 }
                 Kind::Send(send) => {
                     counters.messages += 1;
@@ -92,6 +103,7 @@ impl Thread {
                 Kind::WaitForBarrier | Kind::Nop | Kind::Sync { .. } => {}
             }
         }
+        Ok(Pause::Turn)
     }
 
     /// A bit for each of the instruction's channels.

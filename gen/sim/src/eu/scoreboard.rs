@@ -7,8 +7,8 @@
 //! and that a jump outlasts the pipeline.
 
 use super::channels;
-use crate::Fault;
-use crate::isa::{Instruction, Kind, Span, Token};
+use crate::isa::{GRF_END, Instruction, Kind, Span, Token};
+use crate::{Fault, Options};
 
 /// An in-order instruction has finished once this many more have been issued.
 const PIPELINE_DEPTH: u64 = 10;
@@ -45,6 +45,18 @@ impl Footprint {
         }
     }
 
+    /// The registers in which two sources lie. All of one is read at once, and kept for both (Wa_14018126777).
+    fn shared_registers(&self) -> impl Iterator<Item = Span> {
+        let [a, b, c] = self.reads;
+        [(a, b), (a, c), (b, c)]
+            .into_iter()
+            .map(|(a, b)| Span {
+                start: a.start.max(b.start) / 32 * 32,
+                end: a.end.min(b.end).next_multiple_of(32),
+            })
+            .filter(|span| span.start < span.end && span.end <= GRF_END)
+    }
+
     fn reads_from(&self, span: Span) -> bool {
         self.reads.iter().any(|read| read.overlaps(span))
     }
@@ -62,11 +74,25 @@ pub(super) struct Scoreboard {
     pipeline: [Footprint; 16],
     issued: u64,
     finished: u64,
+    forgives_shared_reads: bool,
 }
 
 impl Scoreboard {
+    pub fn new(options: Options) -> Self {
+        Self { forgives_shared_reads: options.forgives_shared_reads, ..Self::default() }
+    }
+
     pub fn drain_pipeline(&mut self) {
         self.finished = self.issued;
+    }
+
+    /// An instruction that is dropped waits for nothing and touches nothing, but has its place in the pipeline.
+    pub fn drop_instruction(&mut self, instruction: &Instruction) {
+        if !instruction.is_out_of_order()
+            && !matches!(instruction.kind, Kind::Sync { .. } | Kind::WaitForBarrier)
+        {
+            self.record(instruction, Footprint::default());
+        }
     }
 
     #[inline]
@@ -124,7 +150,11 @@ impl Scoreboard {
         let is_out_of_order = instruction.is_out_of_order();
         for number in self.finished..self.issued {
             let earlier = &self.pipeline[number as usize % 16];
-            if now.reads_from(earlier.writes) {
+            let is_read_whole = || {
+                !(is_out_of_order || self.forgives_shared_reads)
+                    && now.shared_registers().any(|span| span.overlaps(earlier.writes))
+            };
+            if now.reads_from(earlier.writes) || is_read_whole() {
                 return early(earlier.writes, "is read while its writer is in the pipeline");
             }
             if is_out_of_order && (now.writes.overlaps(earlier.writes) || earlier.reads_from(now.writes)) {
