@@ -1,11 +1,15 @@
 //! Gives a kernel the parameters of [`cruller_abi::nvidia`].
 
-use cruller_abi::nvidia::{BUFFER_ALIGN, ENTRY_SYMBOL, Geometry, Grid, LOCAL_ALIGN, MAX_GROUP_SIZE};
+use cruller_abi::nvidia::{
+    BUFFER_ALIGN, ENTRY_SYMBOL, Geometry, Grid, LOCAL_ALIGN, MAX_GROUP_SIZE, Target, passes_images_by_address,
+};
 use cruller_abi::{AddressSpace, ArgKind, ImageDescriptor, KernelInfo, Specialisation};
 use inkwell::module::Module;
 
 use super::hooks::Lowering;
+use super::shared;
 use crate::ir::{Block, Builder, Function, ModuleExt, Value, space};
+use crate::kernel::order_by_fences;
 
 /// Replaces `kernel` with the entry point, whose last parameter is the geometry. `margins` are those of
 /// [`super::interior`].
@@ -13,27 +17,32 @@ pub fn wrap<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     info: &KernelInfo,
+    target: Target,
     facts: &Specialisation,
     grid: Grid,
     margins: Option<[u64; 3]>,
 ) -> Result<Function<'c>, String> {
     // Users' names need not be valid in PTX.
     kernel.as_value().clear_name();
-    for variable in module.variables() {
-        variable.clear_name();
-        // Four neighbouring words can then be read at once.
-        variable.set_align(variable.align().max(16));
-    }
+    module.variables().into_iter().for_each(Value::clear_name);
+    shared::align_variables(module, kernel);
     kernel.set_kernel(false);
+    order_by_fences(kernel);
 
     let types = Builder::new(kernel);
     let (bytes, private) =
         (|size: usize| types.int_type(8).array(size as u64), types.pointer_type(space::PRIVATE));
+    let images_by_address = passes_images_by_address(&info.args);
     // Each parameter's type, and what it points to if that is passed by value.
     let parameters = info.args.iter().enumerate().map(|(index, arg)| match arg.kind {
+        // PTX has no parameter of a `_BitInt`'s width.
+        ArgKind::Value { size, .. } if kernel.parameter(index).ty().is_integer() => {
+            (types.int_type(8 * size), None)
+        }
         ArgKind::Value { align, .. } => {
             (kernel.parameter(index).ty(), kernel.by_value_type(index).map(|ty| (ty, align.into())))
         }
+        ArgKind::Image(..) if images_by_address => (types.pointer_type(space::GLOBAL), None),
         ArgKind::Image(..) => (private, Some((bytes(size_of::<ImageDescriptor>()), 8))),
         ArgKind::Pointer(AddressSpace::Local) => (types.int_type(32), None),
         ArgKind::Pointer(_) => (types.pointer_type(space::GLOBAL), None),
@@ -65,6 +74,9 @@ pub fn wrap<'c>(
             ArgKind::Pointer(AddressSpace::Local) => {
                 build.offset(dynamic_memory, build.resize(given, 64, false))
             }
+            ArgKind::Value { .. } if given.ty().is_integer() => {
+                build.resize(given, kernel.parameter(index).ty().bits(), false)
+            }
             kind => {
                 if matches!(kind, ArgKind::Pointer(_)) {
                     entry.add_parameter_attribute(index, "align", BUFFER_ALIGN);
@@ -80,7 +92,7 @@ pub fn wrap<'c>(
     let arguments: Vec<_> = arguments.collect();
     // The body copies a struct before it changes it.
     (0..arguments.len()).for_each(|index| kernel.remove_parameter_attribute(index, "byval"));
-    let turns: Vec<_> = (0..grid.items).map(|turn| Lowering::new(entry, facts, grid, turn)).collect();
+    let turns: Vec<_> = (0..grid.items).map(|turn| Lowering::new(entry, target, facts, grid, turn)).collect();
     let ends = match margins {
         Some(margins) => {
             let tests: Vec<_> =

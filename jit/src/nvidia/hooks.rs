@@ -3,7 +3,7 @@
 
 use std::mem::offset_of;
 
-use cruller_abi::nvidia::{Geometry, Grid, MAX_GRID};
+use cruller_abi::nvidia::{Geometry, Grid, MAX_GRID, Target};
 use cruller_abi::{ImageDescriptor, Specialisation};
 
 use crate::ir::{Block, Builder, Function, IntTest, Op, Type, Value, space};
@@ -12,6 +12,7 @@ use crate::kernel::{Hook, Query, hook_calls};
 pub struct Lowering<'a, 'c> {
     build: Builder<'c>,
     geometry: Value<'c>,
+    target: Target,
     facts: &'a Specialisation,
     grid: Grid,
     turn: u32,
@@ -29,8 +30,14 @@ pub fn opaque_zero<'c>(build: &Builder<'c>) -> Value<'c> {
 
 impl<'a, 'c> Lowering<'a, 'c> {
     /// `turn` counts the thread's work-items.
-    pub fn new(entry: Function<'c>, facts: &'a Specialisation, grid: Grid, turn: u32) -> Self {
-        Self { build: Builder::new(entry), geometry: geometry_of(entry), facts, grid, turn }
+    pub fn new(
+        entry: Function<'c>,
+        target: Target,
+        facts: &'a Specialisation,
+        grid: Grid,
+        turn: u32,
+    ) -> Self {
+        Self { build: Builder::new(entry), geometry: geometry_of(entry), target, facts, grid, turn }
     }
 
     /// Leaves the approximations, which must stay calls while LLVM optimises.
@@ -127,7 +134,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
                     facts.global_size[axis].or(facts.small_range.then_some(Specialisation::SMALL_RANGE));
                 let is_one_grid =
                     most_items.is_some_and(|items| items / local_size.unwrap_or(1) <= MAX_GRID[axis]);
-                if is_one_grid {
+                if is_one_grid && !self.target.has_watchdog {
                     register("ctaid")
                 } else {
                     build.add(register("ctaid"), field(offset_of!(Geometry, first_group)))

@@ -11,6 +11,7 @@ mod hooks;
 mod interior;
 mod loops;
 mod pixels;
+mod shared;
 mod text;
 
 use std::fmt;
@@ -100,7 +101,7 @@ pub fn compile(
         is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
     untouched.step(debug_span!("lower"), || {
         let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
-        let entry = entry::wrap(&module, kernel, info, &of_grid, grid, margins)?;
+        let entry = entry::wrap(&module, kernel, info, target, &of_grid, grid, margins)?;
         if rung == Rung::Specialised(Level::O2) {
             unroll_inner_loops(entry, PARTIAL_UNROLLING_BUDGET);
         }

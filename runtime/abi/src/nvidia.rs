@@ -2,12 +2,14 @@
 //!
 //! The entry point takes the kernel's arguments and then a [`Geometry`]. A buffer is its address, a sampler
 //! its bits as a `u64`, a `local` argument its offset in dynamic shared memory as a `u32`, and an image its
-//! whole descriptor.
+//! whole descriptor, unless the kernel [`passes_images_by_address`].
 
 use std::ffi::CStr;
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
+
+use crate::{AddressSpace, ArgInfo, ArgKind, ImageDescriptor};
 
 pub const ENTRY_SYMBOL: &CStr = c"cruller_entry";
 
@@ -19,8 +21,27 @@ pub const MAX_GRID: [u64; 3] = [(1 << 31) - 1, 65535, 65535];
 /// The alignment of each buffer. The GPU never works on the host's own memory, which may have less.
 pub const BUFFER_ALIGN: u64 = 128;
 
-/// The alignment of each `local` argument.
+/// The alignment of dynamic shared memory, and of each `local` argument where there is room for that.
 pub const LOCAL_ALIGN: u64 = 128;
+
+/// The shared memory that every GPU gives a block without being asked, and all that variables can have.
+pub const LOCAL_MEMORY: u64 = 48 << 10;
+
+/// What PTX 7.0 allows an entry point.
+const MAX_PARAMETER_BYTES: usize = 4352;
+
+/// Whether the descriptors would overflow the parameters, so that each image is the address of one in global memory.
+pub fn passes_images_by_address(args: &[ArgInfo]) -> bool {
+    let layouts = args.iter().map(|arg| match arg.kind {
+        ArgKind::Value { size, align } => (size as usize, align as usize),
+        ArgKind::Image(..) => (size_of::<ImageDescriptor>(), 8),
+        ArgKind::Pointer(AddressSpace::Local) => (4, 4),
+        ArgKind::Pointer(_) | ArgKind::Sampler => (8, 8),
+    });
+    let all = layouts.chain([(size_of::<Geometry>(), 8)]);
+    args.iter().any(|arg| matches!(arg.kind, ArgKind::Image(..)))
+        && all.fold(0usize, |end, (size, align)| end.next_multiple_of(align) + size) > MAX_PARAMETER_BYTES
+}
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -40,11 +61,13 @@ pub struct Geometry {
 pub struct Target {
     /// The compute capability, as in 75 for 7.5. PTX for one runs on every later one.
     pub capability: u32,
+    /// Whether the driver ends a grid that runs long. A launch of any size may then come as several grids.
+    pub has_watchdog: bool,
 }
 
 impl Target {
-    /// Maxwell.
-    pub const OLDEST: Self = Self { capability: 50 };
+    /// Maxwell, on a display. Its code suits every GPU.
+    pub const OLDEST: Self = Self { capability: 50, has_watchdog: true };
 }
 
 /// How work-items are laid out on threads.

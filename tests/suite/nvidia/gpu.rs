@@ -5,8 +5,9 @@ use std::time::Duration;
 use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller::{Context, Platform, Tier, WorkSize};
 
-use super::{PARTING_SEEDS, on_gpu};
+use super::{PARTING_SEEDS, limits, on_gpu};
 use crate::kernels::expected;
+use crate::language;
 use crate::support::{Case, Trace, open, settings, wait_for_promotions};
 
 fn both_tiers() -> [Context; 2] {
@@ -147,4 +148,29 @@ fn launches_in_flight_keep_their_order_across_a_promotion_and_between_devices() 
 #[ignore = "needs an NVIDIA GPU"]
 fn a_kernel_that_faults_fails_its_event_and_the_host_lives() {
     assert!(crate::support::in_own_process("nvidia::fault", &[]).status.success());
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn extensions_of_c_and_claimed_builtins_work() {
+    let cpu = open(settings(TierPolicy::One));
+    for context in both_tiers() {
+        for case in Case::all_in(language::FOLDER) {
+            assert_eq!(case.run(&context), expected(&case), "{}", case.name);
+        }
+        language::check_wide_conversions(&context);
+        for case in language::uses_of_claimed_builtins(&context) {
+            assert_eq!(case.run(&context), case.run(&cpu), "{}", case.source);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn kernels_at_the_advertised_limits_run() {
+    let (cpu, tiers) = (open(settings(TierPolicy::One)), both_tiers());
+    let images = [100, 106, 107, 127].map(limits::images);
+    for case in [limits::full_local_variables(), limits::full_local_arguments()].iter().chain(&images) {
+        tiers.iter().for_each(|context| assert_eq!(case.run(context), case.run(&cpu), "{}", case.source));
+    }
 }

@@ -1,6 +1,8 @@
 //! The NVIDIA device.
 
+mod driver;
 mod gpu;
+mod limits;
 mod ptx;
 
 use cruller::settings::{DeviceChoice, TierPolicy};

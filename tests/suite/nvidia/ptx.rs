@@ -6,8 +6,11 @@ use cruller_abi::{DeviceKind, Dumps, KnownArg, Specialisation};
 use cruller_jit::nvidia::{Rung, SEMANTICS};
 use cruller_jit::{Level, Priority};
 
-use super::PARTING_SEEDS;
+use super::{PARTING_SEEDS, limits};
+use crate::language;
 use crate::support::{Case, Parameter, Trace, open, settings};
+
+const HOPPER: Target = Target { capability: 90, has_watchdog: false };
 
 fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
     let (program, dumps) = (case.executable(DeviceKind::Nvidia), Dumps::default());
@@ -47,6 +50,12 @@ fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
     compiled.unwrap_or_else(|reason| panic!("{}: {reason}", case.name))
 }
 
+fn keep(name: &str, ptx: &str) {
+    if let Some(folder) = std::env::var_os("KEEP") {
+        std::fs::write(std::path::Path::new(&folder).join(format!("{name}.ptx")), ptx).unwrap();
+    }
+}
+
 /// What NVIDIA's assembler gets wrong in some company.
 const MISASSEMBLED: &str =
     "neg.s16 neg.s32 sub.s16 abs.s16 abs.s64 min.s16 max.s16 min.u16 max.u16 mul.hi.s32 mul.hi.u32 bfe.s32";
@@ -56,17 +65,15 @@ const MISASSEMBLED: &str =
 fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
     let random =
         crate::random::seeds(20).map(crate::random::case).chain((0..4).map(crate::random::arithmetic::case));
-    for case in ["tests/kernels", "benches/kernels"].into_iter().flat_map(Case::all_in).chain(random) {
+    let files = ["tests/kernels", "benches/kernels", language::FOLDER].into_iter().flat_map(Case::all_in);
+    for case in files.chain(random).chain([language::wide_conversions()]) {
         crate::random::keep(&case.name, case.source.as_bytes());
-        for (rung, ptx) in [Target { capability: 90 }, Target::OLDEST]
+        for (rung, ptx) in [HOPPER, Target::OLDEST]
             .into_iter()
             .flat_map(|target| ptx_of_each_rung(&case, target))
             .enumerate()
         {
-            if let Some(folder) = std::env::var_os("KEEP") {
-                std::fs::write(std::path::Path::new(&folder).join(format!("{}.{rung}.ptx", case.name)), &ptx)
-                    .unwrap();
-            }
+            keep(&format!("{}.{rung}", case.name), &ptx);
             let words: Vec<_> = ptx
                 .lines()
                 .filter(|line| !line.trim_start().starts_with("//"))
@@ -77,6 +84,15 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
             assert_eq!(count(&|word| word == ".reqntid" || word == ".maxntid"), 1, "{ptx}");
             assert_eq!(
                 count(&|word| word == ".func" || word.starts_with("call") || word.contains(".const")),
+                0,
+                "{ptx}"
+            );
+            let is_odd_width = |bits: u32| ![8, 16, 32, 64].contains(&bits);
+            assert_eq!(
+                count(&|word| word
+                    .strip_prefix(".u")
+                    .and_then(|bits| bits.parse().ok())
+                    .is_some_and(is_odd_width)),
                 0,
                 "{ptx}"
             );
@@ -121,4 +137,54 @@ fn division_is_approximate_unless_an_option_forbids_it() {
         assert_eq!(trace.values("parse", "pch"), ["true"]);
         assert!(trace.named("Clang refused the PCH, so the header is parsed").is_empty());
     }
+}
+
+#[test]
+fn claimed_builtins_give_ptx_that_calls_nothing() {
+    for (number, case) in
+        language::uses_of_claimed_builtins(&open(settings(TierPolicy::One))).iter().enumerate()
+    {
+        let each = [HOPPER, Target::OLDEST].into_iter().flat_map(|target| ptx_of_each_rung(case, target));
+        for (rung, ptx) in each.enumerate() {
+            keep(&format!("uses{number}.{rung}"), &ptx);
+            assert!(!ptx.contains(".func"), "{ptx}");
+        }
+    }
+}
+
+/// Lays out the declarations in `space` as the assembler does, and gives their end.
+fn bytes_declared(ptx: &str, space: &str) -> usize {
+    let declarations = ptx.lines().filter_map(|line| line.trim().strip_prefix(space));
+    declarations.fold(0, |end, line| {
+        let number_after = |key| line.split_once(key)?.1.split([' ', ']']).next()?.parse::<usize>().ok();
+        match number_after("[") {
+            Some(size) => end.next_multiple_of(number_after(".align ").unwrap()) + size,
+            None => end.next_multiple_of(8) + 8,
+        }
+    })
+}
+
+#[test]
+fn kernels_at_the_advertised_limits_keep_within_those_of_ptx() {
+    for (case, space, bytes) in [
+        (limits::full_local_variables(), ".shared", 48 << 10),
+        (limits::images(106), ".param", 4336),
+        (limits::images(107), ".param", 952),
+        (limits::images(127), ".param", 1112),
+    ] {
+        for (rung, ptx) in ptx_of_each_rung(&case, Target::OLDEST).iter().enumerate() {
+            keep(&format!("{}{bytes}.{rung}", case.name), ptx);
+            assert_eq!(bytes_declared(ptx, space), bytes, "{ptx}");
+        }
+    }
+}
+
+#[test]
+fn under_a_watchdog_even_a_small_range_may_come_as_several_grids() {
+    let case = Case::parse("k", "// global: 64\nkernel void k(global int *p) { p[get_global_id(0)] = 1; }");
+    let first_group =
+        format!("param_1+{}]", std::mem::offset_of!(cruller_abi::nvidia::Geometry, first_group));
+    let reads_it =
+        |has_watchdog| ptx_of_each_rung(&case, Target { has_watchdog, ..HOPPER })[2].contains(&first_group);
+    assert_eq!([false, true].map(reads_it), [false, true]);
 }

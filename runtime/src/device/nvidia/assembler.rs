@@ -9,7 +9,8 @@ use cudarc::driver::sys::CUjit_option::{
 };
 use cudarc::driver::sys::CUjitInputType::CU_JIT_INPUT_PTX;
 
-use super::driver::{Gpu, cuda};
+use super::cuda;
+use super::driver::Gpu;
 
 const LOG_SIZE: usize = 4096;
 
@@ -43,13 +44,13 @@ pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, Stri
     // SAFETY: the options and logs outlive the link, and the code is copied before the link is destroyed.
     let code = gpu.enter(|| unsafe {
         let (mut link, mut code, mut size) = (null_mut(), null_mut(), 0);
-        cuda!(cuLinkCreate_v2(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr(), &mut link))?;
+        cuda::cuLinkCreate_v2(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr(), &mut link)?;
         let (text, name, none) = (input.as_mut_ptr().cast(), c"kernel".as_ptr(), null_mut());
         let linked =
-            cuda!(cuLinkAddData_v2(link, CU_JIT_INPUT_PTX, text, input.len(), name, 0, none, null_mut()))
-                .and_then(|()| cuda!(cuLinkComplete(link, &mut code, &mut size)))
+            cuda::cuLinkAddData_v2(link, CU_JIT_INPUT_PTX, text, input.len(), name, 0, none, null_mut())
+                .and_then(|()| cuda::cuLinkComplete(link, &mut code, &mut size))
                 .map(|()| std::slice::from_raw_parts(code.cast::<u8>(), size).to_vec());
-        cuda!(cuLinkDestroy(link)).and(linked)
+        cuda::cuLinkDestroy(link).and(linked)
     });
     let [info, errors] =
         [&info, &errors].map(|log| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy());

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use cruller_abi::KernelInfo;
 use cruller_abi::nvidia::{Code, ENTRY_SYMBOL, Grid, Target};
 use cruller_tiers::Tier;
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES};
 
-use super::driver::{Gpu, cuda, trace_failure};
+use super::cuda;
+use super::driver::{Gpu, trace_failure};
 use super::ptx::PtxBackend;
 use crate::device::DeviceError;
 use crate::device::tiered::{Backend, encode};
@@ -25,6 +26,8 @@ pub struct Loaded {
     module: sys::CUmodule,
     pub function: sys::CUfunction,
     pub grid: Grid,
+    /// In bytes, with the padding between variables.
+    pub static_shared_memory: u64,
 }
 
 // SAFETY: the driver lets any thread use a module and its functions.
@@ -35,7 +38,7 @@ unsafe impl Sync for Loaded {}
 impl Drop for Loaded {
     fn drop(&mut self) {
         // SAFETY: each launch holds its code until it has ended.
-        trace_failure(self.gpu.enter(|| unsafe { cuda!(cuModuleUnload(self.module)) }));
+        trace_failure(self.gpu.enter(|| unsafe { cuda::cuModuleUnload(self.module) }));
     }
 }
 
@@ -61,10 +64,14 @@ impl Backend for NvidiaBackend {
         image.push(0);
         // SAFETY: the image is the driver's own output, or text that ends in a NUL. The outputs are valid.
         let loaded = self.gpu.enter(|| unsafe {
-            let mut module = null_mut();
-            cuda!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            let mut loaded = Loaded { gpu: self.gpu.clone(), module, function: null_mut(), grid };
-            cuda!(cuModuleGetFunction(&mut loaded.function, module, ENTRY_SYMBOL.as_ptr())).map(|()| loaded)
+            let (mut module, mut shared) = (null_mut(), 0);
+            cuda::cuModuleLoadData(&mut module, image.as_ptr().cast())?;
+            let mut loaded =
+                Loaded { gpu: self.gpu.clone(), module, function: null_mut(), grid, static_shared_memory: 0 };
+            cuda::cuModuleGetFunction(&mut loaded.function, module, ENTRY_SYMBOL.as_ptr())?;
+            cuda::cuFuncGetAttribute(&mut shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, loaded.function)?;
+            loaded.static_shared_memory = shared as u64;
+            Ok(loaded)
         });
         loaded.map_err(|error| error.to_string())
     }

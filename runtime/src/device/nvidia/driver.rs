@@ -1,48 +1,26 @@
-//! The CUDA driver, loaded at run time. Every call's result is checked, and becomes an error with the
-//! driver's own words.
+//! The GPUs that the CUDA driver has, and our context on each.
 
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+use cudarc::driver::sys::{self, CUdevice_attribute};
+use parking_lot::Mutex;
 
+use super::cuda;
 use crate::device::DeviceError;
 
 /// CUDA's handle for "this thread's stream". One thread runs a queue's commands at a time, so each queue
 /// that is at work has a stream of its own, and none waits on the default stream.
 pub const STREAM: sys::CUstream = 2 as sys::CUstream;
 
+/// CUDA 11.0, the first to read PTX 7.0.
+const OLDEST_VERSION: i32 = 11_000;
+
 thread_local! {
     /// The GPU on which this thread's stream is known to be empty.
     static DRAINED: Cell<*const Gpu> = const { Cell::new(null()) };
-}
-
-/// Calls the driver. The caller answers for the arguments, as in any `unsafe` call.
-macro_rules! cuda {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::device::nvidia::driver::check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
-    };
-}
-pub(super) use cuda;
-
-pub fn check(call: &str, status: CUresult) -> Result<(), DeviceError> {
-    let error = match status {
-        CUresult::CUDA_SUCCESS => return Ok(()),
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY
-        | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
-        | CUresult::CUDA_ERROR_INVALID_VALUE => DeviceError::OutOfResources,
-        _ => DeviceError::Lost,
-    };
-    let mut text = null();
-    // SAFETY: the driver writes a pointer to a static string, or null.
-    let text =
-        unsafe { sys::cuGetErrorString(status, &mut text).result().ok().map(|()| CStr::from_ptr(text)) };
-    Err(error(format!(
-        "the GPU's driver failed in {call}: {}",
-        text.unwrap_or(c"unknown error").to_string_lossy()
-    )))
 }
 
 /// For what cannot be reported to a caller, such as a release.
@@ -56,7 +34,8 @@ pub struct Gpu {
     device: sys::CUdevice,
     /// Not the primary one, which a host that uses CUDA itself may configure or reset. Made at first use,
     /// as it takes long and much memory.
-    context: OnceLock<Result<Context, DeviceError>>,
+    context: OnceLock<Context>,
+    creating: Mutex<()>,
 }
 
 struct Context(sys::CUcontext);
@@ -69,25 +48,40 @@ unsafe impl Sync for Context {}
 impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: each module and allocation keeps the `Gpu` alive, so none is left.
-        trace_failure(unsafe { cuda!(cuCtxDestroy_v2(self.0)) });
+        trace_failure(unsafe { cuda::cuCtxDestroy_v2(self.0) });
     }
+}
+
+fn cuda_version() -> Result<i32, DeviceError> {
+    let mut version = 0;
+    // SAFETY: the output is valid.
+    unsafe { cuda::cuDriverGetVersion(&mut version) }.map(|()| version)
 }
 
 impl Gpu {
     /// None where there is no driver.
     pub fn all() -> Result<Vec<Self>, DeviceError> {
-        // SAFETY: the driver is made to be loaded. It stays loaded, and cudarc then finds it.
-        if unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY) }.is_null() {
+        if !cuda::is_installed() {
             return Ok(Vec::new());
+        }
+        let version = cuda_version()?;
+        if version < OLDEST_VERSION {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            return Err(DeviceError::Lost(format!(
+                "the driver is for CUDA {major}.{minor}, and 11.0 is the least"
+            )));
         }
         let mut count = 0;
         // SAFETY: the output is valid.
-        unsafe { cuda!(cuInit(0)).and_then(|()| cuda!(cuDeviceGetCount(&mut count))) }?;
+        unsafe { cuda::cuInit(0).and_then(|()| cuda::cuDeviceGetCount(&mut count)) }?;
         let open = |ordinal| {
             let mut device = 0;
             // SAFETY: the output is valid.
-            unsafe { cuda!(cuDeviceGet(&mut device, ordinal)) }
-                .map(|()| Self { device, context: OnceLock::new() })
+            unsafe { cuda::cuDeviceGet(&mut device, ordinal) }.map(|()| Self {
+                device,
+                context: OnceLock::new(),
+                creating: Mutex::new(()),
+            })
         };
         (0..count).map(open).collect()
     }
@@ -95,47 +89,50 @@ impl Gpu {
     pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<u32, DeviceError> {
         let mut value = 0;
         // SAFETY: the output is valid.
-        unsafe { cuda!(cuDeviceGetAttribute(&mut value, attribute, self.device)) }.map(|()| value as u32)
+        unsafe { cuda::cuDeviceGetAttribute(&mut value, attribute, self.device) }.map(|()| value as u32)
     }
 
     pub fn name(&self) -> Result<String, DeviceError> {
         let mut name = [0u8; 256];
         // SAFETY: the driver is given one byte less than there is, so a NUL stays.
-        unsafe { cuda!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.device)) }?;
+        unsafe { cuda::cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.device) }?;
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     }
 
     pub fn memory(&self) -> Result<u64, DeviceError> {
         let mut bytes = 0;
         // SAFETY: the output is valid.
-        unsafe { cuda!(cuDeviceTotalMem_v2(&mut bytes, self.device)) }.map(|()| bytes as u64)
+        unsafe { cuda::cuDeviceTotalMem_v2(&mut bytes, self.device) }.map(|()| bytes as u64)
     }
 
     /// The CUDA version that the driver speaks, and its own where the kernel module tells it.
     pub fn driver_version(&self) -> Result<(i32, Vec<u8>), DeviceError> {
-        let mut version = 0;
-        // SAFETY: the output is valid.
-        unsafe { cuda!(cuDriverGetVersion(&mut version)) }?;
-        Ok((version, std::fs::read("/proc/driver/nvidia/version").unwrap_or_default()))
+        Ok((cuda_version()?, std::fs::read("/proc/driver/nvidia/version").unwrap_or_default()))
+    }
+
+    /// A failure is not remembered, since a GPU that is full now may have room later.
+    fn create_context(&self) -> Result<&Context, DeviceError> {
+        let _alone = self.creating.lock();
+        if let Some(context) = self.context.get() {
+            return Ok(context);
+        }
+        let mut context = null_mut();
+        // SAFETY: the output is valid. Creating a context pushes it.
+        unsafe {
+            cuda::cuCtxCreate_v2(&mut context, 0, self.device)
+                .and_then(|()| cuda::cuCtxPopCurrent_v2(null_mut()))
+        }?;
+        Ok(self.context.get_or_init(|| Context(context)))
     }
 
     /// Runs `work` with our context current, and then gives the thread back the one that it had.
     pub fn enter<T>(&self, work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
-        let create = || {
-            let mut context = null_mut();
-            // SAFETY: the output is valid. Creating a context pushes it.
-            unsafe {
-                cuda!(cuCtxCreate_v2(&mut context, 0, self.device))
-                    .and_then(|()| cuda!(cuCtxPopCurrent_v2(null_mut())))
-            }?;
-            Ok(Context(context))
-        };
-        let context = self.context.get_or_init(create).as_ref().map_err(Clone::clone)?;
+        let context = self.context.get().map_or_else(|| self.create_context(), Ok)?;
         // SAFETY: the context lives as long as `self`.
-        unsafe { cuda!(cuCtxPushCurrent_v2(context.0)) }?;
+        unsafe { cuda::cuCtxPushCurrent_v2(context.0) }?;
         let outcome = work();
         // SAFETY: this pops what was pushed above.
-        let popped = unsafe { cuda!(cuCtxPopCurrent_v2(null_mut())) };
+        let popped = unsafe { cuda::cuCtxPopCurrent_v2(null_mut()) };
         outcome.and_then(|value| popped.map(|()| value))
     }
 
@@ -148,7 +145,7 @@ impl Gpu {
     /// Has `submit` put work on this thread's stream, and waits for all that is there.
     pub fn complete(&self, submit: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
         // SAFETY: the stream is valid wherever a context is current.
-        self.begin(|| submit().and(unsafe { cuda!(cuStreamSynchronize(STREAM)) }))?;
+        self.begin(|| submit().and(unsafe { cuda::cuStreamSynchronize(STREAM) }))?;
         DRAINED.set(self);
         Ok(())
     }

@@ -2,16 +2,18 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::time::Instant;
 
-use cruller_abi::nvidia::{Geometry, LOCAL_ALIGN, MAX_GRID};
+use cruller_abi::nvidia::{Geometry, LOCAL_ALIGN, LOCAL_MEMORY, passes_images_by_address};
 use cruller_abi::printf::{BUFFER_SIZE, HEADER_SIZE};
-use cruller_abi::{Argument, Range};
+use cruller_abi::{Argument, ImageDescriptor, Range};
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 
 use super::backend::Loaded;
-use super::driver::{Gpu, STREAM, cuda};
+use super::driver::{Gpu, STREAM};
+use super::grids::{Pace, Part};
 use super::memory::Allocation;
-use super::{LOCAL_MEMORY, NvidiaKernel};
+use super::{NvidiaKernel, cuda, shared};
 use crate::device::{DeviceAllocation, DeviceError, Started};
 
 /// # Safety
@@ -23,6 +25,7 @@ pub(super) unsafe fn start(
 ) -> Result<Started, DeviceError> {
     let (gpu, info) = (kernel.gpu.clone(), kernel.code.info());
     let printed = (!info.printf.calls.is_empty()).then(|| printf_buffer(&gpu)).transpose()?;
+    let images = passes_images_by_address(&info.args).then(|| image_table(&gpu, args)).transpose()?;
     let mut run = kernel.code.start(range, args)?;
     let _span = tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
     // The tiers time a launch by the host's clock, so such a launch must have the stream to itself.
@@ -30,10 +33,13 @@ pub(super) unsafe fn start(
         gpu.drain()?;
         run.restart_clock();
     }
-    let printf_buffer = printed.as_ref().map_or(0, Allocation::address);
+    let [printf_buffer, image_table] =
+        [&printed, &images].map(|memory| memory.as_ref().map(Allocation::address));
+    let submission =
+        Submission { kernel, code: &run.version().code, range, args, printf_buffer, image_table };
     // SAFETY: the caller's promise is the same.
-    gpu.begin(|| unsafe { submit(&run.version().code, info.local_memory, range, args, printf_buffer) })?;
-    if !run.is_timed() && printed.is_none() {
+    gpu.begin(|| unsafe { submission.submit() })?;
+    if !run.is_timed() && printed.is_none() && images.is_none() {
         return Ok(Started::InFlight(Box::new(move || {
             let _code_stays_loaded = run;
             gpu.drain()
@@ -56,80 +62,109 @@ fn records_in(buffer: &Allocation) -> Result<Vec<u8>, DeviceError> {
     buffer.download(HEADER_SIZE, &mut records).map(|()| records)
 }
 
-/// # Safety
-/// The GPU's context must be current, and `args` must suit `code`.
-unsafe fn submit(
-    code: &Loaded,
-    declared_local: u64,
-    range: &Range,
-    args: &[Argument<'_>],
-    printf_buffer: u64,
-) -> Result<(), DeviceError> {
-    let mut dynamic_local = 0u64;
-    let numbers = args.iter().map(|arg| match *arg {
-        Argument::Buffer { address, .. } => address,
-        Argument::Sampler(bits) => bits.into(),
-        Argument::Local(size) => {
-            let offset = dynamic_local.next_multiple_of(LOCAL_ALIGN);
-            dynamic_local = offset + size;
-            offset
-        }
-        Argument::Value(_) | Argument::Image(_) => 0,
-    });
-    let numbers: Vec<u64> = numbers.collect();
-    let pointers = args.iter().zip(&numbers).map(|(arg, number)| match arg {
-        Argument::Value(bytes) => bytes.as_ptr().cast::<c_void>(),
-        Argument::Image(image) => std::ptr::from_ref(image).cast(),
-        _ => std::ptr::from_ref(number).cast(),
-    });
-    let mut pointers: Vec<_> = pointers.chain([std::ptr::null()]).collect();
+/// The descriptor of each image, at the number of its argument.
+fn image_table(gpu: &Arc<Gpu>, args: &[Argument<'_>]) -> Result<Allocation, DeviceError> {
+    let descriptor =
+        |arg: &Argument<'_>| if let Argument::Image(image) = *arg { image } else { Default::default() };
+    let descriptors: Vec<ImageDescriptor> = args.iter().map(descriptor).collect();
+    let table = Allocation::zeroed(gpu, size_of_val(&*descriptors))?;
+    table.upload(0, bytemuck::cast_slice(&descriptors)).map(|()| table)
+}
 
-    // Only alignment can take a launch past the limit that it was checked against.
-    if dynamic_local > 0 && declared_local.next_multiple_of(LOCAL_ALIGN) + dynamic_local > LOCAL_MEMORY {
-        // SAFETY: the function is loaded.
-        unsafe {
-            cuda!(cuFuncSetAttribute(
-                code.function,
-                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                dynamic_local as i32
-            ))
-        }?;
+struct Submission<'a> {
+    kernel: &'a NvidiaKernel,
+    code: &'a Loaded,
+    range: &'a Range,
+    args: &'a [Argument<'a>],
+    printf_buffer: Option<u64>,
+    image_table: Option<u64>,
+}
+
+impl Submission<'_> {
+    /// # Safety
+    /// The GPU's context must be current, and the arguments must suit the code.
+    unsafe fn submit(&self) -> Result<(), DeviceError> {
+        let numbers = self.args.iter().enumerate().map(|(index, arg)| match *arg {
+            Argument::Buffer { address, .. } => address,
+            Argument::Sampler(bits) => bits.into(),
+            Argument::Image(_) => {
+                self.image_table.map_or(0, |table| table + (index * size_of::<ImageDescriptor>()) as u64)
+            }
+            Argument::Value(_) | Argument::Local(_) => 0,
+        });
+        let mut numbers: Vec<u64> = numbers.collect();
+        let places = self.reserve_shared_memory()?;
+        places.offsets.iter().for_each(|&(index, offset)| numbers[index] = offset);
+        let pointers = self.args.iter().zip(&numbers).map(|(arg, number)| match arg {
+            Argument::Value(bytes) => bytes.as_ptr().cast::<c_void>(),
+            Argument::Image(image) if self.image_table.is_none() => std::ptr::from_ref(image).cast(),
+            _ => std::ptr::from_ref(number).cast(),
+        });
+        let mut pointers: Vec<_> = pointers.chain([std::ptr::null()]).collect();
+
+        let grid = self.code.grid;
+        let range = Range { local: grid.block.unwrap_or(self.range.local), ..*self.range };
+        let (groups, [width, height, depth]) = (range.groups(), range.local);
+        let mut blocks = groups;
+        blocks[grid.axis] /= u64::from(grid.items);
+        for_each_grid(blocks, (width * height * depth).into(), self.kernel.pace.as_ref(), |part| {
+            let geometry = Geometry {
+                offset: range.offset,
+                groups,
+                first_group: part.first,
+                printf_buffer: self.printf_buffer.unwrap_or(0),
+                dimensions: range.dimensions,
+                zero: 0,
+            };
+            pointers[self.args.len()] = (&raw const geometry).cast();
+            let [x, y, z] = part.size.map(|size| size as u32);
+            let (function, shared) = (self.code.function, places.size as u32);
+            let (parameters, extra) = (pointers.as_mut_ptr().cast(), std::ptr::null_mut());
+            // SAFETY: there is one pointer for each parameter, to at least its size, and the driver copies them now.
+            unsafe {
+                cuda::cuLaunchKernel(
+                    function, x, y, z, width, height, depth, shared, STREAM, parameters, extra,
+                )
+            }
+        })
     }
-    let range = Range { local: code.grid.block.unwrap_or(range.local), ..*range };
-    let (groups, [width, height, depth]) = (range.groups(), range.local);
-    let mut blocks = groups;
-    blocks[code.grid.axis] /= u64::from(code.grid.items);
-    let starts = |axis: usize| (0..blocks[axis]).step_by(MAX_GRID[axis] as usize);
-    for first_group in starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])))
-    {
-        let geometry = Geometry {
-            offset: range.offset,
-            groups,
-            first_group,
-            printf_buffer,
-            dimensions: range.dimensions,
-            zero: 0,
-        };
-        pointers[args.len()] = (&raw const geometry).cast();
-        let [x, y, z] =
-            std::array::from_fn(|axis| (blocks[axis] - first_group[axis]).min(MAX_GRID[axis]) as u32);
-        let (shared, parameters) = (dynamic_local as u32, pointers.as_mut_ptr().cast());
-        // SAFETY: there is one pointer for each parameter, to at least its size, and the driver copies them now.
-        unsafe {
-            cuda!(cuLaunchKernel(
-                code.function,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                shared,
-                STREAM,
-                parameters,
-                std::ptr::null_mut()
-            ))
-        }?;
+
+    fn reserve_shared_memory(&self) -> Result<shared::Places, DeviceError> {
+        let declared = self.code.static_shared_memory.next_multiple_of(LOCAL_ALIGN);
+        let room = self.kernel.most_shared_memory.saturating_sub(declared);
+        let places = shared::place(&self.kernel.code.info().args, self.args, room)?;
+        // Only alignment can take a launch past the limit that it was checked against.
+        if places.size > 0 && declared + places.size > LOCAL_MEMORY {
+            let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function is loaded.
+            unsafe { cuda::cuFuncSetAttribute(self.code.function, attribute, places.size as i32) }?;
+        }
+        Ok(places)
+    }
+}
+
+/// Under a watchdog, each grid of a launch that needs several is waited for, and its time sets the size of the next.
+fn for_each_grid(
+    blocks: [u64; 3],
+    threads_in_block: u64,
+    pace: Option<&Pace>,
+    mut launch: impl FnMut(Part) -> Result<(), DeviceError>,
+) -> Result<(), DeviceError> {
+    // SAFETY: the driver checks that a context is current.
+    let wait = || unsafe { cuda::cuStreamSynchronize(STREAM) }.map(|()| Instant::now());
+    let mut next = Some([0; 3]);
+    while let Some(first) = next {
+        let part =
+            Part::starting_at(first, blocks, pace.map_or(u64::MAX, |pace| pace.threads() / threads_in_block));
+        match pace.filter(|_| part.size != blocks) {
+            Some(pace) => {
+                let start = wait()?;
+                launch(part)?;
+                pace.record(part.size.iter().product::<u64>() * threads_in_block, wait()? - start);
+            }
+            None => launch(part)?,
+        }
+        next = part.end(blocks);
     }
     Ok(())
 }

@@ -3,20 +3,24 @@
 #[cfg(feature = "compiler")]
 mod assembler;
 mod backend;
+mod cuda;
 mod driver;
+mod grids;
 mod launch;
 mod memory;
 mod ptx;
+mod shared;
 
 use std::sync::Arc;
 
-use cruller_abi::nvidia::{MAX_GROUP_SIZE, Target};
+use cruller_abi::nvidia::{LOCAL_MEMORY, MAX_GROUP_SIZE, Target};
 use cruller_abi::{Argument, DeviceKind, Range};
 use cruller_tiers::Tier;
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 
 use self::backend::NvidiaBackend;
 use self::driver::Gpu;
+use self::grids::Pace;
 pub(crate) use self::ptx::PtxDevice;
 use super::tiered::{Backend, TieredKernel};
 use super::{
@@ -26,8 +30,6 @@ use super::{
 
 const WARP: u32 = 32;
 const LIMITS: KernelLimits = KernelLimits { max_work_group_size: MAX_GROUP_SIZE, preferred_multiple: WARP };
-/// What every GPU gives a block without being asked.
-const LOCAL_MEMORY: u64 = 48 << 10;
 /// Enough warps to keep a multiprocessor busy, in blocks small enough to end evenly.
 const CHOSEN_GROUP_SIZE: u32 = 256;
 
@@ -36,6 +38,9 @@ pub(crate) struct Nvidia {
     services: Arc<Services>,
     gpu: Arc<Gpu>,
     backend: Arc<NvidiaBackend>,
+    has_watchdog: bool,
+    /// What a block can have if it asks.
+    most_shared_memory: u64,
 }
 
 /// The GPUs that work. Why one does not is in the trace.
@@ -78,8 +83,11 @@ impl Nvidia {
             cache_size: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
             ..describe(name.trim_start_matches("NVIDIA "))
         };
-        let backend = Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability })?);
-        Ok(Self { info, services: services.clone(), gpu, backend })
+        let has_watchdog = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0;
+        let on_request = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        let most_shared_memory = LOCAL_MEMORY.max(on_request.into());
+        let backend = Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability, has_watchdog })?);
+        Ok(Self { info, services: services.clone(), gpu, backend, has_watchdog, most_shared_memory })
     }
 }
 
@@ -90,7 +98,13 @@ impl Device for Nvidia {
 
     fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
         let code = TieredKernel::new(self.backend.clone(), &self.services, program, kernel);
-        Arc::new(NvidiaKernel { code, gpu: self.gpu.clone() })
+        let pace = self.has_watchdog.then(|| Pace::new(self.info.compute_units));
+        Arc::new(NvidiaKernel {
+            code,
+            gpu: self.gpu.clone(),
+            pace,
+            most_shared_memory: self.most_shared_memory,
+        })
     }
 
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
@@ -111,6 +125,9 @@ impl DeviceMemory for Nvidia {
 struct NvidiaKernel {
     code: TieredKernel<NvidiaBackend>,
     gpu: Arc<Gpu>,
+    /// Only under a watchdog.
+    pace: Option<Pace>,
+    most_shared_memory: u64,
 }
 
 impl DeviceKernel for NvidiaKernel {

@@ -1,0 +1,112 @@
+//! The functions of the CUDA driver, loaded at run time. Each result is checked, and becomes an error with the
+//! driver's own words.
+//!
+//! cudarc gives the types, but not the calls. It would take the toolkit's stub `libcuda.so` before the driver, and it
+//! reads a result as an enum, which a later driver's codes are no values of.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::LazyLock;
+
+use cudarc::driver::sys::{
+    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUfunction, CUfunction_attribute, CUjit_option,
+    CUjitInputType, CUlinkState, CUmodule, CUresult, CUstream,
+};
+use libloading::Library;
+
+use crate::device::DeviceError;
+
+// SAFETY: the driver is made to be loaded, and it stays loaded.
+static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new("libcuda.so.1") }.ok());
+
+pub fn is_installed() -> bool {
+    DRIVER.is_some()
+}
+
+/// # Safety
+/// `F` must be the type of the driver's function.
+unsafe fn find<F: Copy>(name: &str) -> Option<F> {
+    // SAFETY: the caller's promise.
+    unsafe { DRIVER.as_ref()?.get::<F>(name.as_bytes()) }.ok().map(|function| *function)
+}
+
+fn describe(status: u32) -> Option<String> {
+    let mut text: *const c_char = std::ptr::null();
+    // SAFETY: the type is that of `cuda.h`, and the driver writes a pointer to a static string, or null.
+    unsafe {
+        find::<unsafe extern "C" fn(u32, *mut *const c_char) -> u32>("cuGetErrorString")?(status, &mut text);
+        (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+    }
+}
+
+fn check(call: &str, status: u32) -> Result<(), DeviceError> {
+    const SHORTAGES: [u32; 3] = [
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32,
+        CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES as u32,
+        CUresult::CUDA_ERROR_INVALID_VALUE as u32,
+    ];
+    if status == CUresult::CUDA_SUCCESS as u32 {
+        return Ok(());
+    }
+    let error = if SHORTAGES.contains(&status) { DeviceError::OutOfResources } else { DeviceError::Lost };
+    let text = describe(status).unwrap_or_else(|| format!("error {status}"));
+    Err(error(format!("the GPU's driver failed in {call}: {text}")))
+}
+
+macro_rules! functions {
+    ($($name:ident($($parameter:ident: $ty:ty),*);)*) => {$(
+        /// # Safety
+        /// The arguments must be valid as `cuda.h` describes.
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        #[cfg_attr(not(feature = "compiler"), allow(dead_code))]
+        pub unsafe fn $name($($parameter: $ty),*) -> Result<(), DeviceError> {
+            const NAME: &str = stringify!($name);
+            // SAFETY: the types below are those of `cuda.h`.
+            static FUNCTION: LazyLock<Option<unsafe extern "C" fn($($ty),*) -> u32>> =
+                LazyLock::new(|| unsafe { find(NAME) });
+            let function = FUNCTION.ok_or_else(|| DeviceError::Lost(format!("the GPU's driver has no {NAME}")))?;
+            // SAFETY: the caller's promise.
+            check(NAME, unsafe { function($($parameter),*) })
+        }
+    )*};
+}
+
+functions! {
+    cuInit(flags: c_uint);
+    cuDriverGetVersion(version: *mut c_int);
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice);
+    cuDeviceGetName(name: *mut c_char, size: c_int, device: CUdevice);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
+
+    cuCtxCreate_v2(context: *mut CUcontext, flags: c_uint, device: CUdevice);
+    cuCtxDestroy_v2(context: CUcontext);
+    cuCtxPushCurrent_v2(context: CUcontext);
+    cuCtxPopCurrent_v2(context: *mut CUcontext);
+    cuStreamSynchronize(stream: CUstream);
+
+    cuMemAlloc_v2(address: *mut CUdeviceptr, size: usize);
+    cuMemFree_v2(address: CUdeviceptr);
+    cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream);
+    cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream);
+    cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
+    cuMemsetD8Async(to: CUdeviceptr, byte: u8, size: usize, stream: CUstream);
+
+    cuLinkCreate_v2(count: c_uint, names: *mut CUjit_option, values: *mut *mut c_void, link: *mut CUlinkState);
+    cuLinkAddData_v2(
+        link: CUlinkState, kind: CUjitInputType, data: *mut c_void, size: usize, name: *const c_char,
+        count: c_uint, names: *mut CUjit_option, values: *mut *mut c_void
+    );
+    cuLinkComplete(link: CUlinkState, code: *mut *mut c_void, size: *mut usize);
+    cuLinkDestroy(link: CUlinkState);
+
+    cuModuleLoadData(module: *mut CUmodule, image: *const c_void);
+    cuModuleUnload(module: CUmodule);
+    cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+    cuFuncGetAttribute(value: *mut c_int, attribute: CUfunction_attribute, function: CUfunction);
+    cuFuncSetAttribute(function: CUfunction, attribute: CUfunction_attribute, value: c_int);
+    cuLaunchKernel(
+        function: CUfunction, x: c_uint, y: c_uint, z: c_uint, width: c_uint, height: c_uint, depth: c_uint,
+        shared: c_uint, stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void
+    );
+}
