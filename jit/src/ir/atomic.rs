@@ -29,7 +29,7 @@ impl Value<'_> {
 }
 
 impl<'c> Builder<'c> {
-    pub fn fence(&self, ordering: Ordering) {
+    pub fn memory_fence(&self, ordering: Ordering) {
         llvm!(core::LLVMBuildFence(self.raw, ordering.into(), 0, c"".as_ptr()));
     }
 

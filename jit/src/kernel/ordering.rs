@@ -12,12 +12,12 @@ pub fn order_by_fences(kernel: Function<'_>) {
     for atomic in kernel.instructions().filter(|each| each.is_atomic() && each.op() != Op::Fence) {
         let has = |wanted: &[Ordering]| atomic.orderings().iter().any(|ordering| wanted.contains(ordering));
         if has(&[SequentiallyConsistent]) {
-            build.before(atomic).fence(SequentiallyConsistent);
+            build.before(atomic).memory_fence(SequentiallyConsistent);
         } else if has(&[Release, AcquireRelease]) {
-            build.before(atomic).fence(Release);
+            build.before(atomic).memory_fence(Release);
         }
         if has(&[Acquire, AcquireRelease, SequentiallyConsistent]) && atomic.op() != Op::Store {
-            build.after(atomic).fence(Acquire);
+            build.after(atomic).memory_fence(Acquire);
         }
         atomic.relax();
     }

@@ -9,7 +9,6 @@ use inkwell::module::Module;
 use super::hooks::Lowering;
 use super::shared;
 use crate::ir::{Block, Builder, Function, ModuleExt, Value, space};
-use crate::kernel::order_by_fences;
 
 /// Replaces `kernel` with the entry point, whose last parameter is the geometry. `margins` are those of
 /// [`super::interior`].
@@ -27,7 +26,6 @@ pub fn wrap<'c>(
     module.variables().into_iter().for_each(Value::clear_name);
     shared::align_variables(module, kernel);
     kernel.set_kernel(false);
-    order_by_fences(kernel);
 
     let types = Builder::new(kernel);
     let (bytes, private) =

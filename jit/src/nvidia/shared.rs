@@ -27,7 +27,8 @@ pub fn align_variables<'c>(module: &Module<'c>, kernel: Function<'c>) {
         let offsets: Vec<_> = offsets.collect();
         let build = Builder::new(kernel);
         let block = module.add_variable(build.int_type(8).array(end), space::LOCAL, "").set_align(widest);
-        block.define(block.held_type().poison());
+        block.set_initializer(block.held_type().poison());
+        block.set_exported(false);
         for (local, offset) in locals.into_iter().zip(offsets) {
             local.replace_uses(build.offset_by(block, offset as i64));
             local.erase_global();

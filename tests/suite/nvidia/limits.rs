@@ -8,8 +8,8 @@ pub fn full_local_variables() -> Case {
 }
 
 pub fn full_local_arguments() -> Case {
-    let parameters = ", local char *a, local int *b, local long *c, local char *d";
-    full_local_memory("local:3 local:4 local:49144 local:1", parameters, "")
+    let parameters = ", local char *a, local int *b, local long *c";
+    full_local_memory("local:4 local:4 local:49144", parameters, "local char *d = a + 3;")
 }
 
 fn full_local_memory(args: &str, parameters: &str, variables: &str) -> Case {

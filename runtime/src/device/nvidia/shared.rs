@@ -1,7 +1,5 @@
 //! Places a launch's `local` arguments in dynamic shared memory.
 
-use std::cmp::Reverse;
-
 use cruller_abi::nvidia::LOCAL_ALIGN;
 use cruller_abi::{ArgInfo, Argument};
 
@@ -9,6 +7,8 @@ use crate::device::DeviceError;
 
 /// That of the widest access to shared memory.
 const WIDEST_ACCESS: u64 = 16;
+/// The kernel clears all of it a word at a time, from the first argument on.
+const WORD: u64 = 4;
 
 #[derive(Default)]
 pub struct Places {
@@ -24,12 +24,10 @@ pub fn place(infos: &[ArgInfo], args: &[Argument<'_>], room: u64) -> Result<Plac
             Argument::Local(size) => Some((index, size)),
             _ => None,
         });
-        let mut sizes: Vec<_> = sizes.collect();
-        sizes.sort_by_key(|&(index, _)| Reverse(alignment(index)));
-        sizes.into_iter().fold(Places::default(), |mut places, (index, size)| {
+        sizes.fold(Places::default(), |mut places, (index, size)| {
             let offset = places.size.next_multiple_of(alignment(index));
             places.offsets.push((index, offset));
-            Places { size: offset + size, ..places }
+            Places { size: offset + size.next_multiple_of(WORD), ..places }
         })
     };
     let roomy = pack(&|_| LOCAL_ALIGN);
@@ -45,9 +43,7 @@ pub fn place(infos: &[ArgInfo], args: &[Argument<'_>], room: u64) -> Result<Plac
 
 fn least_alignment(pointer: &ArgInfo) -> u64 {
     match pointer.type_name.trim_end_matches('*') {
-        "char" | "uchar" => 1,
-        "short" | "ushort" | "half" => 2,
-        "int" | "uint" | "float" => 4,
+        "char" | "uchar" | "short" | "ushort" | "half" | "int" | "uint" | "float" => WORD,
         "long" | "ulong" | "double" => 8,
         _ => WIDEST_ACCESS,
     }
