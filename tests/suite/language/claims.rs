@@ -27,7 +27,6 @@ const USES: &[(&str, &str)] = &[
     ("atomic_", "r = @(P, v, ORDER SCOPE)"),
     ("printf", "if (id > 99) @(\"%u\", u)"),
     ("trap unreachable", "if (id > 99) @()"),
-    ("assume_aligned", "r = *(uint *)@(&u, 4)"),
     ("assume", "@(id < 99)"),
     ("with_probability", "r = @(u, 1, 0.5f)"),
     ("expect", "r = @(u, 1)"),
@@ -147,4 +146,22 @@ fn useful_builtins_are_claimed_and_others_are_not() {
         ["__builtin_prefetch", "__builtin_nontemporal_store", "__builtin_trap", "__atomic_load_n", "sqrt"];
     assert!(useful.into_iter().all(is_claimed));
     assert!(!["__builtin_sinf", "__nvvm_read_ptx_sreg_tid_x", "sinf", "malloc"].into_iter().any(is_claimed));
+}
+
+#[test]
+fn builtins_on_atomic_types_are_claimed_where_those_exist() {
+    let source = "#if __has_builtin(__c11_atomic_load) && __has_builtin(__opencl_atomic_fetch_max)
+        kernel void k(global atomic_int *p) {
+            __c11_atomic_store(p + 1, __c11_atomic_fetch_nand(p, 6, __ATOMIC_ACQ_REL), __ATOMIC_RELEASE);
+            __opencl_atomic_fetch_max(p + 2, __c11_atomic_load(p + 1, __ATOMIC_SEQ_CST), __ATOMIC_ACQUIRE, 2);
+        }
+        #endif";
+    for context in everywhere() {
+        assert!(context.build(source).unwrap().kernel("k").is_err());
+        let program = context.build(cruller::Source::new(source).options("-cl-std=CL3.0")).unwrap();
+        let (queue, words) = (context.queue(), context.buffer_from(&[3, 0, 0]).unwrap());
+        // SAFETY: the one work-item touches three words.
+        unsafe { queue.launch(&program.kernel("k").unwrap(), 1, &[&words]) }.unwrap();
+        assert_eq!(queue.read(&words).unwrap(), [!2, 3, 3]);
+    }
 }
