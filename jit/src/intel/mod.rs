@@ -7,6 +7,7 @@ mod constants;
 mod lower;
 mod memory;
 mod seal;
+mod turns;
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -100,6 +101,7 @@ fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Low
     optimise(&runner, kernel, level)?;
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));
     make_reducible(&runner, kernel, None)?;
+    pass!(runner, "take_turns", turns::take_turns(module, kernel)?);
     pass!(runner, "expand_atomics", atomics::expand(kernel));
     untouched.dump_final(module);
     let function = debug_span!("lower").in_scope(|| lower::lower(kernel, &module.variables(), &facts))?;

@@ -5,6 +5,7 @@ mod batch;
 mod devices;
 mod host_memory;
 mod judges;
+mod progress;
 
 use cruller::Settings;
 use cruller::settings::{DeviceChoice, TierPolicy};
