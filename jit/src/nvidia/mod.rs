@@ -42,7 +42,7 @@ const BASELINE: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,
 /// Passes of the code generator whose work the driver does again, or that a first launch can do without.
 const NOT_IN_BASELINE: &str = "canon-freeze,consthoist,early-machinelicm,early-tailduplication,expand-memcmp,\
     loop-reduce,machine-cse,machine-scheduler,machine-sink,mergeicmps,nary-reassociate,objc-arc-contract,\
-    partially-inline-libcalls,replace-with-veclib,slsr,speculative-execution,stack-slot-coloring,verify";
+    partially-inline-libcalls,replace-with-veclib,slsr,stack-slot-coloring";
 
 /// For one loop and for the kernel, in LLVM instructions. A thread issues in order, so only unrolling lets it
 /// work while a load is under way.
@@ -106,8 +106,8 @@ pub fn compile(
         );
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
     }
-    // Neither liberty suits a kernel with a barrier, and the lower rungs are there to keep code small.
-    let is_free = is_full && !sees_groups(module, kernel);
+    // Neither liberty suits a kernel that waits or has a barrier, and the lower rungs are there to keep code small.
+    let is_free = is_full && !sees_groups(module, kernel) && !info.may_wait;
     let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
     let grid =
         is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller::{Context, Platform, Tier, WorkSize};
 
-use super::{PARTING_SEEDS, limits, on_gpu};
+use super::{PARTING_KERNELS, limits, on_gpu};
 use crate::kernels::expected;
 use crate::language;
 use crate::support::{Case, Trace, open, settings, wait_for_promotions};
@@ -73,8 +73,7 @@ fn a_kernel_that_spills_only_at_o2_is_compiled_at_o1() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn random_kernels_agree_with_the_cpu() {
-    let tiers = both_tiers();
-    crate::random::compare_all(60, |_| tiers.to_vec());
+    crate::random::compare_all(60, crate::random::Rivals::Nvidia);
 }
 
 #[test]
@@ -87,8 +86,11 @@ fn random_arithmetic_agrees_with_the_cpu() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn threads_that_part_in_a_loop_count_its_turns_apart() {
-    let tiers = both_tiers();
-    PARTING_SEEDS.into_iter().for_each(|seed| _ = crate::random::compare(seed, &tiers));
+    let (cpu, tiers) = (open(settings(TierPolicy::One)), both_tiers());
+    for case in Case::all_in(PARTING_KERNELS) {
+        let expected = case.run(&cpu);
+        assert!(tiers.iter().all(|gpu| case.run(gpu) == expected), "{}", case.name);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use cruller_abi::{DeviceKind, Dumps, KnownArg, Specialisation};
 use cruller_jit::nvidia::{Rung, SEMANTICS};
 use cruller_jit::{Level, Priority};
 
-use super::{PARTING_SEEDS, limits};
+use super::{PARTING_KERNELS, limits};
 use crate::language;
 use crate::support::{Case, Parameter, Trace, open, settings};
 
@@ -105,8 +105,9 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
             );
             assert_eq!(count(&|word| MISASSEMBLED.split(' ').any(|opcode| opcode == word)), 0, "{ptx}");
             // A random kernel's barrier may be in dead code.
-            let (has_barrier, may_have) =
-                (count(&|word| word.starts_with("bar.sync")) > 0, case.source.contains("barrier("));
+            let has_barrier = count(&|word| word.starts_with("bar.sync")) > 0;
+            // One follows the clearing of local memory.
+            let may_have = ["barrier(", "local "].iter().any(|word| case.source.contains(word));
             assert!(has_barrier == may_have || may_have && case.name.starts_with("random"), "{ptx}");
         }
     }
@@ -115,7 +116,7 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
 #[test]
 fn only_loops_whose_threads_may_part_carry_their_counters_for_each_thread() {
     let is_apart = |case: &Case| ptx_of_each_rung(case, Target::OLDEST)[2].contains("%laneid");
-    assert!(PARTING_SEEDS.map(crate::random::case).iter().all(is_apart));
+    assert!(Case::all_in(PARTING_KERNELS).iter().all(is_apart));
     assert!(!Case::all_in("benches/kernels").iter().any(is_apart));
 }
 
