@@ -52,7 +52,12 @@ impl Dialect {
         let mut arguments = Vec::from(fixed.map(String::from));
         // No device has 128-bit floats, so `long double` is the widest that it has. Without `double`, the same goes
         // for what Clang's builtins and `HUGE_VAL` give.
-        arguments.push(if self.language.fp64 { "-mlong-double-64" } else { "-mdouble=32" }.into());
+        if self.language.fp64 {
+            arguments.push("-mlong-double-64".into());
+        } else {
+            // This builtin would still give 64 bits.
+            arguments.extend(["-mdouble=32", "-D__builtin_load_half=__builtin_load_halff"].map(String::from));
+        }
         arguments.push(format!("-cl-std=CL{}", self.version));
         if self.single_precision_constants {
             arguments.push("-cl-single-precision-constant".into());

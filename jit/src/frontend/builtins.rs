@@ -10,7 +10,7 @@ const EVERYWHERE: &[Family] = &[
     ("", "printf", &[""]),
     (
         "__builtin_",
-        "assume debugtrap expect expect_with_probability nontemporal_load nontemporal_store \
+        "assume expect expect_with_probability nontemporal_load nontemporal_store \
          prefetch trap unpredictable unreachable \
          addressof classify_type constant_p convertvector memcpy memmove memset shufflevector \
          complex fpclassify isfinite isfpclass isgreater isgreaterequal isinf isinf_sign isless islessequal \

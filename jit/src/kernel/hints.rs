@@ -1,7 +1,7 @@
 //! Gives Clang's traps and prefetches a meaning that every device has.
 //!
 //! A real trap would end the host on the CPU, and all of its CUDA on NVIDIA. So `__builtin_trap` ends only its
-//! work-item. There is no debugger for `__builtin_debugtrap` to call, and a prefetch may always be ignored.
+//! work-item. A prefetch may always be ignored.
 
 use crate::ir::{Builder, Function};
 
@@ -9,7 +9,7 @@ pub fn lower_hints(kernel: Function<'_>) {
     let mut traps = Vec::new();
     for call in kernel.instructions() {
         match call.intrinsic() {
-            Some("debugtrap" | "prefetch") => call.erase(),
+            Some("prefetch") => call.erase(),
             Some("trap") => traps.push(call),
             _ => {}
         }

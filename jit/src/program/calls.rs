@@ -27,7 +27,6 @@ const INTRINSICS: &[&str] = &[
     "ctlz",
     "ctpop",
     "cttz",
-    "debugtrap",
     "expect",
     "expect.with.probability",
     "fabs",

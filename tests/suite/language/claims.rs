@@ -8,7 +8,7 @@ use crate::support::{Case, open, settings};
 
 /// (parts of names, a statement in which `@` is the builtin). The first that fits is taken.
 const USES: &[(&str, &str)] = &[
-    ("__sync_synchronize debugtrap", "@()"),
+    ("__sync_synchronize", "@()"),
     ("lock_release", "@(P)"),
     ("compare_and_swap", "r = @(P, u, v)"),
     ("__sync", "r = @(P, v)"),
