@@ -5,12 +5,9 @@ use cruller::{Context, Settings};
 use fastrand::Rng;
 
 use super::kernel::Subject;
-use super::kinds::{DOUBLES, Kind, MEETINGS, WAITS};
+use super::kinds::DOUBLES;
 use crate::kernels::cpu_levels;
 use crate::support::{open, settings};
-
-/// Gen has no `double`. Its simulator runs one group at a time, and the lanes of a thread cannot wait for each other.
-static NOT_ON_GEN: &[&Kind] = &[&DOUBLES, &MEETINGS, &WAITS];
 
 const TIERS: [TierPolicy; 2] = [TierPolicy::One, TierPolicy::Two];
 
@@ -31,7 +28,8 @@ impl Rivals {
             Self::Gen => at_both_tiers(DeviceChoice::Gen).into(),
             Self::Nvidia => return at_both_tiers(DeviceChoice::Nvidia).into(),
         };
-        if NOT_ON_GEN.iter().any(|kind| subject.has(kind)) {
+        // Gen has no `double`.
+        if subject.has(&DOUBLES) {
             rivals.retain(is_cpu);
         }
         rivals
