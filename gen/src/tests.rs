@@ -44,7 +44,8 @@ fn run(function: &Function, mode: Mode, pairs: &[[u128; 2]]) -> Vec<u128> {
     };
     let args = [Argument::Buffer { address: pairs.as_mut_ptr() as u64, size }];
     let mut dispatcher =
-        Dispatcher::new(Simulated::new(Options { contrary_partner: true, ..Options::default() })).unwrap();
+        Dispatcher::new(Simulated::new(Options { contrary_partner: true, checks_shared_reads: true }))
+            .unwrap();
     // SAFETY: the one buffer outlives the call.
     unsafe { dispatcher.run(&kernel, &mut Launch { range: &range, args: &args, printf_buffer: &mut [] }) }
         .unwrap();

@@ -26,8 +26,9 @@ pub struct Options {
     /// code that only its partner wants. This plays the worst partner: one that skips no block and makes an
     /// extra trip round every loop. A masked instruction there is dropped, with its waits (Wa_1407528679).
     pub contrary_partner: bool,
-    /// Lets pass what Wa_14018126777 forbids. Debian's release of Intel's compiler is older than that workaround.
-    pub forgives_shared_reads: bool,
+    /// Refuses what Wa_14018126777 forbids. Binaries of our first release, and Debian's release of Intel's compiler,
+    /// are older than that workaround.
+    pub checks_shared_reads: bool,
 }
 
 /// What a submission did.

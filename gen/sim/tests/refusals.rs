@@ -115,7 +115,9 @@ fn wrong_programs_are_refused_with_their_reason() {
             "cover all",
         ),
     ] {
-        let fault = run_changed(old, new, Options::default()).expect_err(new).to_string();
+        let fault = run_changed(old, new, Options { checks_shared_reads: true, ..Options::default() })
+            .expect_err(new)
+            .to_string();
         assert!(fault.contains(reason), "{new}: {fault}");
     }
 }

@@ -65,7 +65,6 @@ impl IntelDriver<'_> {
         command.env("OCL_ICD_VENDORS", folder.path().join("")).env("LD_PRELOAD", stand_in());
         command.env("I915_STAND_IN_REPORT", path("report", "json"));
         command.envs(self.contrary_partner.then_some(("I915_STAND_IN_CONTRARY", "1")));
-        command.envs(self.zebins.is_empty().then_some(("I915_STAND_IN_FORGIVING", "1")));
         for (index, case) in cases.iter().enumerate() {
             // The kernel's name ends at the first dot.
             let source = path(&case.name, &format!("{index}.cl"));

@@ -74,12 +74,12 @@ pub(super) struct Scoreboard {
     pipeline: [Footprint; 16],
     issued: u64,
     finished: u64,
-    forgives_shared_reads: bool,
+    checks_shared_reads: bool,
 }
 
 impl Scoreboard {
     pub fn new(options: Options) -> Self {
-        Self { forgives_shared_reads: options.forgives_shared_reads, ..Self::default() }
+        Self { checks_shared_reads: options.checks_shared_reads, ..Self::default() }
     }
 
     pub fn drain_pipeline(&mut self) {
@@ -151,7 +151,8 @@ impl Scoreboard {
         for number in self.finished..self.issued {
             let earlier = &self.pipeline[number as usize % 16];
             let is_read_whole = || {
-                !(is_out_of_order || self.forgives_shared_reads)
+                self.checks_shared_reads
+                    && !is_out_of_order
                     && now.shared_registers().any(|span| span.overlaps(earlier.writes))
             };
             if now.reads_from(earlier.writes) || is_read_whole() {

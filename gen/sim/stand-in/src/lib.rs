@@ -6,8 +6,7 @@
 //! |---|---|
 //! | `I915_STAND_IN_DEVICE_ID` | The PCI id to claim, in hexadecimal |
 //! | `I915_STAND_IN_REPORT` | A file that gets one line of JSON for each submission |
-//! | `I915_STAND_IN_CONTRARY` | If set, see `Options::contrary_partner` |
-//! | `I915_STAND_IN_FORGIVING` | If set, see `Options::forgives_shared_reads` |
+//! | `I915_STAND_IN_CONTRARY` | If set, turns on all of the simulator's `Options` |
 //!
 //! C declares `open` and `ioctl` as variadic. On x86-64 a third integer argument travels the same either way.
 

@@ -232,9 +232,8 @@ impl Node {
         if !(request.batch_start | request.batch_length).is_multiple_of(8) {
             return Err(libc::EINVAL);
         }
-        let [contrary_partner, forgives_shared_reads] = ["I915_STAND_IN_CONTRARY", "I915_STAND_IN_FORGIVING"]
-            .map(|name| std::env::var_os(name).is_some());
-        let options = Options { contrary_partner, forgives_shared_reads };
+        let is_contrary = std::env::var_os("I915_STAND_IN_CONTRARY").is_some();
+        let options = Options { contrary_partner: is_contrary, checks_shared_reads: is_contrary };
         let context = self.contexts.entry(request.context as u32).or_insert_with(|| Context::new(options));
         // SAFETY: the caller's promise.
         let outcome = unsafe { context.execute(&mappings, batch.address + u64::from(request.batch_start)) };
