@@ -175,7 +175,8 @@ mod tests {
 
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
-        let machine = machine(Target { capability: 70 }, OptimizationLevel::Less).unwrap();
+        let machine =
+            machine(Target { capability: 70, has_watchdog: false }, OptimizationLevel::Less).unwrap();
         assert_generator_has(&machine, [NOT_IN_BASELINE, size::JOINS_BLOCKS]);
     }
 }

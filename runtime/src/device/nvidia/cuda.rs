@@ -60,9 +60,10 @@ macro_rules! functions {
         #[cfg_attr(not(feature = "compiler"), allow(dead_code))]
         pub unsafe fn $name($($parameter: $ty),*) -> Result<(), DeviceError> {
             const NAME: &str = stringify!($name);
-            // SAFETY: the types below are those of `cuda.h`.
-            static FUNCTION: LazyLock<Option<unsafe extern "C" fn($($ty),*) -> u32>> =
-                LazyLock::new(|| unsafe { find(NAME) });
+            static FUNCTION: LazyLock<Option<unsafe extern "C" fn($($ty),*) -> u32>> = LazyLock::new(|| {
+                // SAFETY: the types below are those of `cuda.h`.
+                unsafe { find(NAME) }
+            });
             let function = FUNCTION.ok_or_else(|| DeviceError::Lost(format!("the GPU's driver has no {NAME}")))?;
             // SAFETY: the caller's promise.
             check(NAME, unsafe { function($($parameter),*) })
