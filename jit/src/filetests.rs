@@ -122,7 +122,7 @@ impl Test {
             }
             DeviceKind::Gen => intel::compile(untouched, &intel::ladder(Level::O2, None)[0], facts).map(drop),
             DeviceKind::Nvidia => {
-                let target = cruller_abi::nvidia::Target { capability: 70 };
+                let target = cruller_abi::nvidia::Target { capability: 70, has_watchdog: false };
                 nvidia::compile(untouched, info, target, nvidia::Rung::Specialised(Level::O2), facts)
                     .map(drop)
             }

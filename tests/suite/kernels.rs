@@ -49,7 +49,12 @@ fn tier_two_gives_the_stated_results_at_every_level_and_width() {
                 format!("{} at {:?}, {:?}", case.name, settings.cpu_level, settings.simd_width),
             );
             assert_eq!(case.run(&context), expected(&case), "{what}");
-            trace.assert_vectorised_at_o2(&what);
+            if case.name == "locks" {
+                assert_eq!(trace.values("compiled", "rung"), ["O2 vectorised"], "{what}");
+                assert_eq!(trace.values("compiled", "lanes"), ["1"], "{what}");
+            } else {
+                trace.assert_vectorised_at_o2(&what);
+            }
         }
     }
 }

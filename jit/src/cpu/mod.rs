@@ -15,10 +15,10 @@ use cruller_abi::cpu::{Code, Target, Tiling};
 use cruller_abi::{KernelInfo, Specialisation};
 
 use self::machine::{Effort, Isa, Machine};
-use crate::ir::{Function, ModuleExt, Op, Value, space};
+use crate::ir::ModuleExt;
 use crate::kernel::{
     Level, Semantics, Untouched, drop_needless_clearing, fence_square_roots, fold_and_unroll, only_function,
-    sink_nan_tests, size, specialise, split_indices,
+    order_atomics, sink_nan_tests, size, specialise, split_indices,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -122,17 +122,6 @@ pub fn compile(
         facts,
         Code { object, tiling, lanes, scratch_fixed: scratch.fixed, scratch_per_pack: scratch.per_pack },
     ))
-}
-
-/// Kernels build locks from OpenCL 1.2's relaxed atomics. x86 orders every access round them anyway, so it costs
-/// nothing to keep LLVM from moving one out of a critical section.
-fn order_atomics(kernel: Function<'_>) {
-    let is_shared = |atomic: &Value<'_>| {
-        atomic.is_atomic()
-            && atomic.op() != Op::Fence
-            && atomic.pointer().ty().address_space() == Some(space::GLOBAL)
-    };
-    kernel.instructions().filter(is_shared).for_each(Value::order_other_accesses);
 }
 
 fn request(target: &Target, tiling: Tiling, facts: &Specialisation) -> vectorise::Request {

@@ -1,11 +1,13 @@
 //! The way from LLVM IR to the Gen back end: the ladder, the pipelines, and the lowering to Gen IR.
 
 mod arithmetic;
+mod atomics;
 mod calls;
 mod constants;
 mod lower;
 mod memory;
 mod seal;
+mod turns;
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -19,7 +21,7 @@ use tracing::debug_span;
 use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
     Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, expand_block_copies,
-    fold_and_unroll_within, make_reducible, sink_nan_tests, size, specialise, split_indices,
+    fold_and_unroll_within, make_reducible, order_by_fences, sink_nan_tests, size, specialise, split_indices,
 };
 use crate::passes::{Runner, pass};
 
@@ -91,6 +93,7 @@ fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Low
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
     size::check_for_gpu(kernel, level == Level::O2)?;
+    pass!(runner, "order_by_fences", order_by_fences(kernel));
     pass!(runner, "seal", seal::seal(kernel));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
@@ -98,6 +101,8 @@ fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Low
     optimise(&runner, kernel, level)?;
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));
     make_reducible(&runner, kernel, None)?;
+    pass!(runner, "take_turns", turns::take_turns(module, kernel)?);
+    pass!(runner, "expand_atomics", atomics::expand(kernel));
     untouched.dump_final(module);
     let function = debug_span!("lower").in_scope(|| lower::lower(kernel, &module.variables(), &facts))?;
     if untouched.dumps.gen_ir {

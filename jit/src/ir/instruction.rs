@@ -179,25 +179,6 @@ impl<'c> Value<'c> {
         ));
     }
 
-    /// Makes an atomic access acquire what it reads, and release what it writes.
-    pub fn order_other_accesses(self) {
-        use LLVMAtomicOrdering::{
-            LLVMAtomicOrderingAcquire as ACQUIRE, LLVMAtomicOrderingRelease as RELEASE,
-            LLVMAtomicOrderingSequentiallyConsistent as STRONGEST,
-        };
-        match self.op() {
-            Op::CmpXchg => {
-                llvm!(core::LLVMSetCmpXchgSuccessOrdering(self.0, STRONGEST));
-                llvm!(core::LLVMSetCmpXchgFailureOrdering(self.0, STRONGEST));
-            }
-            Op::AtomicRmw => llvm!(core::LLVMSetOrdering(self.0, STRONGEST)),
-            _ if llvm!(core::LLVMGetOrdering(self.0)) == STRONGEST => {}
-            Op::Load => llvm!(core::LLVMSetOrdering(self.0, ACQUIRE)),
-            Op::Store => llvm!(core::LLVMSetOrdering(self.0, RELEASE)),
-            _ => {}
-        }
-    }
-
     /// Rewrites an atomic update as a load and a store.
     pub fn lower_atomic(self) {
         llvm!(shim::cruller_lower_atomic(self.0));

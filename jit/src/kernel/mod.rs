@@ -6,16 +6,19 @@
 mod clearing;
 mod copies;
 mod freeze;
+mod hints;
 mod hooks;
 mod indices;
 mod link;
 mod local;
+mod ordering;
 mod pointers;
 mod reducible;
 pub(crate) mod size;
 mod specialise;
 mod unroll;
 mod waits;
+mod wide;
 
 use cruller_abi::{Dumps, Executable, output};
 use inkwell::module::Module;
@@ -26,6 +29,7 @@ pub(crate) use freeze::{fence_square_roots, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use indices::split_indices;
 pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory};
+pub(crate) use ordering::{order_atomics, order_by_fences};
 pub(crate) use reducible::make_reducible;
 pub(crate) use specialise::specialise;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};
@@ -82,10 +86,12 @@ pub(crate) fn untouched_module<'c>(
     pass!(runner, "freeze", freeze::freeze(module, semantics));
     pass!(runner, "inline", link::inline(module, name)?);
     let kernel = only_function(module);
+    pass!(runner, "lower_hints", hints::lower_hints(kernel));
     pass!(runner, "clear_private_memory", freeze::clear_private_memory(kernel));
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
     pass!(runner, "canonicalise_nans", freeze::canonicalise_nans(kernel));
     pass!(runner, "tidy", module.optimise(TIDY, None)?);
+    pass!(runner, "split_wide_conversions", wide::split_wide_conversions(kernel));
     pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(kernel));
     Ok(runner.module)
 }

@@ -11,6 +11,7 @@ mod hooks;
 mod interior;
 mod loops;
 mod pixels;
+mod shared;
 mod text;
 
 use std::fmt;
@@ -26,8 +27,8 @@ use inkwell::targets::{
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots,
-    fold_and_unroll_within, make_reducible, only_function, sees_groups, sink_nan_tests, size, specialise,
-    split_indices, unroll_inner_loops,
+    fold_and_unroll_within, make_reducible, only_function, order_by_fences, sees_groups, sink_nan_tests,
+    size, specialise, split_indices, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -90,6 +91,7 @@ pub fn compile(
     let optimise = |passes| module.optimise(passes, Some(&machine));
     let is_full = rung == Rung::Specialised(Level::O2);
 
+    pass!(runner, "order_by_fences", order_by_fences(kernel));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
     if rung != Rung::General {
@@ -111,7 +113,7 @@ pub fn compile(
     let grid =
         is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
-    pass!(runner, "lower", _ = entry::wrap(module, kernel, info, &of_grid, grid, margins)?);
+    pass!(runner, "lower", _ = entry::wrap(module, kernel, info, target, &of_grid, grid, margins)?);
     let entry = only_function(module);
     if is_full {
         pass!(runner, "unroll_inner_loops", unroll_inner_loops(entry, PARTIAL_UNROLLING_BUDGET));
@@ -174,7 +176,8 @@ mod tests {
 
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
-        let machine = machine(Target { capability: 70 }, OptimizationLevel::Less).unwrap();
+        let machine =
+            machine(Target { capability: 70, has_watchdog: false }, OptimizationLevel::Less).unwrap();
         assert_generator_has(&machine, [NOT_IN_BASELINE, size::JOINS_BLOCKS]);
     }
 }

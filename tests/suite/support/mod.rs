@@ -13,9 +13,9 @@ pub use self::case::{Case, Parameter, Prepared, data};
 pub use self::guarded::{Edge, guarded_buffer};
 pub use self::trace::Trace;
 
-/// The defaults, on the CPU alone, with no disk cache and whatever the environment says.
+/// The defaults, on the CPU alone, with every pass verified, no disk cache, and whatever the environment says.
 pub fn settings(tier: TierPolicy) -> Settings {
-    Settings::default().devices([DeviceChoice::Cpu]).cache_size(ByteSize(0)).tier(tier)
+    Settings::default().devices([DeviceChoice::Cpu]).cache_size(ByteSize(0)).verify_passes(true).tier(tier)
 }
 
 pub fn open(settings: Settings) -> Context {
