@@ -47,7 +47,10 @@ pub(super) fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>) -> Resul
     }
     let mut detours = cut_at_barriers(kernel);
     let has_barriers = !detours.is_empty();
-    let start = kernel.entry().terminator().split_block();
+    // The entry block stays outside the turns, and must end in a plain jump.
+    let enter = kernel.entry().terminator();
+    let is_plain = enter.condition().is_none() && detours.iter().all(|detour| detour.branch != enter);
+    let start = kernel.entry().successors().find(|_| is_plain).unwrap_or_else(|| enter.split_block());
     // No block will dominate another as it did, so every value waits in a variable meanwhile.
     module.optimise("function(reg2mem)", None)?;
 

@@ -76,6 +76,7 @@ impl Thread {
                 if instruction.no_mask { all } else { self.flow.active >> instruction.first_channel & all };
             let predicate = self.predicate(instruction);
             match &instruction.kind {
+                Kind::Alu(_) if enabled == 0 => {}
                 Kind::Alu(alu) => alu::execute(&mut self.registers, instruction, alu, enabled, predicate)?,
                 Kind::Branch(branch) => {
                     let after = self.flow.next;

@@ -72,6 +72,8 @@ pub(super) struct Scoreboard {
     held: u16,
     /// The last in-order instructions, by their number modulo 16.
     pipeline: [Footprint; 16],
+    /// As `token_registers`.
+    pipeline_registers: [u128; 16],
     issued: u64,
     finished: u64,
     checks_shared_reads: bool,
@@ -148,8 +150,9 @@ impl Scoreboard {
             }
         }
         let is_out_of_order = instruction.is_out_of_order();
-        for number in self.finished..self.issued {
-            let earlier = &self.pipeline[number as usize % 16];
+        let places = (self.finished..self.issued).map(|number| number as usize % 16);
+        for place in places.filter(|&place| self.pipeline_registers[place] & named != 0) {
+            let earlier = &self.pipeline[place];
             let is_read_whole = || {
                 self.checks_shared_reads
                     && !is_out_of_order
@@ -178,6 +181,7 @@ impl Scoreboard {
             self.held |= 1 << token;
         } else {
             self.pipeline[self.issued as usize % 16] = footprint;
+            self.pipeline_registers[self.issued as usize % 16] = instruction.reads | instruction.writes;
             self.issued += 1;
             self.finished = self.finished.max(self.issued.saturating_sub(PIPELINE_DEPTH));
         }
