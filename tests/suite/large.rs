@@ -74,10 +74,15 @@ fn barriers_past_the_limits_are_refused() {
     assert_eq!(repeating(WAIT, 8).run(&context), repeated(|x| x.wrapping_mul(3).wrapping_add(1), 8));
     let error = context.build(repeating(WAIT, 12).source.as_str()).err().unwrap();
     assert!(error.to_string().contains("over 2048 barriers"), "{error}");
+}
 
-    let skippable = repeating("if (x & 1) barrier(CLK_LOCAL_MEM_FENCE); x = x * 3 + 2;", 10);
-    let error = context.build(skippable.source.as_str()).unwrap().modules()[0].prepare().unwrap_err();
-    assert!(error.to_string().contains("barriers that may be skipped"), "{error}");
+#[test]
+fn a_thousand_barriers_may_each_be_skipped() {
+    let case = repeating("if (get_num_groups(0) > 99) barrier(CLK_LOCAL_MEM_FENCE); x = x * 3 + 2;", 10);
+    assert_eq!(
+        case.run(&open(settings(TierPolicy::One))),
+        repeated(|x| x.wrapping_mul(3).wrapping_add(2), 10)
+    );
 }
 
 #[test]

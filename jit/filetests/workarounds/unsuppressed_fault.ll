@@ -11,3 +11,4 @@ define <16 x i32> @unsuppressed_fault(ptr %in, <16 x i32> %x, <32 x i16> %factor
   %chosen = select <16 x i1> %mask, <16 x i32> %sums, <16 x i32> zeroinitializer
   ret <16 x i32> %chosen
 }
+; > vmovdqu32 (%rdi), %zmm0 {%k1} {z}
