@@ -7,7 +7,6 @@ mod constants;
 mod lower;
 mod memory;
 mod seal;
-mod turns;
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -22,6 +21,7 @@ use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
     Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, expand_block_copies,
     fold_and_unroll_within, make_reducible, order_by_fences, sink_nan_tests, size, specialise, split_indices,
+    take_turns,
 };
 use crate::passes::{Runner, pass};
 
@@ -101,7 +101,7 @@ fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Low
     optimise(&runner, kernel, level)?;
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));
     make_reducible(&runner, kernel, None)?;
-    pass!(runner, "take_turns", turns::take_turns(module, kernel)?);
+    pass!(runner, "take_turns", take_turns(module, kernel)?);
     pass!(runner, "expand_atomics", atomics::expand(kernel));
     untouched.dump_final(module);
     let function = debug_span!("lower").in_scope(|| lower::lower(kernel, &module.variables(), &facts))?;

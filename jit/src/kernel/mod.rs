@@ -16,6 +16,7 @@ mod pointers;
 mod reducible;
 pub(crate) mod size;
 mod specialise;
+mod turns;
 mod unroll;
 mod waits;
 mod wide;
@@ -32,6 +33,7 @@ pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory};
 pub(crate) use ordering::{order_atomics, order_by_fences};
 pub(crate) use reducible::make_reducible;
 pub(crate) use specialise::specialise;
+pub(crate) use turns::take_turns;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};
 pub(crate) use waits::waiting_loops;
 

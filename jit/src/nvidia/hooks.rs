@@ -28,6 +28,15 @@ pub fn opaque_zero<'c>(build: &Builder<'c>) -> Value<'c> {
     build.load(build.int_type(32), field)
 }
 
+/// PTX's barrier orders both kinds of memory among the block's threads.
+pub fn lower_barriers(entry: Function<'_>) {
+    let build = Builder::new(entry);
+    for (_, call) in hook_calls(entry).into_iter().filter(|&(hook, _)| hook == Hook::Barrier) {
+        build.before(call).intrinsic("nvvm.barrier.cta.sync.aligned.all", call.ty(), &[build.i32(0)]);
+        call.erase();
+    }
+}
+
 impl<'a, 'c> Lowering<'a, 'c> {
     /// `turn` counts the thread's work-items.
     pub fn new(
@@ -40,10 +49,11 @@ impl<'a, 'c> Lowering<'a, 'c> {
         Self { build: Builder::new(entry), geometry: geometry_of(entry), target, facts, grid, turn }
     }
 
-    /// Leaves the approximations, which must stay calls while LLVM optimises.
+    /// Leaves the barriers and the approximations, which later passes look for.
     pub fn lower_hooks(&self, entry: Function<'c>) {
-        for (hook, call) in
-            hook_calls(entry).into_iter().filter(|(hook, _)| !matches!(hook, Hook::Approximate(_)))
+        for (hook, call) in hook_calls(entry)
+            .into_iter()
+            .filter(|(hook, _)| !matches!(hook, Hook::Approximate(_) | Hook::Barrier))
         {
             self.build.before(call);
             call.replace_with(self.answer(hook, call));
@@ -80,8 +90,6 @@ impl<'a, 'c> Lowering<'a, 'c> {
             Hook::LocalArgumentBytes => {
                 build.intrinsic("nvvm.read.ptx.sreg.dynamic_smem_size", call.ty(), &[])
             }
-            // It orders both kinds of memory among the block's threads.
-            Hook::Barrier => build.intrinsic("nvvm.barrier.cta.sync.aligned.all", call.ty(), &[build.i32(0)]),
             Hook::ImageData | Hook::ImageWord => {
                 let image = call.operand(0);
                 let descriptor = if image.op() == Op::AddrSpaceCast {
@@ -99,7 +107,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
                     },
                 )
             }
-            Hook::Approximate(_) | Hook::FloatToInt | Hook::Lane | Hook::ItemsLeft => {
+            Hook::Approximate(_) | Hook::Barrier | Hook::FloatToInt | Hook::Lane | Hook::ItemsLeft => {
                 unreachable!("{hook:?} is lowered later, or is not in an untouched module")
             }
         }

@@ -28,7 +28,7 @@ use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots,
     fold_and_unroll_within, make_reducible, only_function, order_by_fences, sees_groups, sink_nan_tests,
-    size, specialise, split_indices, unroll_inner_loops,
+    size, specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -131,6 +131,11 @@ pub fn compile(
     if was_irreducible {
         make_reducible(&runner, entry, Some(&machine))?;
     }
+    // From Volta on, the GPU itself lets a warp's threads take turns.
+    if target.capability < 70 {
+        pass!(runner, "take_turns", take_turns(module, entry)?);
+    }
+    pass!(runner, "lower_barriers", hooks::lower_barriers(entry));
     pass!(runner, "keep_counters_apart", loops::keep_counters_apart(entry, was_irreducible)?);
     pass!(runner, "approximate", approximate::lower(entry));
     pass!(runner, "select_pixel_instructions", pixels::select_instructions(entry));

@@ -1,8 +1,8 @@
-//! Lets the work-items of one thread take turns, so that one may wait for another.
+//! Lets the work-items of a Gen thread, or of a warp before Volta, take turns, so that one may wait for another.
 //!
-//! A thread's channels leave a loop together. A work-item that has won a lock would wait at the end of the loop for
+//! Such lanes leave a loop together. A work-item that has won a lock would wait at the end of the loop for
 //! those that spin on it, and never get to release it. ElTantawy and Aamodt ("MIMD Synchronization on SIMT
-//! Architectures", 2016) move the place where the channels meet to behind the release. We do not look for the release:
+//! Architectures", 2016) move the place where the lanes meet to behind the release. We do not look for the release:
 //! the whole kernel becomes the body of one loop, and each trip runs every work-item until its next pause.
 //!
 //! ```text
@@ -20,8 +20,8 @@
 
 use inkwell::module::Module;
 
+use super::{Hook, waiting_loops};
 use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Op, Value};
-use crate::kernel::{Hook, waiting_loops};
 
 #[derive(Clone, Copy)]
 enum Pause {
@@ -37,7 +37,7 @@ struct Detour<'c> {
     pause: Pause,
 }
 
-pub(super) fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), String> {
+pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), String> {
     let flow_of = || Flow::of(kernel).ok_or("the control flow is irreducible");
     let flow = flow_of()?;
     let header_of = |index: usize| flow.blocks[flow.loops[index].blocks.start];
