@@ -5,6 +5,8 @@
 
 #pragma once
 
+#include "frontend_swizzles.h"
+
 #include <clang/AST/ASTConsumer.h>
 #include <clang/AST/ASTContext.h>
 #include <clang/AST/Expr.h>
@@ -41,8 +43,10 @@ class UndefinedFolds final : public clang::ASTConsumer {
         rewrite_variable(*declaration);
       return;
     }
-    if (!statement)
+    // The operand of `sizeof` or `vec_step` is never run.
+    if (!statement || llvm::isa<clang::UnaryExprOrTypeTraitExpr>(statement))
       return;
+    mend_short_swizzles(*context, *statement);
     for (clang::Stmt *child : statement->children())
       rewrite(child);
     if (auto *cast = llvm::dyn_cast<clang::CastExpr>(statement); cast && cast->getCastKind() == clang::CK_FloatingToIntegral)

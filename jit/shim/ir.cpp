@@ -160,6 +160,18 @@ void cruller_expand_constant_users(LLVMValueRef global) {
     unwrap<Constant>(global)->removeDeadConstantUsers();
 }
 
+// Gives another value to the null pointer that Clang writes for an address space, which is a cast of the generic one.
+void cruller_replace_cast_null(LLVMValueRef function, LLVMValueRef replacement) {
+    auto *pointer = unwrap<Constant>(replacement);
+    Constant *null = ConstantPointerNull::get(PointerType::get(pointer->getContext(), 0));
+    // Other modules of the context share the constant, so its uses are found from this one.
+    ValueToValueMapTy map;
+    map[ConstantExpr::getAddrSpaceCast(null, pointer->getType())] = pointer;
+    RemapFunction(*unwrap<Function>(function), map, RF_IgnoreMissingLocals | RF_NoModuleLevelChanges);
+    for (GlobalVariable &variable : unwrap<Function>(function)->getParent()->globals())
+        if (variable.hasInitializer()) variable.setInitializer(MapValue(variable.getInitializer(), map));
+}
+
 void cruller_remove_unreachable_blocks(LLVMValueRef function) {
     removeUnreachableBlocks(*unwrap<Function>(function));
 }

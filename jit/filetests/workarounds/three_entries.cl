@@ -1,7 +1,8 @@
-// Both ways out of a branch enter the loop, and both go through the loop's new header.
-// after: fix_irreducible
-// needs: split_edges
-// check: phi i1( \[ \w+, %\d+ \],?){5}\n
+// Every jump into a cycle with three entries goes through one dispatcher, even two from the same branch.
+// after: add_dispatchers
+// needs: add_dispatchers
+// check: phi i32( \[ \d, %\d+ \],?){6,}\n
+// check: switch i32
 kernel void three_entries(global uint *data) {
     uint x = data[get_global_id(0)], left = (x & 7) + 2;
     if (x & 16) goto b;

@@ -17,8 +17,9 @@ use cruller_abi::{KernelInfo, Specialisation};
 use self::machine::{Effort, Isa, Machine};
 use crate::ir::ModuleExt;
 use crate::kernel::{
-    Level, Semantics, Untouched, drop_needless_clearing, fence_square_roots, fold_and_unroll, only_function,
-    order_atomics, sink_nan_tests, size, specialise, split_indices,
+    Level, Semantics, Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots,
+    fold_and_unroll, local_variables, only_function, order_atomics, sink_nan_tests, size, specialise,
+    split_indices,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -83,7 +84,7 @@ pub fn compile(
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 
     pass!(runner, "order_atomics", order_atomics(kernel));
-    let mut packed = vectorise::Report::default();
+    let (mut packed, mut cleared) = (vectorise::Report::default(), Vec::new());
     if let Rung::Vectorised(level) = rung {
         size::check_optimisable(kernel, MOST_VECTORISED)?;
         facts = pass!(runner, "specialise", specialise(kernel, &facts));
@@ -91,6 +92,8 @@ pub fn compile(
         pass!(runner, "unroll", fold_and_unroll(module, kernel, level, machine.llvm())?);
         pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
+        let variables = local_variables(module);
+        cleared.extend(variables.iter().copied().zip(bytes_that_show(kernel, &variables)));
         let blocks = kernel.blocks().count();
         pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
         if target.lanes != Some(1) {
@@ -99,7 +102,7 @@ pub fn compile(
         }
     }
     let vectorise::Report { lanes, gathers, scatters } = packed;
-    let shape = tiles::Shape { tiling, lanes, facts: &facts };
+    let shape = tiles::Shape { tiling, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module, only_function(module));
     if rung != Rung::Scalar {

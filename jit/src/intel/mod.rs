@@ -20,8 +20,8 @@ use tracing::debug_span;
 use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
     Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, expand_block_copies,
-    fold_and_unroll_within, make_reducible, order_by_fences, sink_nan_tests, size, specialise, split_indices,
-    take_turns,
+    fold_and_unroll_within, make_reducible, move_local_null, order_by_fences, sink_nan_tests, size,
+    specialise, split_indices, take_turns,
 };
 use crate::passes::{Runner, pass};
 
@@ -95,8 +95,9 @@ fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Low
     size::check_for_gpu(kernel, level == Level::O2)?;
     pass!(runner, "order_by_fences", order_by_fences(kernel));
     pass!(runner, "seal", seal::seal(kernel));
-    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
+    pass!(runner, "move_local_null", move_local_null(kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
+    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
     optimise(&runner, kernel, level)?;
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));

@@ -40,6 +40,12 @@ impl<'c> Block<'c> {
             .map(move |index| Self::new(llvm!(core::LLVMGetSuccessor(terminator, index))))
     }
 
+    /// Makes each of this block's edges to `old` lead to `new`. Phis are left as they are.
+    pub fn redirect(self, old: Self, new: Self) {
+        let ways = self.successors().enumerate().filter(|&(_, to)| to == old);
+        ways.for_each(|(way, _)| self.terminator().set_successor(way, new));
+    }
+
     /// Makes this block's phis take from `to` what they took from `from`.
     pub fn replace_phi_predecessor(self, from: Self, to: Self) {
         llvm!(shim::cruller_replace_phi_predecessor(self.0, from.0, to.0));

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMModuleRef};
 use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMCallConv, core, target};
+use rustc_hash::FxHashMap;
 
 use super::value::borrowed;
 use super::{Block, Layout, Op, Type, Value, shim};
@@ -263,6 +264,21 @@ impl<'c> Function<'c> {
     /// Where a definition does not dominate a use, lets poison arrive by the paths that miss it.
     pub fn repair_ssa(self) {
         llvm!(shim::cruller_repair_ssa(self.raw()));
+    }
+
+    /// Gives another constant value to the null pointer of one address space, here and in the module's variables.
+    pub fn replace_null(self, replacement: Value<'c>) {
+        assert!(replacement.is_constant() && replacement.ty().is_pointer());
+        llvm!(shim::cruller_replace_cast_null(self.raw(), replacement.0));
+    }
+
+    /// Once for each edge. The entry has none.
+    pub fn predecessors(self) -> FxHashMap<Block<'c>, Vec<Block<'c>>> {
+        let mut predecessors: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for block in self.blocks() {
+            block.successors().for_each(|to| predecessors.entry(to).or_default().push(block));
+        }
+        predecessors
     }
 
     pub fn remove_unreachable_blocks(self) {

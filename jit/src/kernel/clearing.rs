@@ -1,12 +1,15 @@
-//! Drops the clearing of a private array that loops fill before anything reads it.
+//! Spares the clearing of memory that no kernel could see: what is never read, and what loops fill first.
 //!
 //! LLVM sees that a store is overwritten only by other stores in a straight line. Here the loops' turns are walked
 //! through, which takes constant trip counts and indices that follow from the counters.
 
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
 
 use crate::ir::{Address, Block, Flow, Function, Op, Value};
 
+/// In bytes. Clearing is cheapest in whole ones.
+const WIDEST_STORE: u64 = 16;
 /// Of all the loops round one store together.
 const MOST_TURNS: usize = 1 << 14;
 
@@ -17,11 +20,47 @@ pub fn drop_needless_clearing(kernel: Function<'_>) {
     let clearings: Vec<_> = kernel.entry().instructions().filter(is_clearing).collect();
     let Some(flow) = (!clearings.is_empty()).then(|| Flow::of(kernel)).flatten() else { return };
     let loops = Loops { trips: flow.trip_counts(), flow };
-    for clearing in clearings {
+    let arrays: Vec<_> = clearings.iter().map(|clearing| clearing.operand(0)).collect();
+    for (clearing, shown) in clearings.into_iter().zip(bytes_that_show(kernel, &arrays)) {
+        let length = clearing.operand(2);
+        if length.as_int().is_some_and(|length| length > shown as i64) {
+            clearing.set_operand(2, length.ty().int(shown as i64));
+        }
         if loops.fill_before_any_read(clearing) == Some(true) {
             clearing.erase();
         }
     }
+}
+
+/// For each private array or local variable, how far from its start the kernel may read. Kernels often declare room for
+/// the most that they could ever need.
+pub fn bytes_that_show<'c>(kernel: Function<'c>, arrays: &[Value<'c>]) -> Vec<u64> {
+    let layout = kernel.layout();
+    let loads_of = |array: &Value<'c>| {
+        let mut users = array.final_users();
+        users.retain(|user| user.intrinsic() != Some("memset"));
+        users.iter().all(|user| user.keeps_address_private()).then_some(())?;
+        let loads = users.into_iter().filter(|user| user.op() == Op::Load);
+        Some(Vec::from_iter(loads.map(|load| (load, Address::of(load.pointer(), |_| None, &|_| false)))))
+    };
+    let loads: Vec<_> = arrays.iter().map(loads_of).collect();
+    let terms = loads.iter().flatten().flatten().flat_map(|(_, (address, _))| &address.terms);
+    let values: Vec<_> = terms.map(|term| term.value).filter(|value| value.ty().bits() <= 64).collect();
+    let ranges = FxHashMap::from_iter(values.iter().copied().zip(kernel.signed_ranges(&values)));
+
+    let end_of = |(load, (address, offset)): &(Value<'c>, (Address<'c>, i64))| {
+        address.terms.iter().try_fold(offset.checked_add(layout.size(load.ty()) as i64)?, |end, term| {
+            let [low, high] = ranges.get(&term.value).copied().filter(|&[low, _]| term.signed || low >= 0)?;
+            end.checked_add(low.checked_mul(term.scale)?.max(high.checked_mul(term.scale)?))
+        })
+    };
+    let shown = |(array, loads): (&Value<'c>, Option<Vec<_>>)| {
+        let end =
+            loads.and_then(|loads| loads.iter().try_fold(1, |end: i64, load| Some(end.max(end_of(load)?))));
+        let size = layout.size(array.held_type());
+        end.map_or(size, |end| size.min((end as u64).next_multiple_of(WIDEST_STORE)))
+    };
+    arrays.iter().zip(loads).map(shown).collect()
 }
 
 struct Loops<'c> {

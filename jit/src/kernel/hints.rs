@@ -1,9 +1,9 @@
 //! Gives Clang's traps and prefetches a meaning that every device has.
 //!
 //! A real trap would end the host on the CPU, and all of its CUDA on NVIDIA. So `__builtin_trap` ends only its
-//! work-item. A prefetch may always be ignored.
+//! work-item, and so does `__builtin_unreachable` if it is reached. A prefetch may always be ignored.
 
-use crate::ir::{Builder, Function};
+use crate::ir::{Builder, Function, Op};
 
 pub fn lower_hints(kernel: Function<'_>) {
     let mut traps = Vec::new();
@@ -11,6 +11,7 @@ pub fn lower_hints(kernel: Function<'_>) {
         match call.intrinsic() {
             Some("prefetch") => call.erase(),
             Some("trap") => traps.push(call),
+            _ if call.op() == Op::Unreachable => traps.push(call),
             _ => {}
         }
     }

@@ -1,27 +1,40 @@
-//! Has a GPU's work-group clear its local memory before it starts.
-//!
-//! What an earlier group left there would otherwise show through padding and through elements that the kernel
-//! copies without having written them, and it changes from launch to launch.
+//! Local memory on a GPU: its null pointer, and its first contents.
 
 use inkwell::module::Module;
 
-use super::{Hook, Query};
+use super::{Hook, Query, bytes_that_show};
 use crate::ir::{Builder, Function, IntTest, ModuleExt, Value, space};
 
 /// A barrier's `CLK_LOCAL_MEM_FENCE`.
 pub const LOCAL_MEM_FENCE: i64 = 1;
 const WORD: i64 = 4;
 
+pub fn local_variables<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
+    module
+        .variables()
+        .into_iter()
+        .filter(|variable| variable.ty().address_space() == Some(space::LOCAL))
+        .collect()
+}
+
+/// Local memory starts at address 0, so null must be something else.
+pub fn move_local_null(kernel: Function<'_>) {
+    let build = Builder::new(kernel);
+    kernel.replace_null(build.reinterpret(build.i64(-1), build.pointer_type(space::LOCAL)));
+}
+
+/// Has the work-group clear its local memory before it starts. What an earlier group left there would show through
+/// padding, and through elements that the kernel copies without having written them.
+///
 /// The back end must lay the `local` arguments out in their order, from a word's border.
 pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
-    let is_local = |value: &Value<'c>| value.ty().address_space() == Some(space::LOCAL);
-    let variables: Vec<_> =
-        module.variables().into_iter().filter(is_local).filter(|each| each.is_used()).collect();
-    let arguments = kernel.parameters().into_iter().find(is_local);
+    let variables = local_variables(module);
+    let arguments =
+        kernel.parameters().into_iter().find(|each| each.ty().address_space() == Some(space::LOCAL));
     if variables.is_empty() && arguments.is_none() {
         return;
     }
-    let build = Builder::new(kernel);
+    let (build, sizes) = (Builder::new(kernel), bytes_that_show(kernel, &variables));
     let body = kernel.after_variables().split_block();
     kernel.entry().terminator().erase();
     build.at_end(kernel.entry());
@@ -32,8 +45,8 @@ pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
         item = build.add(item, build.mul(items, ask(Query::LocalId, axis)));
         items = build.mul(items, ask(Query::LocalSize, axis));
     }
-    for variable in variables {
-        let bytes = kernel.layout().size(variable.held_type()) as i64;
+    for (variable, bytes) in variables.into_iter().zip(sizes) {
+        let bytes = bytes as i64;
         // The widest stores that fit. They stay within the variable, which may be followed by another.
         let width = 1 << (bytes | (4 * WORD)).trailing_zeros();
         variable.set_align(variable.align().max(width as u64));

@@ -24,14 +24,14 @@ mod wide;
 use cruller_abi::{Dumps, Executable, output};
 use inkwell::module::Module;
 
-pub(crate) use clearing::drop_needless_clearing;
+pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
 pub(crate) use copies::expand_block_copies;
 pub(crate) use freeze::{fence_square_roots, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use indices::split_indices;
-pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory};
+pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory, local_variables, move_local_null};
 pub(crate) use ordering::{order_atomics, order_by_fences};
-pub(crate) use reducible::make_reducible;
+pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
 pub(crate) use turns::take_turns;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};

@@ -101,8 +101,7 @@ fn wrap_in_turns<'c>(kernel: Function<'c>, start: Block<'c>, detours: &[Detour<'
         let edge = kernel.append_block();
         build.at_end(edge).store(build.i32(number as i64), place);
         end_turn(detour.pause);
-        let ways = detour.branch.block().successors().enumerate().filter(|&(_, to)| to == detour.to);
-        ways.for_each(|(way, _)| detour.branch.set_successor(way, edge));
+        detour.branch.block().redirect(detour.to, edge);
     }
     for end in returns {
         build.before(end);

@@ -27,8 +27,8 @@ use inkwell::targets::{
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots,
-    fold_and_unroll_within, make_reducible, only_function, order_by_fences, sees_groups, sink_nan_tests,
-    size, specialise, split_indices, take_turns, unroll_inner_loops,
+    fold_and_unroll_within, make_reducible, move_local_null, only_function, order_by_fences, sees_groups,
+    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -92,8 +92,9 @@ pub fn compile(
     let is_full = rung == Rung::Specialised(Level::O2);
 
     pass!(runner, "order_by_fences", order_by_fences(kernel));
-    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
+    pass!(runner, "move_local_null", move_local_null(kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
+    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     if rung != Rung::General {
         pass!(runner, "split_indices", split_indices(kernel, &facts));
     }

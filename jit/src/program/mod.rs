@@ -120,7 +120,7 @@ fn finish(
         .collect::<Result<Vec<_>, String>>();
     let needs =
         needs.map_err(|reason| BuildError { log: unit.log.clone() + &BuildError::new(reason).log })?;
-    returns::keep_every_byte(module);
+    returns::return_through_memory(module);
     // A kernel is later pulled out by name, which a `static` one would not answer to.
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
     // Other releases build on this bitcode, so it is taken before anything of this one's is put in.

@@ -1,20 +1,23 @@
-//! Keeps all the bytes of a union that a function returns.
+//! Returns structs through memory, where one LLVM value would serve them badly.
 //!
-//! For our triple, Clang returns a struct or union as one LLVM value. A union has the type of one of its members,
+//! For our triple, Clang returns any struct or union as one value. A union has the type of one of its members,
 //! and a value has no padding, so the other members lose what lies in that one's gaps. Linking merges the types of
-//! unions with those of structs, so every result that has gaps goes through memory.
+//! unions with those of structs, so every result that has gaps goes through memory. So does a large one, which LLVM
+//! would take apart element by element, in quadratic time.
 
 use inkwell::module::Module;
 
 use crate::ir::{Function, Layout, ModuleExt, Type, TypeKind, Value};
 
+const MAX_BYTES_IN_A_VALUE: u64 = 128;
+
 /// The program must be whole, as its functions change their signatures.
-pub fn keep_every_byte(module: &Module<'_>) {
+pub fn return_through_memory(module: &Module<'_>) {
     for function in module.functions() {
-        let result = function.result_type();
+        let (result, layout) = (function.result_type(), function.layout());
         if result.kind() == TypeKind::Struct
             && !function.is_declaration()
-            && has_gaps(result, function.layout())
+            && (layout.size(result) > MAX_BYTES_IN_A_VALUE || has_gaps(result, layout))
             && function.as_value().users().into_iter().all(|user| is_plain_call(user, function))
         {
             function.return_through_memory();

@@ -1,6 +1,6 @@
 //! Finds the kernels whose work-groups may wait for each other, which a device must then run side by side.
 //!
-//! To wait, a work-item must read global memory again and again, with an atomic or a volatile load. The answer
+//! To wait, a work-item must read global memory again and again, with an atomic, a volatile load or a fence. The answer
 //! errs towards yes: what the kernel does with the value is not looked at.
 
 use rustc_hash::FxHashMap;
@@ -51,6 +51,7 @@ impl<'c> Waits<'c> {
     fn reads_in(&mut self, instruction: Value<'c>) -> Reads {
         let is_synchronising = match (instruction.op(), instruction.callee()) {
             (_, Some(callee)) if !callee.is_declaration() => return self.reads_of(callee),
+            (_, Some(builtin)) if builtin.name().contains("fence") => return Reads::OutsideLoops,
             (_, Some(builtin)) => builtin.name().contains("atom"),
             (Op::Load | Op::AtomicRmw | Op::CmpXchg, _) => {
                 instruction.is_atomic() || instruction.is_volatile()

@@ -114,10 +114,17 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub(crate) fn open(path: &Path) -> std::io::Result<Self> {
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(std::io::Error::other("it is not a plain file"));
+        }
         let file = File::options().create(true).append(true).open(path)?;
-        // Only the start is looked at, as another process may be in the middle of a write at the end.
         if file.metadata()?.len() > 0 {
             FORMAT.recognise(File::open(path)?)?;
+            // Whatever followed a damaged entry would be lost. Others hold the lock while they are halfway through one.
+            file.lock()?;
+            let bytes = std::fs::read(path);
+            file.unlock()?;
+            Recording::parse(&bytes?).map_err(std::io::Error::other)?;
         }
         Ok(Self { file, seen: Mutex::default() })
     }
@@ -151,7 +158,8 @@ impl Recorder {
     }
 
     fn append(&self, entry: &Entry) {
-        if let Err(error) = (&self.file).write_all(&FORMAT.seal(entry)) {
+        let written = self.file.lock_shared().and_then(|()| (&self.file).write_all(&FORMAT.seal(entry)));
+        if let Err(error) = self.file.unlock().and(written) {
             crate::output::print(format_args!("cruller: OCL_RECORD: cannot write the recording: {error}\n"));
         }
     }

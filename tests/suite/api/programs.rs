@@ -67,6 +67,8 @@ fn only_a_recording_is_added_to() {
         std::fs::read(&file).unwrap()
     };
     assert_eq!(record_onto(FOLD.as_bytes()), FOLD.as_bytes());
+    let truncated = &include_bytes!("../../stored/wave-0.1.0.recording")[..100];
+    assert_eq!(record_onto(truncated), truncated);
     let recording = record_onto(include_bytes!("../../stored/wave-0.1.0.recording"));
     assert_eq!(Recording::parse(&recording).unwrap().kernels.len(), 2);
 }

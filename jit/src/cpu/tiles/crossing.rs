@@ -35,10 +35,7 @@ impl<'c> Crossings<'c> {
             return found;
         }
         found.live = resumes.iter().map(|&block| (block, Vec::new())).collect();
-        let mut predecessors: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for block in kernel.blocks() {
-            block.successors().for_each(|to| predecessors.entry(to).or_default().push(block));
-        }
+        let predecessors = kernel.predecessors();
         let varying = differing_between_packs(kernel, resumes);
         for value in kernel.instructions().filter(|value| value.op() != Op::Alloca) {
             let mut crosses = false;

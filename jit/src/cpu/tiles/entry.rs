@@ -9,7 +9,8 @@ use inkwell::module::Module;
 
 use super::Shape;
 use super::scratch::{Arena, ScratchSize};
-use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
+use crate::ir::{Builder, Function, Op, Value, space};
+use crate::kernel::local_variables;
 
 /// Structs that end past this many bytes of arguments are copied to scratch memory, as the stack is the host's.
 const ARGUMENTS_ON_STACK: u64 = 1024;
@@ -19,7 +20,7 @@ pub struct Frame<'c> {
     pub body: Function<'c>,
     /// The kernel's parameters and `local` variables, each with the body's parameter for it.
     pub inputs: Vec<(Value<'c>, Value<'c>)>,
-    /// The body's parameters for each piece of local memory, and for its size.
+    /// The body's parameters for each piece of local memory, and for the bytes of it to clear.
     pub local_memory: Vec<(Value<'c>, Value<'c>)>,
     pub geometry: Value<'c>,
     pub first_tile: Value<'c>,
@@ -42,7 +43,7 @@ impl<'c> Frame<'c> {
     pub fn declare(module: &Module<'c>, kernel: Function<'c>) -> Self {
         let build = Builder::new(kernel);
         let is_local = |value: &Value<'c>| value.ty().address_space() == Some(space::LOCAL);
-        let local_variables: Vec<_> = module.variables().into_iter().filter(is_local).collect();
+        let local_variables = local_variables(module);
         local_variables.iter().for_each(|variable| variable.expand_constant_users());
         let originals: Vec<_> =
             kernel.parameters().into_iter().chain(local_variables.iter().copied()).collect();
@@ -83,7 +84,7 @@ impl<'c> Frame<'c> {
     }
 
     /// Builds the entry point round the finished body.
-    pub fn finish(self, info: &KernelInfo, shape: &Shape<'_>) -> Result<ScratchSize, String> {
+    pub fn finish(self, info: &KernelInfo, shape: &Shape<'_, 'c>) -> Result<ScratchSize, String> {
         let (pointer, count) = (self.geometry.ty(), self.first_tile.ty());
         let void = Builder::new(self.body).void_type();
         let entry =
@@ -143,8 +144,11 @@ impl<'c> Frame<'c> {
         // Each `local` argument reaches to the next, and the last to our own part of the scratch memory.
         local_starts.push(start);
         arguments.extend(local_starts.windows(2).map(|pair| build.sub(pair[1], pair[0])));
-        let size_of = |variable: &Value<'c>| build.i64(entry.layout().size(variable.held_type()) as i64);
-        arguments.extend(self.local_variables.iter().map(size_of));
+        let cleared = |variable: &Value<'c>| match shape.cleared.iter().find(|(known, _)| known == variable) {
+            Some(&(_, bytes)) => build.i64(bytes as i64),
+            None => build.i64(entry.layout().size(variable.held_type()) as i64),
+        };
+        arguments.extend(self.local_variables.iter().map(cleared));
         arguments.extend([geometry, at(reused), at(per_pack), first, end]);
         build.call(self.body, &arguments);
         build.ret();

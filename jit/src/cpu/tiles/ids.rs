@@ -45,7 +45,7 @@ pub struct Pack<'c> {
 }
 
 impl<'c> Launch<'c> {
-    pub fn load(build: &Builder<'c>, frame: &Frame<'c>, shape: &Shape<'_>) -> Self {
+    pub fn load(build: &Builder<'c>, frame: &Frame<'c>, shape: &Shape<'_, 'c>) -> Self {
         let word =
             |offset: usize| build.load(build.int_type(64), build.offset_by(frame.geometry, offset as i64));
         let axes = |offset: usize, known: &dyn Fn(usize) -> Option<u64>| {

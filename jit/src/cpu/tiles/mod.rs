@@ -26,14 +26,16 @@ use cruller_abi::{KernelInfo, Specialisation};
 use inkwell::module::Module;
 
 pub use self::scratch::{ScratchSize, TEMPORARY};
-use crate::ir::{Function, ModuleExt, Op, space};
+use crate::ir::{Function, ModuleExt, Op, Value, space};
 use crate::kernel::sees_groups;
 
 /// How packs make up a tile.
-pub struct Shape<'a> {
+pub struct Shape<'a, 'c> {
     pub tiling: Tiling,
     pub lanes: u32,
     pub facts: &'a Specialisation,
+    /// The `local` variables of which a group need clear only so many bytes.
+    pub cleared: &'a [(Value<'c>, u64)],
 }
 
 /// Must be asked of the untouched kernel, so that all tiers get one answer.
@@ -47,7 +49,7 @@ pub fn wrap<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     info: &KernelInfo,
-    shape: &Shape<'_>,
+    shape: &Shape<'_, 'c>,
 ) -> Result<ScratchSize, String> {
     // No name of the user's may collide with ours, or with a routine that LLVM calls.
     kernel.as_value().clear_name();

@@ -12,7 +12,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Shape;
-use super::crossing::Crossings;
+use super::crossing::{Carry, Crossings};
 use super::entry::Frame;
 use super::homes::{Carried, Home, carry, place_arrays};
 use super::ids::{Launch, Pack, Tile};
@@ -51,9 +51,18 @@ struct PackLoop<'c> {
     blocks: Vec<Block<'c>>,
 }
 
-pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) {
+pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_, 'c>) {
     let resumes = split_at_barriers(kernel);
-    let Crossings { values, live, packs_may_leave } = Crossings::find(kernel, &resumes);
+    let Crossings { mut values, live, packs_may_leave } = Crossings::find(kernel, &resumes);
+    let starts: Vec<_> = [kernel.entry()].into_iter().chain(resumes.iter().copied()).collect();
+    let loops = pack_loops(kernel, &starts);
+    if loops.len() < starts.len() {
+        // Each value that the group shares would need a phi with an edge from every barrier.
+        values
+            .iter_mut()
+            .filter(|(_, carry)| *carry == Carry::Shared)
+            .for_each(|(_, carry)| *carry = Carry::PerPack);
+    }
     let build = Builder::new(frame.body);
     build.at_end(frame.body.append_block());
     let launch = Launch::load(&build, frame, shape);
@@ -65,7 +74,7 @@ pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) 
     let regions = Regions {
         build: &build,
         launch: &launch,
-        starts: [kernel.entry()].into_iter().chain(resumes).collect(),
+        starts,
         live,
         carried,
         everywhere,
@@ -75,7 +84,6 @@ pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_>) 
         pack_stride: frame.per_pack.arena.stride(),
         next_region: build.variable(build.int_type(32)),
     };
-    let loops = regions.loops(kernel);
     launch.for_each_tile(&build, frame.first_tile, frame.end_tile, |tile| {
         // What an earlier group left would show wherever the kernel copies more than it has written.
         frame.local_memory.iter().for_each(|&(memory, bytes)| build.clear(memory, bytes, 1));
@@ -99,18 +107,28 @@ fn split_at_barriers<'c>(kernel: Function<'c>) -> Vec<Block<'c>> {
     resumes
 }
 
-impl<'c> Regions<'_, 'c> {
-    fn loops(&self, kernel: Function<'c>) -> Vec<PackLoop<'c>> {
-        let pack_loop = |regions: Range<usize>| PackLoop { blocks: self.blocks_of(regions.clone()), regions };
-        let mut budget = Some(FREELY_COPIED + MOST_GROWTH * kernel.instructions().count());
-        let separate = (0..self.starts.len()).map(|region| {
-            let own = pack_loop(region..region + 1);
-            budget = budget?.checked_sub(own.blocks.iter().flat_map(|block| block.instructions()).count());
-            budget.and(Some(own))
-        });
-        separate.collect::<Option<_>>().unwrap_or_else(|| vec![pack_loop(0..self.starts.len())])
-    }
+/// One for each region, or one for them all.
+fn pack_loops<'c>(kernel: Function<'c>, starts: &[Block<'c>]) -> Vec<PackLoop<'c>> {
+    let pack_loop = |regions: Range<usize>| {
+        let (mut blocks, mut done) = (starts[regions.clone()].to_vec(), 0);
+        // A region ends where another starts.
+        let mut seen = FxHashSet::from_iter(starts.iter().copied());
+        while let Some(&block) = blocks.get(done) {
+            blocks.extend(block.successors().filter(|&to| seen.insert(to)));
+            done += 1;
+        }
+        PackLoop { regions, blocks }
+    };
+    let mut budget = Some(FREELY_COPIED + MOST_GROWTH * kernel.instructions().count());
+    let separate = (0..starts.len()).map(|region| {
+        let own = pack_loop(region..region + 1);
+        budget = budget?.checked_sub(own.blocks.iter().flat_map(|block| block.instructions()).count());
+        budget.and(Some(own))
+    });
+    separate.collect::<Option<_>>().unwrap_or_else(|| vec![pack_loop(0..starts.len())])
+}
 
+impl<'c> Regions<'_, 'c> {
     fn emit_tile(&self, loops: &[PackLoop<'c>], tile: &Tile<'c>) {
         let build = self.build;
         let head_for = |each: &PackLoop<'c>| vec![build.new_block(); each.regions.len()];
@@ -147,16 +165,6 @@ impl<'c> Regions<'_, 'c> {
             }
         }
         build.at_end(end);
-    }
-
-    /// The blocks that these regions reach without a barrier, each after one of its predecessors.
-    fn blocks_of(&self, regions: Range<usize>) -> Vec<Block<'c>> {
-        let (mut blocks, mut seen, mut done) = (self.starts[regions].to_vec(), FxHashSet::default(), 0);
-        while let Some(&block) = blocks.get(done) {
-            blocks.extend(block.successors().filter(|to| !self.live.contains_key(to) && seen.insert(*to)));
-            done += 1;
-        }
-        blocks
     }
 
     /// The values live at `resume` that these blocks may have given a new value.

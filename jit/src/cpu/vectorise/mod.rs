@@ -33,7 +33,7 @@ use self::pack::Pack;
 use super::machine::{Isa, Machine};
 use super::workarounds::pin_masked_loads;
 use crate::ir::{Flow, Function, ModuleExt, Value};
-use crate::kernel::waiting_loops;
+use crate::kernel::{most_states, waiting_loops};
 use crate::passes::{Runner, pass};
 
 pub struct Request {
@@ -47,6 +47,9 @@ pub struct Request {
     /// Whether every global id fits an `int`.
     pub small_range: bool,
 }
+
+/// The masks of a dispatcher's ways take LLVM quadratic time, and lanes in different states share no work.
+const MOST_STATES: usize = 12;
 
 /// What tells an author why a kernel is slow.
 #[derive(Clone, Copy)]
@@ -71,6 +74,10 @@ pub fn vectorise<'c>(
     machine: &Machine,
     request: &Request,
 ) -> Result<Report, String> {
+    if most_states(kernel) > MOST_STATES {
+        tracing::info!("not vectorised: a pack would visit each state of a large state machine on each turn");
+        return Ok(Report::default());
+    }
     normalise::normalise(runner, kernel, machine)?;
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
     // One at a time, work-items run in the order of tier 1, so whatever ends there ends here.

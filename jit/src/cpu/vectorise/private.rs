@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use crate::ir::{Address, Builder, Function, Layout, Op, Value};
 use crate::kernel::Hook;
 
@@ -78,10 +80,24 @@ struct Uses<'c> {
 }
 
 impl<'c> Uses<'c> {
-    /// `None` if the array's address is used for anything else.
+    /// `None` if the array's address is used for anything else, or a pointer may be into another array too.
     fn of(array: Value<'c>) -> Option<Self> {
-        let (accesses, others): (_, Vec<_>) =
-            array.final_users().into_iter().partition(|user| user.keeps_address_private());
+        let (mut pointers, mut pending) = (FxHashSet::from_iter([array]), vec![array]);
+        let (mut accesses, mut others, mut choices) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(pointer) = pending.pop() {
+            for user in pointer.users() {
+                match user.op() {
+                    Op::Gep | Op::Phi | Op::Select | Op::Freeze if pointers.insert(user) => {
+                        pending.push(user);
+                        choices.extend(user.operands().filter(|operand| operand.ty().is_pointer()));
+                    }
+                    Op::Gep | Op::Phi | Op::Select | Op::Freeze | Op::ICmp => {}
+                    _ if user.keeps_address_private() => accesses.push(user),
+                    _ => others.push(user),
+                }
+            }
+        }
+        choices.iter().all(|choice| pointers.contains(choice) || choice.is_undefined()).then_some(())?;
         let fills =
             others.into_iter().map(|call| Some((call, filled_bytes(call)?))).collect::<Option<_>>()?;
         Some(Self { accesses, fills })
@@ -107,6 +123,12 @@ impl<'c> Uses<'c> {
 fn offset_within<'c>(build: &Builder<'c>, array: Value<'c>, pointer: Value<'c>, factor: i64) -> Value<'c> {
     if pointer == array {
         return build.i64(0);
+    }
+    if pointer.op() != Op::Gep {
+        // The old pointers stay, only to tell how far they have gone.
+        let [start, reached] = [array, pointer].map(|each| build.reinterpret(each, build.int_type(64)));
+        return build
+            .scale(build.resize(build.resize(build.sub(reached, start), 32, true), 64, true), factor);
     }
     let (constant, scaled) = build.function().layout().gep_offsets(pointer);
     let terms =

@@ -5,6 +5,7 @@
 //! registers hold.
 
 use cruller_abi::cpu::MAX_LANES;
+use rustc_hash::FxHashSet;
 
 use super::Request;
 use super::linearise::is_rare;
@@ -32,7 +33,7 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
     let loads: Vec<_> =
         usual.filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction)).collect();
     let by_registers = native << vectors.ilog2();
-    let mut lanes = if loads.iter().any(|load| comes_from_data(load.pointer(), shapes, ADDRESS_DEPTH)) {
+    let mut lanes = if loads.iter().any(|load| comes_from_data(load.pointer(), shapes)) {
         (2 * native).min(MOST_LANES_FOR_LOADS)
     } else {
         by_registers.min(if loads.len() > MANY_LOADS { MOST_LANES_FOR_LOADS } else { MAX_LANES })
@@ -57,12 +58,17 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
 }
 
 /// Whether the lanes' addresses follow from what they loaded or from floats, so that each goes its own way.
-fn comes_from_data<'c>(address: Value<'c>, shapes: &Shapes<'c>, depth: u32) -> bool {
-    shapes.is_varying(address)
-        && match address.op() {
-            Op::Load | Op::FpToSi | Op::FpToUi => true,
-            _ => depth > 0 && address.operands().any(|operand| comes_from_data(operand, shapes, depth - 1)),
+fn comes_from_data<'c>(address: Value<'c>, shapes: &Shapes<'c>) -> bool {
+    // Level by level, as the phis of a state machine give a value very many paths to the same sources.
+    let (mut level, mut seen) = (vec![address], FxHashSet::default());
+    for _ in 0..=ADDRESS_DEPTH {
+        level.retain(|&value| shapes.is_varying(value) && seen.insert(value));
+        if level.iter().any(|value| matches!(value.op(), Op::Load | Op::FpToSi | Op::FpToUi)) {
+            return true;
         }
+        level = level.iter().flat_map(|value| value.operands()).collect();
+    }
+    false
 }
 
 /// The most varying data that is live at once, in 32-bit words for each lane.

@@ -3,7 +3,7 @@
 //! Signed overflow then wraps, a pointer may leave its array on the way to an element, `restrict` promises
 //! nothing, and the fourth element of a 3-vector is zero. Tier 2 gets back what it can prove or guard.
 
-use crate::ir::{Builder, Function, Op, Value};
+use crate::ir::{Builder, Function, IntTest, Op, Value};
 
 pub fn define_initializer(variable: Value<'_>) {
     // Only LLVM's own name for "no initialiser" is valid for local memory.
@@ -25,6 +25,7 @@ pub fn define_values(function: Function<'_>) {
         }
         match instruction.op() {
             Op::Shuffle => define_lanes(&build, instruction),
+            Op::ExtractElement | Op::InsertElement => define_element(&build, instruction),
             Op::Call => define_call(&build, instruction),
             _ => {}
         }
@@ -42,6 +43,20 @@ fn define_lanes<'c>(build: &Builder<'c>, shuffle: Value<'c>) {
             .zip(0..)
             .map(|(is_defined, lane)| Some(if is_defined { lane } else { zero }));
         shuffle.replace_with(build.shuffle(partial, partial.ty().zero(), picks));
+    }
+}
+
+/// `.hi` and `.odd` name the fourth element of a 3-vector. An element that is not there reads as zero, and keeps nothing.
+fn define_element<'c>(build: &Builder<'c>, access: Value<'c>) {
+    let (vector, index) = (access.operand(0), access.operand(access.operands().len() - 1));
+    let lanes = index.ty().int(vector.ty().lanes().unwrap_or(1).into());
+    let is_there = build.before(access).compare(IntTest::ULT, index, lanes);
+    if is_there != build.bool(true) {
+        let otherwise = if access.op() == Op::InsertElement { vector } else { access.ty().zero() };
+        let copy = build.copy(access, |operand| operand);
+        let safe_index = build.before(copy).select(is_there, index, index.ty().zero());
+        copy.set_operand(access.operands().len() - 1, safe_index);
+        access.replace_with(build.before(access).select(is_there, copy, otherwise));
     }
 }
 
