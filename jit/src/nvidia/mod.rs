@@ -10,6 +10,7 @@ mod grid;
 mod hooks;
 mod interior;
 mod loops;
+mod moves;
 mod pixels;
 mod shared;
 mod text;
@@ -138,6 +139,7 @@ pub fn compile(
     }
     pass!(runner, "lower_barriers", hooks::lower_barriers(entry));
     pass!(runner, "keep_counters_apart", loops::keep_counters_apart(entry, was_irreducible)?);
+    pass!(runner, "expand_long_moves", moves::expand_long_moves(entry));
     pass!(runner, "approximate", approximate::lower(entry));
     pass!(runner, "select_pixel_instructions", pixels::select_instructions(entry));
     pass!(runner, "fence_square_roots", fence_square_roots(entry));

@@ -162,7 +162,9 @@ fn extensions_of_c_and_claimed_builtins_work() {
         }
         language::check_wide_conversions(&context);
         for case in language::uses_of_claimed_builtins(&context) {
-            assert_eq!(case.run(&context), case.run(&cpu), "{}", case.source);
+            let words = case.run(&context).into_iter().zip(case.run(&cpu)).enumerate();
+            let wrong: Vec<_> = words.filter(|(_, (gpu, cpu))| gpu != cpu).collect();
+            assert!(wrong.is_empty(), "{wrong:?} from\n{}", case.source);
         }
     }
 }

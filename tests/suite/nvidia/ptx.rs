@@ -189,3 +189,12 @@ fn under_a_watchdog_even_a_small_range_may_come_as_several_grids() {
         |has_watchdog| ptx_of_each_rung(&case, Target { has_watchdog, ..HOPPER })[2].contains(&first_group);
     assert_eq!([false, true].map(reads_it), [false, true]);
 }
+
+#[test]
+fn a_move_of_unknown_length_between_address_spaces_reads_its_source() {
+    let source = "// global: 4\n// args: out:i32:8 i32:3\nkernel void moves(global uint *data, uint bytes) {
+        uint word = 0; __builtin_memmove(&word, data + 1, (bytes + get_global_id(0)) % 5); data[0] = word; }";
+    for ptx in ptx_of_each_rung(&Case::parse("moves", source), HOPPER) {
+        assert!(ptx.contains("ld.global.b8") || ptx.contains("ld.global.nc.b8"), "{ptx}");
+    }
+}

@@ -24,5 +24,6 @@ pub fn freeze(module: &Module<'_>, semantics: Semantics) {
         function.promote_zeroed_variables();
         undefined::define_values(function);
         arithmetic::define_operations(function, semantics);
+        nan::fence_results(function);
     }
 }

@@ -34,9 +34,26 @@ pub fn trust_builtin(builtin: Function<'_>) {
     }
 }
 
+/// Keeps `0 / 0` known as arithmetic until [`canonicalise_nans`]. The inliner would fold it to a constant, whose bits
+/// are kept.
+pub fn fence_results(function: Function<'_>) {
+    let build = Builder::new(function);
+    let results: Vec<_> = function.instructions().filter(|&instruction| is_arithmetic(instruction)).collect();
+    for result in results {
+        let shown = result.uses_where(|user, index| !ignores_payload(user, index));
+        if !shown.is_empty() {
+            let fenced = build.after(result).fence(result);
+            shown.into_iter().for_each(|(user, index)| user.set_operand(index, fenced));
+        }
+    }
+}
+
 pub fn canonicalise_nans(kernel: Function<'_>) {
     let results = kernel.instructions().filter(|&instruction| is_arithmetic(instruction));
     place_tests(kernel, results.map(|result| (result, result)).collect());
+    let fences: Vec<_> =
+        kernel.instructions().filter(|call| call.intrinsic() == Some("arithmetic.fence")).collect();
+    fences.into_iter().for_each(|fence| fence.replace_with(fence.operand(0)));
     // LLVM is about to merge the builtins' casts with the kernel's own.
     kernel.instructions().for_each(|instruction| instruction.clear_metadata(BLIND));
 }
