@@ -20,39 +20,5 @@
 //! Without the default feature `compiler`, the crate links no LLVM and runs only program binaries: see
 //! [`Context::load`].
 
-#![warn(missing_docs)]
-
-mod context;
-mod device;
-mod error;
-mod event;
-mod host;
-mod jobs;
-mod kernel;
-mod memory;
-mod platform;
-mod program;
-mod queue;
-pub mod settings;
-mod trace;
-
-use cruller_abi::output;
-
-pub use context::Context;
-pub use cruller_abi::{Access, AddressSpace, ArgInfo, ArgKind, DeviceKind, ImageType, KernelInfo};
-pub use cruller_tiers::Tier;
-pub use device::{BASE_ALIGNMENT, DeviceInfo, KernelLimits};
-pub use error::{Error, ErrorKind, Result};
-pub use event::{Event, Status, Times, UserEvent};
-pub use host::{clock, is_forked_child};
-pub use kernel::{Arg, AsArg, Kernel, Local, WorkSize};
-pub use memory::{
-    Addressing, Buffer, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Intent, Place, Sampler,
-};
-pub use platform::{Device, Hold, Platform};
-pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source};
-pub use queue::{Queue, QueueOptions};
-pub use settings::Settings;
-
-/// Whether this build can compile source. Without a compiler, it runs program binaries only.
-pub const HAS_COMPILER: bool = cfg!(feature = "compiler");
+#[doc(inline)]
+pub use cruller_core::*;

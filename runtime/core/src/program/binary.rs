@@ -145,7 +145,7 @@ mod tests {
     #[test]
     fn the_first_release_s_cpu_code_runs_only_where_there_is_no_compiler() {
         let (binary, _): (Binary, _) =
-            FORMAT.open(include_bytes!("../../../tests/stored/prints-cpu-0.1.0.bin")).unwrap();
+            FORMAT.open(include_bytes!("../../../../tests/stored/prints-cpu-0.1.0.bin")).unwrap();
         let usable = |has_compiler| usable(binary.release, binary.finished, binary.device, has_compiler);
         assert!(usable(true).is_none());
         let Finished { kernels, code, .. } = usable(false).unwrap();

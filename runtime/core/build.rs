@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 const SOURCES: [&str; 7] =
-    ["abi", "src/device", "src/program", "../jit", "../stdlib", "../gen", "../Cargo.lock"];
+    ["../abi", "src/device", "src/program", "../../jit", "../../stdlib", "../../gen", "../../Cargo.lock"];
 
 fn main() -> std::io::Result<()> {
     let mut hasher = blake3::Hasher::new();

@@ -9,9 +9,9 @@ use super::value::expand_home;
 use super::{SettingError, Settings};
 
 const PRESETS: [(&str, &str); 3] = [
-    ("game", include_str!("../../../profiles/game.profile")),
-    ("media", include_str!("../../../profiles/media.profile")),
-    ("debug", include_str!("../../../profiles/debug.profile")),
+    ("game", include_str!("../../../../profiles/game.profile")),
+    ("media", include_str!("../../../../profiles/media.profile")),
+    ("debug", include_str!("../../../../profiles/debug.profile")),
 ];
 
 const VERSION: &str = "1";
