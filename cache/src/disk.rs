@@ -4,15 +4,15 @@
 //! bytes in use, so that the size limit holds without listing the folder on each write. An entry is counted
 //! before it is written: a killed writer leaves the count too high, never too low, and the next eviction mends it.
 
-use std::fs::{self, DirBuilder, File, FileTimes, TryLockError};
+use std::fs::{self, File, FileTimes, TryLockError};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::permissions::{require_private, require_private_root};
+use cruller_host::file;
+use cruller_host::permissions::{require_private, require_private_root};
+
 use crate::{Bytes, Key, entry};
 
 /// The subfolder of this layout. The folder around it may hold other programs' files.
@@ -62,7 +62,7 @@ impl Disk {
 
     pub(crate) fn read(&self, key: &Key) -> Option<Bytes> {
         let path = self.folder().ok()?.join(key.file_name().as_ref());
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+        let file = file::open_without_blocking(&path).ok()?;
         let read = file.metadata().and_then(|metadata| {
             require_private(&metadata)?;
             if metadata.modified()?.elapsed().is_ok_and(|age| age > TOUCH_AFTER) {
@@ -79,7 +79,7 @@ impl Disk {
         let size = size_on_disk(bytes);
         let room =
             self.limit.checked_sub(size).ok_or_else(|| io::Error::other("it exceeds the size limit"))?;
-        require_within_file_limit(size)?;
+        file::require_within_size_limit(size)?;
         let ledger = Ledger::lock(folder)?;
         let used = match ledger.read() {
             Some(used) if used <= room => used,
@@ -90,7 +90,7 @@ impl Disk {
         ledger.write(used + size)?;
 
         let incoming = folder.join(INCOMING);
-        let written = private_file()
+        let written = file::private()
             .truncate(true)
             .open(&incoming)
             .and_then(|mut file| entry::write(&mut file, key, bytes))
@@ -127,7 +127,7 @@ impl Disk {
 fn open_folder(root: &Path) -> io::Result<PathBuf> {
     let find_or_make = |path: &Path| {
         fs::metadata(path).or_else(|_| {
-            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+            file::create_private_folder(path)?;
             fs::metadata(path)
         })
     };
@@ -141,24 +141,9 @@ pub(crate) fn size_on_disk(bytes: &[u8]) -> u64 {
     ((bytes.len() + entry::CHECKSUM_SIZE) as u64).next_multiple_of(BLOCK)
 }
 
-/// Checks that the process may write a file of that size. A write past its limit raises `SIGXFSZ`, which would end
-/// the host.
-pub fn require_within_file_limit(size: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: `limit` is valid for the write.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if size <= limit.rlim_cur { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) }
-}
-
-fn private_file() -> fs::OpenOptions {
-    let mut options = File::options();
-    options.read(true).write(true).create(true).mode(0o600);
-    options
-}
-
 fn list(folder: &Path) -> io::Result<Vec<Listed>> {
     let entries =
-        fs::read_dir(folder)?.flatten().filter(|file| Key::is_file_name(file.file_name().as_bytes()));
+        fs::read_dir(folder)?.flatten().filter(|file| Key::is_file_name(file.file_name().as_encoded_bytes()));
     let listed = entries.filter_map(|file| {
         let metadata = file.metadata().ok()?;
         let bytes = metadata.len().next_multiple_of(BLOCK);
@@ -185,7 +170,7 @@ struct Ledger(File);
 
 impl Ledger {
     fn lock(folder: &Path) -> io::Result<Self> {
-        let file = private_file().open(folder.join(LEDGER))?;
+        let file = file::private().open(folder.join(LEDGER))?;
         let start = Instant::now();
         loop {
             match file.try_lock() {
@@ -201,13 +186,13 @@ impl Ledger {
     /// The count is stored beside its complement, so that damage shows.
     fn read(&self) -> Option<u64> {
         let mut words = [[0; 8]; 2];
-        self.0.read_exact_at(words.as_flattened_mut(), 0).ok()?;
+        file::read_at(&self.0, words.as_flattened_mut(), 0).ok()?;
         let [used, complement] = words.map(u64::from_le_bytes);
         (used == !complement).then_some(used)
     }
 
     fn write(&self, used: u64) -> io::Result<()> {
-        self.0.write_all_at([used, !used].map(u64::to_le_bytes).as_flattened(), 0)
+        file::write_at(&self.0, [used, !used].map(u64::to_le_bytes).as_flattened(), 0)
     }
 }
 

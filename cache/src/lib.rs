@@ -7,7 +7,6 @@ mod audit;
 mod disk;
 mod entry;
 mod key;
-mod permissions;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -15,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 pub use audit::Audit;
 use audit::Used;
 use disk::Disk;
-pub use disk::{Usage, require_within_file_limit};
+pub use disk::Usage;
 pub use entry::Bytes;
 pub use key::{Key, KeyBuilder};
 

@@ -12,7 +12,8 @@ mod select;
 mod tests;
 mod zebin;
 
-use cruller_abi::{Dumps, output};
+use cruller_abi::Dumps;
+use cruller_host::output;
 
 pub use kernel::{Kernel, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY};
 use machine::{allocate, check, coalesce, encode, flow, liveness::Liveness, scoreboard, spill};

@@ -3,7 +3,8 @@
 //! A pipeline is a list of [`pass!`] lines. The name on a line is the pass's span in a trace, its heading in a
 //! dump, and what a filetest calls it.
 
-use cruller_abi::{Dumps, output};
+use cruller_abi::Dumps;
+use cruller_host::output;
 use inkwell::module::Module;
 
 use crate::ir::Session;

@@ -96,7 +96,7 @@ fn submit(priority: Priority, job: Job) -> Result<(), String> {
     }
     let pool = &mut state.pools[priority as usize];
     if pool.idle <= pool.jobs.len() {
-        cruller_abi::thread::spawn("cruller-compile", STACK_SIZE, move || serve(priority))
+        cruller_host::thread::spawn("cruller-compile", STACK_SIZE, move || serve(priority))
             .map_err(|error| format!("no thread for the compiler: {error}"))?;
         pool.idle += 1;
     }

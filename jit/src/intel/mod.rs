@@ -12,8 +12,9 @@ use std::cell::OnceCell;
 use std::fmt;
 use std::rc::Rc;
 
-use cruller_abi::{Specialisation, output};
+use cruller_abi::Specialisation;
 use cruller_gen::{Kernel, Mode};
+use cruller_host::output;
 use inkwell::targets::TargetData;
 use tracing::debug_span;
 

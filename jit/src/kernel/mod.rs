@@ -21,7 +21,8 @@ mod unroll;
 mod waits;
 mod wide;
 
-use cruller_abi::{Dumps, Executable, output};
+use cruller_abi::{Dumps, Executable};
+use cruller_host::output;
 use inkwell::module::Module;
 
 pub(crate) use clearing::drop_needless_clearing;

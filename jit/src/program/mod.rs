@@ -11,7 +11,8 @@ mod types;
 mod waits;
 
 use cruller_abi::printf::Table;
-use cruller_abi::{BuildError, DeviceKind, Dumps, Executable, Unit, output};
+use cruller_abi::{BuildError, DeviceKind, Dumps, Executable, Unit};
+use cruller_host::output;
 use inkwell::module::Module;
 
 use crate::frontend::{self, Source};

@@ -10,11 +10,9 @@ mod language;
 mod launch;
 pub mod nvidia;
 mod options;
-pub mod output;
 pub mod printf;
 mod program;
 mod specialisation;
-pub mod thread;
 
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};

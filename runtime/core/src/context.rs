@@ -36,7 +36,7 @@ impl Context {
         if let Some(stranger) = devices.iter().find(|device| !platform.devices().contains(device)) {
             return Err(stranger.is_not_in("platform"));
         }
-        host::watch_for_forks();
+        cruller_host::process::watch_for_forks();
         Ok(Self(Arc::new(Inner {
             platform: platform.clone(),
             devices: devices.into(),
@@ -64,7 +64,7 @@ impl Context {
         shared.trace_error(&error.to_string());
         if self.0.on_error.get().is_some() {
             let (context, error) = (self.clone(), error.clone());
-            shared.callbacks.submit(move || context.0.on_error.get().map_or((), |handler| handler(&error)));
+            shared.callbacks.submit(move |_| context.0.on_error.get().map_or((), |handler| handler(&error)));
         }
     }
 

@@ -57,7 +57,7 @@ struct State {
 impl Event {
     pub(crate) fn new(context: Context, command: Option<(Arc<Scheduler>, Ticket)>, timed: bool) -> Self {
         let status = if command.is_some() { Status::Queued } else { Status::Submitted };
-        let times = timed.then(|| Times { queued: host::clock(), ..Times::default() });
+        let times = timed.then(|| Times { queued: crate::clock(), ..Times::default() });
         let state = Mutex::new(State { status, times, callbacks: Vec::new(), watchers: Vec::new() });
         Self(Arc::new(Inner {
             context,
@@ -137,7 +137,7 @@ impl Event {
         let mut state = self.0.state.lock();
         state.status = Status::Running;
         if let Some(times) = &mut state.times {
-            times.started = host::clock();
+            times.started = crate::clock();
         }
         self.send_due_callbacks(state);
     }
@@ -150,7 +150,7 @@ impl Event {
         }
         state.status = Status::Ended;
         if let Some(times) = &mut state.times {
-            times.ended = host::clock();
+            times.ended = crate::clock();
         }
         let watchers = std::mem::take(&mut state.watchers);
         self.send_due_callbacks(state);
@@ -166,11 +166,11 @@ impl Event {
         state.callbacks.sort_by_key(|(status, _)| *status);
         for (_, callback) in state.callbacks.extract_if(.., |(status, _)| *status <= reached) {
             let event = self.clone();
-            jobs.queue(move || callback(&event));
+            jobs.queue(move |_| callback(&event));
         }
         if state.callbacks.len() < waiting {
             drop(state);
-            jobs.find_a_thread();
+            jobs.dispatch();
         }
     }
 }
@@ -205,7 +205,7 @@ impl UserEvent {
 
 impl Drop for UserEvent {
     fn drop(&mut self) {
-        if !host::is_forked_child() {
+        if !crate::is_forked_child() {
             self.0.end(Err(Error::new(ErrorKind::Dependency, "a user event was released before it was set")));
         }
     }

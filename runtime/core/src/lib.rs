@@ -9,7 +9,6 @@ mod device;
 mod error;
 mod event;
 mod host;
-mod jobs;
 mod kernel;
 mod memory;
 mod platform;
@@ -18,15 +17,19 @@ mod queue;
 pub mod settings;
 mod trace;
 
-use cruller_abi::output;
+use cruller_host::output;
 
 pub use context::Context;
 pub use cruller_abi::{Access, AddressSpace, ArgInfo, ArgKind, DeviceKind, ImageType, KernelInfo};
+/// The clock of [`Times`].
+#[doc(inline)]
+pub use cruller_host::clock::now as clock;
+#[doc(inline)]
+pub use cruller_host::process::is_forked_child;
 pub use cruller_tiers::Tier;
 pub use device::{BASE_ALIGNMENT, DeviceInfo, KernelLimits};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Status, Times, UserEvent};
-pub use host::{clock, is_forked_child};
 pub use kernel::{Arg, AsArg, Kernel, Local, WorkSize};
 pub use memory::{
     Addressing, Buffer, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Intent, Place, Sampler,

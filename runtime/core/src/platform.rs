@@ -5,17 +5,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cruller_abi::thread::DefaultFloatMode;
 use cruller_cache::Cache;
+use cruller_host::float::DefaultFloatMode;
+use cruller_host::pool::{Options, Pool};
+use cruller_host::thread::CALLBACK_STACK_SIZE;
 use cruller_tiers::Promoter;
 use tracing::dispatcher::DefaultGuard;
 
 use crate::device::{self, DeviceInfo, Services};
-use crate::jobs::Jobs;
 use crate::program::Recorder;
 use crate::settings::{Settings, Threads};
 use crate::trace::Tracer;
-use crate::{Error, host, output};
+use crate::{Error, output};
 
 /// The devices that one set of [`Settings`] offers. Clones are handles to the same platform.
 #[derive(Clone)]
@@ -31,8 +32,8 @@ pub(crate) struct Shared {
     pub recorder: Option<Recorder>,
     /// One thread, so that an event's callbacks come in order. They never run on a thread that is waiting for
     /// a command, as that thread may hold a lock that they take.
-    pub callbacks: Arc<Jobs>,
-    builders: Arc<Jobs>,
+    pub callbacks: Pool,
+    builders: Pool,
     pending_builds: AtomicUsize,
 }
 
@@ -54,12 +55,15 @@ impl Platform {
             };
             Recorder::open(path).inspect_err(complain).ok()
         });
+        let pool = |name, most_threads| {
+            Pool::new(Options { most_threads, stack_size: CALLBACK_STACK_SIZE, ..Options::named(name) })
+        };
         let shared = Arc::new(Shared {
             services: Arc::new(Services { settings, cache, promoter: Promoter::new() }),
             tracer,
             recorder,
-            callbacks: Jobs::new("cruller-notify", || 1),
-            builders: Jobs::new("cruller-build", || Threads::Percent(50).count()),
+            callbacks: pool("cruller-notify", 1),
+            builders: pool("cruller-build", Threads::Percent(50).count()),
             pending_builds: AtomicUsize::new(0),
         });
         let backends = device::open(&shared.services).into_iter().enumerate();
@@ -118,11 +122,11 @@ impl Platform {
         }
         self.shared.pending_builds.fetch_add(1, Ordering::Relaxed);
         let pending = Pending(self.shared.clone());
-        self.shared.builders.submit(move || {
+        self.shared.builders.submit(move |_| {
             let built = build();
             let callbacks = pending.0.callbacks.clone();
             drop(pending);
-            callbacks.submit(move || done(built));
+            callbacks.submit(move |_| done(built));
         });
     }
 
@@ -151,7 +155,7 @@ pub struct Hold(Promoter);
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        if !host::is_forked_child() {
+        if !crate::is_forked_child() {
             self.0.release();
         }
     }

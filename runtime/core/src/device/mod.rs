@@ -4,7 +4,6 @@
 //! and runs kernels, and reports what a caller could not foresee, such as exhausted memory.
 
 mod cpu;
-mod host_memory;
 mod intel;
 mod nvidia;
 mod printf_buffer;
@@ -16,7 +15,6 @@ use cruller_abi::{Argument, DeviceKind, Executable, Range};
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
-use self::host_memory::host_memory;
 use crate::settings::{DeviceChoice, Settings};
 
 /// The devices that the settings ask for and this machine has, in that order.
@@ -153,7 +151,7 @@ impl DeviceInfo {
     pub fn max_allocation(&self) -> u64 {
         match self.kind {
             // In a small container, one buffer may take all that there is.
-            DeviceKind::Cpu => self.global_memory.min(*host_memory::PHYSICAL / 4),
+            DeviceKind::Cpu => self.global_memory.min(cruller_host::memory::physical() / 4),
             DeviceKind::Nvidia | DeviceKind::Gen => self.global_memory / 4,
         }
     }

@@ -1,6 +1,6 @@
 //! The texel formats that the builtins read and write. Discriminants are OpenCL's numbers, which kernels see.
 
-use cruller_abi::thread::DefaultFloatMode;
+use cruller_host::float::DefaultFloatMode;
 
 /// The channels of a texel, in the order of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -37,7 +37,7 @@ struct Inner {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if !host::is_forked_child() {
+        if !crate::is_forked_child() {
             self.scheduler.close();
         }
     }
@@ -113,7 +113,7 @@ impl Queue {
 
     /// Starts the commands so far on the queue's own thread, and returns at once.
     pub fn flush(&self) {
-        if !host::is_forked_child() {
+        if !crate::is_forked_child() {
             self.inner.scheduler.flush();
         }
     }

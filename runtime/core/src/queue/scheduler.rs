@@ -13,12 +13,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use cruller_host::thread::{self, CALLBACK_STACK_SIZE, LINGER};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::QueueOptions;
 use crate::error::contain;
-use crate::host;
-use crate::jobs::{LINGER, STACK_SIZE};
 use crate::{Context, Error, ErrorKind, Event, Result};
 
 /// How long an unflushed command is left for a thread that may come to wait for it.
@@ -223,7 +222,7 @@ impl Scheduler {
     fn summon(self: &Arc<Self>, state: &mut State) -> std::io::Result<()> {
         if state.worker == Worker::Absent {
             let scheduler = self.clone();
-            host::spawn("cruller-queue", STACK_SIZE, move || scheduler.serve())?;
+            thread::spawn("cruller-queue", CALLBACK_STACK_SIZE, move || scheduler.serve())?;
         }
         state.worker = Worker::Alert;
         self.summons.notify_one();

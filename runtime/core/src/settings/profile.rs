@@ -1,8 +1,6 @@
 //! Profiles: files of `OCL_NAME = value` lines. The presets are such files, embedded.
 
-use std::ffi::OsStr;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::value::expand_home;
@@ -46,7 +44,7 @@ impl Settings {
                 errors.push(format!("line {number} is not of the form OCL_NAME = value"));
                 continue;
             };
-            let value = OsStr::from_bytes(line[equals + 1..].trim_ascii());
+            let value = cruller_host::file::name_from_bytes(line[equals + 1..].trim_ascii());
             match String::from_utf8_lossy(&line[..equals]).trim() {
                 "version" if value == VERSION => {}
                 "version" => {

@@ -1,7 +1,6 @@
 //! The types that settings have, and how a variable spells each.
 
 use std::ffi::OsStr;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -238,7 +237,7 @@ impl Threads {
 
     /// The number of threads on this machine; at least 1.
     pub fn count(self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        use cruller_host::processor::cores;
         let count = match self {
             Self::All => cores(),
             Self::Count(count) => count,

@@ -13,7 +13,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::fields::Fields;
-use crate::{host, output};
+use crate::output;
 
 /// By kernel name and tier.
 static TOTALS: Mutex<BTreeMap<(String, u64), Total>> = Mutex::new(BTreeMap::new());
@@ -34,7 +34,7 @@ struct KernelPerf;
 
 pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     static PRINT_AT_EXIT: Once = Once::new();
-    PRINT_AT_EXIT.call_once(|| host::at_exit(print_table));
+    PRINT_AT_EXIT.call_once(|| cruller_host::process::at_exit(print_table));
     KernelPerf.with_filter(filter_fn(|metadata| metadata.name() == "run"))
 }
 
@@ -67,7 +67,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for KernelPerf {
 }
 
 extern "C" fn print_table() {
-    if host::is_forked_child() {
+    if crate::is_forked_child() {
         return;
     }
     let totals = TOTALS.lock();

@@ -4,14 +4,12 @@
 //! next overwrites. So there is no writer thread and nothing to do at exit, and a host that crashes leaves a whole file.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use cruller_host::{clock, file, output, thread};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tracing::span::{Attributes, Id, Record};
@@ -20,7 +18,6 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::fields::Fields;
-use crate::{host, output};
 
 /// Platforms that name the same file share it.
 static FILES: Mutex<Vec<(PathBuf, Arc<Mutex<TraceFile>>)>> = Mutex::new(Vec::new());
@@ -31,7 +28,7 @@ struct TraceFile {
     file: File,
     /// Where the closing bracket starts. A pipe has no such place, and gets none.
     end: Option<u64>,
-    named_threads: HashSet<libc::pid_t>,
+    named_threads: HashSet<u32>,
 }
 
 /// When a span was last entered.
@@ -52,10 +49,12 @@ pub(super) fn layer(path: &Path) -> Option<Perfetto> {
 }
 
 fn with_process_id(path: &Path) -> PathBuf {
-    let bytes = path.as_os_str().as_bytes();
+    let bytes = path.as_os_str().as_encoded_bytes();
     let Some(at) = memchr::memmem::rfind(bytes, b"%p") else { return path.into() };
-    OsString::from_vec([&bytes[..at], std::process::id().to_string().as_bytes(), &bytes[at + 2..]].concat())
-        .into()
+    file::name_from_bytes(
+        &[&bytes[..at], std::process::id().to_string().as_bytes(), &bytes[at + 2..]].concat(),
+    )
+    .into()
 }
 
 impl TraceFile {
@@ -71,7 +70,7 @@ impl TraceFile {
     fn write(&mut self, text: String) -> std::io::Result<()> {
         let Some(end) = &mut self.end else { return self.file.write_all(text.as_bytes()) };
         let size = text.len() as u64;
-        self.file.write_all_at((text + "\n]\n").as_bytes(), *end)?;
+        file::write_at(&self.file, (text + "\n]\n").as_bytes(), *end)?;
         *end += size;
         Ok(())
     }
@@ -79,14 +78,12 @@ impl TraceFile {
 
 impl Perfetto {
     fn write(&self, mut event: Value) {
-        // SAFETY: `gettid` has no precondition.
-        let (process, thread) = (std::process::id(), unsafe { libc::gettid() });
+        let (process, thread) = (std::process::id(), thread::id());
         (event["pid"], event["tid"]) = (process.into(), thread.into());
         let mut text = format!(",\n{event}");
         let mut file = self.0.lock();
         if file.named_threads.insert(thread) {
-            let name = std::fs::read_to_string("/proc/thread-self/comm").unwrap_or_default();
-            let event = json!({"ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": {"name": name.trim()}});
+            let event = json!({"ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": {"name": thread::name()}});
             text += &format!(",\n{event}");
         }
         // A full disk costs the trace, not the host.
@@ -115,12 +112,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Perfetto {
 
     fn on_enter(&self, id: &Id, context: Context<S>) {
         if let Some(span) = context.span(id) {
-            span.extensions_mut().replace(Entered(host::clock()));
+            span.extensions_mut().replace(Entered(clock::now()));
         }
     }
 
     fn on_exit(&self, id: &Id, context: Context<S>) {
-        let (now, Some(span)) = (host::clock(), context.span(id)) else { return };
+        let (now, Some(span)) = (clock::now(), context.span(id)) else { return };
         let extensions = span.extensions();
         let (Some(&Entered(start)), Some(Fields(args))) = (extensions.get(), extensions.get()) else {
             return;
@@ -135,6 +132,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Perfetto {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let Fields(mut args) = Fields::of(|fields| event.record(fields));
         let (name, category) = (args.remove("message").unwrap_or("event".into()), event.metadata().target());
-        self.write(json!({"ph": "i", "s": "t", "name": name, "cat": category, "ts": microseconds(host::clock()), "args": args}));
+        self.write(json!({"ph": "i", "s": "t", "name": name, "cat": category, "ts": microseconds(clock::now()), "args": args}));
     }
 }

@@ -14,11 +14,11 @@ use std::time::{Duration, Instant};
 use cruller_abi::cpu::{Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
 use cruller_abi::{Argument, Range};
 use cruller_tiers::{Run, Tier};
-use memmap2::MmapMut;
 use parking_lot::{Condvar, Mutex};
 
 use super::CpuKernel;
-use super::backend::CpuBackend;
+use super::backend::{CpuBackend, Loaded};
+use super::scratch::{Needs, Scratch};
 use super::workers::Workers;
 use crate::device::DeviceError;
 use crate::device::printf_buffer::PrintfBuffer;
@@ -95,13 +95,12 @@ pub(super) unsafe fn run(
     });
 
     // Without this memory nothing can run, so it is found before any helper is asked.
-    let needed = local_memory + launch.run.version().code.layout.scratch_size(tile_size);
+    let needs = launch.needs(&launch.run.version().code);
     let new_scratch = || {
-        let no_memory = |error| {
-            DeviceError::OutOfResources(format!("no {needed} bytes for a work-group's memory: {error}"))
-        };
-        let mut scratch = None;
-        workers.reserve(&mut scratch, needed).map(|_| scratch).map_err(no_memory)
+        workers.take_scratch(needs).map_err(|error| {
+            let bytes = needs.memory + needs.stack;
+            DeviceError::OutOfResources(format!("no {bytes} bytes for a work-group's memory: {error}"))
+        })
     };
     let scratch = new_scratch()?;
 
@@ -161,15 +160,22 @@ fn tile_size(range: &Range, tiling: Tiling, threads: u64) -> [u64; 3] {
 }
 
 impl Launch {
+    fn needs(&self, code: &Loaded) -> Needs {
+        let memory = self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size);
+        Needs { memory: memory as usize, stack: code.image.stack_size() }
+    }
+
     /// Helpers that `scratches` has no memory for find their own, or stay away.
-    fn ask_for_help(self: &Arc<Self>, mut scratches: Vec<Option<MmapMut>>) -> Result<(), DeviceError> {
+    fn ask_for_help(self: &Arc<Self>, mut scratches: Vec<Scratch>) -> Result<(), DeviceError> {
         let jobs = (1..self.stretches.len()).map(|thread| {
-            // A helper may be the one that asks for the promotion, which must reach the same trace.
-            let (launch, dispatch) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
-            let scratch = scratches.pop().flatten();
-            // SAFETY: a helper that comes after the launch has ended finds no tile, and touches nothing.
-            let help = move || unsafe { launch.work(thread, scratch, || {}) };
-            move || tracing::dispatcher::with_default(&dispatch, help)
+            let (launch, scratch) = (self.clone(), scratches.pop());
+            move || {
+                let find = || launch.workers.take_scratch(launch.needs(&launch.run.version().code)).ok();
+                if let Some(scratch) = scratch.or_else(find) {
+                    // SAFETY: a helper that comes after the launch has ended finds no tile, and touches nothing.
+                    unsafe { launch.work(thread, scratch, || {}) }
+                }
+            }
         });
         self.workers
             .offer(jobs)
@@ -179,13 +185,10 @@ impl Launch {
     /// Runs batches until none is left to start.
     ///
     /// # Safety
-    /// The arguments must be valid while any tile is unfinished.
-    unsafe fn work(&self, thread: usize, mut scratch: Option<MmapMut>, mut before_batch: impl FnMut()) {
+    /// The arguments must be valid while any tile is unfinished, and `scratch` must meet the needs of the code
+    /// that the launch began with.
+    unsafe fn work(&self, thread: usize, mut scratch: Scratch, mut before_batch: impl FnMut()) {
         let mut version = self.run.version().clone();
-        let needs = |code: &super::backend::Loaded| {
-            self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size)
-        };
-        let Ok(mut memory) = self.workers.reserve(&mut scratch, needs(&version.code)) else { return };
         let (mut done, own_tiles) = (0, self.stretches[0].end as f64);
         for stretch in self.stretches[thread..].iter().chain(&self.stretches[..thread]) {
             while let first = stretch.next.fetch_add(self.batch, Ordering::Relaxed)
@@ -194,23 +197,24 @@ impl Launch {
                 before_batch();
                 if version.tier() == Tier::One
                     && let Some(promoted) = self.run.promoted((done as f64 / own_tiles).min(1.0))
-                    && let mut larger = None
-                    && let Ok(address) = self.workers.reserve(&mut larger, needs(&promoted.code))
+                    && let Ok(fitting) = self.workers.take_scratch(self.needs(&promoted.code))
                 {
-                    self.workers.give_back(std::mem::replace(&mut scratch, larger));
-                    (version, memory) = (promoted, address);
+                    self.workers.give_back(std::mem::replace(&mut scratch, fitting));
+                    version = promoted;
                     tracing::info!("changed to tier 2 in mid-launch");
                 }
                 let end = stretch.end.min(first + self.batch);
+                let (entry, memory) = (version.code.image.entry(), scratch.memory.as_mut_ptr());
                 // SAFETY: the code was compiled for this kernel, its guards hold for this launch, and the
                 // scratch memory is this thread's and as large as the code asks.
-                unsafe { version.code.image.entry()(self.args.as_ptr(), &self.geometry, memory, first, end) };
+                scratch
+                    .stack
+                    .run(|| unsafe { entry(self.args.as_ptr(), &self.geometry, memory, first, end) });
                 done += end - first;
             }
         }
         self.workers.give_back(scratch);
-        // SAFETY: every x86-64 has it. Stores that bypass the cache are not otherwise ordered.
-        unsafe { std::arch::x86_64::_mm_sfence() };
+        cruller_host::processor::fence_streamed_stores();
         if done > 0 && self.tiles_left.fetch_sub(done, Ordering::Release) == done && thread != 0 {
             let (lock, ended) = &self.ended;
             // The launching thread is now either asleep, or has yet to look at the count.

@@ -2,21 +2,23 @@
 //!
 //! The mapping is never writable and executable at once, and goes when its last user does.
 
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-
 use cruller_abi::cpu::{ENTRY_SYMBOL, Entry};
+use cruller_host::executable::{make_executable, name_for_perf};
 use memmap2::{Mmap, MmapMut};
 use object::read::elf::{ElfFile64, ElfSymbol64};
 use object::{
     LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, elf,
 };
 
-use super::executable::make_executable;
-
 /// `jmp *2(%rip)` and padding, which the routine's address follows.
 const JUMP: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
 const STUB_SIZE: usize = 16;
+
+/// For the variables that stay on the stack, the routines below, and a signal handler of the host's.
+const LEAST_STACK: usize = 128 << 10;
+/// The rest of a frame is spills. Each has an instruction that stores it, which takes 8 bytes or more for the widest,
+/// of 64 bytes. Code probes its frame page by page, so it could not step over the guard page in any case.
+const STACK_PER_CODE_BYTE: usize = 8;
 
 macro_rules! routines {
     ($($name:ident),* $(,)?) => {
@@ -149,16 +151,13 @@ impl Image {
         unsafe { std::mem::transmute::<*const u8, Entry>(self.memory[self.entry..].as_ptr()) }
     }
 
-    /// Adds a line to the file where `perf` looks for the names of generated code.
+    /// The most stack that a call of the entry point can take. Stored code does not tell, so this is a bound.
+    pub fn stack_size(&self) -> usize {
+        LEAST_STACK + STACK_PER_CODE_BYTE * self.memory.len()
+    }
+
     pub fn name_for_perf(&self, name: &str) {
-        let line =
-            format!("{:x} {:x} {}\n", self.memory.as_ptr() as usize, self.memory.len(), name.escape_debug());
-        let mut options = std::fs::File::options();
-        let file = options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        let written = file
-            .open(format!("/tmp/perf-{}.map", std::process::id()))
-            .and_then(|mut file| file.write_all(line.as_bytes()));
-        if let Err(error) = written {
+        if let Err(error) = name_for_perf(&self.memory, name) {
             tracing::warn!(%error, "the map for perf cannot be written");
         }
     }

@@ -1,10 +1,9 @@
 //! The CPU device.
 
 mod backend;
-mod executable;
 mod launch;
 mod loader;
-mod processor;
+mod scratch;
 mod workers;
 
 use std::sync::Arc;
@@ -12,14 +11,13 @@ use std::sync::atomic::AtomicBool;
 
 use cruller_abi::cpu::{MAX_GROUP_SIZE, MAX_LANES};
 use cruller_abi::{Argument, DeviceKind, Range};
+use cruller_host::processor;
 use cruller_tiers::Tier;
 
 use self::backend::CpuBackend;
 use self::workers::Workers;
 use super::tiered::{Backend, TieredKernel};
-use super::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, host_memory,
-};
+use super::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services};
 
 const LOCAL_MEMORY: u64 = 1 << 20;
 /// For the private memory of one work-group. A kernel with large arrays gets smaller groups.
@@ -46,7 +44,7 @@ impl Cpu {
             max_work_item_sizes: [MAX_GROUP_SIZE; 3],
             preferred_multiple: vector_bytes / 4,
             vector_bytes,
-            global_memory: host_memory(),
+            global_memory: cruller_host::memory::usable(),
             cache_size: processor::cache_size(),
             local_memory: LOCAL_MEMORY,
             denormals: true,

@@ -14,9 +14,7 @@ use serde_bytes::ByteBuf;
 use self::backend::GenBackend;
 use super::printf_buffer::PrintfBuffer;
 use super::tiered::{Backend, TieredKernel};
-use super::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, host_memory,
-};
+use super::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services};
 
 /// The widest thread.
 const PREFERRED_MULTIPLE: u32 = 16;
@@ -62,7 +60,7 @@ impl<D: Driver> Gen<D> {
             max_work_item_sizes: [MAX_GROUP_SIZE; 3],
             preferred_multiple: PREFERRED_MULTIPLE,
             vector_bytes: 4,
-            global_memory: host_memory() / 2,
+            global_memory: cruller_host::memory::usable() / 2,
             cache_size: 1920 << 10,
             local_memory: MAX_LOCAL_MEMORY.into(),
             denormals: true,

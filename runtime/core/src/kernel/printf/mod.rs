@@ -3,12 +3,9 @@
 //! OpenCL C's formats are C's, with vectors. Each lane goes to the C library, under a format that is rebuilt from
 //! the parsed parts and matches the value passed. So no format, however wrong, makes it read anything else.
 
-mod host_modes;
-
-use std::ffi::{CString, c_int};
-
 use cruller_abi::printf::{Slot, Table};
-use host_modes::{NearestRounding, PlainLocale};
+pub(super) use cruller_host::printf::print;
+use cruller_host::printf::{self, Argument, Formatter};
 
 /// The largest field width or precision. More is a mistake, and could ask for gigabytes.
 const WIDEST: u64 = 4096;
@@ -19,31 +16,22 @@ pub(super) fn format(
     mut records: &[u8],
     string_at: impl Fn(u64) -> Option<Vec<u8>>,
 ) -> Vec<u8> {
-    let _modes = (PlainLocale::enter(), NearestRounding::enter());
+    let formatter = Formatter::enter();
     let mut text = Vec::new();
     let string = |value: &Value| {
         let id = matches!(value.slot, Slot::String | Slot::Literal).then(|| value.bits(0))?;
         table.string(value.slot, id).map(Vec::from).or_else(|| string_at(id))
     };
-    while let Some(values) = next_record(table, &mut records) {
-        let mut values = values.into_iter();
-        if let Some(format) = values.next().and_then(|format| string(&format)) {
-            format_call(&mut text, &format, values, string);
+    // The C library keeps a long number's digits on the stack.
+    cruller_host::stack::run_with_room(|| {
+        while let Some(values) = next_record(table, &mut records) {
+            let mut values = values.into_iter();
+            if let Some(format) = values.next().and_then(|format| string(&format)) {
+                format_call(&formatter, &mut text, &format, values, string);
+            }
         }
-    }
+    });
     text
-}
-
-/// Writes through the host's `stdout`, so that the text keeps its place among the host's own.
-pub(super) fn print(text: &[u8]) {
-    unsafe extern "C" {
-        static mut stdout: *mut libc::FILE;
-    }
-    // SAFETY: `text` is valid for its length, and the C library locks the stream.
-    unsafe {
-        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
-        libc::fflush(stdout);
-    }
 }
 
 struct Value<'a> {
@@ -138,54 +126,37 @@ impl Conversion {
     /// Writes one lane, unless the letter is not one of OpenCL C's.
     fn write(
         &self,
+        formatter: &Formatter,
         text: &mut Vec<u8>,
         value: &Value,
         lane: usize,
         string: impl Fn(&Value) -> Option<Vec<u8>>,
     ) -> Option<()> {
         let size = self.size.unwrap_or(if value.shape().1 == 1 { 4 } else { 8 });
-        let letter = char::from(self.letter);
-        macro_rules! append {
-            ($modifier:literal, $value:expr) => {{
-                let format = CString::new(format!("%{}*.*{}{letter}", self.flags, $modifier)).ok()?;
-                let (width, precision, value) = (self.width as c_int, self.precision as c_int, $value);
-                // SAFETY: the format takes two `int`s and a value of this type, and the size is that of the buffer.
-                append(text, |buffer, size| unsafe { libc::snprintf(buffer, size, format.as_ptr(), width, precision, value) })
-            }};
-        }
-        match self.letter {
-            b'd' | b'i' => append!("ll", value.signed(lane, size)),
-            b'o' | b'u' | b'x' | b'X' => append!("ll", value.unsigned(lane, size)),
-            b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => append!("", value.float(lane)),
-            b'c' => append!("", value.bits(lane) as c_int),
-            b'p' => append!("", std::ptr::without_provenance::<u8>(value.bits(lane) as usize)),
+        let found;
+        let argument = match self.letter {
+            b'd' | b'i' => Argument::Signed(value.signed(lane, size)),
+            b'o' | b'u' | b'x' | b'X' => Argument::Unsigned(value.unsigned(lane, size)),
+            b'c' => Argument::Byte(value.bits(lane) as u8),
+            b'p' => Argument::Address(value.bits(lane) as usize),
             b's' => {
-                let terminated = [&string(value).unwrap_or(b"(null)".into())[..], b"\0"].concat();
-                append!("", terminated.as_ptr())
+                found = string(value);
+                Argument::Text(found.as_deref().unwrap_or(b"(null)"))
             }
-            _ => None,
-        }
-    }
-}
-
-/// Appends what an `snprintf` call writes, calling it again if it needs more room.
-fn append(text: &mut Vec<u8>, snprintf: impl Fn(*mut libc::c_char, usize) -> c_int) -> Option<()> {
-    let (start, mut room) = (text.len(), 64);
-    loop {
-        text.resize(start + room, 0);
-        let length = usize::try_from(snprintf(text[start..].as_mut_ptr().cast(), room)).ok();
-        match length {
-            Some(length) if length >= room => room = length + 1,
-            _ => {
-                text.truncate(start + length.unwrap_or(0));
-                return length.map(drop);
-            }
-        }
+            _ => Argument::Float(value.float(lane)),
+        };
+        let (width, precision) = (self.width as i32, self.precision as i32);
+        formatter.write(
+            text,
+            &printf::Conversion { flags: &self.flags, width, precision, letter: self.letter },
+            argument,
+        )
     }
 }
 
 /// A conversion that is malformed, or has no argument, is printed as it stands.
 fn format_call<'a>(
+    formatter: &Formatter,
     text: &mut Vec<u8>,
     mut format: &[u8],
     mut values: impl Iterator<Item = Value<'a>>,
@@ -202,7 +173,7 @@ fn format_call<'a>(
             let value = values.next()?;
             (0..value.shape().1).try_for_each(|lane| {
                 text.extend((lane > 0).then_some(b','));
-                conversion.write(text, &value, lane, &string)
+                conversion.write(formatter, text, &value, lane, &string)
             })
         });
         if written.is_none() {

@@ -7,11 +7,13 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::OpenOptionsExt;
 
 use memmap2::{Mmap, MmapMut};
 
 const RUNNABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
 
+/// The same bytes at the same address, no longer writable.
 pub fn make_executable(code: MmapMut) -> io::Result<Mmap> {
     let code = code.make_read_only()?;
     // SAFETY: the range is one whole mapping of ours, and it stays readable.
@@ -24,9 +26,16 @@ pub fn make_executable(code: MmapMut) -> io::Result<Mmap> {
     })
 }
 
+/// Adds a line to the file where `perf` looks for the names of generated code.
+pub fn name_for_perf(code: &[u8], name: &str) -> io::Result<()> {
+    let line = format!("{:x} {:x} {}\n", code.as_ptr().addr(), code.len(), name.escape_debug());
+    let path = format!("/tmp/perf-{}.map", std::process::id());
+    super::file::private().append(true).custom_flags(libc::O_NOFOLLOW).open(path)?.write_all(line.as_bytes())
+}
+
 /// The mapping keeps the file alive once its descriptor is closed.
 fn map_from_a_file(code: Mmap) -> io::Result<Mmap> {
-    cruller_cache::require_within_file_limit(code.len() as u64)?;
+    super::file::require_within_size_limit(code.len() as u64)?;
     // SAFETY: the name is a C string.
     let descriptor = unsafe { libc::memfd_create(c"cruller-kernel".as_ptr(), libc::MFD_CLOEXEC) };
     if descriptor < 0 {

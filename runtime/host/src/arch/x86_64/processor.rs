@@ -1,4 +1,4 @@
-//! What the host's processor is and can do, found without LLVM, which a warm start never calls.
+//! What the processor tells of itself.
 
 use std::arch::x86_64::{__cpuid, __cpuid_count};
 
@@ -22,6 +22,7 @@ pub fn fingerprint() -> [u32; 9] {
     [basic.eax, basic.ecx, basic.edx, extended.ebx, extended.ecx, extended.edx, more.eax, more.edx, amd.ecx]
 }
 
+/// The name that its maker gives it.
 pub fn brand() -> String {
     let words =
         (0x8000_0002..=0x8000_0004).map(__cpuid).flat_map(|leaf| [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx]);
@@ -29,17 +30,9 @@ pub fn brand() -> String {
     String::from_utf8_lossy(&bytes).trim().to_owned()
 }
 
-/// 0 where the kernel does not say, as in most virtual machines.
-pub fn clock_mhz() -> u32 {
-    let khz = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
-    khz.ok().and_then(|khz| khz.trim().parse::<u32>().ok()).unwrap_or(0) / 1000
-}
-
-pub fn cache_size() -> u64 {
-    // SAFETY: `sysconf` has no precondition.
-    [libc::_SC_LEVEL3_CACHE_SIZE, libc::_SC_LEVEL2_CACHE_SIZE]
-        .into_iter()
-        .map(|name| unsafe { libc::sysconf(name) })
-        .find(|&size| size > 0)
-        .unwrap_or(0) as u64
+/// Orders this thread's stores that bypassed the cache before its later ones, which nothing else does.
+#[inline]
+pub fn fence_streamed_stores() {
+    // SAFETY: every x86-64 has it.
+    unsafe { std::arch::x86_64::_mm_sfence() };
 }

@@ -1,4 +1,4 @@
-//! Entries are code that we execute, so nobody else may have been able to write them.
+//! Checks that nobody else can have written a file, as one that holds code to execute must be.
 
 use std::fs::Metadata;
 use std::io;
@@ -9,14 +9,14 @@ use uzers::os::unix::GroupExt;
 const GROUP_WRITES: u32 = 0o020;
 const OTHERS_WRITE: u32 = 0o002;
 
-/// For what the cache makes itself.
-pub(crate) fn require_private(metadata: &Metadata) -> io::Result<()> {
+/// For what we make ourselves.
+pub fn require_private(metadata: &Metadata) -> io::Result<()> {
     require(metadata, GROUP_WRITES | OTHERS_WRITE)
 }
 
-/// For the folder that the host names, and may have made. Systems that give each user a group of their own
+/// For a folder that the host names, and may have made. Systems that give each user a group of their own
 /// also let that group write to new folders.
-pub(crate) fn require_private_root(metadata: &Metadata) -> io::Result<()> {
+pub fn require_private_root(metadata: &Metadata) -> io::Result<()> {
     if metadata.mode() & GROUP_WRITES != 0 && is_own_group(metadata.uid(), metadata.gid()) {
         require(metadata, OTHERS_WRITE)
     } else {

@@ -1,0 +1,23 @@
+//! Threads, memory, clocks and files, for a guest in someone else's process.
+//!
+//! What is public here is the same everywhere. What differs lies in `os/` and `arch/`, so a port adds a folder to one
+//! of those.
+
+#![warn(missing_docs)]
+
+mod arch;
+mod os;
+pub mod output;
+pub mod pool;
+pub mod stack;
+pub mod thread;
+mod trace;
+
+pub use arch::float;
+pub use os::{clock, executable, file, memory, permissions, printf, process};
+
+/// What the processor is and can do, found without LLVM, which a warm start never calls.
+pub mod processor {
+    pub use crate::arch::processor::{brand, fence_streamed_stores, fingerprint, level};
+    pub use crate::os::processor::{cache_size, clock_mhz, cores};
+}

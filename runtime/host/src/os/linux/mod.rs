@@ -1,0 +1,12 @@
+//! Linux, with glibc.
+
+mod cgroup;
+pub mod clock;
+pub mod executable;
+pub mod file;
+pub mod memory;
+pub mod permissions;
+pub mod printf;
+pub mod process;
+pub mod processor;
+pub mod thread;

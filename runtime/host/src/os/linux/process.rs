@@ -1,0 +1,29 @@
+//! The host's forks and its exit.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// From now on there may be threads, which a forked child would wait for in vain.
+pub fn watch_for_forks() {
+    extern "C" fn in_child() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    static WATCHING: Once = Once::new();
+    // SAFETY: the handler only stores to an atomic, which is safe in a child.
+    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+}
+
+/// Whether this process was forked from one that had made a context. Such a child has none of Cruller's threads, so
+/// builds and commands fail in it.
+#[inline]
+pub fn is_forked_child() -> bool {
+    FORKED.load(Ordering::Relaxed)
+}
+
+/// Runs `handler` when the process exits, even if that has already begun.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler outlives the process, as the C library is linked so that it is never unloaded.
+    unsafe { libc::atexit(handler) };
+}
