@@ -1,30 +1,30 @@
 //! The folder of entries, shared by all the processes of one user.
 //!
-//! Readers take no lock, as an entry appears by rename. Writers take turns on the ledger, a file that holds the
-//! bytes in use, so that the size limit holds without listing the folder on each write. An entry is counted
-//! before it is written: a killed writer leaves the count too high, never too low, and the next eviction mends it.
+//! Readers take no lock, as an entry appears by rename. Writers take turns on the [`Ledger`]. An entry is counted
+//! before it is written: a killed writer leaves the count too high, never too low, and the next trim mends it.
+//!
+//! A write that passes the limit goes ahead, and asks for a trim, which holds the ledger only to read and correct it.
 
-use std::fs::{self, File, FileTimes, TryLockError};
+use std::fs::{self, FileTimes};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use cruller_host::file;
 use cruller_host::permissions::{require_private, require_private_root};
 
+use crate::ledger::{Ledger, Lock};
 use crate::{Bytes, Key, entry};
 
 /// The subfolder of this layout. The folder around it may hold other programs' files.
 const LAYOUT: &str = "kernels-1";
-const LEDGER: &str = "ledger";
+/// Locked by the one trim that may be under way.
+const TRIMMING: &str = "trimming";
 const INCOMING: &str = "incoming";
 
 /// A file takes whole blocks.
 const BLOCK: u64 = 4096;
-
-/// A writer gives up after this long, as the process that holds the ledger may be stopped in a debugger.
-const LEDGER_PATIENCE: Duration = Duration::from_millis(100);
 
 /// An entry's modification time is its last use, to this precision.
 const TOUCH_AFTER: Duration = Duration::from_secs(3600);
@@ -60,6 +60,10 @@ impl Disk {
         }
     }
 
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub(crate) fn read(&self, key: &Key) -> Option<Bytes> {
         let path = self.folder().ok()?.join(key.file_name().as_ref());
         let file = file::open_without_blocking(&path).ok()?;
@@ -74,20 +78,26 @@ impl Disk {
         read.inspect_err(|error| tracing::warn!(%key, %error, "a damaged cache entry is a miss")).ok()
     }
 
-    pub(crate) fn write(&self, key: &Key, bytes: &[u8]) -> io::Result<()> {
+    /// Returns whether the cache now needs a [trim](Self::trim).
+    pub(crate) fn write(&self, key: &Key, bytes: &[u8]) -> io::Result<bool> {
         let folder = self.folder()?;
         let size = size_on_disk(bytes);
-        let room =
-            self.limit.checked_sub(size).ok_or_else(|| io::Error::other("it exceeds the size limit"))?;
+        if size > self.limit {
+            return Err(io::Error::other("it exceeds the size limit"));
+        }
         file::require_within_size_limit(size)?;
-        let ledger = Ledger::lock(folder)?;
-        let used = match ledger.read() {
-            Some(used) if used <= room => used,
-            // Leave a margin, so that a full cache is not listed on every write.
-            Some(_) => evict(folder, room - room / 4)?,
-            None => evict(folder, room)?,
+        let (ledger, used) = loop {
+            let ledger = Ledger::lock(folder)?;
+            // Without a count, the cache is taken to be full, so that a trim counts it.
+            let used = ledger.read().unwrap_or(self.limit);
+            if used.saturating_sub(self.limit) <= self.limit / 4 {
+                break (ledger, used.saturating_add(size));
+            }
+            // Trims are not keeping up, as when every process exits before its own is over.
+            drop(ledger);
+            self.trim()?;
         };
-        ledger.write(used + size)?;
+        ledger.write(used)?;
 
         let incoming = folder.join(INCOMING);
         let written = file::private()
@@ -95,7 +105,23 @@ impl Disk {
             .open(&incoming)
             .and_then(|mut file| entry::write(&mut file, key, bytes))
             .and_then(|()| fs::rename(&incoming, folder.join(key.file_name().as_ref())));
-        written.inspect_err(|_| drop(fs::remove_file(&incoming)))
+        written.inspect_err(|_| drop(fs::remove_file(&incoming)))?;
+        Ok(used > self.limit)
+    }
+
+    /// Brings a cache that is over its limit down to three quarters of it, so that it is not listed on every write.
+    pub(crate) fn trim(&self) -> io::Result<()> {
+        let folder = self.folder()?;
+        let _turn = Lock::take(&folder.join(TRIMMING))?;
+        let Some(before) = Ledger::lock(folder)?.read().filter(|&used| used > self.limit) else {
+            return Ok(());
+        };
+        let _span = tracing::debug_span!("cache trim", bytes = before).entered();
+        let left = evict(folder, self.limit - self.limit / 4)?;
+        let ledger = Ledger::lock(folder)?;
+        // A count that has fallen meanwhile was made afresh by someone else.
+        let added = ledger.read().and_then(|now| now.checked_sub(before));
+        added.map_or(Ok(()), |added| ledger.write(left.saturating_add(added)))
     }
 
     pub(crate) fn usage(&self) -> io::Result<Usage> {
@@ -160,45 +186,10 @@ fn evict(folder: &Path, target: u64) -> io::Result<u64> {
     while (used > target || target == 0)
         && let Some(oldest) = entries.pop()
     {
-        fs::remove_file(&oldest.path)?;
-        used -= oldest.bytes;
-    }
-    Ok(used)
-}
-
-struct Ledger(File);
-
-impl Ledger {
-    fn lock(folder: &Path) -> io::Result<Self> {
-        let file = file::private().open(folder.join(LEDGER))?;
-        let start = Instant::now();
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self(file)),
-                Err(TryLockError::WouldBlock) if start.elapsed() < LEDGER_PATIENCE => {
-                    std::thread::sleep(Duration::from_micros(100));
-                }
-                Err(error) => return Err(error.into()),
-            }
+        match fs::remove_file(&oldest.path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => used -= oldest.bytes,
         }
     }
-
-    /// The count is stored beside its complement, so that damage shows.
-    fn read(&self) -> Option<u64> {
-        let mut words = [[0; 8]; 2];
-        file::read_at(&self.0, words.as_flattened_mut(), 0).ok()?;
-        let [used, complement] = words.map(u64::from_le_bytes);
-        (used == !complement).then_some(used)
-    }
-
-    fn write(&self, used: u64) -> io::Result<()> {
-        file::write_at(&self.0, [used, !used].map(u64::to_le_bytes).as_flattened(), 0)
-    }
-}
-
-impl Drop for Ledger {
-    /// Closing is not enough: a child that the host has just forked shares the lock.
-    fn drop(&mut self) {
-        self.0.unlock().ok();
-    }
+    Ok(used)
 }

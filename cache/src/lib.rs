@@ -2,11 +2,16 @@
 //!
 //! The cache cannot break a build: whatever goes wrong on disk is a miss or a skipped write, and is traced.
 //! A key is a hash of everything that the bytes depend on, so no entry has to be invalidated.
+//!
+//! Entries reach the disk in the background. A process that exits normally first lets them arrive.
 
 mod audit;
+mod backlog;
 mod disk;
 mod entry;
 mod key;
+mod ledger;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -17,6 +22,7 @@ use disk::Disk;
 pub use disk::Usage;
 pub use entry::Bytes;
 pub use key::{Key, KeyBuilder};
+use upkeep::Upkeep;
 
 /// Bytes that the memory level holds before it drops the entries least likely to be used again.
 const MEMORY_LIMIT: u64 = 32 << 20;
@@ -28,7 +34,7 @@ const ENTRY_OVERHEAD: usize = 512;
 #[derive(Clone)]
 pub struct Cache {
     memory: moka::sync::Cache<Key, Bytes>,
-    disk: Option<Arc<Disk>>,
+    disk: Option<Upkeep>,
     /// Set by [`Self::start_audit`].
     used: Arc<OnceLock<Used>>,
 }
@@ -36,7 +42,7 @@ pub struct Cache {
 impl Cache {
     /// A cache that also keeps up to `limit` bytes in `folder`, which it first touches when it is used.
     pub fn on_disk(folder: PathBuf, limit: u64) -> Self {
-        Self { disk: (limit > 0).then(|| Arc::new(Disk::new(folder, limit))), ..Self::in_memory() }
+        Self { disk: (limit > 0).then(|| Upkeep::new(Disk::new(folder, limit))), ..Self::in_memory() }
     }
 
     pub fn in_memory() -> Self {
@@ -60,8 +66,7 @@ impl Cache {
 
     /// Stores `bytes`, replacing any entry of that key.
     pub fn put(&self, key: &Key, bytes: Vec<u8>) {
-        self.write_disk(key, &bytes);
-        self.memory.insert(*key, self.note_use(key, bytes.into()));
+        self.memory.insert(*key, self.store(key, bytes));
     }
 
     /// The entry, computed and stored if there is none. Threads that ask for one key at once share one call of
@@ -74,12 +79,13 @@ impl Cache {
         if let Some(bytes) = self.get(key) {
             return Ok(bytes);
         }
-        let computed = self.memory.try_get_with(*key, || {
-            let bytes = compute()?;
-            self.write_disk(key, &bytes);
-            Ok(self.note_use(key, bytes.into()))
-        });
+        let computed = self.memory.try_get_with(*key, || Ok(self.store(key, compute()?)));
         computed.map_err(Arc::unwrap_or_clone)
+    }
+
+    /// Waits until what has been stored is on disk, or has failed to get there, and the disk level is trimmed.
+    pub fn flush(&self) {
+        self.disk().ok();
     }
 
     /// What the disk level holds, or why there is none.
@@ -100,7 +106,7 @@ impl Cache {
 
     /// Looks on disk for each entry that has been used since [`Self::start_audit`].
     pub fn audit(&self) -> Audit {
-        self.used.get_or_init(Used::default).compare_with(self.disk.as_deref())
+        self.used.get_or_init(Used::default).compare_with(self.disk().ok())
     }
 
     fn note_use(&self, key: &Key, bytes: Bytes) -> Bytes {
@@ -110,8 +116,12 @@ impl Cache {
         bytes
     }
 
+    /// The disk level, with no write or trim of ours left to do.
     fn disk(&self) -> std::io::Result<&Disk> {
-        self.disk.as_deref().ok_or_else(|| std::io::Error::other("the disk cache is turned off"))
+        self.disk
+            .as_ref()
+            .map(Upkeep::settled)
+            .ok_or_else(|| std::io::Error::other("the disk cache is turned off"))
     }
 
     fn read_disk(&self, key: &Key, span: &tracing::Span) -> Option<Bytes> {
@@ -120,12 +130,12 @@ impl Cache {
         found
     }
 
-    fn write_disk(&self, key: &Key, bytes: &[u8]) {
-        let Some(disk) = &self.disk else { return };
-        let _span = tracing::debug_span!("cache write", %key, bytes = bytes.len()).entered();
-        if let Err(error) = disk.write(key, bytes) {
-            tracing::debug!(%key, %error, "the entry stays in memory only");
+    fn store(&self, key: &Key, bytes: Vec<u8>) -> Bytes {
+        let bytes = self.note_use(key, bytes.into());
+        if let Some(disk) = &self.disk {
+            disk.write_later(*key, &bytes);
         }
+        bytes
     }
 }
 

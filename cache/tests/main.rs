@@ -26,6 +26,16 @@ fn open(root: &Path) -> Cache {
     Cache::on_disk(root.join("cache"), LIMIT)
 }
 
+fn store(cache: &Cache, key: &Key, bytes: Vec<u8>) {
+    cache.put(key, bytes);
+    cache.flush();
+}
+
+fn compute(cache: &Cache, number: u64) {
+    assert_eq!(*cache.get_or_compute(&key(number), || Ok::<_, ()>(value(number))).unwrap(), value(number));
+    cache.flush();
+}
+
 fn files(root: &Path) -> Vec<PathBuf> {
     let layout = fs::read_dir(root.join("cache")).unwrap().next().unwrap().unwrap().path();
     fs::read_dir(layout).unwrap().map(|file| file.unwrap().path()).collect()
@@ -46,7 +56,7 @@ fn small_and_large_entries_outlive_the_process() {
     let root = tempfile::tempdir().unwrap();
     let open = || Cache::on_disk(root.path().join("déjà vu"), 1 << 30);
     for bytes in [vec![], value(1), vec![7; 3 << 20]] {
-        open().put(&key(1), bytes.clone());
+        store(&open(), &key(1), bytes.clone());
         assert!(*open().get(&key(1)).unwrap() == *bytes);
     }
     assert_eq!(open().clear().unwrap().entries, 1);
@@ -56,8 +66,8 @@ fn small_and_large_entries_outlive_the_process() {
 #[test]
 fn a_damaged_or_misnamed_entry_is_a_miss() {
     let root = tempfile::tempdir().unwrap();
-    open(root.path()).put(&key(1), value(1));
-    open(root.path()).put(&key(2), value(2));
+    store(&open(root.path()), &key(1), value(1));
+    store(&open(root.path()), &key(2), value(2));
     let path = entry_file(root.path(), &key(1));
     let whole = fs::read(&path).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
@@ -71,14 +81,14 @@ fn a_damaged_or_misnamed_entry_is_a_miss() {
         fs::write(&path, bytes).unwrap();
         assert!(open(root.path()).get(&key(1)).is_none());
     }
-    open(root.path()).get_or_compute(&key(1), || Ok::<_, ()>(value(1))).unwrap();
+    compute(&open(root.path()), 1);
     assert_eq!(*open(root.path()).get(&key(1)).unwrap(), value(1));
 }
 
 #[test]
 fn a_folder_that_others_can_write_to_is_not_used() {
     let root = tempfile::tempdir().unwrap();
-    open(root.path()).put(&key(1), value(1));
+    store(&open(root.path()), &key(1), value(1));
     assert_eq!(fs::metadata(entry_file(root.path(), &key(1))).unwrap().permissions().mode() & 0o077, 0);
     fs::set_permissions(root.path().join("cache"), Permissions::from_mode(0o777)).unwrap();
     let cache = open(root.path());
@@ -104,7 +114,7 @@ fn a_folder_that_the_user_s_own_group_can_write_to_is_used() {
 fn an_entry_that_has_been_read_outlives_a_rewrite_of_its_file() {
     let root = tempfile::tempdir().unwrap();
     let (open, bytes) = (|| Cache::on_disk(root.path().join("cache"), 1 << 30), vec![7; 3 << 20]);
-    open().put(&key(1), bytes.clone());
+    store(&open(), &key(1), bytes.clone());
     let found = open().get(&key(1)).unwrap();
     fs::write(entry_file(root.path(), &key(1)), "").unwrap();
     assert!(*found == *bytes);
@@ -115,40 +125,37 @@ fn without_a_folder_memory_serves_until_there_is_one() {
     let root = tempfile::tempdir().unwrap();
     fs::write(root.path().join("cache"), "a plain file").unwrap();
     let cache = open(root.path());
-    cache.put(&key(1), value(1));
+    store(&cache, &key(1), value(1));
     assert_eq!(*cache.get(&key(1)).unwrap(), value(1));
     fs::remove_file(root.path().join("cache")).unwrap();
-    cache.put(&key(2), value(2));
+    store(&cache, &key(2), value(2));
     assert_eq!(*open(root.path()).get(&key(2)).unwrap(), value(2));
 }
 
 #[test]
 fn a_full_disk_loses_only_the_new_entry() {
     let root = tempfile::tempdir().unwrap();
-    open(root.path()).put(&key(1), value(1));
+    store(&open(root.path()), &key(1), value(1));
     // The next entry is written through this name, where every write finds no space.
     let incoming = entry_file(root.path(), &key(1)).with_file_name("incoming");
     std::os::unix::fs::symlink("/dev/full", incoming).unwrap();
-    assert_eq!(*open(root.path()).get_or_compute(&key(2), || Ok::<_, ()>(value(2))).unwrap(), value(2));
-    open(root.path()).put(&key(3), value(3));
+    compute(&open(root.path()), 2);
+    store(&open(root.path()), &key(3), value(3));
     assert_eq!([1, 2, 3].map(|number| open(root.path()).get(&key(number)).is_some()), [true, false, true]);
 }
 
 #[test]
 fn a_read_only_folder_is_still_read() {
     let root = tempfile::tempdir().unwrap();
-    open(root.path()).put(&key(1), value(1));
+    store(&open(root.path()), &key(1), value(1));
     let chmod =
         |mode| assert!(Command::new("chmod").args(["-R", mode]).arg(root.path()).status().unwrap().success());
     chmod("a=rX");
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            // SAFETY: no memory is involved. This makes permissions bind root, on this thread alone.
+            // SAFETY: no memory is involved. This makes permissions bind root, on this thread and those it starts.
             unsafe { libc::setfsuid(65534) };
-            assert_eq!(
-                *open(root.path()).get_or_compute(&key(2), || Ok::<_, ()>(value(2))).unwrap(),
-                value(2)
-            );
+            compute(&open(root.path()), 2);
             assert_eq!([1, 2].map(|number| open(root.path()).get(&key(number)).is_some()), [true, false]);
         });
     });
@@ -176,17 +183,45 @@ fn threads_share_one_compute_and_errors_are_not_kept() {
 }
 
 #[test]
+fn a_write_waits_for_no_trim_and_a_later_trim_makes_room() {
+    let root = tempfile::tempdir().unwrap();
+    let (cache, block) = (open(root.path()), vec![7; 4000]);
+    store(&cache, &key(0), block.clone());
+    let other_trim = fs::File::create(entry_file(root.path(), &key(0)).with_file_name("trimming")).unwrap();
+    other_trim.lock().unwrap();
+    (1..70).for_each(|number| cache.put(&key(number), block.clone()));
+    assert_eq!(cache.usage().unwrap().entries, 70);
+    other_trim.unlock().unwrap();
+    store(&cache, &key(70), block);
+    assert_eq!(cache.usage().unwrap().bytes, LIMIT - LIMIT / 4);
+}
+
+#[test]
+fn a_new_entry_is_found_at_once_and_the_audit_waits_for_its_write() {
+    let root = tempfile::tempdir().unwrap();
+    let cache = open(root.path());
+    cache.start_audit();
+    cache.put(&key(1), value(1));
+    assert_eq!(*open(root.path()).get(&key(1)).unwrap(), value(1));
+    assert_eq!(cache.audit().lost, 0);
+    let other_writer = fs::File::open(entry_file(root.path(), &key(1)).with_file_name("ledger")).unwrap();
+    other_writer.lock().unwrap();
+    cache.put(&key(2), value(2));
+    assert_eq!(cache.audit().lost, 1);
+}
+
+#[test]
 #[ignore = "the child process of the test below"]
 fn write_until_killed() {
     let Some(root) = std::env::var_os("WRITER_ROOT") else { return };
     let cache = open(root.as_ref());
     for number in std::iter::repeat_with(|| fastrand::u64(..64)) {
-        cache.put(&key(number), value(number));
+        store(&cache, &key(number), value(number));
     }
 }
 
 #[test]
-fn eight_writers_killed_200_times_leave_right_entries_within_the_limit() {
+fn eight_writers_killed_200_times_leave_right_entries_near_the_limit() {
     let root = tempfile::tempdir().unwrap();
     let mut hits = 0;
     for _ in 0..25 {
@@ -211,7 +246,8 @@ fn eight_writers_killed_200_times_leave_right_entries_within_the_limit() {
             hits += 1;
         }
         let size: u64 = files(root.path()).iter().map(|file| fs::metadata(file).unwrap().len()).sum();
-        assert!(size <= LIMIT, "{size} bytes on disk");
+        // A trim may lag by a quarter of the limit and one entry.
+        assert!(size <= LIMIT + LIMIT / 4 + 20_480, "{size} bytes on disk");
     }
     assert!(hits > 25);
 }
