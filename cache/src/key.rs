@@ -8,7 +8,7 @@ pub struct Key([u8; 32]);
 impl Key {
     /// Starts a key. `domain` says what kind of entry it names, and keeps the kinds apart.
     pub fn builder(domain: &str) -> KeyBuilder {
-        KeyBuilder(blake3::Hasher::new()).add(domain)
+        KeyBuilder(Box::default()).add(domain)
     }
 
     pub fn as_bytes(&self) -> &[u8; 32] {
@@ -43,9 +43,10 @@ impl fmt::Debug for Key {
     }
 }
 
+/// The hasher is boxed, as each move would otherwise take 2 KiB of what may be a small stack.
 #[derive(Clone)]
 #[must_use]
-pub struct KeyBuilder(blake3::Hasher);
+pub struct KeyBuilder(Box<blake3::Hasher>);
 
 impl KeyBuilder {
     /// Adds one part. Its length is hashed too, so `"ab", "c"` and `"a", "bc"` give different keys.
