@@ -9,8 +9,11 @@
 #include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <ucontext.h>
 
 static int count_entries(const char *folder)
 {
@@ -356,7 +359,8 @@ static void memory_may_not_become_executable(void)
     enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
     if (prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0L, 0L, 0L))
         fprintf(stderr, "this kernel cannot deny it\n");
-    setenv("OCL_TIER", "2", 1);
+    /* The disk cache opens files in the background. */
+    setenv("OCL_TIER", "2", 1), setenv("OCL_CACHE_SIZE", "0", 1);
     open_device();
     int descriptors = count_entries("/proc/self/fd");
     launch(new_ramp(), 1, 0);
@@ -524,6 +528,181 @@ static void soak_stays_flat(void)
     REQUIRE(grown[0] <= 48 && grown[1] <= 40 && grown[2] <= 2, "something leaks");
 }
 
+static void *work_from_one_core(void *unused)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(!sched_setaffinity(0, sizeof one, &one), "cannot pin the thread");
+    /* Only a privileged host may take the first. */
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}))
+        REQUIRE(!sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}), "cannot change the policy");
+    start_work();
+    CHECK(clFinish(queue));
+    cpu_set_t all, allowed;
+    sched_getaffinity(getpid(), sizeof all, &all);
+    int ours = 0;
+    DIR *threads = opendir("/proc/self/task");
+    for (struct dirent *entry; (entry = readdir(threads));) {
+        pid_t thread = atoi(entry->d_name);
+        if (!thread || thread == getpid() || thread == gettid() || sched_getaffinity(thread, sizeof allowed, &allowed))
+            continue;
+        REQUIRE(CPU_EQUAL(&allowed, &all), "a thread has %d of %d cores", CPU_COUNT(&allowed), CPU_COUNT(&all));
+        REQUIRE(sched_getscheduler(thread) <= SCHED_OTHER, "a thread has the caller's policy");
+        ours++;
+    }
+    REQUIRE(ours > 0, "there is no thread to look at");
+    return unused;
+}
+
+static cl_uint *units_seen;
+
+/* 0 pins nothing, 1 the thread that calls first, and 2 the whole process, as `taskset` does. */
+static void count_units(int pinned)
+{
+    pthread_t thread;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    if (pinned == 1)
+        REQUIRE(!pthread_create(&thread, NULL, work_from_one_core, NULL) && !pthread_join(thread, NULL), "no thread");
+    REQUIRE(pinned != 2 || !sched_setaffinity(0, sizeof one, &one), "cannot pin the process");
+    open_device();
+    DEVICE_INFO(CL_DEVICE_MAX_COMPUTE_UNITS, units_seen[pinned]);
+}
+
+static void a_pinned_caller_changes_neither_units_nor_threads(void)
+{
+    units_seen = mmap(NULL, 3 * sizeof *units_seen, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    /* A promotion could be starting a thread, which has not been moved yet, just as the threads are looked at. */
+    setenv("OCL_TIER", "1", 1);
+    for (int pinned = 0; pinned < 3; pinned++)
+        run_process(count_units, pinned);
+    REQUIRE(units_seen[1] == units_seen[0], "a pinned thread sees %u of %u units", units_seen[1], units_seen[0]);
+    REQUIRE(units_seen[2] == 1, "a process on one core has %u units", units_seen[2]);
+}
+
+static void work_and_leave(int unused)
+{
+    (void)unused;
+    setenv("OCL_THREADS", "2", 1), setenv("OCL_HOT_THRESHOLD", "0", 1);
+    start_work();
+    pthread_exit(NULL);
+}
+
+/* A thread of ours that stayed would hold this case until it timed out. */
+static void a_process_ends_with_the_host_s_last_thread(void)
+{
+    run_process(work_and_leave, 0);
+}
+
+enum { FIBER_STACK = 32 << 10, LIVE_VECTORS = 600, PAINT = 0xa5 };
+
+/* Runs `calls` on a stack above a guard page, and says how much of it they used. */
+static void on_a_fiber(const char *name, void (*calls)(void))
+{
+    static ucontext_t home, fiber;
+    size_t guard = 1 << 20, untouched = 0;
+    unsigned char *stack = (unsigned char *)mmap(NULL, guard + FIBER_STACK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + guard;
+    REQUIRE(!mprotect(stack, FIBER_STACK, PROT_READ | PROT_WRITE), "no stack");
+    memset(stack, PAINT, FIBER_STACK);
+    step("%s", name);
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = FIBER_STACK};
+    fiber.uc_link = &home;
+    makecontext(&fiber, calls, 0);
+    swapcontext(&home, &fiber);
+    while (stack[untouched] == PAINT)
+        untouched++;
+    fprintf(stderr, "%s: %zu bytes of stack\n", name, FIBER_STACK - untouched);
+}
+
+static cl_program deep_program;
+
+/* Its live values alone are larger than the fiber's stack, and the C library prints its number on a stack too. */
+static void build_deep_kernel(void)
+{
+    char *source;
+    size_t size;
+    FILE *text = open_memstream(&source, &size);
+    fputs("kernel void deep(global uint16 *x, int shift) { x += get_global_id(0);\n", text);
+    for (int i = 0; i < LIVE_VECTORS; i++)
+        fprintf(text, "uint16 v%d = x[%d];\n", i, i);
+    fputs("if (shift) printf(\"%.4000f\", 1e300);\n", text);
+    for (int i = 0; i < LIVE_VECTORS; i++)
+        fprintf(text, "x[shift + %d] = v%d + 1;\n", i, i);
+    fputs("}", text);
+    fclose(text);
+    /* The harness's `build` keeps a log on the stack. */
+    deep_program = new_program(source);
+    CHECK(clBuildProgram(deep_program, 0, NULL, NULL, NULL, NULL));
+}
+
+static void launch_deep_kernel(void)
+{
+    cl_kernel kernel = new_kernel(deep_program, "deep");
+    cl_mem data = new_buffer(NULL, (LIVE_VECTORS + 1) * sizeof(cl_uint16));
+    cl_int shift = 1;
+    SET_ARG(kernel, 0, data);
+    SET_ARG(kernel, 1, shift);
+    /* The queue's own thread may take a launch, but hardly all of them. */
+    for (int i = 0; i < 10; i++) {
+        launch(kernel, 1, 0);
+        CHECK(clFinish(queue));
+    }
+}
+
+static void link_and_load_a_binary(void)
+{
+    cl_program program = new_program(RAMP_SOURCE);
+    size_t size;
+    CHECK(clCompileProgram(program, 0, NULL, "-DBASE=4", 0, NULL, NULL, NULL, NULL));
+    program = clLinkProgram(context, 0, NULL, NULL, 1, &program, NULL, NULL, NULL);
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    const unsigned char *binary = malloc(size);
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+    program = clCreateProgramWithBinary(context, 1, &device, &size, &binary, NULL, NULL);
+    CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    expect_ramp(program, 4);
+}
+
+/* The last round finds its code in the cache, and is traced. */
+static void call_from_fibers(int round)
+{
+    setenv("OCL_TIER", round ? "2" : "1", 1);
+    if (round == 2)
+        setenv("OCL_TRACE", "trace.json", 1);
+    REQUIRE(freopen("printed", "w", stdout), "cannot redirect");
+    on_a_fiber("the first context", open_device);
+    on_a_fiber("a build", build_deep_kernel);
+    on_a_fiber("the first launch", launch_deep_kernel);
+    on_a_fiber("a link and a binary", link_and_load_a_binary);
+}
+
+static void every_call_fits_32_kib_of_stack(void)
+{
+    for (int round = 0; round < 3; round++)
+        run_process(call_from_fibers, round);
+}
+
+static void build_launch_and_exit(int traced)
+{
+    setenv("OCL_TIER", "1", 1);
+    if (traced)
+        setenv("OCL_TRACE", "trace.json", 1);
+    open_device();
+    build_and_expect_ramp(5);
+}
+
+static void a_short_process_leaves_its_entries(void)
+{
+    size_t size;
+    run_process(build_launch_and_exit, 0);
+    run_process(build_launch_and_exit, 1);
+    const char *trace = read_file("trace.json", &size);
+    REQUIRE(strstr(trace, "cache lookup") && !strstr(trace, "cache write"), "the second process compiled again");
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -546,6 +725,10 @@ int main(int argc, char **argv)
         CASE(calls_from_a_thread_s_exit_handler),
         CASE(dlclose_with_a_build_under_way),
         CASE(soak_stays_flat),
+        CASE(a_pinned_caller_changes_neither_units_nor_threads),
+        CASE(a_process_ends_with_the_host_s_last_thread),
+        CASE(every_call_fits_32_kib_of_stack),
+        CASE(a_short_process_leaves_its_entries),
     };
     return run_cases(cases, COUNT(cases), argc, argv);
 }
