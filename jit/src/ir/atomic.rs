@@ -5,6 +5,8 @@ use inkwell::llvm_sys::core;
 
 use super::{Builder, Op, Value};
 
+const SINGLY_ORDERED: &[Op] = &[Op::Load, Op::Store, Op::AtomicRmw, Op::Fence];
+
 impl Value<'_> {
     /// That of an atomic access. A compare-and-exchange has a second one, for when it fails.
     pub fn orderings(self) -> [Ordering; 2] {
@@ -13,7 +15,7 @@ impl Value<'_> {
                 llvm!(core::LLVMGetCmpXchgSuccessOrdering(self.0)).into(),
                 llvm!(core::LLVMGetCmpXchgFailureOrdering(self.0)).into(),
             ],
-            _ => [llvm!(core::LLVMGetOrdering(self.0)).into(); 2],
+            _ => [llvm!(core::LLVMGetOrdering(self.one_of(SINGLY_ORDERED))).into(); 2],
         }
     }
 
@@ -23,7 +25,7 @@ impl Value<'_> {
             llvm!(core::LLVMSetCmpXchgSuccessOrdering(self.0, ordering.into()));
             llvm!(core::LLVMSetCmpXchgFailureOrdering(self.0, ordering.into()));
         } else {
-            llvm!(core::LLVMSetOrdering(self.0, ordering.into()));
+            llvm!(core::LLVMSetOrdering(self.one_of(SINGLY_ORDERED), ordering.into()));
         }
     }
 }
@@ -40,9 +42,16 @@ impl<'c> Builder<'c> {
         expected: Value<'c>,
         new: Value<'c>,
     ) -> [Value<'c>; 2] {
+        require!(pointer.ty().is_pointer() && expected.ty() == new.ty(), pointer, expected, new);
         let relaxed = Ordering::Monotonic.into();
         let both = Value::new(llvm!(core::LLVMBuildAtomicCmpXchg(
-            self.raw, pointer.0, expected.0, new.0, relaxed, relaxed, 0
+            self.placed(),
+            pointer.0,
+            expected.0,
+            new.0,
+            relaxed,
+            relaxed,
+            0
         )));
         [0, 1].map(|index| self.member(both, index))
     }

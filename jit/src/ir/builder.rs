@@ -6,7 +6,7 @@ use std::ffi::c_char;
 use inkwell::llvm_sys::prelude::{LLVMBuilderRef, LLVMContextRef};
 use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, core};
 
-use super::{Block, FloatTest, Function, IntTest, Op, Type, Value, shim};
+use super::{Block, FloatTest, Function, IntTest, Op, Type, TypeKind, Value, shim};
 
 const UNNAMED: *const c_char = c"".as_ptr();
 
@@ -22,6 +22,24 @@ impl Drop for Builder<'_> {
     }
 }
 
+/// Whether `op` can make a `to` of a `from`.
+fn is_valid_cast(op: Op, from: Type<'_>, to: Type<'_>) -> bool {
+    use TypeKind::{Float, Integer, Pointer};
+    let size = |ty: Type<'_>| ty.bits() * ty.lanes().unwrap_or(1);
+    match (op, from.scalar().kind(), to.scalar().kind()) {
+        (Op::BitCast, Integer(_) | Float(_), Integer(_) | Float(_)) => size(from) == size(to),
+        _ if from.lanes() != to.lanes() => false,
+        (Op::Trunc, Integer(old), Integer(new)) | (Op::FpTrunc, Float(old), Float(new)) => old > new,
+        (Op::ZExt | Op::SExt, Integer(old), Integer(new)) | (Op::FpExt, Float(old), Float(new)) => old < new,
+        (Op::FpToUi | Op::FpToSi, Float(_), Integer(_))
+        | (Op::UiToFp | Op::SiToFp, Integer(_), Float(_))
+        | (Op::PtrToInt, Pointer(_), Integer(_))
+        | (Op::IntToPtr, Integer(_), Pointer(_))
+        | (Op::AddrSpaceCast, Pointer(_), Pointer(_)) => true,
+        _ => false,
+    }
+}
+
 impl<'c> Builder<'c> {
     /// A builder for `function`, not yet placed anywhere.
     pub fn new(function: Function<'c>) -> Self {
@@ -34,7 +52,7 @@ impl<'c> Builder<'c> {
     }
 
     pub fn before(&self, instruction: Value<'c>) -> &Self {
-        llvm!(core::LLVMPositionBuilderBefore(self.raw, instruction.0));
+        llvm!(core::LLVMPositionBuilderBefore(self.raw, instruction.instruction()));
         self
     }
 
@@ -57,7 +75,14 @@ impl<'c> Builder<'c> {
     }
 
     pub fn block(&self) -> Block<'c> {
-        Block::new(llvm!(core::LLVMGetInsertBlock(self.raw)))
+        Block::new(llvm!(core::LLVMGetInsertBlock(self.placed())))
+    }
+
+    /// The raw handle, for a call that needs a block. Constants can be folded without one.
+    #[track_caller]
+    pub(super) fn placed(&self) -> LLVMBuilderRef {
+        assert!(!llvm!(core::LLVMGetInsertBlock(self.raw)).is_null(), "the builder is in no block");
+        self.raw
     }
 
     pub fn new_block(&self) -> Block<'c> {
@@ -69,6 +94,7 @@ impl<'c> Builder<'c> {
     }
 
     pub fn int_type(&self, bits: u32) -> Type<'c> {
+        require!(bits > 0, bits);
         Type::new(llvm!(core::LLVMIntTypeInContext(self.context, bits)))
     }
 
@@ -99,17 +125,21 @@ impl<'c> Builder<'c> {
     /// Inserts a copy of `instruction`, flags and all, with each operand mapped.
     pub fn copy(&self, instruction: Value<'c>, mut map: impl FnMut(Value<'c>) -> Value<'c>) -> Value<'c> {
         let operands: Vec<_> = instruction.operands().map(&mut map).collect();
-        let copy = Value::new(llvm!(core::LLVMInstructionClone(instruction.0)));
+        let copy = Value::new(llvm!(core::LLVMInstructionClone(instruction.instruction())));
         operands.into_iter().enumerate().for_each(|(index, operand)| copy.set_operand(index, operand));
-        llvm!(core::LLVMInsertIntoBuilder(self.raw, copy.0));
+        llvm!(core::LLVMInsertIntoBuilder(self.placed(), copy.0));
         copy
     }
 
     pub fn binary(&self, op: Op, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        let (ty, is_for_floats) = (left.ty(), matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv));
+        let suits = if is_for_floats { ty.scalar().is_float() } else { ty.scalar().is_integer() };
+        require!(op.is_binary() && suits && ty == right.ty(), op, left, right);
         Value::new(llvm!(core::LLVMBuildBinOp(self.raw, op.raw(), left.0, right.0, UNNAMED)))
     }
 
     pub fn add(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        require!(left.ty() == right.ty(), left, right);
         match (left == left.ty().zero(), right == right.ty().zero()) {
             (true, _) => right,
             (_, true) => left,
@@ -148,6 +178,7 @@ impl<'c> Builder<'c> {
     }
 
     pub fn and(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        require!(left.ty() == right.ty(), left, right);
         let ones = left.ty().int(-1);
         match (left == ones, right == ones) {
             (true, _) => right,
@@ -165,18 +196,24 @@ impl<'c> Builder<'c> {
     }
 
     pub fn negate_float(&self, value: Value<'c>) -> Value<'c> {
+        require!(value.ty().scalar().is_float(), value);
         Value::new(llvm!(core::LLVMBuildFNeg(self.raw, value.0, UNNAMED)))
     }
 
     pub fn compare(&self, test: IntTest, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        let element = left.ty().scalar();
+        require!((element.is_integer() || element.is_pointer()) && left.ty() == right.ty(), left, right);
         Value::new(llvm!(core::LLVMBuildICmp(self.raw, test.into(), left.0, right.0, UNNAMED)))
     }
 
     pub fn compare_floats(&self, test: FloatTest, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        require!(left.ty().scalar().is_float() && left.ty() == right.ty(), left, right);
         Value::new(llvm!(core::LLVMBuildFCmp(self.raw, test.into(), left.0, right.0, UNNAMED)))
     }
 
     pub fn select(&self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
+        let suits = [self.int_type(1), then.ty().with_bits(1)].contains(&condition.ty());
+        require!(suits && then.ty() == otherwise.ty(), condition, then, otherwise);
         Value::new(llvm!(core::LLVMBuildSelect(self.raw, condition.0, then.0, otherwise.0, UNNAMED)))
     }
 
@@ -191,11 +228,13 @@ impl<'c> Builder<'c> {
 
     /// A cast to the type that `value` has already is no instruction.
     pub fn cast(&self, op: Op, value: Value<'c>, to: Type<'c>) -> Value<'c> {
+        require!(value.ty() == to || is_valid_cast(op, value.ty(), to), op, value, to);
         Value::new(llvm!(core::LLVMBuildCast(self.raw, op.raw(), value.0, to.0, UNNAMED)))
     }
 
     /// Truncates or extends each lane to `bits`.
     pub fn resize(&self, value: Value<'c>, bits: u32, signed: bool) -> Value<'c> {
+        require!(value.ty().scalar().is_integer(), value);
         Value::new(llvm!(core::LLVMBuildIntCast2(
             self.raw,
             value.0,
@@ -217,6 +256,7 @@ impl<'c> Builder<'c> {
     }
 
     pub fn extract(&self, vector: Value<'c>, lane: Value<'c>) -> Value<'c> {
+        require!(vector.ty().lanes().is_some() && lane.ty().is_integer(), vector, lane);
         Value::new(llvm!(core::LLVMBuildExtractElement(self.raw, vector.0, lane.0, UNNAMED)))
     }
 
@@ -225,6 +265,7 @@ impl<'c> Builder<'c> {
     }
 
     pub fn build_vector(&self, lanes: &[Value<'c>]) -> Value<'c> {
+        require!(lanes.iter().all(|lane| lane.ty() == lanes[0].ty()), lanes);
         lanes.iter().zip(0..).fold(
             lanes[0].ty().vector(lanes.len() as u32).poison(),
             |vector, (lane, index)| {
@@ -246,9 +287,11 @@ impl<'c> Builder<'c> {
         right: Value<'c>,
         picks: impl IntoIterator<Item = Option<u32>>,
     ) -> Value<'c> {
-        let index = self.int_type(32);
+        require!(left.ty().lanes().is_some() && left.ty() == right.ty(), left, right);
+        let (index, choices) = (self.int_type(32), 2 * left.operations());
         let picks: Vec<_> = picks
             .into_iter()
+            .inspect(|pick| require!(pick.is_none_or(|lane| u64::from(lane) < choices), pick, left))
             .map(|pick| pick.map_or(index.poison(), |lane| index.int(lane.into())))
             .collect();
         Value::new(llvm!(core::LLVMBuildShuffleVector(
@@ -285,11 +328,14 @@ impl<'c> Builder<'c> {
     }
 
     pub fn member(&self, aggregate: Value<'c>, index: u32) -> Value<'c> {
+        // This checks the index.
+        aggregate.ty().member(index);
         Value::new(llvm!(core::LLVMBuildExtractValue(self.raw, aggregate.0, index, UNNAMED)))
     }
 
     pub fn build_aggregate(&self, ty: Type<'c>, members: impl IntoIterator<Item = Value<'c>>) -> Value<'c> {
         members.into_iter().zip(0..).fold(ty.poison(), |aggregate, (member, index)| {
+            require!(member.ty() == ty.member(index), member, index, ty);
             Value::new(llvm!(core::LLVMBuildInsertValue(self.raw, aggregate.0, member.0, index, UNNAMED)))
         })
     }
@@ -298,7 +344,7 @@ impl<'c> Builder<'c> {
     pub fn variable(&self, ty: Type<'c>) -> Value<'c> {
         let top = Self::new(self.function);
         top.at_start(self.function.entry());
-        Value::new(llvm!(core::LLVMBuildAlloca(top.raw, ty.0, UNNAMED)))
+        Value::new(llvm!(core::LLVMBuildAlloca(top.raw, ty.sized(), UNNAMED)))
     }
 
     /// `pointer` plus a count of bytes. Either may be a vector.
@@ -312,7 +358,8 @@ impl<'c> Builder<'c> {
 
     /// `pointer` plus a signed count of elements.
     pub fn index(&self, element: Type<'c>, pointer: Value<'c>, mut index: Value<'c>) -> Value<'c> {
-        Value::new(llvm!(core::LLVMBuildGEP2(self.raw, element.0, pointer.0, &mut index.0, 1, UNNAMED)))
+        require!(pointer.ty().scalar().is_pointer() && index.ty().scalar().is_integer(), pointer, index);
+        Value::new(llvm!(core::LLVMBuildGEP2(self.raw, element.sized(), pointer.0, &mut index.0, 1, UNNAMED)))
     }
 
     /// Takes the steps of `gep` from another `base`, with each index mapped. Either may be a vector.
@@ -326,7 +373,8 @@ impl<'c> Builder<'c> {
 
     /// At the type's own alignment, until [`Value::set_align`] says otherwise.
     pub fn load(&self, ty: Type<'c>, pointer: Value<'c>) -> Value<'c> {
-        Value::new(llvm!(core::LLVMBuildLoad2(self.raw, ty.0, pointer.0, UNNAMED)))
+        require!(pointer.ty().is_pointer(), pointer);
+        Value::new(llvm!(core::LLVMBuildLoad2(self.placed(), ty.sized(), pointer.0, UNNAMED)))
     }
 
     /// Loads a [`Self::variable`].
@@ -335,7 +383,8 @@ impl<'c> Builder<'c> {
     }
 
     pub fn store(&self, value: Value<'c>, pointer: Value<'c>) -> Value<'c> {
-        Value::new(llvm!(core::LLVMBuildStore(self.raw, value.0, pointer.0)))
+        require!(pointer.ty().is_pointer() && value.ty().kind() != TypeKind::Void, value, pointer);
+        Value::new(llvm!(core::LLVMBuildStore(self.placed(), value.0, pointer.0)))
     }
 
     /// `memset`. `bytes` is an `i64`.
@@ -349,12 +398,14 @@ impl<'c> Builder<'c> {
     }
 
     pub fn atomic_add(&self, pointer: Value<'c>, value: Value<'c>) -> Value<'c> {
+        require!(pointer.ty().is_pointer() && value.ty().is_integer(), pointer, value);
         let (add, relaxed) =
             (LLVMAtomicRMWBinOp::LLVMAtomicRMWBinOpAdd, LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic);
-        Value::new(llvm!(core::LLVMBuildAtomicRMW(self.raw, add, pointer.0, value.0, relaxed, 0)))
+        Value::new(llvm!(core::LLVMBuildAtomicRMW(self.placed(), add, pointer.0, value.0, relaxed, 0)))
     }
 
     pub fn call(&self, callee: Function<'c>, arguments: &[Value<'c>]) -> Value<'c> {
+        require!(callee.takes(arguments), callee.name(), arguments);
         let (callee, count) = (callee.as_value(), arguments.len() as _);
         Value::new(llvm!(core::LLVMBuildCall2(
             self.raw,
@@ -385,7 +436,7 @@ impl<'c> Builder<'c> {
     }
 
     pub fn phi(&self, ty: Type<'c>, incoming: &[(Value<'c>, Block<'c>)]) -> Value<'c> {
-        let phi = Value::new(llvm!(core::LLVMBuildPhi(self.raw, ty.0, UNNAMED)));
+        let phi = Value::new(llvm!(core::LLVMBuildPhi(self.placed(), ty.sized(), UNNAMED)));
         incoming.iter().for_each(|&(value, from)| phi.add_incoming(value, from));
         phi
     }
@@ -395,10 +446,12 @@ impl<'c> Builder<'c> {
     }
 
     pub fn branch(&self, condition: Value<'c>, then: Block<'c>, otherwise: Block<'c>) -> Value<'c> {
+        require!(condition.ty() == self.int_type(1), condition);
         Value::new(llvm!(core::LLVMBuildCondBr(self.raw, condition.0, then.0, otherwise.0)))
     }
 
     pub fn switch(&self, value: Value<'c>, cases: &[(i64, Block<'c>)], otherwise: Block<'c>) {
+        require!(value.ty().is_integer(), value);
         let switch = llvm!(core::LLVMBuildSwitch(self.raw, value.0, otherwise.0, cases.len() as _));
         cases.iter().for_each(|&(case, to)| llvm!(core::LLVMAddCase(switch, value.ty().int(case).0, to.0)));
     }

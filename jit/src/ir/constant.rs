@@ -3,7 +3,7 @@
 pub use inkwell::AtomicRMWBinOp as AtomicOp;
 use inkwell::llvm_sys::core;
 
-use super::{Op, Value, shim};
+use super::{Op, TypeKind, Value, shim};
 
 impl<'c> Value<'c> {
     /// The operation of an instruction or of a constant expression.
@@ -16,7 +16,10 @@ impl<'c> Value<'c> {
 
     /// A lane or member of a constant vector, array or struct.
     pub fn constant_element(self, index: u32) -> Option<Self> {
-        Self::nullable(llvm!(core::LLVMGetAggregateElement(self.0, index)))
+        require!(self.is_constant(), self);
+        let has_elements =
+            matches!(self.ty().kind(), TypeKind::Vector(_) | TypeKind::Array(_) | TypeKind::Struct);
+        has_elements.then(|| Self::nullable(llvm!(core::LLVMGetAggregateElement(self.0, index))))?
     }
 
     /// A constant whose bits are all zero.
@@ -26,17 +29,17 @@ impl<'c> Value<'c> {
 
     /// This constant, with zero for each part of it that is undef or poison.
     pub fn fully_defined(self) -> Self {
-        assert!(self.is_constant());
+        require!(self.is_constant(), self);
         Self::new(llvm!(shim::cruller_fully_defined(self.0)))
     }
 
     /// For each lane of a shuffle, the lane of its two operands that it takes, if any.
     pub fn shuffle_mask(self) -> impl Iterator<Item = Option<usize>> + use<'c> {
-        (0..llvm!(core::LLVMGetNumMaskElements(self.0)))
+        (0..llvm!(core::LLVMGetNumMaskElements(self.one_of(&[Op::Shuffle]))))
             .map(move |lane| llvm!(core::LLVMGetMaskValue(self.0, lane)).try_into().ok())
     }
 
     pub fn atomic_op(self) -> AtomicOp {
-        llvm!(core::LLVMGetAtomicRMWBinOp(self.0)).into()
+        llvm!(core::LLVMGetAtomicRMWBinOp(self.one_of(&[Op::AtomicRmw]))).into()
     }
 }

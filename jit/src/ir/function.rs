@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMModuleRef};
+use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMModuleRef, LLVMValueRef};
 use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMCallConv, core, target};
 
 use super::value::borrowed;
-use super::{Block, Layout, Op, Type, Value, shim};
+use super::{Block, Layout, Op, Type, TypeKind, Value, shim};
 
 /// Clang puts each kernel's body in a function of this name, which the kernel calls.
 const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
@@ -16,7 +16,9 @@ const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 pub struct Function<'c>(pub(super) Value<'c>);
 
 pub(super) fn attribute_kind(name: &str) -> u32 {
-    llvm!(core::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
+    let kind = llvm!(core::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()));
+    assert!(kind != 0, "LLVM has no attribute `{name}`");
+    kind
 }
 
 pub(super) fn attribute(any: Type<'_>, name: &str, value: u64) -> LLVMAttributeRef {
@@ -24,8 +26,15 @@ pub(super) fn attribute(any: Type<'_>, name: &str, value: u64) -> LLVMAttributeR
 }
 
 impl<'c> Function<'c> {
-    fn raw(self) -> inkwell::llvm_sys::prelude::LLVMValueRef {
+    fn raw(self) -> LLVMValueRef {
         self.0.0
+    }
+
+    /// The raw handle, for a call that needs a body.
+    #[track_caller]
+    fn definition(self) -> LLVMValueRef {
+        require!(!self.is_declaration(), self);
+        self.raw()
     }
 
     pub(super) fn module(self) -> LLVMModuleRef {
@@ -68,7 +77,7 @@ impl<'c> Function<'c> {
     pub fn intrinsic(self) -> Option<&'static str> {
         let mut size = 0;
         let start = llvm!(shim::cruller_intrinsic_name(self.raw(), &mut size));
-        str::from_utf8(borrowed(start, size)).ok()?.strip_prefix("llvm.")
+        str::from_utf8(llvm!(borrowed(start, size))).ok()?.strip_prefix("llvm.")
     }
 
     pub fn layout(self) -> Layout<'c> {
@@ -77,17 +86,18 @@ impl<'c> Function<'c> {
 
     /// Finds or declares a function in this one's module.
     pub fn sibling(self, name: &str, signature: Type<'c>) -> Self {
-        Self(Value::new(llvm!(core::LLVMGetOrInsertFunction(
+        let found = Value::new(llvm!(core::LLVMGetOrInsertFunction(
             self.module(),
             name.as_ptr().cast(),
             name.len(),
-            signature.0
-        ))))
+            signature.signature()
+        )));
+        found.as_function().unwrap_or_else(|| panic!("`{name}` is taken by a variable"))
     }
 
     /// Whether `call` has this function's signature. Units that disagree on it still link.
     pub fn accepts(self, call: Value<'c>) -> bool {
-        llvm!(core::LLVMGetCalledFunctionType(call.0)) == self.0.held_type().0
+        llvm!(core::LLVMGetCalledFunctionType(call.one_of(&[Op::Call]))) == self.0.held_type().0
     }
 
     pub fn result_type(self) -> Type<'c> {
@@ -96,15 +106,35 @@ impl<'c> Function<'c> {
 
     /// Replaces this function, and its calls, with one that writes its struct through a last parameter.
     pub fn return_through_memory(self) {
+        require!(self.result_type().kind() == TypeKind::Struct, self.name());
         llvm!(shim::cruller_return_through_memory(self.raw()));
     }
 
+    fn parameter_count(self) -> usize {
+        llvm!(core::LLVMCountParams(self.raw())) as usize
+    }
+
+    /// Where the function keeps the attributes of a parameter.
+    fn parameter_slot(self, index: usize) -> u32 {
+        require!(index < self.parameter_count(), index, self.name());
+        index as u32 + 1
+    }
+
+    /// Whether a call may pass `arguments`.
+    pub(super) fn takes(self, arguments: &[Value<'c>]) -> bool {
+        let (count, is_variadic) =
+            (self.parameter_count(), llvm!(core::LLVMIsFunctionVarArg(self.0.held_type().0)) != 0);
+        (arguments.len() == count || is_variadic && arguments.len() > count)
+            && (0..count).all(|index| self.parameter(index).ty() == arguments[index].ty())
+    }
+
     pub fn parameter(self, index: usize) -> Value<'c> {
+        require!(index < self.parameter_count(), index, self.name());
         Value::new(llvm!(core::LLVMGetParam(self.raw(), index as _)))
     }
 
     pub fn parameters(self) -> Vec<Value<'c>> {
-        (0..llvm!(core::LLVMCountParams(self.raw())) as usize).map(|index| self.parameter(index)).collect()
+        (0..self.parameter_count()).map(|index| self.parameter(index)).collect()
     }
 
     /// The type of the struct that a parameter passes by value.
@@ -114,8 +144,11 @@ impl<'c> Function<'c> {
     }
 
     fn parameter_attribute(self, parameter: usize, name: &str) -> Option<LLVMAttributeRef> {
-        let found =
-            llvm!(core::LLVMGetEnumAttributeAtIndex(self.raw(), parameter as u32 + 1, attribute_kind(name)));
+        let found = llvm!(core::LLVMGetEnumAttributeAtIndex(
+            self.raw(),
+            self.parameter_slot(parameter),
+            attribute_kind(name)
+        ));
         (!found.is_null()).then_some(found)
     }
 
@@ -131,7 +164,7 @@ impl<'c> Function<'c> {
     pub fn add_parameter_attribute(self, parameter: usize, name: &str, value: u64) {
         llvm!(core::LLVMAddAttributeAtIndex(
             self.raw(),
-            parameter as u32 + 1,
+            self.parameter_slot(parameter),
             attribute(self.0.ty(), name, value)
         ));
     }
@@ -139,12 +172,16 @@ impl<'c> Function<'c> {
     /// Makes a pointer parameter stand for a copy of what it points to.
     pub fn pass_by_value(self, parameter: usize, ty: Type<'c>, align: u64) {
         let by_value = llvm!(core::LLVMCreateTypeAttribute(ty.context(), attribute_kind("byval"), ty.0));
-        llvm!(core::LLVMAddAttributeAtIndex(self.raw(), parameter as u32 + 1, by_value));
+        llvm!(core::LLVMAddAttributeAtIndex(self.raw(), self.parameter_slot(parameter), by_value));
         self.add_parameter_attribute(parameter, "align", align);
     }
 
     pub fn remove_parameter_attribute(self, parameter: usize, name: &str) {
-        llvm!(core::LLVMRemoveEnumAttributeAtIndex(self.raw(), parameter as u32 + 1, attribute_kind(name)));
+        llvm!(core::LLVMRemoveEnumAttributeAtIndex(
+            self.raw(),
+            self.parameter_slot(parameter),
+            attribute_kind(name)
+        ));
     }
 
     pub fn add_attribute(self, name: &str) {
@@ -184,7 +221,7 @@ impl<'c> Function<'c> {
     }
 
     pub fn entry(self) -> Block<'c> {
-        Block::new(llvm!(core::LLVMGetEntryBasicBlock(self.raw())))
+        Block::new(llvm!(core::LLVMGetEntryBasicBlock(self.definition())))
     }
 
     /// The first instruction after the allocas at the top of the function.
@@ -222,7 +259,9 @@ impl<'c> Function<'c> {
         )))
     }
 
+    /// Erases a function that nothing uses. No handle on it or on its body may be used afterwards.
     pub fn erase(self) {
+        require!(!self.0.has_live_use(), self.name());
         llvm!(core::LLVMDeleteFunction(self.raw()));
     }
 
@@ -235,24 +274,26 @@ impl<'c> Function<'c> {
 
     /// Turns allocas that are only loaded and stored into SSA values.
     pub fn promote_variables(self) {
-        llvm!(shim::cruller_promote_variables(self.raw(), false));
+        llvm!(shim::cruller_promote_variables(self.definition(), false));
     }
 
     /// The same, for variables that start as zero.
     pub fn promote_zeroed_variables(self) {
-        llvm!(shim::cruller_promote_variables(self.raw(), true));
+        llvm!(shim::cruller_promote_variables(self.definition(), true));
     }
 
     /// How many of an integer's low bits LLVM can prove to be zero.
     pub fn known_trailing_zeros(self, integer: Value<'c>) -> u32 {
+        require!(integer.ty().scalar().is_integer(), integer);
         llvm!(shim::cruller_known_trailing_zeros(integer.0, self.module()))
     }
 
     /// The least and the greatest signed value that LLVM can prove for each integer, of at most 64 bits.
     pub fn signed_ranges(self, integers: &[Value<'c>]) -> Vec<[i64; 2]> {
+        require!(integers.iter().all(|each| matches!(each.ty().kind(), TypeKind::Integer(..=64))), integers);
         let mut ranges = vec![[0; 2]; integers.len()];
         llvm!(shim::cruller_signed_ranges(
-            self.raw(),
+            self.definition(),
             integers.as_ptr().cast(),
             ranges.len(),
             ranges.as_mut_ptr()
@@ -262,10 +303,10 @@ impl<'c> Function<'c> {
 
     /// Where a definition does not dominate a use, lets poison arrive by the paths that miss it.
     pub fn repair_ssa(self) {
-        llvm!(shim::cruller_repair_ssa(self.raw()));
+        llvm!(shim::cruller_repair_ssa(self.definition()));
     }
 
     pub fn remove_unreachable_blocks(self) {
-        llvm!(shim::cruller_remove_unreachable_blocks(self.raw()));
+        llvm!(shim::cruller_remove_unreachable_blocks(self.definition()));
     }
 }

@@ -80,7 +80,7 @@ impl<'c> Value<'c> {
     }
 
     pub fn block(self) -> Block<'c> {
-        Block::new(llvm!(core::LLVMGetInstructionParent(self.0)))
+        Block::new(llvm!(core::LLVMGetInstructionParent(self.instruction())))
     }
 
     /// One for each element of the result.
@@ -89,11 +89,13 @@ impl<'c> Value<'c> {
     }
 
     pub fn next(self) -> Option<Self> {
-        Self::nullable(llvm!(core::LLVMGetNextInstruction(self.0)))
+        Self::nullable(llvm!(core::LLVMGetNextInstruction(self.instruction())))
     }
 
+    /// Erases an instruction that nothing uses. No handle on it may be used afterwards.
     pub fn erase(self) {
-        llvm!(core::LLVMInstructionEraseFromParent(self.0));
+        require!(!self.is_used(), self);
+        llvm!(core::LLVMInstructionEraseFromParent(self.instruction()));
     }
 
     /// Hands this instruction's uses to `value`, and erases it.
@@ -104,13 +106,14 @@ impl<'c> Value<'c> {
 
     /// Turns an alloca that is only loaded and stored, and each time soon after a store, into SSA values.
     pub fn promote_short_lived(self) {
-        assert!(self.op() == Op::Alloca && self.users().iter().all(|user| user.is_plain_access()));
+        require!(self.op() == Op::Alloca && self.users().iter().all(|user| user.is_plain_access()), self);
         llvm!(shim::cruller_promote_short_lived(self.0));
     }
 
     /// Moves this instruction and all after it to a new block, which the old one jumps to.
     pub fn split_block(self) -> Block<'c> {
-        Block::new(llvm!(shim::cruller_split_block(self.0)))
+        require!(self.op() != Op::Phi, self);
+        Block::new(llvm!(shim::cruller_split_block(self.instruction())))
     }
 
     /// The function that a direct call calls.
@@ -124,7 +127,17 @@ impl<'c> Value<'c> {
     }
 
     pub fn arguments(self) -> Vec<Self> {
-        self.operands().take(llvm!(core::LLVMGetNumArgOperands(self.0)) as usize).collect()
+        self.operands().take(self.argument_count() as usize).collect()
+    }
+
+    fn argument_count(self) -> u32 {
+        llvm!(core::LLVMGetNumArgOperands(self.one_of(&[Op::Call])))
+    }
+
+    /// Where a call keeps the attributes of an argument.
+    fn argument_slot(self, index: u32) -> u32 {
+        require!(index < self.argument_count(), index, self);
+        index + 1
     }
 
     /// The address of a load, store or atomic.
@@ -158,7 +171,10 @@ impl<'c> Value<'c> {
     }
 
     pub fn set_volatile(self, volatile: bool) -> Self {
-        llvm!(core::LLVMSetVolatile(self.0, volatile.into()));
+        llvm!(core::LLVMSetVolatile(
+            self.one_of(&[Op::Load, Op::Store, Op::CmpXchg, Op::AtomicRmw]),
+            volatile.into()
+        ));
         self
     }
 
@@ -173,6 +189,7 @@ impl<'c> Value<'c> {
 
     /// Narrows an atomic or a fence to the threads that the target calls `scope`.
     pub fn set_scope(self, scope: &str) {
+        require!(self.is_atomic(), self);
         llvm!(core::LLVMSetAtomicSyncScopeID(
             self.0,
             core::LLVMGetSyncScopeID(self.ty().context(), scope.as_ptr().cast(), scope.len())
@@ -181,23 +198,23 @@ impl<'c> Value<'c> {
 
     /// Rewrites an atomic update as a load and a store.
     pub fn lower_atomic(self) {
-        llvm!(shim::cruller_lower_atomic(self.0));
+        llvm!(shim::cruller_lower_atomic(self.one_of(&[Op::CmpXchg, Op::AtomicRmw])));
     }
 
     pub fn int_test(self) -> IntTest {
-        let raw: LLVMIntPredicate = llvm!(core::LLVMGetICmpPredicate(self.0));
+        let raw: LLVMIntPredicate = llvm!(core::LLVMGetICmpPredicate(self.one_of(&[Op::ICmp])));
         raw.into()
     }
 
     pub fn float_test(self) -> FloatTest {
-        let raw: LLVMRealPredicate = llvm!(core::LLVMGetFCmpPredicate(self.0));
+        let raw: LLVMRealPredicate = llvm!(core::LLVMGetFCmpPredicate(self.one_of(&[Op::FCmp])));
         raw.into()
     }
 
     /// The indices of an `extractvalue` or `insertvalue`.
     pub fn member_path(self) -> &'c [u32] {
         llvm!(std::slice::from_raw_parts(
-            core::LLVMGetIndices(self.0),
+            core::LLVMGetIndices(self.one_of(&[Op::ExtractValue, Op::InsertValue])),
             core::LLVMGetNumIndices(self.0) as usize
         ))
     }
@@ -220,18 +237,22 @@ impl<'c> Value<'c> {
 
     /// Removes the fast-math flags, and each flag, range or attribute that can make the result poison.
     pub fn clear_flags(self) {
-        llvm!(shim::cruller_clear_flags(self.0));
+        llvm!(shim::cruller_clear_flags(self.instruction()));
     }
 
     pub fn clear_metadata(self, kind: &str) {
-        if llvm!(core::LLVMHasMetadata(self.0)) != 0 {
+        if llvm!(core::LLVMHasMetadata(self.instruction())) != 0 {
             llvm!(core::LLVMSetMetadata(self.0, self.metadata_kind(kind), std::ptr::null_mut()));
         }
     }
 
     pub fn copy_metadata(self, kind: &str, from: Self) {
         let kind = self.metadata_kind(kind);
-        llvm!(core::LLVMSetMetadata(self.0, kind, core::LLVMGetMetadata(from.0, kind)));
+        llvm!(core::LLVMSetMetadata(
+            self.instruction(),
+            kind,
+            core::LLVMGetMetadata(from.instruction(), kind)
+        ));
     }
 
     /// Attaches empty metadata, for a later pass of ours to find.
@@ -241,12 +262,12 @@ impl<'c> Value<'c> {
             context,
             core::LLVMMDNodeInContext2(context, std::ptr::null_mut(), 0)
         ));
-        llvm!(core::LLVMSetMetadata(self.0, self.metadata_kind(kind), empty));
+        llvm!(core::LLVMSetMetadata(self.instruction(), self.metadata_kind(kind), empty));
         self
     }
 
     pub fn is_marked(self, kind: &str) -> bool {
-        !llvm!(core::LLVMGetMetadata(self.0, self.metadata_kind(kind))).is_null()
+        self.is_instruction() && !llvm!(core::LLVMGetMetadata(self.0, self.metadata_kind(kind))).is_null()
     }
 
     pub(super) fn metadata_kind(self, kind: &str) -> u32 {
@@ -255,13 +276,15 @@ impl<'c> Value<'c> {
 
     /// Tells LLVM that a call's result is below `end`.
     pub fn set_range(self, end: u64) {
-        llvm!(shim::cruller_set_range(self.0, end));
+        require!(self.ty().is_integer(), self);
+        llvm!(shim::cruller_set_range(self.one_of(&[Op::Call]), end));
     }
 
     /// Tells LLVM the alignment of a pointer that a call is given.
     pub fn set_argument_align(self, index: u32, align: u64) -> Self {
+        require!(align.is_power_of_two(), align);
         let attribute = super::function::attribute(self.ty(), "align", align);
-        llvm!(core::LLVMAddCallSiteAttribute(self.0, index + 1, attribute));
+        llvm!(core::LLVMAddCallSiteAttribute(self.0, self.argument_slot(index), attribute));
         self
     }
 
@@ -269,7 +292,7 @@ impl<'c> Value<'c> {
     pub fn argument_align(self, index: u32) -> u64 {
         let attribute = llvm!(core::LLVMGetCallSiteEnumAttribute(
             self.0,
-            index + 1,
+            self.argument_slot(index),
             super::function::attribute_kind("align")
         ));
         if attribute.is_null() { 1 } else { llvm!(core::LLVMGetEnumAttributeValue(attribute)) }
@@ -278,28 +301,29 @@ impl<'c> Value<'c> {
     pub fn remove_argument_attribute(self, index: u32, name: &str) {
         llvm!(core::LLVMRemoveCallSiteEnumAttribute(
             self.0,
-            index + 1,
+            self.argument_slot(index),
             super::function::attribute_kind(name)
         ));
     }
 
     pub fn is_speculatable(self) -> bool {
-        llvm!(shim::cruller_is_speculatable(self.0))
+        !self.is_instruction() || llvm!(shim::cruller_is_speculatable(self.0))
     }
 
     pub fn may_write(self) -> bool {
-        llvm!(shim::cruller_may_write(self.0))
+        self.is_instruction() && llvm!(shim::cruller_may_write(self.0))
     }
 
     pub fn may_read(self) -> bool {
-        llvm!(shim::cruller_may_read(self.0))
+        self.is_instruction() && llvm!(shim::cruller_may_read(self.0))
     }
 
     /// A phi's values, each with the block that it comes from.
     pub fn incoming(self) -> impl Iterator<Item = (Self, Block<'c>)> + use<'c> {
+        let phi = self.one_of(&[Op::Phi]);
         self.operands()
             .zip(0..)
-            .map(move |(value, index)| (value, Block::new(llvm!(core::LLVMGetIncomingBlock(self.0, index)))))
+            .map(move |(value, index)| (value, Block::new(llvm!(core::LLVMGetIncomingBlock(phi, index)))))
     }
 
     pub fn incoming_from(self, block: Block<'c>) -> Self {
@@ -307,7 +331,8 @@ impl<'c> Value<'c> {
     }
 
     pub fn add_incoming(self, mut value: Self, mut from: Block<'c>) {
-        llvm!(core::LLVMAddIncoming(self.0, &mut value.0, &mut from.0, 1));
+        require!(value.ty() == self.ty(), self, value);
+        llvm!(core::LLVMAddIncoming(self.one_of(&[Op::Phi]), &mut value.0, &mut from.0, 1));
     }
 
     /// The condition of a two-way branch.
@@ -316,22 +341,26 @@ impl<'c> Value<'c> {
     }
 
     pub fn set_successor(self, index: usize, block: Block<'c>) {
+        require!(self.op().is_terminator(), self);
+        let successors = llvm!(core::LLVMGetNumSuccessors(self.0)) as usize;
+        require!(index < successors, index, self);
         llvm!(core::LLVMSetSuccessor(self.0, index as _, block.0));
     }
 
     /// Asks that the loop which this branch closes be unrolled so many times, or else fully.
     pub fn request_unrolling(self, times: Option<u32>) {
-        llvm!(shim::cruller_request_unrolling(self.0, times.unwrap_or(0)));
+        llvm!(shim::cruller_request_unrolling(self.one_of(&[Op::Br]), times.unwrap_or(0)));
     }
 
     /// Tells the code generator that a branch nearly always goes to its first or its second successor.
     pub fn expect(self, taken: bool) {
+        require!(self.condition().is_some(), self);
         llvm!(shim::cruller_expect(self.0, taken));
     }
 
     /// Which way a two-way branch nearly always goes, if its source says so.
     pub fn expected(self) -> Option<bool> {
         let mut taken = false;
-        llvm!(shim::cruller_expected(self.0, &mut taken)).then_some(taken)
+        llvm!(shim::cruller_expected(self.instruction(), &mut taken)).then_some(taken)
     }
 }

@@ -1,16 +1,29 @@
 //! Untyped handles on LLVM IR, for passes that treat every instruction alike.
 //!
 //! inkwell owns the contexts, modules, targets and pipelines. Its values are typed by what they hold,
-//! which suits a front end; a pass that rewrites any instruction needs one `Value`. As with inkwell, a
-//! handle must not be used after what it names is erased, and an accessor must suit the kind of value.
+//! which suits a front end; a pass that rewrites any instruction needs one `Value`.
+//!
+//! LLVM is built without assertions, and its C API trusts every kind and index. So this module checks them, and
+//! a slip in a pass is a panic, which fails one compile. Whether the IR as a whole is valid is left to the verifier.
+//!
+//! One rule is left to the caller, as in inkwell: **a handle must not be used once what it names is erased**, be
+//! that by `erase` or by one of LLVM's passes. Erasing what the IR still uses is a panic.
 
 /// Every raw call of this module goes through here.
 macro_rules! llvm {
     ($call:expr) => {{
         // SAFETY: handles come from LLVM, are tied to its context by their lifetime, and stay on its
-        // thread. Slices are passed with their lengths.
+        // thread. The caller has checked each kind and index that the call trusts. Slices are passed with
+        // their lengths, and LLVM's strings are borrowed no longer than their owner lives.
         unsafe { $call }
     }};
+}
+
+/// Panics unless `$holds`, and shows the values or types that it is about.
+macro_rules! require {
+    ($holds:expr, $($subject:expr),+) => {
+        assert!($holds, "misuse of the IR: `{}` does not hold for {:?}", stringify!($holds), ($(&$subject),+))
+    };
 }
 
 mod address;
@@ -23,6 +36,8 @@ mod function;
 mod instruction;
 mod module;
 mod shim;
+#[cfg(test)]
+mod tests;
 mod types;
 mod value;
 

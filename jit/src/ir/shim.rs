@@ -24,7 +24,8 @@ pub struct Filter<'a> {
 impl<'a> Filter<'a> {
     pub fn new(closure: &'a Runs<'a>) -> Self {
         extern "C" fn call(runs: &Runs<'_>, name: *const c_char, size: usize) -> bool {
-            runs(&String::from_utf8_lossy(borrowed(name, size)))
+            // SAFETY: the shim passes a pass's name, which outlives this call.
+            runs(&String::from_utf8_lossy(unsafe { borrowed(name, size) }))
         }
         Self { closure, call }
     }

@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMTypeRef};
 use inkwell::llvm_sys::{LLVMTypeKind, core, target};
 
-use super::Value;
+use super::value::take_message;
+use super::{Op, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Type<'c>(pub(super) LLVMTypeRef, PhantomData<&'c ()>);
 
@@ -31,6 +32,22 @@ impl<'c> Type<'c> {
 
     pub(super) fn context(self) -> LLVMContextRef {
         llvm!(core::LLVMGetTypeContext(self.0))
+    }
+
+    /// The raw handle, for a call that takes only a type which memory can hold.
+    #[track_caller]
+    pub(super) fn sized(self) -> LLVMTypeRef {
+        let is_sized = llvm!(core::LLVMTypeIsSized(self.0)) != 0;
+        require!(is_sized, self);
+        self.0
+    }
+
+    /// The raw handle, for a call that takes the type of a function.
+    #[track_caller]
+    pub(super) fn signature(self) -> LLVMTypeRef {
+        let is_signature = llvm!(core::LLVMGetTypeKind(self.0)) == LLVMTypeKind::LLVMFunctionTypeKind;
+        require!(is_signature, self);
+        self.0
     }
 
     pub fn kind(self) -> TypeKind {
@@ -85,6 +102,7 @@ impl<'c> Type<'c> {
 
     /// The element of a vector or array.
     pub fn element(self) -> Self {
+        require!(matches!(self.kind(), TypeKind::Vector(_) | TypeKind::Array(_)), self);
         Self::new(llvm!(core::LLVMGetElementType(self.0)))
     }
 
@@ -98,16 +116,31 @@ impl<'c> Type<'c> {
         if let TypeKind::Array(length) = self.kind() {
             return vec![self.element(); length as usize];
         }
-        let count = llvm!(core::LLVMCountStructElementTypes(self.0));
-        (0..count).map(|index| Self::new(llvm!(core::LLVMStructGetTypeAtIndex(self.0, index)))).collect()
+        (0..self.field_count()).map(|index| self.member(index)).collect()
+    }
+
+    /// One member of a struct or array.
+    pub(super) fn member(self, index: u32) -> Self {
+        if let TypeKind::Array(length) = self.kind() {
+            require!(u64::from(index) < length, index, self);
+            return self.element();
+        }
+        require!(index < self.field_count(), index, self);
+        Self::new(llvm!(core::LLVMStructGetTypeAtIndex(self.0, index)))
+    }
+
+    fn field_count(self) -> u32 {
+        require!(self.kind() == TypeKind::Struct, self);
+        llvm!(core::LLVMCountStructElementTypes(self.0))
     }
 
     pub fn vector(self, lanes: u32) -> Self {
+        require!(self.is_scalar() && lanes > 0, self, lanes);
         Self::new(llvm!(core::LLVMVectorType(self.0, lanes)))
     }
 
     pub fn array(self, length: u64) -> Self {
-        Self::new(llvm!(core::LLVMArrayType2(self.0, length)))
+        Self::new(llvm!(core::LLVMArrayType2(self.sized(), length)))
     }
 
     /// `element`, with as many lanes as this type has.
@@ -117,6 +150,7 @@ impl<'c> Type<'c> {
 
     /// Integers of `bits`, with as many lanes as this type has.
     pub fn with_bits(self, bits: u32) -> Self {
+        require!(bits > 0, self);
         self.with_element(Self::new(llvm!(core::LLVMIntTypeInContext(self.context(), bits))))
     }
 
@@ -137,6 +171,7 @@ impl<'c> Type<'c> {
 
     /// `value`, wrapped to this type's width, in every lane.
     pub fn int(self, value: i64) -> Value<'c> {
+        require!(self.scalar().is_integer(), self);
         let spare = 64u32.saturating_sub(self.bits());
         self.splat(Value::new(llvm!(core::LLVMConstInt(
             self.scalar().0,
@@ -146,6 +181,7 @@ impl<'c> Type<'c> {
     }
 
     pub fn float(self, value: f64) -> Value<'c> {
+        require!(self.scalar().is_float(), self);
         self.splat(Value::new(llvm!(core::LLVMConstReal(self.scalar().0, value))))
     }
 
@@ -159,11 +195,17 @@ impl<'c> Type<'c> {
     }
 
     pub fn zero(self) -> Value<'c> {
-        Value::new(llvm!(core::LLVMConstNull(self.0)))
+        Value::new(llvm!(core::LLVMConstNull(self.sized())))
     }
 
     pub fn poison(self) -> Value<'c> {
         Value::new(llvm!(core::LLVMGetPoison(self.0)))
+    }
+}
+
+impl std::fmt::Debug for Type<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&llvm!(take_message(core::LLVMPrintTypeToString(self.0))))
     }
 }
 
@@ -174,26 +216,28 @@ pub struct Layout<'c>(pub(super) target::LLVMTargetDataRef, pub(super) PhantomDa
 impl<'c> Layout<'c> {
     /// The distance between array elements.
     pub fn size(self, ty: Type<'c>) -> u64 {
-        llvm!(target::LLVMABISizeOfType(self.0, ty.0))
+        llvm!(target::LLVMABISizeOfType(self.0, ty.sized()))
     }
 
     pub fn align(self, ty: Type<'c>) -> u64 {
-        llvm!(target::LLVMABIAlignmentOfType(self.0, ty.0)).into()
+        llvm!(target::LLVMABIAlignmentOfType(self.0, ty.sized())).into()
     }
 
     pub fn field_offset(self, ty: Type<'c>, field: u32) -> u64 {
+        require!(field < ty.field_count(), field, ty);
         llvm!(target::LLVMOffsetOfElement(self.0, ty.0, field))
     }
 
     /// A `getelementptr` as bytes: a constant, and each variable index with its scale.
     pub fn gep_offsets(self, gep: Value<'c>) -> (i64, Vec<(Value<'c>, i64)>) {
+        require!(gep.operation() == Op::Gep, gep);
         let mut ty = Type::new(llvm!(core::LLVMGetGEPSourceElementType(gep.0)));
         let (mut constant, mut scaled) = (0i64, Vec::new());
         for (depth, index) in gep.operands().skip(1).enumerate() {
             if depth > 0 && ty.kind() == TypeKind::Struct {
                 let field = index.as_int().expect("a field number is constant");
                 constant = constant.wrapping_add(self.field_offset(ty, field as u32) as i64);
-                ty = ty.members()[field as usize];
+                ty = ty.member(field as u32);
                 continue;
             }
             if depth > 0 {

@@ -7,15 +7,29 @@ use std::marker::PhantomData;
 use inkwell::llvm_sys::prelude::LLVMValueRef;
 use inkwell::llvm_sys::{LLVMLinkage, core};
 
-use super::{Function, Type, shim};
+use super::{Function, Op, Type, shim};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Value<'c>(pub(super) LLVMValueRef, PhantomData<&'c ()>);
 
 /// Bytes that LLVM owns.
-pub(super) fn borrowed<'a>(start: *const c_char, size: usize) -> &'a [u8] {
-    if size == 0 { &[] } else { llvm!(std::slice::from_raw_parts(start.cast(), size)) }
+///
+/// # Safety
+/// Unless `size` is 0, `start` must point to that many bytes, which stay as they are for `'a`.
+pub(super) unsafe fn borrowed<'a>(start: *const c_char, size: usize) -> &'a [u8] {
+    // SAFETY: the caller promises this.
+    if size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start.cast(), size) } }
+}
+
+/// Copies a message of LLVM's, and frees it.
+///
+/// # Safety
+/// `message` must be a string that LLVM has left to its caller to dispose of.
+pub(super) unsafe fn take_message(message: *mut c_char) -> String {
+    let text = llvm!(CStr::from_ptr(message)).to_string_lossy().into_owned();
+    llvm!(core::LLVMDisposeMessage(message));
+    text
 }
 
 impl<'c> Value<'c> {
@@ -27,8 +41,46 @@ impl<'c> Value<'c> {
         (!raw.is_null()).then(|| Self::new(raw))
     }
 
+    /// The raw handle, for a call that takes any instruction.
+    #[track_caller]
+    pub(super) fn instruction(self) -> LLVMValueRef {
+        require!(self.is_instruction(), self);
+        self.0
+    }
+
+    /// The raw handle, for a call that takes only these instructions.
+    #[track_caller]
+    pub(super) fn one_of(self, ops: &[Op]) -> LLVMValueRef {
+        require!(ops.contains(&self.op()), ops, self);
+        self.0
+    }
+
+    /// The raw handle, for a call that takes a function or a global variable.
+    #[track_caller]
+    fn global(self) -> LLVMValueRef {
+        require!(self.is_global(), self);
+        self.0
+    }
+
+    #[track_caller]
+    fn global_variable(self) -> LLVMValueRef {
+        require!(self.is_global_variable(), self);
+        self.0
+    }
+
+    /// The raw handle, for a call that takes whatever has an alignment.
+    #[track_caller]
+    fn aligned(self) -> LLVMValueRef {
+        match self.op() {
+            Op::None => self.global_variable(),
+            _ => self.one_of(&[Op::Load, Op::Store, Op::CmpXchg, Op::AtomicRmw, Op::Alloca]),
+        }
+    }
+
     /// A vector of constants.
     pub fn vector(lanes: &[Self]) -> Self {
+        let ty = lanes[0].ty();
+        require!(ty.is_scalar() && lanes.iter().all(|lane| lane.is_constant() && lane.ty() == ty), lanes);
         Self::new(llvm!(core::LLVMConstVector(lanes.as_ptr() as _, lanes.len() as _)))
     }
 
@@ -36,27 +88,39 @@ impl<'c> Value<'c> {
         Type::new(llvm!(core::LLVMTypeOf(self.0)))
     }
 
+    /// It is borrowed from the value, so it must not be kept past [`Self::clear_name`].
     pub fn name(self) -> Cow<'c, str> {
         let mut size = 0;
         let start = llvm!(core::LLVMGetValueName2(self.0, &mut size));
-        String::from_utf8_lossy(borrowed(start, size))
+        String::from_utf8_lossy(llvm!(borrowed(start, size)))
     }
 
     pub fn clear_name(self) {
         llvm!(core::LLVMSetValueName2(self.0, c"".as_ptr(), 0));
     }
 
+    fn operand_count(self) -> usize {
+        let has_operands =
+            !llvm!(core::LLVMIsAUser(self.0)).is_null() || !llvm!(core::LLVMIsAMDNode(self.0)).is_null();
+        if has_operands { llvm!(core::LLVMGetNumOperands(self.0)) as usize } else { 0 }
+    }
+
+    #[track_caller]
     pub fn operand(self, index: usize) -> Self {
-        Self::new(llvm!(core::LLVMGetOperand(self.0, index as _)))
+        require!(index < self.operand_count(), index, self);
+        Self::nullable(llvm!(core::LLVMGetOperand(self.0, index as _))).expect("no operand is left empty")
     }
 
-    /// Of an instruction or a constant. A call's last operand is its callee.
+    /// A parameter has none. A call's last operand is its callee.
     pub fn operands(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + use<'c> {
-        (0..llvm!(core::LLVMGetNumOperands(self.0)) as usize).map(move |index| self.operand(index))
+        (0..self.operand_count()).map(move |index| self.operand(index))
     }
 
+    /// The operand keeps its type, except that a pointer may move to another address space.
     pub fn set_operand(self, index: usize, value: Self) {
-        llvm!(core::LLVMSetOperand(self.0, index as _, value.0));
+        let (old, new) = (self.operand(index).ty(), value.ty());
+        require!(old == new || old.is_pointer() && new.is_pointer(), self, index, value);
+        llvm!(core::LLVMSetOperand(self.instruction(), index as _, value.0));
     }
 
     /// Once for each use. Constants other than globals and their expressions keep no such list.
@@ -73,7 +137,16 @@ impl<'c> Value<'c> {
         !llvm!(core::LLVMGetFirstUse(self.0)).is_null()
     }
 
+    /// Constants that nothing uses linger in the context, and do not count.
+    pub(super) fn has_live_use(self) -> bool {
+        self.users().into_iter().any(|user| !user.is_constant() || user.is_global() || user.has_live_use())
+    }
+
     pub fn replace_uses(self, with: Self) {
+        require!(self != with && self.ty() == with.ty(), self, with);
+        if self.is_constant() && !with.is_constant() {
+            require!(self.users().iter().all(|user| user.is_instruction()), self, with);
+        }
         llvm!(core::LLVMReplaceAllUsesWith(self.0, with.0));
     }
 
@@ -112,6 +185,10 @@ impl<'c> Value<'c> {
         llvm!(core::LLVMIsConstant(self.0)) != 0
     }
 
+    fn is_global(self) -> bool {
+        !llvm!(core::LLVMIsAGlobalObject(self.0)).is_null()
+    }
+
     pub fn is_global_variable(self) -> bool {
         !llvm!(core::LLVMIsAGlobalVariable(self.0)).is_null()
     }
@@ -145,45 +222,49 @@ impl<'c> Value<'c> {
         let mut size = 0;
         let start = (llvm!(core::LLVMIsConstantString(self.0)) != 0)
             .then(|| llvm!(core::LLVMGetAsString(self.0, &mut size)))?;
-        Some(borrowed(start, size))
+        Some(llvm!(borrowed(start, size)))
     }
 
     /// The text of a metadata string.
     pub fn metadata_text(self) -> Cow<'c, str> {
+        let is_text = !llvm!(core::LLVMIsAMDString(self.0)).is_null();
+        require!(is_text, self);
         let mut size = 0;
         let start = llvm!(core::LLVMGetMDString(self.0, &mut size));
-        String::from_utf8_lossy(borrowed(start, size as usize))
+        String::from_utf8_lossy(llvm!(borrowed(start, size as usize)))
     }
 
     /// Of a load, store, atomic, alloca or global.
     pub fn align(self) -> u64 {
-        llvm!(core::LLVMGetAlignment(self.0)).max(1).into()
+        llvm!(core::LLVMGetAlignment(self.aligned())).max(1).into()
     }
 
     pub fn set_align(self, align: u64) -> Self {
-        llvm!(core::LLVMSetAlignment(self.0, align as _));
+        require!(align.is_power_of_two() && u32::try_from(align).is_ok(), align);
+        llvm!(core::LLVMSetAlignment(self.aligned(), align as _));
         self
     }
 
     /// What a global or an alloca holds.
     pub fn held_type(self) -> Type<'c> {
         Type::new(match self.is_instruction() {
-            true => llvm!(core::LLVMGetAllocatedType(self.0)),
-            false => llvm!(core::LLVMGlobalGetValueType(self.0)),
+            true => llvm!(core::LLVMGetAllocatedType(self.one_of(&[Op::Alloca]))),
+            false => llvm!(core::LLVMGlobalGetValueType(self.global())),
         })
     }
 
     /// Whether a global or function is defined elsewhere.
     pub fn is_declaration(self) -> bool {
-        llvm!(core::LLVMIsDeclaration(self.0)) != 0
+        llvm!(core::LLVMIsDeclaration(self.global())) != 0
     }
 
     pub fn initializer(self) -> Option<Self> {
-        Self::nullable(llvm!(core::LLVMGetInitializer(self.0)))
+        Self::nullable(llvm!(core::LLVMGetInitializer(self.global_variable())))
     }
 
     pub fn set_initializer(self, value: Self) {
-        llvm!(core::LLVMSetInitializer(self.0, value.0));
+        require!(value.is_constant() && value.ty() == self.held_type(), self, value);
+        llvm!(core::LLVMSetInitializer(self.global_variable(), value.0));
     }
 
     /// Makes a global variable a constant of this module alone.
@@ -196,25 +277,24 @@ impl<'c> Value<'c> {
     pub fn set_exported(self, exported: bool) {
         let linkage =
             if exported { LLVMLinkage::LLVMExternalLinkage } else { LLVMLinkage::LLVMInternalLinkage };
-        llvm!(core::LLVMSetLinkage(self.0, linkage));
+        llvm!(core::LLVMSetLinkage(self.global(), linkage));
         llvm!(inkwell::llvm_sys::comdat::LLVMSetComdat(self.0, std::ptr::null_mut()));
     }
 
     /// Turns the constant expressions that use a global into instructions, so that it can be replaced by one.
     pub fn expand_constant_users(self) {
-        llvm!(shim::cruller_expand_constant_users(self.0));
+        llvm!(shim::cruller_expand_constant_users(self.global()));
     }
 
+    /// Erases a global variable that nothing uses. No handle on it may be used afterwards.
     pub fn erase_global(self) {
-        llvm!(core::LLVMDeleteGlobal(self.0));
+        require!(!self.has_live_use(), self);
+        llvm!(core::LLVMDeleteGlobal(self.global_variable()));
     }
 }
 
 impl std::fmt::Debug for Value<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let text = llvm!(core::LLVMPrintValueToString(self.0));
-        let written = formatter.write_str(llvm!(CStr::from_ptr(text)).to_string_lossy().trim());
-        llvm!(core::LLVMDisposeMessage(text));
-        written
+        formatter.write_str(llvm!(take_message(core::LLVMPrintValueToString(self.0))).trim())
     }
 }
