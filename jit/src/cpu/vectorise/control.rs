@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 
 use super::linearise::{Edge, Mask, Plan, is_rare};
 use super::pack::Pack;
-use super::widen;
 use crate::ir::{Block, Flow, IntTest, Op, Value};
 use crate::kernel::Hook;
 
@@ -19,9 +18,15 @@ struct Control<'p, 'c> {
     phi_variables: FxHashMap<Value<'c>, Value<'c>>,
 }
 
-/// Gives the variables.
-pub fn emit<'c>(pack: &mut Pack<'_, 'c>, flow: &Flow<'c>, plan: &Plan) -> Result<Vec<Value<'c>>, String> {
-    let everyone = lanes_in_the_row(pack);
+/// Has `emit_body` fill each block, and returns the variables. `row` is the length of a row of work-items, if known.
+pub fn emit<'c>(
+    pack: &mut Pack<'_, 'c>,
+    flow: &Flow<'c>,
+    plan: &Plan,
+    row: Option<u64>,
+    mut emit_body: impl FnMut(&mut Pack<'_, 'c>, Block<'c>) -> Result<(), String>,
+) -> Result<Vec<Value<'c>>, String> {
+    let everyone = lanes_in_the_row(pack, row);
     let control = Control::new(pack, flow, plan);
     pack.build.jump(control.heads[0]);
 
@@ -55,7 +60,7 @@ pub fn emit<'c>(pack: &mut Pack<'_, 'c>, flow: &Flow<'c>, plan: &Plan) -> Result
             }
             pack.build.at_end(body);
         }
-        widen::block(pack, block)?;
+        emit_body(pack, block)?;
         control.leave(pack, number);
     }
     let phis = flow
@@ -80,8 +85,8 @@ fn first_sent_from(flow: &Flow<'_>) -> Vec<Vec<usize>> {
     later
 }
 
-fn lanes_in_the_row<'c>(pack: &Pack<'_, 'c>) -> Value<'c> {
-    if pack.fills_rows {
+fn lanes_in_the_row<'c>(pack: &Pack<'_, 'c>, row: Option<u64>) -> Value<'c> {
+    if row.is_some_and(|row| row.is_multiple_of(pack.lanes.into())) {
         return pack.mask;
     }
     let (build, lanes) = (&pack.build, i64::from(pack.lanes));

@@ -8,14 +8,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::lanewise::lanewise;
 use super::pack::Pack;
 use super::records::Record;
 use super::transpose::{column_for, narrow_column};
-use super::widen::lanewise;
 use crate::ir::{Block, Op, Type, Value};
 
 /// The scalars that a short vector was split into.
-pub struct Group<'c> {
+struct Group<'c> {
     scalars: Vec<Value<'c>>,
     /// Lane 0's scalars, then lane 1's, and so on.
     records: Value<'c>,
@@ -24,7 +24,8 @@ pub struct Group<'c> {
 }
 
 /// For each scalar, its group and its index there.
-pub type Groups<'c> = FxHashMap<Value<'c>, (Rc<Group<'c>>, usize)>;
+#[derive(Default)]
+pub struct Groups<'c>(FxHashMap<Value<'c>, (Rc<Group<'c>>, usize)>);
 
 fn is_narrow(ty: Type<'_>) -> bool {
     ty.is_integer() && matches!(ty.bits(), 8 | 16)
@@ -36,25 +37,6 @@ pub fn suits(record: &Record<'_>) -> bool {
         && record.length.is_power_of_two()
         && record.members.iter().map(|&(index, _)| index).eq(0..record.length)
         && record.members.iter().all(|(_, load)| is_narrow(load.ty()))
-}
-
-pub fn define_loaded<'c>(pack: &mut Pack<'_, 'c>, record: &Record<'c>, records: Value<'c>) {
-    define(
-        pack,
-        Group { scalars: record.members.iter().map(|&(_, load)| load).collect(), records, sum_bound: None },
-    );
-}
-
-fn define<'c>(pack: &mut Pack<'_, 'c>, group: Group<'c>) {
-    let group = Rc::new(group);
-    pack.groups
-        .extend(group.scalars.iter().zip(0..).map(|(&scalar, index)| (scalar, (group.clone(), index))));
-}
-
-/// The records that hold just these scalars, if they are at hand.
-pub fn records_of<'c>(pack: &Pack<'_, 'c>, scalars: &[Value<'c>]) -> Option<Value<'c>> {
-    let (group, _) = pack.groups.get(&scalars[0])?;
-    (group.scalars == scalars && group.sum_bound.is_none()).then_some(group.records)
 }
 
 /// One block's instructions that may join a group, by what they compute.
@@ -70,19 +52,45 @@ impl<'c> Candidates<'c> {
         let keyed = |each: Value<'c>| ((each.op(), each.ty(), each.operands().collect()), each);
         Self(block.instructions().filter(is_candidate).map(keyed).collect())
     }
+}
+
+impl<'c> Groups<'c> {
+    /// Makes a group of a record's loads, which [`suits`] must allow.
+    pub fn define_loaded(&mut self, record: &Record<'c>, records: Value<'c>) {
+        let scalars = record.members.iter().map(|&(_, load)| load).collect();
+        self.define(Group { scalars, records, sum_bound: None });
+    }
+
+    fn define(&mut self, group: Group<'c>) {
+        let group = Rc::new(group);
+        self.0.extend(group.scalars.iter().zip(0..).map(|(&scalar, index)| (scalar, (group.clone(), index))));
+    }
+
+    /// The records that hold just these scalars, if they are at hand.
+    pub fn records_of(&self, scalars: &[Value<'c>]) -> Option<Value<'c>> {
+        let (group, _) = self.0.get(&scalars[0])?;
+        (group.scalars == scalars && group.sum_bound.is_none()).then_some(group.records)
+    }
 
     /// Puts the instruction in a group if it can. Gives its vector, where that is best taken from the group.
-    pub fn join(&self, pack: &mut Pack<'_, 'c>, instruction: Value<'c>) -> Option<Value<'c>> {
-        if !pack.groups.contains_key(&instruction) {
-            let scalars = self.siblings(pack, instruction)?;
-            define(
-                pack,
-                if is_narrow(instruction.ty()) { compute(pack, scalars) } else { sum(pack, scalars) }?,
-            );
+    pub fn join(
+        &mut self,
+        pack: &Pack<'_, 'c>,
+        candidates: &Candidates<'c>,
+        instruction: Value<'c>,
+    ) -> Option<Value<'c>> {
+        if !self.0.contains_key(&instruction) {
+            let scalars = self.siblings(pack, candidates, instruction)?;
+            let group = if is_narrow(instruction.ty()) {
+                self.compute(pack, scalars)
+            } else {
+                self.sum(pack, scalars)
+            };
+            self.define(group?);
         }
-        // One transposition then stands for two.
-        let merges = instruction.operands().filter(|operand| pack.groups.contains_key(operand)).count() > 1;
-        let (group, index) = &pack.groups[&instruction];
+        // Where two groups merge, it is cheaper to transpose the result than both operands.
+        let merges = instruction.operands().filter(|operand| self.0.contains_key(operand)).count() > 1;
+        let (group, index) = &self.0[&instruction];
         let (length, index) = (group.scalars.len() as u32, *index as u32);
         merges.then(|| match group.sum_bound {
             Some(_) => pack.build.resize(narrow_column(pack, group.records, length, index), 32, false),
@@ -91,51 +99,56 @@ impl<'c> Candidates<'c> {
     }
 
     /// The instructions that do the same to each element of the operands' groups.
-    fn siblings(&self, pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Option<Vec<Value<'c>>> {
-        let (first, own_index) = instruction.operands().find_map(|operand| pack.groups.get(&operand))?;
+    fn siblings(
+        &self,
+        pack: &Pack<'_, 'c>,
+        candidates: &Candidates<'c>,
+        instruction: Value<'c>,
+    ) -> Option<Vec<Value<'c>>> {
+        let (first, own_index) = instruction.operands().find_map(|operand| self.0.get(&operand))?;
         let length = first.scalars.len();
         let sibling = |index: usize| {
-            let operands = instruction.operands().map(|operand| match pack.groups.get(&operand) {
+            let operands = instruction.operands().map(|operand| match self.0.get(&operand) {
                 Some((group, at)) => {
                     (at == own_index && group.scalars.len() == length).then(|| group.scalars[index])
                 }
                 None => pack.shapes.is_uniform(operand).then_some(operand),
             });
-            self.0.get(&(instruction.op(), instruction.ty(), operands.collect::<Option<_>>()?)).copied()
+            candidates.0.get(&(instruction.op(), instruction.ty(), operands.collect::<Option<_>>()?)).copied()
         };
         (0..length).map(sibling).collect::<Option<Vec<_>>>().filter(|all| all[*own_index] == instruction)
     }
-}
 
-fn compute<'c>(pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
-    let (build, first, elements) = (&pack.build, scalars[0], pack.lanes * scalars.len() as u32);
-    let form = |operand: Value<'c>| match pack.groups.get(&operand) {
-        Some((group, _)) => build.resize(group.records, operand.ty().bits(), false),
-        None => build.splat(pack.scalar(operand), elements),
-    };
-    let (operand, ty) = (|index| form(first.operand(index)), first.ty().vector(elements));
-    let records = match first.op() {
-        Op::Call => lanewise(build, first, ty, form)?,
-        op if op.is_cast() => build.cast(op, operand(0), ty),
-        op => build.binary(op, operand(0), operand(1)),
-    };
-    Some(Group { scalars, records, sum_bound: None })
-}
+    fn compute(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
+        let (build, first, elements) = (&pack.build, scalars[0], pack.lanes * scalars.len() as u32);
+        let form = |operand: Value<'c>| match self.0.get(&operand) {
+            Some((group, _)) => build.resize(group.records, operand.ty().bits(), false),
+            None => build.splat(pack.scalar(operand), elements),
+        };
+        let (operand, ty) = (|index| form(first.operand(index)), first.ty().vector(elements));
+        let records = match first.op() {
+            Op::Call => lanewise(build, first, ty, form)?,
+            op if op.is_cast() => build.cast(op, operand(0), ty),
+            op => build.binary(op, operand(0), operand(1)),
+        };
+        Some(Group { scalars, records, sum_bound: None })
+    }
 
-/// Sums of bytes fit shorts, though the source may ask for `int`s, and `instcombine` makes them so if not.
-fn sum<'c>(pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
-    let (build, first) = (&pack.build, scalars[0]);
-    let operand = |index| pack.groups.get(&first.operand(index)).map(|(group, _)| group);
-    let (records, bound) = match first.op() {
-        Op::ZExt if first.operand(0).ty().bits() == 8 => {
-            (build.resize(operand(0)?.records, 16, false), u8::MAX.into())
-        }
-        Op::Add => {
-            let (left, right) = (operand(0)?, operand(1)?);
-            let bound = left.sum_bound?.checked_add(right.sum_bound?)?;
-            (build.add(left.records, right.records), bound)
-        }
-        _ => return None,
-    };
-    Some(Group { scalars, records, sum_bound: Some(bound) })
+    /// Sums of bytes fit shorts, though the source may ask for `int`s, and `instcombine` makes them so if not.
+    fn sum(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
+        let (build, first) = (&pack.build, scalars[0]);
+        let operand = |index| self.0.get(&first.operand(index)).map(|(group, _)| group);
+        let (records, bound) = match first.op() {
+            Op::ZExt if first.operand(0).ty().bits() == 8 => {
+                (build.resize(operand(0)?.records, 16, false), u8::MAX.into())
+            }
+            Op::Add => {
+                let (left, right) = (operand(0)?, operand(1)?);
+                let bound = left.sum_bound?.checked_add(right.sum_bound?)?;
+                (build.add(left.records, right.records), bound)
+            }
+            _ => return None,
+        };
+        Some(Group { scalars, records, sum_bound: Some(bound) })
+    }
 }

@@ -62,80 +62,104 @@ struct Arrival {
 }
 
 impl Plan {
+    /// What waits at a loop's header depends on the loop's own end, so this tries until that no longer grows.
     pub fn new<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>) -> Self {
         let mut carried_round = vec![Waiting::new(); flow.blocks.len()];
         loop {
-            let (plan, arrivals) = Self::attempt(flow, shapes, &carried_round);
+            let mut attempt = Attempt::new(flow, shapes, &carried_round);
+            let steps = (0..flow.blocks.len()).map(|block| attempt.step(block)).collect();
             let mut is_stable = true;
             for header in flow.loops.iter().map(|each| each.blocks.start) {
-                is_stable &= arrivals[header].waiting.is_subset(&carried_round[header]);
-                carried_round[header].extend(&arrivals[header].waiting);
+                is_stable &= attempt.arrivals[header].waiting.is_subset(&carried_round[header]);
+                carried_round[header].extend(&attempt.arrivals[header].waiting);
             }
             if is_stable {
-                return plan;
+                return Self { steps };
             }
         }
     }
+}
 
-    /// One pass, given what is known to be waiting when each loop goes round.
-    fn attempt<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, carried_round: &[Waiting]) -> (Self, Vec<Arrival>) {
+/// One pass over the blocks, in order.
+struct Attempt<'a, 'c> {
+    flow: &'a Flow<'c>,
+    shapes: &'a Shapes<'c>,
+    /// One for each block.
+    arrivals: Vec<Arrival>,
+    /// For each block so far, whether some lane is sure to be active when its body runs.
+    runs_with_lanes: Vec<bool>,
+}
+
+impl<'a, 'c> Attempt<'a, 'c> {
+    /// `carried_round` has what is known to be waiting when each loop goes round.
+    fn new(flow: &'a Flow<'c>, shapes: &'a Shapes<'c>, carried_round: &[Waiting]) -> Self {
         let start = |waiting: &Waiting| Arrival {
             waiting: waiting.clone(),
             has_lanes: true,
             earliest_source: usize::MAX,
         };
-        let mut arrivals: Vec<_> = carried_round.iter().map(start).collect();
-        let mut steps: Vec<Step> = Vec::new();
-        let mut runs_with_lanes = Vec::new();
-        for block in 0..flow.blocks.len() {
-            let waiting = arrivals[block].waiting.clone();
-            let (mask, mut has_lanes) = match flow.dominator[block] {
-                _ if waiting.is_empty() => (Mask::Everyone, true),
-                above if always_leads_to(flow, &arrivals, above, block) => {
-                    (Mask::SameAs(above), runs_with_lanes[above])
-                }
-                _ => (Mask::Arrivals, arrivals[block].has_lanes),
-            };
-            let mut jump = |mut waiting: Waiting, certain: Option<usize>, source: usize| {
-                let next = waiting.pop_first().expect("some block is still to run");
-                let arrival = &mut arrivals[next];
-                arrival.waiting.extend(waiting);
-                arrival.has_lanes &= certain == Some(next);
-                arrival.earliest_source = arrival.earliest_source.min(source);
-                next
-            };
-
-            let skip = (!has_lanes && needs_lanes(flow, shapes, block))
-                .then(|| jump(waiting.clone(), None, block - 1));
-            has_lanes |= skip.is_some();
-            let successors = &flow.successors[block];
-            let diverges = flow.blocks[block]
-                .terminator()
-                .condition()
-                .is_some_and(|condition| !shapes.is_uniform(condition));
-            let edges = successors.iter().enumerate().map(|(index, &to)| {
-                let mut wanted = waiting.clone();
-                wanted.extend(if diverges { &successors[..] } else { &successors[index..=index] });
-                let next = jump(wanted, (has_lanes && !diverges).then_some(to), block);
-                Edge {
-                    to,
-                    blends: waiting.contains(&to) || diverges && successors[..index].contains(&to),
-                    next,
-                }
-            });
-            steps.push(Step { mask, skip, edges: edges.collect(), diverges });
-            runs_with_lanes.push(has_lanes);
+        Self {
+            flow,
+            shapes,
+            arrivals: carried_round.iter().map(start).collect(),
+            runs_with_lanes: Vec::new(),
         }
-        (Self { steps }, arrivals)
     }
-}
 
-/// Whether the lanes that run `above` all come to `block` and the pack gets there by no other way.
-fn always_leads_to(flow: &Flow<'_>, arrivals: &[Arrival], above: usize, block: usize) -> bool {
-    let between = above + 1..=block;
-    flow.loop_of[above] == flow.loop_of[block]
-        && flow.successors[above..block].iter().flatten().all(|to| between.contains(to))
-        && arrivals[between.clone()].iter().all(|arrival| arrival.earliest_source >= above)
+    fn step(&mut self, block: usize) -> Step {
+        let waiting = self.arrivals[block].waiting.clone();
+        let (mask, has_lanes) = self.mask(block);
+        let must_skip = !has_lanes && needs_lanes(self.flow, self.shapes, block);
+        let skip = must_skip.then(|| self.jump(block - 1, waiting.clone(), None));
+        self.runs_with_lanes.push(has_lanes || must_skip);
+
+        let condition = self.flow.blocks[block].terminator().condition();
+        let diverges = condition.is_some_and(|condition| !self.shapes.is_uniform(condition));
+        let edges =
+            (0..self.flow.successors[block].len()).map(|index| self.edge(block, index, &waiting, diverges));
+        Step { mask, skip, edges: edges.collect(), diverges }
+    }
+
+    /// Which lanes come to `block`, and whether there is sure to be one.
+    fn mask(&self, block: usize) -> (Mask, bool) {
+        let above = self.flow.dominator[block];
+        if self.arrivals[block].waiting.is_empty() {
+            (Mask::Everyone, true)
+        } else if self.always_leads_to(above, block) {
+            (Mask::SameAs(above), self.runs_with_lanes[above])
+        } else {
+            (Mask::Arrivals, self.arrivals[block].has_lanes)
+        }
+    }
+
+    /// Whether the lanes that run `above` all come to `block` and the pack gets there by no other way.
+    fn always_leads_to(&self, above: usize, block: usize) -> bool {
+        let between = above + 1..=block;
+        self.flow.loop_of[above] == self.flow.loop_of[block]
+            && self.flow.successors[above..block].iter().flatten().all(|to| between.contains(to))
+            && self.arrivals[between.clone()].iter().all(|arrival| arrival.earliest_source >= above)
+    }
+
+    /// The edge to one of `block`'s successors. Where a branch diverges, lanes take all its edges at once.
+    fn edge(&mut self, block: usize, index: usize, waiting: &Waiting, diverges: bool) -> Edge {
+        let successors = &self.flow.successors[block];
+        let to = successors[index];
+        let mut wanted = waiting.clone();
+        wanted.extend(if diverges { &successors[..] } else { &successors[index..=index] });
+        let blends = waiting.contains(&to) || diverges && successors[..index].contains(&to);
+        let sure_of_lanes = (self.runs_with_lanes[block] && !diverges).then_some(to);
+        Edge { to, blends, next: self.jump(block, wanted, sure_of_lanes) }
+    }
+
+    /// Sends the pack to the earliest of the `wanted` blocks, which it returns, and leaves the others waiting.
+    fn jump(&mut self, source: usize, mut wanted: Waiting, sure_of_lanes: Option<usize>) -> usize {
+        let next = wanted.pop_first().expect("some block is still to run");
+        let arrival = &mut self.arrivals[next];
+        arrival.waiting.extend(wanted);
+        arrival.has_lanes &= sure_of_lanes == Some(next);
+        arrival.earliest_source = arrival.earliest_source.min(source);
+        next
+    }
 }
 
 /// Whether running `block` with no lane could do harm, or would cost more than the test.

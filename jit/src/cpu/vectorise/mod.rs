@@ -2,8 +2,8 @@
 //!
 //! 1. [`normalise`] leaves only scalars, two-way branches and well-formed loops.
 //! 2. [`shape`] finds the values that are the same in every lane, or that step evenly from lane to lane.
-//!    Those stay scalar. It works together with [`linearise`], which keeps the branches that all lanes
-//!    take together, and lays the others out in a line, under masks.
+//!    Those stay scalar. [`linearise`] keeps the branches that all lanes take together, and lays the
+//!    others out in a line, under masks. [`divergence`] runs the two until they agree.
 //! 3. [`control`] and [`widen`] emit that plan.
 //! 4. [`records`] gathers neighbouring accesses into records, [`predict`] guesses where the lanes'
 //!    records lie, and [`memory`] moves them with whole-vector loads and shuffles where the guess holds.
@@ -12,8 +12,10 @@
 //! Barriers pass through untouched, and are dealt with afterwards, as in scalar code.
 
 mod control;
+mod divergence;
 mod interleaved;
 mod lanes;
+mod lanewise;
 mod linearise;
 mod memory;
 mod narrow;
@@ -22,31 +24,24 @@ mod pack;
 mod predict;
 mod private;
 mod records;
+mod request;
 mod scattered;
 mod shape;
+mod spill;
 mod stream;
 mod transpose;
 mod widen;
 mod width;
 
+use self::memory::Memory;
 use self::pack::Pack;
-use super::machine::{Isa, Machine};
+pub use self::request::Request;
+use self::widen::Widener;
+use super::machine::Machine;
 use super::workarounds::pin_masked_loads;
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::waiting_loops;
 use crate::passes::{Runner, pass};
-
-pub struct Request {
-    pub isa: Isa,
-    /// The user's choice of width.
-    pub lanes: Option<u32>,
-    /// The length of a row of work-items, if it is known.
-    pub row: Option<u64>,
-    /// The work-items of a launch, if they are known.
-    pub items: Option<u64>,
-    /// Whether every global id fits an `int`.
-    pub small_range: bool,
-}
 
 /// What tells an author why a kernel is slow.
 #[derive(Clone, Copy)]
@@ -78,7 +73,7 @@ pub fn vectorise<'c>(
         tracing::info!("not vectorised: a work-item may wait for another");
         return Ok(Report::default());
     }
-    let lanes = request.lanes.unwrap_or_else(|| width::choose(&flow, &shape::analyse(&flow).0, request));
+    let lanes = request.lanes.unwrap_or_else(|| width::choose(&flow, &divergence::analyse(&flow).0, request));
     pass!(runner, "interleave_arrays", private::give_each_lane_its_own(kernel, lanes));
     let report = pass!(runner, "widen", widen(runner, &flow, lanes, request)?);
     pass!(runner, "pin_masked_loads", pin_masked_loads(kernel));
@@ -91,14 +86,16 @@ fn widen<'c>(
     lanes: u32,
     request: &Request,
 ) -> Result<Report, String> {
-    let (kernel, (shapes, plan)) = (flow.blocks[0].function(), shape::analyse(flow));
-    let mut pack = Pack::new(kernel, &shapes, lanes, request);
-    pack.streamed = stream::outputs(flow, request.items.unwrap_or(0));
-    let variables = control::emit(&mut pack, flow, &plan)?;
+    let (kernel, (shapes, plan)) = (flow.blocks[0].function(), divergence::analyse(flow));
+    let mut pack = Pack::new(kernel, &shapes, lanes, request.isa);
+    let streamed = stream::outputs(flow, request.items.unwrap_or(0));
+    let mut widener = Widener::new(Memory::new(streamed, request.small_range));
+    let variables =
+        control::emit(&mut pack, flow, &plan, request.row, |pack, block| widener.block(pack, block))?;
     kernel.remove_unreachable_blocks();
     kernel.repair_ssa();
     variables.into_iter().for_each(Value::promote_short_lived);
     // Every value was given a vector form, and most of those are not needed.
     runner.module.optimise("function(adce,early-cse)", None)?;
-    Ok(Report { lanes, gathers: pack.gathers.get(), scatters: pack.scatters.get() })
+    Ok(Report { lanes, gathers: widener.memory.gathers, scatters: widener.memory.scatters })
 }

@@ -1,14 +1,9 @@
 //! The state that the emitters share: each value's form in the pack, and the mask of the moment.
 
-use std::cell::{Cell, RefCell};
-
 use rustc_hash::FxHashMap;
 
-use super::Request;
-use super::interleaved::Groups;
 use super::shape::{Shape, Shapes};
 use crate::cpu::machine::Isa;
-use crate::cpu::tiles::TEMPORARY;
 use crate::ir::{Builder, Function, IntTest, Type, TypeKind, Value};
 
 /// The new code is built in the kernel's own function, ahead of the old, which it leaves unreachable.
@@ -17,23 +12,14 @@ pub struct Pack<'a, 'c> {
     pub shapes: &'a Shapes<'c>,
     pub lanes: u32,
     pub isa: Isa,
-    pub small_range: bool,
-    pub fills_rows: bool,
     /// The lanes that run the block at hand.
     pub mask: Value<'c>,
-    /// The buffers whose stores should bypass the cache.
-    pub streamed: Vec<Value<'c>>,
-    pub groups: Groups<'c>,
-    pub gathers: Cell<u32>,
-    pub scatters: Cell<u32>,
-    /// Each with whether the instruction at hand is using it.
-    temporaries: RefCell<Vec<(Value<'c>, bool)>>,
     /// A vector for each varying instruction, and lane 0 for each of the others.
     forms: FxHashMap<Value<'c>, Value<'c>>,
 }
 
 impl<'a, 'c> Pack<'a, 'c> {
-    pub fn new(kernel: Function<'c>, shapes: &'a Shapes<'c>, lanes: u32, request: &Request) -> Self {
+    pub fn new(kernel: Function<'c>, shapes: &'a Shapes<'c>, lanes: u32, isa: Isa) -> Self {
         let build = Builder::new(kernel);
         build.at_end(kernel.prepend_block());
         Self {
@@ -41,14 +27,7 @@ impl<'a, 'c> Pack<'a, 'c> {
             build,
             shapes,
             lanes,
-            isa: request.isa,
-            small_range: request.small_range,
-            fills_rows: request.row.is_some_and(|row| row % u64::from(lanes) == 0),
-            streamed: Vec::new(),
-            groups: Groups::default(),
-            gathers: Cell::new(0),
-            scatters: Cell::new(0),
-            temporaries: RefCell::default(),
+            isa,
             forms: FxHashMap::default(),
         }
     }
@@ -128,29 +107,6 @@ impl<'a, 'c> Pack<'a, 'c> {
         self.build.compare(IntTest::EQ, self.build.and(bits, wanted), wanted)
     }
 
-    /// Stack memory for the instruction at hand.
-    pub fn temporary(&self, ty: Type<'c>) -> Value<'c> {
-        let mut temporaries = self.temporaries.borrow_mut();
-        match temporaries.iter_mut().find(|(memory, is_taken)| !*is_taken && memory.held_type() == ty) {
-            Some((memory, is_taken)) => {
-                *is_taken = true;
-                *memory
-            }
-            None => {
-                temporaries
-                    .push_mut((
-                        self.build.variable(ty).set_align(self.isa.vector_bytes().into()).mark(TEMPORARY),
-                        true,
-                    ))
-                    .0
-            }
-        }
-    }
-
-    pub fn release_temporaries(&mut self) {
-        self.temporaries.get_mut().iter_mut().for_each(|(_, is_taken)| *is_taken = false);
-    }
-
     /// Runs `fast` if `condition` holds, as it nearly always does, and otherwise `slow`. Both give the same
     /// kinds of value.
     pub fn either(
@@ -162,7 +118,16 @@ impl<'a, 'c> Pack<'a, 'c> {
         self.one_of(condition, Some(true), fast, slow)
     }
 
-    /// The same, where the condition need not be `expected`.
+    /// The same, for code that gives no values.
+    pub fn do_either(&self, condition: Value<'c>, fast: impl FnOnce(), slow: impl FnOnce()) {
+        fn no_values<'c>(emit: impl FnOnce()) -> Vec<Value<'c>> {
+            emit();
+            Vec::new()
+        }
+        self.either(condition, || no_values(fast), || no_values(slow));
+    }
+
+    /// As [`Self::either`], where the condition need not be `expected`.
     pub fn one_of(
         &self,
         condition: Value<'c>,

@@ -45,9 +45,9 @@ impl Guess<'_> {
     }
 }
 
-/// The base is a pointer, and the offsets are bytes.
-pub fn address<'c>(pack: &Pack<'_, 'c>, address: &Address<'c>) -> Option<Guess<'c>> {
-    let guesser = Guesser { pack };
+/// The base is a pointer, and the offsets are bytes. `small_range` says that every global id fits an `int`.
+pub fn address<'c>(pack: &Pack<'_, 'c>, address: &Address<'c>, small_range: bool) -> Option<Guess<'c>> {
+    let guesser = Guesser { pack, small_range };
     address.terms.iter().try_fold(guesser.known(address.root)?, |sum, term| {
         let guess = guesser.guess(term.value, 0)?;
         let guess = match guesser.is_id(term.value) {
@@ -61,6 +61,7 @@ pub fn address<'c>(pack: &Pack<'_, 'c>, address: &Address<'c>) -> Option<Guess<'
 
 struct Guesser<'a, 'c> {
     pack: &'a Pack<'a, 'c>,
+    small_range: bool,
 }
 
 impl<'c> Guesser<'_, 'c> {
@@ -79,74 +80,80 @@ impl<'c> Guesser<'_, 'c> {
         value.op() == Op::Trunc
             && value.ty().bits() >= 32
             && match Hook::of(value.operand(0)) {
-                Some(Hook::Range(Query::GlobalId, _)) => self.pack.small_range,
+                Some(Hook::Range(Query::GlobalId, _)) => self.small_range,
                 hook => matches!(hook, Some(Hook::Range(Query::LocalId, _))),
             }
     }
 
     fn guess(&self, value: Value<'c>, depth: u32) -> Option<Guess<'c>> {
-        let (build, op) = (&self.pack.build, value.op());
-        let is_sum = op == Op::Add || value.is_disjoint_or();
-        let small = is_sum
-            .then(|| value.operand(1).as_int())
-            .flatten()
-            .filter(|constant| constant.unsigned_abs() <= SMALL_CONSTANT as u64);
+        let shapes = self.pack.shapes;
         if value.ty().bits() > 64 {
             return None;
         }
-        if self.pack.shapes.is_uniform(value)
-            || small.is_none() && !self.pack.shapes.is_varying(value)
-            || depth == MAX_DEPTH
-        {
+        if shapes.is_uniform(value) || depth == MAX_DEPTH {
             return self.known(value);
         }
+        match small_addend(value) {
+            Some(addend) => self.guess(value.operand(0), depth + 1)?.map(|_, offset| Some(offset + addend)),
+            None if shapes.is_varying(value) => self.apply_rule(value, depth),
+            None => self.known(value),
+        }
+    }
+
+    /// Guesses a varying instruction from the guesses for its operands.
+    fn apply_rule(&self, value: Value<'c>, depth: u32) -> Option<Guess<'c>> {
+        let (build, op, bits) = (&self.pack.build, value.op(), value.ty().bits());
         let operand = |index| self.guess(value.operand(index), depth + 1);
         let constant = || value.operand(1).as_int();
-        if let Some(small) = small {
-            return operand(0)?.map(|_, offset| Some(offset + small));
-        }
         match op {
-            _ if is_sum || op == Op::Sub => {
-                let (left, right) = (operand(0)?, operand(1)?);
-                let (op, sign) = if is_sum { (Op::Add, 1) } else { (Op::Sub, -1) };
-                self.join(build.binary(op, left.base, right.base), left, &right, sign)
-            }
+            _ if is_sum(value) => self.add(operand(0)?, &operand(1)?),
+            Op::Sub => self.subtract(operand(0)?, &operand(1)?),
             Op::Mul if constant().is_some() => self.scale(operand(0)?, constant()?),
-            Op::Mul => {
-                let (left, right) = (operand(0)?, operand(1)?);
-                let is_flat = left.offsets.iter().chain(&right.offsets).all(|&offset| offset == 0);
-                is_flat
-                    .then(|| self.flat(build.mul(left.base, right.base), build.and(left.holds, right.holds)))
-            }
+            Op::Mul => self.multiply(&operand(0)?, &operand(1)?),
             Op::Shl => self.scale(operand(0)?, power_of_two(constant()?)?),
             Op::Freeze => operand(0),
-            Op::Trunc => operand(0)
-                .map(|guess| Guess { base: build.resize(guess.base, value.ty().bits(), false), ..guess }),
-            Op::SExt | Op::ZExt => self.extend(operand(0)?, value.ty().bits(), op == Op::SExt),
+            Op::Trunc => {
+                operand(0).map(|guess| Guess { base: build.resize(guess.base, bits, false), ..guess })
+            }
+            Op::SExt | Op::ZExt => self.extend(operand(0)?, bits, op == Op::SExt),
             Op::And => self.mask(operand(0)?, constant()?),
             Op::LShr | Op::AShr => self.shift(operand(0)?, op, constant()?),
             _ if op.is_integer_division() && self.pack.shapes.is_uniform(value.operand(1)) => {
-                let (dividend, divisor) = (operand(0)?, self.pack.scalar(value.operand(1)));
-                let divide = if matches!(op, Op::SDiv | Op::SRem) { Op::SDiv } else { Op::UDiv };
-                let quotient = self.divide(dividend.clone(), divide, divisor, divisor.as_int())?;
-                if op == divide {
-                    return Some(quotient);
-                }
-                let base = build.sub(dividend.base, build.mul(quotient.base, divisor));
-                self.join(
-                    base,
-                    dividend,
-                    &quotient.map(|_, offset| offset.checked_mul(divisor.as_int().unwrap_or(0)))?,
-                    -1,
-                )
+                self.quotient_or_remainder(operand(0)?, op, self.pack.scalar(value.operand(1)))
             }
-            Op::Call => {
-                let name =
-                    value.intrinsic().filter(|name| matches!(*name, "smin" | "smax" | "umin" | "umax"))?;
-                self.clamp(name, operand(0)?, operand(1)?)
-            }
+            Op::Call => match value.intrinsic()? {
+                name @ ("smin" | "smax" | "umin" | "umax") => self.clamp(name, operand(0)?, operand(1)?),
+                _ => None,
+            },
             _ => None,
         }
+    }
+
+    fn add(&self, left: Guess<'c>, right: &Guess<'c>) -> Option<Guess<'c>> {
+        self.join(self.pack.build.binary(Op::Add, left.base, right.base), left, right, 1)
+    }
+
+    fn subtract(&self, left: Guess<'c>, right: &Guess<'c>) -> Option<Guess<'c>> {
+        self.join(self.pack.build.sub(left.base, right.base), left, right, -1)
+    }
+
+    /// A product has constant offsets only if each factor is guessed to be the same in all lanes.
+    fn multiply(&self, left: &Guess<'c>, right: &Guess<'c>) -> Option<Guess<'c>> {
+        let build = &self.pack.build;
+        let is_flat = left.offsets.iter().chain(&right.offsets).all(|&offset| offset == 0);
+        is_flat.then(|| self.flat(build.mul(left.base, right.base), build.and(left.holds, right.holds)))
+    }
+
+    fn quotient_or_remainder(&self, dividend: Guess<'c>, op: Op, divisor: Value<'c>) -> Option<Guess<'c>> {
+        let division = if matches!(op, Op::SDiv | Op::SRem) { Op::SDiv } else { Op::UDiv };
+        let quotient = self.divide(dividend.clone(), division, divisor, divisor.as_int())?;
+        if op == division {
+            return Some(quotient);
+        }
+        // If the divisor is no constant, the quotient's offsets are all 0.
+        let factor = divisor.as_int().unwrap_or(0);
+        let multiple = Guess { base: self.pack.build.mul(quotient.base, divisor), ..quotient };
+        self.subtract(dividend, &multiple.map(|_, offset| offset.checked_mul(factor))?)
     }
 
     /// `left` plus or minus `right`, whose bases the caller has combined into `base`.
@@ -266,10 +273,20 @@ impl<'c> Guesser<'_, 'c> {
         };
         if mask > 0 {
             let above = without_low(guess.clone(), high)?;
-            guess = self.join(self.pack.build.sub(guess.base, above.base), guess, &above, -1)?;
+            guess = self.subtract(guess, &above)?;
         }
         if low > 0 { without_low(guess, low) } else { Some(guess) }
     }
+}
+
+fn is_sum(value: Value<'_>) -> bool {
+    value.op() == Op::Add || value.is_disjoint_or()
+}
+
+/// The constant that `value` adds to its first operand, if that is small.
+fn small_addend(value: Value<'_>) -> Option<i64> {
+    let addend = is_sum(value).then(|| value.operand(1))?.as_int()?;
+    (addend.unsigned_abs() <= SMALL_CONSTANT as u64).then_some(addend)
 }
 
 fn power_of_two(exponent: i64) -> Option<i64> {

@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::pack::Pack;
+use super::shape::Shapes;
 use crate::ir::{Address, Block, Op, Value, space};
 
 /// A cache line.
@@ -48,7 +48,7 @@ struct Batch<'c> {
     accesses: Vec<Access<'c>>,
 }
 
-pub fn records<'c>(pack: &Pack<'_, 'c>, block: Block<'c>) -> Records<'c> {
+pub fn records<'c>(shapes: &Shapes<'c>, block: Block<'c>) -> Records<'c> {
     let (mut records, mut open) = (Records::default(), Vec::<Batch<'c>>::new());
     for (position, instruction) in block.instructions().enumerate() {
         if !instruction.is_plain_access() {
@@ -57,7 +57,7 @@ pub fn records<'c>(pack: &Pack<'_, 'c>, block: Block<'c>) -> Records<'c> {
             }
             continue;
         }
-        let (address, offset) = pack.shapes.address(instruction.pointer());
+        let (address, offset) = shapes.address(instruction.pointer());
         let (ty, is_store) = (instruction.accessed_type(), instruction.op() == Op::Store);
         let element_bytes = block.function().layout().size(ty) as i64;
         let is_own = |batch: &Batch<'c>| {
@@ -75,7 +75,7 @@ pub fn records<'c>(pack: &Pack<'_, 'c>, block: Block<'c>) -> Records<'c> {
         open.extract_if(.., disturbs).for_each(|batch| batch.close(&mut records));
 
         let is_whole_bytes = ty.is_scalar() && matches!(ty.bits(), 8 | 16 | 32 | 64);
-        if is_whole_bytes && pack.shapes.is_varying(instruction) {
+        if is_whole_bytes && shapes.is_varying(instruction) {
             let access = Access { instruction, position, offset };
             match open.iter_mut().find(|batch| is_own(batch)) {
                 Some(batch) => batch.accesses.push(access),

@@ -1,12 +1,7 @@
 //! How each value differs from lane to lane.
-//!
-//! Shapes and control flow depend on each other: a branch on a varying value diverges, and a phi where
-//! diverged lanes meet is varying. So the analysis starts with every phi at its best, and lets shapes and
-//! the plan correct each other until neither changes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::linearise::Plan;
 use super::private::FOR_THE_PACK;
 use crate::ir::{Address, Flow, Op, Value};
 use crate::kernel::{Hook, Query};
@@ -26,25 +21,19 @@ pub struct Shapes<'c> {
     positions: FxHashMap<Value<'c>, usize>,
 }
 
-pub fn analyse<'c>(flow: &Flow<'c>) -> (Shapes<'c>, Plan) {
-    let instructions = flow.blocks.iter().flat_map(|block| block.instructions());
-    let values = flow.blocks[0].function().parameters().into_iter().chain(instructions);
-    let mut shapes = Shapes { shapes: FxHashMap::default(), positions: values.zip(0..).collect() };
-    let mut blended = FxHashSet::default();
-    loop {
-        while shapes.propagate(flow, &blended) {}
-        let plan = Plan::new(flow, &shapes);
-        let known = blended.len();
-        blended.extend(
-            plan.steps.iter().flat_map(|step| &step.edges).filter(|edge| edge.blends).map(|edge| edge.to),
-        );
-        if blended.len() == known {
-            return (shapes, plan);
-        }
-    }
-}
-
 impl<'c> Shapes<'c> {
+    /// Every value counts as uniform until [`Self::settle`] finds otherwise.
+    pub fn new(flow: &Flow<'c>) -> Self {
+        let instructions = flow.blocks.iter().flat_map(|block| block.instructions());
+        let values = flow.blocks[0].function().parameters().into_iter().chain(instructions);
+        Self { shapes: FxHashMap::default(), positions: values.zip(0..).collect() }
+    }
+
+    /// Works out every shape, given the blocks in which lanes that have diverged meet again.
+    pub fn settle(&mut self, flow: &Flow<'c>, blended: &FxHashSet<usize>) {
+        while self.propagate(flow, blended) {}
+    }
+
     pub fn of(&self, value: Value<'c>) -> Shape {
         self.shapes.get(&value).copied().unwrap_or(UNIFORM)
     }
@@ -62,7 +51,7 @@ impl<'c> Shapes<'c> {
         self.positions.get(&value).copied()
     }
 
-    /// With its constant. It is right for each active lane.
+    /// Splits a pointer into a root with terms, and a constant offset. Their sum is right in each active lane.
     pub fn address(&self, pointer: Value<'c>) -> (Address<'c>, i64) {
         // Two varying terms would be added in 64 bits, at half the speed.
         let splits = |sum: Value<'c>| !sum.operands().all(|operand| self.is_varying(operand));

@@ -1,46 +1,51 @@
 //! Emits one block's instructions for the pack: a scalar for each that is uniform or strided, and a vector
 //! for each that is varying. Vectors are computed in idle lanes too, so they get no poison flags.
 
-use super::interleaved::Candidates;
+use super::interleaved::{Candidates, Groups};
+use super::lanes::one_at_a_time;
+use super::lanewise::lanewise;
+use super::memory::Memory;
 use super::pack::Pack;
-use super::{lanes, memory, records};
-use crate::ir::{Block, Builder, Op, Type, Value};
+use super::records::records;
+use super::spill::Slots;
+use crate::ir::{Block, Op, Value};
 use crate::kernel::Hook;
 
-/// Intrinsics that work lane by lane, each with the number of its operands that do. Any others are flags.
-const LANEWISE: &[(usize, &[&str])] = &[
-    (1, &["abs", "bitreverse", "bswap", "canonicalize", "ceil", "ctlz", "ctpop", "cttz", "fabs", "floor"]),
-    (1, &["fptosi.sat", "fptoui.sat", "is.fpclass", "nearbyint", "rint", "roundeven", "sqrt", "trunc"]),
-    (
-        2,
-        &[
-            "copysign", "sadd.sat", "scmp", "smax", "smin", "ssub.sat", "uadd.sat", "ucmp", "umax", "umin",
-            "usub.sat",
-        ],
-    ),
-    (2, &["sadd.with.overflow", "smul.with.overflow", "ssub.with.overflow"]),
-    (2, &["uadd.with.overflow", "umul.with.overflow", "usub.with.overflow"]),
-    (3, &["fma", "fshl", "fshr"]),
-];
+/// What lasts from one block to the next.
+pub struct Widener<'c> {
+    pub memory: Memory<'c>,
+    groups: Groups<'c>,
+    slots: Slots<'c>,
+}
 
-pub fn block<'c>(pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String> {
-    let mut records = records::records(pack, block);
-    let candidates = Candidates::of(block);
-    for instruction in block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
-    {
-        pack.release_temporaries();
-        if let Some(record) = records.by_position.remove(&instruction) {
-            memory::emit(pack, &record);
-        } else if !records.members.contains(&instruction) {
-            let form = if pack.shapes.is_varying(instruction) {
-                candidates.join(pack, instruction).map_or_else(|| vector(pack, instruction), Ok)?
-            } else {
-                scalar(pack, instruction)
-            };
-            pack.define(instruction, form);
-        }
+impl<'c> Widener<'c> {
+    pub fn new(memory: Memory<'c>) -> Self {
+        Self { memory, groups: Groups::default(), slots: Slots::default() }
     }
-    Ok(())
+
+    /// Emits all of `block` but its phis and its terminator.
+    pub fn block(&mut self, pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String> {
+        let mut records = records(pack.shapes, block);
+        let candidates = Candidates::of(block);
+        for instruction in
+            block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
+        {
+            self.slots.release_all();
+            if let Some(record) = records.by_position.remove(&instruction) {
+                self.memory.emit(pack, &mut self.groups, &mut self.slots, &record);
+            } else if !records.members.contains(&instruction) {
+                let form = if !pack.shapes.is_varying(instruction) {
+                    scalar(pack, instruction)
+                } else if let Some(column) = self.groups.join(pack, &candidates, instruction) {
+                    column
+                } else {
+                    vector(pack, &mut self.slots, instruction)?
+                };
+                pack.define(instruction, form);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Lane 0 of an instruction that is not varying.
@@ -65,7 +70,11 @@ fn scalar<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
     }
 }
 
-fn vector<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Result<Value<'c>, String> {
+fn vector<'c>(
+    pack: &Pack<'_, 'c>,
+    slots: &mut Slots<'c>,
+    instruction: Value<'c>,
+) -> Result<Value<'c>, String> {
     if instruction.operands().chain([instruction]).any(|value| value.ty().lanes().is_some()) {
         return Err(format!("`{instruction:?}` cannot be split into scalars"));
     }
@@ -74,7 +83,7 @@ fn vector<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Result<Value<'c>, 
     let narrowest =
         |value| if pack.shapes.is_uniform(value) { pack.scalar(value) } else { pack.vector(value) };
     Ok(match instruction.op() {
-        op if op.is_integer_division() => divide(pack, instruction),
+        op if op.is_integer_division() => divide(pack, slots, instruction),
         op if op.is_binary() => build.binary(op, operand(0), operand(1)),
         // x86 converts unsigned integers directly only from AVX-512 on.
         Op::UiToFp if instruction.has_non_negative_operand() => build.cast(Op::SiToFp, operand(0), ty),
@@ -90,8 +99,8 @@ fn vector<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Result<Value<'c>, 
         }
         Op::InsertValue => insert(pack, operand(0), instruction.member_path(), operand(1)),
         Op::Call => lanewise(build, instruction, ty, |argument| pack.vector(argument))
-            .unwrap_or_else(|| lanes::one_at_a_time(pack, instruction)),
-        _ => lanes::one_at_a_time(pack, instruction),
+            .unwrap_or_else(|| one_at_a_time(pack, slots, instruction)),
+        _ => one_at_a_time(pack, slots, instruction),
     })
 }
 
@@ -104,30 +113,16 @@ fn insert<'c>(pack: &Pack<'_, 'c>, aggregate: Value<'c>, path: &[u32], value: Va
     pack.build.build_aggregate(aggregate.ty(), members)
 }
 
-/// The call as one that gives a `ty`, if it is of an intrinsic that works lane by lane.
-pub fn lanewise<'c>(
-    build: &Builder<'c>,
-    call: Value<'c>,
-    ty: Type<'c>,
-    vector: impl Fn(Value<'c>) -> Value<'c>,
-) -> Option<Value<'c>> {
-    let name = call.intrinsic()?;
-    let &(widened, _) = LANEWISE.iter().find(|(_, names)| names.contains(&name))?;
-    let form = |(index, argument)| if index < widened { vector(argument) } else { argument };
-    let arguments: Vec<_> = call.arguments().into_iter().enumerate().map(form).collect();
-    build.try_intrinsic(name, ty, &arguments)
-}
-
 /// x86 has no vector division of integers. But a float's quotient, truncated, is exact for integers of
 /// well under its precision, and it cannot trap in an idle lane.
-fn divide<'c>(pack: &Pack<'_, 'c>, division: Value<'c>) -> Value<'c> {
+fn divide<'c>(pack: &Pack<'_, 'c>, slots: &mut Slots<'c>, division: Value<'c>) -> Value<'c> {
     let (build, op, bits) = (&pack.build, division.op(), division.ty().bits());
     let (dividend, divisor) = (pack.vector(division.operand(0)), pack.vector(division.operand(1)));
     if division.operand(1).as_int().is_some_and(|constant| constant > 0) {
         return build.binary(op, dividend, divisor);
     }
     if bits > 32 {
-        return lanes::one_at_a_time(pack, division);
+        return one_at_a_time(pack, slots, division);
     }
     let signed = matches!(op, Op::SDiv | Op::SRem);
     let float = if bits <= 16 { build.float_type() } else { build.double_type() }.vector(pack.lanes);

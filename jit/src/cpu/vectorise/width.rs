@@ -6,8 +6,8 @@
 
 use cruller_abi::cpu::MAX_LANES;
 
-use super::Request;
 use super::linearise::is_rare;
+use super::request::Request;
 use super::shape::Shapes;
 use crate::ir::{Flow, Op, Value};
 

@@ -1,31 +1,39 @@
 //! Reads the lanes' records, and gives one vector for each member.
 
+use super::mover::{Mover, Span};
 use super::window::Window;
-use super::{Mover, Span};
 use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::interleaved;
-use crate::cpu::vectorise::lanes::{Spill, for_each_active};
+use crate::cpu::vectorise::lanes::for_each_active;
 use crate::cpu::vectorise::scattered::Scattered;
+use crate::cpu::vectorise::spill::Slots;
 use crate::cpu::vectorise::transpose::{column_for, columns_of_quads};
 use crate::ir::{Type, Value};
 
+pub struct Loaded<'c> {
+    /// One vector for each member.
+    pub columns: Vec<Value<'c>>,
+    /// The records in memory's order, if they can stay interleaved.
+    pub records: Option<Value<'c>>,
+}
+
 impl<'c> Mover<'_, 'c> {
-    /// One vector for each member, and the records themselves if they can stay interleaved.
-    pub(super) fn load(&self) -> (Vec<Value<'c>>, Option<Value<'c>>) {
-        let Some(span) = self.span() else { return (self.load_scattered(), None) };
+    /// For records that are likely to lie in `span`.
+    pub fn load(&self, slots: &mut Slots<'c>, span: &Span<'c>) -> Loaded<'c> {
         let length = self.record.length;
         if span.stride == Some(length) && interleaved::suits(self.record) {
-            let records = self.load_interleaved(&span);
-            return (self.columns(records, length), Some(records));
+            let records = self.load_interleaved(slots, span);
+            return Loaded { columns: self.columns(records, length), records: Some(records) };
         }
-        let lane_by_lane = || self.columns(self.load_lane_by_lane(), length.next_power_of_two());
-        (self.span_or_else(&span, |masked| self.load_span(&span, masked), lane_by_lane), None)
+        let lane_by_lane = || self.columns(self.load_lane_by_lane(slots), length.next_power_of_two());
+        let columns = self.span_or_else(span, |masked| self.load_span(span, masked), lane_by_lane);
+        Loaded { columns, records: None }
     }
 
-    fn load_interleaved(&self, span: &Span<'c>) -> Value<'c> {
+    fn load_interleaved(&self, slots: &mut Slots<'c>, span: &Span<'c>) -> Value<'c> {
         let (pack, length) = (self.pack, self.record.length);
-        let (words, lane_by_lane) =
-            (length * self.record.element_bytes / 4, || vec![self.load_lane_by_lane()]);
+        let words = length * self.record.element_bytes / 4;
+        let lane_by_lane = || vec![self.load_lane_by_lane(slots)];
         // AVX2 masks whole words only.
         if pack.isa == Isa::Avx2 && words > 0 && !pack.is_full() {
             let loaded = || self.load_masked(self.build.int_type(32), span.start, words, words);
@@ -142,20 +150,21 @@ impl<'c> Mover<'_, 'c> {
     }
 
     /// For addresses that follow no pattern.
-    fn load_scattered(&self) -> Vec<Value<'c>> {
+    pub fn gather(&self, slots: &mut Slots<'c>) -> Vec<Value<'c>> {
         let (pack, from) = (self.pack, self.scattered());
-        pack.gathers.update(|count| count + 1);
-        let Some(window) = Window::new(pack, self.record, &from) else { return self.load_each_lane(&from) };
+        let Some(window) = Window::new(pack, self.record, &from) else {
+            return self.load_each_lane(slots, &from);
+        };
         let as_elements = |words| self.build.reinterpret(words, self.element.vector(pack.lanes));
         pack.one_of(
             window.holds,
             None,
             || window.load().into_iter().map(as_elements).collect(),
-            || self.load_each_lane(&from),
+            || self.load_each_lane(slots, &from),
         )
     }
 
-    fn load_each_lane(&self, from: &Scattered<'c>) -> Vec<Value<'c>> {
+    fn load_each_lane(&self, slots: &mut Slots<'c>, from: &Scattered<'c>) -> Vec<Value<'c>> {
         let (pack, build) = (self.pack, self.build);
         if self.record.length == 1 && self.record.element_bytes >= 4 && pack.isa == Isa::Avx512 {
             let ty = self.element.vector(pack.lanes);
@@ -171,7 +180,7 @@ impl<'c> Mover<'_, 'c> {
             indices = build.select(pack.mask, indices, pack.splat(first));
         }
         // Taking a lane out of a register costs more than loading it.
-        let indices = Spill::of(pack, indices);
+        let indices = slots.spill(pack, indices);
         let starts: Vec<_> = (0..pack.lanes).map(|lane| from.at(build, indices.reload(pack, lane))).collect();
         if self.record.element_bytes == 4 && self.record.length > 2 {
             return self.load_quads(&starts);
@@ -202,11 +211,11 @@ impl<'c> Mover<'_, 'c> {
     }
 
     /// Small and slow, for a pack at an edge. Each record is padded to a power of two.
-    fn load_lane_by_lane(&self) -> Value<'c> {
+    fn load_lane_by_lane(&self, slots: &mut Slots<'c>) -> Value<'c> {
         let (pack, build, from, length) = (self.pack, self.build, self.scattered(), self.record.length);
         let stride = length.next_power_of_two();
-        let (indices, records) =
-            (Spill::of(pack, from.indices), Spill::empty(pack, self.element.vector(pack.lanes * stride)));
+        let indices = slots.spill(pack, from.indices);
+        let records = slots.reserve(pack, self.element.vector(pack.lanes * stride));
         for_each_active(pack, |lane| {
             let record =
                 build.load(self.element.vector(length), from.at(build, indices.get(pack, lane))).set_align(1);

@@ -5,89 +5,89 @@
 //! nothing is read outside the span of what the active lanes read.
 
 mod load;
+mod mover;
 mod store;
 mod window;
 
-use super::interleaved;
+use self::load::Loaded;
+use self::mover::Mover;
+use self::store::SpanStore;
+use super::interleaved::Groups;
 use super::pack::Pack;
-use super::predict::{self, Guess};
 use super::records::Record;
-use super::scattered::Scattered;
-use crate::cpu::machine::Isa;
-use crate::ir::{Builder, Op, Type, Value};
+use super::spill::Slots;
+use crate::ir::{Op, Value};
 
-pub fn emit<'c>(pack: &mut Pack<'_, 'c>, record: &Record<'c>) {
-    let mover = Mover { pack, build: &pack.build, record, element: element_type(pack, record) };
-    if record.members[0].1.op() == Op::Store {
-        return mover.store();
-    }
-    let (columns, records) = mover.load();
-    if let Some(records) = records {
-        interleaved::define_loaded(pack, record, records);
-    }
-    for (loaded, &(_, load)) in columns.into_iter().zip(&record.members) {
-        let loaded = pack.build.reinterpret(loaded, pack.widened(load.ty()));
-        pack.define(load, loaded);
-    }
+/// What is known of the kernel's memory, and a count of the accesses that are slow.
+pub struct Memory<'c> {
+    /// The buffers whose stores should bypass the cache.
+    streamed: Vec<Value<'c>>,
+    /// Whether every global id fits an `int`.
+    small_range: bool,
+    pub gathers: u32,
+    pub scatters: u32,
 }
 
-/// Floats stay floats, which spares x86 moves between its two domains.
-fn element_type<'c>(pack: &Pack<'_, 'c>, record: &Record<'c>) -> Type<'c> {
-    let ty = record.members[0].1.accessed_type();
-    if ty.is_float() && record.element_bytes >= 4 {
-        ty
-    } else {
-        pack.build.int_type(8 * record.element_bytes)
-    }
-}
-
-struct Mover<'a, 'c> {
-    pack: &'a Pack<'a, 'c>,
-    build: &'a Builder<'c>,
-    record: &'a Record<'c>,
-    element: Type<'c>,
-}
-
-/// Where each lane's record lies, counted in elements from `start`.
-struct Span<'c> {
-    start: Value<'c>,
-    places: Vec<u32>,
-    /// Set if the places are 0, `stride`, 2 `stride` and so on.
-    stride: Option<u32>,
-    holds: Value<'c>,
-}
-
-impl<'c> Mover<'_, 'c> {
-    fn has_masked_moves(&self) -> bool {
-        self.pack.isa == Isa::Avx512
+impl<'c> Memory<'c> {
+    pub fn new(streamed: Vec<Value<'c>>, small_range: bool) -> Self {
+        Self { streamed, small_range, gathers: 0, scatters: 0 }
     }
 
-    /// The lanes' records as one span of memory, if they are likely to be close enough for that to pay.
-    fn span(&self) -> Option<Span<'c>> {
-        let guess: Guess<'c> = predict::address(self.pack, &self.record.address)?;
-        let (size, lowest) = (i64::from(self.record.element_bytes), guess.lowest());
-        let worth_per_lane =
-            (2 * size * i64::from(self.record.length)).max((self.pack.isa.vector_bytes() / 2).into());
-        let is_close = guess.highest() - lowest < worth_per_lane * i64::from(self.pack.lanes);
-        (is_close && guess.offsets.iter().all(|offset| (offset - lowest) % size == 0)).then(|| Span {
-            start: self.build.offset_by(guess.base, self.record.offset + lowest),
-            places: guess.offsets.iter().map(|offset| ((offset - lowest) / size) as u32).collect(),
-            stride: guess.stride().filter(|&stride| stride > 0).map(|stride| (stride / size) as u32),
-            holds: guess.holds,
-        })
+    pub fn emit(
+        &mut self,
+        pack: &mut Pack<'_, 'c>,
+        groups: &mut Groups<'c>,
+        slots: &mut Slots<'c>,
+        record: &Record<'c>,
+    ) {
+        if record.members[0].1.op() == Op::Store {
+            self.store(pack, groups, slots, record);
+        } else {
+            self.load(pack, groups, slots, record);
+        }
     }
 
-    fn scattered(&self) -> Scattered<'c> {
-        Scattered::new(self.pack, &self.record.address, self.record.offset)
+    fn load(
+        &mut self,
+        pack: &mut Pack<'_, 'c>,
+        groups: &mut Groups<'c>,
+        slots: &mut Slots<'c>,
+        record: &Record<'c>,
+    ) {
+        let mover = Mover::new(pack, record);
+        let loaded = match mover.span(self.small_range) {
+            Some(span) => mover.load(slots, &span),
+            None => {
+                self.gathers += 1;
+                Loaded { columns: mover.gather(slots), records: None }
+            }
+        };
+        if let Some(records) = loaded.records {
+            groups.define_loaded(record, records);
+        }
+        for (column, &(_, load)) in loaded.columns.into_iter().zip(&record.members) {
+            let column = pack.build.reinterpret(column, pack.widened(load.ty()));
+            pack.define(load, column);
+        }
     }
 
-    /// The mask for the first `used` elements of each active lane's `stride`.
-    fn element_mask(&self, stride: u32, used: u32) -> Value<'c> {
-        let (mask, lanes) = (self.pack.mask, self.pack.lanes);
-        self.build.shuffle(
-            mask,
-            mask.ty().zero(),
-            (0..lanes * stride).map(|at| Some(if at % stride < used { at / stride } else { lanes })),
-        )
+    fn store(
+        &mut self,
+        pack: &Pack<'_, 'c>,
+        groups: &Groups<'c>,
+        slots: &mut Slots<'c>,
+        record: &Record<'c>,
+    ) {
+        let mover = Mover::new(pack, record);
+        let records = mover.stored_records(groups);
+        let is_streamed = self.streamed.contains(&record.address.root);
+        let span = mover.span(self.small_range);
+        match span.and_then(|span| SpanStore::choose(&mover, span, records, is_streamed)) {
+            Some(store) => store.emit(slots),
+            None => {
+                self.scatters += 1;
+                mover.scatter(slots, records);
+            }
+        }
     }
 }

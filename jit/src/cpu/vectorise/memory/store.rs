@@ -1,108 +1,142 @@
 //! Writes the active lanes' records.
 
-use super::Mover;
+use super::mover::{Mover, Span};
 use crate::cpu::machine::Isa;
-use crate::cpu::vectorise::interleaved;
-use crate::cpu::vectorise::lanes::{Spill, for_each_active};
+use crate::cpu::vectorise::interleaved::Groups;
+use crate::cpu::vectorise::lanes::for_each_active;
+use crate::cpu::vectorise::spill::Slots;
 use crate::cpu::vectorise::transpose::interleave;
 use crate::ir::{IntTest, Value};
 
-const LINE_BYTES: u64 = 64;
+const LINE_BYTES: u32 = 64;
 
 impl<'c> Mover<'_, 'c> {
-    pub(super) fn store(&self) {
-        let (pack, build, length) = (self.pack, self.build, self.record.length);
-        let ty = self.element.vector(pack.lanes);
+    /// What the record's stores write: lane 0's elements, then lane 1's, and so on.
+    pub fn stored_records(&self, groups: &Groups<'c>) -> Value<'c> {
         let stored: Vec<_> = self.record.members.iter().map(|(_, store)| store.operand(0)).collect();
-        let records = interleaved::records_of(pack, &stored).unwrap_or_else(|| {
-            interleave(
-                pack,
-                &stored.iter().map(|&each| build.reinterpret(pack.vector(each), ty)).collect::<Vec<_>>(),
-            )
+        groups.records_of(&stored).unwrap_or_else(|| {
+            let ty = self.element.vector(self.pack.lanes);
+            let columns = stored.iter().map(|&each| self.build.reinterpret(self.pack.vector(each), ty));
+            interleave(self.pack, &columns.collect::<Vec<_>>())
+        })
+    }
+
+    /// Stores each active lane's record by itself, which is right for any addresses.
+    pub fn scatter(&self, slots: &mut Slots<'c>, records: Value<'c>) {
+        let (pack, build, length) = (self.pack, self.build, self.record.length);
+        let to = self.scattered();
+        let indices = slots.spill(pack, to.indices);
+        let records = slots.spill(pack, records);
+        for_each_active(pack, |lane| {
+            let from = records.at(pack, build.scale(lane, length.into()));
+            let record = build.load(self.element.vector(length), from).set_align(1);
+            build.store(record, to.at(build, indices.get(pack, lane))).set_align(1);
         });
-        let lane_by_lane = || self.store_lane_by_lane(records);
-        let scatter = || {
-            pack.scatters.update(|count| count + 1);
-            lane_by_lane()
-        };
-        let Some(span) = self.span() else { return drop(scatter()) };
+    }
+}
 
-        let masked = |stride: u32| {
-            let spread = build.shuffle(
-                records,
-                records.ty().poison(),
-                (0..pack.lanes * stride)
-                    .map(|at| (at % stride < length).then(|| at / stride * length + at % stride)),
-            );
-            build
-                .intrinsic(
-                    "masked.store",
-                    build.void_type(),
-                    &[spread, span.start, self.element_mask(stride, length)],
-                )
-                .set_argument_align(1, 1);
-            Vec::new()
+/// How a span is written. A plain store needs records with no gaps between them, and every lane active.
+#[derive(Clone, Copy)]
+enum Method {
+    /// Every lane is known to be active.
+    Plain,
+    /// If some lane turns out to be idle, the records are scattered.
+    PlainIfFull,
+    PlainIfFullElseMasked {
+        stride: u32,
+    },
+    Masked {
+        stride: u32,
+    },
+}
+
+/// A store of all the lanes' records at once, for when the guess of their span holds.
+pub struct SpanStore<'a, 'c> {
+    mover: &'a Mover<'a, 'c>,
+    span: Span<'c>,
+    records: Value<'c>,
+    is_streamed: bool,
+    method: Method,
+}
+
+impl<'a, 'c> SpanStore<'a, 'c> {
+    /// `None` if the machine has no store that leaves the span's other bytes alone.
+    pub fn choose(
+        mover: &'a Mover<'a, 'c>,
+        span: Span<'c>,
+        records: Value<'c>,
+        is_streamed: bool,
+    ) -> Option<Self> {
+        let (pack, record) = (mover.pack, mover.record);
+        let is_dense = (0..pack.lanes).all(|slot| span.places.contains(&(slot * record.length)));
+        // AVX2 masks whole words only, and slowly, so there a masked store serves only a pack that is not full.
+        let masks_cheaply = mover.has_masked_moves();
+        let can_mask = masks_cheaply || pack.isa == Isa::Avx2 && record.element_bytes >= 4;
+        let method = match span.stride.filter(|&stride| stride >= record.length && can_mask) {
+            _ if is_dense && pack.is_full() => Method::Plain,
+            // Only a plain store can bypass the cache.
+            Some(1) if masks_cheaply && !is_streamed => Method::Masked { stride: 1 },
+            Some(stride) if is_dense => Method::PlainIfFullElseMasked { stride },
+            Some(stride) if masks_cheaply => Method::Masked { stride },
+            _ if is_dense => Method::PlainIfFull,
+            _ => return None,
         };
-        let is_dense = (0..pack.lanes).all(|slot| span.places.contains(&(slot * length)));
-        let dense = || {
-            let lane_in =
-                |slot: u32| span.places.iter().position(|&place| place == slot * length).unwrap_or(0) as u32;
-            let ordered = build.pick(
-                records,
-                (0..pack.lanes * length).map(|at| lane_in(at / length) * length + at % length),
-            );
-            self.store_whole(ordered, span.start)
-        };
-        let has_masked_stores =
-            self.has_masked_moves() || pack.isa == Isa::Avx2 && self.record.element_bytes >= 4;
-        match span.stride.filter(|&stride| stride >= length && has_masked_stores) {
-            _ if is_dense && pack.is_full() => pack.either(span.holds, dense, lane_by_lane),
-            Some(1) if self.has_masked_moves() && !self.is_streamed() => {
-                pack.either(span.holds, || masked(1), lane_by_lane)
-            }
-            Some(stride) if is_dense => pack.either(
-                span.holds,
-                || pack.either(pack.has_lanes(-1), dense, || masked(stride)),
-                lane_by_lane,
-            ),
-            Some(stride) if self.has_masked_moves() => {
-                pack.either(span.holds, || masked(stride), lane_by_lane)
-            }
-            _ if is_dense => pack.either(build.and(span.holds, pack.has_lanes(-1)), dense, lane_by_lane),
-            _ => scatter(),
-        };
+        Some(Self { mover, span, records, is_streamed, method })
     }
 
-    fn is_streamed(&self) -> bool {
-        self.pack.streamed.contains(&self.record.address.root)
+    pub fn emit(&self, slots: &mut Slots<'c>) {
+        let pack = self.mover.pack;
+        let applies = match self.method {
+            Method::PlainIfFull => pack.build.and(self.span.holds, pack.has_lanes(-1)),
+            _ => self.span.holds,
+        };
+        let at_once = || match self.method {
+            Method::Plain | Method::PlainIfFull => self.plain(),
+            Method::PlainIfFullElseMasked { stride } => {
+                pack.do_either(pack.has_lanes(-1), || self.plain(), || self.masked(stride))
+            }
+            Method::Masked { stride } => self.masked(stride),
+        };
+        pack.do_either(applies, at_once, || self.mover.scatter(slots, self.records));
     }
 
-    fn store_whole(&self, elements: Value<'c>, start: Value<'c>) -> Vec<Value<'c>> {
-        let (build, bytes) = (self.build, self.pack.lanes * self.record.length * self.record.element_bytes);
-        let store = |align| build.store(elements, start).set_align(align);
-        let in_line =
-            || build.and(build.reinterpret(start, build.int_type(64)), build.i64(LINE_BYTES as i64 - 1));
-        let fills_lines = match self.is_streamed() && u64::from(bytes).is_multiple_of(LINE_BYTES) {
-            true => build.compare(IntTest::EQ, in_line(), build.i64(0)),
-            false => build.bool(false),
+    fn plain(&self) {
+        let Mover { pack, build, record, .. } = *self.mover;
+        let (start, elements) = (self.span.start, self.in_memory_order());
+        let store = |align: u32| build.store(elements, start).set_align(align.into());
+        let bytes = pack.lanes * record.length * record.element_bytes;
+        if !self.is_streamed || !bytes.is_multiple_of(LINE_BYTES) {
+            store(1);
+            return;
+        }
+        // Bypassing the cache pays only for whole lines.
+        let address = build.reinterpret(start, build.int_type(64));
+        let within_line = build.and(address, build.i64((LINE_BYTES - 1).into()));
+        let starts_a_line = build.compare(IntTest::EQ, within_line, build.i64(0));
+        pack.do_either(starts_a_line, || _ = store(LINE_BYTES).mark("nontemporal"), || _ = store(1));
+    }
+
+    /// The records of a dense span, whose lanes may lie in any order.
+    fn in_memory_order(&self) -> Value<'c> {
+        let (pack, length) = (self.mover.pack, self.mover.record.length);
+        let lane_in = |slot: u32| {
+            let lane = self.span.places.iter().position(|&place| place == slot * length);
+            lane.expect("a dense span has a lane in each slot") as u32
         };
-        let no_results = |_store| Vec::new();
-        self.pack.either(
-            fills_lines,
-            || no_results(store(LINE_BYTES).mark("nontemporal")),
-            || no_results(store(1)),
+        pack.build.pick(
+            self.records,
+            (0..pack.lanes * length).map(|at| lane_in(at / length) * length + at % length),
         )
     }
 
-    fn store_lane_by_lane(&self, records: Value<'c>) -> Vec<Value<'c>> {
-        let (pack, build, to, length) = (self.pack, self.build, self.scattered(), self.record.length);
-        let (indices, records) = (Spill::of(pack, to.indices), Spill::of(pack, records));
-        for_each_active(pack, |lane| {
-            let record = build
-                .load(self.element.vector(length), records.at(pack, build.scale(lane, length.into())))
-                .set_align(1);
-            build.store(record, to.at(build, indices.get(pack, lane))).set_align(1);
-        });
-        Vec::new()
+    /// Spreads the records to `stride` elements each, and masks out the gaps and the idle lanes.
+    fn masked(&self, stride: u32) {
+        let Mover { pack, build, record, .. } = *self.mover;
+        let source =
+            |at: u32| (at % stride < record.length).then(|| at / stride * record.length + at % stride);
+        let spread =
+            build.shuffle(self.records, self.records.ty().poison(), (0..pack.lanes * stride).map(source));
+        let arguments = [spread, self.span.start, self.mover.element_mask(stride, record.length)];
+        build.intrinsic("masked.store", build.void_type(), &arguments).set_argument_align(1, 1);
     }
 }

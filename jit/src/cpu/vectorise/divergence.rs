@@ -1,0 +1,26 @@
+//! Finds the values' shapes and the plan of control flow together.
+//!
+//! They depend on each other: a branch on a varying value diverges, and a phi where diverged lanes meet is
+//! varying. So the analysis starts with every phi at its best, and lets the shapes and the plan correct each
+//! other until neither changes.
+
+use rustc_hash::FxHashSet;
+
+use super::linearise::Plan;
+use super::shape::Shapes;
+use crate::ir::Flow;
+
+pub fn analyse<'c>(flow: &Flow<'c>) -> (Shapes<'c>, Plan) {
+    let mut shapes = Shapes::new(flow);
+    let mut blended = FxHashSet::default();
+    loop {
+        shapes.settle(flow, &blended);
+        let plan = Plan::new(flow, &shapes);
+        let known = blended.len();
+        let edges = plan.steps.iter().flat_map(|step| &step.edges);
+        blended.extend(edges.filter(|edge| edge.blends).map(|edge| edge.to));
+        if blended.len() == known {
+            return (shapes, plan);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What loads and stores have in common: the record's element type, and where the lanes' records lie.
+
+use crate::cpu::machine::Isa;
+use crate::cpu::vectorise::pack::Pack;
+use crate::cpu::vectorise::predict;
+use crate::cpu::vectorise::records::Record;
+use crate::cpu::vectorise::scattered::Scattered;
+use crate::ir::{Builder, Type, Value};
+
+/// Floats stay floats, which spares x86 moves between its two domains.
+fn element_type<'c>(pack: &Pack<'_, 'c>, record: &Record<'c>) -> Type<'c> {
+    let ty = record.members[0].1.accessed_type();
+    if ty.is_float() && record.element_bytes >= 4 {
+        ty
+    } else {
+        pack.build.int_type(8 * record.element_bytes)
+    }
+}
+
+/// Emits the loads or stores of one record.
+pub struct Mover<'a, 'c> {
+    pub pack: &'a Pack<'a, 'c>,
+    pub build: &'a Builder<'c>,
+    pub record: &'a Record<'c>,
+    pub element: Type<'c>,
+}
+
+/// Where each lane's record lies, counted in elements from `start`.
+pub struct Span<'c> {
+    pub start: Value<'c>,
+    pub places: Vec<u32>,
+    /// Set if the places are 0, `stride`, 2 `stride` and so on.
+    pub stride: Option<u32>,
+    pub holds: Value<'c>,
+}
+
+impl<'a, 'c> Mover<'a, 'c> {
+    pub fn new(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>) -> Self {
+        Self { pack, build: &pack.build, record, element: element_type(pack, record) }
+    }
+
+    pub fn has_masked_moves(&self) -> bool {
+        self.pack.isa == Isa::Avx512
+    }
+
+    /// The lanes' records as one span of memory, if they are likely to be close enough for that to pay.
+    pub fn span(&self, small_range: bool) -> Option<Span<'c>> {
+        let guess = predict::address(self.pack, &self.record.address, small_range)?;
+        let (size, lowest) = (i64::from(self.record.element_bytes), guess.lowest());
+        let worth_per_lane =
+            (2 * size * i64::from(self.record.length)).max((self.pack.isa.vector_bytes() / 2).into());
+        let is_close = guess.highest() - lowest < worth_per_lane * i64::from(self.pack.lanes);
+        (is_close && guess.offsets.iter().all(|offset| (offset - lowest) % size == 0)).then(|| Span {
+            start: self.build.offset_by(guess.base, self.record.offset + lowest),
+            places: guess.offsets.iter().map(|offset| ((offset - lowest) / size) as u32).collect(),
+            stride: guess.stride().filter(|&stride| stride > 0).map(|stride| (stride / size) as u32),
+            holds: guess.holds,
+        })
+    }
+
+    pub fn scattered(&self) -> Scattered<'c> {
+        Scattered::new(self.pack, &self.record.address, self.record.offset)
+    }
+
+    /// The mask for the first `used` elements of each active lane's `stride`.
+    pub fn element_mask(&self, stride: u32, used: u32) -> Value<'c> {
+        let (mask, lanes) = (self.pack.mask, self.pack.lanes);
+        self.build.shuffle(
+            mask,
+            mask.ty().zero(),
+            (0..lanes * stride).map(|at| Some(if at % stride < used { at / stride } else { lanes })),
+        )
+    }
+}

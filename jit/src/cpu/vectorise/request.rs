@@ -1,0 +1,15 @@
+//! What the vectoriser is told of the machine and the launch.
+
+use crate::cpu::machine::Isa;
+
+pub struct Request {
+    pub isa: Isa,
+    /// The user's choice of width.
+    pub lanes: Option<u32>,
+    /// The length of a row of work-items, if it is known.
+    pub row: Option<u64>,
+    /// The work-items of a launch, if they are known.
+    pub items: Option<u64>,
+    /// Whether every global id fits an `int`.
+    pub small_range: bool,
+}
