@@ -79,8 +79,8 @@ impl TraceFile {
 
 impl Perfetto {
     fn write(&self, mut event: Value) {
-        // SAFETY: `gettid` has no precondition.
-        let (process, thread) = (std::process::id(), unsafe { libc::gettid() });
+        // SAFETY: `gettid` has no precondition. glibc has a function for it only from 2.30 on.
+        let (process, thread) = (std::process::id(), unsafe { libc::syscall(libc::SYS_gettid) } as i32);
         (event["pid"], event["tid"]) = (process.into(), thread.into());
         let mut text = format!(",\n{event}");
         let mut file = self.0.lock();
