@@ -1,16 +1,50 @@
-//! Compiles the C++ shims, which reach what Clang and LLVM leave out of their C APIs.
+//! Links LLVM and Clang statically, with the C++ shims that reach what their C APIs leave out.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, io};
+
+const CLANG_LIBRARIES: &str = "CodeGen Frontend Options Parse Serialization Sema Analysis AnalysisLifetimeSafety Edit \
+    APINotes ASTMatchers AST Lex Basic Support";
+const LLVM_COMPONENTS: &str = "x86codegen x86asmparser x86disassembler nvptxcodegen passes linker irreader bitwriter coverage \
+    frontenddriver frontendhlsl frontendopenmp option windowsdriver lto plugins executionengine";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=shim");
     println!("cargo::rerun-if-env-changed=LLVM_SYS_221_PREFIX");
     let llvm = PathBuf::from(env::var_os("LLVM_SYS_221_PREFIX").unwrap_or("/usr/lib/llvm-22".into()));
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
 
+    let shim = compile_shim(&llvm, &out)?;
+    let clang = CLANG_LIBRARIES.split(' ').map(|name| llvm.join(format!("lib/libclang{name}.a")));
+    let mut config = Command::new(llvm.join("bin/llvm-config"));
+    let files = run(config.args(["--link-static", "--libfiles"]).args(LLVM_COMPONENTS.split(' ')))?;
+    let mut id = blake3::Hasher::new();
+    link_without_constructors(&llvm, &shim, &out)?;
+    // See `shim/no_polly.cpp`.
+    let files = files.split_whitespace().filter(|file| !file.contains("libPolly"));
+    for archive in clang.chain(files.map(PathBuf::from)) {
+        println!("cargo::rerun-if-changed={}", archive.display());
+        id.update(&fs::read(&archive)?);
+        link_without_constructors(&llvm, &archive, &out)?;
+    }
+    println!("cargo::rustc-env=CRULLER_LLVM_ID={}", id.finalize());
+    println!("cargo::rustc-link-search=native={}", out.display());
+    println!("cargo::rustc-link-lib=static:-bundle=z");
+    println!("cargo::rustc-link-lib=static:-bundle=zstd");
+    // A Rust host may have C++ of its own, which must share the one C++ library with ours.
+    let is_static =
+        env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
+    println!("cargo::rustc-link-lib={}=stdc++", if is_static { "static:-bundle" } else { "dylib" });
+    Ok(())
+}
+
+fn compile_shim(llvm: &Path, out: &Path) -> io::Result<PathBuf> {
     let mut sources = fs::read_dir("shim")?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "cpp"));
     sources.sort();
+    let folder = out.join("shim");
+    fs::create_dir_all(&folder)?;
     cc::Build::new()
         .cpp(true)
         .compiler(llvm.join("bin/clang++"))
@@ -22,9 +56,27 @@ fn main() -> io::Result<()> {
         .flags(["-fno-exceptions", "-fvisibility=hidden", "-isystem"])
         .flag(llvm.join("include"))
         .files(sources)
-        .compile("cruller_shim");
+        .out_dir(&folder)
+        .cargo_metadata(false)
+        .compile("shim");
+    Ok(folder.join("libshim.a"))
+}
 
-    println!("cargo::rustc-link-search=native={}", llvm.join("lib").display());
-    println!("cargo::rustc-link-lib=dylib=clang-cpp");
+/// Links a copy of `archive` whose constructors the loader does not run. A Rust host holds all of LLVM, but only the
+/// compiler's process may run any of it: see `src/ir/startup.rs`.
+fn link_without_constructors(llvm: &Path, archive: &Path, out: &Path) -> io::Result<()> {
+    let name = format!("cruller_{}", archive.file_stem().expect("an archive has a name").display());
+    let mut copy = Command::new(llvm.join("bin/llvm-objcopy"));
+    copy.args(["--rename-section", ".init_array=cruller_constructors"]);
+    run(copy.arg(archive).arg(out.join(format!("lib{name}.a"))))?;
+    println!("cargo::rustc-link-lib=static:-bundle={name}");
     Ok(())
+}
+
+fn run(command: &mut Command) -> io::Result<String> {
+    let output = command.output().map_err(|error| io::Error::other(format!("{command:?}: {error}")))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(io::Error::other(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)))),
+    }
 }

@@ -12,7 +12,7 @@ mod select;
 mod tests;
 mod zebin;
 
-use cruller_abi::{Dumps, output};
+use cruller_abi::Dumps;
 
 pub use kernel::{Kernel, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY};
 use machine::{allocate, check, coalesce, encode, flow, liveness::Liveness, scoreboard, spill};
@@ -38,7 +38,17 @@ pub enum CompileError {
     BadAllocation(String),
 }
 
-pub fn compile(function: &ir::Function, mode: Mode, dumps: &Dumps) -> Result<Kernel, CompileError> {
+pub fn compile(function: &ir::Function, mode: Mode) -> Result<Kernel, CompileError> {
+    compile_and_show(function, mode, Dumps::default(), &drop)
+}
+
+/// Gives `show` the text that `dumps` asks for.
+pub fn compile_and_show(
+    function: &ir::Function,
+    mode: Mode,
+    dumps: Dumps,
+    show: &dyn Fn(String),
+) -> Result<Kernel, CompileError> {
     let mut program = select::select(function, mode)?;
     let mut liveness = Liveness::of(&program);
     let mut classes = coalesce::coalesce(&program, &liveness);
@@ -53,14 +63,14 @@ pub fn compile(function: &ir::Function, mode: Mode, dumps: &Dumps) -> Result<Ker
         }
     };
     if dumps.reg_alloc {
-        output::print(format_args!("{}", machine::print::allocation(&program, &assignment)));
+        show(machine::print::allocation(&program, &assignment).to_string());
     }
     check::check(&program, &assignment).map_err(CompileError::BadAllocation)?;
     spill::lower_copies(&mut program, &assignment);
     let code = flow::linearise(&program);
     let code = scoreboard::mark(code, &program, &assignment);
     if dumps.asm {
-        output::print(format_args!("{}", machine::print::assembly(&code, &program, &assignment)));
+        show(machine::print::assembly(&code, &program, &assignment).to_string());
     }
     let (code, relocations) = encode::encode(&code, &program, &assignment);
     Kernel::new(function, mode.simd, code, relocations, assignment.spill_bytes)

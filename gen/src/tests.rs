@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cruller_abi::{Argument, Dumps};
+use cruller_abi::Argument;
 use cruller_gen_sim::Options;
 use fastrand::Rng;
 
@@ -34,7 +34,7 @@ fn kernel(operation: impl FnOnce(&mut Builder, Int, Int) -> Int) -> Function {
 }
 
 fn run(function: &Function, mode: Mode, pairs: &[[u128; 2]]) -> Vec<u128> {
-    let kernel = LoadedKernel::new(compile(function, mode, &Dumps::default()).unwrap()).unwrap();
+    let kernel = LoadedKernel::new(compile(function, mode).unwrap()).unwrap();
     let (mut pairs, size) = (pairs.to_vec(), size_of_val(pairs) as u64);
     let range = cruller_abi::Range {
         dimensions: 1,
@@ -283,7 +283,7 @@ fn a_zebin_reads_back_and_damage_to_it_is_an_error_not_a_panic() {
         })
     });
     assert_eq!(run(&function, MODES[0], &[[0; 2]]), [77]);
-    let kernel = compile(&function, MODES[0], &Dumps::default()).unwrap();
+    let kernel = compile(&function, MODES[0]).unwrap();
     let zebin = kernel.to_zebin();
     assert_eq!(Kernel::from_zebin(&zebin), Ok(kernel));
     assert!((0..zebin.len()).all(|length| Kernel::from_zebin(&zebin[..length]).is_err()));

@@ -14,19 +14,22 @@
 //!
 //! `BLESS=1` rewrites those comments.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::path::Path;
 
-use cruller_abi::{BuildOptions, DeviceKind, Dumps, Specialisation};
+use cruller_abi::{
+    CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung, Source, Specialisation,
+    borrow,
+};
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::targets::{FileType, TargetMachine};
 use regex_lite::Regex;
 
 use crate::ir::{ModuleExt, NEVER_OPTIMISED_WITH, Session};
-use crate::kernel::{Level, Untouched, untouched_module};
 use crate::passes::{Observer, Runner};
-use crate::{Priority, Source, cpu, intel, nvidia, threads};
+use crate::{Client, Compiler, STACK_SIZE, cpu};
 
 struct Test {
     text: String,
@@ -35,19 +38,24 @@ struct Test {
 }
 
 /// Keeps the output of one pass, and then stops the compile.
-struct Probe<'a> {
+#[derive(Default)]
+pub struct Probe<'a> {
     after: &'a str,
     skipped: Option<&'a str>,
     output: RefCell<Option<String>>,
 }
 
-impl Observer for Probe<'_> {
+impl Client for Probe<'_> {
     fn is_wanted(&self) -> bool {
         self.output.borrow().is_none()
     }
 
-    fn verifies(&self) -> bool {
-        true
+    fn note(&self, _: Note) {}
+}
+
+impl Observer for Probe<'_> {
+    fn dumps(&self) -> Dumps {
+        Dumps { verify: true, ..Dumps::default() }
     }
 
     fn skips(&self, name: &str) -> bool {
@@ -98,35 +106,33 @@ impl Test {
         probe.output.into_inner().ok_or_else(|| format!("{after} did not run: {outcome:?}"))
     }
 
-    fn compile(&self, session: &Session, observer: &dyn Observer) -> Result<(), String> {
+    fn compile(&self, session: &Session, observer: &dyn Observer) -> Result<(), CompileError> {
         let level = self.number("level").unwrap_or(4) as u8;
         let target = cruller_abi::cpu::Target { level, native: false, lanes: self.number("lanes") };
         if self.comment == ";" {
             let module = session.parse(&assemble(&self.text)?)?;
-            return cpu::generate_only(&Runner { session, module, observer }, &target).map(drop);
+            return cpu::generate_only(&Runner { session, module, observer }, &target)
+                .map(drop)
+                .map_err(Into::into);
         }
-        let (device, semantics) = match self.values("device").next().unwrap_or("cpu") {
-            "cpu" => (DeviceKind::Cpu, cpu::semantics(&target)),
-            "nvidia" => (DeviceKind::Nvidia, nvidia::SEMANTICS),
-            "gen" => (DeviceKind::Gen, intel::SEMANTICS),
-            other => return Err(format!("there is no device {other}")),
+        let (device, rung) = match self.values("device").next().unwrap_or("cpu") {
+            "cpu" => (DeviceKind::Cpu, Rung::Cpu(target, Some(Level::O2))),
+            "nvidia" => {
+                let volta = cruller_abi::nvidia::Target { capability: 70, has_watchdog: false };
+                (DeviceKind::Nvidia, Rung::Nvidia(volta, Some(Level::O2)))
+            }
+            "gen" => (DeviceKind::Gen, Rung::gen_ladder(None, Level::O2).remove(0)),
+            other => panic!("there is no device {other}"),
         };
-        let (options, dumps, facts) = (&BuildOptions::default(), Dumps::default(), &self.facts());
-        let source = Source { text: self.text.as_bytes(), headers: &[], options, device, use_pch: true };
-        let program = crate::build(&source, false, &dumps).map_err(|error| error.log)?;
-        let module = untouched_module(session, &program, 0, semantics, observer)?;
-        let (untouched, info) = (&Untouched { session, module, observer, dumps }, &program.kernels[0]);
-        match device {
-            DeviceKind::Cpu => {
-                cpu::compile(untouched, info, &target, cpu::Rung::Vectorised(Level::O2), facts).map(drop)
-            }
-            DeviceKind::Gen => intel::compile(untouched, &intel::ladder(Level::O2, None)[0], facts).map(drop),
-            DeviceKind::Nvidia => {
-                let target = cruller_abi::nvidia::Target { capability: 70, has_watchdog: false };
-                nvidia::compile(untouched, info, target, nvidia::Rung::Specialised(Level::O2), facts)
-                    .map(drop)
-            }
-        }
+        let (mut compiler, from) =
+            (Compiler::new(session), Origin::Source(Source::plain(self.text.as_bytes(), device)));
+        let built = compiler.answer_for(&Request::Build { from, device, fast_math: false }, observer)?;
+        let program: Executable = postcard::from_bytes(&built).unwrap();
+        let isolated = compiler.answer_for(&Request::isolate(&program, 0, &rung), observer)?;
+        let (untouched, facts) = (borrow(postcard::from_bytes(&isolated).unwrap()), Cow::Owned(self.facts()));
+        let request =
+            Request::Generate { untouched, kernel: Cow::Borrowed(&program.kernels[0]), rung, facts };
+        compiler.answer_for(&request, observer).map(drop)
     }
 
     fn check(&self, output: &str) -> Result<(), String> {
@@ -187,11 +193,16 @@ fn run(path: &Path) -> Result<(), String> {
     }
 }
 
+pub fn on_compiler_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let thread = std::thread::Builder::new().stack_size(STACK_SIZE);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().unwrap())
+}
+
 fn run_folder(name: &str) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("filetests").join(name);
     let paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     let failures = paths.iter().filter_map(|path| {
-        let failure = threads::run(Priority::Normal, || run(path)).flatten().err()?;
+        let failure = on_compiler_stack(|| run(path)).err()?;
         Some(format!("{}: {failure}\n", path.display()))
     });
     let failures: String = failures.collect();

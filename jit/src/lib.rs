@@ -1,25 +1,34 @@
-//! Cruller's compiler, from OpenCL C to each device's code. All use of LLVM is in this crate.
+//! Cruller's compiler, from OpenCL C to each device's code. All use of LLVM at run time is in this crate.
 //!
-//! A build ([`build`], or [`compile`] and [`link`]) gives checked bitcode for a whole program. When a
-//! kernel is first needed, [`isolate`] makes its untouched module, and every tier of every device starts
-//! from a clone of that ([`with_untouched`]).
+//! A [`Compiler`] answers [requests](cruller_abi::Request). A build gives checked bitcode for a whole program. When a
+//! kernel is first needed its untouched module is made, and every tier of every device starts from a clone of that.
 //!
-//! Each call has an LLVM context of its own and runs on one of our threads, so builds need no lock.
+//! Each [`Session`] is an LLVM context of its own, so builds need no lock. LLVM may abort, crash or never end, so the
+//! runtime calls this crate only in another process: see `server/`.
 
-pub mod cpu;
+// The passes that only GPUs need lie beside those that all devices share.
+#![cfg_attr(not(all(feature = "gen", feature = "nvidia")), allow(dead_code, unused_imports))]
+
+mod compiler;
+mod cpu;
 #[cfg(test)]
 mod filetests;
 mod frontend;
-pub mod intel;
+#[cfg(feature = "gen")]
+mod intel;
 mod ir;
 mod kernel;
-pub mod nvidia;
+#[cfg(feature = "nvidia")]
+mod nvidia;
 mod passes;
 mod program;
-mod threads;
 
+pub use compiler::{Client, Compiler};
 pub use cruller_stdlib::IMPORTS_ID;
-pub use frontend::Source;
-pub use kernel::{Level, Semantics, Untouched, isolate, with_untouched};
-pub use program::{build, compile, link, link_library, rebuild};
-pub use threads::{Priority, is_exiting};
+pub use ir::{Session, on_fatal_error};
+
+/// A hash of the LLVM and Clang that are linked in.
+pub const LLVM_ID: &str = env!("CRULLER_LLVM_ID");
+
+/// Clang and LLVM recurse on what they are given. Only the pages that they touch take memory.
+pub const STACK_SIZE: usize = 256 << 20;

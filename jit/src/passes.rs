@@ -3,16 +3,16 @@
 //! A pipeline is a list of [`pass!`] lines. The name on a line is the pass's span in a trace, its heading in a
 //! dump, and what a filetest calls it.
 
-use cruller_abi::{Dumps, output};
+use cruller_abi::{Dumps, Note};
 use inkwell::module::Module;
 
+use crate::Client;
 use crate::ir::Session;
-use crate::threads;
 
 /// Runs an expression as a pass. It may use `?`.
 macro_rules! pass {
     ($runner:expr, $name:literal, $work:expr) => {
-        $runner.run($name, tracing::debug_span!($name), || Ok($work))?
+        $runner.run($name, || Ok($work))?
     };
 }
 pub(crate) use pass;
@@ -21,29 +21,49 @@ pub(crate) use pass;
 pub const ASSEMBLY: &str = "assembly";
 
 /// Whoever asked for a compile: the runtime, or a filetest.
-pub trait Observer {
-    /// A compile gives up between two passes once this is false.
-    fn is_wanted(&self) -> bool;
-    fn verifies(&self) -> bool;
+pub trait Observer: Client {
+    fn dumps(&self) -> Dumps;
     /// Whether to leave out a pass or a workaround, which shows what difference it makes.
     fn skips(&self, name: &str) -> bool;
     /// Offers the IR after a pass, or the [`ASSEMBLY`]. `text` is slow, so it is called only if it is needed.
     fn offer(&self, name: &str, text: &dyn Fn() -> String);
 }
 
+impl dyn Observer + '_ {
+    /// Runs `work` in a span of this name.
+    pub fn phase<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
+        self.note(Note::PhaseStarts(name.into()));
+        let outcome = work();
+        self.note(Note::PhaseEnds);
+        outcome
+    }
+
+    pub fn dump_if(&self, is_asked_for: bool, text: impl FnOnce() -> String) {
+        if is_asked_for {
+            self.note(Note::Dump(text()));
+        }
+    }
+}
+
 /// The runtime's part in a compile.
 pub struct Caller<'a> {
     pub dumps: Dumps,
-    pub wanted: &'a (dyn Fn() -> bool + Sync),
+    pub client: &'a dyn Client,
+}
+
+impl Client for Caller<'_> {
+    fn is_wanted(&self) -> bool {
+        self.client.is_wanted()
+    }
+
+    fn note(&self, note: Note) {
+        self.client.note(note);
+    }
 }
 
 impl Observer for Caller<'_> {
-    fn is_wanted(&self) -> bool {
-        !threads::is_exiting() && (self.wanted)()
-    }
-
-    fn verifies(&self) -> bool {
-        self.dumps.verify
+    fn dumps(&self) -> Dumps {
+        self.dumps
     }
 
     fn skips(&self, _: &str) -> bool {
@@ -51,12 +71,11 @@ impl Observer for Caller<'_> {
     }
 
     fn offer(&self, name: &str, text: &dyn Fn() -> String) {
+        let observer: &dyn Observer = self;
         match name {
-            ASSEMBLY if self.dumps.asm => output::print(format_args!("{}\n", text())),
-            ASSEMBLY => {}
-            _ if self.dumps.llvm_after_passes => output::print(format_args!("; After {name}\n{}", text())),
-            "link_builtins" if self.dumps.llvm_after_link => output::print(format_args!("{}", text())),
-            _ => {}
+            ASSEMBLY => observer.dump_if(self.dumps.asm, || text() + "\n"),
+            "link_builtins" if self.dumps.llvm_after_link => self.note(Note::Dump(text())),
+            _ => observer.dump_if(self.dumps.llvm_after_passes, || format!("; After {name}\n{}", text())),
         }
     }
 }
@@ -70,19 +89,15 @@ pub struct Runner<'a, 'c> {
 
 impl Runner<'_, '_> {
     /// Passes on any error that LLVM reports during `work`. A pass that is skipped gives the default.
-    pub fn run<T: Default>(
-        &self,
-        name: &str,
-        span: tracing::Span,
-        work: impl FnOnce() -> Result<T, String>,
-    ) -> Result<T, String> {
+    pub fn run<T: Default>(&self, name: &str, work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
         if !self.observer.is_wanted() {
             return Err("the code is no longer wanted".into());
         }
-        let outcome = if self.observer.skips(name) { Ok(T::default()) } else { span.in_scope(work) };
+        let outcome =
+            if self.observer.skips(name) { Ok(T::default()) } else { self.observer.phase(name, work) };
         let result = self.session.check().and(outcome)?;
         self.observer.offer(name, &|| self.module.to_string());
-        if self.observer.verifies() {
+        if self.observer.dumps().verify {
             self.verify(name)?;
         }
         Ok(result)
@@ -90,8 +105,6 @@ impl Runner<'_, '_> {
 
     /// A fault of ours must be a step down the ladder, and not a crash in LLVM.
     pub fn verify(&self, after: &str) -> Result<(), String> {
-        self.module
-            .verify()
-            .map_err(|error| format!("internal error after {after}: {}", error.to_string_lossy()))
+        self.module.verify().map_err(|error| format!("invalid IR after {after}: {}", error.to_string_lossy()))
     }
 }

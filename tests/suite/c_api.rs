@@ -21,6 +21,8 @@ fn output_of(command: &mut Command) -> String {
 fn client(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("OCL_DEVICES", "cpu");
+    // The tests' own program holds a compiler, which is always as fresh as the library.
+    command.env("OCL_COMPILER", std::env::current_exe().unwrap());
     command.env("OCL_ICD_VENDORS", library()).env("LD_LIBRARY_PATH", library().parent().unwrap());
     command
 }

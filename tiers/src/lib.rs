@@ -11,6 +11,8 @@ mod trial;
 
 use std::time::Duration;
 
+use cruller_abi::CompileError;
+
 pub use ladder::descend;
 pub use profile::MAX_VERSIONS;
 pub use promoter::Promoter;
@@ -58,7 +60,7 @@ pub trait Compiler: Send + Sync + 'static {
     type Facts: Facts;
     type Code: Send + Sync;
 
-    fn baseline(&self) -> Result<Self::Code, String>;
+    fn baseline(&self) -> Result<Self::Code, CompileError>;
 
     /// Compiles tier 2, and tells which of `facts` the code relies on. It may give up as soon as
     /// `wanted` says no.
@@ -67,12 +69,7 @@ pub trait Compiler: Send + Sync + 'static {
         facts: &Self::Facts,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(Self::Facts, Self::Code), String>;
-
-    /// Whether the process is exiting, so that a promotion which gave no code was only cut short.
-    fn has_shut_down(&self) -> bool {
-        false
-    }
+    ) -> Result<(Self::Facts, Self::Code), CompileError>;
 
     /// The version that relies on `facts` proved slower than tier 1, and will not run again.
     fn withdrawn(&self, facts: &Self::Facts);

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use cruller_abi::CompileError;
 use parking_lot::Mutex;
 
 use crate::profile::{FamilyId, Profile};
@@ -79,7 +80,7 @@ impl<C: Compiler> Tiered<C> {
     }
 
     /// Tier 1, which each caller tries to compile until one has.
-    pub fn baseline(&self) -> Result<Arc<Version<C>>, String> {
+    pub fn baseline(&self) -> Result<Arc<Version<C>>, CompileError> {
         let _turn = self.baseline.get().is_none().then(|| self.baseline_compile.lock());
         if let Some(version) = self.baseline.get() {
             return Ok(version.clone());
@@ -89,20 +90,20 @@ impl<C: Compiler> Tiered<C> {
     }
 
     /// Compiles tier 2 for such a launch now, unless there is a version for it.
-    pub fn promote_now(&self, launch: &C::Facts) -> Result<(), String> {
+    pub fn promote_now(&self, launch: &C::Facts) -> Result<(), CompileError> {
         if self.covering(launch).is_some() {
             return Ok(());
         }
         let family = self.observe(launch);
         let Some(facts) = self.profile.lock().begin_compile(family) else {
-            return Err("the kernel has had all its tier 2 compiles".into());
+            return Err(CompileError::TooLarge("the kernel has had all its tier 2 compiles".into()));
         };
         let began = Instant::now();
         self.publish(family, began, self.compiler.promote(&facts, Urgency::Awaited, &|| true))
     }
 
     /// Picks the code for a launch, and starts its clock.
-    pub fn start(self: &Arc<Self>, launch: C::Facts) -> Result<Run<C>, String> {
+    pub fn start(self: &Arc<Self>, launch: C::Facts) -> Result<Run<C>, CompileError> {
         let mut family = None;
         let mut version = self.covering(&launch);
         if version.is_none() && self.policy != Policy::Never {
@@ -169,7 +170,9 @@ impl<C: Compiler> Tiered<C> {
         };
         let began = Instant::now();
         let wanted = || kernel.strong_count() > 0;
-        let compiled = turn.and_then(|()| compiler.promote(&facts, Urgency::Background, &wanted));
+        let compiled = turn
+            .map_err(CompileError::Passing)
+            .and_then(|()| compiler.promote(&facts, Urgency::Background, &wanted));
         kernel.upgrade()?.publish(family, began, compiled).ok()
     }
 
@@ -177,13 +180,11 @@ impl<C: Compiler> Tiered<C> {
         &self,
         family: FamilyId,
         began: Instant,
-        compiled: Result<(C::Facts, C::Code), String>,
-    ) -> Result<(), String> {
+        compiled: Result<(C::Facts, C::Code), CompileError>,
+    ) -> Result<(), CompileError> {
         let mut profile = self.profile.lock();
         let (facts, code) = compiled.inspect_err(|reason| {
-            if !self.compiler.has_shut_down() {
-                tracing::warn!(reason, "promotion failed; the running code stays");
-            }
+            tracing::warn!(%reason, "promotion failed; the running code stays");
             profile.fail_compile(family, began.elapsed());
         })?;
         let version = Version::new(code, Some(facts), profile.baseline_cost(family));

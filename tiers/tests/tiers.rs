@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
+use cruller_abi::CompileError;
 use cruller_tiers::{Compiler, Facts, MAX_VERSIONS, Policy, Promoter, Tier, Tiered, Urgency, descend};
 use parking_lot::Mutex;
 
@@ -53,7 +54,7 @@ impl Compiler for Recorder {
     type Facts = Known;
     type Code = Known;
 
-    fn baseline(&self) -> Result<Known, String> {
+    fn baseline(&self) -> Result<Known, CompileError> {
         Ok(Known([None; 3]))
     }
 
@@ -62,12 +63,16 @@ impl Compiler for Recorder {
         facts: &Known,
         _: Urgency,
         _: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(Known, Known), String> {
+    ) -> Result<(Known, Known), CompileError> {
         self.asked.lock().push(facts.clone());
         if let Some(gate) = &self.gate {
             gate.lock().recv().unwrap();
         }
-        if self.fails.load(Ordering::Relaxed) { Err("no".into()) } else { Ok((facts.clone(), facts.clone())) }
+        if self.fails.load(Ordering::Relaxed) {
+            Err(CompileError::TooLarge("no".into()))
+        } else {
+            Ok((facts.clone(), facts.clone()))
+        }
     }
 
     fn withdrawn(&self, _: &Known) {}
@@ -217,16 +222,17 @@ fn a_held_queue_starts_nothing_and_a_released_kernel_is_not_compiled() {
 }
 
 #[test]
-fn the_ladder_steps_past_failures_and_panics() {
+fn the_ladder_steps_past_only_what_a_lower_rung_may_avoid() {
+    let too_large = CompileError::TooLarge("too many blocks".into());
     let attempt = |rung: &&str| match *rung {
-        "O2" => Err("out of registers".to_owned()),
-        "O1" => panic!("a bug"),
+        "O2" => Err(CompileError::OutOfRegisters("200 are needed".into())),
+        "O1" => Err(too_large.clone()),
+        "abandoned" => Err(CompileError::Abandoned),
+        "passing" => Err(CompileError::Passing("no thread".into())),
         other => Ok(other.len()),
     };
-    assert_eq!(descend(["O2", "O1", "spills"], || true, attempt), Ok(6));
-    assert!(descend(["O2", "O1", "spills"], || false, attempt).is_err());
-    assert_eq!(
-        descend(["O2", "O1"], || true, attempt).unwrap_err(),
-        "O2: out of registers; O1: internal error: a bug"
-    );
+    assert_eq!(descend(&["O2", "O1", "spills"], attempt), Ok(6));
+    assert_eq!(descend(&["O2", "O1"], attempt), Err(too_large.clone()));
+    assert_eq!(descend(&["abandoned", "spills"], attempt), Err(CompileError::Abandoned));
+    assert!(matches!(descend(&["passing", "spills"], attempt), Err(CompileError::Passing(_))));
 }

@@ -8,6 +8,7 @@ mod i915;
 mod loans;
 mod payload;
 mod self_test;
+#[cfg(feature = "simulator")]
 mod simulated;
 
 use std::ops::Range;
@@ -16,6 +17,7 @@ use cruller_abi::{Argument, ImageDescriptor};
 use memmap2::{MmapMut, MmapOptions};
 
 pub use self::i915::I915;
+#[cfg(feature = "simulator")]
 pub use self::simulated::Simulated;
 use crate::kernel::{Kernel, Relocation};
 

@@ -4,7 +4,7 @@
 //! would most likely break: the payload, a partial thread, a divergent loop, floats, local memory across a barrier,
 //! scratch space, and 64-bit addresses.
 
-use cruller_abi::{Argument, Dumps, Range};
+use cruller_abi::{Argument, Range};
 
 use super::{DispatchError, Dispatcher, Driver, Launch, LoadedKernel};
 use crate::ir::Signedness::Unsigned;
@@ -72,8 +72,8 @@ impl<D: Driver> Dispatcher<D> {
             local: [GROUP_SIZE, 1, 1],
         };
         for simd in [8, 16] {
-            let kernel = compile(&function, Mode { simd, may_spill: false }, &Dumps::default())
-                .map_err(|error| failed(&error))?;
+            let kernel =
+                compile(&function, Mode { simd, may_spill: false }).map_err(|error| failed(&error))?;
             let mut output = vec![-1f32; expected.len()];
             let args = [Argument::Buffer {
                 address: output.as_mut_ptr() as u64,

@@ -176,6 +176,7 @@ mod tests {
 
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
+        let _llvm = crate::Session::new();
         let machine = Machine::new(&Target { level: 4, native: false, lanes: None }, Effort::O1).unwrap();
         let lists = [NEVER, WRONG, WRONG_WITH_VECTORS, NOT_WHEN_QUICK, NOT_WITH_MANY_BLOCKS, NOT_WHEN_LARGE];
         // Ours is offered only if the pass that it comes before is there.

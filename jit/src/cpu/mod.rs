@@ -9,17 +9,14 @@ mod tiles;
 mod vectorise;
 mod workarounds;
 
-use std::fmt;
-
 use cruller_abi::cpu::{Code, Target, Tiling};
-use cruller_abi::{KernelInfo, Specialisation};
+use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 
 use self::machine::{Effort, Isa, Machine};
 use crate::ir::ModuleExt;
 use crate::kernel::{
-    Level, Semantics, Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots,
-    fold_and_unroll, local_variables, only_function, order_atomics, sink_nan_tests, size, specialise,
-    split_indices,
+    Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots, fold_and_unroll, local_variables,
+    only_function, order_atomics, sink_nan_tests, size, specialise, split_indices,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -36,46 +33,25 @@ const WHEN_LARGE: [(usize, &str); 2] = [
     ),
 ];
 
-/// Kernels also run on the host's threads, whose stacks we do not choose.
+/// A pack that spills more than this is slower than single work-items.
 const MAX_STACK_FRAME: u64 = 128 << 10;
 
 const MOST_VECTORISED: size::Bounds = size::Bounds { operations: 200_000, blocks: 8192 };
 
-/// One way to compile a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rung {
-    /// One work-item at a time, at O1.
-    Scalar,
-    Vectorised(Level),
-}
-
-impl fmt::Display for Rung {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Scalar => formatter.write_str("O1 scalar"),
-            Self::Vectorised(level) => write!(formatter, "{level:?} vectorised"),
-        }
-    }
-}
-
-pub fn semantics(target: &Target) -> Semantics {
-    Semantics { fuses_multiply_add: target.level >= 3, has_special_functions: false }
-}
-
-/// Compiles a fresh clone, and tells which of `facts` the code relies on.
+/// Compiles a fresh clone: vectorised at `level`, or else one work-item at a time.
 pub fn compile(
-    untouched: &Untouched<'_>,
+    untouched: &Untouched<'_, '_>,
     info: &KernelInfo,
     target: &Target,
-    rung: Rung,
+    level: Option<Level>,
     facts: &Specialisation,
-) -> Result<(Specialisation, Code), String> {
+) -> Result<Compiled<Code>, CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
-    let (effort, mut pipeline) = match rung {
-        Rung::Scalar => (Effort::Quick, BASELINE),
-        Rung::Vectorised(Level::O1) => (Effort::O1, "default<O1>"),
-        Rung::Vectorised(Level::O2) => (Effort::O2, "default<O2>"),
+    let (effort, mut pipeline) = match level {
+        None => (Effort::Quick, BASELINE),
+        Some(Level::O1) => (Effort::O1, "default<O1>"),
+        Some(Level::O2) => (Effort::O2, "default<O2>"),
     };
     let machine = Machine::get(target, effort)?;
     machine.retarget(module, kernel);
@@ -85,7 +61,7 @@ pub fn compile(
 
     pass!(runner, "order_atomics", order_atomics(kernel));
     let (mut packed, mut cleared) = (vectorise::Report::default(), Vec::new());
-    if let Rung::Vectorised(level) = rung {
+    if let Some(level) = level {
         size::check_optimisable(kernel, MOST_VECTORISED)?;
         facts = pass!(runner, "specialise", specialise(kernel, &facts));
         pass!(runner, "split_indices", split_indices(kernel, &facts));
@@ -105,7 +81,7 @@ pub fn compile(
     let shape = tiles::Shape { tiling, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module, only_function(module));
-    if rung != Rung::Scalar {
+    if level.is_some() {
         runner.verify("tile")?;
     }
     pass!(runner, "optimise", module.optimise(pipeline, machine.llvm())?);
@@ -116,15 +92,20 @@ pub fn compile(
     let object = generate(&runner, &machine)?;
     let stack = untouched.session.take_frame_size();
     if lanes > 1 && stack > MAX_STACK_FRAME {
-        return Err(format!(
-            "out of registers: the spills need {stack} bytes of stack, and the limit is {MAX_STACK_FRAME}"
-        ));
+        let reason = format!("the spills need {stack} bytes of stack, and the limit is {MAX_STACK_FRAME}");
+        return Err(CompileError::OutOfRegisters(reason));
     }
-    tracing::info!(kernel = info.name, %rung, lanes, gathers, scatters, stack, bytes = object.len(), "compiled");
-    Ok((
-        facts,
-        Code { object, tiling, lanes, scratch_fixed: scratch.fixed, scratch_per_pack: scratch.per_pack },
-    ))
+    let report = Report {
+        lanes: Some(lanes.into()),
+        gathers: Some(gathers.into()),
+        scatters: Some(scatters.into()),
+        stack: Some(stack),
+        bytes: object.len() as u64,
+        ..Report::default()
+    };
+    let code =
+        Code { object, tiling, lanes, scratch_fixed: scratch.fixed, scratch_per_pack: scratch.per_pack };
+    Ok(Compiled { code, relied_on: facts, report })
 }
 
 fn request(target: &Target, tiling: Tiling, facts: &Specialisation) -> vectorise::Request {

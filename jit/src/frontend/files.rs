@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
-use cruller_abi::Dependency;
+use cruller_abi::{Dependency, Source};
 
 use super::MAX_SOURCE_BYTES;
 
@@ -15,15 +15,15 @@ use super::MAX_SOURCE_BYTES;
 pub(super) const HEADERS_DIR: &str = "<headers>";
 
 pub(super) struct Files<'a> {
-    headers: &'a [(&'a str, &'a [u8])],
+    source: &'a Source<'a>,
     dependencies: Vec<Dependency>,
     /// Paths that hold something that we could not read.
     refused: Vec<(PathBuf, io::Error)>,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(headers: &'a [(&'a str, &'a [u8])]) -> Self {
-        Self { headers, dependencies: Vec::new(), refused: Vec::new() }
+    pub fn new(source: &'a Source<'a>) -> Self {
+        Self { source, dependencies: Vec::new(), refused: Vec::new() }
     }
 
     /// A file's contents, with their hash.
@@ -36,7 +36,7 @@ impl<'a> Files<'a> {
         if name.is_some() {
             return None;
         }
-        let found = match read_plain_file(path) {
+        let found = match read_plain_file(&self.source.folder.join(path)) {
             Ok(text) => Some((blake3::hash(&text), text)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
             Err(error) => {
@@ -63,7 +63,11 @@ impl<'a> Files<'a> {
 
     fn header(&self, name: &Path) -> Option<&'a [u8]> {
         let wanted = resolve_dots(name);
-        self.headers.iter().find(|(name, _)| resolve_dots(Path::new(name)) == wanted).map(|&(_, text)| text)
+        self.source
+            .headers
+            .iter()
+            .find(|(name, _)| resolve_dots(Path::new(&**name)) == wanted)
+            .map(|(_, text)| &text[..])
     }
 }
 

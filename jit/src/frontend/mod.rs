@@ -12,13 +12,17 @@ mod tests;
 
 use std::ffi::CString;
 
-use cruller_abi::{BuildError, BuildOptions, Dependency, DeviceKind, Language, Warnings};
+use cruller_abi::{
+    BuildOptions, CompileError, Dependency, DeviceKind, Language, Note, Source, Unit, Warnings,
+};
 use cruller_stdlib::Dialect;
 use inkwell::context::Context;
 use inkwell::module::Module;
 
 use self::files::{Files, HEADERS_DIR};
 use self::shim::{Job, Limits, Outcome};
+use crate::Client;
+use crate::ir::ModuleExt;
 
 /// The name that the build log gives the source.
 const SOURCE_NAME: &str = "program.cl";
@@ -37,17 +41,6 @@ const LIMITS: Limits = Limits {
     log_bytes: 1 << 20,
 };
 
-/// One translation unit.
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    pub text: &'a [u8],
-    /// Headers by the name that includes them, found before any file.
-    pub headers: &'a [(&'a str, &'a [u8])],
-    pub options: &'a BuildOptions,
-    pub device: DeviceKind,
-    pub use_pch: bool,
-}
-
 pub(crate) struct Parsed<'c> {
     /// As Clang emits it, with nothing that would stop inlining.
     pub module: Module<'c>,
@@ -55,13 +48,28 @@ pub(crate) struct Parsed<'c> {
     pub dependencies: Vec<Dependency>,
 }
 
+impl Parsed<'_> {
+    pub fn into_unit(self) -> Unit {
+        Unit { bitcode: self.module.bitcode(), log: self.log, dependencies: self.dependencies }
+    }
+}
+
+/// A module that no source was read for.
+impl<'c> From<Module<'c>> for Parsed<'c> {
+    fn from(module: Module<'c>) -> Self {
+        Self { module, log: String::new(), dependencies: Vec::new() }
+    }
+}
+
 /// Must run on a thread with a compiler's stack.
-pub(crate) fn parse<'c>(context: &'c Context, source: &Source) -> Result<Parsed<'c>, BuildError> {
-    let span =
-        tracing::debug_span!("parse", bytes = source.text.len(), pch = tracing::field::Empty).entered();
+pub(crate) fn parse<'c>(
+    context: &'c Context,
+    source: &Source,
+    client: &dyn Client,
+) -> Result<Parsed<'c>, CompileError> {
     let dialect = dialect(source)?;
     if source.text.len() > MAX_SOURCE_BYTES {
-        return Err(BuildError::new(format_args!(
+        return Err(CompileError::in_source(format_args!(
             "the source is over the limit of {MAX_SOURCE_BYTES} bytes"
         )));
     }
@@ -69,47 +77,55 @@ pub(crate) fn parse<'c>(context: &'c Context, source: &Source) -> Result<Parsed<
         dialect,
         arguments: &arguments(dialect, source)?,
         source_name: SOURCE_NAME,
-        source: source.text,
+        source: &source.text,
         pch: dialect.pch().filter(|_| source.use_pch),
-        definitions: &definitions(source.options),
+        definitions: &definitions(&source.options),
         limits: LIMITS,
     };
-    span.record("pch", job.pch.is_some());
-    run(context, &mut job, source.headers)
+    client.note(Note::UsesPch(job.pch.is_some()));
+    run(context, &mut job, source, client)
 }
 
 /// Leaves `job.pch` set only if it was used.
-fn run<'c>(context: &'c Context, job: &mut Job, headers: &[(&str, &[u8])]) -> Result<Parsed<'c>, BuildError> {
-    let mut files = Files::new(headers);
+fn run<'c>(
+    context: &'c Context,
+    job: &mut Job,
+    source: &Source,
+    client: &dyn Client,
+) -> Result<Parsed<'c>, CompileError> {
+    let mut files = Files::new(source);
     match shim::parse(context, job, &mut files) {
         // Some of Clang's builtins check their arguments too little.
-        (Outcome::Parsed(module), _) if let Err(reason) = module.verify() => Err(BuildError::new(
+        (Outcome::Parsed(module), _) if let Err(reason) = module.verify() => Err(CompileError::in_source(
             format_args!("Clang made invalid code of the source: {}", reason.to_string_lossy()),
         )),
         (Outcome::Parsed(module), log) => Ok(Parsed { module, log, dependencies: files.into_dependencies() }),
-        (Outcome::Failed, log) => Err(BuildError { log: files.refusals() + &log }),
+        (Outcome::Failed, log) => Err(CompileError::Invalid(files.refusals() + &log)),
         (Outcome::PchRefused, reason) => {
-            tracing::info!(reason, "Clang refused the PCH, so the header is parsed");
+            client.note(Note::Remark(format!("Clang refused the PCH, so the header is parsed: {reason}")));
+            client.note(Note::UsesPch(false));
             job.pch = None;
-            run(context, job, headers)
+            run(context, job, source, client)
         }
     }
 }
 
-fn dialect(source: &Source) -> Result<Dialect, BuildError> {
+fn dialect(source: &Source) -> Result<Dialect, CompileError> {
     let version = source.options.version();
     if !Language::VERSIONS.contains(&version) {
         let offered = Language::VERSIONS.map(|each| each.to_string()).join(", ");
-        return Err(BuildError::new(format_args!("the device has no OpenCL C {version}, only {offered}")));
+        return Err(CompileError::in_source(format_args!(
+            "the device has no OpenCL C {version}, only {offered}"
+        )));
     }
     if source.options.exact_division() && source.device == DeviceKind::Gen {
-        return Err(BuildError::new("the device has no correctly rounded division or square root"));
+        return Err(CompileError::in_source("the device has no correctly rounded division or square root"));
     }
     let single_precision_constants = source.options.single_precision_constants();
     Ok(Dialect { language: source.device.language(), version, single_precision_constants })
 }
 
-fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, BuildError> {
+fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, CompileError> {
     let mut words = vec![
         "-cl-kernel-arg-info",
         "-ferror-limit",
@@ -132,7 +148,7 @@ fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, BuildErr
     let dirs = headers.into_iter().chain(given).chain([&b"."[..]]).flat_map(|dir| [&b"-I"[..], dir]);
     let rest = words.into_iter().map(str::as_bytes).chain(dirs).map(CString::new);
     let all = dialect.clang_arguments().into_iter().map(CString::new).chain(rest);
-    all.collect::<Result<_, _>>().map_err(|_| BuildError::new("an include path holds a NUL"))
+    all.collect::<Result<_, _>>().map_err(|_| CompileError::in_source("an include path holds a NUL"))
 }
 
 /// `-D` and `-U` as directives.

@@ -1,11 +1,13 @@
+use std::borrow::Cow;
+use std::fs;
 use std::path::Path;
-use std::{fs, thread};
 
-use cruller_abi::{BuildOptions, Dependency, DeviceKind};
-use inkwell::context::Context;
+use cruller_abi::{BuildOptions, Dependency, DeviceKind, Source, borrow};
 
 use super::shim::{Job, Limits};
-use super::{LIMITS, Source, arguments, dialect, parse, run};
+use super::{LIMITS, arguments, dialect, parse, run};
+use crate::Session;
+use crate::filetests::{Probe, on_compiler_stack};
 
 const KERNEL: &str = "kernel void k(global float4 *p, sampler_t s, read_only image2d_t i) {
     local int n; barrier(CLK_LOCAL_MEM_FENCE);
@@ -20,22 +22,17 @@ struct Built {
     dependencies: Vec<Dependency>,
 }
 
-fn on_compiler_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| {
-        thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, work).unwrap().join().unwrap()
-    })
-}
-
 fn build_source(source: &Source) -> Result<Built, String> {
     on_compiler_stack(|| {
-        let context = Context::create();
-        let parsed = parse(&context, source).map_err(|error| error.log)?;
+        let session = Session::new();
+        let parsed =
+            parse(session.context(), source, &Probe::default()).map_err(|error| error.to_string())?;
         Ok(Built { ir: parsed.module.to_string(), log: parsed.log, dependencies: parsed.dependencies })
     })
 }
 
 fn source<'a>(text: &'a [u8], options: &'a BuildOptions) -> Source<'a> {
-    Source { text, headers: &[], options, device: DeviceKind::Cpu, use_pch: true }
+    Source { options: Cow::Borrowed(options), ..Source::plain(text, DeviceKind::Cpu) }
 }
 
 fn build(text: impl AsRef<[u8]>, options: &str) -> Result<Built, String> {
@@ -48,12 +45,13 @@ fn run_job(source: &Source, pch: Option<&[u8]>, limits: Limits) -> Result<bool, 
         dialect: dialect(source).unwrap(),
         arguments: &arguments(dialect(source).unwrap(), source).unwrap(),
         source_name: "job.cl",
-        source: source.text,
+        source: &source.text,
         pch,
         definitions: b"",
         limits,
     };
-    on_compiler_stack(|| run(&Context::create(), &mut job, &[]).map(drop)).map_err(|error| error.log)?;
+    on_compiler_stack(|| run(Session::new().context(), &mut job, source, &Probe::default()).map(drop))
+        .map_err(|error| error.to_string())?;
     Ok(job.pch.is_some())
 }
 
@@ -78,7 +76,7 @@ fn the_pch_changes_nothing() {
             let options = BuildOptions::parse(text.as_bytes()).unwrap();
             let with = Source { device, ..source(KERNEL.as_bytes(), &options) };
             let (with, without) =
-                (build_source(&with).unwrap(), build_source(&Source { use_pch: false, ..with }));
+                (build_source(&with).unwrap(), build_source(&Source { use_pch: false, ..with.clone() }));
             assert_eq!(with.ir, without.unwrap().ir, "{device:?} {text}");
             assert_eq!(with.dependencies, []);
         }
@@ -200,8 +198,11 @@ fn embedded_headers_include_each_other() {
         ("/c.h", b"constant int c = 9;"),
     ];
     let options = BuildOptions::default();
-    let built =
-        build_source(&Source { headers: &headers, ..source(b"#include \"lib/a.h\"", &options) }).unwrap();
+    let built = build_source(&Source {
+        headers: headers.map(|(name, text)| (name.into(), borrow(text))).into(),
+        ..source(b"#include \"lib/a.h\"", &options)
+    })
+    .unwrap();
     assert!(built.ir.contains("constant i32 9") && built.dependencies.is_empty(), "{built:?}");
 }
 

@@ -1,4 +1,4 @@
-//! The way from LLVM IR to the Gen back end: the ladder, the pipelines, and the lowering to Gen IR.
+//! The way from LLVM IR to the Gen back end: the pipelines and the lowering to Gen IR.
 
 mod arithmetic;
 mod atomics;
@@ -8,25 +8,18 @@ mod lower;
 mod memory;
 mod seal;
 
-use std::cell::OnceCell;
-use std::fmt;
-use std::rc::Rc;
-
-use cruller_abi::{Specialisation, output};
-use cruller_gen::{Kernel, Mode};
+use cruller_abi::{CompileError, Compiled, Level, Note, Report, Specialisation};
+use cruller_gen::Mode;
 use inkwell::targets::TargetData;
-use tracing::debug_span;
+use serde_bytes::ByteBuf;
 
 use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
-    Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, expand_block_copies,
-    fold_and_unroll_within, make_reducible, move_local_null, order_by_fences, sink_nan_tests, size,
-    specialise, split_indices, take_turns,
+    Untouched, clear_local_memory, drop_needless_clearing, expand_block_copies, fold_and_unroll_within,
+    make_reducible, move_local_null, order_by_fences, sink_nan_tests, size, specialise, split_indices,
+    take_turns,
 };
 use crate::passes::{Runner, pass};
-
-/// Gen's own sine and logarithm are too rough for the builtins that would take them.
-pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: false };
 
 /// The part of `default<O1>` that pays for itself. It leaves loops rolled and arrays in memory, so it is also
 /// what needs the fewest registers.
@@ -37,59 +30,39 @@ const UNROLLING_BUDGETS: [usize; 2] = [1500, 4000];
 /// Unrolling may move an array to registers, and one that stays in memory costs a message for every access.
 const UNROLLING_BUDGETS_WITH_ARRAYS: [usize; 2] = [4000, 8000];
 
-type Lowered = Result<(Specialisation, cruller_gen::ir::Function), String>;
-
-/// One way to compile a kernel.
-#[derive(Clone)]
-pub struct Rung {
+/// Compiles a fresh clone to a zebin.
+pub fn compile(
+    untouched: &Untouched<'_, '_>,
     level: Level,
     mode: Mode,
-    /// The rungs of one level in one ladder differ only from the Gen IR on, so they share it.
-    lowered: Rc<OnceCell<Lowered>>,
-}
-
-impl PartialEq for Rung {
-    fn eq(&self, other: &Self) -> bool {
-        (self.level, self.mode) == (other.level, other.mode)
-    }
-}
-
-impl fmt::Display for Rung {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spills = if self.mode.may_spill { " with spills" } else { "" };
-        write!(formatter, "{:?} SIMD{}{spills}", self.level, self.mode.simd)
-    }
-}
-
-/// The rungs from `top` down, for one compile. A `simd` of 8 or 16 rules out the other, but not the last rung.
-pub fn ladder(top: Level, simd: Option<u32>) -> Vec<Rung> {
-    let widths = match simd {
-        Some(8) => &[8][..],
-        Some(16) => &[16],
-        _ => &[16, 8],
-    };
-    let rungs = |level| {
-        let lowered = Rc::default();
-        let spilling = (level == Level::O1).then_some(Mode { simd: 8, may_spill: true });
-        let modes = widths.iter().map(|&simd| Mode { simd, may_spill: false }).chain(spilling);
-        modes.map(move |mode| Rung { level, mode, lowered: Rc::clone(&lowered) })
-    };
-    [Level::O2, Level::O1].into_iter().skip_while(|&level| level != top).flat_map(rungs).collect()
-}
-
-/// Compiles a fresh clone, and tells which of `facts` the code relies on.
-pub fn compile(
-    untouched: &Untouched<'_>,
-    rung: &Rung,
     facts: &Specialisation,
-) -> Result<(Specialisation, Kernel), String> {
-    let (relied_on, function) = rung.lowered.get_or_init(|| lower(untouched, rung.level, facts)).as_ref()?;
+) -> Result<Compiled<ByteBuf>, CompileError> {
+    let ((relied_on, function), observer) = (lower(untouched, level, facts)?, untouched.observer);
+    let show = |text| observer.note(Note::Dump(text));
     let kernel =
-        debug_span!("codegen").in_scope(|| cruller_gen::compile(function, rung.mode, &untouched.dumps));
-    Ok((relied_on.clone(), kernel.map_err(|error| error.to_string())?))
+        observer.phase("codegen", || cruller_gen::compile_and_show(&function, mode, observer.dumps(), &show));
+    let kernel = kernel.map_err(|error| match error {
+        cruller_gen::CompileError::OutOfRegisters { simd, needed } => {
+            CompileError::OutOfRegisters(format!("{needed} are needed at once at SIMD{simd}, of 128"))
+        }
+        cruller_gen::CompileError::Unsupported(reason) => CompileError::TooLarge(reason),
+        bug @ cruller_gen::CompileError::BadAllocation(_) => CompileError::Internal(bug.to_string()),
+    })?;
+    let report = Report {
+        lanes: Some(kernel.simd().into()),
+        bytes: kernel.code().len() as u64,
+        scratch: Some(kernel.scratch().into()),
+        ..Report::default()
+    };
+    Ok(Compiled { code: kernel.to_zebin().into(), relied_on, report })
 }
 
-fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Lowered {
+/// Gives the facts that the Gen IR relies on too.
+fn lower(
+    untouched: &Untouched<'_, '_>,
+    level: Level,
+    facts: &Specialisation,
+) -> Result<(Specialisation, cruller_gen::ir::Function), CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
     size::check_for_gpu(kernel, level == Level::O2)?;
@@ -105,10 +78,9 @@ fn lower(untouched: &Untouched<'_>, level: Level, facts: &Specialisation) -> Low
     pass!(runner, "take_turns", take_turns(module, kernel)?);
     pass!(runner, "expand_atomics", atomics::expand(kernel));
     untouched.dump_final(module);
-    let function = debug_span!("lower").in_scope(|| lower::lower(kernel, &module.variables(), &facts))?;
-    if untouched.dumps.gen_ir {
-        output::print(format_args!("{function}"));
-    }
+    let observer = runner.observer;
+    let function = observer.phase("lower", || lower::lower(kernel, &module.variables(), &facts))?;
+    observer.dump_if(observer.dumps().gen_ir, || function.to_string());
     Ok((facts, function))
 }
 

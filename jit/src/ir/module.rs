@@ -41,8 +41,15 @@ extern "C" fn keep_report(diagnostic: LLVMDiagnosticInfoRef, reports: *mut c_voi
     }
 }
 
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Session {
     pub fn new() -> Self {
+        super::startup::start_llvm();
         let session = Self { context: Context::create(), reports: Box::default() };
         let reports = std::ptr::from_ref(&*session.reports).cast_mut().cast();
         llvm!(core::LLVMContextSetDiagnosticHandler(session.context.raw(), Some(keep_report), reports));
@@ -50,22 +57,22 @@ impl Session {
         session
     }
 
-    pub fn context(&self) -> &Context {
+    pub(crate) fn context(&self) -> &Context {
         &self.context
     }
 
     /// The errors that LLVM has reported since the last check.
-    pub fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         let errors = std::mem::take(&mut self.reports.borrow_mut().errors);
         if errors.is_empty() { Ok(()) } else { Err(errors.join("; ")) }
     }
 
     /// The largest stack frame generated since the last call, among functions with `warn-stack-size` 0.
-    pub fn take_frame_size(&self) -> u64 {
+    pub(crate) fn take_frame_size(&self) -> u64 {
         std::mem::take(&mut self.reports.borrow_mut().frame_size)
     }
 
-    pub fn parse(&self, bitcode: &[u8]) -> Result<Module<'_>, String> {
+    pub(crate) fn parse(&self, bitcode: &[u8]) -> Result<Module<'_>, String> {
         let buffer = MemoryBuffer::create_from_memory_range(bitcode, "");
         Module::parse_bitcode_from_buffer(&buffer, &self.context).map_err(|error| error.to_string())
     }

@@ -2,7 +2,6 @@
 //!
 //! No pass runs before the link: `barrier` must be `convergent` by the time anything could copy or move it.
 
-use cruller_abi::Executable;
 use inkwell::module::Module;
 
 use super::freeze::trust_builtin;
@@ -16,14 +15,15 @@ const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
 pub fn with_builtins<'c>(
     session: &'c Session,
     module: &Module<'c>,
-    program: &Executable,
+    program: &[u8],
     kernel: &str,
+    fast_math: bool,
     semantics: Semantics,
 ) -> Result<(), String> {
     let context = session.context();
     module.add_function(kernel, context.void_type().fn_type(&[], false), None);
     let linker = Linker::new(session, module);
-    linker.add_needed(program.kernel_bitcode())?;
+    linker.add_needed(program)?;
     // Builtins call no other builtin, so one round is enough. One module often defines several of them.
     let declared = module.functions().into_iter().filter(|function| function.is_declaration());
     let names: Vec<_> = declared.map(|function| function.name().into_owned()).collect();
@@ -38,7 +38,7 @@ pub fn with_builtins<'c>(
     names.iter().filter_map(|name| module.function(name)).for_each(trust_builtin);
     for flag in module.variables() {
         let value = match &*flag.name() {
-            FAST_MATH_FLAG => flag.held_type().int(program.fast_math.into()),
+            FAST_MATH_FLAG => flag.held_type().int(fast_math.into()),
             SPECIAL_FUNCTION_FLAG => flag.held_type().int(semantics.has_special_functions.into()),
             _ => continue,
         };

@@ -21,7 +21,7 @@ mod unroll;
 mod waits;
 mod wide;
 
-use cruller_abi::{Dumps, Executable, output};
+use cruller_abi::{CompileError, Level, Semantics};
 use inkwell::module::Module;
 
 pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
@@ -38,53 +38,31 @@ pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_lo
 pub(crate) use waits::waiting_loops;
 
 use crate::ir::{Function, ModuleExt, Session};
-use crate::passes::{Caller, Observer, Runner, pass};
-use crate::threads::{self, Priority};
+use crate::passes::{Observer, Runner, pass};
 
 /// Moves variables to registers, and removes the hints that Clang leaves for the optimiser.
 const PROMOTE: &str = "function(lower-expect,lower-constant-intrinsics,sroa)";
 /// Removes what the passes before have left unused.
 const TIDY: &str = "function(adce,early-cse,simplifycfg),globaldce";
 
-/// The choices of a device that change what a kernel computes. They are made before the tiers part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Semantics {
-    /// Whether `a * b + c` is rounded once.
-    pub fuses_multiply_add: bool,
-    /// Whether builtins may use the hardware's approximations, where their error bounds allow.
-    pub has_special_functions: bool,
-}
-
-/// How hard a rung optimises.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
-    O1,
-    O2,
-}
-
 /// Makes a kernel's untouched module: linked with the builtins, inlined, and with every value defined.
-pub fn isolate(
-    program: &Executable,
-    kernel: usize,
-    semantics: Semantics,
-    dumps: &Dumps,
-) -> Result<Vec<u8>, String> {
-    threads::run(Priority::Normal, || {
-        let caller = Caller { dumps: *dumps, wanted: &|| true };
-        Ok(untouched_module(&Session::new(), program, kernel, semantics, &caller)?.bitcode())
-    })?
-}
-
 pub(crate) fn untouched_module<'c>(
     session: &'c Session,
-    program: &Executable,
-    kernel: usize,
+    program: &[u8],
+    name: &str,
+    fast_math: bool,
     semantics: Semantics,
     observer: &dyn Observer,
-) -> Result<Module<'c>, String> {
+) -> Result<Module<'c>, CompileError> {
     let runner = Runner { session, module: session.context().create_module("kernel"), observer };
-    let (module, name) = (&runner.module, &program.kernels[kernel].name);
-    pass!(runner, "link_builtins", link::with_builtins(session, module, program, name, semantics)?);
+    let module = &runner.module;
+    pass!(
+        runner,
+        "link_builtins",
+        link::with_builtins(session, module, program, name, fast_math, semantics)?
+    );
+    // It may have come from a program binary.
+    module.verify().map_err(|error| CompileError::in_source(error.to_string_lossy()))?;
     pass!(runner, "freeze", freeze::freeze(module, semantics));
     pass!(runner, "inline", link::inline(module, name)?);
     let kernel = only_function(module);
@@ -98,50 +76,26 @@ pub(crate) fn untouched_module<'c>(
     Ok(runner.module)
 }
 
-/// An untouched module, parsed on a compiler thread. Back ends only ever get clones of it.
-pub struct Untouched<'c> {
-    pub(crate) session: &'c Session,
-    pub(crate) module: Module<'c>,
-    pub(crate) observer: &'c dyn Observer,
-    pub(crate) dumps: Dumps,
+/// An untouched module, parsed. Back ends only ever get clones of it.
+pub(crate) struct Untouched<'a, 'c> {
+    pub session: &'c Session,
+    pub module: &'a Module<'c>,
+    pub observer: &'a dyn Observer,
 }
 
-/// Runs `work`, typically a ladder of rungs, on a compiler thread. Back ends give up between their steps
-/// once `wanted` says no.
-pub fn with_untouched<T: Send>(
-    bitcode: &[u8],
-    priority: Priority,
-    dumps: Dumps,
-    wanted: &(dyn Fn() -> bool + Sync),
-    work: impl FnOnce(&Untouched<'_>) -> Result<T, String> + Send,
-) -> Result<T, String> {
-    threads::run(priority, || {
-        let session = Session::new();
-        let module = tracing::debug_span!("read_bitcode").in_scope(|| session.parse(bitcode))?;
-        work(&Untouched { session: &session, module, observer: &Caller { dumps, wanted }, dumps })
-    })?
-}
-
-impl<'c> Untouched<'c> {
+impl<'a, 'c> Untouched<'a, 'c> {
     /// A runner of passes on a fresh clone, and the clone's one function.
-    pub(crate) fn fresh_clone(&self) -> (Runner<'c, 'c>, Function<'c>) {
+    pub fn fresh_clone(&self) -> (Runner<'a, 'c>, Function<'c>) {
         let module = self.module.clone();
         let kernel = only_function(&module);
         (Runner { session: self.session, module, observer: self.observer }, kernel)
     }
 
-    pub fn is_wanted(&self) -> bool {
-        self.observer.is_wanted()
-    }
-
-    /// Prints what the settings ask for of the IR that goes to a code generator.
-    pub(crate) fn dump_final(&self, module: &Module<'c>) {
-        if self.dumps.llvm_after_gen {
-            output::print(format_args!("{}", module.to_string()));
-        }
-        if self.dumps.cfg {
-            output::print(format_args!("{}\n", graphviz(only_function(module))));
-        }
+    /// Shows what the settings ask for of the IR that goes to a code generator.
+    pub fn dump_final(&self, module: &Module<'c>) {
+        let dumps = self.observer.dumps();
+        self.observer.dump_if(dumps.llvm_after_gen, || module.to_string());
+        self.observer.dump_if(dumps.cfg, || graphviz(only_function(module)) + "\n");
     }
 }
 

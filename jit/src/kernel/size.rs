@@ -1,5 +1,6 @@
-//! Bounds for the steps whose time or memory grows faster than the kernel. None can be stopped midway, and a
-//! process that exits waits for it.
+//! Bounds for the steps whose time or memory grows faster than the kernel.
+
+use cruller_abi::CompileError;
 
 use crate::ir::{Block, Flow, Function, Op, Value};
 
@@ -19,23 +20,28 @@ pub struct Bounds {
     pub blocks: usize,
 }
 
-/// Refuses a kernel that would keep the one thread that promotes busy for minutes, or take gigabytes.
-pub fn check_optimisable(kernel: Function<'_>, Bounds { operations, blocks }: Bounds) -> Result<(), String> {
+/// Refuses a kernel that would take minutes to promote, or take gigabytes.
+pub fn check_optimisable(
+    kernel: Function<'_>,
+    Bounds { operations, blocks }: Bounds,
+) -> Result<(), CompileError> {
     if kernel.instructions().map(Value::operations).sum::<u64>() > operations {
-        return Err(format!("the kernel has over {operations} operations"));
+        return Err(CompileError::TooLarge(format!("the kernel has over {operations} operations")));
     }
     if Flow::of(kernel).is_some_and(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
-        return Err(format!("the kernel has over {MOST_OPTIMISED_LOOPS} loops"));
+        return Err(CompileError::TooLarge(format!("the kernel has over {MOST_OPTIMISED_LOOPS} loops")));
     }
     if kernel.blocks().nth(blocks).is_some() {
-        return Err(format!("the kernel has over {blocks} basic blocks"));
+        return Err(CompileError::TooLarge(format!("the kernel has over {blocks} basic blocks")));
     }
     Ok(())
 }
 
-pub fn check_for_gpu(kernel: Function<'_>, optimises_fully: bool) -> Result<(), String> {
+pub fn check_for_gpu(kernel: Function<'_>, optimises_fully: bool) -> Result<(), CompileError> {
     if kernel.blocks().nth(MOST_BLOCKS_ON_A_GPU).is_some() {
-        return Err(format!("the kernel has over {MOST_BLOCKS_ON_A_GPU} basic blocks, the limit on a GPU"));
+        return Err(CompileError::TooLarge(format!(
+            "the kernel has over {MOST_BLOCKS_ON_A_GPU} basic blocks, the limit on a GPU"
+        )));
     }
     if optimises_fully { check_optimisable(kernel, ON_A_GPU) } else { Ok(()) }
 }

@@ -15,11 +15,10 @@ mod pixels;
 mod shared;
 mod text;
 
-use std::fmt;
 use std::sync::Once;
 
 use cruller_abi::nvidia::{Code, Grid, Target};
-use cruller_abi::{KernelInfo, Specialisation};
+use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
@@ -27,13 +26,11 @@ use inkwell::targets::{
 
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Level, Semantics, Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots,
-    fold_and_unroll_within, make_reducible, move_local_null, only_function, order_by_fences, sees_groups,
-    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
+    Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
+    make_reducible, move_local_null, only_function, order_by_fences, sees_groups, sink_nan_tests, size,
+    specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
-
-pub const SEMANTICS: Semantics = Semantics { fuses_multiply_add: true, has_special_functions: true };
 
 /// The GPU has no vector arithmetic, and LLVM's stand-ins for it are slow. The code generator joins
 /// neighbouring loads and stores again.
@@ -54,49 +51,33 @@ const PARTIAL_UNROLLING_BUDGET: usize = 200;
 /// In instructions. Well above the budgets, as loads and stores are joined only within a block.
 const LONGEST_BLOCK: usize = 10_000;
 
-/// One way to compile a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rung {
-    General,
-    Specialised(Level),
-}
-
-impl fmt::Display for Rung {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::General => formatter.write_str("O1 general"),
-            Self::Specialised(level) => write!(formatter, "{level:?} specialised"),
-        }
-    }
-}
-
-/// Compiles a fresh clone to PTX, and tells which of `facts` the code relies on.
+/// Compiles a fresh clone to PTX: specialised at `level`, or else for every launch.
 pub fn compile(
-    untouched: &Untouched<'_>,
+    untouched: &Untouched<'_, '_>,
     info: &KernelInfo,
     target: Target,
-    rung: Rung,
+    level: Option<Level>,
     facts: &Specialisation,
-) -> Result<(Specialisation, Code), String> {
+) -> Result<Compiled<Code>, CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
-    size::check_for_gpu(kernel, rung != Rung::General)?;
-    let (level, pipeline) = match rung {
-        Rung::General => (OptimizationLevel::Less, BASELINE),
-        Rung::Specialised(Level::O1) => (OptimizationLevel::Less, "default<O1>"),
-        Rung::Specialised(Level::O2) => (OptimizationLevel::Default, "default<O2>"),
+    size::check_for_gpu(kernel, level.is_some())?;
+    let (effort, pipeline) = match level {
+        None => (OptimizationLevel::Less, BASELINE),
+        Some(Level::O1) => (OptimizationLevel::Less, "default<O1>"),
+        Some(Level::O2) => (OptimizationLevel::Default, "default<O2>"),
     };
-    let machine = machine(target, level)?;
+    let machine = machine(target, effort)?;
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     let optimise = |passes| module.optimise(passes, Some(&machine));
-    let is_full = rung == Rung::Specialised(Level::O2);
+    let is_full = level == Some(Level::O2);
 
     pass!(runner, "order_by_fences", order_by_fences(kernel));
     pass!(runner, "move_local_null", move_local_null(kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
-    if rung != Rung::General {
+    if level.is_some() {
         pass!(runner, "split_indices", split_indices(kernel, &facts));
     }
     pass!(runner, "scalarise", optimise(SCALARISE)?);
@@ -144,16 +125,21 @@ pub fn compile(
     pass!(runner, "select_pixel_instructions", pixels::select_instructions(entry));
     pass!(runner, "fence_square_roots", fence_square_roots(entry));
     untouched.dump_final(module);
-    let ptx = pass!(runner, "codegen", generate(&runner, &machine, rung)?);
+    let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
     runner.observer.offer(ASSEMBLY, &|| ptx.clone());
-    Ok((facts, Code { image: ptx.into(), grid }))
+    let report = Report { bytes: ptx.len() as u64, ..Report::default() };
+    Ok(Compiled { code: Code { image: ptx.into(), grid }, relied_on: facts, report })
 }
 
-fn generate(runner: &Runner<'_, '_>, machine: &TargetMachine, rung: Rung) -> Result<String, String> {
+fn generate(
+    runner: &Runner<'_, '_>,
+    machine: &TargetMachine,
+    level: Option<Level>,
+) -> Result<String, String> {
     let is_cut = size::cut_long_blocks(only_function(&runner.module), LONGEST_BLOCK);
     let is_skipped = |pass: &str| {
         is_cut && pass == size::JOINS_BLOCKS
-            || rung == Rung::General && NOT_IN_BASELINE.split(',').any(|skipped| skipped == pass)
+            || level.is_none() && NOT_IN_BASELINE.split(',').any(|skipped| skipped == pass)
     };
     let ptx = runner.module.generate(machine, FileType::Assembly, &|pass| !is_skipped(pass))?;
     Ok(text::avoid_faults(&String::from_utf8_lossy(&ptx)))

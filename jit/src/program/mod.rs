@@ -10,108 +10,73 @@ mod returns;
 mod types;
 mod waits;
 
-use cruller_abi::printf::Table;
-use cruller_abi::{BuildError, DeviceKind, Dumps, Executable, Unit, output};
+use cruller_abi::{Bitcode, CompileError, DeviceKind, Executable, Origin, Source, Unit};
 use inkwell::module::Module;
 
-use crate::frontend::{self, Source};
+use crate::frontend::{self, Parsed};
 use crate::ir::{Linker, ModuleExt, Session};
-use crate::threads::{self, Priority};
+use crate::passes::Observer;
 
 /// Compiles one source, which may call functions that it does not define.
-pub fn compile(source: &Source, dumps: &Dumps) -> Result<Unit, BuildError> {
-    in_session(|session| {
-        let parsed = frontend::parse(session.context(), source)?;
-        dump(&parsed.module, dumps);
-        Ok(Unit { bitcode: parsed.module.bitcode(), log: parsed.log, dependencies: parsed.dependencies })
-    })
-}
-
-/// Compiles one source that is a whole program.
-pub fn build(source: &Source, fast_math: bool, dumps: &Dumps) -> Result<Executable, BuildError> {
-    in_session(|session| {
-        let parsed = frontend::parse(session.context(), source)?;
-        dump(&parsed.module, dumps);
-        let unit = Unit { bitcode: Vec::new(), log: parsed.log, dependencies: parsed.dependencies };
-        finish(&parsed.module, unit, source.device, fast_math)
-    })
+pub fn compile(
+    session: &Session,
+    source: &Source<'_>,
+    observer: &dyn Observer,
+) -> Result<Unit, CompileError> {
+    let parsed = frontend::parse(session.context(), source, observer)?;
+    dump(&parsed.module, observer);
+    Ok(parsed.into_unit())
 }
 
 /// Joins units into one, which may still call functions that none of them defines.
-pub fn link_library(units: &[&Unit]) -> Result<Unit, BuildError> {
-    in_session(|session| {
-        Ok(Unit { bitcode: join(session, units)?.bitcode(), log: String::new(), dependencies: Vec::new() })
-    })
+pub fn link_library(
+    session: &Session,
+    units: &[Bitcode<'_>],
+    observer: &dyn Observer,
+) -> Result<Unit, CompileError> {
+    Ok(Parsed::from(observer.phase("link_units", || join(session, units))?).into_unit())
 }
 
-/// Joins units into a whole program.
-pub fn link(
-    units: &[&Unit],
+pub fn build(
+    session: &Session,
+    from: &Origin<'_>,
     device: DeviceKind,
     fast_math: bool,
-    dumps: &Dumps,
-) -> Result<Executable, BuildError> {
-    in_session(|session| {
-        let module = join(session, units)?;
-        dump(&module, dumps);
-        finish(
-            &module,
-            Unit { bitcode: Vec::new(), log: String::new(), dependencies: Vec::new() },
-            device,
-            fast_math,
-        )
-    })
+    observer: &dyn Observer,
+) -> Result<Executable, CompileError> {
+    let parsed = match from {
+        Origin::Source(source) => frontend::parse(session.context(), source, observer)?,
+        Origin::Units(units) => observer.phase("link_units", || join(session, units))?.into(),
+        Origin::Binary(bitcode, formats) => {
+            let module = verified(session.parse(bitcode).map_err(CompileError::in_source)?)?;
+            printf::restore(&module, formats).map_err(CompileError::in_source)?;
+            module.into()
+        }
+    };
+    dump(&parsed.module, observer);
+    observer.phase("check", || finish(parsed, device, fast_math))
 }
 
-/// Makes a whole program again from the bitcode of another release's binary. Release 0.1.0 stored that with
-/// `printf` lowered, and `formats` is the table that it stored beside it.
-pub fn rebuild(
-    bitcode: &[u8],
-    formats: &Table,
-    device: DeviceKind,
-    fast_math: bool,
-    dumps: &Dumps,
-) -> Result<Executable, BuildError> {
-    in_session(|session| {
-        let _span = tracing::debug_span!("rebuild").entered();
-        let module = session.parse(bitcode).map_err(BuildError::new)?;
-        printf::restore(&module, formats).map_err(BuildError::new)?;
-        dump(&module, dumps);
-        finish(
-            &module,
-            Unit { bitcode: Vec::new(), log: String::new(), dependencies: Vec::new() },
-            device,
-            fast_math,
-        )
-    })
+fn dump(module: &Module<'_>, observer: &dyn Observer) {
+    observer.dump_if(observer.dumps().llvm_before_link, || module.to_string());
 }
 
-fn in_session<T: Send>(work: impl FnOnce(&Session) -> Result<T, BuildError> + Send) -> Result<T, BuildError> {
-    threads::run(Priority::Normal, || work(&Session::new())).map_err(BuildError::new)?
+/// Bitcode from a program binary may be anything.
+fn verified(module: Module<'_>) -> Result<Module<'_>, CompileError> {
+    let invalid = |reason: &str| CompileError::in_source(format_args!("the bitcode is invalid: {reason}"));
+    module.verify().map(|()| module).map_err(|reason| invalid(&reason.to_string_lossy()))
 }
 
-fn dump(module: &Module<'_>, dumps: &Dumps) {
-    if dumps.llvm_before_link {
-        output::print(format_args!("{}", module.to_string()));
-    }
-}
-
-fn join<'c>(session: &'c Session, units: &[&Unit]) -> Result<Module<'c>, BuildError> {
-    let _span = tracing::debug_span!("link_units", units = units.len()).entered();
+fn join<'c>(session: &'c Session, units: &[Bitcode<'_>]) -> Result<Module<'c>, CompileError> {
     let module = session.context().create_module("program");
     let linker = Linker::new(session, &module);
-    units.iter().try_for_each(|unit| linker.add_all(&unit.bitcode)).map_err(BuildError::new)?;
+    units.iter().try_for_each(|unit| linker.add_all(unit)).map_err(CompileError::in_source)?;
     drop(linker);
-    Ok(module)
+    verified(module)
 }
 
-fn finish(
-    module: &Module<'_>,
-    unit: Unit,
-    device: DeviceKind,
-    fast_math: bool,
-) -> Result<Executable, BuildError> {
-    let _span = tracing::debug_span!("check").entered();
+fn finish(parsed: Parsed<'_>, device: DeviceKind, fast_math: bool) -> Result<Executable, CompileError> {
+    let Parsed { ref module, log, dependencies } = parsed;
     let mut calls = calls::CallGraph::new(device);
     let defined =
         module.functions().into_iter().filter(|function| function.is_kernel() && !function.is_declaration());
@@ -119,12 +84,12 @@ fn finish(
         .map(|kernel| Ok((kernel, calls.needs_of_kernel(kernel)?)))
         .collect::<Result<Vec<_>, String>>();
     let needs =
-        needs.map_err(|reason| BuildError { log: unit.log.clone() + &BuildError::new(reason).log })?;
+        needs.map_err(|reason| CompileError::Invalid(format!("{log}{}", CompileError::in_source(reason))))?;
     returns::return_through_memory(module);
     // A kernel is later pulled out by name, which a `static` one would not answer to.
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
     // Other releases build on this bitcode, so it is taken before anything of this one's is put in.
-    let unit = Unit { bitcode: module.bitcode(), ..unit };
+    let unit = Unit { bitcode: module.bitcode(), log, dependencies };
     let mut waits = waits::Waits::default();
     let may_wait: Vec<_> = needs.iter().map(|(kernel, _)| waits.may_wait(*kernel)).collect();
 

@@ -1,6 +1,8 @@
-//! Which of the compiler's stages are printed to standard error.
+//! Which of the compiler's stages are shown.
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dumps {
     pub llvm_before_link: bool,
     pub llvm_after_link: bool,

@@ -2,6 +2,7 @@
 //!
 //! Nothing here names an LLVM type, so the runtime builds without the compiler.
 
+mod compile;
 pub mod cpu;
 mod dumps;
 mod image;
@@ -10,17 +11,18 @@ mod language;
 mod launch;
 pub mod nvidia;
 mod options;
-pub mod output;
 pub mod printf;
 mod program;
+mod rung;
 mod specialisation;
-pub mod thread;
 
+pub use compile::{Bitcode, CompileError, Compiled, Note, Origin, Report, Request, Source, borrow};
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};
 pub use kernel::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers};
 pub use language::{Capability, DeviceKind, Language, Version};
 pub use launch::{Argument, Range};
 pub use options::{BuildOptions, LinkOptions, Macro, OptionError, Warnings};
-pub use program::{BuildError, Dependency, Executable, Unit};
+pub use program::{Dependency, Executable, Unit};
+pub use rung::{Level, Rung, Semantics};
 pub use specialisation::{KnownArg, Specialisation};

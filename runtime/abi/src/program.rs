@@ -47,22 +47,8 @@ impl Executable {
     }
 }
 
-/// Why a build gave no code. `log` is what the user reads.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{log}")]
-pub struct BuildError {
-    pub log: String,
-}
-
-impl BuildError {
-    /// A failure whose log is one line.
-    pub fn new(reason: impl std::fmt::Display) -> Self {
-        Self { log: format!("error: {reason}\n") }
-    }
-}
-
 /// Serde's own form of a path refuses one that is not UTF-8.
-mod path_bytes {
+pub(crate) mod path_bytes {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};
 

@@ -1,18 +1,13 @@
-//! `cruller build`. Its report is what the back ends trace as they compile, so it needs no API of its own.
+//! `cruller build`.
 
 use std::ffi::OsString;
-use std::fmt::Write as _;
 use std::io::Write;
-use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
-use cruller::{DeviceKind, Platform, Settings, Source};
-use tracing::field::Field;
-use tracing_subscriber::layer::{Layer, SubscriberExt};
+use cruller::{CompileEvent, DeviceKind, Platform, Settings, Source};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -65,21 +60,14 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         _ => {}
     }
 
-    let report = Report::default();
+    let emits = options.emit.is_some();
+    platform.watch_compiles(move |event| show(&event, emits));
     let source = Source::new(text).options([options.options.as_bytes(), &include_option(file)].concat());
-    let built =
-        tracing::subscriber::with_default(tracing_subscriber::registry().with(report.clone()), || {
-            let module = device.build(&source)?;
-            eprint!("{}", module.log());
-            with_stderr_on_stdout(options.emit.is_some(), || module.binary().map(<[u8]>::to_vec))
-        });
+    let built = device.build(&source).and_then(|module| {
+        eprint!("{}", module.log());
+        module.binary().map(<[u8]>::to_vec)
+    });
     let binary = built.with_context(|| format!("{} does not build", file.display()))?;
-    let report = report.0.lock().expect("nothing panics under the lock");
-    if options.emit.is_some() {
-        eprint!("{report}")
-    } else {
-        print!("{report}")
-    }
 
     if let Some(output) = &options.output {
         let is_source =
@@ -122,17 +110,19 @@ fn include_option(file: &Path) -> Vec<u8> {
     [b" -I \"", &quoted[..], b"/\""].concat()
 }
 
-/// The compiler's dumps go to stderr, but what `--emit` asks for is this command's output.
-fn with_stderr_on_stdout<T>(wanted: bool, work: impl FnOnce() -> T) -> T {
-    let Some(stderr) = wanted.then(|| std::io::stderr().as_fd().try_clone_to_owned().ok()).flatten() else {
-        return work();
+/// What `--emit` asks for is the command's output, and otherwise the report is.
+fn show(event: &CompileEvent<'_>, emits: bool) {
+    let (text, is_output) = match *event {
+        CompileEvent::Dump(text) => (text.to_owned(), emits),
+        CompileEvent::Compiled { kernel, rung, report } => (format!("{kernel}: {rung}, {report}\n"), !emits),
+        CompileEvent::RungFailed { rung, reason, .. } => {
+            (format!("rung failed: {rung}, reason \"{reason}\"\n"), !emits)
+        }
+        _ => return,
     };
-    // SAFETY: both descriptors are open, and stderr stays so.
-    let point_stderr_at = |descriptor| unsafe { libc::dup2(descriptor, libc::STDERR_FILENO) };
-    point_stderr_at(libc::STDOUT_FILENO);
-    let result = work();
-    point_stderr_at(stderr.as_raw_fd());
-    result
+    // A reader that has had enough, such as `head`, must not keep the binary from being written.
+    let output: &mut dyn Write = if is_output { &mut std::io::stdout() } else { &mut std::io::stderr() };
+    output.write_all(text.as_bytes()).ok();
 }
 
 /// By rename, so that an engine that watches the file never reads half of it.
@@ -144,27 +134,4 @@ fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     incoming.write_all(bytes)?;
     incoming.persist(path)?;
     Ok(())
-}
-
-/// A line for each compile that succeeded, and for each that failed.
-#[derive(Clone, Default)]
-struct Report(Arc<Mutex<String>>);
-
-impl<S: tracing::Subscriber> Layer<S> for Report {
-    fn on_event(&self, event: &tracing::Event, _: tracing_subscriber::layer::Context<S>) {
-        let (mut message, mut kernel, mut figures) = (String::new(), String::new(), Vec::new());
-        event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| match field.name() {
-            "message" => message = format!("{value:?}"),
-            "kernel" => kernel = format!("{value:?}").replace('"', ""),
-            "rung" => figures.push(format!("{value:?}")),
-            name => figures.push(format!("{name} {value:?}")),
-        });
-        let subject = match message.as_str() {
-            "compiled" => kernel,
-            _ if *event.metadata().level() <= tracing::Level::WARN => message,
-            _ => return,
-        };
-        writeln!(self.0.lock().expect("nothing panics under the lock"), "{subject}: {}", figures.join(", "))
-            .ok();
-    }
 }

@@ -5,12 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use cruller::settings::{Threads, TierPolicy};
+use cruller::settings::TierPolicy;
 use cruller::{Platform, RecordedKernel, Recording, Settings};
 use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
@@ -77,25 +77,19 @@ pub fn warm(options: &Warm) -> Result<ExitCode> {
     platform.cache().start_audit();
     let style = ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").expect("the template is valid");
     let progress = ProgressBar::new(kernels.len() as u64).with_style(style);
-    let [next, warmed, failed] = [0; 3].map(AtomicUsize::new);
-    let work = || {
-        while let Some(kernel) = kernels.get(next.fetch_add(1, Ordering::Relaxed)) {
-            progress.set_message(kernel.name.clone());
-            match warm_kernel(&platform, kernel) {
-                Ok(had_device) => warmed.fetch_add(had_device.into(), Ordering::Relaxed),
-                Err(error) => {
-                    progress
-                        .suspend(|| eprintln!("cruller: {}: {}", kernel.name, error.to_string().trim_end()));
-                    failed.fetch_add(1, Ordering::Relaxed)
-                }
-            };
-            progress.inc(1);
-        }
+    let warm_and_show = |kernel: &RecordedKernel| {
+        progress.set_message(kernel.name.clone());
+        let outcome = warm_kernel(&platform, kernel).inspect_err(|error| {
+            progress.suspend(|| eprintln!("cruller: {}: {}", kernel.name, error.to_string().trim_end()));
+        });
+        progress.inc(1);
+        outcome.ok()
     };
-    std::thread::scope(|scope| (0..Threads::All.count()).for_each(|_| drop(scope.spawn(work))));
+    let outcomes: Vec<_> = kernels.par_iter().with_max_len(1).map(warm_and_show).collect();
     progress.finish_and_clear();
 
-    let (total, warmed, failed) = (kernels.len(), warmed.into_inner(), failed.into_inner());
+    let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count();
+    let (total, warmed, failed) = (kernels.len(), count(Some(true)), count(None));
     if warmed > 0 {
         require_all_on_disk(&platform)?;
     }

@@ -45,7 +45,8 @@ impl Desk {
     /// Installs Cruller, moves the installation, and builds the C example against it.
     fn install_and_build_example(&self) -> PathBuf {
         let library = std::env::current_exe().unwrap().with_file_name("libcruller_opencl.so");
-        for built in [&library, Path::new(env!("CARGO_BIN_EXE_cruller"))] {
+        let command = Path::new(env!("CARGO_BIN_EXE_cruller"));
+        for built in [&library, command, &command.with_file_name("cruller-compiler")] {
             std::os::unix::fs::symlink(built, self.0.path().join(built.file_name().unwrap())).unwrap();
         }
         let setting = |name: &str, path: &str| format!("{name}={}", self.path(path).display());

@@ -141,7 +141,7 @@ pub unsafe extern "C" fn clBuildProgram(
             BuildOptions::parse(&job.options).map(drop).map_err(bad_options(cl::CL_INVALID_BUILD_OPTIONS));
         match &program.origin {
             Origin::Source(text) => {
-                let source = Source::new(text.clone()).options(job.options.clone());
+                let source = Source::new(text.clone()).options(job.options.clone()).in_working_directory();
                 let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
                 job.start(verdict, (notify, data), move |_, device| device.build(&source))
             }
@@ -184,7 +184,8 @@ pub unsafe extern "C" fn clCompileProgram(
             )
         };
         let job = Job::new(program, devices, &options, cl::CL_COMPILE_PROGRAM_FAILURE)?;
-        let mut source = Source::new(source_of(&job.program)?).options(job.options.clone());
+        let mut source =
+            Source::new(source_of(&job.program)?).options(job.options.clone()).in_working_directory();
         for (header, name) in headers.iter().zip(names) {
             let name = name.bytes().ok_or_else(|| failure!(CL_INVALID_VALUE, "a header's name is null"))?;
             source = source.header(String::from_utf8_lossy(name), source_of(&**header.get()?)?);

@@ -1,7 +1,7 @@
 //! Our batch beside Intel's, for one zebin with local memory, a barrier and scratch space.
 
 use cruller::settings::{DeviceChoice, TierPolicy};
-use cruller_jit::Level;
+use cruller_abi::Level;
 
 use super::devices::on_stand_in;
 use super::judges::{IntelDriver, reports_in};

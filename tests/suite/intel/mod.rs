@@ -9,8 +9,7 @@ mod progress;
 
 use cruller::Settings;
 use cruller::settings::{DeviceChoice, TierPolicy};
-use cruller_abi::{DeviceKind, Dumps, Specialisation};
-use cruller_jit::{Level, Priority, intel};
+use cruller_abi::{DeviceKind, Level, Rung, Specialisation};
 
 use self::judges::{IntelDriver, STATELESS, through_iga};
 use crate::support::{Case, Parameter, open, settings};
@@ -42,16 +41,9 @@ fn cases_without_images() -> [Vec<Case>; 2] {
 
 /// The code from the first rung that gives any, from `top` down.
 fn compile(case: &Case, top: Level, simd: Option<u32>) -> cruller_gen::Kernel {
-    let (program, dumps) = (case.executable(DeviceKind::Gen), Dumps::default());
-    let bitcode = cruller_jit::isolate(&program, 0, intel::SEMANTICS, &dumps).unwrap();
-    let descend = |untouched: &cruller_jit::Untouched<'_>| {
-        cruller_tiers::descend(
-            intel::ladder(top, simd),
-            || true,
-            |rung| intel::compile(untouched, rung, &Specialisation::default()),
-        )
-    };
-    cruller_jit::with_untouched(&bitcode, Priority::Normal, dumps, &|| true, descend).unwrap().1
+    let generate = |rung: &Rung| case.generate::<Vec<u8>>(DeviceKind::Gen, rung, &Specialisation::default());
+    cruller_gen::Kernel::from_zebin(&cruller_tiers::descend(&Rung::gen_ladder(simd, top), generate).unwrap())
+        .unwrap()
 }
 
 /// Compares with the CPU device, within the tolerance that the case states.

@@ -1,10 +1,8 @@
 //! What can be checked of the PTX without a GPU.
 
 use cruller::settings::{DeviceChoice, TierPolicy};
-use cruller_abi::nvidia::Target;
-use cruller_abi::{DeviceKind, Dumps, KnownArg, Specialisation};
-use cruller_jit::nvidia::{Rung, SEMANTICS};
-use cruller_jit::{Level, Priority};
+use cruller_abi::nvidia::{Code, Target};
+use cruller_abi::{DeviceKind, KnownArg, Level, Rung, Specialisation};
 
 use super::{PARTING_KERNELS, limits};
 use crate::language;
@@ -13,7 +11,6 @@ use crate::support::{Case, Parameter, Trace, open, settings};
 const HOPPER: Target = Target { capability: 90, has_watchdog: false };
 
 fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
-    let (program, dumps) = (case.executable(DeviceKind::Nvidia), Dumps::default());
     let axes = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64));
     let known = |parameter: &Parameter| match *parameter {
         Parameter::Int(value) => Some(KnownArg::Integer(value as u64)),
@@ -34,20 +31,12 @@ fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
         args: case.parameters.iter().map(known).collect(),
         ..Specialisation::default()
     };
-    let rungs = [
-        (Rung::General, &Specialisation::default()),
-        (Rung::Specialised(Level::O1), &facts),
-        (Rung::Specialised(Level::O2), &facts),
-    ];
-    let bitcode = cruller_jit::isolate(&program, 0, SEMANTICS, &dumps).unwrap();
-    let compiled = cruller_jit::with_untouched(&bitcode, Priority::Normal, dumps, &|| true, |untouched| {
-        let compile = |&(rung, facts)| {
-            cruller_jit::nvidia::compile(untouched, &program.kernels[0], target, rung, facts)
-                .map(|(_, code)| String::from_utf8(code.image).unwrap())
-        };
-        rungs.iter().map(compile).collect()
-    });
-    compiled.unwrap_or_else(|reason| panic!("{}: {reason}", case.name))
+    let rungs = [(None, &Specialisation::default()), (Some(Level::O1), &facts), (Some(Level::O2), &facts)];
+    let generate = |(level, facts)| {
+        let code = case.generate::<Code>(DeviceKind::Nvidia, &Rung::Nvidia(target, level), facts);
+        String::from_utf8(code.unwrap_or_else(|reason| panic!("{}: {reason}", case.name)).image).unwrap()
+    };
+    rungs.map(generate).into()
 }
 
 fn keep(name: &str, ptx: &str) {

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod back_end;
 mod case;
 mod guarded;
 mod trace;

@@ -6,8 +6,10 @@
 //!
 //! `shim/frontend_folding.h` gives the same answers where Clang works a constant out itself.
 
+use cruller_abi::Semantics;
+
 use crate::ir::{Builder, FloatTest, Function, IntTest, Op, Value};
-use crate::kernel::{Approximation, Hook, Semantics};
+use crate::kernel::{Approximation, Hook};
 
 pub fn define_operations(function: Function<'_>, semantics: Semantics) {
     let build = Builder::new(function);

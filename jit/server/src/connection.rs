@@ -1,0 +1,74 @@
+//! Answers the orders of one connection.
+
+use std::io::BufReader;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use cruller_abi::{CompileError, Note};
+use cruller_host::helper::{self, Stream};
+use cruller_jit::{Client, Compiler, Session};
+use cruller_wire::{Greeting, ReceivedOrder, Reply, receive, send};
+
+use crate::{label, last_words};
+
+/// Enough to let the host's threads go first. Much more would starve promotions on a busy machine.
+const BACKGROUND_NICENESS: i32 = 2;
+
+struct Runtime<'a> {
+    stream: &'a Stream,
+    is_traced: bool,
+}
+
+impl Client for Runtime<'_> {
+    fn is_wanted(&self) -> bool {
+        !helper::has_hung_up(self.stream)
+    }
+
+    fn note(&self, note: Note) {
+        if self.is_traced || !matches!(note, Note::PhaseStarts(_) | Note::PhaseEnds) {
+            // If the runtime has gone, the compile ends at its next pass.
+            send(self.stream, &Reply::Note(note)).ok();
+        }
+    }
+}
+
+/// Returns when the runtime hangs up.
+pub fn serve(stream: &Stream) {
+    send(stream, &Greeting { label: label().into(), process: std::process::id() }).ok();
+    let mut input = BufReader::new(stream);
+    let mut orders = std::iter::from_fn(move || receive::<ReceivedOrder>(&mut input).ok()).peekable();
+    if !orders.peek().is_some_and(|order| order.is_background) {
+        return answer_all(stream, orders);
+    }
+    // A thread cannot get its priority back, and this one has tables that the next urgent compile can use.
+    std::thread::scope(|scope| {
+        let in_background = || {
+            last_words::prepare_thread();
+            helper::lower_priority(BACKGROUND_NICENESS);
+            answer_all(stream, orders);
+        };
+        if let Err(error) = compile_thread().spawn_scoped(scope, in_background) {
+            let reason = format!("the compiler cannot start a thread: {error}");
+            send(stream, &Reply::Answer(Err(CompileError::Passing(reason)))).ok();
+        }
+    });
+}
+
+pub fn compile_thread() -> std::thread::Builder {
+    std::thread::Builder::new().name("compile".into()).stack_size(cruller_jit::STACK_SIZE)
+}
+
+fn answer_all(stream: &Stream, orders: impl Iterator<Item = ReceivedOrder>) {
+    let (_listener, session) = (last_words::go_to(stream), Session::new());
+    let mut compiler = Compiler::new(&session);
+    for ReceivedOrder { request, dumps, is_traced, .. } in orders {
+        let answer = catch_unwind(AssertUnwindSafe(|| {
+            compiler.answer(&request, dumps, &Runtime { stream, is_traced })
+        }));
+        let answer = answer.unwrap_or_else(|panic| {
+            let message =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(CompileError::Internal(message.unwrap_or("a pass panicked").into()))
+        });
+        send(stream, &Reply::Answer(answer.map(Into::into))).ok();
+    }
+}

@@ -1,0 +1,44 @@
+//! Makes any file that links this crate a compiler, which the runtime can start as a process of its own.
+//!
+//! That file is `cruller-compiler` for the C library and the command. A Rust host that only ran `cargo add` has nothing
+//! beside it, so its own program or library is started again. A constructor then takes the process over before any of
+//! the host's code has run. In the host's own process nothing of LLVM ever runs, not even its constructors.
+
+mod connection;
+mod last_words;
+mod server;
+
+use cruller_host::helper;
+use cruller_wire::{HOST_VARIABLE, PROGRAM, RELEASE};
+
+/// See [`cruller_wire::LABEL_SECTION`].
+#[used]
+#[unsafe(link_section = ".cruller.compiler")]
+static LABEL: [u8; 256] = {
+    let parts = [RELEASE, " ", cruller_jit::LLVM_ID, cruller_jit::IMPORTS_ID];
+    let (mut label, mut part, mut end) = ([0; 256], 0, 0);
+    while part < parts.len() {
+        let text = parts[part].as_bytes();
+        label.split_at_mut(end).1.split_at_mut(text.len()).0.copy_from_slice(text);
+        (part, end) = (part + 1, end + text.len());
+    }
+    label
+};
+
+/// What tells this compiler from every other.
+pub fn label() -> &'static str {
+    str::from_utf8(&LABEL).expect("it is made of strings").trim_end_matches('\0')
+}
+
+/// The number puts it before every constructor of the host's.
+#[used]
+#[unsafe(link_section = ".init_array.00101")]
+static ON_LOAD: extern "C" fn() = serve_if_asked;
+
+extern "C" fn serve_if_asked() {
+    let host = std::env::var(HOST_VARIABLE).ok().and_then(|id| id.parse().ok());
+    if let Some(host) = host.filter(|_| !helper::is_privileged()) {
+        // SAFETY: no code has run that could own a descriptor.
+        server::serve(unsafe { helper::detach(PROGRAM) }, host);
+    }
+}

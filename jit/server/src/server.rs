@@ -1,0 +1,85 @@
+//! Gives each connection a thread, and decides when the process ends.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cruller_host::helper::{self, Listener, Stream, Watched};
+use parking_lot::Mutex;
+
+use crate::{connection, last_words};
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(10);
+/// A compile that nobody wants stops at its next pass. If that takes longer than this, the pass may never end, and only
+/// the end of the process can stop it. The runtime then asks again for whatever else was under way.
+const TIME_TO_GIVE_UP: Duration = Duration::from_secs(2);
+const TICK: Duration = Duration::from_millis(250);
+
+struct Server {
+    listener: Listener,
+    host: u32,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Threads that wait for a connection. They are kept, as LLVM builds tables for each.
+    listening: usize,
+    /// Each with the moment at which the runtime was first seen to have hung up.
+    connections: Vec<(Arc<Stream>, Option<Instant>)>,
+    last_used: Instant,
+}
+
+pub fn serve(listener: Listener, host: u32) -> ! {
+    last_words::prepare_process();
+    let state = State { listening: 0, connections: Vec::new(), last_used: Instant::now() };
+    let server: &Server = Box::leak(Box::new(Server { listener, host, state: Mutex::new(state) }));
+    let host = Watched::new(host);
+    let has_threads = server.add_thread(&mut server.state.lock());
+    while has_threads && !host.ends_within(TICK) && server.state.lock().is_of_use() {}
+    helper::end()
+}
+
+impl Server {
+    fn add_thread(&'static self, state: &mut State) -> bool {
+        let has_started = connection::compile_thread().spawn(|| self.listen()).is_ok();
+        state.listening += usize::from(has_started);
+        has_started
+    }
+
+    fn listen(&'static self) {
+        last_words::prepare_thread();
+        while let Ok((stream, _)) = self.listener.accept() {
+            // The compiler reads files with the host's rights, so it serves nobody else.
+            if helper::peer(&stream) != Some(self.host) {
+                continue;
+            }
+            let stream = Arc::new(stream);
+            self.opened(&stream);
+            connection::serve(&stream);
+            let mut state = self.state.lock();
+            state.connections.retain(|(other, _)| !Arc::ptr_eq(other, &stream));
+            state.last_used = Instant::now();
+            state.listening += 1;
+        }
+        helper::end()
+    }
+
+    /// No compile waits for another, unless no thread can be had.
+    fn opened(&'static self, stream: &Arc<Stream>) {
+        let mut state = self.state.lock();
+        state.connections.push((stream.clone(), None));
+        state.listening -= 1;
+        if state.listening == 0 {
+            self.add_thread(&mut state);
+        }
+    }
+}
+
+impl State {
+    fn is_of_use(&mut self) -> bool {
+        let is_stuck = |(stream, since): &mut (Arc<Stream>, Option<Instant>)| {
+            helper::has_hung_up(stream) && since.get_or_insert_with(Instant::now).elapsed() > TIME_TO_GIVE_UP
+        };
+        let is_idle = self.connections.is_empty() && self.last_used.elapsed() > IDLE_LIFETIME;
+        !is_idle && !self.connections.iter_mut().any(is_stuck)
+    }
+}

@@ -1,0 +1,95 @@
+//! The compiler as a function of data.
+
+use cruller_abi::{CompileError, Dumps, Note, Request, Rung};
+use inkwell::module::Module;
+use serde::Serialize;
+
+use crate::ir::{ModuleExt, Session};
+use crate::kernel::{Untouched, untouched_module};
+use crate::passes::{Caller, Observer};
+use crate::{cpu, program};
+
+/// Whoever asked for a compile.
+pub trait Client {
+    /// A compile gives up between two passes once this is false.
+    fn is_wanted(&self) -> bool;
+    fn note(&self, note: Note);
+}
+
+/// Answers requests one after another, typically the rungs of one ladder. It needs a thread with [`crate::STACK_SIZE`].
+pub struct Compiler<'c> {
+    session: &'c Session,
+    /// The last untouched module, as bitcode and parsed. Each rung gets a clone of it.
+    untouched: Option<(Vec<u8>, Module<'c>)>,
+}
+
+impl<'c> Compiler<'c> {
+    pub fn new(session: &'c Session) -> Self {
+        Self { session, untouched: None }
+    }
+
+    /// Gives the value that the request names, encoded.
+    pub fn answer(
+        &mut self,
+        request: &Request<'_>,
+        dumps: Dumps,
+        client: &dyn Client,
+    ) -> Result<Vec<u8>, CompileError> {
+        let answer = self.answer_for(request, &Caller { dumps, client });
+        answer.map_err(|error| if client.is_wanted() { error } else { CompileError::Abandoned })
+    }
+
+    pub(crate) fn answer_for(
+        &mut self,
+        request: &Request<'_>,
+        observer: &dyn Observer,
+    ) -> Result<Vec<u8>, CompileError> {
+        let session = self.session;
+        match request {
+            Request::Compile(source) => encode(program::compile(session, source, observer)?),
+            Request::LinkLibrary(units) => encode(program::link_library(session, units, observer)?),
+            &Request::Build { ref from, device, fast_math } => {
+                encode(program::build(session, from, device, fast_math, observer)?)
+            }
+            &Request::Isolate { ref program, ref kernel, fast_math, semantics } => {
+                let module = untouched_module(session, program, kernel, fast_math, semantics, observer)?;
+                encode(serde_bytes::Bytes::new(&module.bitcode()))
+            }
+            Request::Generate { untouched, kernel, rung, facts } => {
+                let untouched = &Untouched { session, module: self.parsed(untouched, observer)?, observer };
+                match *rung {
+                    Rung::Cpu(ref target, level) => {
+                        encode(cpu::compile(untouched, kernel, target, level, facts)?)
+                    }
+                    #[cfg(feature = "nvidia")]
+                    Rung::Nvidia(target, level) => {
+                        encode(crate::nvidia::compile(untouched, kernel, target, level, facts)?)
+                    }
+                    #[cfg(feature = "gen")]
+                    Rung::Gen { level, simd, may_spill } => encode(crate::intel::compile(
+                        untouched,
+                        level,
+                        cruller_gen::Mode { simd, may_spill },
+                        facts,
+                    )?),
+                    #[cfg(not(all(feature = "gen", feature = "nvidia")))]
+                    _ => Err(CompileError::NoCompiler(
+                        "the compiler was built without this device's back end".into(),
+                    )),
+                }
+            }
+        }
+    }
+
+    fn parsed(&mut self, bitcode: &[u8], observer: &dyn Observer) -> Result<&Module<'c>, String> {
+        let parsed = match self.untouched.take().filter(|(known, _)| known == bitcode) {
+            Some(known) => known,
+            None => (bitcode.into(), observer.phase("read_bitcode", || self.session.parse(bitcode))?),
+        };
+        Ok(&self.untouched.insert(parsed).1)
+    }
+}
+
+fn encode(answer: impl Serialize) -> Result<Vec<u8>, CompileError> {
+    postcard::to_stdvec(&answer).map_err(|error| CompileError::Internal(error.to_string()))
+}

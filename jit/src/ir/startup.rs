@@ -1,0 +1,27 @@
+//! Runs LLVM's static constructors when it is first needed. `build.rs` has moved them out of the loader's sight.
+
+use std::ffi::c_char;
+use std::sync::Once;
+
+unsafe extern "C" {
+    // The linker marks the ends of the section.
+    static __start_cruller_constructors: extern "C" fn();
+    static __stop_cruller_constructors: extern "C" fn();
+}
+
+pub(super) fn start_llvm() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let (start, end) = (&raw const __start_cruller_constructors, &raw const __stop_cruller_constructors);
+        let count = (end.addr() - start.addr()) / size_of::<usize>();
+        let start = std::ptr::with_exposed_provenance::<extern "C" fn()>(start.expose_provenance());
+        // SAFETY: the section holds only pointers to constructors, and none of them has run.
+        unsafe { std::slice::from_raw_parts(start, count) }.iter().for_each(|constructor| constructor());
+    });
+}
+
+/// Has LLVM call `handler` with the reason before it would end the process. The handler must not return.
+pub fn on_fatal_error(handler: extern "C" fn(*const c_char)) {
+    start_llvm();
+    llvm!(inkwell::llvm_sys::error_handling::LLVMInstallFatalErrorHandler(Some(handler)));
+}

@@ -1,0 +1,188 @@
+//! The boundary between the runtime and the compiler: a request goes in, and notes and an answer come out.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+
+use crate::printf::Table;
+use crate::{BuildOptions, DeviceKind, Executable, KernelInfo, Rung, Semantics, Specialisation};
+
+pub type Bitcode<'a> = Cow<'a, Bytes>;
+
+/// One step of a compile. It holds all that its answer depends on, apart from the files that a source includes.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request<'a> {
+    /// Gives a [`Unit`](crate::Unit), which may call functions that it does not define.
+    Compile(Source<'a>),
+    /// Gives a [`Unit`](crate::Unit) that joins these.
+    LinkLibrary(Vec<Bitcode<'a>>),
+    /// Gives an [`Executable`](crate::Executable).
+    Build { from: Origin<'a>, device: DeviceKind, fast_math: bool },
+    /// Gives the bitcode of one kernel's untouched module, which every tier starts from.
+    Isolate { program: Bitcode<'a>, kernel: Cow<'a, str>, fast_math: bool, semantics: Semantics },
+    /// Gives what is [`Compiled`] from a fresh clone of an untouched module. The code is a [`cpu::Code`](crate::cpu::Code),
+    /// a [`nvidia::Code`](crate::nvidia::Code) with PTX, or the bytes of a zebin, as the rung says.
+    Generate {
+        untouched: Bitcode<'a>,
+        kernel: Cow<'a, KernelInfo>,
+        rung: Rung,
+        facts: Cow<'a, Specialisation>,
+    },
+}
+
+impl<'a> Request<'a> {
+    /// Asks for the untouched module of kernel number `kernel`, for the device that `rung` is of.
+    pub fn isolate(program: &'a Executable, kernel: usize, rung: &Rung) -> Self {
+        Self::Isolate {
+            program: borrow(program.kernel_bitcode()),
+            kernel: program.kernels[kernel].name.as_str().into(),
+            fast_math: program.fast_math,
+            semantics: rung.semantics(),
+        }
+    }
+}
+
+/// What a whole program is made from.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Origin<'a> {
+    Source(Source<'a>),
+    Units(Vec<Bitcode<'a>>),
+    /// The bitcode of another release's binary. Release 0.1.0 stored that with `printf` lowered, and the table of
+    /// formats beside it.
+    Binary(Bitcode<'a>, Cow<'a, Table>),
+}
+
+/// One translation unit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source<'a> {
+    pub text: Cow<'a, Bytes>,
+    /// Headers by the name that includes them, found before any file.
+    pub headers: Vec<(Cow<'a, str>, Cow<'a, Bytes>)>,
+    pub options: Cow<'a, BuildOptions>,
+    pub device: DeviceKind,
+    pub use_pch: bool,
+    /// The host's working folder of the moment, from which relative paths start.
+    #[serde(with = "crate::program::path_bytes")]
+    pub folder: PathBuf,
+}
+
+impl<'a> Source<'a> {
+    /// With no options and no headers.
+    pub fn plain(text: &'a [u8], device: DeviceKind) -> Self {
+        let (options, folder) = (Cow::default(), PathBuf::new());
+        Self { text: borrow(text), headers: Vec::new(), options, device, use_pch: true, folder }
+    }
+}
+
+pub fn borrow(bytes: &[u8]) -> Cow<'_, Bytes> {
+    Cow::Borrowed(Bytes::new(bytes))
+}
+
+/// What the compiler tells while it works.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Note {
+    /// Text that one of the [`Dumps`](crate::Dumps) asks for.
+    Dump(String),
+    /// Whether Clang starts from the precompiled header.
+    UsesPch(bool),
+    /// A phase of this name starts, within any that has not ended.
+    PhaseStarts(String),
+    PhaseEnds,
+    /// Something that the author of a kernel may want to know.
+    Remark(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compiled<Code> {
+    pub code: Code,
+    /// Those of the request's facts that the code needs guards for.
+    pub relied_on: Specialisation,
+    pub report: Report,
+}
+
+/// The figures of a kernel's code. Each device gives those that mean something on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// Work-items that run side by side.
+    pub lanes: Option<u64>,
+    /// Loads whose lanes are not neighbours in memory.
+    pub gathers: Option<u64>,
+    /// Such stores.
+    pub scatters: Option<u64>,
+    /// Bytes of the CPU's stack.
+    pub stack: Option<u64>,
+    /// Registers of an NVIDIA thread.
+    pub registers: Option<u64>,
+    /// Bytes that an NVIDIA thread spills.
+    pub spills: Option<u64>,
+    /// Work-items that an NVIDIA thread runs.
+    pub items_per_thread: Option<u64>,
+    /// The size of the code.
+    pub bytes: u64,
+    /// Bytes of a Gen thread's private memory and spills.
+    pub scratch: Option<u64>,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let figures = [
+            ("lanes", self.lanes),
+            ("gathers", self.gathers),
+            ("scatters", self.scatters),
+            ("stack", self.stack),
+            ("registers", self.registers),
+            ("spills", self.spills),
+            ("items_per_thread", self.items_per_thread),
+            ("bytes", Some(self.bytes)),
+            ("scratch", self.scratch),
+        ];
+        let given = figures.into_iter().filter_map(|(name, figure)| Some(format!("{name} {}", figure?)));
+        out.write_str(&given.collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// Why a request has no answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum CompileError {
+    /// The source or the stored code is at fault. For a build, this is its log.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the code is no longer wanted")]
+    Abandoned,
+    /// The kernel is past a limit of size, memory or time.
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("out of registers: {0}")]
+    OutOfRegisters(String),
+    /// Something was lacking that may be there later, such as a thread or room on a GPU.
+    #[error("{0}")]
+    Passing(String),
+    /// No compiler of this release is installed.
+    #[error("{0}")]
+    NoCompiler(String),
+    /// A bug of Cruller's or of LLVM's.
+    #[error("internal compiler error: {0}")]
+    Internal(String),
+}
+
+impl CompileError {
+    /// A build whose log is one line.
+    pub fn in_source(reason: impl fmt::Display) -> Self {
+        Self::Invalid(format!("error: {reason}\n"))
+    }
+
+    /// Whether the same kernel might compile in a plainer way.
+    pub fn suggests_a_lower_rung(&self) -> bool {
+        matches!(self, Self::TooLarge(_) | Self::OutOfRegisters(_) | Self::Internal(_))
+    }
+}
+
+/// A pass that gives up with only a sentence has met something that it was not written for.
+impl From<String> for CompileError {
+    fn from(reason: String) -> Self {
+        Self::Internal(reason)
+    }
+}

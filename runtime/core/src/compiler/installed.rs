@@ -1,0 +1,114 @@
+//! Finds the file that holds the compiler, and starts it when it is needed. All platforms share its one process.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::sync_channel;
+
+use cruller_host::helper::{self, Address, Helper, Stream};
+use cruller_wire::{HOST_VARIABLE, LABEL_SECTION, PROGRAM, RELEASE};
+use object::read::elf::ElfFile64;
+use object::{NativeEndian, Object, ObjectSection, ReadCache};
+use parking_lot::Mutex;
+
+/// From the folder of the library or the command: as a game ships them, and as `make install` lays them out.
+const FOLDERS: [&str; 2] = [".", "../lib/cruller"];
+const STARTER_STACK_SIZE: usize = 128 << 10;
+
+pub(super) struct Installed {
+    file: Helper,
+    pub label: String,
+    /// Where it was listening when it was last used.
+    address: Mutex<Option<Address>>,
+    /// The process at that address, once it has said hello.
+    process: Mutex<Option<u32>>,
+}
+
+impl Installed {
+    /// The compiler at the path that is `named`, or else the one that belongs to this code.
+    pub fn find(named: Option<PathBuf>) -> Result<&'static Self, String> {
+        static FOUND: Mutex<Vec<(Option<PathBuf>, &Installed)>> = Mutex::new(Vec::new());
+        let mut found = FOUND.lock();
+        if let Some(&(_, installed)) = found.iter().find(|(known, _)| *known == named) {
+            return Ok(installed);
+        }
+        let files = named.as_deref().map_or_else(usual_files, |path| vec![Helper::Program(path.into())]);
+        let Some((file, label)) = files.iter().find_map(|file| Some((file.clone(), label_of(file.path())?)))
+        else {
+            let others = &files[usize::from(named.is_none())..];
+            let paths: Vec<_> = others.iter().map(|file| file.path().display().to_string()).collect();
+            return Err(match others.iter().position(|file| file.path().exists()) {
+                Some(found) => format!("{} is damaged, or is not Cruller's compiler", paths[found]),
+                None => format!("there is no compiler at {}", paths.join(" or ")),
+            });
+        };
+        let release = label.split(' ').next().unwrap_or_default();
+        if release != RELEASE {
+            let path = file.path().display();
+            return Err(format!(
+                "the compiler at {path} is of another release: it is {release}, and this is {RELEASE}"
+            ));
+        }
+        let installed =
+            Box::leak(Box::new(Self { file, label, address: Mutex::default(), process: Mutex::default() }));
+        found.push((named, installed));
+        Ok(installed)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Starts the compiler if it is not running.
+    pub fn connect(&'static self) -> io::Result<Stream> {
+        let mut address = self.address.lock();
+        match address.as_ref().map(Address::connect) {
+            Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused => {}
+            Some(connected) => return connected,
+            None => {}
+        }
+        let _span = tracing::debug_span!("start_compiler").entered();
+        *self.process.lock() = None;
+        address.insert(self.start()?).connect()
+    }
+
+    pub fn note_process(&self, process: u32) {
+        *self.process.lock() = Some(process);
+    }
+
+    /// Ends a compiler that is still there but does not answer. The next connection starts another.
+    pub fn give_up(&self) {
+        let mut address = self.address.lock();
+        *address = None;
+        self.process.lock().take().into_iter().for_each(helper::kill);
+    }
+
+    /// On a thread of ours, so that the compiler inherits no caller's pin or priority.
+    fn start(&'static self) -> io::Result<Address> {
+        let (sender, receiver) = sync_channel(1);
+        let start = move || _ = sender.send(self.file.start(PROGRAM, HOST_VARIABLE));
+        cruller_host::thread::spawn("cruller-start", STARTER_STACK_SIZE, start)?;
+        receiver.recv().map_err(io::Error::other)?
+    }
+}
+
+/// A Rust host holds the compiler itself, so its own file comes first.
+fn usual_files() -> Vec<Helper> {
+    let own = Helper::own_file();
+    let real = own.path().canonicalize().unwrap_or_default();
+    let beside = FOLDERS.map(|folder| Helper::Program(absolute(&real.with_file_name(folder).join(PROGRAM))));
+    [own].into_iter().chain(beside).collect()
+}
+
+/// The host may change its folder before the compiler is started.
+pub(super) fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_default()
+}
+
+/// `None` unless the file holds a compiler.
+fn label_of(path: &Path) -> Option<String> {
+    let file = ReadCache::new(File::open(path.is_file().then_some(path)?).ok()?);
+    let label =
+        ElfFile64::<NativeEndian, _>::parse(&file).ok()?.section_by_name(LABEL_SECTION)?.data().ok()?;
+    Some(str::from_utf8(label).ok()?.trim_end_matches('\0').into())
+}

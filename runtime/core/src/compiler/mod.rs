@@ -1,0 +1,113 @@
+//! The compiler, which is another process. If it crashes, runs out of memory or never answers, the host gets an error.
+
+mod installed;
+mod session;
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use cruller_abi::{CompileError, Dumps, Report};
+use cruller_tiers::Urgency;
+
+use self::installed::Installed;
+pub(crate) use self::session::Session;
+use crate::settings::Settings;
+use crate::{HAS_COMPILER, output};
+
+/// What a platform's compiles tell a [watcher](crate::Platform::watch_compiles).
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum CompileEvent<'a> {
+    /// A kernel has new code.
+    Compiled {
+        /// The kernel's name.
+        kernel: &'a str,
+        /// The way in which it was compiled, such as `O2 vectorised`.
+        rung: &'a str,
+        /// The figures of its code.
+        report: Report,
+    },
+    /// One way to compile a kernel gave no code. The next is tried, if there is one.
+    RungFailed {
+        /// The kernel's name.
+        kernel: &'a str,
+        /// The way that failed.
+        rung: &'a str,
+        /// Why it did.
+        reason: &'a CompileError,
+    },
+    /// Text that one of the `output_*` settings asks for.
+    Dump(&'a str),
+}
+
+pub(crate) type Watcher = Box<dyn Fn(CompileEvent<'_>) + Send + Sync>;
+
+/// A platform's way to the compiler.
+pub(crate) struct Compiler {
+    named: Option<PathBuf>,
+    installed: OnceLock<&'static Installed>,
+    dumps: Dumps,
+    deadline: Duration,
+    pub watcher: OnceLock<Watcher>,
+}
+
+impl Compiler {
+    /// Starts nothing.
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            named: settings.compiler.as_deref().map(installed::absolute),
+            installed: OnceLock::new(),
+            dumps: settings.dumps(),
+            deadline: settings.compile_deadline,
+            watcher: OnceLock::new(),
+        }
+    }
+
+    /// What tells its code from that of every other compiler. `None` if there is no compiler.
+    pub fn label(&self) -> Option<&str> {
+        self.installed().ok().map(|installed| installed.label.as_str())
+    }
+
+    /// One that is missing is looked for again, as an installer may not have finished.
+    fn installed(&self) -> Result<&'static Installed, CompileError> {
+        let found = self.installed.get().copied().map_or_else(|| find(self.named.clone()), Ok)?;
+        Ok(self.installed.get_or_init(|| found))
+    }
+
+    /// For the requests of one compile. It is abandoned as soon as `wanted` says no.
+    pub fn session<'a>(&'a self, urgency: Urgency, wanted: &'a dyn Fn() -> bool) -> Session<'a> {
+        Session::new(self, urgency, wanted)
+    }
+
+    pub fn tell(&self, event: CompileEvent<'_>) {
+        if let CompileEvent::Compiled { kernel, rung, report } = event {
+            let Report {
+                lanes,
+                gathers,
+                scatters,
+                stack,
+                registers,
+                spills,
+                items_per_thread,
+                bytes,
+                scratch,
+            } = report;
+            tracing::info!(kernel, %rung, lanes, gathers, scatters, stack, registers, spills, items_per_thread, bytes, scratch, "compiled");
+        }
+        match (self.watcher.get(), event) {
+            (Some(watcher), event) => watcher(event),
+            (None, CompileEvent::Dump(text)) => output::print(format_args!("{text}")),
+            (None, _) => {}
+        }
+    }
+}
+
+fn find(named: Option<PathBuf>) -> Result<&'static Installed, CompileError> {
+    if !HAS_COMPILER {
+        let reason =
+            "this build of Cruller has no compiler: load a program binary that `cruller build` has made";
+        return Err(CompileError::NoCompiler(reason.into()));
+    }
+    Installed::find(named).map_err(CompileError::NoCompiler)
+}

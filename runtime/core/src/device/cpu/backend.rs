@@ -1,0 +1,106 @@
+//! The CPU's ladder, and the form that its code takes in a program binary.
+
+use cruller_abi::cpu::{Code, Target};
+use cruller_abi::{CompileError, KernelInfo, Level, Rung};
+use cruller_tiers::Tier;
+
+use super::loader::Image;
+use super::processor;
+use crate::device::Services;
+use crate::device::tiered::{Backend, decode, encode};
+use crate::settings::CpuLevel;
+
+/// Changes with [`Code`], or with how an entry point is called.
+const FINISHED_FORMAT: u8 = 1;
+
+pub struct CpuBackend {
+    pub target: Target,
+    identity: Vec<u8>,
+    names_code_for_perf: bool,
+    /// Whether there is a compiler to promote what a binary brings.
+    is_promoted: bool,
+}
+
+pub struct Loaded {
+    pub image: Image,
+    /// Without its object file.
+    pub layout: Code,
+}
+
+impl CpuBackend {
+    pub fn new(Services { settings, compiler, .. }: &Services) -> Self {
+        let level = match settings.cpu_level {
+            CpuLevel::Native => processor::level(),
+            CpuLevel::V1 => 1,
+            CpuLevel::V2 => 2,
+            CpuLevel::V3 => 3,
+            CpuLevel::V4 => 4,
+        };
+        let target = Target {
+            level,
+            native: settings.cpu_level == CpuLevel::Native,
+            lanes: settings.simd_width.lanes(),
+        };
+        Self { is_promoted: compiler.label().is_some(), ..Self::for_target(target, settings.perf_map) }
+    }
+
+    fn for_target(target: Target, names_code_for_perf: bool) -> Self {
+        let identity = encode(&("cpu", &target, target.native.then(processor::fingerprint)));
+        Self { target, identity, names_code_for_perf, is_promoted: false }
+    }
+
+    /// Makes code that runs on every processor of this one's level.
+    pub fn portable(&self) -> Self {
+        Self::for_target(Target { native: false, ..self.target.clone() }, false)
+    }
+
+    pub fn write_finished(&self, code: &Code) -> Vec<u8> {
+        [vec![FINISHED_FORMAT, self.target.level], encode(code)].concat()
+    }
+}
+
+fn check_level(level: u8) -> Result<(), CompileError> {
+    match processor::level() {
+        host if host < level => Err(CompileError::Invalid(format!(
+            "the code needs an x86-64-v{level} processor, and this one is x86-64-v{host}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+impl Backend for CpuBackend {
+    type Artifact = Code;
+    type Code = Loaded;
+
+    fn identity(&self) -> &[u8] {
+        &self.identity
+    }
+
+    fn load(&self, kernel: &KernelInfo, tier: Tier, mut layout: Code) -> Result<Loaded, CompileError> {
+        check_level(self.target.level)?;
+        let image = Image::load(&std::mem::take(&mut layout.object)).map_err(CompileError::Passing)?;
+        if self.names_code_for_perf {
+            image.name_for_perf(&format!("{} (tier {})", kernel.name, tier as u8));
+        }
+        Ok(Loaded { image, layout })
+    }
+
+    fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {
+        let &[FINISHED_FORMAT, level, ref code @ ..] = finished else {
+            return Err(CompileError::Invalid("the binary's CPU code is from a later release".into()));
+        };
+        check_level(level)?;
+        // A promotion must give the bits that this code gives.
+        let semantics = |level| Rung::Cpu(Target { level, ..self.target.clone() }, None).semantics();
+        if self.is_promoted && semantics(level) != semantics(self.target.level) {
+            let reason =
+                format!("code for x86-64-v{level} rounds multiply-adds in another way than this device");
+            return Err(CompileError::Invalid(reason));
+        }
+        decode(code)
+    }
+
+    fn ladder(&self, top: Level) -> Vec<Rung> {
+        Rung::cpu_ladder(&self.target, top)
+    }
+}

@@ -1,0 +1,109 @@
+//! The GPU's ladder, and its loaded code. The cache holds machine code.
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cruller_abi::nvidia::{Code, ENTRY_SYMBOL, Grid, Target};
+use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Rung};
+use cruller_tiers::Tier;
+use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES};
+
+use super::assembler::{Assembled, Effort, assemble};
+use super::cuda;
+use super::driver::{Gpu, trace_failure};
+use super::ptx::PtxBackend;
+use crate::device::DeviceError;
+use crate::device::tiered::{Backend, Generate, encode};
+
+pub struct NvidiaBackend {
+    gpu: Arc<Gpu>,
+    target: Target,
+    identity: Vec<u8>,
+}
+
+pub struct Loaded {
+    gpu: Arc<Gpu>,
+    module: sys::CUmodule,
+    pub function: sys::CUfunction,
+    pub grid: Grid,
+    /// In bytes, with the padding between variables.
+    pub static_shared_memory: u64,
+}
+
+// SAFETY: the driver lets any thread use a module and its functions.
+unsafe impl Send for Loaded {}
+// SAFETY: as above.
+unsafe impl Sync for Loaded {}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        // SAFETY: each launch holds its code until it has ended.
+        trace_failure(self.gpu.enter(|| unsafe { cuda::cuModuleUnload(self.module) }));
+    }
+}
+
+impl NvidiaBackend {
+    pub fn new(gpu: Arc<Gpu>, target: Target) -> Result<Self, DeviceError> {
+        let identity = encode(&("nvidia", target, gpu.name()?, gpu.driver_version()?));
+        Ok(Self { gpu, target, identity })
+    }
+}
+
+impl Backend for NvidiaBackend {
+    type Artifact = Code;
+    type Code = Loaded;
+
+    fn identity(&self) -> &[u8] {
+        &self.identity
+    }
+
+    fn load(&self, _: &KernelInfo, _: Tier, Code { mut image, grid }: Code) -> Result<Loaded, CompileError> {
+        let _span = tracing::debug_span!("load").entered();
+        image.push(0);
+        // SAFETY: the image is the driver's own output, or text that ends in a NUL. The outputs are valid.
+        let loaded = self.gpu.enter(|| unsafe {
+            let (mut module, mut shared) = (null_mut(), 0);
+            cuda::cuModuleLoadData(&mut module, image.as_ptr().cast())?;
+            let mut loaded =
+                Loaded { gpu: self.gpu.clone(), module, function: null_mut(), grid, static_shared_memory: 0 };
+            cuda::cuModuleGetFunction(&mut loaded.function, module, ENTRY_SYMBOL.as_ptr())?;
+            cuda::cuFuncGetAttribute(&mut shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, loaded.function)?;
+            loaded.static_shared_memory = shared as u64;
+            Ok(loaded)
+        });
+        loaded.map_err(|error| CompileError::Passing(error.to_string()))
+    }
+
+    fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {
+        PtxBackend.read_finished(finished)
+    }
+
+    fn ladder(&self, top: Level) -> Vec<Rung> {
+        Rung::nvidia_ladder(self.target, top)
+    }
+
+    /// Only the driver can assemble the PTX. That names its group size, so the driver spills before it would outgrow the group.
+    fn finish(&self, rung: &Rung, generate: Generate<'_, Self>) -> Result<Compiled<Code>, CompileError> {
+        let mut build = |rung: &Rung| {
+            let Compiled { code: Code { image: ptx, grid }, relied_on, .. } = generate(rung)?;
+            let effort = if matches!(rung, Rung::Nvidia(_, None)) { Effort::Quick } else { Effort::Full };
+            let Assembled { code: image, registers, spills } = assemble(&self.gpu, &ptx, effort)?;
+            let report = Report {
+                registers: registers.map(u64::from),
+                spills: Some(spills.into()),
+                items_per_thread: Some(grid.items.into()),
+                bytes: image.len() as u64,
+                ..Report::default()
+            };
+            Ok::<_, CompileError>(Compiled { code: Code { image, grid }, relied_on, report })
+        };
+        let (compiled, at) = (build(rung)?, |level| Rung::Nvidia(self.target, Some(level)));
+        if let Some(spills @ 1..) = compiled.report.spills
+            && *rung == at(Level::O2)
+            && build(&at(Level::O1))?.report.spills == Some(0)
+        {
+            return Err(CompileError::OutOfRegisters(format!("{spills} bytes spill at O2, and none at O1")));
+        }
+        Ok(compiled)
+    }
+}

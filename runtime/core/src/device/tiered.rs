@@ -1,0 +1,324 @@
+//! Joins a device's back end to the tiers and the cache. Every device's kernels get their code this way.
+//!
+//! A kernel has three cache entries: its untouched module, its tier 1 code, and all its tier 2 versions
+//! with their guards. A new process reads the last of these first, and needs the compiler only for a
+//! launch that neither tier has code for.
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use cruller_abi::{
+    Argument, CompileError, Compiled, KernelInfo, Level, Range, Request, Rung, Specialisation, borrow,
+};
+use cruller_cache::Key;
+use cruller_tiers::{Compiler, Facts, MAX_VERSIONS, Policy, Run, Tier, Tiered, Urgency};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{BuiltProgram, DeviceError, Services};
+use crate::CompileEvent;
+
+/// What differs between devices.
+pub(crate) trait Backend: Send + Sync + 'static {
+    /// Compiled code, as the cache keeps it.
+    type Artifact: Serialize + DeserializeOwned + Send;
+    /// Code that is ready to run.
+    type Code: Send + Sync;
+
+    /// All that the code depends on, other than the program.
+    fn identity(&self) -> &[u8];
+
+    fn load(
+        &self,
+        kernel: &KernelInfo,
+        tier: Tier,
+        artifact: Self::Artifact,
+    ) -> Result<Self::Code, CompileError>;
+
+    /// Reads what a program binary holds for one kernel.
+    fn read_finished(&self, finished: &[u8]) -> Result<Self::Artifact, CompileError>;
+
+    /// Tier 1's has O1 at its `top`, and tier 2's has O2.
+    fn ladder(&self, top: Level) -> Vec<Rung>;
+
+    /// Makes one rung's artifact from what the compiler can `generate`, which for most devices is that already.
+    fn finish(
+        &self,
+        rung: &Rung,
+        generate: Generate<'_, Self>,
+    ) -> Result<Compiled<Self::Artifact>, CompileError> {
+        generate(rung)
+    }
+}
+
+pub(crate) type Generate<'a, B> =
+    &'a mut dyn FnMut(&Rung) -> Result<Compiled<<B as Backend>::Artifact>, CompileError>;
+
+#[derive(Clone)]
+pub(crate) struct Guards(Specialisation);
+
+impl Facts for Guards {
+    fn covers(&self, launch: &Self) -> bool {
+        self.0.covers(&launch.0)
+    }
+
+    fn is_akin(&self, other: &Self) -> bool {
+        self.0.is_akin(&other.0)
+    }
+
+    fn keep_common(&mut self, other: &Self) {
+        self.0.keep_common(&other.0);
+    }
+
+    fn forget(&mut self) {
+        self.0 = Specialisation::default();
+    }
+}
+
+/// One kernel of one program, on one device.
+pub(crate) struct TieredKernel<B: Backend> {
+    source: Source<B>,
+    /// Made at first use, so that a program's unused kernels cost no look-up.
+    tiers: OnceLock<Arc<Tiered<Source<B>>>>,
+}
+
+/// Where a kernel's code comes from: a program binary, the cache or the compiler.
+pub(crate) struct Source<B> {
+    backend: Arc<B>,
+    services: Arc<Services>,
+    program: Arc<BuiltProgram>,
+    kernel: usize,
+}
+
+/// Tier 2 versions in the cache, each with its encoded artifact.
+type Versions = Vec<(Specialisation, serde_bytes::ByteBuf)>;
+
+impl<B: Backend> TieredKernel<B> {
+    pub fn new(
+        backend: Arc<B>,
+        services: &Arc<Services>,
+        program: &Arc<BuiltProgram>,
+        kernel: usize,
+    ) -> Self {
+        Self {
+            source: Source { backend, services: services.clone(), program: program.clone(), kernel },
+            tiers: OnceLock::new(),
+        }
+    }
+
+    pub fn info(&self) -> &KernelInfo {
+        self.source.info()
+    }
+
+    pub fn tier(&self) -> Option<Tier> {
+        self.tiers().tier()
+    }
+
+    pub fn prepare(&self) -> Result<(), DeviceError> {
+        self.tiers().baseline().map(drop).map_err(DeviceError::from)
+    }
+
+    pub fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
+        self.tiers()
+            .promote_now(&Guards(Specialisation::of_launch(self.info(), range, args)))
+            .map_err(DeviceError::from)
+    }
+
+    /// Picks the code for a launch. The caller runs it, and then calls [`Run::finish`].
+    pub fn start(&self, range: &Range, args: &[Argument<'_>]) -> Result<Run<Source<B>>, DeviceError> {
+        self.tiers()
+            .start(Guards(Specialisation::of_launch(self.info(), range, args)))
+            .map_err(DeviceError::from)
+    }
+
+    /// The best code that serves every launch, made by `backend`, which may be for another machine. If the
+    /// program came with finished code, that is given instead.
+    pub fn general_code<Other: Backend>(
+        &self,
+        backend: Arc<Other>,
+        pack: impl FnOnce(Other::Artifact) -> Vec<u8>,
+    ) -> Result<Vec<u8>, DeviceError> {
+        if let Some(finished) = self.source.program.finished.get(self.source.kernel) {
+            return Ok(finished.clone());
+        }
+        let Source { services, program, kernel, .. } = self.source.clone();
+        let source = Source { backend, services, program, kernel };
+        // Tier 1 keeps to its own entry, so that tier 2 is tried again next time.
+        let encoded =
+            source.unspecialised("general", Tier::Two).or_else(|_| source.unspecialised("tier 1", Tier::One));
+        encoded.and_then(|encoded| decode(&encoded)).map(pack).map_err(DeviceError::from)
+    }
+
+    fn tiers(&self) -> &Arc<Tiered<Source<B>>> {
+        self.tiers.get_or_init(|| {
+            let (source, services) = (self.source.clone(), &self.source.services);
+            let policy =
+                if services.compiler.label().is_some() { services.settings.policy() } else { Policy::Never };
+            let cached = if policy == Policy::Never { Vec::new() } else { source.versions() };
+            let load = |(facts, encoded): (_, serde_bytes::ByteBuf)| {
+                Some((Guards(facts), source.load(Tier::Two, &encoded).ok()?))
+            };
+            let cached = cached.into_iter().filter_map(load).collect();
+            Tiered::new(source, policy, services.promoter.clone(), cached)
+        })
+    }
+}
+
+impl<B> Clone for Source<B> {
+    fn clone(&self) -> Self {
+        Self {
+            backend: self.backend.clone(),
+            services: self.services.clone(),
+            program: self.program.clone(),
+            kernel: self.kernel,
+        }
+    }
+}
+
+impl<B: Backend> Compiler for Source<B> {
+    type Facts = Guards;
+    type Code = B::Code;
+
+    fn baseline(&self) -> Result<B::Code, CompileError> {
+        if let Some(finished) = self.program.finished.get(self.kernel) {
+            return self.backend.load(self.info(), Tier::One, self.backend.read_finished(finished)?);
+        }
+        self.load(Tier::One, &self.unspecialised("tier 1", Tier::One)?)
+    }
+
+    fn promote(
+        &self,
+        facts: &Guards,
+        urgency: Urgency,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(Guards, B::Code), CompileError> {
+        let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
+        let (relied_on, artifact) = self.compile(Tier::Two, &facts.0, urgency, wanted)?;
+        let encoded = encode(&artifact);
+        let code = self.backend.load(self.info(), Tier::Two, artifact)?;
+        self.edit_versions(|versions| {
+            versions.retain(|(facts, _)| *facts != relied_on);
+            versions.drain(..versions.len().saturating_sub(MAX_VERSIONS - 1));
+            versions.push((relied_on.clone(), encoded.into()));
+        });
+        Ok((Guards(relied_on), code))
+    }
+
+    fn withdrawn(&self, facts: &Guards) {
+        tracing::info!(kernel = self.info().name, "promotion taken back: tier 2 was slower");
+        self.edit_versions(|versions| versions.retain(|(other, _)| *other != facts.0));
+    }
+}
+
+impl<B: Backend> Source<B> {
+    fn info(&self) -> &KernelInfo {
+        &self.program.executable.kernels[self.kernel]
+    }
+
+    fn key(&self, entry: &str) -> Key {
+        Key::builder(entry)
+            .add(self.program.key.as_bytes())
+            .add(&self.info().name)
+            .add(self.backend.identity())
+            .finish()
+    }
+
+    /// A dump is printed while compiling, so it rules out the cache.
+    fn uses_cache(&self) -> bool {
+        !self.services.settings.dumps().any()
+    }
+
+    fn cached(
+        &self,
+        entry: &str,
+        compute: impl FnOnce() -> Result<Vec<u8>, CompileError>,
+    ) -> Result<Vec<u8>, CompileError> {
+        match self.uses_cache() {
+            true => self.services.cache.get_or_compute(&self.key(entry), compute).map(|bytes| bytes.to_vec()),
+            false => compute(),
+        }
+    }
+
+    /// The encoded code of a tier that assumes nothing, from the cache's `entry` or else compiled into it.
+    fn unspecialised(&self, entry: &str, tier: Tier) -> Result<Vec<u8>, CompileError> {
+        let compile = || self.compile(tier, &Specialisation::default(), Urgency::Awaited, &|| true);
+        self.cached(entry, || Ok(encode(&compile()?.1)))
+    }
+
+    fn versions(&self) -> Versions {
+        let stored = self.uses_cache().then(|| self.services.cache.get(&self.key("tier 2"))).flatten();
+        stored.and_then(|bytes| decode(&bytes).ok()).unwrap_or_default()
+    }
+
+    /// Two writers at once may lose one version, which is then compiled again.
+    fn edit_versions(&self, edit: impl FnOnce(&mut Versions)) {
+        if self.uses_cache() {
+            let mut versions = self.versions();
+            edit(&mut versions);
+            self.services.cache.put(&self.key("tier 2"), encode(&versions));
+        }
+    }
+
+    fn load(&self, tier: Tier, encoded: &[u8]) -> Result<B::Code, CompileError> {
+        self.backend.load(self.info(), tier, decode(encoded)?)
+    }
+
+    /// Gives the facts that the code relies on too.
+    fn compile(
+        &self,
+        tier: Tier,
+        facts: &Specialisation,
+        urgency: Urgency,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(Specialisation, B::Artifact), CompileError> {
+        let (kernel, compiler) = (self.info().name.as_str(), &self.services.compiler);
+        let _span = tracing::info_span!("compile", kernel, tier = tier as u8).entered();
+        let (first_tier, mut session) = (self.backend.ladder(Level::O1), compiler.session(urgency, wanted));
+        let untouched = self.untouched_module(&first_tier[0])?;
+        let mut generate = |rung: &Rung| {
+            let (kernel, facts) = (Cow::Borrowed(self.info()), Cow::Borrowed(facts));
+            session.ask(&Request::Generate {
+                untouched: borrow(&untouched),
+                kernel,
+                rung: rung.clone(),
+                facts,
+            })
+        };
+        let attempt = |rung: &Rung| {
+            let is_tier_one =
+                tier == Tier::Two && *facts == Specialisation::default() && first_tier.contains(rung);
+            if let Some(encoded) = is_tier_one.then(|| self.services.cache.get(&self.key("tier 1"))).flatten()
+            {
+                return Ok((Specialisation::default(), decode(&encoded)?));
+            }
+            let (compiled, rung) = (self.backend.finish(rung, &mut generate), &rung.to_string());
+            compiler.tell(match &compiled {
+                Ok(Compiled { report, .. }) => CompileEvent::Compiled { kernel, rung, report: *report },
+                // A lower rung would give right results too, and hide the bug.
+                Err(bug @ CompileError::Internal(_)) if self.services.settings.verify_passes => {
+                    panic!("{kernel}, {rung}: {bug}")
+                }
+                Err(reason) => CompileEvent::RungFailed { kernel, rung, reason },
+            });
+            compiled.map(|compiled| (compiled.relied_on, compiled.code))
+        };
+        let top = if tier == Tier::One { Level::O1 } else { Level::O2 };
+        cruller_tiers::descend(&self.backend.ladder(top), attempt)
+    }
+
+    /// It is made at normal priority and to its end even for a promotion, since a launch may be waiting to share it.
+    fn untouched_module(&self, any_rung: &Rung) -> Result<Vec<u8>, CompileError> {
+        let request = Request::isolate(&self.program.executable, self.kernel, any_rung);
+        let ask = || self.services.compiler.session(Urgency::Awaited, &|| true).ask(&request);
+        self.cached("untouched module", || ask().map(serde_bytes::ByteBuf::into_vec))
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data always encodes")
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CompileError> {
+    postcard::from_bytes(bytes)
+        .map_err(|error| CompileError::Invalid(format!("the stored code is damaged: {error}")))
+}

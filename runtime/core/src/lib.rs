@@ -1,0 +1,49 @@
+//! Cruller's runtime: the Rust API, the queues and the devices. It links no LLVM.
+//!
+//! The C library and the command are built on this crate. Rust hosts use `cruller`, which adds a compiler to it.
+
+#![warn(missing_docs)]
+// What only GPUs need lies beside what all devices share.
+#![cfg_attr(not(all(feature = "gen", feature = "nvidia")), allow(dead_code))]
+
+mod compiler;
+mod context;
+mod device;
+mod error;
+mod event;
+mod host;
+mod kernel;
+mod memory;
+mod platform;
+mod program;
+mod queue;
+pub mod settings;
+mod trace;
+
+use cruller_host::output;
+
+pub use compiler::CompileEvent;
+pub use context::Context;
+pub use cruller_abi::{
+    Access, AddressSpace, ArgInfo, ArgKind, CompileError, DeviceKind, ImageType, KernelInfo, Report,
+};
+/// The clock of [`Times`].
+#[doc(inline)]
+pub use cruller_host::clock::now as clock;
+#[doc(inline)]
+pub use cruller_host::process::is_forked_child;
+pub use cruller_tiers::Tier;
+pub use device::{BASE_ALIGNMENT, DeviceInfo, KernelLimits};
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Event, Status, Times, UserEvent};
+pub use kernel::{Arg, AsArg, Kernel, Local, WorkSize};
+pub use memory::{
+    Addressing, Buffer, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Intent, Place, Sampler,
+};
+pub use platform::{Device, Hold, Platform};
+pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source};
+pub use queue::{Queue, QueueOptions};
+pub use settings::Settings;
+
+/// Whether this build can compile source. Without a compiler, it runs program binaries only.
+pub const HAS_COMPILER: bool = cfg!(feature = "compiler");

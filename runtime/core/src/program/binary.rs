@@ -1,0 +1,177 @@
+//! Program binaries. One part is bitcode, which any later release with a compiler can build on any machine. The
+//! other is finished code, which needs no compiler.
+//!
+//! A promotion must give the bits that the code before it gave. So a build with a compiler runs finished code only
+//! if its own compiler would have made it, and otherwise makes everything anew from the bitcode.
+
+use cruller_abi::{DeviceKind, Executable, KernelInfo, Unit};
+use cruller_wire::RELEASE;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::envelope::{Envelope, encode};
+use super::{Module, ModuleKind, builds, first_release};
+use crate::error::ensure;
+use crate::{Device, Error, ErrorKind, Result};
+
+const FORMAT: Envelope = Envelope { name: "program binary", magic: b"CRULLERB", version: 1 };
+
+/// Format 1. Its fields stay as they are, and its enums only grow at their ends.
+#[derive(Serialize, Deserialize)]
+struct Binary<'a> {
+    device: DeviceKind,
+    kind: ModuleKind,
+    fast_math: bool,
+    #[serde(with = "serde_bytes")]
+    bitcode: &'a [u8],
+    /// Who can read `finished`.
+    release: &'a str,
+    /// An encoded [`Finished`].
+    #[serde(with = "serde_bytes")]
+    finished: &'a [u8],
+}
+
+/// Only the release that wrote this reads it, so it may change.
+#[derive(Serialize, Deserialize)]
+struct Finished {
+    /// The label of the compiler that made it.
+    compiler: String,
+    kernels: Vec<KernelInfo>,
+    lowered: Option<ByteBuf>,
+    code: Vec<ByteBuf>,
+}
+
+pub(super) fn write(module: &Module, code: Vec<Vec<u8>>) -> Vec<u8> {
+    let finished = Finished {
+        compiler: module.device().compiler().label().unwrap_or_default().into(),
+        kernels: module.kernels().to_vec(),
+        lowered: module.executable().and_then(|executable| executable.lowered.clone()).map(ByteBuf::from),
+        code: code.into_iter().map(ByteBuf::from).collect(),
+    };
+    FORMAT.seal(&Binary {
+        device: module.device().info().kind,
+        kind: module.kind(),
+        fast_math: module.executable().is_some_and(|executable| executable.fast_math),
+        bitcode: &module.unit().bitcode,
+        release: RELEASE,
+        finished: &encode(&finished),
+    })
+}
+
+pub(super) enum Contents {
+    Unlinked(ModuleKind, Unit),
+    /// With each kernel's finished code, if that suits the device.
+    Executable(Executable, Vec<Vec<u8>>),
+}
+
+pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
+    let (Binary { device: made_for, kind, fast_math, bitcode, release, finished }, _) = FORMAT.open(bytes)?;
+    let name = &device.info().name;
+    ensure!(
+        made_for == device.info().kind,
+        Binary,
+        "the program binary is for a {made_for:?} device, not for {name}"
+    );
+    let unit = Unit { bitcode: bitcode.to_vec(), log: String::new(), dependencies: Vec::new() };
+    if kind != ModuleKind::Executable {
+        return Ok(Contents::Unlinked(kind, unit));
+    }
+    let compiler = device.compiler().label();
+    let unusable = |why: String| {
+        let advice = "there is no compiler here to make new code, so run `cruller build` for it";
+        ensure!(
+            compiler.is_some(),
+            Binary,
+            "the program binary's code does not suit {name}: {why}; {advice}"
+        );
+        tracing::debug!(why, "the binary's finished code is left aside");
+        Ok(())
+    };
+    let Some(Finished { kernels, lowered, code, .. }) = usable(release, finished, made_for, compiler) else {
+        unusable("another release of Cruller made it".into())?;
+        // Every kernel that prints has the whole program's table.
+        let kernels = first_release::read(release, finished).into_iter().flat_map(|(kernels, _)| kernels);
+        let formats = kernels.map(|kernel| kernel.printf).find(|table| !table.calls.is_empty());
+        let rebuilt = builds::rebuild(device, bitcode, &formats.unwrap_or_default(), fast_math);
+        let refused =
+            |error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}"));
+        return Ok(Contents::Executable(rebuilt.map_err(refused)?, Vec::new()));
+    };
+    let suits = match code.len() == kernels.len() {
+        true => code
+            .iter()
+            .try_for_each(|code| device.backend.check_finished(code))
+            .map_err(|why| why.to_string()),
+        false => Err("it has only bitcode".into()),
+    };
+    let code = match suits {
+        Ok(()) => code.into_iter().map(ByteBuf::into_vec).collect(),
+        Err(why) => unusable(why).map(|()| Vec::new())?,
+    };
+    let lowered = lowered.map(ByteBuf::into_vec);
+    Ok(Contents::Executable(Executable { unit, lowered, kernels, fast_math }, code))
+}
+
+/// The finished part of a binary, if this build may run its code.
+fn usable(release: &str, finished: &[u8], device: DeviceKind, compiler: Option<&str>) -> Option<Finished> {
+    if release == RELEASE {
+        let finished: Finished = postcard::from_bytes(finished).ok()?;
+        return compiler.is_none_or(|label| label == finished.compiler).then_some(finished);
+    }
+    // With no compiler nothing is promoted. Only the CPU keeps to that release's way of calling a kernel.
+    let (kernels, code) =
+        first_release::read(release, finished).filter(|_| compiler.is_none() && device == DeviceKind::Cpu)?;
+    Some(Finished { compiler: String::new(), kernels, lowered: None, code })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use cruller_abi::{Argument, Range};
+    use cruller_cache::Key;
+
+    use super::*;
+    use crate::device::BuiltProgram;
+    use crate::settings::{CpuLevel, TierPolicy};
+    use crate::{Platform, Settings};
+
+    #[test]
+    fn code_that_was_made_with_other_builtins_is_never_promoted() {
+        let is_usable = |maker: &str, compiler| {
+            let finished =
+                Finished { compiler: maker.into(), kernels: Vec::new(), lowered: None, code: Vec::new() };
+            usable(RELEASE, &encode(&finished), DeviceKind::Cpu, compiler).is_some()
+        };
+        assert!(
+            is_usable("ours", Some("ours")) && is_usable("other", None) && !is_usable("other", Some("ours"))
+        );
+    }
+
+    #[test]
+    fn the_first_release_s_cpu_code_runs_only_where_there_is_no_compiler() {
+        let (binary, _): (Binary, _) =
+            FORMAT.open(include_bytes!("../../../../tests/stored/prints-cpu-0.1.0.bin")).unwrap();
+        let usable = |compiler| usable(binary.release, binary.finished, binary.device, compiler);
+        assert!(usable(Some("ours")).is_none());
+        let Finished { kernels, code, .. } = usable(None).unwrap();
+
+        let table = kernels[0].printf.clone();
+        let unit = Unit { bitcode: Vec::new(), log: String::new(), dependencies: Vec::new() };
+        let program = Arc::new(BuiltProgram {
+            key: Key::builder("test").finish(),
+            executable: Executable { unit, lowered: None, kernels, fast_math: false },
+            finished: code.into_iter().map(ByteBuf::into_vec).collect(),
+        });
+        let settings = Settings::default().cache_size(0).cpu_level(CpuLevel::V2).tier(TierPolicy::One);
+        let kernel = Platform::new(settings).devices()[0].backend.load(&program, 0);
+        let range = Range { dimensions: 1, offset: [0; 3], global: [64, 1, 1], local: [16, 1, 1] };
+        let mut out = [0u32; 64];
+        let args = [Argument::Buffer { address: out.as_mut_ptr() as u64, size: size_of_val(&out) as u64 }];
+        // SAFETY: the kernel writes one word for each work-item.
+        let records = unsafe { kernel.run(&range, &args) }.unwrap();
+        assert_eq!(out, std::array::from_fn(|item| 3 * item as u32));
+        let last_argument = u64::from_le_bytes(*records.last_chunk().unwrap());
+        assert_eq!(table.string(table.calls[0].slots[4], last_argument), Some(&b"text"[..]));
+    }
+}

@@ -1,0 +1,173 @@
+//! The only door to the compiler's front end, and it leads through the cache.
+//!
+//! A key cannot cover the files that a source includes, since only the preprocessor knows them. So an entry lists
+//! the paths that its build tried, with what it found there. If one has changed, the next key is made from this key
+//! and those paths' present contents, and so on: each state of the headers has its own entry, and none is overwritten.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+
+use cruller_abi::printf::Table;
+use cruller_abi::{
+    Bitcode, BuildOptions, CompileError, Dependency, Executable, Origin, Request, Unit, borrow,
+};
+use cruller_cache::{Key, KeyBuilder};
+use cruller_tiers::Urgency;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Source;
+use super::envelope::encode;
+use crate::{Device, Result};
+
+/// Each hop follows a change in which files are included, so real builds need very few.
+const MOST_HOPS: usize = 16;
+
+/// More than the front end takes, so a header that is cut here matches no entry.
+const MOST_HEADER_BYTES: u64 = 128 << 20;
+
+pub(super) fn build(
+    device: &Device,
+    source: &Source,
+    options: &BuildOptions,
+    fast_math: bool,
+) -> Result<Executable> {
+    let key = source_key("build", device, source, options).map(|key| key.add([u8::from(fast_math)]));
+    whole_program(device, key, Origin::Source(input(device, source, options)), fast_math)
+}
+
+pub(super) fn compile(device: &Device, source: &Source, options: &BuildOptions) -> Result<Unit> {
+    let request = Request::Compile(input(device, source, options));
+    cached(device, source_key("compile", device, source, options), |unit| unit, &request)
+}
+
+pub(super) fn link(device: &Device, units: &[&Unit], fast_math: bool) -> Result<Executable> {
+    let key = units_key("link", device, units).add([u8::from(fast_math)]);
+    whole_program(device, Some(key), Origin::Units(bitcode_of(units)), fast_math)
+}
+
+pub(super) fn rebuild(
+    device: &Device,
+    bitcode: &[u8],
+    formats: &Table,
+    fast_math: bool,
+) -> Result<Executable> {
+    let key = base_key("rebuild", device).add(bitcode).add(encode(&(formats, fast_math)));
+    whole_program(device, Some(key), Origin::Binary(borrow(bitcode), Cow::Borrowed(formats)), fast_math)
+}
+
+pub(super) fn link_library(device: &Device, units: &[&Unit]) -> Result<Unit> {
+    cached(
+        device,
+        Some(units_key("library", device, units)),
+        |unit| unit,
+        &Request::LinkLibrary(bitcode_of(units)),
+    )
+}
+
+fn whole_program(
+    device: &Device,
+    key: Option<KeyBuilder>,
+    from: Origin<'_>,
+    fast_math: bool,
+) -> Result<Executable> {
+    let request = Request::Build { from, device: device.info().kind, fast_math };
+    cached(device, key, |executable: &Executable| &executable.unit, &request)
+}
+
+fn bitcode_of<'a>(units: &[&'a Unit]) -> Vec<Bitcode<'a>> {
+    units.iter().map(|unit| borrow(&unit.bitcode)).collect()
+}
+
+fn input<'a>(device: &Device, source: &'a Source, options: &'a BuildOptions) -> cruller_abi::Source<'a> {
+    cruller_abi::Source {
+        text: borrow(&source.text),
+        headers: source.headers.iter().map(|(name, text)| (name.as_str().into(), borrow(text))).collect(),
+        options: Cow::Borrowed(options),
+        device: device.info().kind,
+        use_pch: device.settings().use_pch,
+        folder: source.folder(),
+    }
+}
+
+/// Covers the compiler and the device.
+pub(super) fn base_key(step: &str, device: &Device) -> KeyBuilder {
+    Key::builder(step).add(device.compiler().label().unwrap_or_default()).add(encode(&device.info().kind))
+}
+
+fn source_of<'a>(request: &'a Request<'_>) -> Option<&'a cruller_abi::Source<'a>> {
+    match request {
+        Request::Compile(source) | Request::Build { from: Origin::Source(source), .. } => Some(source),
+        _ => None,
+    }
+}
+
+fn ask<T: DeserializeOwned>(device: &Device, request: &Request<'_>) -> Result<T, CompileError> {
+    let _span = source_of(request).map(|source| {
+        tracing::debug_span!("parse", bytes = source.text.len(), pch = tracing::field::Empty).entered()
+    });
+    device.compiler().session(Urgency::Awaited, &|| true).ask(request)
+}
+
+/// Whether `text` may ask when it is built, so that no earlier build will do.
+fn asks_the_time(text: &[u8]) -> bool {
+    ["__TIME", "__DATE__"].iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some())
+}
+
+/// `None` for a build that cannot be cached.
+fn source_key(step: &str, device: &Device, source: &Source, options: &BuildOptions) -> Option<KeyBuilder> {
+    let settings = encode(&(options, &source.headers, device.settings().use_pch));
+    (!asks_the_time(&source.text) && !asks_the_time(&settings))
+        .then(|| base_key(step, device).add(&source.text).add(settings))
+}
+
+fn units_key(step: &str, device: &Device, units: &[&Unit]) -> KeyBuilder {
+    units.iter().fold(base_key(step, device), |key, unit| key.add(&unit.bitcode))
+}
+
+fn cached<T: Serialize + DeserializeOwned>(
+    device: &Device,
+    key: Option<KeyBuilder>,
+    unit_of: fn(&T) -> &Unit,
+    request: &Request<'_>,
+) -> Result<T> {
+    let make = || ask(device, request);
+    let Some(mut key) = key.filter(|_| !device.settings().dumps().any()).map(KeyBuilder::finish) else {
+        return Ok(make()?);
+    };
+    let folder = source_of(request).map_or(Path::new(""), |source| &source.folder);
+    for _ in 0..MOST_HOPS {
+        let mut fresh = None;
+        let entry = device
+            .shared
+            .services
+            .cache
+            .get_or_compute(&key, || make().map(|made| encode(fresh.insert(made))))?;
+        if let Some(made) = fresh {
+            return Ok(made);
+        }
+        let Ok(found) = postcard::from_bytes(&entry) else { break };
+        let then = &unit_of(&found).dependencies;
+        let files: Vec<_> =
+            then.iter().map(|Dependency { path, .. }| read_header(&folder.join(path))).collect();
+        if files.iter().flatten().any(|file| asks_the_time(file)) {
+            break;
+        }
+        let now: Vec<Option<[u8; 32]>> =
+            files.iter().map(|file| Some(blake3::hash(file.as_ref()?).into())).collect();
+        if then.iter().map(|dependency| &dependency.contents).eq(&now) {
+            return Ok(found);
+        }
+        key = Key::builder("headers changed").add(key).add(encode(&now)).finish();
+    }
+    Ok(make()?)
+}
+
+/// Never blocks on a pipe, nor reads past the size that a file claims.
+fn read_header(path: &Path) -> Option<Vec<u8>> {
+    let size = std::fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
+    let mut bytes = Vec::new();
+    std::fs::File::open(path).ok()?.take(size.min(MOST_HEADER_BYTES)).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}

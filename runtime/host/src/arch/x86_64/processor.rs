@@ -1,0 +1,38 @@
+//! What the processor tells of itself.
+
+use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+/// The x86-64 level that both the processor and the operating system support.
+pub fn level() -> u8 {
+    macro_rules! has {
+        ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+    }
+    let levels = [
+        has!("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "cmpxchg16b"),
+        has!("avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "lzcnt", "movbe"),
+        has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
+    ];
+    1 + levels.iter().take_while(|&&has_all| has_all).count() as u8
+}
+
+/// The model and every feature bit that code made for this very processor could rest on.
+pub fn fingerprint() -> [u32; 9] {
+    let (basic, extended, more, amd) =
+        (__cpuid(1), __cpuid_count(7, 0), __cpuid_count(7, 1), __cpuid(0x8000_0001));
+    [basic.eax, basic.ecx, basic.edx, extended.ebx, extended.ecx, extended.edx, more.eax, more.edx, amd.ecx]
+}
+
+/// The name that its maker gives it.
+pub fn brand() -> String {
+    let words =
+        (0x8000_0002..=0x8000_0004).map(__cpuid).flat_map(|leaf| [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx]);
+    let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).take_while(|&byte| byte != 0).collect();
+    String::from_utf8_lossy(&bytes).trim().to_owned()
+}
+
+/// Orders this thread's stores that bypassed the cache before its later ones, which nothing else does.
+#[inline]
+pub fn fence_streamed_stores() {
+    // SAFETY: every x86-64 has it.
+    unsafe { std::arch::x86_64::_mm_sfence() };
+}

@@ -1,0 +1,13 @@
+//! Linux, with glibc.
+
+mod cgroup;
+pub mod clock;
+pub mod executable;
+pub mod file;
+pub mod helper;
+pub mod memory;
+pub mod permissions;
+pub mod printf;
+pub mod process;
+pub mod processor;
+pub mod thread;
