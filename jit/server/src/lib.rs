@@ -8,6 +8,8 @@ mod connection;
 mod last_words;
 mod server;
 
+use std::ffi::{c_char, c_int};
+
 use cruller_host::helper;
 use cruller_wire::{HOST_VARIABLE, PROGRAM, RELEASE};
 
@@ -33,9 +35,22 @@ pub fn label() -> &'static str {
 /// The number puts it before every constructor of the host's.
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
-static ON_LOAD: extern "C" fn() = serve_if_asked;
+static ON_LOAD: extern "C" fn(c_int, Strings, Strings) = serve_if_asked;
 
-extern "C" fn serve_if_asked() {
+type Strings = *mut *mut c_char;
+
+/// glibc gives each constructor the arguments of `main`.
+extern "C" fn serve_if_asked(_count: c_int, _arguments: Strings, variables: Strings) {
+    unsafe extern "C" {
+        static mut environ: Strings;
+    }
+    // SAFETY: it is null only where the C library is run as the program, and then no other thread exists yet. Its own
+    // constructor, which would set this, comes after ours.
+    unsafe {
+        if environ.is_null() {
+            environ = variables;
+        }
+    }
     let host = std::env::var(HOST_VARIABLE).ok().and_then(|id| id.parse().ok());
     if let Some(host) = host.filter(|_| !helper::is_privileged()) {
         // SAFETY: no code has run that could own a descriptor.
