@@ -349,7 +349,7 @@ impl<'c> Value<'c> {
 
     /// Asks that the loop which this branch closes be unrolled so many times, or else fully.
     pub fn request_unrolling(self, times: Option<u32>) {
-        llvm!(shim::cruller_request_unrolling(self.one_of(&[Op::Br]), times.unwrap_or(0)));
+        llvm!(shim::cruller_request_unrolling(self.one_of(&[Op::Br, Op::Switch]), times.unwrap_or(0)));
     }
 
     /// Tells the code generator that a branch nearly always goes to its first or its second successor.
