@@ -46,7 +46,6 @@ pub(crate) type Watcher = Box<dyn Fn(CompileEvent<'_>) + Send + Sync>;
 /// A platform's way to the compiler.
 pub(crate) struct Compiler {
     named: Option<PathBuf>,
-    installed: OnceLock<&'static Installed>,
     dumps: Dumps,
     deadline: Duration,
     pub watcher: OnceLock<Watcher>,
@@ -57,7 +56,6 @@ impl Compiler {
     pub fn new(settings: &Settings) -> Self {
         Self {
             named: settings.compiler.as_deref().map(installed::absolute),
-            installed: OnceLock::new(),
             dumps: settings.dumps(),
             deadline: settings.compile_deadline,
             watcher: OnceLock::new(),
@@ -71,8 +69,12 @@ impl Compiler {
 
     /// One that is missing is looked for again, as an installer may not have finished.
     fn installed(&self) -> Result<&'static Installed, CompileError> {
-        let found = self.installed.get().copied().map_or_else(|| find(self.named.clone()), Ok)?;
-        Ok(self.installed.get_or_init(|| found))
+        if !HAS_COMPILER {
+            let reason =
+                "this build of Cruller has no compiler: load a program binary that `cruller build` has made";
+            return Err(CompileError::NoCompiler(reason.into()));
+        }
+        Installed::find(self.named.clone()).map_err(CompileError::NoCompiler)
     }
 
     /// For the requests of one compile. It is abandoned as soon as `wanted` says no.
@@ -101,13 +103,4 @@ impl Compiler {
             (None, _) => {}
         }
     }
-}
-
-fn find(named: Option<PathBuf>) -> Result<&'static Installed, CompileError> {
-    if !HAS_COMPILER {
-        let reason =
-            "this build of Cruller has no compiler: load a program binary that `cruller build` has made";
-        return Err(CompileError::NoCompiler(reason.into()));
-    }
-    Installed::find(named).map_err(CompileError::NoCompiler)
 }

@@ -17,6 +17,7 @@ use cruller_abi::{Argument, CompileError, DeviceKind, Executable, Range};
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
+pub(crate) use self::tiered::encode;
 use crate::compiler::Compiler;
 use crate::settings::{DeviceChoice, Settings};
 

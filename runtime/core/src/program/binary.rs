@@ -9,8 +9,9 @@ use cruller_wire::RELEASE;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::envelope::{Envelope, encode};
+use super::envelope::Envelope;
 use super::{Module, ModuleKind, builds, first_release};
+use crate::device::encode;
 use crate::error::ensure;
 use crate::{Device, Error, ErrorKind, Result};
 

@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Source;
-use super::envelope::encode;
+use crate::device::encode;
 use crate::{Device, Result};
 
 /// Each hop follows a change in which files are included, so real builds need very few.

@@ -5,6 +5,7 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
+use crate::device::encode;
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
@@ -65,8 +66,4 @@ impl Envelope {
     fn bad(&self, what: &str) -> Error {
         Error::new(ErrorKind::Binary, format!("the {} is {what}", self.name))
     }
-}
-
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("plain data has an encoding")
 }
