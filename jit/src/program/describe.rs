@@ -1,16 +1,45 @@
-//! Reads a kernel's description from its signature and from the metadata that Clang leaves on it.
+//! Reads a kernel's description from its signature, its code and the metadata that Clang leaves on it.
 
 use cruller_abi::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers, printf};
 
 use super::calls::Needs;
+use super::waits::Waits;
+use super::work::Work;
+use super::writes::Writes;
 use crate::ir::{Function, TypeKind, Value, space};
 
-pub fn kernel<'c>(
-    kernel: Function<'c>,
-    needs: &Needs<'c>,
-    printf: &printf::Table,
-    may_wait: bool,
-) -> KernelInfo {
+/// Remembers what it finds in each function, as kernels share them.
+#[derive(Default)]
+pub struct Describer<'c> {
+    waits: Waits<'c>,
+    work: Work<'c>,
+    writes: Writes<'c>,
+}
+
+impl<'c> Describer<'c> {
+    /// It reads the code before `printf` is lowered, and so leaves that table empty.
+    pub fn kernel(&mut self, kernel: Function<'c>, needs: &Needs<'c>) -> KernelInfo {
+        let (args, written) = (args(kernel), &self.writes.summary(kernel).written);
+        let may_write =
+            |(index, arg): (usize, &ArgInfo)| arg.kind.is_writable() && written.may_include(index);
+        let local_sizes =
+            needs.local_variables.iter().map(|variable| kernel.layout().size(variable.held_type()));
+        KernelInfo {
+            name: kernel.name().into_owned(),
+            required_local_size: sizes(kernel, "reqd_work_group_size"),
+            attributes: attributes(kernel),
+            local_memory: local_sizes.fold(0, u64::saturating_add),
+            private_memory: needs.private_bytes,
+            printf: printf::Table::default(),
+            may_wait: self.waits.may_wait(kernel),
+            may_write: args.iter().enumerate().map(may_write).collect(),
+            most_operations: self.work.most_operations(kernel),
+            args,
+        }
+    }
+}
+
+fn args(kernel: Function<'_>) -> Vec<ArgInfo> {
     let texts = |kind: &str| -> Vec<String> {
         kernel
             .metadata(kind)
@@ -33,17 +62,7 @@ pub fn kernel<'c>(
         kind: arg_kind(kernel, index, &base_types[index], &access[index]),
         is_integer: parameter.ty().is_integer() && parameter.ty().bits() <= 64,
     });
-    let local_sizes = needs.local_variables.iter().map(|variable| kernel.layout().size(variable.held_type()));
-    KernelInfo {
-        name: kernel.name().into_owned(),
-        args: args.collect(),
-        required_local_size: sizes(kernel, "reqd_work_group_size"),
-        attributes: attributes(kernel),
-        local_memory: local_sizes.fold(0, u64::saturating_add),
-        private_memory: needs.private_bytes,
-        printf: if needs.prints { printf.clone() } else { printf::Table::default() },
-        may_wait,
-    }
+    args.collect()
 }
 
 fn arg_kind(kernel: Function<'_>, index: usize, base_type: &str, access: &str) -> ArgKind {

@@ -9,6 +9,8 @@ mod printf;
 mod returns;
 mod types;
 mod waits;
+mod work;
+mod writes;
 
 use cruller_abi::{Bitcode, CompileError, DeviceKind, Executable, Origin, Source, Unit};
 use inkwell::module::Module;
@@ -90,13 +92,13 @@ fn finish(parsed: Parsed<'_>, device: DeviceKind, fast_math: bool) -> Result<Exe
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
     // Other releases build on this bitcode, so it is taken before anything of this one's is put in.
     let unit = Unit { bitcode: module.bitcode(), log, dependencies };
-    let mut waits = waits::Waits::default();
-    let may_wait: Vec<_> = needs.iter().map(|(kernel, _)| waits.may_wait(*kernel)).collect();
+    let mut describer = describe::Describer::default();
+    let mut kernels: Vec<_> = needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs)).collect();
 
     let printf = printf::lower(module);
     let lowered = (!printf.calls.is_empty()).then(|| module.bitcode());
-    let kernels = needs.iter().zip(may_wait);
-    let kernels =
-        kernels.map(|((kernel, needs), may_wait)| describe::kernel(*kernel, needs, &printf, may_wait));
-    Ok(Executable { unit, lowered, kernels: kernels.collect(), fast_math })
+    for (kernel, _) in kernels.iter_mut().zip(&needs).filter(|(_, (_, needs))| needs.prints) {
+        kernel.printf = printf.clone();
+    }
+    Ok(Executable { unit, lowered, kernels, fast_math })
 }

@@ -21,6 +21,10 @@ pub struct KernelInfo {
     /// Whether a work-group may wait for another: the kernel makes an atomic or volatile read of global memory
     /// in a loop.
     pub may_wait: bool,
+    /// For each of `args`, whether the kernel may write that buffer or image. It is false only where that is proved.
+    pub may_write: Vec<bool>,
+    /// Roughly the most scalar operations that one work-item runs. `None` if no bound is known, as for any loop.
+    pub most_operations: Option<u64>,
 }
 
 // Program binaries of release 0.1.0 store this and the types in it, so their layout stays.
@@ -45,6 +49,16 @@ pub enum ArgKind {
     Pointer(AddressSpace),
     Image(ImageType, Access),
     Sampler,
+}
+
+impl ArgKind {
+    /// Whether it is a buffer or an image that a kernel is allowed to write.
+    pub fn is_writable(self) -> bool {
+        matches!(
+            self,
+            Self::Pointer(AddressSpace::Global) | Self::Image(_, Access::WriteOnly | Access::ReadWrite)
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

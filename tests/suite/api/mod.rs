@@ -1,5 +1,6 @@
 //! The Rust API's objects, apart from what kernels compute.
 
+mod facts;
 mod memory;
 mod printf;
 mod programs;

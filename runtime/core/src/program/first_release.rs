@@ -24,6 +24,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
     }
     let (kernels, code): (Vec<Kernel>, _) = postcard::from_bytes(finished).ok()?;
     let kernels = kernels.into_iter().map(|kernel| KernelInfo {
+        may_write: kernel.args.iter().map(|arg| arg.kind.is_writable()).collect(),
         name: kernel.name,
         args: kernel.args,
         required_local_size: kernel.required_local_size,
@@ -32,6 +33,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
         private_memory: kernel.private_memory,
         printf: kernel.printf,
         may_wait: false,
+        most_operations: None,
     });
     Some((kernels.collect(), code))
 }
