@@ -87,8 +87,9 @@ typedef VECTOR(bits) bitsN;
 #define LN2 0x1.62e43p-1f
 #define LN2_REST -0x1.05c61p-29f
 
-// Defined at link time: whether math is relaxed, and whether the device has the instructions below.
-extern constant int __ocl_math_fastpath_flag, __ocl_special_function_flag;
+// Defined at link time: whether math is relaxed, whether denormals are flushed, and whether the device has the
+// instructions below.
+extern constant int __ocl_math_fastpath_flag, __ocl_flush_flag, __ocl_special_function_flag;
 
 // One instruction each, with subnormals kept. The first three are within 2 ulp. The error of the others
 // is absolute, about 2^-21, near x = 1 for the logarithm and everywhere for the sine and cosine.

@@ -56,6 +56,12 @@ impl Builder {
         }
     }
 
+    /// Says whether arithmetic takes denormal singles as zero, and gives zero for them.
+    pub fn flushing_denormals(mut self, flushes: bool) -> Self {
+        self.function.flushes_denormals = flushes;
+        self
+    }
+
     /// The control flow must be reducible.
     pub fn finish(self) -> Result<Function, CompileError> {
         let mut function = self.function;

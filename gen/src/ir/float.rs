@@ -34,6 +34,8 @@ impl Builder {
     pub(super) fn as_float_limit(&self, condition: Value, a: Value, limit: Value) -> Option<Binary> {
         let is_ordinary = f32::from_bits(self.function.constant(limit)?).abs() > 0.0;
         match self.function[condition].op {
+            // A minimum is arithmetic, and so would flush what a select only moves.
+            _ if self.function.flushes_denormals => None,
             _ if !is_ordinary || self.function[condition].operands[..] != [a, limit] => None,
             Op::FCompare(Condition::Lt | Condition::Le) => Some(Binary::FMin),
             Op::FCompare(Condition::Gt | Condition::Ge) => Some(Binary::FMax),

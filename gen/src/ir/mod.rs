@@ -280,6 +280,7 @@ pub struct Function {
     pub(crate) local_memory: u32,
     /// Bytes in each work-item.
     pub(crate) private_memory: u32,
+    pub(crate) flushes_denormals: bool,
 }
 
 impl Function {

@@ -20,6 +20,7 @@ use crate::{CompileError, Mode};
 
 /// Keeps denormals of every precision. Rounding is to nearest from the start.
 const FLOAT_MODE: u32 = 0x4c0;
+const KEEPS_SINGLE_DENORMALS: u32 = 0x80;
 
 /// r0, then the local ids.
 const FIRST_PAYLOAD_REGISTER: u32 = 1 + LOCAL_ID_BYTES / GRF_BYTES as u32;
@@ -76,10 +77,10 @@ pub fn select(function: &Function, mode: Mode) -> Result<Program, CompileError> 
         knows_running_channels: false,
         is_unconditional: unconditional_blocks(function),
     };
+    let mode = if function.flushes_denormals { FLOAT_MODE & !KEEPS_SINGLE_DENORMALS } else { FLOAT_MODE };
     let control = Operand::new(Place::Control, Type::Ud, 0);
     selector.emit(
-        Instruction::alu(Opcode::Or, 1, control, &[control, Operand::immediate(FLOAT_MODE, Type::Uw)])
-            .unmasked(),
+        Instruction::alu(Opcode::Or, 1, control, &[control, Operand::immediate(mode, Type::Uw)]).unmasked(),
     );
     for (index, block) in function.blocks.iter().enumerate() {
         (selector.block, selector.flag, selector.knows_running_channels) = (index, None, false);

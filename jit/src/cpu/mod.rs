@@ -4,6 +4,7 @@
 //! run a pack of work-items side by side, and then wraps that in the very same way.
 
 mod distances;
+mod flushing;
 mod machine;
 mod tiles;
 mod vectorise;
@@ -55,6 +56,7 @@ pub fn compile(
     };
     let machine = Machine::get(target, effort)?;
     machine.retarget(module, kernel);
+    let flushes = kernel.flushes_denormals();
     let tiling = tiles::tiling(module, kernel, info);
     let mut facts = facts.clone();
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
@@ -81,6 +83,7 @@ pub fn compile(
     let shape = tiles::Shape { tiling, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module, only_function(module));
+    only_function(module).flush_denormals_if(flushes);
     if level.is_some() {
         runner.verify("tile")?;
     }
@@ -88,6 +91,9 @@ pub fn compile(
     // Stores have been forwarded to loads across the barriers.
     pass!(runner, "sink_nan_tests", sink_nan_tests(only_function(module)));
     avoid_faults(&runner, target)?;
+    if flushes {
+        pass!(runner, "switch_modes", flushing::wrap(only_function(module)));
+    }
     untouched.dump_final(module);
     let object = generate(&runner, &machine)?;
     let stack = untouched.session.take_frame_size();

@@ -33,7 +33,7 @@ impl<'c> Lowering<'c, '_> {
             | "prefetch"
             | "sideeffect"
             | "donothing" => Ok(Some(Scalars::new())),
-            "expect" | "expect.with.probability" => self.scalars(arguments[0]).map(Some),
+            "expect" | "expect.with.probability" | "arithmetic.fence" => self.scalars(arguments[0]).map(Some),
             "memcpy" | "memmove" | "memset" => self.copy_bytes(call, name == "memset"),
             "is.fpclass" => {
                 let classes = arguments[1].as_int().unwrap_or(0);

@@ -55,7 +55,7 @@ pub(super) fn lower<'c>(
         layout: kernel.layout(),
         facts,
         folder: Builder::new(kernel),
-        out: ir::Builder::new(&kernel.name()),
+        out: ir::Builder::new(&kernel.name()).flushing_denormals(kernel.flushes_denormals()),
         values: FxHashMap::default(),
         addresses: FxHashMap::default(),
         in_payload: FxHashMap::default(),

@@ -13,6 +13,9 @@ use super::{Block, Layout, Op, Type, TypeKind, Value, shim};
 /// Clang puts each kernel's body in a function of this name, which the kernel calls.
 const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
+/// The attribute that says what becomes of single-precision denormals.
+const SINGLE_DENORMALS: &str = "denormal-fp-math-f32";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Function<'c>(pub(super) Value<'c>);
 
@@ -203,6 +206,21 @@ impl<'c> Function<'c> {
             value_size
         ));
         llvm!(core::LLVMAddAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, text));
+    }
+
+    /// Whether the function runs with denormal singles flushed to zero.
+    pub fn flushes_denormals(self) -> bool {
+        let (key, size) = (SINGLE_DENORMALS.as_ptr().cast(), SINGLE_DENORMALS.len() as _);
+        !llvm!(core::LLVMGetStringAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, key, size))
+            .is_null()
+    }
+
+    /// Makes it do so if `is_wanted`. What becomes of other types depends on the device, so LLVM may assume nothing.
+    pub fn flush_denormals_if(self, is_wanted: bool) {
+        if is_wanted {
+            self.add_text_attribute(SINGLE_DENORMALS, "preserve-sign,preserve-sign");
+            self.add_text_attribute("denormal-fp-math", "dynamic,dynamic");
+        }
     }
 
     /// Removes the function's own attributes, and keeps those of its parameters.

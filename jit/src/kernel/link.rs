@@ -4,11 +4,12 @@
 
 use inkwell::module::Module;
 
-use super::freeze::trust_builtin;
+use super::freeze::{flush_arguments, trust_builtin};
 use super::{Hook, Semantics};
 use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
+const FLUSH_FLAG: &str = "__ocl_flush_flag";
 const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
 
 /// Fills an empty module.
@@ -35,10 +36,19 @@ pub fn with_builtins<'c>(
         }
     }
     drop(linker);
-    names.iter().filter_map(|name| module.function(name)).for_each(trust_builtin);
+    let flushes = module.function(kernel).is_some_and(Function::flushes_denormals);
+    for builtin in
+        names.iter().filter_map(|name| module.function(name)).filter(|builtin| !builtin.is_declaration())
+    {
+        trust_builtin(builtin);
+        if flushes {
+            flush_arguments(builtin);
+        }
+    }
     for flag in module.variables() {
         let value = match &*flag.name() {
             FAST_MATH_FLAG => flag.held_type().int(fast_math.into()),
+            FLUSH_FLAG => flag.held_type().int(flushes.into()),
             SPECIAL_FUNCTION_FLAG => flag.held_type().int(semantics.has_special_functions.into()),
             _ => continue,
         };
@@ -59,7 +69,9 @@ pub fn inline(module: &Module<'_>, name: &str) -> Result<(), String> {
         .filter(|kernel| !kernel.is_declaration())
         .ok_or("the program lacks this kernel")?;
     kernel.inline_all()?;
+    let flushes = kernel.flushes_denormals();
     kernel.clear_attributes();
+    kernel.flush_denormals_if(flushes);
     kernel.add_attribute("nounwind");
     let symbols = module.functions().into_iter().map(Function::as_value).chain(module.variables());
     for definition in symbols.filter(|symbol| !symbol.is_declaration()) {

@@ -73,6 +73,9 @@ pub(crate) fn untouched_module<'c>(
     pass!(runner, "tidy", module.optimise(TIDY, None)?);
     pass!(runner, "split_wide_conversions", wide::split_wide_conversions(kernel));
     pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(kernel));
+    if kernel.flushes_denormals() {
+        pass!(runner, "fence_flushed_operands", freeze::fence_flushed_operands(kernel));
+    }
     Ok(runner.module)
 }
 
@@ -99,7 +102,7 @@ impl<'a, 'c> Untouched<'a, 'c> {
     }
 }
 
-/// The one function that a module defines, once everything is inlined.
+/// The one function that a module defines, once everything is inlined. A wrapper that is added later comes after it.
 pub(crate) fn only_function<'c>(module: &Module<'c>) -> Function<'c> {
     module
         .functions()

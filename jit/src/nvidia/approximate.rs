@@ -23,18 +23,19 @@ pub fn lower(entry: Function<'_>) {
         let Hook::Approximate(function) = hook else { continue };
         let (build, word, mut operands) = (build.before(call), build.int_type(32), call.arguments());
         let operand = operands.last_mut().expect("an approximation takes a value");
-        let name = match function {
-            Approximation::Quotient => "nvvm.div.full",
-            // Keeping subnormals takes three more instructions.
-            Approximation::ReciprocalRoot if is_never_subnormal(*operand) => "nvvm.rsqrt.approx.ftz.f",
-            Approximation::ReciprocalRoot => "nvvm.rsqrt.approx.f",
-            Approximation::Root => "nvvm.sqrt.approx.f",
-            Approximation::Exp2 => "nvvm.ex2.approx",
-            Approximation::NormalExp2 => "nvvm.ex2.approx.ftz",
-            Approximation::Log2 => "nvvm.lg2.approx.f",
-            Approximation::Sine => "nvvm.sin.approx.f",
-            Approximation::Cosine => "nvvm.cos.approx.f",
+        let [keeping, flushing] = match function {
+            Approximation::Quotient => ["nvvm.div.full", "nvvm.div.full.ftz"],
+            Approximation::ReciprocalRoot => ["nvvm.rsqrt.approx.f", "nvvm.rsqrt.approx.ftz.f"],
+            Approximation::Root => ["nvvm.sqrt.approx.f", "nvvm.sqrt.approx.ftz.f"],
+            Approximation::Exp2 => ["nvvm.ex2.approx", "nvvm.ex2.approx.ftz"],
+            Approximation::NormalExp2 => ["nvvm.ex2.approx.ftz"; 2],
+            Approximation::Log2 => ["nvvm.lg2.approx.f", "nvvm.lg2.approx.ftz.f"],
+            Approximation::Sine => ["nvvm.sin.approx.f", "nvvm.sin.approx.ftz.f"],
+            Approximation::Cosine => ["nvvm.cos.approx.f", "nvvm.cos.approx.ftz.f"],
         };
+        // Keeping subnormals takes a reciprocal root three more instructions.
+        let may_flush = function == Approximation::ReciprocalRoot && is_never_subnormal(*operand);
+        let name = if may_flush || entry.flushes_denormals() { flushing } else { keeping };
         if !follows_from(*operand, &is_input, DEPTH) {
             let zero = opaque_zero(build);
             *operand =
@@ -57,7 +58,9 @@ fn follows_from<'c>(value: Value<'c>, is_input: &impl Fn(Value<'c>) -> bool, dep
     let operands = match value.op() {
         Op::FAdd | Op::FSub | Op::FMul | Op::FNeg => value.operands().collect(),
         Op::ExtractElement => vec![value.operand(0)],
-        Op::Call if matches!(value.intrinsic(), Some("fma" | "fabs")) => value.arguments(),
+        Op::Call if matches!(value.intrinsic(), Some("fma" | "fabs" | "arithmetic.fence")) => {
+            value.arguments()
+        }
         _ => return is_input(value),
     };
     depth > 0 && operands.into_iter().any(|operand| follows_from(operand, is_input, depth - 1))

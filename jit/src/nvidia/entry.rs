@@ -52,6 +52,7 @@ pub fn wrap<'c>(
     entry.set_kernel(true);
     entry.add_attribute("nounwind");
     entry.add_attribute("convergent");
+    entry.flush_denormals_if(kernel.flushes_denormals());
     // Either one keeps the driver to as many registers as such a group can have.
     match facts.local_size {
         Some([x, y, z]) => entry.add_text_attribute("nvvm.reqntid", &format!("{x},{y},{z}")),

@@ -4,7 +4,9 @@
 use std::fmt::Write;
 
 pub fn avoid_faults(ptx: &str) -> String {
-    let mended = |line| narrowed(line).or_else(|| respelt(line)).unwrap_or_else(|| line.into());
+    let mended = |line| {
+        narrowed(line).or_else(|| respelt(line)).or_else(|| unflushed(line)).unwrap_or_else(|| line.into())
+    };
     ptx.lines().map(|line| mended(line) + "\n").collect()
 }
 
@@ -41,6 +43,13 @@ fn respelt(line: &str) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// In a kernel that flushes, LLVM has changes of sign and operations on halves flush too, though it folds them exactly.
+fn unflushed(line: &str) -> Option<String> {
+    let opcode = line.split_whitespace().next().filter(|opcode| opcode.contains(".ftz."))?;
+    let is_exact = opcode.starts_with("neg.") || opcode.starts_with("abs.") || !opcode.contains(".f32");
+    is_exact.then(|| line.replacen(".ftz", "", 1))
 }
 
 /// A 16-bit operation, done in 32 bits. `sign` is `s` or `u`.

@@ -16,7 +16,7 @@ use cruller_abi::{Bitcode, CompileError, DeviceKind, Executable, Origin, Source,
 use inkwell::module::Module;
 
 use crate::frontend::{self, Parsed};
-use crate::ir::{Linker, ModuleExt, Session};
+use crate::ir::{Function, Linker, ModuleExt, Session};
 use crate::passes::Observer;
 
 /// Compiles one source, which may call functions that it does not define.
@@ -25,7 +25,7 @@ pub fn compile(
     source: &Source<'_>,
     observer: &dyn Observer,
 ) -> Result<Unit, CompileError> {
-    let parsed = frontend::parse(session.context(), source, observer)?;
+    let parsed = parse(session, source, observer)?;
     dump(&parsed.module, observer);
     Ok(parsed.into_unit())
 }
@@ -47,8 +47,12 @@ pub fn build(
     observer: &dyn Observer,
 ) -> Result<Executable, CompileError> {
     let parsed = match from {
-        Origin::Source(source) => frontend::parse(session.context(), source, observer)?,
-        Origin::Units(units) => observer.phase("link_units", || join(session, units))?.into(),
+        Origin::Source(source) => parse(session, source, observer)?,
+        Origin::Units(units, options) => {
+            let module = observer.phase("link_units", || join(session, units))?;
+            flush_denormals_if(&module, options.flushes_denormals());
+            module.into()
+        }
         Origin::Binary(bitcode, formats) => {
             let module = verified(session.parse(bitcode).map_err(CompileError::in_source)?)?;
             printf::restore(&module, formats).map_err(CompileError::in_source)?;
@@ -57,6 +61,25 @@ pub fn build(
     };
     dump(&parsed.module, observer);
     observer.phase("check", || finish(parsed, device, fast_math))
+}
+
+fn parse<'c>(
+    session: &'c Session,
+    source: &Source<'_>,
+    observer: &dyn Observer,
+) -> Result<Parsed<'c>, CompileError> {
+    let parsed = frontend::parse(session.context(), source, observer)?;
+    flush_denormals_if(&parsed.module, source.options.flushes_denormals());
+    Ok(parsed)
+}
+
+/// The mark is in the bitcode, so links and program binaries keep it. All that a kernel calls runs in its mode.
+fn flush_denormals_if(module: &Module<'_>, is_wanted: bool) {
+    kernels_of(module).for_each(|kernel| kernel.flush_denormals_if(is_wanted));
+}
+
+fn kernels_of<'c>(module: &Module<'c>) -> impl Iterator<Item = Function<'c>> {
+    module.functions().into_iter().filter(|function| function.is_kernel() && !function.is_declaration())
 }
 
 fn dump(module: &Module<'_>, observer: &dyn Observer) {
@@ -80,9 +103,7 @@ fn join<'c>(session: &'c Session, units: &[Bitcode<'_>]) -> Result<Module<'c>, C
 fn finish(parsed: Parsed<'_>, device: DeviceKind, fast_math: bool) -> Result<Executable, CompileError> {
     let Parsed { ref module, log, dependencies } = parsed;
     let mut calls = calls::CallGraph::new(device);
-    let defined =
-        module.functions().into_iter().filter(|function| function.is_kernel() && !function.is_declaration());
-    let needs = defined
+    let needs = kernels_of(module)
         .map(|kernel| Ok((kernel, calls.needs_of_kernel(kernel)?)))
         .collect::<Result<Vec<_>, String>>();
     let needs =

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::printf::Table;
-use crate::{BuildOptions, DeviceKind, Executable, KernelInfo, Rung, Semantics, Specialisation};
+use crate::{BuildOptions, DeviceKind, Executable, KernelInfo, LinkOptions, Rung, Semantics, Specialisation};
 
 pub type Bitcode<'a> = Cow<'a, Bytes>;
 
@@ -49,7 +49,7 @@ impl<'a> Request<'a> {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Origin<'a> {
     Source(Source<'a>),
-    Units(Vec<Bitcode<'a>>),
+    Units(Vec<Bitcode<'a>>, Cow<'a, LinkOptions>),
     /// The bitcode of another release's binary. Release 0.1.0 stored that with `printf` lowered, and the table of
     /// formats beside it.
     Binary(Bitcode<'a>, Cow<'a, Table>),

@@ -49,13 +49,13 @@ pub struct BuildOptions {
     warnings: Warnings,
     single_precision_constants: bool,
     fast_math: bool,
+    flushes_denormals: bool,
     exact_division: bool,
     kernel_arg_info: bool,
 }
 
 /// Options that allow a liberty which we do not take. A link accepts them too.
-const MATH_LIBERTIES: [&[u8]; 6] = [
-    b"-cl-denorms-are-zero",
+const MATH_LIBERTIES: [&[u8]; 5] = [
     b"-cl-no-signed-zeros",
     b"-cl-no-signed-zeroes",
     b"-cl-unsafe-math-optimizations",
@@ -90,6 +90,7 @@ impl BuildOptions {
                 b"-Werror" => options.warnings = Warnings::Errors,
                 b"-cl-single-precision-constant" => options.single_precision_constants = true,
                 b"-cl-fast-relaxed-math" => options.fast_math = true,
+                b"-cl-denorms-are-zero" => options.flushes_denormals = true,
                 b"-cl-fp32-correctly-rounded-divide-sqrt" => options.exact_division = true,
                 b"-cl-kernel-arg-info" => options.kernel_arg_info = true,
                 word if MATH_LIBERTIES.contains(&word) || WITHOUT_EFFECT.contains(&word) => {}
@@ -126,6 +127,10 @@ impl BuildOptions {
         self.fast_math
     }
 
+    pub fn flushes_denormals(&self) -> bool {
+        self.flushes_denormals
+    }
+
     pub fn exact_division(&self) -> bool {
         self.exact_division
     }
@@ -156,6 +161,7 @@ impl Macro {
 pub struct LinkOptions {
     create_library: bool,
     fast_math: bool,
+    flushes_denormals: bool,
 }
 
 impl LinkOptions {
@@ -167,6 +173,7 @@ impl LinkOptions {
                 b"-create-library" => options.create_library = true,
                 b"-enable-link-options" => needs_library = true,
                 b"-cl-fast-relaxed-math" => options.fast_math = true,
+                b"-cl-denorms-are-zero" => options.flushes_denormals = true,
                 word if MATH_LIBERTIES.contains(&word) => {}
                 word => return Err(OptionError::Unknown(lossy(word))),
             }
@@ -183,6 +190,10 @@ impl LinkOptions {
 
     pub fn fast_math(&self) -> bool {
         self.fast_math
+    }
+
+    pub fn flushes_denormals(&self) -> bool {
+        self.flushes_denormals
     }
 }
 

@@ -43,7 +43,7 @@ static realN remainder_of_sizes(realN x, realN y) {
     return x < y ? x : rest < 0 ? rest + y : rest;
 }
 
-BUILTIN realN fmod(realN x, realN y) {
+static realN truncated_remainder(realN x, realN y) {
     realN rest = fabs(x), divisor = fabs(y);
     bitsN is_defined = rest < INFINITY & divisor > 0;
     // Long division, with digits of nearly a whole significand.
@@ -54,6 +54,17 @@ BUILTIN realN fmod(realN x, realN y) {
         rest = remainder_of_sizes(rest, multiple);
     }
     return copysign(remainder_of_sizes(rest, divisor), x);
+}
+
+// A divisor above this leaves no subnormal difference, and LIFT takes every normal one there.
+#define SMALL_DIVISOR BY_PRECISION(0x1p-100f, 0x1p-960)
+#define LIFT BY_PRECISION(0x1p26f, 0x1p62)
+
+BUILTIN realN fmod(realN x, realN y) {
+    if (!__ocl_flush_flag) return truncated_remainder(x, y);
+    // A difference that is just below zero must not be flushed, as the divisor is then added to it.
+    realN lift = fabs(y) < SMALL_DIVISOR ? LIFT : (realN)1, rest = truncated_remainder(x, y * lift);
+    return RARELY(lift != 1) ? truncated_remainder(rest * lift, y * lift) / lift : rest;
 }
 
 // The specification asks for seven bits of the quotient.

@@ -1,5 +1,6 @@
 //! The Rust API's objects, apart from what kernels compute.
 
+mod denormals;
 mod facts;
 mod memory;
 mod printf;

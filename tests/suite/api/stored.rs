@@ -21,7 +21,7 @@ fn read(name: &str) -> Vec<u8> {
 }
 
 /// A binary as another release would find it: whole, but under a name that is not its own.
-fn as_if_of_another_release(binary: &[u8]) -> Vec<u8> {
+pub(super) fn as_if_of_another_release(binary: &[u8]) -> Vec<u8> {
     let name = concat!(env!("CARGO_PKG_VERSION"), "+").as_bytes();
     let mut binary = binary.to_vec();
     let at = binary.windows(name.len()).rposition(|part| part == name).unwrap();

@@ -142,6 +142,8 @@ const RELAXED: &[Function] = &[
     ("powr(x, WITHIN(y, 64.0f))", "power_of_positive(x, WITHIN(y, 64))", 8192.0),
 ];
 
+const FLUSH: &str = "-cl-denorms-are-zero";
+
 /// Three kernels for each function: on scalars, on vectors, and on constants.
 fn source<T: Real>(functions: &[Function], constants: &[(T, T)]) -> String {
     let real = T::NAME;
@@ -193,7 +195,8 @@ fn check<T: Real>(functions: &[Function], options: &str) {
             |tier, form, size| tiers.run_at::<T, T>(tier, &format!("{form}{number}"), &[&xs, &ys], size);
         let results = run(1, "scalar", [count, 1]);
         let show = |at: usize| format!("{call} of {:?}, {:?} is {:?}", xs[at], ys[at], results[at]);
-        let errors = (0..count).map(|at| (judge.ulp_error(number, xs[at], ys[at], results[at]), at));
+        let judged = if options.contains(FLUSH) { Judge::flushed_ulp_error } else { Judge::ulp_error };
+        let errors = (0..count).map(|at| (judged(&judge, number, xs[at], ys[at], results[at]), at));
         let (error, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         println!("{} {call}: {error:.2} ulp", T::NAME);
         if error > bound {
@@ -203,7 +206,8 @@ fn check<T: Real>(functions: &[Function], options: &str) {
             [(2, "scalar", [count, 1]), (1, "vector", [count / 3, 3]), (2, "folded", [1, constants.len()])]
         {
             // A quotient of constants is exact at both tiers, where a GPU's own is only close.
-            if (call, form) == ("x / y", "folded") {
+            // What is folded before the tiers part may also keep its denormals.
+            if form == "folded" && (call == "x / y" || options.contains(FLUSH)) {
                 continue;
             }
             let other = run(tier, form, size);
@@ -229,6 +233,22 @@ fn doubles_keep_their_bounds() {
 fn reduced_precision_keeps_its_bounds() {
     check::<f32>(REDUCED, "");
     check::<f32>(RELAXED, "-cl-fast-relaxed-math");
+}
+
+#[test]
+fn floats_keep_their_bounds_with_denormals_flushed() {
+    check::<f32>(FUNCTIONS, FLUSH);
+}
+
+#[test]
+fn doubles_keep_their_bounds_with_denormals_flushed() {
+    check::<f64>(FUNCTIONS, FLUSH);
+}
+
+#[test]
+fn reduced_precision_keeps_its_bounds_with_denormals_flushed() {
+    check::<f32>(REDUCED, FLUSH);
+    check::<f32>(RELAXED, &format!("{FLUSH} -cl-fast-relaxed-math"));
 }
 
 /// Our own polynomials use most of their allowance, so samples are not enough. The reference here is the

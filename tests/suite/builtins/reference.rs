@@ -49,4 +49,23 @@ impl Judge {
     pub fn ulp_error<T: Real>(&self, which: usize, x: T, y: T, got: T) -> f64 {
         (self.ulp_error)(which, x.into(), y.into(), got.into(), T::DIGITS, T::MIN_EXPONENT)
     }
+
+    /// The least error under the specification's "Edge Case Behavior in Flush To Zero Mode". A subnormal argument
+    /// may count as a zero, a subnormal result may become one, and neither zero has a defined sign.
+    pub fn flushed_ulp_error<T: Real>(&self, which: usize, x: T, y: T, got: T) -> f64 {
+        let least_normal = 2f64.powi(T::MIN_EXPONENT - 1);
+        let readings = |value: T| match value.into().abs() {
+            size if size > 0.0 && size < least_normal => vec![value, T::round_from(0.0), T::round_from(-0.0)],
+            _ => vec![value],
+        };
+        // The error that zero has against the least normal number.
+        let subnormal_error = 2f64.powi(T::DIGITS - 1);
+        let error = |x: T, y: T| match self.ulp_error(which, x, y, got) {
+            error if got.into() != 0.0 => error,
+            error if error.is_finite() => (error - subnormal_error).max(0.0),
+            _ => self.ulp_error(which, x, y, T::round_from(-got.into())),
+        };
+        let pairs = readings(x).into_iter().flat_map(|x| readings(y).into_iter().map(move |y| (x, y)));
+        pairs.map(|(x, y)| error(x, y)).fold(f64::INFINITY, f64::min)
+    }
 }

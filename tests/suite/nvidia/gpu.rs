@@ -98,7 +98,8 @@ fn threads_that_part_in_a_loop_count_its_turns_apart() {
 fn binaries_made_without_a_gpu_run_on_one() {
     let maker = open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx]));
     for case in Case::all_in("tests/kernels") {
-        let binary = maker.build(case.source.as_str()).unwrap().modules()[0].binary().unwrap().to_vec();
+        let binary =
+            maker.build(Case::with_options(&case.source)).unwrap().modules()[0].binary().unwrap().to_vec();
         let (trace, context) = (Trace::start(), open(on_gpu(TierPolicy::One)));
         let kernel = context.load(&binary).unwrap().kernel(&case.name).unwrap();
         assert_eq!(crate::support::Prepared { context, kernel }.run(&case), expected(&case), "{}", case.name);

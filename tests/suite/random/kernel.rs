@@ -58,7 +58,7 @@ pub struct Subject {
 impl Subject {
     pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let kinds = kinds::choose(&mut random);
+        let kinds = kinds::choose(seed, &mut random);
         let launches = launches(&mut random, &kinds);
         let settings: Vec<_> = kinds.iter().map(|kind| (kind.setting)(&mut random)).collect();
         let added = settings.iter().flat_map(|setting| &setting.parameters);

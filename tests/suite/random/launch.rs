@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use super::kernel::Subject;
 use super::kinds::POINTERS;
-use crate::support::{Edge, data, guarded_buffer};
+use crate::support::{Case, Edge, data, guarded_buffer};
 
 const MOST_ITEMS: usize = 256;
 /// The texels of an image that is read. One that is written has a texel for each work-item.
@@ -118,7 +118,7 @@ impl Subject {
             Role::Reference => format!("#define REFERENCE\n{}", self.source),
             Role::Rival => self.source.clone(),
         };
-        let program = context.build(source.as_str()).unwrap_or_else(|error| panic!("{error}"));
+        let program = context.build(Case::with_options(&source)).unwrap_or_else(|error| panic!("{error}"));
         let kernel = program.kernel(&self.name).unwrap();
         let mut contents = Vec::new();
         for (launch, number) in self.launches.iter().zip(1..) {

@@ -2,7 +2,7 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `SEEDS=0..20000` | Runs those seeds |
+//! | `SEEDS=0..20000` | Runs those seeds. From 1000000000 on, their kernels are built with `-cl-denorms-are-zero` |
 //! | `KINDS=graphs,masks` | Gives every kernel just these of the [kinds](kinds::ALL). Empty, it gives none |
 //! | `KEEP=FOLDER` | Writes each kernel to a file, with its launches in the first comments |
 //! | `PATIENCE=5` | Takes a rival to hang after so many seconds on one seed, and not after 60 |
@@ -24,6 +24,7 @@ mod workers;
 use std::collections::BTreeMap;
 
 use self::kernel::Subject;
+use self::kinds::FIRST_FLUSHING_SEED;
 pub use self::rivals::Rivals;
 use crate::support::Case;
 
@@ -48,9 +49,17 @@ pub fn seeds(count: u64) -> std::ops::Range<u64> {
 }
 
 /// Compares `count` kernels on `rivals` with the CPU's tier 1. It goes on past failures, and lists them at the end.
+/// A quarter as many that flush denormals come on top, unless `SEEDS` is set.
 pub fn compare_all(count: u64, rivals: Rivals) {
+    compare(seeds(count), rivals);
+    if std::env::var_os("SEEDS").is_none() {
+        compare(FIRST_FLUSHING_SEED..FIRST_FLUSHING_SEED + count / 4, rivals);
+    }
+}
+
+fn compare(seeds: std::ops::Range<u64>, rivals: Rivals) {
     let (mut failed, mut falls) = (Vec::new(), BTreeMap::<_, u32>::new());
-    workers::judge_all(seeds(count), rivals, |verdict| {
+    workers::judge_all(seeds.clone(), rivals, |verdict| {
         let kinds = Subject::new(verdict.seed).kind_names();
         for failure in &verdict.failures {
             println!("seed {} [{kinds}] on {failure}", verdict.seed);
@@ -59,8 +68,8 @@ pub fn compare_all(count: u64, rivals: Rivals) {
         verdict.falls.into_iter().for_each(|rung| *falls.entry(rung).or_default() += 1);
     });
     failed.sort_unstable();
-    assert!(failed.is_empty(), "{} of seeds {:?} fail: {failed:?}", failed.len(), seeds(count));
-    println!("seeds {:?} agree. Falls from each rung: {falls:?}", seeds(count));
+    assert!(failed.is_empty(), "{} of seeds {seeds:?} fail: {failed:?}", failed.len());
+    println!("seeds {seeds:?} agree. Falls from each rung: {falls:?}");
 }
 
 #[test]

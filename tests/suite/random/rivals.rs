@@ -5,7 +5,7 @@ use cruller::{Context, Settings};
 use fastrand::Rng;
 
 use super::kernel::Subject;
-use super::kinds::DOUBLES;
+use super::kinds::{DENORMALS, DOUBLES};
 use crate::kernels::cpu_levels;
 use crate::support::{open, settings};
 
@@ -26,6 +26,8 @@ impl Rivals {
         let mut rivals: Vec<_> = match self {
             Self::Local => local(subject.seed),
             Self::Gen => at_both_tiers(DeviceChoice::Gen).into(),
+            // Only the CPU flushes doubles.
+            Self::Nvidia if subject.has(&DOUBLES) && subject.has(&DENORMALS) => Vec::new(),
             Self::Nvidia => return at_both_tiers(DeviceChoice::Nvidia).into(),
         };
         // Gen has no `double`.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use cruller_abi::{
-    CompileError, Compiled, DeviceKind, Dumps, Executable, Note, Origin, Request, Rung, Source,
+    BuildOptions, CompileError, Compiled, DeviceKind, Dumps, Executable, Note, Origin, Request, Rung, Source,
     Specialisation, borrow,
 };
 use cruller_jit::{Client, Compiler, STACK_SIZE, Session};
@@ -36,7 +36,8 @@ impl Case {
         rung: &Rung,
         facts: &Specialisation,
     ) -> Result<Code, CompileError> {
-        let from = Origin::Source(Source::plain(self.source.as_bytes(), device));
+        let options = Cow::Owned(BuildOptions::parse(Self::options(&self.source).as_bytes()).unwrap());
+        let from = Origin::Source(Source { options, ..Source::plain(self.source.as_bytes(), device) });
         let program: Executable = ask(&Request::Build { from, device, fast_math: false })?;
         let untouched: Vec<u8> = ask(&Request::isolate(&program, 0, rung))?;
         let (kernel, facts) = (Cow::Borrowed(&program.kernels[0]), Cow::Borrowed(facts));

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use cruller::{
-    AsArg, Buffer, ChannelOrder, ChannelType, Context, Format, ImageShape, Kernel, Local, WorkSize,
+    AsArg, Buffer, ChannelOrder, ChannelType, Context, Format, ImageShape, Kernel, Local, Source, WorkSize,
 };
 
 #[derive(Clone, Debug)]
@@ -88,9 +88,20 @@ impl Case {
             .flat_map(str::split_whitespace)
     }
 
+    /// The words of its `// options:` comments.
+    pub fn options(source: &str) -> String {
+        Self::words(source, "options").collect::<Vec<_>>().join(" ")
+    }
+
+    /// A source with the options that it names.
+    pub fn with_options(source: &str) -> Source {
+        Source::new(source).options(Self::options(source))
+    }
+
     pub fn build(&self, context: &Context) -> Prepared {
-        let program =
-            context.build(self.source.as_str()).unwrap_or_else(|error| panic!("{}: {error}", self.name));
+        let program = context
+            .build(Self::with_options(&self.source))
+            .unwrap_or_else(|error| panic!("{}: {error}", self.name));
         Prepared { context: context.clone(), kernel: program.kernel(&self.name).unwrap() }
     }
 

@@ -11,9 +11,10 @@ use super::registers::{Registers, extend};
 use crate::Fault;
 use crate::isa::{ACCUMULATOR, Alu, AluOp, CONTROL, Condition, Instruction, Math, Operand, Type};
 
-/// cr0's rounding mode and its bits that keep single and half denormals.
-const FLOAT_MODE_BITS: u32 = 0x4b0;
-const NEAREST_WITH_DENORMALS: u32 = 0x480;
+/// cr0's rounding mode and its bit that keeps half denormals.
+const FLOAT_MODE_BITS: u32 = 0x430;
+const NEAREST_WITH_HALF_DENORMALS: u32 = 0x400;
+const KEEPS_SINGLE_DENORMALS: u32 = 0x80;
 
 #[inline]
 pub(super) fn execute(
@@ -125,12 +126,21 @@ impl Step<'_> {
     }
 
     fn check_float_mode(&self) -> Result<(), Fault> {
-        if self.registers.dword(CONTROL.into()) & FLOAT_MODE_BITS == NEAREST_WITH_DENORMALS {
+        if self.registers.dword(CONTROL.into()) & FLOAT_MODE_BITS == NEAREST_WITH_HALF_DENORMALS {
             return Ok(());
         }
         Err(self
             .instruction
-            .illegal("float arithmetic while cr0 flushes denormals or does not round to nearest"))
+            .illegal("float arithmetic while cr0 flushes denormals of halves or does not round to nearest"))
+    }
+
+    /// The bits of singles as arithmetic takes and gives them.
+    #[inline]
+    fn flushed<const N: usize>(&self, bits: [u32; N]) -> [u32; N] {
+        if self.registers.dword(CONTROL.into()) & KEEPS_SINGLE_DENORMALS != 0 {
+            return bits;
+        }
+        each(&bits, |bits| if f32::from_bits(bits).is_subnormal() { bits & 1 << 31 } else { bits })
     }
 
     fn set_flags(&mut self, holds: u32) {
@@ -153,7 +163,7 @@ impl Step<'_> {
             bits = each(&bits, |bits| f16::from_bits(bits as u16).to_f32().to_bits());
         }
         let (keep, flip) = (u32::MAX >> u32::from(source.absolute), u32::from(source.negate) << 31);
-        Ok(each(&bits, |bits| f32::from_bits(bits & keep ^ flip)))
+        Ok(each(&self.flushed(bits), |bits| f32::from_bits(bits & keep ^ flip)))
     }
 
     #[inline]
@@ -284,7 +294,7 @@ impl Step<'_> {
             values = each(&values, |value| if value > 0.0 { value.min(1.0) } else { 0.0 });
         }
         match ty {
-            Type::F => each(&values, f32::to_bits),
+            Type::F => self.flushed(each(&values, f32::to_bits)),
             Type::Hf => each(&values, |value| f16::from_f32(value).to_bits().into()),
             _ => each(&clamp(each(&values, |value| value as i64), ty), |value| value as u32),
         }

@@ -6,6 +6,7 @@ use crate::ir::{Builder, Type, Value};
 const LANEWISE: &[(usize, &[&str])] = &[
     (1, &["abs", "bitreverse", "bswap", "canonicalize", "ceil", "ctlz", "ctpop", "cttz", "fabs", "floor"]),
     (1, &["fptosi.sat", "fptoui.sat", "is.fpclass", "nearbyint", "rint", "roundeven", "sqrt", "trunc"]),
+    (1, &["arithmetic.fence"]),
     (
         2,
         &[

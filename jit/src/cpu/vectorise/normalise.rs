@@ -77,6 +77,10 @@ fn split_what_the_scalariser_leaves(build: &Builder<'_>) {
             }
         } else if instruction.is_volatile() && instruction.accessed_type().lanes().is_some() {
             split_volatile(build, instruction);
+        } else if instruction.intrinsic() == Some("arithmetic.fence") && instruction.ty().lanes().is_some() {
+            let elements = elements(build, instruction.operand(0));
+            let fenced: Vec<_> = elements.into_iter().map(|element| build.fence(element)).collect();
+            instruction.replace_with(build.build_vector(&fenced));
         }
     }
 }

@@ -5,16 +5,18 @@
 //! which picks some value anew in each compile.
 
 mod arithmetic;
+mod denormals;
 mod nan;
 mod private;
 mod undefined;
 
 use inkwell::module::Module;
 
+pub use self::denormals::{fence_flushed_operands, flush_arguments};
 pub use self::nan::{canonicalise_nans, fence_square_roots, sink_nan_tests, trust_builtin};
 pub use self::private::{clear_private_memory, prove_private_alignment};
 use super::Semantics;
-use crate::ir::ModuleExt;
+use crate::ir::{Function, ModuleExt};
 
 /// Defines every operation of every function. It comes before inlining, since the inliner folds constants.
 pub fn freeze(module: &Module<'_>, semantics: Semantics) {
@@ -26,4 +28,9 @@ pub fn freeze(module: &Module<'_>, semantics: Semantics) {
         arithmetic::define_operations(function, semantics);
         nan::fence_results(function);
     }
+}
+
+/// `exp` for `exp`, `native_exp` and `half_exp`.
+fn precise_name(builtin: Function<'_>) -> String {
+    builtin.source_name().trim_start_matches("native_").trim_start_matches("half_").into()
 }

@@ -16,6 +16,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::precise_name;
 use crate::ir::{Builder, FloatTest, Function, Op, Type, Value};
 use crate::kernel::Hook;
 
@@ -28,8 +29,7 @@ const BLIND: &str = "cruller.blind";
 
 /// Spares a builtin the tests within it, if it is one of [`BLIND_BUILTINS`].
 pub fn trust_builtin(builtin: Function<'_>) {
-    let name = builtin.source_name();
-    if BLIND_BUILTINS.contains(&name.trim_start_matches("native_").trim_start_matches("half_")) {
+    if BLIND_BUILTINS.contains(&&*precise_name(builtin)) {
         builtin.instructions().filter(|cast| cast.op() == Op::BitCast).for_each(|cast| _ = cast.mark(BLIND));
     }
 }

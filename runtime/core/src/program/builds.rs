@@ -10,7 +10,7 @@ use std::path::Path;
 
 use cruller_abi::printf::Table;
 use cruller_abi::{
-    Bitcode, BuildOptions, CompileError, Dependency, Executable, Origin, Request, Unit, borrow,
+    Bitcode, BuildOptions, CompileError, Dependency, Executable, LinkOptions, Origin, Request, Unit, borrow,
 };
 use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::Urgency;
@@ -42,9 +42,14 @@ pub(super) fn compile(device: &Device, source: &Source, options: &BuildOptions) 
     cached(device, source_key("compile", device, source, options), |unit| unit, &request)
 }
 
-pub(super) fn link(device: &Device, units: &[&Unit], fast_math: bool) -> Result<Executable> {
-    let key = units_key("link", device, units).add([u8::from(fast_math)]);
-    whole_program(device, Some(key), Origin::Units(bitcode_of(units)), fast_math)
+pub(super) fn link(
+    device: &Device,
+    units: &[&Unit],
+    options: &LinkOptions,
+    fast_math: bool,
+) -> Result<Executable> {
+    let key = units_key("link", device, units).add(encode(&(options, fast_math)));
+    whole_program(device, Some(key), Origin::Units(bitcode_of(units), Cow::Borrowed(options)), fast_math)
 }
 
 pub(super) fn rebuild(

@@ -93,7 +93,7 @@ impl Device {
                 return Ok(Contents::Unlinked(ModuleKind::Library, builds::link_library(self, &units)?));
             }
             let fast_math = options.fast_math() || !self.settings().strict_conformance;
-            Ok(Contents::Executable(builds::link(self, &units, fast_math)?, Vec::new()))
+            Ok(Contents::Executable(builds::link(self, &units, &options, fast_math)?, Vec::new()))
         })
     }
 

@@ -108,3 +108,72 @@ pub const DOUBLES: Kind = Kind {
         ..Setting::default()
     },
 };
+
+/// Floats round the least normal one, where they are flushed. Tier 2 knows those that come from `rounds`.
+pub const DENORMALS: Kind = Kind {
+    name: "denormals",
+    percent: 0,
+    showpieces: &["$small_store"],
+    rules: &[
+        (
+            "small",
+            &[
+                "($small `+ -` $small)",
+                "($small * $scale)",
+                "($small `+ -` `0.0f -0.0f (float)(rounds>>9)`)",
+                "fma($small, $scale, $small)",
+                "`- fabs`($small)",
+                "(`floor ceil`($small) * 0x1p-120f)",
+                "`fmin fmax min max`($small, `$small 0.0f 1.0f -1.0f`)",
+                "copysign($small, $small)",
+                "($condition ? $small : $small)",
+                "lesser($small, $small)",
+                "added_if($condition, $small, $small)",
+                "((float2)($small, $small) * $scale + $small).`x y`",
+            ],
+        ),
+        (
+            "small_leaf",
+            &[
+                "g",
+                "as_float($word_leaf & 0x8`0 1 3``7 f`fffff)",
+                "as_float(rounds << `0 12 22 23`)",
+                "`0x1p-130f -0x1p-149f 0x1p-126f -0x1.8p-126f 0.0f`",
+            ],
+        ),
+        (
+            "scale",
+            &["`1.0f -1.0f 0.5f 0.3f 3.0f`", "(float)rounds", "(float)($word_leaf & 3)", "(rounds * 0.25f)"],
+        ),
+        ("word", &["as_uint($small)", "(uint)(int)($small * 0x1p127f * 64)"]),
+        (
+            "condition",
+            &[
+                "($small `< <= > == !=` `$small 0.0f 0x1p-126f`)",
+                "`isnormal __builtin_iszero __builtin_issubnormal signbit`($small)",
+            ],
+        ),
+        ("statement", &["g = $small;", "$small_store"]),
+        (
+            "small_store",
+            &[
+                "smalls[item].`x y z w` = $small;",
+                "smalls[item] = (float4)($small, $small, g, $small) * $scale;",
+                "smalls[item] = max((float4)($small, g, $small, $small), $small);",
+                "{ float kept[3] = {$small, $small, g}; g = kept[$word % 3] * $scale; }",
+                "for (uint n = `rounds 5 $word%3`; n > 0; n--) g = g * $scale + $small;",
+            ],
+        ),
+    ],
+    setting: |_| Setting {
+        definitions: "// options: -cl-denorms-are-zero
+float lesser(float x, float y) { return x < y ? x : y; }
+float added_if(bool adds, float x, float y) { return adds ? x + y : x; }
+"
+        .into(),
+        parameters: vec![("global float4 *smalls", Argument::Random(16))],
+        variables: "float g = as_float(u >> 7);\n",
+        results: "v += as_uint(g);\n",
+        ..Setting::default()
+    },
+};

@@ -11,7 +11,7 @@ mod memory;
 
 use fastrand::Rng;
 
-pub use self::floats::DOUBLES;
+pub use self::floats::{DENORMALS, DOUBLES};
 pub use self::groups::{BARRIERS, MASKS, MEETINGS, WAITS};
 pub use self::memory::{NARROWING, POINTERS};
 use super::grammar::Rule;
@@ -35,7 +35,11 @@ pub static ALL: &[&Kind] = &[
     &images::IMAGES,
     &WAITS,
     &MEETINGS,
+    &DENORMALS,
 ];
+
+/// The seeds from this one on, and no others, have [`DENORMALS`].
+pub const FIRST_FLUSHING_SEED: u64 = 1_000_000_000;
 
 /// Arbitrary control flow, which takes more than templates: `control` writes it.
 pub const GRAPHS: Kind = Kind { name: "graphs", percent: 20, showpieces: &[], rules: &[], setting: bare };
@@ -77,8 +81,11 @@ fn bare(_: &mut Rng) -> Setting {
 }
 
 /// Those of `KINDS`, or a random few.
-pub fn choose(random: &mut Rng) -> Vec<&'static Kind> {
-    let by_chance = ALL.iter().copied().filter(|kind| random.u8(..100) < kind.percent).collect();
+pub fn choose(seed: u64, random: &mut Rng) -> Vec<&'static Kind> {
+    let is_chosen = |&kind: &&Kind| {
+        if *kind == DENORMALS { seed >= FIRST_FLUSHING_SEED } else { random.u8(..100) < kind.percent }
+    };
+    let by_chance = ALL.iter().copied().filter(is_chosen).collect();
     let named = |name: &str| {
         let kind = ALL.iter().copied().find(|kind| kind.name == name);
         kind.unwrap_or_else(|| {
