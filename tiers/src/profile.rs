@@ -39,7 +39,7 @@ enum State {
     Promoting,
     /// A promotion failed, and none is tried before this time.
     Resting(Instant),
-    /// Tier 2 was slower. It is not tried again.
+    /// Tier 2 was slower, or the kernel has had all its compiles.
     Settled,
 }
 
@@ -95,6 +95,7 @@ impl<F: Facts> Profile<F> {
     /// The facts to compile for, or `None` once this kernel has had all its compiles.
     pub fn begin_compile(&mut self, id: FamilyId) -> Option<F> {
         if self.compiles == MAX_VERSIONS {
+            self.settle(id);
             return None;
         }
         self.compiles += 1;
@@ -121,6 +122,11 @@ impl<F: Facts> Profile<F> {
 
     pub fn settle(&mut self, id: FamilyId) {
         self.families[id.0].state = State::Settled;
+    }
+
+    /// Whether the family stays in tier 1 for good.
+    pub fn is_settled(&self, id: FamilyId) -> bool {
+        self.families[id.0].state == State::Settled
     }
 
     pub fn baseline_cost(&self, id: FamilyId) -> Option<f64> {

@@ -17,7 +17,12 @@ pub struct Promoter(Pool);
 impl Default for Promoter {
     fn default() -> Self {
         let options = Options::named("cruller-promote");
-        Self(Pool::new(Options { most_threads: MOST_AT_ONCE, patience: Some(PATIENCE), ..options }))
+        Self(Pool::new(Options {
+            most_threads: MOST_AT_ONCE,
+            side_by_side: 1,
+            patience: PATIENCE,
+            ..options
+        }))
     }
 }
 

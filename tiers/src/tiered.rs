@@ -5,6 +5,7 @@
 //!
 //! No failure is final, since its cause may pass: a thread that could not start, or a GPU that was full.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -37,11 +38,19 @@ pub struct Version<C: Compiler> {
     /// `None` in tier 1.
     relies_on: Option<C::Facts>,
     trial: Mutex<Trial>,
+    /// Whether the trial is won, for launches to read without its lock.
+    is_kept: AtomicBool,
 }
 
 impl<C: Compiler> Version<C> {
     fn new(code: C::Code, relies_on: Option<C::Facts>, baseline_cost: Option<f64>) -> Arc<Self> {
-        Arc::new(Self { code, relies_on, trial: Mutex::new(Trial::new(baseline_cost)) })
+        let trial = Trial::new(baseline_cost);
+        Arc::new(Self { code, relies_on, trial: Mutex::new(trial), is_kept: (trial == Trial::Kept).into() })
+    }
+
+    /// Whether this code is right for such a launch.
+    pub fn covers(&self, launch: &C::Facts) -> bool {
+        self.relies_on.as_ref().is_none_or(|facts| facts.covers(launch))
     }
 
     pub fn tier(&self) -> Tier {
@@ -91,6 +100,43 @@ impl<C: Compiler> Tiered<C> {
 
     /// Compiles tier 2 for such a launch now, unless there is a version for it.
     pub fn promote_now(&self, launch: &C::Facts) -> Result<(), CompileError> {
+        self.promote(launch, Urgency::Awaited, &|| true)
+    }
+
+    /// Gives `then` a tier 2 version for such launches, for a caller whose launches cannot report their time. That
+    /// happens at once if there is one, and otherwise as the policy says, but without waiting for heat. The compile
+    /// is abandoned once `owner` is gone.
+    pub fn promote_for<Owner: Send + Sync + 'static>(
+        self: &Arc<Self>,
+        launch: C::Facts,
+        owner: &Arc<Owner>,
+        then: impl FnOnce(&Owner, Arc<Version<C>>) + Send + 'static,
+    ) {
+        let is_immediate = self.policy == Policy::AtOnce || self.covering(&launch).is_some();
+        let (kernel, owner) = (self.clone(), Arc::downgrade(owner));
+        let promote = move |urgency| {
+            let wanted = || owner.strong_count() > 0;
+            // A failure is traced, and tier 1 then stays.
+            if wanted()
+                && kernel.promote(&launch, urgency, &wanted).is_ok()
+                && let Some((owner, version)) = owner.upgrade().zip(kernel.covering(&launch))
+            {
+                then(&owner, version);
+            }
+        };
+        if is_immediate {
+            promote(Urgency::Awaited);
+        } else if self.policy != Policy::Never {
+            self.promoter.submit(move |turn| turn.map_or((), |()| promote(Urgency::Background)));
+        }
+    }
+
+    fn promote(
+        &self,
+        launch: &C::Facts,
+        urgency: Urgency,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(), CompileError> {
         if self.covering(launch).is_some() {
             return Ok(());
         }
@@ -99,50 +145,63 @@ impl<C: Compiler> Tiered<C> {
             return Err(CompileError::TooLarge("the kernel has had all its tier 2 compiles".into()));
         };
         let began = Instant::now();
-        self.publish(family, began, self.compiler.promote(&facts, Urgency::Awaited, &|| true))
+        self.publish(family, began, self.compiler.promote(&facts, urgency, wanted))
     }
 
-    /// Picks the code for a launch, and starts its clock.
-    pub fn start(self: &Arc<Self>, launch: C::Facts) -> Result<Run<C>, CompileError> {
-        let mut family = None;
-        let mut version = self.covering(&launch);
-        if version.is_none() && self.policy != Policy::Never {
-            let id = *family.insert(self.observe(&launch));
-            if self.policy == Policy::AtOnce {
-                // A launch on another thread waits for this compile too.
-                let _turn = self.awaited_compile.lock();
-                if self.covering(&launch).is_none()
-                    && self.profile.lock().heat_up(id, Duration::ZERO, Duration::ZERO)
-                {
-                    // A failure is traced, and tier 1 then runs.
-                    self.promote_now(&launch).ok();
-                }
-                version = self.covering(&launch);
+    /// Picks the code for a launch, which may mean waiting for a compile, and starts its clock.
+    pub fn start(self: &Arc<Self>, launch: &C::Facts) -> Result<Run<C>, CompileError> {
+        if self.must_promote_first(launch) {
+            let family = self.observe(launch);
+            // A launch on another thread waits for this compile too.
+            let _turn = self.awaited_compile.lock();
+            if self.covering(launch).is_none()
+                && self.profile.lock().heat_up(family, Duration::ZERO, Duration::ZERO)
+            {
+                // A failure is traced, and tier 1 then runs.
+                self.promote_now(launch).ok();
             }
         }
-        let trial = version.as_ref().map(|version| *version.trial.lock());
-        let first = match &version {
-            Some(version) if !trial.is_some_and(Trial::wants_baseline) => version.clone(),
-            _ => self.baseline()?,
+        loop {
+            match self.choose(launch) {
+                Some(run) => return Ok(run),
+                None => self.baseline()?,
+            };
+        }
+    }
+
+    /// Like [`Self::start`], but gives `None` in place of compiling or loading anything.
+    pub fn try_start(self: &Arc<Self>, launch: &C::Facts) -> Option<Run<C>> {
+        if self.must_promote_first(launch) { None } else { self.choose(launch) }
+    }
+
+    fn must_promote_first(&self, launch: &C::Facts) -> bool {
+        self.policy == Policy::AtOnce && self.covering(launch).is_none()
+    }
+
+    /// Gives `None` if the launch needs tier 1, and that has no code yet.
+    fn choose(self: &Arc<Self>, launch: &C::Facts) -> Option<Run<C>> {
+        let (first, purpose) = match self.covering(launch) {
+            Some(version) if version.is_kept.load(Ordering::Relaxed) => (version, None),
+            Some(version) => {
+                let wants_baseline = version.trial.lock().wants_baseline();
+                let first = if wants_baseline { self.baseline.get()? } else { &version };
+                (first.clone(), Some(Purpose::Trial(version)))
+            }
+            None => {
+                let family = (self.policy != Policy::Never).then(|| self.observe(launch));
+                let warming = family.filter(|&family| !self.profile.lock().is_settled(family));
+                (self.baseline.get()?.clone(), warming.map(Purpose::Heat))
+            }
         };
-        let started = Instant::now();
-        Ok(Run {
-            kernel: self.clone(),
-            launch,
-            first,
-            warming: family.filter(|_| version.is_none()),
-            on_trial: version.filter(|_| trial != Some(Trial::Kept)),
-            started,
-            counted_until: Mutex::new(started),
-        })
+        let timing = |purpose| {
+            let (kernel, launch) = (self.clone(), launch.clone());
+            Box::new(Timing { kernel, launch, purpose, started: Instant::now(), counted: Mutex::default() })
+        };
+        Some(Run { first, timing: purpose.map(timing) })
     }
 
     fn covering(&self, launch: &C::Facts) -> Option<Arc<Version<C>>> {
-        let versions = self.versions.load();
-        versions
-            .iter()
-            .find(|version| version.relies_on.as_ref().is_some_and(|facts| facts.covers(launch)))
-            .cloned()
+        self.versions.load().iter().find(|version| version.covers(launch)).cloned()
     }
 
     fn observe(&self, launch: &C::Facts) -> FamilyId {
@@ -208,14 +267,25 @@ impl<C: Compiler> Tiered<C> {
 
 /// One launch under way. Any of the threads that work on it may use this.
 pub struct Run<C: Compiler> {
+    first: Arc<Version<C>>,
+    timing: Option<Box<Timing<C>>>,
+}
+
+struct Timing<C: Compiler> {
     kernel: Arc<Tiered<C>>,
     launch: C::Facts,
-    first: Arc<Version<C>>,
-    /// The family that this launch heats up, if it began in tier 1 for want of a version.
-    warming: Option<FamilyId>,
-    on_trial: Option<Arc<Version<C>>>,
+    purpose: Purpose<C>,
     started: Instant,
-    counted_until: Mutex<Instant>,
+    /// How much of the launch's time has been added to the heat already.
+    counted: Mutex<Duration>,
+}
+
+/// Why a launch is timed.
+enum Purpose<C: Compiler> {
+    /// It began in tier 1 for want of a version, and so heats this family up.
+    Heat(FamilyId),
+    /// This version has yet to prove that it is no slower than tier 1.
+    Trial(Arc<Version<C>>),
 }
 
 impl<C: Compiler> Run<C> {
@@ -227,52 +297,61 @@ impl<C: Compiler> Run<C> {
     /// Gives tier 2 if it has arrived. A long launch asks between batches, with the share of its work that is
     /// done, so that it makes itself hot and speeds up midway.
     pub fn promoted(&self, share_done: f64) -> Option<Arc<Version<C>>> {
-        let (family, Policy::WhenHot(threshold)) = (self.warming?, self.kernel.policy) else { return None };
-        let version = self.kernel.covering(&self.launch);
+        let timing = self.timing.as_ref()?;
+        let (&Purpose::Heat(family), Policy::WhenHot(threshold)) = (&timing.purpose, timing.kernel.policy)
+        else {
+            return None;
+        };
+        let (version, spent) = (timing.kernel.covering(&timing.launch), timing.started.elapsed());
         // A compile that cannot end before the launch does would only take a core from it.
-        let seconds_left = self.started.elapsed().as_secs_f64() * (1.0 - share_done) / share_done;
+        let seconds_left = spent.as_secs_f64() * (1.0 - share_done) / share_done;
         if version.is_none()
             && (share_done == 0.0 || seconds_left >= THRESHOLDS_PER_COMPILE * threshold.as_secs_f64())
         {
-            self.count_time(family);
+            timing.count(family, spent);
         }
         version
     }
 
-    fn count_time(&self, family: FamilyId) {
-        let now = Instant::now();
-        let since = std::mem::replace(&mut *self.counted_until.lock(), now);
-        self.kernel.heat_up(family, now.saturating_duration_since(since));
-    }
-
-    /// Whether this launch's time will decide anything. If not, [`Self::finish`] may be left out.
+    /// Whether this launch's time will decide anything. If not, [`Self::finish`] may be left out, and such
+    /// launches will get this same code from now on.
     pub fn is_timed(&self) -> bool {
-        self.warming.is_some() || self.on_trial.is_some()
+        self.timing.is_some()
     }
 
-    /// For a device that had to wait for earlier work.
-    pub fn restart_clock(&mut self) {
-        self.started = Instant::now();
-        *self.counted_until.get_mut() = self.started;
-    }
-
+    /// Reports that the launch has ended just now.
     pub fn finish(&self, work_items: u64) {
-        if !self.is_timed() {
-            return;
+        if let Some(timing) = &self.timing {
+            self.finish_in(timing.started.elapsed(), work_items);
         }
-        let cost = self.started.elapsed().as_secs_f64() / work_items as f64;
-        if let Some(family) = self.warming
-            && self.kernel.covering(&self.launch).is_none()
-        {
-            self.kernel.profile.lock().note_baseline_cost(family, cost);
-            self.count_time(family);
-        }
-        if let Some(version) = &self.on_trial {
-            let mut trial = version.trial.lock();
-            let after = trial.after(self.first.tier(), cost);
-            if std::mem::replace(&mut *trial, after) != after && after == Trial::Lost {
-                self.kernel.withdraw(version, &self.launch);
+    }
+
+    /// Like [`Self::finish`], for a device that has a clock of its own.
+    pub fn finish_in(&self, spent: Duration, work_items: u64) {
+        let Some(timing) = &self.timing else { return };
+        let (kernel, cost) = (&timing.kernel, spent.as_secs_f64() / work_items as f64);
+        match &timing.purpose {
+            Purpose::Heat(_) if kernel.covering(&timing.launch).is_some() => {}
+            &Purpose::Heat(family) => {
+                kernel.profile.lock().note_baseline_cost(family, cost);
+                timing.count(family, spent);
+            }
+            Purpose::Trial(version) => {
+                let mut trial = version.trial.lock();
+                let after = trial.after(self.first.tier(), cost);
+                version.is_kept.store(after == Trial::Kept, Ordering::Relaxed);
+                if std::mem::replace(&mut *trial, after) != after && after == Trial::Lost {
+                    kernel.withdraw(version, &timing.launch);
+                }
             }
         }
+    }
+}
+
+impl<C: Compiler> Timing<C> {
+    /// `spent` is all of the launch's time so far.
+    fn count(&self, family: FamilyId, spent: Duration) {
+        let before = std::mem::replace(&mut *self.counted.lock(), spent);
+        self.kernel.heat_up(family, spent.saturating_sub(before));
     }
 }

@@ -87,7 +87,7 @@ fn drain(promoter: &Promoter) {
 }
 
 fn run(kernel: &Arc<Tiered<Recorder>>, values: [u32; 3]) -> Tier {
-    let run = kernel.start(launch(values)).unwrap();
+    let run = kernel.start(&launch(values)).unwrap();
     assert!(run.version().code.covers(&launch(values)), "ran code whose guards do not hold");
     run.finish(1);
     run.version().tier()
@@ -98,7 +98,7 @@ fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
     let promoter = Promoter::new();
     let (open, compiler) = Recorder::gated();
     let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
-    let long = kernel.start(launch([1, 2, 3])).unwrap();
+    let long = kernel.start(&launch([1, 2, 3])).unwrap();
     assert!(long.promoted(0.0).is_none());
     assert_eq!(run(&kernel, [1, 2, 3]), Tier::One);
     open.send(()).unwrap();
@@ -127,7 +127,7 @@ fn a_slower_promotion_is_taken_back_though_its_compile_slowed_tier_one() {
     // A cost is the time for each work-item. These counts lie so far apart that the time does not matter.
     let (quick, slow, slowest) = (1 << 62, 1 << 31, 1);
     let run_with_items = |in_tier_one| {
-        let run = kernel.start(launch([1, 2, 3])).unwrap();
+        let run = kernel.start(&launch([1, 2, 3])).unwrap();
         std::thread::sleep(Duration::from_micros(1));
         run.finish(if run.version().tier() == Tier::One { in_tier_one } else { slow });
     };

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ImageDescriptor;
 
+/// Few kernels have more arguments than this, so lists of them have this much room without allocating.
+pub const USUAL_ARGS: usize = 16;
+
 /// The work-items of a launch. Unused dimensions have size 1 and offset 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Range {

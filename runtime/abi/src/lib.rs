@@ -21,7 +21,7 @@ pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};
 pub use kernel::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers};
 pub use language::{Capability, DeviceKind, Language, Version};
-pub use launch::{Argument, Range};
+pub use launch::{Argument, Range, USUAL_ARGS};
 pub use options::{BuildOptions, LinkOptions, Macro, OptionError, Warnings};
 pub use program::{Dependency, Executable, Unit};
 pub use rung::{Level, Rung, Semantics};

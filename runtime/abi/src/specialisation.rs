@@ -1,8 +1,9 @@
 //! What tier 2 may assume about a launch. The same data is the compiler's input and the launch's guard.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use crate::{Argument, KernelInfo, Range};
+use crate::{Argument, KernelInfo, Range, USUAL_ARGS};
 
 /// Facts that hold for one launch or for several. The default assumes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +19,7 @@ pub struct Specialisation {
     /// No two buffer or image arguments share a byte.
     pub disjoint_buffers: bool,
     /// By argument index. Nothing is known of those past the end.
-    pub args: Vec<Option<KnownArg>>,
+    pub args: SmallVec<[Option<KnownArg>; USUAL_ARGS]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +69,15 @@ impl Specialisation {
             disjoint_buffers: are_disjoint(args),
             args: known.collect(),
         }
+    }
+
+    /// The facts that still hold after the kernel's integer arguments have changed.
+    #[must_use]
+    pub fn without_integers(mut self) -> Self {
+        for arg in &mut self.args {
+            arg.take_if(|known| matches!(known, KnownArg::Integer(_)));
+        }
+        self
     }
 
     pub fn arg(&self, index: usize) -> Option<KnownArg> {

@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
+use crate::crew::Crew;
 use crate::error::ensure;
-use crate::{Device, Error, Platform, Result, Settings, host};
+use crate::queue::{Flights, Runners};
+use crate::{Device, Error, Executor, Platform, Result, Settings, host};
 
 type ErrorHandler = Box<dyn Fn(&Error) + Send + Sync>;
 
@@ -15,6 +17,10 @@ struct Inner {
     platform: Platform,
     devices: Vec<Device>,
     on_error: OnceLock<ErrorHandler>,
+    /// In place of the platform's, once the host has given an executor.
+    crew: OnceLock<Crew>,
+    /// One for each device.
+    flights: Vec<Arc<Flights>>,
 }
 
 impl Context {
@@ -41,12 +47,39 @@ impl Context {
             platform: platform.clone(),
             devices: devices.into(),
             on_error: OnceLock::new(),
+            crew: OnceLock::new(),
+            flights: devices.iter().map(|_| Arc::default()).collect(),
         })))
     }
 
     /// Tells `handler`, on a thread of Cruller's, of each command that fails on its device. The first handler stays.
     pub fn on_error(&self, handler: impl Fn(&Error) + Send + Sync + 'static) {
         self.0.on_error.get_or_init(|| Box::new(handler));
+    }
+
+    /// Has the host's job system help with this context's launches and large copies, in place of Cruller's worker
+    /// threads. A context takes one executor only.
+    ///
+    /// Kernels whose groups [wait for each other](crate::KernelInfo::may_wait) keep Cruller's threads, since no job
+    /// system promises to run jobs side by side.
+    pub fn set_executor(&self, executor: impl Executor) -> Result<()> {
+        let is_first = self.0.crew.set(self.platform().shared.crew.on(Arc::new(executor))).is_ok();
+        ensure!(is_first, Value, "the context has an executor already");
+        Ok(())
+    }
+
+    pub(crate) fn crew(&self) -> &Crew {
+        self.0.crew.get().unwrap_or(&self.platform().shared.crew)
+    }
+
+    pub(crate) fn runners(&self) -> &Runners {
+        &self.platform().shared.runners
+    }
+
+    /// The commands that are under way on one of the context's devices.
+    pub(crate) fn flights_on(&self, device: &Device) -> Result<&Arc<Flights>> {
+        let index = self.devices().iter().position(|own| own == device);
+        index.map(|index| &self.0.flights[index]).ok_or_else(|| device.is_not_in("context"))
     }
 
     /// The platform of the devices.

@@ -1,18 +1,17 @@
-//! Events tell how far a command has come. They order nothing themselves: a queue looks at them when it is poked.
+//! Events tell how far a command has come. Each is the host's handle to a node of the queues' graph.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
-use crate::queue::{Scheduler, Tell, Ticket};
+use crate::queue::{Node, Origin, Tell};
 use crate::{Context, Error, ErrorKind, Result, host};
 
 /// How far a command has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
-    /// It is waiting for its turn.
+    /// It is waiting for its turn, and its queue has not been flushed.
     Queued,
-    /// It has been handed to the device. A [`UserEvent`] starts here.
+    /// It has been flushed, or is on a GPU's stream. A [`UserEvent`] starts here.
     Submitted,
     /// It is under way.
     Running,
@@ -32,64 +31,47 @@ pub struct Times {
 }
 
 /// A command's progress. Clones are handles to the same event.
-#[derive(Clone)]
-pub struct Event(Arc<Inner>);
-
-struct Inner {
-    context: Context,
-    /// `None` for a user event.
-    command: Option<(Arc<Scheduler>, Ticket)>,
-    outcome: OnceLock<Result<()>>,
-    state: Mutex<State>,
-    user_event_ended: Condvar,
-}
-
-type Callback = Box<dyn FnOnce(&Event) + Send>;
-
-struct State {
-    status: Status,
-    times: Option<Times>,
-    callbacks: Vec<(Status, Callback)>,
-    /// Other queues, in which a command waits for this event.
-    watchers: Vec<Arc<Scheduler>>,
-}
+pub struct Event(Arc<Node>);
 
 impl Event {
-    pub(crate) fn new(context: Context, command: Option<(Arc<Scheduler>, Ticket)>, timed: bool) -> Self {
-        let status = if command.is_some() { Status::Queued } else { Status::Submitted };
-        let times = timed.then(|| Times { queued: crate::clock(), ..Times::default() });
-        let state = Mutex::new(State { status, times, callbacks: Vec::new(), watchers: Vec::new() });
-        Self(Arc::new(Inner {
-            context,
-            command,
-            outcome: OnceLock::new(),
-            state,
-            user_event_ended: Condvar::new(),
-        }))
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self(Node::new(origin))
+    }
+
+    pub(crate) fn observing(node: &Arc<Node>) -> Self {
+        node.observers.fetch_add(1, Ordering::Relaxed);
+        Self(node.clone())
+    }
+
+    pub(crate) fn node(&self) -> &Arc<Node> {
+        &self.0
     }
 
     /// The context of the command.
     pub fn context(&self) -> &Context {
-        &self.0.context
+        self.0.context()
     }
 
     /// How far the command has come.
     pub fn status(&self) -> Status {
-        self.0.state.lock().status
+        if self.outcome().is_some() { Status::Ended } else { self.0.status() }
     }
 
-    /// Whether the command succeeded, once it has ended. This never blocks.
+    /// Whether the command succeeded, once it has ended. This never waits for it.
     pub fn outcome(&self) -> Option<&Result<()>> {
+        if !crate::is_forked_child() {
+            self.0.poll();
+        }
         self.0.outcome.get()
     }
 
     /// The command's times, if it has succeeded in a queue with [profiling](crate::QueueOptions::profiling).
     pub fn times(&self) -> Option<Times> {
-        self.0.state.lock().times.filter(|_| self.outcome() == Some(&Ok(())))
+        self.outcome()?.as_ref().ok().and(self.0.times())
     }
 
-    /// Blocks until the command has ended. Meanwhile this thread runs it, and those ahead of it in its queue.
-    /// The error is the command's own, or else that of one of those, if no caller has been told of it yet.
+    /// Blocks until the command has ended. Meanwhile this thread runs it, and those that it waits for in any queue.
+    /// The error is the command's own, or else that of one ahead of it in its queue, if no caller has been told yet.
     pub fn wait(&self) -> Result<()> {
         self.wait_and(Tell::AnyFailure)
     }
@@ -99,79 +81,36 @@ impl Event {
         self.wait_and(Tell::OwnFailure)
     }
 
+    /// Blocks until all these commands have ended, which lets independent ones run side by side. The error is the first
+    /// of their own.
+    pub fn wait_for_all<'a>(events: impl IntoIterator<Item = &'a Self, IntoIter: Clone>) -> Result<()> {
+        host::refuse_forked_child()?;
+        let events = events.into_iter();
+        Node::wait_for_all(events.clone().map(Self::node));
+        events.map(Self::wait_for_outcome).fold(Ok(()), Result::and)
+    }
+
     fn wait_and(&self, tell: Tell) -> Result<()> {
         host::refuse_forked_child()?;
-        let earlier = match &self.0.command {
-            Some((scheduler, ticket)) => scheduler.help_until(*ticket, Some(self), tell),
-            None => {
-                self.0
-                    .user_event_ended
-                    .wait_while(&mut self.0.state.lock(), |state| state.status < Status::Ended);
-                Ok(())
-            }
-        };
+        let earlier = self.0.wait(tell);
         self.0.outcome.wait().clone().and(earlier)
     }
 
     /// Calls `callback` on a thread of Cruller's, once the command has reached `status` or passed it.
     pub fn on(&self, status: Status, callback: impl FnOnce(&Self) + Send + 'static) {
-        let mut state = self.0.state.lock();
-        state.callbacks.push((status, Box::new(callback)));
-        self.send_due_callbacks(state);
+        self.0.add_callback(status, Box::new(callback));
     }
+}
 
-    /// Has `watcher` poked when this event ends. Returns the queue to flush for that to happen soon.
-    pub(crate) fn watch(&self, watcher: &Arc<Scheduler>) -> Option<&Arc<Scheduler>> {
-        let own = self.0.command.as_ref().map(|(scheduler, _)| scheduler);
-        let mut state = self.0.state.lock();
-        if state.status == Status::Ended
-            || own.into_iter().chain(&state.watchers).any(|known| Arc::ptr_eq(known, watcher))
-        {
-            return None;
-        }
-        state.watchers.push(watcher.clone());
-        own
+impl Clone for Event {
+    fn clone(&self) -> Self {
+        Self::observing(&self.0)
     }
+}
 
-    pub(crate) fn start(&self) {
-        let mut state = self.0.state.lock();
-        state.status = Status::Running;
-        if let Some(times) = &mut state.times {
-            times.started = crate::clock();
-        }
-        self.send_due_callbacks(state);
-    }
-
-    /// Ends the event, unless it has ended already.
-    pub(crate) fn end(&self, outcome: Result<()>) -> bool {
-        let mut state = self.0.state.lock();
-        if self.0.outcome.set(outcome).is_err() {
-            return false;
-        }
-        state.status = Status::Ended;
-        if let Some(times) = &mut state.times {
-            times.ended = crate::clock();
-        }
-        let watchers = std::mem::take(&mut state.watchers);
-        self.send_due_callbacks(state);
-        self.0.user_event_ended.notify_all();
-        watchers.iter().for_each(Scheduler::flush);
-        true
-    }
-
-    /// They are queued under the lock, which keeps their order, and run without it.
-    fn send_due_callbacks(&self, mut state: MutexGuard<'_, State>) {
-        let (reached, waiting) = (state.status, state.callbacks.len());
-        let jobs = &self.context().platform().shared.callbacks;
-        state.callbacks.sort_by_key(|(status, _)| *status);
-        for (_, callback) in state.callbacks.extract_if(.., |(status, _)| *status <= reached) {
-            let event = self.clone();
-            jobs.queue(move |_| callback(&event));
-        }
-        if state.callbacks.len() < waiting {
-            drop(state);
-            jobs.dispatch();
-        }
+impl Drop for Event {
+    fn drop(&mut self) {
+        self.0.observers.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -181,7 +120,7 @@ pub struct UserEvent(Event);
 impl Context {
     /// A new event for the host to end.
     pub fn user_event(&self) -> UserEvent {
-        UserEvent(Event::new(self.clone(), None, false))
+        UserEvent(Event::new(Origin::Host(self.clone())))
     }
 }
 
@@ -193,20 +132,25 @@ impl UserEvent {
 
     /// Lets the waiting commands run. Returns `false`, and does nothing, if the event had ended.
     pub fn complete(&self) -> bool {
-        self.0.end(Ok(()))
+        self.0.node().end_by_host(Ok(()))
     }
 
     /// Fails the waiting commands. Returns `false`, and does nothing, if the event had ended.
     pub fn fail(&self, code: i32) -> bool {
-        self.0
-            .end(Err(Error::new(ErrorKind::User(code), format!("the host failed a user event with {code}"))))
+        self.0.node().end_by_host(Err(Error::new(
+            ErrorKind::User(code),
+            format!("the host failed a user event with {code}"),
+        )))
     }
 }
 
 impl Drop for UserEvent {
     fn drop(&mut self) {
         if !crate::is_forked_child() {
-            self.0.end(Err(Error::new(ErrorKind::Dependency, "a user event was released before it was set")));
+            self.0.node().end_by_host(Err(Error::new(
+                ErrorKind::Dependency,
+                "a user event was released before it was set",
+            )));
         }
     }
 }

@@ -6,14 +6,18 @@
 // What only GPUs need lies beside what all devices share.
 #![cfg_attr(not(all(feature = "gen", feature = "nvidia")), allow(dead_code))]
 
+mod bulk;
+mod command;
 mod compiler;
 mod context;
+mod crew;
 mod device;
 mod error;
 mod event;
 mod host;
 mod kernel;
 mod memory;
+mod pitched;
 mod platform;
 mod program;
 mod queue;
@@ -22,8 +26,10 @@ mod trace;
 
 use cruller_host::output;
 
+pub use command::{CommandBuffer, Step};
 pub use compiler::CompileEvent;
 pub use context::Context;
+pub use crew::{Executor, Job};
 pub use cruller_abi::{
     Access, AddressSpace, ArgInfo, ArgKind, CompileError, DeviceKind, ImageType, KernelInfo, Report,
 };
@@ -36,7 +42,7 @@ pub use cruller_tiers::Tier;
 pub use device::{BASE_ALIGNMENT, DeviceInfo, KernelLimits};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Status, Times, UserEvent};
-pub use kernel::{Arg, AsArg, Kernel, Local, WorkSize};
+pub use kernel::{Arg, AsArg, Kernel, Local, PreparedLaunch, WorkSize};
 pub use memory::{
     Addressing, Buffer, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Intent, Place, Sampler,
 };

@@ -13,11 +13,14 @@ use cruller_tiers::Promoter;
 use tracing::dispatcher::DefaultGuard;
 
 use crate::compiler::{CompileEvent, Compiler};
+use crate::crew::Crew;
 use crate::device::{self, DeviceInfo, Services};
+use crate::memory::Recycler;
 use crate::program::Recorder;
+use crate::queue::Runners;
 use crate::settings::{Settings, Threads};
 use crate::trace::Tracer;
-use crate::{Error, output};
+use crate::{DeviceKind, Error, output};
 
 /// The devices that one set of [`Settings`] offers. Clones are handles to the same platform.
 #[derive(Clone)]
@@ -34,6 +37,9 @@ pub(crate) struct Shared {
     /// One thread, so that an event's callbacks come in order. They never run on a thread that is waiting for
     /// a command, as that thread may hold a lock that they take.
     pub callbacks: Pool,
+    pub runners: Runners,
+    pub crew: Crew,
+    pub recycler: Arc<Recycler>,
     builders: Pool,
     pending_builds: AtomicUsize,
 }
@@ -59,6 +65,7 @@ impl Platform {
         let pool = |name, most_threads| {
             Pool::new(Options { most_threads, stack_size: CALLBACK_STACK_SIZE, ..Options::named(name) })
         };
+        let threads = settings.threads.count();
         let shared = Arc::new(Shared {
             services: Arc::new(Services {
                 compiler: Compiler::new(&settings),
@@ -69,12 +76,14 @@ impl Platform {
             tracer,
             recorder,
             callbacks: pool("cruller-notify", 1),
+            runners: Runners::new(threads),
+            crew: Crew::new(threads),
+            recycler: Arc::default(),
             builders: pool("cruller-build", Threads::Percent(50).count()),
             pending_builds: AtomicUsize::new(0),
         });
-        let backends = device::open(&shared.services).into_iter().enumerate();
-        let devices =
-            backends.map(|(index, backend)| Device { backend, index, shared: shared.clone() }).collect();
+        let backends = device::open(&shared.services).into_iter();
+        let devices = backends.map(|backend| Device { backend, shared: shared.clone() }).collect();
         Self { shared, devices }
     }
 
@@ -177,8 +186,6 @@ impl Drop for Hold {
 #[derive(Clone)]
 pub struct Device {
     pub(crate) backend: Arc<dyn device::Device>,
-    /// The place in [`Platform::devices`].
-    pub(crate) index: usize,
     pub(crate) shared: Arc<Shared>,
 }
 
@@ -188,9 +195,14 @@ impl Device {
         self.backend.info()
     }
 
+    /// The back end that compiles for the device. Unlike [`Self::info`], this never starts a GPU's driver.
+    pub fn kind(&self) -> DeviceKind {
+        self.backend.kind()
+    }
+
     /// Whether kernels work on the host's memory in place.
     pub fn shares_host_memory(&self) -> bool {
-        self.backend.memory().is_none()
+        self.backend.accelerator().is_none()
     }
 
     pub(crate) fn settings(&self) -> &Settings {

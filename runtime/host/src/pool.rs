@@ -21,8 +21,10 @@ pub struct Options {
     pub stack_size: usize,
     /// How many there may be.
     pub most_threads: usize,
-    /// If set, jobs run one after another, but one that has run for this long no longer holds up the next.
-    pub patience: Option<Duration>,
+    /// How many jobs start at once.
+    pub side_by_side: usize,
+    /// A job beyond those starts when the newest has run for this long.
+    pub patience: Duration,
     /// How many times an idle thread yields before it sleeps, for jobs that come in quick succession.
     pub yields: u32,
     /// How long an idle thread sleeps before it ends.
@@ -32,7 +34,15 @@ pub struct Options {
 impl Options {
     /// One thread, with a stack that is enough for our own code.
     pub const fn named(name: &'static str) -> Self {
-        Self { name, stack_size: 1 << 20, most_threads: 1, patience: None, yields: 0, linger: thread::LINGER }
+        Self {
+            name,
+            stack_size: 1 << 20,
+            most_threads: 1,
+            side_by_side: usize::MAX,
+            patience: Duration::ZERO,
+            yields: 0,
+            linger: thread::LINGER,
+        }
     }
 }
 
@@ -155,10 +165,10 @@ impl Pool {
 
     /// Starts the threads that the queued jobs can use, with `coming` more.
     fn start_threads(&self, state: &mut State, coming: usize) -> io::Result<()> {
-        let Options { name, stack_size, most_threads, patience, .. } = self.0.options;
+        let Options { name, stack_size, most_threads, side_by_side, .. } = self.0.options;
         let waiting = if state.holds == 0 { state.queued.len() + coming } else { 0 };
         // Where jobs take turns, one thread is enough to stand by for the next.
-        let wanted = state.running + if patience.is_some() { waiting.min(1) } else { waiting };
+        let wanted = state.running + waiting.min(side_by_side.saturating_sub(state.running).max(1));
         while state.threads < wanted.min(most_threads) {
             let pool = self.clone();
             thread::spawn_untraced(name, stack_size, move || pool.serve())?;
@@ -201,8 +211,9 @@ impl Pool {
     }
 
     fn run(&self, state: &mut MutexGuard<State>, job: Job, turn: Turn) {
-        let patience_ends = self.0.options.patience.map(|patience| Instant::now() + patience);
+        let Options { side_by_side, patience, .. } = self.0.options;
         state.running += 1;
+        let patience_ends = (state.running >= side_by_side).then(|| Instant::now() + patience);
         state.next_start = patience_ends;
         if patience_ends.is_some() && state.has_work() {
             // Should no thread stand by for the next job, that only waits for this one.
@@ -211,7 +222,9 @@ impl Pool {
         }
         MutexGuard::unlocked(state, || job.run(turn, self.0.options.name));
         state.running -= 1;
-        state.next_start.take_if(|start| Some(*start) == patience_ends);
+        if state.running < side_by_side || state.next_start == patience_ends {
+            state.next_start = None;
+        }
         if state.pending() == 0 {
             self.0.idle.notify_all();
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cruller_host::pool::{Options, Pool};
 
 fn taking_turns(patience: Duration) -> Pool {
-    Pool::new(Options { most_threads: 4, patience: Some(patience), ..Options::named("test") })
+    Pool::new(Options { most_threads: 4, side_by_side: 1, patience, ..Options::named("test") })
 }
 
 #[test]

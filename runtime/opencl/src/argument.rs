@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use cruller::{Access, AddressSpace, Arg, ArgKind, AsArg, Local};
 use opencl_sys as cl;
+use smallvec::SmallVec;
 
 use crate::entry::status;
 use crate::failure::{Failure, Result, require};
@@ -15,7 +16,7 @@ use crate::sampler::Sampler;
 /// An argument that has been set.
 #[derive(Clone)]
 pub enum Stored {
-    Value(Vec<u8>),
+    Value(SmallVec<[u8; 16]>),
     Null,
     /// OpenCL does not let an argument keep its memory object alive.
     Memory(Weak<Object<Memory>>),

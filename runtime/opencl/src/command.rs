@@ -1,6 +1,7 @@
 //! What every `clEnqueue*` has in common, and the commands that have nothing more: markers and barriers.
 
 use opencl_sys as cl;
+use smallvec::SmallVec;
 
 use crate::entry::status;
 use crate::event::Event;
@@ -35,7 +36,8 @@ impl Command {
         let bad_list = |failure| Failure { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..failure };
         // SAFETY: as required above.
         let waits = unsafe { optional_array(waits, count, "wait list") }.map_err(bad_list)?;
-        let waits = waits.iter().map(|event| Ok(event.get()?.core().clone())).collect::<Result<Vec<_>>>();
+        let waits =
+            waits.iter().map(|event| Ok(event.get()?.core().clone())).collect::<Result<SmallVec<[_; 2]>>>();
         Ok(Self {
             queue: owner.core.after(waits.map_err(bad_list)?),
             owner,

@@ -92,8 +92,7 @@ pub unsafe extern "C" fn clWaitForEvents(count: u32, events: *const Handle<Event
         let events = events.iter().map(|event| event.get()).collect::<Result<Vec<_>>>()?;
         let one_context = events.iter().all(|event| event.core().context() == events[0].core().context());
         require!(one_context, CL_INVALID_CONTEXT, "the events belong to different contexts");
-        let outcomes: Vec<_> = events.iter().map(|event| event.core().wait_for_outcome()).collect();
-        let waited = outcomes.into_iter().collect::<cruller::Result<()>>();
+        let waited = cruller::Event::wait_for_all(events.iter().map(|event| event.core()));
         waited.map_err(|error| failure!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "{error}"))
     })
 }
@@ -138,8 +137,9 @@ fn describe(event: &Shared<Event>, name: u32) -> Result<Answer> {
         cl::CL_EVENT_COMMAND_TYPE => uint(command_type),
         cl::CL_EVENT_REFERENCE_COUNT => uint(event.references()),
         cl::CL_EVENT_COMMAND_EXECUTION_STATUS => {
-            let reached = STATUSES[event.core().status() as usize].1;
-            int(event.error_code().unwrap_or(reached))
+            let reached = event.core().status();
+            let error = (reached == Status::Ended).then(|| event.error_code()).flatten();
+            int(error.unwrap_or(STATUSES[reached as usize].1))
         }
         _ => return Err(unknown(name)),
     })

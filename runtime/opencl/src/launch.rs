@@ -1,7 +1,9 @@
 //! Enqueueing kernels.
 
 use cruller::{AsArg, WorkSize};
+use cruller_abi::USUAL_ARGS;
 use opencl_sys as cl;
+use smallvec::SmallVec;
 
 use crate::command::{Command, EventOut, WaitList};
 use crate::entry::status;
@@ -16,13 +18,13 @@ unsafe fn launch(command: &Command, command_type: u32, kernel: &Kernel, size: Wo
     let same_context = kernel.program.context.core == *command.queue.context();
     require!(same_context, CL_INVALID_CONTEXT, "the kernel belongs to another context than the queue");
     let (name, stored) = (&kernel.core.info().name, kernel.args.lock());
-    let mut live = Vec::with_capacity(stored.len());
+    let mut live = SmallVec::<[_; USUAL_ARGS]>::with_capacity(stored.len());
     for (index, arg) in stored.iter().enumerate() {
         let unusable = |why| failure!(CL_INVALID_KERNEL_ARGS, "argument {index} of {name} {why}");
         let arg = arg.as_ref().ok_or_else(|| unusable("has not been set"))?;
         live.push(arg.live().ok_or_else(|| unusable("is a memory object that has been released"))?);
     }
-    let args: Vec<_> = live.iter().map(|arg| arg as &dyn AsArg).collect();
+    let args: SmallVec<[_; USUAL_ARGS]> = live.iter().map(|arg| arg as &dyn AsArg).collect();
     // SAFETY: as required above.
     command.finish(command_type, unsafe { command.queue.launch(&kernel.core, size, &args) }?)
 }

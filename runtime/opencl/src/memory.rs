@@ -1,5 +1,6 @@
 //! What buffers and images have in common: flags, mappings, migration and queries.
 
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
 
 use cruller::{Buffer, Image, Intent, Place};
@@ -89,8 +90,30 @@ pub struct Memory {
     /// The object that this one is a view of, and the offset into it.
     pub whole: Option<(Shared<Memory>, usize)>,
     properties: Vec<u64>,
-    /// The address of each mapping that is open.
-    mappings: Mutex<Vec<usize>>,
+    mappings: Mutex<Mappings>,
+}
+
+/// The mappings that are open.
+#[derive(Default)]
+struct Mappings {
+    by_address: BTreeMap<usize, u32>,
+    count: u32,
+}
+
+impl Mappings {
+    fn open(&mut self, address: usize) {
+        *self.by_address.entry(address).or_default() += 1;
+        self.count += 1;
+    }
+
+    fn close(&mut self, address: usize) -> Result<()> {
+        let open = self.by_address.remove(&address);
+        let open =
+            open.ok_or_else(|| failure!(CL_INVALID_VALUE, "{address:#x} is not a mapping of this object"))?;
+        self.by_address.extend((open > 1).then_some((address, open - 1)));
+        self.count -= 1;
+        Ok(())
+    }
 }
 
 impl Kind for Memory {
@@ -109,7 +132,11 @@ impl Memory {
         body: Body,
         whole: Option<(Shared<Self>, usize)>,
     ) -> Self {
-        Self { context, flags, body, whole, properties: Vec::new(), mappings: Mutex::default() }
+        let memory = Self { context, flags, body, whole, properties: Vec::new(), mappings: Mutex::default() };
+        if flags.has(cl::CL_MEM_ALLOC_HOST_PTR) {
+            memory.bytes().pin();
+        }
+        memory
     }
 
     /// Makes an object that has a list of properties. OpenCL 3.0 defines none, so the list must be empty.
@@ -196,7 +223,7 @@ impl Memory {
         self.allow_host(flags & cl::CL_MAP_READ != 0, flags & !cl::CL_MAP_READ != 0)?;
         let (pointer, event) = command.queue.map(place, extent, intent)?;
         command.finish(command_type, event)?;
-        self.mappings.lock().push(pointer.addr());
+        self.mappings.lock().open(pointer.addr());
         Ok(pointer.expose_provenance())
     }
 }
@@ -247,12 +274,9 @@ pub unsafe extern "C" fn clEnqueueUnmapMemObject(
         // SAFETY: `count` is the length of `waits`.
         let command = unsafe { Command::new(queue, count, waits, event) }?;
         let memory = command.memory(memory)?;
-        let mut mappings = memory.mappings.lock();
-        let place = mappings.iter().position(|&mapped| mapped == address);
-        let place = place
-            .ok_or_else(|| failure!(CL_INVALID_VALUE, "{address:#x} is not a mapping of this object"))?;
-        let event = command.queue.keep_alive(memory.bytes().clone())?;
-        mappings.swap_remove(place);
+        memory.mappings.lock().close(address)?;
+        let enqueued = command.queue.keep_alive(memory.bytes().clone());
+        let event = enqueued.inspect_err(|_| memory.mappings.lock().open(address))?;
         command.finish(cl::CL_COMMAND_UNMAP_MEM_OBJECT, event)
     })
 }
@@ -300,7 +324,7 @@ fn describe(memory: &Shared<Memory>, name: u32) -> Result<Answer> {
             size(memory.bytes().host_pointer().addr())
         }
         cl::CL_MEM_HOST_PTR => size(0),
-        cl::CL_MEM_MAP_COUNT => uint(memory.mappings.lock().len() as u32),
+        cl::CL_MEM_MAP_COUNT => uint(memory.mappings.lock().count),
         cl::CL_MEM_REFERENCE_COUNT => uint(memory.references()),
         cl::CL_MEM_CONTEXT => handle(&memory.context),
         cl::CL_MEM_ASSOCIATED_MEMOBJECT => handle(memory.whole.as_ref().map(|(whole, _)| whole)),

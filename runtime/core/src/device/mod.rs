@@ -3,22 +3,28 @@
 //! Arguments are validated once, above this trait, and commands are ordered above it too. A device only compiles
 //! and runs kernels, and reports what a caller could not foresee, such as exhausted memory.
 
-mod cpu;
+pub(crate) mod cpu;
 #[cfg(feature = "gen")]
 mod intel;
 #[cfg(feature = "nvidia")]
 mod nvidia;
 mod printf_buffer;
+mod stream;
 mod tiered;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use cruller_abi::{Argument, CompileError, DeviceKind, Executable, Range};
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
+pub(crate) use self::stream::{
+    Accelerator, DeviceAllocation, Graph, Pin, Point, Side, Stopwatch, Stream, Work,
+};
 pub(crate) use self::tiered::encode;
 use crate::compiler::Compiler;
+use crate::crew::Crew;
 use crate::settings::{DeviceChoice, Settings};
 
 /// The devices that the settings ask for and this machine has, in that order.
@@ -47,6 +53,10 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
 pub(crate) trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
+    fn kind(&self) -> DeviceKind {
+        self.info().kind
+    }
+
     /// Kernel number `kernel` of `program`. This is cheap and compiles nothing. It is called once for each built
     /// program and kernel, and every kernel object shares the result.
     fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel>;
@@ -55,35 +65,42 @@ pub(crate) trait Device: Send + Sync {
     /// Only code that passes reaches [`BuiltProgram::finished`].
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError>;
 
-    /// The device's own memory. Without any, its kernels take host addresses.
-    fn memory(&self) -> Option<&dyn DeviceMemory> {
+    /// The device's own memory and streams. Without any, its kernels take host addresses, and are
+    /// [run](DeviceKernel::run) one by one.
+    fn accelerator(&self) -> Option<Arc<dyn Accelerator>> {
         None
     }
 }
 
-pub(crate) trait DeviceKernel: Send + Sync {
+pub(crate) trait DeviceKernel: Any + Send + Sync {
     fn limits(&self) -> KernelLimits;
 
     /// A local size that divides `global`. It never depends on the tier, as results can depend on it.
     fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3];
 
     /// Runs one launch to its end, with the calling thread's help, and returns the `printf` records without their
-    /// header. Any thread may call this, under any floating-point mode, and several may at once.
+    /// header. Any thread may call this, and several may at once. An [`Accelerator`] leaves it out.
     ///
     /// # Safety
     /// `args` must match the kernel's parameters, their addresses must stay valid throughout, and the kernel must
     /// keep within them.
-    unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError>;
-
-    /// Like [`Self::run`], but may return while the launch is under way.
-    ///
-    /// # Safety
-    /// As for [`Self::run`], until the launch has ended.
-    unsafe fn start(&self, range: &Range, args: &[Argument<'_>]) -> Result<Started, DeviceError> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.run(range, args) }.map(Started::Done)
+    unsafe fn run(
+        &self,
+        _range: &Range,
+        _args: &[Argument<'_>],
+        _turn: &Turn,
+    ) -> Result<Vec<u8>, DeviceError> {
+        Err(DeviceError::Lost("this device runs kernels only through its streams".into()))
     }
 
+    fn tiering(&self) -> &dyn Tiering;
+
+    /// Finished code that serves every launch, for a program binary.
+    fn export(&self) -> Result<Vec<u8>, DeviceError>;
+}
+
+/// A kernel's code at both tiers, on any device.
+pub(crate) trait Tiering {
     /// The best tier that has code, if any has.
     fn tier(&self) -> Option<Tier>;
 
@@ -92,35 +109,50 @@ pub(crate) trait DeviceKernel: Send + Sync {
 
     /// Compiles tier 2 for such a launch into the cache. Nothing runs, and no address is read.
     fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError>;
-
-    /// Finished code that serves every launch, for a program binary.
-    fn export(&self) -> Result<Vec<u8>, DeviceError>;
 }
 
-pub(crate) enum Started {
-    /// The launch has ended, with these `printf` records.
-    Done(Vec<u8>),
-    /// The launch is on the calling thread's stream, ahead of that thread's later launches and transfers. Called on
-    /// the same thread, this waits for it.
-    InFlight(Box<dyn FnOnce() -> Result<(), DeviceError>>),
+/// What a command is given when its turn has come.
+#[derive(Clone, Copy)]
+pub(crate) struct Turn<'a> {
+    pub crew: &'a Crew,
+    /// Where the command goes, on an [`Accelerator`].
+    pub stream: Option<&'a Arc<dyn Stream>>,
+    /// The thread only came to enqueue the command. Unless that is sure to take it no more than a moment, the
+    /// answer is [`DeviceError::WouldBlock`], and another thread starts the command again.
+    pub is_hurried: bool,
+    /// Called once code and memory are in place, just before the work itself.
+    pub begin: &'a dyn Fn(Length),
 }
 
-/// Memory that the host cannot address. The runtime tracks which copy of a buffer is current, and moves bytes
-/// only when the other side needs them.
-pub(crate) trait DeviceMemory: Send + Sync {
-    /// `size` zeroed bytes, aligned to [`BASE_ALIGNMENT`].
-    fn allocate(&self, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError>;
+/// How long a command is expected to keep the thread that starts it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Length {
+    /// It will be over before a sleeping thread could wake.
+    Short,
+    Long,
 }
 
-/// Freed when dropped. Transfers block, and stay within the allocation.
-pub(crate) trait DeviceAllocation: Send + Sync {
-    fn address(&self) -> u64;
-    fn upload(&self, offset: usize, bytes: &[u8]) -> Result<(), DeviceError>;
-    fn download(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError>;
-    /// Copies from an address of the same device. The two ranges do not overlap.
-    fn copy_from(&self, offset: usize, source_address: u64, size: usize) -> Result<(), DeviceError>;
-    /// `size` is a multiple of the pattern's.
-    fn fill(&self, offset: usize, size: usize, pattern: &[u8]) -> Result<(), DeviceError>;
+impl Turn<'_> {
+    /// Stands before each step that may take long.
+    pub fn may_block(&self) -> Result<(), DeviceError> {
+        if self.is_hurried { Err(DeviceError::WouldBlock) } else { Ok(()) }
+    }
+
+    /// Takes a lock that another command may hold for long.
+    pub fn lock<G>(
+        &self,
+        try_lock: impl FnOnce() -> Option<G>,
+        lock: impl FnOnce() -> G,
+    ) -> Result<G, DeviceError> {
+        if self.is_hurried { try_lock().ok_or(DeviceError::WouldBlock) } else { Ok(lock()) }
+    }
+}
+
+impl<'a> Turn<'a> {
+    /// For work outside any queue.
+    pub fn unqueued(crew: &'a Crew) -> Self {
+        Self { crew, stream: None, is_hurried: false, begin: &|_| {} }
+    }
 }
 
 /// The alignment of every buffer that the runtime allocates: that of a `long16`. One that wraps the host's own
@@ -188,6 +220,9 @@ pub enum DeviceError {
     /// The device or its driver failed.
     #[error("{0}")]
     Lost(String),
+    /// The answer to a [hurried](Turn::is_hurried) thread. No host ever sees it.
+    #[error("the command cannot start at once")]
+    WouldBlock,
 }
 
 /// A whole program for one kind of device.

@@ -15,7 +15,7 @@ use cruller_tiers::{Compiler, Facts, MAX_VERSIONS, Policy, Run, Tier, Tiered, Ur
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{BuiltProgram, DeviceError, Services};
+use super::{BuiltProgram, DeviceError, Services, Tiering, Turn};
 use crate::CompileEvent;
 
 /// What differs between devices.
@@ -55,7 +55,7 @@ pub(crate) type Generate<'a, B> =
     &'a mut dyn FnMut(&Rung) -> Result<Compiled<<B as Backend>::Artifact>, CompileError>;
 
 #[derive(Clone)]
-pub(crate) struct Guards(Specialisation);
+pub(crate) struct Guards(pub Specialisation);
 
 impl Facts for Guards {
     fn covers(&self, launch: &Self) -> bool {
@@ -110,25 +110,26 @@ impl<B: Backend> TieredKernel<B> {
         self.source.info()
     }
 
-    pub fn tier(&self) -> Option<Tier> {
-        self.tiers().tier()
-    }
-
-    pub fn prepare(&self) -> Result<(), DeviceError> {
-        self.tiers().baseline().map(drop).map_err(DeviceError::from)
-    }
-
-    pub fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
-        self.tiers()
-            .promote_now(&Guards(Specialisation::of_launch(self.info(), range, args)))
-            .map_err(DeviceError::from)
+    pub fn guards(&self, range: &Range, args: &[Argument<'_>]) -> Guards {
+        Guards(Specialisation::of_launch(self.info(), range, args))
     }
 
     /// Picks the code for a launch. The caller runs it, and then calls [`Run::finish`].
-    pub fn start(&self, range: &Range, args: &[Argument<'_>]) -> Result<Run<Source<B>>, DeviceError> {
-        self.tiers()
-            .start(Guards(Specialisation::of_launch(self.info(), range, args)))
-            .map_err(DeviceError::from)
+    pub fn start(
+        &self,
+        range: &Range,
+        args: &[Argument<'_>],
+        turn: &Turn,
+    ) -> Result<Run<Source<B>>, DeviceError> {
+        let launch = self.guards(range, args);
+        if turn.is_hurried {
+            return self
+                .tiers
+                .get()
+                .and_then(|tiers| tiers.try_start(&launch))
+                .ok_or(DeviceError::WouldBlock);
+        }
+        Ok(self.tiers().start(&launch)?)
     }
 
     /// The best code that serves every launch, made by `backend`, which may be for another machine. If the
@@ -149,7 +150,7 @@ impl<B: Backend> TieredKernel<B> {
         encoded.and_then(|encoded| decode(&encoded)).map(pack).map_err(DeviceError::from)
     }
 
-    fn tiers(&self) -> &Arc<Tiered<Source<B>>> {
+    pub fn tiers(&self) -> &Arc<Tiered<Source<B>>> {
         self.tiers.get_or_init(|| {
             let (source, services) = (self.source.clone(), &self.source.services);
             let policy =
@@ -161,6 +162,20 @@ impl<B: Backend> TieredKernel<B> {
             let cached = cached.into_iter().filter_map(load).collect();
             Tiered::new(source, policy, services.promoter.clone(), cached)
         })
+    }
+}
+
+impl<B: Backend> Tiering for TieredKernel<B> {
+    fn tier(&self) -> Option<Tier> {
+        self.tiers().tier()
+    }
+
+    fn prepare(&self) -> Result<(), DeviceError> {
+        Ok(self.tiers().baseline().map(drop)?)
+    }
+
+    fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
+        Ok(self.tiers().promote_now(&self.guards(range, args))?)
     }
 }
 

@@ -1,33 +1,41 @@
-//! A launch is checked and its arguments are copied when it is enqueued. Addresses are resolved when it runs, since
+//! A launch is checked and its arguments are copied when it is made. Addresses are resolved when it starts, since
 //! only then is it known which copy of a buffer is current.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use cruller_abi::{Argument, Range};
+use cruller_abi::{Argument, Range, USUAL_ARGS};
+use smallvec::SmallVec;
 
 use super::arg::Given;
 use super::{Instance, printf};
-use crate::device::Started;
+use crate::command::{Command, Operation};
+use crate::device::{DeviceError, Turn, Work};
 use crate::error::ensure;
-use crate::memory::Region;
-use crate::queue::InFlight;
-use crate::{Access, AddressSpace, ArgKind, AsArg, Event, Image, Kernel, Queue, Result, WorkSize};
+use crate::memory::{Home, Region, Use};
+use crate::{Arg, AsArg, Context, Device, Event, Image, Intent, Kernel, Queue, Result, WorkSize};
 
-/// An argument that a command owns.
+/// An argument that a launch owns.
+#[derive(Clone)]
 enum Held {
     /// Within [`Launch::values`].
-    Value(std::ops::Range<usize>),
-    Buffer(Arc<Region>),
-    Image(Image),
-    Resolved(Argument<'static>),
+    Value(std::ops::Range<u32>),
+    Buffer(Option<Arc<Region>>),
+    Image(Box<Image>),
+    Local(u64),
+    Sampler(u32),
 }
 
-struct Launch {
-    kernel: Instance,
-    range: Range,
-    chosen_local: bool,
-    args: Vec<Held>,
-    values: Vec<u8>,
+pub(super) type Arguments<'a> = SmallVec<[Argument<'a>; USUAL_ARGS]>;
+
+#[derive(Clone)]
+pub(crate) struct Launch {
+    pub(super) kernel: Arc<Instance>,
+    /// `None` if there is no work-item.
+    pub(super) range: Option<Range>,
+    is_local_chosen: bool,
+    args: SmallVec<[Held; 6]>,
+    values: SmallVec<[u8; 32]>,
 }
 
 impl Queue {
@@ -35,15 +43,54 @@ impl Queue {
     ///
     /// # Safety
     /// A kernel is native code with raw pointers, and is not sandboxed. With this size and these arguments it must
-    /// stay within its buffers and arrays, and have no data race, with itself or with commands of other queues.
+    /// stay within its buffers and arrays, and have no data race, with itself or with commands that are not ordered
+    /// before or after it.
     pub unsafe fn launch(
         &self,
         kernel: &Kernel,
         size: impl Into<WorkSize>,
         args: &[&dyn AsArg],
     ) -> Result<Event> {
-        self.context().require_same(&kernel.context, "kernel")?;
-        let (size, device) = (size.into(), self.device());
+        let launch = Launch::new(self.context(), self.device(), kernel, size.into(), args)?;
+        self.enqueue(Command::Operation(Operation::Launch(launch)))
+    }
+}
+
+impl Held {
+    /// A value's bytes go to `values` from `offset` on.
+    fn new(given: Given<'_>, values: &mut SmallVec<[u8; 32]>, offset: usize) -> Self {
+        match given {
+            Given::Value(bytes) => {
+                let end = offset + bytes.len();
+                values.resize(values.len().max(end), 0);
+                values[offset..end].copy_from_slice(bytes);
+                Self::Value(offset as u32..end as u32)
+            }
+            Given::Buffer(region) => Self::Buffer(region.cloned()),
+            Given::Local(size) => Self::Local(size as u64),
+            Given::Image(image) => Self::Image(Box::new(image.clone())),
+            Given::Sampler(sampler) => Self::Sampler(sampler.bits()),
+        }
+    }
+
+    fn region(&self) -> Option<&Region> {
+        match self {
+            Self::Buffer(region) => region.as_deref(),
+            Self::Image(image) => Some(&image.buffer().region),
+            Self::Value(_) | Self::Local(_) | Self::Sampler(_) => None,
+        }
+    }
+}
+
+impl Launch {
+    pub fn new(
+        context: &Context,
+        device: &Device,
+        kernel: &Kernel,
+        size: WorkSize,
+        args: &[&dyn AsArg],
+    ) -> Result<Self> {
+        context.require_same(&kernel.context, "kernel")?;
         let kernel = kernel.on(device)?;
         let info = kernel.info();
         let (name, count) = (&info.name, info.args.len());
@@ -53,99 +100,150 @@ impl Queue {
             "kernel {name} takes {count} arguments, but was given {}",
             args.len()
         );
-
-        let (mut held, mut values, mut local_memory) =
-            (Vec::with_capacity(count), Vec::new(), info.local_memory);
+        let mut launch = Self {
+            kernel: kernel.clone(),
+            range: None,
+            is_local_chosen: false,
+            args: SmallVec::with_capacity(count),
+            values: SmallVec::new(),
+        };
         for (index, arg) in args.iter().map(|arg| arg.as_arg()).enumerate() {
-            arg.check(self.context(), info, index)?;
-            held.push(match arg.given {
-                Given::Value(bytes) => {
-                    values.extend_from_slice(bytes);
-                    Held::Value(values.len() - bytes.len()..values.len())
-                }
-                Given::Buffer(Some(region)) => Held::Buffer(region.clone()),
-                Given::Buffer(None) => Held::Resolved(Argument::Buffer { address: 0, size: 0 }),
-                Given::Local(size) => {
-                    local_memory = local_memory.saturating_add(size as u64);
-                    Held::Resolved(Argument::Local(size as u64))
-                }
-                Given::Image(image) => Held::Image(image.clone()),
-                Given::Sampler(sampler) => Held::Resolved(Argument::Sampler(sampler.bits())),
+            arg.check(context, info, index)?;
+            let end = launch.values.len();
+            launch.args.push(Held::new(arg.given, &mut launch.values, end));
+        }
+        launch.check_local_memory()?;
+        launch.set_size(size)?;
+        Ok(launch)
+    }
+
+    pub fn set_arg(&mut self, context: &Context, index: usize, arg: &Arg) -> Result<()> {
+        arg.check(context, self.kernel.info(), index)?;
+        let offset = if let Held::Value(bytes) = &self.args[index] { bytes.start as usize } else { 0 };
+        let before = std::mem::replace(&mut self.args[index], Held::new(arg.given, &mut self.values, offset));
+        self.check_local_memory().inspect_err(|_| self.args[index] = before)
+    }
+
+    pub fn set_size(&mut self, size: WorkSize) -> Result<()> {
+        let kernel = &self.kernel;
+        let choose = |global| kernel.local_size_for(global);
+        self.range = size.resolve(kernel.module.device(), kernel.info(), kernel.code(), choose)?;
+        self.is_local_chosen = size.local.is_none();
+        Ok(())
+    }
+
+    fn check_local_memory(&self) -> Result<()> {
+        let (info, most) = (self.kernel.info(), self.kernel.module.device().info().local_memory);
+        let sizes = self.args.iter().map(|arg| if let Held::Local(size) = arg { *size } else { 0 });
+        let needed = sizes.fold(info.local_memory, u64::saturating_add);
+        ensure!(
+            needed <= most,
+            OutOfResources,
+            "{} needs {needed} bytes of local memory; a group has {most}",
+            info.name
+        );
+        Ok(())
+    }
+
+    /// For each argument, what the kernel does to it if it is a buffer or an image.
+    fn use_of_each(&self) -> impl Iterator<Item = Option<Use<'_>>> {
+        self.args.iter().zip(&self.kernel.info().may_write).map(|(arg, &may_write)| {
+            let region = arg.region()?;
+            Some(region.whole(if may_write && region.kernels_write { Intent::Modify } else { Intent::Read }))
+        })
+    }
+
+    pub fn uses(&self) -> impl Iterator<Item = Use<'_>> {
+        self.use_of_each().flatten()
+    }
+
+    /// Acquires the buffers where `turn` works, and puts the arguments in `args` as the device takes them.
+    pub(super) fn resolve<'a>(&'a self, turn: &Turn, args: &mut Arguments<'a>) -> Result<(), DeviceError> {
+        for (arg, usage) in self.args.iter().zip(self.use_of_each()) {
+            let address = usage.map_or(Ok(0), |usage| usage.acquire(Home::Device, turn))?;
+            args.push(match arg {
+                Held::Value(bytes) => Argument::Value(&self.values[bytes.start as usize..bytes.end as usize]),
+                Held::Buffer(region) => Argument::Buffer {
+                    address,
+                    size: region.as_ref().map_or(0, |region| region.range.len() as u64),
+                },
+                Held::Image(image) => Argument::Image(image.descriptor(address)),
+                Held::Local(size) => Argument::Local(*size),
+                Held::Sampler(bits) => Argument::Sampler(*bits),
             });
         }
-        let most = device.info().local_memory;
-        ensure!(
-            local_memory <= most,
-            OutOfResources,
-            "{name} needs {local_memory} bytes of local memory; a group has {most}"
-        );
-
-        let Some(range) =
-            size.resolve(device, info, kernel.code(), |global| kernel.local_size_for(global))?
-        else {
-            return self.enqueue(|| Ok(()));
-        };
-        let launch =
-            Launch { kernel: kernel.clone(), range, chosen_local: size.local.is_none(), args: held, values };
-        // SAFETY: the caller answers for the kernel.
-        self.enqueue_launch(move || unsafe { launch.start() })
+        Ok(())
     }
-}
 
-impl Launch {
+    /// See [`Operation::with_work`].
+    pub fn with_work<T>(
+        &self,
+        turn: &Turn,
+        then: impl FnOnce(Work<'_>) -> Result<T, DeviceError>,
+    ) -> Result<Option<T>, DeviceError> {
+        let Some(range) = &self.range else { return Ok(None) };
+        let mut args = Arguments::new();
+        self.resolve(turn, &mut args)?;
+        then(Work::Launch { kernel: self.kernel.code(), range, args: &args }).map(Some)
+    }
+
     /// # Safety
     /// As for [`Queue::launch`].
-    unsafe fn start(self) -> Result<Option<InFlight>> {
-        let Self { kernel, range, .. } = &self;
-        let (device, info) = (kernel.module.device(), kernel.info());
-        let _span =
-            tracing::info_span!("launch", kernel = info.name, global = ?range.global, local = ?range.local)
-                .entered();
-        let mut args = Vec::with_capacity(self.args.len());
-        for (arg, parameter) in self.args.iter().zip(&info.args) {
-            let may_write = !matches!(
-                parameter.kind,
-                ArgKind::Pointer(AddressSpace::Constant) | ArgKind::Image(_, Access::ReadOnly)
-            );
-            args.push(match arg {
-                Held::Value(bytes) => Argument::Value(&self.values[bytes.clone()]),
-                Held::Buffer(region) => Argument::Buffer {
-                    address: region.acquire_for_kernel(device, may_write)?,
-                    size: region.range.len() as u64,
-                },
-                Held::Image(image) => Argument::Image(
-                    image.descriptor(image.buffer().region.acquire_for_kernel(device, may_write)?),
-                ),
-                Held::Resolved(argument) => *argument,
-            });
-        }
-        if let Some(recorder) = &device.shared.recorder {
-            recorder.note(&kernel.module, kernel.index, range, self.chosen_local, &args);
-        }
-        // SAFETY: the arguments have been checked against the parameters, and `self` keeps their memory alive.
-        let records = match unsafe { kernel.code().start(range, &args) }? {
-            Started::Done(records) => records,
-            Started::InFlight(wait) => {
-                return Ok(Some(Box::new(move || {
-                    let _kept_until_it_ends = self;
-                    Ok(wait()?)
-                })));
-            }
+    pub unsafe fn start(&self, turn: &Turn) -> Result<(), DeviceError> {
+        let Some(range) = &self.range else { return Ok(()) };
+        let (kernel, span) = (self.kernel.code(), OnceCell::new());
+        let enter_span = || {
+            let (kernel, Range { global, local, .. }) = (&self.kernel.info().name, range);
+            span.get_or_init(|| tracing::info_span!("launch", kernel, ?global, ?local).entered());
         };
-        if !records.is_empty() {
-            printf::print(&printf::format(&info.printf, &records, |address| self.string_at(address, &args)));
+        // A hurried start may come to nothing, and then leaves no trace.
+        if !turn.is_hurried {
+            enter_span();
         }
-        Ok(None)
+        let mut args = Arguments::new();
+        self.resolve(turn, &mut args)?;
+        let begin = |length| {
+            enter_span();
+            self.record(range, &args);
+            (turn.begin)(length);
+        };
+        let turn = &Turn { begin: &begin, ..*turn };
+        // SAFETY: the arguments have been checked against the parameters, and `self` keeps their memory alive.
+        let records = unsafe {
+            match turn.stream {
+                Some(stream) => stream.clone().submit(Work::Launch { kernel, range, args: &args }, turn),
+                None => kernel.run(range, &args, turn),
+            }
+        }?;
+        self.print(&records, turn)
+    }
+
+    pub(super) fn record(&self, range: &Range, args: &[Argument]) {
+        let Instance { module, index, .. } = &*self.kernel;
+        if let Some(recorder) = &module.device().shared.recorder {
+            recorder.note(module, *index, range, self.is_local_chosen, args);
+        }
+    }
+
+    /// Prints the `printf` records of a launch that has ended.
+    pub(super) fn print(&self, records: &[u8], turn: &Turn) -> Result<(), DeviceError> {
+        if !records.is_empty() {
+            let mut args = Arguments::new();
+            self.resolve(turn, &mut args)?;
+            let string_at = |address| self.string_at(address, &args, &Turn::unqueued(turn.crew));
+            printf::print(&printf::format(&self.kernel.info().printf, records, string_at));
+        }
+        Ok(())
     }
 
     /// The string that a kernel has at `address`, if that lies in one of its buffers.
-    fn string_at(&self, address: u64, args: &[Argument]) -> Option<Vec<u8>> {
+    fn string_at(&self, address: u64, args: &[Argument], turn: &Turn) -> Option<Vec<u8>> {
         self.args.iter().zip(args).find_map(|pair| {
-            let (Held::Buffer(region), &Argument::Buffer { address: start, size }) = pair else {
+            let (Held::Buffer(Some(region)), &Argument::Buffer { address: start, size }) = pair else {
                 return None;
             };
             let rest = address.checked_sub(start).filter(|&offset| offset < size)? as usize..size as usize;
-            region.acquire(None, rest.clone(), crate::Intent::Read).ok()?;
+            region.part(rest.clone(), Intent::Read).acquire(Home::Host, turn).ok()?;
             // SAFETY: the bytes lie in the buffer, and the launch that could write them has ended.
             let bytes =
                 unsafe { std::slice::from_raw_parts(region.host_pointer().add(rest.start), rest.len()) };

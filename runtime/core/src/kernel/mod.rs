@@ -2,6 +2,7 @@
 
 mod arg;
 mod launch;
+mod prepared;
 mod printf;
 mod work_size;
 
@@ -10,6 +11,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use arg::{Arg, AsArg, Local};
+pub(crate) use launch::Launch;
+pub use prepared::PreparedLaunch;
 pub use work_size::WorkSize;
 
 use crate::device::DeviceKernel;
@@ -21,15 +24,14 @@ use crate::{Context, Device, Error, ErrorKind, KernelInfo, KernelLimits, Module,
 pub struct Kernel {
     context: Context,
     /// One for each device that the program was built for.
-    instances: Arc<[Instance]>,
+    instances: Arc<[Arc<Instance>]>,
 }
 
-#[derive(Clone)]
 struct Instance {
     module: Module,
     index: usize,
     /// The last global size that came with no local size, and the one chosen for it.
-    chosen: Arc<Mutex<([u64; 3], [u32; 3])>>,
+    chosen: Mutex<([u64; 3], [u32; 3])>,
 }
 
 impl Instance {
@@ -44,7 +46,7 @@ impl Instance {
     /// The first call looks in the cache.
     fn tier(&self) -> Option<Tier> {
         let _scope = self.module.device().shared.enter();
-        self.code().tier()
+        self.code().tiering().tier()
     }
 
     /// Choosing takes longer than a launch on a GPU does.
@@ -61,7 +63,7 @@ impl Kernel {
     pub(crate) fn new(context: &Context, modules: &[Module], name: &str) -> Result<Self> {
         let find = |module: &Module| {
             let index = module.kernels().iter().position(|kernel| kernel.name == name)?;
-            Some(Instance { module: module.clone(), index, chosen: Arc::default() })
+            Some(Arc::new(Instance { module: module.clone(), index, chosen: Mutex::default() }))
         };
         let instances: Arc<[_]> = modules.iter().filter_map(find).collect();
         let Some(first) = instances.first() else {
@@ -108,7 +110,7 @@ impl Kernel {
         arg.check(&self.context, self.info(), index)
     }
 
-    fn on(&self, device: &Device) -> Result<&Instance> {
+    fn on(&self, device: &Device) -> Result<&Arc<Instance>> {
         self.instances.iter().find(|instance| instance.module.device() == device).ok_or_else(|| {
             Error::new(
                 ErrorKind::NotBuilt,

@@ -2,48 +2,56 @@
 
 use std::alloc::Layout;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
 
+use cruller_host::memory::{discard_absent_pages, page_size};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
-use crate::{BASE_ALIGNMENT, Error, ErrorKind, Result};
+use crate::device::{Accelerator, DeviceError, Pin, Turn};
+use crate::pitched::Pitched;
+use crate::{BASE_ALIGNMENT, Error, ErrorKind, Result, bulk};
 
-const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// From this size up, a buffer has a mapping of its own.
 const MAP_FROM: usize = 256 << 10;
 
 /// Room after the end, for kernels that read a last vector a little too far.
-const SLACK: usize = BASE_ALIGNMENT;
+pub(super) const SLACK: usize = BASE_ALIGNMENT;
 
 /// Mappings start at different offsets. Otherwise element `i` of every large buffer falls in the same cache set,
 /// and a load from one looks to the processor like a pending store to another.
-const STAGGER: usize = PAGE + 5 * BASE_ALIGNMENT;
+const STAGGER: usize = (4 << 10) + 5 * BASE_ALIGNMENT;
 const STAGGERS: usize = 16;
 
-/// Some hosts make and release a frame's buffers in every frame. Zeroing one again is several times cheaper than
-/// faulting fresh pages in, so the latest few are kept.
 const MOST_RECYCLED: usize = 8;
 const MOST_RECYCLED_BYTES: usize = 32 << 20;
 
-/// Oldest first.
-static RECYCLED: Mutex<VecDeque<Mapping>> = Mutex::new(VecDeque::new());
+/// The latest mappings that were released, oldest first. Some hosts make and release a frame's buffers in every
+/// frame, and zeroing one again is several times cheaper than faulting fresh pages in and pinning them.
+#[derive(Default)]
+pub(crate) struct Recycler(Mutex<VecDeque<Mapping>>);
 
 pub(super) struct Allocation {
     start: NonNull<u8>,
     owner: Owner,
+    /// A recycled mapping is cleared only once the host's copy is used, and then only where it must be.
+    clearing: Option<Once>,
 }
 
 enum Owner {
     Heap(Layout),
-    Mapping(Mapping),
+    Mapping(Mapping, Arc<Recycler>),
     Host,
 }
 
 struct Mapping {
+    /// Comes first, so that it is dropped before the pages.
+    pin: Mutex<Option<Pin>>,
     pages: MmapRaw,
     /// Where the buffer lies in them.
     offset: usize,
@@ -57,32 +65,81 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     /// `size` is within a device's largest allocation, so sums with it do not overflow.
-    pub(super) fn zeroed(size: usize) -> Result<Self> {
+    pub(super) fn new(size: usize, recycler: &Arc<Recycler>) -> Result<Self> {
         let allocation =
-            if size < MAP_FROM { Self::on_heap(size + SLACK) } else { Self::mapped(size + SLACK) };
+            if size < MAP_FROM { Self::on_heap(size + SLACK) } else { Self::mapped(size + SLACK, recycler) };
         allocation.ok_or_else(|| {
             Error::new(ErrorKind::OutOfMemory, format!("the host has no {size} bytes to spare"))
         })
     }
 
     pub(super) fn borrowed(start: NonNull<u8>) -> Self {
-        Self { start, owner: Owner::Host }
+        Self { start, owner: Owner::Host, clearing: None }
     }
 
     pub(super) fn start(&self) -> *mut u8 {
         self.start.as_ptr()
     }
 
+    /// The address of byte `offset`, which may be used once the allocation is [ready](Self::ready).
+    pub(super) fn address(&self, offset: usize) -> u64 {
+        (self.start().expose_provenance() + offset) as u64
+    }
+
+    /// Comes before each use. The caller is about to write all of `overwritten`.
+    pub(super) fn ready(&self, overwritten: Range<usize>, turn: &Turn) -> Result<(), DeviceError> {
+        if let Some(clearing) = self.clearing.as_ref().filter(|clearing| !clearing.is_completed())
+            && let Owner::Mapping(mapping, _) = &self.owner
+        {
+            turn.may_block()?;
+            clearing.call_once(|| {
+                for part in [0..overwritten.start, overwritten.end..mapping.size] {
+                    let addresses = self.address(part.start) as usize..self.address(part.end) as usize;
+                    // SAFETY: the part lies in the mapping, and every other user waits for this call.
+                    for used in unsafe { discard_absent_pages(addresses) } {
+                        let extent = [used.len(), 1, 1];
+                        // SAFETY: as above.
+                        unsafe {
+                            bulk::fill(turn.crew, Pitched::solid(used.start as u64, extent), extent, &[0])
+                        };
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Lets accelerators reach the memory without a copy, if it has pages of its own. The host's own memory is
+    /// left alone, since the host may pin that itself.
+    pub(super) fn pin(&self, accelerator: Arc<dyn Accelerator>, turn: &Turn) -> Result<(), DeviceError> {
+        let Owner::Mapping(mapping, _) = &self.owner else { return Ok(()) };
+        let mut pin = mapping.pin.lock();
+        if pin.is_none() {
+            turn.may_block()?;
+            // Clearing discards pages, which must not happen to pinned ones.
+            self.ready(0..0, turn)?;
+            let page = page_size() as u64;
+            let pages = self.address(0) / page * page..self.address(mapping.size).next_multiple_of(page);
+            // SAFETY: the pages are the mapping's, which outlives the pin.
+            let pinned = unsafe { accelerator.pin(pages) };
+            *pin = pinned.inspect_err(|error| tracing::debug!(%error, "a buffer stays pageable")).ok();
+        }
+        Ok(())
+    }
+
     fn on_heap(size: usize) -> Option<Self> {
         let layout = Layout::from_size_align(size, BASE_ALIGNMENT).ok()?;
         // SAFETY: the slack makes the size non-zero.
         let start = NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
-        Some(Self { start, owner: Owner::Heap(layout) })
+        Some(Self { start, owner: Owner::Heap(layout), clearing: None })
     }
 
-    fn mapped(size: usize) -> Option<Self> {
-        let mapping = Mapping::recycled(size).or_else(|| Mapping::fresh(size))?;
-        Some(Self { start: NonNull::new(mapping.start())?, owner: Owner::Mapping(mapping) })
+    fn mapped(size: usize, recycler: &Arc<Recycler>) -> Option<Self> {
+        let recycled = recycler.take(size);
+        let clearing = recycled.is_some().then(Once::new);
+        let mapping = recycled.or_else(|| Mapping::fresh(size))?;
+        let start = NonNull::new(mapping.pages.as_mut_ptr().wrapping_add(mapping.offset))?;
+        Some(Self { start, owner: Owner::Mapping(mapping, recycler.clone()), clearing })
     }
 }
 
@@ -91,45 +148,40 @@ impl Drop for Allocation {
         match std::mem::replace(&mut self.owner, Owner::Host) {
             // SAFETY: `on_heap` allocated it with this layout.
             Owner::Heap(layout) => unsafe { std::alloc::dealloc(self.start(), layout) },
-            Owner::Mapping(mapping) => mapping.recycle(),
+            Owner::Mapping(mapping, recycler) => recycler.keep(mapping),
             Owner::Host => {}
         }
     }
 }
 
 impl Mapping {
-    fn start(&self) -> *mut u8 {
-        self.pages.as_mut_ptr().wrapping_add(self.offset)
-    }
-
     fn fresh(size: usize) -> Option<Self> {
         static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
         let stagger = MAPPINGS.fetch_add(1, Ordering::Relaxed) % STAGGERS * STAGGER;
-        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
+        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { page_size() };
         let pages = MmapRaw::from(MmapOptions::new().len(alignment + stagger + size).map_anon().ok()?);
         let aligned = pages.as_mut_ptr().align_offset(alignment);
         if alignment == HUGE_PAGE {
             // A hint, which the system's settings may overrule.
             pages.advise_range(Advice::HugePage, aligned, stagger + size).ok();
         }
-        Some(Self { pages, offset: aligned + stagger, size })
+        Some(Self { pin: Mutex::default(), pages, offset: aligned + stagger, size })
     }
+}
 
-    // Neither of these waits for the lock, which a forked child may have inherited while it was held.
-
-    fn recycled(size: usize) -> Option<Self> {
-        let mut kept = RECYCLED.try_lock()?;
+/// Neither of these waits for the lock, which a forked child may have inherited while it was held.
+impl Recycler {
+    fn take(&self, size: usize) -> Option<Mapping> {
+        let mut kept = self.0.try_lock()?;
         let latest = kept.iter().rposition(|mapping| mapping.size == size)?;
-        let mapping = kept.remove(latest)?;
-        drop(kept);
-        // SAFETY: the mapping holds these bytes, and nothing else refers to it.
-        unsafe { mapping.start().write_bytes(0, size) };
-        Some(mapping)
+        kept.remove(latest)
     }
 
-    fn recycle(self) {
-        let Some(mut kept) = RECYCLED.try_lock().filter(|_| self.size <= MOST_RECYCLED_BYTES) else { return };
-        kept.push_back(self);
+    fn keep(&self, mapping: Mapping) {
+        let Some(mut kept) = self.0.try_lock().filter(|_| mapping.size <= MOST_RECYCLED_BYTES) else {
+            return;
+        };
+        kept.push_back(mapping);
         while kept.len() > MOST_RECYCLED
             || kept.iter().map(|mapping| mapping.size).sum::<usize>() > MOST_RECYCLED_BYTES
         {

@@ -9,9 +9,12 @@ use bytemuck::Pod;
 use parking_lot::Mutex;
 
 use super::allocation::Allocation;
-use super::storage::{Intent, Storage};
+use super::storage::Storage;
+use super::{Intent, Use};
+use crate::device::Turn;
 use crate::error::ensure;
-use crate::{BASE_ALIGNMENT, Context, Device, Result};
+use crate::pitched::Pitched;
+use crate::{BASE_ALIGNMENT, Context, Result, bulk};
 
 /// Memory that kernels and the host share, as elements of `T`. Clones are handles to the same memory, which is
 /// freed once the last handle is gone and the last command that uses it has run.
@@ -32,17 +35,17 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    /// Makes `part` of this region current where `device`, or without one the host, will look for it. Returns
-    /// its address there.
-    pub(crate) fn acquire(&self, device: Option<&Device>, part: Range<usize>, intent: Intent) -> Result<u64> {
-        let home = device.and_then(Device::home);
-        self.storage.acquire(home, self.range.start + part.start..self.range.start + part.end, intent)
+    /// A use of some of this region's bytes.
+    pub(crate) fn part(&self, bytes: Range<usize>, intent: Intent) -> Use<'_> {
+        Use {
+            storage: &self.storage,
+            bytes: self.range.start + bytes.start..self.range.start + bytes.end,
+            intent,
+        }
     }
 
-    /// Makes the region current for a launch.
-    pub(crate) fn acquire_for_kernel(&self, device: &Device, may_write: bool) -> Result<u64> {
-        let intent = if may_write && self.kernels_write { Intent::Modify } else { Intent::Read };
-        self.acquire(Some(device), 0..self.range.len(), intent)
+    pub(crate) fn whole(&self, intent: Intent) -> Use<'_> {
+        self.part(0..self.range.len(), intent)
     }
 
     pub(crate) fn host_pointer(&self) -> *mut u8 {
@@ -60,15 +63,18 @@ impl Context {
     /// A buffer of `len` zeroed elements.
     pub fn buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let size = self.buffer_size::<T>(len)?;
-        Ok(self.wrap(Storage::new(self, Allocation::zeroed(size)?, size, true), size))
+        Ok(self.wrap(Storage::new(self, self.allocate(size)?, size, true), size))
     }
 
     /// A buffer that starts as a copy of `elements`.
     pub fn buffer_from<T: Pod>(&self, elements: &[T]) -> Result<Buffer<T>> {
+        crate::host::refuse_forked_child()?;
         let size = self.buffer_size::<T>(elements.len())?;
-        let host = Allocation::zeroed(size)?;
+        let (host, extent) = (self.allocate(size)?, [size, 1, 1]);
+        host.ready(0..size, &Turn::unqueued(self.crew()))?;
+        let [from, to] = [elements.as_ptr().expose_provenance() as u64, host.address(0)];
         // SAFETY: the allocation is new, and has `size` bytes.
-        unsafe { host.start().copy_from_nonoverlapping(elements.as_ptr().cast(), size) };
+        unsafe { bulk::copy(self.crew(), Pitched::solid(from, extent), Pitched::solid(to, extent), extent) };
         Ok(self.wrap(Storage::new(self, host, size, false), size))
     }
 
@@ -89,6 +95,10 @@ impl Context {
         ensure!(size > 0, BufferSize, "a buffer cannot be empty");
         ensure!(size as u64 <= most, BufferSize, "{size} bytes exceed the largest buffer, of {most} bytes");
         Ok(size)
+    }
+
+    fn allocate(&self, size: usize) -> Result<Allocation> {
+        Allocation::new(size, &self.platform().shared.recycler)
     }
 
     fn wrap<T>(&self, storage: Storage, size: usize) -> Buffer<T> {
@@ -138,6 +148,13 @@ impl<T: Pod> Buffer<T> {
     #[must_use]
     pub fn read_only(&self) -> Self {
         self.view(0..self.size(), false)
+    }
+
+    /// Says that the host will [map](crate::Queue::map) this buffer, so that a GPU's queue pins the host's copy at
+    /// the first map. Transfers to and from a pinned mapping need no stop on the way. Without this, a buffer is pinned
+    /// by a map of a good part of it.
+    pub fn pin(&self) {
+        self.region.storage.wish_for_pin();
     }
 
     /// Calls `callback` once this buffer, its clones, its parts and the commands on them are all gone. The last

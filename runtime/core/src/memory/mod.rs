@@ -1,7 +1,7 @@
 //! Buffers and images, and the commands that move their bytes.
 //!
 //! An image is a buffer with a shape and a format, and every read, write and copy is one copy between boxes of
-//! bytes. All of it works on the host's copy of the memory; `storage` keeps that in step with devices' own.
+//! bytes. `storage` keeps the host's copy of the memory in step with devices' own.
 
 mod allocation;
 mod buffer;
@@ -11,11 +11,16 @@ mod place;
 mod sampler;
 mod storage;
 mod transfer;
+mod usage;
 
+pub(crate) use allocation::Recycler;
 pub use buffer::Buffer;
 pub(crate) use buffer::Region;
 pub use format::{ChannelOrder, ChannelType, Format};
 pub use image::{Image, ImageShape};
+pub(crate) use place::Cuboid;
 pub use place::Place;
 pub use sampler::{Addressing, Filter, Sampler};
-pub use storage::Intent;
+pub(crate) use storage::Home;
+pub use usage::Intent;
+pub(crate) use usage::{TransferLocks, Use};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::storage::Storage;
-use super::{Buffer, Intent, Region};
+use super::{Buffer, Intent, Region, Use};
 use crate::error::ensure;
+use crate::pitched::{Extent, Pitched, volume};
 use crate::{Context, Error, ErrorKind, Result};
 
 /// The corner of a box of bytes, with the distances between its rows and between its slices.
@@ -58,7 +58,7 @@ impl Place {
     }
 
     /// Checks that a box of `extent` fits here. An empty one fits if its corner does.
-    pub(super) fn with_extent(mut self, context: &Context, extent: [usize; 3]) -> Result<Cuboid> {
+    pub(crate) fn with_extent(mut self, context: &Context, extent: [usize; 3]) -> Result<Cuboid> {
         let extent = if extent.contains(&0) { [0, 1, 1] } else { extent };
         let overflow =
             || Error::new(ErrorKind::Value, format!("the region {extent:?} overflows the address space"));
@@ -91,69 +91,60 @@ impl Place {
 }
 
 /// A box that is known to fit its memory. Its rows ascend and do not overlap.
-pub(super) struct Cuboid {
+#[derive(Clone)]
+pub(crate) struct Cuboid {
     place: Place,
-    extent: [usize; 3],
+    pub extent: Extent,
     /// From the first byte to the last.
     span: Range<usize>,
 }
 
 impl Cuboid {
-    pub(super) fn region(&self) -> Option<&Arc<Region>> {
+    pub fn is_empty(&self) -> bool {
+        self.span.is_empty()
+    }
+
+    fn region(&self) -> Option<&Arc<Region>> {
         match &self.place.memory {
             Memory::Buffer(region) => Some(region),
             Memory::Host(_) => None,
         }
     }
 
-    /// The box's size, if it has no gap.
-    pub(super) fn solid_size(&self) -> Option<usize> {
-        Some(self.span.len()).filter(|&size| size == self.extent.iter().product::<usize>())
+    /// What treating the box as `intent` says does to its buffer, if it lies in one.
+    pub fn usage(&self, intent: Intent) -> Option<Use<'_>> {
+        let keeps_gaps = intent == Intent::Overwrite && self.span.len() > volume(self.extent);
+        Some(self.region()?.part(self.span.clone(), if keeps_gaps { Intent::Modify } else { intent }))
     }
 
-    /// The storage and the bytes of it, for a box in a buffer that has no gap.
-    pub(super) fn solid_range(&self) -> Option<(&Storage, Range<usize>)> {
-        let (region, size) = self.region().zip(self.solid_size())?;
-        let start = region.range.start + self.span.start;
-        Some((&region.storage, start..start + size))
+    /// The box, with its first byte at `start`.
+    pub fn starting_at(&self, start: u64) -> Pitched {
+        Pitched { start, pitches: self.place.pitches }
     }
 
-    /// The host address of each row.
-    pub(super) fn rows(&self) -> impl Iterator<Item = *mut u8> + use<> {
-        let corner = self.corner();
-        let ([_, rows, slices], [row_pitch, slice_pitch]) = (self.extent, self.place.pitches);
-        (0..slices)
-            .flat_map(move |z| (0..rows).map(move |y| corner.wrapping_add(z * slice_pitch + y * row_pitch)))
-    }
-
-    pub(super) fn corner(&self) -> *mut u8 {
-        let start = match &self.place.memory {
-            Memory::Buffer(region) => region.host_pointer(),
-            Memory::Host(address) => std::ptr::with_exposed_provenance_mut(*address),
+    /// The box in the host's own memory, or in the host's copy of its buffer.
+    pub fn in_host(&self) -> Pitched {
+        let base = match &self.place.memory {
+            Memory::Buffer(region) => region.host_pointer().expose_provenance(),
+            Memory::Host(address) => *address,
         };
-        start.wrapping_add(self.span.start)
-    }
-
-    /// Makes the host's copy of the box current.
-    pub(super) fn acquire(&self, intent: Intent) -> Result<()> {
-        let keeps_gaps = intent == Intent::Overwrite && self.solid_size().is_none();
-        let intent = if keeps_gaps { Intent::Modify } else { intent };
-        self.region().map_or(Ok(()), |region| region.acquire(None, self.span.clone(), intent).map(drop))
+        self.starting_at((base + self.span.start) as u64)
     }
 
     /// Whether two boxes of one extent, in the same storage, share a byte.
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         let in_one_storage =
             self.region().zip(other.region()).is_some_and(|(a, b)| Arc::ptr_eq(&a.storage, &b.storage));
         if !in_one_storage {
             return false;
         }
-        let (mut ours, mut theirs) = (self.rows().peekable(), other.rows().peekable());
-        while let (Some(&a), Some(&b)) = (ours.peek(), theirs.peek()) {
-            if a.addr().abs_diff(b.addr()) < self.extent[0] {
+        let [mut ours, mut theirs] = [self, other].map(|side| side.in_host().rows(side.extent).peekable());
+        while let (Some(a), Some(b)) = (ours.peek(), theirs.peek()) {
+            if a.start.abs_diff(b.start) < self.extent[0] as u64 {
                 return true;
             }
-            _ = if a < b { ours.next() } else { theirs.next() };
+            let lower = if a.start < b.start { &mut ours } else { &mut theirs };
+            lower.next();
         }
         false
     }

@@ -2,34 +2,35 @@
 //!
 //! Which copies are current is tracked by byte range, so bytes move only when the other side needs them, and
 //! devices may work on different parts at once. Where every device shares the host's memory, nothing is tracked.
+//!
+//! A copy counts as current as soon as its bytes are on their way. The host has ordered its commands, but knows
+//! nothing of these moves, so whoever acquires such bytes is first put after their arrival.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use rangemap::RangeMap;
+use smallvec::SmallVec;
 
-use super::allocation::Allocation;
-use crate::device::{DeviceAllocation, DeviceError, DeviceMemory};
-use crate::{Context, Device, Result};
+use super::Intent;
+use super::allocation::{Allocation, SLACK};
+use crate::Context;
+use crate::device::{Accelerator, DeviceAllocation, DeviceError, Point, Side, Stream, Turn, Work};
+use crate::pitched::Pitched;
 
-/// What is about to be done with some bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Intent {
-    /// They are read, and stay as they are.
-    Read,
-    /// They may be read and changed.
-    Modify,
-    /// They are all replaced, so their old values need not be fetched.
-    Overwrite,
-}
+type Result<T> = std::result::Result<T, DeviceError>;
 
-/// A device's memory, with the device's index.
-pub(super) type Home<'a> = (usize, &'a dyn DeviceMemory);
+/// Pinning costs about as much as moving this share of a buffer a few times.
+const WORTH_PINNING: usize = 4;
 
-impl Device {
-    pub(super) fn home(&self) -> Option<Home<'_>> {
-        Some((self.index, self.backend.memory()?))
-    }
+/// Where bytes are wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Home {
+    Host,
+    /// Where the turn's kernels work: in the device of its stream, or without one in the host.
+    Device,
 }
 
 /// A set of copies: [`HOST`], and the bit above it for each of [`Copies::mirrors`].
@@ -40,184 +41,217 @@ pub(super) struct Storage {
     pub host: Allocation,
     size: usize,
     copies: Option<Mutex<Copies>>,
-    /// Keeps copies and fills of the host's bytes apart. Moves between the host's copy and a mirror do not take it.
+    /// The holders of all the bytes, if they all have the same and none is on its way; otherwise none. It lets a
+    /// real-time thread use the host's copy without the lock.
+    settled: AtomicU64,
+    is_pin_wished: AtomicBool,
     pub transfer_lock: RwLock<()>,
 }
 
 struct Copies {
-    mirrors: Vec<(usize, Box<dyn DeviceAllocation>)>,
+    mirrors: Vec<Mirror>,
     current: RangeMap<usize, Holders>,
-    /// Nothing has been written yet, so a fresh mirror is current too.
+    /// When the latest move or transfer into each range will have ended.
+    arrivals: RangeMap<usize, Point>,
+    /// Nothing has been written yet, so a fresh mirror need only be cleared.
     all_zero: bool,
+}
+
+struct Mirror {
+    accelerator: Arc<dyn Accelerator>,
+    memory: Box<dyn DeviceAllocation>,
 }
 
 impl Storage {
     pub(super) fn new(context: &Context, host: Allocation, size: usize, all_zero: bool) -> Self {
-        let tracked = !context.devices().iter().all(|device| device.shares_host_memory());
-        Self::with_tracking(host, size, tracked.then_some(all_zero))
+        let is_tracked = !context.devices().iter().all(|device| device.shares_host_memory());
+        let copies = is_tracked.then(|| {
+            let current = [(0..size, HOST)].into();
+            Mutex::new(Copies { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
+        });
+        let (settled, is_pin_wished, transfer_lock) = Default::default();
+        Self { host, size, copies, settled, is_pin_wished, transfer_lock }
     }
 
-    fn with_tracking(host: Allocation, size: usize, all_zero: Option<bool>) -> Self {
-        let copies = |all_zero| Copies { mirrors: Vec::new(), current: [(0..size, HOST)].into(), all_zero };
-        Self { host, size, copies: all_zero.map(copies).map(Mutex::new), transfer_lock: RwLock::new(()) }
+    pub(super) fn acquire(
+        &self,
+        home: Home,
+        range: Range<usize>,
+        intent: Intent,
+        turn: &Turn,
+    ) -> Result<u64> {
+        let stream = turn.stream.filter(|_| home == Home::Device);
+        let settled = self.settled.load(Ordering::Acquire);
+        let is_in_place =
+            stream.is_none() && (settled == HOST || settled & HOST != 0 && intent == Intent::Read);
+        if let Some(copies) = self.copies.as_ref().filter(|_| !is_in_place) {
+            let mut copies = lock(copies, turn)?;
+            self.settled.store(0, Ordering::Relaxed);
+            let mirror = self.gather(&mut copies, stream, &range, intent, turn)?;
+            self.settled.store(copies.settled(), Ordering::Release);
+            if let Some(mirror) = mirror {
+                return Ok(copies.mirrors[mirror].memory.address() + range.start as u64);
+            }
+        }
+        self.host.ready(if intent == Intent::Overwrite { range.clone() } else { 0..0 }, turn)?;
+        Ok(self.host.address(range.start))
     }
 
-    /// Makes `range` current in `home`, or without one in the host, and returns its address there.
-    pub(super) fn acquire(&self, home: Option<Home>, range: Range<usize>, intent: Intent) -> Result<u64> {
-        let host_address = (self.host.start().expose_provenance() + range.start) as u64;
-        let Some(copies) = &self.copies else { return Ok(host_address) };
-        let mut copies = copies.lock();
-        let mirror = home.map(|home| copies.mirror_in(home, self.size)).transpose()?;
+    /// Makes `range` current in the device of `stream`, and returns that mirror's number; or without one, in the host.
+    fn gather(
+        &self,
+        copies: &mut Copies,
+        stream: Option<&Arc<dyn Stream>>,
+        range: &Range<usize>,
+        intent: Intent,
+        turn: &Turn,
+    ) -> Result<Option<usize>> {
+        let is_all_replaced = intent == Intent::Overwrite && range.len() == self.size;
+        let mirror = stream.map(|stream| self.mirror(copies, stream, is_all_replaced, turn)).transpose()?;
         let here = mirror.map_or(HOST, bit_of);
+        copies.await_arrivals(range, turn)?;
         if intent != Intent::Overwrite {
-            let stale = copies.current.overlapping(&range).filter(|(_, holders)| *holders & here == 0);
-            let clip = |part: &Range<usize>| part.start.max(range.start)..part.end.min(range.end);
-            for (part, holders) in stale.map(|(part, &holders)| (clip(part), holders)).collect::<Vec<_>>() {
-                // SAFETY: the part lies in the allocation. Its host copy is written only while stale, when nothing
-                // else may use it.
-                let bytes =
-                    unsafe { std::slice::from_raw_parts_mut(self.host.start().add(part.start), part.len()) };
+            let stale = copies.current.overlapping(range).filter(|(_, holders)| *holders & here == 0);
+            let stale: SmallVec<[_; 2]> =
+                stale.map(|(part, &holders)| (clip(part, range), holders)).collect();
+            for (part, holders) in stale {
                 if holders & HOST == 0 {
-                    copies.first_of(holders).download(part.start, bytes)?;
+                    self.download(copies, holders.trailing_zeros() as usize - 1, &part, turn)?;
                 }
                 if let Some(mirror) = mirror {
-                    copies.mirrors[mirror].1.upload(part.start, bytes)?;
+                    self.host.ready(0..0, turn)?;
+                    let [host, device] = self.sides(&copies.mirrors[mirror], &part);
+                    copies.send(
+                        Work::Copy { from: host, to: device, extent: [part.len(), 1, 1] },
+                        &part,
+                        turn,
+                    )?;
                 }
                 copies.current.insert(part, holders | HOST | here);
             }
         }
         if intent != Intent::Read {
-            copies.all_zero = false;
             copies.current.insert(range.clone(), here);
         }
-        Ok(mirror.map_or(host_address, |mirror| copies.mirrors[mirror].1.address() + range.start as u64))
+        // Once the host's copy is settled, it may be written without our knowing.
+        copies.all_zero &= intent == Intent::Read && mirror.is_some();
+        Ok(mirror)
     }
 
-    /// Has `write` replace `range` in `home`, which then has the only current copy. It is given the range's start.
-    pub(super) fn overwrite_in(
+    /// The number of the mirror in the device of `stream`, which is made if there is none.
+    fn mirror(
         &self,
-        home: Home,
-        range: Range<usize>,
-        write: impl FnOnce(&dyn DeviceAllocation, usize) -> Result<(), DeviceError>,
-    ) -> Result<()> {
-        let mut copies = self.copies.as_ref().expect("a context with such a device tracks copies").lock();
-        let mirror = copies.mirror_in(home, self.size)?;
-        write(copies.mirrors[mirror].1.as_ref(), range.start)?;
-        copies.all_zero = false;
-        copies.current.insert(range, bit_of(mirror));
-        Ok(())
+        copies: &mut Copies,
+        stream: &Arc<dyn Stream>,
+        is_all_replaced: bool,
+        turn: &Turn,
+    ) -> Result<usize> {
+        let accelerator = stream.accelerator();
+        if let Some(known) =
+            copies.mirrors.iter().position(|mirror| Arc::ptr_eq(&mirror.accelerator, &accelerator))
+        {
+            return Ok(known);
+        }
+        let memory = accelerator.clone().allocate(self.size + SLACK)?;
+        let is_cleared = copies.all_zero && !is_all_replaced;
+        let kept = if is_cleared { 0 } else { self.size };
+        let extent = [self.size + SLACK - kept, 1, 1];
+        let to = Side::Device(Pitched::solid(memory.address() + kept as u64, extent));
+        // The new mirror's arrival takes the place of all others.
+        copies.await_arrivals(&(0..self.size), turn)?;
+        copies.send(Work::Fill { to, extent, pattern: &[0] }, &(0..self.size), turn)?;
+        copies.mirrors.push(Mirror { accelerator, memory });
+        if is_cleared {
+            copies.current.insert(0..self.size, bit_of(copies.mirrors.len()) - 1);
+        }
+        Ok(copies.mirrors.len() - 1)
     }
 
-    /// Fills `bytes` from `start` on, straight from a device, if one has them all and the host has none.
-    pub(super) fn try_download(&self, start: usize, bytes: &mut [u8]) -> Result<bool> {
-        let Some(copies) = self.copies.as_ref().map(Mutex::lock) else { return Ok(false) };
-        match copies.current.get_key_value(&start) {
-            Some((part, holders)) if holders & HOST == 0 && start + bytes.len() <= part.end => {
-                copies.first_of(*holders).download(start, bytes)?;
-                Ok(true)
-            }
-            _ => Ok(false),
+    /// Brings `part` to the host: on the turn's stream if that is the mirror's device, and otherwise at once.
+    fn download(&self, copies: &mut Copies, mirror: usize, part: &Range<usize>, turn: &Turn) -> Result<()> {
+        let [host, device] = self.sides(&copies.mirrors[mirror], part);
+        let work = Work::Copy { from: device, to: host, extent: [part.len(), 1, 1] };
+        let source = copies.mirrors[mirror].accelerator.clone();
+        self.host.ready(part.clone(), turn)?;
+        if turn.stream.is_some_and(|stream| Arc::ptr_eq(&stream.accelerator(), &source)) {
+            return copies.send(work, part, turn);
         }
+        turn.may_block()?;
+        let stream = source.open_stream()?;
+        let aside = Turn { stream: Some(&stream), ..*turn };
+        copies.await_arrivals(part, &aside)?;
+        let sent = copies.send(work, part, &aside);
+        Point::end_of(&stream).wait().and(sent)
     }
+
+    /// `part` in the host's copy, and in `mirror`.
+    fn sides(&self, mirror: &Mirror, part: &Range<usize>) -> [Side; 2] {
+        let solid = |start| Pitched::solid(start, [part.len(), 1, 1]);
+        let in_mirror = mirror.memory.address() + part.start as u64;
+        [Side::Host(solid(self.host.address(part.start))), Side::Device(solid(in_mirror))]
+    }
+
+    pub(super) fn is_current_in_host(&self, range: &Range<usize>, turn: &Turn) -> Result<bool> {
+        let Some(copies) = &self.copies else { return Ok(true) };
+        Ok(lock(copies, turn)?.current.overlapping(range).all(|(_, holders)| holders & HOST != 0))
+    }
+
+    pub(super) fn note_arrival(&self, range: Range<usize>, point: &Point) {
+        let mut copies = self.copies.as_ref().expect("a context with streams tracks copies").lock();
+        copies.arrivals.insert(range, point.clone());
+        self.settled.store(0, Ordering::Relaxed);
+    }
+
+    pub(super) fn wish_for_pin(&self) {
+        self.is_pin_wished.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn pin_for_map(&self, mapped_bytes: usize, turn: &Turn) -> Result<()> {
+        let is_worth =
+            self.is_pin_wished.load(Ordering::Relaxed) || mapped_bytes >= self.size / WORTH_PINNING;
+        turn.stream.filter(|_| is_worth).map_or(Ok(()), |stream| self.host.pin(stream.accelerator(), turn))
+    }
+}
+
+fn lock<'a>(copies: &'a Mutex<Copies>, turn: &Turn) -> Result<MutexGuard<'a, Copies>> {
+    turn.lock(|| copies.try_lock(), || copies.lock())
 }
 
 fn bit_of(mirror: usize) -> Holders {
     HOST << (mirror + 1)
 }
 
-impl Copies {
-    /// `holders` does not include the host.
-    fn first_of(&self, holders: Holders) -> &dyn DeviceAllocation {
-        self.mirrors[holders.trailing_zeros() as usize - 1].1.as_ref()
-    }
-
-    fn mirror_in(&mut self, (device, memory): Home, size: usize) -> Result<usize> {
-        if let Some(mirror) = self.mirrors.iter().position(|(owner, _)| *owner == device) {
-            return Ok(mirror);
-        }
-        self.mirrors.push((device, memory.allocate(size)?));
-        if self.all_zero {
-            self.current.insert(0..size, bit_of(self.mirrors.len()) - 1);
-        }
-        Ok(self.mirrors.len() - 1)
-    }
+fn clip(part: &Range<usize>, range: &Range<usize>) -> Range<usize> {
+    part.start.max(range.start)..part.end.min(range.end)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::{Allocation, Intent, Storage};
-    use crate::device::{DeviceAllocation, DeviceError, DeviceMemory};
-
-    /// Stands for a device's memory with a second allocation in the host.
-    struct Elsewhere;
-
-    impl DeviceMemory for Elsewhere {
-        fn allocate(&self, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
-            Ok(Box::new(Allocation::zeroed(size).unwrap()))
-        }
+impl Copies {
+    fn settled(&self) -> Holders {
+        let is_uniform = self.current.len() == 1 && self.arrivals.is_empty() && !self.all_zero;
+        self.current.iter().next().filter(|_| is_uniform).map_or(0, |(_, &holders)| holders)
     }
 
-    fn bytes_at<'a>(address: u64, size: usize) -> &'a mut [u8] {
-        // SAFETY: the test passes only addresses and sizes within live allocations.
-        unsafe {
-            std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(address as usize), size)
-        }
-    }
-
-    impl DeviceAllocation for Allocation {
-        fn address(&self) -> u64 {
-            self.start().expose_provenance() as u64
-        }
-
-        fn upload(&self, offset: usize, bytes: &[u8]) -> Result<(), DeviceError> {
-            bytes_at(self.address() + offset as u64, bytes.len()).copy_from_slice(bytes);
-            Ok(())
-        }
-
-        fn download(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError> {
-            bytes.copy_from_slice(bytes_at(self.address() + offset as u64, bytes.len()));
-            Ok(())
-        }
-
-        fn copy_from(&self, offset: usize, source_address: u64, size: usize) -> Result<(), DeviceError> {
-            self.upload(offset, bytes_at(source_address, size))
-        }
-
-        fn fill(&self, offset: usize, size: usize, pattern: &[u8]) -> Result<(), DeviceError> {
-            self.upload(offset, &pattern.repeat(size / pattern.len()))
-        }
-    }
-
-    #[test]
-    fn every_side_sees_the_last_write() {
-        const SIZE: usize = 200;
-        let mut random = fastrand::Rng::with_seed(3);
-        for _ in 0..50 {
-            let storage = Storage::with_tracking(Allocation::zeroed(SIZE).unwrap(), SIZE, Some(true));
-            let mut model = [0; SIZE];
-            for step in 1..=100 {
-                let home =
-                    random.choice([None, Some(0), Some(1)]).unwrap().map(|index| (index, &Elsewhere as _));
-                let start = random.usize(..SIZE);
-                let range = start..random.usize(start + 1..=SIZE);
-                let mut direct = vec![0; range.len()];
-                assert!(!storage.try_download(start, &mut direct).unwrap() || direct == model[range.clone()]);
-                if let Some(home) = home.filter(|_| random.u8(..4) == 0) {
-                    storage
-                        .overwrite_in(home, range.clone(), |memory, at| {
-                            memory.fill(at, direct.len(), &[!step])
-                        })
-                        .unwrap();
-                    model[range.clone()].fill(!step);
-                }
-                let intent = random.choice([Intent::Read, Intent::Modify, Intent::Overwrite]).unwrap();
-                let seen = bytes_at(storage.acquire(home, range.clone(), intent).unwrap(), range.len());
-                assert!(intent == Intent::Overwrite || *seen == model[range.clone()]);
-                if intent != Intent::Read {
-                    seen.fill(step);
-                    model[range].fill(step);
-                }
+    /// Puts what `turn` does next after the moves into `range`, and forgets those that have ended.
+    fn await_arrivals(&mut self, range: &Range<usize>, turn: &Turn) -> Result<()> {
+        let mut ended = SmallVec::<[_; 2]>::new();
+        for (part, point) in self.arrivals.overlapping(range) {
+            point.precede(turn)?;
+            if point.outcome().is_some() {
+                ended.push(part.clone());
             }
         }
+        ended.into_iter().for_each(|part| self.arrivals.remove(part));
+        Ok(())
+    }
+
+    /// Puts a move into `part` on the turn's stream.
+    fn send(&mut self, work: Work<'_>, part: &Range<usize>, turn: &Turn) -> Result<()> {
+        let stream = turn.stream.expect("only a turn with a stream moves bytes");
+        // SAFETY: the command that acquires the bytes keeps the storage alive until its stream has passed it.
+        unsafe { stream.clone().submit(work, &Turn { begin: &|_| {}, ..*turn }) }?;
+        self.arrivals.insert(part.clone(), Point::end_of(stream));
+        // Other queues that read these bytes should not have to wait for the command too.
+        stream.mark();
+        Ok(())
     }
 }

@@ -1,12 +1,9 @@
 //! The commands that read, write, copy, fill, map and move memory. A copy or fill of no bytes only takes its turn.
 
-use std::sync::Arc;
-
 use bytemuck::Pod;
 
-use super::place::Cuboid;
-use super::storage::Home;
 use super::{Buffer, Image, Intent, Place};
+use crate::command::{Command, Operation};
 use crate::error::ensure;
 use crate::{Event, Queue, Result};
 
@@ -62,67 +59,12 @@ impl Queue {
 
     /// Copies a box whose `extent` is in bytes, rows and slices.
     pub fn copy_box(&self, from: Place, to: Place, extent: [usize; 3]) -> Result<Event> {
-        let (from, to) = (from.with_extent(self.context(), extent)?, to.with_extent(self.context(), extent)?);
-        if extent.contains(&0) {
-            return self.enqueue(|| Ok(()));
-        }
-        ensure!(!from.overlaps(&to), Overlap, "the two sides of a copy share bytes");
-        let device = self.device().clone();
-        self.enqueue(move || {
-            let _span = tracing::debug_span!("copy", bytes = extent.iter().product::<usize>()).entered();
-            if let Some(home) = device.home()
-                && with_transfer_locks(Some(&from), &to, || copy_on_device(home, &from, &to))?
-            {
-                return Ok(());
-            }
-            from.acquire(Intent::Read)?;
-            to.acquire(Intent::Overwrite)?;
-            with_transfer_locks(Some(&from), &to, || {
-                // SAFETY: both boxes fit their memory. A host box may be the buffer's own, which `copy` allows.
-                let copy = |from: *mut u8, to, size| unsafe { from.copy_to(to, size) };
-                match from.solid_size().and(to.solid_size()) {
-                    Some(size) => copy(from.corner(), to.corner(), size),
-                    None => from.rows().zip(to.rows()).for_each(|(from, to)| copy(from, to, extent[0])),
-                }
-            });
-            Ok(())
-        })
+        self.enqueue(Command::Operation(Operation::copy(self.context(), from, to, extent)?))
     }
 
     /// Repeats `pattern` along each row of a box whose `extent` is in bytes, rows and slices.
     pub fn fill_box(&self, place: Place, extent: [usize; 3], pattern: &[u8]) -> Result<Event> {
-        let (width, period) = (extent[0], pattern.len());
-        ensure!(
-            width.is_multiple_of(period),
-            Value,
-            "{width} bytes are not a whole number of {period}-byte patterns"
-        );
-        let to = place.with_extent(self.context(), extent)?;
-        if extent.contains(&0) {
-            return self.enqueue(|| Ok(()));
-        }
-        // Long enough for `memcpy` to reach its speed, and short enough to stay in the first cache.
-        let run = pattern.repeat(width.min(8 << 10).div_ceil(period));
-        let device = self.device().clone();
-        self.enqueue(move || {
-            let _span = tracing::debug_span!("fill", bytes = extent.iter().product::<usize>()).entered();
-            if let Some((home, (storage, range))) = device.home().zip(to.solid_range()) {
-                let size = range.len();
-                return storage.overwrite_in(home, range, |memory, at| memory.fill(at, size, &run[..period]));
-            }
-            to.acquire(Intent::Overwrite)?;
-            with_transfer_locks(None, &to, || {
-                for row in to.rows() {
-                    for done in (0..width).step_by(run.len()) {
-                        // SAFETY: the box fits its memory, and this stays within one of its rows.
-                        unsafe {
-                            row.add(done).copy_from_nonoverlapping(run.as_ptr(), run.len().min(width - done))
-                        };
-                    }
-                }
-            });
-            Ok(())
-        })
+        self.enqueue(Command::Operation(Operation::fill(self.context(), place, extent, pattern)?))
     }
 
     /// Hands a box to the host. From the end of this command until another command uses those bytes, the host may
@@ -130,7 +72,7 @@ impl Queue {
     pub fn map(&self, place: Place, extent: [usize; 3], intent: Intent) -> Result<(*mut u8, Event)> {
         ensure!(!extent.contains(&0), Value, "a mapping cannot be empty");
         let mapped = place.with_extent(self.context(), extent)?;
-        Ok((mapped.corner(), self.enqueue(move || mapped.acquire(intent))?))
+        Ok((mapped.in_host().pointer(), self.enqueue(Command::Map(mapped, intent))?))
     }
 
     /// Moves buffers to the queue's device ahead of their use, or to the host.
@@ -138,50 +80,7 @@ impl Queue {
         buffers
             .iter()
             .try_for_each(|buffer| self.context().require_same(&buffer.region.context, "memory object"))?;
-        let device = (!to_host).then(|| self.device().clone());
-        self.enqueue(move || {
-            let fetch =
-                |buffer: &Buffer<u8>| buffer.region.acquire(device.as_ref(), 0..buffer.size(), Intent::Read);
-            buffers.iter().try_for_each(|buffer| fetch(buffer).map(drop))
-        })
+        let regions = buffers.into_iter().map(|buffer| buffer.region).collect();
+        self.enqueue(Command::Migrate { regions, to_host })
     }
-}
-
-/// Copies boxes without gaps to, from or within a device's own memory, with no stop in the host's copy. Returns
-/// whether these two allowed that.
-fn copy_on_device(home: Home, from: &Cuboid, to: &Cuboid) -> Result<bool> {
-    let Some(size) = from.solid_size().and(to.solid_size()) else { return Ok(false) };
-    match (from.solid_range(), to.solid_range()) {
-        (Some((source, from)), Some((target, to))) => {
-            let address = source.acquire(Some(home), from, Intent::Read)?;
-            target.overwrite_in(home, to, |memory, at| memory.copy_from(at, address, size))?;
-        }
-        (None, Some((target, to))) => {
-            // SAFETY: this is a host place's box, which is valid until the command ends.
-            let bytes = unsafe { std::slice::from_raw_parts(from.corner(), size) };
-            target.overwrite_in(home, to, |memory, at| memory.upload(at, bytes))?;
-        }
-        (Some((source, from)), None) => {
-            // SAFETY: as above, and nothing else uses it meanwhile.
-            return source
-                .try_download(from.start, unsafe { std::slice::from_raw_parts_mut(to.corner(), size) });
-        }
-        (None, None) => return Ok(false),
-    }
-    Ok(true)
-}
-
-/// Locks in the order of addresses, so that two opposite copies cannot deadlock.
-fn with_transfer_locks<T>(from: Option<&Cuboid>, to: &Cuboid, transfer: impl FnOnce() -> T) -> T {
-    let [from, to] = [from, Some(to)].map(|side| Some(&side?.region()?.storage));
-    let read = |order| {
-        let from = from.filter(|&from| Some(Arc::as_ptr(from)).cmp(&to.map(Arc::as_ptr)) == order);
-        from.map(|from| from.transfer_lock.read())
-    };
-    let _locks = (
-        read(std::cmp::Ordering::Less),
-        to.map(|to| to.transfer_lock.write()),
-        read(std::cmp::Ordering::Greater),
-    );
-    transfer()
 }

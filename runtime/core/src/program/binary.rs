@@ -133,7 +133,9 @@ mod tests {
     use cruller_cache::Key;
 
     use super::*;
+    use crate::crew::Crew;
     use crate::device::BuiltProgram;
+    use crate::device::Turn;
     use crate::settings::{CpuLevel, TierPolicy};
     use crate::{Platform, Settings};
 
@@ -170,7 +172,7 @@ mod tests {
         let mut out = [0u32; 64];
         let args = [Argument::Buffer { address: out.as_mut_ptr() as u64, size: size_of_val(&out) as u64 }];
         // SAFETY: the kernel writes one word for each work-item.
-        let records = unsafe { kernel.run(&range, &args) }.unwrap();
+        let records = unsafe { kernel.run(&range, &args, &Turn::unqueued(&Crew::new(1))) }.unwrap();
         assert_eq!(out, std::array::from_fn(|item| 3 * item as u32));
         let last_argument = u64::from_le_bytes(*records.last_chunk().unwrap());
         assert_eq!(table.string(table.calls[0].slots[4], last_argument), Some(&b"text"[..]));

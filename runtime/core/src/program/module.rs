@@ -193,7 +193,7 @@ impl Module {
     /// Makes tier 1 of every kernel now, so that no launch has to.
     pub fn prepare(&self) -> Result<()> {
         let _scope = self.device().shared.enter();
-        Ok((0..self.kernels().len()).try_for_each(|index| self.code(index).prepare())?)
+        Ok((0..self.kernels().len()).try_for_each(|index| self.code(index).tiering().prepare())?)
     }
 
     /// The module as bytes for [`Device::load`]. The first call compiles every kernel.

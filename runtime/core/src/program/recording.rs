@@ -229,7 +229,7 @@ impl RecordedKernel {
             .ok_or_else(|| Error::new(ErrorKind::Binary, format!("the program has no kernel {name}")))?;
         let (info, code) = (&module.kernels()[index], module.code(index));
         let _scope = device.shared.enter();
-        code.prepare()?;
+        code.tiering().prepare()?;
         for Launch { dimensions, offset, global, local, args } in &self.launches {
             let size = WorkSize {
                 dimensions: *dimensions,
@@ -247,7 +247,7 @@ impl RecordedKernel {
             if let Some(range) =
                 size.resolve(device, info, code.as_ref(), |global| code.choose_local_size(global))?
             {
-                code.warm(&range, &fitted)?;
+                code.tiering().warm(&range, &fitted)?;
             }
         }
         Ok(())

@@ -1,18 +1,40 @@
 //! Queues, and the commands that only order others. Transfers and launches add theirs in their own modules.
+//!
+//! A queue only decides which earlier commands a new one waits for. From there on, all of a context's commands are one
+//! graph (`node`), and a command is started (`start`) by the first of these to claim it:
+//!
+//! - the thread that enqueues it, if nothing holds it up and that takes only a moment;
+//! - a thread that waits for it, or for one that depends on it (`helper`);
+//! - a runner (`runners`).
+//!
+//! On an accelerator, starting a command only puts it on a stream, and it ends later (`flights`).
 
-mod scheduler;
+mod flights;
+mod helper;
+mod lane;
+mod node;
+mod runners;
+mod start;
 
 use std::sync::Arc;
 
-use scheduler::{Fence, Work};
-pub(crate) use scheduler::{InFlight, Scheduler, Tell, Ticket};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
 
+pub(crate) use self::flights::Flights;
+use self::lane::Lane;
+pub(crate) use self::lane::Tell;
+use self::node::Nodes;
+pub(crate) use self::node::{Node, Origin};
+pub(crate) use self::runners::Runners;
+use self::start::Starter;
+use crate::command::Command;
 use crate::{Context, Device, Event, Result, host};
 
 /// How a queue behaves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueOptions {
-    /// A command may pass those that wait for events. Only wait lists and barriers then order commands.
+    /// Only wait lists and barriers order commands, and those that are independent may run side by side.
     pub out_of_order: bool,
     /// Events keep their [`Times`](crate::Times).
     pub profiling: bool,
@@ -20,25 +42,58 @@ pub struct QueueOptions {
 
 /// Commands for one device, which run in order. Clones are handles to the same queue.
 ///
-/// A command starts when a thread waits for it, when the queue is flushed, or else about a millisecond after it
-/// was enqueued. Dropping the queue cancels nothing.
+/// A command that takes only a moment runs as it is enqueued, if its turn has come. Another starts when a thread waits
+/// for it, when the queue is flushed, or else about a millisecond later. Dropping the queue cancels nothing.
 #[derive(Clone)]
 pub struct Queue {
     inner: Arc<Inner>,
-    waits: Vec<Event>,
+    waits: SmallVec<[Event; 2]>,
 }
 
 struct Inner {
-    context: Context,
-    device: Device,
-    options: QueueOptions,
-    scheduler: Arc<Scheduler>,
+    lane: Arc<Lane>,
+    order: Mutex<Order>,
+}
+
+/// What a new command may have to wait for.
+#[derive(Default)]
+struct Order {
+    /// The last command that no later one passes. In an in-order queue, that is each.
+    barrier: Option<Arc<Node>>,
+    /// Those after it, less some that have ended.
+    open: Vec<Arc<Node>>,
+}
+
+/// What a command needs of the others in an out-of-order queue, besides its wait list.
+#[derive(Clone, Copy, Default)]
+struct Fence {
+    after_all_earlier: bool,
+    before_all_later: bool,
+}
+
+impl Order {
+    fn add(&mut self, node: &Arc<Node>, fence: Fence) {
+        self.barrier.iter().for_each(|barrier| barrier.precede(node, false));
+        if fence.after_all_earlier {
+            self.open.drain(..).for_each(|earlier| earlier.precede(node, false));
+        }
+        if fence.before_all_later {
+            self.barrier = Some(node.clone());
+            return;
+        }
+        if self.open.len() == self.open.capacity() {
+            self.open.retain(|earlier| !earlier.has_ended());
+            // With room for as many again, the next sweep is far enough away to cost little.
+            self.open.reserve(self.open.len());
+        }
+        self.open.push(node.clone());
+    }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
         if !crate::is_forked_child() {
-            self.scheduler.close();
+            self.lane.flush();
         }
     }
 }
@@ -51,29 +106,25 @@ impl Context {
 
     /// A new queue on one of the context's devices.
     pub fn queue_on(&self, device: &Device, options: QueueOptions) -> Result<Queue> {
-        if !self.devices().contains(device) {
-            return Err(device.is_not_in("context"));
-        }
-        let scheduler = Scheduler::new(options);
-        let inner = Arc::new(Inner { context: self.clone(), device: device.clone(), options, scheduler });
-        Ok(Queue { inner, waits: Vec::new() })
+        let inner = Inner { lane: Lane::new(self, device, options)?, order: Mutex::default() };
+        Ok(Queue { inner: Arc::new(inner), waits: SmallVec::new() })
     }
 }
 
 impl Queue {
     /// The queue's context.
     pub fn context(&self) -> &Context {
-        &self.inner.context
+        &self.inner.lane.context
     }
 
     /// The device that runs the queue's launches.
     pub fn device(&self) -> &Device {
-        &self.inner.device
+        &self.inner.lane.device
     }
 
     /// How the queue behaves.
     pub fn options(&self) -> QueueOptions {
-        self.inner.options
+        self.inner.lane.options
     }
 
     /// A handle to this queue whose commands also wait for `events`, and fail if one of those does.
@@ -85,65 +136,97 @@ impl Queue {
     /// An event that ends after those given to [`after`](Self::after), or without any, after every earlier command.
     pub fn marker(&self) -> Result<Event> {
         self.submit(
+            Command::Nothing,
             Fence { after_all_earlier: self.waits.is_empty(), before_all_later: false },
-            plain(|| Ok(())),
         )
     }
 
     /// A [marker](Self::marker) that no later command passes.
     pub fn barrier(&self) -> Result<Event> {
         self.submit(
+            Command::Nothing,
             Fence { after_all_earlier: self.waits.is_empty(), before_all_later: true },
-            plain(|| Ok(())),
         )
     }
 
     /// A command that does nothing but keep `value` alive until its turn.
     pub fn keep_alive(&self, value: impl Send + 'static) -> Result<Event> {
-        self.enqueue(move || {
-            drop(value);
-            Ok(())
-        })
+        self.enqueue(Command::Keep(Box::new(value)))
     }
 
     /// Whether every command so far has ended.
     pub fn is_idle(&self) -> bool {
-        self.inner.scheduler.is_idle()
+        self.unfinished().into_iter().all(|event| event.outcome().is_some())
     }
 
-    /// Starts the commands so far on the queue's own thread, and returns at once.
+    /// Has the commands so far start as soon as they can, and returns at once.
     pub fn flush(&self) {
         if !crate::is_forked_child() {
-            self.inner.scheduler.flush();
+            self.inner.lane.flush();
         }
     }
 
     /// Runs the commands so far to their end. If one failed on the device and no caller has been told, this says so.
     pub fn finish(&self) -> Result<()> {
         host::refuse_forked_child()?;
-        self.inner.scheduler.finish()
+        let lane = &self.inner.lane;
+        let newest = lane.newest();
+        Node::wait_for_all(self.unfinished().iter().map(Event::node));
+        lane.tell(newest, Tell::AnyFailure)
     }
 
-    pub(crate) fn enqueue(&self, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<Event> {
-        self.submit(Fence::default(), plain(work))
+    /// Once these have ended, every command so far has.
+    fn unfinished(&self) -> SmallVec<[Event; 1]> {
+        let mut order = self.inner.order.lock();
+        order.open.retain(|node| !node.has_ended());
+        order
+            .barrier
+            .iter()
+            .chain(&order.open)
+            .filter(|node| !node.has_ended())
+            .map(Event::observing)
+            .collect()
     }
 
-    pub(crate) fn enqueue_launch(
-        &self,
-        start: impl FnOnce() -> Result<Option<InFlight>> + Send + 'static,
-    ) -> Result<Event> {
-        self.submit(Fence::default(), Work { is_launch: true, start: Box::new(start) })
+    pub(crate) fn enqueue(&self, command: Command) -> Result<Event> {
+        self.submit(command, Fence::default())
     }
 
-    fn submit(&self, fence: Fence, work: Work) -> Result<Event> {
+    fn submit(&self, command: Command, fence: Fence) -> Result<Event> {
         host::refuse_forked_child()?;
-        let Inner { context, scheduler, .. } = &*self.inner;
-        self.waits.iter().try_for_each(|event| context.require_same(event.context(), "event"))?;
-        let _scope = context.platform().shared.tracer.enter();
-        scheduler.submit(context, self.waits.clone(), fence, work)
+        let Inner { lane, order } = &*self.inner;
+        self.waits.iter().try_for_each(|event| lane.context.require_same(event.context(), "event"))?;
+        let in_order = Fence { after_all_earlier: false, before_all_later: true };
+
+        let mut order = order.lock();
+        let ticket = lane.new_ticket();
+        let event = Event::new(Origin::Queue(lane.clone(), ticket));
+        order.add(event.node(), if lane.options.out_of_order { fence } else { in_order });
+        drop(order);
+        self.waits.iter().for_each(|earlier| earlier.node().precede(event.node(), true));
+
+        let mut ready = Nodes::new();
+        if let Some(claim) = event.node().arm(command)
+            && let Some(declined) = claim.start(Starter::Hurried, &mut ready)
+        {
+            let _scope = lane.context.platform().shared.tracer.enter();
+            lane.run_soon(declined.give_up());
+            // Another thread may have come to wait for it meanwhile.
+            if lane.has_flushed(ticket) {
+                lane.flush();
+            }
+        }
+        Lane::run_now(ready);
+        Ok(event)
     }
 }
 
-fn plain(work: impl FnOnce() -> Result<()> + Send + 'static) -> Work {
-    Work { is_launch: false, start: Box::new(|| work().map(|()| None)) }
+impl Node {
+    /// Ends a user event, unless it has ended already.
+    pub fn end_by_host(self: &Arc<Self>, outcome: Result<()>) -> bool {
+        let mut ready = Nodes::new();
+        let was_open = self.end(outcome, &mut ready);
+        Lane::run_now(ready);
+        was_open
+    }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tracing::Subscriber;
-use tracing::span::{Attributes, Id};
+use tracing::span::{Attributes, Id, Record};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
@@ -28,6 +28,8 @@ struct Total {
 struct Run {
     row: (String, u64),
     started: Instant,
+    /// By a GPU's own clock. Its span also covers the wait for earlier work.
+    on_device: Option<Duration>,
 }
 
 struct KernelPerf;
@@ -43,16 +45,26 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for KernelPerf {
         let Fields(fields) = Fields::of(|fields| attributes.record(fields));
         let row = || Some((fields.get("kernel")?.as_str()?.into(), fields.get("tier")?.as_u64()?));
         if let (Some(row), Some(span)) = (row(), context.span(id)) {
-            span.extensions_mut().insert(Run { row, started: Instant::now() });
+            span.extensions_mut().insert(Run { row, started: Instant::now(), on_device: None });
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record, context: Context<S>) {
+        let Fields(fields) = Fields::of(|fields| values.record(fields));
+        if let Some(span) = context.span(id)
+            && let Some(run) = span.extensions_mut().get_mut::<Run>()
+        {
+            run.on_device = fields.get("device_ns").and_then(|time| time.as_u64()).map(Duration::from_nanos);
         }
     }
 
     fn on_close(&self, id: Id, context: Context<S>) {
-        let Some(Run { row, started }) = context.span(&id).and_then(|span| span.extensions_mut().remove())
+        let Some(Run { row, started, on_device }) =
+            context.span(&id).and_then(|span| span.extensions_mut().remove())
         else {
             return;
         };
-        let time = started.elapsed();
+        let time = on_device.unwrap_or_else(|| started.elapsed());
         let mut totals = TOTALS.lock();
         let total = totals.entry(row).or_insert(Total {
             launches: 0,

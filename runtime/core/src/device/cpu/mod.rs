@@ -1,23 +1,26 @@
 //! The CPU device.
 
 mod backend;
+mod direct;
 mod launch;
 mod loader;
 mod scratch;
-mod workers;
+mod tiles;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use cruller_abi::cpu::{MAX_GROUP_SIZE, MAX_LANES};
 use cruller_abi::{Argument, DeviceKind, Range};
 use cruller_host::processor;
-use cruller_tiers::Tier;
 
 use self::backend::CpuBackend;
-use self::workers::Workers;
+pub(crate) use self::direct::Direct;
+use self::launch::Speed;
+use self::scratch::Scratches;
 use super::tiered::{Backend, TieredKernel};
-use super::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services};
+use super::{
+    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, Tiering, Turn,
+};
 
 const LOCAL_MEMORY: u64 = 1 << 20;
 /// For the private memory of one work-group. A kernel with large arrays gets smaller groups.
@@ -27,7 +30,7 @@ pub(crate) struct Cpu {
     info: DeviceInfo,
     services: Arc<Services>,
     backend: Arc<CpuBackend>,
-    workers: Arc<Workers>,
+    scratches: Arc<Scratches>,
 }
 
 impl Cpu {
@@ -49,7 +52,7 @@ impl Cpu {
             local_memory: LOCAL_MEMORY,
             denormals: true,
         };
-        Self { info, services, backend: Arc::new(backend), workers: Arc::new(Workers::new(threads)) }
+        Self { info, services, backend: Arc::new(backend), scratches: Arc::new(Scratches::new(threads)) }
     }
 }
 
@@ -69,8 +72,8 @@ impl Device for Cpu {
             },
             code,
             backend: self.backend.clone(),
-            workers: self.workers.clone(),
-            was_brief: AtomicBool::new(false),
+            scratches: self.scratches.clone(),
+            speed: Speed::default(),
         })
     }
 
@@ -83,9 +86,8 @@ struct CpuKernel {
     code: TieredKernel<CpuBackend>,
     limits: KernelLimits,
     backend: Arc<CpuBackend>,
-    workers: Arc<Workers>,
-    /// Whether the last launch was over too soon for other threads to help.
-    was_brief: AtomicBool,
+    scratches: Arc<Scratches>,
+    speed: Speed,
 }
 
 impl DeviceKernel for CpuKernel {
@@ -104,21 +106,13 @@ impl DeviceKernel for CpuKernel {
         [divisors.max_by_key(|&size| (whole_packs(size), size)).unwrap_or(1), 1, 1]
     }
 
-    unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
+    unsafe fn run(&self, range: &Range, args: &[Argument<'_>], turn: &Turn) -> Result<Vec<u8>, DeviceError> {
         // SAFETY: the caller's promise is the same.
-        unsafe { launch::run(self, range, args) }
+        unsafe { launch::run(self, range, args, turn) }
     }
 
-    fn tier(&self) -> Option<Tier> {
-        self.code.tier()
-    }
-
-    fn prepare(&self) -> Result<(), DeviceError> {
-        self.code.prepare()
-    }
-
-    fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
-        self.code.warm(range, args)
+    fn tiering(&self) -> &dyn Tiering {
+        &self.code
     }
 
     fn export(&self) -> Result<Vec<u8>, DeviceError> {

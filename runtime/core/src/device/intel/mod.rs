@@ -7,14 +7,16 @@ use std::sync::Arc;
 use cruller_abi::{Argument, DeviceKind, Range};
 use cruller_gen::dispatch::{DispatchError, Dispatcher, Driver, I915, Launch};
 use cruller_gen::{MAX_GROUP_SIZE, MAX_LOCAL_MEMORY};
-use cruller_tiers::Tier;
 use parking_lot::Mutex;
 use serde_bytes::ByteBuf;
 
 use self::backend::GenBackend;
 use super::printf_buffer::PrintfBuffer;
 use super::tiered::{Backend, TieredKernel};
-use super::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services};
+use super::{
+    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Length, Services, Tiering,
+    Turn,
+};
 
 /// The widest thread.
 const PREFERRED_MULTIPLE: u32 = 16;
@@ -105,9 +107,11 @@ impl<D: Driver + 'static> DeviceKernel for GenKernel<D> {
         super::dividing_shapes(global, 256).max_by_key(merit).unwrap_or([1; 3])
     }
 
-    unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
+    unsafe fn run(&self, range: &Range, args: &[Argument<'_>], turn: &Turn) -> Result<Vec<u8>, DeviceError> {
+        turn.may_block()?;
         let info = self.code.info();
-        let run = self.code.start(range, args)?;
+        let run = self.code.start(range, args, turn)?;
+        (turn.begin)(Length::Long);
         let _span =
             tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
         let mut printed = PrintfBuffer::for_kernel(info)?;
@@ -118,16 +122,8 @@ impl<D: Driver + 'static> DeviceKernel for GenKernel<D> {
         Ok(printed.records())
     }
 
-    fn tier(&self) -> Option<Tier> {
-        self.code.tier()
-    }
-
-    fn prepare(&self) -> Result<(), DeviceError> {
-        self.code.prepare()
-    }
-
-    fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
-        self.code.warm(range, args)
+    fn tiering(&self) -> &dyn Tiering {
+        &self.code
     }
 
     fn export(&self) -> Result<Vec<u8>, DeviceError> {

@@ -8,8 +8,9 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
 
 use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUfunction, CUfunction_attribute, CUjit_option,
-    CUjitInputType, CUlinkState, CUmodule, CUresult, CUstream,
+    CUDA_KERNEL_NODE_PARAMS_v1, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUcontext, CUdevice,
+    CUdevice_attribute, CUdeviceptr, CUevent, CUfunction, CUfunction_attribute, CUgraph, CUgraphExec,
+    CUgraphNode, CUjit_option, CUjitInputType, CUlinkState, CUmodule, CUresult, CUstream,
 };
 use libloading::Library;
 
@@ -46,6 +47,8 @@ fn check(call: &str, status: u32) -> Result<(), DeviceError> {
     ];
     if status == CUresult::CUDA_SUCCESS as u32 {
         return Ok(());
+    } else if status == CUresult::CUDA_ERROR_NOT_READY as u32 {
+        return Err(DeviceError::WouldBlock);
     }
     let error = if SHORTAGES.contains(&status) { DeviceError::OutOfResources } else { DeviceError::Lost };
     let text = describe(status).unwrap_or_else(|| format!("error {status}"));
@@ -83,14 +86,50 @@ functions! {
     cuCtxDestroy_v2(context: CUcontext);
     cuCtxPushCurrent_v2(context: CUcontext);
     cuCtxPopCurrent_v2(context: *mut CUcontext);
+
+    cuStreamCreate(stream: *mut CUstream, flags: c_uint);
     cuStreamSynchronize(stream: CUstream);
+    cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+    cuEventCreate(event: *mut CUevent, flags: c_uint);
+    cuEventRecord(event: CUevent, stream: CUstream);
+    cuEventQuery(event: CUevent);
+    cuEventSynchronize(event: CUevent);
+    cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
 
     cuMemAlloc_v2(address: *mut CUdeviceptr, size: usize);
     cuMemFree_v2(address: CUdeviceptr);
-    cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream);
-    cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream);
-    cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
-    cuMemsetD8Async(to: CUdeviceptr, byte: u8, size: usize, stream: CUstream);
+    cuMemHostAlloc(start: *mut *mut c_void, size: usize, flags: c_uint);
+    cuMemHostRegister_v2(start: u64, size: usize, flags: c_uint);
+    cuMemHostUnregister(start: u64);
+    cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
+    cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, stream: CUstream);
+    cuMemsetD8Async(to: CUdeviceptr, value: u8, count: usize, stream: CUstream);
+    cuMemsetD16Async(to: CUdeviceptr, value: u16, count: usize, stream: CUstream);
+    cuMemsetD32Async(to: CUdeviceptr, value: u32, count: usize, stream: CUstream);
+    cuMemsetD2D8Async(to: CUdeviceptr, pitch: usize, value: u8, width: usize, height: usize, stream: CUstream);
+    cuMemsetD2D16Async(to: CUdeviceptr, pitch: usize, value: u16, width: usize, height: usize, stream: CUstream);
+    cuMemsetD2D32Async(to: CUdeviceptr, pitch: usize, value: u32, width: usize, height: usize, stream: CUstream);
+
+    cuGraphCreate(graph: *mut CUgraph, flags: c_uint);
+    cuGraphDestroy(graph: CUgraph);
+    cuGraphAddKernelNode(
+        node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        call: *const CUDA_KERNEL_NODE_PARAMS_v1
+    );
+    cuGraphAddMemcpyNode(
+        node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, copy: *const CUDA_MEMCPY3D,
+        context: CUcontext
+    );
+    cuGraphAddMemsetNode(
+        node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        set: *const CUDA_MEMSET_NODE_PARAMS, context: CUcontext
+    );
+    cuGraphInstantiate_v2(
+        executable: *mut CUgraphExec, graph: CUgraph, at_fault: *mut CUgraphNode, log: *mut c_char, size: usize
+    );
+    cuGraphExecKernelNodeSetParams(executable: CUgraphExec, node: CUgraphNode, call: *const CUDA_KERNEL_NODE_PARAMS_v1);
+    cuGraphExecDestroy(executable: CUgraphExec);
+    cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
 
     cuLinkCreate_v2(count: c_uint, names: *mut CUjit_option, values: *mut *mut c_void, link: *mut CUlinkState);
     cuLinkAddData_v2(

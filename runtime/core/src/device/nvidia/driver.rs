@@ -1,27 +1,25 @@
 //! The GPUs that the CUDA driver has, and our context on each.
 
-use std::cell::Cell;
+use std::collections::VecDeque;
 use std::ffi::CStr;
-use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute};
 use parking_lot::Mutex;
 
 use super::cuda;
-use crate::device::DeviceError;
-
-/// CUDA's handle for "this thread's stream". One thread runs a queue's commands at a time, so each queue
-/// that is at work has a stream of its own, and none waits on the default stream.
-pub const STREAM: sys::CUstream = 2 as sys::CUstream;
+use super::graph::CudaGraph;
+use super::mark::Clock;
+use super::memory::{Allocation, Pinned, Spare, Staging};
+use super::stream::CudaStream;
+use super::transfer::Undelivered;
+use crate::device::{Accelerator, DeviceAllocation, DeviceError, Graph, Pin, Stream};
 
 /// CUDA 11.0, the first to read PTX 7.0.
 const OLDEST_VERSION: i32 = 11_000;
-
-thread_local! {
-    /// The GPU on which this thread's stream is known to be empty.
-    static DRAINED: Cell<*const Gpu> = const { Cell::new(null()) };
-}
 
 /// For what cannot be reported to a caller, such as a release.
 pub fn trace_failure(outcome: Result<(), DeviceError>) {
@@ -30,25 +28,42 @@ pub fn trace_failure(outcome: Result<(), DeviceError>) {
     }
 }
 
+/// Its context owns all that is kept here for reuse, and frees it in the end.
+#[derive(Default)]
 pub struct Gpu {
     device: sys::CUdevice,
     /// Not the primary one, which a host that uses CUDA itself may configure or reset. Made at first use,
     /// as it takes long and much memory.
     context: OnceLock<Context>,
     creating: Mutex<()>,
+    last_position: AtomicU64,
+    /// Held while streams' debts are paid, some of which read this clock.
+    pub settling: Mutex<Clock>,
+    /// Why work on a stream has failed. The driver refuses all work after that.
+    pub failure: OnceLock<DeviceError>,
+    pub undelivered: Mutex<VecDeque<Undelivered>>,
+    pub staging: Mutex<Staging>,
+    pub spare_memory: Mutex<Spare>,
+    pub spare_streams: Mutex<Vec<Handle<sys::CUstream>>>,
+    /// Those without times, and those with.
+    pub spare_events: [Mutex<Vec<Handle<sys::CUevent>>>; 2],
 }
 
-struct Context(sys::CUcontext);
+/// A context, a stream or an event.
+#[derive(Clone, Copy)]
+pub struct Handle<T>(pub T);
 
-// SAFETY: a context may be current on any number of threads.
-unsafe impl Send for Context {}
+// SAFETY: the driver lets any number of threads use each of these at once.
+unsafe impl<T> Send for Handle<*mut T> {}
 // SAFETY: as above.
-unsafe impl Sync for Context {}
+unsafe impl<T> Sync for Handle<*mut T> {}
+
+struct Context(Handle<sys::CUcontext>);
 
 impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: each module and allocation keeps the `Gpu` alive, so none is left.
-        trace_failure(unsafe { cuda::cuCtxDestroy_v2(self.0) });
+        trace_failure(unsafe { cuda::cuCtxDestroy_v2(self.0.0) });
     }
 }
 
@@ -77,11 +92,7 @@ impl Gpu {
         let open = |ordinal| {
             let mut device = 0;
             // SAFETY: the output is valid.
-            unsafe { cuda::cuDeviceGet(&mut device, ordinal) }.map(|()| Self {
-                device,
-                context: OnceLock::new(),
-                creating: Mutex::new(()),
-            })
+            unsafe { cuda::cuDeviceGet(&mut device, ordinal) }.map(|()| Self { device, ..Self::default() })
         };
         (0..count).map(open).collect()
     }
@@ -122,36 +133,44 @@ impl Gpu {
             cuda::cuCtxCreate_v2(&mut context, 0, self.device)
                 .and_then(|()| cuda::cuCtxPopCurrent_v2(null_mut()))
         }?;
-        Ok(self.context.get_or_init(|| Context(context)))
+        Ok(self.context.get_or_init(|| Context(Handle(context))))
+    }
+
+    pub fn context(&self) -> Result<sys::CUcontext, DeviceError> {
+        self.context.get().map_or_else(|| self.create_context(), Ok).map(|Context(handle)| handle.0)
     }
 
     /// Runs `work` with our context current, and then gives the thread back the one that it had.
     pub fn enter<T>(&self, work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
-        let context = self.context.get().map_or_else(|| self.create_context(), Ok)?;
         // SAFETY: the context lives as long as `self`.
-        unsafe { cuda::cuCtxPushCurrent_v2(context.0) }?;
+        unsafe { cuda::cuCtxPushCurrent_v2(self.context()?) }?;
         let outcome = work();
         // SAFETY: this pops what was pushed above.
         let popped = unsafe { cuda::cuCtxPopCurrent_v2(null_mut()) };
         outcome.and_then(|value| popped.map(|()| value))
     }
 
-    /// Has `submit` put work on this thread's stream, and leaves it there.
-    pub fn begin(&self, submit: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
-        DRAINED.set(null());
-        self.enter(submit)
+    /// For one of the GPU's streams.
+    pub fn new_position(&self) -> u64 {
+        self.last_position.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}
+
+impl Accelerator for Gpu {
+    fn allocate(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
+        Ok(Box::new(Allocation::new(&self, size)?))
     }
 
-    /// Has `submit` put work on this thread's stream, and waits for all that is there.
-    pub fn complete(&self, submit: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
-        // SAFETY: the stream is valid wherever a context is current.
-        self.begin(|| submit().and(unsafe { cuda::cuStreamSynchronize(STREAM) }))?;
-        DRAINED.set(self);
-        Ok(())
+    unsafe fn pin(self: Arc<Self>, pages: Range<u64>) -> Result<Pin, DeviceError> {
+        // SAFETY: the caller's promise is the same.
+        Ok(Box::new(unsafe { Pinned::new(self, pages) }?))
     }
 
-    /// Waits for this thread's stream. Of a row of launches, only the first to be waited for asks the driver.
-    pub fn drain(&self) -> Result<(), DeviceError> {
-        if std::ptr::eq(DRAINED.get(), self) { Ok(()) } else { self.complete(|| Ok(())) }
+    fn open_stream(self: Arc<Self>) -> Result<Arc<dyn Stream>, DeviceError> {
+        Ok(Arc::new(CudaStream::open(self)?))
+    }
+
+    fn graph(self: Arc<Self>) -> Box<dyn Graph> {
+        Box::new(CudaGraph::new(self))
     }
 }

@@ -1,8 +1,7 @@
-//! Puts one launch on the calling thread's stream.
+//! Makes the driver's calls of one launch, for a stream or a graph.
 
-use std::ffi::c_void;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cruller_abi::nvidia::{Geometry, LOCAL_ALIGN, LOCAL_MEMORY, passes_images_by_address};
 use cruller_abi::printf::{BUFFER_SIZE, HEADER_SIZE};
@@ -10,161 +9,246 @@ use cruller_abi::{Argument, ImageDescriptor, Range};
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 
 use super::backend::Loaded;
-use super::driver::{Gpu, STREAM};
-use super::grids::{Pace, Part};
+use super::grids::Part;
 use super::memory::Allocation;
-use super::{NvidiaKernel, cuda, shared};
-use crate::device::{DeviceAllocation, DeviceError, Started};
+use super::operation::{KernelCall, Operation, Parameters, Sink};
+use super::stream::{CudaStream, Debt};
+use super::{NvidiaKernel, cuda, shared, transfer};
+use crate::device::{DeviceAllocation, DeviceError, Length, Side, Stream, Turn};
+use crate::pitched::Pitched;
 
 /// # Safety
-/// As for [`DeviceKernel::run`](crate::device::DeviceKernel::run), until the launch has ended.
-pub(super) unsafe fn start(
+/// As for [`Stream::submit`].
+pub(super) unsafe fn submit(
+    stream: &Arc<CudaStream>,
     kernel: &NvidiaKernel,
     range: &Range,
     args: &[Argument<'_>],
-) -> Result<Started, DeviceError> {
-    let (gpu, info) = (kernel.gpu.clone(), kernel.code.info());
-    let printed = (!info.printf.calls.is_empty()).then(|| printf_buffer(&gpu)).transpose()?;
-    let images = passes_images_by_address(&info.args).then(|| image_table(&gpu, args)).transpose()?;
-    let mut run = kernel.code.start(range, args)?;
-    let _span = tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
-    // The tiers time a launch by the host's clock, so such a launch must have the stream to itself.
-    if run.is_timed() {
-        gpu.drain()?;
-        run.restart_clock();
+    turn: &Turn,
+) -> Result<Vec<u8>, DeviceError> {
+    let (info, is_plain) = (kernel.code.info(), is_plain(kernel, range));
+    if !is_plain {
+        turn.may_block()?;
     }
+    let run = kernel.code.start(range, args, turn)?;
+    let aside = &Turn { begin: &|_| {}, ..*turn };
+    let printed = (!info.printf.calls.is_empty()).then(|| printf_buffer(stream, aside)).transpose()?;
+    let images =
+        passes_images_by_address(&info.args).then(|| image_table(stream, args, aside)).transpose()?;
     let [printf_buffer, image_table] =
-        [&printed, &images].map(|memory| memory.as_ref().map(Allocation::address));
-    let submission =
-        Submission { kernel, code: &run.version().code, range, args, printf_buffer, image_table };
+        [&printed, &images].map(|memory| memory.as_ref().map(|memory| memory.address()));
+    let mut grids = Grids::new(kernel, &run.version().code, range, args, printf_buffer, image_table)?;
+
+    (turn.begin)(if is_plain { Length::Short } else { Length::Long });
+    let tier = run.version().tier() as u8;
+    let span = tracing::info_span!("run", kernel = info.name, tier, device_ns = tracing::field::Empty);
+    let stopwatch =
+        (run.is_timed() || !span.is_disabled()).then(|| stream.clone().start_stopwatch()).transpose()?;
     // SAFETY: the caller's promise is the same.
-    gpu.begin(|| unsafe { submission.submit() })?;
-    if !run.is_timed() && printed.is_none() && images.is_none() {
-        return Ok(Started::InFlight(Box::new(move || {
-            let _code_stays_loaded = run;
-            gpu.drain()
-        })));
+    span.in_scope(|| unsafe { grids.issue(stream, kernel) })?;
+    if let Some(stopwatch) = stopwatch {
+        let work_items = range.work_items();
+        // This also keeps the code loaded. That of a launch which is not timed lives as long as its kernel.
+        stopwatch.stop(Box::new(move |during| {
+            span.record("device_ns", during.end - during.start);
+            run.finish_in(Duration::from_nanos(during.end - during.start), work_items);
+        }));
     }
-    gpu.drain()?;
-    run.finish(range.work_items());
-    printed.map_or(Ok(Vec::new()), |buffer| records_in(&buffer)).map(Started::Done)
+    if let Some(images) = images {
+        stream.owe(Debt::Holds(Box::new(images)), 0);
+    }
+    printed.map_or(Ok(Vec::new()), |buffer| records_in(stream, &buffer, aside))
 }
 
-fn printf_buffer(gpu: &Arc<Gpu>) -> Result<Allocation, DeviceError> {
-    let buffer = Allocation::zeroed(gpu, HEADER_SIZE + BUFFER_SIZE)?;
-    buffer.upload(4, &(BUFFER_SIZE as u32).to_le_bytes()).map(|()| buffer)
+/// Gives `sink` the launch's calls, if they will be the same for every such launch from now on.
+pub(super) fn lower_if_final(
+    kernel: &NvidiaKernel,
+    range: &Range,
+    args: &[Argument<'_>],
+    turn: &Turn,
+    sink: Sink,
+) -> Result<bool, DeviceError> {
+    if !is_plain(kernel, range) {
+        return Ok(false);
+    }
+    let run = kernel.code.start(range, args, turn)?;
+    if !run.is_timed() {
+        let mut grids = Grids::new(kernel, &run.version().code, range, args, None, None)?;
+        while let Some(call) = grids.next(u64::MAX) {
+            sink(Operation::Kernel(call))?;
+        }
+    }
+    Ok(!run.is_timed())
 }
 
-fn records_in(buffer: &Allocation) -> Result<Vec<u8>, DeviceError> {
+/// Whether the launch needs no memory of its own, and is not waited for on the way.
+fn is_plain(kernel: &NvidiaKernel, range: &Range) -> bool {
+    let info = kernel.code.info();
+    let is_paced = kernel.pace.as_ref().is_some_and(|pace| range.work_items() > pace.threads());
+    info.printf.calls.is_empty() && !passes_images_by_address(&info.args) && !is_paced
+}
+
+/// A copy of `bytes` on the GPU.
+fn upload(stream: &Arc<CudaStream>, bytes: &[u8], turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
+    let (memory, extent) = (Arc::new(Allocation::new(&stream.gpu, bytes.len())?), [bytes.len(), 1, 1]);
+    let [from, to] = [bytes.as_ptr().expose_provenance() as u64, memory.address()]
+        .map(|start| Pitched::solid(start, extent));
+    // SAFETY: pageable bytes are staged before this returns, and the debt keeps the memory.
+    unsafe { transfer::copy(stream, Side::Host(from), Side::Device(to), extent, turn) }?;
+    stream.owe(Debt::Holds(Box::new(memory.clone())), 0);
+    Ok(memory)
+}
+
+fn download(
+    stream: &Arc<CudaStream>,
+    address: u64,
+    bytes: &mut [u8],
+    turn: &Turn,
+) -> Result<(), DeviceError> {
+    let extent = [bytes.len(), 1, 1];
+    let [from, to] =
+        [address, bytes.as_mut_ptr().expose_provenance() as u64].map(|start| Pitched::solid(start, extent));
+    // SAFETY: the bytes stay borrowed until the stream has passed the copy.
+    let copied = unsafe { transfer::copy(stream, Side::Device(from), Side::Host(to), extent, turn) };
+    stream.drain().and(copied)
+}
+
+fn printf_buffer(stream: &Arc<CudaStream>, turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
+    let mut empty = vec![0; HEADER_SIZE + BUFFER_SIZE];
+    empty[4..HEADER_SIZE].copy_from_slice(&(BUFFER_SIZE as u32).to_le_bytes());
+    upload(stream, &empty, turn)
+}
+
+fn records_in(stream: &Arc<CudaStream>, buffer: &Allocation, turn: &Turn) -> Result<Vec<u8>, DeviceError> {
     let mut reserved = [0; 4];
-    buffer.download(0, &mut reserved)?;
+    download(stream, buffer.address(), &mut reserved, turn)?;
     let mut records = vec![0; (u32::from_le_bytes(reserved) as usize).min(BUFFER_SIZE)];
-    buffer.download(HEADER_SIZE, &mut records).map(|()| records)
+    if !records.is_empty() {
+        download(stream, buffer.address() + HEADER_SIZE as u64, &mut records, turn)?;
+    }
+    Ok(records)
 }
 
 /// The descriptor of each image, at the number of its argument.
-fn image_table(gpu: &Arc<Gpu>, args: &[Argument<'_>]) -> Result<Allocation, DeviceError> {
+fn image_table(
+    stream: &Arc<CudaStream>,
+    args: &[Argument<'_>],
+    turn: &Turn,
+) -> Result<Arc<Allocation>, DeviceError> {
     let descriptor =
         |arg: &Argument<'_>| if let Argument::Image(image) = *arg { image } else { Default::default() };
     let descriptors: Vec<ImageDescriptor> = args.iter().map(descriptor).collect();
-    let table = Allocation::zeroed(gpu, size_of_val(&*descriptors))?;
-    table.upload(0, bytemuck::cast_slice(&descriptors)).map(|()| table)
+    upload(stream, bytemuck::cast_slice(&descriptors), turn)
 }
 
-struct Submission<'a> {
-    kernel: &'a NvidiaKernel,
-    code: &'a Loaded,
-    range: &'a Range,
-    args: &'a [Argument<'a>],
-    printf_buffer: Option<u64>,
-    image_table: Option<u64>,
-}
-
-impl Submission<'_> {
-    /// # Safety
-    /// The GPU's context must be current, and the arguments must suit the code.
-    unsafe fn submit(&self) -> Result<(), DeviceError> {
-        let numbers = self.args.iter().enumerate().map(|(index, arg)| match *arg {
-            Argument::Buffer { address, .. } => address,
-            Argument::Sampler(bits) => bits.into(),
-            Argument::Image(_) => {
-                self.image_table.map_or(0, |table| table + (index * size_of::<ImageDescriptor>()) as u64)
-            }
-            Argument::Value(_) | Argument::Local(_) => 0,
-        });
-        let mut numbers: Vec<u64> = numbers.collect();
-        let places = self.reserve_shared_memory()?;
-        places.offsets.iter().for_each(|&(index, offset)| numbers[index] = offset);
-        let pointers = self.args.iter().zip(&numbers).map(|(arg, number)| match arg {
-            Argument::Value(bytes) => bytes.as_ptr().cast::<c_void>(),
-            Argument::Image(image) if self.image_table.is_none() => std::ptr::from_ref(image).cast(),
-            _ => std::ptr::from_ref(number).cast(),
-        });
-        let mut pointers: Vec<_> = pointers.chain([std::ptr::null()]).collect();
-
-        let grid = self.code.grid;
-        let range = Range { local: grid.block.unwrap_or(self.range.local), ..*self.range };
-        let (groups, [width, height, depth]) = (range.groups(), range.local);
-        let mut blocks = groups;
-        blocks[grid.axis] /= u64::from(grid.items);
-        for_each_grid(blocks, (width * height * depth).into(), self.kernel.pace.as_ref(), |part| {
-            let geometry = Geometry {
-                offset: range.offset,
-                groups,
-                first_group: part.first,
-                printf_buffer: self.printf_buffer.unwrap_or(0),
-                dimensions: range.dimensions,
-                zero: 0,
-            };
-            pointers[self.args.len()] = (&raw const geometry).cast();
-            let [x, y, z] = part.size.map(|size| size as u32);
-            let (function, shared) = (self.code.function, places.size as u32);
-            let (parameters, extra) = (pointers.as_mut_ptr().cast(), std::ptr::null_mut());
-            // SAFETY: there is one pointer for each parameter, to at least its size, and the driver copies them now.
-            unsafe {
-                cuda::cuLaunchKernel(
-                    function, x, y, z, width, height, depth, shared, STREAM, parameters, extra,
-                )
-            }
-        })
-    }
-
-    fn reserve_shared_memory(&self) -> Result<shared::Places, DeviceError> {
-        let declared = self.code.static_shared_memory.next_multiple_of(LOCAL_ALIGN);
-        let room = self.kernel.most_shared_memory.saturating_sub(declared);
-        let places = shared::place(&self.kernel.code.info().args, self.args, room)?;
-        // Only alignment can take a launch past the limit that it was checked against.
-        if places.size > 0 && declared + places.size > LOCAL_MEMORY {
-            let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            // SAFETY: the function is loaded.
-            unsafe { cuda::cuFuncSetAttribute(self.code.function, attribute, places.size as i32) }?;
-        }
-        Ok(places)
-    }
-}
-
-/// Under a watchdog, each grid of a launch that needs several is waited for, and its time sets the size of the next.
-fn for_each_grid(
+/// The calls of one launch. It has several if it is too large for one grid, or might run into a watchdog.
+struct Grids {
+    call: KernelCall,
+    geometry: Geometry,
     blocks: [u64; 3],
-    threads_in_block: u64,
-    pace: Option<&Pace>,
-    mut launch: impl FnMut(Part) -> Result<(), DeviceError>,
-) -> Result<(), DeviceError> {
-    // SAFETY: the driver checks that a context is current.
-    let wait = || unsafe { cuda::cuStreamSynchronize(STREAM) }.map(|()| Instant::now());
-    let mut next = Some([0; 3]);
-    while let Some(first) = next {
-        let part =
-            Part::starting_at(first, blocks, pace.map_or(u64::MAX, |pace| pace.threads() / threads_in_block));
-        match pace.filter(|_| part.size != blocks) {
-            Some(pace) => {
-                let start = wait()?;
-                launch(part)?;
-                pace.record(part.size.iter().product::<u64>() * threads_in_block, wait()? - start);
-            }
-            None => launch(part)?,
+    /// The first block that no grid has had yet.
+    next: Option<[u64; 3]>,
+}
+
+impl Grids {
+    fn new(
+        kernel: &NvidiaKernel,
+        code: &Loaded,
+        range: &Range,
+        args: &[Argument<'_>],
+        printf_buffer: Option<u64>,
+        image_table: Option<u64>,
+    ) -> Result<Self, DeviceError> {
+        let places = reserve_shared_memory(kernel, code, args)?;
+        let (mut parameters, mut offsets) = (Parameters::default(), places.offsets.iter());
+        for (index, arg) in args.iter().enumerate() {
+            let number = match (*arg, image_table) {
+                (Argument::Value(bytes), _) => {
+                    parameters.push(bytes);
+                    continue;
+                }
+                (Argument::Image(image), None) => {
+                    parameters.push(bytemuck::bytes_of(&image));
+                    continue;
+                }
+                (Argument::Image(_), Some(table)) => table + (index * size_of::<ImageDescriptor>()) as u64,
+                (Argument::Buffer { address, .. }, _) => address,
+                (Argument::Sampler(bits), _) => bits.into(),
+                (Argument::Local(_), _) => *offsets.next().expect("each has a place"),
+            };
+            parameters.push(&number.to_le_bytes());
         }
-        next = part.end(blocks);
+        let range = Range { local: code.grid.block.unwrap_or(range.local), ..*range };
+        let geometry = Geometry {
+            offset: range.offset,
+            groups: range.groups(),
+            first_group: [0; 3],
+            printf_buffer: printf_buffer.unwrap_or(0),
+            dimensions: range.dimensions,
+            zero: 0,
+        };
+        parameters.push(bytemuck::bytes_of(&geometry));
+        let mut blocks = geometry.groups;
+        blocks[code.grid.axis] /= u64::from(code.grid.items);
+        let shared_memory = places.size as u32;
+        let call = KernelCall {
+            function: code.function,
+            grid: [0; 3],
+            block: range.local,
+            shared_memory,
+            parameters,
+        };
+        Ok(Self { call, geometry, blocks, next: Some([0; 3]) })
     }
-    Ok(())
+
+    /// The next grid, of at most `most_threads`.
+    fn next(&mut self, most_threads: u64) -> Option<&KernelCall> {
+        let threads_in_block: u32 = self.call.block.iter().product();
+        let part = Part::starting_at(self.next?, self.blocks, most_threads / u64::from(threads_in_block));
+        self.next = part.end(self.blocks);
+        self.call.grid = part.size.map(|size| size as u32);
+        self.call
+            .parameters
+            .replace_last(bytemuck::bytes_of(&Geometry { first_group: part.first, ..self.geometry }));
+        Some(&self.call)
+    }
+
+    /// Under a watchdog, each grid of a launch that needs several is waited for, and its time sets the size of the next.
+    ///
+    /// # Safety
+    /// As for [`Stream::submit`].
+    unsafe fn issue(&mut self, stream: &CudaStream, kernel: &NvidiaKernel) -> Result<(), DeviceError> {
+        let (pace, all_blocks) = (kernel.pace.as_ref(), self.blocks);
+        while let Some(call) = self.next(pace.map_or(u64::MAX, |pace| pace.threads())) {
+            let pace = pace.filter(|_| call.grid.map(u64::from) != all_blocks);
+            let started = pace.map(|_| stream.drain().map(|()| Instant::now())).transpose()?;
+            // SAFETY: the caller's promise is the same.
+            unsafe { stream.issue(Operation::Kernel(call)) }?;
+            if let Some((pace, started)) = pace.zip(started) {
+                stream.drain()?;
+                pace.record(
+                    call.grid.into_iter().chain(call.block).map(u64::from).product(),
+                    started.elapsed(),
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn reserve_shared_memory(
+    kernel: &NvidiaKernel,
+    code: &Loaded,
+    args: &[Argument<'_>],
+) -> Result<shared::Places, DeviceError> {
+    let declared = code.static_shared_memory.next_multiple_of(LOCAL_ALIGN);
+    let room = kernel.most_shared_memory.saturating_sub(declared);
+    let places = shared::place(&kernel.code.info().args, args, room)?;
+    // Only alignment can take a launch past the limit that it was checked against.
+    if places.size > 0 && declared + places.size > LOCAL_MEMORY {
+        let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is loaded.
+        kernel.gpu.enter(|| unsafe { cuda::cuFuncSetAttribute(code.function, attribute, room as i32) })?;
+    }
+    Ok(places)
 }

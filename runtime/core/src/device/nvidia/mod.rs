@@ -4,17 +4,22 @@ mod assembler;
 mod backend;
 mod cuda;
 mod driver;
+mod graph;
 mod grids;
 mod launch;
+mod mark;
 mod memory;
+mod operation;
 mod ptx;
 mod shared;
+mod stream;
+mod transfer;
 
+use std::any::Any;
 use std::sync::Arc;
 
+use cruller_abi::DeviceKind;
 use cruller_abi::nvidia::{LOCAL_MEMORY, MAX_GROUP_SIZE, Target};
-use cruller_abi::{Argument, DeviceKind, Range};
-use cruller_tiers::Tier;
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 
 use self::backend::NvidiaBackend;
@@ -23,8 +28,7 @@ use self::grids::Pace;
 pub(crate) use self::ptx::PtxDevice;
 use super::tiered::{Backend, TieredKernel};
 use super::{
-    BuiltProgram, Device, DeviceAllocation, DeviceError, DeviceInfo, DeviceKernel, DeviceMemory,
-    KernelLimits, Services, Started,
+    Accelerator, BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, Tiering,
 };
 
 const WARP: u32 = 32;
@@ -110,14 +114,8 @@ impl Device for Nvidia {
         self.backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
     }
 
-    fn memory(&self) -> Option<&dyn DeviceMemory> {
-        Some(self)
-    }
-}
-
-impl DeviceMemory for Nvidia {
-    fn allocate(&self, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
-        Ok(Box::new(memory::Allocation::zeroed(&self.gpu, size)?))
+    fn accelerator(&self) -> Option<Arc<dyn Accelerator>> {
+        Some(self.gpu.clone())
     }
 }
 
@@ -129,6 +127,12 @@ struct NvidiaKernel {
     most_shared_memory: u64,
 }
 
+impl NvidiaKernel {
+    fn of(kernel: &dyn DeviceKernel) -> &Self {
+        (kernel as &dyn Any).downcast_ref().expect("a queue launches only its own device's kernels")
+    }
+}
+
 impl DeviceKernel for NvidiaKernel {
     fn limits(&self) -> KernelLimits {
         LIMITS
@@ -138,29 +142,8 @@ impl DeviceKernel for NvidiaKernel {
         choose_local_size(global)
     }
 
-    unsafe fn run(&self, range: &Range, args: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
-        // SAFETY: the caller's promise holds until this returns, and by then the launch has ended.
-        match unsafe { self.start(range, args) }? {
-            Started::Done(records) => Ok(records),
-            Started::InFlight(wait) => wait().map(|()| Vec::new()),
-        }
-    }
-
-    unsafe fn start(&self, range: &Range, args: &[Argument<'_>]) -> Result<Started, DeviceError> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { launch::start(self, range, args) }
-    }
-
-    fn tier(&self) -> Option<Tier> {
-        self.code.tier()
-    }
-
-    fn prepare(&self) -> Result<(), DeviceError> {
-        self.code.prepare()
-    }
-
-    fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
-        self.code.warm(range, args)
+    fn tiering(&self) -> &dyn Tiering {
+        &self.code
     }
 
     fn export(&self) -> Result<Vec<u8>, DeviceError> {

@@ -9,7 +9,9 @@ use cruller_tiers::Tier;
 
 use super::{LIMITS, describe};
 use crate::device::tiered::{Backend, TieredKernel};
-use crate::device::{BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services};
+use crate::device::{
+    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, Tiering, Turn,
+};
 
 /// Changes with how an entry point is called.
 const FINISHED_FORMAT: u8 = 1;
@@ -61,7 +63,7 @@ impl Device for PtxDevice {
     }
 
     fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
-        Arc::new(TieredKernel::new(Arc::new(PtxBackend), &self.services, program, kernel))
+        Arc::new(PtxKernel(TieredKernel::new(Arc::new(PtxBackend), &self.services, program, kernel)))
     }
 
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
@@ -73,7 +75,9 @@ fn runs_nothing() -> DeviceError {
     DeviceError::Lost("the device nvidia-ptx only makes program binaries: use nvidia to run kernels".into())
 }
 
-impl DeviceKernel for TieredKernel<PtxBackend> {
+struct PtxKernel(TieredKernel<PtxBackend>);
+
+impl DeviceKernel for PtxKernel {
     fn limits(&self) -> KernelLimits {
         LIMITS
     }
@@ -82,10 +86,20 @@ impl DeviceKernel for TieredKernel<PtxBackend> {
         super::choose_local_size(global)
     }
 
-    unsafe fn run(&self, _: &Range, _: &[Argument<'_>]) -> Result<Vec<u8>, DeviceError> {
+    unsafe fn run(&self, _: &Range, _: &[Argument<'_>], _: &Turn) -> Result<Vec<u8>, DeviceError> {
         Err(runs_nothing())
     }
 
+    fn tiering(&self) -> &dyn Tiering {
+        self
+    }
+
+    fn export(&self) -> Result<Vec<u8>, DeviceError> {
+        export(&self.0)
+    }
+}
+
+impl Tiering for PtxKernel {
     fn tier(&self) -> Option<Tier> {
         None
     }
@@ -96,9 +110,5 @@ impl DeviceKernel for TieredKernel<PtxBackend> {
 
     fn warm(&self, _: &Range, _: &[Argument<'_>]) -> Result<(), DeviceError> {
         Err(runs_nothing())
-    }
-
-    fn export(&self) -> Result<Vec<u8>, DeviceError> {
-        export(self)
     }
 }

@@ -12,8 +12,8 @@ const WORD: u64 = 4;
 
 #[derive(Default)]
 pub struct Places {
-    /// (the argument's number, its offset)
-    pub offsets: Vec<(usize, u64)>,
+    /// Of each `local` argument, in their order.
+    pub offsets: Vec<u64>,
     pub size: u64,
 }
 
@@ -26,7 +26,7 @@ pub fn place(infos: &[ArgInfo], args: &[Argument<'_>], room: u64) -> Result<Plac
         });
         sizes.fold(Places::default(), |mut places, (index, size)| {
             let offset = places.size.next_multiple_of(alignment(index));
-            places.offsets.push((index, offset));
+            places.offsets.push(offset);
             Places { size: offset + size.next_multiple_of(WORD), ..places }
         })
     };

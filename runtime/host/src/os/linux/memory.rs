@@ -1,5 +1,6 @@
-//! How much memory the host has, and how much of it this process may use.
+//! How much memory the host has, how much of it this process may use, and which pages it has touched.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::cgroup::Groups;
@@ -8,9 +9,8 @@ use super::cgroup::Groups;
 pub fn physical() -> u64 {
     static BYTES: LazyLock<u64> = LazyLock::new(|| {
         // SAFETY: `sysconf` has no precondition.
-        let [pages, page_size] =
-            [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-        pages.max(0) as u64 * page_size.max(0) as u64
+        let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+        pages.max(0) as u64 * page_size() as u64
     });
     *BYTES
 }
@@ -18,4 +18,38 @@ pub fn physical() -> u64 {
 /// Bytes of physical memory, or the limit of the process's container if that is lower.
 pub fn usable() -> u64 {
     Groups::of_this_process().most_memory().unwrap_or(u64::MAX).min(physical())
+}
+
+/// Bytes in a page.
+pub fn page_size() -> usize {
+    // SAFETY: `sysconf` has no precondition.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Zeroes those of the `bytes` that cost nothing to zero, because their pages are not in memory. Returns the rest.
+///
+/// # Safety
+/// The addresses must lie in a private, anonymous mapping, and nothing else may use them meanwhile.
+pub unsafe fn discard_absent_pages(bytes: Range<usize>) -> Vec<Range<usize>> {
+    let page = page_size();
+    let (first, last) = (bytes.start.next_multiple_of(page), bytes.end / page * page);
+    let mut states = vec![0u8; last.saturating_sub(first) / page];
+    let pointer = std::ptr::with_exposed_provenance_mut::<libc::c_void>;
+    // SAFETY: there is one state for each page.
+    if states.is_empty() || unsafe { libc::mincore(pointer(first), last - first, states.as_mut_ptr()) } != 0 {
+        return vec![bytes];
+    }
+    let (mut left, mut rest, mut start) = (Vec::new(), bytes.start, first);
+    for run in states.chunk_by(|a, b| a & 1 == b & 1) {
+        let (size, is_absent) = (run.len() * page, run[0] & 1 == 0);
+        // SAFETY: the caller's promise. An absent page may be in swap, and this makes it read as zeros too.
+        if is_absent && unsafe { libc::madvise(pointer(start), size, libc::MADV_DONTNEED) } == 0 {
+            left.push(rest..start);
+            rest = start + size;
+        }
+        start += size;
+    }
+    left.push(rest..bytes.end);
+    left.retain(|part| !part.is_empty());
+    left
 }

@@ -1,0 +1,94 @@
+//! Copies and fills of the host's memory. One core cannot use all of its bandwidth, so the crew shares large ones.
+
+use crate::crew::{Crew, Help};
+use crate::device::{DeviceError, Length, Turn};
+use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
+
+/// No more than this takes a moment only.
+pub(crate) const BRIEF_BYTES: usize = 32 << 10;
+/// Less than this is over before a helper could join in.
+const WORTH_SHARING: usize = 1 << 20;
+const PIECE_BYTES: usize = 256 << 10;
+/// Long enough for `memcpy` to reach its speed, and short enough to stay in the first cache.
+const RUN_BYTES: usize = 8 << 10;
+
+/// Begins a command that has this thread move `bytes`.
+pub(crate) fn begin(turn: &Turn, bytes: usize) -> Result<(), DeviceError> {
+    if bytes > BRIEF_BYTES {
+        turn.may_block()?;
+    }
+    (turn.begin)(if bytes < WORTH_SHARING { Length::Short } else { Length::Long });
+    Ok(())
+}
+
+/// # Safety
+/// Both boxes must be valid, and no other thread may write either, or read the second.
+pub(crate) unsafe fn copy(crew: &Crew, from: Pitched, to: Pitched, extent: Extent) {
+    let ([from, to], extent) = merged([from, to], extent);
+    let copy_piece = |origin, piece: Extent| {
+        for (from, to) in from.at(origin).rows(piece).zip(to.at(origin).rows(piece)) {
+            // SAFETY: each is a row of its box.
+            unsafe { from.pointer().copy_to(to.pointer(), piece[0]) };
+        }
+    };
+    // A host may read a buffer into the very memory that it gave for that buffer.
+    if overlap(&from.span(extent), &to.span(extent)) {
+        return copy_piece([0; 3], extent);
+    }
+    for_each_piece(crew, extent, PIECE_BYTES, copy_piece);
+}
+
+/// Repeats `pattern` along each row.
+///
+/// # Safety
+/// The box must be valid, its rows must hold whole patterns, and no other thread may use it.
+pub(crate) unsafe fn fill(crew: &Crew, to: Pitched, extent: Extent, pattern: &[u8]) {
+    let (([to], extent), pattern) = (merged([to], extent), shortest_period(pattern));
+    for_each_piece(crew, extent, PIECE_BYTES.next_multiple_of(pattern.len()), |origin, piece| {
+        for row in to.at(origin).rows(piece) {
+            // SAFETY: the piece starts and ends with a whole pattern.
+            unsafe { fill_row(row.pointer(), piece[0], pattern) };
+        }
+    });
+}
+
+/// The shortest pattern that halving gives, and that fills memory as `pattern` does.
+pub(crate) fn shortest_period(mut pattern: &[u8]) -> &[u8] {
+    while let (first, second) = pattern.split_at(pattern.len() / 2)
+        && first == second
+    {
+        pattern = first;
+    }
+    pattern
+}
+
+/// # Safety
+/// `row` must be valid for `width` bytes, which are a whole number of patterns.
+unsafe fn fill_row(row: *mut u8, width: usize, pattern: &[u8]) {
+    // SAFETY: each write ends within the row, and each copy reads only what has been written.
+    unsafe {
+        if let &[byte] = pattern {
+            return row.write_bytes(byte, width);
+        }
+        row.copy_from_nonoverlapping(pattern.as_ptr(), pattern.len());
+        let (mut done, mut run) = (pattern.len(), pattern.len());
+        while done < width {
+            row.add(done).copy_from_nonoverlapping(row, run.min(width - done));
+            done += run;
+            if done <= RUN_BYTES {
+                run = done;
+            }
+        }
+    }
+}
+
+fn for_each_piece(crew: &Crew, extent: Extent, piece_bytes: usize, work: impl Fn(Extent, Extent) + Sync) {
+    if volume(extent) < WORTH_SHARING {
+        return work([0; 3], extent);
+    }
+    let pieces = Pieces::new(extent, piece_bytes);
+    let shared = crew.share(pieces.count(), Help::AtOnce, &|batches| {
+        batches.flatten().map(|index| pieces.get(index)).for_each(|(origin, piece)| work(origin, piece));
+    });
+    shared.expect("work that needs no helper cannot fail");
+}

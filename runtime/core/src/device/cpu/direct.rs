@@ -1,0 +1,146 @@
+//! A launch that the host's own threads run, with no queue, lock, allocation or system call.
+//!
+//! Such a thread cannot ask for a promotion, so promotions are asked for in advance: one for the launch as it is,
+//! and one that leaves its integers open. Each arrives with the scratch that it needs, and is never taken away.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use cruller_abi::{Argument, Range, Specialisation};
+use cruller_tiers::{Facts, Tier, Version};
+
+use super::CpuKernel;
+use super::backend::CpuBackend;
+use super::scratch::Scratches;
+use super::tiles::Tiles;
+use crate::device::printf_buffer::PrintfBuffer;
+use crate::device::tiered::{Guards, Source};
+use crate::device::{DeviceError, DeviceKernel};
+
+/// Enough for any job system to even out its threads' work.
+const TILES: u64 = 1024;
+
+pub(crate) struct Direct {
+    kernel: Arc<CpuKernel>,
+    range: Range,
+    tiles: Tiles,
+    guards: Guards,
+    /// The most general launch for which a promotion has been asked.
+    asked: Guards,
+    threads: usize,
+    codes: Arc<Codes>,
+}
+
+/// Best first.
+#[derive(Default)]
+struct Codes {
+    exact: OnceLock<Code>,
+    any_integers: OnceLock<Code>,
+    /// Asked for only once a changed argument has broken the guards of both.
+    any_arguments: OnceLock<Code>,
+    baseline: OnceLock<Code>,
+}
+
+struct Code {
+    version: Arc<Version<Source<CpuBackend>>>,
+    scratches: Scratches,
+}
+
+impl Code {
+    fn new(
+        version: Arc<Version<Source<CpuBackend>>>,
+        tiles: &Tiles,
+        threads: usize,
+    ) -> Result<Self, DeviceError> {
+        Ok(Self { scratches: Scratches::filled(threads, tiles.needs(&version.code))?, version })
+    }
+}
+
+impl Direct {
+    /// `kernel` must be the CPU's. Up to `threads` may run the launch at once and keep their promises.
+    pub fn new(
+        kernel: Arc<dyn DeviceKernel>,
+        range: &Range,
+        args: &[Argument<'_>],
+        threads: usize,
+    ) -> Result<Self, DeviceError> {
+        let kernel =
+            (kernel as Arc<dyn Any + Send + Sync>).downcast::<CpuKernel>().expect("a kernel of the CPU");
+        let baseline = kernel.code.tiers().baseline()?;
+        let mut tiles = Tiles::new(range, baseline.code.layout.tiling, TILES)?;
+        tiles.set_args(args);
+        let codes =
+            Arc::new(Codes { baseline: Code::new(baseline, &tiles, threads)?.into(), ..Codes::default() });
+        let guards = kernel.code.guards(range, args);
+        let asked = Guards(guards.0.clone().without_integers());
+        let direct = Self { kernel, range: *range, tiles, guards, asked, threads, codes };
+        direct.ask_for(direct.guards.clone(), |codes| &codes.exact);
+        if direct.asked.0 != direct.guards.0 {
+            direct.ask_for(direct.asked.clone(), |codes| &codes.any_integers);
+        }
+        Ok(direct)
+    }
+
+    fn ask_for(&self, launch: Guards, slot: fn(&Codes) -> &OnceLock<Code>) {
+        let (tiles, threads) = (self.tiles.clone(), self.threads);
+        self.kernel.code.tiers().promote_for(launch, &self.codes, move |codes, version| {
+            match Code::new(version, &tiles, threads) {
+                Ok(code) => _ = slot(codes).set(code),
+                Err(error) => tracing::warn!(%error, "a prepared launch stays in tier 1"),
+            }
+        });
+    }
+
+    pub fn set_args(&mut self, args: &[Argument<'_>]) {
+        self.tiles.set_args(args);
+        self.guards = self.kernel.code.guards(&self.range, args);
+        if !self.asked.covers(&self.guards) {
+            let Specialisation { dimensions, local_size, global_size, zero_offset, small_range, .. } =
+                self.asked.0;
+            let of_range = Specialisation {
+                dimensions,
+                local_size,
+                global_size,
+                zero_offset,
+                small_range,
+                ..Default::default()
+            };
+            self.asked = Guards(of_range);
+            self.ask_for(self.asked.clone(), |codes| &codes.any_arguments);
+        }
+    }
+
+    pub fn tiles(&self) -> u64 {
+        self.tiles.count
+    }
+
+    pub fn tier(&self) -> Tier {
+        self.best_code().version.tier()
+    }
+
+    fn best_code(&self) -> &Code {
+        let Codes { exact, any_integers, any_arguments, baseline } = &*self.codes;
+        let mut arrived =
+            [exact, any_integers, any_arguments, baseline].into_iter().filter_map(OnceLock::get);
+        arrived.find(|code| code.version.covers(&self.guards)).expect("tier 1 covers every launch")
+    }
+
+    /// Returns the `printf` records.
+    ///
+    /// # Safety
+    /// The tiles must exist, and the rest is as for [`DeviceKernel::run`].
+    pub unsafe fn run(&self, tiles: std::ops::Range<u64>) -> Result<Vec<u8>, DeviceError> {
+        let Code { version, scratches } = self.best_code();
+        let mut loan = scratches.borrow(self.tiles.needs(&version.code))?;
+        let mut printed = PrintfBuffer::for_kernel(self.kernel.code.info())?;
+        // Each call prints into a buffer of its own.
+        let printing = (printed.address() != 0).then(|| {
+            let mut own = self.tiles.clone();
+            own.geometry.printf_buffer = printed.address();
+            own
+        });
+        // SAFETY: the code's guards hold, and the scratch was borrowed for it.
+        unsafe { printing.as_ref().unwrap_or(&self.tiles).run(&version.code, loan.scratch(), tiles) };
+        Ok(printed.records())
+    }
+}

@@ -1,0 +1,74 @@
+//! A launch as compiled code takes it: cut into tiles, with its arguments in one block.
+
+use cruller_abi::cpu::{Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
+use cruller_abi::{Argument, Range};
+use smallvec::SmallVec;
+
+use super::backend::Loaded;
+use super::scratch::{Needs, Scratch};
+use crate::device::DeviceError;
+
+#[derive(Clone)]
+pub struct Tiles {
+    args: SmallVec<[u8; 256]>,
+    pub geometry: Geometry,
+    pub count: u64,
+}
+
+impl Tiles {
+    /// Where the kernel leaves the size of a tile open, there are about `wanted` of them. It has no arguments yet.
+    pub fn new(range: &Range, tiling: Tiling, wanted: u64) -> Result<Self, DeviceError> {
+        let tile_size = match tiling {
+            Tiling::Groups => range.local.map(u64::from),
+            Tiling::Rows => [range.work_items().div_ceil(wanted).next_multiple_of(MAX_LANES.into()), 1, 1],
+        };
+        let geometry = Geometry {
+            offset: range.offset,
+            global: range.global,
+            tile_size,
+            tiles: std::array::from_fn(|axis| range.global[axis].div_ceil(tile_size[axis])),
+            dimensions: range.dimensions.into(),
+            printf_buffer: 0,
+            scratch_offset: 0,
+        };
+        let count = geometry.tiles.into_iter().try_fold(1, u64::checked_mul).filter(|&count| count < 1 << 62);
+        let too_many = || DeviceError::OutOfResources("the launch has over 2^62 work-groups".into());
+        Ok(Self { args: SmallVec::new(), geometry, count: count.ok_or_else(too_many)? })
+    }
+
+    /// Lays the block out as [`cruller_abi::cpu::arg_offsets`] says.
+    pub fn set_args(&mut self, args: &[Argument<'_>]) {
+        let (block, mut local_memory) = (&mut self.args, 0u64);
+        block.clear();
+        for arg in args {
+            match *arg {
+                Argument::Value(bytes) => block.extend_from_slice(bytes),
+                Argument::Buffer { address, .. } => block.extend_from_slice(&address.to_le_bytes()),
+                Argument::Image(image) => block.extend_from_slice(bytemuck::bytes_of(&image)),
+                Argument::Sampler(bits) => block.extend_from_slice(&u64::from(bits).to_le_bytes()),
+                Argument::Local(size) => {
+                    block.extend_from_slice(&local_memory.to_le_bytes());
+                    local_memory += size.next_multiple_of(SCRATCH_ALIGN);
+                }
+            }
+        }
+        self.geometry.scratch_offset = local_memory;
+    }
+
+    pub fn needs(&self, code: &Loaded) -> Needs {
+        let memory = self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size);
+        Needs { memory: memory as usize, stack: code.image.stack_size() }
+    }
+
+    /// # Safety
+    /// `code` must be this kernel's, with guards that hold for this launch, and `scratch` must meet its
+    /// [needs](Self::needs). The tiles must exist, and the arguments must be valid.
+    pub unsafe fn run(&self, code: &Loaded, scratch: &mut Scratch, tiles: std::ops::Range<u64>) {
+        let (entry, memory) = (code.image.entry(), scratch.memory.as_mut_ptr());
+        // SAFETY: the caller's promise.
+        scratch
+            .stack
+            .run(|| unsafe { entry(self.args.as_ptr(), &self.geometry, memory, tiles.start, tiles.end) });
+        cruller_host::processor::fence_streamed_stores();
+    }
+}

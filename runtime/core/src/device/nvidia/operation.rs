@@ -1,0 +1,240 @@
+//! Single calls of the driver, as data. A stream issues them, and a graph makes nodes of them.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use cruller_abi::USUAL_ARGS;
+use cudarc::driver::sys::{self, CUmemorytype};
+use smallvec::SmallVec;
+
+use super::cuda;
+use crate::device::{DeviceError, Side};
+use crate::pitched::{Extent, Pieces, Pitched, merged, volume};
+
+/// The most that the driver takes for a pitch is twice this, less one.
+const MOST_BYTES: usize = 1 << 30;
+
+#[derive(Clone)]
+pub enum Operation<'a> {
+    Kernel(&'a KernelCall),
+    /// A side in the host is pinned.
+    Copy(BoxCopy),
+    Set(sys::CUDA_MEMSET_NODE_PARAMS),
+}
+
+/// Whatever operations go to.
+pub type Sink<'a> = &'a mut dyn FnMut(Operation<'_>) -> Result<(), DeviceError>;
+
+#[derive(Clone)]
+pub struct KernelCall {
+    pub function: sys::CUfunction,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_memory: u32,
+    pub parameters: Parameters,
+}
+
+/// The bytes of each parameter, one after another. The driver copies them, and so asks for no alignment.
+#[derive(Clone, Default)]
+pub struct Parameters {
+    bytes: SmallVec<[u8; 256]>,
+    offsets: SmallVec<[usize; USUAL_ARGS]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct BoxCopy {
+    from: Side,
+    to: Side,
+    extent: Extent,
+}
+
+impl Parameters {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.offsets.push(self.bytes.len());
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// With as many bytes as it had.
+    pub fn replace_last(&mut self, bytes: &[u8]) {
+        let start = self.bytes.len() - bytes.len();
+        self.bytes[start..].copy_from_slice(bytes);
+    }
+}
+
+impl KernelCall {
+    /// Gives `call` the driver's form, which points into `self`.
+    pub fn describe<T>(&self, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS_v1) -> T) -> T {
+        let Parameters { bytes, offsets } = &self.parameters;
+        let pointer = |&offset: &usize| bytes[offset..].as_ptr().cast_mut().cast::<c_void>();
+        let mut pointers: SmallVec<[_; USUAL_ARGS]> = offsets.iter().map(pointer).collect();
+        call(&sys::CUDA_KERNEL_NODE_PARAMS_v1 {
+            func: self.function,
+            gridDimX: self.grid[0],
+            gridDimY: self.grid[1],
+            gridDimZ: self.grid[2],
+            blockDimX: self.block[0],
+            blockDimY: self.block[1],
+            blockDimZ: self.block[2],
+            sharedMemBytes: self.shared_memory,
+            kernelParams: pointers.as_mut_ptr(),
+            extra: null_mut(),
+        })
+    }
+}
+
+impl BoxCopy {
+    pub fn describe(&self) -> sys::CUDA_MEMCPY3D {
+        let [width, rows, slices] = self.extent;
+        // The memory's type, and its pitch and its height in rows. A pitch that is never stepped may be out of range.
+        let layout = |side: Side| {
+            let (Pitched { pitches: [row, slice], .. }, is_solid) = (side.place(), rows == 1 && slices == 1);
+            let kind = match side {
+                Side::Host(_) => CUmemorytype::CU_MEMORYTYPE_HOST,
+                Side::Device(_) => CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            };
+            (kind, if is_solid { width } else { row }, if slices == 1 { rows } else { slice / row })
+        };
+        let (from, to) = (layout(self.from), layout(self.to));
+        sys::CUDA_MEMCPY3D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcZ: 0,
+            srcLOD: 0,
+            srcMemoryType: from.0,
+            srcHost: self.from.place().pointer().cast(),
+            srcDevice: self.from.place().start,
+            srcArray: null_mut(),
+            reserved0: null_mut(),
+            srcPitch: from.1,
+            srcHeight: from.2,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstZ: 0,
+            dstLOD: 0,
+            dstMemoryType: to.0,
+            dstHost: self.to.place().pointer().cast(),
+            dstDevice: self.to.place().start,
+            dstArray: null_mut(),
+            reserved1: null_mut(),
+            dstPitch: to.1,
+            dstHeight: to.2,
+            WidthInBytes: width,
+            Height: rows,
+            Depth: slices,
+        }
+    }
+}
+
+impl Operation<'_> {
+    /// # Safety
+    /// The stream's context must be current, and each address must stay valid until the stream has passed this.
+    pub unsafe fn issue(&self, stream: sys::CUstream) -> Result<(), DeviceError> {
+        // SAFETY: the caller's promise. The driver copies each description before it returns.
+        unsafe {
+            match self {
+                Self::Kernel(call) => call.describe(|described| {
+                    let ([x, y, z], [width, height, depth]) = (call.grid, call.block);
+                    let (shared, parameters) = (call.shared_memory, described.kernelParams);
+                    cuda::cuLaunchKernel(
+                        call.function,
+                        x,
+                        y,
+                        z,
+                        width,
+                        height,
+                        depth,
+                        shared,
+                        stream,
+                        parameters,
+                        null_mut(),
+                    )
+                }),
+                Self::Copy(BoxCopy { from, to, extent: [size, 1, 1] }) => {
+                    cuda::cuMemcpyAsync(to.place().start, from.place().start, *size, stream)
+                }
+                Self::Copy(copy) => cuda::cuMemcpy3DAsync_v2(&copy.describe(), stream),
+                &Self::Set(sys::CUDA_MEMSET_NODE_PARAMS {
+                    dst,
+                    pitch,
+                    value,
+                    elementSize,
+                    width,
+                    height,
+                }) => match (elementSize, height) {
+                    (1, 1) => cuda::cuMemsetD8Async(dst, value as u8, width, stream),
+                    (2, 1) => cuda::cuMemsetD16Async(dst, value as u16, width, stream),
+                    (_, 1) => cuda::cuMemsetD32Async(dst, value, width, stream),
+                    (1, _) => cuda::cuMemsetD2D8Async(dst, pitch, value as u8, width, height, stream),
+                    (2, _) => cuda::cuMemsetD2D16Async(dst, pitch, value as u16, width, height, stream),
+                    _ => cuda::cuMemsetD2D32Async(dst, pitch, value, width, height, stream),
+                },
+            }
+        }
+    }
+}
+
+/// Cuts a box into those that the driver can describe. It counts a slice's pitch in whole rows.
+fn describable(
+    places: &[Pitched],
+    extent: Extent,
+    has_slices: bool,
+) -> impl Iterator<Item = (Extent, Extent)> + use<> {
+    let [width, rows, _] = extent;
+    let most = if places.iter().any(|place| place.pitches[0] > MOST_BYTES) {
+        width
+    } else if has_slices && places.iter().all(|place| place.pitches[1].is_multiple_of(place.pitches[0])) {
+        volume(extent)
+    } else {
+        width * rows
+    };
+    let pieces = Pieces::new(extent, most.min(MOST_BYTES));
+    (0..pieces.count()).map(move |index| pieces.get(index))
+}
+
+pub fn copy(from: Side, to: Side, extent: Extent, sink: Sink) -> Result<(), DeviceError> {
+    let (places, extent) = merged([from.place(), to.place()], extent);
+    describable(&places, extent, true).try_for_each(|(origin, extent)| {
+        let (from, to) = (from.moved_to(places[0].at(origin)), to.moved_to(places[1].at(origin)));
+        sink(Operation::Copy(BoxCopy { from, to, extent }))
+    })
+}
+
+/// Whether the driver can fill the box with `pattern` by itself.
+pub fn can_set(to: Pitched, pattern: &[u8]) -> bool {
+    let is_aligned = |bytes: usize| bytes.is_multiple_of(pattern.len());
+    matches!(pattern.len(), 1 | 2 | 4)
+        && is_aligned(to.start as usize)
+        && to.pitches.into_iter().all(is_aligned)
+}
+
+/// For a box and a pattern that pass [`can_set`].
+pub fn set(to: Pitched, extent: Extent, pattern: &[u8], sink: Sink) -> Result<(), DeviceError> {
+    let ([to], extent) = merged([to], extent);
+    let value = pattern.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
+    describable(&[to], extent, false).try_for_each(|(origin, [width, height, _])| {
+        sink(Operation::Set(sys::CUDA_MEMSET_NODE_PARAMS {
+            dst: to.at(origin).start,
+            pitch: if height == 1 { width } else { to.pitches[0] },
+            value,
+            elementSize: pattern.len() as u32,
+            width: width / pattern.len(),
+            height,
+        }))
+    })
+}
+
+/// Fills a box whose first `filled` bytes hold whole patterns already. Each copy doubles what has been filled: along the
+/// first row, then across the rows, then across the slices.
+pub fn spread(to: Pitched, extent: Extent, filled: usize, sink: Sink) -> Result<(), DeviceError> {
+    let mut done = [filled, 1, 1];
+    for axis in 0..3 {
+        while done[axis] < extent[axis] {
+            let (mut origin, mut more) = ([0; 3], done);
+            origin[axis] = done[axis];
+            more[axis] = done[axis].min(extent[axis] - done[axis]);
+            copy(Side::Device(to), Side::Device(to.at(origin)), more, sink)?;
+            done[axis] += more[axis];
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,297 @@
+//! A CUDA stream, with what is known of its progress.
+//!
+//! Some work leaves a *debt*, which is paid when the stream is found to have passed it: bytes to hand to the host, a time
+//! to read, memory to let go. A position has an outcome only once the debts up to it are paid.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cudarc::driver::sys::{self, CUstream_flags};
+use parking_lot::Mutex;
+use smallvec::{SmallVec, smallvec};
+
+use super::driver::{Gpu, Handle};
+use super::mark::Mark;
+use super::operation::Operation;
+use super::transfer::{self, Delivery};
+use super::{NvidiaKernel, cuda, launch};
+use crate::device::{Accelerator, DeviceError, Length, Point, Stopwatch, Stream, Turn, Work};
+
+pub struct CudaStream {
+    pub gpu: Arc<Gpu>,
+    handle: Handle<sys::CUstream>,
+    state: Mutex<State>,
+    /// The last position that has an outcome, and the last whose outcome is good.
+    reached: AtomicU64,
+    succeeded: AtomicU64,
+}
+
+/// Both lists are in the order of their positions.
+#[derive(Default)]
+struct State {
+    newest: u64,
+    marks: VecDeque<(u64, Arc<Mark>)>,
+    debts: VecDeque<(u64, Debt)>,
+    /// The staging memory that the debts hold, by their positions, and in all.
+    staged: VecDeque<(u64, usize)>,
+    staged_bytes: usize,
+}
+
+pub enum Debt {
+    /// The stream has waited for this position of another, so that has been reached too.
+    Follows(Arc<CudaStream>, u64),
+    Holds(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send>),
+    Delivers(Delivery),
+    Times {
+        start: Mark,
+        end: Mark,
+        tell: Box<dyn FnOnce(Range<u64>) + Send>,
+    },
+}
+
+impl CudaStream {
+    pub fn open(gpu: Arc<Gpu>) -> Result<Self, DeviceError> {
+        let spare = gpu.spare_streams.lock().pop();
+        let mut handle = spare.unwrap_or(Handle(null_mut()));
+        if handle.0.is_null() {
+            // SAFETY: the output is valid.
+            gpu.enter(|| unsafe {
+                cuda::cuStreamCreate(&mut handle.0, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
+            })?;
+        }
+        Ok(Self { gpu, handle, state: Mutex::default(), reached: 0.into(), succeeded: 0.into() })
+    }
+
+    pub fn handle(&self) -> sys::CUstream {
+        self.handle.0
+    }
+
+    /// # Safety
+    /// Each address must stay valid until the stream has passed the operation.
+    pub unsafe fn issue(&self, operation: Operation<'_>) -> Result<(), DeviceError> {
+        // SAFETY: the caller's promise.
+        self.gpu.enter(|| unsafe { operation.issue(self.handle()) })
+    }
+
+    /// Has `debt` paid after the work so far, and returns that position. It holds `staged_bytes` of staging memory.
+    pub fn owe(&self, debt: Debt, staged_bytes: usize) -> u64 {
+        let mut state = self.state.lock();
+        let position = self.gpu.new_position();
+        state.newest = position;
+        state.debts.push_back((position, debt));
+        if staged_bytes > 0 {
+            state.staged.push_back((position, staged_bytes));
+            state.staged_bytes += staged_bytes;
+        }
+        position
+    }
+
+    /// The position to wait for, if the stream holds more staging memory than `most_bytes`.
+    pub fn staging_backlog(&self, most_bytes: usize) -> Option<u64> {
+        let state = self.state.lock();
+        state.staged.front().filter(|_| state.staged_bytes > most_bytes).map(|(position, _)| *position)
+    }
+
+    /// Waits for all the work so far.
+    pub fn drain(&self) -> Result<(), DeviceError> {
+        self.wait(self.position())
+    }
+
+    /// The first mark at or after `position`, with its own position. If there is none, the stream's end gets one.
+    fn mark_for(&self, position: u64) -> Result<(u64, Arc<Mark>), DeviceError> {
+        let mut state = self.state.lock();
+        let index = state.marks.partition_point(|(marked, _)| *marked < position);
+        if index == state.marks.len() {
+            let new = (state.newest, Arc::new(Mark::record(&self.gpu, self.handle(), false)?));
+            state.marks.push_back(new);
+        }
+        Ok(state.marks[index].clone())
+    }
+
+    /// Waits for the whole stream where there is no mark to be had.
+    fn wait_once(&self, position: u64) {
+        let newest = self.state.lock().newest;
+        match self.mark_for(position) {
+            Ok((marked, mark)) => self.settle(marked, mark.wait(&self.gpu)),
+            // SAFETY: the stream is valid.
+            Err(_) => {
+                self.settle(newest, self.gpu.enter(|| unsafe { cuda::cuStreamSynchronize(self.handle()) }))
+            }
+        }
+    }
+
+    /// The GPU is done with the work up to `position`. This pays the debts for that, and for all that it followed.
+    fn settle(&self, position: u64, outcome: Result<(), DeviceError>) {
+        let mut clock = self.gpu.settling.lock();
+        let (mut debts, mut followed) = (Vec::new(), SmallVec::<[(Arc<Self>, u64); 1]>::new());
+        self.take_debts(position, &mut debts, &mut followed);
+        let mut next = 0;
+        while let Some((stream, position)) = followed.get(next).cloned() {
+            stream.take_debts(position, &mut debts, &mut followed);
+            next += 1;
+        }
+
+        // Two deliveries may write the same bytes.
+        debts.sort_by_key(|(position, _)| *position);
+        for (_, debt) in debts {
+            match debt {
+                Debt::Delivers(delivery) => delivery.finish(&self.gpu, outcome.is_ok()),
+                Debt::Times { start, end, tell } => clock.read(&self.gpu, &start, end).map_or((), tell),
+                Debt::Follows(..) | Debt::Holds(_) => {}
+            }
+        }
+
+        if let Err(error) = &outcome {
+            self.gpu.failure.get_or_init(|| error.clone());
+        }
+        // Whoever sees that some work has ended must see that for all that it followed.
+        let mut reached: SmallVec<[_; 2]> = smallvec![(self, position)];
+        reached.extend(followed.iter().map(|(stream, position)| (&**stream, *position)));
+        reached.sort_by_key(|(_, position)| *position);
+        for (stream, position) in reached {
+            stream.succeeded.fetch_max(if outcome.is_ok() { position } else { 0 }, Ordering::Relaxed);
+            stream.reached.fetch_max(position, Ordering::Release);
+        }
+    }
+
+    fn take_debts(
+        &self,
+        until: u64,
+        debts: &mut Vec<(u64, Debt)>,
+        followed: &mut SmallVec<[(Arc<Self>, u64); 1]>,
+    ) {
+        let mut state = self.state.lock();
+        while state.marks.pop_front_if(|(position, _)| *position <= until).is_some() {}
+        while let Some((_, bytes)) = state.staged.pop_front_if(|(position, _)| *position <= until) {
+            state.staged_bytes -= bytes;
+        }
+        while let Some(debt) = state.debts.pop_front_if(|(position, _)| *position <= until) {
+            match debt {
+                (_, Debt::Follows(stream, position)) => followed.push((stream, position)),
+                other => debts.push(other),
+            }
+        }
+    }
+}
+
+impl Drop for CudaStream {
+    fn drop(&mut self) {
+        if !crate::is_forked_child() {
+            self.gpu.spare_streams.lock().push(self.handle);
+        }
+    }
+}
+
+impl Stream for CudaStream {
+    fn accelerator(&self) -> Arc<dyn Accelerator> {
+        self.gpu.clone()
+    }
+
+    unsafe fn submit(self: Arc<Self>, work: Work<'_>, turn: &Turn) -> Result<Vec<u8>, DeviceError> {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match work {
+                Work::Launch { kernel, range, args } => {
+                    return launch::submit(&self, NvidiaKernel::of(kernel), range, args, turn);
+                }
+                Work::Copy { from, to, extent } => transfer::copy(&self, from, to, extent, turn)?,
+                Work::Fill { to, extent, pattern } => {
+                    (turn.begin)(Length::Short);
+                    let seed = transfer::fill(&self.gpu, to.place(), extent, pattern, &mut |operation| {
+                        self.issue(operation)
+                    })?;
+                    if !seed.is_empty() {
+                        self.owe(Debt::Holds(Box::new(seed)), 0);
+                    }
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError> {
+        match (point.stream.clone() as Arc<dyn Any + Send + Sync>).downcast::<Self>() {
+            Ok(other) if std::ptr::eq(&*other, self) => Ok(()),
+            Ok(other) if Arc::ptr_eq(&other.gpu, &self.gpu) => {
+                other.mark_for(point.position)?.1.hold_up(&self.gpu, self.handle())?;
+                self.owe(Debt::Follows(other, point.position), 0);
+                Ok(())
+            }
+            _ => turn.may_block().and_then(|()| point.wait()),
+        }
+    }
+
+    fn position(&self) -> u64 {
+        let mut state = self.state.lock();
+        state.newest = self.gpu.new_position();
+        state.newest
+    }
+
+    fn mark(&self) {
+        let newest = self.state.lock().newest;
+        // A wait does without the mark if it must.
+        self.mark_for(newest).ok();
+    }
+
+    fn start_stopwatch(self: Arc<Self>) -> Result<Box<dyn Stopwatch>, DeviceError> {
+        let start = Mark::record(&self.gpu, self.handle(), true)?;
+        Ok(Box::new(Running { stream: self, start }))
+    }
+
+    fn outcome(&self, position: u64) -> Option<Result<(), DeviceError>> {
+        let has_succeeded = || position <= self.succeeded.load(Ordering::Relaxed);
+        (position <= self.reached.load(Ordering::Acquire))
+            .then(|| self.gpu.failure.get().filter(|_| !has_succeeded()).cloned().map_or(Ok(()), Err))
+    }
+
+    /// Goes on through the marks that follow, as many may have been reached.
+    fn poll(&self, position: u64) {
+        if self.outcome(position).is_some() {
+            return;
+        }
+        let Ok(first) = self.mark_for(position) else { return self.wait_once(position) };
+        let (mut next, mut known) = (Some(first), None);
+        while let Some((marked, mark)) = next {
+            match mark.is_reached(&self.gpu) {
+                Ok(false) => break,
+                reached => known = Some((marked, reached.map(drop))),
+            }
+            let marks = &self.state.lock().marks;
+            next = marks.get(marks.partition_point(|(position, _)| *position <= marked)).cloned();
+        }
+        if let Some((marked, outcome)) = known {
+            self.settle(marked, outcome);
+        }
+    }
+
+    fn wait(&self, position: u64) -> Result<(), DeviceError> {
+        loop {
+            if let Some(outcome) = self.outcome(position) {
+                return outcome;
+            }
+            // The pieces of a large download are delivered while the later ones are still coming.
+            let piece =
+                self.state.lock().staged.front().filter(|(_, bytes)| transfer::is_large(*bytes)).copied();
+            self.wait_once(piece.map_or(position, |(earlier, _)| earlier.min(position)));
+        }
+    }
+}
+
+struct Running {
+    stream: Arc<CudaStream>,
+    start: Mark,
+}
+
+impl Stopwatch for Running {
+    fn stop(self: Box<Self>, tell: Box<dyn FnOnce(Range<u64>) + Send>) {
+        let Self { stream, start } = *self;
+        // If the GPU has failed, the work's own outcome says so.
+        if let Ok(end) = Mark::record(&stream.gpu, stream.handle(), true) {
+            stream.owe(Debt::Times { start, end, tell }, 0);
+        }
+    }
+}

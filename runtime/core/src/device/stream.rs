@@ -1,0 +1,162 @@
+//! What a device has that works in memory of its own, and takes work without waiting for it.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+
+use cruller_abi::Argument;
+
+use super::{DeviceError, DeviceKernel, Turn};
+use crate::pitched::{Extent, Pitched};
+
+pub(crate) trait Accelerator: Send + Sync {
+    /// `size` bytes with any contents, aligned to [`BASE_ALIGNMENT`](crate::BASE_ALIGNMENT).
+    fn allocate(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError>;
+
+    /// Lets every accelerator reach these pages of the host's without a copy, for as long as the result lives.
+    ///
+    /// # Safety
+    /// They must stay mapped for that long, and no other allocation may share them.
+    unsafe fn pin(self: Arc<Self>, pages: Range<u64>) -> Result<Pin, DeviceError>;
+
+    fn open_stream(self: Arc<Self>) -> Result<Arc<dyn Stream>, DeviceError>;
+
+    /// An empty graph, for this device's streams.
+    fn graph(self: Arc<Self>) -> Box<dyn Graph>;
+}
+
+/// Freed when dropped, which must be after all work on it has ended.
+pub(crate) trait DeviceAllocation: Send + Sync {
+    fn address(&self) -> u64;
+}
+
+pub(crate) type Pin = Box<dyn Send + Sync>;
+
+/// A command with every address resolved.
+#[derive(Clone, Copy)]
+pub(crate) enum Work<'a> {
+    Launch { kernel: &'a dyn DeviceKernel, range: &'a cruller_abi::Range, args: &'a [Argument<'a>] },
+    Copy { from: Side, to: Side, extent: Extent },
+    Fill { to: Side, extent: Extent, pattern: &'a [u8] },
+}
+
+/// A box that is copied or filled.
+#[derive(Clone, Copy)]
+pub(crate) enum Side {
+    Host(Pitched),
+    Device(Pitched),
+}
+
+impl Side {
+    pub fn place(self) -> Pitched {
+        let (Self::Host(place) | Self::Device(place)) = self;
+        place
+    }
+
+    /// Another box in the same kind of memory.
+    #[must_use]
+    pub fn moved_to(self, place: Pitched) -> Self {
+        match self {
+            Self::Host(_) => Self::Host(place),
+            Self::Device(_) => Self::Device(place),
+        }
+    }
+}
+
+/// Work that a device does in order. Any number of threads may add to it.
+///
+/// A *position* names all the work that a stream had when it was taken. The positions of one device's streams are
+/// all different, and rise with time.
+pub(crate) trait Stream: Any + Send + Sync {
+    fn accelerator(&self) -> Arc<dyn Accelerator>;
+
+    /// Adds `work`, of which at least one side is the device's. A launch that prints is waited for, and its `printf`
+    /// records are returned.
+    ///
+    /// # Safety
+    /// Each address must stay valid until the stream has passed the work. A launch must be as for
+    /// [`DeviceKernel::run`].
+    unsafe fn submit(self: Arc<Self>, work: Work<'_>, turn: &Turn) -> Result<Vec<u8>, DeviceError>;
+
+    /// Makes later work wait for `point`, which may be any stream's.
+    fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError>;
+
+    /// The position after all the work so far.
+    fn position(&self) -> u64;
+
+    /// Lets the work so far be waited for by itself. Without that, a wait for it may include later work.
+    fn mark(&self);
+
+    /// Times the work that is added until the result is stopped.
+    fn start_stopwatch(self: Arc<Self>) -> Result<Box<dyn Stopwatch>, DeviceError>;
+
+    /// How the work up to `position` has ended, if it is known to have. This asks nothing of the device.
+    ///
+    /// Work has ended only once the host's memory has its results, and all that it followed has ended too.
+    fn outcome(&self, position: u64) -> Option<Result<(), DeviceError>>;
+
+    /// Asks the device whether the work up to `position` has ended, and brings [`Self::outcome`] up to date.
+    fn poll(&self, position: u64);
+
+    /// Blocks until `position` has an [outcome](Self::outcome), and gives that.
+    fn wait(&self, position: u64) -> Result<(), DeviceError>;
+}
+
+/// A position, with its stream.
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub stream: Arc<dyn Stream>,
+    pub position: u64,
+}
+
+impl Point {
+    pub fn end_of(stream: &Arc<dyn Stream>) -> Self {
+        Self { stream: stream.clone(), position: stream.position() }
+    }
+
+    pub fn is_on(&self, stream: &Arc<dyn Stream>) -> bool {
+        Arc::ptr_eq(&self.stream, stream)
+    }
+
+    pub fn outcome(&self) -> Option<Result<(), DeviceError>> {
+        self.stream.outcome(self.position)
+    }
+
+    pub fn wait(&self) -> Result<(), DeviceError> {
+        self.stream.wait(self.position)
+    }
+
+    /// Puts what `turn` does next after this point: by its stream if it has one, and otherwise by waiting.
+    pub fn precede(&self, turn: &Turn) -> Result<(), DeviceError> {
+        match (self.outcome(), turn.stream) {
+            (Some(outcome), _) => outcome,
+            (None, Some(stream)) => stream.follow(self, turn),
+            (None, None) => turn.may_block().and_then(|()| self.wait()),
+        }
+    }
+}
+
+impl PartialEq for Point {
+    fn eq(&self, other: &Self) -> bool {
+        self.position == other.position && self.is_on(&other.stream)
+    }
+}
+
+impl Eq for Point {}
+
+pub(crate) trait Stopwatch {
+    /// `tell` is given the device's own times, on the [clock](crate::clock), before the work counts as ended. It
+    /// must not use a stream.
+    fn stop(self: Box<Self>, tell: Box<dyn FnOnce(Range<u64>) + Send>);
+}
+
+/// A list of steps that a stream takes as one piece of work.
+pub(crate) trait Graph: Send {
+    /// Sets step number `index`, which is at most one past the last, to some work or none. Returns whether such work can be in a graph
+    /// yet. A launch cannot while the tiers still time it.
+    fn set(&mut self, index: usize, work: Option<Work<'_>>, turn: &Turn) -> Result<bool, DeviceError>;
+
+    /// # Safety
+    /// As for [`Stream::submit`], for each step.
+    unsafe fn submit(&mut self, stream: &dyn Stream, turn: &Turn) -> Result<(), DeviceError>;
+}

@@ -1,0 +1,183 @@
+//! The commands that are on one device's streams, and have not ended yet.
+//!
+//! The device tells nobody when it has done one. A thread that waits or polls finds out and ends it. For the rest, one
+//! watcher polls the streams: seldom if that only frees memory, and closely if a callback or another device waits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
+
+use super::lane::Lane;
+use super::node::{Node, Nodes};
+use super::runners::IDLE_TICKS;
+use super::start;
+use crate::command::Command;
+use crate::device::{Point, Stream};
+use crate::{Error, Result};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+/// A close watch pauses for this share of the time that it has lasted.
+const PAUSES_PER_WAIT: u32 = 16;
+/// No sleep is shorter than this, so a shorter pause only yields.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
+
+#[derive(Default)]
+pub(crate) struct Flights {
+    state: Mutex<State>,
+    /// Wakes the watcher.
+    awaited: Condvar,
+    /// Held while commands are ended, so that they end in order. Ending one may run a callback that waits for another.
+    retiring: ReentrantMutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// None is empty.
+    streams: Vec<(Arc<dyn Stream>, VecDeque<Flight>)>,
+    has_watcher: bool,
+    /// Up to which position the watch is close, and since when.
+    close_watch: Option<(u64, Instant)>,
+}
+
+struct Flight {
+    position: u64,
+    node: Arc<Node>,
+    /// Holds the buffers and the code.
+    command: Command,
+    started: Result<()>,
+}
+
+impl State {
+    fn on(&self, stream: &Arc<dyn Stream>) -> Option<usize> {
+        self.streams.iter().position(|(known, _)| Arc::ptr_eq(known, stream))
+    }
+
+    fn oldest_of_each(&self) -> impl Iterator<Item = Point> {
+        self.streams
+            .iter()
+            .map(|(stream, flights)| Point { stream: stream.clone(), position: flights[0].position })
+    }
+
+    /// The oldest flight that the device is known to have done, with its outcome.
+    fn take_done(&mut self) -> Option<(Flight, Result<()>)> {
+        let oldest = |state: &Self| {
+            let done = state.streams.iter().enumerate().filter_map(|(index, (stream, flights))| {
+                Some((index, flights[0].position, stream.outcome(flights[0].position)?))
+            });
+            done.min_by_key(|(_, position, _)| *position)
+        };
+        // A flight that this one followed may have been passed over just before both became known.
+        let mut found = oldest(self)?;
+        while let Some(older) = oldest(self).filter(|older| older.1 < found.1) {
+            found = older;
+        }
+        let (index, _, outcome) = found;
+        let flight = self.streams[index].1.pop_front()?;
+        if self.streams[index].1.is_empty() {
+            self.streams.swap_remove(index);
+        }
+        Some((flight, outcome.map_err(Error::from)))
+    }
+}
+
+impl Flights {
+    /// How many commands `stream` has that a command which `follows` these points need not wait for.
+    pub(super) fn unrelated_load(&self, stream: &Arc<dyn Stream>, follows: &[Point]) -> usize {
+        let followed = follows.iter().find(|point| point.is_on(stream)).map_or(0, |point| point.position);
+        let state = self.state.lock();
+        let flights = state.on(stream).map(|index| &state.streams[index].1);
+        flights.map_or(0, |flights| {
+            flights.len() - flights.partition_point(|flight| flight.position <= followed)
+        })
+    }
+
+    /// Comes before a command goes on `stream`, and returns how many are ahead of it. The last of those gets a mark
+    /// only if someone could wait for it.
+    pub(super) fn make_way(&self, stream: &Arc<dyn Stream>) -> usize {
+        let state = self.state.lock();
+        let Some(flights) = state.on(stream).map(|index| &state.streams[index].1) else { return 0 };
+        let is_observed = |last: &Flight| last.node.observers.load(Ordering::Relaxed) > 0;
+        let (count, needs_mark) = (flights.len(), flights.back().is_some_and(is_observed));
+        drop(state);
+        if needs_mark {
+            stream.mark();
+        }
+        count
+    }
+
+    /// Notes a command whose work has been put on `stream`, and returns the point at which it ends.
+    pub(super) fn add(
+        self: &Arc<Self>,
+        stream: &Arc<dyn Stream>,
+        node: &Arc<Node>,
+        command: Command,
+        started: Result<()>,
+    ) -> Point {
+        let mut state = self.state.lock();
+        let index = state.on(stream).unwrap_or_else(|| {
+            state.streams.push((stream.clone(), VecDeque::new()));
+            state.streams.len() - 1
+        });
+        let point = Point::end_of(stream);
+        state.streams[index].1.push_back(Flight {
+            position: point.position,
+            node: node.clone(),
+            command,
+            started,
+        });
+        if !std::mem::replace(&mut state.has_watcher, true) {
+            drop(state);
+            let flights = self.clone();
+            node.context().runners().watch(move |_| flights.watch());
+        }
+        point
+    }
+
+    pub(super) fn watch_closely(&self, position: u64) {
+        let mut state = self.state.lock();
+        let until = state.close_watch.map_or(position, |(until, _)| until.max(position));
+        state.close_watch = Some((until, Instant::now()));
+        self.awaited.notify_one();
+    }
+
+    /// Ends the commands that the device is known to have done, and returns those that this makes ready.
+    pub(super) fn retire(&self) -> Nodes {
+        let (_in_order, mut ready) = (self.retiring.lock(), Nodes::new());
+        let take_done = || self.state.lock().take_done();
+        while let Some((Flight { node, command, started, .. }, outcome)) = take_done() {
+            start::end(&node, command, started.and(outcome), &mut ready);
+        }
+        ready
+    }
+
+    /// Like [`Self::retire`], but leaves them to a thread that is at it already.
+    pub(super) fn try_retire(&self) -> Nodes {
+        self.retiring.try_lock().map_or_else(Nodes::new, |_held| self.retire())
+    }
+
+    /// The watcher's job.
+    fn watch(&self) {
+        let (mut state, mut idle_ticks) = (self.state.lock(), 0);
+        while idle_ticks < IDLE_TICKS || !state.streams.is_empty() {
+            idle_ticks = if state.streams.is_empty() { idle_ticks + 1 } else { 0 };
+            let first = state.oldest_of_each().map(|point| point.position).min();
+            state.close_watch.take_if(|(until, _)| first.is_none_or(|first| first > *until));
+            let pause =
+                state.close_watch.map_or(LONGEST_PAUSE, |(_, since)| since.elapsed() / PAUSES_PER_WAIT);
+            if pause < SHORTEST_SLEEP {
+                MutexGuard::unlocked(&mut state, std::thread::yield_now);
+            } else {
+                self.awaited.wait_for(&mut state, pause.min(LONGEST_PAUSE));
+            }
+            let oldest: Vec<_> = state.oldest_of_each().collect();
+            MutexGuard::unlocked(&mut state, || {
+                oldest.into_iter().for_each(|point| point.stream.poll(point.position));
+                Lane::run_now(self.try_retire());
+            });
+        }
+        state.has_watcher = false;
+    }
+}

@@ -1,0 +1,114 @@
+//! A thread that waits for a command runs it, and all that it depends on, in any queue.
+//!
+//! Handing a command to another thread and back costs more than a small kernel does. The helper takes the edges that it
+//! walks, so all waits together cost no more than the graph's size. Progress never rests on it: whoever ends a command
+//! sees to those that this makes ready.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::lane::{Lane, Tell};
+use super::node::{Need, Node, Nodes};
+use super::start::Starter;
+use crate::Result;
+use crate::crew::spin_until;
+use crate::device::Point;
+
+#[derive(Default)]
+struct Helper {
+    /// Made ready by this thread, and known to no other yet.
+    made_ready: Nodes,
+    /// Those in which this thread may have passed a ready command.
+    lanes: SmallVec<[Arc<Lane>; 2]>,
+}
+
+impl Node {
+    /// Blocks until the node has ended. The error is one that its queue had not told of yet.
+    pub fn wait(self: &Arc<Self>, tell: Tell) -> Result<()> {
+        Self::wait_for_all([self]);
+        self.place().map_or(Ok(()), |(lane, ticket)| lane.tell(ticket, tell))
+    }
+
+    pub fn wait_for_all<'a>(goals: impl IntoIterator<Item = &'a Arc<Self>, IntoIter: Clone>) {
+        let (goals, mut helper) = (goals.into_iter().filter(|goal| !goal.has_ended()), Helper::default());
+        goals.clone().for_each(|goal| helper.visit(goal));
+        goals.clone().for_each(|goal| helper.help(goal));
+        helper.hand_over();
+        for goal in goals {
+            if goal.point().is_none() {
+                spin_until(|| goal.has_ended());
+            }
+            while let Some(point) = goal.sleep() {
+                helper.wait_for_stream(goal, &point);
+                helper.hand_over();
+            }
+        }
+    }
+
+    /// Ends the node if it is in flight and the device has done it. This does not block.
+    pub fn poll(&self) {
+        if !self.has_ended()
+            && let Some(point) = self.point()
+        {
+            let _scope = self.context().platform().shared.enter();
+            point.stream.poll(point.position);
+            Lane::run_now(self.lane().flights.try_retire());
+        }
+    }
+}
+
+impl Helper {
+    /// Returns once `goal` has ended or is in flight, or all that it still needs is in other hands.
+    fn help(&mut self, goal: &Arc<Node>) {
+        let mut path = SmallVec::<[_; 8]>::from_iter([goal.clone()]);
+        while let Some(node) = path.last() {
+            match node.need() {
+                Need::Start => self.start(node),
+                Need::HelpFirst(predecessors) => {
+                    predecessors.iter().for_each(|node| self.visit(node));
+                    path.extend(predecessors.into_iter().rev());
+                }
+                Need::Stream(point) => {
+                    self.hand_over();
+                    self.wait_for_stream(node, &point);
+                    path.pop();
+                }
+                Need::Nothing => _ = path.pop(),
+            }
+        }
+    }
+
+    fn visit(&mut self, node: &Node) {
+        if let Some((lane, _)) = node.place()
+            && !self.lanes.iter().rev().any(|known| Arc::ptr_eq(known, lane))
+        {
+            lane.mark_flushed();
+            self.lanes.push(lane.clone());
+        }
+    }
+
+    fn start(&mut self, node: &Arc<Node>) {
+        let Some(claim) = node.claim() else { return };
+        node.lane().forget_claimed();
+        for other in std::mem::take(&mut self.made_ready).into_iter().filter(|other| other.is_ready()) {
+            self.visit(&other);
+            other.lane().clone().run_soon(other);
+        }
+        let lanes = &self.lanes;
+        claim.start(Starter::Dedicated(&|| lanes.iter().for_each(Lane::flush)), &mut self.made_ready);
+    }
+
+    fn wait_for_stream(&mut self, node: &Node, point: &Point) {
+        let _scope = node.context().platform().shared.enter();
+        // A failure is told through the node.
+        point.wait().ok();
+        self.made_ready.extend(node.lane().flights.retire());
+    }
+
+    /// Gives runners all that is ready, since this thread is about to block or to return.
+    fn hand_over(&mut self) {
+        Lane::run_now(std::mem::take(&mut self.made_ready));
+        self.lanes.iter().for_each(Lane::flush);
+    }
+}

@@ -1,0 +1,207 @@
+//! The part of a queue that its commands share, and that outlives it: those that are ready, and its streams.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::QueueOptions;
+use super::flights::Flights;
+use super::node::{Claim, Node, Nodes};
+use crate::device::{Accelerator, DeviceError, Point, Stream};
+use crate::{Context, Device, Error, Result};
+
+/// For the independent commands of an out-of-order queue. A GPU has about as many queues in hardware.
+const MOST_STREAMS: usize = 8;
+/// A driver makes its caller wait once a stream has about twice as much work as this.
+const MOST_HURRIED_FLIGHTS: usize = 256;
+
+/// A command's place in its queue, from 1 on.
+pub(crate) type Ticket = u64;
+
+pub(crate) struct Lane {
+    pub context: Context,
+    pub device: Device,
+    pub options: QueueOptions,
+    pub(super) flights: Arc<Flights>,
+    accelerator: Option<Arc<dyn Accelerator>>,
+    streams: Mutex<Vec<Arc<dyn Stream>>>,
+    newest: AtomicU64,
+    flushed: AtomicU64,
+    ready: Mutex<Ready>,
+    /// The first failure on the device that no waiting thread has been told of.
+    untold: Mutex<Option<(Ticket, Error)>>,
+}
+
+#[derive(Default)]
+struct Ready {
+    /// Waiting threads claim nodes where they stand, so some may be ready no longer.
+    nodes: VecDeque<Arc<Node>>,
+    runners: usize,
+    /// Those of the runners that have been called, and have not come yet.
+    coming: usize,
+    /// The newest ticket when the timer last looked, if it has the lane on its list.
+    timed: Option<Ticket>,
+}
+
+/// Which failure on the device a waiting thread is told of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tell {
+    /// That of the awaited command, or of one ahead of it.
+    AnyFailure,
+    OwnFailure,
+}
+
+impl Lane {
+    pub(super) fn new(context: &Context, device: &Device, options: QueueOptions) -> Result<Arc<Self>> {
+        let (streams, newest, flushed, ready, untold) = Default::default();
+        Ok(Arc::new(Self {
+            flights: context.flights_on(device)?.clone(),
+            context: context.clone(),
+            device: device.clone(),
+            options,
+            accelerator: device.backend.accelerator(),
+            streams,
+            newest,
+            flushed,
+            ready,
+            untold,
+        }))
+    }
+
+    /// One thread at a time may call this.
+    pub(super) fn new_ticket(&self) -> Ticket {
+        let ticket = self.newest() + 1;
+        self.newest.store(ticket, Ordering::Relaxed);
+        ticket
+    }
+
+    pub(super) fn newest(&self) -> Ticket {
+        self.newest.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn has_flushed(&self, ticket: Ticket) -> bool {
+        ticket <= self.flushed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn mark_flushed(&self) {
+        self.flushed.fetch_max(self.newest(), Ordering::Relaxed);
+    }
+
+    pub(super) fn flush(self: &Arc<Self>) {
+        self.mark_flushed();
+        self.call_runners(self.ready.lock());
+    }
+
+    /// Has runners start commands that are ready.
+    pub(super) fn run_now(nodes: Nodes) {
+        for node in nodes {
+            let lane = node.lane().clone();
+            let mut ready = lane.ready.lock();
+            ready.nodes.push_back(node);
+            lane.call_runners(ready);
+        }
+    }
+
+    /// Leaves a ready command for a thread that may come to wait for it, or else for the timer.
+    pub(super) fn run_soon(self: &Arc<Self>, node: Arc<Node>) {
+        let mut ready = self.ready.lock();
+        ready.nodes.push_back(node);
+        if ready.timed.is_none() {
+            ready.timed = Some(0);
+            drop(ready);
+            self.context.runners().time(self);
+        }
+    }
+
+    /// Calls runners if a command has been ready since the timer's last look. Returns whether to look again.
+    pub(super) fn on_timer(self: &Arc<Self>) -> bool {
+        let mut ready = self.ready.lock();
+        ready.forget_claimed();
+        let (oldest, seen) =
+            (ready.nodes.front().and_then(|node| node.place()).map(|place| place.1), ready.timed.take());
+        if oldest > seen {
+            ready.timed = Some(self.newest());
+            return true;
+        }
+        self.call_runners(ready);
+        false
+    }
+
+    fn call_runners(self: &Arc<Self>, mut ready: MutexGuard<'_, Ready>) {
+        ready.forget_claimed();
+        // Only one command of an in-order queue is ever ready, and a runner that it had may be in another queue now.
+        let most = if self.options.out_of_order { self.context.runners().side_by_side } else { usize::MAX };
+        let wanted = ready.nodes.len().saturating_sub(ready.coming).min(most - ready.runners);
+        ready.runners += wanted;
+        ready.coming += wanted;
+        drop(ready);
+        (0..wanted).for_each(|_| self.context.runners().call(self));
+    }
+
+    /// A runner's next command. Without one, the runner is dismissed.
+    pub(super) fn next_for_runner(&self, is_new: bool) -> Option<Claim> {
+        let mut ready = self.ready.lock();
+        ready.coming -= usize::from(is_new);
+        let claim = std::iter::from_fn(|| ready.nodes.pop_front()).find_map(|node| node.claim());
+        ready.runners -= usize::from(claim.is_none());
+        ready.forget_claimed();
+        claim
+    }
+
+    /// Follows a claim by anyone but a runner, so that the list keeps no node, and so no context, alive.
+    pub(super) fn forget_claimed(&self) {
+        self.ready.lock().forget_claimed();
+    }
+
+    /// The stream for a command that `follows` these points, if the device has streams.
+    pub(super) fn stream_after(
+        &self,
+        follows: &[Point],
+        is_hurried: bool,
+    ) -> Result<Option<Arc<dyn Stream>>, DeviceError> {
+        let Some(accelerator) = &self.accelerator else { return Ok(None) };
+        let mut streams = if is_hurried {
+            self.streams.try_lock().ok_or(DeviceError::WouldBlock)?
+        } else {
+            self.streams.lock()
+        };
+        // Opening the first stream may start the driver.
+        if is_hurried && streams.is_empty() {
+            return Err(DeviceError::WouldBlock);
+        }
+        let most = if self.options.out_of_order { MOST_STREAMS } else { 1 };
+        let loads = streams.iter().map(|stream| (self.flights.unrelated_load(stream, follows), stream));
+        let stream = match loads.min_by_key(|(load, _)| *load) {
+            Some((load, stream)) if load == 0 || streams.len() == most => stream.clone(),
+            _ => {
+                let stream = accelerator.clone().open_stream()?;
+                streams.push(stream.clone());
+                stream
+            }
+        };
+        drop(streams);
+        if self.flights.make_way(&stream) > MOST_HURRIED_FLIGHTS && is_hurried {
+            return Err(DeviceError::WouldBlock);
+        }
+        Ok(Some(stream))
+    }
+
+    pub(super) fn note_failure(&self, ticket: Ticket, error: &Error) {
+        self.context.report(error);
+        self.untold.lock().get_or_insert((ticket, error.clone()));
+    }
+
+    /// The failure that a thread which has waited for `ticket` is told of. Each is told once.
+    pub(super) fn tell(&self, ticket: Ticket, tell: Tell) -> Result<()> {
+        let is_told = |failed: Ticket| failed == ticket || failed < ticket && tell == Tell::AnyFailure;
+        self.untold.lock().take_if(|(failed, _)| is_told(*failed)).map_or(Ok(()), |(_, error)| Err(error))
+    }
+}
+
+impl Ready {
+    fn forget_claimed(&mut self) {
+        while self.nodes.pop_front_if(|node| !node.is_ready()).is_some() {}
+    }
+}

@@ -1,0 +1,357 @@
+//! One command, or user event, in the graph of what waits for what.
+//!
+//! A node counts the predecessors that still hold it up, and each of those tells it once. So the cost is in line with
+//! the number of waits. A predecessor on the same accelerator lets go as soon as it is on a stream, since the device
+//! can keep the order from there.
+//!
+//! A node is locked before its successors. No command runs under a node's lock.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use smallvec::SmallVec;
+
+use super::lane::{Lane, Ticket};
+use crate::command::Command;
+use crate::device::Point;
+use crate::{Context, Error, ErrorKind, Event, Result, Status, Times};
+
+pub(crate) type Nodes = SmallVec<[Arc<Node>; 2]>;
+pub(crate) type Callback = Box<dyn FnOnce(&Event) + Send>;
+
+pub(crate) struct Node {
+    origin: Origin,
+    pub outcome: OnceLock<Result<()>>,
+    /// Nothing holds it up, and no thread has claimed it. It changes only under the lock.
+    is_ready: AtomicBool,
+    /// Counts the host's handles, and all else that may wait for this command apart from those after it.
+    pub observers: AtomicU32,
+    state: Mutex<State>,
+    /// Tells that it is in flight or has ended.
+    moved_on: Condvar,
+}
+
+pub(crate) enum Origin {
+    Host(Context),
+    Queue(Arc<Lane>, Ticket),
+}
+
+struct State {
+    status: Status,
+    /// Until a thread claims it.
+    command: Option<Command>,
+    blockers: usize,
+    /// Until a waiting thread has taken them, to help with.
+    predecessors: Nodes,
+    successors: SmallVec<[Successor; 1]>,
+    inherited: Inherited,
+    /// Where it ends, while it is in flight.
+    point: Option<Point>,
+    times: Option<Times>,
+    callbacks: Vec<(Status, Callback)>,
+}
+
+struct Successor {
+    node: Arc<Node>,
+    /// It has this node in its wait list. Its place in a queue alone passes on no failure.
+    shares_failure: bool,
+}
+
+/// What predecessors leave to a command.
+#[derive(Default)]
+pub(super) struct Inherited {
+    /// Those that were still in flight: the last on each stream.
+    pub follows: SmallVec<[Point; 1]>,
+    /// Once it is in flight, its own.
+    pub failure: Option<Error>,
+}
+
+/// The right, and the duty, to start a command.
+pub(super) struct Claim {
+    pub node: Arc<Node>,
+    pub command: Command,
+    pub inherited: Inherited,
+}
+
+/// What a waiting thread can do for a node.
+pub(super) enum Need {
+    Start,
+    HelpFirst(Nodes),
+    /// It is in flight, and a successor on another device waits for its end.
+    Stream(Point),
+    /// It has ended, holds nothing up, or is in other hands.
+    Nothing,
+}
+
+impl Node {
+    /// It is held up until it is [armed](Self::arm), and has one observer.
+    pub fn new(origin: Origin) -> Arc<Self> {
+        let (status, is_timed) = match &origin {
+            Origin::Host(_) => (Status::Submitted, false),
+            Origin::Queue(lane, _) => (Status::Queued, lane.options.profiling),
+        };
+        let state = State {
+            status,
+            command: None,
+            blockers: 1,
+            predecessors: Nodes::new(),
+            successors: SmallVec::new(),
+            inherited: Inherited::default(),
+            point: None,
+            times: is_timed.then(|| Times { queued: crate::clock(), ..Times::default() }),
+            callbacks: Vec::new(),
+        };
+        let (outcome, is_ready, moved_on) = Default::default();
+        Arc::new(Self { origin, outcome, is_ready, observers: 1.into(), state: Mutex::new(state), moved_on })
+    }
+
+    pub fn context(&self) -> &Context {
+        match &self.origin {
+            Origin::Host(context) => context,
+            Origin::Queue(lane, _) => &lane.context,
+        }
+    }
+
+    /// `None` for a user event.
+    pub(super) fn place(&self) -> Option<(&Arc<Lane>, Ticket)> {
+        if let Origin::Queue(lane, ticket) = &self.origin { Some((lane, *ticket)) } else { None }
+    }
+
+    /// For a node that is known to be a command.
+    pub(super) fn lane(&self) -> &Arc<Lane> {
+        self.place().expect("only commands start").0
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.outcome.get().is_some()
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.is_ready.load(Ordering::Relaxed)
+    }
+
+    pub fn status(&self) -> Status {
+        let status = self.state.lock().status;
+        let is_flushed = self.place().is_some_and(|(lane, ticket)| lane.has_flushed(ticket));
+        if is_flushed { status.max(Status::Submitted) } else { status }
+    }
+
+    pub fn times(&self) -> Option<Times> {
+        self.state.lock().times
+    }
+
+    /// Makes `later`, which is not armed yet, wait for this node.
+    pub(super) fn precede(self: &Arc<Self>, later: &Arc<Self>, shares_failure: bool) {
+        if self.outcome.get().is_some_and(|outcome| outcome.is_ok() || !shares_failure) {
+            return;
+        }
+        let (mut state, mut theirs) = (self.state.lock(), later.state.lock());
+        if self.place().is_some_and(|(lane, _)| !Arc::ptr_eq(lane, later.lane())) {
+            self.observers.fetch_add(1, Ordering::Relaxed);
+        }
+        let failure =
+            self.outcome.get().map_or(state.inherited.failure.as_ref(), |outcome| outcome.as_ref().err());
+        if self.has_ended() || state.point.is_some() && self.shares_device_with(later) {
+            return theirs.inherited.add(state.point.as_ref(), failure.filter(|_| shares_failure));
+        }
+        theirs.blockers += 1;
+        theirs.predecessors.push(self.clone());
+        drop(theirs);
+        state.successors.push(Successor { node: later.clone(), shares_failure });
+        self.watch_if_in_flight(state);
+    }
+
+    fn shares_device_with(&self, other: &Self) -> bool {
+        self.lane().device == other.lane().device
+    }
+
+    /// Gives the node its command, or hands that back as a claim if nothing holds it up.
+    pub(super) fn arm(self: &Arc<Self>, command: Command) -> Option<Claim> {
+        let mut state = self.state.lock();
+        if state.unblock() {
+            return Some(Claim {
+                node: self.clone(),
+                command,
+                inherited: std::mem::take(&mut state.inherited),
+            });
+        }
+        state.command = Some(command);
+        None
+    }
+
+    pub(super) fn claim(self: &Arc<Self>) -> Option<Claim> {
+        let mut state = self.state.lock();
+        let command = state.command.take_if(|_| self.is_ready())?;
+        self.is_ready.store(false, Ordering::Relaxed);
+        Some(Claim { node: self.clone(), command, inherited: std::mem::take(&mut state.inherited) })
+    }
+
+    pub(super) fn need(&self) -> Need {
+        if self.has_ended() {
+            return Need::Nothing;
+        }
+        let mut state = self.state.lock();
+        match &state.point {
+            _ if self.is_ready() => Need::Start,
+            Some(point) if !state.successors.is_empty() => Need::Stream(point.clone()),
+            _ if state.predecessors.is_empty() => Need::Nothing,
+            _ => Need::HelpFirst(std::mem::take(&mut state.predecessors)),
+        }
+    }
+
+    pub(super) fn point(&self) -> Option<Point> {
+        self.state.lock().point.clone()
+    }
+
+    /// Sleeps until the node has ended, or is in flight and gives the point to wait for.
+    pub(super) fn sleep(&self) -> Option<Point> {
+        let mut state = self.state.lock();
+        self.moved_on.wait_while(&mut state, |state| state.status < Status::Ended && state.point.is_none());
+        state.point.clone()
+    }
+
+    /// The host's thread has begun the work itself.
+    pub(super) fn begin(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.status = Status::Running;
+        if let Some(times) = &mut state.times {
+            times.started = crate::clock();
+        }
+        self.send_due_callbacks(state);
+    }
+
+    pub(super) fn set_device_times(&self, during: Range<u64>) {
+        if let Some(times) = &mut self.state.lock().times {
+            (times.started, times.ended) = (during.start, during.end);
+        }
+    }
+
+    /// The command is on a stream, up to `point`. The successors that this makes ready go to `ready`.
+    pub(super) fn take_off(&self, point: Point, failure: Option<Error>, ready: &mut Nodes) {
+        let mut state = self.state.lock();
+        if self.has_ended() {
+            return;
+        }
+        let successors = std::mem::take(&mut state.successors).into_iter();
+        let (following, held): (SmallVec<[_; 1]>, _) =
+            successors.partition(|next| self.shares_device_with(&next.node));
+        following.into_iter().for_each(|next| next.release(Some(&point), failure.as_ref(), ready));
+        state.successors = held;
+        state.status = state.status.max(Status::Submitted);
+        state.inherited.failure = failure;
+        state.point = Some(point);
+        self.moved_on.notify_all();
+        self.watch_if_in_flight(state);
+    }
+
+    /// Ends the node, unless it has ended already. The successors that this makes ready go to `ready`.
+    pub(super) fn end(self: &Arc<Self>, outcome: Result<()>, ready: &mut Nodes) -> bool {
+        let mut state = self.state.lock();
+        if let Some(times) = state.times.as_mut().filter(|times| times.ended == 0) {
+            times.ended = crate::clock();
+            times.started = if times.started == 0 { times.ended } else { times.started };
+        }
+        if self.outcome.set(outcome).is_err() {
+            return false;
+        }
+        state.status = Status::Ended;
+        let (successors, _point) = (std::mem::take(&mut state.successors), state.point.take());
+        self.send_due_callbacks(state);
+        self.moved_on.notify_all();
+        let failure = self.outcome.wait().as_ref().err();
+        successors.into_iter().for_each(|next| next.release(None, failure, ready));
+        true
+    }
+
+    pub fn add_callback(self: &Arc<Self>, status: Status, callback: Callback) {
+        self.observers.fetch_add(1, Ordering::Relaxed);
+        // Flushing goes through no node, so a callback would not hear of it.
+        let submitted = self.place().filter(|_| status == Status::Submitted);
+        submitted.inspect(|(lane, _)| lane.flush());
+        let mut state = self.state.lock();
+        if submitted.is_some() {
+            state.status = state.status.max(Status::Submitted);
+        }
+        let place = state.callbacks.partition_point(|(earlier, _)| *earlier <= status);
+        state.callbacks.insert(place, (status, callback));
+        self.send_due_callbacks(state);
+        self.watch_if_in_flight(self.state.lock());
+    }
+
+    /// No thread may be waiting for the stream, and yet someone waits for this command.
+    fn watch_if_in_flight(&self, state: MutexGuard<'_, State>) {
+        let is_awaited = !state.successors.is_empty() || !state.callbacks.is_empty();
+        if let Some(position) = state.point.as_ref().filter(|_| is_awaited).map(|point| point.position) {
+            drop(state);
+            self.lane().flights.watch_closely(position);
+        }
+    }
+
+    /// They are queued under the lock, which keeps their order, and run without it.
+    fn send_due_callbacks(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        let due = state.callbacks.partition_point(|(status, _)| *status <= state.status);
+        if due == 0 {
+            return;
+        }
+        let jobs = &self.context().platform().shared.callbacks;
+        for (_, callback) in state.callbacks.drain(..due) {
+            let event = Event::observing(self);
+            jobs.queue(move |_| callback(&event));
+        }
+        drop(state);
+        jobs.dispatch();
+    }
+}
+
+impl State {
+    /// Returns whether that was the last blocker.
+    fn unblock(&mut self) -> bool {
+        self.blockers -= 1;
+        if self.blockers == 0 {
+            self.predecessors.clear();
+        }
+        self.blockers == 0
+    }
+}
+
+impl Successor {
+    fn release(self, point: Option<&Point>, failure: Option<&Error>, ready: &mut Nodes) {
+        let mut state = self.node.state.lock();
+        state.inherited.add(point, failure.filter(|_| self.shares_failure));
+        if state.unblock() {
+            self.node.is_ready.store(true, Ordering::Relaxed);
+            drop(state);
+            ready.push(self.node);
+        }
+    }
+}
+
+impl Inherited {
+    fn add(&mut self, point: Option<&Point>, failure: Option<&Error>) {
+        if let Some(point) = point {
+            match self.follows.iter_mut().find(|known| known.is_on(&point.stream)) {
+                Some(known) => known.position = known.position.max(point.position),
+                None => self.follows.push(point.clone()),
+            }
+        }
+        if let Some(cause) = failure {
+            self.failure.get_or_insert_with(|| match cause.kind() {
+                ErrorKind::Dependency => cause.clone(),
+                _ => Error::new(ErrorKind::Dependency, format!("an event in the wait list failed: {cause}")),
+            });
+        }
+    }
+}
+
+impl Claim {
+    /// Leaves the command to another thread.
+    pub fn give_up(self) -> Arc<Node> {
+        let mut state = self.node.state.lock();
+        (state.command, state.inherited) = (Some(self.command), self.inherited);
+        self.node.is_ready.store(true, Ordering::Relaxed);
+        drop(state);
+        self.node
+    }
+}

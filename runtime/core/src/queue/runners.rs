@@ -1,0 +1,107 @@
+//! The threads that start the commands that nobody waits for. A platform's queues share them, so an idle queue
+//! costs none.
+//!
+//! Waking a runner costs more than a small kernel does. So an unflushed command is first left for a thread that may
+//! come to wait for it, and a timer calls a runner after [`GRACE`]. While commands keep arriving the timer keeps
+//! ticking, so that enqueueing need not wake it.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use cruller_host::pool::{Options, Pool, Turn};
+use cruller_host::thread::CALLBACK_STACK_SIZE;
+use parking_lot::Mutex;
+
+use super::lane::Lane;
+use super::node::Nodes;
+use super::start::Starter;
+
+const GRACE: Duration = Duration::from_micros(400);
+/// How many ticks without a command end the timer.
+pub(super) const IDLE_TICKS: u32 = 8;
+/// Commands of different queues may wait for each other, so each gets a thread in the end. This is how soon.
+const PATIENCE: Duration = Duration::from_millis(1);
+const MOST_THREADS: usize = 1024;
+/// Enough that a runner is still awake for a command that is flushed as soon as the last has ended.
+const YIELDS: u32 = 64;
+
+pub(crate) struct Runners {
+    /// How many commands of one out-of-order queue may run at once.
+    pub(super) side_by_side: usize,
+    runners: Pool,
+    /// For the timer, and the threads that watch streams.
+    watchers: Pool,
+    /// The lanes that the timer looks at, while it ticks.
+    timed: Arc<Mutex<Option<Vec<Weak<Lane>>>>>,
+}
+
+impl Runners {
+    pub fn new(threads: usize) -> Self {
+        // Whoever ends a command may free a buffer, and so run the host's callback.
+        let options = |name| Options {
+            stack_size: CALLBACK_STACK_SIZE,
+            most_threads: MOST_THREADS,
+            ..Options::named(name)
+        };
+        let runners =
+            Options { side_by_side: threads, patience: PATIENCE, yields: YIELDS, ..options("cruller-queue") };
+        Self {
+            side_by_side: threads,
+            runners: Pool::new(runners),
+            watchers: Pool::new(options("cruller-watch")),
+            timed: Arc::default(),
+        }
+    }
+
+    pub(super) fn call(&self, lane: &Arc<Lane>) {
+        let lane = lane.clone();
+        self.runners.submit(move |_| run(&lane));
+    }
+
+    pub(super) fn watch(&self, watcher: impl FnOnce(Turn) + Send + 'static) {
+        self.watchers.submit(watcher);
+    }
+
+    /// Has the timer look at `lane` until that says that it need not.
+    pub(super) fn time(&self, lane: &Arc<Lane>) {
+        let mut timed = self.timed.lock();
+        let is_ticking = timed.is_some();
+        timed.get_or_insert_default().push(Arc::downgrade(lane));
+        drop(timed);
+        if !is_ticking {
+            let timed = self.timed.clone();
+            // If there is no thread for it, this runs on the caller's, which must not be kept.
+            self.watch(move |turn| tick(&timed, if turn.is_ok() { GRACE } else { Duration::ZERO }));
+        }
+    }
+}
+
+fn tick(timed: &Mutex<Option<Vec<Weak<Lane>>>>, pause: Duration) {
+    let (mut lanes, mut idle_ticks) = (Vec::new(), 0);
+    loop {
+        std::thread::sleep(pause);
+        let mut timed = timed.lock();
+        lanes.append(timed.get_or_insert_default());
+        idle_ticks = if lanes.is_empty() { idle_ticks + 1 } else { 0 };
+        if idle_ticks == IDLE_TICKS {
+            return *timed = None;
+        }
+        drop(timed);
+        lanes.retain(|lane| lane.upgrade().is_some_and(|lane| lane.on_timer()));
+    }
+}
+
+/// A runner's job. It goes on with a command that its last one has made ready, which saves waking another thread.
+fn run(lane: &Arc<Lane>) {
+    let mut next = lane.next_for_runner(true);
+    while let Some(claim) = next {
+        let mut ready = Nodes::new();
+        claim.start(Starter::Dedicated(&|| {}), &mut ready);
+        // An out-of-order queue has only so many runners, so they stay in it.
+        let may_follow = |other: &Arc<Lane>| !lane.options.out_of_order || Arc::ptr_eq(lane, other);
+        next = ready.iter().filter(|node| may_follow(node.lane())).find_map(|node| node.claim());
+        ready.retain(|node| node.is_ready());
+        Lane::run_now(ready);
+        next = next.or_else(|| lane.next_for_runner(false));
+    }
+}

@@ -1,0 +1,104 @@
+//! Starts one command, on whichever thread has claimed it, and ends it or leaves it in flight.
+
+use std::cell::{Cell, OnceCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::node::{Claim, Node, Nodes};
+use crate::command::Command;
+use crate::device::{DeviceError, Length, Stopwatch, Stream, Turn};
+use crate::{Error, ErrorKind, Result};
+
+/// Why a thread starts a command.
+#[derive(Clone, Copy)]
+pub(super) enum Starter<'a> {
+    /// It has just enqueued it, and has other things to do.
+    Hurried,
+    /// It is there to run commands. The function gets others to run what it has left, as it will be away for long.
+    Dedicated(&'a dyn Fn()),
+}
+
+impl Claim {
+    /// The successors that this makes ready go to `ready`. A hurried thread may get the claim back.
+    pub fn start(self, starter: Starter<'_>, ready: &mut Nodes) -> Option<Self> {
+        let Self { node, command, inherited } = &self;
+        let (lane, is_hurried) = (node.lane(), matches!(starter, Starter::Hurried));
+        let has_work = command.has_work() && inherited.failure.is_none();
+        if !has_work && inherited.follows.is_empty() {
+            end(&self.node, self.command, self.inherited.failure.map_or(Ok(()), Err), ready);
+            return None;
+        }
+
+        let _scope = lane.context.platform().shared.enter();
+        let (stream, started) = match lane.stream_after(&inherited.follows, is_hurried) {
+            Ok(stream) => {
+                let started = self.start_on(stream.as_ref(), has_work, starter);
+                (stream, started)
+            }
+            // Even a command that fails must not end before those ahead of it.
+            Err(error) => (inherited.follows.first().map(|point| point.stream.clone()), Err(error)),
+        };
+        if started == Err(DeviceError::WouldBlock) {
+            return Some(self);
+        }
+        let Self { node, command, inherited } = self;
+        let outcome = inherited.failure.map_or_else(|| started.map_err(Error::from), Err);
+        match stream {
+            Some(stream) => {
+                let point = node.lane().flights.add(&stream, &node, command, outcome.clone());
+                node.take_off(point, outcome.err(), ready);
+            }
+            None => end(&node, command, outcome, ready),
+        }
+        None
+    }
+
+    fn start_on(
+        &self,
+        stream: Option<&Arc<dyn Stream>>,
+        has_work: bool,
+        starter: Starter<'_>,
+    ) -> Result<(), DeviceError> {
+        let (node, lane) = (&self.node, self.node.lane());
+        let (has_begun, stopwatch) = (Cell::new(false), OnceCell::<Result<Box<dyn Stopwatch>, _>>::new());
+        let begin = |length| {
+            if let (Length::Long, Starter::Dedicated(leave)) = (length, starter) {
+                leave();
+            }
+            match stream {
+                _ if has_begun.replace(true) => {}
+                None => node.begin(),
+                Some(stream) if lane.options.profiling => _ = stopwatch.set(stream.clone().start_stopwatch()),
+                Some(_) => {}
+            }
+        };
+        let is_hurried = matches!(starter, Starter::Hurried);
+        let turn = Turn { crew: lane.context.crew(), stream, is_hurried, begin: &begin };
+        let start = || {
+            self.inherited.follows.iter().try_for_each(|point| point.precede(&turn))?;
+            // SAFETY: the host has made its promises, and the command is dropped only when its node ends.
+            if has_work { unsafe { self.command.start(&turn) } } else { Ok(()) }
+        };
+        let panicked = |_| Err(DeviceError::OutOfResources("Cruller panicked, which is a bug in it".into()));
+        catch_unwind(AssertUnwindSafe(start)).unwrap_or_else(panicked)?;
+        begin(Length::Short);
+        if let Some(stopwatch) = stopwatch.into_inner() {
+            let node = node.clone();
+            stopwatch?.stop(Box::new(move |during| node.set_device_times(during)));
+        }
+        Ok(())
+    }
+}
+
+/// The command lets go of its buffers, and its failure is noted, before anyone can see it end.
+pub(super) fn end(node: &Arc<Node>, command: Command, outcome: Result<()>, ready: &mut Nodes) {
+    // This may free a buffer, and so run the host's callback. The panic hook has told of a panic in it.
+    drop(catch_unwind(AssertUnwindSafe(|| drop(command))));
+    if let Err(error) = &outcome
+        && error.kind() != ErrorKind::Dependency
+        && let Some((lane, ticket)) = node.place()
+    {
+        lane.note_failure(ticket, error);
+    }
+    node.end(outcome, ready);
+}
