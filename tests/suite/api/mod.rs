@@ -1,8 +1,10 @@
 //! The Rust API's objects, apart from what kernels compute.
 
 mod denormals;
+mod engine;
 mod facts;
 mod memory;
+pub mod model;
 mod printf;
 mod programs;
 mod queues;

@@ -31,7 +31,7 @@ fn an_out_of_order_queue_passes_a_waiting_command_but_not_a_barrier() {
     queue.barrier().unwrap();
     let last = fold.add(&queue, 3);
     queue.flush();
-    assert_eq!([held.status(), last.status()], [Status::Queued; 2]);
+    assert_eq!([held.status(), last.status()], [Status::Submitted; 2]);
     assert!(gate.complete() && !gate.complete());
     queue.finish().unwrap();
     fold.assert_is(&queue, [1, 2, 3]);

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use cruller::Context;
-use cruller::settings::TierPolicy;
+use cruller::settings::{DeviceChoice, TierPolicy};
 
 use super::on_gpu;
 use crate::support::{Case, Trace, in_own_process, open};
@@ -12,19 +12,24 @@ use crate::support::{Case, Trace, in_own_process, open};
 /// Runs an ignored test of this module, and gives the threads of each grid that it launched.
 #[track_caller]
 fn on_stand_in(test: &str, variables: &[(&str, &str)]) -> Vec<u64> {
+    log_of_stand_in(test, variables).lines().filter_map(|line| line.strip_prefix("grid ")?.parse().ok()).collect()
+}
+
+#[track_caller]
+fn log_of_stand_in(test: &str, variables: &[(&str, &str)]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/nvidia/driver.c");
     // The second is as the toolkit's stub, whose every call fails.
     for (name, options) in [("libcuda.so.1", &[][..]), ("libcuda.so", &["-DSTUB"])] {
         let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC"]).args(options).arg(&source).arg("-o").arg(folder.path().join(name));
+        cc.args(["-shared", "-fPIC", "-O1"]).args(options).arg(&source).arg("-o").arg(folder.path().join(name));
         assert!(cc.status().unwrap().success());
     }
     let path = ("LD_LIBRARY_PATH", folder.path().to_str().unwrap());
     let output = in_own_process(&format!("nvidia::driver::{test}"), &[variables, &[path]].concat());
-    let [printed, grids] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    assert!(printed.contains("1 passed"), "{printed}{grids}");
-    grids.lines().filter_map(|line| line.strip_prefix("grid ")?.parse().ok()).collect()
+    let [printed, log] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    assert!(printed.contains("1 passed"), "{printed}{log}");
+    log.into_owned()
 }
 
 fn fill() -> Case {
@@ -85,4 +90,15 @@ fn local_arguments_may_fill_all_that_an_older_gpu_has() {
 #[ignore = "needs the stand-in"]
 fn full_local_arguments() {
     super::limits::full_local_arguments().run(&open(on_gpu(TierPolicy::One)));
+}
+
+#[test]
+fn graphs_of_commands_on_a_lazy_gpu_and_the_cpu_act_as_if_run_in_order() {
+    assert!(log_of_stand_in("model", &[("MIX", "1")]).contains("graph"), "no replay became a graph");
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn model() {
+    crate::api::model::check([DeviceChoice::Cpu, DeviceChoice::Nvidia]);
 }

@@ -149,6 +149,13 @@ fn launches_in_flight_keep_their_order_across_a_promotion_and_between_devices() 
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn graphs_of_commands_act_as_if_run_in_order() {
+    crate::api::model::check([DeviceChoice::Nvidia]);
+    crate::api::model::check([DeviceChoice::Cpu, DeviceChoice::Nvidia]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 fn a_kernel_that_faults_fails_its_event_and_the_host_lives() {
     assert!(crate::support::in_own_process("nvidia::fault", &[]).status.success());
 }
