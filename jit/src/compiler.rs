@@ -19,7 +19,7 @@ pub trait Client {
 /// Answers requests one after another, typically the rungs of one ladder. It needs a thread with [`crate::STACK_SIZE`].
 pub struct Compiler<'c> {
     session: &'c Session,
-    /// The last untouched module, as bitcode and parsed. Each rung gets a clone of it.
+    /// The untouched module that was last made or given, as bitcode and parsed. Each rung gets a clone of it.
     untouched: Option<(Vec<u8>, Module<'c>)>,
 }
 
@@ -53,7 +53,8 @@ impl<'c> Compiler<'c> {
             }
             &Request::Isolate { ref program, ref kernel, fast_math, semantics } => {
                 let module = untouched_module(session, program, kernel, fast_math, semantics, observer)?;
-                encode(serde_bytes::Bytes::new(&module.bitcode()))
+                let (bitcode, _) = self.untouched.insert((module.bitcode(), module));
+                encode(serde_bytes::Bytes::new(bitcode))
             }
             Request::Generate { untouched, kernel, rung, facts } => {
                 let untouched = &Untouched { session, module: self.parsed(untouched, observer)?, observer };

@@ -39,7 +39,7 @@ pub fn serve(stream: &Stream) {
     if !orders.peek().is_some_and(|order| order.is_background) {
         return answer_all(stream, orders);
     }
-    // A thread cannot get its priority back, and this one has tables that the next urgent compile can use.
+    // A thread cannot get its priority back, and the next urgent compile may come to this one.
     std::thread::scope(|scope| {
         let in_background = || {
             last_words::prepare_thread();

@@ -21,7 +21,7 @@ struct Server {
 }
 
 struct State {
-    /// Threads that wait for a connection. They are kept, as LLVM builds tables for each.
+    /// Threads that wait for a connection. They are kept, as their stacks and heaps are then warm.
     listening: usize,
     /// Each with the moment at which the runtime was first seen to have hung up.
     connections: Vec<(Arc<Stream>, Option<Instant>)>,

@@ -1,8 +1,6 @@
 //! LLVM's x86 target, and what the vectoriser needs to know of the processor.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-use std::sync::Once;
+use std::sync::{Mutex, Once, PoisonError};
 
 use cruller_abi::cpu::Target;
 use inkwell::OptimizationLevel;
@@ -88,19 +86,27 @@ pub struct Machine {
     effort: Effort,
 }
 
+// SAFETY: LLVM's target machine belongs to no context, and keeps nothing in a thread's own storage.
+unsafe impl Send for Machine {}
+
+/// A machine builds its tables on first use, which costs about as much as a small compile. So it is kept for the next
+/// compile, on whichever thread that is.
+static IDLE: Mutex<Vec<Machine>> = Mutex::new(Vec::new());
+
 impl Machine {
-    /// A machine builds its tables on first use, which costs about as much as a small compile. So each
-    /// compiler thread keeps those that it has made.
-    pub fn get(target: &Target, effort: Effort) -> Result<Rc<Self>, String> {
-        thread_local!(static MADE: RefCell<Vec<Rc<Machine>>> = RefCell::default());
-        MADE.with_borrow_mut(|made| {
-            if let Some(machine) =
-                made.iter().find(|machine| machine.target == *target && machine.effort == effort)
-            {
-                return Ok(machine.clone());
-            }
-            Ok(made.push_mut(Rc::new(Self::new(target, effort)?)).clone())
-        })
+    /// Gives `work` a machine to itself.
+    pub fn lend<T, E: From<String>>(
+        target: &Target,
+        effort: Effort,
+        work: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let fits = |machine: &mut Self| machine.target == *target && machine.effort == effort;
+        let kept = idle().extract_if(.., fits).next();
+        let machine = kept.map_or_else(|| Self::new(target, effort), Ok)?;
+        let outcome = work(&machine);
+        idle().push(machine);
+        outcome
     }
 
     fn new(target: &Target, effort: Effort) -> Result<Self, String> {

@@ -17,7 +17,7 @@ use self::machine::{Effort, Isa, Machine};
 use crate::ir::ModuleExt;
 use crate::kernel::{
     Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots, fold_and_unroll, local_variables,
-    only_function, order_atomics, sink_nan_tests, size, specialise, split_indices,
+    only_function, order_atomics, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -47,14 +47,29 @@ pub fn compile(
     level: Option<Level>,
     facts: &Specialisation,
 ) -> Result<Compiled<Code>, CompileError> {
+    let effort = match level {
+        None => Effort::Quick,
+        Some(Level::O1) => Effort::O1,
+        Some(Level::O2) => Effort::O2,
+    };
+    Machine::lend(target, effort, |machine| compile_with(machine, untouched, info, target, level, facts))
+}
+
+fn compile_with(
+    machine: &Machine,
+    untouched: &Untouched<'_, '_>,
+    info: &KernelInfo,
+    target: &Target,
+    level: Option<Level>,
+    facts: &Specialisation,
+) -> Result<Compiled<Code>, CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
-    let (effort, mut pipeline) = match level {
-        None => (Effort::Quick, BASELINE),
-        Some(Level::O1) => (Effort::O1, "default<O1>"),
-        Some(Level::O2) => (Effort::O2, "default<O2>"),
+    let mut pipeline = match level {
+        None => BASELINE,
+        Some(Level::O1) => "default<O1>",
+        Some(Level::O2) => "default<O2>",
     };
-    let machine = Machine::get(target, effort)?;
     machine.retarget(module, kernel);
     let flushes = kernel.flushes_denormals();
     let tiling = tiles::tiling(module, kernel, info);
@@ -76,8 +91,10 @@ pub fn compile(
         pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
         if target.lanes != Some(1) {
             let request = request(target, tiling, &facts);
-            packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, &machine, &request)?);
+            packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, machine, &request)?);
         }
+    } else {
+        pass!(runner, "unroll", unroll_tiny_loops(module, kernel, machine.llvm())?);
     }
     let vectorise::Report { lanes, gathers, scatters } = packed;
     let shape = tiles::Shape { tiling, lanes, facts: &facts, cleared: &cleared };
@@ -95,7 +112,7 @@ pub fn compile(
         pass!(runner, "switch_modes", flushing::wrap(only_function(module)));
     }
     untouched.dump_final(module);
-    let object = generate(&runner, &machine)?;
+    let object = generate(&runner, machine)?;
     let stack = untouched.session.take_frame_size();
     if lanes > 1 && stack > MAX_STACK_FRAME {
         let reason = format!("the spills need {stack} bytes of stack, and the limit is {MAX_STACK_FRAME}");
@@ -148,8 +165,9 @@ fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, Strin
 /// Takes a module's one function through the workarounds and the code generator alone.
 #[cfg(test)]
 pub(crate) fn generate_only(runner: &Runner<'_, '_>, target: &Target) -> Result<Vec<u8>, String> {
-    let machine = Machine::get(target, Effort::O2)?;
-    machine.retarget(&runner.module, only_function(&runner.module));
-    avoid_faults(runner, target)?;
-    generate(runner, &machine)
+    Machine::lend(target, Effort::O2, |machine| {
+        machine.retarget(&runner.module, only_function(&runner.module));
+        avoid_faults(runner, target)?;
+        generate(runner, machine)
+    })
 }

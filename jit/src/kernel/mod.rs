@@ -34,7 +34,7 @@ pub(crate) use ordering::{order_atomics, order_by_fences};
 pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
 pub(crate) use turns::take_turns;
-pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops};
+pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops, unroll_tiny_loops};
 pub(crate) use waits::waiting_loops;
 
 use crate::ir::{Function, ModuleExt, Session};

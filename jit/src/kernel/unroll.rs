@@ -16,6 +16,8 @@ const UNROLL: &str = "function(loop(loop-unroll-full),sroa,sccp,instcombine<no-v
 /// In scalar instructions. Larger loops run no faster unrolled, and take much longer to compile.
 const UNROLLED_LOOP_BUDGET: usize = 400;
 const UNROLLED_KERNEL_BUDGET: usize = 3000;
+/// For one loop and for the kernel, where a launch waits for the compile.
+const QUICK_BUDGETS: [usize; 2] = [100, 200];
 const MOST_REPEATS: usize = 8;
 
 /// Simplifies a kernel that has just been specialised, and at O2 unrolls its small loops.
@@ -46,11 +48,24 @@ pub fn fold_and_unroll_within<'c>(
     Ok(())
 }
 
+/// Unrolls only loops so small that counting their turns takes about as long as their work.
+pub fn unroll_tiny_loops<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    machine: Option<&TargetMachine>,
+) -> Result<(), String> {
+    let [loop_budget, total_budget] = QUICK_BUDGETS;
+    if request_unrolling(kernel, loop_budget, total_budget) {
+        module.optimise("function(loop(loop-unroll-full))", machine)?;
+    }
+    Ok(())
+}
+
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within
 /// `loop_budget` instructions, innermost first, until the kernel has grown by `total_budget`.
 /// Says whether it marked any.
 fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_budget: usize) -> bool {
-    let Some(flow) = Flow::of(kernel) else { return false };
+    let Some(flow) = Flow::of(kernel).filter(|flow| !flow.loops.is_empty()) else { return false };
     let trips = flow.trip_counts();
 
     let is_work = |op| !matches!(op, Op::Phi | Op::Br | Op::Gep | Op::SExt | Op::ZExt | Op::Trunc);

@@ -1,7 +1,7 @@
 //! One compile's talk with the compiler. Each request holds all that it needs, so a new compiler can take it up.
 
 use std::fmt::Display;
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
@@ -104,8 +104,14 @@ impl<'a> Session<'a> {
         )?;
         let Connection { stream, has_greeted } = self.connection.insert(connection);
         stream.set_read_timeout(Some(TICK))?;
-        stream.set_write_timeout(Some(self.compiler.deadline.max(TICK)))?;
-        let mut replies = BufReader::new(Patient { stream, deadline, wanted: self.wanted });
+        stream.set_write_timeout(Some(TICK))?;
+        let mut patient = Patient { stream, deadline, wanted: self.wanted };
+        let (is_traced, is_background) =
+            (tracing::enabled!(tracing::Level::DEBUG), self.urgency == Urgency::Background);
+        // The order does not wait for the greeting, which may still tell why it could not be sent.
+        let sent =
+            send(&mut patient, &Order { request, dumps: self.compiler.dumps, is_traced, is_background });
+        let mut replies = BufReader::new(patient);
         if !*has_greeted {
             let greeting: Greeting = receive(&mut replies)?;
             if greeting.label != installed.label {
@@ -118,9 +124,7 @@ impl<'a> Session<'a> {
             installed.note_process(greeting.process);
             *has_greeted = true;
         }
-        let (is_traced, is_background) =
-            (tracing::enabled!(tracing::Level::DEBUG), self.urgency == Urgency::Background);
-        send(&*stream, &Order { request, dumps: self.compiler.dumps, is_traced, is_background })?;
+        sent?;
 
         let mut phases = Phases::default();
         loop {
@@ -157,23 +161,39 @@ impl Drop for Phases {
     }
 }
 
-/// Reads for as long as the compile is wanted and within its deadline.
+/// Reads and writes for as long as the compile is wanted and within its deadline.
 struct Patient<'a> {
     stream: &'a Stream,
     deadline: Instant,
     wanted: &'a dyn Fn() -> bool,
 }
 
-impl Read for Patient<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+impl Patient<'_> {
+    fn persist(&self, mut attempt: impl FnMut(&Stream) -> io::Result<usize>) -> io::Result<usize> {
         loop {
-            match self.stream.read(buffer) {
+            match attempt(self.stream) {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                read => return read,
+                moved => return moved,
             }
             if !(self.wanted)() || Instant::now() > self.deadline {
                 return Err(ErrorKind::TimedOut.into());
             }
         }
+    }
+}
+
+impl Read for Patient<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.persist(|mut stream| stream.read(buffer))
+    }
+}
+
+impl Write for Patient<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.persist(|mut stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

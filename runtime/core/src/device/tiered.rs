@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::{BuiltProgram, DeviceError, Services};
 use crate::CompileEvent;
+use crate::compiler::Session;
 
 /// What differs between devices.
 pub(crate) trait Backend: Send + Sync + 'static {
@@ -274,7 +275,14 @@ impl<B: Backend> Source<B> {
         let (kernel, compiler) = (self.info().name.as_str(), &self.services.compiler);
         let _span = tracing::info_span!("compile", kernel, tier = tier as u8).entered();
         let (first_tier, mut session) = (self.backend.ladder(Level::O1), compiler.session(urgency, wanted));
-        let untouched = self.untouched_module(&first_tier[0])?;
+        let untouched = match tier {
+            // The compiler then has the module at hand for the first rung.
+            Tier::One => self.untouched_module(&first_tier[0], &mut session)?,
+            // A launch may be waiting to share it, so it is made at normal priority and to its end.
+            Tier::Two => {
+                self.untouched_module(&first_tier[0], &mut compiler.session(Urgency::Awaited, &|| true))?
+            }
+        };
         let mut generate = |rung: &Rung| {
             let (kernel, facts) = (Cow::Borrowed(self.info()), Cow::Borrowed(facts));
             session.ask(&Request::Generate {
@@ -306,11 +314,9 @@ impl<B: Backend> Source<B> {
         cruller_tiers::descend(&self.backend.ladder(top), attempt)
     }
 
-    /// It is made at normal priority and to its end even for a promotion, since a launch may be waiting to share it.
-    fn untouched_module(&self, any_rung: &Rung) -> Result<Vec<u8>, CompileError> {
+    fn untouched_module(&self, any_rung: &Rung, session: &mut Session<'_>) -> Result<Vec<u8>, CompileError> {
         let request = Request::isolate(&self.program.executable, self.kernel, any_rung);
-        let ask = || self.services.compiler.session(Urgency::Awaited, &|| true).ask(&request);
-        self.cached("untouched module", || ask().map(serde_bytes::ByteBuf::into_vec))
+        self.cached("untouched module", || session.ask(&request).map(serde_bytes::ByteBuf::into_vec))
     }
 }
 
