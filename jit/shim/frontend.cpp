@@ -55,16 +55,25 @@ llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> file_system(const Request &reque
   return all;
 }
 
-bool configure(clang::CompilerInvocation &invocation, const Request &request, clang::DiagnosticConsumer &printer) {
+// Gives null for bad arguments. Most builds have the same ones, and a copy is ten times as quick as reading them.
+std::shared_ptr<clang::CompilerInvocation> configure(const Request &request, llvm::raw_ostream &log) {
+  thread_local std::vector<std::string> last_arguments;
+  thread_local std::optional<clang::CompilerInvocation> last;
   llvm::SmallVector<const char *, 64> arguments;
   for (Bytes argument : llvm::ArrayRef(request.arguments, request.argument_count))
     arguments.push_back(argument.data);
-  clang::DiagnosticOptions options;
-  clang::DiagnosticsEngine diagnostics(clang::DiagnosticIDs::create(), options, &printer, false);
-  if (!clang::CompilerInvocation::CreateFromArgs(invocation, arguments, diagnostics))
-    return false;
-  invocation.getPreprocessorOpts().DisablePragmaDebugCrash = true;
-  return true;
+  if (!last || !llvm::equal(last_arguments, arguments)) {
+    clang::DiagnosticOptions options;
+    clang::TextDiagnosticPrinter printer(log, options);
+    clang::DiagnosticsEngine diagnostics(clang::DiagnosticIDs::create(), options, &printer, false);
+    if (!clang::CompilerInvocation::CreateFromArgs(last.emplace(), arguments, diagnostics)) {
+      last.reset();
+      return nullptr;
+    }
+    last->getPreprocessorOpts().DisablePragmaDebugCrash = true;
+    last_arguments.assign(arguments.begin(), arguments.end());
+  }
+  return std::make_shared<clang::CompilerInvocation>(*last);
 }
 
 // Gives the compiler what the prelude declares, or returns false if Clang refuses the PCH.
@@ -100,10 +109,10 @@ void make_inlinable(llvm::Module &module) {
 }
 
 Outcome parse(llvm::LLVMContext &context, const Request &request, llvm::raw_ostream &log) {
-  auto invocation = std::make_shared<clang::CompilerInvocation>();
-  clang::TextDiagnosticPrinter printer(log, invocation->getDiagnosticOpts());
-  if (!configure(*invocation, request, printer))
+  auto invocation = configure(request, log);
+  if (!invocation)
     return {};
+  clang::TextDiagnosticPrinter printer(log, invocation->getDiagnosticOpts());
 
   clang::CompilerInstance compiler(invocation);
   compiler.setVirtualFileSystem(file_system(request));

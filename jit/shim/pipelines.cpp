@@ -29,13 +29,14 @@ struct Filter {
 
 namespace {
 
-class CodeGenerator final : public legacy::PassManager {
+class FilteredPasses final : public legacy::PassManager {
+    // It is valid only while passes are added.
     Filter filter;
     // The target still looks at a pass after it has added it.
     SmallVector<std::unique_ptr<Pass>> unused;
 
   public:
-    explicit CodeGenerator(Filter filter) : filter(filter) {}
+    explicit FilteredPasses(Filter filter) : filter(filter) {}
 
     void add(Pass *pass) override {
         const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
@@ -47,6 +48,14 @@ class CodeGenerator final : public legacy::PassManager {
 };
 
 } // namespace
+
+struct Generator {
+    SmallString<0> output;
+    raw_svector_ostream stream{output};
+    FilteredPasses passes;
+
+    explicit Generator(Filter filter) : passes(filter) {}
+};
 
 // The filter is given the names of the passes' classes. `machine` may be null.
 extern "C" LLVMErrorRef cruller_optimise(LLVMModuleRef module, const char *pipeline, size_t size,
@@ -75,16 +84,19 @@ extern "C" LLVMErrorRef cruller_optimise(LLVMModuleRef module, const char *pipel
 }
 
 // The filter is given the passes' command-line names. Gives null on failure.
-extern "C" LLVMMemoryBufferRef cruller_generate(TargetMachine *machine, LLVMModuleRef module, bool assembly,
-                                                Filter filter) {
-    SmallString<0> output;
-    raw_svector_ostream stream(output);
-    CodeGenerator generator(filter);
+extern "C" Generator *cruller_generator_new(TargetMachine *machine, bool assembly, Filter filter) {
+    auto generator = std::make_unique<Generator>(filter);
     auto kind = assembly ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
-    if (machine->addPassesToEmitFile(generator, stream, nullptr, kind)) return nullptr;
-    generator.run(*unwrap(module));
-    return wrap(MemoryBuffer::getMemBufferCopy(output).release());
+    return machine->addPassesToEmitFile(generator->passes, generator->stream, nullptr, kind) ? nullptr : generator.release();
 }
+
+extern "C" LLVMMemoryBufferRef cruller_generator_run(Generator *generator, LLVMModuleRef module) {
+    generator->output.clear();
+    generator->passes.run(*unwrap(module));
+    return wrap(MemoryBuffer::getMemBufferCopy(generator->output).release());
+}
+
+extern "C" void cruller_generator_free(Generator *generator) { delete generator; }
 
 extern "C" uint64_t cruller_reported_frame_size(LLVMDiagnosticInfoRef diagnostic) {
     auto *frame = dyn_cast<DiagnosticInfoStackSize>(unwrap(diagnostic));

@@ -1,5 +1,7 @@
 //! LLVM's x86 target, and what the vectoriser needs to know of the processor.
 
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::sync::{Mutex, Once, PoisonError};
 
 use cruller_abi::cpu::Target;
@@ -8,8 +10,9 @@ use inkwell::module::Module;
 use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
 };
+use rustc_hash::FxHashMap;
 
-use crate::ir::{Function, ModuleExt};
+use crate::ir::{Function, Generator, ModuleExt};
 use crate::kernel::{only_function, size};
 use crate::passes::Observer;
 
@@ -81,12 +84,15 @@ pub enum Effort {
 }
 
 pub struct Machine {
+    /// Tier 1's, by the passes that each skips. Making one takes a tenth of the time that it then runs for. They are
+    /// dropped before `llvm`.
+    quick_generators: RefCell<FxHashMap<Vec<&'static str>, Generator>>,
     llvm: TargetMachine,
     target: Target,
     effort: Effort,
 }
 
-// SAFETY: LLVM's target machine belongs to no context, and keeps nothing in a thread's own storage.
+// SAFETY: LLVM's target machine and its passes belong to no context, and keep nothing in a thread's own storage.
 unsafe impl Send for Machine {}
 
 /// A machine builds its tables on first use, which costs about as much as a small compile. So it is kept for the next
@@ -104,9 +110,8 @@ impl Machine {
         let fits = |machine: &mut Self| machine.target == *target && machine.effort == effort;
         let kept = idle().extract_if(.., fits).next();
         let machine = kept.map_or_else(|| Self::new(target, effort), Ok)?;
-        let outcome = work(&machine);
-        idle().push(machine);
-        outcome
+        // One that has failed may be in any state.
+        work(&machine).inspect(|_| idle().push(machine))
     }
 
     fn new(target: &Target, effort: Effort) -> Result<Self, String> {
@@ -129,6 +134,7 @@ impl Machine {
         let llvm =
             x86.create_target_machine(&triple, &cpu, &features, level, RelocMode::PIC, CodeModel::Small);
         Ok(Self {
+            quick_generators: RefCell::default(),
             llvm: llvm.ok_or_else(|| format!("LLVM has no code generator for {cpu}"))?,
             target: target.clone(),
             effort,
@@ -171,7 +177,17 @@ impl Machine {
         ];
         let skipped: Vec<_> =
             lists.iter().filter(|(applies, _)| *applies).flat_map(|(_, list)| list.split(',')).collect();
-        module.generate(&self.llvm, kind, &|pass| !skipped.contains(&pass) && !observer.skips(pass))
+        let runs = |pass: &str| !skipped.contains(&pass) && !observer.skips(pass);
+        if (self.effort, kind) != (Effort::Quick, FileType::Object) {
+            return module.generate(&self.llvm, kind, &runs);
+        }
+        Ok(match self.quick_generators.borrow_mut().entry(skipped.clone()) {
+            Entry::Occupied(kept) => kept.into_mut().run(module),
+            // SAFETY: it is kept beside the machine, and dropped first.
+            Entry::Vacant(place) => {
+                place.insert(unsafe { Generator::new(&self.llvm, kind, &runs) }?).run(module)
+            }
+        })
     }
 }
 

@@ -22,7 +22,7 @@ use crate::kernel::{
 use crate::passes::{ASSEMBLY, Runner, pass};
 
 /// Tier 1's part of `default<O1>`: what pays for itself within one launch.
-const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm))";
+const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm),simplifycfg)";
 
 /// For a kernel with over so many blocks before it is widened, in place of a standard pipeline. Those hoist invariants
 /// that then live through every block, and run `instcombine` many times, which is quadratic in the tests of one value.

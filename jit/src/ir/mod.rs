@@ -33,6 +33,7 @@ mod builder;
 mod constant;
 mod flow;
 mod function;
+mod generator;
 mod instruction;
 mod module;
 mod shim;
@@ -49,6 +50,7 @@ pub use builder::Builder;
 pub use constant::AtomicOp;
 pub use flow::Flow;
 pub use function::Function;
+pub use generator::Generator;
 pub use instruction::{FloatTest, IntTest, Op};
 #[cfg(test)]
 pub use module::NEVER_OPTIMISED_WITH;

@@ -11,7 +11,7 @@ use inkwell::module::Module;
 use inkwell::targets::{FileType, TargetMachine};
 
 use super::shim::{self, Filter, Runs};
-use super::{Function, Type, Value};
+use super::{Function, Generator, Type, Value};
 
 /// LLVM's standard pipelines turn its vectorisers on, whatever they are told. Ours has done their work, and the
 /// one for loops can take exponential time.
@@ -169,11 +169,8 @@ impl<'c> ModuleExt<'c> for Module<'c> {
     }
 
     fn generate(&self, machine: &TargetMachine, kind: FileType, runs: Runs<'_>) -> Result<Vec<u8>, String> {
-        let (machine, assembly) = (machine.as_mut_ptr(), kind == FileType::Assembly);
-        let output = llvm!(shim::cruller_generate(machine, self.as_mut_ptr(), assembly, Filter::new(&runs)));
-        (!output.is_null())
-            .then(|| llvm!(MemoryBuffer::new(output)).as_slice().to_vec())
-            .ok_or_else(|| "the target cannot emit this".into())
+        // SAFETY: the generator ends with this call.
+        Ok(unsafe { Generator::new(machine, kind, runs) }?.run(self))
     }
 
     fn optimise_with(

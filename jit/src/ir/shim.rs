@@ -49,12 +49,13 @@ unsafe extern "C" {
         size: usize,
         only_needed: bool,
     ) -> bool;
-    pub fn cruller_generate(
+    pub fn cruller_generator_new(
         machine: LLVMTargetMachineRef,
-        module: LLVMModuleRef,
         assembly: bool,
         filter: Filter<'_>,
-    ) -> LLVMMemoryBufferRef;
+    ) -> *mut c_void;
+    pub fn cruller_generator_run(generator: *mut c_void, module: LLVMModuleRef) -> LLVMMemoryBufferRef;
+    pub fn cruller_generator_free(generator: *mut c_void);
     pub fn cruller_reported_frame_size(diagnostic: LLVMDiagnosticInfoRef) -> u64;
     pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
     pub fn cruller_return_through_memory(function: LLVMValueRef);
