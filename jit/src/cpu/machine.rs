@@ -1,8 +1,8 @@
 //! LLVM's x86 target, and what the vectoriser needs to know of the processor.
 
 use std::cell::RefCell;
-use std::rc::Rc;
-use std::sync::Once;
+use std::collections::hash_map::Entry;
+use std::sync::{Mutex, Once, PoisonError};
 
 use cruller_abi::cpu::Target;
 use inkwell::OptimizationLevel;
@@ -10,8 +10,9 @@ use inkwell::module::Module;
 use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
 };
+use rustc_hash::FxHashMap;
 
-use crate::ir::{Function, ModuleExt};
+use crate::ir::{Function, Generator, ModuleExt};
 use crate::kernel::{only_function, size};
 use crate::passes::Observer;
 
@@ -83,24 +84,34 @@ pub enum Effort {
 }
 
 pub struct Machine {
+    /// Tier 1's, by the passes that each skips. Making one takes a tenth of the time that it then runs for. They are
+    /// dropped before `llvm`.
+    quick_generators: RefCell<FxHashMap<Vec<&'static str>, Generator>>,
     llvm: TargetMachine,
     target: Target,
     effort: Effort,
 }
 
+// SAFETY: LLVM's target machine and its passes belong to no context, and keep nothing in a thread's own storage.
+unsafe impl Send for Machine {}
+
+/// A machine builds its tables on first use, which costs about as much as a small compile. So it is kept for the next
+/// compile, on whichever thread that is.
+static IDLE: Mutex<Vec<Machine>> = Mutex::new(Vec::new());
+
 impl Machine {
-    /// A machine builds its tables on first use, which costs about as much as a small compile. So each
-    /// compiler thread keeps those that it has made.
-    pub fn get(target: &Target, effort: Effort) -> Result<Rc<Self>, String> {
-        thread_local!(static MADE: RefCell<Vec<Rc<Machine>>> = RefCell::default());
-        MADE.with_borrow_mut(|made| {
-            if let Some(machine) =
-                made.iter().find(|machine| machine.target == *target && machine.effort == effort)
-            {
-                return Ok(machine.clone());
-            }
-            Ok(made.push_mut(Rc::new(Self::new(target, effort)?)).clone())
-        })
+    /// Gives `work` a machine to itself.
+    pub fn lend<T, E: From<String>>(
+        target: &Target,
+        effort: Effort,
+        work: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let fits = |machine: &mut Self| machine.target == *target && machine.effort == effort;
+        let kept = idle().extract_if(.., fits).next();
+        let machine = kept.map_or_else(|| Self::new(target, effort), Ok)?;
+        // One that has failed may be in any state.
+        work(&machine).inspect(|_| idle().push(machine))
     }
 
     fn new(target: &Target, effort: Effort) -> Result<Self, String> {
@@ -123,6 +134,7 @@ impl Machine {
         let llvm =
             x86.create_target_machine(&triple, &cpu, &features, level, RelocMode::PIC, CodeModel::Small);
         Ok(Self {
+            quick_generators: RefCell::default(),
             llvm: llvm.ok_or_else(|| format!("LLVM has no code generator for {cpu}"))?,
             target: target.clone(),
             effort,
@@ -165,7 +177,17 @@ impl Machine {
         ];
         let skipped: Vec<_> =
             lists.iter().filter(|(applies, _)| *applies).flat_map(|(_, list)| list.split(',')).collect();
-        module.generate(&self.llvm, kind, &|pass| !skipped.contains(&pass) && !observer.skips(pass))
+        let runs = |pass: &str| !skipped.contains(&pass) && !observer.skips(pass);
+        if (self.effort, kind) != (Effort::Quick, FileType::Object) {
+            return module.generate(&self.llvm, kind, &runs);
+        }
+        Ok(match self.quick_generators.borrow_mut().entry(skipped.clone()) {
+            Entry::Occupied(kept) => kept.into_mut().run(module),
+            // SAFETY: it is kept beside the machine, and dropped first.
+            Entry::Vacant(place) => {
+                place.insert(unsafe { Generator::new(&self.llvm, kind, &runs) }?).run(module)
+            }
+        })
     }
 }
 
