@@ -49,7 +49,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let step = context.prepare_launch(&fall, PARTICLES, &[&direct, &seconds])?;
     for _ in 0..120 {
         // SAFETY: as above, and no command uses these particles meanwhile.
-        pool.install(|| (0..step.parts()).into_par_iter().try_for_each(|part| unsafe { step.run_parts(part..part + 1) }))?;
+        pool.install(|| {
+            (0..step.parts()).into_par_iter().try_for_each(|part| unsafe { step.run_parts(part..part + 1) })
+        })?;
     }
 
     let (queued, direct) = (queue.read(&queued)?, queue.read(&direct)?);

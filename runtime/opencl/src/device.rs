@@ -32,7 +32,7 @@ impl Kind for Device {
 
 impl Device {
     pub fn device_type(&self) -> u64 {
-        match self.core.info().kind {
+        match self.core.kind() {
             DeviceKind::Cpu => cl::CL_DEVICE_TYPE_CPU,
             DeviceKind::Gen | DeviceKind::Nvidia => cl::CL_DEVICE_TYPE_GPU,
         }

@@ -32,7 +32,10 @@ fn a_replay_keeps_the_commands_that_it_had_when_it_was_enqueued() {
         queue.after([gate.event().clone()]).replay(&frame).unwrap();
         frame.set_arg(second, 1, &7u32).unwrap();
         assert_eq!(frame.set_arg(second, 1, &7.0f32).unwrap_err().kind(), ErrorKind::ArgValue);
-        assert_eq!(frame.set_size(second, WorkSize::from(3).local([2])).unwrap_err().kind(), ErrorKind::GroupSize);
+        assert_eq!(
+            frame.set_size(second, WorkSize::from(3).local([2])).unwrap_err().kind(),
+            ErrorKind::GroupSize
+        );
         queue.replay(&frame).unwrap();
         frame.set_size(second, 0).unwrap();
         queue.replay(&frame).unwrap();
@@ -46,7 +49,8 @@ fn a_replay_keeps_the_commands_that_it_had_when_it_was_enqueued() {
 #[test]
 fn a_kernel_is_promoted_under_a_replay() {
     let context = promoting();
-    let (fold, queue) = (Fold::of(&context, context.build(FOLD).unwrap().kernel("fold").unwrap()), context.queue());
+    let (fold, queue) =
+        (Fold::of(&context, context.build(FOLD).unwrap().kernel("fold").unwrap()), context.queue());
     let mut frame = queue.command_buffer();
     // SAFETY: one work-item touches the one element.
     unsafe { frame.launch(&fold.kernel, 1, &[&fold.total, &5u32]) }.unwrap();
@@ -62,13 +66,17 @@ fn a_kernel_is_promoted_under_a_replay() {
 fn the_parts_of_a_prepared_launch_run_on_any_threads_at_both_tiers_whatever_is_changed() {
     let context = promoting();
     let (kernel, queue) = (context.build(SUMS).unwrap().kernel("sums").unwrap(), context.queue());
-    let (out, input) = (context.buffer::<u32>(4096).unwrap(), context.buffer_from(&Vec::from_iter(0..4096u32)).unwrap());
+    let (out, input) =
+        (context.buffer::<u32>(4096).unwrap(), context.buffer_from(&Vec::from_iter(0..4096u32)).unwrap());
     let hold = context.platform().hold_promotions();
     let size = WorkSize::from(4096).local([64]);
-    let mut launch = context.prepare_launch(&kernel, size, &[&out, &input, &Local::of::<u32>(64), &1u32]).unwrap();
+    let mut launch =
+        context.prepare_launch(&kernel, size, &[&out, &input, &Local::of::<u32>(64), &1u32]).unwrap();
     let check = |launch: &cruller::PreparedLaunch, by: u32, tier| {
         // SAFETY: each group writes its own elements, after it has read them, and no command is under way.
-        (0..launch.parts()).into_par_iter().for_each(|part| unsafe { launch.run_parts(part..part + 1) }.unwrap());
+        (0..launch.parts())
+            .into_par_iter()
+            .for_each(|part| unsafe { launch.run_parts(part..part + 1) }.unwrap());
         assert!(queue.read(&out).unwrap().into_iter().eq((0..4096).map(|id| id + id / 64 * 64 + 2 * by)));
         assert_eq!(launch.tier(), tier);
     };
@@ -113,7 +121,10 @@ fn the_host_s_executor_helps_with_launches_and_copies_and_may_drop_its_jobs() {
     assert_eq!(jobs.load(Ordering::Relaxed), 4);
     let size = WorkSize::from(out.len()).local([64]);
     // SAFETY: both buffers have an element for each work-item.
-    unsafe { queue.launch(&kernel, size, &[&out, &input, &Local::of::<u32>(64), &1u32]) }.unwrap().wait().unwrap();
+    unsafe { queue.launch(&kernel, size, &[&out, &input, &Local::of::<u32>(64), &1u32]) }
+        .unwrap()
+        .wait()
+        .unwrap();
     assert_eq!(jobs.load(Ordering::Relaxed), 8);
     assert!(queue.read(&out).unwrap().iter().all(|&sum| sum == 8));
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller::{
-    Buffer, CommandBuffer, Context, Event, Intent, Kernel, Place, Platform, Queue, QueueOptions, Step, UserEvent,
+    Buffer, CommandBuffer, Context, Event, Intent, Kernel, Place, Platform, Queue, QueueOptions, Step,
+    UserEvent,
 };
 use fastrand::Rng;
 
@@ -34,8 +35,9 @@ fn graphs_of_commands_on_the_cpu_act_as_if_run_in_order() {
     check([DeviceChoice::Cpu, DeviceChoice::Cpu]);
 }
 
-pub fn check(devices: impl IntoIterator<Item = DeviceChoice>) {
-    let platform = Platform::new(settings(TierPolicy::Auto).devices(devices).hot_threshold(Duration::ZERO).threads(3));
+pub fn check(devices: impl Into<Vec<DeviceChoice>>) {
+    let platform =
+        Platform::new(settings(TierPolicy::Auto).devices(devices).hot_threshold(Duration::ZERO).threads(3));
     let context = Context::new(&platform, platform.devices()).unwrap();
     let program = context.build(SOURCE).unwrap();
     let kernels = ["mix", "looped"].map(|name| program.kernel(name).unwrap());
@@ -48,7 +50,9 @@ pub fn check(devices: impl IntoIterator<Item = DeviceChoice>) {
             for thread in 0..1 + seed % 3 {
                 let (kernels, queues) = (&kernels, &queues);
                 let named = std::thread::Builder::new().name(format!("seed {seed}, thread {thread}"));
-                named.spawn_scoped(scope, move || Host::new(seed << 2 | thread, kernels, queues).run()).unwrap();
+                named
+                    .spawn_scoped(scope, move || Host::new(seed << 2 | thread, kernels, queues).run())
+                    .unwrap();
             }
         });
     }
@@ -106,7 +110,9 @@ impl Memory {
 impl Cut {
     fn rows(&self, [width, rows, slices]: [usize; 3]) -> impl Iterator<Item = Range<usize>> + use<> {
         let Self { offset, pitches: [row, slice], .. } = *self;
-        (0..rows * slices).map(move |index| offset + index / rows * slice + index % rows * row).map(move |at| at..at + width)
+        (0..rows * slices)
+            .map(move |index| offset + index / rows * slice + index % rows * row)
+            .map(move |at| at..at + width)
     }
 }
 
@@ -126,14 +132,17 @@ impl Action {
         let source = read.map_or(&[][..], |read| &memories[read].model);
         match self {
             Self::Copy { from, to, extent } => {
-                from.rows(*extent).zip(to.rows(*extent)).for_each(|(from, to)| target[to].copy_from_slice(&source[from]));
+                from.rows(*extent)
+                    .zip(to.rows(*extent))
+                    .for_each(|(from, to)| target[to].copy_from_slice(&source[from]));
             }
             Self::Fill { to, extent, pattern } => {
                 let row = pattern.repeat(extent[0] / pattern.len());
                 to.rows(*extent).for_each(|to| target[to].copy_from_slice(&row));
             }
             &Self::Mix { count, by, .. } => {
-                let pairs = target.as_chunks_mut().0.iter_mut().zip(source.as_chunks().0).take(count as usize);
+                let pairs =
+                    target.as_chunks_mut().0.iter_mut().zip(source.as_chunks().0).take(count as usize);
                 for (to, from) in pairs {
                     let sum = u32::from_le_bytes(*to).wrapping_mul(3).wrapping_add(u32::from_le_bytes(*from));
                     *to = sum.wrapping_add(by).to_le_bytes();
@@ -151,11 +160,14 @@ impl<'a> Host<'a> {
         let (last, pinned) = (queues.last().unwrap(), queues[0].context().buffer::<u8>(size).unwrap());
         let (start, mapped) = last.map(pinned.at(0), [size, 1, 1], Intent::Modify).unwrap();
         mapped.wait().unwrap();
-        let mut memories: Vec<_> = (0..HALVES).map(|_| Memory::new(None, std::ptr::null_mut(), Vec::new())).collect();
-        memories.extend(pageable.iter_mut().map(|bytes| Memory::new(None, bytes.as_mut_ptr(), bytes.clone())));
+        let mut memories: Vec<_> =
+            (0..HALVES).map(|_| Memory::new(None, std::ptr::null_mut(), Vec::new())).collect();
+        memories
+            .extend(pageable.iter_mut().map(|bytes| Memory::new(None, bytes.as_mut_ptr(), bytes.clone())));
         memories.push(Memory::new(None, start, vec![0; size]));
         let _owners = (pageable, pinned);
-        let mut host = Self { random, kernels, queues, memories, _owners, frame: None, gate: None, watched: Vec::new() };
+        let mut host =
+            Self { random, kernels, queues, memories, _owners, frame: None, gate: None, watched: Vec::new() };
         (0..SIZES.len()).for_each(|buffer| host.renew(buffer));
         host
     }
@@ -203,10 +215,13 @@ impl<'a> Host<'a> {
     fn renew(&mut self, buffer: usize) {
         let (context, size) = (self.queues[0].context(), SIZES[buffer]);
         let byte = if self.random.bool() { 0 } else { self.random.u8(1..) };
-        let whole = if byte == 0 { context.buffer(2 * size) } else { context.buffer_from(&vec![byte; 2 * size]) }.unwrap();
+        let whole =
+            if byte == 0 { context.buffer(2 * size) } else { context.buffer_from(&vec![byte; 2 * size]) }
+                .unwrap();
         for half in 0..2 {
             let part = whole.part(half * size..(half + 1) * size).unwrap();
-            self.memories[2 * buffer + half] = Memory::new(Some(part), std::ptr::null_mut(), vec![byte; size]);
+            self.memories[2 * buffer + half] =
+                Memory::new(Some(part), std::ptr::null_mut(), vec![byte; size]);
         }
         self.frame = None;
     }
@@ -214,14 +229,24 @@ impl<'a> Host<'a> {
     /// A handle to `queue` that waits for what these uses need, and all the events that they are ordered after.
     fn ordered(&mut self, queue: usize, reads: &[usize], writes: &[usize]) -> (Queue, Vec<Event>) {
         let writers = reads.iter().chain(writes).flat_map(|&index| &self.memories[index].writer);
-        let earlier: Vec<_> = writers.chain(writes.iter().flat_map(|&index| &self.memories[index].readers)).collect();
+        let earlier: Vec<_> =
+            writers.chain(writes.iter().flat_map(|&index| &self.memories[index].readers)).collect();
         let is_implied = |other: usize| other == queue && !self.queues[queue].options().out_of_order;
         let waits = earlier.iter().filter(|(_, other)| !is_implied(*other)).map(|(event, _)| event.clone());
         let gate = self.gate.as_ref().filter(|_| self.random.bool()).map(|gate| gate.event().clone());
-        (self.queues[queue].after(waits.chain(gate)), earlier.iter().map(|(event, _)| event.clone()).collect())
+        (
+            self.queues[queue].after(waits.chain(gate)),
+            earlier.iter().map(|(event, _)| event.clone()).collect(),
+        )
     }
 
-    fn enqueue(&mut self, queue: usize, reads: &[usize], writes: &[usize], command: impl FnOnce(&Self, &Queue) -> Event) -> Event {
+    fn enqueue(
+        &mut self,
+        queue: usize,
+        reads: &[usize],
+        writes: &[usize],
+        command: impl FnOnce(&Self, &Queue) -> Event,
+    ) -> Event {
         let (ordered, earlier) = self.ordered(queue, reads, writes);
         let event = command(self, &ordered);
         reads.iter().for_each(|&index| self.memories[index].readers.push((event.clone(), queue)));
@@ -238,7 +263,9 @@ impl<'a> Host<'a> {
     fn place(&self, cut: &Cut) -> Place {
         let Memory { buffer, start, .. } = &self.memories[cut.memory];
         // SAFETY: the host's memory outlives its commands, which are ordered.
-        let corner = buffer.as_ref().map_or_else(|| unsafe { Place::host(start.add(cut.offset)) }, |buffer| buffer.at(cut.offset));
+        let corner = buffer
+            .as_ref()
+            .map_or_else(|| unsafe { Place::host(start.add(cut.offset)) }, |buffer| buffer.at(cut.offset));
         corner.pitches(cut.pitches[0], cut.pitches[1])
     }
 
@@ -248,9 +275,11 @@ impl<'a> Host<'a> {
 
     /// A box of at most `room` bytes with any gaps, whose rows hold whole periods.
     fn extent(&mut self, room: usize, period: usize) -> [usize; 3] {
-        let [rows, slices] = if self.random.bool() { [1, 1] } else { [self.random.usize(1..5), self.random.usize(1..3)] };
+        let [rows, slices] =
+            if self.random.bool() { [1, 1] } else { [self.random.usize(1..5), self.random.usize(1..3)] };
         let most = if rows * slices == 1 { room } else { room / (4 * rows * slices) };
-        let width = if self.random.bool() { most } else { self.random.usize(..=most) >> self.random.u32(..12) };
+        let width =
+            if self.random.bool() { most } else { self.random.usize(..=most) >> self.random.u32(..12) };
         [(width / period).max(1) * period, rows, slices]
     }
 
@@ -258,7 +287,8 @@ impl<'a> Host<'a> {
         let row = width + self.random.choice([0, 0, 1, 4]).unwrap();
         let slice = row * rows + self.random.choice([0, 0, 3, row]).unwrap();
         let span = (slices - 1) * slice + (rows - 1) * row + width;
-        let offset = self.random.usize(..=self.memories[memory].model.len() - span) & !self.random.choice([0, 3]).unwrap();
+        let offset = self.random.usize(..=self.memories[memory].model.len() - span)
+            & !self.random.choice([0, 3]).unwrap();
         Cut { memory, offset, pitches: [row, slice] }
     }
 
@@ -271,7 +301,11 @@ impl<'a> Host<'a> {
             0 => {
                 let period = self.random.choice([1, 2, 3, 4, 16]).unwrap();
                 let extent = self.extent(self.memories[to].model.len(), period);
-                Action::Fill { to: self.cut(to, extent), extent, pattern: (0..period).map(|_| self.random.u8(..)).collect() }
+                Action::Fill {
+                    to: self.cut(to, extent),
+                    extent,
+                    pattern: (0..period).map(|_| self.random.u8(..)).collect(),
+                }
             }
             1..3 if to.max(from) < HALVES => {
                 let count = self.random.choice([64, room as u32 / 4]).unwrap();
@@ -289,11 +323,17 @@ impl<'a> Host<'a> {
         let (read, written) = action.memories();
         self.enqueue(queue, read.as_slice(), &[written], |host, queue| {
             let enqueued = match &action {
-                Action::Copy { from, to, extent } => queue.copy_box(host.place(from), host.place(to), *extent),
+                Action::Copy { from, to, extent } => {
+                    queue.copy_box(host.place(from), host.place(to), *extent)
+                }
                 Action::Fill { to, extent, pattern } => queue.fill_box(host.place(to), *extent, pattern),
                 // SAFETY: both buffers have `count` words, and the launch is ordered.
                 Action::Mix { kernel, from, to, count, by } => unsafe {
-                    queue.launch(&host.kernels[*kernel], *count as usize, &[host.buffer(*to), host.buffer(*from), count, by])
+                    queue.launch(
+                        &host.kernels[*kernel],
+                        *count as usize,
+                        &[host.buffer(*to), host.buffer(*from), count, by],
+                    )
                 },
             };
             enqueued.unwrap()
@@ -303,15 +343,26 @@ impl<'a> Host<'a> {
 
     fn record(&mut self) -> Frame {
         let queue = self.random.usize(..self.queues.len());
-        let (mut commands, memories) = (self.queues[queue].command_buffer(), self.random.choice([HALVES, HALVES, MEMORIES]).unwrap());
+        let (mut commands, memories) =
+            (self.queues[queue].command_buffer(), self.random.choice([HALVES, HALVES, MEMORIES]).unwrap());
         let actions = (0..self.random.usize(..5)).map(|_| {
             let action = self.action(memories);
             let recorded = match &action {
-                Action::Copy { from, to, extent } => commands.copy_box(self.place(from), self.place(to), *extent).map(|()| None),
-                Action::Fill { to, extent, pattern } => commands.fill_box(self.place(to), *extent, pattern).map(|()| None),
+                Action::Copy { from, to, extent } => {
+                    commands.copy_box(self.place(from), self.place(to), *extent).map(|()| None)
+                }
+                Action::Fill { to, extent, pattern } => {
+                    commands.fill_box(self.place(to), *extent, pattern).map(|()| None)
+                }
                 // SAFETY: as in `act`, and each replay is ordered.
                 Action::Mix { kernel, from, to, count, by } => unsafe {
-                    commands.launch(&self.kernels[*kernel], *count as usize, &[self.buffer(*to), self.buffer(*from), count, by]).map(Some)
+                    commands
+                        .launch(
+                            &self.kernels[*kernel],
+                            *count as usize,
+                            &[self.buffer(*to), self.buffer(*from), count, by],
+                        )
+                        .map(Some)
                 },
             };
             (action, recorded.unwrap())
@@ -328,7 +379,8 @@ impl<'a> Host<'a> {
                 unsafe { frame.commands.set_arg(*step, 3, by) }.unwrap();
             }
         }
-        let (reads, writes): (Vec<_>, Vec<_>) = frame.actions.iter().map(|(action, _)| action.memories()).unzip();
+        let (reads, writes): (Vec<_>, Vec<_>) =
+            frame.actions.iter().map(|(action, _)| action.memories()).unzip();
         let reads: Vec<_> = reads.into_iter().flatten().collect();
         self.enqueue(frame.queue, &reads, &writes, |_, queue| queue.replay(&frame.commands).unwrap());
         frame.actions.iter().for_each(|(action, _)| action.apply(&mut self.memories));
@@ -341,7 +393,8 @@ impl<'a> Host<'a> {
         let size = self.memories[index].model.len();
         let start = self.random.usize(..size) * self.random.usize(..2);
         let (bytes, mut pointer) = (start..self.random.usize(start + 1..=size), std::ptr::null_mut());
-        let (reads, writes) = if intent == Intent::Read { (&[index][..], &[][..]) } else { (&[][..], &[index][..]) };
+        let (reads, writes) =
+            if intent == Intent::Read { (&[index][..], &[][..]) } else { (&[][..], &[index][..]) };
         let mapped = self.enqueue(queue, reads, writes, |host, queue| {
             let event;
             (pointer, event) = queue.map(host.buffer(index).at(start), [bytes.len(), 1, 1], intent).unwrap();
@@ -352,7 +405,10 @@ impl<'a> Host<'a> {
         let model = &mut self.memories[index].model[bytes];
         // SAFETY: the map has ended, and no later command has been enqueued on these bytes.
         unsafe {
-            assert!(intent == Intent::Overwrite || std::slice::from_raw_parts(pointer, model.len()) == model, "map of {index}");
+            assert!(
+                intent == Intent::Overwrite || std::slice::from_raw_parts(pointer, model.len()) == model,
+                "map of {index}"
+            );
             if intent != Intent::Read {
                 model.fill(self.random.u8(..));
                 pointer.copy_from(model.as_ptr(), model.len());
@@ -362,7 +418,9 @@ impl<'a> Host<'a> {
 
     fn migrate(&mut self, queue: usize) {
         let (index, to_host) = (self.random.usize(..HALVES), self.random.bool());
-        self.enqueue(queue, &[index], &[], |host, queue| queue.migrate(vec![host.buffer(index).clone()], to_host).unwrap());
+        self.enqueue(queue, &[index], &[], |host, queue| {
+            queue.migrate(vec![host.buffer(index).clone()], to_host).unwrap()
+        });
     }
 
     /// However the host learns that a command has ended, all that it was ordered after has ended too.
@@ -383,6 +441,8 @@ impl<'a> Host<'a> {
             }
         }
         assert!(earlier.iter().chain([&event]).all(|event| event.outcome() == Some(&Ok(()))));
-        assert!(event.times().is_none_or(|times| times.queued <= times.started && times.started <= times.ended));
+        assert!(
+            event.times().is_none_or(|times| times.queued <= times.started && times.started <= times.ended)
+        );
     }
 }

@@ -12,7 +12,10 @@ use crate::support::{Case, Trace, in_own_process, open};
 /// Runs an ignored test of this module, and gives the threads of each grid that it launched.
 #[track_caller]
 fn on_stand_in(test: &str, variables: &[(&str, &str)]) -> Vec<u64> {
-    log_of_stand_in(test, variables).lines().filter_map(|line| line.strip_prefix("grid ")?.parse().ok()).collect()
+    log_of_stand_in(test, variables)
+        .lines()
+        .filter_map(|line| line.strip_prefix("grid ")?.parse().ok())
+        .collect()
 }
 
 #[track_caller]
@@ -22,7 +25,11 @@ fn log_of_stand_in(test: &str, variables: &[(&str, &str)]) -> String {
     // The second is as the toolkit's stub, whose every call fails.
     for (name, options) in [("libcuda.so.1", &[][..]), ("libcuda.so", &["-DSTUB"])] {
         let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "-O1"]).args(options).arg(&source).arg("-o").arg(folder.path().join(name));
+        cc.args(["-shared", "-fPIC", "-O1"])
+            .args(options)
+            .arg(&source)
+            .arg("-o")
+            .arg(folder.path().join(name));
         assert!(cc.status().unwrap().success());
     }
     let path = ("LD_LIBRARY_PATH", folder.path().to_str().unwrap());

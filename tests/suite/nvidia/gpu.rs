@@ -162,6 +162,16 @@ fn a_kernel_that_faults_fails_its_event_and_the_host_lives() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn a_child_that_is_forked_after_listing_and_an_exit_handler_can_use_the_gpu() {
+    for test in ["nvidia::fork_after_listing", "nvidia::read_at_exit"] {
+        let output = crate::support::in_own_process(test, &[]);
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && printed.contains("read [7, 7]"), "{output:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 fn extensions_of_c_and_claimed_builtins_work() {
     let cpu = open(settings(TierPolicy::One));
     for context in both_tiers() {

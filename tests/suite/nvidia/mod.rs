@@ -5,8 +5,10 @@ mod gpu;
 mod limits;
 mod ptx;
 
+use std::sync::OnceLock;
+
 use cruller::settings::{DeviceChoice, TierPolicy};
-use cruller::{Platform, Settings};
+use cruller::{Buffer, Context, Platform, Queue, Settings};
 
 use crate::support::{open, settings};
 
@@ -35,4 +37,47 @@ fn fault() {
     // SAFETY: the stray write is on the GPU, which nothing else in this process uses.
     let event = unsafe { context.queue().launch(&kernel, 1, &[&context.buffer::<i32>(1).unwrap()]) }.unwrap();
     assert!(event.wait().unwrap_err().to_string().contains("illegal memory access"));
+}
+
+/// Sevens that only the GPU has.
+fn fill_on(platform: &Platform) -> (Queue, Buffer<u32>) {
+    let context = Context::new(platform, platform.devices()).unwrap();
+    let (queue, sevens) = (context.queue(), context.buffer(2).unwrap());
+    queue.fill(&sevens, 7).unwrap().wait().unwrap();
+    (queue, sevens)
+}
+
+fn print((queue, buffer): &(Queue, Buffer<u32>)) {
+    println!("read {:?}", queue.read(buffer).unwrap());
+}
+
+#[test]
+#[ignore = "run by another test, in a process that has not started CUDA"]
+fn fork_after_listing() {
+    let (platform, mut status) = (Platform::new(on_gpu(TierPolicy::One)), -1);
+    // SAFETY: the only other thread is the harness's, which is waiting.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::_exit(
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| print(&fill_on(&platform))))
+                    .is_err()
+                    .into(),
+            );
+        }
+        libc::waitpid(child, &mut status, 0);
+    }
+    assert_eq!(status, 0);
+}
+
+#[test]
+#[ignore = "run by another test, in a process that has not started CUDA"]
+fn read_at_exit() {
+    static FILLED: OnceLock<(Queue, Buffer<u32>)> = OnceLock::new();
+    extern "C" fn at_exit() {
+        print(FILLED.wait());
+    }
+    // SAFETY: the function lives as long as the process. It runs after any handler that the driver adds.
+    assert_eq!(unsafe { libc::atexit(at_exit) }, 0);
+    FILLED.get_or_init(|| fill_on(&Platform::new(on_gpu(TierPolicy::One))));
 }

@@ -36,7 +36,9 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
         match choice {
             DeviceChoice::Cpu => devices.push(Arc::new(cpu::Cpu::new(services.clone()))),
             #[cfg(feature = "nvidia")]
-            DeviceChoice::Nvidia => devices.extend(nvidia::open(services).map(|gpu| Arc::new(gpu) as _)),
+            DeviceChoice::Nvidia => {
+                devices.extend(nvidia::open(services).into_iter().map(|gpu| Arc::new(gpu) as _))
+            }
             #[cfg(feature = "nvidia")]
             DeviceChoice::NvidiaPtx => devices.push(Arc::new(nvidia::PtxDevice::new(services.clone()))),
             #[cfg(feature = "gen")]

@@ -12,7 +12,6 @@ use super::assembler::{Assembled, Effort, assemble};
 use super::cuda;
 use super::driver::{Gpu, trace_failure};
 use super::ptx::PtxBackend;
-use crate::device::DeviceError;
 use crate::device::tiered::{Backend, Generate, encode};
 
 pub struct NvidiaBackend {
@@ -43,9 +42,8 @@ impl Drop for Loaded {
 }
 
 impl NvidiaBackend {
-    pub fn new(gpu: Arc<Gpu>, target: Target) -> Result<Self, DeviceError> {
-        let identity = encode(&("nvidia", target, gpu.name()?, gpu.driver_version()?));
-        Ok(Self { gpu, target, identity })
+    pub fn new(gpu: Arc<Gpu>, target: Target, name: &str) -> Self {
+        Self { identity: encode(&("nvidia", target, name, gpu.driver_version().ok())), gpu, target }
     }
 }
 

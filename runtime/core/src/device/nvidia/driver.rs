@@ -31,7 +31,7 @@ pub fn trace_failure(outcome: Result<(), DeviceError>) {
 /// Its context owns all that is kept here for reuse, and frees it in the end.
 #[derive(Default)]
 pub struct Gpu {
-    device: sys::CUdevice,
+    ordinal: i32,
     /// Not the primary one, which a host that uses CUDA itself may configure or reset. Made at first use,
     /// as it takes long and much memory.
     context: OnceLock<Context>,
@@ -74,11 +74,13 @@ fn cuda_version() -> Result<i32, DeviceError> {
 }
 
 impl Gpu {
-    /// None where there is no driver.
-    pub fn all() -> Result<Vec<Self>, DeviceError> {
-        if !cuda::is_installed() {
-            return Ok(Vec::new());
-        }
+    /// Starts nothing. There may be no such GPU.
+    pub fn new(ordinal: i32) -> Self {
+        Self { ordinal, ..Self::default() }
+    }
+
+    /// Starts CUDA, and asks it how many GPUs there are.
+    pub fn count() -> Result<i32, DeviceError> {
         let version = cuda_version()?;
         if version < OLDEST_VERSION {
             let (major, minor) = (version / 1000, version % 1000 / 10);
@@ -88,32 +90,34 @@ impl Gpu {
         }
         let mut count = 0;
         // SAFETY: the output is valid.
-        unsafe { cuda::cuInit(0).and_then(|()| cuda::cuDeviceGetCount(&mut count)) }?;
-        let open = |ordinal| {
-            let mut device = 0;
-            // SAFETY: the output is valid.
-            unsafe { cuda::cuDeviceGet(&mut device, ordinal) }.map(|()| Self { device, ..Self::default() })
-        };
-        (0..count).map(open).collect()
+        unsafe { cuda::cuInit(0).and_then(|()| cuda::cuDeviceGetCount(&mut count)) }.map(|()| count)
+    }
+
+    /// Starts CUDA, unless it has been started.
+    fn device(&self) -> Result<sys::CUdevice, DeviceError> {
+        let mut device = 0;
+        // SAFETY: the output is valid.
+        unsafe { cuda::cuInit(0).and_then(|()| cuda::cuDeviceGet(&mut device, self.ordinal)) }
+            .map(|()| device)
     }
 
     pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<u32, DeviceError> {
         let mut value = 0;
         // SAFETY: the output is valid.
-        unsafe { cuda::cuDeviceGetAttribute(&mut value, attribute, self.device) }.map(|()| value as u32)
+        unsafe { cuda::cuDeviceGetAttribute(&mut value, attribute, self.device()?) }.map(|()| value as u32)
     }
 
     pub fn name(&self) -> Result<String, DeviceError> {
         let mut name = [0u8; 256];
         // SAFETY: the driver is given one byte less than there is, so a NUL stays.
-        unsafe { cuda::cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.device) }?;
+        unsafe { cuda::cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.device()?) }?;
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     }
 
     pub fn memory(&self) -> Result<u64, DeviceError> {
         let mut bytes = 0;
         // SAFETY: the output is valid.
-        unsafe { cuda::cuDeviceTotalMem_v2(&mut bytes, self.device) }.map(|()| bytes as u64)
+        unsafe { cuda::cuDeviceTotalMem_v2(&mut bytes, self.device()?) }.map(|()| bytes as u64)
     }
 
     /// The CUDA version that the driver speaks, and its own where the kernel module tells it.
@@ -130,7 +134,7 @@ impl Gpu {
         let mut context = null_mut();
         // SAFETY: the output is valid. Creating a context pushes it.
         unsafe {
-            cuda::cuCtxCreate_v2(&mut context, 0, self.device)
+            cuda::cuCtxCreate_v2(&mut context, 0, self.device()?)
                 .and_then(|()| cuda::cuCtxPopCurrent_v2(null_mut()))
         }?;
         Ok(self.context.get_or_init(|| Context(Handle(context))))

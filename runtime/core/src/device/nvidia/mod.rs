@@ -2,6 +2,7 @@
 
 mod assembler;
 mod backend;
+mod census;
 mod cuda;
 mod driver;
 mod graph;
@@ -16,7 +17,7 @@ mod stream;
 mod transfer;
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cruller_abi::DeviceKind;
 use cruller_abi::nvidia::{LOCAL_MEMORY, MAX_GROUP_SIZE, Target};
@@ -37,9 +38,14 @@ const LIMITS: KernelLimits = KernelLimits { max_work_group_size: MAX_GROUP_SIZE,
 const CHOSEN_GROUP_SIZE: u32 = 256;
 
 pub(crate) struct Nvidia {
-    info: DeviceInfo,
     services: Arc<Services>,
     gpu: Arc<Gpu>,
+    /// Found at first use, since that starts CUDA.
+    traits: OnceLock<Traits>,
+}
+
+struct Traits {
+    info: DeviceInfo,
     backend: Arc<NvidiaBackend>,
     has_watchdog: bool,
     /// What a block can have if it asks.
@@ -47,10 +53,22 @@ pub(crate) struct Nvidia {
 }
 
 /// The GPUs that work. Why one does not is in the trace.
-pub(crate) fn open(services: &Arc<Services>) -> impl Iterator<Item = Nvidia> {
+pub(crate) fn open(services: &Arc<Services>) -> Vec<Nvidia> {
+    let nvidia = |ordinal| Nvidia {
+        services: services.clone(),
+        gpu: Arc::new(Gpu::new(ordinal)),
+        traits: OnceLock::new(),
+    };
+    if !cuda::is_installed() {
+        return Vec::new();
+    } else if let Some(count) = census::count() {
+        return (0..count).map(nvidia).collect();
+    }
     let leave_out = |error: &DeviceError| tracing::info!(%error, "an NVIDIA device is left out");
-    let gpus = Gpu::all().inspect_err(leave_out).unwrap_or_default();
-    gpus.into_iter().filter_map(move |gpu| Nvidia::new(Arc::new(gpu), services).inspect_err(leave_out).ok())
+    let checked = |device: Nvidia| {
+        Some(Nvidia { traits: Traits::of(&device.gpu).inspect_err(leave_out).ok()?.into(), ..device })
+    };
+    (0..Gpu::count().inspect_err(leave_out).unwrap_or(0)).map(nvidia).filter_map(checked).collect()
 }
 
 /// What all the GPUs have in common, with the least of what differs.
@@ -72,7 +90,21 @@ fn describe(name: &str) -> DeviceInfo {
 }
 
 impl Nvidia {
-    fn new(gpu: Arc<Gpu>, services: &Arc<Services>) -> Result<Self, DeviceError> {
+    /// If CUDA fails to start after all, so does each command, with the reason.
+    fn traits(&self) -> &Traits {
+        self.traits.get_or_init(|| {
+            Traits::of(&self.gpu).unwrap_or_else(|error| Traits {
+                info: describe(&format!("GPU ({error})")),
+                backend: Arc::new(NvidiaBackend::new(self.gpu.clone(), Target::OLDEST, "")),
+                has_watchdog: true,
+                most_shared_memory: LOCAL_MEMORY,
+            })
+        })
+    }
+}
+
+impl Traits {
+    fn of(gpu: &Arc<Gpu>) -> Result<Self, DeviceError> {
         let capability = 10 * gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let name = gpu.name()?;
@@ -89,29 +121,32 @@ impl Nvidia {
         let has_watchdog = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0;
         let on_request = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         let most_shared_memory = LOCAL_MEMORY.max(on_request.into());
-        let backend = Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability, has_watchdog })?);
-        Ok(Self { info, services: services.clone(), gpu, backend, has_watchdog, most_shared_memory })
+        let backend = Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability, has_watchdog }, &name));
+        Ok(Self { info, backend, has_watchdog, most_shared_memory })
     }
 }
 
 impl Device for Nvidia {
     fn info(&self) -> &DeviceInfo {
-        &self.info
+        &self.traits().info
+    }
+
+    fn kind(&self) -> DeviceKind {
+        DeviceKind::Nvidia
     }
 
     fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
-        let code = TieredKernel::new(self.backend.clone(), &self.services, program, kernel);
-        let pace = self.has_watchdog.then(|| Pace::new(self.info.compute_units));
+        let Traits { info, backend, has_watchdog, most_shared_memory } = self.traits();
         Arc::new(NvidiaKernel {
-            code,
+            code: TieredKernel::new(backend.clone(), &self.services, program, kernel),
             gpu: self.gpu.clone(),
-            pace,
-            most_shared_memory: self.most_shared_memory,
+            pace: has_watchdog.then(|| Pace::new(info.compute_units)),
+            most_shared_memory: *most_shared_memory,
         })
     }
 
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
-        self.backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
+        self.traits().backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
     }
 
     fn accelerator(&self) -> Option<Arc<dyn Accelerator>> {
