@@ -14,6 +14,7 @@ mod crew;
 mod device;
 mod error;
 mod event;
+mod exit;
 mod host;
 mod kernel;
 mod memory;
@@ -22,6 +23,7 @@ mod platform;
 mod program;
 mod queue;
 pub mod settings;
+mod sweep;
 mod trace;
 
 use cruller_host::output;

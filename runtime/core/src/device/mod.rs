@@ -81,7 +81,8 @@ pub(crate) trait DeviceKernel: Any + Send + Sync {
     fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3];
 
     /// Runs one launch to its end, with the calling thread's help, and returns the `printf` records without their
-    /// header. Any thread may call this, and several may at once. An [`Accelerator`] leaves it out.
+    /// header. Any thread may call this, and several may at once. An [`Accelerator`] leaves it out, and is asked
+    /// only once it has no streams any more.
     ///
     /// # Safety
     /// `args` must match the kernel's parameters, their addresses must stay valid throughout, and the kernel must
@@ -92,7 +93,7 @@ pub(crate) trait DeviceKernel: Any + Send + Sync {
         _args: &[Argument<'_>],
         _turn: &Turn,
     ) -> Result<Vec<u8>, DeviceError> {
-        Err(DeviceError::Lost("this device runs kernels only through its streams".into()))
+        Err(DeviceError::Lost("the GPU's driver has shut down, as the process is exiting".into()))
     }
 
     fn tiering(&self) -> &dyn Tiering;

@@ -68,7 +68,6 @@ impl Context {
 
     /// A buffer that starts as a copy of `elements`.
     pub fn buffer_from<T: Pod>(&self, elements: &[T]) -> Result<Buffer<T>> {
-        crate::host::refuse_forked_child()?;
         let size = self.buffer_size::<T>(elements.len())?;
         let (host, extent) = (self.allocate(size)?, [size, 1, 1]);
         host.ready(0..size, &Turn::unqueued(self.crew()))?;
@@ -90,6 +89,7 @@ impl Context {
 
     /// Checks that `len` elements make a buffer that some device can hold, and returns their size.
     pub fn buffer_size<T>(&self, len: usize) -> Result<usize> {
+        crate::host::refuse_forked_child()?;
         let size = len.saturating_mul(size_of::<T>());
         let most = self.devices().iter().map(|device| device.info().max_allocation()).max().unwrap_or(0);
         ensure!(size > 0, BufferSize, "a buffer cannot be empty");
@@ -101,8 +101,8 @@ impl Context {
         Allocation::new(size, &self.platform().shared.recycler)
     }
 
-    fn wrap<T>(&self, storage: Storage, size: usize) -> Buffer<T> {
-        let (context, storage, on_free) = (self.clone(), Arc::new(storage), Mutex::default());
+    fn wrap<T>(&self, storage: Arc<Storage>, size: usize) -> Buffer<T> {
+        let (context, on_free) = (self.clone(), Mutex::default());
         let region = Region { context, range: 0..size, kernels_write: true, storage, on_free, _whole: None };
         Buffer { region: Arc::new(region), element: PhantomData }
     }

@@ -21,6 +21,6 @@ pub use image::{Image, ImageShape};
 pub(crate) use place::Cuboid;
 pub use place::Place;
 pub use sampler::{Addressing, Filter, Sampler};
-pub(crate) use storage::Home;
+pub(crate) use storage::{Home, Storage};
 pub use usage::Intent;
 pub(crate) use usage::{TransferLocks, Use};

@@ -16,9 +16,9 @@ use smallvec::SmallVec;
 
 use super::Intent;
 use super::allocation::{Allocation, SLACK};
-use crate::Context;
 use crate::device::{Accelerator, DeviceAllocation, DeviceError, Point, Side, Stream, Turn, Work};
 use crate::pitched::Pitched;
+use crate::{Context, exit};
 
 type Result<T> = std::result::Result<T, DeviceError>;
 
@@ -37,9 +37,9 @@ pub(crate) enum Home {
 type Holders = u64;
 const HOST: Holders = 1;
 
-pub(super) struct Storage {
-    pub host: Allocation,
-    size: usize,
+pub(crate) struct Storage {
+    pub(super) host: Allocation,
+    pub size: usize,
     copies: Option<Mutex<Copies>>,
     /// The holders of all the bytes, if they all have the same and none is on its way; otherwise none. It lets a
     /// real-time thread use the host's copy without the lock.
@@ -63,14 +63,23 @@ struct Mirror {
 }
 
 impl Storage {
-    pub(super) fn new(context: &Context, host: Allocation, size: usize, all_zero: bool) -> Self {
+    pub(super) fn new(context: &Context, host: Allocation, size: usize, all_zero: bool) -> Arc<Self> {
         let is_tracked = !context.devices().iter().all(|device| device.shares_host_memory());
         let copies = is_tracked.then(|| {
             let current = [(0..size, HOST)].into();
             Mutex::new(Copies { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
         });
         let (settled, is_pin_wished, transfer_lock) = Default::default();
-        Self { host, size, copies, settled, is_pin_wished, transfer_lock }
+        let storage = Arc::new(Self { host, size, copies, settled, is_pin_wished, transfer_lock });
+        if is_tracked {
+            exit::STORAGES.add(&storage);
+        }
+        storage
+    }
+
+    /// Makes all of the host's copy current.
+    pub fn bring_home(&self, turn: &Turn) -> Result<()> {
+        self.acquire(Home::Host, 0..self.size, Intent::Read, turn).map(drop)
     }
 
     pub(super) fn acquire(

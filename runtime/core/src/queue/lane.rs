@@ -10,7 +10,7 @@ use super::QueueOptions;
 use super::flights::Flights;
 use super::node::{Claim, Node, Nodes};
 use crate::device::{Accelerator, DeviceError, Point, Stream};
-use crate::{Context, Device, Error, Result};
+use crate::{Context, Device, Error, ErrorKind, Result, exit};
 
 /// For the independent commands of an out-of-order queue. A GPU has about as many queues in hardware.
 const MOST_STREAMS: usize = 8;
@@ -29,6 +29,8 @@ pub(crate) struct Lane {
     streams: Mutex<Vec<Arc<dyn Stream>>>,
     newest: AtomicU64,
     flushed: AtomicU64,
+    /// How many commands have ended.
+    ended: AtomicU64,
     ready: Mutex<Ready>,
     /// The first failure on the device that no waiting thread has been told of.
     untold: Mutex<Option<(Ticket, Error)>>,
@@ -55,8 +57,8 @@ pub(crate) enum Tell {
 
 impl Lane {
     pub(super) fn new(context: &Context, device: &Device, options: QueueOptions) -> Result<Arc<Self>> {
-        let (streams, newest, flushed, ready, untold) = Default::default();
-        Ok(Arc::new(Self {
+        let (streams, newest, flushed, ended, ready, untold) = Default::default();
+        let lane = Arc::new(Self {
             flights: context.flights_on(device)?.clone(),
             context: context.clone(),
             device: device.clone(),
@@ -65,9 +67,14 @@ impl Lane {
             streams,
             newest,
             flushed,
+            ended,
             ready,
             untold,
-        }))
+        });
+        if lane.accelerator.is_some() {
+            exit::LANES.add(&lane);
+        }
+        Ok(lane)
     }
 
     /// One thread at a time may call this.
@@ -79,6 +86,11 @@ impl Lane {
 
     pub(super) fn newest(&self) -> Ticket {
         self.newest.load(Ordering::Relaxed)
+    }
+
+    /// Whether every command so far is known to have ended.
+    pub fn is_idle(&self) -> bool {
+        self.ended.load(Ordering::Acquire) == self.newest()
     }
 
     pub(super) fn has_flushed(&self, ticket: Ticket) -> bool {
@@ -161,7 +173,9 @@ impl Lane {
         follows: &[Point],
         is_hurried: bool,
     ) -> Result<Option<Arc<dyn Stream>>, DeviceError> {
-        let Some(accelerator) = &self.accelerator else { return Ok(None) };
+        let Some(accelerator) = self.accelerator.as_ref().filter(|_| !exit::has_left_accelerators()) else {
+            return Ok(None);
+        };
         let mut streams = if is_hurried {
             self.streams.try_lock().ok_or(DeviceError::WouldBlock)?
         } else {
@@ -177,6 +191,7 @@ impl Lane {
             Some((load, stream)) if load == 0 || streams.len() == most => stream.clone(),
             _ => {
                 let stream = accelerator.clone().open_stream()?;
+                exit::precede_the_driver();
                 streams.push(stream.clone());
                 stream
             }
@@ -188,9 +203,14 @@ impl Lane {
         Ok(Some(stream))
     }
 
-    pub(super) fn note_failure(&self, ticket: Ticket, error: &Error) {
-        self.context.report(error);
-        self.untold.lock().get_or_insert((ticket, error.clone()));
+    pub(super) fn note_end(&self, ticket: Ticket, outcome: &Result<()>) {
+        if let Err(error) = outcome
+            && error.kind() != ErrorKind::Dependency
+        {
+            self.context.report(error);
+            self.untold.lock().get_or_insert((ticket, error.clone()));
+        }
+        self.ended.fetch_add(1, Ordering::Release);
     }
 
     /// The failure that a thread which has waited for `ticket` is told of. Each is told once.

@@ -22,13 +22,13 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 pub(crate) use self::flights::Flights;
-use self::lane::Lane;
-pub(crate) use self::lane::Tell;
+pub(crate) use self::lane::{Lane, Tell};
 use self::node::Nodes;
 pub(crate) use self::node::{Node, Origin};
 pub(crate) use self::runners::Runners;
 use self::start::Starter;
 use crate::command::Command;
+use crate::sweep::push_and_sweep;
 use crate::{Context, Device, Event, Result, host};
 
 /// How a queue behaves.
@@ -81,12 +81,7 @@ impl Order {
             self.barrier = Some(node.clone());
             return;
         }
-        if self.open.len() == self.open.capacity() {
-            self.open.retain(|earlier| !earlier.has_ended());
-            // With room for as many again, the next sweep is far enough away to cost little.
-            self.open.reserve(self.open.len());
-        }
-        self.open.push(node.clone());
+        push_and_sweep(&mut self.open, node.clone(), |earlier| !earlier.has_ended());
     }
 }
 
@@ -156,7 +151,7 @@ impl Queue {
 
     /// Whether every command so far has ended.
     pub fn is_idle(&self) -> bool {
-        self.unfinished().into_iter().all(|event| event.outcome().is_some())
+        self.inner.lane.is_idle() || self.unfinished().iter().all(|event| event.outcome().is_some())
     }
 
     /// Has the commands so far start as soon as they can, and returns at once.

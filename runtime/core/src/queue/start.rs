@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::node::{Claim, Node, Nodes};
 use crate::command::Command;
 use crate::device::{DeviceError, Length, Stopwatch, Stream, Turn};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Why a thread starts a command.
 #[derive(Clone, Copy)]
@@ -94,11 +94,8 @@ impl Claim {
 pub(super) fn end(node: &Arc<Node>, command: Command, outcome: Result<()>, ready: &mut Nodes) {
     // This may free a buffer, and so run the host's callback. The panic hook has told of a panic in it.
     drop(catch_unwind(AssertUnwindSafe(|| drop(command))));
-    if let Err(error) = &outcome
-        && error.kind() != ErrorKind::Dependency
-        && let Some((lane, ticket)) = node.place()
-    {
-        lane.note_failure(ticket, error);
+    if let Some((lane, ticket)) = node.place() {
+        lane.note_end(ticket, &outcome);
     }
     node.end(outcome, ready);
 }
