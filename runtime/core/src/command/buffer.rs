@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use super::replay::{Recorded, Replay};
 use super::{Command, Operation};
+use crate::error::ensure;
 use crate::kernel::Launch;
 use crate::{
     AsArg, Buffer, Context, Device, Error, ErrorKind, Event, Kernel, Place, Queue, Result, WorkSize,
@@ -119,6 +120,30 @@ impl CommandBuffer {
     /// The launch must still be as [`Self::launch`] asks.
     pub unsafe fn set_size(&mut self, step: Step, size: impl Into<WorkSize>) -> Result<()> {
         self.replay.launch_to_change(step.0).ok_or_else(no_launch)?.set_size(size.into())
+    }
+
+    /// Records a step that does nothing until it is [replaced](Self::replace).
+    pub fn reserve(&mut self) -> Step {
+        self.push(Operation::Empty);
+        Step(self.replay.steps.len() - 1)
+    }
+
+    /// Puts the commands of `new` in the places of `steps`, one for each. So several changes can all be checked
+    /// before any is made. After an error, nothing has changed.
+    pub fn replace(&mut self, steps: &[Step], new: &Self) -> Result<()> {
+        self.context.require_same(&new.context, "command buffer")?;
+        let (ours, theirs) = (&mut self.replay.steps, &new.replay.steps);
+        ensure!(self.device == new.device, Device, "the new commands are for {:?}", new.device);
+        ensure!(
+            steps.len() == theirs.len(),
+            Value,
+            "{} commands cannot replace {}",
+            theirs.len(),
+            steps.len()
+        );
+        ensure!(steps.iter().all(|step| step.0 < ours.len()), Value, "a step is not in this command buffer");
+        steps.iter().zip(&**theirs).for_each(|(step, new)| Arc::make_mut(ours)[step.0] = new.clone());
+        Ok(())
     }
 
     fn push(&mut self, operation: Operation) {
