@@ -3,11 +3,12 @@
 use std::sync::{Arc, Weak};
 
 use cruller::{Access, AddressSpace, Arg, ArgKind, AsArg, Local};
+use cruller_abi::USUAL_ARGS;
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use crate::entry::status;
-use crate::failure::{Failure, Result, require};
+use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Handle, Object, Shared};
 use crate::kernel::Kernel;
 use crate::memory::{Body, Memory};
@@ -24,34 +25,90 @@ pub enum Stored {
     Sampler(cruller::Sampler),
 }
 
-/// An argument that holds its memory object.
+/// An argument that holds its memory object, and borrows its bytes.
 pub enum Live<'a> {
-    Plain(Arg<'a>),
+    Value(&'a [u8]),
+    Null,
     Memory(Shared<Memory>),
+    Local(Local),
+    Sampler(cruller::Sampler),
 }
 
 impl Stored {
-    pub fn live(&self) -> Option<Live<'_>> {
-        Some(Live::Plain(match self {
-            Self::Value(bytes) => Arg::bytes(bytes),
-            Self::Null => Arg::null(),
-            Self::Memory(memory) => return memory.upgrade().map(Live::Memory),
-            Self::Local(local) => local.as_arg(),
-            Self::Sampler(sampler) => sampler.as_arg(),
-        }))
+    fn live(&self) -> Option<Live<'_>> {
+        Some(match self {
+            Self::Value(bytes) => Live::Value(bytes),
+            Self::Null => Live::Null,
+            Self::Memory(memory) => Live::Memory(memory.upgrade()?),
+            Self::Local(local) => Live::Local(*local),
+            Self::Sampler(sampler) => Live::Sampler(*sampler),
+        })
+    }
+}
+
+impl From<Live<'_>> for Stored {
+    fn from(live: Live<'_>) -> Self {
+        match live {
+            Live::Value(bytes) => Self::Value(bytes.into()),
+            Live::Null => Self::Null,
+            Live::Memory(memory) => Self::Memory(Arc::downgrade(&memory)),
+            Live::Local(local) => Self::Local(local),
+            Live::Sampler(sampler) => Self::Sampler(sampler),
+        }
     }
 }
 
 impl AsArg for Live<'_> {
     fn as_arg(&self) -> Arg<'_> {
         match self {
-            Self::Plain(arg) => *arg,
+            Self::Value(bytes) => Arg::bytes(bytes),
+            Self::Null => Arg::null(),
             Self::Memory(memory) => match &memory.body {
                 Body::Buffer(buffer) => buffer.as_arg(),
                 Body::Image(image) => image.as_arg(),
             },
+            Self::Local(local) => local.as_arg(),
+            Self::Sampler(sampler) => sampler.as_arg(),
         }
     }
+}
+
+impl Live<'_> {
+    /// Checks an argument as `clSetKernelArg` takes it. One that is right allocates nothing.
+    ///
+    /// # Safety
+    /// As for [`read`].
+    pub unsafe fn new(kernel: &Kernel, index: u32, size: usize, value: *const u8) -> Result<Self> {
+        let parameter = kernel.parameter(index)?;
+        // SAFETY: as required above.
+        let live = unsafe { read(parameter.kind, size, value) }.map_err(|Failure { code, reason }| {
+            let (kernel, name, type_name) = (&kernel.core.info().name, &parameter.name, &parameter.type_name);
+            Failure {
+                code,
+                reason: format!("argument {index} of {kernel} is `{type_name} {name}`, but {reason}"),
+            }
+        })?;
+        let checked = kernel.core.check_arg(index as usize, &live.as_arg()).map_err(Failure::from);
+        checked.map_err(|failure| failure.recoded(cl::CL_INVALID_CONTEXT, cl::CL_INVALID_MEM_OBJECT))?;
+        Ok(live)
+    }
+}
+
+/// Calls `then` with a full set of `kernel`'s arguments, as the Rust API takes them.
+pub fn with_args<T>(
+    kernel: &Kernel,
+    stored: &[Option<Stored>],
+    then: impl FnOnce(&[&dyn AsArg]) -> cruller::Result<T>,
+) -> Result<T> {
+    let name = &kernel.core.info().name;
+    let mut live = SmallVec::<[_; USUAL_ARGS]>::with_capacity(stored.len());
+    for (index, arg) in stored.iter().enumerate() {
+        let unusable = |why| failure!(CL_INVALID_KERNEL_ARGS, "argument {index} of {name} {why}");
+        let arg = arg.as_ref().ok_or_else(|| unusable("has not been set"))?;
+        live.push(arg.live().ok_or_else(|| unusable("is a memory object that has been released"))?);
+    }
+    let args: SmallVec<[_; USUAL_ARGS]> = live.iter().map(|arg| arg as &dyn AsArg).collect();
+    Ok(then(&args)?)
 }
 
 #[unsafe(no_mangle)]
@@ -63,31 +120,21 @@ pub unsafe extern "C" fn clSetKernelArg(
 ) -> i32 {
     status(kernel, || {
         let kernel = kernel.get()?;
-        let parameter = kernel.parameter(index)?;
         // SAFETY: `size` is that of `value`.
-        let stored = unsafe { store(parameter.kind, size, value) }.map_err(|Failure { code, reason }| {
-            let (kernel, name, type_name) = (&kernel.core.info().name, &parameter.name, &parameter.type_name);
-            Failure {
-                code,
-                reason: format!("argument {index} of {kernel} is `{type_name} {name}`, but {reason}"),
-            }
-        })?;
-        if let Some(live) = stored.live() {
-            let checked = kernel.core.check_arg(index as usize, &live.as_arg()).map_err(Failure::from);
-            checked.map_err(|failure| failure.recoded(cl::CL_INVALID_CONTEXT, cl::CL_INVALID_MEM_OBJECT))?;
-        }
-        kernel.args.lock()[index as usize] = Some(stored);
+        let live = unsafe { Live::new(&kernel, index, size, value) }?;
+        kernel.args.lock()[index as usize] = Some(live.into());
         Ok(())
     })
 }
 
 /// # Safety
-/// Unless it is null, `value` must be valid for `size` bytes, and hold a handle where the parameter takes one.
-unsafe fn store(kind: ArgKind, size: usize, value: *const u8) -> Result<Stored> {
+/// Unless it is null, `value` must be valid for `size` bytes throughout `'a`, and hold a handle where the parameter
+/// takes one.
+unsafe fn read<'a>(kind: ArgKind, size: usize, value: *const u8) -> Result<Live<'a>> {
     let expected = match kind {
         ArgKind::Pointer(AddressSpace::Local) => {
             require!(value.is_null(), CL_INVALID_ARG_VALUE, "local memory takes a size and a null value");
-            return Ok(Stored::Local(Local(size)));
+            return Ok(Live::Local(Local(size)));
         }
         ArgKind::Value { size, .. } => size as usize,
         _ => size_of::<Handle<Memory>>(),
@@ -96,24 +143,24 @@ unsafe fn store(kind: ArgKind, size: usize, value: *const u8) -> Result<Stored> 
     if value.is_null() {
         require!(kind != ArgKind::Sampler, CL_INVALID_SAMPLER, "its value is null");
         require!(matches!(kind, ArgKind::Pointer(_)), CL_INVALID_ARG_VALUE, "its value is null");
-        return Ok(Stored::Null);
+        return Ok(Live::Null);
     }
     // SAFETY: as required above.
     let bytes = unsafe { std::slice::from_raw_parts(value, size) };
     let address = || bytemuck::pod_read_unaligned(bytes);
     match kind {
-        ArgKind::Value { .. } => Ok(Stored::Value(bytes.into())),
-        ArgKind::Pointer(_) if address() == 0 => Ok(Stored::Null),
+        ArgKind::Value { .. } => Ok(Live::Value(bytes)),
+        ArgKind::Pointer(_) if address() == 0 => Ok(Live::Null),
         ArgKind::Sampler => {
             // SAFETY: as required above.
-            Ok(Stored::Sampler(unsafe { Handle::<Sampler>::from_address(address()) }.get()?.core))
+            Ok(Live::Sampler(unsafe { Handle::<Sampler>::from_address(address()) }.get()?.core))
         }
         // SAFETY: as required above.
-        _ => store_memory(kind, &unsafe { Handle::from_address(address()) }.get()?),
+        _ => check_memory(kind, unsafe { Handle::from_address(address()) }.get()?),
     }
 }
 
-fn store_memory(kind: ArgKind, memory: &Shared<Memory>) -> Result<Stored> {
+fn check_memory<'a>(kind: ArgKind, memory: Shared<Memory>) -> Result<Live<'a>> {
     if let ArgKind::Image(_, access) = kind {
         memory.image()?;
         let forbidding =
@@ -126,5 +173,5 @@ fn store_memory(kind: ArgKind, memory: &Shared<Memory>) -> Result<Stored> {
     } else {
         memory.buffer()?;
     }
-    Ok(Stored::Memory(Arc::downgrade(memory)))
+    Ok(Live::Memory(memory))
 }

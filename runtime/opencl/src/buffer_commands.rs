@@ -10,6 +10,7 @@ use crate::handle::Handle;
 use crate::memory::{Memory, host_place};
 use crate::pointer::{Out, Triple, array, given};
 use crate::queue::Queue;
+use crate::transfer::{Transfer, transfer};
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clEnqueueReadBuffer(
@@ -65,25 +66,13 @@ pub unsafe extern "C" fn clEnqueueWriteBuffer(
     })
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clEnqueueCopyBuffer(
-    queue: Handle<Queue>,
-    from: Handle<Memory>,
-    to: Handle<Memory>,
-    from_offset: usize,
-    to_offset: usize,
-    size: usize,
-    count: u32,
-    waits: WaitList,
-    event: EventOut,
-) -> i32 {
-    status(queue, || {
-        // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
-        let from = command.memory(from)?.buffer()?.at(from_offset);
-        let to = command.memory(to)?.buffer()?.at(to_offset);
-        command.finish(cl::CL_COMMAND_COPY_BUFFER, command.queue.copy_box(from, to, [size, 1, 1])?)
-    })
+transfer! {
+    clEnqueueCopyBuffer, clCommandCopyBufferKHR, CL_COMMAND_COPY_BUFFER:
+    |queue, from: Handle<Memory>, to: Handle<Memory>, from_offset: usize, to_offset: usize, size: usize| {
+        let from = queue.memory(from)?.buffer()?.at(from_offset);
+        let to = queue.memory(to)?.buffer()?.at(to_offset);
+        Transfer::Copy { from, to, extent: [size, 1, 1] }
+    }
 }
 
 /// One side of a `clEnqueue*BufferRect`.
@@ -160,48 +149,21 @@ pub unsafe extern "C" fn clEnqueueWriteBufferRect(
     })
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clEnqueueCopyBufferRect(
-    queue: Handle<Queue>,
-    from: Handle<Memory>,
-    to: Handle<Memory>,
-    from_origin: Triple,
-    to_origin: Triple,
-    region: Triple,
-    from_row_pitch: usize,
-    from_slice_pitch: usize,
-    to_row_pitch: usize,
-    to_slice_pitch: usize,
-    count: u32,
-    waits: WaitList,
-    event: EventOut,
-) -> i32 {
-    status(queue, || {
-        // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
-        let (from, to, region) = (command.memory(from)?, command.memory(to)?, given(region, "region")?);
-        let from = rectangle(from.buffer()?.at(0), from_origin, [from_row_pitch, from_slice_pitch], region)?;
-        let to = rectangle(to.buffer()?.at(0), to_origin, [to_row_pitch, to_slice_pitch], region)?;
-        command.finish(cl::CL_COMMAND_COPY_BUFFER_RECT, command.queue.copy_box(from, to, region)?)
-    })
+transfer! {
+    clEnqueueCopyBufferRect, clCommandCopyBufferRectKHR, CL_COMMAND_COPY_BUFFER_RECT:
+    |queue, from: Handle<Memory>, to: Handle<Memory>, from_origin: Triple, to_origin: Triple, region: Triple,
+     from_row_pitch: usize, from_slice_pitch: usize, to_row_pitch: usize, to_slice_pitch: usize| {
+        let (from, to, extent) = (queue.memory(from)?, queue.memory(to)?, given(region, "region")?);
+        let from = rectangle(from.buffer()?.at(0), from_origin, [from_row_pitch, from_slice_pitch], extent)?;
+        let to = rectangle(to.buffer()?.at(0), to_origin, [to_row_pitch, to_slice_pitch], extent)?;
+        Transfer::Copy { from, to, extent }
+    }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clEnqueueFillBuffer(
-    queue: Handle<Queue>,
-    buffer: Handle<Memory>,
-    pattern: *const u8,
-    period: usize,
-    offset: usize,
-    size: usize,
-    count: u32,
-    waits: WaitList,
-    event: EventOut,
-) -> i32 {
-    status(queue, || {
-        // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
-        let place = command.memory(buffer)?.buffer()?.at(offset);
+transfer! {
+    clEnqueueFillBuffer, clCommandFillBufferKHR, CL_COMMAND_FILL_BUFFER:
+    |queue, buffer: Handle<Memory>, pattern: *const u8, period: usize, offset: usize, size: usize| {
+        let place = queue.memory(buffer)?.buffer()?.at(offset);
         require!(
             period.is_power_of_two() && period <= 128,
             CL_INVALID_VALUE,
@@ -214,8 +176,8 @@ pub unsafe extern "C" fn clEnqueueFillBuffer(
         );
         // SAFETY: `period` is the size of `pattern`.
         let pattern = unsafe { array(pattern, period, "pattern") }?;
-        command.finish(cl::CL_COMMAND_FILL_BUFFER, command.queue.fill_box(place, [size, 1, 1], pattern)?)
-    })
+        Transfer::Fill { place, extent: [size, 1, 1], pattern: pattern.into() }
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -16,7 +16,7 @@ pub type EventOut = Out<Handle<Event>>;
 
 /// A command that is about to be enqueued.
 pub struct Command {
-    owner: Shared<Queue>,
+    pub owner: Shared<Queue>,
     /// The queue, with the wait list.
     pub queue: cruller::Queue,
     event: Option<EventOut>,
@@ -50,16 +50,9 @@ impl Command {
         Self { blocking: blocking != 0, ..self }
     }
 
-    /// A memory object of the queue's context.
+    /// See [`Queue::memory`].
     pub fn memory(&self, memory: Handle<Memory>) -> Result<Shared<Memory>> {
-        let memory = memory.get()?;
-        let shares_context = memory.context.core == self.owner.context.core;
-        require!(
-            shares_context,
-            CL_INVALID_CONTEXT,
-            "the memory object belongs to another context than the queue"
-        );
-        Ok(memory)
+        self.owner.memory(memory)
     }
 
     /// Waits for the command if it blocks, and hands out its event.

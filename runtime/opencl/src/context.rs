@@ -8,8 +8,8 @@ use opencl_sys as cl;
 use parking_lot::Mutex;
 
 use crate::device::Device;
+use crate::engine;
 use crate::entry::{status, value};
-use crate::extension;
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Kind, Object, Shared, counted};
 use crate::platform::{Platform, no_subject, the_platform};
@@ -111,9 +111,9 @@ fn platform_for(properties: &Properties) -> Result<cruller::Platform> {
             cl::CL_CONTEXT_INTEROP_USER_SYNC => {
                 require!(value <= 1, CL_INVALID_PROPERTY, "{value} is not a cl_bool")
             }
-            extension::CONTEXT_SETTINGS => {
+            engine::CONTEXT_SETTINGS => {
                 // SAFETY: this property's value is a C string.
-                platform = unsafe { extension::platform_with_settings(value as usize) }?
+                platform = unsafe { engine::platform_with_settings(value as usize) }?
             }
             _ => return Err(failure!(CL_INVALID_PROPERTY, "{name:#x} is not a property of our contexts")),
         }
@@ -174,8 +174,8 @@ fn describe(context: &Shared<Context>, name: u32) -> Result<Answer> {
         cl::CL_CONTEXT_NUM_DEVICES => uint(context.devices.len() as u32),
         cl::CL_CONTEXT_DEVICES => handles(&context.devices),
         cl::CL_CONTEXT_PROPERTIES => list(&context.properties),
-        extension::CONTEXT_PENDING_BUILDS => uint(context.core.platform().pending_builds() as u32),
-        extension::CONTEXT_PENDING_PROMOTIONS => uint(context.core.platform().pending_promotions() as u32),
+        engine::CONTEXT_PENDING_BUILDS => uint(context.core.platform().pending_builds() as u32),
+        engine::CONTEXT_PENDING_PROMOTIONS => uint(context.core.platform().pending_promotions() as u32),
         _ => return Err(unknown(name)),
     })
 }

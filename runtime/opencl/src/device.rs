@@ -90,6 +90,7 @@ fn describe(device: &Shared<Device>, name: u32) -> Result<Answer> {
     parts
         .iter()
         .find_map(|part| part(device, name))
+        .or_else(|| crate::command_buffer::describe_device(name))
         .or_else(|| absent_feature(name))
         .ok_or_else(|| unknown(name))
 }
@@ -188,7 +189,7 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
     const ATOMICS: u64 = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP;
     let info = device.core.info();
     let language = info.kind.language();
-    let extensions = || language.extensions().chain(platform::extensions());
+    let extensions = || language.extensions().map(Into::into).chain(crate::extension::extensions());
     let bits_if = |condition, bits| if condition { bits } else { 0 };
     Some(match name {
         cl::CL_DEVICE_EXTENSIONS => names(extensions()),

@@ -1,61 +1,58 @@
-//! `cl_cruller_engine`, which `include/CL/cl_cruller.h` describes, and the look-up of extension functions.
+//! The extensions of the host API, and the look-up of their functions.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 
-use crate::context::Context;
-use crate::entry::status;
-use crate::failure::{Result, require};
+use opencl_sys::make_version;
+
 use crate::handle::Handle;
-use crate::platform::{Platform, clGetPlatformInfo, clIcdGetPlatformIDsKHR, the_platform};
+use crate::platform::Platform;
 use crate::pointer::Text;
+use crate::query::NameVersion;
 
-pub const CONTEXT_SETTINGS: isize = 0x4352_0001;
-pub const CONTEXT_PENDING_BUILDS: u32 = 0x4352_0002;
-pub const CONTEXT_PENDING_PROMOTIONS: u32 = 0x4352_0003;
-pub const KERNEL_TIER: u32 = 0x4352_0004;
-
-/// A second platform with the first one's devices, and the settings of the text at `address`.
-///
-/// # Safety
-/// `address` must be 0 or that of a C string.
-pub unsafe fn platform_with_settings(address: usize) -> Result<cruller::Platform> {
-    require!(address != 0, CL_INVALID_PROPERTY, "CL_CONTEXT_SETTINGS_CRULLER is null");
-    // SAFETY: as required above.
-    let text = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(address)) };
-    let inherited = the_platform().core.settings();
-    let mut settings = inherited.clone();
-    let errors = settings.apply_text(text.to_bytes());
-    require!(errors.is_empty(), CL_INVALID_PROPERTY, "CL_CONTEXT_SETTINGS_CRULLER: {}", errors.join("; "));
-    require!(
-        settings.devices == inherited.devices,
-        CL_INVALID_PROPERTY,
-        "a context cannot change OCL_DEVICES"
-    );
-    Ok(cruller::Platform::new(settings))
+/// Every device has these.
+pub fn extensions() -> impl Iterator<Item = NameVersion> {
+    [
+        ("cl_khr_icd", make_version(1, 0, 0)),
+        ("cl_khr_command_buffer", make_version(0, 9, 8)),
+        ("cl_khr_command_buffer_mutable_dispatch", make_version(0, 9, 5)),
+        ("cl_cruller_engine", make_version(1, 1, 0)),
+    ]
+    .into_iter()
+    .map(|(name, version)| NameVersion { name, version })
 }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn clHoldPromotionsCRULLER(context: Handle<Context>, hold: u32) -> i32 {
-    status(context, || {
-        let context = context.get()?;
-        let mut holds = context.holds.lock();
-        match hold {
-            0 => require!(holds.pop().is_some(), CL_INVALID_OPERATION, "promotions are not being held"),
-            _ => holds.push(context.core.platform().hold_promotions()),
-        }
-        Ok(())
-    })
+macro_rules! functions {
+    ($($($module:ident)::+: $($function:ident),+;)*) => {
+        &[$({
+            use crate::$($module)::+ as module;
+            &[$((stringify!($function), module::$function as *const c_void)),+]
+        }),*]
+    };
 }
+
+const FUNCTIONS: &[&[(&str, *const c_void)]] = functions! {
+    // Loaders ask for `clGetPlatformInfo` before they have a dispatch table.
+    platform: clIcdGetPlatformIDsKHR, clGetPlatformInfo;
+    buffer_commands: clCommandCopyBufferKHR, clCommandCopyBufferRectKHR, clCommandFillBufferKHR;
+    command_buffer: clCreateCommandBufferKHR, clRetainCommandBufferKHR, clReleaseCommandBufferKHR,
+        clFinalizeCommandBufferKHR, clEnqueueCommandBufferKHR, clGetCommandBufferInfoKHR;
+    command_buffer::launch: clCommandNDRangeKernelKHR, clGetMutableCommandInfoKHR;
+    command_buffer::record: clCommandBarrierWithWaitListKHR;
+    command_buffer::update: clUpdateMutableCommandsKHR;
+    engine: clHoldPromotionsCRULLER;
+    engine::executor: clSetContextExecutorCRULLER;
+    engine::prepared: clCreatePreparedLaunchCRULLER, clRetainPreparedLaunchCRULLER, clReleasePreparedLaunchCRULLER,
+        clSetPreparedLaunchArgCRULLER, clRunPreparedLaunchCRULLER, clGetPreparedLaunchInfoCRULLER;
+    image_commands: clCommandCopyImageKHR, clCommandCopyImageToBufferKHR, clCommandCopyBufferToImageKHR,
+        clCommandFillImageKHR;
+    unsupported: clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
+};
 
 #[unsafe(no_mangle)]
 pub extern "C" fn clGetExtensionFunctionAddress(name: Text) -> *const c_void {
-    match name.bytes() {
-        Some(b"clIcdGetPlatformIDsKHR") => clIcdGetPlatformIDsKHR as _,
-        // Loaders ask for this one before they have a dispatch table.
-        Some(b"clGetPlatformInfo") => clGetPlatformInfo as _,
-        Some(b"clHoldPromotionsCRULLER") => clHoldPromotionsCRULLER as _,
-        _ => std::ptr::null(),
-    }
+    let found =
+        FUNCTIONS.iter().copied().flatten().find(|function| name.bytes() == Some(function.0.as_bytes()));
+    found.map_or(std::ptr::null(), |function| function.1)
 }
 
 #[unsafe(no_mangle)]

@@ -40,7 +40,7 @@ unsafe impl<T: Kind> Send for Object<T> {}
 unsafe impl<T: Kind> Sync for Object<T> {}
 
 impl<T: Kind> Object<T> {
-    const TAG: u64 = u64::from_be_bytes(*b"Cruller\0") | T::INVALID as u8 as u64;
+    const TAG: u64 = u64::from_be_bytes(*b"Crull\0\0\0") | T::INVALID as u16 as u64;
 
     pub fn new(body: T) -> Shared<T> {
         Arc::new(Self {

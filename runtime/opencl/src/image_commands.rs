@@ -11,6 +11,7 @@ use crate::image::{has_slices, slice_pitch_of};
 use crate::memory::{Memory, host_place};
 use crate::pointer::{Out, Triple, array, given};
 use crate::queue::Queue;
+use crate::transfer::{Transfer, transfer};
 
 /// The place and extent of some texels. OpenCL counts a 1D array's layers on its second axis; we, on the third.
 fn cut(image: &Image, origin: Triple, region: Triple) -> Result<(Place, [usize; 3])> {
@@ -78,29 +79,13 @@ fn with_pitches(host: Place, image: &Image, row_pitch: usize, slice_pitch: usize
     Ok(host.pitches(row_pitch, slice_pitch))
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clEnqueueCopyImage(
-    queue: Handle<Queue>,
-    from: Handle<Memory>,
-    to: Handle<Memory>,
-    from_origin: Triple,
-    to_origin: Triple,
-    region: Triple,
-    count: u32,
-    waits: WaitList,
-    event: EventOut,
-) -> i32 {
-    status(queue, || {
-        // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
-        let (from, to) = (command.memory(from)?, command.memory(to)?);
+transfer! {
+    clEnqueueCopyImage, clCommandCopyImageKHR, CL_COMMAND_COPY_IMAGE:
+    |queue, from: Handle<Memory>, to: Handle<Memory>, from_origin: Triple, to_origin: Triple, region: Triple| {
+        let (from, to) = (queue.memory(from)?, queue.memory(to)?);
         let (from, to) = (from.image()?, to.image()?);
         let (ours, theirs) = (from.format(), to.format());
-        require!(
-            ours == theirs,
-            CL_IMAGE_FORMAT_MISMATCH,
-            "one image has {ours:?}, and the other {theirs:?}"
-        );
+        require!(ours == theirs, CL_IMAGE_FORMAT_MISMATCH, "one image has {ours:?}, and the other {theirs:?}");
         let ((mut from_place, mut extent), (mut to_place, to_extent)) =
             (cut(from, from_origin, region)?, cut(to, to_origin, region)?);
         // Where the layers of a 1D array meet the rows of another image, step through both as slices.
@@ -109,73 +94,37 @@ pub unsafe extern "C" fn clEnqueueCopyImage(
             (from_place, to_place) = (from_place.pitches(0, step(from)), to_place.pitches(0, step(to)));
             extent = [extent[0], 1, extent[1] * extent[2]];
         }
-        command.finish(cl::CL_COMMAND_COPY_IMAGE, command.queue.copy_box(from_place, to_place, extent)?)
-    })
+        Transfer::Copy { from: from_place, to: to_place, extent }
+    }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clEnqueueCopyImageToBuffer(
-    queue: Handle<Queue>,
-    image: Handle<Memory>,
-    buffer: Handle<Memory>,
-    origin: Triple,
-    region: Triple,
-    offset: usize,
-    count: u32,
-    waits: WaitList,
-    event: EventOut,
-) -> i32 {
-    status(queue, || {
-        // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
-        let to = command.memory(buffer)?.buffer()?.at(offset);
-        let (from, extent) = cut(command.memory(image)?.image()?, origin, region)?;
-        command.finish(cl::CL_COMMAND_COPY_IMAGE_TO_BUFFER, command.queue.copy_box(from, to, extent)?)
-    })
+transfer! {
+    clEnqueueCopyImageToBuffer, clCommandCopyImageToBufferKHR, CL_COMMAND_COPY_IMAGE_TO_BUFFER:
+    |queue, image: Handle<Memory>, buffer: Handle<Memory>, origin: Triple, region: Triple, offset: usize| {
+        let to = queue.memory(buffer)?.buffer()?.at(offset);
+        let (from, extent) = cut(queue.memory(image)?.image()?, origin, region)?;
+        Transfer::Copy { from, to, extent }
+    }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clEnqueueCopyBufferToImage(
-    queue: Handle<Queue>,
-    buffer: Handle<Memory>,
-    image: Handle<Memory>,
-    offset: usize,
-    origin: Triple,
-    region: Triple,
-    count: u32,
-    waits: WaitList,
-    event: EventOut,
-) -> i32 {
-    status(queue, || {
-        // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
-        let from = command.memory(buffer)?.buffer()?.at(offset);
-        let (to, extent) = cut(command.memory(image)?.image()?, origin, region)?;
-        command.finish(cl::CL_COMMAND_COPY_BUFFER_TO_IMAGE, command.queue.copy_box(from, to, extent)?)
-    })
+transfer! {
+    clEnqueueCopyBufferToImage, clCommandCopyBufferToImageKHR, CL_COMMAND_COPY_BUFFER_TO_IMAGE:
+    |queue, buffer: Handle<Memory>, image: Handle<Memory>, offset: usize, origin: Triple, region: Triple| {
+        let from = queue.memory(buffer)?.buffer()?.at(offset);
+        let (to, extent) = cut(queue.memory(image)?.image()?, origin, region)?;
+        Transfer::Copy { from, to, extent }
+    }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clEnqueueFillImage(
-    queue: Handle<Queue>,
-    image: Handle<Memory>,
-    colour: *const u8,
-    origin: Triple,
-    region: Triple,
-    count: u32,
-    waits: WaitList,
-    event: EventOut,
-) -> i32 {
-    status(queue, || {
-        // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
-        let image = command.memory(image)?;
+transfer! {
+    clEnqueueFillImage, clCommandFillImageKHR, CL_COMMAND_FILL_IMAGE:
+    |queue, image: Handle<Memory>, colour: *const u8, origin: Triple, region: Triple| {
+        let image = queue.memory(image)?;
         let (place, extent) = cut(image.image()?, origin, region)?;
         // SAFETY: a colour is four 32-bit numbers.
         let colour = bytemuck::pod_read_unaligned(unsafe { array(colour, 16, "colour") }?);
-        let texel = image.image()?.format().texel(colour);
-        command.finish(cl::CL_COMMAND_FILL_IMAGE, command.queue.fill_box(place, extent, &texel)?)
-    })
+        Transfer::Fill { place, extent, pattern: image.image()?.format().texel(colour)[..].into() }
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use crate::argument::Stored;
 use crate::context::Context;
 use crate::device::Device;
+use crate::engine;
 use crate::entry::{create, status};
-use crate::extension;
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Kind, Object, Shared, counted};
 use crate::pointer::{Out, Text};
@@ -179,7 +179,7 @@ fn describe_on_device(kernel: &Shared<Kernel>, device: Handle<Device>, name: u32
             }))
         }
         cl::CL_KERNEL_PRIVATE_MEM_SIZE => ulong(info.private_memory),
-        extension::KERNEL_TIER => uint(kernel.core.tier_on(device)?.map_or(0, |tier| tier as u32)),
+        engine::KERNEL_TIER => uint(kernel.core.tier_on(device)?.map_or(0, |tier| tier as u32)),
         _ => return Err(unknown(name)),
     })
 }

@@ -1,32 +1,25 @@
 //! Enqueueing kernels.
 
-use cruller::{AsArg, WorkSize};
-use cruller_abi::USUAL_ARGS;
+use cruller::WorkSize;
 use opencl_sys as cl;
-use smallvec::SmallVec;
 
+use crate::argument::with_args;
 use crate::command::{Command, EventOut, WaitList};
 use crate::entry::status;
-use crate::failure::{Result, failure, require};
+use crate::failure::Result;
 use crate::handle::Handle;
 use crate::kernel::Kernel;
 use crate::queue::Queue;
+use crate::range::Range;
 
 /// # Safety
 /// As for [`cruller::Queue::launch`].
 unsafe fn launch(command: &Command, command_type: u32, kernel: &Kernel, size: WorkSize) -> Result<()> {
-    let same_context = kernel.program.context.core == *command.queue.context();
-    require!(same_context, CL_INVALID_CONTEXT, "the kernel belongs to another context than the queue");
-    let (name, stored) = (&kernel.core.info().name, kernel.args.lock());
-    let mut live = SmallVec::<[_; USUAL_ARGS]>::with_capacity(stored.len());
-    for (index, arg) in stored.iter().enumerate() {
-        let unusable = |why| failure!(CL_INVALID_KERNEL_ARGS, "argument {index} of {name} {why}");
-        let arg = arg.as_ref().ok_or_else(|| unusable("has not been set"))?;
-        live.push(arg.live().ok_or_else(|| unusable("is a memory object that has been released"))?);
-    }
-    let args: SmallVec<[_; USUAL_ARGS]> = live.iter().map(|arg| arg as &dyn AsArg).collect();
     // SAFETY: as required above.
-    command.finish(command_type, unsafe { command.queue.launch(&kernel.core, size, &args) }?)
+    let event = with_args(kernel, &kernel.args.lock(), |args| unsafe {
+        command.queue.launch(&kernel.core, size, args)
+    });
+    command.finish(command_type, event?)
 }
 
 #[unsafe(no_mangle)]
@@ -43,19 +36,10 @@ pub unsafe extern "C" fn clEnqueueNDRangeKernel(
 ) -> i32 {
     status(queue, || {
         // SAFETY: `count` is the length of `waits`.
-        let (command, kernel) = (unsafe { Command::new(queue, count, waits, event) }?, kernel.get()?);
-        require!(
-            (1..=3).contains(&dimensions),
-            CL_INVALID_WORK_DIMENSION,
-            "a launch has 1 to 3 dimensions, not {dimensions}"
-        );
-        let given = |sizes: *const usize| {
-            // SAFETY: `dimensions` is the length of each list that is given.
-            (!sizes.is_null()).then(|| unsafe { std::slice::from_raw_parts(sizes, dimensions as usize) })
-        };
-        // Since OpenCL 2.1, no global size means no work.
-        let size = WorkSize::new(given(global).unwrap_or(&[0])).offset(given(offset).unwrap_or_default());
-        let size = given(local).map_or(size, |local| size.local(local));
+        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let kernel = command.owner.kernel(kernel)?;
+        // SAFETY: `dimensions` is the length of each list that is given.
+        let size = unsafe { Range::new(dimensions, [offset, global, local]) }?.work_size();
         // SAFETY: OpenCL leaves the behaviour of a wrong kernel undefined.
         unsafe { launch(&command, cl::CL_COMMAND_NDRANGE_KERNEL, &kernel, size) }
     })
@@ -71,11 +55,8 @@ pub unsafe extern "C" fn clEnqueueTask(
 ) -> i32 {
     // SAFETY: `count` is the length of `waits`, and OpenCL leaves the behaviour of a wrong kernel undefined.
     status(queue, || unsafe {
-        launch(
-            &Command::new(queue, count, waits, event)?,
-            cl::CL_COMMAND_TASK,
-            &**kernel.get()?,
-            WorkSize::from(1).local([1]),
-        )
+        let command = Command::new(queue, count, waits, event)?;
+        let kernel = command.owner.kernel(kernel)?;
+        launch(&command, cl::CL_COMMAND_TASK, &kernel, WorkSize::from(1).local([1]))
     })
 }

@@ -2,12 +2,13 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use cruller_abi::{Capability, Version};
+use cruller_abi::Version;
 use opencl_sys as cl;
 
 use crate::context::Context;
 use crate::device::Device;
 use crate::entry::status;
+use crate::extension::extensions;
 use crate::failure::{Result, require};
 use crate::handle::{Handle, Kind, Object, Shared};
 use crate::pointer::Out;
@@ -17,11 +18,6 @@ pub const VENDOR: &str = "Cruller";
 pub const VERSION: &str = concat!("OpenCL 3.0 Cruller ", env!("CARGO_PKG_VERSION"));
 /// Only the embedded profile may lack a compiler.
 pub const PROFILE: &str = if cruller::HAS_COMPILER { "FULL_PROFILE" } else { "EMBEDDED_PROFILE" };
-
-/// The extensions of the host API.
-pub fn extensions() -> impl Iterator<Item = Capability> {
-    ["cl_khr_icd", "cl_cruller_engine"].into_iter().map(|name| Capability { name, version: Version::V1_0 })
-}
 
 pub struct Platform {
     pub core: cruller::Platform,

@@ -3,6 +3,8 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
+use opencl_sys::{CL_INVALID_PROPERTY, CL_INVALID_VALUE};
+
 use crate::failure::{Result, require};
 
 /// Where a result goes, if the caller wants it.
@@ -81,6 +83,11 @@ impl Properties {
             );
         }
         Ok(pairs)
+    }
+
+    /// As [`Self::pairs`], for the calls in which a name that comes twice is `CL_INVALID_VALUE`.
+    pub fn pairs_of_values(&self) -> Result<Vec<[u64; 2]>> {
+        self.pairs().map_err(|twice| twice.recoded(CL_INVALID_PROPERTY, CL_INVALID_VALUE))
     }
 }
 

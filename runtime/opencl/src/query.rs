@@ -2,15 +2,17 @@
 
 use bytemuck::Pod;
 use cruller_abi::Capability;
+use smallvec::SmallVec;
 
 use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Kind, Shared};
 use crate::pointer::Out;
 
-pub struct Answer(Vec<u8>);
+/// A number needs no allocation, so a real-time thread may ask for one.
+pub struct Answer(SmallVec<[u8; 16]>);
 
 pub fn list<T: Pod>(values: &[T]) -> Answer {
-    Answer(bytemuck::cast_slice(values).into())
+    Answer(SmallVec::from_slice(bytemuck::cast_slice(values)))
 }
 
 pub fn int(value: i32) -> Answer {
@@ -34,11 +36,11 @@ pub fn flag(value: bool) -> Answer {
 }
 
 pub fn nothing() -> Answer {
-    Answer(Vec::new())
+    Answer(SmallVec::new())
 }
 
 pub fn text(text: impl AsRef<[u8]>) -> Answer {
-    Answer([text.as_ref(), b"\0"].concat())
+    Answer([text.as_ref(), b"\0"].concat().into())
 }
 
 /// One handle for each object.
@@ -51,19 +53,31 @@ pub fn handle<'a, T: Kind>(object: impl Into<Option<&'a Shared<T>>>) -> Answer {
     size(object.into().map_or(0, |object| object.handle().address()))
 }
 
+/// A `cl_name_version`. Unlike that of a [`Capability`], its version may have a patch level.
+pub struct NameVersion {
+    pub name: &'static str,
+    pub version: u32,
+}
+
+impl From<Capability> for NameVersion {
+    fn from(Capability { name, version }: Capability) -> Self {
+        Self { name, version: version.packed() }
+    }
+}
+
 /// The names, with spaces between them.
-pub fn names(capabilities: impl Iterator<Item = Capability>) -> Answer {
-    text(capabilities.map(|capability| capability.name).collect::<Vec<_>>().join(" "))
+pub fn names(entries: impl Iterator<Item = NameVersion>) -> Answer {
+    text(entries.map(|entry| entry.name).collect::<Vec<_>>().join(" "))
 }
 
 /// An array of `cl_name_version`.
-pub fn versions(capabilities: impl Iterator<Item = Capability>) -> Answer {
-    let record = |Capability { name, version }| {
-        let mut record = [&version.packed().to_ne_bytes(), name.as_bytes()].concat();
+pub fn versions(entries: impl Iterator<Item = impl Into<NameVersion>>) -> Answer {
+    let record = |NameVersion { name, version }| {
+        let mut record = [&version.to_ne_bytes(), name.as_bytes()].concat();
         record.resize(size_of::<opencl_sys::cl_name_version>(), 0);
         record
     };
-    Answer(capabilities.flat_map(record).collect())
+    Answer(entries.map(Into::into).flat_map(record).collect())
 }
 
 pub fn unknown(name: u32) -> Failure {

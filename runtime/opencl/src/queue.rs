@@ -8,6 +8,8 @@ use crate::device::Device;
 use crate::entry::{create, status};
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Kind, Shared};
+use crate::kernel::Kernel;
+use crate::memory::Memory;
 use crate::pointer::{Out, Properties};
 use crate::query::{Answer, handle, list, query, size, uint, ulong, unknown};
 
@@ -55,6 +57,24 @@ impl Queue {
         };
         Ok(Self { core: context.core.queue_on(core_device, options)?, context, device, flags, properties })
     }
+
+    /// A memory object of the queue's context.
+    pub fn memory(&self, memory: Handle<Memory>) -> Result<Shared<Memory>> {
+        let memory = memory.get()?;
+        self.require_context(&memory.context, "memory object").map(|()| memory)
+    }
+
+    /// A kernel of the queue's context.
+    pub fn kernel(&self, kernel: Handle<Kernel>) -> Result<Shared<Kernel>> {
+        let kernel = kernel.get()?;
+        self.require_context(&kernel.program.context, "kernel").map(|()| kernel)
+    }
+
+    fn require_context(&self, owner: &Context, what: &str) -> Result<()> {
+        let is_ours = owner.core == self.context.core;
+        require!(is_ours, CL_INVALID_CONTEXT, "the {what} belongs to another context than the queue");
+        Ok(())
+    }
 }
 
 impl Drop for Queue {
@@ -85,10 +105,7 @@ pub extern "C" fn clCreateCommandQueueWithProperties(
 ) -> Handle<Queue> {
     create(context, code, || {
         let (context, device, mut flags, mut has_size) = (context.get()?, device.get()?, 0, false);
-        let pairs = properties
-            .pairs()
-            .map_err(|twice| twice.recoded(cl::CL_INVALID_PROPERTY, cl::CL_INVALID_VALUE))?;
-        for [name, value] in pairs {
+        for [name, value] in properties.pairs_of_values()? {
             match u32::try_from(name) {
                 Ok(cl::CL_QUEUE_PROPERTIES) => flags = value,
                 Ok(cl::CL_QUEUE_SIZE) => has_size = true,

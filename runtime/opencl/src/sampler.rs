@@ -76,10 +76,7 @@ pub extern "C" fn clCreateSamplerWithProperties(
     create(context, code, || {
         let (context, mut modes) =
             (context.get()?, [cl::CL_TRUE, cl::CL_ADDRESS_CLAMP, cl::CL_FILTER_NEAREST]);
-        let pairs = properties
-            .pairs()
-            .map_err(|twice| twice.recoded(cl::CL_INVALID_PROPERTY, cl::CL_INVALID_VALUE))?;
-        for [name, value] in pairs {
+        for [name, value] in properties.pairs_of_values()? {
             let place = NAMES.iter().position(|&known| u64::from(known) == name);
             let place =
                 place.ok_or_else(|| failure!(CL_INVALID_VALUE, "{name:#x} is not a property of samplers"))?;

@@ -3,6 +3,7 @@
 //!
 //! In the C calling convention a function may ignore its trailing arguments, so they are not spelled out.
 
+use crate::command_buffer::CommandBuffer;
 use crate::context::Context;
 use crate::device::Device;
 use crate::entry::{status, value};
@@ -36,6 +37,7 @@ refuse! {
     Queue, CL_INVALID_OPERATION, "native kernels": clEnqueueNativeKernel;
     Queue, CL_INVALID_OPERATION, "shared virtual memory": clEnqueueSVMFree, clEnqueueSVMMemcpy, clEnqueueSVMMemFill,
         clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem;
+    CommandBuffer, CL_INVALID_OPERATION, "shared virtual memory": clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
     Queue, CL_INVALID_CONTEXT, "sharing with OpenGL": clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects;
     Memory, CL_INVALID_GL_OBJECT, "sharing with OpenGL": clGetGLObjectInfo, clGetGLTextureInfo;
     Queue, CL_INVALID_OPERATION, "sharing with EGL": clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR;
