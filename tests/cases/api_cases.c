@@ -1,43 +1,11 @@
 /* The C API's own behaviour: errors, lifetimes, builds, memory and the extension. See harness.h for usage. */
-#include "harness.h"
+#include "api.h"
 
 #include <CL/cl_cruller.h>
 #include <pthread.h>
 #include <stdint.h>
 
-#define EXPECT(code, call)                                                                        \
-    do {                                                                                          \
-        cl_int got_ = (call);                                                                     \
-        if (got_ != (code))                                                                       \
-            problem("line %d gave %d, expected " #code, __LINE__, got_);                          \
-    } while (0)
-
-/* For calls that make an object, and end with `&made`. */
-static cl_int made;
-#define REFUSED(code, call) EXPECT(code, (call) ? CL_SUCCESS : made)
-
 static const size_t one = 1;
-static char last_reason[4096];
-
-static void CL_CALLBACK keep_reason(const char *reason, const void *details, size_t size, void *user)
-{
-    (void)details, (void)size, (void)user;
-    snprintf(last_reason, sizeof last_reason, "%s", reason);
-}
-
-static void reopen_with(const cl_context_properties *properties)
-{
-    open_device();
-    context = clCreateContext(properties, 1, &device, keep_reason, NULL, &made);
-    CHECK(made);
-    queue = clCreateCommandQueue(context, device, 0, &made);
-    CHECK(made);
-}
-
-static cl_mem new_image(cl_mem_flags flags, cl_image_desc description, void *data)
-{
-    return clCreateImage(context, flags, &(cl_image_format){CL_RGBA, CL_UNORM_INT8}, &description, data, &made);
-}
 
 static void null_and_wrong_handles(void)
 {

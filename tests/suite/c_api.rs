@@ -54,6 +54,35 @@ fn the_api_behaves_as_specified_when_linked_directly() {
 }
 
 #[test]
+fn command_buffers_replay_and_change_on_every_kind_of_device() {
+    let (_folder, cases) = build("command_buffer_cases", "-lOpenCL");
+    for devices in ["cpu,cpu", "gen-sim,cpu"] {
+        output_of(client(&cases).env("OCL_DEVICES", devices));
+    }
+}
+
+#[test]
+fn the_hosts_own_threads_run_launches() {
+    let (_folder, cases) = build("engine_cases", library());
+    output_of(client(&cases).env("OCL_DEVICES", "cpu,gen-sim"));
+}
+
+/// The case counts allocations itself, and marks the calls for `strace`.
+#[test]
+fn direct_calls_allocate_nothing_and_make_no_system_call() {
+    let (folder, cases) = build("real_time_cases", "-lOpenCL");
+    let logs = tempfile::tempdir_in(&folder).unwrap();
+    // Each thread gets a file of its own.
+    output_of(client("strace").args(["-ff", "-o"]).arg(logs.path().join("thread")).arg(&cases));
+    let logs =
+        std::fs::read_dir(&logs).unwrap().map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap());
+    let marked: Vec<_> = logs.filter(|log| log.contains("calls begin")).collect();
+    assert_eq!(marked.len(), 1);
+    let next = marked[0].lines().skip_while(|line| !line.contains("calls begin")).nth(1).unwrap();
+    assert!(next.contains("calls end"), "a direct call made the system call {next}");
+}
+
+#[test]
 fn the_host_is_left_alone() {
     let (_folder, cases) = build("host_cases", "-lOpenCL");
     output_of(&mut client(&cases));
@@ -104,12 +133,15 @@ fn the_library_exports_all_of_opencl_and_nothing_else_and_is_never_unloaded() {
         output_of(Command::new("nm").args(["-D", "--defined-only", "--just-symbols"]).arg(library()));
     assert_eq!(symbols.lines().find(|symbol| !symbol.starts_with("cl")), None);
     let header = std::fs::read_to_string("/usr/include/CL/cl.h").unwrap();
+    let ours = include_str!("../../runtime/opencl/include/CL/cl_cruller.h");
     let mut declared: Vec<_> = header
         .lines()
         .filter_map(|line| Some(line.split_once('(')?.0))
         .filter(|name| name.starts_with("cl"))
         .collect();
     assert!(declared.len() > 100);
+    let words = ours.split(|letter: char| !letter.is_alphanumeric());
+    declared.extend(words.filter(|word| word.starts_with("cl") && word.ends_with("CRULLER")));
     declared.extend([
         "clCreateSubDevicesEXT",
         "clRetainDeviceEXT",
