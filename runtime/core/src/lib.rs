@@ -47,3 +47,8 @@ pub use settings::Settings;
 
 /// Whether this build can compile source. Without a compiler, it runs program binaries only.
 pub const HAS_COMPILER: bool = cfg!(feature = "compiler");
+
+/// Why a build fails where [`HAS_COMPILER`] is false.
+#[doc(hidden)]
+pub const NO_COMPILER: &str =
+    "this build of Cruller has no compiler: load a program binary that `cruller build` has made";

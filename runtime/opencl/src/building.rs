@@ -119,8 +119,7 @@ impl Job {
 }
 
 fn require_compiler(code: i32) -> Result<()> {
-    let reason = "this build of Cruller has no compiler: load a program binary that `cruller build` has made";
-    if cruller::HAS_COMPILER { Ok(()) } else { Err(Failure { code, reason: reason.into() }) }
+    if cruller::HAS_COMPILER { Ok(()) } else { Err(Failure { code, reason: cruller::NO_COMPILER.into() }) }
 }
 
 #[unsafe(no_mangle)]

@@ -13,7 +13,7 @@ use cruller_tiers::Urgency;
 use self::installed::Installed;
 pub(crate) use self::session::Session;
 use crate::settings::Settings;
-use crate::{HAS_COMPILER, output};
+use crate::{HAS_COMPILER, NO_COMPILER, output};
 
 /// What a platform's compiles tell a [watcher](crate::Platform::watch_compiles).
 #[derive(Debug)]
@@ -70,9 +70,7 @@ impl Compiler {
     /// One that is missing is looked for again, as an installer may not have finished.
     fn installed(&self) -> Result<&'static Installed, CompileError> {
         if !HAS_COMPILER {
-            let reason =
-                "this build of Cruller has no compiler: load a program binary that `cruller build` has made";
-            return Err(CompileError::NoCompiler(reason.into()));
+            return Err(CompileError::NoCompiler(NO_COMPILER.into()));
         }
         Installed::find(self.named.clone()).map_err(CompileError::NoCompiler)
     }
