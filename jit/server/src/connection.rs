@@ -33,7 +33,7 @@ impl Client for Runtime<'_> {
 
 /// Returns when the runtime hangs up.
 pub fn serve(stream: &Stream) {
-    send(stream, &Greeting { label: label().into(), process: std::process::id() }).ok();
+    send(stream, &Greeting { label: label().into() }).ok();
     let mut input = BufReader::new(stream);
     let mut orders = std::iter::from_fn(move || receive::<ReceivedOrder>(&mut input).ok()).peekable();
     if !orders.peek().is_some_and(|order| order.is_background) {

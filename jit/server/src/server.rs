@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cruller_host::helper::{self, Listener, Stream, Watched};
+use cruller_host::helper::{self, Listener, Stream, Watchdog, Watched};
 use parking_lot::Mutex;
 
 use crate::{connection, last_words};
@@ -12,6 +12,8 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 /// A compile that nobody wants stops at its next pass. If that takes longer than this, the pass may never end, and only
 /// the end of the process can stop it. The runtime then asks again for whatever else was under way.
 const TIME_TO_GIVE_UP: Duration = Duration::from_secs(2);
+/// A compiler that is stopped cannot see its host end, and holds up every compile.
+const MOST_SECONDS_STOPPED: u32 = 3;
 const TICK: Duration = Duration::from_millis(250);
 
 struct Server {
@@ -32,9 +34,13 @@ pub fn serve(listener: Listener, host: u32) -> ! {
     last_words::prepare_process();
     let state = State { listening: 0, connections: Vec::new(), last_used: Instant::now() };
     let server: &Server = Box::leak(Box::new(Server { listener, host, state: Mutex::new(state) }));
-    let host = Watched::new(host);
+    let (host, watchdog) = (Watched::new(host), Watchdog::new());
     let has_threads = server.add_thread(&mut server.state.lock());
-    while has_threads && !host.ends_within(TICK) && server.state.lock().is_of_use() {}
+    let goes_on = || {
+        watchdog.iter().for_each(|watchdog| watchdog.put_off(MOST_SECONDS_STOPPED));
+        !host.ends_within(TICK) && server.state.lock().is_of_use()
+    };
+    while has_threads && goes_on() {}
     helper::end()
 }
 

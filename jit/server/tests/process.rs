@@ -1,6 +1,7 @@
 //! Whatever becomes of the compiler's process, the host lives and gets right results.
 
 use std::io::{BufRead, BufReader};
+use std::os::fd::AsRawFd;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::sleep;
@@ -74,15 +75,32 @@ fn hot_reloads_stay_right_while_the_compiler_is_killed_200_times() {
 }
 
 #[test]
-#[ignore = "it is the host of `the_compiler_ends_with_a_host_that_is_killed`"]
+#[ignore = "it is the host of `assert_compiler_ends_with_its_host`"]
 fn host() {
     reload_and_draw(&Context::open(settings()).unwrap(), 1);
     println!("\nready");
     std::io::stdin().read_line(&mut String::new()).unwrap();
 }
 
+fn stop(process: u32) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -STOP {process}")]).status().unwrap().success());
+    // Its threads go on until one of them has taken the signal.
+    while !std::fs::read_to_string(format!("/proc/{process}/status")).unwrap().contains("(stopped)") {
+        sleep(Duration::from_millis(1));
+    }
+}
+
 #[test]
 fn the_compiler_ends_with_a_host_that_is_killed() {
+    assert_compiler_ends_with_its_host(|_| {});
+}
+
+#[test]
+fn a_compiler_that_has_been_stopped_ends_too() {
+    assert_compiler_ends_with_its_host(stop);
+}
+
+fn assert_compiler_ends_with_its_host(before_the_kill: fn(u32)) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
         .args(["--ignored", "--exact", "--nocapture", "host"])
@@ -91,6 +109,7 @@ fn the_compiler_ends_with_a_host_that_is_killed() {
     let mut host = command.spawn().unwrap();
     assert!(BufReader::new(host.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "ready"));
     let [compiler] = compilers_of(host.id())[..] else { panic!("the host has not one compiler") };
+    before_the_kill(compiler);
     let compiler = helper::Watched::new(compiler);
     host.kill().unwrap();
     host.wait().unwrap();
@@ -137,7 +156,7 @@ fn a_compiler_that_has_been_stopped_is_replaced() {
     let patient = Context::open(settings()).unwrap();
     patient.build(source(4)).unwrap();
     let [compiler] = compilers_of(std::process::id())[..] else { panic!("the host has not one compiler") };
-    assert!(Command::new("sh").args(["-c", &format!("kill -STOP {compiler}")]).status().unwrap().success());
+    stop(compiler);
     let mut hasty = settings();
     hasty.compile_deadline = Duration::from_millis(1);
     assert!(Context::open(hasty).unwrap().build(source(5)).is_err());
@@ -154,4 +173,22 @@ fn headers_come_from_the_folder_in_which_a_background_build_was_asked_for() {
     let pending = context.build_in_background(Source::new("#include \"ramp.h\"").options("-I."));
     std::env::set_current_dir("/").unwrap();
     pending.wait().unwrap().kernel("ramp").unwrap();
+}
+
+#[test]
+fn paths_through_the_host_s_own_descriptors_name_its_files() {
+    let _turn = TURN.lock();
+    let (context, folder) = (Context::open(settings()).unwrap(), tempfile::tempdir().unwrap());
+    let header = folder.path().join("ramp.h");
+    std::fs::write(&header, source(8)).unwrap();
+    let opened = [folder.path(), &header].map(|path| std::fs::File::open(path).unwrap());
+    let [folder, header] = opened.each_ref().map(AsRawFd::as_raw_fd);
+    for descriptors in ["/proc/self/fd", "/dev/fd"] {
+        for source in [
+            Source::new("#include <ramp.h>").options(format!("-I{descriptors}/{folder}")),
+            Source::new(format!("#include \"{descriptors}/{header}\"")),
+        ] {
+            assert_eq!(context.build(source).unwrap().kernels()[0].name, "ramp");
+        }
+    }
 }

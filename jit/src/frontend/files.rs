@@ -14,6 +14,10 @@ use super::MAX_SOURCE_BYTES;
 /// The include folder in which Clang sees the headers that came with the source.
 pub(super) const HEADERS_DIR: &str = "<headers>";
 
+/// The paths that name the process that opens them, each with its place in that process's folder in `/proc`.
+const OWN_PATHS: [(&str, &str); 4] =
+    [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd"), ("/dev/stdin", "fd/0")];
+
 pub(super) struct Files<'a> {
     source: &'a Source<'a>,
     dependencies: Vec<Dependency>,
@@ -36,7 +40,7 @@ impl<'a> Files<'a> {
         if name.is_some() {
             return None;
         }
-        let found = match read_plain_file(&self.source.folder.join(path)) {
+        let found = match read_plain_file(&self.as_for_host(path)) {
             Ok(text) => Some((blake3::hash(&text), text)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
             Err(error) => {
@@ -59,6 +63,17 @@ impl<'a> Files<'a> {
             .iter()
             .map(|(path, why)| format!("note: cannot read '{}': {why}\n", path.display()))
             .collect()
+    }
+
+    /// What the host would open by this path, as the compiler is another process in another folder.
+    fn as_for_host(&self, path: &Path) -> PathBuf {
+        let path = self.source.folder.join(path);
+        let redirected = OWN_PATHS.iter().find_map(|(own, place)| {
+            let mut hosts = PathBuf::from(format!("/proc/{}/{place}", self.source.host));
+            hosts.extend(path.strip_prefix(own).ok()?);
+            Some(hosts)
+        });
+        redirected.unwrap_or(path)
     }
 
     fn header(&self, name: &Path) -> Option<&'a [u8]> {

@@ -67,13 +67,23 @@ pub struct Source<'a> {
     /// The host's working folder of the moment, from which relative paths start.
     #[serde(with = "crate::program::path_bytes")]
     pub folder: PathBuf,
+    /// The id of the host's process, which `/proc/self` stands for.
+    pub host: u32,
 }
 
 impl<'a> Source<'a> {
     /// With no options and no headers.
     pub fn plain(text: &'a [u8], device: DeviceKind) -> Self {
         let (options, folder) = (Cow::default(), PathBuf::new());
-        Self { text: borrow(text), headers: Vec::new(), options, device, use_pch: true, folder }
+        Self {
+            text: borrow(text),
+            headers: Vec::new(),
+            options,
+            device,
+            use_pch: true,
+            folder,
+            host: std::process::id(),
+        }
     }
 }
 

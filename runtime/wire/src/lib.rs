@@ -26,7 +26,6 @@ pub const HOST_VARIABLE: &str = "CRULLER_COMPILER_FOR";
 #[derive(Serialize, Deserialize)]
 pub struct Greeting {
     pub label: String,
-    pub process: u32,
 }
 
 #[derive(Serialize, Deserialize)]

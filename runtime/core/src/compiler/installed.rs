@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::sync_channel;
 
-use cruller_host::helper::{self, Address, Helper, Stream};
+use cruller_host::helper::{self, Helper, Started, Stream};
 use cruller_wire::{HOST_VARIABLE, LABEL_SECTION, PROGRAM, RELEASE};
 use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object, ObjectSection, ReadCache};
@@ -18,10 +18,7 @@ const STARTER_STACK_SIZE: usize = 128 << 10;
 pub(super) struct Installed {
     file: Helper,
     pub label: String,
-    /// Where it was listening when it was last used.
-    address: Mutex<Option<Address>>,
-    /// The process at that address, once it has said hello.
-    process: Mutex<Option<u32>>,
+    last_used: Mutex<Option<Started>>,
 }
 
 impl Installed {
@@ -49,8 +46,7 @@ impl Installed {
                 "the compiler at {path} is of another release: it is {release}, and this is {RELEASE}"
             ));
         }
-        let installed =
-            Box::leak(Box::new(Self { file, label, address: Mutex::default(), process: Mutex::default() }));
+        let installed = Box::leak(Box::new(Self { file, label, last_used: Mutex::default() }));
         found.push((named, installed));
         Ok(installed)
     }
@@ -61,30 +57,24 @@ impl Installed {
 
     /// Starts the compiler if it is not running.
     pub fn connect(&'static self) -> io::Result<Stream> {
-        let mut address = self.address.lock();
-        match address.as_ref().map(Address::connect) {
+        let mut last_used = self.last_used.lock();
+        match last_used.as_ref().map(|started| started.address.connect()) {
             Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused => {}
             Some(connected) => return connected,
             None => {}
         }
         let _span = tracing::debug_span!("start_compiler").entered();
-        *self.process.lock() = None;
-        address.insert(self.start()?).connect()
-    }
-
-    pub fn note_process(&self, process: u32) {
-        *self.process.lock() = Some(process);
+        *last_used = None;
+        last_used.insert(self.start()?).address.connect()
     }
 
     /// Ends a compiler that is still there but does not answer. The next connection starts another.
     pub fn give_up(&self) {
-        let mut address = self.address.lock();
-        *address = None;
-        self.process.lock().take().into_iter().for_each(helper::kill);
+        self.last_used.lock().take().into_iter().for_each(|started| helper::kill(started.process));
     }
 
     /// On a thread of ours, so that the compiler inherits no caller's pin or priority.
-    fn start(&'static self) -> io::Result<Address> {
+    fn start(&'static self) -> io::Result<Started> {
         let (sender, receiver) = sync_channel(1);
         let start = move || _ = sender.send(self.file.start(PROGRAM, HOST_VARIABLE));
         cruller_host::thread::spawn("cruller-start", STARTER_STACK_SIZE, start)?;

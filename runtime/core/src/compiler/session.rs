@@ -121,7 +121,6 @@ impl<'a> Session<'a> {
                 );
                 return Ok(Err(CompileError::NoCompiler(reason)));
             }
-            installed.note_process(greeting.process);
             *has_greeted = true;
         }
         sent?;

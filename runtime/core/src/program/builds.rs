@@ -93,6 +93,7 @@ fn input<'a>(device: &Device, source: &'a Source, options: &'a BuildOptions) -> 
         device: device.info().kind,
         use_pch: device.settings().use_pch,
         folder: source.folder(),
+        host: std::process::id(),
     }
 }
 

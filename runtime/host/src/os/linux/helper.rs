@@ -30,6 +30,14 @@ impl Address {
     }
 }
 
+/// A helper's process, which may have ended since it was started.
+pub struct Started {
+    /// Where it listens.
+    pub address: Address,
+    /// Its id.
+    pub process: u32,
+}
+
 /// The process that connected, or that began to listen.
 pub fn peer(stream: &Stream) -> Option<u32> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
@@ -70,7 +78,7 @@ impl Helper {
 
     /// Starts it as `name`, with a listener as its standard input, and with `variable` set to this process's id. It
     /// inherits the calling thread's cores and priority.
-    pub fn start(&self, name: &str, variable: &str) -> io::Result<Address> {
+    pub fn start(&self, name: &str, variable: &str) -> io::Result<Started> {
         let address =
             Address(format!("{name}-{:x}", std::hash::RandomState::new().hash_one(std::process::id())));
         let listener = Listener::bind_addr(&SocketAddr::from_abstract_name(&address.0)?)?;
@@ -94,7 +102,7 @@ impl Helper {
             .stdin(stream()?)
             .stderr(stream()?)
             .stdout(library.map_or_else(stream, |file| Ok(file.into()))?);
-        spawn_orphan(&mut command).map(|()| address)
+        spawn_orphan(&mut command).map(|process| Started { address, process })
     }
 }
 
@@ -109,33 +117,36 @@ fn loaded_file(address: usize) -> Option<PathBuf> {
     })
 }
 
-/// Starts `command` through a go-between that ends at once, so that it is no child of ours.
+/// Starts `command` through a go-between that ends at once, so that it is no child of ours. Gives its id.
 ///
 /// The go-between shares our memory, so no page table is copied. It has no exit signal, so the host gets no `SIGCHLD`
 /// for it, and the host's `wait` does not see it. The command could not be such a child itself: `exec` sets that signal.
-fn spawn_orphan(command: &mut Command) -> io::Result<()> {
-    extern "C" fn go_between(command: *mut c_void) -> c_int {
-        // SAFETY: the thread that owns the command is suspended until this ends.
-        let command = unsafe { &mut *command.cast::<Command>() };
-        command.spawn().map_or_else(|error| error.raw_os_error().unwrap_or(libc::EINVAL), |_| 0)
+fn spawn_orphan(command: &mut Command) -> io::Result<u32> {
+    extern "C" fn go_between(job: *mut c_void) -> c_int {
+        // SAFETY: the thread that owns the job is suspended until this ends.
+        let (command, process) = unsafe { &mut *job.cast::<(&mut Command, u32)>() };
+        let spawned = command.spawn().map(|child| *process = child.id());
+        spawned.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EINVAL), |()| 0)
     }
+    let mut job = (command, 0u32);
     let mut stack = Vec::<u128>::with_capacity(8 << 10);
     let (top, mut status) = (stack.spare_capacity_mut().as_mut_ptr_range().end.cast(), 0);
     // SAFETY: with `CLONE_VFORK` this thread waits while the go-between uses its thread-local state, the stack and the
-    // command. All signals are blocked meanwhile, so no handler of the host's runs there.
+    // job. All signals are blocked meanwhile, so no handler of the host's runs there.
     let ended = unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let child =
-            libc::clone(go_between, top, libc::CLONE_VM | libc::CLONE_VFORK, (&raw mut *command).cast());
+        let child = libc::clone(go_between, top, libc::CLONE_VM | libc::CLONE_VFORK, (&raw mut job).cast());
         let ended = if child < 0 { child } else { libc::waitpid(child, &mut status, libc::__WALL) };
         let ended = if ended < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         ended
     };
     ended.and(match libc::WEXITSTATUS(status) {
-        0 => Ok(()),
+        // A go-between that was killed has no code, and may have started nothing.
+        0 if job.1 == 0 => Err(io::ErrorKind::BrokenPipe.into()),
+        0 => Ok(job.1),
         code => Err(io::Error::from_raw_os_error(code)),
     })
 }
@@ -224,6 +235,34 @@ impl Watched {
         // SAFETY: signal 0 is only a question.
         let is_gone = || unsafe { libc::kill(self.id, 0) } != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
         poll(descriptor, libc::POLLIN, time) || is_gone()
+    }
+}
+
+/// Has Linux kill this process unless it keeps putting that off. So it ends even if a signal has stopped it.
+pub struct Watchdog(c_int);
+
+impl Watchdog {
+    /// It does nothing until it is first put off. `None` if no timer can be had.
+    pub fn new() -> Option<Self> {
+        let mut timer = 0;
+        // SAFETY: zeros are a valid event, and each pointer is to a value of the type that the call takes. The C
+        // library has its own function only from 2.34 on.
+        let status = unsafe {
+            let mut event: libc::sigevent = std::mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGKILL);
+            libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &raw mut event, &raw mut timer)
+        };
+        (status == 0).then_some(Self(timer))
+    }
+
+    /// Sets the end for so many seconds from now.
+    pub fn put_off(&self, seconds: u32) {
+        let time = |seconds: u32| libc::timespec { tv_sec: seconds.into(), tv_nsec: 0 };
+        let once = libc::itimerspec { it_interval: time(0), it_value: time(seconds) };
+        // SAFETY: the setting is valid for the call, and the old one is not asked for.
+        unsafe {
+            libc::syscall(libc::SYS_timer_settime, self.0, 0, &raw const once, std::ptr::null_mut::<c_void>())
+        };
     }
 }
 
