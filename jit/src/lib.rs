@@ -24,6 +24,7 @@ mod passes;
 mod program;
 
 pub use compiler::{Client, Compiler};
+pub use cpu::warm_up_cpu;
 pub use cruller_stdlib::IMPORTS_ID;
 pub use ir::{Session, on_fatal_error};
 

@@ -2,8 +2,9 @@
 
 use std::io::BufReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
 
-use cruller_abi::{CompileError, Note};
+use cruller_abi::{CompileError, DeviceKind, Note, Request};
 use cruller_host::helper::{self, Stream};
 use cruller_jit::{Client, Compiler, Session};
 use cruller_wire::{Greeting, ReceivedOrder, Reply, receive, send};
@@ -57,10 +58,19 @@ pub fn compile_thread() -> std::thread::Builder {
     std::thread::Builder::new().name("compile".into()).stack_size(cruller_jit::STACK_SIZE)
 }
 
+/// A launch usually follows the first build, and the host's core is idle while that is parsed.
+fn warm_up_once() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| _ = std::thread::Builder::new().spawn(cruller_jit::warm_up_cpu));
+}
+
 fn answer_all(stream: &Stream, orders: impl Iterator<Item = ReceivedOrder>) {
     let (_listener, session) = (last_words::go_to(stream), Session::new());
     let mut compiler = Compiler::new(&session);
     for ReceivedOrder { request, dumps, is_traced, .. } in orders {
+        if matches!(request, Request::Build { device: DeviceKind::Cpu, .. }) {
+            warm_up_once();
+        }
         let answer = catch_unwind(AssertUnwindSafe(|| {
             compiler.answer(&request, dumps, &Runtime { stream, is_traced })
         }));

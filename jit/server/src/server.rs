@@ -14,6 +14,8 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 const TIME_TO_GIVE_UP: Duration = Duration::from_secs(2);
 /// A compiler that is stopped cannot see its host end, and holds up every compile.
 const MOST_SECONDS_STOPPED: u32 = 3;
+/// In bytes. A thread's heap would otherwise grow by a system call for each page.
+const HEAP_STEP: i32 = 8 << 20;
 const TICK: Duration = Duration::from_millis(250);
 
 struct Server {
@@ -32,6 +34,8 @@ struct State {
 
 pub fn serve(listener: Listener, host: u32) -> ! {
     last_words::prepare_process();
+    // SAFETY: no memory is involved.
+    unsafe { libc::mallopt(libc::M_TOP_PAD, HEAP_STEP) };
     let state = State { listening: 0, connections: Vec::new(), last_used: Instant::now() };
     let server: &Server = Box::leak(Box::new(Server { listener, host, state: Mutex::new(state) }));
     let (host, watchdog) = (Watched::new(host), Watchdog::new());

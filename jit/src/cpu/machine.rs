@@ -12,7 +12,7 @@ use inkwell::targets::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Function, Generator, ModuleExt};
+use crate::ir::{Builder, Function, Generator, ModuleExt, Session};
 use crate::kernel::{only_function, size};
 use crate::passes::Observer;
 
@@ -88,7 +88,8 @@ pub struct Machine {
     /// dropped before `llvm`.
     quick_generators: RefCell<FxHashMap<Vec<&'static str>, Generator>>,
     llvm: TargetMachine,
-    target: Target,
+    /// `None` for the host's own processor.
+    level: Option<u8>,
     effort: Effort,
 }
 
@@ -107,7 +108,7 @@ impl Machine {
         work: impl FnOnce(&Self) -> Result<T, E>,
     ) -> Result<T, E> {
         let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-        let fits = |machine: &mut Self| machine.target == *target && machine.effort == effort;
+        let fits = |machine: &mut Self| machine.level == level_of(target) && machine.effort == effort;
         let kept = idle().extract_if(.., fits).next();
         let machine = kept.map_or_else(|| Self::new(target, effort), Ok)?;
         // One that has failed may be in any state.
@@ -117,13 +118,13 @@ impl Machine {
     fn new(target: &Target, effort: Effort) -> Result<Self, String> {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| targets::Target::initialize_x86(&InitializationConfig::default()));
-        let (cpu, features) = match (target.native, target.level) {
-            (true, _) => (
+        let (cpu, features) = match level_of(target) {
+            None => (
                 TargetMachine::get_host_cpu_name().to_string(),
                 TargetMachine::get_host_cpu_features().to_string(),
             ),
-            (false, 1) => ("x86-64".into(), String::new()),
-            (false, level) => (format!("x86-64-v{level}"), String::new()),
+            Some(1) => ("x86-64".into(), String::new()),
+            Some(level) => (format!("x86-64-v{level}"), String::new()),
         };
         let level = match effort {
             Effort::Quick | Effort::O1 => OptimizationLevel::Less,
@@ -136,8 +137,21 @@ impl Machine {
         Ok(Self {
             quick_generators: RefCell::default(),
             llvm: llvm.ok_or_else(|| format!("LLVM has no code generator for {cpu}"))?,
-            target: target.clone(),
+            level: level_of(target),
             effort,
+        })
+    }
+
+    /// Has tier 1's machine for this processor build its tables, so that a kernel need not wait for that.
+    pub fn warm_up() -> Result<(), String> {
+        let (session, own) = (Session::new(), Target { level: 1, native: true, lanes: None });
+        let module = session.context().create_module("empty");
+        module.add_function("empty", session.context().void_type().fn_type(&[], false), None);
+        let function = module.functions()[0];
+        Builder::new(function).at_end(function.append_block()).ret();
+        Self::lend(&own, Effort::Quick, |machine| {
+            machine.retarget(&module, function);
+            machine.emit(&module, FileType::Object, &|_| false).map(drop)
         })
     }
 
@@ -156,20 +170,26 @@ impl Machine {
     }
 
     pub fn object(&self, module: &Module<'_>, observer: &dyn Observer) -> Result<Vec<u8>, String> {
-        self.emit(module, FileType::Object, observer)
+        self.emit(module, FileType::Object, &|pass| observer.skips(pass))
     }
 
     pub fn assembly(&self, module: &Module<'_>, observer: &dyn Observer) -> Result<String, String> {
-        Ok(String::from_utf8_lossy(&self.emit(module, FileType::Assembly, observer)?).into_owned())
+        Ok(String::from_utf8_lossy(&self.emit(module, FileType::Assembly, &|pass| observer.skips(pass))?)
+            .into_owned())
     }
 
-    fn emit(&self, module: &Module<'_>, kind: FileType, observer: &dyn Observer) -> Result<Vec<u8>, String> {
+    fn emit(
+        &self,
+        module: &Module<'_>,
+        kind: FileType,
+        skips: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<u8>, String> {
         let function = only_function(module);
         let has_vectors = function.instructions().any(|instruction| instruction.ty().lanes().is_some());
         let lists = [
             (true, NEVER),
-            (!observer.skips("avoid_shrink_wrap"), WRONG),
-            (has_vectors && !observer.skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
+            (!skips("avoid_shrink_wrap"), WRONG),
+            (has_vectors && !skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
             (function.blocks().nth(MANY_BLOCKS).is_some(), NOT_WITH_MANY_BLOCKS),
             (function.instructions().nth(LARGE_FUNCTION).is_some(), NOT_WHEN_LARGE),
@@ -177,18 +197,22 @@ impl Machine {
         ];
         let skipped: Vec<_> =
             lists.iter().filter(|(applies, _)| *applies).flat_map(|(_, list)| list.split(',')).collect();
-        let runs = |pass: &str| !skipped.contains(&pass) && !observer.skips(pass);
+        let runs = |pass: &str| !skipped.contains(&pass) && !skips(pass);
         if (self.effort, kind) != (Effort::Quick, FileType::Object) {
             return module.generate(&self.llvm, kind, &runs);
         }
         Ok(match self.quick_generators.borrow_mut().entry(skipped.clone()) {
             Entry::Occupied(kept) => kept.into_mut().run(module),
-            // SAFETY: it is kept beside the machine, and dropped first.
             Entry::Vacant(place) => {
+                // SAFETY: it is kept beside the machine, and dropped first.
                 place.insert(unsafe { Generator::new(&self.llvm, kind, &runs) }?).run(module)
             }
         })
     }
+}
+
+fn level_of(target: &Target) -> Option<u8> {
+    (!target.native).then_some(target.level)
 }
 
 #[cfg(test)]

@@ -39,6 +39,11 @@ const MAX_STACK_FRAME: u64 = 128 << 10;
 
 const MOST_VECTORISED: size::Bounds = size::Bounds { operations: 200_000, blocks: 8192 };
 
+/// Does ahead what the first compile for this machine's CPU would begin with. That compile reports any failure.
+pub fn warm_up_cpu() {
+    Machine::warm_up().ok();
+}
+
 /// Compiles a fresh clone: vectorised at `level`, or else one work-item at a time.
 pub fn compile(
     untouched: &Untouched<'_, '_>,

@@ -5,7 +5,7 @@ use inkwell::module::Module;
 use inkwell::targets::TargetMachine;
 
 use super::{Hook, Level};
-use crate::ir::{Flow, Function, ModuleExt, Op};
+use crate::ir::{Flow, Function, ModuleExt, Op, Value};
 
 /// Folds the launch's constants and finds the trip counts.
 const CANONICALISE: &str = "function(sccp,instcombine<no-verify-fixpoint>,simplifycfg,sroa,early-cse,\
@@ -41,7 +41,7 @@ pub fn fold_and_unroll_within<'c>(
     module.optimise(CANONICALISE, machine)?;
     // A second round finds the loops whose bounds the first made constant.
     for _ in 0..2 {
-        if level == Level::O2 && request_unrolling(kernel, loop_budget, total_budget) {
+        if level == Level::O2 && request_unrolling(kernel, |_| 1, loop_budget, total_budget) {
             module.optimise(UNROLL, machine)?;
         }
     }
@@ -55,16 +55,22 @@ pub fn unroll_tiny_loops<'c>(
     machine: Option<&TargetMachine>,
 ) -> Result<(), String> {
     let [loop_budget, total_budget] = QUICK_BUDGETS;
-    if request_unrolling(kernel, loop_budget, total_budget) {
+    // The code generator takes several times as long over an operation on a vector.
+    if request_unrolling(kernel, |each| each.operations() as usize, loop_budget, total_budget) {
         module.optimise("function(loop(loop-unroll-full))", machine)?;
     }
     Ok(())
 }
 
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within
-/// `loop_budget` instructions, innermost first, until the kernel has grown by `total_budget`.
+/// `loop_budget`, innermost first, until the kernel has grown by `total_budget`.
 /// Says whether it marked any.
-fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_budget: usize) -> bool {
+fn request_unrolling(
+    kernel: Function<'_>,
+    size_of: fn(Value<'_>) -> usize,
+    loop_budget: usize,
+    mut total_budget: usize,
+) -> bool {
     let Some(flow) = Flow::of(kernel).filter(|flow| !flow.loops.is_empty()) else { return false };
     let trips = flow.trip_counts();
 
@@ -73,7 +79,11 @@ fn request_unrolling(kernel: Function<'_>, loop_budget: usize, mut total_budget:
     let mut has_barrier = vec![false; flow.loops.len()];
     for (block, within) in flow.blocks.iter().zip(&flow.loop_of) {
         if let Some(index) = *within {
-            sizes[index] += block.instructions().filter(|instruction| is_work(instruction.op())).count();
+            sizes[index] += block
+                .instructions()
+                .filter(|instruction| is_work(instruction.op()))
+                .map(size_of)
+                .sum::<usize>();
             has_barrier[index] |=
                 block.instructions().any(|instruction| Hook::of(instruction) == Some(Hook::Barrier));
         }
