@@ -56,7 +56,7 @@ impl Specialisation {
             Argument::Sampler(bits) => Some(KnownArg::Sampler(bits)),
             _ => None,
         });
-        Self {
+        let mut facts = Self {
             dimensions: Some(range.dimensions),
             local_size: Some(range.local),
             global_size: range.global.map(Some),
@@ -67,8 +67,10 @@ impl Specialisation {
                 .iter()
                 .any(|arg| matches!(*arg, Argument::Buffer { size, .. } if size > Self::SMALL_BUFFER)),
             disjoint_buffers: are_disjoint(args),
-            args: known.collect(),
-        }
+            args: SmallVec::new(),
+        };
+        known.for_each(|arg| facts.args.push(arg));
+        facts
     }
 
     /// The facts that still hold after the kernel's integer arguments have changed.

@@ -24,7 +24,7 @@ pub(crate) const BATCHES_PER_THREAD: u64 = 32;
 /// A launch that has to start threads is slower, so they outlast a pause in the host's work.
 const LINGER: Duration = Duration::from_secs(5);
 /// Enough that a helper is still awake for a launch that follows the last at once.
-const YIELDS: u32 = 64;
+const ALERT: Duration = Duration::from_micros(200);
 
 /// The host's own job system, to help with launches and large copies in place of Cruller's threads. See
 /// [`Context::set_executor`](crate::Context::set_executor).
@@ -111,7 +111,7 @@ pub(crate) struct Batches<'a> {
 impl Crew {
     pub fn new(threads: usize) -> Self {
         let named = Options::named("cruller-worker");
-        let options = Options { most_threads: threads - 1, yields: YIELDS, linger: LINGER, ..named };
+        let options = Options { most_threads: threads - 1, alert: ALERT, linger: LINGER, ..named };
         Self { own_threads: threads, helpers: Pool::new(options), executor: None }
     }
 

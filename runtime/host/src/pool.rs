@@ -25,8 +25,8 @@ pub struct Options {
     pub side_by_side: usize,
     /// A job beyond those starts when the newest has run for this long.
     pub patience: Duration,
-    /// How many times an idle thread yields before it sleeps, for jobs that come in quick succession.
-    pub yields: u32,
+    /// How long an idle thread yields before it sleeps, for jobs that come in quick succession.
+    pub alert: Duration,
     /// How long an idle thread sleeps before it ends.
     pub linger: Duration,
 }
@@ -40,7 +40,7 @@ impl Options {
             most_threads: 1,
             side_by_side: usize::MAX,
             patience: Duration::ZERO,
-            yields: 0,
+            alert: Duration::ZERO,
             linger: thread::LINGER,
         }
     }
@@ -181,7 +181,12 @@ impl Pool {
         let useful = state.queued.len().min(state.threads.saturating_sub(state.running));
         drop(state);
         self.0.calls.fetch_add(1, Ordering::Relaxed);
-        (0..useful).for_each(|_| _ = self.0.work.notify_one());
+        self.wake(useful);
+    }
+
+    /// Waking a thread takes the waker some microseconds, so each wakes only a few, and those wake the rest.
+    fn wake(&self, wanted: usize) {
+        (0..wanted.min(2)).for_each(|_| _ = self.0.work.notify_one());
     }
 
     /// The life of one of the pool's threads.
@@ -204,9 +209,11 @@ impl Pool {
 
     fn yield_for_work(&self, state: &mut MutexGuard<State>) {
         let calls = || self.0.calls.load(Ordering::Relaxed);
-        let seen = calls();
+        let (seen, sleep_at) = (calls(), Instant::now() + self.0.options.alert);
         MutexGuard::unlocked(state, || {
-            (0..self.0.options.yields).take_while(|_| calls() == seen).for_each(|_| std::thread::yield_now());
+            while calls() == seen && Instant::now() < sleep_at {
+                std::thread::yield_now();
+            }
         });
     }
 
@@ -220,7 +227,11 @@ impl Pool {
             self.start_threads(state, 0).ok();
             self.0.work.notify_one();
         }
-        MutexGuard::unlocked(state, || job.run(turn, self.0.options.name));
+        let waiting = if patience_ends.is_none() && state.has_work() { state.queued.len() } else { 0 };
+        MutexGuard::unlocked(state, || {
+            self.wake(waiting);
+            job.run(turn, self.0.options.name);
+        });
         state.running -= 1;
         if state.running < side_by_side || state.next_start == patience_ends {
             state.next_start = None;

@@ -92,7 +92,7 @@ impl Operation {
             if !self.stays_in_the_host(turn)? {
                 let _locks = TransferLocks::take(self.transfers(), turn)?;
                 // SAFETY: the caller keeps the buffers alive, and the host answers for its own memory.
-                self.with_work(turn, |work| unsafe { stream.clone().submit(work, turn) })?;
+                self.with_work(turn, |work| unsafe { stream.submit(work, turn) })?;
                 let end = Point::end_of(stream);
                 self.transfers().for_each(|usage| usage.ends_at(&end));
                 return Ok(());

@@ -79,7 +79,7 @@ impl Replay {
         let mut kept = turn.lock(|| self.graph.try_lock(), || self.graph.lock())?;
         // A clone of the command buffer may have had more steps.
         kept.take_if(|kept| kept.revisions.len() > self.steps.len());
-        let new = || KeptGraph { graph: stream.accelerator().graph(), revisions: Vec::new() };
+        let new = || KeptGraph { graph: stream.accelerator().clone().graph(), revisions: Vec::new() };
         let KeptGraph { graph, revisions } = kept.get_or_insert_with(new);
         let transfers = || self.operations().flat_map(Operation::transfers);
         let _locks = TransferLocks::take(transfers(), turn)?;

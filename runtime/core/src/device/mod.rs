@@ -247,10 +247,9 @@ pub(crate) struct Services {
 
 /// Each two-dimensional group of at most `largest` work-items that divides `global`.
 fn dividing_shapes(global: [u64; 3], largest: u32) -> impl Iterator<Item = [u32; 3]> {
-    let divisors =
-        move |axis: usize| (1..=largest).filter(move |&size| global[axis].is_multiple_of(size.into()));
-    let heights: Vec<_> = divisors(1).collect();
-    divisors(0).flat_map(move |x| {
-        heights.clone().into_iter().take_while(move |y| x * y <= largest).map(move |y| [x, y, 1])
-    })
+    let divisors = move |axis: usize, most: u32| {
+        (1..=global[axis].min(most.into()) as u32)
+            .filter(move |&size| global[axis].is_multiple_of(size.into()))
+    };
+    divisors(0, largest).flat_map(move |x| divisors(1, largest / x).map(move |y| [x, y, 1]))
 }

@@ -68,7 +68,7 @@ impl Side {
 /// A *position* names all the work that a stream had when it was taken. The positions of one device's streams are
 /// all different, and rise with time.
 pub(crate) trait Stream: Any + Send + Sync {
-    fn accelerator(&self) -> Arc<dyn Accelerator>;
+    fn accelerator(&self) -> &Arc<dyn Accelerator>;
 
     /// Adds `work`, of which at least one side is the device's. A launch that prints is waited for, and its `printf`
     /// records are returned.
@@ -76,9 +76,9 @@ pub(crate) trait Stream: Any + Send + Sync {
     /// # Safety
     /// Each address must stay valid until the stream has passed the work. A launch must be as for
     /// [`DeviceKernel::run`].
-    unsafe fn submit(self: Arc<Self>, work: Work<'_>, turn: &Turn) -> Result<Vec<u8>, DeviceError>;
+    unsafe fn submit(&self, work: Work<'_>, turn: &Turn) -> Result<Vec<u8>, DeviceError>;
 
-    /// Makes later work wait for `point`, which may be any stream's.
+    /// Makes later work wait for `point`, which is another stream's.
     fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError>;
 
     /// The position after all the work so far.
@@ -88,7 +88,7 @@ pub(crate) trait Stream: Any + Send + Sync {
     fn mark(&self);
 
     /// Times the work that is added until the result is stopped.
-    fn start_stopwatch(self: Arc<Self>) -> Result<Box<dyn Stopwatch>, DeviceError>;
+    fn start_stopwatch(&self) -> Result<Box<dyn Stopwatch>, DeviceError>;
 
     /// How the work up to `position` has ended, if it is known to have. This asks nothing of the device.
     ///
@@ -130,6 +130,7 @@ impl Point {
     pub fn precede(&self, turn: &Turn) -> Result<(), DeviceError> {
         match (self.outcome(), turn.stream) {
             (Some(outcome), _) => outcome,
+            (None, Some(stream)) if self.is_on(stream) => Ok(()),
             (None, Some(stream)) => stream.follow(self, turn),
             (None, None) => turn.may_block().and_then(|()| self.wait()),
         }

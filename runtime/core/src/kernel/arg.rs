@@ -19,8 +19,8 @@ pub trait AsArg {
 #[derive(Clone, Copy)]
 pub struct Arg<'a> {
     pub(super) given: Given<'a>,
-    /// The Rust type of the value or of the buffer's elements.
-    element: TypeId,
+    /// The Rust type of the value or of the buffer's elements, if it came with one.
+    element: Option<TypeId>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ impl<'a> Arg<'a> {
     }
 
     fn untyped(given: Given<'a>) -> Self {
-        Self { given, element: TypeId::of::<()>() }
+        Self { given, element: None }
     }
 
     pub(super) fn check(&self, context: &Context, kernel: &KernelInfo, index: usize) -> Result<()> {
@@ -98,7 +98,7 @@ impl<'a> Arg<'a> {
             }
             (Given::Sampler(_), _) => return refuse(ErrorKind::ArgValue, "a sampler"),
         }
-        match NUMBERS.iter().find(|number| number.0 == self.element) {
+        match self.element.and_then(|element| NUMBERS.iter().find(|number| number.0 == element)) {
             Some((_, rust, opencl)) if is_another_number(&parameter.type_name, opencl) => {
                 refuse(ErrorKind::ArgValue, rust)
             }
@@ -132,13 +132,13 @@ impl AsArg for Arg<'_> {
 
 impl<T: Pod> AsArg for T {
     fn as_arg(&self) -> Arg<'_> {
-        Arg { given: Given::Value(bytemuck::bytes_of(self)), element: TypeId::of::<T>() }
+        Arg { given: Given::Value(bytemuck::bytes_of(self)), element: Some(TypeId::of::<T>()) }
     }
 }
 
 impl<T: Pod> AsArg for Buffer<T> {
     fn as_arg(&self) -> Arg<'_> {
-        Arg { given: Given::Buffer(Some(&self.region)), element: TypeId::of::<T>() }
+        Arg { given: Given::Buffer(Some(&self.region)), element: Some(TypeId::of::<T>()) }
     }
 }
 

@@ -62,8 +62,10 @@ impl Held {
         match given {
             Given::Value(bytes) => {
                 let end = offset + bytes.len();
-                values.resize(values.len().max(end), 0);
-                values[offset..end].copy_from_slice(bytes);
+                match values.get_mut(offset..end) {
+                    Some(old) => old.copy_from_slice(bytes),
+                    None => values.extend_from_slice(bytes),
+                }
                 Self::Value(offset as u32..end as u32)
             }
             Given::Buffer(region) => Self::Buffer(region.cloned()),
@@ -211,7 +213,7 @@ impl Launch {
         // SAFETY: the arguments have been checked against the parameters, and `self` keeps their memory alive.
         let records = unsafe {
             match turn.stream {
-                Some(stream) => stream.clone().submit(Work::Launch { kernel, range, args: &args }, turn),
+                Some(stream) => stream.submit(Work::Launch { kernel, range, args: &args }, turn),
                 None => kernel.run(range, &args, turn),
             }
         }?;

@@ -7,8 +7,8 @@
 //! nothing of these moves, so whoever acquires such bytes is first put after their arrival.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use rangemap::RangeMap;
@@ -41,9 +41,11 @@ pub(crate) struct Storage {
     pub(super) host: Allocation,
     pub size: usize,
     copies: Option<Mutex<Copies>>,
-    /// The holders of all the bytes, if they all have the same and none is on its way; otherwise none. It lets a
-    /// real-time thread use the host's copy without the lock.
+    /// The holders of all the bytes, if they all have the same and none is on its way; otherwise none. A command that
+    /// finds them in place takes no lock, which a real-time thread must not.
     settled: AtomicU64,
+    /// The accelerator and the address of the first mirror, for such a command.
+    first_mirror: OnceLock<(Arc<dyn Accelerator>, u64)>,
     is_pin_wished: AtomicBool,
     pub transfer_lock: RwLock<()>,
 }
@@ -69,8 +71,9 @@ impl Storage {
             let current = [(0..size, HOST)].into();
             Mutex::new(Copies { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
         });
-        let (settled, is_pin_wished, transfer_lock) = Default::default();
-        let storage = Arc::new(Self { host, size, copies, settled, is_pin_wished, transfer_lock });
+        let (settled, first_mirror, is_pin_wished, transfer_lock) = Default::default();
+        let storage =
+            Arc::new(Self { host, size, copies, settled, first_mirror, is_pin_wished, transfer_lock });
         if is_tracked {
             exit::STORAGES.add(&storage);
         }
@@ -91,9 +94,14 @@ impl Storage {
     ) -> Result<u64> {
         let stream = turn.stream.filter(|_| home == Home::Device);
         let settled = self.settled.load(Ordering::Acquire);
-        let is_in_place =
-            stream.is_none() && (settled == HOST || settled & HOST != 0 && intent == Intent::Read);
-        if let Some(copies) = self.copies.as_ref().filter(|_| !is_in_place) {
+        let is_settled_in = |here| settled == here || settled & here != 0 && intent == Intent::Read;
+        if let Some((stream, (accelerator, address))) = stream.zip(self.first_mirror.get())
+            && Arc::ptr_eq(accelerator, stream.accelerator())
+            && is_settled_in(bit_of(0))
+        {
+            return Ok(address + range.start as u64);
+        }
+        if let Some(copies) = self.copies.as_ref().filter(|_| stream.is_some() || !is_settled_in(HOST)) {
             let mut copies = lock(copies, turn)?;
             self.settled.store(0, Ordering::Relaxed);
             let mirror = self.gather(&mut copies, stream, &range, intent, turn)?;
@@ -142,8 +150,8 @@ impl Storage {
         if intent != Intent::Read {
             copies.current.insert(range.clone(), here);
         }
-        // Once the host's copy is settled, it may be written without our knowing.
-        copies.all_zero &= intent == Intent::Read && mirror.is_some();
+        // A copy that is settled may be written without our knowing.
+        copies.all_zero = false;
         Ok(mirror)
     }
 
@@ -157,7 +165,7 @@ impl Storage {
     ) -> Result<usize> {
         let accelerator = stream.accelerator();
         if let Some(known) =
-            copies.mirrors.iter().position(|mirror| Arc::ptr_eq(&mirror.accelerator, &accelerator))
+            copies.mirrors.iter().position(|mirror| Arc::ptr_eq(&mirror.accelerator, accelerator))
         {
             return Ok(known);
         }
@@ -169,7 +177,8 @@ impl Storage {
         // The new mirror's arrival takes the place of all others.
         copies.await_arrivals(&(0..self.size), turn)?;
         copies.send(Work::Fill { to, extent, pattern: &[0] }, &(0..self.size), turn)?;
-        copies.mirrors.push(Mirror { accelerator, memory });
+        self.first_mirror.get_or_init(|| (accelerator.clone(), memory.address()));
+        copies.mirrors.push(Mirror { accelerator: accelerator.clone(), memory });
         if is_cleared {
             copies.current.insert(0..self.size, bit_of(copies.mirrors.len()) - 1);
         }
@@ -182,7 +191,7 @@ impl Storage {
         let work = Work::Copy { from: device, to: host, extent: [part.len(), 1, 1] };
         let source = copies.mirrors[mirror].accelerator.clone();
         self.host.ready(part.clone(), turn)?;
-        if turn.stream.is_some_and(|stream| Arc::ptr_eq(&stream.accelerator(), &source)) {
+        if turn.stream.is_some_and(|stream| Arc::ptr_eq(stream.accelerator(), &source)) {
             return copies.send(work, part, turn);
         }
         turn.may_block()?;
@@ -218,7 +227,9 @@ impl Storage {
     pub(super) fn pin_for_map(&self, mapped_bytes: usize, turn: &Turn) -> Result<()> {
         let is_worth =
             self.is_pin_wished.load(Ordering::Relaxed) || mapped_bytes >= self.size / WORTH_PINNING;
-        turn.stream.filter(|_| is_worth).map_or(Ok(()), |stream| self.host.pin(stream.accelerator(), turn))
+        turn.stream
+            .filter(|_| is_worth)
+            .map_or(Ok(()), |stream| self.host.pin(stream.accelerator().clone(), turn))
     }
 }
 
@@ -236,7 +247,7 @@ fn clip(part: &Range<usize>, range: &Range<usize>) -> Range<usize> {
 
 impl Copies {
     fn settled(&self) -> Holders {
-        let is_uniform = self.current.len() == 1 && self.arrivals.is_empty() && !self.all_zero;
+        let is_uniform = self.current.len() == 1 && self.arrivals.is_empty();
         self.current.iter().next().filter(|_| is_uniform).map_or(0, |(_, &holders)| holders)
     }
 
@@ -257,7 +268,7 @@ impl Copies {
     fn send(&mut self, work: Work<'_>, part: &Range<usize>, turn: &Turn) -> Result<()> {
         let stream = turn.stream.expect("only a turn with a stream moves bytes");
         // SAFETY: the command that acquires the bytes keeps the storage alive until its stream has passed it.
-        unsafe { stream.clone().submit(work, &Turn { begin: &|_| {}, ..*turn }) }?;
+        unsafe { stream.submit(work, &Turn { begin: &|_| {}, ..*turn }) }?;
         self.arrivals.insert(part.clone(), Point::end_of(stream));
         // Other queues that read these bytes should not have to wait for the command too.
         stream.mark();

@@ -46,7 +46,7 @@ struct Flight {
     position: u64,
     node: Arc<Node>,
     /// Holds the buffers and the code.
-    command: Command,
+    command: Box<Command>,
     started: Result<()>,
 }
 
@@ -84,14 +84,19 @@ impl State {
 }
 
 impl Flights {
-    /// How many commands `stream` has that a command which `follows` these points need not wait for.
-    pub(super) fn unrelated_load(&self, stream: &Arc<dyn Stream>, follows: &[Point]) -> usize {
-        let followed = follows.iter().find(|point| point.is_on(stream)).map_or(0, |point| point.position);
+    /// How many commands each stream has that a command which `follows` these points need not wait for.
+    pub(super) fn unrelated_loads<const N: usize>(
+        &self,
+        streams: [Option<&Arc<dyn Stream>>; N],
+        follows: &[Point],
+    ) -> [usize; N] {
         let state = self.state.lock();
-        let flights = state.on(stream).map(|index| &state.streams[index].1);
-        flights.map_or(0, |flights| {
-            flights.len() - flights.partition_point(|flight| flight.position <= followed)
-        })
+        let load = |stream| {
+            let followed = follows.iter().find(|point| point.is_on(stream)).map_or(0, |point| point.position);
+            let flights = &state.streams[state.on(stream)?].1;
+            Some(flights.len() - flights.partition_point(|flight| flight.position <= followed))
+        };
+        streams.map(|stream| stream.and_then(load).unwrap_or(0))
     }
 
     /// Comes before a command goes on `stream`, and returns how many are ahead of it. The last of those gets a mark
@@ -113,7 +118,7 @@ impl Flights {
         self: &Arc<Self>,
         stream: &Arc<dyn Stream>,
         node: &Arc<Node>,
-        command: Command,
+        command: Box<Command>,
         started: Result<()>,
     ) -> Point {
         let mut state = self.state.lock();
@@ -165,12 +170,14 @@ impl Flights {
             idle_ticks = if state.streams.is_empty() { idle_ticks + 1 } else { 0 };
             let first = state.oldest_of_each().map(|point| point.position).min();
             state.close_watch.take_if(|(until, _)| first.is_none_or(|first| first > *until));
-            let pause =
-                state.close_watch.map_or(LONGEST_PAUSE, |(_, since)| since.elapsed() / PAUSES_PER_WAIT);
+            let pause = state.close_watch.map_or(
+                Duration::from_millis(std::env::var("PAUSE").map_or(1, |p| p.parse().unwrap())),
+                |(_, since)| (since.elapsed() / PAUSES_PER_WAIT).min(Duration::from_millis(1)),
+            );
             if pause < SHORTEST_SLEEP {
                 MutexGuard::unlocked(&mut state, std::thread::yield_now);
             } else {
-                self.awaited.wait_for(&mut state, pause.min(LONGEST_PAUSE));
+                self.awaited.wait_for(&mut state, pause);
             }
             let oldest: Vec<_> = state.oldest_of_each().collect();
             MutexGuard::unlocked(&mut state, || {

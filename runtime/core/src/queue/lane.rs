@@ -1,8 +1,8 @@
 //! The part of a queue that its commands share, and that outlives it: those that are ready, and its streams.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -15,7 +15,7 @@ use crate::{Context, Device, Error, ErrorKind, Result, exit};
 /// For the independent commands of an out-of-order queue. A GPU has about as many queues in hardware.
 const MOST_STREAMS: usize = 8;
 /// A driver makes its caller wait once a stream has about twice as much work as this.
-const MOST_HURRIED_FLIGHTS: usize = 256;
+const MOST_HURRIED_FLIGHTS: usize = 512;
 
 /// A command's place in its queue, from 1 on.
 pub(crate) type Ticket = u64;
@@ -26,7 +26,8 @@ pub(crate) struct Lane {
     pub options: QueueOptions,
     pub(super) flights: Arc<Flights>,
     accelerator: Option<Arc<dyn Accelerator>>,
-    streams: Mutex<Vec<Arc<dyn Stream>>>,
+    /// Opened from the first on, as they are needed.
+    streams: [OnceLock<Arc<dyn Stream>>; MOST_STREAMS],
     newest: AtomicU64,
     flushed: AtomicU64,
     /// How many commands have ended.
@@ -172,35 +173,35 @@ impl Lane {
         &self,
         follows: &[Point],
         is_hurried: bool,
-    ) -> Result<Option<Arc<dyn Stream>>, DeviceError> {
+    ) -> Result<Option<&Arc<dyn Stream>>, DeviceError> {
         let Some(accelerator) = self.accelerator.as_ref().filter(|_| !exit::has_left_accelerators()) else {
             return Ok(None);
         };
-        let mut streams = if is_hurried {
-            self.streams.try_lock().ok_or(DeviceError::WouldBlock)?
-        } else {
-            self.streams.lock()
-        };
-        // Opening the first stream may start the driver.
-        if is_hurried && streams.is_empty() {
-            return Err(DeviceError::WouldBlock);
-        }
-        let most = if self.options.out_of_order { MOST_STREAMS } else { 1 };
-        let loads = streams.iter().map(|stream| (self.flights.unrelated_load(stream, follows), stream));
-        let stream = match loads.min_by_key(|(load, _)| *load) {
-            Some((load, stream)) if load == 0 || streams.len() == most => stream.clone(),
-            _ => {
-                let stream = accelerator.clone().open_stream()?;
+        let slot = if self.options.out_of_order { self.least_loaded(follows) } else { &self.streams[0] };
+        let stream = match slot.get() {
+            Some(stream) => stream,
+            // Opening the first stream may start the driver.
+            None if is_hurried && self.streams[0].get().is_none() => return Err(DeviceError::WouldBlock),
+            None => {
+                let opened = accelerator.clone().open_stream()?;
                 exit::precede_the_driver();
-                streams.push(stream.clone());
-                stream
+                slot.get_or_init(|| opened)
             }
         };
-        drop(streams);
-        if self.flights.make_way(&stream) > MOST_HURRIED_FLIGHTS && is_hurried {
+        if self.flights.make_way(stream) > MOST_HURRIED_FLIGHTS && is_hurried {
             return Err(DeviceError::WouldBlock);
         }
         Ok(Some(stream))
+    }
+
+    /// The first stream, open or not, that has the fewest commands which the new one need not wait for.
+    fn least_loaded(&self, follows: &[Point]) -> &OnceLock<Arc<dyn Stream>> {
+        let loads = self.flights.unrelated_loads(self.streams.each_ref().map(OnceLock::get), follows);
+        self.streams
+            .iter()
+            .zip(loads)
+            .min_by_key(|(_, load)| *load)
+            .map_or(&self.streams[0], |(slot, _)| slot)
     }
 
     pub(super) fn note_end(&self, ticket: Ticket, outcome: &Result<()>) {

@@ -125,13 +125,15 @@ impl Queue {
     /// A handle to this queue whose commands also wait for `events`, and fail if one of those does.
     #[must_use]
     pub fn after(&self, events: impl IntoIterator<Item = Event>) -> Self {
-        Self { inner: self.inner.clone(), waits: self.waits.iter().cloned().chain(events).collect() }
+        let mut handle = Self { inner: self.inner.clone(), waits: SmallVec::new() };
+        self.waits.iter().cloned().chain(events).for_each(|event| handle.waits.push(event));
+        handle
     }
 
     /// An event that ends after those given to [`after`](Self::after), or without any, after every earlier command.
     pub fn marker(&self) -> Result<Event> {
         self.submit(
-            Command::Nothing,
+            Box::new(Command::Nothing),
             Fence { after_all_earlier: self.waits.is_empty(), before_all_later: false },
         )
     }
@@ -139,7 +141,7 @@ impl Queue {
     /// A [marker](Self::marker) that no later command passes.
     pub fn barrier(&self) -> Result<Event> {
         self.submit(
-            Command::Nothing,
+            Box::new(Command::Nothing),
             Fence { after_all_earlier: self.waits.is_empty(), before_all_later: true },
         )
     }
@@ -183,11 +185,12 @@ impl Queue {
             .collect()
     }
 
+    #[inline]
     pub(crate) fn enqueue(&self, command: Command) -> Result<Event> {
-        self.submit(command, Fence::default())
+        self.submit(Box::new(command), Fence::default())
     }
 
-    fn submit(&self, command: Command, fence: Fence) -> Result<Event> {
+    fn submit(&self, command: Box<Command>, fence: Fence) -> Result<Event> {
         host::refuse_forked_child()?;
         let Inner { lane, order } = &*self.inner;
         self.waits.iter().try_for_each(|event| lane.context.require_same(event.context(), "event"))?;

@@ -41,7 +41,7 @@ pub(crate) enum Origin {
 struct State {
     status: Status,
     /// Until a thread claims it.
-    command: Option<Command>,
+    command: Option<Box<Command>>,
     blockers: usize,
     /// Until a waiting thread has taken them, to help with.
     predecessors: Nodes,
@@ -71,7 +71,7 @@ pub(super) struct Inherited {
 /// The right, and the duty, to start a command.
 pub(super) struct Claim {
     pub node: Arc<Node>,
-    pub command: Command,
+    pub command: Box<Command>,
     pub inherited: Inherited,
 }
 
@@ -168,7 +168,7 @@ impl Node {
     }
 
     /// Gives the node its command, or hands that back as a claim if nothing holds it up.
-    pub(super) fn arm(self: &Arc<Self>, command: Command) -> Option<Claim> {
+    pub(super) fn arm(self: &Arc<Self>, command: Box<Command>) -> Option<Claim> {
         let mut state = self.state.lock();
         if state.unblock() {
             return Some(Claim {
@@ -234,11 +234,13 @@ impl Node {
         if self.has_ended() {
             return;
         }
-        let successors = std::mem::take(&mut state.successors).into_iter();
-        let (following, held): (SmallVec<[_; 1]>, _) =
-            successors.partition(|next| self.shares_device_with(&next.node));
-        following.into_iter().for_each(|next| next.release(Some(&point), failure.as_ref(), ready));
-        state.successors = held;
+        for next in std::mem::take(&mut state.successors) {
+            if self.shares_device_with(&next.node) {
+                next.release(Some(&point), failure.as_ref(), ready);
+            } else {
+                state.successors.push(next);
+            }
+        }
         state.status = state.status.max(Status::Submitted);
         state.inherited.failure = failure;
         state.point = Some(point);
@@ -290,6 +292,7 @@ impl Node {
     }
 
     /// They are queued under the lock, which keeps their order, and run without it.
+    #[inline]
     fn send_due_callbacks(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let due = state.callbacks.partition_point(|(status, _)| *status <= state.status);
         if due == 0 {

@@ -23,7 +23,7 @@ pub(super) const IDLE_TICKS: u32 = 8;
 const PATIENCE: Duration = Duration::from_millis(1);
 const MOST_THREADS: usize = 1024;
 /// Enough that a runner is still awake for a command that is flushed as soon as the last has ended.
-const YIELDS: u32 = 64;
+const ALERT: Duration = Duration::from_micros(50);
 
 pub(crate) struct Runners {
     /// How many commands of one out-of-order queue may run at once.
@@ -44,7 +44,7 @@ impl Runners {
             ..Options::named(name)
         };
         let runners =
-            Options { side_by_side: threads, patience: PATIENCE, yields: YIELDS, ..options("cruller-queue") };
+            Options { side_by_side: threads, patience: PATIENCE, alert: ALERT, ..options("cruller-queue") };
         Self {
             side_by_side: threads,
             runners: Pool::new(runners),

@@ -21,34 +21,31 @@ pub(super) enum Starter<'a> {
 impl Claim {
     /// The successors that this makes ready go to `ready`. A hurried thread may get the claim back.
     pub fn start(self, starter: Starter<'_>, ready: &mut Nodes) -> Option<Self> {
-        let Self { node, command, inherited } = &self;
+        let (node, inherited) = (&self.node, &self.inherited);
         let (lane, is_hurried) = (node.lane(), matches!(starter, Starter::Hurried));
-        let has_work = command.has_work() && inherited.failure.is_none();
+        let has_work = self.command.has_work() && inherited.failure.is_none();
         if !has_work && inherited.follows.is_empty() {
             end(&self.node, self.command, self.inherited.failure.map_or(Ok(()), Err), ready);
             return None;
         }
 
         let _scope = lane.context.platform().shared.enter();
+        let first_followed = || inherited.follows.first().map(|point| &point.stream);
         let (stream, started) = match lane.stream_after(&inherited.follows, is_hurried) {
-            Ok(stream) => {
-                let started = self.start_on(stream.as_ref(), has_work, starter);
-                (stream, started)
-            }
+            Ok(stream) => (stream, self.start_on(stream, has_work, starter)),
             // Even a command that fails must not end before those ahead of it.
-            Err(error) => (inherited.follows.first().map(|point| point.stream.clone()), Err(error)),
+            Err(error) => (first_followed(), Err(error)),
         };
         if started == Err(DeviceError::WouldBlock) {
             return Some(self);
         }
-        let Self { node, command, inherited } = self;
-        let outcome = inherited.failure.map_or_else(|| started.map_err(Error::from), Err);
+        let outcome = inherited.failure.clone().map_or_else(|| started.map_err(Error::from), Err);
         match stream {
             Some(stream) => {
-                let point = node.lane().flights.add(&stream, &node, command, outcome.clone());
+                let point = lane.flights.add(stream, node, self.command, outcome.clone());
                 node.take_off(point, outcome.err(), ready);
             }
-            None => end(&node, command, outcome, ready),
+            None => end(node, self.command, outcome, ready),
         }
         None
     }
@@ -60,6 +57,7 @@ impl Claim {
         starter: Starter<'_>,
     ) -> Result<(), DeviceError> {
         let (node, lane) = (&self.node, self.node.lane());
+        let is_hurried = matches!(starter, Starter::Hurried);
         let (has_begun, stopwatch) = (Cell::new(false), OnceCell::<Result<Box<dyn Stopwatch>, _>>::new());
         let begin = |length| {
             if let (Length::Long, Starter::Dedicated(leave)) = (length, starter) {
@@ -67,12 +65,13 @@ impl Claim {
             }
             match stream {
                 _ if has_begun.replace(true) => {}
+                // Nobody has the event yet, so only its times could show that it has begun.
+                None if is_hurried && !lane.options.profiling => {}
                 None => node.begin(),
-                Some(stream) if lane.options.profiling => _ = stopwatch.set(stream.clone().start_stopwatch()),
+                Some(stream) if lane.options.profiling => _ = stopwatch.set(stream.start_stopwatch()),
                 Some(_) => {}
             }
         };
-        let is_hurried = matches!(starter, Starter::Hurried);
         let turn = Turn { crew: lane.context.crew(), stream, is_hurried, begin: &begin };
         let start = || {
             self.inherited.follows.iter().try_for_each(|point| point.precede(&turn))?;
@@ -91,7 +90,7 @@ impl Claim {
 }
 
 /// The command lets go of its buffers, and its failure is noted, before anyone can see it end.
-pub(super) fn end(node: &Arc<Node>, command: Command, outcome: Result<()>, ready: &mut Nodes) {
+pub(super) fn end(node: &Arc<Node>, command: Box<Command>, outcome: Result<()>, ready: &mut Nodes) {
     // This may free a buffer, and so run the host's callback. The panic hook has told of a panic in it.
     drop(catch_unwind(AssertUnwindSafe(|| drop(command))));
     if let Some((lane, ticket)) = node.place() {

@@ -171,7 +171,7 @@ impl Accelerator for Gpu {
     }
 
     fn open_stream(self: Arc<Self>) -> Result<Arc<dyn Stream>, DeviceError> {
-        Ok(Arc::new(CudaStream::open(self)?))
+        Ok(CudaStream::open(self)?)
     }
 
     fn graph(self: Arc<Self>) -> Box<dyn Graph> {

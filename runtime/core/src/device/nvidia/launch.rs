@@ -20,7 +20,7 @@ use crate::pitched::Pitched;
 /// # Safety
 /// As for [`Stream::submit`].
 pub(super) unsafe fn submit(
-    stream: &Arc<CudaStream>,
+    stream: &CudaStream,
     kernel: &NvidiaKernel,
     range: &Range,
     args: &[Argument<'_>],
@@ -42,8 +42,7 @@ pub(super) unsafe fn submit(
     (turn.begin)(if is_plain { Length::Short } else { Length::Long });
     let tier = run.version().tier() as u8;
     let span = tracing::info_span!("run", kernel = info.name, tier, device_ns = tracing::field::Empty);
-    let stopwatch =
-        (run.is_timed() || !span.is_disabled()).then(|| stream.clone().start_stopwatch()).transpose()?;
+    let stopwatch = (run.is_timed() || !span.is_disabled()).then(|| stream.start_stopwatch()).transpose()?;
     // SAFETY: the caller's promise is the same.
     span.in_scope(|| unsafe { grids.issue(stream, kernel) })?;
     if let Some(stopwatch) = stopwatch {
@@ -89,7 +88,7 @@ fn is_plain(kernel: &NvidiaKernel, range: &Range) -> bool {
 }
 
 /// A copy of `bytes` on the GPU.
-fn upload(stream: &Arc<CudaStream>, bytes: &[u8], turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
+fn upload(stream: &CudaStream, bytes: &[u8], turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
     let (memory, extent) = (Arc::new(Allocation::new(&stream.gpu, bytes.len())?), [bytes.len(), 1, 1]);
     let [from, to] = [bytes.as_ptr().expose_provenance() as u64, memory.address()]
         .map(|start| Pitched::solid(start, extent));
@@ -99,12 +98,7 @@ fn upload(stream: &Arc<CudaStream>, bytes: &[u8], turn: &Turn) -> Result<Arc<All
     Ok(memory)
 }
 
-fn download(
-    stream: &Arc<CudaStream>,
-    address: u64,
-    bytes: &mut [u8],
-    turn: &Turn,
-) -> Result<(), DeviceError> {
+fn download(stream: &CudaStream, address: u64, bytes: &mut [u8], turn: &Turn) -> Result<(), DeviceError> {
     let extent = [bytes.len(), 1, 1];
     let [from, to] =
         [address, bytes.as_mut_ptr().expose_provenance() as u64].map(|start| Pitched::solid(start, extent));
@@ -113,13 +107,13 @@ fn download(
     stream.drain().and(copied)
 }
 
-fn printf_buffer(stream: &Arc<CudaStream>, turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
+fn printf_buffer(stream: &CudaStream, turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
     let mut empty = vec![0; HEADER_SIZE + BUFFER_SIZE];
     empty[4..HEADER_SIZE].copy_from_slice(&(BUFFER_SIZE as u32).to_le_bytes());
     upload(stream, &empty, turn)
 }
 
-fn records_in(stream: &Arc<CudaStream>, buffer: &Allocation, turn: &Turn) -> Result<Vec<u8>, DeviceError> {
+fn records_in(stream: &CudaStream, buffer: &Allocation, turn: &Turn) -> Result<Vec<u8>, DeviceError> {
     let mut reserved = [0; 4];
     download(stream, buffer.address(), &mut reserved, turn)?;
     let mut records = vec![0; (u32::from_le_bytes(reserved) as usize).min(BUFFER_SIZE)];
@@ -131,7 +125,7 @@ fn records_in(stream: &Arc<CudaStream>, buffer: &Allocation, turn: &Turn) -> Res
 
 /// The descriptor of each image, at the number of its argument.
 fn image_table(
-    stream: &Arc<CudaStream>,
+    stream: &CudaStream,
     args: &[Argument<'_>],
     turn: &Turn,
 ) -> Result<Arc<Allocation>, DeviceError> {

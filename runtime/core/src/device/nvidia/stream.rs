@@ -7,8 +7,8 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use cudarc::driver::sys::{self, CUstream_flags};
 use parking_lot::Mutex;
@@ -23,6 +23,9 @@ use crate::device::{Accelerator, DeviceError, Length, Point, Stopwatch, Stream, 
 
 pub struct CudaStream {
     pub gpu: Arc<Gpu>,
+    /// The same GPU, and this stream itself.
+    accelerator: Arc<dyn Accelerator>,
+    this: Weak<Self>,
     handle: Handle<sys::CUstream>,
     state: Mutex<State>,
     /// The last position that has an outcome, and the last whose outcome is good.
@@ -54,7 +57,7 @@ pub enum Debt {
 }
 
 impl CudaStream {
-    pub fn open(gpu: Arc<Gpu>) -> Result<Self, DeviceError> {
+    pub fn open(gpu: Arc<Gpu>) -> Result<Arc<Self>, DeviceError> {
         let spare = gpu.spare_streams.lock().pop();
         let mut handle = spare.unwrap_or(Handle(null_mut()));
         if handle.0.is_null() {
@@ -63,7 +66,20 @@ impl CudaStream {
                 cuda::cuStreamCreate(&mut handle.0, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
             })?;
         }
-        Ok(Self { gpu, handle, state: Mutex::default(), reached: 0.into(), succeeded: 0.into() })
+        let (state, reached, succeeded) = Default::default();
+        Ok(Arc::new_cyclic(|this| Self {
+            accelerator: gpu.clone(),
+            gpu,
+            this: this.clone(),
+            handle,
+            state,
+            reached,
+            succeeded,
+        }))
+    }
+
+    pub fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a stream lives in an `Arc`")
     }
 
     pub fn handle(&self) -> sys::CUstream {
@@ -187,18 +203,18 @@ impl Drop for CudaStream {
 }
 
 impl Stream for CudaStream {
-    fn accelerator(&self) -> Arc<dyn Accelerator> {
-        self.gpu.clone()
+    fn accelerator(&self) -> &Arc<dyn Accelerator> {
+        &self.accelerator
     }
 
-    unsafe fn submit(self: Arc<Self>, work: Work<'_>, turn: &Turn) -> Result<Vec<u8>, DeviceError> {
+    unsafe fn submit(&self, work: Work<'_>, turn: &Turn) -> Result<Vec<u8>, DeviceError> {
         // SAFETY: the caller's promise is the same.
         unsafe {
             match work {
                 Work::Launch { kernel, range, args } => {
-                    return launch::submit(&self, NvidiaKernel::of(kernel), range, args, turn);
+                    return launch::submit(self, NvidiaKernel::of(kernel), range, args, turn);
                 }
-                Work::Copy { from, to, extent } => transfer::copy(&self, from, to, extent, turn)?,
+                Work::Copy { from, to, extent } => transfer::copy(self, from, to, extent, turn)?,
                 Work::Fill { to, extent, pattern } => {
                     (turn.begin)(Length::Short);
                     let seed = transfer::fill(&self.gpu, to.place(), extent, pattern, &mut |operation| {
@@ -215,7 +231,6 @@ impl Stream for CudaStream {
 
     fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError> {
         match (point.stream.clone() as Arc<dyn Any + Send + Sync>).downcast::<Self>() {
-            Ok(other) if std::ptr::eq(&*other, self) => Ok(()),
             Ok(other) if Arc::ptr_eq(&other.gpu, &self.gpu) => {
                 other.mark_for(point.position)?.1.hold_up(&self.gpu, self.handle())?;
                 self.owe(Debt::Follows(other, point.position), 0);
@@ -237,9 +252,9 @@ impl Stream for CudaStream {
         self.mark_for(newest).ok();
     }
 
-    fn start_stopwatch(self: Arc<Self>) -> Result<Box<dyn Stopwatch>, DeviceError> {
+    fn start_stopwatch(&self) -> Result<Box<dyn Stopwatch>, DeviceError> {
         let start = Mark::record(&self.gpu, self.handle(), true)?;
-        Ok(Box::new(Running { stream: self, start }))
+        Ok(Box::new(Running { stream: self.shared(), start }))
     }
 
     fn outcome(&self, position: u64) -> Option<Result<(), DeviceError>> {

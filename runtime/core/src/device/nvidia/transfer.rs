@@ -56,7 +56,7 @@ pub fn is_large(bytes: usize) -> bool {
 /// # Safety
 /// As for [`Stream::submit`].
 pub unsafe fn copy(
-    stream: &Arc<CudaStream>,
+    stream: &CudaStream,
     from: Side,
     to: Side,
     extent: Extent,
@@ -106,7 +106,7 @@ pub unsafe fn copy(
             undelivered.push_back(Undelivered {
                 staged_at,
                 bytes: target.span(extent),
-                stream: stream.clone(),
+                stream: stream.shared(),
                 position,
             });
         }
