@@ -30,7 +30,7 @@ fn client(program: impl AsRef<Path>) -> Command {
 /// Builds a file of cases against `-lOpenCL`, which is the loader, or against our library itself.
 fn build(name: &str, linked: impl AsRef<Path>) -> (TempDir, PathBuf) {
     let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
-    let program = folder.path().join(name);
+    let program = folder.path().join(Path::new(name).file_name().unwrap());
     let mut cc = Command::new("cc");
     cc.args(["-pthread", "-Wall", "-Wno-parentheses", "-o"])
         .arg(&program)
@@ -65,6 +65,13 @@ fn command_buffers_replay_and_change_on_every_kind_of_device() {
 fn the_hosts_own_threads_run_launches() {
     let (_folder, cases) = build("engine_cases", library());
     output_of(client(&cases).env("OCL_DEVICES", "cpu,gen-sim"));
+}
+
+#[test]
+fn the_example_of_the_hosts_own_threads_plays_its_wave() {
+    let (folder, example) = build("../../runtime/opencl/examples/own_threads", library());
+    let printed = output_of(client(&example).env("OCL_CACHE_DIR", folder.path()));
+    assert!(printed.ends_with("peaks at 0.50\n"), "{printed}");
 }
 
 /// The case counts allocations itself, and marks the calls for `strace`.
