@@ -47,11 +47,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // With no queue: the engine cuts the launch into jobs of its own.
     let direct = context.buffer_from(&start)?;
     let step = context.prepare_launch(&fall, PARTICLES, &[&direct, &seconds])?;
+    // SAFETY: as above, and no command uses these particles meanwhile.
+    let run_part = |part| unsafe { step.run_parts(part..part + 1) };
     for _ in 0..120 {
-        // SAFETY: as above, and no command uses these particles meanwhile.
-        pool.install(|| {
-            (0..step.parts()).into_par_iter().try_for_each(|part| unsafe { step.run_parts(part..part + 1) })
-        })?;
+        pool.install(|| (0..step.parts()).into_par_iter().try_for_each(run_part))?;
     }
 
     let (queued, direct) = (queue.read(&queued)?, queue.read(&direct)?);

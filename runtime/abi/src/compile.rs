@@ -14,6 +14,7 @@ pub type Bitcode<'a> = Cow<'a, Bytes>;
 
 /// One step of a compile. It holds all that its answer depends on, apart from the files that a source includes.
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "one exists for each compile")]
 pub enum Request<'a> {
     /// Gives a [`Unit`](crate::Unit), which may call functions that it does not define.
     Compile(Source<'a>),

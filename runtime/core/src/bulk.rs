@@ -1,5 +1,7 @@
 //! Copies and fills of the host's memory. One core cannot use all of its bandwidth, so the crew shares large ones.
 
+use cruller_host::processor::copy_past_the_cache;
+
 use crate::crew::{Crew, Help};
 use crate::device::{DeviceError, Length, Turn};
 use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
@@ -8,7 +10,7 @@ use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
 pub(crate) const BRIEF_BYTES: usize = 32 << 10;
 /// Less than this is over before a helper could join in.
 const WORTH_SHARING: usize = 1 << 20;
-const PIECE_BYTES: usize = 256 << 10;
+const PIECE_BYTES: usize = 128 << 10;
 /// Long enough for `memcpy` to reach its speed, and short enough to stay in the first cache.
 const RUN_BYTES: usize = 8 << 10;
 
@@ -24,11 +26,32 @@ pub(crate) fn begin(turn: &Turn, bytes: usize) -> Result<(), DeviceError> {
 /// # Safety
 /// Both boxes must be valid, and no other thread may write either, or read the second.
 pub(crate) unsafe fn copy(crew: &Crew, from: Pitched, to: Pitched, extent: Extent) {
+    // SAFETY: the caller's promise is the same.
+    unsafe { copy_with(std::ptr::copy, crew, from, to, extent) }
+}
+
+/// Like [`copy`], to memory of our own that a device reads next.
+///
+/// # Safety
+/// As for [`copy`].
+pub(crate) unsafe fn stage(crew: &Crew, from: Pitched, to: Pitched, extent: Extent) {
+    let copy_row = if extent[0] < RUN_BYTES { std::ptr::copy } else { copy_past_the_cache };
+    // SAFETY: the caller's promise, and the host has no pointer into our memory.
+    unsafe { copy_with(copy_row, crew, from, to, extent) }
+}
+
+unsafe fn copy_with(
+    copy_row: unsafe fn(*const u8, *mut u8, usize),
+    crew: &Crew,
+    from: Pitched,
+    to: Pitched,
+    extent: Extent,
+) {
     let ([from, to], extent) = merged([from, to], extent);
     let copy_piece = |origin, piece: Extent| {
         for (from, to) in from.at(origin).rows(piece).zip(to.at(origin).rows(piece)) {
             // SAFETY: each is a row of its box.
-            unsafe { from.pointer().copy_to(to.pointer(), piece[0]) };
+            unsafe { copy_row(from.pointer(), to.pointer(), piece[0]) };
         }
     };
     // A host may read a buffer into the very memory that it gave for that buffer.

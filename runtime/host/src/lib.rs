@@ -18,6 +18,6 @@ pub use os::{clock, executable, file, helper, memory, permissions, printf, proce
 
 /// What the processor is and can do, found without LLVM, which a warm start never calls.
 pub mod processor {
-    pub use crate::arch::processor::{brand, fence_streamed_stores, fingerprint, level};
+    pub use crate::arch::processor::{brand, copy_past_the_cache, fence_streamed_stores, fingerprint, level};
     pub use crate::os::processor::{cache_size, clock_mhz, cores};
 }

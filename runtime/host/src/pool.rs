@@ -69,6 +69,8 @@ struct State {
     queued: VecDeque<Job>,
     threads: usize,
     running: usize,
+    /// The idle threads that are yielding, and will notice a job by themselves.
+    alert: usize,
     holds: usize,
     /// When patience with the newest job ends, while that job is running.
     next_start: Option<Instant>,
@@ -178,7 +180,8 @@ impl Pool {
     }
 
     fn call_for_work(&self, state: MutexGuard<State>) {
-        let useful = state.queued.len().min(state.threads.saturating_sub(state.running));
+        let useful =
+            state.queued.len().min(state.threads.saturating_sub(state.running)).saturating_sub(state.alert);
         drop(state);
         self.0.calls.fetch_add(1, Ordering::Relaxed);
         self.wake(useful);
@@ -210,11 +213,13 @@ impl Pool {
     fn yield_for_work(&self, state: &mut MutexGuard<State>) {
         let calls = || self.0.calls.load(Ordering::Relaxed);
         let (seen, sleep_at) = (calls(), Instant::now() + self.0.options.alert);
+        state.alert += 1;
         MutexGuard::unlocked(state, || {
             while calls() == seen && Instant::now() < sleep_at {
                 std::thread::yield_now();
             }
         });
+        state.alert -= 1;
     }
 
     fn run(&self, state: &mut MutexGuard<State>, job: Job, turn: Turn) {
@@ -227,7 +232,11 @@ impl Pool {
             self.start_threads(state, 0).ok();
             self.0.work.notify_one();
         }
-        let waiting = if patience_ends.is_none() && state.has_work() { state.queued.len() } else { 0 };
+        let waiting = if patience_ends.is_none() && state.has_work() {
+            state.queued.len().saturating_sub(state.alert)
+        } else {
+            0
+        };
         MutexGuard::unlocked(state, || {
             self.wake(waiting);
             job.run(turn, self.0.options.name);

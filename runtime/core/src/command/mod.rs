@@ -11,8 +11,10 @@ pub use self::buffer::{CommandBuffer, Step};
 pub(crate) use self::operation::Operation;
 use self::replay::Replay;
 use crate::Intent;
+use crate::bulk::BRIEF_BYTES;
 use crate::device::{DeviceError, Length, Turn};
 use crate::memory::{Cuboid, Home, Region, TransferLocks};
+use crate::pitched::volume;
 
 pub(crate) enum Command {
     /// Only takes its turn, as a marker does.
@@ -32,6 +34,17 @@ impl Command {
     /// Whether the command does anything on its device.
     pub fn has_work(&self) -> bool {
         !matches!(self, Self::Nothing | Self::Keep(_) | Self::Operation(Operation::Empty))
+    }
+
+    /// Whether its device is sure to be done with it in a moment.
+    pub fn is_small(&self) -> bool {
+        match self {
+            Self::Operation(Operation::Launch(launch)) => launch.is_small(),
+            Self::Operation(Operation::Copy { to, .. } | Operation::Fill { to, .. }) => {
+                volume(to.extent) <= BRIEF_BYTES
+            }
+            _ => !self.has_work(),
+        }
     }
 
     /// Does the command, or on a stream sets it going. It may be started again after [`DeviceError::WouldBlock`].

@@ -104,8 +104,8 @@ impl Operation {
         let turn = &Turn { stream: None, ..*turn };
         let _locks = TransferLocks::take(self.transfers(), turn)?;
         self.with_work(turn, |work| {
-            // SAFETY: the boxes fit their memory, and the locks keep other transfers away.
             match work {
+                // SAFETY: the boxes fit their memory, and the locks keep other transfers away.
                 Work::Copy { from, to, extent } => unsafe {
                     bulk::copy(turn.crew, from.place(), to.place(), extent)
                 },

@@ -15,7 +15,7 @@ mod tiered;
 use std::any::Any;
 use std::sync::Arc;
 
-use cruller_abi::{Argument, CompileError, DeviceKind, Executable, Range};
+use cruller_abi::{Argument, CompileError, DeviceKind, Executable, KernelInfo, Range};
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
@@ -125,6 +125,12 @@ pub(crate) struct Turn<'a> {
     pub is_hurried: bool,
     /// Called once code and memory are in place, just before the work itself.
     pub begin: &'a dyn Fn(Length),
+}
+
+/// Whether a launch is sure to be short, whatever its data.
+pub(crate) fn is_small(kernel: &KernelInfo, range: &Range) -> bool {
+    const MOST_OPERATIONS: u64 = 1 << 20;
+    kernel.most_operations.is_some_and(|each| each.saturating_mul(range.work_items()) <= MOST_OPERATIONS)
 }
 
 /// How long a command is expected to keep the thread that starts it.

@@ -81,6 +81,9 @@ pub(crate) trait Stream: Any + Send + Sync {
     /// Makes later work wait for `point`, which is another stream's.
     fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError>;
 
+    /// Has the device start all the work so far. Otherwise some may be held back until anything waits or polls.
+    fn flush(&self);
+
     /// The position after all the work so far.
     fn position(&self) -> u64;
 

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::arg::Given;
 use super::{Instance, printf};
 use crate::command::{Command, Operation};
-use crate::device::{DeviceError, Turn, Work};
+use crate::device::{self, DeviceError, Turn, Work};
 use crate::error::ensure;
 use crate::memory::{Home, Region, Use};
 use crate::{Arg, AsArg, Context, Device, Event, Image, Intent, Kernel, Queue, Result, WorkSize};
@@ -153,6 +153,10 @@ impl Launch {
             let region = arg.region()?;
             Some(region.whole(if may_write && region.kernels_write { Intent::Modify } else { Intent::Read }))
         })
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.range.as_ref().is_none_or(|range| device::is_small(self.kernel.info(), range))
     }
 
     pub fn uses(&self) -> impl Iterator<Item = Use<'_>> {

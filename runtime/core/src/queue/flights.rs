@@ -18,7 +18,9 @@ use crate::command::Command;
 use crate::device::{Point, Stream};
 use crate::{Error, Result};
 
-const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_micros(500);
+/// Polling gets in the way of a thread that is adding to the stream. So that waits until the stream has so many commands.
+const WORTH_RETIRING: usize = 256;
 /// A close watch pauses for this share of the time that it has lasted.
 const PAUSES_PER_WAIT: u32 = 16;
 /// No sleep is shorter than this, so a shorter pause only yields.
@@ -36,10 +38,19 @@ pub(crate) struct Flights {
 #[derive(Default)]
 struct State {
     /// None is empty.
-    streams: Vec<(Arc<dyn Stream>, VecDeque<Flight>)>,
+    streams: Vec<Busy>,
     has_watcher: bool,
     /// Up to which position the watch is close, and since when.
     close_watch: Option<(u64, Instant)>,
+}
+
+struct Busy {
+    stream: Arc<dyn Stream>,
+    flights: VecDeque<Flight>,
+    /// The position of the last command that is not small.
+    last_large: u64,
+    /// Whether a command has come since the watcher last looked.
+    is_growing: bool,
 }
 
 struct Flight {
@@ -52,31 +63,38 @@ struct Flight {
 
 impl State {
     fn on(&self, stream: &Arc<dyn Stream>) -> Option<usize> {
-        self.streams.iter().position(|(known, _)| Arc::ptr_eq(known, stream))
+        self.streams.iter().position(|busy| Arc::ptr_eq(&busy.stream, stream))
     }
 
-    fn oldest_of_each(&self) -> impl Iterator<Item = Point> {
-        self.streams
-            .iter()
-            .map(|(stream, flights)| Point { stream: stream.clone(), position: flights[0].position })
+    /// The oldest flight of each stream that the watcher should poll now.
+    fn due(&mut self) -> Vec<Point> {
+        let is_close = self.close_watch.is_some();
+        let due = self.streams.iter_mut().filter_map(|Busy { stream, flights, is_growing, .. }| {
+            let is_due = !std::mem::take(is_growing) || is_close || flights.len() > WORTH_RETIRING;
+            is_due.then(|| Point { stream: stream.clone(), position: flights[0].position })
+        });
+        due.collect()
     }
 
     /// The oldest flight that the device is known to have done, with its outcome.
     fn take_done(&mut self) -> Option<(Flight, Result<()>)> {
         let oldest = |state: &Self| {
-            let done = state.streams.iter().enumerate().filter_map(|(index, (stream, flights))| {
-                Some((index, flights[0].position, stream.outcome(flights[0].position)?))
-            });
+            let done =
+                state.streams.iter().enumerate().filter_map(|(index, Busy { stream, flights, .. })| {
+                    Some((index, flights[0].position, stream.outcome(flights[0].position)?))
+                });
             done.min_by_key(|(_, position, _)| *position)
         };
         // A flight that this one followed may have been passed over just before both became known.
         let mut found = oldest(self)?;
-        while let Some(older) = oldest(self).filter(|older| older.1 < found.1) {
+        while self.streams.len() > 1
+            && let Some(older) = oldest(self).filter(|older| older.1 < found.1)
+        {
             found = older;
         }
         let (index, _, outcome) = found;
-        let flight = self.streams[index].1.pop_front()?;
-        if self.streams[index].1.is_empty() {
+        let flight = self.streams[index].flights.pop_front()?;
+        if self.streams[index].flights.is_empty() {
             self.streams.swap_remove(index);
         }
         Some((flight, outcome.map_err(Error::from)))
@@ -84,7 +102,8 @@ impl State {
 }
 
 impl Flights {
-    /// How many commands each stream has that a command which `follows` these points need not wait for.
+    /// How many commands each stream has that a command which `follows` these points need not wait for. Small ones
+    /// alone count as none, since going to another stream would take longer than they do.
     pub(super) fn unrelated_loads<const N: usize>(
         &self,
         streams: [Option<&Arc<dyn Stream>>; N],
@@ -93,8 +112,12 @@ impl Flights {
         let state = self.state.lock();
         let load = |stream| {
             let followed = follows.iter().find(|point| point.is_on(stream)).map_or(0, |point| point.position);
-            let flights = &state.streams[state.on(stream)?].1;
-            Some(flights.len() - flights.partition_point(|flight| flight.position <= followed))
+            let Busy { flights, last_large, .. } = &state.streams[state.on(stream)?];
+            let unrelated = flights.partition_point(|flight| flight.position <= followed);
+            flights
+                .get(unrelated)
+                .filter(|first| first.position <= *last_large)
+                .map(|_| flights.len() - unrelated)
         };
         streams.map(|stream| stream.and_then(load).unwrap_or(0))
     }
@@ -103,7 +126,7 @@ impl Flights {
     /// only if someone could wait for it.
     pub(super) fn make_way(&self, stream: &Arc<dyn Stream>) -> usize {
         let state = self.state.lock();
-        let Some(flights) = state.on(stream).map(|index| &state.streams[index].1) else { return 0 };
+        let Some(flights) = state.on(stream).map(|index| &state.streams[index].flights) else { return 0 };
         let is_observed = |last: &Flight| last.node.observers.load(Ordering::Relaxed) > 0;
         let (count, needs_mark) = (flights.len(), flights.back().is_some_and(is_observed));
         drop(state);
@@ -123,16 +146,20 @@ impl Flights {
     ) -> Point {
         let mut state = self.state.lock();
         let index = state.on(stream).unwrap_or_else(|| {
-            state.streams.push((stream.clone(), VecDeque::new()));
+            state.streams.push(Busy {
+                stream: stream.clone(),
+                flights: VecDeque::new(),
+                last_large: 0,
+                is_growing: true,
+            });
             state.streams.len() - 1
         });
-        let point = Point::end_of(stream);
-        state.streams[index].1.push_back(Flight {
-            position: point.position,
-            node: node.clone(),
-            command,
-            started,
-        });
+        let (point, busy) = (Point::end_of(stream), &mut state.streams[index]);
+        busy.is_growing = true;
+        if !command.is_small() {
+            busy.last_large = point.position;
+        }
+        busy.flights.push_back(Flight { position: point.position, node: node.clone(), command, started });
         if !std::mem::replace(&mut state.has_watcher, true) {
             drop(state);
             let flights = self.clone();
@@ -168,18 +195,16 @@ impl Flights {
         let (mut state, mut idle_ticks) = (self.state.lock(), 0);
         while idle_ticks < IDLE_TICKS || !state.streams.is_empty() {
             idle_ticks = if state.streams.is_empty() { idle_ticks + 1 } else { 0 };
-            let first = state.oldest_of_each().map(|point| point.position).min();
+            let first = state.streams.iter().map(|busy| busy.flights[0].position).min();
             state.close_watch.take_if(|(until, _)| first.is_none_or(|first| first > *until));
-            let pause = state.close_watch.map_or(
-                Duration::from_millis(std::env::var("PAUSE").map_or(1, |p| p.parse().unwrap())),
-                |(_, since)| (since.elapsed() / PAUSES_PER_WAIT).min(Duration::from_millis(1)),
-            );
+            let pause =
+                state.close_watch.map_or(LONGEST_PAUSE, |(_, since)| since.elapsed() / PAUSES_PER_WAIT);
             if pause < SHORTEST_SLEEP {
                 MutexGuard::unlocked(&mut state, std::thread::yield_now);
             } else {
-                self.awaited.wait_for(&mut state, pause);
+                self.awaited.wait_for(&mut state, pause.min(LONGEST_PAUSE));
             }
-            let oldest: Vec<_> = state.oldest_of_each().collect();
+            let oldest = state.due();
             MutexGuard::unlocked(&mut state, || {
                 oldest.into_iter().for_each(|point| point.stream.poll(point.position));
                 Lane::run_now(self.try_retire());

@@ -104,6 +104,7 @@ impl Lane {
 
     pub(super) fn flush(self: &Arc<Self>) {
         self.mark_flushed();
+        self.streams.iter().map_while(OnceLock::get).for_each(|stream| stream.flush());
         self.call_runners(self.ready.lock());
     }
 

@@ -44,6 +44,10 @@ impl Claim {
             Some(stream) => {
                 let point = lane.flights.add(stream, node, self.command, outcome.clone());
                 node.take_off(point, outcome.err(), ready);
+                // The host has flushed it already, or has left it for a runner, and no other comes right behind.
+                if !is_hurried && ready.is_empty() {
+                    stream.flush();
+                }
             }
             None => end(node, self.command, outcome, ready),
         }

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use cruller_abi::{Argument, KernelInfo, Range};
+use cruller_abi::{Argument, Range};
 use cruller_tiers::{Run, Tier};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -18,12 +18,10 @@ use super::tiles::Tiles;
 use crate::crew::{BATCHES_PER_THREAD, Batches, Help, WORTH_WAKING};
 use crate::device::printf_buffer::PrintfBuffer;
 use crate::device::tiered::Source;
-use crate::device::{DeviceError, Length, Turn};
+use crate::device::{DeviceError, Length, Turn, is_small};
 
 /// A launch that takes no longer than this costs less than handing it to another thread.
 const BRIEF: Duration = Duration::from_micros(4);
-/// Other data may make the next launch slower than the last. With no more operations than this, it is still short.
-const MOST_BRIEF_OPERATIONS: u64 = 1 << 20;
 
 /// Picoseconds for each work-item in the kernel's last timed launch, or 0 before the first.
 #[derive(Default)]
@@ -42,10 +40,6 @@ impl Speed {
     }
 }
 
-fn is_bounded(kernel: &KernelInfo, work_items: u64) -> bool {
-    kernel.most_operations.is_some_and(|each| each.saturating_mul(work_items) <= MOST_BRIEF_OPERATIONS)
-}
-
 /// # Safety
 /// As for [`DeviceKernel::run`](crate::device::DeviceKernel::run).
 pub(super) unsafe fn run(
@@ -56,7 +50,8 @@ pub(super) unsafe fn run(
 ) -> Result<Vec<u8>, DeviceError> {
     let (info, work_items) = (kernel.code.info(), range.work_items());
     let expected = kernel.speed.predict(work_items);
-    let is_brief = expected <= BRIEF && is_bounded(info, work_items);
+    // Other data may make this launch slower than the last, so its speed alone is not enough.
+    let is_brief = expected <= BRIEF && is_small(info, range);
     if !is_brief {
         turn.may_block()?;
     }

@@ -23,6 +23,8 @@ pub struct NvidiaBackend {
 pub struct Loaded {
     gpu: Arc<Gpu>,
     module: sys::CUmodule,
+    /// No other code on this GPU has had it.
+    pub id: u64,
     pub function: sys::CUfunction,
     pub grid: Grid,
     /// In bytes, with the padding between variables.
@@ -62,8 +64,14 @@ impl Backend for NvidiaBackend {
         let loaded = self.gpu.enter(|| unsafe {
             let (mut module, mut shared) = (null_mut(), 0);
             cuda::cuModuleLoadData(&mut module, image.as_ptr().cast())?;
-            let mut loaded =
-                Loaded { gpu: self.gpu.clone(), module, function: null_mut(), grid, static_shared_memory: 0 };
+            let mut loaded = Loaded {
+                gpu: self.gpu.clone(),
+                module,
+                id: self.gpu.new_number(),
+                function: null_mut(),
+                grid,
+                static_shared_memory: 0,
+            };
             cuda::cuModuleGetFunction(&mut loaded.function, module, ENTRY_SYMBOL.as_ptr())?;
             cuda::cuFuncGetAttribute(&mut shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, loaded.function)?;
             loaded.static_shared_memory = shared as u64;

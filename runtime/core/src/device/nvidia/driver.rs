@@ -36,7 +36,7 @@ pub struct Gpu {
     /// as it takes long and much memory.
     context: OnceLock<Context>,
     creating: Mutex<()>,
-    last_position: AtomicU64,
+    last_number: AtomicU64,
     /// Held while streams' debts are paid, some of which read this clock.
     pub settling: Mutex<Clock>,
     /// Why work on a stream has failed. The driver refuses all work after that.
@@ -154,9 +154,9 @@ impl Gpu {
         outcome.and_then(|value| popped.map(|()| value))
     }
 
-    /// For one of the GPU's streams.
-    pub fn new_position(&self) -> u64 {
-        self.last_position.fetch_add(1, Ordering::Relaxed) + 1
+    /// A higher one each time, for a stream's position or for loaded code.
+    pub fn new_number(&self) -> u64 {
+        self.last_number.fetch_add(1, Ordering::Relaxed) + 1
     }
 }
 

@@ -1,7 +1,8 @@
 //! A command buffer as a CUDA graph, whose nodes run one after another.
 
 use std::any::Any;
-use std::ptr::null_mut;
+use std::collections::BTreeSet;
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use cudarc::driver::sys;
@@ -16,14 +17,16 @@ use crate::device::{DeviceError, Graph, Length, Stream, Turn, Work};
 pub struct CudaGraph {
     gpu: Arc<Gpu>,
     steps: Vec<Step>,
-    built: Option<Arc<Built>>,
+    built: Option<Built>,
     /// The steps that are one kernel each, and have changed since `built` last had them.
-    changed: Vec<usize>,
+    changed: BTreeSet<usize>,
 }
 
 #[derive(Default)]
 struct Step {
     nodes: Vec<Node>,
+    /// The number of its first node in the graph that is built.
+    first_node: usize,
     seed: Vec<Staged>,
 }
 
@@ -34,26 +37,30 @@ enum Node {
     Set(sys::CUDA_MEMSET_NODE_PARAMS),
 }
 
-/// The driver's graph. A stream holds it while it runs.
-struct Built {
+/// The driver's graph of some operations, one after another.
+pub struct Built {
     gpu: Arc<Gpu>,
     graph: sys::CUgraph,
     executable: sys::CUgraphExec,
-    /// The last node of each step.
     nodes: Vec<sys::CUgraphNode>,
-    seeds: Vec<Staged>,
 }
 
 // SAFETY: the driver lets any thread use a function or a graph, and one thread at a time has the `CudaGraph`.
 unsafe impl Send for CudaGraph {}
-// SAFETY: other threads only drop it.
-unsafe impl Send for Built {}
-// SAFETY: as above.
-unsafe impl Sync for Built {}
 
 impl CudaGraph {
     pub fn new(gpu: Arc<Gpu>) -> Self {
-        Self { gpu, steps: Vec::new(), built: None, changed: Vec::new() }
+        Self { gpu, steps: Vec::new(), built: None, changed: BTreeSet::new() }
+    }
+}
+
+impl Node {
+    fn operation(&self) -> Operation<'_> {
+        match self {
+            Self::Kernel(call) => Operation::Kernel(call),
+            Self::Copy(copy) => Operation::Copy(*copy),
+            Self::Set(set) => Operation::Set(*set),
+        }
     }
 }
 
@@ -81,7 +88,8 @@ impl Graph for CudaGraph {
                 step.seed = transfer::fill(&self.gpu, to.place(), extent, pattern, sink)?;
             }
             Some(Work::Launch { kernel, range, args }) => {
-                if !launch::lower_if_final(NvidiaKernel::of(kernel), range, args, turn, sink)? {
+                let is_final = launch::lower_if_final(NvidiaKernel::of(kernel), range, args, turn, sink)?;
+                if !is_final {
                     return Ok(false);
                 }
             }
@@ -89,90 +97,102 @@ impl Graph for CudaGraph {
         self.steps.resize_with(self.steps.len().max(index + 1), Step::default);
         if step.only_kernel().and(self.steps[index].only_kernel()).is_none() {
             self.built = None;
-        } else if !self.changed.contains(&index) {
-            self.changed.push(index);
+        } else {
+            self.changed.insert(index);
         }
-        self.steps[index] = step;
+        self.steps[index] = Step { first_node: self.steps[index].first_node, ..step };
         Ok(true)
     }
 
     unsafe fn submit(&mut self, stream: &dyn Stream, turn: &Turn) -> Result<(), DeviceError> {
         let stream = (stream as &dyn Any).downcast_ref::<CudaStream>().expect("a stream of this GPU's");
-        let changed = std::mem::take(&mut self.changed);
+        let mut changed = std::mem::take(&mut self.changed).into_iter().map(|index| &self.steps[index]);
         // Some changes, such as one of the function on an older driver, need a new graph.
-        self.built
-            .take_if(|built| changed.iter().any(|&index| built.update(index, &self.steps[index]).is_err()));
+        self.built.take_if(|built| {
+            !changed.all(|step| {
+                step.only_kernel().is_some_and(|call| built.update(step.first_node, call).is_ok())
+            })
+        });
         let built = match &self.built {
             Some(built) => built,
             None => {
                 turn.may_block()?;
-                self.built.insert(Arc::new(Built::new(&self.gpu, &self.steps)?))
+                let mut count = 0;
+                for step in &mut self.steps {
+                    step.first_node = count;
+                    count += step.nodes.len();
+                }
+                let operations = self.steps.iter().flat_map(|step| &step.nodes).map(Node::operation);
+                self.built.insert(Built::new(&self.gpu, operations)?)
             }
         };
         (turn.begin)(Length::Short);
         // SAFETY: the caller keeps the buffers and the code alive, and the debt keeps the rest.
-        self.gpu.enter(|| unsafe { cuda::cuGraphLaunch(built.executable, stream.handle()) })?;
-        stream.owe(Debt::Holds(Box::new(built.clone())), 0);
+        unsafe { built.launch(stream.handle()?) }?;
+        let seeds: Vec<_> = self.steps.iter().flat_map(|step| &step.seed).cloned().collect();
+        if !seeds.is_empty() {
+            stream.owe(Debt::Holds(Box::new(seeds)), 0);
+        }
         Ok(())
     }
 }
 
+/// Launches that are under way are affected neither by an update nor by the graph's end.
 impl Built {
-    fn new(gpu: &Arc<Gpu>, steps: &[Step]) -> Result<Self, DeviceError> {
-        let _span = tracing::debug_span!("graph", steps = steps.len()).entered();
-        let mut built = Self {
-            gpu: gpu.clone(),
-            graph: null_mut(),
-            executable: null_mut(),
-            nodes: Vec::new(),
-            seeds: Vec::new(),
-        };
+    pub fn new<'a>(
+        gpu: &Arc<Gpu>,
+        operations: impl Iterator<Item = Operation<'a>>,
+    ) -> Result<Self, DeviceError> {
+        let _span = tracing::debug_span!("graph").entered();
+        let mut built =
+            Self { gpu: gpu.clone(), graph: null_mut(), executable: null_mut(), nodes: Vec::new() };
         // SAFETY: the outputs are valid, and the driver copies each description.
         gpu.enter(|| unsafe {
             cuda::cuGraphCreate(&mut built.graph, 0)?;
-            let (graph, context, mut last) = (built.graph, gpu.context()?, null_mut());
-            for step in steps {
-                for node in &step.nodes {
-                    let before: sys::CUgraphNode = last;
-                    let count = usize::from(!before.is_null());
-                    match node {
-                        Node::Kernel(call) => call.describe(|call| {
-                            cuda::cuGraphAddKernelNode(&mut last, graph, &before, count, call)
-                        }),
-                        Node::Copy(copy) => cuda::cuGraphAddMemcpyNode(
-                            &mut last,
-                            graph,
-                            &before,
-                            count,
-                            &copy.describe(),
-                            context,
-                        ),
-                        Node::Set(set) => {
-                            cuda::cuGraphAddMemsetNode(&mut last, graph, &before, count, set, context)
-                        }
-                    }?;
-                }
-                built.nodes.push(last);
-                built.seeds.extend_from_slice(&step.seed);
+            let (graph, context) = (built.graph, gpu.context()?);
+            for operation in operations {
+                let (mut node, last) = (null_mut(), &built.nodes[built.nodes.len().saturating_sub(1)..]);
+                let (after, count) = (last.first().map_or(null(), std::ptr::from_ref), last.len());
+                match operation {
+                    Operation::Kernel(call) => {
+                        call.describe(|call| cuda::cuGraphAddKernelNode(&mut node, graph, after, count, call))
+                    }
+                    Operation::Copy(copy) => {
+                        cuda::cuGraphAddMemcpyNode(&mut node, graph, after, count, &copy.describe(), context)
+                    }
+                    Operation::Set(set) => {
+                        cuda::cuGraphAddMemsetNode(&mut node, graph, after, count, &set, context)
+                    }
+                }?;
+                built.nodes.push(node);
             }
             cuda::cuGraphInstantiate_v2(&mut built.executable, graph, null_mut(), null_mut(), 0)
         })?;
         Ok(built)
     }
 
-    /// Launches of the graph that are under way keep what they had.
-    fn update(&self, index: usize, step: &Step) -> Result<(), DeviceError> {
-        let (call, node) = (step.only_kernel().expect("other changes drop the graph"), self.nodes[index]);
+    pub fn update(&self, node: usize, call: &KernelCall) -> Result<(), DeviceError> {
         // SAFETY: the node is one of this graph's, and the driver copies the description.
-        self.gpu.enter(|| {
-            call.describe(|call| unsafe { cuda::cuGraphExecKernelNodeSetParams(self.executable, node, call) })
-        })
+        let set = |call: &_| unsafe {
+            cuda::cuGraphExecKernelNodeSetParams(self.executable, self.nodes[node], call)
+        };
+        self.gpu.enter(|| call.describe(set))
+    }
+
+    /// # Safety
+    /// As for [`Operation::issue`], for each node.
+    pub unsafe fn launch(&self, stream: sys::CUstream) -> Result<(), DeviceError> {
+        // SAFETY: the caller's promise.
+        self.gpu.enter(|| unsafe { cuda::cuGraphLaunch(self.executable, stream) })
     }
 }
 
 impl Drop for Built {
     fn drop(&mut self) {
-        // SAFETY: no launch of it is under way. The driver refuses the null that a failed `new` leaves.
+        if crate::is_forked_child() {
+            return;
+        }
+        // SAFETY: nothing else has the graph. The driver refuses the null that a failed `new` leaves.
         trace_failure(self.gpu.enter(|| unsafe {
             cuda::cuGraphExecDestroy(self.executable).and(cuda::cuGraphDestroy(self.graph))
         }));

@@ -11,7 +11,7 @@ use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHA
 use super::backend::Loaded;
 use super::grids::Part;
 use super::memory::Allocation;
-use super::operation::{KernelCall, Operation, Parameters, Sink};
+use super::operation::{KernelCall, Operation, Parameters, Shape, Sink};
 use super::stream::{CudaStream, Debt};
 use super::{NvidiaKernel, cuda, shared, transfer};
 use crate::device::{DeviceAllocation, DeviceError, Length, Side, Stream, Turn};
@@ -184,23 +184,18 @@ impl Grids {
         parameters.push(bytemuck::bytes_of(&geometry));
         let mut blocks = geometry.groups;
         blocks[code.grid.axis] /= u64::from(code.grid.items);
-        let shared_memory = places.size as u32;
-        let call = KernelCall {
-            function: code.function,
-            grid: [0; 3],
-            block: range.local,
-            shared_memory,
-            parameters,
-        };
+        let shape =
+            Shape { code: code.id, grid: [0; 3], block: range.local, shared_memory: places.size as u32 };
+        let call = KernelCall { function: code.function, shape, parameters };
         Ok(Self { call, geometry, blocks, next: Some([0; 3]) })
     }
 
     /// The next grid, of at most `most_threads`.
     fn next(&mut self, most_threads: u64) -> Option<&KernelCall> {
-        let threads_in_block: u32 = self.call.block.iter().product();
+        let threads_in_block: u32 = self.call.shape.block.iter().product();
         let part = Part::starting_at(self.next?, self.blocks, most_threads / u64::from(threads_in_block));
         self.next = part.end(self.blocks);
-        self.call.grid = part.size.map(|size| size as u32);
+        self.call.shape.grid = part.size.map(|size| size as u32);
         self.call
             .parameters
             .replace_last(bytemuck::bytes_of(&Geometry { first_group: part.first, ..self.geometry }));
@@ -214,16 +209,13 @@ impl Grids {
     unsafe fn issue(&mut self, stream: &CudaStream, kernel: &NvidiaKernel) -> Result<(), DeviceError> {
         let (pace, all_blocks) = (kernel.pace.as_ref(), self.blocks);
         while let Some(call) = self.next(pace.map_or(u64::MAX, |pace| pace.threads())) {
-            let pace = pace.filter(|_| call.grid.map(u64::from) != all_blocks);
+            let pace = pace.filter(|_| call.shape.grid.map(u64::from) != all_blocks);
             let started = pace.map(|_| stream.drain().map(|()| Instant::now())).transpose()?;
             // SAFETY: the caller's promise is the same.
             unsafe { stream.issue(Operation::Kernel(call)) }?;
             if let Some((pace, started)) = pace.zip(started) {
                 stream.drain()?;
-                pace.record(
-                    call.grid.into_iter().chain(call.block).map(u64::from).product(),
-                    started.elapsed(),
-                );
+                pace.record(call.shape.threads(), started.elapsed());
             }
         }
         Ok(())

@@ -12,6 +12,7 @@ mod mark;
 mod memory;
 mod operation;
 mod ptx;
+mod rows;
 mod shared;
 mod stream;
 mod transfer;

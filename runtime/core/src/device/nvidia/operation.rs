@@ -28,17 +28,31 @@ pub type Sink<'a> = &'a mut dyn FnMut(Operation<'_>) -> Result<(), DeviceError>;
 #[derive(Clone)]
 pub struct KernelCall {
     pub function: sys::CUfunction,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_memory: u32,
+    pub shape: Shape,
     pub parameters: Parameters,
 }
 
+/// All of a kernel's call but its parameters.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// Stands for the function, whose address another may get once it is unloaded.
+    pub code: u64,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_memory: u32,
+}
+
+impl Shape {
+    pub fn threads(&self) -> u64 {
+        self.grid.into_iter().chain(self.block).fold(1, |product, size| product.saturating_mul(size.into()))
+    }
+}
+
 /// The bytes of each parameter, one after another. The driver copies them, and so asks for no alignment.
-#[derive(Clone, Default)]
+#[derive(Default, PartialEq)]
 pub struct Parameters {
     bytes: SmallVec<[u8; 256]>,
-    offsets: SmallVec<[usize; USUAL_ARGS]>,
+    offsets: SmallVec<[u32; USUAL_ARGS]>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,9 +62,16 @@ pub struct BoxCopy {
     extent: Extent,
 }
 
+/// The derived one would copy byte by byte.
+impl Clone for Parameters {
+    fn clone(&self) -> Self {
+        Self { bytes: SmallVec::from_slice(&self.bytes), offsets: SmallVec::from_slice(&self.offsets) }
+    }
+}
+
 impl Parameters {
     pub fn push(&mut self, bytes: &[u8]) {
-        self.offsets.push(self.bytes.len());
+        self.offsets.push(self.bytes.len() as u32);
         self.bytes.extend_from_slice(bytes);
     }
 
@@ -65,17 +86,17 @@ impl KernelCall {
     /// Gives `call` the driver's form, which points into `self`.
     pub fn describe<T>(&self, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS_v1) -> T) -> T {
         let Parameters { bytes, offsets } = &self.parameters;
-        let pointer = |&offset: &usize| bytes[offset..].as_ptr().cast_mut().cast::<c_void>();
+        let pointer = |&offset: &u32| bytes[offset as usize..].as_ptr().cast_mut().cast::<c_void>();
         let mut pointers: SmallVec<[_; USUAL_ARGS]> = offsets.iter().map(pointer).collect();
         call(&sys::CUDA_KERNEL_NODE_PARAMS_v1 {
             func: self.function,
-            gridDimX: self.grid[0],
-            gridDimY: self.grid[1],
-            gridDimZ: self.grid[2],
-            blockDimX: self.block[0],
-            blockDimY: self.block[1],
-            blockDimZ: self.block[2],
-            sharedMemBytes: self.shared_memory,
+            gridDimX: self.shape.grid[0],
+            gridDimY: self.shape.grid[1],
+            gridDimZ: self.shape.grid[2],
+            blockDimX: self.shape.block[0],
+            blockDimY: self.shape.block[1],
+            blockDimZ: self.shape.block[2],
+            sharedMemBytes: self.shape.shared_memory,
             kernelParams: pointers.as_mut_ptr(),
             extra: null_mut(),
         })
@@ -133,8 +154,8 @@ impl Operation<'_> {
         unsafe {
             match self {
                 Self::Kernel(call) => call.describe(|described| {
-                    let ([x, y, z], [width, height, depth]) = (call.grid, call.block);
-                    let (shared, parameters) = (call.shared_memory, described.kernelParams);
+                    let ([x, y, z], [width, height, depth]) = (call.shape.grid, call.shape.block);
+                    let (shared, parameters) = (call.shape.shared_memory, described.kernelParams);
                     cuda::cuLaunchKernel(
                         call.function,
                         x,

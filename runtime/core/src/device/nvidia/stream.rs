@@ -17,6 +17,7 @@ use smallvec::{SmallVec, smallvec};
 use super::driver::{Gpu, Handle};
 use super::mark::Mark;
 use super::operation::Operation;
+use super::rows::Rows;
 use super::transfer::{self, Delivery};
 use super::{NvidiaKernel, cuda, launch};
 use crate::device::{Accelerator, DeviceError, Length, Point, Stopwatch, Stream, Turn, Work};
@@ -27,6 +28,8 @@ pub struct CudaStream {
     accelerator: Arc<dyn Accelerator>,
     this: Weak<Self>,
     handle: Handle<sys::CUstream>,
+    /// Flushed before anything else goes on the stream.
+    rows: Mutex<Rows>,
     state: Mutex<State>,
     /// The last position that has an outcome, and the last whose outcome is good.
     reached: AtomicU64,
@@ -66,12 +69,13 @@ impl CudaStream {
                 cuda::cuStreamCreate(&mut handle.0, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
             })?;
         }
-        let (state, reached, succeeded) = Default::default();
+        let (rows, state, reached, succeeded) = Default::default();
         Ok(Arc::new_cyclic(|this| Self {
             accelerator: gpu.clone(),
             gpu,
             this: this.clone(),
             handle,
+            rows,
             state,
             reached,
             succeeded,
@@ -82,21 +86,27 @@ impl CudaStream {
         self.this.upgrade().expect("a stream lives in an `Arc`")
     }
 
-    pub fn handle(&self) -> sys::CUstream {
-        self.handle.0
+    /// The driver's stream, which by now has all the work so far.
+    pub fn handle(&self) -> Result<sys::CUstream, DeviceError> {
+        self.rows.lock().flush(&self.gpu, self.handle.0).map(|()| self.handle.0)
     }
 
     /// # Safety
     /// Each address must stay valid until the stream has passed the operation.
     pub unsafe fn issue(&self, operation: Operation<'_>) -> Result<(), DeviceError> {
         // SAFETY: the caller's promise.
-        self.gpu.enter(|| unsafe { operation.issue(self.handle()) })
+        unsafe {
+            match operation {
+                Operation::Kernel(call) => self.rows.lock().add(&self.gpu, self.handle.0, call),
+                _ => self.handle().and_then(|stream| self.gpu.enter(|| operation.issue(stream))),
+            }
+        }
     }
 
     /// Has `debt` paid after the work so far, and returns that position. It holds `staged_bytes` of staging memory.
     pub fn owe(&self, debt: Debt, staged_bytes: usize) -> u64 {
         let mut state = self.state.lock();
-        let position = self.gpu.new_position();
+        let position = self.gpu.new_number();
         state.newest = position;
         state.debts.push_back((position, debt));
         if staged_bytes > 0 {
@@ -119,13 +129,20 @@ impl CudaStream {
 
     /// The first mark at or after `position`, with its own position. If there is none, the stream's end gets one.
     fn mark_for(&self, position: u64) -> Result<(u64, Arc<Mark>), DeviceError> {
-        let mut state = self.state.lock();
-        let index = state.marks.partition_point(|(marked, _)| *marked < position);
-        if index == state.marks.len() {
-            let new = (state.newest, Arc::new(Mark::record(&self.gpu, self.handle(), false)?));
-            state.marks.push_back(new);
+        let first = |state: &State| {
+            state.marks.get(state.marks.partition_point(|(marked, _)| *marked < position)).cloned()
+        };
+        let state = self.state.lock();
+        if let Some(mark) = first(&state) {
+            return Ok(mark);
         }
-        Ok(state.marks[index].clone())
+        let newest = state.newest;
+        drop(state);
+        let new = (newest, Arc::new(Mark::record(&self.gpu, self.handle()?, false)?));
+        let mut state = self.state.lock();
+        let place = state.marks.partition_point(|(marked, _)| *marked < newest);
+        state.marks.insert(place, new.clone());
+        Ok(new)
     }
 
     /// Waits for the whole stream where there is no mark to be had.
@@ -133,9 +150,10 @@ impl CudaStream {
         let newest = self.state.lock().newest;
         match self.mark_for(position) {
             Ok((marked, mark)) => self.settle(marked, mark.wait(&self.gpu)),
-            // SAFETY: the stream is valid.
             Err(_) => {
-                self.settle(newest, self.gpu.enter(|| unsafe { cuda::cuStreamSynchronize(self.handle()) }))
+                // SAFETY: the stream is valid.
+                let waited = self.gpu.enter(|| unsafe { cuda::cuStreamSynchronize(self.handle.0) });
+                self.settle(newest, waited);
             }
         }
     }
@@ -143,6 +161,7 @@ impl CudaStream {
     /// The GPU is done with the work up to `position`. This pays the debts for that, and for all that it followed.
     fn settle(&self, position: u64, outcome: Result<(), DeviceError>) {
         let mut clock = self.gpu.settling.lock();
+        let outcome = self.gpu.failure.get().cloned().map_or(outcome, Err);
         let (mut debts, mut followed) = (Vec::new(), SmallVec::<[(Arc<Self>, u64); 1]>::new());
         self.take_debts(position, &mut debts, &mut followed);
         let mut next = 0;
@@ -232,7 +251,7 @@ impl Stream for CudaStream {
     fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError> {
         match (point.stream.clone() as Arc<dyn Any + Send + Sync>).downcast::<Self>() {
             Ok(other) if Arc::ptr_eq(&other.gpu, &self.gpu) => {
-                other.mark_for(point.position)?.1.hold_up(&self.gpu, self.handle())?;
+                other.mark_for(point.position)?.1.hold_up(&self.gpu, self.handle()?)?;
                 self.owe(Debt::Follows(other, point.position), 0);
                 Ok(())
             }
@@ -240,9 +259,14 @@ impl Stream for CudaStream {
         }
     }
 
+    fn flush(&self) {
+        // The commands are told of a failure when they end.
+        self.handle().ok();
+    }
+
     fn position(&self) -> u64 {
         let mut state = self.state.lock();
-        state.newest = self.gpu.new_position();
+        state.newest = self.gpu.new_number();
         state.newest
     }
 
@@ -253,7 +277,7 @@ impl Stream for CudaStream {
     }
 
     fn start_stopwatch(&self) -> Result<Box<dyn Stopwatch>, DeviceError> {
-        let start = Mark::record(&self.gpu, self.handle(), true)?;
+        let start = Mark::record(&self.gpu, self.handle()?, true)?;
         Ok(Box::new(Running { stream: self.shared(), start }))
     }
 
@@ -305,7 +329,7 @@ impl Stopwatch for Running {
     fn stop(self: Box<Self>, tell: Box<dyn FnOnce(Range<u64>) + Send>) {
         let Self { stream, start } = *self;
         // If the GPU has failed, the work's own outcome says so.
-        if let Ok(end) = Mark::record(&stream.gpu, stream.handle(), true) {
+        if let Ok(end) = stream.handle().and_then(|handle| Mark::record(&stream.gpu, handle, true)) {
             stream.owe(Debt::Times { start, end, tell }, 0);
         }
     }

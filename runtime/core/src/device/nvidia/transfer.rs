@@ -94,7 +94,7 @@ pub unsafe fn copy(
         let stop = Pitched::solid(staged.address, extent);
         if is_upload {
             // SAFETY: the caller's promise, and the staging memory is this piece's alone.
-            unsafe { bulk::copy(turn.crew, source, stop, extent) };
+            unsafe { bulk::stage(turn.crew, source, stop, extent) };
             operation::copy(Side::Host(stop), Side::Device(target), extent, issue)?;
             stream.owe(Debt::Holds(Box::new(staged)), bytes);
         } else {

@@ -36,3 +36,23 @@ pub fn fence_streamed_stores() {
     // SAFETY: every x86-64 has it.
     unsafe { std::arch::x86_64::_mm_sfence() };
 }
+
+/// Copies with stores that bypass the cache, for bytes that a device will read next. It would otherwise have to fetch
+/// them from each core's cache, at half the speed.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+pub unsafe fn copy_past_the_cache(from: *const u8, to: *mut u8, size: usize) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
+    let head = to.align_offset(16).min(size);
+    let tail = head + (size - head) / 16 * 16;
+    // SAFETY: the three parts make up the bytes, and the middle one is aligned. The fence ends the streaming.
+    unsafe {
+        to.copy_from_nonoverlapping(from, head);
+        (head..tail)
+            .step_by(16)
+            .for_each(|at| _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast())));
+        to.add(tail).copy_from_nonoverlapping(from.add(tail), size - tail);
+    }
+    fence_streamed_stores();
+}

@@ -1,0 +1,143 @@
+//! Gives a stream's kernels to the driver in the cheapest way.
+//!
+//! Launching a graph whose kernels have only new arguments costs the host about half of a plain launch, and little more
+//! for eight kernels than for one. So small launches that come in quick succession are gathered into *rows*, and a row
+//! whose shapes keep coming back gets a graph. The first launch of a burst never waits.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cudarc::driver::sys;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::driver::Gpu;
+use super::graph::Built;
+use super::operation::{KernelCall, Operation, Parameters, Shape};
+use crate::device::DeviceError;
+
+const LONGEST_ROW: usize = 8;
+/// A longer pause ends a burst.
+const LONGEST_PAUSE: Duration = Duration::from_micros(20);
+/// A larger grid keeps the GPU busy for longer than its launch takes, so it should start at once.
+const MOST_HELD_THREADS: u64 = 1 << 16;
+/// Making a graph costs about as much as this many launches save.
+const SIGHTINGS_FOR_A_GRAPH: u32 = 16;
+const MOST_KNOWN_ROWS: usize = 1024;
+
+type Shapes = SmallVec<[Shape; LONGEST_ROW]>;
+
+#[derive(Default)]
+pub struct Rows {
+    held: Vec<KernelCall>,
+    /// How long the next row may be, less one. It grows while the burst lasts.
+    room: usize,
+    last_added: Option<Instant>,
+    known: Known,
+}
+
+/// The rows that the driver has taken.
+#[derive(Default)]
+struct Known(FxHashMap<Shapes, Sighted>);
+
+enum Sighted {
+    Times(u32),
+    /// With the parameters that each of its nodes has now.
+    Graph(Box<(Built, Vec<Parameters>)>),
+}
+
+// SAFETY: the driver lets any thread use a function.
+unsafe impl Send for Rows {}
+
+impl Rows {
+    /// Issues `call`, or holds it for the next [flush](Self::flush).
+    ///
+    /// # Safety
+    /// As for [`Operation::issue`].
+    pub unsafe fn add(
+        &mut self,
+        gpu: &Arc<Gpu>,
+        stream: sys::CUstream,
+        call: &KernelCall,
+    ) -> Result<(), DeviceError> {
+        let now = Instant::now();
+        let is_burst = self.last_added.replace(now).is_some_and(|last| now - last < LONGEST_PAUSE);
+        // A launch that the driver may refuse is not held, so that its own command gets the error.
+        let may_wait = is_burst
+            && call.shape.threads() <= MOST_HELD_THREADS
+            && self.known.0.contains_key(&[call.shape][..]);
+        if !may_wait || self.room == 0 {
+            self.flush(gpu, stream)?;
+            self.room = 1;
+            // SAFETY: the caller's promise.
+            return unsafe { self.known.issue(gpu, stream, std::slice::from_ref(call)) };
+        }
+        self.held.push(call.clone());
+        if self.held.len() > self.room {
+            let longer = (2 * self.held.len()).min(LONGEST_ROW);
+            self.flush(gpu, stream)?;
+            self.room = longer - 1;
+        }
+        Ok(())
+    }
+
+    /// Issues what is held, and ends the burst. Commands that have started fail with the GPU if this does.
+    pub fn flush(&mut self, gpu: &Arc<Gpu>, stream: sys::CUstream) -> Result<(), DeviceError> {
+        self.room = 0;
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: whoever added each call has promised that.
+        let issued = unsafe { self.known.issue(gpu, stream, &self.held) };
+        self.held.clear();
+        issued.inspect_err(|error| _ = gpu.failure.set(error.clone()))
+    }
+}
+
+impl Known {
+    /// # Safety
+    /// As for [`Operation::issue`], for each call.
+    unsafe fn issue(
+        &mut self,
+        gpu: &Arc<Gpu>,
+        stream: sys::CUstream,
+        row: &[KernelCall],
+    ) -> Result<(), DeviceError> {
+        let mut shapes = Shapes::new();
+        row.iter().for_each(|call| shapes.push(call.shape));
+        if let Some(Sighted::Graph(graph)) = self.0.get_mut(&shapes) {
+            let (built, parameters) = &mut **graph;
+            for (node, (call, had)) in row.iter().zip(parameters).enumerate() {
+                if call.parameters != *had {
+                    built.update(node, call)?;
+                    had.clone_from(&call.parameters);
+                }
+            }
+            // SAFETY: the caller's promise.
+            return unsafe { built.launch(stream) };
+        }
+        // SAFETY: as above.
+        unsafe {
+            match row {
+                [call] => gpu.enter(|| Operation::Kernel(call).issue(stream)),
+                _ => row.chunks(1).try_for_each(|single| self.issue(gpu, stream, single)),
+            }
+        }?;
+        self.note_sighting(gpu, shapes, row);
+        Ok(())
+    }
+
+    fn note_sighting(&mut self, gpu: &Arc<Gpu>, shapes: Shapes, row: &[KernelCall]) {
+        if self.0.len() >= MOST_KNOWN_ROWS {
+            self.0.clear();
+        }
+        let sighted = self.0.entry(shapes).or_insert(Sighted::Times(0));
+        *sighted = match *sighted {
+            Sighted::Times(times) if times < SIGHTINGS_FOR_A_GRAPH => Sighted::Times(times + 1),
+            // Without a graph, the row is only slower.
+            _ => Built::new(gpu, row.iter().map(Operation::Kernel)).map_or(Sighted::Times(0), |built| {
+                Sighted::Graph(Box::new((built, row.iter().map(|call| call.parameters.clone()).collect())))
+            }),
+        };
+    }
+}
