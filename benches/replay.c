@@ -1,15 +1,9 @@
-// Times a frame of small launches, enqueued and replayed, and an audio block through Cruller's direct call. Checks the
-// results, and prints one JSON line for each row that the runtime can do.
-// usage: replay cpu|gpu|NAME_PART SECONDS [ROW...]
-#define CL_TARGET_OPENCL_VERSION 300
-#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
-#define _GNU_SOURCE
+// Times a frame of small launches, enqueued and replayed, and an audio block through Cruller's direct call.
+// It leaves out the rows that a runtime cannot do.
+#include "rows.h"
+
 #include "../runtime/opencl/include/CL/cl_cruller.h"
 #include "../tests/cases/command_buffer.h"
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 enum { LAUNCHES = 200, ITEMS = 256, CHANGED = LAUNCHES / 2, VOICES = 64, SAMPLES = 128, BLOCKS = 64 };
 
@@ -26,24 +20,7 @@ static const char *SOURCE =
     "    ring[block % BLOCKS * SAMPLES + sample] = sum;\n"
     "}\n";
 
-static cl_platform_id platform;
-static cl_device_id device;
-static cl_context context;
-static cl_command_queue queue;
-static cl_program program;
-static cl_int status;
-
-#define CHECK(call) do { cl_int e = (call); if (e) { fprintf(stderr, "%s: error %d\n", #call, e); exit(1); } } while (0)
-#define MADE(call) ({ __auto_type made = (call); CHECK(status); made; })
-#define ARG(kernel, index, value) ({ __auto_type v = (value); CHECK(clSetKernelArg(kernel, index, sizeof v, &v)); })
 #define FIND(name) ((name##_fn)clGetExtensionFunctionAddressForPlatform(platform, #name))
-#define NONE 0, NULL, NULL
-
-static double now_us(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1e6 + t.tv_nsec / 1e3;
-}
 
 static cl_mem buffer(void *from, size_t bytes) { return MADE(clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, from, &status)); }
 
@@ -198,55 +175,15 @@ static const struct {
     {"audio_direct", prepare_one_block, fill_ring, ring_sounds_right, BLOCKS},
 };
 
-static void open_device(const char *want) {
-    cl_device_id devices[16];
-    cl_uint count;
-    char name[256], options[64];
-    cl_device_type type = !strcmp(want, "cpu") ? CL_DEVICE_TYPE_CPU : !strcmp(want, "gpu") ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_ALL;
-    CHECK(clGetPlatformIDs(1, &platform, NULL));
-    CHECK(clGetDeviceIDs(platform, type, 16, devices, &count));
-    for (cl_uint i = 0; i < count && i < 16 && !device; i++) {
-        CHECK(clGetDeviceInfo(devices[i], CL_DEVICE_NAME, sizeof name, name, NULL));
-        if (type != CL_DEVICE_TYPE_ALL || strcasestr(name, want)) device = devices[i];
-    }
-    if (!device) fprintf(stderr, "no device matches '%s'\n", want), exit(1);
-    context = MADE(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
-    queue = MADE(clCreateCommandQueue(context, device, 0, &status));
-    program = MADE(clCreateProgramWithSource(context, 1, &SOURCE, NULL, &status));
-    snprintf(options, sizeof options, "-DVOICES=%d -DSAMPLES=%d -DBLOCKS=%d", VOICES, SAMPLES, BLOCKS);
-    CHECK(clBuildProgram(program, 1, &device, options, NULL, NULL));
-    find_command_buffer_functions(device);
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-// The first half of the time is warm-up, and the median round of the second is the result.
-static double median_us(void (*round)(void), double seconds) {
-    static double samples[4096];
-    int count = 0;
-    round();
-    double start = now_us();
-    while (now_us() - start < seconds * 5e5) round();
-    for (double last = now_us(); count < 4096 && (count < 3 || last - start < seconds * 1e6); count++) {
-        round();
-        samples[count] = now_us() - last, last += samples[count];
-    }
-    qsort(samples, count, sizeof *samples, ascending);
-    return samples[count / 2];
-}
-
 int main(int argc, char **argv) {
-    if (argc < 3) return fputs("usage: replay cpu|gpu|NAME_PART SECONDS [ROW...]\n", stderr), 2;
-    open_device(argv[1]);
+    char options[64];
+    snprintf(options, sizeof options, "-DVOICES=%d -DSAMPLES=%d -DBLOCKS=%d", VOICES, SAMPLES, BLOCKS);
+    open_device(argc, argv, SOURCE, options);
+    find_command_buffer_functions(device);
     for (size_t row = 0; row < sizeof ROWS / sizeof *ROWS; row++) {
-        int wanted = argc == 3;
-        for (int i = 3; i < argc; i++) wanted |= !strcmp(argv[i], ROWS[row].name);
-        if (!wanted || !ROWS[row].set_up()) continue;
+        if (!is_wanted(ROWS[row].name, argc, argv) || !ROWS[row].set_up()) continue;
         double us = median_us(ROWS[row].round, atof(argv[2])) / ROWS[row].frames_or_blocks;
-        printf("{\"row\": \"%s\", \"us\": %.3f, \"right\": %s}\n", ROWS[row].name, us, ROWS[row].check() ? "true" : "false");
-        fflush(stdout);
+        report(ROWS[row].name, us, ROWS[row].check());
     }
     return 0;
 }
