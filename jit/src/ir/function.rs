@@ -215,10 +215,11 @@ impl<'c> Function<'c> {
             .is_null()
     }
 
-    /// Makes it do so if `is_wanted`. What becomes of other types depends on the device, so LLVM may assume nothing.
+    /// Makes it do so if `is_wanted`. LLVM is told nothing of other types, which depend on the device, nor of operands:
+    /// it would turn a test of a class into a comparison with zero, and that into a test of the bits.
     pub fn flush_denormals_if(self, is_wanted: bool) {
         if is_wanted {
-            self.add_text_attribute(SINGLE_DENORMALS, "preserve-sign,preserve-sign");
+            self.add_text_attribute(SINGLE_DENORMALS, "preserve-sign,dynamic");
             self.add_text_attribute("denormal-fp-math", "dynamic,dynamic");
         }
     }

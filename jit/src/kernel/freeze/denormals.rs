@@ -42,9 +42,10 @@ pub fn fence_flushed_operands(kernel: Function<'_>) {
             let needs_fence = match instruction.op() {
                 Op::FCmp if matches!(instruction.float_test(), FloatTest::UNO | FloatTest::ORD) => false,
                 // LLVM sees a value's class through a fence, and would take a denormal to differ from zero.
-                Op::FCmp => {
-                    may_be_denormal(operand, DEPTH) || holds_for_constant(operand, |single| single == 0.0)
+                Op::FCmp if operand.is_constant() => {
+                    !holds_for_constant(operand, |single| single.abs() >= f32::MIN_POSITIVE)
                 }
+                Op::FCmp => may_be_denormal(operand, DEPTH),
                 // LLVM would join these to the arithmetic on their other side.
                 Op::FpExt | Op::FpTrunc => true,
                 _ if !flushes(instruction) => false,

@@ -110,6 +110,8 @@ pub const DOUBLES: Kind = Kind {
 };
 
 /// Floats round the least normal one, where they are flushed. Tier 2 knows those that come from `rounds`.
+///
+/// Devices differ on a result that rounds up to the least normal float, which about one seed in 2,500 meets.
 pub const DENORMALS: Kind = Kind {
     name: "denormals",
     percent: 0,
