@@ -21,10 +21,12 @@ pub struct Options {
     pub stack_size: usize,
     /// How many there may be.
     pub most_threads: usize,
-    /// If set, jobs run one after another, but one that has run for this long no longer holds up the next.
-    pub patience: Option<Duration>,
-    /// How many times an idle thread yields before it sleeps, for jobs that come in quick succession.
-    pub yields: u32,
+    /// How many jobs start at once.
+    pub side_by_side: usize,
+    /// A job beyond those starts when the newest has run for this long.
+    pub patience: Duration,
+    /// How long an idle thread yields before it sleeps, for jobs that come in quick succession.
+    pub alert: Duration,
     /// How long an idle thread sleeps before it ends.
     pub linger: Duration,
 }
@@ -32,7 +34,15 @@ pub struct Options {
 impl Options {
     /// One thread, with a stack that is enough for our own code.
     pub const fn named(name: &'static str) -> Self {
-        Self { name, stack_size: 1 << 20, most_threads: 1, patience: None, yields: 0, linger: thread::LINGER }
+        Self {
+            name,
+            stack_size: 1 << 20,
+            most_threads: 1,
+            side_by_side: usize::MAX,
+            patience: Duration::ZERO,
+            alert: Duration::ZERO,
+            linger: thread::LINGER,
+        }
     }
 }
 
@@ -155,10 +165,10 @@ impl Pool {
 
     /// Starts the threads that the queued jobs can use, with `coming` more.
     fn start_threads(&self, state: &mut State, coming: usize) -> io::Result<()> {
-        let Options { name, stack_size, most_threads, patience, .. } = self.0.options;
+        let Options { name, stack_size, most_threads, side_by_side, .. } = self.0.options;
         let waiting = if state.holds == 0 { state.queued.len() + coming } else { 0 };
         // Where jobs take turns, one thread is enough to stand by for the next.
-        let wanted = state.running + if patience.is_some() { waiting.min(1) } else { waiting };
+        let wanted = state.running + waiting.min(side_by_side.saturating_sub(state.running).max(1));
         while state.threads < wanted.min(most_threads) {
             let pool = self.clone();
             thread::spawn_untraced(name, stack_size, move || pool.serve())?;
@@ -171,7 +181,12 @@ impl Pool {
         let useful = state.queued.len().min(state.threads.saturating_sub(state.running));
         drop(state);
         self.0.calls.fetch_add(1, Ordering::Relaxed);
-        (0..useful).for_each(|_| _ = self.0.work.notify_one());
+        self.wake(useful);
+    }
+
+    /// Waking a thread takes the waker some microseconds, so each wakes only a few, and those wake the rest.
+    fn wake(&self, wanted: usize) {
+        (0..wanted.min(2)).for_each(|_| _ = self.0.work.notify_one());
     }
 
     /// The life of one of the pool's threads.
@@ -194,24 +209,33 @@ impl Pool {
 
     fn yield_for_work(&self, state: &mut MutexGuard<State>) {
         let calls = || self.0.calls.load(Ordering::Relaxed);
-        let seen = calls();
+        let (seen, sleep_at) = (calls(), Instant::now() + self.0.options.alert);
         MutexGuard::unlocked(state, || {
-            (0..self.0.options.yields).take_while(|_| calls() == seen).for_each(|_| std::thread::yield_now());
+            while calls() == seen && Instant::now() < sleep_at {
+                std::thread::yield_now();
+            }
         });
     }
 
     fn run(&self, state: &mut MutexGuard<State>, job: Job, turn: Turn) {
-        let patience_ends = self.0.options.patience.map(|patience| Instant::now() + patience);
+        let Options { side_by_side, patience, .. } = self.0.options;
         state.running += 1;
+        let patience_ends = (state.running >= side_by_side).then(|| Instant::now() + patience);
         state.next_start = patience_ends;
         if patience_ends.is_some() && state.has_work() {
             // Should no thread stand by for the next job, that only waits for this one.
             self.start_threads(state, 0).ok();
             self.0.work.notify_one();
         }
-        MutexGuard::unlocked(state, || job.run(turn, self.0.options.name));
+        let waiting = if patience_ends.is_none() && state.has_work() { state.queued.len() } else { 0 };
+        MutexGuard::unlocked(state, || {
+            self.wake(waiting);
+            job.run(turn, self.0.options.name);
+        });
         state.running -= 1;
-        state.next_start.take_if(|start| Some(*start) == patience_ends);
+        if state.running < side_by_side || state.next_start == patience_ends {
+            state.next_start = None;
+        }
         if state.pending() == 0 {
             self.0.idle.notify_all();
         }

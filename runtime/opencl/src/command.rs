@@ -1,6 +1,7 @@
 //! What every `clEnqueue*` has in common, and the commands that have nothing more: markers and barriers.
 
 use opencl_sys as cl;
+use smallvec::SmallVec;
 
 use crate::entry::status;
 use crate::event::Event;
@@ -15,7 +16,7 @@ pub type EventOut = Out<Handle<Event>>;
 
 /// A command that is about to be enqueued.
 pub struct Command {
-    owner: Shared<Queue>,
+    pub owner: Shared<Queue>,
     /// The queue, with the wait list.
     pub queue: cruller::Queue,
     event: Option<EventOut>,
@@ -35,7 +36,8 @@ impl Command {
         let bad_list = |failure| Failure { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..failure };
         // SAFETY: as required above.
         let waits = unsafe { optional_array(waits, count, "wait list") }.map_err(bad_list)?;
-        let waits = waits.iter().map(|event| Ok(event.get()?.core().clone())).collect::<Result<Vec<_>>>();
+        let waits =
+            waits.iter().map(|event| Ok(event.get()?.core().clone())).collect::<Result<SmallVec<[_; 2]>>>();
         Ok(Self {
             queue: owner.core.after(waits.map_err(bad_list)?),
             owner,
@@ -48,16 +50,9 @@ impl Command {
         Self { blocking: blocking != 0, ..self }
     }
 
-    /// A memory object of the queue's context.
+    /// See [`Queue::memory`].
     pub fn memory(&self, memory: Handle<Memory>) -> Result<Shared<Memory>> {
-        let memory = memory.get()?;
-        let shares_context = memory.context.core == self.owner.context.core;
-        require!(
-            shares_context,
-            CL_INVALID_CONTEXT,
-            "the memory object belongs to another context than the queue"
-        );
-        Ok(memory)
+        self.owner.memory(memory)
     }
 
     /// Waits for the command if it blocks, and hands out its event.
