@@ -9,6 +9,7 @@
 #include <llvm/Pass.h>
 #include <llvm/PassInfo.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
@@ -97,6 +98,12 @@ extern "C" LLVMMemoryBufferRef cruller_generator_run(Generator *generator, LLVMM
 }
 
 extern "C" void cruller_generator_free(Generator *generator) { delete generator; }
+
+// Says whether LLVM has the switch, and took the value.
+extern "C" bool cruller_set_switch(const char *name, const char *value) {
+    cl::Option *found = cl::getRegisteredOptions().lookup(name);
+    return found && !found->addOccurrence(0, name, value);
+}
 
 extern "C" uint64_t cruller_reported_frame_size(LLVMDiagnosticInfoRef diagnostic) {
     auto *frame = dyn_cast<DiagnosticInfoStackSize>(unwrap(diagnostic));

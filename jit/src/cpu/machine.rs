@@ -25,8 +25,6 @@ const WRONG: &str = "shrink-wrap";
 /// It clears a wide register that an instruction reads as undefined, even if the register's low half is in use.
 /// Only scalar code gains from it.
 const WRONG_WITH_VECTORS: &str = "break-false-deps";
-/// It can recurse without end through a cycle of phis. Tier 1 has no lower rung to fall to.
-const CRASHES: &str = "peephole-opt";
 /// In instructions.
 const LARGE_FUNCTION: usize = 2500;
 /// They keep constants in registers across the whole loop over work-items. A large kernel has far more
@@ -192,7 +190,6 @@ impl Machine {
             (true, NEVER),
             (!skips("avoid_shrink_wrap"), WRONG),
             (has_vectors && !skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
-            (self.effort == Effort::Quick, CRASHES),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
             (function.blocks().nth(MANY_BLOCKS).is_some(), NOT_WITH_MANY_BLOCKS),
             (function.instructions().nth(LARGE_FUNCTION).is_some(), NOT_WHEN_LARGE),
@@ -227,8 +224,7 @@ mod tests {
     fn each_pass_that_is_skipped_by_name_exists() {
         let _llvm = crate::Session::new();
         let machine = Machine::new(&Target { level: 4, native: false, lanes: None }, Effort::O1).unwrap();
-        let lists =
-            [NEVER, WRONG, WRONG_WITH_VECTORS, CRASHES, NOT_WHEN_QUICK, NOT_WITH_MANY_BLOCKS, NOT_WHEN_LARGE];
+        let lists = [NEVER, WRONG, WRONG_WITH_VECTORS, NOT_WHEN_QUICK, NOT_WITH_MANY_BLOCKS, NOT_WHEN_LARGE];
         // Ours is offered only if the pass that it comes before is there.
         assert_generator_has(
             &machine.llvm,

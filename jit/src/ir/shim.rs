@@ -56,6 +56,7 @@ unsafe extern "C" {
     ) -> *mut c_void;
     pub fn cruller_generator_run(generator: *mut c_void, module: LLVMModuleRef) -> LLVMMemoryBufferRef;
     pub fn cruller_generator_free(generator: *mut c_void);
+    pub fn cruller_set_switch(name: *const c_char, value: *const c_char) -> bool;
     pub fn cruller_reported_frame_size(diagnostic: LLVMDiagnosticInfoRef) -> u64;
     pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
     pub fn cruller_return_through_memory(function: LLVMValueRef);

@@ -3,6 +3,8 @@
 use std::ffi::c_char;
 use std::sync::Once;
 
+use super::shim;
+
 unsafe extern "C" {
     // The linker marks the ends of the section.
     static __start_cruller_constructors: extern "C" fn();
@@ -17,6 +19,9 @@ pub(super) fn start_llvm() {
         let start = std::ptr::with_exposed_provenance::<extern "C" fn()>(start.expose_provenance());
         // SAFETY: the section holds only pointers to constructors, and none of them has run.
         unsafe { std::slice::from_raw_parts(start, count) }.iter().for_each(|constructor| constructor());
+        // The peephole pass can recurse without end when it follows a copy through a cycle of phis.
+        let is_set = llvm!(shim::cruller_set_switch(c"rewrite-phi-limit".as_ptr(), c"1".as_ptr()));
+        assert!(is_set, "LLVM no longer has this switch");
     });
 }
 
