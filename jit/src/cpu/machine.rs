@@ -37,14 +37,22 @@ const MANY_BLOCKS: usize = 4000;
 const NOT_WITH_MANY_BLOCKS: &str = "block-placement,branch-folder";
 /// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
 /// quicker still, but makes code that runs four times as long.
-const NOT_WHEN_QUICK: &str = "canon-freeze,codegenprepare,consthoist,detect-dead-lanes,early-ifcvt,\
+const NOT_WHEN_QUICK: &str = "branch-folder,canon-freeze,codegenprepare,consthoist,detect-dead-lanes,early-ifcvt,\
     early-tailduplication,expand-memcmp,interleaved-access,livedebugvalues,loop-reduce,lrshrink,\
     machine-combiner,machine-cp,machine-cse,machine-latecleanup,machine-scheduler,machine-sink,\
     machinelicm,mergeicmps,objc-arc-contract,partially-inline-libcalls,post-RA-sched,postra-machine-sink,\
-    replace-with-veclib,shrink-wrap,stack-frame-layout,stack-slot-coloring,tailduplication,x86-avoid-sfb,\
-    x86-cf-opt,x86-cmov-conversion,x86-domain-reassignment,x86-execution-domain-fix,x86-fixup-bw-insts,\
-    x86-fixup-inst-tuning,x86-fixup-leas,x86-fixup-vector-constants,x86-lvi-load,x86-optimize-leas,\
-    x86-partial-reduction";
+    replace-with-veclib,scoped-noalias-aa,shrink-wrap,stack-coloring,stack-frame-layout,stack-slot-coloring,\
+    tailduplication,tbaa,x86-avoid-sfb,x86-cf-opt,x86-cmov-conversion,x86-compress-evex,x86-domain-reassignment,\
+    x86-execution-domain-fix,x86-fixup-bw-insts,x86-fixup-inst-tuning,x86-fixup-leas,x86-fixup-setcc,\
+    x86-fixup-vector-constants,x86-lvi-load,x86-optimize-leas,x86-partial-reduction";
+/// Passes for what no kernel has: exceptions, collectors, matrix tiles, instrumentation and hardening. They change
+/// nothing, but each walks the function with code that is not in the processor's caches.
+const NEEDLESS: &str = "callbrprepare,cfi-instr-inserter,dwarf-eh-prepare,fentry-insert,\
+    fixup-statepoint-caller-saved,funclet-layout,gc-analysis,gc-lowering,indirectbr-expand,kcfi,machine-sanmd,\
+    patchable-function,post-inline-ee-instrument,pseudo-probe-inserter,remove-loads-into-fake-uses,\
+    removeredundantdebugvalues,safe-stack,shadow-stack-gc-lowering,stackmap-liveness,tilepreconfig,\
+    x86-lower-amx-intrinsics,x86-lower-amx-type,x86-lower-tile-copy,x86-lvi-ret,x86-return-thunks,x86-seses,x86-slh,\
+    x86-tile-config,xray-instrumentation";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -188,6 +196,7 @@ impl Machine {
         let has_vectors = function.instructions().any(|instruction| instruction.ty().lanes().is_some());
         let lists = [
             (true, NEVER),
+            (true, NEEDLESS),
             (!skips("avoid_shrink_wrap"), WRONG),
             (has_vectors && !skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
@@ -224,7 +233,15 @@ mod tests {
     fn each_pass_that_is_skipped_by_name_exists() {
         let _llvm = crate::Session::new();
         let machine = Machine::new(&Target { level: 4, native: false, lanes: None }, Effort::O1).unwrap();
-        let lists = [NEVER, WRONG, WRONG_WITH_VECTORS, NOT_WHEN_QUICK, NOT_WITH_MANY_BLOCKS, NOT_WHEN_LARGE];
+        let lists = [
+            NEVER,
+            NEEDLESS,
+            WRONG,
+            WRONG_WITH_VECTORS,
+            NOT_WHEN_QUICK,
+            NOT_WITH_MANY_BLOCKS,
+            NOT_WHEN_LARGE,
+        ];
         // Ours is offered only if the pass that it comes before is there.
         assert_generator_has(
             &machine.llvm,
