@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `device` | `cpu` (the default), `nvidia` or `gen`. A `.cl` file goes through its whole tier 2 pipeline, and a `.ll` file through the CPU's workarounds and code generator |
 //! | `level`, `lanes` | The x86-64 level, 4 by default, and the lanes of a pack if they are not to be chosen |
+//! | `layout` | Which work-items share a pack: `AlongX` by default, or `chosen` |
 //! | `global`, `local` | The launch that tier 2 knows of, with small buffers that do not overlap. Without them it knows nothing |
 //! | `after` | The pass whose output is checked, or `assembly` |
 //! | `check`, `not` | A regular expression that the output must match, or must not |
@@ -18,6 +19,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::path::Path;
 
+use cruller_abi::cpu::Layout;
 use cruller_abi::{
     CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung, Source, Specialisation,
     borrow,
@@ -108,7 +110,9 @@ impl Test {
 
     fn compile(&self, session: &Session, observer: &dyn Observer) -> Result<(), CompileError> {
         let level = self.number("level").unwrap_or(4) as u8;
-        let target = cruller_abi::cpu::Target { level, native: false, lanes: self.number("lanes") };
+        let named = self.values("layout").next().unwrap_or("AlongX");
+        let layout = Layout::ALL.into_iter().find(|layout| format!("{layout:?}") == named);
+        let target = cruller_abi::cpu::Target { level, native: false, lanes: self.number("lanes"), layout };
         if self.comment == ";" {
             let module = session.parse(&assemble(&self.text)?)?;
             return cpu::generate_only(&Runner { session, module, observer }, &target)

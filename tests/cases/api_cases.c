@@ -195,6 +195,26 @@ static void callback_takes_a_lock_that_the_waiter_holds(void)
         sleep_ms(1);
 }
 
+static void CL_CALLBACK enqueue_the_next(cl_event ended, cl_int status, void *links)
+{
+    cl_event next;
+    (void)status;
+    CHECK(clReleaseEvent(ended));
+    if (++calls < (intptr_t)links) {
+        CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &next));
+        CHECK(clSetEventCallback(next, CL_COMPLETE, enqueue_the_next, links));
+    }
+}
+
+static void a_chain_of_callbacks_does_not_recurse(void)
+{
+    enum { LINKS = 200000 };
+    open_device();
+    enqueue_the_next(new_user_event(), CL_COMPLETE, (void *)LINKS);
+    while (calls < LINKS)
+        sleep_ms(1);
+}
+
 static void CL_CALLBACK count_build(cl_program program, void *user)
 {
     (void)program, (void)user;
@@ -373,6 +393,7 @@ int main(int argc, char **argv)
         CASE(a_context_outlives_its_commands),
         CASE(transfers_of_no_bytes_only_order),
         CASE(callback_takes_a_lock_that_the_waiter_holds),
+        CASE(a_chain_of_callbacks_does_not_recurse),
         CASE(engine_extension),
         CASE(a_binary_waits_for_its_build),
         CASE(compile_and_link_through_binaries),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cruller::Tier;
-use cruller::settings::{CpuLevel, SimdWidth, Threads, TierPolicy};
+use cruller::settings::{CpuLevel, SimdLayout, SimdWidth, Threads, TierPolicy};
 
 use crate::support::{Case, Trace, open, settings, wait_for_promotions};
 
@@ -37,8 +37,46 @@ fn tier_one_gives_the_stated_results_at_every_level() {
 }
 
 #[test]
+fn every_layout_gives_the_stated_results() {
+    for layout in [SimdLayout::Auto, SimdLayout::Y, SimdLayout::Z, SimdLayout::Rows, SimdLayout::Single] {
+        let context = open(settings(TierPolicy::Two).simd_layout(layout));
+        for case in Case::all_in("tests/kernels") {
+            assert_eq!(case.run(&context), expected(&case), "{} with {layout:?}", case.name);
+        }
+    }
+}
+
+#[test]
+fn the_first_candidate_follows_the_kernel_s_memory() {
+    let [first, second] = [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier)));
+    for (layout, range, body) in [
+        (None, "70 33", "out[y * 70 + x] = in[y * 70 + x] + 1;"),
+        (Some("AlongY"), "33 70", "out[x * 70 + y] = in[x * 70 + y] + 1;"),
+        (Some("AlongZ"), "3 5 70", "out[(x * 5 + y) * 70 + z] = in[z] * x;"),
+        (Some("AlongY"), "2 128\n// local: 1 64", "out[x * 128 + y] = in[get_local_id(1)] * y;"),
+        (
+            Some("AcrossRows"),
+            "8 8\n// local: 2 4",
+            "int a = in[x], b = get_local_id(1); for (int i = 0; i < in[0] % 99; i++) a = a * b ^ y; out[y * 8 + x] = a;",
+        ),
+        (Some("Single"), "4", "for (int i = 0; i < 1000; i++) out[x * 1024 + i] = in[x * 1024 + i] * 3;"),
+    ] {
+        let source = format!(
+            "// global: {range}\n// args: out:i32:4096 in:i32:4096\nkernel void k(global int *out, global const int *in) {{
+            int x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);\n{body}\n}}"
+        );
+        let case = Case::parse("k", &source);
+        let (expected, trace) = (case.run(&first), Trace::start());
+        assert!(case.run(&second) == expected, "{source}");
+        assert_eq!(trace.values("compiled", "layout"), layout.as_slice(), "{source}");
+    }
+}
+
+#[test]
 fn tier_two_gives_the_stated_results_at_every_level_and_width() {
-    let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
+    let levels = cpu_levels()
+        .into_iter()
+        .map(|level| settings(TierPolicy::Two).cpu_level(level).simd_layout(SimdLayout::X));
     let widths = [SimdWidth::W8, SimdWidth::W16, SimdWidth::W64]
         .map(|width| settings(TierPolicy::Two).simd_width(width));
     for settings in levels.chain(widths) {

@@ -3,20 +3,24 @@
 //! This crate knows neither LLVM nor any device. A device implements [`Compiler`], and [`Tiered`] then
 //! answers one question at each launch: which code runs now?
 
+mod contest;
 mod ladder;
 mod profile;
 mod promoter;
+mod run;
 mod tiered;
 mod trial;
 
 use std::time::Duration;
 
 use cruller_abi::CompileError;
+use serde::{Deserialize, Serialize};
 
 pub use ladder::descend;
 pub use profile::MAX_VERSIONS;
 pub use promoter::Promoter;
-pub use tiered::{Run, Tiered, Version};
+pub use run::Run;
+pub use tiered::{Tiered, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tier {
@@ -56,21 +60,90 @@ pub trait Facts: Clone + Send + Sync + 'static {
 }
 
 /// Makes the code of one kernel for one device.
-pub trait Compiler: Send + Sync + 'static {
+pub trait Compiler: Sized + Send + Sync + 'static {
     type Facts: Facts;
     type Code: Send + Sync;
+    /// One of several ways to compile tier 2 for the same facts.
+    type Candidate: Clone + Send + Sync;
 
     fn baseline(&self) -> Result<Self::Code, CompileError>;
 
-    /// Compiles tier 2, and tells which of `facts` the code relies on. It may give up as soon as
-    /// `wanted` says no.
+    /// Compiles the likeliest candidate for tier 2, and keeps it for later processes. It may give up as soon as `wanted`
+    /// says no. The result's agenda has this `proof`.
     fn promote(
         &self,
         facts: &Self::Facts,
+        proof: Proof,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(Self::Facts, Self::Code), CompileError>;
+    ) -> Result<Promotion<Self>, CompileError>;
 
-    /// The version that relies on `facts` proved slower than tier 1, and will not run again.
-    fn withdrawn(&self, facts: &Self::Facts);
+    /// Compiles another candidate of the promotion that relies on `facts`, in the background.
+    fn candidate(
+        &self,
+        facts: &Self::Facts,
+        candidate: &Self::Candidate,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Self::Code, CompileError>;
+
+    /// Keeps a verdict on that promotion for later processes, with what is left to try.
+    fn record(&self, facts: &Self::Facts, winner: Winner<Self::Candidate>, agenda: Agenda<Self::Candidate>);
+
+    /// Keeps, for later processes, how long the kernel has run in tier 1 without a promotion.
+    fn record_heat(&self, heat: Duration);
+}
+
+/// Tier 2 for the launches that some facts cover.
+pub struct Promotion<C: Compiler> {
+    pub relies_on: C::Facts,
+    /// The fastest so far, or `None` if that is tier 1.
+    pub code: Option<C::Code>,
+    pub agenda: Agenda<C::Candidate>,
+}
+
+/// What is yet to be measured of a promotion.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Agenda<Candidate> {
+    pub proof: Proof,
+    /// The likeliest first.
+    pub untried: Vec<Candidate>,
+    /// Worth a try only if the proof shows that the likeliest gains little over tier 1.
+    pub last_resort: Option<Candidate>,
+}
+
+/// Whether a promotion has proved to be no slower than tier 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Proof {
+    /// Not yet, and tier 1 has not been timed.
+    Owed,
+    /// Not yet. Tier 1's fastest launch took this many seconds for each work-item.
+    Against(f64),
+    Given,
+}
+
+/// Who won a trial.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Winner<Candidate> {
+    /// The code that was the fastest before.
+    Champion,
+    TierOne,
+    Candidate(Candidate),
+}
+
+/// What earlier processes have left of one kernel.
+pub struct History<C: Compiler> {
+    pub promotions: Vec<Promotion<C>>,
+    pub heat: Duration,
+}
+
+impl<Candidate> Agenda<Candidate> {
+    fn is_done(&self) -> bool {
+        self.proof == Proof::Given && self.untried.is_empty()
+    }
+}
+
+impl<C: Compiler> Default for History<C> {
+    fn default() -> Self {
+        Self { promotions: Vec::new(), heat: Duration::ZERO }
+    }
 }

@@ -20,6 +20,8 @@ const REST_PER_ATTEMPT: u32 = 10;
 pub(crate) struct Profile<F> {
     families: Vec<Family<F>>,
     compiles: usize,
+    /// From earlier processes, for the first family of this one.
+    inherited_heat: Duration,
 }
 
 struct Family<F> {
@@ -39,7 +41,7 @@ enum State {
     Promoting,
     /// A promotion failed, and none is tried before this time.
     Resting(Instant),
-    /// Tier 2 was slower, or the kernel has had all its compiles.
+    /// The kernel has had all its compiles.
     Settled,
 }
 
@@ -48,8 +50,8 @@ pub(crate) struct FamilyId(usize);
 
 impl<F: Facts> Profile<F> {
     /// `compiles` counts the versions that came from the cache.
-    pub fn new(compiles: usize) -> Self {
-        Self { families: Vec::new(), compiles: compiles.min(MAX_VERSIONS - 1) }
+    pub fn new(compiles: usize, inherited_heat: Duration) -> Self {
+        Self { families: Vec::new(), compiles: compiles.min(MAX_VERSIONS - 1), inherited_heat }
     }
 
     /// Notes a launch that no version covers. `earlier` are the facts of the versions that missed it.
@@ -63,7 +65,7 @@ impl<F: Facts> Profile<F> {
                 earlier.filter(|facts| facts.is_akin(launch)).for_each(|facts| common.keep_common(facts));
                 let family = Family {
                     common,
-                    heat: Duration::ZERO,
+                    heat: std::mem::take(&mut self.inherited_heat),
                     baseline_cost: None,
                     state: State::Warming,
                     rest: Duration::ZERO,
@@ -95,7 +97,7 @@ impl<F: Facts> Profile<F> {
     /// The facts to compile for, or `None` once this kernel has had all its compiles.
     pub fn begin_compile(&mut self, id: FamilyId) -> Option<F> {
         if self.compiles == MAX_VERSIONS {
-            self.settle(id);
+            self.families[id.0].state = State::Settled;
             return None;
         }
         self.compiles += 1;
@@ -120,8 +122,8 @@ impl<F: Facts> Profile<F> {
         family.state = State::Resting(Instant::now() + family.rest);
     }
 
-    pub fn settle(&mut self, id: FamilyId) {
-        self.families[id.0].state = State::Settled;
+    pub fn heat(&self, id: FamilyId) -> Duration {
+        self.families[id.0].heat
     }
 
     /// Whether the family stays in tier 1 for good.

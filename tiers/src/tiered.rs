@@ -1,11 +1,10 @@
 //! One kernel's code at both tiers.
 //!
-//! Launches read the list of versions through arc-swap, so none waits for a promotion. Code is freed with its
+//! Launches read the list of promotions through arc-swap, so none waits for a promotion. Code is freed with its
 //! last launch.
 //!
 //! No failure is final, since its cause may pass: a thread that could not start, or a GPU that was full.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -13,12 +12,13 @@ use arc_swap::ArcSwap;
 use cruller_abi::CompileError;
 use parking_lot::Mutex;
 
+use crate::contest::{Contest, Task, Turn};
 use crate::profile::{FamilyId, Profile};
-use crate::trial::Trial;
-use crate::{Compiler, Facts, Policy, Promoter, Tier, Urgency};
+use crate::run::Purpose;
+use crate::{Compiler, Facts, History, Policy, Promoter, Promotion, Proof, Run, Tier, Urgency};
 
-/// About how long a promotion takes, for a threshold that is set well.
-const THRESHOLDS_PER_COMPILE: f64 = 3.0;
+/// Heat is recorded in this many steps on the way to the threshold.
+const RECORDED_STEPS: u32 = 8;
 
 pub struct Tiered<C: Compiler> {
     compiler: Arc<C>,
@@ -27,7 +27,7 @@ pub struct Tiered<C: Compiler> {
     baseline: OnceLock<Arc<Version<C>>>,
     baseline_compile: Mutex<()>,
     /// Oldest first, which is most specialised first.
-    versions: ArcSwap<Vec<Arc<Version<C>>>>,
+    contests: ArcSwap<Vec<Arc<Contest<C>>>>,
     profile: Mutex<Profile<C::Facts>>,
     awaited_compile: Mutex<()>,
 }
@@ -37,15 +37,11 @@ pub struct Version<C: Compiler> {
     pub code: C::Code,
     /// `None` in tier 1.
     relies_on: Option<C::Facts>,
-    trial: Mutex<Trial>,
-    /// Whether the trial is won, for launches to read without its lock.
-    is_kept: AtomicBool,
 }
 
 impl<C: Compiler> Version<C> {
-    fn new(code: C::Code, relies_on: Option<C::Facts>, baseline_cost: Option<f64>) -> Arc<Self> {
-        let trial = Trial::new(baseline_cost);
-        Arc::new(Self { code, relies_on, trial: Mutex::new(trial), is_kept: (trial == Trial::Kept).into() })
+    pub(crate) fn new(code: C::Code, relies_on: Option<C::Facts>) -> Arc<Self> {
+        Arc::new(Self { code, relies_on })
     }
 
     /// Whether this code is right for such a launch.
@@ -59,33 +55,29 @@ impl<C: Compiler> Version<C> {
 }
 
 impl<C: Compiler> Tiered<C> {
-    /// `cached` are the tier 2 versions that an earlier process made.
-    pub fn new(
-        compiler: C,
-        policy: Policy,
-        promoter: Promoter,
-        cached: Vec<(C::Facts, C::Code)>,
-    ) -> Arc<Self> {
-        let versions: Vec<_> =
-            cached.into_iter().map(|(facts, code)| Version::new(code, Some(facts), None)).collect();
+    pub fn new(compiler: C, policy: Policy, promoter: Promoter, history: History<C>) -> Arc<Self> {
+        let is_open = matches!(policy, Policy::WhenHot(_));
+        // A host that insists on tier 2 gets it, even where tier 1 has won.
+        let kept = history.promotions.into_iter().filter(|promotion| is_open || promotion.code.is_some());
+        let contests: Vec<_> = kept.map(|promotion| Contest::new(promotion, is_open)).collect();
         Arc::new(Self {
             compiler: Arc::new(compiler),
             policy,
             promoter,
             baseline: OnceLock::new(),
             baseline_compile: Mutex::default(),
-            profile: Mutex::new(Profile::new(versions.len())),
+            profile: Mutex::new(Profile::new(contests.len(), history.heat)),
             awaited_compile: Mutex::default(),
-            versions: ArcSwap::from_pointee(versions),
+            contests: ArcSwap::from_pointee(contests),
         })
     }
 
     /// The best tier that has code.
     pub fn tier(&self) -> Option<Tier> {
-        match self.versions.load().is_empty() {
-            false => Some(Tier::Two),
-            true => self.baseline.get().map(|_| Tier::One),
+        if self.contests.load().iter().any(|contest| contest.champion().is_some()) {
+            return Some(Tier::Two);
         }
+        self.baseline.get().map(|_| Tier::One)
     }
 
     /// Tier 1, which each caller tries to compile until one has.
@@ -94,7 +86,7 @@ impl<C: Compiler> Tiered<C> {
         if let Some(version) = self.baseline.get() {
             return Ok(version.clone());
         }
-        let version = Version::new(self.compiler.baseline()?, None, None);
+        let version = Version::new(self.compiler.baseline()?, None);
         Ok(self.baseline.get_or_init(|| version).clone())
     }
 
@@ -119,7 +111,8 @@ impl<C: Compiler> Tiered<C> {
             // A failure is traced, and tier 1 then stays.
             if wanted()
                 && kernel.promote(&launch, urgency, &wanted).is_ok()
-                && let Some((owner, version)) = owner.upgrade().zip(kernel.covering(&launch))
+                && let Some((owner, version)) =
+                    owner.upgrade().zip(kernel.covering(&launch).and_then(|contest| contest.champion()))
             {
                 then(&owner, version);
             }
@@ -144,8 +137,8 @@ impl<C: Compiler> Tiered<C> {
         let Some(facts) = self.profile.lock().begin_compile(family) else {
             return Err(CompileError::TooLarge("the kernel has had all its tier 2 compiles".into()));
         };
-        let began = Instant::now();
-        self.publish(family, began, self.compiler.promote(&facts, urgency, wanted))
+        let (began, proof) = (Instant::now(), self.proof(family));
+        self.publish(family, began, self.compiler.promote(&facts, proof, urgency, wanted))
     }
 
     /// Picks the code for a launch, which may mean waiting for a compile, and starts its clock.
@@ -180,39 +173,58 @@ impl<C: Compiler> Tiered<C> {
 
     /// Gives `None` if the launch needs tier 1, and that has no code yet.
     fn choose(self: &Arc<Self>, launch: &C::Facts) -> Option<Run<C>> {
-        let (first, purpose) = match self.covering(launch) {
-            Some(version) if version.is_kept.load(Ordering::Relaxed) => (version, None),
-            Some(version) => {
-                let wants_baseline = version.trial.lock().wants_baseline();
-                let first = if wants_baseline { self.baseline.get()? } else { &version };
-                (first.clone(), Some(Purpose::Trial(version)))
-            }
+        let contests = self.contests.load();
+        let (code, purpose) = match contests.iter().find(|contest| contest.relies_on.covers(launch)) {
+            Some(contest) => match contest.winner() {
+                Some(winner) => (winner.clone(), None),
+                None => {
+                    let (code, turn) = contest.next_turn();
+                    (code, Some(Purpose::Contest(contest.clone(), turn)))
+                }
+            },
             None => {
                 let family = (self.policy != Policy::Never).then(|| self.observe(launch));
                 let warming = family.filter(|&family| !self.profile.lock().is_settled(family));
-                (self.baseline.get()?.clone(), warming.map(Purpose::Heat))
+                (None, warming.map(|family| Purpose::Heat(launch.clone(), family)))
             }
         };
-        let timing = |purpose| {
-            let (kernel, launch) = (self.clone(), launch.clone());
-            Box::new(Timing { kernel, launch, purpose, started: Instant::now(), counted: Mutex::default() })
-        };
-        Some(Run { first, timing: purpose.map(timing) })
+        Some(Run::new(self, code.or_else(|| self.baseline.get().cloned())?, purpose))
     }
 
-    fn covering(&self, launch: &C::Facts) -> Option<Arc<Version<C>>> {
-        self.versions.load().iter().find(|version| version.covers(launch)).cloned()
+    pub(crate) fn covering(&self, launch: &C::Facts) -> Option<Arc<Contest<C>>> {
+        self.contests.load().iter().find(|contest| contest.relies_on.covers(launch)).cloned()
     }
 
     fn observe(&self, launch: &C::Facts) -> FamilyId {
-        let versions = self.versions.load();
-        self.profile.lock().observe(launch, versions.iter().filter_map(|version| version.relies_on.as_ref()))
+        let contests = self.contests.load();
+        self.profile.lock().observe(launch, contests.iter().map(|contest| &contest.relies_on))
     }
 
-    fn heat_up(self: &Arc<Self>, family: FamilyId, spent: Duration) {
-        if let Policy::WhenHot(threshold) = self.policy
-            && self.profile.lock().heat_up(family, spent, threshold)
-        {
+    pub(crate) fn threshold(&self) -> Option<Duration> {
+        if let Policy::WhenHot(threshold) = self.policy { Some(threshold) } else { None }
+    }
+
+    pub(crate) fn note_baseline_cost(&self, family: FamilyId, cost: f64) {
+        self.profile.lock().note_baseline_cost(family, cost);
+    }
+
+    fn proof(&self, family: FamilyId) -> Proof {
+        self.profile.lock().baseline_cost(family).map_or(Proof::Owed, Proof::Against)
+    }
+
+    pub(crate) fn heat_up(self: &Arc<Self>, family: FamilyId, spent: Duration) {
+        let Some(threshold) = self.threshold() else { return };
+        let mut profile = self.profile.lock();
+        let before = profile.heat(family);
+        let (is_hot, heat) = (profile.heat_up(family, spent, threshold), profile.heat(family));
+        drop(profile);
+        let step = |heat: Duration| {
+            heat.min(threshold).as_nanos().checked_div((threshold / RECORDED_STEPS).as_nanos())
+        };
+        if step(heat) > step(before) {
+            self.compiler.record_heat(heat);
+        }
+        if is_hot {
             let kernel = Arc::downgrade(self);
             self.promoter.submit(move |turn| {
                 Self::promote_in_background(&kernel, family, turn);
@@ -222,16 +234,16 @@ impl<C: Compiler> Tiered<C> {
 
     /// Holds the kernel weakly, so that releasing it abandons the compile.
     fn promote_in_background(kernel: &Weak<Self>, family: FamilyId, turn: Result<(), String>) -> Option<()> {
-        let (compiler, facts) = {
+        let (compiler, facts, proof) = {
             let kernel = kernel.upgrade()?;
             let facts = kernel.profile.lock().begin_compile(family)?;
-            (kernel.compiler.clone(), facts)
+            (kernel.compiler.clone(), facts, kernel.proof(family))
         };
         let began = Instant::now();
         let wanted = || kernel.strong_count() > 0;
         let compiled = turn
             .map_err(CompileError::Passing)
-            .and_then(|()| compiler.promote(&facts, Urgency::Background, &wanted));
+            .and_then(|()| compiler.promote(&facts, proof, Urgency::Background, &wanted));
         kernel.upgrade()?.publish(family, began, compiled).ok()
     }
 
@@ -239,119 +251,50 @@ impl<C: Compiler> Tiered<C> {
         &self,
         family: FamilyId,
         began: Instant,
-        compiled: Result<(C::Facts, C::Code), CompileError>,
+        compiled: Result<Promotion<C>, CompileError>,
     ) -> Result<(), CompileError> {
         let mut profile = self.profile.lock();
-        let (facts, code) = compiled.inspect_err(|reason| {
+        let promotion = compiled.inspect_err(|reason| {
             tracing::warn!(%reason, "promotion failed; the running code stays");
             profile.fail_compile(family, began.elapsed());
         })?;
-        let version = Version::new(code, Some(facts), profile.baseline_cost(family));
-        self.versions.rcu(|versions| versions.iter().chain([&version]).cloned().collect::<Vec<_>>());
+        let contest = Contest::new(promotion, self.threshold().is_some());
+        self.contests.rcu(|contests| contests.iter().chain([&contest]).cloned().collect::<Vec<_>>());
         profile.rewarm(family);
         Ok(())
     }
 
-    fn withdraw(&self, version: &Arc<Version<C>>, launch: &C::Facts) {
-        let family = self.observe(launch);
-        self.profile.lock().settle(family);
-        let others = |versions: &Arc<Vec<_>>| {
-            versions.iter().filter(|other| !Arc::ptr_eq(other, version)).cloned().collect()
-        };
-        self.versions.rcu::<Vec<_>, _>(others);
-        if let Some(facts) = &version.relies_on {
-            self.compiler.withdrawn(facts);
-        }
-    }
-}
-
-/// One launch under way. Any of the threads that work on it may use this.
-pub struct Run<C: Compiler> {
-    first: Arc<Version<C>>,
-    timing: Option<Box<Timing<C>>>,
-}
-
-struct Timing<C: Compiler> {
-    kernel: Arc<Tiered<C>>,
-    launch: C::Facts,
-    purpose: Purpose<C>,
-    started: Instant,
-    /// How much of the launch's time has been added to the heat already.
-    counted: Mutex<Duration>,
-}
-
-/// Why a launch is timed.
-enum Purpose<C: Compiler> {
-    /// It began in tier 1 for want of a version, and so heats this family up.
-    Heat(FamilyId),
-    /// This version has yet to prove that it is no slower than tier 1.
-    Trial(Arc<Version<C>>),
-}
-
-impl<C: Compiler> Run<C> {
-    /// The code that the launch began with.
-    pub fn version(&self) -> &Arc<Version<C>> {
-        &self.first
-    }
-
-    /// Gives tier 2 if it has arrived. A long launch asks between batches, with the share of its work that is
-    /// done, so that it makes itself hot and speeds up midway.
-    pub fn promoted(&self, share_done: f64) -> Option<Arc<Version<C>>> {
-        let timing = self.timing.as_ref()?;
-        let (&Purpose::Heat(family), Policy::WhenHot(threshold)) = (&timing.purpose, timing.kernel.policy)
-        else {
-            return None;
-        };
-        let (version, spent) = (timing.kernel.covering(&timing.launch), timing.started.elapsed());
-        // A compile that cannot end before the launch does would only take a core from it.
-        let seconds_left = spent.as_secs_f64() * (1.0 - share_done) / share_done;
-        if version.is_none()
-            && (share_done == 0.0 || seconds_left >= THRESHOLDS_PER_COMPILE * threshold.as_secs_f64())
-        {
-            timing.count(family, spent);
-        }
-        version
-    }
-
-    /// Whether this launch's time will decide anything. If not, [`Self::finish`] may be left out, and such
-    /// launches will get this same code from now on.
-    pub fn is_timed(&self) -> bool {
-        self.timing.is_some()
-    }
-
-    /// Reports that the launch has ended just now.
-    pub fn finish(&self, work_items: u64) {
-        if let Some(timing) = &self.timing {
-            self.finish_in(timing.started.elapsed(), work_items);
-        }
-    }
-
-    /// Like [`Self::finish`], for a device that has a clock of its own.
-    pub fn finish_in(&self, spent: Duration, work_items: u64) {
-        let Some(timing) = &self.timing else { return };
-        let (kernel, cost) = (&timing.kernel, spent.as_secs_f64() / work_items as f64);
-        match &timing.purpose {
-            Purpose::Heat(_) if kernel.covering(&timing.launch).is_some() => {}
-            &Purpose::Heat(family) => {
-                kernel.profile.lock().note_baseline_cost(family, cost);
-                timing.count(family, spent);
-            }
-            Purpose::Trial(version) => {
-                let mut trial = version.trial.lock();
-                let after = trial.after(self.first.tier(), cost);
-                version.is_kept.store(after == Trial::Kept, Ordering::Relaxed);
-                if std::mem::replace(&mut *trial, after) != after && after == Trial::Lost {
-                    kernel.withdraw(version, &timing.launch);
-                }
+    pub(crate) fn note_turn(
+        self: &Arc<Self>,
+        contest: &Arc<Contest<C>>,
+        turn: Turn,
+        spent: Duration,
+        cost: f64,
+    ) {
+        let threshold = self.threshold().unwrap_or_default();
+        match contest.note(turn, spent, cost, threshold, || self.promoter.pending() == 0) {
+            None => {}
+            Some(Task::Record(winner, agenda)) => self.compiler.record(&contest.relies_on, winner, agenda),
+            Some(Task::MakeRival(None)) if self.baseline.get().is_some() => contest.begin_trial(Some(None)),
+            Some(Task::MakeRival(candidate)) => {
+                let (kernel, contest) = (Arc::downgrade(self), contest.clone());
+                self.promoter.submit(move |turn| {
+                    contest
+                        .begin_trial(turn.ok().and_then(|()| Self::make_rival(&kernel, &contest, candidate)));
+                });
             }
         }
     }
-}
 
-impl<C: Compiler> Timing<C> {
-    /// `spent` is all of the launch's time so far.
-    fn count(&self, family: FamilyId, spent: Duration) {
-        let before = std::mem::replace(&mut *self.counted.lock(), spent);
-        self.kernel.heat_up(family, spent.saturating_sub(before));
+    /// A failure has been traced.
+    fn make_rival(
+        kernel: &Weak<Self>,
+        contest: &Contest<C>,
+        candidate: Option<C::Candidate>,
+    ) -> Option<Option<Arc<Version<C>>>> {
+        let Some(candidate) = candidate else { return kernel.upgrade()?.baseline().ok().map(|_| None) };
+        let compiler = kernel.upgrade()?.compiler.clone();
+        let code = compiler.candidate(&contest.relies_on, &candidate, &|| kernel.strong_count() > 0).ok()?;
+        Some(Some(Version::new(code, Some(contest.relies_on.clone()))))
     }
 }

@@ -1,95 +1,95 @@
-//! Deciding whether a promotion made a kernel slower.
+//! Deciding which of two codes is faster, by letting them take turns.
 //!
-//! Comparing with old tier 1 timings is not enough, as the work may have grown since. So a version that
-//! looks slow takes turns with tier 1, and is withdrawn only if it loses nearly every round. The tiers give
-//! the same bits, so the turns cannot be seen in any result.
+//! Comparing with old timings is not enough, as the work may have changed since. All of a kernel's codes give the same
+//! bits, so the turns cannot be seen in any result. Each side is judged by its fastest launch, since an interruption
+//! only ever adds time.
 
-use crate::Tier;
+/// The first launch of new code may fault its pages in.
+const FEWEST_LAUNCHES: u32 = 2;
+const MOST_LAUNCHES: u32 = 8;
+/// A side that takes this many times as long is not worth more turns.
+const ROUT: f64 = 2.0;
 
-/// Launches that must all look slow before the turns begin.
-const SUSPICIOUS_LAUNCHES: u32 = 4;
-const ROUNDS_TO_LOSE: u32 = 6;
-/// One win may only mean that tier 1's launch was interrupted.
-const ROUNDS_TO_WIN: u32 = 2;
-/// Tier 2 loses where it takes this many times as long.
-const MARGIN: f64 = 1.15;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Champion,
+    Rival,
+}
 
-/// Costs are seconds for each work-item.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Trial {
-    Watching { baseline_cost: f64, slow_launches: u32 },
-    BaselinesTurn { won: u32, lost: u32 },
-    VersionsTurn { baseline_cost: f64, won: u32, lost: u32 },
-    Kept,
-    Lost,
+pub(crate) struct Trial {
+    /// The rival wins only if the champion takes this many times as long.
+    margin: f64,
+    turns: u32,
+    /// For each side, how many launches have ended, and the fewest seconds that a work-item took.
+    results: [(u32, f64); 2],
 }
 
 impl Trial {
-    pub fn new(baseline_cost: Option<f64>) -> Self {
-        baseline_cost.map_or(Self::Kept, |baseline_cost| Self::Watching { baseline_cost, slow_launches: 0 })
+    pub fn new(margin: f64) -> Self {
+        Self { margin, turns: 0, results: [(0, f64::INFINITY); 2] }
     }
 
-    pub fn wants_baseline(self) -> bool {
-        matches!(self, Self::BaselinesTurn { .. })
+    /// Whose turn the next launch is. They go in pairs, as a host's launches often alternate between two kinds.
+    pub fn next_turn(&mut self) -> Side {
+        self.turns += 1;
+        // A GPU's times come long after its launches, and the rival should not have half of them meanwhile.
+        let is_far_ahead = self.turns > 4 * MOST_LAUNCHES + self.results[0].0;
+        if self.turns % 4 < 2 || is_far_ahead { Side::Champion } else { Side::Rival }
     }
 
-    pub fn after(self, tier: Tier, cost: f64) -> Self {
-        let keeps_up_with = |baseline_cost| cost <= baseline_cost * MARGIN;
-        match (self, tier) {
-            (Self::Watching { baseline_cost, .. }, Tier::Two) if keeps_up_with(baseline_cost) => Self::Kept,
-            (Self::Watching { baseline_cost, slow_launches }, Tier::Two) => match slow_launches + 1 {
-                SUSPICIOUS_LAUNCHES => Self::BaselinesTurn { won: 0, lost: 0 },
-                slow_launches => Self::Watching { baseline_cost, slow_launches },
-            },
-            (Self::BaselinesTurn { won, lost }, Tier::One) => {
-                Self::VersionsTurn { baseline_cost: cost, won, lost }
-            }
-            (Self::VersionsTurn { baseline_cost, won, lost }, Tier::Two) => {
-                match if keeps_up_with(baseline_cost) { (won + 1, lost) } else { (won, lost + 1) } {
-                    (ROUNDS_TO_WIN, _) => Self::Kept,
-                    (_, ROUNDS_TO_LOSE) => Self::Lost,
-                    (won, lost) => Self::BaselinesTurn { won, lost },
-                }
-            }
-            // A launch on another thread began before the turn changed.
-            _ => self,
-        }
+    /// The champion's cost over the rival's.
+    pub fn ratio(&self) -> f64 {
+        self.results[0].1 / self.results[1].1
+    }
+
+    /// Notes a launch's cost, and gives the winner once there is one.
+    pub fn note(&mut self, side: Side, cost: f64) -> Option<Side> {
+        let (launches, least) = &mut self.results[side as usize];
+        (*launches, *least) = (*launches + 1, least.min(cost));
+        let (launches, ratio) = (self.results[0].0.min(self.results[1].0), self.ratio());
+        let is_rout = launches >= FEWEST_LAUNCHES && !(1.0 / ROUT..ROUT).contains(&ratio);
+        (is_rout || launches >= MOST_LAUNCHES).then_some(if ratio > self.margin {
+            Side::Rival
+        } else {
+            Side::Champion
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Side, Trial};
 
-    fn verdict(before: f64, tier_one: f64, tier_two: f64) -> Trial {
-        verdict_from(Trial::new(Some(before)), tier_one, tier_two)
-    }
-
-    fn verdict_from(trial: Trial, tier_one: f64, tier_two: f64) -> Trial {
-        (0..100).fold(trial, |trial, _| match trial.wants_baseline() {
-            true => trial.after(Tier::One, tier_one),
-            false => trial.after(Tier::Two, tier_two),
-        })
-    }
-
-    #[test]
-    fn a_slower_version_loses() {
-        assert_eq!(verdict(1.0, 1.0, 2.0), Trial::Lost);
+    /// The winner and the number of launches, given each launch's cost by its number and its side.
+    fn verdict(cost: impl Fn(u32, Side) -> f64) -> (Side, u32) {
+        let mut trial = Trial::new(1.1);
+        let mut launch = |number| {
+            let side = trial.next_turn();
+            Some((trial.note(side, cost(number, side))?, number))
+        };
+        (1..100).find_map(&mut launch).unwrap()
     }
 
     #[test]
-    fn one_interrupted_turn_does_not_save_a_slower_version() {
-        let trial = Trial::BaselinesTurn { won: 0, lost: 0 }.after(Tier::One, 9.0).after(Tier::Two, 2.0);
-        assert_eq!(verdict_from(trial, 1.0, 2.0), Trial::Lost);
+    fn a_rout_ends_early_and_a_tie_goes_to_the_champion() {
+        for (costs, expected) in [
+            ([9.0, 1.0], (Side::Rival, 4)),
+            ([1.0, 9.0], (Side::Champion, 4)),
+            ([1.05, 1.0], (Side::Champion, 16)),
+        ] {
+            assert_eq!(verdict(|_, side| costs[side as usize]), expected);
+        }
     }
 
     #[test]
-    fn a_faster_version_is_kept() {
-        assert_eq!(verdict(1.0, 1.0, 0.2), Trial::Kept);
-    }
-
-    #[test]
-    fn work_that_grew_is_not_held_against_the_version() {
-        assert_eq!(verdict(1.0, 50.0, 10.0), Trial::Kept);
+    fn neither_an_interruption_nor_launches_of_two_kinds_change_the_verdict() {
+        let cost = |side| if side == Side::Champion { 1.5 } else { 1.0 };
+        for odd_one in 1..16 {
+            assert_eq!(
+                verdict(|number, side| cost(side) * if number == odd_one { 50.0 } else { 1.0 }).0,
+                Side::Rival
+            );
+        }
+        assert_eq!(verdict(|number, side| cost(side) * f64::from(1 + number % 2 * 20)).0, Side::Rival);
     }
 }

@@ -6,7 +6,10 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use cruller_abi::CompileError;
-use cruller_tiers::{Compiler, Facts, MAX_VERSIONS, Policy, Promoter, Tier, Tiered, Urgency, descend};
+use cruller_tiers::{
+    Agenda, Compiler, Facts, History, MAX_VERSIONS, Policy, Promoter, Promotion, Proof, Tier, Tiered,
+    Urgency, Winner, descend,
+};
 use parking_lot::Mutex;
 
 /// The first value picks the family.
@@ -40,6 +43,10 @@ struct Recorder {
     asked: Arc<Mutex<Vec<Known>>>,
     fails: Arc<AtomicBool>,
     gate: Option<Mutex<Receiver<()>>>,
+    /// The candidates that each promotion offers besides its own.
+    others: Vec<u32>,
+    verdicts: Arc<Mutex<Vec<Winner<u32>>>>,
+    heat: Arc<Mutex<Duration>>,
 }
 
 impl Recorder {
@@ -52,18 +59,21 @@ impl Recorder {
 
 impl Compiler for Recorder {
     type Facts = Known;
-    type Code = Known;
+    /// With its cost in milliseconds.
+    type Code = (Known, u32);
+    type Candidate = u32;
 
-    fn baseline(&self) -> Result<Known, CompileError> {
-        Ok(Known([None; 3]))
+    fn baseline(&self) -> Result<(Known, u32), CompileError> {
+        Ok((Known([None; 3]), 50))
     }
 
     fn promote(
         &self,
         facts: &Known,
+        proof: Proof,
         _: Urgency,
         _: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(Known, Known), CompileError> {
+    ) -> Result<Promotion<Self>, CompileError> {
         self.asked.lock().push(facts.clone());
         if let Some(gate) = &self.gate {
             gate.lock().recv().unwrap();
@@ -71,11 +81,27 @@ impl Compiler for Recorder {
         if self.fails.load(Ordering::Relaxed) {
             Err(CompileError::TooLarge("no".into()))
         } else {
-            Ok((facts.clone(), facts.clone()))
+            let agenda = Agenda { proof, untried: self.others.clone(), last_resort: Some(1) };
+            Ok(Promotion { relies_on: facts.clone(), code: Some((facts.clone(), 10)), agenda })
         }
     }
 
-    fn withdrawn(&self, _: &Known) {}
+    fn candidate(
+        &self,
+        facts: &Known,
+        cost: &u32,
+        _: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(Known, u32), CompileError> {
+        if *cost == 0 { Err(CompileError::TooLarge("no".into())) } else { Ok((facts.clone(), *cost)) }
+    }
+
+    fn record(&self, _: &Known, winner: Winner<u32>, _: Agenda<u32>) {
+        self.verdicts.lock().push(winner);
+    }
+
+    fn record_heat(&self, heat: Duration) {
+        *self.heat.lock() = heat;
+    }
 }
 
 const EAGER: Policy = Policy::WhenHot(Duration::ZERO);
@@ -88,7 +114,7 @@ fn drain(promoter: &Promoter) {
 
 fn run(kernel: &Arc<Tiered<Recorder>>, values: [u32; 3]) -> Tier {
     let run = kernel.start(&launch(values)).unwrap();
-    assert!(run.version().code.covers(&launch(values)), "ran code whose guards do not hold");
+    assert!(run.version().code.0.covers(&launch(values)), "ran code whose guards do not hold");
     run.finish(1);
     run.version().tier()
 }
@@ -97,7 +123,7 @@ fn run(kernel: &Arc<Tiered<Recorder>>, values: [u32; 3]) -> Tier {
 fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
     let promoter = Promoter::new();
     let (open, compiler) = Recorder::gated();
-    let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
+    let kernel = Tiered::new(compiler, EAGER, promoter.clone(), History::default());
     let long = kernel.start(&launch([1, 2, 3])).unwrap();
     assert!(long.promoted(0.0).is_none());
     assert_eq!(run(&kernel, [1, 2, 3]), Tier::One);
@@ -110,7 +136,7 @@ fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
 #[test]
 fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
     let (open, recorder) = Recorder::gated();
-    let kernel = Tiered::new(recorder, Policy::AtOnce, Promoter::new(), Vec::new());
+    let kernel = Tiered::new(recorder, Policy::AtOnce, Promoter::new(), History::default());
     std::thread::scope(|scope| {
         let launches = [(); 4].map(|()| scope.spawn(|| run(&kernel, [1, 2, 3])));
         std::thread::sleep(Duration::from_millis(20));
@@ -119,25 +145,81 @@ fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
     });
 }
 
-#[test]
-fn a_slower_promotion_is_taken_back_though_its_compile_slowed_tier_one() {
-    let promoter = Promoter::new();
-    let (open, compiler) = Recorder::gated();
-    let kernel = Tiered::new(compiler, EAGER, promoter.clone(), Vec::new());
-    // A cost is the time for each work-item. These counts lie so far apart that the time does not matter.
-    let (quick, slow, slowest) = (1 << 62, 1 << 31, 1);
-    let run_with_items = |in_tier_one| {
+/// Makes launches that take as long as their code says. Returns the last one's cost, and whether it was timed.
+fn run_for_cost(kernel: &Arc<Tiered<Recorder>>, promoter: &Promoter, launches: usize) -> (u32, bool) {
+    let run = |_| {
         let run = kernel.start(&launch([1, 2, 3])).unwrap();
-        std::thread::sleep(Duration::from_micros(1));
-        run.finish(if run.version().tier() == Tier::One { in_tier_one } else { slow });
+        run.finish_in(Duration::from_millis(run.version().code.1.into()), 1);
+        drain(promoter);
+        (run.version().code.1, run.is_timed())
     };
-    run_with_items(quick);
-    run_with_items(slowest);
-    open.send(()).unwrap();
-    drain(&promoter);
-    assert_eq!(kernel.tier(), Some(Tier::Two));
-    (0..20).for_each(|_| run_with_items(quick));
-    assert_eq!(kernel.tier(), Some(Tier::One));
+    (0..launches).map(run).reduce(|_, last| last).unwrap()
+}
+
+#[test]
+fn the_fastest_candidate_wins_though_another_fails_to_compile() {
+    let (promoter, compiler) =
+        (Promoter::new(), Recorder { others: vec![30, 0, 4, 6], ..Recorder::default() });
+    let verdicts = compiler.verdicts.clone();
+    let kernel = Tiered::new(compiler, EAGER, promoter.clone(), History::default());
+    assert_eq!(run_for_cost(&kernel, &promoter, 60), (4, false));
+    assert_eq!(
+        *verdicts.lock(),
+        [Winner::Champion, Winner::Champion, Winner::Candidate(4), Winner::Champion]
+    );
+}
+
+#[test]
+fn slower_code_from_an_earlier_process_is_taken_back_and_a_verdict_is_not_tried_again() {
+    let earlier = |code: Option<u32>, proof| {
+        let (code, agenda) = (
+            code.map(|cost| (launch([1, 2, 3]), cost)),
+            Agenda { proof, untried: Vec::new(), last_resort: None },
+        );
+        History {
+            promotions: vec![Promotion { relies_on: launch([1, 2, 3]), code, agenda }],
+            heat: Duration::ZERO,
+        }
+    };
+    for (history, expected) in [
+        (earlier(Some(900), Proof::Owed), &[Winner::TierOne][..]),
+        (earlier(Some(900), Proof::Against(0.05)), &[Winner::TierOne]),
+        (earlier(None, Proof::Given), &[]),
+    ] {
+        let (promoter, compiler) = (Promoter::new(), Recorder::default());
+        let (asked, verdicts) = (compiler.asked.clone(), compiler.verdicts.clone());
+        let kernel = Tiered::new(compiler, EAGER, promoter.clone(), history);
+        assert_eq!(run_for_cost(&kernel, &promoter, 12), (50, false));
+        assert_eq!((kernel.tier(), &verdicts.lock()[..], asked.lock().len()), (Some(Tier::One), expected, 0));
+    }
+}
+
+#[test]
+fn the_last_resort_is_tried_where_tier_two_gains_little() {
+    let (promoter, facts) = (Promoter::new(), launch([1, 2, 3]));
+    let agenda = Agenda { proof: Proof::Owed, untried: Vec::new(), last_resort: Some(20) };
+    let promotions = vec![Promotion { relies_on: facts.clone(), code: Some((facts, 40)), agenda }];
+    let kernel = Tiered::new(
+        Recorder::default(),
+        EAGER,
+        promoter.clone(),
+        History { promotions, heat: Duration::ZERO },
+    );
+    assert_eq!(run_for_cost(&kernel, &promoter, 40), (20, false));
+}
+
+#[test]
+fn processes_that_are_each_too_short_add_up_to_a_hot_kernel() {
+    let (promoter, heat) = (Promoter::new(), Arc::new(Mutex::new(Duration::ZERO)));
+    let process = |_| {
+        let history = History { promotions: Vec::new(), heat: *heat.lock() };
+        let compiler = Recorder { heat: heat.clone(), ..Recorder::default() };
+        let kernel =
+            Tiered::new(compiler, Policy::WhenHot(Duration::from_millis(140)), promoter.clone(), history);
+        run_for_cost(&kernel, &promoter, 1);
+        kernel.tier().unwrap()
+    };
+    assert_eq!([(); 3].map(process), [Tier::One, Tier::One, Tier::Two]);
 }
 
 #[test]
@@ -147,7 +229,7 @@ fn many_short_launches_do_not_make_a_kernel_hot() {
         Recorder::default(),
         Policy::WhenHot(Duration::from_secs(3600)),
         promoter.clone(),
-        Vec::new(),
+        History::default(),
     );
     assert!((0..10_000).all(|_| run(&kernel, [1, 2, 3]) == Tier::One));
     assert_eq!(promoter.pending(), 0);
@@ -158,7 +240,7 @@ fn a_failed_promotion_rests_and_is_then_tried_again() {
     for policy in [EAGER, Policy::AtOnce] {
         let (promoter, compiler) = (Promoter::new(), Recorder::default());
         let (asked, fails) = (compiler.asked.clone(), compiler.fails.clone());
-        let kernel = Tiered::new(compiler, policy, promoter.clone(), Vec::new());
+        let kernel = Tiered::new(compiler, policy, promoter.clone(), History::default());
         fails.store(true, Ordering::Relaxed);
         for _ in 0..100 {
             assert_eq!(run(&kernel, [1, 2, 3]), Tier::One);
@@ -178,7 +260,7 @@ fn a_failed_promotion_rests_and_is_then_tried_again() {
 fn a_value_that_changes_is_forgotten_and_the_steady_ones_are_kept() {
     let compiler = Recorder::default();
     let asked = compiler.asked.clone();
-    let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), Vec::new());
+    let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), History::default());
     assert!((0..100).all(|tick| run(&kernel, [1, 2, tick]) == Tier::Two));
     assert_eq!(*asked.lock(), [launch([1, 2, 0]), Known([Some(1), Some(2), None])]);
 }
@@ -190,7 +272,7 @@ fn random_launches_cause_a_bounded_number_of_compiles() {
         let spread = random.u32(1..40);
         let compiler = Recorder::default();
         let asked = compiler.asked.clone();
-        let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), Vec::new());
+        let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), History::default());
         for _ in 0..200 {
             assert_eq!(run(&kernel, std::array::from_fn(|_| random.u32(..spread))), Tier::Two, "seed {seed}");
         }
@@ -208,7 +290,7 @@ fn a_held_queue_starts_nothing_and_a_released_kernel_is_not_compiled() {
             Recorder { asked: asked.clone(), ..Recorder::default() },
             EAGER,
             promoter.clone(),
-            Vec::new(),
+            History::default(),
         )
     };
     let (kept, released) = (kernel(), kernel());

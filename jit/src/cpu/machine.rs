@@ -152,7 +152,7 @@ impl Machine {
 
     /// Has tier 1's machine for this processor build its tables, so that a kernel need not wait for that.
     pub fn warm_up() -> Result<(), String> {
-        let (session, own) = (Session::new(), Target { level: 1, native: true, lanes: None });
+        let (session, own) = (Session::new(), Target { level: 1, native: true, lanes: None, layout: None });
         let module = session.context().create_module("empty");
         module.add_function("empty", session.context().void_type().fn_type(&[], false), None);
         let function = module.functions()[0];
@@ -232,7 +232,8 @@ mod tests {
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
         let _llvm = crate::Session::new();
-        let machine = Machine::new(&Target { level: 4, native: false, lanes: None }, Effort::O1).unwrap();
+        let machine =
+            Machine::new(&Target { level: 4, native: false, lanes: None, layout: None }, Effort::O1).unwrap();
         let lists = [
             NEVER,
             NEEDLESS,

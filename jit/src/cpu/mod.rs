@@ -5,19 +5,21 @@
 
 mod distances;
 mod flushing;
+mod layout;
 mod machine;
 mod tiles;
 mod vectorise;
 mod workarounds;
 
-use cruller_abi::cpu::{Code, Target, Tiling};
+use cruller_abi::cpu::{Candidate, Code, Layout, Target, Tiling};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 
 use self::machine::{Effort, Isa, Machine};
-use crate::ir::ModuleExt;
+use crate::ir::{Flow, Function, ModuleExt};
 use crate::kernel::{
     Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots, fold_and_unroll, local_variables,
     only_function, order_atomics, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
+    waiting_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -33,6 +35,15 @@ const WHEN_LARGE: [(usize, &str); 2] = [
         "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg<no-simplify-cond-branch>,adce)",
     ),
 ];
+
+/// For a work-item that runs by itself. The masked loads that this makes must be pinned before `instcombine` sees them.
+const VECTORISE_LOOPS: &str = "function(loop-simplify,lcssa,loop-vectorize)";
+const AFTER_LOOPS: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,slp-vectorizer,vector-combine,\
+    loop-mssa(licm),instcombine<no-verify-fixpoint>)";
+/// LLVM's vectorisers can take exponential time, so they get only kernels of up to so many instructions.
+const MOST_FOR_LLVM_S_VECTORISERS: usize = 1500;
+/// A pack of more lanes than this may be faster at half its width.
+const FEWEST_LANES: u32 = 8;
 
 /// A pack that spills more than this is slower than single work-items.
 const MAX_STACK_FRAME: u64 = 128 << 10;
@@ -83,6 +94,7 @@ fn compile_with(
 
     pass!(runner, "order_atomics", order_atomics(kernel));
     let (mut packed, mut cleared) = (vectorise::Report::default(), Vec::new());
+    let (mut chosen, mut others) = (Layout::AlongX, Vec::new());
     if let Some(level) = level {
         size::check_optimisable(kernel, MOST_VECTORISED)?;
         facts = pass!(runner, "specialise", specialise(kernel, &facts));
@@ -94,15 +106,28 @@ fn compile_with(
         cleared.extend(variables.iter().copied().zip(bytes_that_show(kernel, &variables)));
         let blocks = kernel.blocks().count();
         pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
-        if target.lanes != Some(1) {
-            let request = request(target, tiling, &facts);
+        let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
+        let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
+        let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
+        if ranked[0] != Layout::Single {
+            pass!(runner, "turn_to_x", layout::turn_to_x(kernel, ranked[0], &facts));
+            let request = request(target, launch.row(ranked[0]), &facts);
             packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, machine, &request)?);
+            layout::turn_back(kernel, ranked[0]);
         }
+        chosen = ranked[0];
+        if target.layout.is_none() && target.lanes.is_none() {
+            // Each element of a short vector takes registers for the whole pack.
+            let narrower = (has_vectors && packed.lanes > FEWEST_LANES).then_some(packed.lanes / 2);
+            others.extend(narrower.map(|lanes| Candidate { layout: chosen, lanes: Some(lanes) }));
+            others.extend(ranked[1..].iter().map(|&layout| Candidate { layout, lanes: None }));
+        }
+        facts.may_be_recut &= tiling == Tiling::Rows && ranked.iter().any(|layout| layout.axis() != 0);
     } else {
         pass!(runner, "unroll", unroll_tiny_loops(module, kernel, machine.llvm())?);
     }
     let vectorise::Report { lanes, gathers, scatters } = packed;
-    let shape = tiles::Shape { tiling, lanes, facts: &facts, cleared: &cleared };
+    let shape = tiles::Shape { tiling, layout: chosen, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module, only_function(module));
     only_function(module).flush_denormals_if(flushes);
@@ -110,6 +135,11 @@ fn compile_with(
         runner.verify("tile")?;
     }
     pass!(runner, "optimise", module.optimise(pipeline, machine.llvm())?);
+    if chosen == Layout::Single
+        && only_function(module).instructions().nth(MOST_FOR_LLVM_S_VECTORISERS).is_none()
+    {
+        pass!(runner, "vectorise_loops", vectorise_loops(&runner, machine)?);
+    }
     // Stores have been forwarded to loads across the barriers.
     pass!(runner, "sink_nan_tests", sink_nan_tests(only_function(module)));
     avoid_faults(&runner, target)?;
@@ -125,25 +155,55 @@ fn compile_with(
     }
     let report = Report {
         lanes: Some(lanes.into()),
+        layout: Some(chosen).filter(|&layout| layout != Layout::AlongX),
         gathers: Some(gathers.into()),
         scatters: Some(scatters.into()),
         stack: Some(stack),
         bytes: object.len() as u64,
         ..Report::default()
     };
-    let code =
-        Code { object, tiling, lanes, scratch_fixed: scratch.fixed, scratch_per_pack: scratch.per_pack };
+    let code = Code {
+        object,
+        tiling,
+        lanes,
+        scratch_fixed: scratch.fixed,
+        scratch_per_pack: scratch.per_pack,
+        layout: chosen,
+        others,
+    };
     Ok(Compiled { code, relied_on: facts, report })
 }
 
-fn request(target: &Target, tiling: Tiling, facts: &Specialisation) -> vectorise::Request {
+/// The layouts that are worth a compile, the likeliest first.
+fn layouts(
+    kernel: Function<'_>,
+    info: &KernelInfo,
+    target: &Target,
+    launch: layout::Launch<'_>,
+) -> Vec<Layout> {
+    // What waits ends in tier 1's order of work-items, and may not in another.
+    let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
+    match (target.lanes, target.layout) {
+        (Some(1), _) => vec![Layout::Single],
+        _ if keeps_order => vec![Layout::AlongX],
+        (_, Some(layout)) if launch.allows(layout) => vec![layout],
+        (None, None) => layout::rank(kernel, launch),
+        _ => vec![Layout::AlongX],
+    }
+}
+
+fn vectorise_loops(runner: &Runner<'_, '_>, machine: &Machine) -> Result<(), String> {
+    let module = &runner.module;
+    module.optimise_with(VECTORISE_LOOPS, machine.llvm(), &|_| true)?;
+    workarounds::pin_masked_loads(only_function(module));
+    module.optimise_with(AFTER_LOOPS, machine.llvm(), &|_| true)
+}
+
+fn request(target: &Target, row: Option<u64>, facts: &Specialisation) -> vectorise::Request {
     vectorise::Request {
         isa: Isa::of(target),
         lanes: target.lanes,
-        row: match tiling {
-            Tiling::Groups => facts.local_size.map(|size| size[0].into()),
-            Tiling::Rows => facts.global_size[0],
-        },
+        row,
         items: facts.global_size.into_iter().try_fold(1u64, |items, size| items.checked_mul(size?)),
         small_range: facts.small_range,
     }

@@ -32,12 +32,20 @@ pub fn fence_masked_stores(function: Function<'_>) {
     }
 }
 
-/// Only floats can be fenced. A pack has at least four lanes, so any vector that it moves makes whole words.
+/// Only floats can be fenced.
 fn fence<'c>(build: &Builder<'c>, vector: Value<'c>) -> Value<'c> {
     let ty = vector.ty();
+    let size = ty.lanes().unwrap_or(1) * ty.bits();
+    if ty.scalar().is_pointer() {
+        let addresses = build.reinterpret(vector, ty.with_element(build.int_type(64)));
+        return build.reinterpret(fence(build, addresses), ty);
+    } else if size < 32 {
+        let word = build.resize(build.reinterpret(vector, build.int_type(size)), 32, false);
+        return build.reinterpret(build.resize(fence(build, word), size, false), ty);
+    }
     let floats = match ty.bits() {
         64 => ty.with_element(build.double_type()),
-        bits => build.float_type().vector(ty.lanes().unwrap_or(1) * bits / 32),
+        _ => build.float_type().vector(size / 32),
     };
     build.reinterpret(build.fence(build.reinterpret(vector, floats)), ty)
 }

@@ -48,7 +48,7 @@ pub use atomic::Ordering;
 pub use block::Block;
 pub use builder::Builder;
 pub use constant::AtomicOp;
-pub use flow::Flow;
+pub use flow::{Flow, Loop};
 pub use function::Function;
 pub use generator::Generator;
 pub use instruction::{FloatTest, IntTest, Op};

@@ -13,8 +13,8 @@ use inkwell::targets::{FileType, TargetMachine};
 use super::shim::{self, Filter, Runs};
 use super::{Function, Generator, Type, Value};
 
-/// LLVM's standard pipelines turn its vectorisers on, whatever they are told. Ours has done their work, and the
-/// one for loops can take exponential time.
+/// LLVM's standard pipelines turn its vectorisers on, whatever they are told. Ours has mostly done their work,
+/// and the one for loops can take exponential time.
 pub const NEVER_OPTIMISED_WITH: [&str; 2] = ["LoopVectorizePass", "SLPVectorizerPass"];
 
 /// One compile's LLVM context. Left to itself, LLVM would print an error and exit the process.

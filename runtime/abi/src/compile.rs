@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
+use crate::cpu::Layout;
 use crate::printf::Table;
 use crate::{BuildOptions, DeviceKind, Executable, KernelInfo, LinkOptions, Rung, Semantics, Specialisation};
 
@@ -119,6 +120,8 @@ pub struct Compiled<Code> {
 pub struct Report {
     /// Work-items that run side by side.
     pub lanes: Option<u64>,
+    /// Which those are, on the CPU, unless they are neighbours along x.
+    pub layout: Option<Layout>,
     /// Loads whose lanes are not neighbours in memory.
     pub gathers: Option<u64>,
     /// Such stores.
@@ -151,7 +154,8 @@ impl fmt::Display for Report {
             ("scratch", self.scratch),
         ];
         let given = figures.into_iter().filter_map(|(name, figure)| Some(format!("{name} {}", figure?)));
-        out.write_str(&given.collect::<Vec<_>>().join(", "))
+        let layout = self.layout.map(|layout| format!("layout {layout:?}"));
+        out.write_str(&layout.into_iter().chain(given).collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{ArgKind, KernelInfo};
 /// The one symbol that a kernel's object file exports. Its type is [`Entry`].
 pub const ENTRY_SYMBOL: &str = "cruller_entry";
 
-/// Runs the tiles `first..end`, numbered along x, then y, then z.
+/// Runs the tiles `first..end`, numbered along x, then y, then z, unless the [`Layout`] says otherwise.
 ///
 /// `args` is laid out by [`arg_offsets`]. `scratch` is this thread's alone, aligned to
 /// [`SCRATCH_ALIGN`], and holds the launch's `local` arguments, then [`Code::scratch_size`] bytes from
@@ -37,14 +37,64 @@ pub struct Geometry {
     pub scratch_offset: u64,
 }
 
-/// How a launch is cut up. It depends on the kernel alone, so tiers can be swapped between tiles.
+/// How a launch is cut up. It depends on the kernel alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tiling {
     /// A tile is a work-group.
     Groups,
-    /// The kernel cannot tell where its work-groups are, so a tile is any run of work-items along x.
+    /// The kernel cannot tell where its work-groups are, so a tile is any run of work-items along one axis.
     /// Each but the last in a row is a multiple of [`MAX_LANES`] long.
     Rows,
+}
+
+/// Which work-items run side by side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    /// Neighbours along an axis. With [`Tiling::Rows`], tiles run along that axis too, and are numbered along it first.
+    AlongX,
+    AlongY,
+    AlongZ,
+    /// Those of several rows of a narrow group.
+    AcrossRows,
+    /// None. The work-item's own loops and vectors are vectorised instead.
+    Single,
+}
+
+impl Layout {
+    pub const ALL: [Self; 5] = [Self::AlongX, Self::AlongY, Self::AlongZ, Self::AcrossRows, Self::Single];
+
+    /// The axis that changes fastest.
+    pub fn axis(self) -> usize {
+        match self {
+            Self::AlongY => 1,
+            Self::AlongZ => 2,
+            Self::AlongX | Self::AcrossRows | Self::Single => 0,
+        }
+    }
+
+    /// All the axes, the fastest first. Each has the other's place, so this order is its own inverse.
+    pub fn axes(self) -> [usize; 3] {
+        let mut axes = [0, 1, 2];
+        axes.swap(0, self.axis());
+        axes
+    }
+
+    /// A tile's size in the order of [`Self::axes`], with rows that share packs as one.
+    pub fn rows(self, size: [u64; 3]) -> [u64; 3] {
+        if self == Self::AcrossRows {
+            [size[0] * size[1], 1, size[2]]
+        } else {
+            self.axes().map(|axis| size[axis])
+        }
+    }
+}
+
+/// One way to compile tier 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub layout: Layout,
+    /// How many work-items run side by side, unless the compiler chooses.
+    pub lanes: Option<u32>,
 }
 
 /// The processor that code is made for.
@@ -56,6 +106,8 @@ pub struct Target {
     pub native: bool,
     /// Overrides the choice of how many work-items run side by side.
     pub lanes: Option<u32>,
+    /// Overrides the choice of which.
+    pub layout: Option<Layout>,
 }
 
 /// One kernel, compiled.
@@ -71,11 +123,20 @@ pub struct Code {
     pub scratch_fixed: u64,
     /// Scratch bytes for each pack's state across barriers.
     pub scratch_per_pack: u64,
+    pub layout: Layout,
+    /// What else may be faster, the likeliest first.
+    pub others: Vec<Candidate>,
 }
 
 impl Code {
+    /// The axis along which tiles are numbered first. Only codes that agree on it can share a launch.
+    pub fn tile_axis(&self) -> usize {
+        if self.tiling == Tiling::Rows { self.layout.axis() } else { 0 }
+    }
+
     pub fn scratch_size(&self, tile_size: [u64; 3]) -> u64 {
-        let packs = tile_size[0].div_ceil(self.lanes.into()) * tile_size[1] * tile_size[2];
+        let [row, rows, slices] = self.layout.rows(tile_size);
+        let packs = row.div_ceil(self.lanes.into()) * rows * slices;
         self.scratch_fixed + self.scratch_per_pack * packs
     }
 }

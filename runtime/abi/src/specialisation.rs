@@ -18,6 +18,8 @@ pub struct Specialisation {
     pub small_buffers: bool,
     /// No two buffer or image arguments share a byte.
     pub disjoint_buffers: bool,
+    /// The code may choose how the range is cut into tiles. A host that runs parts of a launch itself has fixed that.
+    pub may_be_recut: bool,
     /// By argument index. Nothing is known of those past the end.
     pub args: SmallVec<[Option<KnownArg>; USUAL_ARGS]>,
 }
@@ -67,6 +69,7 @@ impl Specialisation {
                 .iter()
                 .any(|arg| matches!(*arg, Argument::Buffer { size, .. } if size > Self::SMALL_BUFFER)),
             disjoint_buffers: are_disjoint(args),
+            may_be_recut: true,
             args: SmallVec::new(),
         };
         known.for_each(|arg| facts.args.push(arg));
@@ -98,6 +101,7 @@ impl Specialisation {
             && self.small_range <= launch.small_range
             && self.small_buffers <= launch.small_buffers
             && self.disjoint_buffers <= launch.disjoint_buffers
+            && self.may_be_recut <= launch.may_be_recut
             && self.args.iter().enumerate().all(|(index, &fact)| holds(fact, launch.arg(index)))
     }
 
@@ -124,6 +128,7 @@ impl Specialisation {
         self.small_range &= other.small_range;
         self.small_buffers &= other.small_buffers;
         self.disjoint_buffers &= other.disjoint_buffers;
+        self.may_be_recut &= other.may_be_recut;
         self.args.iter_mut().enumerate().for_each(|(index, fact)| keep(fact, other.arg(index)));
     }
 }

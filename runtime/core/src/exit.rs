@@ -4,39 +4,25 @@
 //! earlier. Ours is registered after the driver's, and so runs before it. It lets the queues finish, and brings what only
 //! a GPU has to the host. From then on, transfers work on the host's copies.
 
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use cruller_host::float::DefaultFloatMode;
-use parking_lot::Mutex;
 
 use crate::crew::Crew;
 use crate::device::Turn;
 use crate::memory::Storage;
 use crate::queue::Lane;
-use crate::sweep::push_and_sweep;
+use crate::sweep::Roster;
 
-/// Most hosts read nothing at exit, so it is held up for no longer than this and one buffer.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// Most hosts read nothing at exit, so each of the two steps stops after this long.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The queues on accelerators, and the buffers of their contexts.
-pub(crate) static LANES: Roster<Lane> = Roster(Mutex::new(Vec::new()));
-pub(crate) static STORAGES: Roster<Storage> = Roster(Mutex::new(Vec::new()));
+pub(crate) static LANES: Roster<Lane> = Roster::new();
+pub(crate) static STORAGES: Roster<Storage> = Roster::new();
 static HAS_LEFT: AtomicBool = AtomicBool::new(false);
-
-/// A list that keeps nothing alive.
-pub(crate) struct Roster<T>(Mutex<Vec<Weak<T>>>);
-
-impl<T> Roster<T> {
-    pub fn add(&self, member: &Arc<T>) {
-        push_and_sweep(&mut self.0.lock(), Arc::downgrade(member), |member| member.strong_count() > 0);
-    }
-
-    fn living(&self) -> Vec<Arc<T>> {
-        self.0.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-}
 
 /// Follows the start of a driver.
 pub(crate) fn precede_the_driver() {
@@ -55,10 +41,10 @@ extern "C" fn leave_accelerators() {
     }
     let _mode = DefaultFloatMode::enter();
     let (deadline, lanes) = (Instant::now() + PATIENCE, LANES.living());
-    while Instant::now() < deadline && lanes.iter().any(|lane| !lane.is_idle()) {
+    while Instant::now() < deadline && lanes.iter().any(|lane| lane.has_commands_under_way()) {
         std::thread::sleep(Duration::from_micros(200));
     }
-    let (mut storages, alone) = (STORAGES.living(), Crew::new(1));
+    let (deadline, mut storages, alone) = (Instant::now() + PATIENCE, STORAGES.living(), Crew::new(1));
     storages.sort_by_key(|storage| storage.size);
     for storage in storages.iter().take_while(|_| Instant::now() < deadline) {
         // Whoever reads the buffer later is told of the failure.

@@ -1,5 +1,32 @@
 //! Lists whose members go out of date unnoticed.
 
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+/// A list that keeps nothing alive.
+pub(crate) struct Roster<T>(Mutex<Vec<Weak<T>>>);
+
+impl<T> Default for Roster<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Roster<T> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    pub fn add(&self, member: &Arc<T>) {
+        push_and_sweep(&mut self.0.lock(), Arc::downgrade(member), |member| member.strong_count() > 0);
+    }
+
+    pub fn living(&self) -> Vec<Arc<T>> {
+        self.0.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
 /// Adds to `list`, and now and then drops the members that are not `wanted`. All calls together cost time in line with
 /// their number.
 pub(crate) fn push_and_sweep<T>(list: &mut Vec<T>, member: T, wanted: impl FnMut(&T) -> bool) {

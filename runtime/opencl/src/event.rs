@@ -1,5 +1,7 @@
 //! Events, user events and their callbacks.
 
+use std::cell::Cell;
+
 use cruller::Status;
 use opencl_sys as cl;
 
@@ -32,6 +34,11 @@ const STATUSES: [(Status, i32); 4] = [
     (Status::Running, cl::CL_RUNNING),
     (Status::Ended, cl::CL_COMPLETE),
 ];
+
+thread_local! {
+    /// Whether this thread is in a callback that `clSetEventCallback` has called.
+    static IS_CALLING_BACK: Cell<bool> = const { Cell::new(false) };
+}
 
 impl Event {
     pub fn core(&self) -> &cruller::Event {
@@ -115,8 +122,10 @@ pub extern "C" fn clSetEventCallback(
         };
         let core = event.core().clone();
         let call = move || callback(event.handle(), event.error_code().unwrap_or(trigger), data);
-        if core.status() >= stage {
+        // A callback that sets the next one on a command that has ended would otherwise recurse without end.
+        if core.status() >= stage && !IS_CALLING_BACK.replace(true) {
             call();
+            IS_CALLING_BACK.set(false);
         } else {
             core.on(stage, move |_| call());
         }

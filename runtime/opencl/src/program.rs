@@ -103,7 +103,10 @@ impl Program {
     /// Calls `each` with the binary of each device, which is empty where there is none.
     fn binaries<T>(&self, mut each: impl FnMut(&[u8]) -> T) -> Result<Vec<T>> {
         let modules: Vec<_> = self.state_once_built().slots.iter().map(|slot| slot.module.clone()).collect();
-        modules.iter().map(|module| Ok(each(module.as_ref().map_or(Ok(&[][..]), Module::binary)?))).collect()
+        modules
+            .iter()
+            .map(|module| Ok(each(module.as_ref().map_or(Ok(&[][..]), Module::binary_so_far)?)))
+            .collect()
     }
 }
 

@@ -179,6 +179,7 @@ impl<'a> Host<'a> {
                 0..22 => self.act(queue),
                 22..27 => self.replay(),
                 27..30 => self.map(queue),
+                30 if self.random.u8(..4) == 0 => self.shred(queue),
                 30 => self.migrate(queue),
                 31 => self.queues[queue].flush(),
                 32 => drop(self.queues[queue].barrier().unwrap()),
@@ -413,6 +414,18 @@ impl<'a> Host<'a> {
                 model.fill(self.random.u8(..));
                 pointer.copy_from(model.as_ptr(), model.len());
             }
+        }
+    }
+
+    /// Leaves a buffer's bytes in very many fragments, wherever they were.
+    fn shred(&mut self, queue: usize) {
+        let (memory, byte) = (self.random.usize(..HALVES), self.random.u8(..));
+        for offset in (0..600).step_by(3) {
+            let to = Cut { memory, offset, pitches: [1; 2] };
+            self.enqueue(queue, &[], &[memory], |host, queue| {
+                queue.fill_box(host.place(&to), [1; 3], &[byte]).unwrap()
+            });
+            self.memories[memory].model[offset] = byte;
         }
     }
 

@@ -79,5 +79,9 @@ fn read_at_exit() {
     }
     // SAFETY: the function lives as long as the process. It runs after any handler that the driver adds.
     assert_eq!(unsafe { libc::atexit(at_exit) }, 0);
-    FILLED.get_or_init(|| fill_on(&Platform::new(on_gpu(TierPolicy::One))));
+    let (queue, _) = FILLED.get_or_init(|| fill_on(&Platform::new(on_gpu(TierPolicy::One))));
+    // A queue that will never finish must not keep the buffer on the GPU.
+    let (stuck, gate) = (queue.context().queue(), queue.context().user_event());
+    stuck.after([gate.event().clone()]).marker().unwrap();
+    std::mem::forget(gate);
 }

@@ -1,6 +1,6 @@
 //! Who runs a kernel, to be compared with the CPU's tier 1.
 
-use cruller::settings::{CpuLevel, DeviceChoice, SimdWidth, TierPolicy};
+use cruller::settings::{CpuLevel, DeviceChoice, SimdLayout, SimdWidth, TierPolicy};
 use cruller::{Context, Settings};
 use fastrand::Rng;
 
@@ -48,13 +48,16 @@ fn local(seed: u64) -> Vec<Settings> {
     rivals
 }
 
-/// At a level and a width that depend on the seed.
+/// At a level, a width and a layout that depend on the seed.
 pub(super) fn cpu_at_tier_2(seed: u64) -> Settings {
     let mut random = Rng::with_seed(seed.rotate_left(32));
     let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
     let width =
         random.choice([vec![SimdWidth::Auto; 3], vec![SimdWidth::W8, SimdWidth::W16]].concat()).unwrap();
-    settings(TierPolicy::Two).cpu_level(level).simd_width(width)
+    let others = [SimdLayout::Y, SimdLayout::Z, SimdLayout::Rows, SimdLayout::Single];
+    let layout =
+        random.choice([vec![SimdLayout::Auto; 2], vec![SimdLayout::X; 3], others.into()].concat()).unwrap();
+    settings(TierPolicy::Two).cpu_level(level).simd_width(width).simd_layout(layout)
 }
 
 fn at_both_tiers(device: DeviceChoice) -> [Settings; 2] {
@@ -70,5 +73,8 @@ pub(super) fn is_cpu(settings: &Settings) -> bool {
 }
 
 pub(super) fn describe(settings: &Settings) -> String {
-    format!("{:?}", (&settings.devices, settings.tier, settings.cpu_level, settings.simd_width))
+    format!(
+        "{:?}",
+        (&settings.devices, settings.tier, settings.cpu_level, settings.simd_width, settings.simd_layout)
+    )
 }

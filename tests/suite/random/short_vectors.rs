@@ -1,6 +1,6 @@
 //! Seeded kernels on short vectors of bytes and shorts, which tier 2 keeps in memory's order where it can.
 
-use cruller::settings::{SimdWidth, TierPolicy};
+use cruller::settings::{SimdLayout, SimdWidth, TierPolicy};
 
 use super::rivals::describe;
 use super::seeds;
@@ -63,8 +63,10 @@ fn kernel(seed: u64) -> Case {
 fn assert_tiers_agree(cases: impl Iterator<Item = Case>) {
     let scalar = open(settings(TierPolicy::One));
     let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
-    let rivals: Vec<_> =
-        levels.chain([settings(TierPolicy::Two).simd_width(SimdWidth::W32)]).map(open).collect();
+    let rivals: Vec<_> = levels
+        .chain([settings(TierPolicy::Two).simd_width(SimdWidth::W32)])
+        .map(|settings| open(settings.simd_layout(SimdLayout::X)))
+        .collect();
     for case in cases {
         let expected = case.run(&scalar);
         for context in &rivals {

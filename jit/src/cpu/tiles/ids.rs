@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::mem::offset_of;
 
 use cruller_abi::ImageDescriptor;
-use cruller_abi::cpu::{Geometry, Tiling};
+use cruller_abi::cpu::{Geometry, Layout, Tiling};
 
 use super::Shape;
 use super::entry::Frame;
@@ -27,6 +27,7 @@ pub struct Launch<'c> {
     /// Where what holds for the whole launch is computed.
     prologue: Block<'c>,
     tiling: Tiling,
+    layout: Layout,
     lanes: u32,
 }
 
@@ -56,7 +57,7 @@ impl<'c> Launch<'c> {
         let facts = shape.facts;
         let tile_size = |axis: usize| match shape.tiling {
             Tiling::Groups => facts.local_size.map(|size| u64::from(size[axis])),
-            Tiling::Rows => (axis > 0).then_some(1),
+            Tiling::Rows => (axis != shape.layout.axis()).then_some(1),
         };
         Self {
             offset: axes(offset_of!(Geometry, offset), &|_| facts.zero_offset.then_some(0)),
@@ -73,6 +74,7 @@ impl<'c> Launch<'c> {
             pack_counter: build.variable(build.int_type(64)),
             prologue: build.block(),
             tiling: shape.tiling,
+            layout: shape.layout,
             lanes: shape.lanes,
         }
     }
@@ -85,13 +87,12 @@ impl<'c> Launch<'c> {
         end: Value<'c>,
         body: impl FnOnce(&Tile<'c>),
     ) {
-        let mut rest = first;
-        let counters: [_; 3] = from_fn(|axis| {
-            let counter = build.variable(first.ty());
-            build.store(build.binary(Op::URem, rest, self.tiles[axis]), counter);
+        let order = if self.tiling == Tiling::Rows { self.layout.axes() } else { [0, 1, 2] };
+        let (mut rest, counters) = (first, [(); 3].map(|()| build.variable(first.ty())));
+        for axis in order {
+            build.store(build.binary(Op::URem, rest, self.tiles[axis]), counters[axis]);
             rest = build.binary(Op::UDiv, rest, self.tiles[axis]);
-            counter
-        });
+        }
         build.counted_loop(build.sub(end, first), 1, |_| {
             let is_single = |axis: usize| self.tiles[axis].as_int() == Some(1);
             let id: [_; 3] =
@@ -99,13 +100,14 @@ impl<'c> Launch<'c> {
             let start: [_; 3] = from_fn(|axis| build.mul(id[axis], self.tile_size[axis]));
             let mut size = self.tile_size;
             if self.tiling == Tiling::Rows {
-                size[0] =
-                    build.intrinsic("umin", first.ty(), &[size[0], build.sub(self.global[0], start[0])]);
+                let axis = order[0];
+                let left = build.sub(self.global[axis], start[axis]);
+                size[axis] = build.intrinsic("umin", first.ty(), &[size[axis], left]);
             }
             body(&Tile { id, origin: from_fn(|axis| build.add(self.offset[axis], start[axis])), size });
 
             let mut carry = build.bool(true);
-            for axis in (0..3).filter(|&axis| !is_single(axis)) {
+            for axis in order.into_iter().filter(|&axis| !is_single(axis)) {
                 let next = build.add(id[axis], build.resize(carry, 64, false));
                 carry = build.compare(IntTest::EQ, next, self.tiles[axis]);
                 build.store(build.select(carry, build.i64(0), next), counters[axis]);
@@ -121,17 +123,17 @@ impl<'c> Launch<'c> {
         instructions: usize,
         body: impl FnOnce(&Pack<'c>),
     ) {
-        let counter = self.pack_counter;
+        let (counter, [row, rows, slices]) = (self.pack_counter, self.rows(build, tile));
         build.store(build.i64(0), counter);
-        build.counted_loop(tile.size[2], 1, |z| {
-            build.counted_loop(tile.size[1], 1, |y| {
-                let latch = build.counted_loop(tile.size[0], self.lanes.into(), |x| {
+        build.counted_loop(slices, 1, |z| {
+            build.counted_loop(rows, 1, |y| {
+                let latch = build.counted_loop(row, self.lanes.into(), |x| {
                     let index = build.read(counter);
                     build.store(build.add_counts(index, build.i64(1)), counter);
-                    body(&Pack { id: [x, y, z], index });
+                    body(&Pack { id: self.layout.axes().map(|place| [x, y, z][place]), index });
                 });
                 // Tests of the local id, as in a reduction, then fold away.
-                let packs = tile.size[0].as_int().map(|row| (row as usize).div_ceil(self.lanes as usize));
+                let packs = row.as_int().map(|row| (row as usize).div_ceil(self.lanes as usize));
                 if let Some(latch) = latch
                     && packs.is_some_and(|packs| packs * instructions <= UNROLLED_ROW_BUDGET)
                 {
@@ -139,6 +141,14 @@ impl<'c> Launch<'c> {
                 }
             });
         });
+    }
+
+    /// See [`Layout::rows`].
+    fn rows(&self, build: &Builder<'c>, Tile { size, .. }: &Tile<'c>) -> [Value<'c>; 3] {
+        if self.layout == Layout::AcrossRows {
+            return [build.mul(size[0], size[1]), build.i64(1), size[2]];
+        }
+        self.layout.axes().map(|axis| size[axis])
     }
 
     /// What a call to `hook` gives for the pack's first lane.
@@ -161,7 +171,7 @@ impl<'c> Launch<'c> {
             Hook::WorkDim => build.resize(self.dimensions, 32, false),
             Hook::PrintfBuffer => self.printf_buffer,
             Hook::Lane => build.i64(0),
-            Hook::ItemsLeft => build.sub(tile.size[0], pack.id[0]),
+            Hook::ItemsLeft => build.sub(self.rows(build, tile)[0], pack.id[self.layout.axis()]),
             Hook::ImageData | Hook::ImageWord => self.read_descriptor(build, arguments),
             Hook::Barrier | Hook::FloatToInt | Hook::Approximate(_) | Hook::LocalArgumentBytes => {
                 unreachable!("{hook:?} is gone by now, or is for GPUs")

@@ -21,7 +21,7 @@ mod ids;
 mod regions;
 mod scratch;
 
-use cruller_abi::cpu::Tiling;
+use cruller_abi::cpu::{Layout, Tiling};
 use cruller_abi::{KernelInfo, Specialisation};
 use inkwell::module::Module;
 
@@ -32,6 +32,7 @@ use crate::kernel::sees_groups;
 /// How packs make up a tile.
 pub struct Shape<'a, 'c> {
     pub tiling: Tiling,
+    pub layout: Layout,
     pub lanes: u32,
     pub facts: &'a Specialisation,
     /// The `local` variables of which a group need clear only so many bytes.

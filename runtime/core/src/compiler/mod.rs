@@ -84,6 +84,7 @@ impl Compiler {
         if let CompileEvent::Compiled { kernel, rung, report } = event {
             let Report {
                 lanes,
+                layout,
                 gathers,
                 scatters,
                 stack,
@@ -93,7 +94,8 @@ impl Compiler {
                 bytes,
                 scratch,
             } = report;
-            tracing::info!(kernel, %rung, lanes, gathers, scatters, stack, registers, spills, items_per_thread, bytes, scratch, "compiled");
+            let layout = layout.map(tracing::field::debug);
+            tracing::info!(kernel, %rung, lanes, layout, gathers, scatters, stack, registers, spills, items_per_thread, bytes, scratch, "compiled");
         }
         match (self.watcher.get(), event) {
             (Some(watcher), event) => watcher(event),

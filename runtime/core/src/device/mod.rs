@@ -98,8 +98,16 @@ pub(crate) trait DeviceKernel: Any + Send + Sync {
 
     fn tiering(&self) -> &dyn Tiering;
 
-    /// Finished code that serves every launch, for a program binary.
-    fn export(&self) -> Result<Vec<u8>, DeviceError>;
+    /// Finished code that serves every launch, for a program binary. It is empty if there is none.
+    fn export(&self, which: Export) -> Result<Vec<u8>, DeviceError>;
+}
+
+/// Which finished code a program binary gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Export {
+    All,
+    /// That which needs no compile.
+    Existing,
 }
 
 /// A kernel's code at both tiers, on any device.
@@ -241,6 +249,12 @@ pub(crate) struct BuiltProgram {
     pub executable: Executable,
     /// Each kernel's [`DeviceKernel::export`], if the program came from a binary that suits the device; else empty.
     pub finished: Vec<Vec<u8>>,
+}
+
+impl BuiltProgram {
+    fn finished_code(&self, kernel: usize) -> Option<&[u8]> {
+        self.finished.get(kernel).map(Vec::as_slice).filter(|code| !code.is_empty())
+    }
 }
 
 /// What the devices of a platform share.

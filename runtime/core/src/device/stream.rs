@@ -81,6 +81,12 @@ pub(crate) trait Stream: Any + Send + Sync {
     /// Makes later work wait for `point`, which is another stream's.
     fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError>;
 
+    /// Whether the stream has so much work that adding more may block.
+    fn is_full(&self) -> bool;
+
+    /// Waits until it is no longer [full](Self::is_full).
+    fn make_room(&self);
+
     /// Has the device start all the work so far. Otherwise some may be held back until anything waits or polls.
     fn flush(&self);
 

@@ -1,21 +1,27 @@
 //! Joins a device's back end to the tiers and the cache. Every device's kernels get their code this way.
 //!
-//! A kernel has three cache entries: its untouched module, its tier 1 code, and all its tier 2 versions
-//! with their guards. A new process reads the last of these first, and needs the compiler only for a
+//! A kernel has three cache entries: its untouched module, its tier 1 code, and its history: each
+//! promotion with its guards, its fastest code and what is left to try. A new process reads the last of these first, and needs the compiler only for a
 //! launch that neither tier has code for.
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use cruller_abi::cpu::Candidate;
 use cruller_abi::{
     Argument, CompileError, Compiled, KernelInfo, Level, Range, Request, Rung, Specialisation, borrow,
 };
 use cruller_cache::Key;
-use cruller_tiers::{Compiler, Facts, MAX_VERSIONS, Policy, Run, Tier, Tiered, Urgency};
-use serde::Serialize;
+use cruller_tiers::{
+    Agenda, Compiler, Facts, History, MAX_VERSIONS, Policy, Promotion, Proof, Run, Tier, Tiered, Urgency,
+    Winner,
+};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
-use super::{BuiltProgram, DeviceError, Services, Tiering, Turn};
+use super::{BuiltProgram, DeviceError, Export, Services, Tiering, Turn};
 use crate::CompileEvent;
 use crate::compiler::Session;
 
@@ -41,6 +47,15 @@ pub(crate) trait Backend: Send + Sync + 'static {
 
     /// Tier 1's has O1 at its `top`, and tier 2's has O2.
     fn ladder(&self, top: Level) -> Vec<Rung>;
+
+    /// What may be faster than `artifact` for the same facts, and a [last resort](Agenda::last_resort).
+    fn other_candidates(&self, _artifact: &Self::Artifact) -> (Vec<Candidate>, Option<Candidate>) {
+        (Vec::new(), None)
+    }
+
+    fn rung_for(&self, _candidate: &Candidate) -> Option<Rung> {
+        None
+    }
 
     /// Makes one rung's artifact from what the compiler can `generate`, which for most devices is that already.
     fn finish(
@@ -91,8 +106,20 @@ pub(crate) struct Source<B> {
     kernel: usize,
 }
 
-/// Tier 2 versions in the cache, each with its encoded artifact.
-type Versions = Vec<(Specialisation, serde_bytes::ByteBuf)>;
+/// A [`History`], as the cache keeps it.
+#[derive(Default, Serialize, Deserialize)]
+struct StoredHistory {
+    promotions: Vec<StoredPromotion>,
+    heat: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredPromotion {
+    relies_on: Specialisation,
+    /// An encoded artifact, unless tier 1 is the fastest.
+    code: Option<ByteBuf>,
+    agenda: Agenda<Candidate>,
+}
 
 impl<B: Backend> TieredKernel<B> {
     pub fn new(
@@ -137,14 +164,19 @@ impl<B: Backend> TieredKernel<B> {
     /// program came with finished code, that is given instead.
     pub fn general_code<Other: Backend>(
         &self,
+        which: Export,
         backend: Arc<Other>,
         pack: impl FnOnce(Other::Artifact) -> Vec<u8>,
     ) -> Result<Vec<u8>, DeviceError> {
-        if let Some(finished) = self.source.program.finished.get(self.source.kernel) {
-            return Ok(finished.clone());
+        if let Some(finished) = self.source.program.finished_code(self.source.kernel) {
+            return Ok(finished.to_vec());
         }
         let Source { services, program, kernel, .. } = self.source.clone();
         let source = Source { backend, services, program, kernel };
+        if which == Export::Existing {
+            let cached = source.services.cache.get(&source.key("general"));
+            return Ok(cached.and_then(|encoded| decode(&encoded).ok()).map(pack).unwrap_or_default());
+        }
         // Tier 1 keeps to its own entry, so that tier 2 is tried again next time.
         let encoded =
             source.unspecialised("general", Tier::Two).or_else(|_| source.unspecialised("tier 1", Tier::One));
@@ -156,12 +188,16 @@ impl<B: Backend> TieredKernel<B> {
             let (source, services) = (self.source.clone(), &self.source.services);
             let policy =
                 if services.compiler.label().is_some() { services.settings.policy() } else { Policy::Never };
-            let cached = if policy == Policy::Never { Vec::new() } else { source.versions() };
-            let load = |(facts, encoded): (_, serde_bytes::ByteBuf)| {
-                Some((Guards(facts), source.load(Tier::Two, &encoded).ok()?))
+            let stored = if policy == Policy::Never { StoredHistory::default() } else { source.history() };
+            let load = |StoredPromotion { relies_on, code, agenda }| {
+                let code = code.map(|encoded| source.load(Tier::Two, &encoded)).transpose().ok()?;
+                Some(Promotion { relies_on: Guards(relies_on), code, agenda })
             };
-            let cached = cached.into_iter().filter_map(load).collect();
-            Tiered::new(source, policy, services.promoter.clone(), cached)
+            let history = History {
+                promotions: stored.promotions.into_iter().filter_map(load).collect(),
+                heat: stored.heat,
+            };
+            Tiered::new(source, policy, services.promoter.clone(), history)
         })
     }
 }
@@ -194,9 +230,10 @@ impl<B> Clone for Source<B> {
 impl<B: Backend> Compiler for Source<B> {
     type Facts = Guards;
     type Code = B::Code;
+    type Candidate = Candidate;
 
     fn baseline(&self) -> Result<B::Code, CompileError> {
-        if let Some(finished) = self.program.finished.get(self.kernel) {
+        if let Some(finished) = self.program.finished_code(self.kernel) {
             return self.backend.load(self.info(), Tier::One, self.backend.read_finished(finished)?);
         }
         self.load(Tier::One, &self.unspecialised("tier 1", Tier::One)?)
@@ -205,25 +242,82 @@ impl<B: Backend> Compiler for Source<B> {
     fn promote(
         &self,
         facts: &Guards,
+        proof: Proof,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(Guards, B::Code), CompileError> {
+    ) -> Result<Promotion<Self>, CompileError> {
         let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
-        let (relied_on, artifact) = self.compile(Tier::Two, &facts.0, urgency, wanted)?;
-        let encoded = encode(&artifact);
+        let (relies_on, artifact) =
+            self.compile(Tier::Two, &self.ladder(Tier::Two), &facts.0, urgency, wanted)?;
+        let (untried, last_resort) = self.backend.other_candidates(&artifact);
+        let (encoded, agenda) = (encode(&artifact), Agenda { proof, untried, last_resort });
         let code = self.backend.load(self.info(), Tier::Two, artifact)?;
-        self.edit_versions(|versions| {
-            versions.retain(|(facts, _)| *facts != relied_on);
-            versions.drain(..versions.len().saturating_sub(MAX_VERSIONS - 1));
-            versions.push((relied_on.clone(), encoded.into()));
+        self.edit_history(|StoredHistory { promotions, heat }| {
+            promotions.retain(|other| other.relies_on != relies_on);
+            promotions.drain(..promotions.len().saturating_sub(MAX_VERSIONS - 1));
+            promotions.push(StoredPromotion {
+                relies_on: relies_on.clone(),
+                code: Some(encoded.into()),
+                agenda: agenda.clone(),
+            });
+            *heat = Duration::ZERO;
         });
-        Ok((Guards(relied_on), code))
+        Ok(Promotion { relies_on: Guards(relies_on), code: Some(code), agenda })
     }
 
-    fn withdrawn(&self, facts: &Guards) {
-        tracing::info!(kernel = self.info().name, "promotion taken back: tier 2 was slower");
-        self.edit_versions(|versions| versions.retain(|(other, _)| *other != facts.0));
+    fn candidate(
+        &self,
+        facts: &Guards,
+        candidate: &Candidate,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<B::Code, CompileError> {
+        let _span = tracing::info_span!("promote", kernel = self.info().name, ?candidate).entered();
+        let rung = self
+            .backend
+            .rung_for(candidate)
+            .ok_or_else(|| CompileError::Invalid("the device has no such candidate".into()))?;
+        let compile =
+            || Ok(encode(&self.compile(Tier::Two, &[rung], &facts.0, Urgency::Background, wanted)?.1));
+        self.load(Tier::Two, &self.cached(&candidate_entry(facts, candidate), compile)?)
     }
+
+    fn record(&self, facts: &Guards, winner: Winner<Candidate>, agenda: Agenda<Candidate>) {
+        let kernel = &self.info().name;
+        match &winner {
+            Winner::Champion => {}
+            Winner::TierOne => tracing::info!(kernel, "promotion taken back: tier 2 was slower"),
+            Winner::Candidate(candidate) => {
+                tracing::info!(kernel, ?candidate, "another candidate was faster")
+            }
+        }
+        self.edit_history(|history| {
+            let Some(stored) = history.promotions.iter_mut().find(|stored| stored.relies_on == facts.0)
+            else {
+                return;
+            };
+            match winner {
+                Winner::Champion => {}
+                Winner::TierOne => stored.code = None,
+                Winner::Candidate(candidate) => {
+                    // If the code has left the cache, the candidate stays on the agenda there.
+                    let Some(code) = self.services.cache.get(&self.key(&candidate_entry(facts, &candidate)))
+                    else {
+                        return;
+                    };
+                    stored.code = Some(code.to_vec().into());
+                }
+            }
+            stored.agenda = agenda;
+        });
+    }
+
+    fn record_heat(&self, heat: Duration) {
+        self.edit_history(|history| history.heat = heat);
+    }
+}
+
+fn candidate_entry(facts: &Guards, candidate: &Candidate) -> String {
+    format!("{candidate:?} for {:?}", facts.0)
 }
 
 impl<B: Backend> Source<B> {
@@ -257,22 +351,27 @@ impl<B: Backend> Source<B> {
 
     /// The encoded code of a tier that assumes nothing, from the cache's `entry` or else compiled into it.
     fn unspecialised(&self, entry: &str, tier: Tier) -> Result<Vec<u8>, CompileError> {
-        let compile = || self.compile(tier, &Specialisation::default(), Urgency::Awaited, &|| true);
+        let compile =
+            || self.compile(tier, &self.ladder(tier), &Specialisation::default(), Urgency::Awaited, &|| true);
         self.cached(entry, || Ok(encode(&compile()?.1)))
     }
 
-    fn versions(&self) -> Versions {
-        let stored = self.uses_cache().then(|| self.services.cache.get(&self.key("tier 2"))).flatten();
+    fn history(&self) -> StoredHistory {
+        let stored = self.uses_cache().then(|| self.services.cache.get(&self.key("history"))).flatten();
         stored.and_then(|bytes| decode(&bytes).ok()).unwrap_or_default()
     }
 
-    /// Two writers at once may lose one version, which is then compiled again.
-    fn edit_versions(&self, edit: impl FnOnce(&mut Versions)) {
+    /// Two writers at once may lose one edit, whose work is then done again.
+    fn edit_history(&self, edit: impl FnOnce(&mut StoredHistory)) {
         if self.uses_cache() {
-            let mut versions = self.versions();
-            edit(&mut versions);
-            self.services.cache.put(&self.key("tier 2"), encode(&versions));
+            let mut history = self.history();
+            edit(&mut history);
+            self.services.cache.put(&self.key("history"), encode(&history));
         }
+    }
+
+    fn ladder(&self, tier: Tier) -> Vec<Rung> {
+        self.backend.ladder(if tier == Tier::One { Level::O1 } else { Level::O2 })
     }
 
     fn load(&self, tier: Tier, encoded: &[u8]) -> Result<B::Code, CompileError> {
@@ -283,13 +382,14 @@ impl<B: Backend> Source<B> {
     fn compile(
         &self,
         tier: Tier,
+        ladder: &[Rung],
         facts: &Specialisation,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<(Specialisation, B::Artifact), CompileError> {
         let (kernel, compiler) = (self.info().name.as_str(), &self.services.compiler);
         let _span = tracing::info_span!("compile", kernel, tier = tier as u8).entered();
-        let (first_tier, mut session) = (self.backend.ladder(Level::O1), compiler.session(urgency, wanted));
+        let (first_tier, mut session) = (self.ladder(Tier::One), compiler.session(urgency, wanted));
         let untouched = match tier {
             // The compiler then has the module at hand for the first rung.
             Tier::One => self.untouched_module(&first_tier[0], &mut session)?,
@@ -325,8 +425,7 @@ impl<B: Backend> Source<B> {
             });
             compiled.map(|compiled| (compiled.relied_on, compiled.code))
         };
-        let top = if tier == Tier::One { Level::O1 } else { Level::O2 };
-        cruller_tiers::descend(&self.backend.ladder(top), attempt)
+        cruller_tiers::descend(ladder, attempt)
     }
 
     fn untouched_module(&self, any_rung: &Rung, session: &mut Session<'_>) -> Result<Vec<u8>, CompileError> {

@@ -25,6 +25,11 @@ type Result<T> = std::result::Result<T, DeviceError>;
 /// Pinning costs about as much as moving this share of a buffer a few times.
 const WORTH_PINNING: usize = 4;
 
+/// A move for each of more fragments than this takes longer than one for them all.
+const MOST_FRAGMENTS: usize = 256;
+/// How much is fetched at once to pick fragments from.
+const WINDOW_BYTES: usize = 16 << 20;
+
 /// Where bytes are wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Home {
@@ -80,8 +85,12 @@ impl Storage {
         storage
     }
 
-    /// Makes all of the host's copy current.
+    /// Makes all of the host's copy current, unless that would mean waiting for other work.
     pub fn bring_home(&self, turn: &Turn) -> Result<()> {
+        let hurried = &Turn { is_hurried: true, ..*turn };
+        if let Some(copies) = &self.copies {
+            lock(copies, hurried)?.await_arrivals(&(0..self.size), hurried)?;
+        }
         self.acquire(Home::Host, 0..self.size, Intent::Read, turn).map(drop)
     }
 
@@ -128,16 +137,20 @@ impl Storage {
         let here = mirror.map_or(HOST, bit_of);
         copies.await_arrivals(range, turn)?;
         if intent != Intent::Overwrite {
+            if copies.current.overlapping(range).nth(MOST_FRAGMENTS).is_some() {
+                self.defragment(copies, range, turn)?;
+            }
             let stale = copies.current.overlapping(range).filter(|(_, holders)| *holders & here == 0);
             let stale: SmallVec<[_; 2]> =
                 stale.map(|(part, &holders)| (clip(part, range), holders)).collect();
             for (part, holders) in stale {
-                if holders & HOST == 0 {
-                    self.download(copies, holders.trailing_zeros() as usize - 1, &part, turn)?;
+                if let Some(source) = first_mirror_of(holders) {
+                    self.host.ready(part.clone(), turn)?;
+                    copies.fetch(source, &part, self.host.address(part.start), turn)?;
                 }
                 if let Some(mirror) = mirror {
                     self.host.ready(0..0, turn)?;
-                    let [host, device] = self.sides(&copies.mirrors[mirror], &part);
+                    let [host, device] = copies.sides(mirror, &part, self.host.address(part.start));
                     copies.send(
                         Work::Copy { from: host, to: device, extent: [part.len(), 1, 1] },
                         &part,
@@ -185,28 +198,39 @@ impl Storage {
         Ok(copies.mirrors.len() - 1)
     }
 
-    /// Brings `part` to the host: on the turn's stream if that is the mirror's device, and otherwise at once.
-    fn download(&self, copies: &mut Copies, mirror: usize, part: &Range<usize>, turn: &Turn) -> Result<()> {
-        let [host, device] = self.sides(&copies.mirrors[mirror], part);
-        let work = Work::Copy { from: device, to: host, extent: [part.len(), 1, 1] };
-        let source = copies.mirrors[mirror].accelerator.clone();
-        self.host.ready(part.clone(), turn)?;
-        if turn.stream.is_some_and(|stream| Arc::ptr_eq(stream.accelerator(), &source)) {
-            return copies.send(work, part, turn);
-        }
+    /// Makes the host the only holder of `range`, with a few large moves in place of many small ones.
+    fn defragment(&self, copies: &mut Copies, range: &Range<usize>, turn: &Turn) -> Result<()> {
         turn.may_block()?;
-        let stream = source.open_stream()?;
-        let aside = Turn { stream: Some(&stream), ..*turn };
-        copies.await_arrivals(part, &aside)?;
-        let sent = copies.send(work, part, &aside);
-        Point::end_of(&stream).wait().and(sent)
-    }
-
-    /// `part` in the host's copy, and in `mirror`.
-    fn sides(&self, mirror: &Mirror, part: &Range<usize>) -> [Side; 2] {
-        let solid = |start| Pitched::solid(start, [part.len(), 1, 1]);
-        let in_mirror = mirror.memory.address() + part.start as u64;
-        [Side::Host(solid(self.host.address(part.start))), Side::Device(solid(in_mirror))]
+        self.host.ready(0..0, turn)?;
+        // A move that is on its way to the host's copy must land before that is patched.
+        turn.stream.map_or(Ok(()), |stream| Point::end_of(stream).wait())?;
+        let mut window = vec![0u8; range.len().min(WINDOW_BYTES)];
+        let mirrors = copies.mirrors.len();
+        let starts = range.clone().step_by(WINDOW_BYTES);
+        for (start, mirror) in starts.flat_map(|start| (0..mirrors).map(move |mirror| (start, mirror))) {
+            let span = start..range.end.min(start + WINDOW_BYTES);
+            let its_own = copies
+                .current
+                .overlapping(&span)
+                .filter(|(_, holders)| first_mirror_of(**holders) == Some(mirror));
+            let parts: Vec<_> = its_own.map(|(part, _)| clip(part, &span)).collect();
+            if parts.is_empty() {
+                continue;
+            }
+            let fetched = copies.fetch(mirror, &span, window.as_mut_ptr().expose_provenance() as u64, turn);
+            turn.stream.map_or(Ok(()), |stream| Point::end_of(stream).wait()).and(fetched)?;
+            for part in parts {
+                // SAFETY: the part lies in the allocation, where it is stale, so nothing else uses it.
+                unsafe {
+                    self.host
+                        .start()
+                        .add(part.start)
+                        .copy_from_nonoverlapping(window[part.start - start..].as_ptr(), part.len())
+                };
+            }
+        }
+        copies.current.insert(range.clone(), HOST);
+        Ok(())
     }
 
     pub(super) fn is_current_in_host(&self, range: &Range<usize>, turn: &Turn) -> Result<bool> {
@@ -241,6 +265,11 @@ fn bit_of(mirror: usize) -> Holders {
     HOST << (mirror + 1)
 }
 
+/// Where to fetch bytes from, unless the host has them.
+fn first_mirror_of(holders: Holders) -> Option<usize> {
+    (holders.trailing_zeros() as usize).checked_sub(1)
+}
+
 fn clip(part: &Range<usize>, range: &Range<usize>) -> Range<usize> {
     part.start.max(range.start)..part.end.min(range.end)
 }
@@ -262,6 +291,32 @@ impl Copies {
         }
         ended.into_iter().for_each(|part| self.arrivals.remove(part));
         Ok(())
+    }
+
+    /// `part` as it lies at `host_address`, and in a mirror.
+    fn sides(&self, mirror: usize, part: &Range<usize>, host_address: u64) -> [Side; 2] {
+        let solid = |start| Pitched::solid(start, [part.len(), 1, 1]);
+        [
+            Side::Host(solid(host_address)),
+            Side::Device(solid(self.mirrors[mirror].memory.address() + part.start as u64)),
+        ]
+    }
+
+    /// Brings `part` of a mirror to `host_address`: on the turn's stream if that is the mirror's device, and otherwise
+    /// at once.
+    fn fetch(&mut self, mirror: usize, part: &Range<usize>, host_address: u64, turn: &Turn) -> Result<()> {
+        let [host, device] = self.sides(mirror, part, host_address);
+        let work = Work::Copy { from: device, to: host, extent: [part.len(), 1, 1] };
+        let source = self.mirrors[mirror].accelerator.clone();
+        if turn.stream.is_some_and(|stream| Arc::ptr_eq(stream.accelerator(), &source)) {
+            return self.send(work, part, turn);
+        }
+        turn.may_block()?;
+        let stream = source.open_stream()?;
+        let aside = Turn { stream: Some(&stream), ..*turn };
+        self.await_arrivals(part, &aside)?;
+        let sent = self.send(work, part, &aside);
+        Point::end_of(&stream).wait().and(sent)
     }
 
     /// Puts a move into `part` on the turn's stream.

@@ -98,13 +98,14 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
             |error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}"));
         return Ok(Contents::Executable(rebuilt.map_err(refused)?, Vec::new()));
     };
-    let suits = match code.len() == kernels.len() {
-        true => code
-            .iter()
-            .try_for_each(|code| device.backend.check_finished(code))
-            .map_err(|why| why.to_string()),
-        false => Err("it has only bitcode".into()),
-    };
+    if code.len() != kernels.len() || code.iter().any(|code| code.is_empty()) {
+        unusable(
+            "some kernels have only bitcode, as in the answer to a query for a program's binary".into(),
+        )?;
+    }
+    let mut existing = code.iter().filter(|code| !code.is_empty());
+    let suits =
+        existing.try_for_each(|code| device.backend.check_finished(code)).map_err(|why| why.to_string());
     let code = match suits {
         Ok(()) => code.into_iter().map(ByteBuf::into_vec).collect(),
         Err(why) => unusable(why).map(|()| Vec::new())?,

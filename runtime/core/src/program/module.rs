@@ -8,7 +8,7 @@ use cruller_cache::Key;
 use super::binary::{self, Contents};
 use super::recording::Recipe;
 use super::{Source, builds};
-use crate::device::{BuiltProgram, DeviceKernel};
+use crate::device::{BuiltProgram, DeviceKernel, Export};
 use crate::error::ensure;
 use crate::{Device, KernelInfo, Result, host, output};
 
@@ -33,7 +33,8 @@ struct Inner {
     body: Body,
     /// Kept only while a recording is being made.
     recipe: Option<Recipe>,
-    binary: OnceLock<Vec<u8>>,
+    /// By the value of [`Export`].
+    binaries: [OnceLock<Vec<u8>>; 2],
 }
 
 enum Body {
@@ -102,7 +103,9 @@ impl Device {
         let module = self.make("load", || Recipe::Load(binary.into()), || binary::read(self, binary))?;
         if self.compiler().label().is_none() {
             // Its code may be another release's, and must not be written again under this one's name.
-            module.0.binary.get_or_init(|| binary.into());
+            for slot in &module.0.binaries {
+                slot.get_or_init(|| binary.into());
+            }
         }
         Ok(module)
     }
@@ -130,7 +133,7 @@ impl Device {
                 device: self.clone(),
                 body: self.body(contents),
                 recipe,
-                binary: OnceLock::new(),
+                binaries: Default::default(),
             }))
         });
         if self.settings().output_build_log {
@@ -196,16 +199,27 @@ impl Module {
         Ok((0..self.kernels().len()).try_for_each(|index| self.code(index).tiering().prepare())?)
     }
 
-    /// The module as bytes for [`Device::load`]. The first call compiles every kernel.
+    /// The module as bytes for [`Device::load`], which then needs no compiler. The first call compiles every kernel.
     pub fn binary(&self) -> Result<&[u8]> {
-        if let Some(binary) = self.0.binary.get() {
+        self.binary_with(Export::All)
+    }
+
+    /// Like [`Self::binary`], but it compiles nothing, so only a Cruller with a compiler is sure to open the result.
+    pub fn binary_so_far(&self) -> Result<&[u8]> {
+        self.binary_with(Export::Existing)
+    }
+
+    fn binary_with(&self, which: Export) -> Result<&[u8]> {
+        let slot = &self.0.binaries[which as usize];
+        if let Some(binary) = slot.get() {
             return Ok(binary);
         }
         host::refuse_forked_child()?;
         let _scope = self.device().shared.enter();
-        let code =
-            (0..self.kernels().len()).map(|index| self.code(index).export()).collect::<Result<_, _>>()?;
-        Ok(self.0.binary.get_or_init(|| binary::write(self, code)))
+        let code = (0..self.kernels().len())
+            .map(|index| self.code(index).export(which))
+            .collect::<Result<_, _>>()?;
+        Ok(slot.get_or_init(|| binary::write(self, code)))
     }
 
     /// The device's side of one of [`Self::kernels`].

@@ -122,18 +122,15 @@ impl Flights {
         streams.map(|stream| stream.and_then(load).unwrap_or(0))
     }
 
-    /// Comes before a command goes on `stream`, and returns how many are ahead of it. The last of those gets a mark
-    /// only if someone could wait for it.
-    pub(super) fn make_way(&self, stream: &Arc<dyn Stream>) -> usize {
+    /// Comes before a command goes on `stream`. The last one there gets a mark only if someone could wait for it.
+    pub(super) fn make_way(&self, stream: &Arc<dyn Stream>) {
         let state = self.state.lock();
-        let Some(flights) = state.on(stream).map(|index| &state.streams[index].flights) else { return 0 };
-        let is_observed = |last: &Flight| last.node.observers.load(Ordering::Relaxed) > 0;
-        let (count, needs_mark) = (flights.len(), flights.back().is_some_and(is_observed));
+        let last = state.on(stream).and_then(|index| state.streams[index].flights.back());
+        let needs_mark = last.is_some_and(|last| last.node.observers.load(Ordering::Relaxed) > 0);
         drop(state);
         if needs_mark {
             stream.mark();
         }
-        count
     }
 
     /// Notes a command whose work has been put on `stream`, and returns the point at which it ends.

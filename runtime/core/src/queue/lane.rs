@@ -14,8 +14,6 @@ use crate::{Context, Device, Error, ErrorKind, Result, exit};
 
 /// For the independent commands of an out-of-order queue. A GPU has about as many queues in hardware.
 const MOST_STREAMS: usize = 8;
-/// A driver makes its caller wait once a stream has about twice as much work as this.
-const MOST_HURRIED_FLIGHTS: usize = 512;
 
 /// A command's place in its queue, from 1 on.
 pub(crate) type Ticket = u64;
@@ -30,8 +28,8 @@ pub(crate) struct Lane {
     streams: [OnceLock<Arc<dyn Stream>>; MOST_STREAMS],
     newest: AtomicU64,
     flushed: AtomicU64,
-    /// How many commands have ended.
-    ended: AtomicU64,
+    /// On an accelerator, how many commands have not ended though nothing holds them up.
+    under_way: AtomicU64,
     ready: Mutex<Ready>,
     /// The first failure on the device that no waiting thread has been told of.
     untold: Mutex<Option<(Ticket, Error)>>,
@@ -58,7 +56,7 @@ pub(crate) enum Tell {
 
 impl Lane {
     pub(super) fn new(context: &Context, device: &Device, options: QueueOptions) -> Result<Arc<Self>> {
-        let (streams, newest, flushed, ended, ready, untold) = Default::default();
+        let (streams, newest, flushed, under_way, ready, untold) = Default::default();
         let lane = Arc::new(Self {
             flights: context.flights_on(device)?.clone(),
             context: context.clone(),
@@ -68,7 +66,7 @@ impl Lane {
             streams,
             newest,
             flushed,
-            ended,
+            under_way,
             ready,
             untold,
         });
@@ -89,9 +87,15 @@ impl Lane {
         self.newest.load(Ordering::Relaxed)
     }
 
-    /// Whether every command so far is known to have ended.
-    pub fn is_idle(&self) -> bool {
-        self.ended.load(Ordering::Acquire) == self.newest()
+    pub fn has_commands_under_way(&self) -> bool {
+        self.under_way.load(Ordering::Acquire) > 0
+    }
+
+    /// `change` is 1 or -1.
+    pub(super) fn count_under_way(&self, change: i64) {
+        if self.accelerator.is_some() {
+            self.under_way.fetch_add(change as u64, Ordering::Release);
+        }
     }
 
     pub(super) fn has_flushed(&self, ticket: Ticket) -> bool {
@@ -189,8 +193,13 @@ impl Lane {
                 slot.get_or_init(|| opened)
             }
         };
-        if self.flights.make_way(stream) > MOST_HURRIED_FLIGHTS && is_hurried {
-            return Err(DeviceError::WouldBlock);
+        self.flights.make_way(stream);
+        if stream.is_full() {
+            if is_hurried {
+                return Err(DeviceError::WouldBlock);
+            }
+            // The driver would make this thread wait too, but hold up others meanwhile.
+            stream.make_room();
         }
         Ok(Some(stream))
     }
@@ -212,7 +221,6 @@ impl Lane {
             self.context.report(error);
             self.untold.lock().get_or_insert((ticket, error.clone()));
         }
-        self.ended.fetch_add(1, Ordering::Release);
     }
 
     /// The failure that a thread which has waited for `ticket` is told of. Each is told once.

@@ -153,7 +153,7 @@ impl Queue {
 
     /// Whether every command so far has ended.
     pub fn is_idle(&self) -> bool {
-        self.inner.lane.is_idle() || self.unfinished().iter().all(|event| event.outcome().is_some())
+        self.unfinished().iter().all(|event| event.outcome().is_some())
     }
 
     /// Has the commands so far start as soon as they can, and returns at once.

@@ -170,7 +170,7 @@ impl Node {
     /// Gives the node its command, or hands that back as a claim if nothing holds it up.
     pub(super) fn arm(self: &Arc<Self>, command: Box<Command>) -> Option<Claim> {
         let mut state = self.state.lock();
-        if state.unblock() {
+        if state.unblock(self.lane()) {
             return Some(Claim {
                 node: self.clone(),
                 command,
@@ -310,10 +310,11 @@ impl Node {
 
 impl State {
     /// Returns whether that was the last blocker.
-    fn unblock(&mut self) -> bool {
+    fn unblock(&mut self, lane: &Lane) -> bool {
         self.blockers -= 1;
         if self.blockers == 0 {
             self.predecessors.clear();
+            lane.count_under_way(1);
         }
         self.blockers == 0
     }
@@ -323,7 +324,7 @@ impl Successor {
     fn release(self, point: Option<&Point>, failure: Option<&Error>, ready: &mut Nodes) {
         let mut state = self.node.state.lock();
         state.inherited.add(point, failure.filter(|_| self.shares_failure));
-        if state.unblock() {
+        if state.unblock(self.node.lane()) {
             self.node.is_ready.store(true, Ordering::Relaxed);
             drop(state);
             ready.push(self.node);

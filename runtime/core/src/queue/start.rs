@@ -101,4 +101,5 @@ pub(super) fn end(node: &Arc<Node>, command: Box<Command>, outcome: Result<()>, 
         lane.note_end(ticket, &outcome);
     }
     node.end(outcome, ready);
+    node.lane().count_under_way(-1);
 }

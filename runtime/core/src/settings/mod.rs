@@ -10,7 +10,7 @@ use std::time::Duration;
 use cruller_abi::Dumps;
 use cruller_tiers::Policy;
 use value::Value;
-pub use value::{ByteSize, CpuLevel, DeviceChoice, SimdWidth, Threads, TierPolicy};
+pub use value::{ByteSize, CpuLevel, DeviceChoice, SimdLayout, SimdWidth, Threads, TierPolicy};
 
 /// One row of [`Settings::TABLE`].
 pub struct Setting {
@@ -131,6 +131,8 @@ settings! {
     threads: Threads = "OCL_THREADS", "all";
     /// The work-items that tier 2 runs side by side.
     simd_width: SimdWidth = "OCL_SIMD_WIDTH", "auto";
+    /// Which work-items those are, on the CPU. A kernel that does not allow the choice keeps to `x`.
+    simd_layout: SimdLayout = "OCL_SIMD_LAYOUT", "auto";
     /// The instruction set that CPU code may use.
     cpu_level: CpuLevel = "OCL_CPU_LEVEL", "native";
     /// A preset (`game`, `media` or `debug`) or a file of settings. Single variables win over it.

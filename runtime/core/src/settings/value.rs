@@ -295,6 +295,38 @@ choice! {
     }
 }
 
+choice! {
+    /// Which work-items tier 2 runs side by side on the CPU.
+    SimdLayout accepts "auto, x, y, z, rows or single" {
+        /// The compiler ranks them for each kernel, and those that come close are measured.
+        Auto = "auto",
+        /// Neighbours along dimension 0.
+        X = "x",
+        /// Neighbours along dimension 1.
+        Y = "y",
+        /// Neighbours along dimension 2.
+        Z = "z",
+        /// Those of several rows of a narrow group.
+        Rows = "rows",
+        /// None. Each work-item's own loops are vectorised.
+        Single = "single",
+    }
+}
+
+impl SimdLayout {
+    pub(crate) fn layout(self) -> Option<cruller_abi::cpu::Layout> {
+        use cruller_abi::cpu::Layout;
+        match self {
+            Self::Auto => None,
+            Self::X => Some(Layout::AlongX),
+            Self::Y => Some(Layout::AlongY),
+            Self::Z => Some(Layout::AlongZ),
+            Self::Rows => Some(Layout::AcrossRows),
+            Self::Single => Some(Layout::Single),
+        }
+    }
+}
+
 impl SimdWidth {
     /// The width, unless the compiler chooses.
     pub fn lanes(self) -> Option<u32> {

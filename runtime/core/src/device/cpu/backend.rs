@@ -1,6 +1,6 @@
 //! The CPU's ladder, and the form that its code takes in a program binary.
 
-use cruller_abi::cpu::{Code, Target};
+use cruller_abi::cpu::{Candidate, Code, Layout, Target};
 use cruller_abi::{CompileError, KernelInfo, Level, Rung};
 use cruller_tiers::Tier;
 
@@ -11,7 +11,9 @@ use crate::device::tiered::{Backend, decode, encode};
 use crate::settings::CpuLevel;
 
 /// Changes with [`Code`], or with how an entry point is called.
-const FINISHED_FORMAT: u8 = 1;
+const FINISHED_FORMAT: u8 = 2;
+/// What the [`Code`] of format 1 lacks at its end: the layout along x, and no other candidates.
+const SINCE_FORMAT_1: [u8; 2] = [0, 0];
 
 pub struct CpuBackend {
     pub target: Target,
@@ -40,6 +42,7 @@ impl CpuBackend {
             level,
             native: settings.cpu_level == CpuLevel::Native,
             lanes: settings.simd_width.lanes(),
+            layout: settings.simd_layout.layout(),
         };
         Self { is_promoted: compiler.label().is_some(), ..Self::for_target(target, settings.perf_map) }
     }
@@ -86,7 +89,7 @@ impl Backend for CpuBackend {
     }
 
     fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {
-        let &[FINISHED_FORMAT, level, ref code @ ..] = finished else {
+        let &[format @ 1..=FINISHED_FORMAT, level, ref code @ ..] = finished else {
             return Err(CompileError::Invalid("the binary's CPU code is from a later release".into()));
         };
         check_level(level)?;
@@ -97,10 +100,20 @@ impl Backend for CpuBackend {
                 format!("code for x86-64-v{level} rounds multiply-adds in another way than this device");
             return Err(CompileError::Invalid(reason));
         }
-        decode(code)
+        if format == 1 { decode(&[code, &SINCE_FORMAT_1].concat()) } else { decode(code) }
     }
 
     fn ladder(&self, top: Level) -> Vec<Rung> {
         Rung::cpu_ladder(&self.target, top)
+    }
+
+    fn other_candidates(&self, code: &Code) -> (Vec<Candidate>, Option<Candidate>) {
+        let single = Candidate { layout: Layout::Single, lanes: None };
+        let is_free = self.target.layout.is_none() && self.target.lanes.is_none();
+        (code.others.clone(), (is_free && code.lanes > 1 && !code.others.contains(&single)).then_some(single))
+    }
+
+    fn rung_for(&self, &Candidate { layout, lanes }: &Candidate) -> Option<Rung> {
+        Some(Rung::Cpu(Target { layout: Some(layout), lanes, ..self.target.clone() }, Some(Level::O2)))
     }
 }

@@ -56,6 +56,11 @@ impl Code {
     }
 }
 
+/// The parts of one run may fall to different codes, which must then agree on them.
+fn guards_of(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>]) -> Guards {
+    Guards(Specialisation { may_be_recut: false, ..kernel.code.guards(range, args).0 })
+}
+
 impl Direct {
     /// `kernel` must be the CPU's. Up to `threads` may run the launch at once and keep their promises.
     pub fn new(
@@ -67,11 +72,11 @@ impl Direct {
         let kernel =
             (kernel as Arc<dyn Any + Send + Sync>).downcast::<CpuKernel>().expect("a kernel of the CPU");
         let baseline = kernel.code.tiers().baseline()?;
-        let mut tiles = Tiles::new(range, baseline.code.layout.tiling, TILES)?;
+        let mut tiles = Tiles::new(range, &baseline.code.layout, TILES)?;
         tiles.set_args(args);
         let codes =
             Arc::new(Codes { baseline: Code::new(baseline, &tiles, threads)?.into(), ..Codes::default() });
-        let guards = kernel.code.guards(range, args);
+        let guards = guards_of(&kernel, range, args);
         let asked = Guards(guards.0.clone().without_integers());
         let direct = Self { kernel, range: *range, tiles, guards, asked, threads, codes };
         direct.ask_for(direct.guards.clone(), |codes| &codes.exact);
@@ -93,7 +98,7 @@ impl Direct {
 
     pub fn set_args(&mut self, args: &[Argument<'_>]) {
         self.tiles.set_args(args);
-        self.guards = self.kernel.code.guards(&self.range, args);
+        self.guards = guards_of(&self.kernel, &self.range, args);
         if !self.asked.covers(&self.guards) {
             let Specialisation { dimensions, local_size, global_size, zero_offset, small_range, .. } =
                 self.asked.0;

@@ -64,8 +64,7 @@ pub(super) unsafe fn run(
 
     let run = kernel.code.start(range, args, turn)?;
     let code = &run.version().code;
-    let mut tiles =
-        Tiles::new(range, code.layout.tiling, if is_brief { 1 } else { threads * BATCHES_PER_THREAD })?;
+    let mut tiles = Tiles::new(range, &code.layout, if is_brief { 1 } else { threads * BATCHES_PER_THREAD })?;
     let mut printed = PrintfBuffer::for_kernel(info)?;
     tiles.geometry.printf_buffer = printed.address();
     tiles.set_args(args);
@@ -117,6 +116,7 @@ impl Shared<'_> {
         for batch in batches {
             if version.tier() == Tier::One
                 && let Some(promoted) = self.run.promoted((done as f64 / fair_share).min(1.0))
+                && promoted.code.layout.tile_axis() == version.code.layout.tile_axis()
                 && let Ok(fitting) = self.kernel.scratches.borrow(self.tiles.needs(&promoted.code))
             {
                 (version, loan) = (promoted, fitting);

@@ -19,7 +19,8 @@ use self::launch::Speed;
 use self::scratch::Scratches;
 use super::tiered::{Backend, TieredKernel};
 use super::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, Tiering, Turn,
+    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
+    Turn,
 };
 
 const LOCAL_MEMORY: u64 = 1 << 20;
@@ -115,8 +116,8 @@ impl DeviceKernel for CpuKernel {
         &self.code
     }
 
-    fn export(&self) -> Result<Vec<u8>, DeviceError> {
+    fn export(&self, which: Export) -> Result<Vec<u8>, DeviceError> {
         let portable = Arc::new(self.backend.portable());
-        self.code.general_code(portable.clone(), |code| portable.write_finished(&code))
+        self.code.general_code(which, portable.clone(), |code| portable.write_finished(&code))
     }
 }

@@ -1,6 +1,6 @@
 //! A launch as compiled code takes it: cut into tiles, with its arguments in one block.
 
-use cruller_abi::cpu::{Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
+use cruller_abi::cpu::{Code, Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
 use cruller_abi::{Argument, Range};
 use smallvec::SmallVec;
 
@@ -17,11 +17,13 @@ pub struct Tiles {
 
 impl Tiles {
     /// Where the kernel leaves the size of a tile open, there are about `wanted` of them. It has no arguments yet.
-    pub fn new(range: &Range, tiling: Tiling, wanted: u64) -> Result<Self, DeviceError> {
-        let tile_size = match tiling {
-            Tiling::Groups => range.local.map(u64::from),
-            Tiling::Rows => [range.work_items().div_ceil(wanted).next_multiple_of(MAX_LANES.into()), 1, 1],
-        };
+    pub fn new(range: &Range, code: &Code, wanted: u64) -> Result<Self, DeviceError> {
+        let mut tile_size = range.local.map(u64::from);
+        if code.tiling == Tiling::Rows {
+            tile_size = [1; 3];
+            tile_size[code.tile_axis()] =
+                range.work_items().div_ceil(wanted).next_multiple_of(MAX_LANES.into());
+        }
         let geometry = Geometry {
             offset: range.offset,
             global: range.global,

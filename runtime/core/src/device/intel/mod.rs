@@ -14,8 +14,8 @@ use self::backend::GenBackend;
 use super::printf_buffer::PrintfBuffer;
 use super::tiered::{Backend, TieredKernel};
 use super::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Length, Services, Tiering,
-    Turn,
+    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Length, Services,
+    Tiering, Turn,
 };
 
 /// The widest thread.
@@ -126,7 +126,7 @@ impl<D: Driver + 'static> DeviceKernel for GenKernel<D> {
         &self.code
     }
 
-    fn export(&self) -> Result<Vec<u8>, DeviceError> {
-        self.code.general_code(self.backend.clone(), ByteBuf::into_vec)
+    fn export(&self, which: Export) -> Result<Vec<u8>, DeviceError> {
+        self.code.general_code(which, self.backend.clone(), ByteBuf::into_vec)
     }
 }

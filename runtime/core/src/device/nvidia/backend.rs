@@ -10,7 +10,7 @@ use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_S
 
 use super::assembler::{Assembled, Effort, assemble};
 use super::cuda;
-use super::driver::{Gpu, trace_failure};
+use super::driver::{Gpu, Handle, trace_failure};
 use super::ptx::PtxBackend;
 use crate::device::tiered::{Backend, Generate, encode};
 
@@ -38,8 +38,9 @@ unsafe impl Sync for Loaded {}
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        // SAFETY: each launch holds its code until it has ended.
-        trace_failure(self.gpu.enter(|| unsafe { cuda::cuModuleUnload(self.module) }));
+        if !crate::is_forked_child() {
+            self.gpu.unused_modules.lock().push(Handle(self.module));
+        }
     }
 }
 
@@ -60,8 +61,11 @@ impl Backend for NvidiaBackend {
     fn load(&self, _: &KernelInfo, _: Tier, Code { mut image, grid }: Code) -> Result<Loaded, CompileError> {
         let _span = tracing::debug_span!("load").entered();
         image.push(0);
-        // SAFETY: the image is the driver's own output, or text that ends in a NUL. The outputs are valid.
-        let loaded = self.gpu.enter(|| unsafe {
+        let unused = std::mem::take(&mut *self.gpu.unused_modules.lock());
+        // SAFETY: the image is the driver's own output, or text that ends in a NUL. The outputs are valid, and the wait
+        // for a lull has given the driver every launch of the unused modules.
+        let loaded = self.gpu.enter_in_a_lull(|| unsafe {
+            unused.iter().for_each(|module| trace_failure(cuda::cuModuleUnload(module.0)));
             let (mut module, mut shared) = (null_mut(), 0);
             cuda::cuModuleLoadData(&mut module, image.as_ptr().cast())?;
             let mut loaded = Loaded {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUdevice_attribute};
 use parking_lot::Mutex;
@@ -17,9 +18,14 @@ use super::memory::{Allocation, Pinned, Spare, Staging};
 use super::stream::CudaStream;
 use super::transfer::Undelivered;
 use crate::device::{Accelerator, DeviceAllocation, DeviceError, Graph, Pin, Stream};
+use crate::sweep::Roster;
 
 /// CUDA 11.0, the first to read PTX 7.0.
 const OLDEST_VERSION: i32 = 11_000;
+
+/// Work that the GPU clears in this time holds nobody up for long.
+const LULL: Duration = Duration::from_millis(2);
+const TRIES_FOR_A_LULL: u32 = 3;
 
 /// For what cannot be reported to a caller, such as a release.
 pub fn trace_failure(outcome: Result<(), DeviceError>) {
@@ -41,6 +47,9 @@ pub struct Gpu {
     pub settling: Mutex<Clock>,
     /// Why work on a stream has failed. The driver refuses all work after that.
     pub failure: OnceLock<DeviceError>,
+    pub streams: Roster<CudaStream>,
+    /// Unloaded with the next load, as both need an idle GPU.
+    pub unused_modules: Mutex<Vec<Handle<sys::CUmodule>>>,
     pub undelivered: Mutex<VecDeque<Undelivered>>,
     pub staging: Mutex<Staging>,
     pub spare_memory: Mutex<Spare>,
@@ -49,7 +58,7 @@ pub struct Gpu {
     pub spare_events: [Mutex<Vec<Handle<sys::CUevent>>>; 2],
 }
 
-/// A context, a stream or an event.
+/// A context, a module, a stream or an event.
 #[derive(Clone, Copy)]
 pub struct Handle<T>(pub T);
 
@@ -152,6 +161,26 @@ impl Gpu {
         // SAFETY: this pops what was pushed above.
         let popped = unsafe { cuda::cuCtxPopCurrent_v2(null_mut()) };
         outcome.and_then(|value| popped.map(|()| value))
+    }
+
+    /// Like [`Self::enter`], for calls in which the driver waits for the GPU to be idle, and holds up every other thread
+    /// meanwhile. This waits outside the driver first.
+    pub fn enter_in_a_lull<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, DeviceError>,
+    ) -> Result<T, DeviceError> {
+        for _ in 0..TRIES_FOR_A_LULL {
+            let began = Instant::now();
+            let marks: Vec<_> =
+                self.streams.living().iter().filter_map(|stream| stream.mark_if_busy()).collect();
+            while marks.iter().any(|mark| mark.is_reached(self) == Ok(false)) {
+                std::thread::sleep((began.elapsed() / 16).min(LULL));
+            }
+            if began.elapsed() < LULL {
+                break;
+            }
+        }
+        self.enter(work)
     }
 
     /// A higher one each time, for a stream's position or for loaded code.

@@ -1,6 +1,7 @@
 //! Makes the driver's calls of one launch, for a stream or a graph.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use cruller_abi::nvidia::{Geometry, LOCAL_ALIGN, LOCAL_MEMORY, passes_images_by_address};
@@ -16,6 +17,30 @@ use super::stream::{CudaStream, Debt};
 use super::{NvidiaKernel, cuda, shared, transfer};
 use crate::device::{DeviceAllocation, DeviceError, Length, Side, Stream, Turn};
 use crate::pitched::Pitched;
+
+/// Timing a launch costs the host more than a launch this short does.
+const SHORT: Duration = Duration::from_micros(20);
+const SHORT_LAUNCHES_PER_SAMPLE: u32 = 16;
+
+/// Picks the launches in tier 1 that are timed.
+#[derive(Default)]
+pub struct Sampler {
+    is_short: AtomicBool,
+    launches: AtomicU32,
+}
+
+impl Sampler {
+    /// How many launches the next one's time stands for.
+    fn weight(&self) -> u32 {
+        let is_sample =
+            self.launches.fetch_add(1, Ordering::Relaxed).is_multiple_of(SHORT_LAUNCHES_PER_SAMPLE);
+        if self.is_short.load(Ordering::Relaxed) {
+            u32::from(is_sample) * SHORT_LAUNCHES_PER_SAMPLE
+        } else {
+            1
+        }
+    }
+}
 
 /// # Safety
 /// As for [`Stream::submit`].
@@ -42,15 +67,19 @@ pub(super) unsafe fn submit(
     (turn.begin)(if is_plain { Length::Short } else { Length::Long });
     let tier = run.version().tier() as u8;
     let span = tracing::info_span!("run", kernel = info.name, tier, device_ns = tracing::field::Empty);
-    let stopwatch = (run.is_timed() || !span.is_disabled()).then(|| stream.start_stopwatch()).transpose()?;
+    let weight = if run.is_warming() { kernel.sampler.weight() } else { run.is_timed().into() };
+    let stopwatch = (weight > 0 || !span.is_disabled()).then(|| stream.start_stopwatch()).transpose()?;
     // SAFETY: the caller's promise is the same.
     span.in_scope(|| unsafe { grids.issue(stream, kernel) })?;
     if let Some(stopwatch) = stopwatch {
-        let work_items = range.work_items();
-        // This also keeps the code loaded. That of a launch which is not timed lives as long as its kernel.
+        let (work_items, sampler) = (range.work_items(), kernel.sampler.clone());
         stopwatch.stop(Box::new(move |during| {
+            let spent = Duration::from_nanos(during.end - during.start);
             span.record("device_ns", during.end - during.start);
-            run.finish_in(Duration::from_nanos(during.end - during.start), work_items);
+            sampler.is_short.store(spent < SHORT, Ordering::Relaxed);
+            if weight > 0 {
+                run.finish_in(spent * weight, work_items.saturating_mul(weight.into()));
+            }
         }));
     }
     if let Some(images) = images {

@@ -13,6 +13,8 @@ use crate::device::DeviceError;
 /// A place in a stream, which the host and other streams can wait for.
 pub struct Mark {
     event: Handle<sys::CUevent>,
+    /// For its stream to tell how far behind the GPU is.
+    pub calls_before: u64,
     /// When it was put on its stream, by the host's clock, if the GPU notes when it is reached.
     recorded_at: Option<u64>,
     /// Takes the event back. The GPU's own clock holds a mark, so this cannot be a strong handle.
@@ -31,7 +33,12 @@ impl Mark {
             if event.0.is_null() {
                 cuda::cuEventCreate(&mut event.0, flags as u32)?;
             }
-            let mark = Self { event, recorded_at: is_timed.then(crate::clock), gpu: Arc::downgrade(gpu) };
+            let mark = Self {
+                event,
+                calls_before: 0,
+                recorded_at: is_timed.then(crate::clock),
+                gpu: Arc::downgrade(gpu),
+            };
             cuda::cuEventRecord(event.0, stream).map(|()| mark)
         })
     }

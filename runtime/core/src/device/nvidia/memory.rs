@@ -79,10 +79,9 @@ impl Drop for Allocation {
 
 fn free_spare(gpu: &Gpu) {
     let spare = std::mem::take(&mut *gpu.spare_memory.lock());
-    for address in spare.addresses.into_values().flatten() {
-        // SAFETY: each command holds its buffers until it has ended.
-        trace_failure(gpu.enter(|| unsafe { cuda::cuMemFree_v2(address) }));
-    }
+    // SAFETY: each command holds its buffers until it has ended.
+    let free = |address| unsafe { cuda::cuMemFree_v2(address) };
+    trace_failure(gpu.enter_in_a_lull(|| spare.addresses.into_values().flatten().try_for_each(free)));
 }
 
 impl DeviceAllocation for Allocation {
@@ -114,7 +113,7 @@ impl Drop for Pinned {
         if !crate::is_forked_child() {
             PINNED.write().remove(&self.start);
             // SAFETY: it was registered above.
-            trace_failure(self.gpu.enter(|| unsafe { cuda::cuMemHostUnregister(self.start) }));
+            trace_failure(self.gpu.enter_in_a_lull(|| unsafe { cuda::cuMemHostUnregister(self.start) }));
         }
     }
 }

@@ -30,7 +30,8 @@ use self::grids::Pace;
 pub(crate) use self::ptx::PtxDevice;
 use super::tiered::{Backend, TieredKernel};
 use super::{
-    Accelerator, BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, Tiering,
+    Accelerator, BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services,
+    Tiering,
 };
 
 const WARP: u32 = 32;
@@ -143,6 +144,7 @@ impl Device for Nvidia {
             gpu: self.gpu.clone(),
             pace: has_watchdog.then(|| Pace::new(info.compute_units)),
             most_shared_memory: *most_shared_memory,
+            sampler: Arc::default(),
         })
     }
 
@@ -161,6 +163,7 @@ struct NvidiaKernel {
     /// Only under a watchdog.
     pace: Option<Pace>,
     most_shared_memory: u64,
+    sampler: Arc<launch::Sampler>,
 }
 
 impl NvidiaKernel {
@@ -182,8 +185,8 @@ impl DeviceKernel for NvidiaKernel {
         &self.code
     }
 
-    fn export(&self) -> Result<Vec<u8>, DeviceError> {
-        ptx::export(&self.code)
+    fn export(&self, which: Export) -> Result<Vec<u8>, DeviceError> {
+        ptx::export(&self.code, which)
     }
 }
 

@@ -10,7 +10,8 @@ use cruller_tiers::Tier;
 use super::{LIMITS, describe};
 use crate::device::tiered::{Backend, TieredKernel};
 use crate::device::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, KernelLimits, Services, Tiering, Turn,
+    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
+    Turn,
 };
 
 /// Changes with how an entry point is called.
@@ -18,8 +19,8 @@ const FINISHED_FORMAT: u8 = 1;
 
 pub struct PtxBackend;
 
-pub fn export(code: &TieredKernel<impl Backend>) -> Result<Vec<u8>, DeviceError> {
-    code.general_code(Arc::new(PtxBackend), |general| [vec![FINISHED_FORMAT], general.image].concat())
+pub fn export(code: &TieredKernel<impl Backend>, which: Export) -> Result<Vec<u8>, DeviceError> {
+    code.general_code(which, Arc::new(PtxBackend), |general| [vec![FINISHED_FORMAT], general.image].concat())
 }
 
 impl Backend for PtxBackend {
@@ -94,8 +95,8 @@ impl DeviceKernel for PtxKernel {
         self
     }
 
-    fn export(&self) -> Result<Vec<u8>, DeviceError> {
-        export(&self.0)
+    fn export(&self, which: Export) -> Result<Vec<u8>, DeviceError> {
+        export(&self.0, which)
     }
 }
 

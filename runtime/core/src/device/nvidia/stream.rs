@@ -22,6 +22,9 @@ use super::transfer::{self, Delivery};
 use super::{NvidiaKernel, cuda, launch};
 use crate::device::{Accelerator, DeviceError, Length, Point, Stopwatch, Stream, Turn, Work};
 
+/// The driver makes its caller wait once a stream has about 1,024 things to do.
+const MOST_CALLS_AHEAD: u64 = 900;
+
 pub struct CudaStream {
     pub gpu: Arc<Gpu>,
     /// The same GPU, and this stream itself.
@@ -31,6 +34,8 @@ pub struct CudaStream {
     /// Flushed before anything else goes on the stream.
     rows: Mutex<Rows>,
     state: Mutex<State>,
+    /// How many times the driver has been given something for the stream, and how many of those are known to be done.
+    calls: [AtomicU64; 2],
     /// The last position that has an outcome, and the last whose outcome is good.
     reached: AtomicU64,
     succeeded: AtomicU64,
@@ -69,17 +74,21 @@ impl CudaStream {
                 cuda::cuStreamCreate(&mut handle.0, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
             })?;
         }
-        let (rows, state, reached, succeeded) = Default::default();
-        Ok(Arc::new_cyclic(|this| Self {
+        let (rows, state, calls, reached, succeeded) = Default::default();
+        let roster = gpu.clone();
+        let stream = Arc::new_cyclic(|this| Self {
             accelerator: gpu.clone(),
             gpu,
             this: this.clone(),
             handle,
             rows,
+            calls,
             state,
             reached,
             succeeded,
-        }))
+        });
+        roster.streams.add(&stream);
+        Ok(stream)
     }
 
     pub fn shared(&self) -> Arc<Self> {
@@ -88,7 +97,14 @@ impl CudaStream {
 
     /// The driver's stream, which by now has all the work so far.
     pub fn handle(&self) -> Result<sys::CUstream, DeviceError> {
+        self.calls[0].fetch_add(1, Ordering::Relaxed);
         self.rows.lock().flush(&self.gpu, self.handle.0).map(|()| self.handle.0)
+    }
+
+    /// A mark after all the work so far, unless that is known to be done.
+    pub fn mark_if_busy(&self) -> Option<Arc<Mark>> {
+        let newest = self.state.lock().newest;
+        self.outcome(newest).is_none().then(|| self.mark_for(newest).ok()).flatten().map(|(_, mark)| mark)
     }
 
     /// # Safety
@@ -97,7 +113,10 @@ impl CudaStream {
         // SAFETY: the caller's promise.
         unsafe {
             match operation {
-                Operation::Kernel(call) => self.rows.lock().add(&self.gpu, self.handle.0, call),
+                Operation::Kernel(call) => {
+                    self.calls[0].fetch_add(1, Ordering::Relaxed);
+                    self.rows.lock().add(&self.gpu, self.handle.0, call)
+                }
                 _ => self.handle().and_then(|stream| self.gpu.enter(|| operation.issue(stream))),
             }
         }
@@ -138,7 +157,9 @@ impl CudaStream {
         }
         let newest = state.newest;
         drop(state);
-        let new = (newest, Arc::new(Mark::record(&self.gpu, self.handle()?, false)?));
+        let mut mark = Mark::record(&self.gpu, self.handle()?, false)?;
+        mark.calls_before = self.calls[0].load(Ordering::Relaxed);
+        let new = (newest, Arc::new(mark));
         let mut state = self.state.lock();
         let place = state.marks.partition_point(|(marked, _)| *marked < newest);
         state.marks.insert(place, new.clone());
@@ -151,6 +172,7 @@ impl CudaStream {
         match self.mark_for(position) {
             Ok((marked, mark)) => self.settle(marked, mark.wait(&self.gpu)),
             Err(_) => {
+                self.calls[1].fetch_max(self.calls[0].load(Ordering::Relaxed), Ordering::Relaxed);
                 // SAFETY: the stream is valid.
                 let waited = self.gpu.enter(|| unsafe { cuda::cuStreamSynchronize(self.handle.0) });
                 self.settle(newest, waited);
@@ -200,7 +222,9 @@ impl CudaStream {
         followed: &mut SmallVec<[(Arc<Self>, u64); 1]>,
     ) {
         let mut state = self.state.lock();
-        while state.marks.pop_front_if(|(position, _)| *position <= until).is_some() {}
+        while let Some((_, mark)) = state.marks.pop_front_if(|(position, _)| *position <= until) {
+            self.calls[1].fetch_max(mark.calls_before, Ordering::Relaxed);
+        }
         while let Some((_, bytes)) = state.staged.pop_front_if(|(position, _)| *position <= until) {
             state.staged_bytes -= bytes;
         }
@@ -261,7 +285,21 @@ impl Stream for CudaStream {
 
     fn flush(&self) {
         // The commands are told of a failure when they end.
-        self.handle().ok();
+        self.rows.lock().flush(&self.gpu, self.handle.0).ok();
+    }
+
+    fn is_full(&self) -> bool {
+        self.calls[0].load(Ordering::Relaxed) > self.calls[1].load(Ordering::Relaxed) + MOST_CALLS_AHEAD
+    }
+
+    fn make_room(&self) {
+        while self.is_full() {
+            let first_mark = self.state.lock().marks.front().map(|(position, _)| *position);
+            self.wait_once(first_mark.unwrap_or_else(|| self.position()));
+            if self.gpu.failure.get().is_some() {
+                break;
+            }
+        }
     }
 
     fn position(&self) -> u64 {

@@ -1,0 +1,214 @@
+//! Estimates what one work-item costs in each layout, in units of one operation on a machine vector.
+//!
+//! It only has to rank them: the runtime measures those that come close.
+
+use cruller_abi::Specialisation;
+use cruller_abi::cpu::Layout;
+
+use super::steps::{SCATTERED, Steps};
+use crate::cpu::machine::Isa;
+use crate::ir::{Flow, IntTest, Loop, Op, Value};
+use crate::kernel::{Hook, Query};
+
+const SCALAR_OPERATION: f64 = 0.6;
+/// For each lane that goes to memory by itself, and on top for one whose neighbour is in another cache line.
+const GATHERED_LANE: f64 = 1.0;
+const FAR_ACCESS: f64 = 1.0;
+const CACHE_LINE: f64 = 64.0;
+/// Addresses that lie a multiple of this apart fall in one set of the cache, and push each other out.
+const CACHE_WAY: f64 = 4096.0;
+const SAME_SET_ACCESS: f64 = 5.0;
+const UNKNOWN_TRIPS: f64 = 32.0;
+/// One work-item in this many passes a test for one id.
+const SOLO_SHARE: f64 = 64.0;
+
+pub struct Model<'a, 'c> {
+    flow: &'a Flow<'c>,
+    /// Along each axis.
+    steps: [Steps<'c>; 3],
+    trips: Vec<f64>,
+    /// For each block, how often a work-item that gets there runs it, and whether only one in a pack does.
+    visits: Vec<(f64, bool)>,
+    vector_bytes: f64,
+}
+
+impl<'a, 'c> Model<'a, 'c> {
+    pub fn new(flow: &'a Flow<'c>, isa: Isa) -> Self {
+        let steps = std::array::from_fn(|axis| {
+            let is_id = |value| matches!(Hook::of(value), Some(Hook::Range(Query::GlobalId | Query::LocalId, on)) if on == axis);
+            Steps::new(&flow.blocks, |value| is_id(value).then_some(1.0))
+        });
+        let trips: Vec<_> =
+            flow.trip_counts().into_iter().map(|trips| trips.map_or(UNKNOWN_TRIPS, f64::from)).collect();
+        let mut model =
+            Self { flow, steps, trips, visits: Vec::new(), vector_bytes: isa.vector_bytes().into() };
+        for block in 0..flow.blocks.len() {
+            let around = std::iter::successors(flow.loop_of[block], |&index| flow.loops[index].parent);
+            let is_solo =
+                block > 0 && (model.visits[flow.dominator[block]].1 || model.follows_test_for_one_id(block));
+            model.visits.push((around.map(|index| model.trips[index]).product(), is_solo));
+        }
+        model
+    }
+
+    /// Whether any value depends on the id along `axis`.
+    pub fn uses_axis(&self, axis: usize) -> bool {
+        self.instructions().any(|(_, instruction)| self.steps[axis].of(instruction) == 1.0)
+    }
+
+    /// `row` is how many work-items lie side by side in that layout, if it is known.
+    pub fn cost(&self, layout: Layout, row: Option<u64>, facts: &Specialisation) -> f64 {
+        if layout == Layout::Single {
+            return self.cost_of_single();
+        }
+        let native = self.vector_bytes / 4.0;
+        let lanes = row.map_or(native, |row| row as f64 / (row as f64 / native).ceil());
+        let rows_in_pack = match (layout, facts.local_size) {
+            (Layout::AcrossRows, Some([width, ..])) => lanes / f64::from(width),
+            _ => 1.0,
+        };
+        let of_pack = |instruction: Value<'c>| {
+            let along = self.cost_of_pack(instruction, &self.steps[layout.axis()], lanes / rows_in_pack);
+            let varies_across = |value| layout == Layout::AcrossRows && self.steps[1].of(value) != 0.0;
+            match instruction.op() {
+                Op::Load | Op::Store if varies_across(instruction.pointer()) => along.max(1.0) * rows_in_pack,
+                _ if varies_across(instruction) => along.max(vectors_in(instruction)),
+                _ => along,
+            }
+        };
+        let of_item = |(block, instruction): (usize, _)| {
+            let (visits, is_solo) = self.visits[block];
+            visits * of_pack(instruction) / if is_solo { SOLO_SHARE } else { lanes }
+        };
+        self.instructions().map(of_item).sum()
+    }
+
+    fn cost_of_pack(&self, instruction: Value<'c>, steps: &Steps<'c>, lanes: f64) -> f64 {
+        if instruction.is_atomic() || instruction.is_volatile() {
+            return 2.0 * GATHERED_LANE * lanes;
+        } else if !matches!(instruction.op(), Op::Load | Op::Store) {
+            let is_scalar = steps.of(instruction).is_finite() || instruction.op() == Op::Br;
+            return if is_scalar { SCALAR_OPERATION } else { vectors_in(instruction) };
+        }
+        let (step, size) = (steps.of(instruction.pointer()).abs(), size_of_access(instruction));
+        let elements = instruction.accessed_type().lanes().map_or(1.0, f64::from);
+        // A lane that stores must first be taken out of its vector.
+        let lanes = if instruction.op() == Op::Store { 2.0 * lanes } else { lanes };
+        match step {
+            0.0 => SCALAR_OPERATION * elements,
+            // Neighbouring records are moved with whole vectors, and shuffled.
+            _ if step <= size.max(CACHE_LINE / 2.0) => elements * (step.max(size) / size).sqrt() * 1.5,
+            SCATTERED => lanes * GATHERED_LANE * (0.75 + elements / 4.0),
+            _ if step % CACHE_WAY == 0.0 => lanes * (GATHERED_LANE + SAME_SET_ACCESS),
+            _ => lanes * (GATHERED_LANE * (0.75 + elements / 4.0) + FAR_ACCESS),
+        }
+    }
+
+    fn cost_of_single(&self) -> f64 {
+        let widths: Vec<_> = (0..self.flow.loops.len()).map(|index| self.vector_width(index)).collect();
+        let of_item = |(block, instruction): (usize, Value<'c>)| {
+            let ((visits, is_solo), within) = (self.visits[block], self.flow.loop_of[block]);
+            // Within a loop, the work-item's own earlier turns have fetched the line.
+            let is_far = within.is_none()
+                && instruction.is_plain_access()
+                && (CACHE_LINE..SCATTERED).contains(&self.steps[0].of(instruction.pointer()).abs());
+            let alone = SCALAR_OPERATION + if is_far { FAR_ACCESS } else { 0.0 };
+            let each = within.and_then(|index| widths[index]).map_or(alone, |width| 1.0 / width);
+            visits * each / if is_solo { SOLO_SHARE } else { 1.0 }
+        };
+        self.instructions().map(of_item).sum()
+    }
+
+    /// How many turns of a loop LLVM's vectoriser is likely to run side by side.
+    fn vector_width(&self, index: usize) -> Option<f64> {
+        let each = &self.flow.loops[index];
+        let blocks = &self.flow.blocks[each.blocks.clone()];
+        let is_innermost = each.blocks.clone().all(|block| self.flow.loop_of[block] == Some(index));
+        let carried = |phi| self.counter_step(each, phi).is_some() || self.is_integer_reduction(each, phi);
+        (is_innermost && self.flow.exits(each).count() == 1 && blocks[0].phis().all(carried)).then_some(())?;
+        let is_carried = |value: Value<'c>| value.op() == Op::Phi && value.block() == blocks[0];
+        let steps = Steps::new(blocks, |value| {
+            is_carried(value).then(|| self.counter_step(each, value).unwrap_or(SCATTERED))
+        });
+        let mut widest = 1.0f64;
+        for instruction in blocks.iter().flat_map(|block| block.instructions()) {
+            let (ty, is_barrier) = (instruction.ty(), Hook::of(instruction) == Some(Hook::Barrier));
+            if is_barrier || instruction.is_atomic() || instruction.is_volatile() || ty.lanes().is_some() {
+                return None;
+            } else if instruction.is_plain_access() {
+                let (step, size) = (steps.of(instruction.pointer()).abs(), size_of_access(instruction));
+                (step <= 4.0 * size && (step > 0.0 || instruction.op() == Op::Load)).then_some(())?;
+                widest = widest.max(step).max(size);
+            }
+        }
+        Some((self.vector_bytes / widest.max(2.0)).min(self.trips[index] / 2.0)).filter(|&width| width >= 2.0)
+    }
+
+    /// What a header's phi becomes on the way round.
+    fn next_of(&self, each: &Loop, phi: Value<'c>) -> Option<Value<'c>> {
+        let is_within = |block| self.flow.number(block).is_some_and(|number| each.blocks.contains(&number));
+        phi.incoming()
+            .find(|&(value, from)| is_within(from) && value.is_instruction())
+            .map(|(value, _)| value)
+    }
+
+    fn counter_step(&self, each: &Loop, phi: Value<'c>) -> Option<f64> {
+        let next = self
+            .next_of(each, phi)
+            .filter(|next| matches!(next.op(), Op::Add | Op::Gep) && next.operand(0) == phi)?;
+        if next.op() == Op::Add {
+            return next.operand(1).as_int().map(|step| step as f64);
+        }
+        let (constant, scaled) = next.block().function().layout().gep_offsets(next);
+        scaled.is_empty().then_some(constant as f64)
+    }
+
+    /// A sum of floats must keep its order.
+    fn is_integer_reduction(&self, each: &Loop, phi: Value<'c>) -> bool {
+        let folds = |next: Value<'c>| {
+            matches!(next.op(), Op::Add | Op::And | Op::Or | Op::Xor)
+                || matches!(next.intrinsic(), Some("smin" | "smax" | "umin" | "umax"))
+        };
+        self.next_of(each, phi).is_some_and(|next| folds(next) && phi.users().len() == 1)
+    }
+
+    fn follows_test_for_one_id(&self, block: usize) -> bool {
+        let outside = |from: &&usize| **from < block;
+        let mut ways_in = self.flow.predecessors[block].iter().filter(outside);
+        let (Some(&from), None) = (ways_in.next(), ways_in.next()) else { return false };
+        let (branch, targets) = (self.flow.blocks[from].terminator(), &self.flow.successors[from]);
+        let test = (branch.op() == Op::Br && targets.len() == 2).then(|| branch.operand(0));
+        test.filter(|test| test.op() == Op::ICmp).is_some_and(|test| {
+            let wanted = if targets[0] == block { IntTest::EQ } else { IntTest::NE };
+            let is_id = self.steps.iter().any(|steps| steps.of(test.operand(0)) == 1.0);
+            test.int_test() == wanted && is_id && test.operand(1).as_int().is_some()
+        })
+    }
+
+    /// Those that take time, each with its block.
+    fn instructions(&self) -> impl Iterator<Item = (usize, Value<'c>)> {
+        let all = self
+            .flow
+            .blocks
+            .iter()
+            .enumerate()
+            .flat_map(|(number, block)| block.instructions().map(move |each| (number, each)));
+        all.filter(|(_, each)| {
+            !matches!(each.op(), Op::Phi | Op::Gep | Op::Alloca | Op::Freeze | Op::BitCast)
+        })
+    }
+}
+
+fn size_of_access(access: Value<'_>) -> f64 {
+    access.block().function().layout().size(access.accessed_type()) as f64
+}
+
+/// The machine vectors that a pack's copy of a value fills.
+fn vectors_in(instruction: Value<'_>) -> f64 {
+    let is_wide = instruction.ty().scalar().is_scalar() && instruction.ty().scalar().bits() > 32;
+    match instruction.op() {
+        // The vectoriser gives each element a vector of its own.
+        Op::ExtractElement | Op::InsertElement | Op::Shuffle => 0.0,
+        _ => instruction.operations() as f64 * if is_wide { 2.0 } else { 1.0 },
+    }
+}

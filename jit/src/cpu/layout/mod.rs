@@ -1,0 +1,124 @@
+//! Which work-items share a pack.
+//!
+//! The vectoriser always takes neighbours along x. Any other layout is made by renaming the ids before it runs, and the
+//! loops over a tile then go in the matching order. No tile changes its work-items, unless the kernel cannot tell.
+
+mod cost;
+mod steps;
+
+use cruller_abi::Specialisation;
+use cruller_abi::cpu::{Layout, Tiling};
+
+use self::cost::Model;
+use super::machine::Isa;
+use crate::ir::{Builder, Flow, Function, Op, Value};
+use crate::kernel::{Hook, Query, hook_calls};
+
+/// A layout whose estimate is worse than the best by more than this is not worth a compile.
+const MOST_DOUBT: f64 = 3.0;
+/// Kernels are written with x in mind, so another layout must promise this much more.
+const PREFERENCE_FOR_X: f64 = 1.25;
+
+/// What the layouts depend on, other than the kernel.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    pub tiling: Tiling,
+    pub facts: &'a Specialisation,
+    pub isa: Isa,
+}
+
+impl Launch<'_> {
+    pub fn allows(self, layout: Layout) -> bool {
+        let native = self.isa.vector_bytes() / 4;
+        match layout {
+            Layout::AlongX | Layout::Single => true,
+            Layout::AlongY | Layout::AlongZ if self.tiling == Tiling::Rows => self.facts.may_be_recut,
+            Layout::AlongY | Layout::AlongZ => self.facts.local_size.is_some(),
+            Layout::AcrossRows => self.facts.local_size.is_some_and(|[width, height, _]| {
+                width.is_power_of_two() && (2..=native).contains(&width) && height > 1
+            }),
+        }
+    }
+
+    /// How many work-items lie side by side, if that is known.
+    pub fn row(self, layout: Layout) -> Option<u64> {
+        match self.tiling {
+            Tiling::Groups => self.facts.local_size.map(|size| layout.rows(size.map(u64::from))[0]),
+            Tiling::Rows => self.facts.global_size[layout.axis()],
+        }
+    }
+}
+
+/// The layouts that may be the fastest, the likeliest first.
+pub fn rank(kernel: Function<'_>, launch: Launch<'_>) -> Vec<Layout> {
+    let Some(flow) = Flow::of(kernel) else { return vec![Layout::AlongX] };
+    let model = Model::new(&flow, launch.isa);
+    let is_of_use = |layout: Layout| {
+        let has_row = layout.axis() == 0 || launch.row(layout) != Some(1) && model.uses_axis(layout.axis());
+        has_row && launch.allows(layout)
+    };
+    let cost = |layout| {
+        let handicap = if layout == Layout::AlongX { 1.0 } else { PREFERENCE_FOR_X };
+        (layout, handicap * model.cost(layout, launch.row(layout), launch.facts))
+    };
+    let mut costs: Vec<_> = Layout::ALL.into_iter().filter(|&layout| is_of_use(layout)).map(cost).collect();
+    costs.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let (limit, x_s_place) =
+        (costs[0].1 * MOST_DOUBT, costs.iter().position(|&(layout, _)| layout == Layout::AlongX));
+    // The estimates of different axes err in the same way, so their order is not in doubt.
+    let is_in_doubt = |&(place, &(layout, cost)): &(usize, &(Layout, f64))| {
+        cost <= limit && (layout.axis() == 0 || Some(place) < x_s_place)
+    };
+    costs.iter().enumerate().filter(is_in_doubt).map(|(_, &(layout, _))| layout).collect()
+}
+
+/// Makes the work-items that should share a pack look like neighbours along x.
+pub fn turn_to_x(kernel: Function<'_>, layout: Layout, facts: &Specialisation) {
+    match (layout, facts.local_size) {
+        (Layout::AcrossRows, Some(size)) => join_rows(kernel, size),
+        _ => swap_with_x(kernel, layout.axis()),
+    }
+}
+
+/// Follows the vectoriser. Joined rows stay joined, as the loops over a tile count their work-items as one row.
+pub fn turn_back(kernel: Function<'_>, layout: Layout) {
+    swap_with_x(kernel, layout.axis());
+}
+
+fn id_calls<'c>(kernel: Function<'c>) -> impl Iterator<Item = (Query, usize, Value<'c>)> {
+    hook_calls(kernel).into_iter().filter_map(|(hook, call)| match hook {
+        Hook::Range(query @ (Query::GlobalId | Query::LocalId), axis) => Some((query, axis, call)),
+        _ => None,
+    })
+}
+
+fn swap_with_x(kernel: Function<'_>, other: usize) {
+    let build = Builder::new(kernel);
+    for (query, axis, call) in
+        id_calls(kernel).filter(|&(_, axis, _)| other != 0 && (axis == 0 || axis == other))
+    {
+        // The call stays, with what is known of its range.
+        let renamed = Hook::Range(query, other - axis).call(build.before(call));
+        call.set_operand(0, renamed.operand(0));
+        renamed.erase();
+    }
+}
+
+/// Numbers the work-items of a group's slice along x alone, and works the old ids out from that number.
+fn join_rows(kernel: Function<'_>, [width, height, _]: [u32; 3]) {
+    let build = Builder::new(kernel);
+    for (query, axis, call) in id_calls(kernel).filter(|&(_, axis, _)| axis < 2) {
+        let number = Hook::Range(Query::LocalId, 0).call(build.before(call));
+        number.set_range((width * height).into());
+        let (local, size) = match axis {
+            0 => (build.and(number, build.i64((width - 1).into())), width),
+            _ => (build.binary(Op::LShr, number, build.i64(width.ilog2().into())), height),
+        };
+        let start = || {
+            let [offset, group] =
+                [Query::GlobalOffset, Query::GroupId].map(|query| Hook::Range(query, axis).call(&build));
+            build.add(offset, build.scale(group, size.into()))
+        };
+        call.replace_with(if query == Query::GlobalId { build.add(start(), local) } else { local });
+    }
+}

@@ -1,0 +1,170 @@
+//! Finds the fastest code for the launches that one set of facts covers.
+//!
+//! The compiler's likeliest candidate starts as the *champion*. It must first prove no slower than tier 1. Then, for as
+//! long as the kernel stays hot, each other candidate is compiled and tried against the champion. Every verdict is
+//! recorded, so that a later process goes on from there.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::trial::{Side, Trial};
+use crate::{Agenda, Compiler, Promotion, Proof, Version, Winner};
+
+/// Tier 2 loses to tier 1 where it takes this many times as long.
+const BASELINE_MARGIN: f64 = 1.15;
+const CANDIDATE_MARGIN: f64 = 1.05;
+/// Tier 2 that takes over this share of tier 1's time has not done what the compiler expected.
+const DISAPPOINTING: f64 = 0.5;
+/// Launches that must all look slower than tier 1 did before the two take turns.
+const SUSPICIOUS_LAUNCHES: u32 = 4;
+/// How hot a champion must get before another candidate is worth its compile.
+const THRESHOLDS_PER_CANDIDATE: u32 = 3;
+
+/// Tier 2 code, or `None` for tier 1.
+pub(crate) type Code<C> = Option<Arc<Version<C>>>;
+
+pub(crate) struct Contest<C: Compiler> {
+    pub relies_on: C::Facts,
+    /// Once it is set, launches take no lock and are not timed.
+    winner: OnceLock<Code<C>>,
+    state: Mutex<State<C>>,
+}
+
+struct State<C: Compiler> {
+    champion: Code<C>,
+    agenda: Agenda<C::Candidate>,
+    phase: Phase<C>,
+    /// Changes with the phase, so that a launch which began in an earlier one is not counted.
+    round: u32,
+}
+
+enum Phase<C: Compiler> {
+    /// The champion runs. This is its time so far, and how many of its launches have looked slow.
+    Running(Duration, u32),
+    /// The rival is being made.
+    Waiting,
+    Trial(Code<C>, Trial),
+}
+
+/// A timed launch's part in a contest.
+#[derive(Clone, Copy)]
+pub(crate) struct Turn {
+    side: Side,
+    round: u32,
+}
+
+/// What the caller must now see to.
+pub(crate) enum Task<Candidate> {
+    /// Make tier 1, or else this candidate, and [begin the trial](Contest::begin_trial).
+    MakeRival(Option<Candidate>),
+    Record(Winner<Candidate>, Agenda<Candidate>),
+}
+
+impl<C: Compiler> Contest<C> {
+    /// If it is not `is_open`, the first champion stays.
+    pub fn new(Promotion { relies_on, code, agenda }: Promotion<C>, is_open: bool) -> Arc<Self> {
+        let champion = code.map(|code| Version::new(code, Some(relies_on.clone())));
+        let winner = if is_open && !agenda.is_done() { OnceLock::new() } else { champion.clone().into() };
+        let state = State { champion, agenda, phase: Phase::Running(Duration::ZERO, 0), round: 0 };
+        Arc::new(Self { relies_on, winner, state: Mutex::new(state) })
+    }
+
+    pub fn winner(&self) -> Option<&Code<C>> {
+        self.winner.get()
+    }
+
+    pub fn champion(&self) -> Code<C> {
+        self.winner().cloned().unwrap_or_else(|| self.state.lock().champion.clone())
+    }
+
+    /// The code for the next launch.
+    pub fn next_turn(&self) -> (Code<C>, Turn) {
+        let State { champion, phase, round, .. } = &mut *self.state.lock();
+        if let Phase::Trial(rival, trial) = phase
+            && trial.next_turn() == Side::Rival
+        {
+            return (rival.clone(), Turn { side: Side::Rival, round: *round });
+        }
+        (champion.clone(), Turn { side: Side::Champion, round: *round })
+    }
+
+    /// Notes a launch that took `spent` in all, and `cost` seconds for each work-item. No further candidate is asked for
+    /// unless the compiler `has_leisure`, as other kernels gain more from their first.
+    pub fn note(
+        &self,
+        turn: Turn,
+        spent: Duration,
+        cost: f64,
+        threshold: Duration,
+        has_leisure: impl FnOnce() -> bool,
+    ) -> Option<Task<C::Candidate>> {
+        let mut state = self.state.lock();
+        let State { agenda, phase, round, .. } = &mut *state;
+        // The second is the champion's cost over the other side's.
+        let (winner, ratio) = match phase {
+            _ if turn.round != *round => return None,
+            Phase::Waiting => return None,
+            Phase::Trial(_, trial) => (trial.note(turn.side, cost)?, trial.ratio()),
+            Phase::Running(..)
+                if let Proof::Against(baseline) = agenda.proof
+                    && cost <= baseline * BASELINE_MARGIN =>
+            {
+                (Side::Champion, cost / baseline)
+            }
+            Phase::Running(heat, slow_launches) => {
+                *heat += spent;
+                *slow_launches = slow_launches.saturating_add(1);
+                let rival = match agenda.proof {
+                    Proof::Against(_) => (*slow_launches >= SUSPICIOUS_LAUNCHES).then_some(None)?,
+                    Proof::Owed => (*heat >= threshold).then_some(None)?,
+                    Proof::Given if *heat < threshold * THRESHOLDS_PER_CANDIDATE || !has_leisure() => {
+                        return None;
+                    }
+                    Proof::Given => Some(agenda.untried.first()?.clone()),
+                };
+                state.enter(Phase::Waiting);
+                return Some(Task::MakeRival(rival));
+            }
+        };
+        let last_resort = state.agenda.last_resort.take();
+        state.agenda.untried.extend(last_resort.filter(|_| ratio > DISAPPOINTING));
+        Some(self.close_round(&mut state, winner))
+    }
+
+    /// Without a rival, which could not be made, the champion stays.
+    pub fn begin_trial(&self, rival: Option<Code<C>>) {
+        let mut state = self.state.lock();
+        let margin = if state.agenda.proof == Proof::Given { CANDIDATE_MARGIN } else { BASELINE_MARGIN };
+        match rival {
+            Some(rival) => state.enter(Phase::Trial(rival, Trial::new(margin))),
+            None => drop(self.close_round(&mut state, Side::Champion)),
+        }
+    }
+
+    fn close_round(&self, state: &mut State<C>, winner: Side) -> Task<C::Candidate> {
+        let was_proven = std::mem::replace(&mut state.agenda.proof, Proof::Given) == Proof::Given;
+        let candidate = was_proven.then(|| state.agenda.untried.remove(0));
+        let winner = match (winner, &mut state.phase) {
+            (Side::Rival, Phase::Trial(rival, _)) => {
+                state.champion = rival.take();
+                candidate.map_or(Winner::TierOne, Winner::Candidate)
+            }
+            _ => Winner::Champion,
+        };
+        state.enter(Phase::Running(Duration::ZERO, 0));
+        if state.agenda.is_done() {
+            self.winner.get_or_init(|| state.champion.clone());
+            state.enter(Phase::Waiting);
+        }
+        Task::Record(winner, state.agenda.clone())
+    }
+}
+
+impl<C: Compiler> State<C> {
+    fn enter(&mut self, phase: Phase<C>) {
+        self.phase = phase;
+        self.round += 1;
+    }
+}
