@@ -199,6 +199,7 @@ static void CL_CALLBACK enqueue_the_next(cl_event ended, cl_int status, void *li
 {
     cl_event next;
     (void)status;
+    CHECK(clGetEventInfo(ended, CL_EVENT_COMMAND_QUEUE, sizeof queue, &queue, NULL));
     CHECK(clReleaseEvent(ended));
     if (++calls < (intptr_t)links) {
         CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &next));
@@ -209,8 +210,10 @@ static void CL_CALLBACK enqueue_the_next(cl_event ended, cl_int status, void *li
 static void a_chain_of_callbacks_does_not_recurse(void)
 {
     enum { LINKS = 200000 };
+    cl_event first;
     open_device();
-    enqueue_the_next(new_user_event(), CL_COMPLETE, (void *)LINKS);
+    CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &first));
+    CHECK(clSetEventCallback(first, CL_COMPLETE, enqueue_the_next, (void *)LINKS));
     while (calls < LINKS)
         sleep_ms(1);
 }
