@@ -41,6 +41,10 @@ fn respelt(line: &str) -> Option<String> {
             let (up, down) = (32u32.checked_sub(start + length)?, 32 - length);
             format!("\tshl.b32 {result}, {x}, {up}; shr.s32 {result}, {result}, {down};")
         }
+        // It joins this to a select, as a minimum or maximum that does not flush. The negations cost nothing.
+        (_, [result, x, y]) if opcode.starts_with("setp.") && opcode.ends_with(".ftz.f32") => {
+            format!("\t{{ .reg .b32 x, y; neg.f32 x, {x}; neg.f32 y, {y}; {opcode} {result}, y, x; }}")
+        }
         _ => return None,
     })
 }

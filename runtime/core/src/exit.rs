@@ -16,7 +16,7 @@ use crate::memory::Storage;
 use crate::queue::Lane;
 use crate::sweep::Roster;
 
-/// Most hosts read nothing at exit, so each of the two steps stops after this long.
+/// Most hosts read nothing at exit, so each step stops after this long.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The queues on accelerators, and the buffers of their contexts.
@@ -40,10 +40,7 @@ extern "C" fn leave_accelerators() {
         return;
     }
     let _mode = DefaultFloatMode::enter();
-    let (deadline, lanes) = (Instant::now() + PATIENCE, LANES.living());
-    while Instant::now() < deadline && lanes.iter().any(|lane| lane.has_commands_under_way()) {
-        std::thread::sleep(Duration::from_micros(200));
-    }
+    let_queues_finish();
     let (deadline, mut storages, alone) = (Instant::now() + PATIENCE, STORAGES.living(), Crew::new(1));
     storages.sort_by_key(|storage| storage.size);
     for storage in storages.iter().take_while(|_| Instant::now() < deadline) {
@@ -51,4 +48,11 @@ extern "C" fn leave_accelerators() {
         storage.bring_home(&Turn::unqueued(&alone)).ok();
     }
     HAS_LEFT.store(true, Ordering::Release);
+}
+
+pub(crate) fn let_queues_finish() {
+    let (deadline, lanes) = (Instant::now() + PATIENCE, LANES.living());
+    while Instant::now() < deadline && lanes.iter().any(|lane| lane.has_commands_under_way()) {
+        std::thread::sleep(Duration::from_micros(200));
+    }
 }

@@ -4,7 +4,7 @@
  * waits for it, so a wait that is missing gives wrong bytes. Copies from or to pageable memory are refused.
  *
  * With MIX in the environment, every kernel is taken to be `mix` of api/model.rs. Otherwise launches are only printed.
- * VERSION, WATCHDOG and FIRST_CONTEXT, the result of the first cuCtxCreate, come from the environment too. */
+ * VERSION, WATCHDOG, ASSEMBLY_MS and FIRST_CONTEXT, the result of the first cuCtxCreate, come from the environment too. */
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -22,9 +22,20 @@ static int setting(const char *name, int otherwise) { return getenv(name) ? atoi
 #define SUCCEEDS(name) int name() { return 0; }
 #endif
 SUCCEEDS(cuInit) SUCCEEDS(cuDeviceGet) SUCCEEDS(cuCtxDestroy_v2) SUCCEEDS(cuCtxPushCurrent_v2)
-SUCCEEDS(cuCtxPopCurrent_v2) SUCCEEDS(cuLinkCreate_v2) SUCCEEDS(cuLinkAddData_v2) SUCCEEDS(cuLinkDestroy)
+SUCCEEDS(cuCtxPopCurrent_v2) SUCCEEDS(cuLinkCreate_v2) SUCCEEDS(cuLinkDestroy)
 SUCCEEDS(cuModuleLoadData) SUCCEEDS(cuModuleUnload) SUCCEEDS(cuModuleGetFunction) SUCCEEDS(cuFuncGetAttribute)
 SUCCEEDS(cuGraphExecDestroy)
+
+/* Like the real assembler, this cannot bear its exit handler running while it works. */
+static _Atomic int assembling;
+__attribute__((destructor)) static void end_the_assembler(void) { if (assembling) abort(); }
+int cuLinkAddData_v2(void)
+{
+    assembling++;
+    nanosleep(&(struct timespec){0, setting("ASSEMBLY_MS", 0) * 1000000L}, NULL);
+    return assembling--, 0;
+}
+int is_assembling(void) { return assembling; }
 
 int cuGetErrorString() { return INVALID_VALUE; }
 int cuDriverGetVersion(int *version) { return *version = setting("VERSION", 12000), 0; }

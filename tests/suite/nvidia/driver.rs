@@ -35,7 +35,7 @@ fn log_of_stand_in(test: &str, variables: &[(&str, &str)]) -> String {
     let path = ("LD_LIBRARY_PATH", folder.path().to_str().unwrap());
     let output = in_own_process(&format!("nvidia::driver::{test}"), &[variables, &[path]].concat());
     let [printed, log] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    assert!(printed.contains("1 passed"), "{printed}{log}");
+    assert!(output.status.success() && printed.contains("1 passed"), "{printed}{log}");
     log.into_owned()
 }
 
@@ -73,6 +73,28 @@ fn old_driver() {
     let trace = Trace::start();
     assert!(Context::open(on_gpu(TierPolicy::One)).is_err());
     assert!(trace.values("an NVIDIA device is left out", "error")[0].contains("CUDA 10.2"));
+}
+
+#[test]
+fn exit_waits_for_the_assembler() {
+    on_stand_in("exit_while_assembling", &[("ASSEMBLY_MS", "500")]);
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn exit_while_assembling() {
+    let context = open(on_gpu(TierPolicy::Two));
+    std::thread::spawn(move || fill().run(&context));
+    // SAFETY: the stand-in has this function, and stays loaded.
+    let is_assembling = unsafe {
+        *libloading::Library::new("libcuda.so.1")
+            .unwrap()
+            .get::<extern "C" fn() -> i32>(b"is_assembling")
+            .unwrap()
+    };
+    while is_assembling() == 0 {
+        std::thread::yield_now();
+    }
 }
 
 #[test]

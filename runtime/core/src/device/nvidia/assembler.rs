@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use cruller_abi::CompileError;
 use cudarc::driver::sys::CUjit_option::{
@@ -9,11 +10,16 @@ use cudarc::driver::sys::CUjit_option::{
     CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE, CU_JIT_OPTIMIZATION_LEVEL,
 };
 use cudarc::driver::sys::CUjitInputType::CU_JIT_INPUT_PTX;
+use parking_lot::RwLock;
 
 use super::cuda;
 use super::driver::Gpu;
+use crate::device::DeviceError;
 
 const LOG_SIZE: usize = 4096;
+
+/// Each thread that is in the assembler has a share of this.
+static IS_CLOSED: RwLock<bool> = RwLock::new(false);
 
 #[derive(Clone, Copy)]
 pub enum Effort {
@@ -43,7 +49,7 @@ pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, Comp
     ];
     let (mut names, mut values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
     // SAFETY: the options and logs outlive the link, and the code is copied before the link is destroyed.
-    let code = gpu.enter(|| unsafe {
+    let link = || unsafe {
         let (mut link, mut code, mut size) = (null_mut(), null_mut(), 0);
         cuda::cuLinkCreate_v2(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr(), &mut link)?;
         let (text, name, none) = (input.as_mut_ptr().cast(), c"kernel".as_ptr(), null_mut());
@@ -52,6 +58,10 @@ pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, Comp
                 .and_then(|()| cuda::cuLinkComplete(link, &mut code, &mut size))
                 .map(|()| std::slice::from_raw_parts(code.cast::<u8>(), size).to_vec());
         cuda::cuLinkDestroy(link).and(linked)
+    };
+    let code = gpu.enter(|| {
+        cuda::load_assembler();
+        holding_off_exit(link)
     });
     let [info, errors] =
         [&info, &errors].map(|log| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy());
@@ -65,4 +75,27 @@ pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, Comp
         registers: count_of(" registers"),
         spills: count_of(" bytes spill stores").unwrap_or(0),
     })
+}
+
+/// Runs `work`, which may enter the assembler. That is a library with exit handlers of its own, and it crashes if they
+/// run while it works. So ours runs before them, and waits.
+pub fn holding_off_exit<T>(work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+    static CALLS: AtomicU32 = AtomicU32::new(1);
+    let is_closed = IS_CLOSED.read();
+    if *is_closed {
+        return Err(DeviceError::Lost("the process is exiting".into()));
+    }
+    // The assembler adds handlers in its first few runs, and the C library keeps each one for good.
+    if CALLS.fetch_add(1, Ordering::Relaxed).is_power_of_two() {
+        cruller_host::process::at_exit(close);
+    }
+    work()
+}
+
+extern "C" fn close() {
+    if !crate::is_forked_child() && !*IS_CLOSED.read() {
+        // A first launch that is under way may need the assembler yet.
+        crate::exit::let_queues_finish();
+        *IS_CLOSED.write() = true;
+    }
 }

@@ -8,7 +8,7 @@ use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Rung};
 use cruller_tiers::Tier;
 use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES};
 
-use super::assembler::{Assembled, Effort, assemble};
+use super::assembler::{Assembled, Effort, assemble, holding_off_exit};
 use super::cuda;
 use super::driver::{Gpu, Handle, trace_failure};
 use super::ptx::PtxBackend;
@@ -67,7 +67,7 @@ impl Backend for NvidiaBackend {
         let loaded = self.gpu.enter_in_a_lull(|| unsafe {
             unused.iter().for_each(|module| trace_failure(cuda::cuModuleUnload(module.0)));
             let (mut module, mut shared) = (null_mut(), 0);
-            cuda::cuModuleLoadData(&mut module, image.as_ptr().cast())?;
+            holding_off_exit(|| cuda::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
             let mut loaded = Loaded {
                 gpu: self.gpu.clone(),
                 module,

@@ -23,6 +23,14 @@ pub fn is_installed() -> bool {
     DRIVER.is_some()
 }
 
+/// The driver would load its assembler in the midst of the first use.
+pub fn load_assembler() {
+    // SAFETY: as for the driver.
+    static ASSEMBLER: LazyLock<Option<Library>> =
+        LazyLock::new(|| unsafe { Library::new("libnvidia-ptxjitcompiler.so.1") }.ok());
+    LazyLock::force(&ASSEMBLER);
+}
+
 /// # Safety
 /// `F` must be the type of the driver's function.
 unsafe fn find<F: Copy>(name: &str) -> Option<F> {
