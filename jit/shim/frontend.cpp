@@ -95,11 +95,10 @@ void hide_architecture(clang::CompilerInstance &compiler) {
   const_cast<llvm::Triple &>(compiler.getTarget().getTriple()).setArch(llvm::Triple::UnknownArch);
 }
 
-// Takes away what would stop a call from being inlined, on any device.
+// Takes away what would stop a call from being inlined, on any device. `noinline` stays, as a request.
 void make_inlinable(llvm::Module &module) {
   for (llvm::Function &function : module) {
     function.removeFnAttr(llvm::Attribute::OptimizeNone);
-    function.removeFnAttr(llvm::Attribute::NoInline);
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
     // C99 wants another definition of a plain `inline` function somewhere, which no kernel has.

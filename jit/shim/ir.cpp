@@ -59,8 +59,8 @@ bool cruller_linker_add(Linker *linker, LLVMContextRef context, const char *bitc
     return !linker->linkInModule(std::move(*source), only_needed ? Linker::LinkOnlyNeeded : Linker::None);
 }
 
-// Inlines until only declarations are called. The call graph has no cycle.
-bool cruller_inline_all(LLVMValueRef function) {
+// Inlines until only declarations and `noinline` functions are called. The call graph has no cycle.
+bool cruller_inline_calls(LLVMValueRef function) {
     // Last call first: inlining splits the block, and moves what follows the call.
     SmallVector<CallBase *> calls;
     for (Instruction &instruction : instructions(*unwrap<Function>(function)))
@@ -68,7 +68,7 @@ bool cruller_inline_all(LLVMValueRef function) {
     while (!calls.empty()) {
         CallBase *call = calls.pop_back_val();
         Function *callee = call->getCalledFunction();
-        if (!callee || callee->isDeclaration()) continue;
+        if (!callee || callee->isDeclaration() || callee->hasFnAttribute(Attribute::NoInline)) continue;
         InlineFunctionInfo info;
         if (!InlineFunction(*call, info, false, nullptr, /*InsertLifetime=*/false).isSuccess()) return false;
         calls.append(info.InlinedCallSites.begin(), info.InlinedCallSites.end());

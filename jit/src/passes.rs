@@ -7,7 +7,7 @@ use cruller_abi::{Dumps, Note};
 use inkwell::module::Module;
 
 use crate::Client;
-use crate::ir::Session;
+use crate::ir::{Function, ModuleExt, Session};
 
 /// Runs an expression as a pass. It may use `?`.
 macro_rules! pass {
@@ -87,7 +87,12 @@ pub struct Runner<'a, 'c> {
     pub observer: &'a dyn Observer,
 }
 
-impl Runner<'_, '_> {
+impl<'c> Runner<'_, 'c> {
+    /// Does `work` on the kernel, and on each function that stays a call.
+    pub fn for_each(&self, work: impl FnMut(Function<'c>)) {
+        self.module.definitions().into_iter().for_each(work);
+    }
+
     /// Passes on any error that LLVM reports during `work`. A pass that is skipped gives the default.
     pub fn run<T: Default>(&self, name: &str, work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
         if !self.observer.is_wanted() {

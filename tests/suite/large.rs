@@ -5,7 +5,7 @@ use cruller::settings::{DeviceChoice, TierPolicy};
 use crate::support::{Case, Trace, open, settings};
 
 /// A kernel that runs `step` on its work-item's id `x`, 2 to the power of `doublings` times.
-fn repeating(step: &str, doublings: u32) -> Case {
+pub fn repeating(step: &str, doublings: u32) -> Case {
     let functions: String =
         (0..doublings).map(|n| format!("uint f{}(uint x) {{ return f{n}(f{n}(x)); }}\n", n + 1)).collect();
     let source = format!(
@@ -17,7 +17,7 @@ fn repeating(step: &str, doublings: u32) -> Case {
     Case::parse("k", &source)
 }
 
-fn repeated(step: fn(u32) -> u32, doublings: u32) -> Vec<u32> {
+pub fn repeated(step: fn(u32) -> u32, doublings: u32) -> Vec<u32> {
     (0..32).map(|id| (0..1 << doublings).fold(id, |x, _| step(x))).collect()
 }
 

@@ -3,6 +3,7 @@
 mod api;
 mod builtins;
 mod c_api;
+mod calls;
 mod guards;
 mod intel;
 mod kernels;

@@ -3,10 +3,11 @@
 use std::sync::{Arc, Barrier};
 
 use cruller::Source;
-use cruller::settings::TierPolicy;
+use cruller::settings::{DeviceChoice, TierPolicy};
 use tracing::span::{Attributes, Id};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use crate::large::{repeated, repeating};
 use crate::support::{Case, Trace, in_own_process, open, settings};
 
 /// Keeps each compile's connection open at every one of its phases, until the other threads' compiles have got as far.
@@ -96,13 +97,29 @@ fn the_header_is_precompiled_and_parsing_it_gives_the_same_result() {
 }
 
 #[test]
-fn every_call_is_inlined_and_the_back_end_sees_only_the_kernel() {
+fn within_the_budget_every_call_is_inlined() {
     let given = dump("OCL_OUTPUT_LLVM_AFTER_GEN");
     assert_eq!(given.lines().filter(|line| line.starts_with("define")).count(), 1, "{given}");
     assert!(
         given.lines().filter(|line| line.contains(" call ")).all(|call| call.contains("@llvm.")),
         "{given}"
     );
+}
+
+/// Inlined, it would have over three million operations.
+#[test]
+fn past_the_budget_the_code_follows_the_size_of_the_source() {
+    let case = repeating("x = x * 77 + (x >> 3);", 20);
+    let expected = repeated(|x| x.wrapping_mul(77).wrapping_add(x >> 3), 20);
+    for (tier, rung) in [(TierPolicy::One, "O1 scalar"), (TierPolicy::Two, "O2 vectorised")] {
+        let trace = Trace::start();
+        assert_eq!(case.run(&open(settings(tier))), expected);
+        assert_eq!(trace.values("compiled", "rung"), [rung]);
+        assert!(trace.values("compiled", "bytes")[0].parse::<u32>().unwrap() < 10_000);
+    }
+    let simulator = open(settings(TierPolicy::One).devices([DeviceChoice::GenSimulator]));
+    let error = simulator.build(case.source.as_str()).err().unwrap().to_string();
+    assert!(error.contains("once its calls are inlined"), "{error}");
 }
 
 #[test]

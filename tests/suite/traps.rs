@@ -36,12 +36,15 @@ fn sources_that_would_kill_the_host_are_build_errors() {
             "undefined variable 'missing'",
         ),
         (
-            format!("int f0(int x) {{ return x; }}\n{calls}{}", in_kernel("*p = f40(*p);")),
+            format!(
+                "int f0(int x) {{ if (!x) __builtin_trap(); return x; }}\n{calls}{}",
+                in_kernel("*p = f40(*p);")
+            ),
             "once its calls are inlined",
         ),
         (
             format!(
-                "int f0(int x) {{ return tgamma((double16)x).s7; }}\n{calls}{}",
+                "int f0(int x) {{ if (!x) __builtin_trap(); return tgamma((double16)x).s7; }}\n{calls}{}",
                 in_kernel("*p = f12(*p);")
             ),
             "once its calls are inlined",

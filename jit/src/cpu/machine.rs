@@ -12,8 +12,8 @@ use inkwell::targets::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Builder, Function, Generator, ModuleExt, Session};
-use crate::kernel::{only_function, size};
+use crate::ir::{Builder, Generator, ModuleExt, Session};
+use crate::kernel::size;
 use crate::passes::Observer;
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
@@ -158,7 +158,7 @@ impl Machine {
         let function = module.functions()[0];
         Builder::new(function).at_end(function.append_block()).ret();
         Self::lend(&own, Effort::Quick, |machine| {
-            machine.retarget(&module, function);
+            machine.retarget(&module);
             machine.emit(&module, FileType::Object, &|_| false).map(drop)
         })
     }
@@ -168,13 +168,15 @@ impl Machine {
     }
 
     /// The front end's triple lays out every OpenCL C type as x86-64 does, so only the labels change.
-    pub fn retarget(&self, module: &Module<'_>, function: Function<'_>) {
+    pub fn retarget(&self, module: &Module<'_>) {
         module.set_triple(&self.llvm.get_triple());
         module.set_data_layout(&self.llvm.get_target_data().get_data_layout());
-        function.set_kernel(false);
-        function.add_text_attribute("prefer-vector-width", "512");
-        function.add_text_attribute("warn-stack-size", "0");
-        function.add_text_attribute("probe-stack", "inline-asm");
+        for function in module.definitions() {
+            function.set_kernel(false);
+            function.add_text_attribute("prefer-vector-width", "512");
+            function.add_text_attribute("warn-stack-size", "0");
+            function.add_text_attribute("probe-stack", "inline-asm");
+        }
     }
 
     pub fn object(&self, module: &Module<'_>, observer: &dyn Observer) -> Result<Vec<u8>, String> {
@@ -192,17 +194,21 @@ impl Machine {
         kind: FileType,
         skips: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<u8>, String> {
-        let function = only_function(module);
-        let has_vectors = function.instructions().any(|instruction| instruction.ty().lanes().is_some());
+        let functions = module.definitions();
+        let is_large = functions.iter().any(|function| function.instructions().nth(LARGE_FUNCTION).is_some());
+        let has_vectors = functions
+            .iter()
+            .flat_map(|function| function.instructions())
+            .any(|instruction| instruction.ty().lanes().is_some());
         let lists = [
             (true, NEVER),
             (true, NEEDLESS),
             (!skips("avoid_shrink_wrap"), WRONG),
             (has_vectors && !skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
-            (function.blocks().nth(MANY_BLOCKS).is_some(), NOT_WITH_MANY_BLOCKS),
-            (function.instructions().nth(LARGE_FUNCTION).is_some(), NOT_WHEN_LARGE),
-            (size::cut_long_blocks(function, LONGEST_BLOCK), size::JOINS_BLOCKS),
+            (size::most_blocks(module) > MANY_BLOCKS, NOT_WITH_MANY_BLOCKS),
+            (is_large, NOT_WHEN_LARGE),
+            (size::cut_long_blocks(module, LONGEST_BLOCK), size::JOINS_BLOCKS),
         ];
         let skipped: Vec<_> =
             lists.iter().filter(|(applies, _)| *applies).flat_map(|(_, list)| list.split(',')).collect();

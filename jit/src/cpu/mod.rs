@@ -6,6 +6,7 @@
 mod distances;
 mod flushing;
 mod machine;
+mod stack;
 mod tiles;
 mod vectorise;
 mod workarounds;
@@ -16,8 +17,9 @@ use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisat
 use self::machine::{Effort, Isa, Machine};
 use crate::ir::ModuleExt;
 use crate::kernel::{
-    Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots, fold_and_unroll, local_variables,
-    only_function, order_atomics, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
+    Untouched, bytes_that_show, callees, drop_needless_clearing, fence_square_roots, fold_and_unroll,
+    local_variables, only_function, order_atomics, sink_nan_tests, size, specialise, split_indices,
+    unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -75,47 +77,48 @@ fn compile_with(
         Some(Level::O1) => "default<O1>",
         Some(Level::O2) => "default<O2>",
     };
-    machine.retarget(module, kernel);
+    machine.retarget(module);
     let flushes = kernel.flushes_denormals();
     let tiling = tiles::tiling(module, kernel, info);
     let mut facts = facts.clone();
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 
-    pass!(runner, "order_atomics", order_atomics(kernel));
+    pass!(runner, "order_atomics", runner.for_each(order_atomics));
     let (mut packed, mut cleared) = (vectorise::Report::default(), Vec::new());
     if let Some(level) = level {
-        size::check_optimisable(kernel, MOST_VECTORISED)?;
+        size::check_optimisable(module, MOST_VECTORISED)?;
         facts = pass!(runner, "specialise", specialise(kernel, &facts));
         pass!(runner, "split_indices", split_indices(kernel, &facts));
-        pass!(runner, "unroll", fold_and_unroll(module, kernel, level, machine.llvm())?);
-        pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
-        pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
+        pass!(runner, "unroll", fold_and_unroll(module, level, machine.llvm())?);
+        pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
+        pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
         let variables = local_variables(module);
         cleared.extend(variables.iter().copied().zip(bytes_that_show(kernel, &variables)));
-        let blocks = kernel.blocks().count();
+        let blocks = size::most_blocks(module);
         pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
-        if target.lanes != Some(1) {
+        if target.lanes != Some(1) && callees(module).is_empty() {
             let request = request(target, tiling, &facts);
             packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, machine, &request)?);
         }
     } else {
-        pass!(runner, "unroll", unroll_tiny_loops(module, kernel, machine.llvm())?);
+        pass!(runner, "unroll", unroll_tiny_loops(module, machine.llvm())?);
     }
     let vectorise::Report { lanes, gathers, scatters } = packed;
     let shape = tiles::Shape { tiling, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
-    machine.retarget(module, only_function(module));
+    machine.retarget(module);
     only_function(module).flush_denormals_if(flushes);
     if level.is_some() {
         runner.verify("tile")?;
     }
     pass!(runner, "optimise", module.optimise(pipeline, machine.llvm())?);
     // Stores have been forwarded to loads across the barriers.
-    pass!(runner, "sink_nan_tests", sink_nan_tests(only_function(module)));
+    pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
     avoid_faults(&runner, target)?;
     if flushes {
         pass!(runner, "switch_modes", flushing::wrap(only_function(module)));
     }
+    stack::declare_call_stack(module);
     untouched.dump_final(module);
     let object = generate(&runner, machine)?;
     let stack = untouched.session.take_frame_size();
@@ -151,13 +154,12 @@ fn request(target: &Target, tiling: Tiling, facts: &Specialisation) -> vectorise
 
 /// Hides from the code generator the patterns that it gets wrong. The optimiser would bring them back.
 fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> {
-    let function = only_function(&runner.module);
-    pass!(runner, "spell_out_distances", distances::spell_out(function, target));
+    pass!(runner, "spell_out_distances", runner.for_each(|function| distances::spell_out(function, target)));
     if Isa::of(target) == Isa::Avx512 {
-        pass!(runner, "fence_masked_loads", workarounds::fence_masked_loads(function));
-        pass!(runner, "fence_masked_stores", workarounds::fence_masked_stores(function));
+        pass!(runner, "fence_masked_loads", runner.for_each(workarounds::fence_masked_loads));
+        pass!(runner, "fence_masked_stores", runner.for_each(workarounds::fence_masked_stores));
     }
-    pass!(runner, "fence_square_roots", fence_square_roots(function));
+    pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     Ok(())
 }
 
@@ -171,7 +173,7 @@ fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, Strin
 #[cfg(test)]
 pub(crate) fn generate_only(runner: &Runner<'_, '_>, target: &Target) -> Result<Vec<u8>, String> {
     Machine::lend(target, Effort::O2, |machine| {
-        machine.retarget(&runner.module, only_function(&runner.module));
+        machine.retarget(&runner.module);
         avoid_faults(runner, target)?;
         generate(runner, machine)
     })

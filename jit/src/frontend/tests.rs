@@ -211,10 +211,7 @@ fn any_function_can_be_inlined() {
     let text = "inline int f() { return 1; } __attribute__((noinline, optnone)) int g() { return 2; }
         kernel void k(global int *p) { *p = f() + g(); }";
     let ir = build(text, "").unwrap().ir;
-    assert!(
-        ["noinline", "optnone", "available_externally", "target-"].iter().all(|word| !ir.contains(word)),
-        "{ir}"
-    );
+    assert!(["optnone", "available_externally", "target-"].iter().all(|word| !ir.contains(word)), "{ir}");
 }
 
 /// Macros in which `M{levels}` is `seed`, repeated 2 to the `levels` times.

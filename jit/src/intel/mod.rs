@@ -65,7 +65,7 @@ fn lower(
 ) -> Result<(Specialisation, cruller_gen::ir::Function), CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
-    size::check_for_gpu(kernel, level == Level::O2)?;
+    size::check_for_gpu(module, level == Level::O2)?;
     pass!(runner, "order_by_fences", order_by_fences(kernel));
     pass!(runner, "seal", seal::seal(kernel));
     pass!(runner, "move_local_null", move_local_null(kernel));
@@ -94,7 +94,7 @@ fn optimise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, level: Level) -> 
         pass!(runner, "scalarise", module.optimise("function(scalarizer)", None)?);
         let has_arrays = kernel.instructions().any(|instruction| instruction.op() == Op::Alloca);
         let budgets = if has_arrays { UNROLLING_BUDGETS_WITH_ARRAYS } else { UNROLLING_BUDGETS };
-        pass!(runner, "unroll", fold_and_unroll_within(module, kernel, level, None, budgets)?);
+        pass!(runner, "unroll", fold_and_unroll_within(module, level, None, budgets)?);
         pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
         pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
     }

@@ -114,6 +114,15 @@ impl<'c> Function<'c> {
         llvm!(shim::cruller_return_through_memory(self.raw()));
     }
 
+    /// Replaces this function, and its calls, with one that has no attributes and more parameters. The calls pass
+    /// poison for those.
+    pub fn add_parameters(self, types: &[Type<'c>]) -> Self {
+        let is_plain_call = |user: Value<'c>| user.callee() == Some(self) && self.accepts(user);
+        require!(self.0.users().into_iter().all(is_plain_call), self.name());
+        let types: Vec<_> = types.iter().map(|ty| ty.sized()).collect();
+        Self(Value::new(llvm!(shim::cruller_add_parameters(self.definition(), types.as_ptr(), types.len()))))
+    }
+
     fn parameter_count(self) -> usize {
         llvm!(core::LLVMCountParams(self.raw())) as usize
     }
@@ -193,6 +202,19 @@ impl<'c> Function<'c> {
             self.raw(),
             LLVMAttributeFunctionIndex,
             attribute(self.0.ty(), name, 0)
+        ));
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        let kind = attribute_kind(name);
+        !llvm!(core::LLVMGetEnumAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, kind)).is_null()
+    }
+
+    pub fn remove_attribute(self, name: &str) {
+        llvm!(core::LLVMRemoveEnumAttributeAtIndex(
+            self.raw(),
+            LLVMAttributeFunctionIndex,
+            attribute_kind(name)
         ));
     }
 
@@ -285,9 +307,9 @@ impl<'c> Function<'c> {
         llvm!(core::LLVMDeleteFunction(self.raw()));
     }
 
-    /// Inlines until only declarations are called. The call graph must have no cycle.
-    pub fn inline_all(self) -> Result<(), String> {
-        llvm!(shim::cruller_inline_all(self.raw()))
+    /// Inlines until only declarations and `noinline` functions are called. The call graph must have no cycle.
+    pub fn inline_calls(self) -> Result<(), String> {
+        llvm!(shim::cruller_inline_calls(self.raw()))
             .then_some(())
             .ok_or_else(|| "a call cannot be inlined".into())
     }

@@ -121,6 +121,11 @@ impl<'c> Value<'c> {
         (self.op() == Op::Call).then(|| Self::new(llvm!(core::LLVMGetCalledValue(self.0))).as_function())?
     }
 
+    /// The function that a direct call calls, if the module holds its body.
+    pub fn defined_callee(self) -> Option<Function<'c>> {
+        self.callee().filter(|callee| !callee.is_declaration())
+    }
+
     /// For a call to an intrinsic, its name without `llvm.` and types.
     pub fn intrinsic(self) -> Option<&'static str> {
         self.callee()?.intrinsic()

@@ -116,6 +116,10 @@ impl Drop for Linker<'_> {
 /// Our handles on what an inkwell module holds.
 pub trait ModuleExt<'c> {
     fn functions(&self) -> Vec<Function<'c>>;
+    /// The functions that have a body.
+    fn definitions(&self) -> Vec<Function<'c>> {
+        self.functions().into_iter().filter(|function| !function.is_declaration()).collect()
+    }
     fn function(&self, name: &str) -> Option<Function<'c>>;
     fn variables(&self) -> Vec<Value<'c>>;
     /// Declares a global variable.

@@ -1,4 +1,4 @@
-//! The functions of `shim/ir.cpp` and `shim/pipelines.cpp`.
+//! The functions of `shim/` that work on IR.
 
 use std::ffi::{c_char, c_uint, c_void};
 
@@ -58,7 +58,12 @@ unsafe extern "C" {
     pub fn cruller_generator_free(generator: *mut c_void);
     pub fn cruller_set_switch(name: *const c_char, value: *const c_char) -> bool;
     pub fn cruller_reported_frame_size(diagnostic: LLVMDiagnosticInfoRef) -> u64;
-    pub fn cruller_inline_all(function: LLVMValueRef) -> bool;
+    pub fn cruller_inline_calls(function: LLVMValueRef) -> bool;
+    pub fn cruller_add_parameters(
+        function: LLVMValueRef,
+        added: *const LLVMTypeRef,
+        count: usize,
+    ) -> LLVMValueRef;
     pub fn cruller_return_through_memory(function: LLVMValueRef);
     pub fn cruller_promote_variables(function: LLVMValueRef, start_as_zero: bool);
     pub fn cruller_promote_short_lived(variable: LLVMValueRef);

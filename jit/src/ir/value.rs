@@ -88,15 +88,19 @@ impl<'c> Value<'c> {
         Type::new(llvm!(core::LLVMTypeOf(self.0)))
     }
 
-    /// It is borrowed from the value, so it must not be kept past [`Self::clear_name`].
+    /// It is borrowed from the value, so it must not be kept past a change of the name.
     pub fn name(self) -> Cow<'c, str> {
         let mut size = 0;
         let start = llvm!(core::LLVMGetValueName2(self.0, &mut size));
         String::from_utf8_lossy(llvm!(borrowed(start, size)))
     }
 
+    pub fn set_name(self, name: &str) {
+        llvm!(core::LLVMSetValueName2(self.0, name.as_ptr().cast(), name.len()));
+    }
+
     pub fn clear_name(self) {
-        llvm!(core::LLVMSetValueName2(self.0, c"".as_ptr(), 0));
+        self.set_name("");
     }
 
     fn operand_count(self) -> usize {

@@ -1,11 +1,11 @@
-//! Pulls one kernel out of its program, links the builtins that it calls, and inlines everything.
+//! Pulls one kernel out of its program, and links the builtins that it calls.
 //!
 //! No pass runs before the link: `barrier` must be `convergent` by the time anything could copy or move it.
 
 use inkwell::module::Module;
 
+use super::Semantics;
 use super::freeze::{flush_arguments, trust_builtin};
-use super::{Hook, Semantics};
 use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
@@ -60,29 +60,4 @@ pub fn with_builtins<'c>(
             .for_each(|load| load.replace_with(value));
     }
     Ok(())
-}
-
-/// Leaves the kernel as the module's only definition.
-pub fn inline(module: &Module<'_>, name: &str) -> Result<(), String> {
-    let kernel = module
-        .function(name)
-        .filter(|kernel| !kernel.is_declaration())
-        .ok_or("the program lacks this kernel")?;
-    kernel.inline_all()?;
-    let flushes = kernel.flushes_denormals();
-    kernel.clear_attributes();
-    kernel.flush_denormals_if(flushes);
-    kernel.add_attribute("nounwind");
-    let symbols = module.functions().into_iter().map(Function::as_value).chain(module.variables());
-    for definition in symbols.filter(|symbol| !symbol.is_declaration()) {
-        definition.set_exported(definition == kernel.as_value());
-    }
-    module.optimise("globaldce", None)?;
-
-    let is_lowered_later =
-        |function: Function<'_>| function.intrinsic().is_some() || Hook::declared_as(function).is_some();
-    match module.functions().into_iter().find(|&function| function != kernel && !is_lowered_later(function)) {
-        Some(function) => Err(format!("undefined function '{}'", function.name())),
-        None => Ok(()),
-    }
 }

@@ -3,6 +3,7 @@
 //! An LLVM context belongs to one thread, and a clone stays in its context. So the untouched module is
 //! kept as bitcode. Each job parses it into a context of its own, and clones it there for each rung.
 
+mod calls;
 mod clearing;
 mod copies;
 mod freeze;
@@ -24,6 +25,7 @@ mod wide;
 use cruller_abi::{CompileError, Level, Semantics};
 use inkwell::module::Module;
 
+pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier};
 pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
 pub(crate) use copies::expand_block_copies;
 pub(crate) use freeze::{fence_square_roots, sink_nan_tests};
@@ -64,17 +66,16 @@ pub(crate) fn untouched_module<'c>(
     // It may have come from a program binary.
     module.verify().map_err(|error| CompileError::in_source(error.to_string_lossy()))?;
     pass!(runner, "freeze", freeze::freeze(module, semantics));
-    pass!(runner, "inline", link::inline(module, name)?);
-    let kernel = only_function(module);
-    pass!(runner, "lower_hints", hints::lower_hints(kernel));
-    pass!(runner, "clear_private_memory", freeze::clear_private_memory(kernel));
+    pass!(runner, "inline", calls::inline(module, name, semantics.inlining)?);
+    pass!(runner, "lower_hints", runner.for_each(hints::lower_hints));
+    pass!(runner, "clear_private_memory", runner.for_each(freeze::clear_private_memory));
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
-    pass!(runner, "canonicalise_nans", freeze::canonicalise_nans(kernel));
+    pass!(runner, "canonicalise_nans", runner.for_each(freeze::canonicalise_nans));
     pass!(runner, "tidy", module.optimise(TIDY, None)?);
-    pass!(runner, "split_wide_conversions", wide::split_wide_conversions(kernel));
-    pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(kernel));
-    if kernel.flushes_denormals() {
-        pass!(runner, "fence_flushed_operands", freeze::fence_flushed_operands(kernel));
+    pass!(runner, "split_wide_conversions", runner.for_each(wide::split_wide_conversions));
+    pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(module));
+    if only_function(module).flushes_denormals() {
+        pass!(runner, "fence_flushed_operands", runner.for_each(freeze::fence_flushed_operands));
     }
     Ok(runner.module)
 }
@@ -87,7 +88,7 @@ pub(crate) struct Untouched<'a, 'c> {
 }
 
 impl<'a, 'c> Untouched<'a, 'c> {
-    /// A runner of passes on a fresh clone, and the clone's one function.
+    /// A runner of passes on a fresh clone, and the clone's kernel.
     pub fn fresh_clone(&self) -> (Runner<'a, 'c>, Function<'c>) {
         let module = self.module.clone();
         let kernel = only_function(&module);
@@ -102,12 +103,12 @@ impl<'a, 'c> Untouched<'a, 'c> {
     }
 }
 
-/// The one function that a module defines, once everything is inlined. A wrapper that is added later comes after it.
+/// The kernel, or the entry point that has replaced it. A wrapper that is added later comes after it.
 pub(crate) fn only_function<'c>(module: &Module<'c>) -> Function<'c> {
     module
-        .functions()
+        .definitions()
         .into_iter()
-        .find(|function| !function.is_declaration())
+        .find(|&function| !calls::stays_a_call(function))
         .expect("the module has its kernel")
 }
 

@@ -10,7 +10,7 @@ fn is_buffer_pointer(value: Value<'_>) -> bool {
 }
 
 /// Whether the kernel reaches each buffer through that buffer's own parameter alone. A pointer that it loads, or
-/// makes from an integer, may point into any of them.
+/// makes from an integer, may point into any of them, and so may one that a real call uses.
 pub fn reaches_buffers_by_name(kernel: Function<'_>) -> bool {
     let addresses =
         kernel.instructions().flat_map(|access| access.address_operands().map(move |at| access.operand(at)));
@@ -34,5 +34,5 @@ pub fn reaches_buffers_by_name(kernel: Function<'_>) -> bool {
     let takes_address = |cast: Value<'_>| {
         cast.op() == Op::PtrToInt && cast.operand(0).ty().address_space() == Some(space::GLOBAL)
     };
-    !kernel.instructions().any(takes_address)
+    !kernel.instructions().any(|each| takes_address(each) || each.defined_callee().is_some())
 }

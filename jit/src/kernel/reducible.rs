@@ -68,7 +68,7 @@ fn add_dispatchers<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), 
         build.at_end(dispatcher).switch(build.read(next), &cases[1..], cases[0].1);
     }
     kernel.remove_unreachable_blocks();
-    kernel.promote_variables();
+    module.definitions().into_iter().for_each(Function::promote_variables);
     Ok(())
 }
 

@@ -1,8 +1,9 @@
 //! Bounds for the steps whose time or memory grows faster than the kernel.
 
 use cruller_abi::CompileError;
+use inkwell::module::Module;
 
-use crate::ir::{Block, Flow, Function, Op, Value};
+use crate::ir::{Block, Flow, Function, ModuleExt, Op, Value};
 
 /// Each loop costs time in line with the whole kernel.
 const MOST_OPTIMISED_LOOPS: usize = 512;
@@ -15,45 +16,55 @@ pub const JOINS_BLOCKS: &str = "codegenprepare";
 
 /// The largest kernel that a device optimises fully.
 pub struct Bounds {
-    /// Counted as scalars.
+    /// Counted as scalars, in all of its functions together.
     pub operations: u64,
+    /// In any one of its functions.
     pub blocks: usize,
 }
 
 /// Refuses a kernel that would take minutes to promote, or take gigabytes.
 pub fn check_optimisable(
-    kernel: Function<'_>,
+    module: &Module<'_>,
     Bounds { operations, blocks }: Bounds,
 ) -> Result<(), CompileError> {
-    if kernel.instructions().map(Value::operations).sum::<u64>() > operations {
+    let functions = module.definitions();
+    if functions.iter().flat_map(|function| function.instructions()).map(Value::operations).sum::<u64>()
+        > operations
+    {
         return Err(CompileError::TooLarge(format!("the kernel has over {operations} operations")));
     }
-    if Flow::of(kernel).is_some_and(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
+    if functions.into_iter().filter_map(Flow::of).any(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
         return Err(CompileError::TooLarge(format!("the kernel has over {MOST_OPTIMISED_LOOPS} loops")));
     }
-    if kernel.blocks().nth(blocks).is_some() {
+    if most_blocks(module) > blocks {
         return Err(CompileError::TooLarge(format!("the kernel has over {blocks} basic blocks")));
     }
     Ok(())
 }
 
-pub fn check_for_gpu(kernel: Function<'_>, optimises_fully: bool) -> Result<(), CompileError> {
-    if kernel.blocks().nth(MOST_BLOCKS_ON_A_GPU).is_some() {
+pub fn check_for_gpu(module: &Module<'_>, optimises_fully: bool) -> Result<(), CompileError> {
+    if most_blocks(module) > MOST_BLOCKS_ON_A_GPU {
         return Err(CompileError::TooLarge(format!(
             "the kernel has over {MOST_BLOCKS_ON_A_GPU} basic blocks, the limit on a GPU"
         )));
     }
-    if optimises_fully { check_optimisable(kernel, ON_A_GPU) } else { Ok(()) }
+    if optimises_fully { check_optimisable(module, ON_A_GPU) } else { Ok(()) }
+}
+
+/// In any one function.
+pub fn most_blocks(module: &Module<'_>) -> usize {
+    module.definitions().into_iter().map(|function| function.blocks().count()).max().unwrap_or(0)
 }
 
 /// LLVM selects and schedules a block's instructions in quadratic time. Says whether any block had over
 /// `longest`. The code generator must then run without [`JOINS_BLOCKS`].
-pub fn cut_long_blocks<'c>(function: Function<'c>, longest: usize) -> bool {
+pub fn cut_long_blocks<'c>(module: &Module<'c>, longest: usize) -> bool {
     let cuts_of = |block: Block<'c>| {
         let body = block.instructions().skip_while(|first| matches!(first.op(), Op::Phi | Op::Alloca));
         body.step_by(longest).skip(1)
     };
-    let cuts: Vec<_> = function.blocks().flat_map(cuts_of).collect();
+    let cuts: Vec<_> =
+        module.definitions().into_iter().flat_map(Function::blocks).flat_map(cuts_of).collect();
     // Last first, as a split moves all that follows it.
     cuts.iter().rev().for_each(|cut| _ = cut.split_block());
     !cuts.is_empty()

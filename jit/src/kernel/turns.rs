@@ -64,7 +64,7 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), S
         detours.extend(branches.map(|branch| Detour { branch, to, pause: Pause::Repeat }));
     }
     wrap_in_turns(kernel, start, &detours, has_barriers);
-    kernel.promote_variables();
+    module.definitions().into_iter().for_each(Function::promote_variables);
     Ok(())
 }
 

@@ -21,27 +21,25 @@ const QUICK_BUDGETS: [usize; 2] = [100, 200];
 const MOST_REPEATS: usize = 8;
 
 /// Simplifies a kernel that has just been specialised, and at O2 unrolls its small loops.
-pub fn fold_and_unroll<'c>(
-    module: &Module<'c>,
-    kernel: Function<'c>,
+pub fn fold_and_unroll(
+    module: &Module<'_>,
     level: Level,
     machine: Option<&TargetMachine>,
 ) -> Result<(), String> {
-    fold_and_unroll_within(module, kernel, level, machine, [UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET])
+    fold_and_unroll_within(module, level, machine, [UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET])
 }
 
 /// The same, with other budgets for one loop and for the kernel.
-pub fn fold_and_unroll_within<'c>(
-    module: &Module<'c>,
-    kernel: Function<'c>,
+pub fn fold_and_unroll_within(
+    module: &Module<'_>,
     level: Level,
     machine: Option<&TargetMachine>,
-    [loop_budget, total_budget]: [usize; 2],
+    budgets: [usize; 2],
 ) -> Result<(), String> {
     module.optimise(CANONICALISE, machine)?;
     // A second round finds the loops whose bounds the first made constant.
     for _ in 0..2 {
-        if level == Level::O2 && request_unrolling(kernel, |_| 1, loop_budget, total_budget) {
+        if level == Level::O2 && request_unrolling(module, |_| 1, budgets) {
             module.optimise(UNROLL, machine)?;
         }
     }
@@ -49,27 +47,26 @@ pub fn fold_and_unroll_within<'c>(
 }
 
 /// Unrolls only loops so small that counting their turns takes about as long as their work.
-pub fn unroll_tiny_loops<'c>(
-    module: &Module<'c>,
-    kernel: Function<'c>,
-    machine: Option<&TargetMachine>,
-) -> Result<(), String> {
-    let [loop_budget, total_budget] = QUICK_BUDGETS;
+pub fn unroll_tiny_loops(module: &Module<'_>, machine: Option<&TargetMachine>) -> Result<(), String> {
     // The code generator takes several times as long over an operation on a vector.
-    if request_unrolling(kernel, |each| each.operations() as usize, loop_budget, total_budget) {
+    if request_unrolling(module, |each| each.operations() as usize, QUICK_BUDGETS) {
         module.optimise("function(loop(loop-unroll-full))", machine)?;
     }
     Ok(())
 }
 
+/// Gives each function the budgets to itself. Says whether it marked any loop.
+fn request_unrolling(module: &Module<'_>, size_of: fn(Value<'_>) -> usize, budgets: [usize; 2]) -> bool {
+    module.definitions().into_iter().filter(|&function| mark_loops(function, size_of, budgets)).count() > 0
+}
+
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within
 /// `loop_budget`, innermost first, until the kernel has grown by `total_budget`.
 /// Says whether it marked any.
-fn request_unrolling(
+fn mark_loops(
     kernel: Function<'_>,
     size_of: fn(Value<'_>) -> usize,
-    loop_budget: usize,
-    mut total_budget: usize,
+    [loop_budget, mut total_budget]: [usize; 2],
 ) -> bool {
     let Some(flow) = Flow::of(kernel).filter(|flow| !flow.loops.is_empty()) else { return false };
     let trips = flow.trip_counts();

@@ -23,7 +23,7 @@ pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
 
 /// Any other read of what a running work-item writes is a data race. But code from CUDA polls plain memory with a
 /// fence in the loop, and that works one work-item at a time.
-fn sees_other_items(instruction: Value<'_>) -> bool {
+pub fn sees_other_items(instruction: Value<'_>) -> bool {
     instruction.op() == Op::Fence
         || (instruction.is_atomic() || instruction.is_volatile()) && instruction.is_used()
 }

@@ -11,19 +11,21 @@ use crate::kernel::{Approximation, Hook, hook_calls};
 /// How far back an operand is followed.
 const DEPTH: u32 = 8;
 
-pub fn lower(entry: Function<'_>) {
-    let (build, parameters) = (Builder::new(entry), entry.parameters());
+pub fn lower(function: Function<'_>) {
+    let (build, parameters) = (Builder::new(function), function.parameters());
     let is_input = |value: Value<'_>| match value.op() {
+        // The driver may inline a call, and then learns its arguments.
+        _ if !function.is_kernel() => false,
         Op::Load => (0..parameters.len()).any(|index| {
-            parameters[index] == base(value) && entry.has_parameter_attribute(index, "readonly")
+            parameters[index] == base(value) && function.has_parameter_attribute(index, "readonly")
         }),
         _ => value.is_parameter(),
     };
-    for (hook, call) in hook_calls(entry) {
-        let Hook::Approximate(function) = hook else { continue };
+    for (hook, call) in hook_calls(function) {
+        let Hook::Approximate(kind) = hook else { continue };
         let (build, word, mut operands) = (build.before(call), build.int_type(32), call.arguments());
         let operand = operands.last_mut().expect("an approximation takes a value");
-        let [keeping, flushing] = match function {
+        let [keeping, flushing] = match kind {
             Approximation::Quotient => ["nvvm.div.full", "nvvm.div.full.ftz"],
             Approximation::ReciprocalRoot => ["nvvm.rsqrt.approx.f", "nvvm.rsqrt.approx.ftz.f"],
             Approximation::Root => ["nvvm.sqrt.approx.f", "nvvm.sqrt.approx.ftz.f"],
@@ -34,8 +36,8 @@ pub fn lower(entry: Function<'_>) {
             Approximation::Cosine => ["nvvm.cos.approx.f", "nvvm.cos.approx.ftz.f"],
         };
         // Keeping subnormals takes a reciprocal root three more instructions.
-        let may_flush = function == Approximation::ReciprocalRoot && is_never_subnormal(*operand);
-        let name = if may_flush || entry.flushes_denormals() { flushing } else { keeping };
+        let may_flush = kind == Approximation::ReciprocalRoot && is_never_subnormal(*operand);
+        let name = if may_flush || function.flushes_denormals() { flushing } else { keeping };
         if !follows_from(*operand, &is_input, DEPTH) {
             let zero = opaque_zero(build);
             *operand =

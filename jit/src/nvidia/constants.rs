@@ -8,6 +8,7 @@ use inkwell::module::Module;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
+use crate::kernel::callees;
 
 struct Mover<'c> {
     build: Builder<'c>,
@@ -35,7 +36,14 @@ pub fn move_to_global_memory<'c>(module: &Module<'c>, entry: Function<'c>) {
         .collect();
     mover.moved.extend(casts.iter().map(|&cast| (cast, cast.operand(0))));
 
-    for instruction in entry.instructions().collect::<Vec<_>>() {
+    for callee in callees(module) {
+        let build = Builder::new(callee);
+        let pointers = callee.parameters().into_iter().filter(|&parameter| is_constant_pointer(parameter));
+        build.before(callee.after_variables());
+        mover.moved.extend(pointers.map(|pointer| (pointer, renumber(&build, pointer, space::GLOBAL))));
+    }
+
+    for instruction in Vec::from_iter(module.definitions().into_iter().flat_map(Function::instructions)) {
         if instruction.op() == Op::Load && is_constant_pointer(instruction.pointer()) {
             instruction.set_operand(0, mover.global(instruction.pointer()));
             instruction.mark("invariant.load");

@@ -104,7 +104,7 @@ pub fn wrap<'c>(
     let ends: Vec<_> = ends.into_iter().map(Block::terminator).collect();
     for turn in turns {
         ends.iter().for_each(|&end| _ = build.before(end).call(kernel, &arguments));
-        entry.inline_all()?;
+        entry.inline_calls()?;
         turn.lower_hooks(entry);
     }
     kernel.erase();

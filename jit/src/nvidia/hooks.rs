@@ -5,9 +5,10 @@ use std::mem::offset_of;
 
 use cruller_abi::nvidia::{Geometry, Grid, MAX_GRID, Target};
 use cruller_abi::{ImageDescriptor, Specialisation};
+use inkwell::module::Module;
 
 use crate::ir::{Block, Builder, Function, IntTest, Op, Type, Value, space};
-use crate::kernel::{Hook, Query, hook_calls};
+use crate::kernel::{Hook, Query, add_parameters, callees, hook_calls};
 
 pub struct Lowering<'a, 'c> {
     build: Builder<'c>,
@@ -18,14 +19,41 @@ pub struct Lowering<'a, 'c> {
     turn: u32,
 }
 
-fn geometry_of(entry: Function<'_>) -> Value<'_> {
-    *entry.parameters().last().expect("the entry point takes the geometry")
+/// The entry point's is the geometry.
+fn last_parameter(function: Function<'_>) -> Value<'_> {
+    *function.parameters().last().expect("one has been added")
 }
 
-/// A 32-bit zero that no compiler can see through.
+/// A 32-bit zero that no compiler can see through. Outside the entry point, it needs [`pass_zero_on`].
 pub fn opaque_zero<'c>(build: &Builder<'c>) -> Value<'c> {
-    let field = build.offset_by(geometry_of(build.function()), offset_of!(Geometry, zero) as i64);
-    build.load(build.int_type(32), field)
+    let given = last_parameter(build.function());
+    match build.function().is_kernel() {
+        true => build.load(build.int_type(32), build.offset_by(given, offset_of!(Geometry, zero) as i64)),
+        false => given,
+    }
+}
+
+/// Gives each function that stays a call the opaque zero, as its last parameter.
+pub fn pass_zero_on(module: &Module<'_>) {
+    let callees = callees(module).into_iter();
+    let callees =
+        Vec::from_iter(callees.map(|callee| add_parameters(callee, &[Builder::new(callee).int_type(32)])));
+    for call in callees.into_iter().flat_map(|callee| callee.as_value().users()) {
+        let zero = opaque_zero(Builder::new(call.block().function()).before(call));
+        call.set_operand(call.arguments().len() - 1, zero);
+    }
+}
+
+pub fn scope_atomics(function: Function<'_>) {
+    for atomic in function.instructions().filter(|instruction| instruction.is_atomic()) {
+        match (atomic.op() != Op::Fence).then(|| atomic.pointer().ty().address_space()).flatten() {
+            Some(space::PRIVATE) if matches!(atomic.op(), Op::AtomicRmw | Op::CmpXchg) => {
+                atomic.lower_atomic()
+            }
+            Some(space::LOCAL) => atomic.set_scope("block"),
+            _ => atomic.set_scope("device"),
+        }
+    }
 }
 
 /// PTX's barrier orders both kinds of memory among the block's threads.
@@ -46,7 +74,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
         grid: Grid,
         turn: u32,
     ) -> Self {
-        Self { build: Builder::new(entry), geometry: geometry_of(entry), target, facts, grid, turn }
+        Self { build: Builder::new(entry), geometry: last_parameter(entry), target, facts, grid, turn }
     }
 
     /// Leaves the barriers and the approximations, which later passes look for.
@@ -57,15 +85,6 @@ impl<'a, 'c> Lowering<'a, 'c> {
         {
             self.build.before(call);
             call.replace_with(self.answer(hook, call));
-        }
-        for atomic in entry.instructions().filter(|instruction| instruction.is_atomic()) {
-            match (atomic.op() != Op::Fence).then(|| atomic.pointer().ty().address_space()).flatten() {
-                Some(space::PRIVATE) if matches!(atomic.op(), Op::AtomicRmw | Op::CmpXchg) => {
-                    atomic.lower_atomic()
-                }
-                Some(space::LOCAL) => atomic.set_scope("block"),
-                _ => atomic.set_scope("device"),
-            }
         }
     }
 

@@ -14,7 +14,7 @@
 
 use crate::ir::{Block, Builder, Flow, Function, IntTest, Value};
 
-/// `in_every_loop` is for flow that the assembler may make irreducible again, where no loop is safe.
+/// `in_every_loop` is for flow that the assembler may change so much that no loop is safe.
 pub fn keep_counters_apart(entry: Function<'_>, in_every_loop: bool) -> Result<(), String> {
     let flow = Flow::of(entry).ok_or("a loop still has two ways in")?;
     let at_risk = if in_every_loop { (0..flow.loops.len()).collect() } else { loops_at_risk(&flow) };

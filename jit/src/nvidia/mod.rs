@@ -26,9 +26,9 @@ use inkwell::targets::{
 
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
-    make_reducible, move_local_null, only_function, order_by_fences, sees_groups, sink_nan_tests, size,
-    specialise, split_indices, take_turns, unroll_inner_loops,
+    Untouched, callees, clear_local_memory, drop_needless_clearing, fence_square_roots,
+    fold_and_unroll_within, make_reducible, move_local_null, only_function, order_by_fences, sees_groups,
+    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -61,7 +61,7 @@ pub fn compile(
 ) -> Result<Compiled<Code>, CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
-    size::check_for_gpu(kernel, level.is_some())?;
+    size::check_for_gpu(module, level.is_some())?;
     let (effort, pipeline) = match level {
         None => (OptimizationLevel::Less, BASELINE),
         Some(Level::O1) => (OptimizationLevel::Less, "default<O1>"),
@@ -71,10 +71,10 @@ pub fn compile(
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     let optimise = |passes| module.optimise(passes, Some(&machine));
-    let is_full = level == Some(Level::O2);
+    let (is_full, has_calls) = (level == Some(Level::O2), !callees(module).is_empty());
 
-    pass!(runner, "order_by_fences", order_by_fences(kernel));
-    pass!(runner, "move_local_null", move_local_null(kernel));
+    pass!(runner, "order_by_fences", runner.for_each(order_by_fences));
+    pass!(runner, "move_local_null", runner.for_each(move_local_null));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     if level.is_some() {
@@ -85,21 +85,26 @@ pub fn compile(
         pass!(
             runner,
             "unroll",
-            fold_and_unroll_within(module, kernel, Level::O2, Some(&machine), UNROLLING_BUDGETS)?
+            fold_and_unroll_within(module, Level::O2, Some(&machine), UNROLLING_BUDGETS)?
         );
-        pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
-        pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
+        pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
+        pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
     }
-    // Neither liberty suits a kernel that waits or has a barrier, and the lower rungs are there to keep code small.
-    let is_free = is_full && !sees_groups(module, kernel) && !info.may_wait;
+    // Neither liberty suits a kernel that waits, has a barrier or has calls. The lower rungs are there to keep code small.
+    let is_free = is_full && !sees_groups(module, kernel) && !info.may_wait && !has_calls;
     let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
     let grid =
         is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
     pass!(runner, "lower", _ = entry::wrap(module, kernel, info, target, &of_grid, grid, margins)?);
     let entry = only_function(module);
+    pass!(runner, "scope_atomics", runner.for_each(hooks::scope_atomics));
     if is_full {
-        pass!(runner, "unroll_inner_loops", unroll_inner_loops(entry, PARTIAL_UNROLLING_BUDGET));
+        pass!(
+            runner,
+            "unroll_inner_loops",
+            runner.for_each(|function| unroll_inner_loops(function, PARTIAL_UNROLLING_BUDGET))
+        );
     }
     pass!(runner, "move_constants", constants::move_to_global_memory(module, entry));
     runner.verify("move_constants")?;
@@ -109,21 +114,22 @@ pub fn compile(
         pass!(runner, "separate_offsets", interior::separate_offsets(entry));
     }
     pass!(runner, "optimise", optimise(pipeline)?);
-    // The second way into a loop can come back in the assembler's hands.
-    let was_irreducible = Flow::of(entry).is_none();
-    if was_irreducible {
-        make_reducible(&runner, entry, Some(&machine))?;
-    }
+    pass!(runner, "pass_zero_on", hooks::pass_zero_on(module));
+    let mut irreducible = module.definitions();
+    irreducible.retain(|&function| Flow::of(function).is_none());
+    irreducible.iter().try_for_each(|&function| make_reducible(&runner, function, Some(&machine)))?;
     // From Volta on, the GPU itself lets a warp's threads take turns.
     if target.capability < 70 {
         pass!(runner, "take_turns", take_turns(module, entry)?);
     }
     pass!(runner, "lower_barriers", hooks::lower_barriers(entry));
-    pass!(runner, "keep_counters_apart", loops::keep_counters_apart(entry, was_irreducible)?);
-    pass!(runner, "expand_long_moves", moves::expand_long_moves(entry));
-    pass!(runner, "approximate", approximate::lower(entry));
-    pass!(runner, "select_pixel_instructions", pixels::select_instructions(entry));
-    pass!(runner, "fence_square_roots", fence_square_roots(entry));
+    // In the assembler's hands, the second way into a loop can come back, and a call can become the loops within it.
+    let keep_apart = |function| loops::keep_counters_apart(function, has_calls || !irreducible.is_empty());
+    pass!(runner, "keep_counters_apart", module.definitions().into_iter().try_for_each(keep_apart)?);
+    pass!(runner, "expand_long_moves", runner.for_each(moves::expand_long_moves));
+    pass!(runner, "approximate", runner.for_each(approximate::lower));
+    pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
+    pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     untouched.dump_final(module);
     let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
     runner.observer.offer(ASSEMBLY, &|| ptx.clone());
@@ -136,7 +142,7 @@ fn generate(
     machine: &TargetMachine,
     level: Option<Level>,
 ) -> Result<String, String> {
-    let is_cut = size::cut_long_blocks(only_function(&runner.module), LONGEST_BLOCK);
+    let is_cut = size::cut_long_blocks(&runner.module, LONGEST_BLOCK);
     let is_skipped = |pass: &str| {
         is_cut && pass == size::JOINS_BLOCKS
             || level.is_none() && NOT_IN_BASELINE.split(',').any(|skipped| skipped == pass)

@@ -1,14 +1,13 @@
 //! Walks the call graph to learn what each kernel will need once it is inlined, and refuses what no back
 //! end could compile. LLVM would treat most of these as fatal errors, and take the host with it.
 
-use cruller_abi::DeviceKind;
+use cruller_abi::{DeviceKind, Inlining};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::types::Types;
 use crate::ir::{Function, Op, Value, space};
+use crate::kernel::{INLINING_BUDGET, Planner, is_barrier};
 
-/// Counted in scalar operations, before optimisation, with those of the builtins.
-const MAX_INLINED_OPERATIONS: u64 = 2_000_000;
 /// Cutting a kernel at its barriers takes quadratic time.
 const MAX_INLINED_BARRIERS: u64 = 2048;
 const MAX_PRIVATE_BYTES: u64 = 16 << 20;
@@ -81,6 +80,7 @@ pub struct CallGraph<'c> {
     walked: FxHashMap<Function<'c>, Option<Needs<'c>>>,
     checked_variables: FxHashSet<Value<'c>>,
     types: Types<'c>,
+    planner: Planner<'c>,
 }
 
 impl<'c> CallGraph<'c> {
@@ -90,15 +90,15 @@ impl<'c> CallGraph<'c> {
             walked: FxHashMap::default(),
             checked_variables: FxHashSet::default(),
             types: Types::default(),
+            planner: Planner::new(if device == DeviceKind::Gen { Inlining::All } else { Inlining::Least }),
         }
     }
 
     pub fn needs_of_kernel(&mut self, kernel: Function<'c>) -> Result<Needs<'c>, String> {
-        let (needs, name) = (self.walk(kernel)?, kernel.name());
-        if needs.operations > MAX_INLINED_OPERATIONS {
-            return Err(format!(
-                "kernel '{name}' has over {MAX_INLINED_OPERATIONS} operations once its calls are inlined"
-            ));
+        let (mut needs, name) = (self.walk(kernel)?, kernel.name());
+        // A small kernel needs no plan yet. If it keeps a call after all, it only takes less memory.
+        if needs.operations > INLINING_BUDGET {
+            needs.private_bytes = self.planner.plan(kernel)?.private_bytes;
         }
         if needs.barriers > MAX_INLINED_BARRIERS {
             return Err(format!(
@@ -189,8 +189,7 @@ impl<'c> CallGraph<'c> {
                 let undefined = || format!("undefined function '{}'", callee.source_name());
                 let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
                 needs.operations = needs.operations.saturating_add(size as u64);
-                let waits = ["barrier", "wait_group_events"].iter().any(|stem| name.contains(stem));
-                needs.barriers = needs.barriers.saturating_add(waits.into());
+                needs.barriers = needs.barriers.saturating_add(is_barrier(callee).into());
                 Ok(())
             }
         }

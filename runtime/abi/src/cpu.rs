@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ArgKind, KernelInfo};
 
-/// The one symbol that a kernel's object file exports. Its type is [`Entry`].
+/// The one function that a kernel's object file exports. Its type is [`Entry`].
 pub const ENTRY_SYMBOL: &str = "cruller_entry";
+/// A `u64` in the object file of a kernel with real calls: the most stack that their variables take at once.
+pub const CALL_STACK_SYMBOL: &str = "cruller_call_stack";
 
 /// Runs the tiles `first..end`, numbered along x, then y, then z.
 ///

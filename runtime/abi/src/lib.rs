@@ -24,5 +24,5 @@ pub use language::{Capability, DeviceKind, Language, Version};
 pub use launch::{Argument, Range, USUAL_ARGS};
 pub use options::{BuildOptions, LinkOptions, Macro, OptionError, Warnings};
 pub use program::{Dependency, Executable, Unit};
-pub use rung::{Level, Rung, Semantics};
+pub use rung::{Inlining, Level, Rung, Semantics};
 pub use specialisation::{KnownArg, Specialisation};

@@ -20,6 +20,18 @@ pub struct Semantics {
     pub fuses_multiply_add: bool,
     /// Whether builtins may use the hardware's approximations, where their error bounds allow.
     pub has_special_functions: bool,
+    /// A function that stays a call starts with fresh private memory each time.
+    pub inlining: Inlining,
+}
+
+/// The calls that a device needs inlined, however large that makes a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Inlining {
+    /// Those that reach a barrier, a trap or a `local` variable.
+    Least,
+    /// Also those that may wait for another work-item, since lanes can take turns only within one function.
+    WhatMayWait,
+    All,
 }
 
 /// One way to compile a kernel for one target.
@@ -68,12 +80,20 @@ impl Rung {
     /// It is the same for every rung of a device.
     pub fn semantics(&self) -> Semantics {
         match self {
-            Self::Cpu(target, _) => {
-                Semantics { fuses_multiply_add: target.level >= 3, has_special_functions: false }
-            }
-            Self::Nvidia(..) => Semantics { fuses_multiply_add: true, has_special_functions: true },
+            Self::Cpu(target, _) => Semantics {
+                fuses_multiply_add: target.level >= 3,
+                has_special_functions: false,
+                inlining: Inlining::Least,
+            },
+            Self::Nvidia(target, _) => Semantics {
+                fuses_multiply_add: true,
+                has_special_functions: true,
+                inlining: if target.capability < 70 { Inlining::WhatMayWait } else { Inlining::Least },
+            },
             // Gen's own sine and logarithm are too rough for the builtins that would take them.
-            Self::Gen { .. } => Semantics { fuses_multiply_add: true, has_special_functions: false },
+            Self::Gen { .. } => {
+                Semantics { fuses_multiply_add: true, has_special_functions: false, inlining: Inlining::All }
+            }
         }
     }
 }

@@ -72,6 +72,12 @@ fn a_kernel_that_spills_only_at_o2_is_compiled_at_o1() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn a_real_call_gets_all_that_it_needs() {
+    both_tiers().iter().for_each(crate::calls::assert_calls_agree_with_inlining);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 fn random_kernels_agree_with_the_cpu() {
     crate::random::compare_all(60, crate::random::Rivals::Nvidia);
 }

@@ -103,6 +103,21 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
 }
 
 #[test]
+fn real_calls_stay_in_the_ptx_but_before_volta_none_that_may_wait() {
+    let waits_in_a_call = |ptx: &String| {
+        assert!(
+            ptx.contains("call.uni") && !ptx.contains(".extern .func") && !ptx.contains(".const"),
+            "{ptx}"
+        );
+        let mut functions = ptx.split("// -- Begin function ");
+        functions.any(|function| function.starts_with("cruller_$_call") && function.contains("atom."))
+    };
+    let case = crate::calls::with_every_need();
+    assert!(ptx_of_each_rung(&case, HOPPER).iter().all(waits_in_a_call));
+    assert!(!ptx_of_each_rung(&case, Target::OLDEST).iter().any(waits_in_a_call));
+}
+
+#[test]
 fn only_loops_whose_threads_may_part_carry_their_counters_for_each_thread() {
     let is_apart = |case: &Case| ptx_of_each_rung(case, Target::OLDEST)[2].contains("%laneid");
     assert!(Case::all_in(PARTING_KERNELS).iter().all(is_apart));

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::control::Writer;
 use super::expression::RULES;
 use super::grammar::Grammar;
-use super::kinds::{self, Kind, MASKS, MEETINGS, NARROWING, POINTERS, Parameter, Setting};
+use super::kinds::{self, CALLS, Kind, MASKS, MEETINGS, NARROWING, POINTERS, Parameter, Setting};
 use super::launch::{Argument, Launch};
 
 const DEFINITIONS: &str = "#pragma OPENCL FP_CONTRACT OFF
@@ -77,10 +77,18 @@ impl Subject {
 
         let (name, header) = (format!("random_{seed}"), header(&launches, &parameters));
         let list = parameters.iter().map(|(declaration, _)| *declaration).collect::<Vec<_>>().join(", ");
-        let source = format!(
-            "{header}#define RESTRICT {restrict}\n{DEFINITIONS}{definitions}kernel void {name}({list}) {{\n\
-             {PROLOGUE}{variables}\n{body}\nend:\n{results}{EPILOGUE}}}\n{other_kernels}"
-        );
+        let body = format!("{PROLOGUE}{variables}\n{body}\nend:\n{results}{EPILOGUE}");
+        let kernel = match kinds.contains(&&CALLS) && grammar.random.bool() {
+            // Only a kernel may declare `local` variables.
+            true => format!(
+                "CALLED kernel void inner({list});\nkernel void {name}({list}) {{ inner({}); }}\n\
+                 kernel void inner({list}) {{\n{body}}}\n",
+                names(&parameters)
+            ),
+            false => format!("kernel void {name}({list}) {{\n{body}}}\n"),
+        };
+        let source =
+            format!("{header}#define RESTRICT {restrict}\n{DEFINITIONS}{definitions}{kernel}{other_kernels}");
         Self { seed, name, source, parameters, launches, kinds }
     }
 
@@ -92,6 +100,11 @@ impl Subject {
     pub fn kind_names(&self) -> String {
         self.kinds.iter().map(|kind| kind.name).collect::<Vec<_>>().join(",")
     }
+}
+
+fn names(parameters: &[Parameter]) -> String {
+    let names = parameters.iter().filter_map(|(declaration, _)| declaration.rsplit([' ', '*']).next());
+    names.collect::<Vec<_>>().join(", ")
 }
 
 fn launches(random: &mut Rng, kinds: &[&Kind]) -> Vec<Launch> {

@@ -2,7 +2,7 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `SEEDS=0..20000` | Runs those seeds. From 1000000000 on, their kernels are built with `-cl-denorms-are-zero` |
+//! | `SEEDS=0..20000` | Runs those seeds. From 1000000000 on, their kernels are built with `-cl-denorms-are-zero`. From 500000000 and from 1500000000 on, they have real calls |
 //! | `KINDS=graphs,masks` | Gives every kernel just these of the [kinds](kinds::ALL). Empty, it gives none |
 //! | `KEEP=FOLDER` | Writes each kernel to a file, with its launches in the first comments |
 //! | `PATIENCE=5` | Takes a rival to hang after so many seconds on one seed, and not after 60 |
@@ -24,7 +24,7 @@ mod workers;
 use std::collections::BTreeMap;
 
 use self::kernel::Subject;
-use self::kinds::FIRST_FLUSHING_SEED;
+use self::kinds::{FIRST_CALLING_SEED, FIRST_FLUSHING_SEED};
 pub use self::rivals::Rivals;
 use crate::support::Case;
 
@@ -49,11 +49,15 @@ pub fn seeds(count: u64) -> std::ops::Range<u64> {
 }
 
 /// Compares `count` kernels on `rivals` with the CPU's tier 1. It goes on past failures, and lists them at the end.
-/// A quarter as many that flush denormals come on top, unless `SEEDS` is set.
+/// A quarter as many that flush denormals come on top, a quarter with real calls, and a few with both,
+/// unless `SEEDS` is set.
 pub fn compare_all(count: u64, rivals: Rivals) {
     compare(seeds(count), rivals);
     if std::env::var_os("SEEDS").is_none() {
-        compare(FIRST_FLUSHING_SEED..FIRST_FLUSHING_SEED + count / 4, rivals);
+        let both = FIRST_FLUSHING_SEED + FIRST_CALLING_SEED;
+        for (first, share) in [(FIRST_FLUSHING_SEED, 4), (FIRST_CALLING_SEED, 4), (both, 12)] {
+            compare(first..first + count / share, rivals);
+        }
     }
 }
 

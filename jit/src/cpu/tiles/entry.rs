@@ -153,7 +153,7 @@ impl<'c> Frame<'c> {
         build.call(self.body, &arguments);
         build.ret();
 
-        entry.inline_all()?;
+        entry.inline_calls()?;
         self.body.erase();
         self.local_variables.into_iter().for_each(Value::erase_global);
         Ok(ScratchSize { fixed: fixed.padded(), per_pack: self.per_pack.arena.stride() })

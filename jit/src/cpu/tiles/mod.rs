@@ -55,8 +55,10 @@ pub fn wrap<'c>(
     kernel.as_value().clear_name();
     module.variables().into_iter().for_each(|variable| variable.clear_name());
     kernel.remove_unreachable_blocks();
-    lower_local_atomics(kernel);
-    distrust_alignment(kernel);
+    for function in module.definitions() {
+        lower_local_atomics(function);
+        distrust_alignment(function);
+    }
 
     let mut frame = entry::Frame::declare(module, kernel);
     regions::emit(kernel, &mut frame, shape);

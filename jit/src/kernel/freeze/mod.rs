@@ -21,7 +21,7 @@ use crate::ir::{Function, ModuleExt};
 /// Defines every operation of every function. It comes before inlining, since the inliner folds constants.
 pub fn freeze(module: &Module<'_>, semantics: Semantics) {
     module.variables().into_iter().for_each(undefined::define_initializer);
-    for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
+    for function in module.definitions() {
         // Each copy of a function would otherwise bring its own variables.
         function.promote_zeroed_variables();
         undefined::define_values(function);

@@ -1,8 +1,9 @@
 //! Defines private memory: it starts as zero, and may be read and written at any alignment.
 
+use inkwell::module::Module;
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Builder, Function, Op, Value, space};
+use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
 
 /// No access gains from more.
 const WIDEST_ALIGN: u64 = 16;
@@ -28,9 +29,11 @@ pub fn clear_private_memory(kernel: Function<'_>) {
 
 /// Clang gives `*(uint *)(bytes + 1)` the alignment of a `uint`. A GPU would fault on that or round it down, and the
 /// vectoriser interleaves arrays on the strength of it. So each access keeps only the alignment that is proved.
-pub fn prove_private_alignment(kernel: Function<'_>) {
-    let alignments = Alignments::of(kernel);
-    for access in kernel.instructions().filter(|access| !access.is_atomic()) {
+pub fn prove_private_alignment(module: &Module<'_>) {
+    let functions = module.definitions();
+    let alignments = Alignments::of(&functions);
+    for access in functions.into_iter().flat_map(Function::instructions).filter(|access| !access.is_atomic())
+    {
         for index in access.address_operands().filter(|&index| is_private_pointer(access.operand(index))) {
             let proved = alignments.get(access.operand(index));
             match access.op() {
@@ -46,31 +49,41 @@ pub fn prove_private_alignment(kernel: Function<'_>) {
 /// Each private pointer's alignment. They all start at the best, and fall until none changes.
 struct Alignments<'c> {
     pointers: FxHashMap<Value<'c>, u64>,
-    /// The least among the pointers that are kept in memory, any of which a load may give.
+    /// The least among the pointers that are kept in memory or returned, any of which a load or a call may give.
     stored: u64,
 }
 
 impl<'c> Alignments<'c> {
-    fn of(kernel: Function<'c>) -> Self {
+    fn of(functions: &[Function<'c>]) -> Self {
         let mut known = Self { pointers: FxHashMap::default(), stored: WIDEST_ALIGN };
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
-            for instruction in kernel.instructions() {
+            for instruction in functions.iter().flat_map(|function| function.instructions()) {
+                if let Some(callee) = instruction.defined_callee() {
+                    for (parameter, argument) in callee.parameters().into_iter().zip(instruction.operands()) {
+                        if known.get(argument) < known.get(parameter) {
+                            known.pointers.insert(parameter, known.get(argument));
+                            has_changed = true;
+                        }
+                    }
+                }
                 if is_private_pointer(instruction) {
                     let align = known.transfer(instruction);
                     has_changed |= known.pointers.insert(instruction, align).unwrap_or(WIDEST_ALIGN) != align;
-                } else if let Op::Store | Op::PtrToInt | Op::InsertValue = instruction.op() {
-                    let kept = instruction.operand(usize::from(instruction.op() == Op::InsertValue));
-                    if is_private_pointer(kept) && known.get(kept) < known.stored {
-                        (known.stored, has_changed) = (known.get(kept), true);
-                    }
+                } else if let Op::Store | Op::PtrToInt | Op::InsertValue | Op::Ret = instruction.op()
+                    && let Some(kept) =
+                        instruction.operands().nth(usize::from(instruction.op() == Op::InsertValue))
+                    && is_private_pointer(kept)
+                    && known.get(kept) < known.stored
+                {
+                    (known.stored, has_changed) = (known.get(kept), true);
                 }
             }
         }
         known
     }
 
-    /// A parameter is a struct that is passed by value, which the kernel only copies from.
+    /// A parameter of the kernel's is a struct that is passed by value, which the kernel only copies from.
     fn get(&self, pointer: Value<'c>) -> u64 {
         self.pointers.get(&pointer).copied().unwrap_or(WIDEST_ALIGN)
     }
@@ -92,6 +105,7 @@ impl<'c> Alignments<'c> {
                 choices.map(|choice| self.get(choice)).fold(WIDEST_ALIGN, u64::min)
             }
             Op::Load | Op::ExtractValue => self.stored,
+            _ if pointer.defined_callee().is_some() => self.stored,
             _ => 1,
         }
     }

@@ -3,6 +3,7 @@
 //! A kernel gets only a few. That keeps it small, and no kind that turns an optimisation off, as an atomic or a
 //! wait does, can hide the faults of the others.
 
+mod calls;
 mod floats;
 mod groups;
 mod images;
@@ -11,6 +12,7 @@ mod memory;
 
 use fastrand::Rng;
 
+pub use self::calls::CALLS;
 pub use self::floats::{DENORMALS, DOUBLES};
 pub use self::groups::{BARRIERS, MASKS, MEETINGS, WAITS};
 pub use self::memory::{NARROWING, POINTERS};
@@ -36,10 +38,13 @@ pub static ALL: &[&Kind] = &[
     &WAITS,
     &MEETINGS,
     &DENORMALS,
+    &CALLS,
 ];
 
 /// The seeds from this one on, and no others, have [`DENORMALS`].
 pub const FIRST_FLUSHING_SEED: u64 = 1_000_000_000;
+/// The seeds from this one on have [`CALLS`], up to the flushing ones. So do as many of those.
+pub const FIRST_CALLING_SEED: u64 = FIRST_FLUSHING_SEED / 2;
 
 /// Arbitrary control flow, which takes more than templates: `control` writes it.
 pub const GRAPHS: Kind = Kind { name: "graphs", percent: 20, showpieces: &[], rules: &[], setting: bare };
@@ -82,8 +87,10 @@ fn bare(_: &mut Rng) -> Setting {
 
 /// Those of `KINDS`, or a random few.
 pub fn choose(seed: u64, random: &mut Rng) -> Vec<&'static Kind> {
-    let is_chosen = |&kind: &&Kind| {
-        if *kind == DENORMALS { seed >= FIRST_FLUSHING_SEED } else { random.u8(..100) < kind.percent }
+    let is_chosen = |&kind: &&Kind| match kind {
+        _ if *kind == DENORMALS => seed >= FIRST_FLUSHING_SEED,
+        _ if *kind == CALLS => seed % FIRST_FLUSHING_SEED >= FIRST_CALLING_SEED,
+        _ => random.u8(..100) < kind.percent,
     };
     let by_chance = ALL.iter().copied().filter(is_chosen).collect();
     let named = |name: &str| {

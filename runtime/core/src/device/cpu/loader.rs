@@ -2,7 +2,7 @@
 //!
 //! The mapping is never writable and executable at once, and goes when its last user does.
 
-use cruller_abi::cpu::{ENTRY_SYMBOL, Entry};
+use cruller_abi::cpu::{CALL_STACK_SYMBOL, ENTRY_SYMBOL, Entry};
 use cruller_host::executable::{make_executable, name_for_perf};
 use memmap2::{Mmap, MmapMut};
 use object::read::elf::{ElfFile64, ElfSymbol64};
@@ -14,7 +14,7 @@ use object::{
 const JUMP: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
 const STUB_SIZE: usize = 16;
 
-/// For the variables that stay on the stack, the routines below, and a signal handler of the host's.
+/// For the kernel's variables that stay on the stack, the routines below, and a signal handler of the host's.
 const LEAST_STACK: usize = 128 << 10;
 /// The rest of a frame is spills. Each has an instruction that stores it, which takes 8 bytes or more for the widest,
 /// of 64 bytes. Code probes its frame page by page, so it could not step over the guard page in any case.
@@ -68,6 +68,7 @@ routines!(
 pub struct Image {
     memory: Mmap,
     entry: usize,
+    call_stack: usize,
 }
 
 impl Image {
@@ -138,11 +139,11 @@ impl Image {
                 field.ok_or("a relocation is out of range")?.copy_from_slice(&value.to_le_bytes()[..width]);
             }
         }
-        let entry = file
-            .symbol_by_name(ENTRY_SYMBOL)
-            .and_then(|symbol| place_of(&symbol))
-            .filter(|&entry| entry < size);
-        Ok(Self { entry: entry.ok_or("it has no entry point")?, memory: make_executable(memory)? })
+        let find = |name| place_of(&file.symbol_by_name(name)?).filter(|&place| place < size);
+        let entry = find(ENTRY_SYMBOL).ok_or("it has no entry point")?;
+        let call_stack = find(CALL_STACK_SYMBOL).and_then(|place| memory[place..].first_chunk());
+        let call_stack = call_stack.map_or(0, |&bytes| usize::from_le_bytes(bytes));
+        Ok(Self { entry, call_stack, memory: make_executable(memory)? })
     }
 
     /// Valid while this image lives.
@@ -151,9 +152,9 @@ impl Image {
         unsafe { std::mem::transmute::<*const u8, Entry>(self.memory[self.entry..].as_ptr()) }
     }
 
-    /// The most stack that a call of the entry point can take. Stored code does not tell, so this is a bound.
+    /// The most stack that a call of the entry point can take. Stored code tells only a part, so this is a bound.
     pub fn stack_size(&self) -> usize {
-        LEAST_STACK + STACK_PER_CODE_BYTE * self.memory.len()
+        (LEAST_STACK + STACK_PER_CODE_BYTE * self.memory.len()).saturating_add(self.call_stack)
     }
 
     pub fn name_for_perf(&self, name: &str) {
