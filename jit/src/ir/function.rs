@@ -307,6 +307,11 @@ impl<'c> Function<'c> {
         llvm!(core::LLVMDeleteFunction(self.raw()));
     }
 
+    /// Whether it calls a function that has a body.
+    pub fn has_real_calls(self) -> bool {
+        self.instructions().any(|call| call.defined_callee().is_some())
+    }
+
     /// Inlines until only declarations and `noinline` functions are called. The call graph must have no cycle.
     pub fn inline_calls(self) -> Result<(), String> {
         llvm!(shim::cruller_inline_calls(self.raw()))

@@ -34,5 +34,5 @@ pub fn reaches_buffers_by_name(kernel: Function<'_>) -> bool {
     let takes_address = |cast: Value<'_>| {
         cast.op() == Op::PtrToInt && cast.operand(0).ty().address_space() == Some(space::GLOBAL)
     };
-    !kernel.instructions().any(|each| takes_address(each) || each.defined_callee().is_some())
+    !kernel.instructions().any(takes_address) && !kernel.has_real_calls()
 }

@@ -27,13 +27,15 @@ pub fn check_optimisable(
     module: &Module<'_>,
     Bounds { operations, blocks }: Bounds,
 ) -> Result<(), CompileError> {
-    let functions = module.definitions();
-    if functions.iter().flat_map(|function| function.instructions()).map(Value::operations).sum::<u64>()
-        > operations
-    {
+    if module.instructions().map(Value::operations).sum::<u64>() > operations {
         return Err(CompileError::TooLarge(format!("the kernel has over {operations} operations")));
     }
-    if functions.into_iter().filter_map(Flow::of).any(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
+    if module
+        .definitions()
+        .into_iter()
+        .filter_map(Flow::of)
+        .any(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS)
+    {
         return Err(CompileError::TooLarge(format!("the kernel has over {MOST_OPTIMISED_LOOPS} loops")));
     }
     if most_blocks(module) > blocks {

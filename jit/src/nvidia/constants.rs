@@ -43,7 +43,7 @@ pub fn move_to_global_memory<'c>(module: &Module<'c>, entry: Function<'c>) {
         mover.moved.extend(pointers.map(|pointer| (pointer, renumber(&build, pointer, space::GLOBAL))));
     }
 
-    for instruction in Vec::from_iter(module.definitions().into_iter().flat_map(Function::instructions)) {
+    for instruction in Vec::from_iter(module.instructions()) {
         if instruction.op() == Op::Load && is_constant_pointer(instruction.pointer()) {
             instruction.set_operand(0, mover.global(instruction.pointer()));
             instruction.mark("invariant.load");

@@ -26,9 +26,9 @@ use inkwell::targets::{
 
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Untouched, callees, clear_local_memory, drop_needless_clearing, fence_square_roots,
-    fold_and_unroll_within, make_reducible, move_local_null, only_function, order_by_fences, sees_groups,
-    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
+    Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
+    make_reducible, move_local_null, only_function, order_by_fences, sees_groups, sink_nan_tests, size,
+    specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -71,7 +71,7 @@ pub fn compile(
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     let optimise = |passes| module.optimise(passes, Some(&machine));
-    let (is_full, has_calls) = (level == Some(Level::O2), !callees(module).is_empty());
+    let (is_full, has_calls) = (level == Some(Level::O2), kernel.has_real_calls());
 
     pass!(runner, "order_by_fences", runner.for_each(order_by_fences));
     pass!(runner, "move_local_null", runner.for_each(move_local_null));

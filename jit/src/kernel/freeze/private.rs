@@ -30,10 +30,8 @@ pub fn clear_private_memory(kernel: Function<'_>) {
 /// Clang gives `*(uint *)(bytes + 1)` the alignment of a `uint`. A GPU would fault on that or round it down, and the
 /// vectoriser interleaves arrays on the strength of it. So each access keeps only the alignment that is proved.
 pub fn prove_private_alignment(module: &Module<'_>) {
-    let functions = module.definitions();
-    let alignments = Alignments::of(&functions);
-    for access in functions.into_iter().flat_map(Function::instructions).filter(|access| !access.is_atomic())
-    {
+    let alignments = Alignments::of(module);
+    for access in module.instructions().filter(|access| !access.is_atomic()) {
         for index in access.address_operands().filter(|&index| is_private_pointer(access.operand(index))) {
             let proved = alignments.get(access.operand(index));
             match access.op() {
@@ -54,11 +52,11 @@ struct Alignments<'c> {
 }
 
 impl<'c> Alignments<'c> {
-    fn of(functions: &[Function<'c>]) -> Self {
+    fn of(module: &Module<'c>) -> Self {
         let mut known = Self { pointers: FxHashMap::default(), stored: WIDEST_ALIGN };
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
-            for instruction in functions.iter().flat_map(|function| function.instructions()) {
+            for instruction in module.instructions() {
                 if let Some(callee) = instruction.defined_callee() {
                     for (parameter, argument) in callee.parameters().into_iter().zip(instruction.operands()) {
                         if known.get(argument) < known.get(parameter) {
