@@ -19,7 +19,7 @@ use self::machine::{Effort, Isa, Machine};
 use crate::ir::{Flow, Function, ModuleExt};
 use crate::kernel::{
     Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots, fold_and_unroll, local_variables,
-    only_function, order_atomics, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
+    order_atomics, root_function, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
     waiting_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
@@ -131,7 +131,7 @@ fn compile_with(
     let shape = tiles::Shape { tiling, layout: chosen, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module);
-    only_function(module).flush_denormals_if(flushes);
+    root_function(module).flush_denormals_if(flushes);
     if level.is_some() {
         runner.verify("tile")?;
     }
@@ -143,7 +143,7 @@ fn compile_with(
     pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
     avoid_faults(&runner, target)?;
     if flushes {
-        pass!(runner, "switch_modes", flushing::wrap(only_function(module)));
+        pass!(runner, "switch_modes", flushing::wrap(root_function(module)));
     }
     stack::declare_call_stack(module);
     untouched.dump_final(module);
@@ -227,7 +227,7 @@ fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, Strin
     Ok(pass!(runner, "codegen", machine.object(module, observer)?))
 }
 
-/// Takes a module's one function through the workarounds and the code generator alone.
+/// Takes a module through the workarounds and the code generator alone.
 #[cfg(test)]
 pub(crate) fn generate_only(runner: &Runner<'_, '_>, target: &Target) -> Result<Vec<u8>, String> {
     Machine::lend(target, Effort::O2, |machine| {

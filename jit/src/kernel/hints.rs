@@ -1,7 +1,8 @@
 //! Gives Clang's traps and prefetches a meaning that every device has.
 //!
 //! A real trap would end the host on the CPU, and all of its CUDA on NVIDIA. So `__builtin_trap` ends only its
-//! work-item, and so does `__builtin_unreachable` if it is reached. A prefetch may always be ignored.
+//! work-item, and so does `__builtin_unreachable` if it is reached. A function that has either is inlined into its
+//! kernel. A prefetch may always be ignored.
 
 use crate::ir::{Builder, Function, Op};
 

@@ -47,7 +47,7 @@ const PROMOTE: &str = "function(lower-expect,lower-constant-intrinsics,sroa)";
 /// Removes what the passes before have left unused.
 const TIDY: &str = "function(adce,early-cse,simplifycfg),globaldce";
 
-/// Makes a kernel's untouched module: linked with the builtins, inlined, and with every value defined.
+/// Makes a kernel's untouched module: linked with the builtins, inlined up to a budget, and with every value defined.
 pub(crate) fn untouched_module<'c>(
     session: &'c Session,
     program: &[u8],
@@ -74,7 +74,7 @@ pub(crate) fn untouched_module<'c>(
     pass!(runner, "tidy", module.optimise(TIDY, None)?);
     pass!(runner, "split_wide_conversions", runner.for_each(wide::split_wide_conversions));
     pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(module));
-    if only_function(module).flushes_denormals() {
+    if root_function(module).flushes_denormals() {
         pass!(runner, "fence_flushed_operands", runner.for_each(freeze::fence_flushed_operands));
     }
     Ok(runner.module)
@@ -91,7 +91,7 @@ impl<'a, 'c> Untouched<'a, 'c> {
     /// A runner of passes on a fresh clone, and the clone's kernel.
     pub fn fresh_clone(&self) -> (Runner<'a, 'c>, Function<'c>) {
         let module = self.module.clone();
-        let kernel = only_function(&module);
+        let kernel = root_function(&module);
         (Runner { session: self.session, module, observer: self.observer }, kernel)
     }
 
@@ -99,12 +99,12 @@ impl<'a, 'c> Untouched<'a, 'c> {
     pub fn dump_final(&self, module: &Module<'c>) {
         let dumps = self.observer.dumps();
         self.observer.dump_if(dumps.llvm_after_gen, || module.to_string());
-        self.observer.dump_if(dumps.cfg, || graphviz(only_function(module)) + "\n");
+        self.observer.dump_if(dumps.cfg, || graphviz(root_function(module)) + "\n");
     }
 }
 
 /// The kernel, or the entry point that has replaced it. A wrapper that is added later comes after it.
-pub(crate) fn only_function<'c>(module: &Module<'c>) -> Function<'c> {
+pub(crate) fn root_function<'c>(module: &Module<'c>) -> Function<'c> {
     module
         .definitions()
         .into_iter()

@@ -27,7 +27,7 @@ use inkwell::targets::{
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
-    make_reducible, move_local_null, only_function, order_by_fences, sees_groups, sink_nan_tests, size,
+    make_reducible, move_local_null, order_by_fences, root_function, sees_groups, sink_nan_tests, size,
     specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
@@ -97,7 +97,7 @@ pub fn compile(
         is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
     pass!(runner, "lower", _ = entry::wrap(module, kernel, info, target, &of_grid, grid, margins)?);
-    let entry = only_function(module);
+    let entry = root_function(module);
     pass!(runner, "scope_atomics", runner.for_each(hooks::scope_atomics));
     if is_full {
         pass!(

@@ -1,4 +1,4 @@
-//! Walks the call graph to learn what each kernel will need once it is inlined, and refuses what no back
+//! Walks the call graph to learn what each kernel will need, and refuses what no back
 //! end could compile. LLVM would treat most of these as fatal errors, and take the host with it.
 
 use cruller_abi::{DeviceKind, Inlining};

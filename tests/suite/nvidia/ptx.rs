@@ -109,8 +109,7 @@ fn real_calls_stay_in_the_ptx_but_before_volta_none_that_may_wait() {
             ptx.contains("call.uni") && !ptx.contains(".extern .func") && !ptx.contains(".const"),
             "{ptx}"
         );
-        let mut functions = ptx.split("// -- Begin function ");
-        functions.any(|function| function.starts_with("cruller_$_call") && function.contains("atom."))
+        ptx.split("\n}\n").any(|function| !function.contains(".entry") && function.contains("atom."))
     };
     let case = crate::calls::with_every_need();
     assert!(ptx_of_each_rung(&case, HOPPER).iter().all(waits_in_a_call));

@@ -21,7 +21,7 @@ pub const CALLS: Kind = Kind {
                 "*element(array, $word)",
                 "word_at((uchar *)array + $word % 45)",
                 "looked_up(table, in + $index, $word)",
-                "as_uint((uchar4)(turned(bytes4.xyz, (short)$word, $condition), uc))",
+                "as_uint((uchar4)(rotated(bytes4.xyz, (short)$word, $condition), uc))",
                 "shuffled(quad, $word).`x y z w`",
             ],
         ),
@@ -37,7 +37,7 @@ CALLED Record bumped(Record old, uint by) { old.parts[by % 3] += by; old.wide ^=
 CALLED uint *element(uint *array, uint at) { return array + at % 12; }
 CALLED uint word_at(uchar *bytes) { return *(uint *)bytes; }
 CALLED uint looked_up(constant uint *row, global const uint *in, uint at) { return row[at & 7] * table[*in & 7]; }
-CALLED uchar3 turned(uchar3 three, short by, bool back) { return (back ? three.zxy : three.yzx) + (uchar)(by >> 9); }
+CALLED uchar3 rotated(uchar3 three, short by, bool back) { return (back ? three.zxy : three.yzx) + (uchar)(by >> 9); }
 CALLED void store(global uint *to, uint *from) { *to = *from; *from += 1; }
 CALLED uint4 shuffled(uint4 quad, uint by) {
     uint words[24];
