@@ -7,6 +7,7 @@ mod distances;
 mod flushing;
 mod layout;
 mod machine;
+mod stack;
 mod tiles;
 mod vectorise;
 mod workarounds;
@@ -18,7 +19,7 @@ use self::machine::{Effort, Isa, Machine};
 use crate::ir::{Flow, Function, ModuleExt};
 use crate::kernel::{
     Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots, fold_and_unroll, local_variables,
-    only_function, order_atomics, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
+    order_atomics, root_function, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
     waiting_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
@@ -86,25 +87,25 @@ fn compile_with(
         Some(Level::O1) => "default<O1>",
         Some(Level::O2) => "default<O2>",
     };
-    machine.retarget(module, kernel);
+    machine.retarget(module);
     let flushes = kernel.flushes_denormals();
     let tiling = tiles::tiling(module, kernel, info);
     let mut facts = facts.clone();
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 
-    pass!(runner, "order_atomics", order_atomics(kernel));
+    pass!(runner, "order_atomics", runner.for_each(order_atomics));
     let (mut packed, mut cleared) = (vectorise::Report::default(), Vec::new());
     let (mut chosen, mut others) = (Layout::AlongX, Vec::new());
     if let Some(level) = level {
-        size::check_optimisable(kernel, MOST_VECTORISED)?;
+        size::check_optimisable(module, MOST_VECTORISED)?;
         facts = pass!(runner, "specialise", specialise(kernel, &facts));
         pass!(runner, "split_indices", split_indices(kernel, &facts));
-        pass!(runner, "unroll", fold_and_unroll(module, kernel, level, machine.llvm())?);
-        pass!(runner, "drop_needless_clearing", drop_needless_clearing(kernel));
-        pass!(runner, "sink_nan_tests", sink_nan_tests(kernel));
+        pass!(runner, "unroll", fold_and_unroll(module, level, machine.llvm())?);
+        pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
+        pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
         let variables = local_variables(module);
         cleared.extend(variables.iter().copied().zip(bytes_that_show(kernel, &variables)));
-        let blocks = kernel.blocks().count();
+        let blocks = size::most_blocks(module);
         pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
         let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
         let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
@@ -124,28 +125,27 @@ fn compile_with(
         }
         facts.may_be_recut &= tiling == Tiling::Rows && ranked.iter().any(|layout| layout.axis() != 0);
     } else {
-        pass!(runner, "unroll", unroll_tiny_loops(module, kernel, machine.llvm())?);
+        pass!(runner, "unroll", unroll_tiny_loops(module, machine.llvm())?);
     }
     let vectorise::Report { lanes, gathers, scatters } = packed;
     let shape = tiles::Shape { tiling, layout: chosen, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
-    machine.retarget(module, only_function(module));
-    only_function(module).flush_denormals_if(flushes);
+    machine.retarget(module);
+    root_function(module).flush_denormals_if(flushes);
     if level.is_some() {
         runner.verify("tile")?;
     }
     pass!(runner, "optimise", module.optimise(pipeline, machine.llvm())?);
-    if chosen == Layout::Single
-        && only_function(module).instructions().nth(MOST_FOR_LLVM_S_VECTORISERS).is_none()
-    {
+    if chosen == Layout::Single && module.instructions().nth(MOST_FOR_LLVM_S_VECTORISERS).is_none() {
         pass!(runner, "vectorise_loops", vectorise_loops(&runner, machine)?);
     }
     // Stores have been forwarded to loads across the barriers.
-    pass!(runner, "sink_nan_tests", sink_nan_tests(only_function(module)));
+    pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
     avoid_faults(&runner, target)?;
     if flushes {
-        pass!(runner, "switch_modes", flushing::wrap(only_function(module)));
+        pass!(runner, "switch_modes", flushing::wrap(root_function(module)));
     }
+    stack::declare_call_stack(module);
     untouched.dump_final(module);
     let object = generate(&runner, machine)?;
     let stack = untouched.session.take_frame_size();
@@ -184,6 +184,7 @@ fn layouts(
     // What waits ends in tier 1's order of work-items, and may not in another.
     let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
     match (target.lanes, target.layout) {
+        _ if kernel.has_real_calls() => vec![Layout::Single],
         (Some(1), _) => vec![Layout::Single],
         _ if keeps_order => vec![Layout::AlongX],
         (_, Some(layout)) if launch.allows(layout) => vec![layout],
@@ -195,7 +196,7 @@ fn layouts(
 fn vectorise_loops(runner: &Runner<'_, '_>, machine: &Machine) -> Result<(), String> {
     let module = &runner.module;
     module.optimise_with(VECTORISE_LOOPS, machine.llvm(), &|_| true)?;
-    workarounds::pin_masked_loads(only_function(module));
+    runner.for_each(workarounds::pin_masked_loads);
     module.optimise_with(AFTER_LOOPS, machine.llvm(), &|_| true)
 }
 
@@ -211,13 +212,12 @@ fn request(target: &Target, row: Option<u64>, facts: &Specialisation) -> vectori
 
 /// Hides from the code generator the patterns that it gets wrong. The optimiser would bring them back.
 fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> {
-    let function = only_function(&runner.module);
-    pass!(runner, "spell_out_distances", distances::spell_out(function, target));
+    pass!(runner, "spell_out_distances", runner.for_each(|function| distances::spell_out(function, target)));
     if Isa::of(target) == Isa::Avx512 {
-        pass!(runner, "fence_masked_loads", workarounds::fence_masked_loads(function));
-        pass!(runner, "fence_masked_stores", workarounds::fence_masked_stores(function));
+        pass!(runner, "fence_masked_loads", runner.for_each(workarounds::fence_masked_loads));
+        pass!(runner, "fence_masked_stores", runner.for_each(workarounds::fence_masked_stores));
     }
-    pass!(runner, "fence_square_roots", fence_square_roots(function));
+    pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     Ok(())
 }
 
@@ -227,11 +227,11 @@ fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, Strin
     Ok(pass!(runner, "codegen", machine.object(module, observer)?))
 }
 
-/// Takes a module's one function through the workarounds and the code generator alone.
+/// Takes a module through the workarounds and the code generator alone.
 #[cfg(test)]
 pub(crate) fn generate_only(runner: &Runner<'_, '_>, target: &Target) -> Result<Vec<u8>, String> {
     Machine::lend(target, Effort::O2, |machine| {
-        machine.retarget(&runner.module, only_function(&runner.module));
+        machine.retarget(&runner.module);
         avoid_faults(runner, target)?;
         generate(runner, machine)
     })
