@@ -18,6 +18,12 @@
 #define EACH_INTEGER(F) F(char) F(uchar) F(short) F(ushort) F(int) F(uint) F(long) F(ulong)
 #define EACH_WRITABLE_SPACE(F, ...) F(global, __VA_ARGS__) F(local, __VA_ARGS__) F(private, __VA_ARGS__)
 
+#if REAL_BITS == 64
+#define BY_PRECISION(single, wide) (wide)
+#else
+#define BY_PRECISION(single, wide) (single)
+#endif
+
 #ifdef WIDTH
 
 // N ends the name of a type or builtin of this width. CAST converts each element as C would.
@@ -53,18 +59,23 @@
 typedef VECTOR(float) floatN;
 typedef VECTOR(int) intN;
 typedef VECTOR(uint) uintN;
+typedef VECTOR(ulong) ulongN;
 
 #if REAL_BITS == 64
 #define real double
 #define bits long
-#define BY_PRECISION(single, wide) (wide)
+#define ubits ulong
 #else
 #define real float
 #define bits int
-#define BY_PRECISION(single, wide) (single)
+#define ubits uint
 #endif
 typedef VECTOR(real) realN;
 typedef VECTOR(bits) bitsN;
+
+#define FRACTION_BITS BY_PRECISION(23, 52)
+#define BIAS BY_PRECISION(127, 1023)
+#define BITS_OF(constant) __builtin_astype((real)(constant), bits)
 
 #define FMA(a, b, c) __builtin_elementwise_fma((realN)(a), (realN)(b), (realN)(c))
 
@@ -77,15 +88,24 @@ typedef VECTOR(bits) bitsN;
 #define POLY7(x, c0, ...) FMA(x, POLY6(x, __VA_ARGS__), c0)
 #define POLY8(x, c0, ...) FMA(x, POLY7(x, __VA_ARGS__), c0)
 #define POLY9(x, c0, ...) FMA(x, POLY8(x, __VA_ARGS__), c0)
+#define POLY10(x, c0, ...) FMA(x, POLY9(x, __VA_ARGS__), c0)
+#define POLY11(x, c0, ...) FMA(x, POLY10(x, __VA_ARGS__), c0)
+#define POLY12(x, c0, ...) FMA(x, POLY11(x, __VA_ARGS__), c0)
 
 #endif
 
-// Added to a float under 2^22 in size, this rounds it to an integer, and leaves that in the low bits.
-#define ROUNDER 0x1.8p23f
+// Added to a number under a third of its size, this rounds it to an integer, and leaves that in the low bits.
+#define ROUNDER BY_PRECISION(0x1.8p23f, 0x1.8p52)
 
-// ln(2) as the sum of two floats.
-#define LN2 0x1.62e43p-1f
-#define LN2_REST -0x1.05c61p-29f
+// A constant with a REST is the sum of the two.
+#define LN2 BY_PRECISION(0x1.62e43p-1f, 0x1.62e42fefa39efp-1)
+#define LN2_REST BY_PRECISION(-0x1.05c61p-29f, 0x1.abc9e3b39803fp-56)
+#define LOG2_E BY_PRECISION(0x1.715476p0f, 0x1.71547652b82fep0)
+#define LOG2_E_REST BY_PRECISION(0x1.4ae0cp-26f, 0x1.777d0ffda0d24p-56)
+#define LOG10_2 BY_PRECISION(0x1.344136p-2f, 0x1.34413509f79ffp-2)
+#define LOG10_2_REST BY_PRECISION(-0x1.ec10cp-27f, -0x1.9dc1da994fd21p-59)
+#define PI BY_PRECISION(M_PI_F, M_PI)
+#define PI_REST BY_PRECISION(-0x1.777a5cp-24f, 0x1.1a62633145c07p-53)
 
 // Defined at link time: whether math is relaxed, whether denormals are flushed, and whether the device has the
 // instructions below.
@@ -101,9 +121,11 @@ float __cruller_approx_divide(float, float) __attribute__((const));
 static inline float __cruller_approx_rcp(float x) { return __cruller_approx_divide(1.0f, x); }
 // Quicker, as it gives 0 for a subnormal result.
 APPROXIMATION(normal_exp2)
-#define APPROXIMATE(name, x) ({ floatN name##_of = (x); MAP(float, __cruller_approx_##name, name##_of); })
-#define CAN_APPROXIMATE __ocl_special_function_flag
-#define SHOULD_APPROXIMATE (__ocl_special_function_flag & __ocl_math_fastpath_flag)
+#define APPROXIMATE(name, x) ({ realN name##_of = (x); MAP(real, __cruller_approx_##name, name##_of); })
+// Doubles have no such instructions, and relaxed math leaves them as they are.
+#define CAN_APPROXIMATE BY_PRECISION(__ocl_special_function_flag, 0)
+#define IS_RELAXED BY_PRECISION(__ocl_math_fastpath_flag, 0)
+#define SHOULD_APPROXIMATE (CAN_APPROXIMATE & IS_RELAXED)
 
 // A conversion without the clamp that defines a plain cast for every input.
 int __cruller_float_to_int(float in_range) __attribute__((const));

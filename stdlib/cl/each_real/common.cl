@@ -2,9 +2,7 @@
 
 #include "../builtin.h"
 
-#define FRACTION_BITS BY_PRECISION(23, 52)
 #define BELOW_ONE BY_PRECISION(0x1.fffffep-1f, 0x1.fffffffffffffp-1)
-#define BIAS BY_PRECISION(127, 1023)
 
 // These selects are what x86's own minimum and maximum do. Unlike LLVM's intrinsics, they order two
 // zeros the same way whether they are folded or run.

@@ -14,7 +14,7 @@
 #define NARROW_rte(x) AS(int, (x) + ROUNDER)
 #else
 #define NARROW(x) CAST(int, x)
-#define NARROW_rte(x) CAST(int, AS(long, (x) + 0x1.8p52))
+#define NARROW_rte(x) CAST(int, AS(long, (x) + ROUNDER))
 #endif
 #define NARROW_rtz NARROW
 #define NARROW_rtp(x) NARROW_rte(ceil(x))

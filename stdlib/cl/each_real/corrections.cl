@@ -11,21 +11,8 @@
     BUILTIN realN name(realN x) { return x == 0 ? x : libclc_##name(x); }
 KEEPS_ZERO(asin)
 KEEPS_ZERO(asinpi)
-KEEPS_ZERO(atan)
 KEEPS_ZERO(atanpi)
 KEEPS_ZERO(erf)
-KEEPS_ZERO(expm1)
-KEEPS_ZERO(sin)
-KEEPS_ZERO(tan)
-
-// Past this, an exponent is even and the power is 0, 1 or infinite. libclc's product with it can overflow.
-#define POWER(name)                                                                                          \
-    ORIGINAL(name, realN)                                                                                    \
-    BUILTIN realN name(realN x, realN y) {                                                                   \
-        return libclc_##name(x, (fabs(y) > 0x1p70 & fabs(y) < INFINITY) ? copysign((realN)0x1p70, y) : y);   \
-    }
-POWER(pow)
-POWER(powr)
 #endif
 
 #define SINCOS(space, ...)                                                                                   \
@@ -50,11 +37,11 @@ BUILTIN realN tanpi(realN x) {
     return result == 0 ? copysign(result, trunc(x / 2) == x / 2 ? x : -x) : result;
 }
 
-ORIGINAL(rootn, intN)
-BUILTIN realN rootn(realN x, intN n) { return PICK(bits, n == 1, x, PICK(bits, n == -1, 1 / x, libclc_rootn(x, n))); }
-
 // A small power is at most six roundings and a reciprocal, and folds to its few products for a constant n.
+// A double holds any n exactly, which a float does not.
+#if REAL_BITS == 32
 ORIGINAL(pown, intN)
+#endif
 BUILTIN realN pown(realN x, intN n) {
     bitsN count = CAST(bits, abs(n));
     realN base = PICK(bits, n < 0, 1 / x, x), square = base * base;
@@ -62,7 +49,8 @@ BUILTIN realN pown(realN x, intN n) {
     result = (count & 2) != 0 ? result * square : result;
     result = (count & 4) != 0 ? result * (square * square) : result;
     bitsN is_large = (count & ~7) != 0;
-    return RARELY(is_large) ? (is_large ? libclc_pown(x, n) : result) : result;
+    if (!RARELY(is_large)) return result;
+    return is_large ? BY_PRECISION(libclc_pown(x, n), pow(x, CAST(real, n))) : result;
 }
 
 #if REAL_BITS == 32

@@ -3,6 +3,7 @@
 //! `MATH_SAMPLES` sets the number of random arguments. With `--nocapture`, the worst errors are printed.
 
 use std::env;
+use std::f64::consts::{FRAC_PI_2, LN_2, LOG10_2};
 
 use super::reference::Judge;
 use super::{Real, Tiers, random, specials};
@@ -18,7 +19,8 @@ const FUNCTIONS: &[Function] = &[
     ("asin(x)", "asinl(x)", 4.0),
     ("asinh(x)", "asinhl(x)", 4.0),
     ("asinpi(x)", "asinl(x) / M_PIl", 5.0),
-    ("atan(x)", "atanl(x)", 5.0),
+    // The specification allows 5.
+    ("atan(x)", "atanl(x)", 2.0),
     ("atan2(x, y)", "atan2l(x, y)", 6.0),
     ("atan2pi(x, y)", "atan2l(x, y) / M_PIl", 6.0),
     ("atanh(x)", "atanhl(x)", 5.0),
@@ -173,6 +175,22 @@ fn source<T: Real>(functions: &[Function], constants: &[(T, T)]) -> String {
     source
 }
 
+/// Where an algorithm has the least to spare, and `random` seldom goes.
+fn hard_arguments<T: Real>(rng: &mut fastrand::Rng) -> Vec<(T, T)> {
+    // The float and the double that lie closest to a multiple of pi / 2.
+    let closest = [16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797)];
+    let mut pairs: Vec<_> = closest.into_iter().flat_map(|x| [(x, 1.0), (-x, 1.0)]).collect();
+    for _ in 0..500 {
+        // That of a result which is about to overflow, or to underflow.
+        let exponent = (f64::from(T::MIN_EXPONENT) + 12.0 - rng.f64() * f64::from(T::DIGITS + 16))
+            * if rng.bool() { 1.0 } else { -1.0 };
+        let (base, quarter_turns) = (0.7 + 0.75 * rng.f64(), (rng.f64() * 60.0).exp2().round());
+        pairs.extend([(base, exponent / base.log2()), (quarter_turns * FRAC_PI_2, base)]);
+        pairs.extend([1.0, LN_2, LOG10_2].map(|factor| (exponent * factor, base)));
+    }
+    pairs.into_iter().map(|(x, y)| (T::round_from(x), T::round_from(y))).collect()
+}
+
 fn check<T: Real>(functions: &[Function], options: &str) {
     let samples = env::var("MATH_SAMPLES").map_or(30_000, |count| count.parse().unwrap());
     let (mut rng, specials) = (fastrand::Rng::with_seed(7), specials::<T>());
@@ -183,6 +201,7 @@ fn check<T: Real>(functions: &[Function], options: &str) {
         .extend([(0.3, 1.7), (-77.7, 5.0), (1.1, 300.5)].map(|(x, y)| (T::round_from(x), T::round_from(y))));
     let mut arguments = constants.clone();
     arguments.extend(specials.iter().flat_map(|&x| specials.iter().map(move |&y| (x, y))));
+    arguments.extend(hard_arguments::<T>(&mut rng));
     let count = (arguments.len() + samples).next_multiple_of(3 * 64);
     arguments.resize_with(count, || (random(&mut rng), random(&mut rng)));
     let (xs, ys): (Vec<T>, Vec<T>) = arguments.into_iter().unzip();
