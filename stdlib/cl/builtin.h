@@ -88,7 +88,9 @@ typedef VECTOR(bits) bitsN;
 #define POLY7(x, c0, ...) FMA(x, POLY6(x, __VA_ARGS__), c0)
 #define POLY8(x, c0, ...) FMA(x, POLY7(x, __VA_ARGS__), c0)
 #define POLY9(x, c0, ...) FMA(x, POLY8(x, __VA_ARGS__), c0)
-#define POLY10(x, c0, ...) FMA(x, POLY9(x, __VA_ARGS__), c0)
+// Longer ones end in two chains, which a processor can overlap.
+#define POLY10(x, c0, c1, c2, c3, c4, c5, c6, c7, c8, c9)                                                    \
+    FMA(x, POLY5((x) * (x), c1, c3, c5, c7, c9), POLY5((x) * (x), c0, c2, c4, c6, c8))
 #define POLY11(x, c0, ...) FMA(x, POLY10(x, __VA_ARGS__), c0)
 #define POLY12(x, c0, ...) FMA(x, POLY11(x, __VA_ARGS__), c0)
 

@@ -1,19 +1,8 @@
-// libclc's functions, put right where they overflow or lose a subnormal result or the sign of a zero,
-// and passed by where an argument is easy.
+// libclc's functions, put right where they lose the sign of a zero, and passed by where an argument is easy.
 
 #include "../builtin.h"
 
 #define ORIGINAL(name, ...) BUILTIN realN libclc_##name(realN __VA_OPT__(, ) __VA_ARGS__) __attribute__((const));
-
-#if REAL_BITS == 64
-#define KEEPS_ZERO(name)                                                                                     \
-    ORIGINAL(name)                                                                                           \
-    BUILTIN realN name(realN x) { return x == 0 ? x : libclc_##name(x); }
-KEEPS_ZERO(asin)
-KEEPS_ZERO(asinpi)
-KEEPS_ZERO(atanpi)
-KEEPS_ZERO(erf)
-#endif
 
 #define SINCOS(space, ...)                                                                                   \
     BUILTIN realN sincos(realN x, space realN *cosine) {                                                     \
@@ -21,15 +10,6 @@ KEEPS_ZERO(erf)
         return sin(x);                                                                                       \
     }
 EACH_WRITABLE_SPACE(SINCOS)
-
-ORIGINAL(sinpi)
-BUILTIN realN sinpi(realN x) {
-    realN result = libclc_sinpi(x);
-    return result == 0 ? copysign(result, x) : result;
-}
-
-ORIGINAL(cospi)
-BUILTIN realN cospi(realN x) { return libclc_cospi(x) + 0; }
 
 ORIGINAL(tanpi)
 BUILTIN realN tanpi(realN x) {
@@ -52,16 +32,3 @@ BUILTIN realN pown(realN x, intN n) {
     if (!RARELY(is_large)) return result;
     return is_large ? BY_PRECISION(libclc_pown(x, n), pow(x, CAST(real, n))) : result;
 }
-
-#if REAL_BITS == 32
-ORIGINAL(erfc)
-BUILTIN floatN erfc(floatN x) {
-    floatN result = libclc_erfc(x);
-    intN is_tiny = x > 9.0f & x < 11.0f;
-    if (!RARELY(is_tiny)) return result;
-    // The asymptotic series, with the rounding of x^2 taken back out.
-    floatN square = x * x, series = POLY5(0.5f / square, 1.0f, -1.0f, 3.0f, -15.0f, 105.0f);
-    series = FMA(series, FMA(-x, x, square), series);
-    return is_tiny ? exp(-square) * (series * (0.5f * M_2_SQRTPI_F) / x) : result;
-}
-#endif

@@ -103,14 +103,18 @@ static Split split(realN x) {
     return parts;
 }
 
-#if REAL_BITS == 64
-// f - log(1 + f). One polynomial would need a degree of 20, so this goes by log(1 + f) = 2 atanh(s) with
-// s = f / (2 + f), where 2 s = f - s f.
+// f - log(1 + f)
 static realN log_shortfall(realN f) {
+#if REAL_BITS == 32
+    return f * f * POLY9(f, 0x1.fffff8p-2f, -0x1.555558p-2f, 0x1.000432p-2f, -0x1.99a016p-3f, 0x1.5422bp-3f,
+                         -0x1.22b8bep-3f, 0x1.0fa384p-3f, -0x1.06b52p-3f, 0x1.325abp-4f);
+#else
+    // One polynomial would need a degree of 20, so this goes by log(1 + f) = 2 atanh(s), where 2 s = f - s f.
     realN s = f / (2 + f), square = s * s;
     realN q = POLY7(square, 0x1.5555555555594p-1, 0x1.999999997f72dp-2, 0x1.249249423c734p-2, 0x1.c71c51d50fa2ap-3,
                     0x1.7466486178ecdp-3, 0x1.39a0ddfa994c2p-3, 0x1.2f0d5e2c92795p-3);
     return s * FMA(-square, q, f);
+#endif
 }
 
 BUILTIN realN log1p(realN x) {
@@ -120,7 +124,6 @@ BUILTIN realN log1p(realN x) {
     realN result = FMA(parts.exponent, LN2, parts.fraction - small);
     return sum == 1 ? x : fabs(parts.exponent) == INFINITY ? parts.exponent : result;
 }
-#endif
 
 BUILTIN realN log2(realN x) {
     if (SHOULD_APPROXIMATE) return APPROXIMATE(log2, x);

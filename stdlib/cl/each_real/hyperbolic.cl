@@ -1,4 +1,4 @@
-// Hyperbolic functions and cube roots. libclc's read tables, which tier 2 would have to gather.
+// Hyperbolic functions and their inverses. libclc's read tables, which tier 2 would have to gather.
 
 #include "../builtin.h"
 
@@ -37,24 +37,22 @@ BUILTIN realN tanh(realN x) {
     return fabs(x) < NEGLIGIBLE ? x : copysign(t / (t + 0.5f), x);
 }
 
-// size^(-1/3) within 3.5%, from the bits of the highest word.
-static realN guess_inverse_cube_root(realN size) {
-    const int below = REAL_BITS - 32;
-    floatN word = __builtin_elementwise_fma(CAST(float, CAST(int, AS(bits, size) >> below)), (floatN)(-1.0f / 3),
-                                            (floatN)BY_PRECISION(0x54a23200, 0x553ef100));
-    return AS(real, CAST(bits, MAP(int, __cruller_float_to_int, word)) << below);
+// Above this, asinh(x) and acosh(x) are log(1 + x) + log(2).
+#define VAST (2 / NEGLIGIBLE)
+
+static realN log1p_unless_vast(realN x, realN excess) { return log1p(x > VAST ? x : excess) + (x > VAST ? (realN)LN2 : 0); }
+
+BUILTIN realN asinh(realN x) {
+    realN size = fabs(x);
+    return copysign(log1p_unless_vast(size, FMA(size, size / (1 + sqrt(FMA(x, x, 1))), size)), x);
 }
 
-// Newton's method for size^(-1/3) needs no division.
-BUILTIN realN cbrt(realN x) {
-    const real one_third = (real)1 / 3, four_thirds = (real)4 / 3;
-    bitsN is_tiny = fabs(x) < 0x1p-96f;
-    realN size = is_tiny ? fabs(x) * 0x1p96f : fabs(x);
-    realN r = guess_inverse_cube_root(size), third = size * -one_third;
-    r *= FMA(third * r, r * r, four_thirds);
-    r *= FMA(third * r, r * r, four_thirds);
-    if (REAL_BITS == 64) r *= FMA(third * r, r * r, four_thirds);
-    realN square = r * r, root = size * square;
-    root = FMA(FMA(-root * root, root, size), square * one_third, root);
-    return (x == 0 | size == INFINITY) ? x : copysign(is_tiny ? root * 0x1p-32f : root, x);
+BUILTIN realN acosh(realN x) {
+    realN t = x - 1;
+    return x < 1 ? NAN : log1p_unless_vast(x, t + sqrt(FMA(t, t, 2 * t)));
+}
+
+BUILTIN realN atanh(realN x) {
+    realN size = fabs(x), twice = 2 * size;
+    return size > 1 ? NAN : copysign(log1p(FMA(twice, size / (1 - size), twice)) / 2, x);
 }

@@ -1,4 +1,4 @@
-// Sines, tangents and arc tangents, within 4, 5 and 2 ulp (6 for `atan2`).
+// Sines, cosines and tangents, within 4, 4 and 5 ulp.
 //
 // An angle is reduced by whole half turns, not quarter turns. That takes one polynomial for sine and
 // cosine alike, where quarter turns would have every lane work out two and choose.
@@ -38,17 +38,31 @@ static Reduced reduce(realN x, Function function) {
     return reduced;
 }
 
-static realN sine(realN x, Function function, bool conformant) {
-    Reduced angle = reduce(x, function);
-    realN square = angle.remainder * angle.remainder;
+// For |r| <= pi / 2.
+static realN sine_near_zero(realN r, bool conformant) {
+    realN square = r * r;
     // sin(r) / r, within 7e-9 or 1.2e-6 for floats, and 3e-19 for doubles.
-    realN q = BY_PRECISION(
+    return r * BY_PRECISION(
         conformant ? POLY5(square, 1.0f, -0x1.55554cp-3f, 0x1.110ed2p-7f, -0x1.9f6e88p-13f, 0x1.5d9d44p-19f)
                    : POLY4(square, 1.0f, -0x1.5550dep-3f, 0x1.106c3ep-7f, -0x1.847224p-13f),
         POLY9(square, 1.0, -0x1.5555555555555p-3, 0x1.11111111110c9p-7, -0x1.a01a01a014eb2p-13, 0x1.71de3a52aa7e4p-19,
               -0x1.ae6454d937925p-26, 0x1.6123ce43a2ddbp-33, -0x1.ae43d84b37b14p-41, 0x1.883b94dc190fap-49));
-    return AS(real, AS(bits, angle.remainder) ^ angle.odd_sign) * q;
 }
+
+static realN sine(realN x, Function function, bool conformant) {
+    Reduced angle = reduce(x, function);
+    return sine_near_zero(AS(real, AS(bits, angle.remainder) ^ angle.odd_sign), conformant);
+}
+
+// Exact, and in [-1, 1].
+static realN without_whole_turns(realN half_turns) { return FMA(rint(half_turns / 2), -2, half_turns); }
+
+BUILTIN realN sinpi(realN x) {
+    realN r = without_whole_turns(x), size = min(fabs(r), 1 - fabs(r));
+    return copysign(sine_near_zero(size * PI, true), size == 0 ? x : r);
+}
+
+BUILTIN realN cospi(realN x) { return sine_near_zero((0.5f - fabs(without_whole_turns(x))) * PI, true); }
 
 BUILTIN realN tan(realN x) {
     Reduced angle = reduce(x, TANGENT);
@@ -76,32 +90,3 @@ BUILTIN floatN half_sin(floatN x) { return sine(x, SINE, false); }
 BUILTIN floatN half_cos(floatN x) { return sine(x, COSINE, false); }
 BUILTIN floatN half_tan(floatN x) { return tan(x); }
 #endif
-
-// atan(t) for t in [0, 1], or that of 1 / t.
-static realN first_quadrant(realN t, bitsN is_steep) {
-    realN square = t * t, cube = t * square;
-    // (atan(t) - t) / t^3, which leaves atan(t) within 1.7e-8 or 5.5e-18.
-    realN q = BY_PRECISION(
-        POLY8(square, -0x1.5554dcp-2f, 0x1.9978eep-3f, -0x1.230ab2p-3f, 0x1.b4dffep-4f, -0x1.355464p-4f, 0x1.61f8bcp-5f,
-              -0x1.0c262ap-6f, 0x1.7ec704p-9f),
-        POLY9(square, -0x1.555555555551dp-2, 0x1.9999999994b2ap-3, -0x1.249249235b8ddp-3, 0x1.c71c7177f1d86p-4,
-              -0x1.745d112838a0ep-4, 0x1.3b1360a94707cp-4, -0x1.110e21d2aa6f8p-4, 0x1.e1b97f3da4f64p-5,
-              POLY12(square, -0x1.ae55096997cb9p-5, 0x1.82bb6365a8f4dp-5, -0x1.5952abd1e9b9ep-5, 0x1.2b8aa9f506f5cp-5,
-                     -0x1.e7f86ec5a95ebp-6, 0x1.65cb8622058a2p-6, -0x1.c2ff51fdfd16cp-7, 0x1.d14dfd9d85a16p-8,
-                     -0x1.73a83b984ef2fp-9, 0x1.aac07ebff3d86p-11, -0x1.37417a0ff51ecp-13, 0x1.af3c2a9a965ccp-17)));
-    return is_steep ? (PI / 2 - t) + FMA(-cube, q, PI_REST / 2) : FMA(cube, q, t);
-}
-
-BUILTIN realN atan(realN x) {
-    realN size = fabs(x);
-    return copysign(first_quadrant(size > 1 ? 1 / size : size, size > 1), x);
-}
-
-BUILTIN realN atan2(realN y, realN x) {
-    realN up = fabs(y), along = fabs(x);
-    bitsN is_steep = up > along;
-    realN t = (is_steep ? along : up) / (is_steep ? up : along);
-    // Two zeros and two infinities have an angle, but no quotient.
-    realN angle = up == along ? (up == 0 ? (realN)0 : PI / 4) : first_quadrant(t, is_steep);
-    return copysign(AS(bits, x) < 0 ? PI - angle : angle, y);
-}

@@ -275,7 +275,8 @@ fn reduced_precision_keeps_its_bounds_with_denormals_flushed() {
 #[test]
 #[ignore = "takes minutes"]
 fn every_float_keeps_its_bound() {
-    const OURS: &str = "atan cbrt cos cosh exp exp2 exp10 expm1 log log2 log10 sin sinh tan tanh";
+    const OURS: &str = "acos acosh acospi asin asinh asinpi atan atanh atanpi cbrt cos cosh cospi erf erfc exp exp2 \
+        exp10 expm1 log log2 log10 log1p sin sinh sinpi tan tanh";
     for name in env::var("MATH_FUNCTIONS").as_deref().unwrap_or(OURS).split(' ') {
         let source = format!(
             "kernel void worst(global double *out) {{
