@@ -17,8 +17,7 @@ pub fn analyse<'c>(flow: &Flow<'c>) -> (Shapes<'c>, Plan) {
         shapes.settle(flow, &blended);
         let plan = Plan::new(flow, &shapes);
         let known = blended.len();
-        let edges = plan.steps.iter().flat_map(|step| &step.edges);
-        blended.extend(edges.filter(|edge| edge.blends).map(|edge| edge.to));
+        blended.extend(plan.blended_blocks());
         if blended.len() == known {
             return (shapes, plan);
         }

@@ -16,7 +16,7 @@ pub fn for_each_active<'c>(pack: &Pack<'_, 'c>, body: impl FnOnce(Value<'c>)) {
         (build.resize(pack.bits(pack.mask), 64, false), build.block(), build.new_block());
     build.jump(head);
     let left = build.at_end(head).phi(all.ty(), &[(all, before)]);
-    body(build.intrinsic("cttz", left.ty(), &[left, build.bool(true)]));
+    body(pack.first_lane(left));
     let rest = build.and(left, build.sub(left, build.i64(1)));
     left.add_incoming(rest, build.block());
     let after = build.new_block();

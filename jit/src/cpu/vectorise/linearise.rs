@@ -78,6 +78,11 @@ impl Plan {
             }
         }
     }
+
+    /// The blocks in which lanes that have diverged meet again.
+    pub fn blended_blocks(&self) -> impl Iterator<Item = usize> {
+        self.steps.iter().flat_map(|step| &step.edges).filter(|edge| edge.blends).map(|edge| edge.to)
+    }
 }
 
 /// One pass over the blocks, in order.

@@ -11,18 +11,22 @@
 //!
 //! Barriers pass through untouched, and are dealt with afterwards, as in scalar code.
 
+mod atomics;
 mod control;
 mod divergence;
+mod induction;
 mod interleaved;
 mod lanes;
 mod lanewise;
 mod linearise;
 mod memory;
+mod nan_tests;
 mod narrow;
 mod normalise;
 mod pack;
 mod predict;
 mod private;
+mod products;
 mod records;
 mod request;
 mod scattered;

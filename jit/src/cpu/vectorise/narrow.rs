@@ -2,21 +2,29 @@
 //!
 //! Ids are 64 bits wide, and `instcombine` likes to keep what is computed from them that wide, with a
 //! pair of shifts in place of each conversion to `int`. In vectors that halves the speed, and it hides the
-//! stride of the common loop `for (int i = id; i < n; i += size)`.
+//! stride of the common loop `for (int i = id; i < n; i += size)`. It does the same to the halves of products.
 
 use rustc_hash::FxHashMap;
 
+use super::products::{HighWord, products_of_words};
 use crate::ir::{Builder, Function, Op, Value};
 
 const LOW_WORD: i64 = 0xffff_ffff;
+/// How far back a product is looked for.
+const MAX_DEPTH: u32 = 4;
 
 struct Narrower<'c> {
     build: Builder<'c>,
     low_words: FxHashMap<Value<'c>, Value<'c>>,
+    products: FxHashMap<Value<'c>, bool>,
 }
 
 pub fn narrow(kernel: Function<'_>) {
-    let mut narrower = Narrower { build: Builder::new(kernel), low_words: FxHashMap::default() };
+    let mut narrower = Narrower {
+        build: Builder::new(kernel),
+        low_words: FxHashMap::default(),
+        products: products_of_words(kernel),
+    };
     let instructions: Vec<_> = kernel.instructions().collect();
     // The wide instructions are left for dead code elimination, as the map may name them.
     let rewritten: Vec<_> =
@@ -28,13 +36,18 @@ fn has_bits(value: Value<'_>, bits: u32) -> bool {
     value.ty().is_integer() && value.ty().bits() == bits
 }
 
+fn is_bitwise(value: Value<'_>) -> bool {
+    matches!(value.op(), Op::And | Op::Or | Op::Xor)
+}
+
 impl<'c> Narrower<'c> {
     fn rewrite(&mut self, instruction: Value<'c>) -> Option<Value<'c>> {
         let constant = || instruction.operand(1).as_int();
         let (word, signed, shift) = match instruction.op() {
             Op::Trunc if has_bits(instruction, 32) && has_bits(instruction.operand(0), 64) => {
                 let is_made_here =
-                    matches!(instruction.operand(0).op(), Op::Phi | Op::Add | Op::Sub | Op::Mul);
+                    matches!(instruction.operand(0).op(), Op::Phi | Op::Add | Op::Sub | Op::Mul)
+                        || self.comes_from_products(instruction.operand(0), MAX_DEPTH);
                 return is_made_here.then(|| self.low(instruction.operand(0)));
             }
             _ if !has_bits(instruction, 64) => return None,
@@ -64,7 +77,10 @@ impl<'c> Narrower<'c> {
             {
                 high
             }
-            op @ (Op::Add | Op::Sub | Op::Mul) => {
+            _ if self.shifts_products_down(value) => self.high_of_products(value.operand(0)),
+            op if matches!(op, Op::Add | Op::Sub | Op::Mul)
+                || is_bitwise(value) && self.comes_from_products(value, MAX_DEPTH) =>
+            {
                 let (left, right) = (self.low(value.operand(0)), self.low(value.operand(1)));
                 self.build.before(value).binary(op, left, right)
             }
@@ -79,6 +95,38 @@ impl<'c> Narrower<'c> {
         };
         // Going round a loop may have made one already.
         *self.low_words.entry(value).or_insert(low)
+    }
+
+    /// Whether the low word of an `i64` takes in the high word of a product.
+    fn comes_from_products(&self, value: Value<'c>, depth: u32) -> bool {
+        if is_bitwise(value) || matches!(value.op(), Op::Add | Op::Sub | Op::Phi) {
+            return depth > 0 && value.operands().any(|operand| self.comes_from_products(operand, depth - 1));
+        }
+        self.shifts_products_down(value)
+    }
+
+    fn shifts_products_down(&self, value: Value<'c>) -> bool {
+        matches!(value.op(), Op::LShr | Op::AShr)
+            && value.operand(1).as_int() == Some(32)
+            && self.is_made_of_products(value.operand(0), MAX_DEPTH)
+    }
+
+    /// `instcombine` moves a bitwise operation on two high words before their shifts.
+    fn is_made_of_products(&self, value: Value<'c>, depth: u32) -> bool {
+        self.products.contains_key(&value)
+            || is_bitwise(value)
+                && depth > 0
+                && value.operands().all(|operand| self.is_made_of_products(operand, depth - 1))
+    }
+
+    fn high_of_products(&mut self, value: Value<'c>) -> Value<'c> {
+        let operands = [0, 1].map(|index| value.operand(index));
+        if let Some(&signed) = self.products.get(&value) {
+            let words = operands.map(|factor| self.low(factor));
+            return HighWord { words, signed }.scalar(self.build.before(value));
+        }
+        let [left, right] = operands.map(|operand| self.high_of_products(operand));
+        self.build.before(value).binary(value.op(), left, right)
     }
 
     /// The high word of an `i64` whose low word is zero.

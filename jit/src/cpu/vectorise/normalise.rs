@@ -6,6 +6,8 @@
 
 use inkwell::module::Module;
 
+use super::induction::split_inductions;
+use super::nan_tests::restore_nan_tests;
 use super::narrow::narrow;
 use super::private::fills_for_all_lanes;
 use crate::cpu::machine::Machine;
@@ -23,9 +25,12 @@ pub fn normalise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, machine: &Ma
     let module = &runner.module;
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, fills_for_all_lanes));
     pass!(runner, "scalarise", scalarise(module, kernel, machine)?);
+    pass!(runner, "restore_nan_tests", restore_nan_tests(kernel));
     pass!(runner, "narrow", narrow(kernel));
     make_reducible(runner, kernel, machine.llvm())?;
     pass!(runner, "shape_loops", shape_loops(module, kernel, machine)?);
+    let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
+    pass!(runner, "split_inductions", split_inductions(&flow));
     Ok(())
 }
 

@@ -100,6 +100,24 @@ impl<'a, 'c> Pack<'a, 'c> {
         self.build.compare(IntTest::NE, bits, bits.ty().zero())
     }
 
+    /// The number of lanes in `mask`, as an `i32`.
+    pub fn count(&self, mask: Value<'c>) -> Value<'c> {
+        let bits = self.bits(mask);
+        self.build.resize(self.build.intrinsic("ctpop", bits.ty(), &[bits]), 32, false)
+    }
+
+    /// The lowest of the lanes that `bits` names, as an `i64`. There must be one.
+    pub fn first_lane(&self, bits: Value<'c>) -> Value<'c> {
+        let bits = self.build.resize(bits, 64, false);
+        self.build.intrinsic("cttz", bits.ty(), &[bits, self.build.bool(true)])
+    }
+
+    /// The highest of them.
+    pub fn last_lane(&self, bits: Value<'c>) -> Value<'c> {
+        let (build, bits) = (&self.build, self.build.resize(bits, 64, false));
+        build.sub(build.i64(63), build.intrinsic("ctlz", bits.ty(), &[bits, build.bool(true)]))
+    }
+
     /// Whether the lanes named by the bits of `wanted` are all active.
     pub fn has_lanes(&self, wanted: i64) -> Value<'c> {
         let bits = self.bits(self.mask);

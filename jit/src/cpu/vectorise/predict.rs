@@ -112,6 +112,13 @@ impl<'c> Guesser<'_, 'c> {
             Op::Mul => self.multiply(&operand(0)?, &operand(1)?),
             Op::Shl => self.scale(operand(0)?, power_of_two(constant()?)?),
             Op::Freeze => operand(0),
+            // A signed division has such a select for a divisor of -1.
+            Op::Select if self.is_special_case(value.operand(0)) => Some(self.provided(
+                operand(2)?,
+                IntTest::EQ,
+                self.pack.scalar(value.operand(0)),
+                build.bool(false),
+            )),
             Op::Trunc => {
                 operand(0).map(|guess| Guess { base: build.resize(guess.base, bits, false), ..guess })
             }
@@ -127,6 +134,14 @@ impl<'c> Guesser<'_, 'c> {
             },
             _ => None,
         }
+    }
+
+    /// Whether `condition` asks, for all lanes alike, if an integer is -1.
+    fn is_special_case(&self, condition: Value<'c>) -> bool {
+        self.pack.shapes.is_uniform(condition)
+            && condition.op() == Op::ICmp
+            && condition.int_test() == IntTest::EQ
+            && condition.operand(1).as_int() == Some(-1)
     }
 
     fn add(&self, left: Guess<'c>, right: &Guess<'c>) -> Option<Guess<'c>> {

@@ -35,6 +35,15 @@ impl<'c> Scattered<'c> {
         }
     }
 
+    /// These addresses, each lowered by its own number of bytes.
+    pub fn less(&self, build: &Builder<'c>, bytes: Value<'c>) -> Self {
+        let indices = match self.base {
+            Some(_) => build.sub(build.scale(build.resize(self.indices, 64, self.signed), self.scale), bytes),
+            None => build.offset(self.indices, build.sub(bytes.ty().zero(), bytes)),
+        };
+        Self { base: self.base, indices, signed: true, scale: 1 }
+    }
+
     /// The bytes from one index to the next, if the lanes have a base in common.
     pub fn step(&self) -> Option<i64> {
         self.base.map(|_| self.scale)

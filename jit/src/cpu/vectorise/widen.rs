@@ -1,11 +1,13 @@
 //! Emits one block's instructions for the pack: a scalar for each that is uniform or strided, and a vector
 //! for each that is varying. Vectors are computed in idle lanes too, so they get no poison flags.
 
+use super::atomics;
 use super::interleaved::{Candidates, Groups};
 use super::lanes::one_at_a_time;
 use super::lanewise::lanewise;
 use super::memory::Memory;
 use super::pack::Pack;
+use super::products::HighWord;
 use super::records::records;
 use super::spill::Slots;
 use crate::ir::{Block, Op, Value};
@@ -87,6 +89,7 @@ fn vector<'c>(
         op if op.is_binary() => build.binary(op, operand(0), operand(1)),
         // x86 converts unsigned integers directly only from AVX-512 on.
         Op::UiToFp if instruction.has_non_negative_operand() => build.cast(Op::SiToFp, operand(0), ty),
+        Op::Trunc if let Some(high) = HighWord::of(instruction) => high.vector(pack),
         op if op.is_cast() => build.cast(op, operand(0), ty),
         Op::FNeg => build.negate_float(operand(0)),
         Op::Freeze => build.freeze(operand(0)),
@@ -100,6 +103,7 @@ fn vector<'c>(
         Op::InsertValue => insert(pack, operand(0), instruction.member_path(), operand(1)),
         Op::Call => lanewise(build, instruction, ty, |argument| pack.vector(argument))
             .unwrap_or_else(|| one_at_a_time(pack, slots, instruction)),
+        Op::AtomicRmw if let Some(seen) = atomics::for_the_pack(pack, instruction) => seen,
         _ => one_at_a_time(pack, slots, instruction),
     })
 }

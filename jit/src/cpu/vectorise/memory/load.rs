@@ -5,10 +5,11 @@ use super::window::Window;
 use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::interleaved;
 use crate::cpu::vectorise::lanes::for_each_active;
+use crate::cpu::vectorise::predict::Guess;
 use crate::cpu::vectorise::scattered::Scattered;
 use crate::cpu::vectorise::spill::Slots;
 use crate::cpu::vectorise::transpose::{column_for, columns_of_quads};
-use crate::ir::{Type, Value};
+use crate::ir::{IntTest, Op, Term, Type, Value, space};
 
 pub struct Loaded<'c> {
     /// One vector for each member.
@@ -26,7 +27,8 @@ impl<'c> Mover<'_, 'c> {
             return Loaded { columns: self.columns(records, length), records: Some(records) };
         }
         let lane_by_lane = || self.columns(self.load_lane_by_lane(slots), length.next_power_of_two());
-        let columns = self.span_or_else(span, |masked| self.load_span(span, masked), lane_by_lane);
+        let otherwise = || self.load_runs(span, lane_by_lane);
+        let columns = self.span_or_else(span, |masked| self.load_span(span, masked), otherwise);
         Loaded { columns, records: None }
     }
 
@@ -53,22 +55,22 @@ impl<'c> Mover<'_, 'c> {
         &self,
         span: &Span<'c>,
         whole: impl FnOnce(bool) -> Vec<Value<'c>>,
-        lane_by_lane: impl FnOnce() -> Vec<Value<'c>>,
+        otherwise: impl FnOnce() -> Vec<Value<'c>>,
     ) -> Vec<Value<'c>> {
         let pack = self.pack;
-        if pack.is_full() {
-            return pack.either(span.holds, || whole(false), lane_by_lane);
+        if pack.is_full() || span.is_flat() {
+            return pack.either(span.holds, || whole(false), otherwise);
         }
         let is_contiguous = span.stride == Some(1) && self.record.element_bytes >= 4;
         if span.stride.is_some() && self.has_masked_moves() || is_contiguous && pack.isa == Isa::Avx2 {
-            return pack.either(span.holds, || whole(true), lane_by_lane);
+            return pack.either(span.holds, || whole(true), otherwise);
         }
         // Whatever lies between the records of two active lanes is part of the same buffer.
         let lane_of =
             |place: Option<&u32>| span.places.iter().position(|each| Some(each) == place).unwrap_or(0);
         let ends_are_active =
             pack.has_lanes(1 << lane_of(span.places.iter().min()) | 1 << lane_of(span.places.iter().max()));
-        pack.either(self.build.and(span.holds, ends_are_active), || whole(false), lane_by_lane)
+        pack.either(self.build.and(span.holds, ends_are_active), || whole(false), otherwise)
     }
 
     /// The record's length, with the elements that its alignment says can be read after it.
@@ -144,24 +146,74 @@ impl<'c> Mover<'_, 'c> {
 
     fn load_masked(&self, element: Type<'c>, start: Value<'c>, stride: u32, used: u32) -> Value<'c> {
         let ty = element.vector(self.pack.lanes * stride);
-        self.build
-            .intrinsic("masked.load", ty, &[start, self.element_mask(stride, used), ty.zero()])
-            .set_argument_align(0, 1)
+        let (build, mask) = (self.build, self.element_mask(stride, used));
+        let load = |name, from, mask| {
+            vec![build.intrinsic(name, ty, &[from, mask, ty.zero()]).set_argument_align(0, 1)]
+        };
+        if stride > 1 || element.bits() < 32 || !self.has_masked_moves() || !self.often_precedes_its_buffer()
+        {
+            return load("masked.load", start, mask)[0];
+        }
+        // A masked load takes hundreds of cycles if its idle lanes lie on a page that is not mapped. An expanding one
+        // starts at the first active lane, and reads on to the last.
+        let from_first_active = || {
+            let bits = self.pack.bits(mask);
+            let (ones, first) = (bits.ty().int(-1), self.pack.first_lane(bits));
+            let from_first = build.binary(Op::Shl, ones, build.resize(first, bits.ty().bits(), false));
+            let to_last =
+                build.binary(Op::LShr, ones, build.intrinsic("ctlz", bits.ty(), &[bits, build.bool(true)]));
+            let between = build.reinterpret(build.and(from_first, to_last), mask.ty());
+            // It takes no pointer of another space.
+            let from =
+                build.reinterpret(build.index(element, start, first), build.pointer_type(space::PRIVATE));
+            load("masked.expandload", from, between)
+        };
+        let is_inside = build.compare(IntTest::UGE, start, self.pack.scalar(self.record.address.root));
+        self.pack.one_of(is_inside, None, || load("masked.load", start, mask), from_first_active)[0]
     }
 
-    /// For addresses that follow no pattern.
-    pub fn gather(&self, slots: &mut Slots<'c>) -> Vec<Value<'c>> {
-        let (pack, from) = (self.pack, self.scattered());
-        let Some(window) = Window::new(pack, self.record, &from) else {
-            return self.load_each_lane(slots, &from);
+    /// Whether the address looks back from a lane's own element, in memory so small that packs keep returning to
+    /// its start: a local array, or a buffer with no rows.
+    fn often_precedes_its_buffer(&self) -> bool {
+        let (address, shapes) = (&self.record.address, self.pack.shapes);
+        let looks_back = |term: &Term<'c>| match term.value.op() {
+            Op::Sub => true,
+            Op::Add if term.value.operand(1).as_int().is_some_and(|addend| addend < 0) => true,
+            _ => term.scale < 0,
         };
-        let as_elements = |words| self.build.reinterpret(words, self.element.vector(pack.lanes));
-        pack.one_of(
-            window.holds,
-            None,
-            || window.load().into_iter().map(as_elements).collect(),
-            || self.load_each_lane(slots, &from),
-        )
+        let is_small = address.root.ty().address_space() == Some(space::LOCAL)
+            || address.terms.iter().all(|term| looks_back(term) || !shapes.is_uniform(term.value));
+        (address.root.is_parameter() || address.root.is_global_variable())
+            && is_small
+            && (self.record.offset < 0 || address.terms.iter().any(looks_back))
+    }
+
+    /// For records that lie far apart, as `guess` says if there is one.
+    pub fn gather(&self, slots: &mut Slots<'c>, guess: Option<Guess<'c>>) -> Vec<Value<'c>> {
+        let (pack, build, from) = (self.pack, self.build, self.scattered());
+        let window =
+            Window::new(pack, self.record, &from).filter(|window| window.is_table() || guess.is_none());
+        let anywhere = || self.load_each_lane(slots, &from);
+        match (window, guess) {
+            (Some(window), _) => {
+                let as_elements = |words| build.reinterpret(words, self.element.vector(pack.lanes));
+                pack.one_of(
+                    window.holds,
+                    None,
+                    || window.load().into_iter().map(as_elements).collect(),
+                    anywhere,
+                )
+            }
+            // Plain loads at constant offsets are quicker than the machine's gather.
+            (None, Some(guess)) => {
+                let starts =
+                    || guess.offsets.iter().map(|&offset| build.offset_by(guess.base, offset)).collect();
+                let holds =
+                    if pack.is_full() { guess.holds } else { build.and(guess.holds, pack.has_lanes(-1)) };
+                pack.one_of(holds, None, || self.load_records(starts()), anywhere)
+            }
+            (None, None) => self.load_each_lane(slots, &from),
+        }
     }
 
     fn load_each_lane(&self, slots: &mut Slots<'c>, from: &Scattered<'c>) -> Vec<Value<'c>> {
@@ -175,20 +227,22 @@ impl<'c> Mover<'_, 'c> {
         let mut indices = from.indices;
         if !pack.is_full() {
             // Idle lanes read what the first active one does.
-            let bits = pack.bits(pack.mask);
-            let first = build.extract(indices, build.intrinsic("cttz", bits.ty(), &[bits, build.bool(true)]));
+            let first = build.extract(indices, pack.first_lane(pack.bits(pack.mask)));
             indices = build.select(pack.mask, indices, pack.splat(first));
         }
         // Taking a lane out of a register costs more than loading it.
         let indices = slots.spill(pack, indices);
-        let starts: Vec<_> = (0..pack.lanes).map(|lane| from.at(build, indices.reload(pack, lane))).collect();
+        self.load_records((0..pack.lanes).map(|lane| from.at(build, indices.reload(pack, lane))).collect())
+    }
+
+    fn load_records(&self, starts: Vec<Value<'c>>) -> Vec<Value<'c>> {
         if self.record.element_bytes == 4 && self.record.length > 2 {
             return self.load_quads(&starts);
         }
         let stride = self.record.length.next_power_of_two();
         let length = if stride <= self.readable_length() { stride } else { self.record.length };
         let records = starts.iter().map(|&start| self.load_elements(start, length, stride));
-        self.columns(build.concatenate(&records.collect::<Vec<_>>()), stride)
+        self.columns(self.build.concatenate(&records.collect::<Vec<_>>()), stride)
     }
 
     /// Loads records of words, 16 bytes at a time, straight into the part of a register where they are needed.

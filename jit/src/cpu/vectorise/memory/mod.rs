@@ -4,8 +4,10 @@
 //! moves its own record in one piece. No byte that an active lane does not write is ever written, and
 //! nothing is read outside the span of what the active lanes read.
 
+mod append;
 mod load;
 mod mover;
+mod runs;
 mod store;
 mod window;
 
@@ -55,11 +57,12 @@ impl<'c> Memory<'c> {
         record: &Record<'c>,
     ) {
         let mover = Mover::new(pack, record);
-        let loaded = match mover.span(self.small_range) {
+        let guess = mover.guess(self.small_range);
+        let loaded = match guess.as_ref().and_then(|guess| mover.span(guess)) {
             Some(span) => mover.load(slots, &span),
             None => {
                 self.gathers += 1;
-                Loaded { columns: mover.gather(slots), records: None }
+                Loaded { columns: mover.gather(slots, guess), records: None }
             }
         };
         if let Some(records) = loaded.records {
@@ -81,9 +84,10 @@ impl<'c> Memory<'c> {
         let mover = Mover::new(pack, record);
         let records = mover.stored_records(groups);
         let is_streamed = self.streamed.contains(&record.address.root);
-        let span = mover.span(self.small_range);
+        let span = mover.guess(self.small_range).and_then(|guess| mover.span(&guess));
         match span.and_then(|span| SpanStore::choose(&mover, span, records, is_streamed)) {
             Some(store) => store.emit(slots),
+            None if mover.appends() => mover.append(slots, records),
             None => {
                 self.scatters += 1;
                 mover.scatter(slots, records);

@@ -2,7 +2,7 @@
 
 use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::pack::Pack;
-use crate::cpu::vectorise::predict;
+use crate::cpu::vectorise::predict::{self, Guess};
 use crate::cpu::vectorise::records::Record;
 use crate::cpu::vectorise::scattered::Scattered;
 use crate::ir::{Builder, Type, Value};
@@ -34,6 +34,13 @@ pub struct Span<'c> {
     pub holds: Value<'c>,
 }
 
+impl Span<'_> {
+    /// Whether all lanes have the same record.
+    pub fn is_flat(&self) -> bool {
+        self.places.iter().all(|&place| place == 0)
+    }
+}
+
 impl<'a, 'c> Mover<'a, 'c> {
     pub fn new(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>) -> Self {
         Self { pack, build: &pack.build, record, element: element_type(pack, record) }
@@ -43,15 +50,20 @@ impl<'a, 'c> Mover<'a, 'c> {
         self.pack.isa == Isa::Avx512
     }
 
-    /// The lanes' records as one span of memory, if they are likely to be close enough for that to pay.
-    pub fn span(&self, small_range: bool) -> Option<Span<'c>> {
+    /// Where the lanes' records are likely to start.
+    pub fn guess(&self, small_range: bool) -> Option<Guess<'c>> {
         let guess = predict::address(self.pack, &self.record.address, small_range)?;
+        Some(Guess { base: self.build.offset_by(guess.base, self.record.offset), ..guess })
+    }
+
+    /// The lanes' records as one span of memory, if they are likely to be close enough for that to pay.
+    pub fn span(&self, guess: &Guess<'c>) -> Option<Span<'c>> {
         let (size, lowest) = (i64::from(self.record.element_bytes), guess.lowest());
         let worth_per_lane =
             (2 * size * i64::from(self.record.length)).max((self.pack.isa.vector_bytes() / 2).into());
         let is_close = guess.highest() - lowest < worth_per_lane * i64::from(self.pack.lanes);
         (is_close && guess.offsets.iter().all(|offset| (offset - lowest) % size == 0)).then(|| Span {
-            start: self.build.offset_by(guess.base, self.record.offset + lowest),
+            start: self.build.offset_by(guess.base, lowest),
             places: guess.offsets.iter().map(|offset| ((offset - lowest) / size) as u32).collect(),
             stride: guess.stride().filter(|&stride| stride > 0).map(|stride| (stride / size) as u32),
             holds: guess.holds,

@@ -33,6 +33,11 @@ impl<'c> Mover<'_, 'c> {
             build.store(record, to.at(build, indices.get(pack, lane))).set_align(1);
         });
     }
+
+    pub fn store_masked(&self, elements: Value<'c>, start: Value<'c>, mask: Value<'c>) {
+        let build = self.build;
+        build.intrinsic("masked.store", build.void_type(), &[elements, start, mask]).set_argument_align(1, 1);
+    }
 }
 
 /// How a span is written. A plain store needs records with no gaps between them, and every lane active.
@@ -136,7 +141,6 @@ impl<'a, 'c> SpanStore<'a, 'c> {
             |at: u32| (at % stride < record.length).then(|| at / stride * record.length + at % stride);
         let spread =
             build.shuffle(self.records, self.records.ty().poison(), (0..pack.lanes * stride).map(source));
-        let arguments = [spread, self.span.start, self.mover.element_mask(stride, record.length)];
-        build.intrinsic("masked.store", build.void_type(), &arguments).set_argument_align(1, 1);
+        self.mover.store_masked(spread, self.span.start, self.mover.element_mask(stride, record.length));
     }
 }

@@ -38,6 +38,11 @@ impl<'a, 'c> Window<'a, 'c> {
         Self::on_table(pack, record, from, step).or_else(|| Self::between_ends(pack, record, from, step))
     }
 
+    /// Whether the window is all of a table, and so needs no test.
+    pub fn is_table(&self) -> bool {
+        self.holds.as_int().is_some()
+    }
+
     fn on_table(
         pack: &'a Pack<'a, 'c>,
         record: &'a Record<'c>,
