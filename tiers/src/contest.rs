@@ -53,6 +53,8 @@ enum Phase<C: Compiler> {
 pub(crate) struct Turn {
     side: Side,
     round: u32,
+    /// Otherwise the champion runs alone.
+    pub is_in_trial: bool,
 }
 
 /// What the caller must now see to.
@@ -82,12 +84,14 @@ impl<C: Compiler> Contest<C> {
     /// The code for the next launch.
     pub fn next_turn(&self) -> (Code<C>, Turn) {
         let State { champion, phase, round, .. } = &mut *self.state.lock();
+        let turn =
+            Turn { side: Side::Champion, round: *round, is_in_trial: matches!(phase, Phase::Trial(..)) };
         if let Phase::Trial(rival, trial) = phase
             && trial.next_turn() == Side::Rival
         {
-            return (rival.clone(), Turn { side: Side::Rival, round: *round });
+            return (rival.clone(), Turn { side: Side::Rival, ..turn });
         }
-        (champion.clone(), Turn { side: Side::Champion, round: *round })
+        (champion.clone(), turn)
     }
 
     /// Notes a launch that took `spent` in all, and `cost` seconds for each work-item. No further candidate is asked for

@@ -72,9 +72,11 @@ impl<C: Compiler> Run<C> {
         self.timing.is_some()
     }
 
-    /// Whether it is timed only to add to the kernel's heat, for which a sample of such launches would do.
+    /// Whether it is timed outside a trial, where a sample of such launches would do.
     pub fn is_warming(&self) -> bool {
-        self.timing.as_ref().is_some_and(|timing| matches!(timing.purpose, Purpose::Heat(..)))
+        let is_in_trial =
+            |purpose: &Purpose<C>| matches!(purpose, Purpose::Contest(_, turn) if turn.is_in_trial);
+        self.timing.as_ref().is_some_and(|timing| !is_in_trial(&timing.purpose))
     }
 
     /// Reports that the launch has ended just now.

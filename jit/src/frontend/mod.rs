@@ -83,7 +83,26 @@ pub(crate) fn parse<'c>(
         limits: LIMITS,
     };
     client.note(Note::UsesPch(job.pch.is_some()));
-    run(context, &mut job, source, client)
+    let parsed = run(context, &mut job, source, client)?;
+    if source.device == DeviceKind::Nvidia && !source.options.exact_division() {
+        relax_square_roots(&parsed.module);
+    }
+    Ok(parsed)
+}
+
+/// Clang marks the divisions that may be inexact, but not the calls of `sqrt`, which may be 3 ulp off. The GPU's native
+/// root is within 2.
+fn relax_square_roots(module: &Module<'_>) {
+    for root in module.functions().into_iter().filter(|function| function.is_declaration()) {
+        let name = root.name();
+        if let Some(floats) = name.strip_prefix("_Z4sqrt").filter(|parameter| parameter.ends_with('f')) {
+            let native = format!("_Z11native_sqrt{floats}");
+            match module.function(&native) {
+                Some(declared) => root.as_value().replace_uses(declared.as_value()),
+                None => root.as_value().set_name(&native),
+            }
+        }
+    }
 }
 
 /// Leaves `job.pch` set only if it was used.

@@ -3,7 +3,7 @@
 use inkwell::module::Module;
 
 use super::{Hook, Query, bytes_that_show};
-use crate::ir::{Builder, Function, IntTest, ModuleExt, Value, space};
+use crate::ir::{Builder, Function, IntTest, ModuleExt, Op, Value, space};
 
 /// A barrier's `CLK_LOCAL_MEM_FENCE`.
 pub const LOCAL_MEM_FENCE: i64 = 1;
@@ -23,7 +23,7 @@ pub fn move_local_null(kernel: Function<'_>) {
     kernel.replace_null(build.reinterpret(build.i64(-1), build.pointer_type(space::LOCAL)));
 }
 
-/// Has the work-group clear its local memory before it starts. What an earlier group left there would show through
+/// Has the work-group clear its local memory before it uses any. What an earlier group left there would show through
 /// padding, and through elements that the kernel copies without having written them.
 ///
 /// The back end must lay the `local` arguments out in their order, from a word's border.
@@ -35,7 +35,14 @@ pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
         return;
     }
     let (build, sizes) = (Builder::new(kernel), bytes_that_show(kernel, &variables));
-    let body = kernel.after_variables().split_block();
+    // The loads that come before any use of local memory are then under way while it is cleared.
+    let may_come_first = |instruction: &Value<'_>| match instruction.op() {
+        Op::Alloca => true,
+        Op::Load => instruction.pointer().ty().address_space() != Some(space::LOCAL),
+        _ => instruction.is_speculatable() || matches!(Hook::of(*instruction), Some(Hook::Range(..))),
+    };
+    let first_use = kernel.entry().instructions().find(|instruction| !may_come_first(instruction));
+    let body = first_use.expect("a block has a terminator").split_block();
     kernel.entry().terminator().erase();
     build.at_end(kernel.entry());
 

@@ -106,15 +106,16 @@ fn mark_loops(
     marked
 }
 
-/// Has each innermost loop's body repeated as often as fits `budget` instructions.
+/// Has each innermost loop's body repeated as often as fits `budget` instructions, unless it has a wish of its own.
 pub fn unroll_inner_loops(kernel: Function<'_>, budget: usize) {
     let Some(flow) = Flow::of(kernel) else { return };
     for (index, each) in flow.loops.iter().enumerate() {
-        if flow.loops.iter().all(|other| other.parent != Some(index)) {
+        let latch = flow.blocks[each.blocks.end - 1].terminator();
+        if flow.loops.iter().all(|other| other.parent != Some(index)) && !latch.is_marked("llvm.loop") {
             let size: usize =
                 flow.blocks[each.blocks.clone()].iter().map(|block| block.instructions().count()).sum();
             let times = 1 << (budget / size).clamp(1, MOST_REPEATS).ilog2();
-            flow.blocks[each.blocks.end - 1].terminator().request_unrolling(Some(times));
+            latch.request_unrolling(Some(times));
         }
     }
 }

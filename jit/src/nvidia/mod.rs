@@ -93,8 +93,8 @@ pub fn compile(
     // Neither liberty suits a kernel that waits, has a barrier or has calls. The lower rungs are there to keep code small.
     let is_free = is_full && !sees_groups(module, kernel) && !info.may_wait && !has_calls;
     let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
-    let grid =
-        is_free.then(|| grid::choose(kernel, &facts, margins.is_some())).flatten().unwrap_or(Grid::PLAIN);
+    let mut others = if is_free { grid::rank(kernel, &facts, margins.is_some()) } else { vec![Grid::PLAIN] };
+    let grid = others.remove(others.iter().position(|&grid| Some(grid) == target.grid).unwrap_or(0));
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
     pass!(runner, "lower", _ = entry::wrap(module, kernel, info, target, &of_grid, grid, margins)?);
     let entry = root_function(module);
@@ -108,7 +108,7 @@ pub fn compile(
     }
     pass!(runner, "move_constants", constants::move_to_global_memory(module, entry));
     runner.verify("move_constants")?;
-    if margins.is_some() {
+    if margins.is_some() || grid.items > 1 && grid.axis > 0 {
         // O2 would fold the edge tests too, but forget that the indices cannot wrap.
         pass!(runner, "fold_edge_tests", optimise("function(early-cse,correlated-propagation,simplifycfg)")?);
         pass!(runner, "separate_offsets", interior::separate_offsets(entry));
@@ -134,7 +134,7 @@ pub fn compile(
     let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
     runner.observer.offer(ASSEMBLY, &|| ptx.clone());
     let report = Report { bytes: ptx.len() as u64, ..Report::default() };
-    Ok(Compiled { code: Code { image: ptx.into(), grid }, relied_on: facts, report })
+    Ok(Compiled { code: Code { image: ptx.into(), grid, others }, relied_on: facts, report })
 }
 
 fn generate(
@@ -177,7 +177,8 @@ mod tests {
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
         let machine =
-            machine(Target { capability: 70, has_watchdog: false }, OptimizationLevel::Less).unwrap();
+            machine(Target { capability: 70, has_watchdog: false, grid: None }, OptimizationLevel::Less)
+                .unwrap();
         assert_generator_has(&machine, [NOT_IN_BASELINE, size::JOINS_BLOCKS]);
     }
 }

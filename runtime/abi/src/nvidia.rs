@@ -63,11 +63,13 @@ pub struct Target {
     pub capability: u32,
     /// Whether the driver ends a grid that runs long. A launch of any size may then come as several grids.
     pub has_watchdog: bool,
+    /// One of the [`Code::others`] for the same facts, in place of the compiler's first choice.
+    pub grid: Option<Grid>,
 }
 
 impl Target {
     /// Maxwell, on a display. Its code suits every GPU.
-    pub const OLDEST: Self = Self { capability: 50, has_watchdog: true };
+    pub const OLDEST: Self = Self { capability: 50, has_watchdog: true, grid: None };
 }
 
 /// How work-items are laid out on threads.
@@ -92,4 +94,6 @@ pub struct Code {
     #[serde(with = "serde_bytes")]
     pub image: Vec<u8>,
     pub grid: Grid,
+    /// The grids that may be faster, the likeliest first.
+    pub others: Vec<Grid>,
 }

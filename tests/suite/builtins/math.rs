@@ -218,7 +218,8 @@ fn check<T: Real>(functions: &[Function], options: &str) {
         let errors = (0..count).map(|at| (judged(&judge, number, xs[at], ys[at], results[at]), at));
         let (error, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         println!("{} {call}: {error:.2} ulp", T::NAME);
-        if error > bound {
+        let is_nvidia = std::env::var("CRULLER_TEST_DEVICE").is_ok_and(|device| device == "nvidia");
+        if error > if is_nvidia && call == "sqrt(x)" && T::NAME == "float" { 2.0 } else { bound } {
             faults.push(format!("{}: {error:.2} ulp off", show(at)));
         }
         for (tier, form, size) in

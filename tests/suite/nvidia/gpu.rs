@@ -28,7 +28,7 @@ fn kernel_files_give_the_stated_results() {
 #[ignore = "needs an NVIDIA GPU"]
 fn benchmark_kernels_write_the_same_bits_in_each_tier() {
     let [first, second] = both_tiers();
-    for case in Case::all_in("benches/kernels") {
+    for case in ["benches/kernels", "benches/science"].into_iter().flat_map(Case::all_in) {
         let (general, trace) = (case.run(&first), Trace::start());
         assert!(case.run(&second) == general, "{}", case.name);
         assert_eq!(trace.values("compiled", "rung"), ["O2 specialised"], "{}", case.name);
@@ -38,7 +38,7 @@ fn benchmark_kernels_write_the_same_bits_in_each_tier() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn threads_that_run_several_items_of_a_stencil_write_the_same_bits() {
+fn every_grid_of_a_stencil_writes_the_same_bits() {
     let source = "// global: 2048 1536\n// args: out:i32:3145728 in:i32:3145728
         kernel void stencil(global int *out, global const int *in) {
             int x = get_global_id(0), y = get_global_id(1), sum = 0;
@@ -51,6 +51,16 @@ fn threads_that_run_several_items_of_a_stencil_write_the_same_bits() {
     let (general, trace) = (case.run(&first), Trace::start());
     assert!(case.run(&second) == general);
     assert_eq!(trace.values("compiled", "items_per_thread"), ["4"]);
+
+    let (trace, context) =
+        (Trace::start(), open(on_gpu(TierPolicy::Auto).hot_threshold(Duration::from_micros(1))));
+    let prepared = case.build(&context);
+    // Each trial takes at most 16 launches.
+    for _ in 0..130 {
+        assert!(prepared.run(&case) == general);
+        wait_for_promotions(&context);
+    }
+    assert_eq!(trace.values("compiled", "items_per_thread"), ["1", "4", "6", "2", "1", "1"]);
 }
 
 #[test]

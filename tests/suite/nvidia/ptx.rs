@@ -8,7 +8,7 @@ use super::{PARTING_KERNELS, limits};
 use crate::language;
 use crate::support::{Case, Parameter, Trace, open, settings};
 
-const HOPPER: Target = Target { capability: 90, has_watchdog: false };
+const HOPPER: Target = Target { capability: 90, has_watchdog: false, grid: None };
 
 fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
     let axes = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64));
@@ -124,20 +124,17 @@ fn only_loops_whose_threads_may_part_carry_their_counters_for_each_thread() {
 }
 
 #[test]
-fn division_is_approximate_unless_an_option_forbids_it() {
+fn quotients_and_roots_are_approximate_unless_an_option_forbids_it() {
     let (source, context) = (
-        "kernel void k(global float2 *p) { *p /= p[1]; }",
+        "kernel void k(global float2 *p) { *p /= sqrt(p[1]) + native_sqrt(p[2].x); }",
         open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx])),
     );
-    for (options, instruction) in
-        [("", "div.full.f32"), ("-cl-fp32-correctly-rounded-divide-sqrt", "div.rn.f32")]
-    {
+    for (options, counts) in [("", [2, 3, 0, 0]), ("-cl-fp32-correctly-rounded-divide-sqrt", [0, 1, 2, 2])] {
         let (trace, program) =
             (Trace::start(), context.build(cruller::Source::new(source).options(options)).unwrap());
-        assert_eq!(
-            String::from_utf8_lossy(program.modules()[0].binary().unwrap()).matches(instruction).count(),
-            2
-        );
+        let binary = String::from_utf8_lossy(program.modules()[0].binary().unwrap()).into_owned();
+        let instructions = ["div.full.f32", "sqrt.approx.f32", "div.rn.f32", "sqrt.rn.f32"];
+        assert_eq!(instructions.map(|instruction| binary.matches(instruction).count()), counts);
         assert_eq!(trace.values("parse", "pch"), ["true"]);
         assert!(trace.named("Clang refused the PCH, so the header is parsed").is_empty());
     }

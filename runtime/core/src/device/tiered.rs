@@ -5,10 +5,10 @@
 //! launch that neither tier has code for.
 
 use std::borrow::Cow;
+use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use cruller_abi::cpu::Candidate;
 use cruller_abi::{
     Argument, CompileError, Compiled, KernelInfo, Level, Range, Request, Rung, Specialisation, borrow,
 };
@@ -31,6 +31,8 @@ pub(crate) trait Backend: Send + Sync + 'static {
     type Artifact: Serialize + DeserializeOwned + Send;
     /// Code that is ready to run.
     type Code: Send + Sync;
+    /// One of several ways to compile tier 2 for the same facts.
+    type Candidate: Clone + Debug + Serialize + DeserializeOwned + Send + Sync;
 
     /// All that the code depends on, other than the program.
     fn identity(&self) -> &[u8];
@@ -49,11 +51,14 @@ pub(crate) trait Backend: Send + Sync + 'static {
     fn ladder(&self, top: Level) -> Vec<Rung>;
 
     /// What may be faster than `artifact` for the same facts, and a [last resort](Agenda::last_resort).
-    fn other_candidates(&self, _artifact: &Self::Artifact) -> (Vec<Candidate>, Option<Candidate>) {
+    fn other_candidates(
+        &self,
+        _artifact: &Self::Artifact,
+    ) -> (Vec<Self::Candidate>, Option<Self::Candidate>) {
         (Vec::new(), None)
     }
 
-    fn rung_for(&self, _candidate: &Candidate) -> Option<Rung> {
+    fn rung_for(&self, _candidate: &Self::Candidate) -> Option<Rung> {
         None
     }
 
@@ -107,18 +112,24 @@ pub(crate) struct Source<B> {
 }
 
 /// A [`History`], as the cache keeps it.
-#[derive(Default, Serialize, Deserialize)]
-struct StoredHistory {
-    promotions: Vec<StoredPromotion>,
+#[derive(Serialize, Deserialize)]
+struct StoredHistory<Candidate> {
+    promotions: Vec<StoredPromotion<Candidate>>,
     heat: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredPromotion {
+struct StoredPromotion<Candidate> {
     relies_on: Specialisation,
     /// An encoded artifact, unless tier 1 is the fastest.
     code: Option<ByteBuf>,
     agenda: Agenda<Candidate>,
+}
+
+impl<Candidate> Default for StoredHistory<Candidate> {
+    fn default() -> Self {
+        Self { promotions: Vec::new(), heat: Duration::ZERO }
+    }
 }
 
 impl<B: Backend> TieredKernel<B> {
@@ -189,7 +200,7 @@ impl<B: Backend> TieredKernel<B> {
             let policy =
                 if services.compiler.label().is_some() { services.settings.policy() } else { Policy::Never };
             let stored = if policy == Policy::Never { StoredHistory::default() } else { source.history() };
-            let load = |StoredPromotion { relies_on, code, agenda }| {
+            let load = |StoredPromotion { relies_on, code, agenda }: StoredPromotion<_>| {
                 let code = code.map(|encoded| source.load(Tier::Two, &encoded)).transpose().ok()?;
                 Some(Promotion { relies_on: Guards(relies_on), code, agenda })
             };
@@ -230,7 +241,7 @@ impl<B> Clone for Source<B> {
 impl<B: Backend> Compiler for Source<B> {
     type Facts = Guards;
     type Code = B::Code;
-    type Candidate = Candidate;
+    type Candidate = B::Candidate;
 
     fn baseline(&self) -> Result<B::Code, CompileError> {
         if let Some(finished) = self.program.finished_code(self.kernel) {
@@ -268,7 +279,7 @@ impl<B: Backend> Compiler for Source<B> {
     fn candidate(
         &self,
         facts: &Guards,
-        candidate: &Candidate,
+        candidate: &B::Candidate,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<B::Code, CompileError> {
         let _span = tracing::info_span!("promote", kernel = self.info().name, ?candidate).entered();
@@ -281,7 +292,7 @@ impl<B: Backend> Compiler for Source<B> {
         self.load(Tier::Two, &self.cached(&candidate_entry(facts, candidate), compile)?)
     }
 
-    fn record(&self, facts: &Guards, winner: Winner<Candidate>, agenda: Agenda<Candidate>) {
+    fn record(&self, facts: &Guards, winner: Winner<B::Candidate>, agenda: Agenda<B::Candidate>) {
         let kernel = &self.info().name;
         match &winner {
             Winner::Champion => {}
@@ -316,7 +327,7 @@ impl<B: Backend> Compiler for Source<B> {
     }
 }
 
-fn candidate_entry(facts: &Guards, candidate: &Candidate) -> String {
+fn candidate_entry(facts: &Guards, candidate: &impl Debug) -> String {
     format!("{candidate:?} for {:?}", facts.0)
 }
 
@@ -356,13 +367,13 @@ impl<B: Backend> Source<B> {
         self.cached(entry, || Ok(encode(&compile()?.1)))
     }
 
-    fn history(&self) -> StoredHistory {
+    fn history(&self) -> StoredHistory<B::Candidate> {
         let stored = self.uses_cache().then(|| self.services.cache.get(&self.key("history"))).flatten();
         stored.and_then(|bytes| decode(&bytes).ok()).unwrap_or_default()
     }
 
     /// Two writers at once may lose one edit, whose work is then done again.
-    fn edit_history(&self, edit: impl FnOnce(&mut StoredHistory)) {
+    fn edit_history(&self, edit: impl FnOnce(&mut StoredHistory<B::Candidate>)) {
         if self.uses_cache() {
             let mut history = self.history();
             edit(&mut history);

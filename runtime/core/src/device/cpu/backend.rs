@@ -74,6 +74,7 @@ fn check_level(level: u8) -> Result<(), CompileError> {
 impl Backend for CpuBackend {
     type Artifact = Code;
     type Code = Loaded;
+    type Candidate = Candidate;
 
     fn identity(&self) -> &[u8] {
         &self.identity

@@ -23,6 +23,7 @@ impl GenBackend {
 impl Backend for GenBackend {
     type Artifact = ByteBuf;
     type Code = LoadedKernel;
+    type Candidate = ();
 
     fn identity(&self) -> &[u8] {
         &self.identity

@@ -53,12 +53,18 @@ impl NvidiaBackend {
 impl Backend for NvidiaBackend {
     type Artifact = Code;
     type Code = Loaded;
+    type Candidate = Grid;
 
     fn identity(&self) -> &[u8] {
         &self.identity
     }
 
-    fn load(&self, _: &KernelInfo, _: Tier, Code { mut image, grid }: Code) -> Result<Loaded, CompileError> {
+    fn load(
+        &self,
+        _: &KernelInfo,
+        _: Tier,
+        Code { mut image, grid, .. }: Code,
+    ) -> Result<Loaded, CompileError> {
         let _span = tracing::debug_span!("load").entered();
         image.push(0);
         let unused = std::mem::take(&mut *self.gpu.unused_modules.lock());
@@ -92,10 +98,18 @@ impl Backend for NvidiaBackend {
         Rung::nvidia_ladder(self.target, top)
     }
 
+    fn other_candidates(&self, code: &Code) -> (Vec<Grid>, Option<Grid>) {
+        (code.others.clone(), None)
+    }
+
+    fn rung_for(&self, &grid: &Grid) -> Option<Rung> {
+        Some(Rung::Nvidia(Target { grid: Some(grid), ..self.target }, Some(Level::O2)))
+    }
+
     /// Only the driver can assemble the PTX. That names its group size, so the driver spills before it would outgrow the group.
     fn finish(&self, rung: &Rung, generate: Generate<'_, Self>) -> Result<Compiled<Code>, CompileError> {
         let mut build = |rung: &Rung| {
-            let Compiled { code: Code { image: ptx, grid }, relied_on, .. } = generate(rung)?;
+            let Compiled { code: Code { image: ptx, grid, others }, relied_on, .. } = generate(rung)?;
             let effort = if matches!(rung, Rung::Nvidia(_, None)) { Effort::Quick } else { Effort::Full };
             let Assembled { code: image, registers, spills } = assemble(&self.gpu, &ptx, effort)?;
             let report = Report {
@@ -105,7 +119,7 @@ impl Backend for NvidiaBackend {
                 bytes: image.len() as u64,
                 ..Report::default()
             };
-            Ok::<_, CompileError>(Compiled { code: Code { image, grid }, relied_on, report })
+            Ok::<_, CompileError>(Compiled { code: Code { image, grid, others }, relied_on, report })
         };
         let (compiled, at) = (build(rung)?, |level| Rung::Nvidia(self.target, Some(level)));
         if let Some(spills @ 1..) = compiled.report.spills

@@ -18,11 +18,11 @@ use super::{NvidiaKernel, cuda, shared, transfer};
 use crate::device::{DeviceAllocation, DeviceError, Length, Side, Stream, Turn};
 use crate::pitched::Pitched;
 
-/// Timing a launch costs the host more than a launch this short does.
-const SHORT: Duration = Duration::from_micros(20);
+/// Timing would add over a tenth to a launch this short.
+const SHORT: Duration = Duration::from_micros(50);
 const SHORT_LAUNCHES_PER_SAMPLE: u32 = 16;
 
-/// Picks the launches in tier 1 that are timed.
+/// Picks the launches that are timed for their heat.
 #[derive(Default)]
 pub struct Sampler {
     is_short: AtomicBool,

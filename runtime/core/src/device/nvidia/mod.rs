@@ -123,7 +123,8 @@ impl Traits {
         let has_watchdog = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0;
         let on_request = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         let most_shared_memory = LOCAL_MEMORY.max(on_request.into());
-        let backend = Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability, has_watchdog }, &name));
+        let backend =
+            Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability, has_watchdog, grid: None }, &name));
         Ok(Self { info, backend, has_watchdog, most_shared_memory })
     }
 }

@@ -26,6 +26,7 @@ pub fn export(code: &TieredKernel<impl Backend>, which: Export) -> Result<Vec<u8
 impl Backend for PtxBackend {
     type Artifact = Code;
     type Code = ();
+    type Candidate = ();
 
     fn identity(&self) -> &[u8] {
         b"ptx"
@@ -37,7 +38,9 @@ impl Backend for PtxBackend {
 
     fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {
         match finished {
-            [FINISHED_FORMAT, ptx @ ..] => Ok(Code { image: ptx.to_vec(), grid: Grid::PLAIN }),
+            [FINISHED_FORMAT, ptx @ ..] => {
+                Ok(Code { image: ptx.to_vec(), grid: Grid::PLAIN, others: Vec::new() })
+            }
             _ => Err(CompileError::Invalid("the binary's NVIDIA code is from a later release".into())),
         }
     }
