@@ -7,7 +7,7 @@ kernel void local_tiles(global uint *out, global const uint *in, local uint *sum
     int x = get_local_id(0);
     for (int y = 0; y < 32; y++) tile[y][x] = in[y * 32 + x];
     sums[x] = in[x];
-    for (int back = 1; back < 32; back *= 2) {
+    for (uint back = 1; back < 32; back *= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
         uint earlier = x >= back && x % 7 != 3 ? sums[x - back] : 0;
         barrier(CLK_LOCAL_MEM_FENCE);

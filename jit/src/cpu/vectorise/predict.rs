@@ -52,7 +52,7 @@ pub fn address<'c>(pack: &Pack<'_, 'c>, address: &Address<'c>, small_range: bool
         let guess = guesser.guess(term.value, 0)?;
         let guess = match guesser.is_id(term.value) {
             true => Guess { base: pack.build.resize(guess.base, 64, false), ..guess },
-            false => guesser.extend(guess, 64, term.signed)?,
+            false => guesser.extend(term.value, guess, 64, term.signed)?,
         };
         let guess = guesser.scale(guess, term.scale)?;
         guesser.join(pack.build.offset(sum.base, guess.base), sum, &guess, 1)
@@ -122,7 +122,7 @@ impl<'c> Guesser<'_, 'c> {
             Op::Trunc => {
                 operand(0).map(|guess| Guess { base: build.resize(guess.base, bits, false), ..guess })
             }
-            Op::SExt | Op::ZExt => self.extend(operand(0)?, bits, op == Op::SExt),
+            Op::SExt | Op::ZExt => self.extend(value.operand(0), operand(0)?, bits, op == Op::SExt),
             Op::And => self.mask(operand(0)?, constant()?),
             Op::LShr | Op::AShr => self.shift(operand(0)?, op, constant()?),
             _ if op.is_integer_division() && self.pack.shapes.is_uniform(value.operand(1)) => {
@@ -206,12 +206,23 @@ impl<'c> Guesser<'_, 'c> {
         Some(guess)
     }
 
-    fn extend(&self, guess: Guess<'c>, bits: u32, signed: bool) -> Option<Guess<'c>> {
+    /// `guess` is that of `value`.
+    fn extend(&self, value: Value<'c>, guess: Guess<'c>, bits: u32, signed: bool) -> Option<Guess<'c>> {
         if guess.base.ty().bits() == bits {
             return Some(guess);
         }
+        let (pack, build) = (self.pack, &self.pack.build);
+        let (guess, signed) = match guess.stride() {
+            // In `if (x >= d) tile[x - d]`, it is the idle lanes that wrap. The two extensions agree on the others.
+            Some(stride @ 1..) if !signed && !pack.is_full() && is_difference(value) => {
+                let lane = build.resize(pack.first_lane(pack.bits(pack.mask)), value.ty().bits(), false);
+                let least_active = build.add(self.lane_at(&guess, guess.lowest()), build.scale(lane, stride));
+                (self.provided(guess, IntTest::SGE, least_active, value.ty().zero()), true)
+            }
+            _ => (guess, signed),
+        };
         let guess = self.unwrapped(guess, signed)?;
-        Some(Guess { base: self.pack.build.resize(guess.base, bits, signed), ..guess })
+        Some(Guess { base: build.resize(guess.base, bits, signed), ..guess })
     }
 
     fn lane_at(&self, guess: &Guess<'c>, offset: i64) -> Value<'c> {
@@ -296,6 +307,12 @@ impl<'c> Guesser<'_, 'c> {
 
 fn is_sum(value: Value<'_>) -> bool {
     value.op() == Op::Add || value.is_disjoint_or()
+}
+
+/// Whether `value` is another one less something.
+pub fn is_difference(value: Value<'_>) -> bool {
+    value.op() == Op::Sub
+        || value.op() == Op::Add && value.operand(1).as_int().is_some_and(|addend| addend < 0)
 }
 
 /// The constant that `value` adds to its first operand, if that is small.

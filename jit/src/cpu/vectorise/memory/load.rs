@@ -5,7 +5,7 @@ use super::window::Window;
 use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::interleaved;
 use crate::cpu::vectorise::lanes::for_each_active;
-use crate::cpu::vectorise::predict::Guess;
+use crate::cpu::vectorise::predict::{Guess, is_difference};
 use crate::cpu::vectorise::scattered::Scattered;
 use crate::cpu::vectorise::spill::Slots;
 use crate::cpu::vectorise::transpose::{column_for, columns_of_quads};
@@ -176,11 +176,7 @@ impl<'c> Mover<'_, 'c> {
     /// its start: a local array, or a buffer with no rows.
     fn often_precedes_its_buffer(&self) -> bool {
         let (address, shapes) = (&self.record.address, self.pack.shapes);
-        let looks_back = |term: &Term<'c>| match term.value.op() {
-            Op::Sub => true,
-            Op::Add if term.value.operand(1).as_int().is_some_and(|addend| addend < 0) => true,
-            _ => term.scale < 0,
-        };
+        let looks_back = |term: &Term<'c>| term.scale < 0 || is_difference(term.value);
         let is_small = address.root.ty().address_space() == Some(space::LOCAL)
             || address.terms.iter().all(|term| looks_back(term) || !shapes.is_uniform(term.value));
         (address.root.is_parameter() || address.root.is_global_variable())
