@@ -153,6 +153,28 @@ static void a_context_outlives_its_commands(void)
     REQUIRE(seen_at_death == 1 + 7, "the context died before its kernel ended");
 }
 
+static void the_last_release_of_a_queue_waits_for_its_reads(void)
+{
+    cl_uint word = 0;
+    open_device();
+    cl_program program = build("kernel void k(global volatile uint *w) { while (++*w < 20000000); }", NULL);
+    cl_kernel kernel = new_kernel(program, "k");
+    cl_mem buffer = new_buffer_with(CL_MEM_COPY_HOST_PTR, &word, sizeof word);
+    SET_ARG(kernel, 0, buffer);
+    launch(kernel, 1, 0);
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof word, &word, 0, NULL, NULL));
+    CHECK(clReleaseCommandQueue(queue));
+    REQUIRE(word == 20000000, "the read was still under way");
+
+    step("a read that waits for the host");
+    cl_event gate = new_user_event(), read;
+    queue = clCreateCommandQueue(context, device, 0, NULL);
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof word, &word, 1, &gate, &read));
+    CHECK(clReleaseCommandQueue(queue));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clWaitForEvents(1, &read));
+}
+
 static void transfers_of_no_bytes_only_order(void)
 {
     cl_uint word = 5;
@@ -394,6 +416,7 @@ int main(int argc, char **argv)
         CASE(objects_outlive_their_handles),
         CASE(an_unmap_keeps_its_buffer),
         CASE(a_context_outlives_its_commands),
+        CASE(the_last_release_of_a_queue_waits_for_its_reads),
         CASE(transfers_of_no_bytes_only_order),
         CASE(callback_takes_a_lock_that_the_waiter_holds),
         CASE(a_chain_of_callbacks_does_not_recurse),

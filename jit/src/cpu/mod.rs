@@ -12,7 +12,7 @@ mod tiles;
 mod vectorise;
 mod workarounds;
 
-use cruller_abi::cpu::{Candidate, Code, Layout, Target, Tiling};
+use cruller_abi::cpu::{Candidate, Code, Layout, MAX_LANES, Target, Tiling};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 
 use self::machine::{Effort, Isa, Machine};
@@ -120,8 +120,15 @@ fn compile_with(
         if target.layout.is_none() && target.lanes.is_none() {
             // Each element of a short vector takes registers for the whole pack.
             let narrower = (has_vectors && packed.lanes > FEWEST_LANES).then_some(packed.lanes / 2);
-            others.extend(narrower.map(|lanes| Candidate { layout: chosen, lanes: Some(lanes) }));
+            // Long chains of arithmetic can gain more from overlapping than they lose by spilling.
+            let wider = Some(2 * packed.lanes).filter(|&lanes| {
+                let fits = launch.row(chosen).is_some_and(|row| row.is_multiple_of(lanes.into()));
+                fits && (FEWEST_LANES..=MAX_LANES).contains(&lanes) && !has_vectors && packed.gathers == 0
+            });
+            let with_lanes = |lanes| Candidate { layout: chosen, lanes: Some(lanes) };
+            others.extend(narrower.map(with_lanes));
             others.extend(ranked[1..].iter().map(|&layout| Candidate { layout, lanes: None }));
+            others.extend(wider.map(with_lanes));
         }
         facts.may_be_recut &= tiling == Tiling::Rows && ranked.iter().any(|layout| layout.axis() != 0);
     } else {

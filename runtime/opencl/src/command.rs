@@ -1,5 +1,7 @@
 //! What every `clEnqueue*` has in common, and the commands that have nothing more: markers and barriers.
 
+use std::sync::atomic::Ordering;
+
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
@@ -46,7 +48,11 @@ impl Command {
         })
     }
 
+    /// For a transfer or a map.
     pub fn blocking(self, blocking: u32) -> Self {
+        if blocking == 0 {
+            self.owner.has_used_host_memory.store(true, Ordering::Relaxed);
+        }
         Self { blocking: blocking != 0, ..self }
     }
 

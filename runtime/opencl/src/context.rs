@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char, c_void};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use opencl_sys as cl;
 use parking_lot::Mutex;
@@ -23,6 +24,8 @@ pub struct Context {
     /// In the order of `core`'s.
     pub devices: Vec<Shared<Device>>,
     pub holds: Mutex<Vec<cruller::Hold>>,
+    /// How many of its user events the host has not set.
+    pub unset_events: AtomicUsize,
     properties: Vec<u64>,
     notify: Option<(Notify, UserData)>,
     destructors: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
@@ -57,9 +60,16 @@ impl Context {
             "a device cannot be opened a second time"
         );
         let core = cruller::Context::new(&platform, &cores)?;
-        let (holds, destructors) = Default::default();
-        let context =
-            Object::new(Self { core, devices, holds, properties: properties.to_vec(), notify, destructors });
+        let (holds, unset_events, destructors) = Default::default();
+        let context = Object::new(Self {
+            core,
+            devices,
+            holds,
+            unset_events,
+            properties: properties.to_vec(),
+            notify,
+            destructors,
+        });
         if notify.is_some() {
             let weak = Arc::downgrade(&context);
             context.core.on_error(move |error| {

@@ -1,6 +1,7 @@
 //! Events, user events and their callbacks.
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering;
 
 use cruller::Status;
 use opencl_sys as cl;
@@ -63,14 +64,16 @@ impl Event {
 #[unsafe(no_mangle)]
 pub extern "C" fn clCreateUserEvent(context: Handle<Context>, code: Out<i32>) -> Handle<Event> {
     create(context, code, || {
-        context.get().map(|context| Event::User { core: context.core.user_event(), context })
+        let context = context.get()?;
+        context.unset_events.fetch_add(1, Ordering::Relaxed);
+        Ok(Event::User { core: context.core.user_event(), context })
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn clSetUserEventStatus(event: Handle<Event>, outcome: i32) -> i32 {
     status(event, || {
-        let Event::User { core, .. } = &**event.get()? else {
+        let Event::User { core, context } = &**event.get()? else {
             return Err(failure!(CL_INVALID_EVENT, "the event is a command's, not a user event"));
         };
         require!(
@@ -80,6 +83,7 @@ pub extern "C" fn clSetUserEventStatus(event: Handle<Event>, outcome: i32) -> i3
         );
         let was_open = if outcome == cl::CL_COMPLETE { core.complete() } else { core.fail(outcome) };
         require!(was_open, CL_INVALID_OPERATION, "the user event has been set before");
+        context.unset_events.fetch_sub(1, Ordering::Relaxed);
         Ok(())
     })
 }

@@ -1,5 +1,7 @@
 //! Command queues.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use cruller::QueueOptions;
 use opencl_sys as cl;
 
@@ -18,6 +20,8 @@ pub const SUPPORTED: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_Q
 pub struct Queue {
     pub core: cruller::Queue,
     pub context: Shared<Context>,
+    /// Whether it has had a transfer that the host did not wait for.
+    pub has_used_host_memory: AtomicBool,
     device: Shared<Device>,
     flags: u64,
     properties: Vec<u64>,
@@ -55,7 +59,8 @@ impl Queue {
             out_of_order: flags & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0,
             profiling: flags & cl::CL_QUEUE_PROFILING_ENABLE != 0,
         };
-        Ok(Self { core: context.core.queue_on(core_device, options)?, context, device, flags, properties })
+        let core = context.core.queue_on(core_device, options)?;
+        Ok(Self { core, context, has_used_host_memory: false.into(), device, flags, properties })
     }
 
     /// A memory object of the queue's context.
@@ -125,7 +130,20 @@ pub extern "C" fn clRetainCommandQueue(queue: Handle<Queue>) -> i32 {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn clReleaseCommandQueue(queue: Handle<Queue>) -> i32 {
-    status(queue, || queue.get().inspect(|queue| queue.core.flush())?.release())
+    status(queue, || {
+        let queue = queue.get()?;
+        queue.core.flush();
+        // Hosts free the memory of their last transfers once the queue is gone. But one that has yet to set a user
+        // event might wait for itself here.
+        if queue.references() == 1
+            && queue.has_used_host_memory.load(Ordering::Relaxed)
+            && queue.context.unset_events.load(Ordering::Relaxed) == 0
+        {
+            // The commands' events and the context's callback tell of a failure.
+            queue.core.finish().ok();
+        }
+        queue.release()
+    })
 }
 
 #[unsafe(no_mangle)]
