@@ -89,6 +89,8 @@ fn optimise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, level: Level) -> 
     // Told that 64-bit integers are native, LLVM would widen loop counters to them.
     let layout = module.get_data_layout().as_str().to_string_lossy().replace("n16:32:64", "n32");
     module.set_data_layout(&TargetData::create(&layout).get_data_layout());
+    // LLVM would put the table that it makes of a switch in the private address space.
+    kernel.add_text_attribute("no-jump-tables", "true");
     if level == Level::O2 {
         // The budgets are for scalar instructions, which are all that Gen has.
         pass!(runner, "scalarise", module.optimise("function(scalarizer)", None)?);
