@@ -114,6 +114,11 @@ fn compile_with(
             pass!(runner, "turn_to_x", layout::turn_to_x(kernel, ranked[0], &facts));
             let request = request(target, launch.row(ranked[0]), &facts);
             packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, machine, &request)?);
+            // The vectoriser has taken the kernel's own vectors apart, and made none.
+            if packed.lanes == 1 && has_vectors {
+                let single = Target { lanes: Some(1), ..target.clone() };
+                return compile_with(machine, untouched, info, &single, Some(level), &facts);
+            }
             layout::turn_back(kernel, ranked[0]);
         }
         chosen = ranked[0];

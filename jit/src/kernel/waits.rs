@@ -56,7 +56,34 @@ impl<'c> Body<'_, 'c> {
 
     fn ends_by_itself(&self, exit: usize) -> bool {
         let Some(condition) = self.flow.blocks[exit].terminator().condition() else { return false };
-        self.is_in_each_turn(exit) && (self.only_counts(condition) || self.retries_an_update(exit, condition))
+        self.is_in_each_turn(exit)
+            && (self.only_counts(condition)
+                || self.counts_to_a_stored_bound(condition)
+                || self.retries_an_update(exit, condition))
+    }
+
+    /// Knows `i < settings->count`, which LLVM reads anew in each turn of a loop that writes memory.
+    fn counts_to_a_stored_bound(&self, condition: Value<'c>) -> bool {
+        let is_step = |value: Value<'c>| {
+            value.op() == Op::Add && value.operand(1).as_int().is_some_and(|step| step != 0)
+        };
+        let is_counter = |value: Value<'c>| {
+            let phi = if is_step(value) { value.operand(0) } else { value };
+            let advances = |latch: usize| {
+                let next = phi.incoming_from(self.flow.blocks[latch]);
+                is_step(next) && next.operand(0) == phi
+            };
+            phi.op() == Op::Phi
+                && phi.block() == self.flow.blocks[self.blocks.start]
+                && self.flow.latches(self.blocks.start).all(advances)
+        };
+        let is_bound = |value: Value<'c>| value.op() == Op::Load && value.is_plain_access();
+        condition.op() == Op::ICmp
+            && !matches!(condition.int_test(), IntTest::EQ | IntTest::NE)
+            && [[0, 1], [1, 0]].into_iter().any(|[counter, bound]| {
+                is_counter(condition.operand(counter)) && is_bound(condition.operand(bound))
+            })
+            && !self.instructions().any(|instruction| instruction.op() == Op::Fence)
     }
 
     /// Whether `value` follows from the number of the turn and from what was known before the loop.

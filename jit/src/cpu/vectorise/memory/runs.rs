@@ -8,7 +8,7 @@ use crate::ir::{IntTest, Op, Value};
 /// Each member is loaded by itself, so a long record is better taken lane by lane.
 const MAX_MEMBERS: usize = 4;
 /// How far back a division is looked for.
-const MAX_DEPTH: u32 = 6;
+pub const MAX_DEPTH: u32 = 6;
 
 impl<'c> Mover<'_, 'c> {
     /// One vector for each member. If the active lanes make more than two runs, those come from `otherwise`.
@@ -56,7 +56,7 @@ impl<'c> Mover<'_, 'c> {
             && !involves(|op| op == Op::Call)
     }
 
-    fn comes_from(&self, value: Value<'c>, is_wanted: fn(Op) -> bool, depth: u32) -> bool {
+    pub fn comes_from(&self, value: Value<'c>, is_wanted: fn(Op) -> bool, depth: u32) -> bool {
         let in_operand = || value.operands().any(|operand| self.comes_from(operand, is_wanted, depth - 1));
         self.pack.shapes.is_varying(value) && (is_wanted(value.op()) || depth > 0 && in_operand())
     }

@@ -6,7 +6,7 @@ use crate::cpu::vectorise::interleaved::Groups;
 use crate::cpu::vectorise::lanes::for_each_active;
 use crate::cpu::vectorise::spill::Slots;
 use crate::cpu::vectorise::transpose::interleave;
-use crate::ir::{IntTest, Value};
+use crate::ir::{IntTest, Value, space};
 
 const LINE_BYTES: u32 = 64;
 
@@ -77,10 +77,11 @@ impl<'a, 'c> SpanStore<'a, 'c> {
         // AVX2 masks whole words only, and slowly, so there a masked store serves only a pack that is not full.
         let masks_cheaply = mover.has_masked_moves();
         let can_mask = masks_cheaply || pack.isa == Isa::Avx2 && record.element_bytes >= 4;
+        let is_local = record.address.root.ty().address_space() == Some(space::LOCAL);
         let method = match span.stride.filter(|&stride| stride >= record.length && can_mask) {
             _ if is_dense && pack.is_full() => Method::Plain,
-            // Only a plain store can bypass the cache.
-            Some(1) if masks_cheaply && !is_streamed => Method::Masked { stride: 1 },
+            // Only a plain store can bypass the cache, or be forwarded to the loads that follow in local memory.
+            Some(1) if masks_cheaply && !is_streamed && !is_local => Method::Masked { stride: 1 },
             Some(stride) if is_dense => Method::PlainIfFullElseMasked { stride },
             Some(stride) if masks_cheaply => Method::Masked { stride },
             _ if is_dense => Method::PlainIfFull,
