@@ -37,6 +37,7 @@ bench: build test-packages
 	@.ci/install-packages $(BENCH_PACKAGES)
 	eval "$$(benches/install-peers)" && set -- ours=$(LIBRARY) intel="$$INTEL" pocl="$$POCL" && \
 	    $(PYTHON) benches/compare.py --plot docs/kernels.png "$$@" && \
+	    $(PYTHON) benches/compare.py "$$@" --kernels benches/idioms/*.cl && \
 	    $(PYTHON) benches/commands.py "$$@" && \
 	    $(PYTHON) benches/clients.py "$$@" && \
 	    $(PYTHON) benches/frames.py --plot docs/frames.png "$$@"
