@@ -163,3 +163,20 @@ fn a_new_process_starts_at_the_best_cached_tier_and_calls_no_compiler() {
         assert!(trace.named("parse").is_empty() && trace.named("compile").is_empty());
     }
 }
+
+#[test]
+fn a_poll_of_plain_memory_that_ends_at_tier_one_ends_at_tier_two() {
+    let context = open(settings(TierPolicy::Two).simd_layout(SimdLayout::Rows));
+    for body in ["", "atomic_inc(&spins)", "atomic_or(&served, 0)"] {
+        let source = format!(
+            "// global: 4 4\n// local: 4 4\n// args: out:i32:16\nkernel void k(global int *out) {{
+                local int served, spins;
+                int own = get_local_id(1) * 4 + get_local_id(0);
+                while (served < own) {body};
+                out[own] = served;
+                atomic_inc(&served);
+            }}"
+        );
+        assert!(Case::parse("k", &source).run(&context).into_iter().eq(0..16), "{source}");
+    }
+}

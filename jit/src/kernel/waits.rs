@@ -8,15 +8,16 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::Hook;
-use crate::ir::{Flow, IntTest, Op, Value};
+use crate::ir::{Flow, IntTest, Op, Value, space};
 
 /// Indices into the flow's loops. It errs on the side of waiting.
 pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
     let may_wait = |&index: &usize| {
         let body = Body { flow, blocks: flow.loops[index].blocks.clone() };
-        body.instructions().any(sees_other_items)
-            && !body.has_barrier_in_each_turn()
-            && !flow.exits(&flow.loops[index]).all(|exit| body.ends_by_itself(exit))
+        let exits = || flow.exits(&flow.loops[index]);
+        let synchronises =
+            || body.instructions().any(sees_other_items) && !exits().all(|exit| body.ends_by_itself(exit));
+        (synchronises() || exits().all(|exit| body.only_polls(exit))) && !body.has_barrier_in_each_turn()
     };
     (0..flow.loops.len()).filter(may_wait).collect()
 }
@@ -62,6 +63,35 @@ impl<'c> Body<'_, 'c> {
                 || self.retries_an_update(exit, condition))
     }
 
+    /// Whether each turn gives the same answer at this exit, unless another work-item writes memory. Such a poll is a
+    /// data race, but it works one work-item at a time.
+    fn only_polls(&self, exit: usize) -> bool {
+        let is_own = |address: Value<'c>| {
+            address.ty().address_space() == Some(space::PRIVATE)
+                || self.instructions().any(|store| store.op() == Op::Store && store.pointer() == address)
+        };
+        let advances = |value: Value<'c>| match value.op() {
+            Op::Load => is_own(value.pointer()),
+            op => op == Op::Phi || value.may_read(),
+        };
+        let condition = self.flow.blocks[exit].terminator().condition();
+        condition.is_some_and(|condition| !self.follows_from(condition, advances))
+    }
+
+    /// Whether anything in the loop that `value` is computed from passes `test`.
+    fn follows_from(&self, value: Value<'c>, test: impl Fn(Value<'c>) -> bool) -> bool {
+        let (mut pending, mut seen) = (vec![value], FxHashSet::default());
+        while let Some(value) = pending.pop() {
+            if self.holds(value) && seen.insert(value) {
+                if test(value) {
+                    return true;
+                }
+                pending.extend(value.operands());
+            }
+        }
+        false
+    }
+
     /// Knows `i < settings->count`, which LLVM reads anew in each turn of a loop that writes memory.
     fn counts_to_a_stored_bound(&self, condition: Value<'c>) -> bool {
         let is_step = |value: Value<'c>| {
@@ -89,18 +119,11 @@ impl<'c> Body<'_, 'c> {
     /// Whether `value` follows from the number of the turn and from what was known before the loop.
     fn only_counts(&self, value: Value<'c>) -> bool {
         let has_one_latch = self.flow.latches(self.blocks.start).count() == 1;
-        let (mut pending, mut seen) = (vec![value], FxHashSet::default());
-        while let Some(value) = pending.pop() {
-            if self.holds(value) && seen.insert(value) {
-                // Any other phi depends on the way that the turn took.
-                let is_counter = has_one_latch && value.block() == self.flow.blocks[self.blocks.start];
-                if value.may_read() || value.op() == Op::Phi && !is_counter {
-                    return false;
-                }
-                pending.extend(value.operands());
-            }
-        }
-        true
+        !self.follows_from(value, |value| {
+            // Any other phi depends on the way that the turn took.
+            let is_counter = has_one_latch && value.block() == self.flow.blocks[self.blocks.start];
+            value.may_read() || value.op() == Op::Phi && !is_counter
+        })
     }
 
     /// Knows the usual atomic add of floats: a compare-and-swap that expects what the same address last held, and is
