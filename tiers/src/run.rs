@@ -73,7 +73,7 @@ impl<C: Compiler> Run<C> {
     }
 
     /// Whether it is timed outside a trial, where a sample of such launches would do.
-    pub fn is_warming(&self) -> bool {
+    pub fn may_be_sampled(&self) -> bool {
         let is_in_trial =
             |purpose: &Purpose<C>| matches!(purpose, Purpose::Contest(_, turn) if turn.is_in_trial);
         self.timing.as_ref().is_some_and(|timing| !is_in_trial(&timing.purpose))

@@ -20,7 +20,6 @@ mod lanes;
 mod lanewise;
 mod linearise;
 mod memory;
-mod nan_tests;
 mod narrow;
 mod normalise;
 mod pack;

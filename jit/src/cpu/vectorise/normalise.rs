@@ -7,12 +7,11 @@
 use inkwell::module::Module;
 
 use super::induction::split_inductions;
-use super::nan_tests::restore_nan_tests;
 use super::narrow::narrow;
 use super::private::fills_for_all_lanes;
 use crate::cpu::machine::Machine;
 use crate::ir::{Builder, Flow, Function, ModuleExt, Op, Type, Value};
-use crate::kernel::{expand_block_copies, make_reducible};
+use crate::kernel::{expand_block_copies, make_reducible, restore_nan_tests};
 use crate::passes::{Runner, pass};
 
 /// Left to itself, `simplifycfg` would make a row of `if`s on one value into a row of `switch`es, each with many cases.

@@ -13,7 +13,9 @@ mod undefined;
 use inkwell::module::Module;
 
 pub use self::denormals::{fence_flushed_operands, flush_arguments};
-pub use self::nan::{canonicalise_nans, fence_square_roots, sink_nan_tests, trust_builtin};
+pub use self::nan::{
+    canonicalise_nans, fence_square_roots, restore_nan_tests, sink_nan_tests, trust_builtin,
+};
 pub use self::private::{clear_private_memory, prove_private_alignment};
 use super::Semantics;
 use crate::ir::{Function, ModuleExt};

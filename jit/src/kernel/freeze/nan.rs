@@ -26,6 +26,8 @@ const BLIND_BUILTINS: [&str; 11] =
     ["cos", "exp", "exp10", "exp2", "log", "log10", "log2", "pow", "powr", "sin", "tan"];
 /// Marks a bit cast that is a step of arithmetic.
 const BLIND: &str = "cruller.blind";
+/// How far back a chain of arithmetic is followed.
+const MAX_DEPTH: u32 = 4;
 
 /// Spares a builtin the tests within it, if it is one of [`BLIND_BUILTINS`].
 pub fn trust_builtin(builtin: Function<'_>) {
@@ -63,6 +65,26 @@ pub fn sink_nan_tests(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     let tests = kernel.instructions().filter_map(|test| Some((test, tested_value(&build, test)?)));
     place_tests(kernel, tests.collect());
+}
+
+/// Takes the tests off the chains of arithmetic that unrolling has joined.
+///
+/// A sum in a private array is tested at each store. Once it is a register, `instcombine` moves the next step of the
+/// sum inside that test, as `isnan(x) ? NAN : x + y`, where [`sink_nan_tests`] no longer knows it.
+pub fn restore_nan_tests(kernel: Function<'_>) {
+    let (build, mut has_changed) = (Builder::new(kernel), false);
+    for select in kernel.instructions() {
+        let Some(value) = compared_value(&build, select) else { continue };
+        let result = select.operand(2);
+        if value != result && spreads_nan(&build, value, result, MAX_DEPTH) {
+            let is_nan = build.before(select).compare_floats(FloatTest::UNO, result, result.ty().zero());
+            select.set_operand(0, is_nan);
+            has_changed = true;
+        }
+    }
+    if has_changed {
+        sink_nan_tests(kernel);
+    }
 }
 
 /// LLVM 22's code generator turns `x < 0 ? NAN : sqrt(x)` into `sqrt(x)`, whose NaN is another. The optimiser makes
@@ -114,15 +136,31 @@ fn test<'c>(build: &Builder<'c>, value: Value<'c>) -> Value<'c> {
     build.select(is_nan, canonical_nan(build, value.ty()), value)
 }
 
-/// The value that `select` is the [`test`] of.
-fn tested_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>> {
+/// The `x` of `isnan(x) ? NAN : y`.
+fn compared_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>> {
     let is_select = select.op() == Op::Select && select.ty().scalar().is_float();
-    let [is_nan, nan, value] = is_select.then(|| [0, 1, 2].map(|index| select.operand(index)))?;
+    let [is_nan, nan] = is_select.then(|| [0, 1].map(|index| select.operand(index)))?;
     let is_test = is_nan.op() == Op::FCmp
         && is_nan.float_test() == FloatTest::UNO
-        && is_nan.operands().eq([value, value.ty().zero()])
-        && nan == canonical_nan(build, value.ty());
-    is_test.then_some(value)
+        && is_nan.operand(1) == is_nan.operand(1).ty().zero()
+        && nan == canonical_nan(build, select.ty());
+    is_test.then(|| is_nan.operand(0))
+}
+
+/// The value that `select` is the [`test`] of.
+fn tested_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>> {
+    compared_value(build, select).filter(|&value| value == select.operand(2))
+}
+
+/// Whether `result` is arithmetic that gives a NaN if `value` is one.
+fn spreads_nan<'c>(build: &Builder<'c>, value: Value<'c>, result: Value<'c>, depth: u32) -> bool {
+    let brings_it = |operand| {
+        operand == value
+            || tested_value(build, value) == Some(operand)
+            || depth > 0 && spreads_nan(build, value, operand, depth - 1)
+    };
+    (matches!(result.op(), Op::FAdd | Op::FSub | Op::FMul | Op::FDiv) || result.intrinsic() == Some("fma"))
+        && result.operands().any(brings_it)
 }
 
 /// Whether a test would leave `value` as it is.

@@ -20,8 +20,8 @@ impl<'c> Mover<'_, 'c> {
         self.has_masked_moves()
             && record.length == 1
             && record.element_bytes >= 4
-            && self.index_step().is_some()
             && record.address.terms.iter().any(|term| may_be_place(term.value))
+            && self.index_step().is_some()
     }
 
     /// How much the index grows from one element to the next.

@@ -67,7 +67,7 @@ pub(super) unsafe fn submit(
     (turn.begin)(if is_plain { Length::Short } else { Length::Long });
     let tier = run.version().tier() as u8;
     let span = tracing::info_span!("run", kernel = info.name, tier, device_ns = tracing::field::Empty);
-    let weight = if run.is_warming() { kernel.sampler.weight() } else { run.is_timed().into() };
+    let weight = if run.may_be_sampled() { kernel.sampler.weight() } else { run.is_timed().into() };
     let stopwatch = (weight > 0 || !span.is_disabled()).then(|| stream.start_stopwatch()).transpose()?;
     // SAFETY: the caller's promise is the same.
     span.in_scope(|| unsafe { grids.issue(stream, kernel) })?;
