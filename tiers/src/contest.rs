@@ -67,7 +67,7 @@ pub(crate) enum Task<Candidate> {
 impl<C: Compiler> Contest<C> {
     /// If it is not `is_open`, the first champion stays.
     pub fn new(Promotion { relies_on, code, agenda }: Promotion<C>, is_open: bool) -> Arc<Self> {
-        let champion = code.map(|code| Version::new(code, Some(relies_on.clone())));
+        let champion = code.map(|code| Version::promoted(code, relies_on.clone()));
         let winner = if is_open && !agenda.is_done() { OnceLock::new() } else { champion.clone().into() };
         let state = State { champion, agenda, phase: Phase::Running(Duration::ZERO, 0), round: 0 };
         Arc::new(Self { relies_on, winner, state: Mutex::new(state) })

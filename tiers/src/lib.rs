@@ -24,7 +24,7 @@ pub use tiered::{Tiered, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tier {
-    /// Compiled quickly, and right for every launch.
+    /// Compiled quickly. The baseline is right for every launch, and a head start for those like the first.
     One = 1,
     /// Compiled well, and right for the launches that its [`Facts`] cover.
     Two = 2,
@@ -67,6 +67,10 @@ pub trait Compiler: Sized + Send + Sync + 'static {
     type Candidate: Clone + Send + Sync;
 
     fn baseline(&self) -> Result<Self::Code, CompileError>;
+
+    /// Code that ends a large first launch sooner than the baseline would, compile included, with the facts that it
+    /// relies on.
+    fn head_start(&self, launch: &Self::Facts) -> Option<(Self::Facts, Self::Code)>;
 
     /// Compiles the likeliest candidate for tier 2, and keeps it for later processes. It may give up as soon as `wanted`
     /// says no. The result's agenda has this `proof`.

@@ -12,17 +12,24 @@ const MOST_AT_ONCE: usize = 4;
 
 /// Runs promotions in the order given. Its threads exist only while there is work.
 #[derive(Clone)]
-pub struct Promoter(Pool);
+pub struct Promoter {
+    promotions: Pool,
+    /// Compiles of tier 1, which are of use only if they do not queue behind a promotion.
+    ahead: Pool,
+}
 
 impl Default for Promoter {
     fn default() -> Self {
         let options = Options::named("cruller-promote");
-        Self(Pool::new(Options {
-            most_threads: MOST_AT_ONCE,
-            side_by_side: 1,
-            patience: PATIENCE,
-            ..options
-        }))
+        Self {
+            promotions: Pool::new(Options {
+                most_threads: MOST_AT_ONCE,
+                side_by_side: 1,
+                patience: PATIENCE,
+                ..options
+            }),
+            ahead: Pool::new(Options::named("cruller-ahead")),
+        }
     }
 }
 
@@ -33,20 +40,28 @@ impl Promoter {
 
     /// Starts no further job until each hold is released. A job under way finishes.
     pub fn hold(&self) {
-        self.0.hold();
+        self.promotions.hold();
+        self.ahead.hold();
     }
 
     pub fn release(&self) {
-        self.0.release();
+        self.promotions.release();
+        self.ahead.release();
     }
 
-    /// Jobs that are queued or under way.
+    /// Promotions that are queued or under way.
     pub fn pending(&self) -> usize {
-        self.0.pending()
+        self.promotions.pending()
+    }
+
+    /// Starts tier 1 work that nobody waits for yet. If there is no thread for it, it is left out.
+    pub fn run_ahead(&self, job: impl FnOnce() + Send + 'static) {
+        self.ahead.submit(|turn| turn.map_or((), |()| job()));
     }
 
     /// `job` is given an error, on the thread that found it, if there is no thread to do its work on.
     pub(crate) fn submit(&self, job: impl FnOnce(Result<(), String>) + Send + 'static) {
-        self.0.submit(|turn| job(turn.map_err(|error| format!("no thread for promotions: {error}"))));
+        self.promotions
+            .submit(|turn| job(turn.map_err(|error| format!("no thread for promotions: {error}"))));
     }
 }

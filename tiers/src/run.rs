@@ -92,8 +92,11 @@ impl<C: Compiler> Run<C> {
         let (kernel, cost) = (&timing.kernel, spent.as_secs_f64() / work_items as f64);
         match &timing.purpose {
             Purpose::Heat(launch, _) if kernel.covering(launch).is_some() => {}
-            &Purpose::Heat(_, family) => {
-                kernel.note_baseline_cost(family, cost);
+            &Purpose::Heat(ref launch, family) => {
+                // Tier 2 must prove itself against the baseline, which a head start may be slower than.
+                if kernel.head_start_for(launch).is_none() {
+                    kernel.note_baseline_cost(family, cost);
+                }
                 timing.count(family, spent);
             }
             Purpose::Contest(contest, turn) => kernel.note_turn(contest, *turn, spent, cost),

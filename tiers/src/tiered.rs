@@ -25,7 +25,9 @@ pub struct Tiered<C: Compiler> {
     policy: Policy,
     promoter: Promoter,
     baseline: OnceLock<Arc<Version<C>>>,
-    baseline_compile: Mutex<()>,
+    /// Takes the baseline's place for a large first launch, and for those like it, until tier 2 comes.
+    head_start: OnceLock<Arc<Version<C>>>,
+    tier_one_compile: Mutex<()>,
     /// Oldest first, which is most specialised first.
     contests: ArcSwap<Vec<Arc<Contest<C>>>>,
     profile: Mutex<Profile<C::Facts>>,
@@ -35,13 +37,14 @@ pub struct Tiered<C: Compiler> {
 /// Code that is ready to run.
 pub struct Version<C: Compiler> {
     pub code: C::Code,
-    /// `None` in tier 1.
+    tier: Tier,
+    /// `None` in the baseline.
     relies_on: Option<C::Facts>,
 }
 
 impl<C: Compiler> Version<C> {
-    pub(crate) fn new(code: C::Code, relies_on: Option<C::Facts>) -> Arc<Self> {
-        Arc::new(Self { code, relies_on })
+    pub(crate) fn promoted(code: C::Code, relies_on: C::Facts) -> Arc<Self> {
+        Arc::new(Self { code, tier: Tier::Two, relies_on: Some(relies_on) })
     }
 
     /// Whether this code is right for such a launch.
@@ -50,7 +53,7 @@ impl<C: Compiler> Version<C> {
     }
 
     pub fn tier(&self) -> Tier {
-        if self.relies_on.is_some() { Tier::Two } else { Tier::One }
+        self.tier
     }
 }
 
@@ -65,7 +68,8 @@ impl<C: Compiler> Tiered<C> {
             policy,
             promoter,
             baseline: OnceLock::new(),
-            baseline_compile: Mutex::default(),
+            head_start: OnceLock::new(),
+            tier_one_compile: Mutex::default(),
             profile: Mutex::new(Profile::new(contests.len(), history.heat)),
             awaited_compile: Mutex::default(),
             contests: ArcSwap::from_pointee(contests),
@@ -77,17 +81,24 @@ impl<C: Compiler> Tiered<C> {
         if self.contests.load().iter().any(|contest| contest.champion().is_some()) {
             return Some(Tier::Two);
         }
-        self.baseline.get().map(|_| Tier::One)
+        self.baseline.get().or(self.head_start.get()).map(|_| Tier::One)
     }
 
-    /// Tier 1, which each caller tries to compile until one has.
+    /// The code that serves every launch, which each caller tries to compile until one has.
     pub fn baseline(&self) -> Result<Arc<Version<C>>, CompileError> {
-        let _turn = self.baseline.get().is_none().then(|| self.baseline_compile.lock());
+        let _turn = self.baseline.get().is_none().then(|| self.tier_one_compile.lock());
         if let Some(version) = self.baseline.get() {
             return Ok(version.clone());
         }
-        let version = Version::new(self.compiler.baseline()?, None);
+        let version = Arc::new(Version { code: self.compiler.baseline()?, tier: Tier::One, relies_on: None });
         Ok(self.baseline.get_or_init(|| version).clone())
+    }
+
+    /// Compiles the baseline, unless a launch has come first. If that fails, the launch tries again and reports it.
+    pub fn anticipate(&self) {
+        if self.tier_one_compile.try_lock().is_some() && self.tier().is_none() {
+            self.baseline().ok();
+        }
     }
 
     /// Compiles tier 2 for such a launch now, unless there is a version for it.
@@ -157,14 +168,32 @@ impl<C: Compiler> Tiered<C> {
         loop {
             match self.choose(launch) {
                 Some(run) => return Ok(run),
-                None => self.baseline()?,
-            };
+                None if self.make_head_start(launch) => {}
+                None => drop(self.baseline()?),
+            }
         }
     }
 
     /// Like [`Self::start`], but gives `None` in place of compiling or loading anything.
     pub fn try_start(self: &Arc<Self>, launch: &C::Facts) -> Option<Run<C>> {
         if self.must_promote_first(launch) { None } else { self.choose(launch) }
+    }
+
+    /// Says whether there now is one for this launch. Only a kernel that has no code at all gets one.
+    fn make_head_start(&self, launch: &C::Facts) -> bool {
+        let _turn = self.tier_one_compile.lock();
+        if self.threshold().is_some()
+            && self.tier().is_none()
+            && let Some((relies_on, code)) = self.compiler.head_start(launch)
+        {
+            self.head_start
+                .get_or_init(|| Arc::new(Version { code, tier: Tier::One, relies_on: Some(relies_on) }));
+        }
+        self.head_start_for(launch).is_some()
+    }
+
+    pub(crate) fn head_start_for(&self, launch: &C::Facts) -> Option<Arc<Version<C>>> {
+        self.head_start.get().filter(|version| version.covers(launch)).cloned()
     }
 
     fn must_promote_first(&self, launch: &C::Facts) -> bool {
@@ -185,7 +214,7 @@ impl<C: Compiler> Tiered<C> {
             None => {
                 let family = (self.policy != Policy::Never).then(|| self.observe(launch));
                 let warming = family.filter(|&family| !self.profile.lock().is_settled(family));
-                (None, warming.map(|family| Purpose::Heat(launch.clone(), family)))
+                (self.head_start_for(launch), warming.map(|family| Purpose::Heat(launch.clone(), family)))
             }
         };
         Some(Run::new(self, code.or_else(|| self.baseline.get().cloned())?, purpose))
@@ -295,6 +324,6 @@ impl<C: Compiler> Tiered<C> {
         let Some(candidate) = candidate else { return kernel.upgrade()?.baseline().ok().map(|_| None) };
         let compiler = kernel.upgrade()?.compiler.clone();
         let code = compiler.candidate(&contest.relies_on, &candidate, &|| kernel.strong_count() > 0).ok()?;
-        Some(Some(Version::new(code, Some(contest.relies_on.clone()))))
+        Some(Some(Version::promoted(code, contest.relies_on.clone())))
     }
 }

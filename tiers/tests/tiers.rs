@@ -47,6 +47,7 @@ struct Recorder {
     others: Vec<u32>,
     verdicts: Arc<Mutex<Vec<Winner<u32>>>>,
     heat: Arc<Mutex<Duration>>,
+    has_head_start: bool,
 }
 
 impl Recorder {
@@ -65,6 +66,10 @@ impl Compiler for Recorder {
 
     fn baseline(&self) -> Result<(Known, u32), CompileError> {
         Ok((Known([None; 3]), 50))
+    }
+
+    fn head_start(&self, launch: &Known) -> Option<(Known, (Known, u32))> {
+        self.has_head_start.then(|| (launch.clone(), (launch.clone(), 80)))
     }
 
     fn promote(
@@ -131,6 +136,21 @@ fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
     drain(&promoter);
     assert_eq!(long.promoted(0.0).unwrap().tier(), Tier::Two);
     assert_eq!(run(&kernel, [1, 2, 3]), Tier::Two);
+}
+
+#[test]
+fn a_head_start_serves_launches_like_the_first_and_proves_nothing_of_tier_two() {
+    let (promoter, compiler) = (Promoter::new(), Recorder { has_head_start: true, ..Recorder::default() });
+    let (verdicts, policy) = (compiler.verdicts.clone(), Policy::WhenHot(Duration::from_secs(3600)));
+    let kernel = Tiered::new(compiler, policy, promoter.clone(), History::default());
+    let first = kernel.start(&launch([1, 2, 3])).unwrap();
+    let cost_of = |values| kernel.start(&launch(values)).unwrap().version().code.1;
+    assert_eq!([cost_of([1, 2, 3]), cost_of([1, 2, 4])], [80, 50]);
+
+    first.finish_in(Duration::from_secs(3600), 1);
+    drain(&promoter);
+    assert_eq!(run_for_cost(&kernel, &promoter, 4), (10, true));
+    assert_eq!(*verdicts.lock(), []);
 }
 
 #[test]

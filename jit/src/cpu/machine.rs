@@ -41,10 +41,12 @@ const NOT_WHEN_QUICK: &str = "branch-folder,canon-freeze,codegenprepare,consthoi
     early-tailduplication,expand-memcmp,interleaved-access,livedebugvalues,loop-reduce,lrshrink,\
     machine-combiner,machine-cp,machine-cse,machine-latecleanup,machine-scheduler,machine-sink,\
     machinelicm,mergeicmps,objc-arc-contract,partially-inline-libcalls,post-RA-sched,postra-machine-sink,\
-    replace-with-veclib,scoped-noalias-aa,shrink-wrap,stack-coloring,stack-frame-layout,stack-slot-coloring,\
+    replace-with-veclib,scoped-noalias-aa,shrink-wrap,stack-frame-layout,\
     tailduplication,tbaa,x86-avoid-sfb,x86-cf-opt,x86-cmov-conversion,x86-compress-evex,x86-domain-reassignment,\
     x86-execution-domain-fix,x86-fixup-bw-insts,x86-fixup-inst-tuning,x86-fixup-leas,x86-fixup-setcc,\
     x86-fixup-vector-constants,x86-lvi-load,x86-optimize-leas,x86-partial-reduction";
+/// They shrink a frame, which only a large function needs.
+const NOT_WHEN_QUICK_AND_SMALL: &str = "stack-coloring,stack-slot-coloring";
 /// Passes for what no kernel has: exceptions, collectors, matrix tiles, instrumentation and hardening. They change
 /// nothing, but each walks the function with code that is not in the processor's caches.
 const NEEDLESS: &str = "callbrprepare,cfi-instr-inserter,dwarf-eh-prepare,fentry-insert,\
@@ -87,12 +89,11 @@ impl Isa {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
     Quick,
-    O1,
-    O2,
+    Full,
 }
 
 pub struct Machine {
-    /// Tier 1's, by the passes that each skips. Making one takes a tenth of the time that it then runs for. They are
+    /// O1's, by the passes that each skips. Making one takes a tenth of the time that it then runs for. They are
     /// dropped before `llvm`.
     quick_generators: RefCell<FxHashMap<Vec<&'static str>, Generator>>,
     llvm: TargetMachine,
@@ -135,8 +136,8 @@ impl Machine {
             Some(level) => (format!("x86-64-v{level}"), String::new()),
         };
         let level = match effort {
-            Effort::Quick | Effort::O1 => OptimizationLevel::Less,
-            Effort::O2 => OptimizationLevel::Default,
+            Effort::Quick => OptimizationLevel::Less,
+            Effort::Full => OptimizationLevel::Default,
         };
         let triple = TargetTriple::create(TRIPLE);
         let x86 = targets::Target::from_triple(&triple).map_err(|error| error.to_string())?;
@@ -203,6 +204,7 @@ impl Machine {
             (!skips("avoid_shrink_wrap"), WRONG),
             (has_vectors && !skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
+            (self.effort == Effort::Quick && !is_large, NOT_WHEN_QUICK_AND_SMALL),
             (size::most_blocks(module) > MANY_BLOCKS, NOT_WITH_MANY_BLOCKS),
             (is_large, NOT_WHEN_LARGE),
             (size::cut_long_blocks(module, LONGEST_BLOCK), size::JOINS_BLOCKS),
@@ -236,13 +238,15 @@ mod tests {
     fn each_pass_that_is_skipped_by_name_exists() {
         let _llvm = crate::Session::new();
         let machine =
-            Machine::new(&Target { level: 4, native: false, lanes: None, layout: None }, Effort::O1).unwrap();
+            Machine::new(&Target { level: 4, native: false, lanes: None, layout: None }, Effort::Quick)
+                .unwrap();
         let lists = [
             NEVER,
             NEEDLESS,
             WRONG,
             WRONG_WITH_VECTORS,
             NOT_WHEN_QUICK,
+            NOT_WHEN_QUICK_AND_SMALL,
             NOT_WITH_MANY_BLOCKS,
             NOT_WHEN_LARGE,
         ];

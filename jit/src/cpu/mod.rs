@@ -7,25 +7,25 @@ mod distances;
 mod flushing;
 mod layout;
 mod machine;
+mod packs;
 mod stack;
 mod tiles;
 mod vectorise;
 mod workarounds;
 
-use cruller_abi::cpu::{Candidate, Code, Layout, MAX_LANES, Target, Tiling};
+use cruller_abi::cpu::{Code, Layout, Target, Tiling};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 
 use self::machine::{Effort, Isa, Machine};
-use crate::ir::{Flow, Function, ModuleExt};
+use self::packs::Packs;
+use crate::ir::ModuleExt;
 use crate::kernel::{
-    Untouched, bytes_that_show, drop_needless_clearing, fence_square_roots, fold_and_unroll, local_variables,
-    order_atomics, root_function, sink_nan_tests, size, specialise, split_indices, unroll_tiny_loops,
-    waiting_loops,
+    Untouched, fence_square_roots, order_atomics, root_function, sink_nan_tests, unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
-/// Tier 1's part of `default<O1>`: what pays for itself within one launch.
-const BASELINE: &str = "function(early-cse,simplifycfg,loop-mssa(licm),simplifycfg)";
+/// Our part of `default<O1>`: what pays for itself within one launch.
+const QUICK: &str = "function(early-cse,simplifycfg,loop-mssa(licm),simplifycfg)";
 
 /// For a kernel with over so many blocks before it is widened, in place of a standard pipeline. Those hoist invariants
 /// that then live through every block, and run `instcombine` many times, which is quadratic in the tests of one value.
@@ -43,13 +43,9 @@ const AFTER_LOOPS: &str = "function(early-cse,instcombine<no-verify-fixpoint>,si
     loop-mssa(licm),instcombine<no-verify-fixpoint>)";
 /// LLVM's vectorisers can take exponential time, so they get only kernels of up to so many instructions.
 const MOST_FOR_LLVM_S_VECTORISERS: usize = 1500;
-/// A pack of more lanes than this may be faster at half its width.
-const FEWEST_LANES: u32 = 8;
 
 /// A pack that spills more than this is slower than single work-items.
 const MAX_STACK_FRAME: u64 = 128 << 10;
-
-const MOST_VECTORISED: size::Bounds = size::Bounds { operations: 200_000, blocks: 8192 };
 
 /// Does ahead what the first compile for this machine's CPU would begin with. That compile reports any failure.
 pub fn warm_up_cpu() {
@@ -64,11 +60,7 @@ pub fn compile(
     level: Option<Level>,
     facts: &Specialisation,
 ) -> Result<Compiled<Code>, CompileError> {
-    let effort = match level {
-        None => Effort::Quick,
-        Some(Level::O1) => Effort::O1,
-        Some(Level::O2) => Effort::O2,
-    };
+    let effort = if level == Some(Level::O2) { Effort::Full } else { Effort::Quick };
     Machine::lend(target, effort, |machine| compile_with(machine, untouched, info, target, level, facts))
 }
 
@@ -82,11 +74,6 @@ fn compile_with(
 ) -> Result<Compiled<Code>, CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
-    let mut pipeline = match level {
-        None => BASELINE,
-        Some(Level::O1) => "default<O1>",
-        Some(Level::O2) => "default<O2>",
-    };
     machine.retarget(module);
     let flushes = kernel.flushes_denormals();
     let tiling = tiles::tiling(module, kernel, info);
@@ -94,61 +81,38 @@ fn compile_with(
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 
     pass!(runner, "order_atomics", runner.for_each(order_atomics));
-    let (mut packed, mut cleared) = (vectorise::Report::default(), Vec::new());
-    let (mut chosen, mut others) = (Layout::AlongX, Vec::new());
-    if let Some(level) = level {
-        size::check_optimisable(module, MOST_VECTORISED)?;
-        facts = pass!(runner, "specialise", specialise(kernel, &facts));
-        pass!(runner, "split_indices", split_indices(kernel, &facts));
-        pass!(runner, "unroll", fold_and_unroll(module, level, machine.llvm())?);
-        pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
-        pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
-        let variables = local_variables(module);
-        cleared.extend(variables.iter().copied().zip(bytes_that_show(kernel, &variables)));
-        let blocks = size::most_blocks(module);
-        pipeline = WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(pipeline, |&(_, short)| short);
-        let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
-        let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
-        let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
-        if ranked[0] != Layout::Single {
-            pass!(runner, "turn_to_x", layout::turn_to_x(kernel, ranked[0], &facts));
-            let request = request(target, launch.row(ranked[0]), &facts);
-            packed = pass!(runner, "vectorise", vectorise::vectorise(&runner, kernel, machine, &request)?);
-            // The vectoriser has taken the kernel's own vectors apart, and made none.
-            if packed.lanes == 1 && has_vectors {
+    let packs = match level {
+        None => {
+            pass!(runner, "unroll", unroll_tiny_loops(module, machine.llvm())?);
+            Packs::scalar(facts)
+        }
+        Some(level) => {
+            let job = packs::Job { machine, info, target, tiling, level };
+            let Some(packs) = packs::form(&runner, kernel, &job, &facts)? else {
                 let single = Target { lanes: Some(1), ..target.clone() };
                 return compile_with(machine, untouched, info, &single, Some(level), &facts);
-            }
-            layout::turn_back(kernel, ranked[0]);
+            };
+            packs
         }
-        chosen = ranked[0];
-        if target.layout.is_none() && target.lanes.is_none() {
-            // Each element of a short vector takes registers for the whole pack.
-            let narrower = (has_vectors && packed.lanes > FEWEST_LANES).then_some(packed.lanes / 2);
-            // Long chains of arithmetic can gain more from overlapping than they lose by spilling.
-            let wider = Some(2 * packed.lanes).filter(|&lanes| {
-                let fits = launch.row(chosen).is_some_and(|row| row.is_multiple_of(lanes.into()));
-                fits && (FEWEST_LANES..=MAX_LANES).contains(&lanes) && !has_vectors && packed.gathers == 0
-            });
-            let with_lanes = |lanes| Candidate { layout: chosen, lanes: Some(lanes) };
-            others.extend(narrower.map(with_lanes));
-            others.extend(ranked[1..].iter().map(|&layout| Candidate { layout, lanes: None }));
-            others.extend(wider.map(with_lanes));
-        }
-        facts.may_be_recut &= tiling == Tiling::Rows && ranked.iter().any(|layout| layout.axis() != 0);
-    } else {
-        pass!(runner, "unroll", unroll_tiny_loops(module, machine.llvm())?);
-    }
-    let vectorise::Report { lanes, gathers, scatters } = packed;
-    let shape = tiles::Shape { tiling, layout: chosen, lanes, facts: &facts, cleared: &cleared };
+    };
+    let Packs {
+        layout,
+        report: vectorise::Report { lanes, gathers, scatters },
+        facts,
+        cleared,
+        others,
+        blocks,
+    } = packs;
+    let shape = tiles::Shape { tiling, layout, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module);
     root_function(module).flush_denormals_if(flushes);
     if level.is_some() {
         runner.verify("tile")?;
     }
-    pass!(runner, "optimise", module.optimise(pipeline, machine.llvm())?);
-    if chosen == Layout::Single && module.instructions().nth(MOST_FOR_LLVM_S_VECTORISERS).is_none() {
+    pass!(runner, "optimise", module.optimise(pipeline(level, blocks), machine.llvm())?);
+    let is_small = || module.instructions().nth(MOST_FOR_LLVM_S_VECTORISERS).is_none();
+    if layout == Layout::Single && level == Some(Level::O2) && is_small() {
         pass!(runner, "vectorise_loops", vectorise_loops(&runner, machine)?);
     }
     // Stores have been forwarded to loads across the barriers.
@@ -167,7 +131,7 @@ fn compile_with(
     }
     let report = Report {
         lanes: Some(lanes.into()),
-        layout: Some(chosen).filter(|&layout| layout != Layout::AlongX),
+        layout: Some(layout).filter(|&layout| layout != Layout::AlongX),
         gathers: Some(gathers.into()),
         scatters: Some(scatters.into()),
         stack: Some(stack),
@@ -180,29 +144,15 @@ fn compile_with(
         lanes,
         scratch_fixed: scratch.fixed,
         scratch_per_pack: scratch.per_pack,
-        layout: chosen,
+        layout,
         others,
     };
     Ok(Compiled { code, relied_on: facts, report })
 }
 
-/// The layouts that are worth a compile, the likeliest first.
-fn layouts(
-    kernel: Function<'_>,
-    info: &KernelInfo,
-    target: &Target,
-    launch: layout::Launch<'_>,
-) -> Vec<Layout> {
-    // What waits ends in tier 1's order of work-items, and may not in another.
-    let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
-    match (target.lanes, target.layout) {
-        _ if kernel.has_real_calls() => vec![Layout::Single],
-        (Some(1), _) => vec![Layout::Single],
-        _ if keeps_order => vec![Layout::AlongX],
-        (_, Some(layout)) if launch.allows(layout) => vec![layout],
-        (None, None) => layout::rank(kernel, launch),
-        _ => vec![Layout::AlongX],
-    }
+fn pipeline(level: Option<Level>, blocks: usize) -> &'static str {
+    let usual = if level == Some(Level::O2) { "default<O2>" } else { QUICK };
+    WHEN_LARGE.iter().find(|&&(over, _)| blocks > over).map_or(usual, |&(_, short)| short)
 }
 
 fn vectorise_loops(runner: &Runner<'_, '_>, machine: &Machine) -> Result<(), String> {
@@ -210,16 +160,6 @@ fn vectorise_loops(runner: &Runner<'_, '_>, machine: &Machine) -> Result<(), Str
     module.optimise_with(VECTORISE_LOOPS, machine.llvm(), &|_| true)?;
     runner.for_each(workarounds::pin_masked_loads);
     module.optimise_with(AFTER_LOOPS, machine.llvm(), &|_| true)
-}
-
-fn request(target: &Target, row: Option<u64>, facts: &Specialisation) -> vectorise::Request {
-    vectorise::Request {
-        isa: Isa::of(target),
-        lanes: target.lanes,
-        row,
-        items: facts.global_size.into_iter().try_fold(1u64, |items, size| items.checked_mul(size?)),
-        small_range: facts.small_range,
-    }
 }
 
 /// Hides from the code generator the patterns that it gets wrong. The optimiser would bring them back.
@@ -242,7 +182,7 @@ fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, Strin
 /// Takes a module through the workarounds and the code generator alone.
 #[cfg(test)]
 pub(crate) fn generate_only(runner: &Runner<'_, '_>, target: &Target) -> Result<Vec<u8>, String> {
-    Machine::lend(target, Effort::O2, |machine| {
+    Machine::lend(target, Effort::Full, |machine| {
         machine.retarget(&runner.module);
         avoid_faults(runner, target)?;
         generate(runner, machine)

@@ -85,6 +85,10 @@ impl Specialisation {
         self
     }
 
+    pub fn work_items(&self) -> Option<u64> {
+        self.global_size.into_iter().try_fold(1u64, |items, size| items.checked_mul(size?))
+    }
+
     pub fn arg(&self, index: usize) -> Option<KnownArg> {
         self.args.get(index).copied().flatten()
     }

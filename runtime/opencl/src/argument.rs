@@ -90,6 +90,7 @@ impl Live<'_> {
         })?;
         let checked = kernel.core.check_arg(index as usize, &live.as_arg()).map_err(Failure::from);
         checked.map_err(|failure| failure.recoded(cl::CL_INVALID_CONTEXT, cl::CL_INVALID_MEM_OBJECT))?;
+        kernel.core.expect_launch();
         Ok(live)
     }
 }

@@ -1,6 +1,6 @@
 //! Who runs a kernel, to be compared with the CPU's tier 1.
 
-use cruller::settings::{CpuLevel, DeviceChoice, SimdLayout, SimdWidth, TierPolicy};
+use cruller::settings::{CpuLevel, DeviceChoice, OptLevel, SimdLayout, SimdWidth, TierPolicy};
 use cruller::{Context, Settings};
 use fastrand::Rng;
 
@@ -57,7 +57,8 @@ pub(super) fn cpu_at_tier_2(seed: u64) -> Settings {
     let others = [SimdLayout::Y, SimdLayout::Z, SimdLayout::Rows, SimdLayout::Single];
     let layout =
         random.choice([vec![SimdLayout::Auto; 2], vec![SimdLayout::X; 3], others.into()].concat()).unwrap();
-    settings(TierPolicy::Two).cpu_level(level).simd_width(width).simd_layout(layout)
+    let opt_level = if random.u32(..4) == 0 { OptLevel::O1 } else { OptLevel::O2 };
+    settings(TierPolicy::Two).cpu_level(level).simd_width(width).simd_layout(layout).cpu_opt_level(opt_level)
 }
 
 fn at_both_tiers(device: DeviceChoice) -> [Settings; 2] {
@@ -73,8 +74,6 @@ pub(super) fn is_cpu(settings: &Settings) -> bool {
 }
 
 pub(super) fn describe(settings: &Settings) -> String {
-    format!(
-        "{:?}",
-        (&settings.devices, settings.tier, settings.cpu_level, settings.simd_width, settings.simd_layout)
-    )
+    let Settings { devices, tier, cpu_level, cpu_opt_level, simd_width, simd_layout, .. } = settings;
+    format!("{:?}", (devices, tier, cpu_level, cpu_opt_level, simd_width, simd_layout))
 }

@@ -5,6 +5,7 @@ mod session;
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use cruller_abi::{CompileError, Dumps, Report};
@@ -48,6 +49,7 @@ pub(crate) struct Compiler {
     named: Option<PathBuf>,
     dumps: Dumps,
     deadline: Duration,
+    has_been_asked: AtomicBool,
     pub watcher: OnceLock<Watcher>,
 }
 
@@ -58,6 +60,7 @@ impl Compiler {
             named: settings.compiler.as_deref().map(installed::absolute),
             dumps: settings.dumps(),
             deadline: settings.compile_deadline,
+            has_been_asked: AtomicBool::new(false),
             watcher: OnceLock::new(),
         }
     }
@@ -77,7 +80,13 @@ impl Compiler {
 
     /// For the requests of one compile. It is abandoned as soon as `wanted` says no.
     pub fn session<'a>(&'a self, urgency: Urgency, wanted: &'a dyn Fn() -> bool) -> Session<'a> {
+        self.has_been_asked.store(true, Ordering::Relaxed);
         Session::new(self, urgency, wanted)
+    }
+
+    /// It has not, for as long as the cache has had all that was needed.
+    pub fn has_been_asked(&self) -> bool {
+        self.has_been_asked.load(Ordering::Relaxed)
     }
 
     pub fn tell(&self, event: CompileEvent<'_>) {

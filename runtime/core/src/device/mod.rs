@@ -118,6 +118,9 @@ pub(crate) trait Tiering {
     /// Makes tier 1 code now, so that the first launch need not.
     fn prepare(&self) -> Result<(), DeviceError>;
 
+    /// Like [`Self::prepare`], for a thread that nobody waits for. It yields to a launch.
+    fn anticipate(&self) {}
+
     /// Compiles tier 2 for such a launch into the cache. Nothing runs, and no address is read.
     fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError>;
 }

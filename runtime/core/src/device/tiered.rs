@@ -25,6 +25,9 @@ use super::{BuiltProgram, DeviceError, Export, Services, Tiering, Turn};
 use crate::CompileEvent;
 use crate::compiler::Session;
 
+/// In bytes of the untouched module. A larger kernel's head start would take longer to compile than it saves.
+const MOST_FOR_A_HEAD_START: usize = 6 << 10;
+
 /// What differs between devices.
 pub(crate) trait Backend: Send + Sync + 'static {
     /// Compiled code, as the cache keeps it.
@@ -49,6 +52,11 @@ pub(crate) trait Backend: Send + Sync + 'static {
 
     /// Tier 1's has O1 at its `top`, and tier 2's has O2.
     fn ladder(&self, top: Level) -> Vec<Rung>;
+
+    /// The rung that gives the result of so large a first launch sooner than the baseline, if any does.
+    fn head_start(&self, _kernel: &KernelInfo, _work_items: u64) -> Option<Rung> {
+        None
+    }
 
     /// What may be faster than `artifact` for the same facts, and a [last resort](Agenda::last_resort).
     fn other_candidates(
@@ -222,6 +230,10 @@ impl<B: Backend> Tiering for TieredKernel<B> {
         Ok(self.tiers().baseline().map(drop)?)
     }
 
+    fn anticipate(&self) {
+        self.tiers().anticipate();
+    }
+
     fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
         Ok(self.tiers().promote_now(&self.guards(range, args))?)
     }
@@ -250,6 +262,26 @@ impl<B: Backend> Compiler for Source<B> {
         self.load(Tier::One, &self.unspecialised("tier 1", Tier::One)?)
     }
 
+    fn head_start(&self, launch: &Guards) -> Option<(Guards, B::Code)> {
+        let rung = self.backend.head_start(self.info(), launch.0.work_items()?)?;
+        let encoded = match self.stored("head start") {
+            Some(encoded) => encoded,
+            None if self.program.finished_code(self.kernel).is_some() || self.stored("tier 1").is_some() => {
+                return None;
+            }
+            None => {
+                // It has to serve until tier 2 comes, so it assumes only what seldom changes.
+                let facts = Specialisation { global_size: [None; 3], ..launch.0.clone().without_integers() };
+                let session = &mut self.awaited_session();
+                (self.untouched_module(&rung, session).ok()?.len() <= MOST_FOR_A_HEAD_START).then_some(())?;
+                let compile = || Ok(encode(&self.compile(Tier::One, &[rung], &facts, session)?));
+                self.cached("head start", compile).ok()?
+            }
+        };
+        let (relies_on, artifact) = decode(&encoded).ok()?;
+        Some((Guards(relies_on), self.backend.load(self.info(), Tier::One, artifact).ok()?))
+    }
+
     fn promote(
         &self,
         facts: &Guards,
@@ -258,8 +290,12 @@ impl<B: Backend> Compiler for Source<B> {
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Promotion<Self>, CompileError> {
         let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
-        let (relies_on, artifact) =
-            self.compile(Tier::Two, &self.ladder(Tier::Two), &facts.0, urgency, wanted)?;
+        let (relies_on, artifact) = self.compile(
+            Tier::Two,
+            &self.ladder(Tier::Two),
+            &facts.0,
+            &mut self.services.compiler.session(urgency, wanted),
+        )?;
         let (untried, last_resort) = self.backend.other_candidates(&artifact);
         let (encoded, agenda) = (encode(&artifact), Agenda { proof, untried, last_resort });
         let code = self.backend.load(self.info(), Tier::Two, artifact)?;
@@ -287,8 +323,18 @@ impl<B: Backend> Compiler for Source<B> {
             .backend
             .rung_for(candidate)
             .ok_or_else(|| CompileError::Invalid("the device has no such candidate".into()))?;
-        let compile =
-            || Ok(encode(&self.compile(Tier::Two, &[rung], &facts.0, Urgency::Background, wanted)?.1));
+        let compile = || {
+            Ok(encode(
+                &self
+                    .compile(
+                        Tier::Two,
+                        &[rung],
+                        &facts.0,
+                        &mut self.services.compiler.session(Urgency::Background, wanted),
+                    )?
+                    .1,
+            ))
+        };
         self.load(Tier::Two, &self.cached(&candidate_entry(facts, candidate), compile)?)
     }
 
@@ -349,6 +395,10 @@ impl<B: Backend> Source<B> {
         !self.services.settings.dumps().any()
     }
 
+    fn stored(&self, entry: &str) -> Option<Vec<u8>> {
+        self.uses_cache().then(|| Some(self.services.cache.get(&self.key(entry))?.to_vec()))?
+    }
+
     fn cached(
         &self,
         entry: &str,
@@ -362,14 +412,14 @@ impl<B: Backend> Source<B> {
 
     /// The encoded code of a tier that assumes nothing, from the cache's `entry` or else compiled into it.
     fn unspecialised(&self, entry: &str, tier: Tier) -> Result<Vec<u8>, CompileError> {
-        let compile =
-            || self.compile(tier, &self.ladder(tier), &Specialisation::default(), Urgency::Awaited, &|| true);
+        let compile = || {
+            self.compile(tier, &self.ladder(tier), &Specialisation::default(), &mut self.awaited_session())
+        };
         self.cached(entry, || Ok(encode(&compile()?.1)))
     }
 
     fn history(&self) -> StoredHistory<B::Candidate> {
-        let stored = self.uses_cache().then(|| self.services.cache.get(&self.key("history"))).flatten();
-        stored.and_then(|bytes| decode(&bytes).ok()).unwrap_or_default()
+        self.stored("history").and_then(|bytes| decode(&bytes).ok()).unwrap_or_default()
     }
 
     /// Two writers at once may lose one edit, whose work is then done again.
@@ -395,19 +445,16 @@ impl<B: Backend> Source<B> {
         tier: Tier,
         ladder: &[Rung],
         facts: &Specialisation,
-        urgency: Urgency,
-        wanted: &(dyn Fn() -> bool + Sync),
+        session: &mut Session<'_>,
     ) -> Result<(Specialisation, B::Artifact), CompileError> {
         let (kernel, compiler) = (self.info().name.as_str(), &self.services.compiler);
         let _span = tracing::info_span!("compile", kernel, tier = tier as u8).entered();
-        let (first_tier, mut session) = (self.ladder(Tier::One), compiler.session(urgency, wanted));
+        let first_tier = self.ladder(Tier::One);
         let untouched = match tier {
             // The compiler then has the module at hand for the first rung.
-            Tier::One => self.untouched_module(&first_tier[0], &mut session)?,
+            Tier::One => self.untouched_module(&first_tier[0], session)?,
             // A launch may be waiting to share it, so it is made at normal priority and to its end.
-            Tier::Two => {
-                self.untouched_module(&first_tier[0], &mut compiler.session(Urgency::Awaited, &|| true))?
-            }
+            Tier::Two => self.untouched_module(&first_tier[0], &mut self.awaited_session())?,
         };
         let mut generate = |rung: &Rung| {
             let (kernel, facts) = (Cow::Borrowed(self.info()), Cow::Borrowed(facts));
@@ -437,6 +484,10 @@ impl<B: Backend> Source<B> {
             compiled.map(|compiled| (compiled.relied_on, compiled.code))
         };
         cruller_tiers::descend(ladder, attempt)
+    }
+
+    fn awaited_session(&self) -> Session<'_> {
+        self.services.compiler.session(Urgency::Awaited, &|| true)
     }
 
     fn untouched_module(&self, any_rung: &Rung, session: &mut Session<'_>) -> Result<Vec<u8>, CompileError> {

@@ -6,8 +6,10 @@ mod prepared;
 mod printf;
 mod work_size;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
 
+use cruller_tiers::Policy;
 use parking_lot::Mutex;
 
 pub use arg::{Arg, AsArg, Local};
@@ -18,6 +20,12 @@ pub use work_size::WorkSize;
 use crate::device::DeviceKernel;
 use crate::error::ensure;
 use crate::{Context, Device, Error, ErrorKind, KernelInfo, KernelLimits, Module, Result, Tier};
+
+/// Whoever takes a kernel from a program of no more kernels than this is likely to launch it. Some hosts take every
+/// kernel of a library, and use few.
+const FEW_KERNELS: usize = 3;
+/// A launch that follows within this time compiles for itself, since it knows its size.
+const GRACE: Duration = Duration::from_millis(1);
 
 /// A function of a [`Program`](crate::Program) that a [`Queue`](crate::Queue) can launch.
 #[derive(Clone)]
@@ -32,6 +40,7 @@ struct Instance {
     index: usize,
     /// The last global size that came with no local size, and the one chosen for it.
     chosen: Mutex<([u64; 3], [u32; 3])>,
+    is_expected: Once,
 }
 
 impl Instance {
@@ -49,6 +58,20 @@ impl Instance {
         self.code().tiering().tier()
     }
 
+    /// A process that has not needed the compiler yet is likely to find this kernel in the cache too.
+    fn prepare_in_background(&self) {
+        let shared = &self.module.device().shared;
+        let services = &shared.services;
+        if services.compiler.has_been_asked() && matches!(services.settings.policy(), Policy::WhenHot(_)) {
+            let (_scope, since) = (shared.enter(), Instant::now());
+            let code = Arc::downgrade(self.module.code(self.index));
+            services.promoter.run_ahead(move || {
+                std::thread::sleep(GRACE.saturating_sub(since.elapsed()));
+                code.upgrade().inspect(|code| code.tiering().anticipate());
+            });
+        }
+    }
+
     /// Choosing takes longer than a launch on a GPU does.
     fn local_size_for(&self, global: [u64; 3]) -> [u32; 3] {
         let mut chosen = self.chosen.lock();
@@ -63,7 +86,12 @@ impl Kernel {
     pub(crate) fn new(context: &Context, modules: &[Module], name: &str) -> Result<Self> {
         let find = |module: &Module| {
             let index = module.kernels().iter().position(|kernel| kernel.name == name)?;
-            Some(Arc::new(Instance { module: module.clone(), index, chosen: Mutex::default() }))
+            Some(Arc::new(Instance {
+                module: module.clone(),
+                index,
+                chosen: Mutex::default(),
+                is_expected: Once::new(),
+            }))
         };
         let instances: Arc<[_]> = modules.iter().filter_map(find).collect();
         let Some(first) = instances.first() else {
@@ -77,7 +105,19 @@ impl Kernel {
         let same = instances.len() == modules.len()
             && instances[1..].iter().all(|other| kinds(other) == kinds(first));
         ensure!(same, KernelDefinition, "kernel {name} does not have the same parameters on every device");
-        Ok(Self { context: context.clone(), instances })
+        let kernel = Self { context: context.clone(), instances };
+        if modules[0].kernels().len() <= FEW_KERNELS {
+            kernel.expect_launch();
+        }
+        Ok(kernel)
+    }
+
+    /// Says that the kernel will be launched, so that its tier 1 is compiled in the background meanwhile. Nothing
+    /// happens if the program was built for several devices.
+    pub fn expect_launch(&self) {
+        if let [only] = &*self.instances {
+            only.is_expected.call_once(|| only.prepare_in_background());
+        }
     }
 
     /// The name, parameters and attributes.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use cruller_abi::Dumps;
 use cruller_tiers::Policy;
 use value::Value;
-pub use value::{ByteSize, CpuLevel, DeviceChoice, SimdLayout, SimdWidth, Threads, TierPolicy};
+pub use value::{ByteSize, CpuLevel, DeviceChoice, OptLevel, SimdLayout, SimdWidth, Threads, TierPolicy};
 
 /// One row of [`Settings::TABLE`].
 pub struct Setting {
@@ -133,6 +133,8 @@ settings! {
     simd_width: SimdWidth = "OCL_SIMD_WIDTH", "auto";
     /// Which work-items those are, on the CPU. A kernel that does not allow the choice keeps to `x`.
     simd_layout: SimdLayout = "OCL_SIMD_LAYOUT", "auto";
+    /// How hard tier 2 is optimised on the CPU. O1 compiles about three times sooner, and runs slower.
+    cpu_opt_level: OptLevel = "OCL_CPU_OPT_LEVEL", "2";
     /// The instruction set that CPU code may use.
     cpu_level: CpuLevel = "OCL_CPU_LEVEL", "native";
     /// A preset (`game`, `media` or `debug`) or a file of settings. Single variables win over it.

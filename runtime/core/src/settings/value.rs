@@ -313,6 +313,25 @@ choice! {
     }
 }
 
+choice! {
+    /// How hard tier 2 is optimised.
+    OptLevel accepts "1 or 2" {
+        /// Specialised and vectorised, and otherwise compiled as tier 1 is.
+        O1 = "1",
+        /// Also unrolled, and taken through all of LLVM's O2.
+        O2 = "2",
+    }
+}
+
+impl OptLevel {
+    pub(crate) fn level(self) -> cruller_abi::Level {
+        match self {
+            Self::O1 => cruller_abi::Level::O1,
+            Self::O2 => cruller_abi::Level::O2,
+        }
+    }
+}
+
 impl SimdLayout {
     pub(crate) fn layout(self) -> Option<cruller_abi::cpu::Layout> {
         use cruller_abi::cpu::Layout;

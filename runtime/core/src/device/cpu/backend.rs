@@ -15,12 +15,18 @@ const FINISHED_FORMAT: u8 = 2;
 /// What the [`Code`] of format 1 lacks at its end: the layout along x, and no other candidates.
 const SINCE_FORMAT_1: [u8; 2] = [0, 0];
 
+/// The fewest work-items that are likely to repay the vectoriser within one launch, for a kernel with a loop and without.
+const LARGE_WITH_LOOPS: u64 = 1 << 10;
+const LARGE_WITHOUT: u64 = 1 << 23;
+
 pub struct CpuBackend {
     pub target: Target,
     identity: Vec<u8>,
     names_code_for_perf: bool,
     /// Whether there is a compiler to promote what a binary brings.
     is_promoted: bool,
+    /// The level at which tier 2 is tried first.
+    level: Level,
 }
 
 pub struct Loaded {
@@ -44,17 +50,21 @@ impl CpuBackend {
             lanes: settings.simd_width.lanes(),
             layout: settings.simd_layout.layout(),
         };
-        Self { is_promoted: compiler.label().is_some(), ..Self::for_target(target, settings.perf_map) }
+        Self {
+            is_promoted: compiler.label().is_some(),
+            names_code_for_perf: settings.perf_map,
+            ..Self::for_target(target, settings.cpu_opt_level.level())
+        }
     }
 
-    fn for_target(target: Target, names_code_for_perf: bool) -> Self {
-        let identity = encode(&("cpu", &target, target.native.then(processor::fingerprint)));
-        Self { target, identity, names_code_for_perf, is_promoted: false }
+    fn for_target(target: Target, level: Level) -> Self {
+        let identity = encode(&("cpu", &target, level, target.native.then(processor::fingerprint)));
+        Self { target, identity, level, names_code_for_perf: false, is_promoted: false }
     }
 
     /// Makes code that runs on every processor of this one's level.
     pub fn portable(&self) -> Self {
-        Self::for_target(Target { native: false, ..self.target.clone() }, false)
+        Self::for_target(Target { native: false, ..self.target.clone() }, self.level)
     }
 
     pub fn write_finished(&self, code: &Code) -> Vec<u8> {
@@ -105,7 +115,15 @@ impl Backend for CpuBackend {
     }
 
     fn ladder(&self, top: Level) -> Vec<Rung> {
-        Rung::cpu_ladder(&self.target, top)
+        let mut ladder = Rung::cpu_ladder(&self.target, top);
+        ladder.retain(|rung| self.level == Level::O2 || !matches!(rung, Rung::Cpu(_, Some(Level::O2))));
+        ladder
+    }
+
+    fn head_start(&self, kernel: &KernelInfo, work_items: u64) -> Option<Rung> {
+        let large = if kernel.most_operations.is_none() { LARGE_WITH_LOOPS } else { LARGE_WITHOUT };
+        let may_gain = !kernel.may_wait && work_items >= large;
+        may_gain.then(|| Rung::Cpu(self.target.clone(), Some(Level::O1)))
     }
 
     fn other_candidates(&self, code: &Code) -> (Vec<Candidate>, Option<Candidate>) {
@@ -115,6 +133,6 @@ impl Backend for CpuBackend {
     }
 
     fn rung_for(&self, &Candidate { layout, lanes }: &Candidate) -> Option<Rung> {
-        Some(Rung::Cpu(Target { layout: Some(layout), lanes, ..self.target.clone() }, Some(Level::O2)))
+        Some(Rung::Cpu(Target { layout: Some(layout), lanes, ..self.target.clone() }, Some(self.level)))
     }
 }

@@ -1,0 +1,130 @@
+//! Specialises a kernel, chooses which work-items share a pack, and has the vectoriser make it run one.
+
+use cruller_abi::cpu::{Candidate, Layout, MAX_LANES, Target, Tiling};
+use cruller_abi::{CompileError, KernelInfo, Level, Specialisation};
+
+use super::machine::{Isa, Machine};
+use super::{layout, vectorise};
+use crate::ir::{Flow, Function, Value};
+use crate::kernel::{
+    bytes_that_show, drop_needless_clearing, fold_and_unroll, local_variables, sink_nan_tests, size,
+    specialise, split_indices, waiting_loops,
+};
+use crate::passes::{Runner, pass};
+
+const MOST_VECTORISED: size::Bounds = size::Bounds { operations: 200_000, blocks: 8192 };
+/// A pack of more lanes than this may be faster at half its width.
+const FEWEST_LANES: u32 = 8;
+
+/// What is asked for.
+pub struct Job<'a> {
+    pub machine: &'a Machine,
+    pub info: &'a KernelInfo,
+    pub target: &'a Target,
+    pub tiling: Tiling,
+    pub level: Level,
+}
+
+/// What one call of the kernel now runs.
+pub struct Packs<'c> {
+    pub layout: Layout,
+    pub report: vectorise::Report,
+    /// Those that the code relies on.
+    pub facts: Specialisation,
+    /// The `local` variables of which a group need clear only so many bytes.
+    pub cleared: Vec<(Value<'c>, u64)>,
+    /// What else may be faster, the likeliest first.
+    pub others: Vec<Candidate>,
+    /// The most blocks that a function had when it was widened, if it was.
+    pub blocks: usize,
+}
+
+impl Packs<'_> {
+    /// Those of a kernel that is left as it is.
+    pub fn scalar(facts: Specialisation) -> Self {
+        let report = vectorise::Report::default();
+        Self { layout: Layout::AlongX, report, facts, cleared: Vec::new(), others: Vec::new(), blocks: 0 }
+    }
+}
+
+/// Gives `None` if the vectoriser has taken the kernel's own vectors apart and then made none. The clone is spoilt then.
+pub fn form<'c>(
+    runner: &Runner<'_, 'c>,
+    kernel: Function<'c>,
+    &Job { machine, info, target, tiling, level }: &Job<'_>,
+    facts: &Specialisation,
+) -> Result<Option<Packs<'c>>, CompileError> {
+    let module = &runner.module;
+    size::check_optimisable(module, MOST_VECTORISED)?;
+    let mut facts = pass!(runner, "specialise", specialise(kernel, facts));
+    pass!(runner, "split_indices", split_indices(kernel, &facts));
+    pass!(runner, "unroll", fold_and_unroll(module, level, machine.llvm())?);
+    pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
+    pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
+    let variables = local_variables(module);
+    let cleared = variables.iter().copied().zip(bytes_that_show(kernel, &variables)).collect();
+    let blocks = size::most_blocks(module);
+    let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
+
+    let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
+    let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
+    let (layout, mut report) = (ranked[0], vectorise::Report::default());
+    if layout != Layout::Single {
+        pass!(runner, "turn_to_x", layout::turn_to_x(kernel, layout, &facts));
+        let request = vectorise::Request {
+            isa: launch.isa,
+            lanes: target.lanes,
+            is_quick: level == Level::O1,
+            row: launch.row(layout),
+            items: facts.work_items(),
+            small_range: facts.small_range,
+        };
+        report = pass!(runner, "vectorise", vectorise::vectorise(runner, kernel, machine, &request)?);
+        if report.lanes == 1 && has_vectors {
+            return Ok(None);
+        }
+        layout::turn_back(kernel, layout);
+    }
+    let is_settled = target.layout.is_some() || target.lanes.is_some();
+    let others = if is_settled { Vec::new() } else { other_candidates(&ranked, launch, report, has_vectors) };
+    facts.may_be_recut &= tiling == Tiling::Rows && ranked.iter().any(|layout| layout.axis() != 0);
+    Ok(Some(Packs { layout, report, facts, cleared, others, blocks }))
+}
+
+/// The layouts that are worth a compile, the likeliest first.
+fn layouts(
+    kernel: Function<'_>,
+    info: &KernelInfo,
+    target: &Target,
+    launch: layout::Launch<'_>,
+) -> Vec<Layout> {
+    // What waits ends in tier 1's order of work-items, and may not in another.
+    let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
+    match (target.lanes, target.layout) {
+        _ if kernel.has_real_calls() => vec![Layout::Single],
+        (Some(1), _) => vec![Layout::Single],
+        _ if keeps_order => vec![Layout::AlongX],
+        (_, Some(layout)) if launch.allows(layout) => vec![layout],
+        (None, None) => layout::rank(kernel, launch),
+        _ => vec![Layout::AlongX],
+    }
+}
+
+/// The first of `ranked` has been compiled, with this `report`.
+fn other_candidates(
+    ranked: &[Layout],
+    launch: layout::Launch<'_>,
+    report: vectorise::Report,
+    has_vectors: bool,
+) -> Vec<Candidate> {
+    // Each element of a short vector takes registers for the whole pack.
+    let narrower = (has_vectors && report.lanes > FEWEST_LANES).then_some(report.lanes / 2);
+    // Long chains of arithmetic can gain more from overlapping than they lose by spilling.
+    let wider = Some(2 * report.lanes).filter(|&lanes| {
+        let fits = launch.row(ranked[0]).is_some_and(|row| row.is_multiple_of(lanes.into()));
+        fits && (FEWEST_LANES..=MAX_LANES).contains(&lanes) && !has_vectors && report.gathers == 0
+    });
+    let with_lanes = |lanes| Candidate { layout: ranked[0], lanes: Some(lanes) };
+    let other_layouts = ranked[1..].iter().map(|&layout| Candidate { layout, lanes: None });
+    narrower.map(with_lanes).into_iter().chain(other_layouts).chain(wider.map(with_lanes)).collect()
+}
