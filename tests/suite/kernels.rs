@@ -38,7 +38,14 @@ fn tier_one_gives_the_stated_results_at_every_level() {
 
 #[test]
 fn every_layout_gives_the_stated_results() {
-    for layout in [SimdLayout::Auto, SimdLayout::Y, SimdLayout::Z, SimdLayout::Rows, SimdLayout::Single] {
+    for layout in [
+        SimdLayout::Auto,
+        SimdLayout::Y,
+        SimdLayout::Z,
+        SimdLayout::Rows,
+        SimdLayout::Groups,
+        SimdLayout::Single,
+    ] {
         let context = open(settings(TierPolicy::Two).simd_layout(layout));
         for case in Case::all_in("tests/kernels") {
             assert_eq!(case.run(&context), expected(&case), "{} with {layout:?}", case.name);
@@ -58,6 +65,16 @@ fn the_first_candidate_follows_the_kernel_s_memory() {
             Some("AcrossRows"),
             "8 8\n// local: 2 4",
             "int a = in[x], b = get_local_id(1); for (int i = 0; i < in[0] % 99; i++) a = a * b ^ y; out[y * 8 + x] = a;",
+        ),
+        (
+            Some("AcrossGroups"),
+            "75\n// local: 1",
+            "out[get_group_id(0)] = in[x] * in[x + 1] + get_num_groups(0);",
+        ),
+        (
+            Some("AcrossGroups"),
+            "2400\n// local: 32",
+            "float a = x; if (get_local_id(0) == 0) for (int i = 0; i < 999; i++) a = a * 0.5f + (in[i] & x); out[x] = a;",
         ),
         (Some("Single"), "4", "for (int i = 0; i < 1000; i++) out[x * 1024 + i] = in[x * 1024 + i] * 3;"),
     ] {

@@ -7,8 +7,8 @@ use super::machine::{Isa, Machine};
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, Value};
 use crate::kernel::{
-    bytes_that_show, drop_needless_clearing, fold_and_unroll, local_variables, sink_nan_tests, size,
-    specialise, split_indices, waiting_loops,
+    bytes_that_show, cooperates, drop_needless_clearing, fold_and_unroll, local_variables, sink_nan_tests,
+    size, specialise, split_indices, waiting_loops,
 };
 use crate::passes::{Runner, pass};
 
@@ -66,7 +66,12 @@ pub fn form<'c>(
     let blocks = size::most_blocks(module);
     let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
 
-    let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
+    let launch = layout::Launch {
+        tiling,
+        facts: &facts,
+        isa: Isa::of(target),
+        cooperates: cooperates(module, kernel),
+    };
     let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
     let (layout, mut report) = (ranked[0], vectorise::Report::default());
     if layout != Layout::Single {
@@ -74,7 +79,8 @@ pub fn form<'c>(
         let request = vectorise::Request {
             isa: launch.isa,
             lanes: target.lanes,
-            is_quick: level == Level::O1,
+            // A narrower pack compiles sooner. Across groups it also leaves more tiles for the threads to share.
+            keeps_to_one_vector: level == Level::O1 || layout == Layout::AcrossGroups,
             row: launch.row(layout),
             items: facts.work_items(),
             small_range: facts.small_range,
@@ -87,7 +93,7 @@ pub fn form<'c>(
     }
     let is_settled = target.layout.is_some() || target.lanes.is_some();
     let others = if is_settled { Vec::new() } else { other_candidates(&ranked, launch, report, has_vectors) };
-    facts.may_be_recut &= tiling == Tiling::Rows && ranked.iter().any(|layout| layout.axis() != 0);
+    facts.may_be_recut &= ranked.iter().any(|&layout| launch.recuts(layout));
     Ok(Some(Packs { layout, report, facts, cleared, others, blocks }))
 }
 

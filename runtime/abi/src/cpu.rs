@@ -42,7 +42,7 @@ pub struct Geometry {
 /// How a launch is cut up. It depends on the kernel alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tiling {
-    /// A tile is a work-group.
+    /// A tile is a work-group, or [several](Layout::groups_in_tile).
     Groups,
     /// The kernel cannot tell where its work-groups are, so a tile is any run of work-items along one axis.
     /// Each but the last in a row is a multiple of [`MAX_LANES`] long.
@@ -60,17 +60,20 @@ pub enum Layout {
     AcrossRows,
     /// None. The work-item's own loops and vectors are vectorised instead.
     Single,
+    /// Those with the same local id in groups that are neighbours along x. A tile is one pack's worth of groups.
+    AcrossGroups,
 }
 
 impl Layout {
-    pub const ALL: [Self; 5] = [Self::AlongX, Self::AlongY, Self::AlongZ, Self::AcrossRows, Self::Single];
+    pub const ALL: [Self; 6] =
+        [Self::AlongX, Self::AlongY, Self::AlongZ, Self::AcrossRows, Self::AcrossGroups, Self::Single];
 
     /// The axis that changes fastest.
     pub fn axis(self) -> usize {
         match self {
             Self::AlongY => 1,
             Self::AlongZ => 2,
-            Self::AlongX | Self::AcrossRows | Self::Single => 0,
+            Self::AlongX | Self::AcrossRows | Self::AcrossGroups | Self::Single => 0,
         }
     }
 
@@ -79,6 +82,11 @@ impl Layout {
         let mut axes = [0, 1, 2];
         axes.swap(0, self.axis());
         axes
+    }
+
+    /// How many groups make a tile, for packs of so many `lanes`.
+    pub fn groups_in_tile(self, lanes: u32) -> u64 {
+        if self == Self::AcrossGroups { lanes.into() } else { 1 }
     }
 
     /// A tile's size in the order of [`Self::axes`], with rows that share packs as one.
@@ -131,7 +139,13 @@ pub struct Code {
 }
 
 impl Code {
-    /// The axis along which tiles are numbered first. Only codes that agree on it can share a launch.
+    /// Whether the two can share a launch.
+    pub fn has_the_tiles_of(&self, other: &Self) -> bool {
+        let cut = |code: &Self| (code.tile_axis(), code.layout.groups_in_tile(code.lanes));
+        cut(self) == cut(other)
+    }
+
+    /// The axis along which tiles are numbered first.
     pub fn tile_axis(&self) -> usize {
         if self.tiling == Tiling::Rows { self.layout.axis() } else { 0 }
     }

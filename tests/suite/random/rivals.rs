@@ -54,7 +54,7 @@ pub(super) fn cpu_at_tier_2(seed: u64) -> Settings {
     let level = random.choice([cpu_levels(), vec![CpuLevel::Native; 2]].concat()).unwrap();
     let width =
         random.choice([vec![SimdWidth::Auto; 3], vec![SimdWidth::W8, SimdWidth::W16]].concat()).unwrap();
-    let others = [SimdLayout::Y, SimdLayout::Z, SimdLayout::Rows, SimdLayout::Single];
+    let others = [SimdLayout::Y, SimdLayout::Z, SimdLayout::Rows, SimdLayout::Groups, SimdLayout::Single];
     let layout =
         random.choice([vec![SimdLayout::Auto; 2], vec![SimdLayout::X; 3], others.into()].concat()).unwrap();
     let opt_level = if random.u32(..4) == 0 { OptLevel::O1 } else { OptLevel::O2 };

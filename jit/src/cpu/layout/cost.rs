@@ -26,6 +26,8 @@ pub struct Model<'a, 'c> {
     flow: &'a Flow<'c>,
     /// Along each axis.
     steps: [Steps<'c>; 3],
+    /// From one group to the next along x.
+    group_steps: Steps<'c>,
     trips: Vec<f64>,
     /// For each block, how often a work-item that gets there runs it, and whether only one in a pack does.
     visits: Vec<(f64, bool)>,
@@ -33,15 +35,26 @@ pub struct Model<'a, 'c> {
 }
 
 impl<'a, 'c> Model<'a, 'c> {
-    pub fn new(flow: &'a Flow<'c>, isa: Isa) -> Self {
+    pub fn new(flow: &'a Flow<'c>, isa: Isa, facts: &Specialisation) -> Self {
         let steps = std::array::from_fn(|axis| {
             let is_id = |value| matches!(Hook::of(value), Some(Hook::Range(Query::GlobalId | Query::LocalId, on)) if on == axis);
             Steps::new(&flow.blocks, |value| is_id(value).then_some(1.0))
         });
+        let group_steps = Steps::new(&flow.blocks, |value| match Hook::of(value)? {
+            Hook::Range(Query::GroupId, 0) => Some(1.0),
+            Hook::Range(Query::GlobalId, 0) => Some(facts.local_size?[0].into()),
+            _ => None,
+        });
         let trips: Vec<_> =
             flow.trip_counts().into_iter().map(|trips| trips.map_or(UNKNOWN_TRIPS, f64::from)).collect();
-        let mut model =
-            Self { flow, steps, trips, visits: Vec::new(), vector_bytes: isa.vector_bytes().into() };
+        let mut model = Self {
+            flow,
+            steps,
+            group_steps,
+            trips,
+            visits: Vec::new(),
+            vector_bytes: isa.vector_bytes().into(),
+        };
         for block in 0..flow.blocks.len() {
             let around = std::iter::successors(flow.loop_of[block], |&index| flow.loops[index].parent);
             let is_solo =
@@ -56,6 +69,11 @@ impl<'a, 'c> Model<'a, 'c> {
         self.instructions().any(|(_, instruction)| self.steps[axis].of(instruction) == 1.0)
     }
 
+    /// Whether one work-item runs a loop while its neighbours idle.
+    pub fn has_solo_loop(&self) -> bool {
+        self.flow.loops.iter().any(|each| self.visits[each.blocks.start].1)
+    }
+
     /// `row` is how many work-items lie side by side in that layout, if it is known.
     pub fn cost(&self, layout: Layout, row: Option<u64>, facts: &Specialisation) -> f64 {
         if layout == Layout::Single {
@@ -67,8 +85,12 @@ impl<'a, 'c> Model<'a, 'c> {
             (Layout::AcrossRows, Some([width, ..])) => lanes / f64::from(width),
             _ => 1.0,
         };
+        let is_across_groups = layout == Layout::AcrossGroups;
+        let steps = if is_across_groups { &self.group_steps } else { &self.steps[layout.axis()] };
+        // Where one work-item of each group works, a pack has one lane at work, or across groups all of them.
+        let solo_share = SOLO_SHARE * if is_across_groups { lanes } else { 1.0 };
         let of_pack = |instruction: Value<'c>| {
-            let along = self.cost_of_pack(instruction, &self.steps[layout.axis()], lanes / rows_in_pack);
+            let along = self.cost_of_pack(instruction, steps, lanes / rows_in_pack);
             let varies_across = |value| layout == Layout::AcrossRows && self.steps[1].of(value) != 0.0;
             match instruction.op() {
                 Op::Load | Op::Store if varies_across(instruction.pointer()) => along.max(1.0) * rows_in_pack,
@@ -78,7 +100,7 @@ impl<'a, 'c> Model<'a, 'c> {
         };
         let of_item = |(block, instruction): (usize, _)| {
             let (visits, is_solo) = self.visits[block];
-            visits * of_pack(instruction) / if is_solo { SOLO_SHARE } else { lanes }
+            visits * of_pack(instruction) / if is_solo { solo_share } else { lanes }
         };
         self.instructions().map(of_item).sum()
     }

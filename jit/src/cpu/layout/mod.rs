@@ -1,7 +1,7 @@
 //! Which work-items share a pack.
 //!
 //! The vectoriser always takes neighbours along x. Any other layout is made by renaming the ids before it runs, and the
-//! loops over a tile then go in the matching order. No tile changes its work-items, unless the kernel cannot tell.
+//! loops over a tile then go in the matching order. A group stays on one thread, unless the kernel cannot tell.
 
 mod cost;
 mod steps;
@@ -18,6 +18,12 @@ use crate::kernel::{Hook, Query, hook_calls};
 const MOST_DOUBT: f64 = 3.0;
 /// Kernels are written with x in mind, so another layout must promise this much more.
 const PREFERENCE_FOR_X: f64 = 1.25;
+/// In work-items.
+const NARROW_ROW: u64 = 4;
+
+/// Across groups, the group's id steps from lane to lane as a global id usually does, and the local id is the same in all.
+const GROUP_S_STAND_IN: Query = Query::GlobalId;
+const MEMBER_S_STAND_IN: Query = Query::GroupId;
 
 /// What the layouts depend on, other than the kernel.
 #[derive(Clone, Copy)]
@@ -25,6 +31,8 @@ pub struct Launch<'a> {
     pub tiling: Tiling,
     pub facts: &'a Specialisation,
     pub isa: Isa,
+    /// Whether a group's work-items have a barrier or local memory in common.
+    pub cooperates: bool,
 }
 
 impl Launch<'_> {
@@ -32,7 +40,9 @@ impl Launch<'_> {
         let native = self.isa.vector_bytes() / 4;
         match layout {
             Layout::AlongX | Layout::Single => true,
-            Layout::AlongY | Layout::AlongZ if self.tiling == Tiling::Rows => self.facts.may_be_recut,
+            _ if self.recuts(layout) && !self.facts.may_be_recut => false,
+            Layout::AlongY | Layout::AlongZ if self.tiling == Tiling::Rows => true,
+            Layout::AcrossGroups => self.facts.local_size.is_some() && !self.cooperates,
             Layout::AlongY | Layout::AlongZ => self.facts.local_size.is_some(),
             Layout::AcrossRows => self.facts.local_size.is_some_and(|[width, height, _]| {
                 width.is_power_of_two() && (2..=native).contains(&width) && height > 1
@@ -40,9 +50,17 @@ impl Launch<'_> {
         }
     }
 
+    /// Whether the layout's tiles differ from the baseline's.
+    pub fn recuts(self, layout: Layout) -> bool {
+        layout == Layout::AcrossGroups || self.tiling == Tiling::Rows && layout.axis() != 0
+    }
+
     /// How many work-items lie side by side, if that is known.
     pub fn row(self, layout: Layout) -> Option<u64> {
         match self.tiling {
+            _ if layout == Layout::AcrossGroups => {
+                Some(self.facts.global_size[0]? / u64::from(self.facts.local_size?[0]))
+            }
             Tiling::Groups => self.facts.local_size.map(|size| layout.rows(size.map(u64::from))[0]),
             Tiling::Rows => self.facts.global_size[layout.axis()],
         }
@@ -52,10 +70,13 @@ impl Launch<'_> {
 /// The layouts that may be the fastest, the likeliest first.
 pub fn rank(kernel: Function<'_>, launch: Launch<'_>) -> Vec<Layout> {
     let Some(flow) = Flow::of(kernel) else { return vec![Layout::AlongX] };
-    let model = Model::new(&flow, launch.isa);
+    let model = Model::new(&flow, launch.isa, launch.facts);
     let is_of_use = |layout: Layout| {
         let has_row = layout.axis() == 0 || launch.row(layout) != Some(1) && model.uses_axis(layout.axis());
-        has_row && launch.allows(layout)
+        // Lanes in different groups gain nothing unless those within one would be idle.
+        let idles_along_x =
+            || model.has_solo_loop() || launch.row(Layout::AlongX).is_some_and(|row| row <= NARROW_ROW);
+        has_row && launch.allows(layout) && (layout != Layout::AcrossGroups || idles_along_x())
     };
     let cost = |layout| {
         let handicap = if layout == Layout::AlongX { 1.0 } else { PREFERENCE_FOR_X };
@@ -76,13 +97,25 @@ pub fn rank(kernel: Function<'_>, launch: Launch<'_>) -> Vec<Layout> {
 pub fn turn_to_x(kernel: Function<'_>, layout: Layout, facts: &Specialisation) {
     match (layout, facts.local_size) {
         (Layout::AcrossRows, Some(size)) => join_rows(kernel, size),
+        (Layout::AcrossGroups, Some([width, ..])) => number_groups_along_x(kernel, width, facts),
         _ => swap_with_x(kernel, layout.axis()),
     }
 }
 
 /// Follows the vectoriser. Joined rows stay joined, as the loops over a tile count their work-items as one row.
 pub fn turn_back(kernel: Function<'_>, layout: Layout) {
-    swap_with_x(kernel, layout.axis());
+    if layout != Layout::AcrossGroups {
+        return swap_with_x(kernel, layout.axis());
+    }
+    let build = Builder::new(kernel);
+    for (hook, call) in hook_calls(kernel) {
+        let query = match hook {
+            Hook::Range(GROUP_S_STAND_IN, 0) => Query::GroupId,
+            Hook::Range(MEMBER_S_STAND_IN, 0) => Query::LocalId,
+            _ => continue,
+        };
+        call.replace_with(Hook::Range(query, 0).call(build.before(call)));
+    }
 }
 
 fn id_calls<'c>(kernel: Function<'c>) -> impl Iterator<Item = (Query, usize, Value<'c>)> {
@@ -120,5 +153,30 @@ fn join_rows(kernel: Function<'_>, [width, height, _]: [u32; 3]) {
             build.add(offset, build.scale(group, size.into()))
         };
         call.replace_with(if query == Query::GlobalId { build.add(start(), local) } else { local });
+    }
+}
+
+/// Works the ids along x out from stand-ins, whose shapes are those that the group's and the local id now have.
+fn number_groups_along_x(kernel: Function<'_>, width: u32, facts: &Specialisation) {
+    let build = Builder::new(kernel);
+    let most_items = facts.global_size[0].or(facts.small_range.then_some(Specialisation::SMALL_RANGE));
+    let ask = |query, end: Option<u64>| {
+        let call = Hook::Range(query, 0).call(&build);
+        end.inspect(|&end| call.set_range(end));
+        call
+    };
+    let group = || ask(GROUP_S_STAND_IN, most_items.map(|items| items.div_ceil(width.into())));
+    let member = || ask(MEMBER_S_STAND_IN, Some(width.into()));
+    let offset = || if facts.zero_offset { build.i64(0) } else { ask(Query::GlobalOffset, None) };
+    for (hook, call) in hook_calls(kernel) {
+        build.before(call);
+        call.replace_with(match hook {
+            Hook::Range(Query::GroupId, 0) => group(),
+            Hook::Range(Query::LocalId, 0) => member(),
+            Hook::Range(Query::GlobalId, 0) => {
+                build.add(offset(), build.add(build.scale(group(), width.into()), member()))
+            }
+            _ => continue,
+        });
     }
 }

@@ -32,6 +32,7 @@ pub struct Launch<'c> {
 }
 
 pub struct Tile<'c> {
+    /// That of its first group.
     id: [Value<'c>; 3],
     /// The global id of its first work-item.
     origin: [Value<'c>; 3],
@@ -64,7 +65,8 @@ impl<'c> Launch<'c> {
             global: axes(offset_of!(Geometry, global), &|axis| facts.global_size[axis]),
             tile_size: axes(offset_of!(Geometry, tile_size), &tile_size),
             tiles: axes(offset_of!(Geometry, tiles), &|axis| {
-                Some(facts.global_size[axis]? / tile_size(axis)?)
+                let groups_in_tile = if axis == 0 { shape.layout.groups_in_tile(shape.lanes) } else { 1 };
+                Some((facts.global_size[axis]? / tile_size(axis)?).div_ceil(groups_in_tile))
             }),
             dimensions: word(offset_of!(Geometry, dimensions)),
             printf_buffer: build.load(
@@ -95,8 +97,10 @@ impl<'c> Launch<'c> {
         }
         build.counted_loop(build.sub(end, first), 1, |_| {
             let is_single = |axis: usize| self.tiles[axis].as_int() == Some(1);
-            let id: [_; 3] =
+            let number: [_; 3] =
                 from_fn(|axis| if is_single(axis) { build.i64(0) } else { build.read(counters[axis]) });
+            let mut id = number;
+            id[0] = build.scale(number[0], self.layout.groups_in_tile(self.lanes) as i64);
             let start: [_; 3] = from_fn(|axis| build.mul(id[axis], self.tile_size[axis]));
             let mut size = self.tile_size;
             if self.tiling == Tiling::Rows {
@@ -108,7 +112,7 @@ impl<'c> Launch<'c> {
 
             let mut carry = build.bool(true);
             for axis in order.into_iter().filter(|&axis| !is_single(axis)) {
-                let next = build.add(id[axis], build.resize(carry, 64, false));
+                let next = build.add(number[axis], build.resize(carry, 64, false));
                 carry = build.compare(IntTest::EQ, next, self.tiles[axis]);
                 build.store(build.select(carry, build.i64(0), next), counters[axis]);
             }
@@ -124,16 +128,17 @@ impl<'c> Launch<'c> {
         body: impl FnOnce(&Pack<'c>),
     ) {
         let (counter, [row, rows, slices]) = (self.pack_counter, self.rows(build, tile));
+        let step = u64::from(self.lanes) / self.layout.groups_in_tile(self.lanes);
         build.store(build.i64(0), counter);
         build.counted_loop(slices, 1, |z| {
             build.counted_loop(rows, 1, |y| {
-                let latch = build.counted_loop(row, self.lanes.into(), |x| {
+                let latch = build.counted_loop(row, step as i64, |x| {
                     let index = build.read(counter);
                     build.store(build.add_counts(index, build.i64(1)), counter);
                     body(&Pack { id: self.layout.axes().map(|place| [x, y, z][place]), index });
                 });
                 // Tests of the local id, as in a reduction, then fold away.
-                let packs = row.as_int().map(|row| (row as usize).div_ceil(self.lanes as usize));
+                let packs = row.as_int().map(|row| (row as usize).div_ceil(step as usize));
                 if let Some(latch) = latch
                     && packs.is_some_and(|packs| packs * instructions <= UNROLLED_ROW_BUDGET)
                 {
@@ -166,17 +171,27 @@ impl<'c> Launch<'c> {
             Hook::Range(Query::GroupId, axis) => tile.id[axis],
             Hook::Range(Query::LocalSize, axis) => self.tile_size[axis],
             Hook::Range(Query::GlobalSize, axis) => self.global[axis],
+            Hook::Range(Query::NumGroups, 0) if self.layout == Layout::AcrossGroups => {
+                self.groups_along_x(build)
+            }
             Hook::Range(Query::NumGroups, axis) => self.tiles[axis],
             Hook::Range(Query::GlobalOffset, axis) => self.offset[axis],
             Hook::WorkDim => build.resize(self.dimensions, 32, false),
             Hook::PrintfBuffer => self.printf_buffer,
             Hook::Lane => build.i64(0),
+            Hook::ItemsLeft if self.layout == Layout::AcrossGroups => {
+                build.sub(self.groups_along_x(build), tile.id[0])
+            }
             Hook::ItemsLeft => build.sub(self.rows(build, tile)[0], pack.id[self.layout.axis()]),
             Hook::ImageData | Hook::ImageWord => self.read_descriptor(build, arguments),
             Hook::Barrier | Hook::FloatToInt | Hook::Approximate(_) | Hook::LocalArgumentBytes => {
                 unreachable!("{hook:?} is gone by now, or is for GPUs")
             }
         }
+    }
+
+    fn groups_along_x(&self, build: &Builder<'c>) -> Value<'c> {
+        build.binary(Op::UDiv, self.global[0], self.tile_size[0])
     }
 
     fn read_descriptor(&self, build: &Builder<'c>, arguments: &[Value<'c>]) -> Value<'c> {

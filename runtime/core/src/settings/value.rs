@@ -297,7 +297,7 @@ choice! {
 
 choice! {
     /// Which work-items tier 2 runs side by side on the CPU.
-    SimdLayout accepts "auto, x, y, z, rows or single" {
+    SimdLayout accepts "auto, x, y, z, rows, groups or single" {
         /// The compiler ranks them for each kernel, and those that come close are measured.
         Auto = "auto",
         /// Neighbours along dimension 0.
@@ -308,6 +308,8 @@ choice! {
         Z = "z",
         /// Those of several rows of a narrow group.
         Rows = "rows",
+        /// Those with the same local id in neighbouring groups.
+        Groups = "groups",
         /// None. Each work-item's own loops are vectorised.
         Single = "single",
     }
@@ -341,6 +343,7 @@ impl SimdLayout {
             Self::Y => Some(Layout::AlongY),
             Self::Z => Some(Layout::AlongZ),
             Self::Rows => Some(Layout::AcrossRows),
+            Self::Groups => Some(Layout::AcrossGroups),
             Self::Single => Some(Layout::Single),
         }
     }

@@ -116,7 +116,7 @@ impl Shared<'_> {
         for batch in batches {
             if version.tier() == Tier::One
                 && let Some(promoted) = self.run.promoted((done as f64 / fair_share).min(1.0))
-                && promoted.code.layout.tile_axis() == version.code.layout.tile_axis()
+                && promoted.code.layout.has_the_tiles_of(&version.code.layout)
                 && let Ok(fitting) = self.kernel.scratches.borrow(self.tiles.needs(&promoted.code))
             {
                 (version, loan) = (promoted, fitting);

@@ -24,11 +24,13 @@ impl Tiles {
             tile_size[code.tile_axis()] =
                 range.work_items().div_ceil(wanted).next_multiple_of(MAX_LANES.into());
         }
+        let mut tiles = std::array::from_fn(|axis| range.global[axis].div_ceil(tile_size[axis]));
+        tiles[0] = tiles[0].div_ceil(code.layout.groups_in_tile(code.lanes));
         let geometry = Geometry {
             offset: range.offset,
             global: range.global,
             tile_size,
-            tiles: std::array::from_fn(|axis| range.global[axis].div_ceil(tile_size[axis])),
+            tiles,
             dimensions: range.dimensions.into(),
             printf_buffer: 0,
             scratch_offset: 0,
