@@ -4,6 +4,7 @@ mod api;
 mod builtins;
 mod c_api;
 mod calls;
+mod first_launch;
 mod guards;
 mod intel;
 mod kernels;

@@ -3,9 +3,10 @@
 use cruller_abi::cpu::{Candidate, Layout, MAX_LANES, Target, Tiling};
 use cruller_abi::{CompileError, KernelInfo, Level, Specialisation};
 
+use super::layout::walks::{self, Bound};
 use super::machine::{Isa, Machine};
 use super::{layout, vectorise};
-use crate::ir::{Flow, Function, Value};
+use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
     bytes_that_show, cooperates, drop_needless_clearing, fold_and_unroll, local_variables, sink_nan_tests,
     size, specialise, split_indices, waiting_loops,
@@ -15,6 +16,9 @@ use crate::passes::{Runner, pass};
 const MOST_VECTORISED: size::Bounds = size::Bounds { operations: 200_000, blocks: 8192 };
 /// A pack of more lanes than this may be faster at half its width.
 const FEWEST_LANES: u32 = 8;
+/// Rows often lie a power of two apart. They then share one set of the cache, which has at least this many ways.
+const MOST_ROWS_AT_ONCE: u32 = 8;
+const UNROLL_MARKED: &str = "function(loop-unroll<no-partial;no-runtime;no-peeling>,simplifycfg,early-cse)";
 
 /// What is asked for.
 pub struct Job<'a> {
@@ -73,14 +77,23 @@ pub fn form<'c>(
         cooperates: cooperates(module, kernel),
     };
     let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
-    let (layout, mut report) = (ranked[0], vectorise::Report::default());
+    let (layout, mut report, mut bound) = (ranked[0], vectorise::Report::default(), None);
     if layout != Layout::Single {
         pass!(runner, "turn_to_x", layout::turn_to_x(kernel, layout, &facts));
+        if level == Level::O2 {
+            bound = pass!(runner, "unroll_walks", unroll_walks(runner, kernel, machine, &facts)?);
+        }
+        let native = launch.isa.vector_bytes() / 4;
+        let most_lanes = match bound {
+            Some(Bound::Memory) => MOST_ROWS_AT_ONCE,
+            // A narrower pack compiles sooner, and leaves more tiles for the threads to share.
+            _ if bound.is_some() || level == Level::O1 || layout == Layout::AcrossGroups => native,
+            _ => MAX_LANES,
+        };
         let request = vectorise::Request {
             isa: launch.isa,
             lanes: target.lanes,
-            // A narrower pack compiles sooner. Across groups it also leaves more tiles for the threads to share.
-            keeps_to_one_vector: level == Level::O1 || layout == Layout::AcrossGroups,
+            most_lanes,
             row: launch.row(layout),
             items: facts.work_items(),
             small_range: facts.small_range,
@@ -92,9 +105,28 @@ pub fn form<'c>(
         layout::turn_back(kernel, layout);
     }
     let is_settled = target.layout.is_some() || target.lanes.is_some();
-    let others = if is_settled { Vec::new() } else { other_candidates(&ranked, launch, report, has_vectors) };
+    let others = if is_settled {
+        Vec::new()
+    } else {
+        other_candidates(&ranked, launch, report, has_vectors, bound.is_some())
+    };
     facts.may_be_recut &= ranked.iter().any(|&layout| launch.recuts(layout));
     Ok(Some(Packs { layout, report, facts, cleared, others, blocks }))
+}
+
+fn unroll_walks<'c>(
+    runner: &Runner<'_, 'c>,
+    kernel: Function<'c>,
+    machine: &Machine,
+    facts: &Specialisation,
+) -> Result<Option<Bound>, String> {
+    let bound = walks::request_unrolling(kernel);
+    if bound.is_some() {
+        runner.module.optimise(UNROLL_MARKED, machine.llvm())?;
+        // Each turn's index now has a constant in it.
+        split_indices(kernel, facts);
+    }
+    Ok(bound)
 }
 
 /// The layouts that are worth a compile, the likeliest first.
@@ -122,13 +154,14 @@ fn other_candidates(
     launch: layout::Launch<'_>,
     report: vectorise::Report,
     has_vectors: bool,
+    walks: bool,
 ) -> Vec<Candidate> {
     // Each element of a short vector takes registers for the whole pack.
     let narrower = (has_vectors && report.lanes > FEWEST_LANES).then_some(report.lanes / 2);
     // Long chains of arithmetic can gain more from overlapping than they lose by spilling.
     let wider = Some(2 * report.lanes).filter(|&lanes| {
         let fits = launch.row(ranked[0]).is_some_and(|row| row.is_multiple_of(lanes.into()));
-        fits && (FEWEST_LANES..=MAX_LANES).contains(&lanes) && !has_vectors && report.gathers == 0
+        fits && (FEWEST_LANES..=MAX_LANES).contains(&lanes) && !has_vectors && (report.gathers == 0 || walks)
     });
     let with_lanes = |lanes| Candidate { layout: ranked[0], lanes: Some(lanes) };
     let other_layouts = ranked[1..].iter().map(|&layout| Candidate { layout, lanes: None });

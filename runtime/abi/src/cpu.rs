@@ -45,7 +45,7 @@ pub enum Tiling {
     /// A tile is a work-group, or [several](Layout::groups_in_tile).
     Groups,
     /// The kernel cannot tell where its work-groups are, so a tile is any run of work-items along one axis.
-    /// Each but the last in a row is a multiple of [`MAX_LANES`] long.
+    /// Each but the last in a row is a whole number of packs long.
     Rows,
 }
 
@@ -139,12 +139,6 @@ pub struct Code {
 }
 
 impl Code {
-    /// Whether the two can share a launch.
-    pub fn has_the_tiles_of(&self, other: &Self) -> bool {
-        let cut = |code: &Self| (code.tile_axis(), code.layout.groups_in_tile(code.lanes));
-        cut(self) == cut(other)
-    }
-
     /// The axis along which tiles are numbered first.
     pub fn tile_axis(&self) -> usize {
         if self.tiling == Tiling::Rows { self.layout.axis() } else { 0 }

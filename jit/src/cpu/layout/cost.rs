@@ -4,8 +4,10 @@
 
 use cruller_abi::Specialisation;
 use cruller_abi::cpu::Layout;
+use rustc_hash::FxHashSet;
 
-use super::steps::{SCATTERED, Steps};
+use super::steps::{CACHE_LINE, SCATTERED, Steps, counter_step, next_of, size_of_access};
+use super::walks::walks_in;
 use crate::cpu::machine::Isa;
 use crate::ir::{Flow, IntTest, Loop, Op, Value};
 use crate::kernel::{Hook, Query};
@@ -14,7 +16,8 @@ const SCALAR_OPERATION: f64 = 0.6;
 /// For each lane that goes to memory by itself, and on top for one whose neighbour is in another cache line.
 const GATHERED_LANE: f64 = 1.0;
 const FAR_ACCESS: f64 = 1.0;
-const CACHE_LINE: f64 = 64.0;
+/// For each lane that walks along a row of its own.
+const TRANSPOSED_LANE: f64 = 0.5;
 /// Addresses that lie a multiple of this apart fall in one set of the cache, and push each other out.
 const CACHE_WAY: f64 = 4096.0;
 const SAME_SET_ACCESS: f64 = 5.0;
@@ -36,10 +39,7 @@ pub struct Model<'a, 'c> {
 
 impl<'a, 'c> Model<'a, 'c> {
     pub fn new(flow: &'a Flow<'c>, isa: Isa, facts: &Specialisation) -> Self {
-        let steps = std::array::from_fn(|axis| {
-            let is_id = |value| matches!(Hook::of(value), Some(Hook::Range(Query::GlobalId | Query::LocalId, on)) if on == axis);
-            Steps::new(&flow.blocks, |value| is_id(value).then_some(1.0))
-        });
+        let steps = std::array::from_fn(|axis| Steps::along(flow, axis));
         let group_steps = Steps::new(&flow.blocks, |value| match Hook::of(value)? {
             Hook::Range(Query::GroupId, 0) => Some(1.0),
             Hook::Range(Query::GlobalId, 0) => Some(facts.local_size?[0].into()),
@@ -89,7 +89,14 @@ impl<'a, 'c> Model<'a, 'c> {
         let steps = if is_across_groups { &self.group_steps } else { &self.steps[layout.axis()] };
         // Where one work-item of each group works, a pack has one lane at work, or across groups all of them.
         let solo_share = SOLO_SHARE * if is_across_groups { lanes } else { 1.0 };
+        let walks: FxHashSet<_> =
+            self.flow.loops.iter().flat_map(|each| walks_in(self.flow, each, steps)).collect();
         let of_pack = |instruction: Value<'c>| {
+            if walks.contains(&instruction) {
+                return lanes
+                    * TRANSPOSED_LANE
+                    * instruction.accessed_type().lanes().map_or(1.0, f64::from).sqrt();
+            }
             let along = self.cost_of_pack(instruction, steps, lanes / rows_in_pack);
             let varies_across = |value| layout == Layout::AcrossRows && self.steps[1].of(value) != 0.0;
             match instruction.op() {
@@ -146,12 +153,10 @@ impl<'a, 'c> Model<'a, 'c> {
         let each = &self.flow.loops[index];
         let blocks = &self.flow.blocks[each.blocks.clone()];
         let is_innermost = each.blocks.clone().all(|block| self.flow.loop_of[block] == Some(index));
-        let carried = |phi| self.counter_step(each, phi).is_some() || self.is_integer_reduction(each, phi);
+        let carried =
+            |phi| counter_step(self.flow, each, phi).is_some() || self.is_integer_reduction(each, phi);
         (is_innermost && self.flow.exits(each).count() == 1 && blocks[0].phis().all(carried)).then_some(())?;
-        let is_carried = |value: Value<'c>| value.op() == Op::Phi && value.block() == blocks[0];
-        let steps = Steps::new(blocks, |value| {
-            is_carried(value).then(|| self.counter_step(each, value).unwrap_or(SCATTERED))
-        });
+        let steps = Steps::between_turns(self.flow, each);
         let mut widest = 1.0f64;
         for instruction in blocks.iter().flat_map(|block| block.instructions()) {
             let (ty, is_barrier) = (instruction.ty(), Hook::of(instruction) == Some(Hook::Barrier));
@@ -166,32 +171,13 @@ impl<'a, 'c> Model<'a, 'c> {
         Some((self.vector_bytes / widest.max(2.0)).min(self.trips[index] / 2.0)).filter(|&width| width >= 2.0)
     }
 
-    /// What a header's phi becomes on the way round.
-    fn next_of(&self, each: &Loop, phi: Value<'c>) -> Option<Value<'c>> {
-        let is_within = |block| self.flow.number(block).is_some_and(|number| each.blocks.contains(&number));
-        phi.incoming()
-            .find(|&(value, from)| is_within(from) && value.is_instruction())
-            .map(|(value, _)| value)
-    }
-
-    fn counter_step(&self, each: &Loop, phi: Value<'c>) -> Option<f64> {
-        let next = self
-            .next_of(each, phi)
-            .filter(|next| matches!(next.op(), Op::Add | Op::Gep) && next.operand(0) == phi)?;
-        if next.op() == Op::Add {
-            return next.operand(1).as_int().map(|step| step as f64);
-        }
-        let (constant, scaled) = next.block().function().layout().gep_offsets(next);
-        scaled.is_empty().then_some(constant as f64)
-    }
-
     /// A sum of floats must keep its order.
     fn is_integer_reduction(&self, each: &Loop, phi: Value<'c>) -> bool {
         let folds = |next: Value<'c>| {
             matches!(next.op(), Op::Add | Op::And | Op::Or | Op::Xor)
                 || matches!(next.intrinsic(), Some("smin" | "smax" | "umin" | "umax"))
         };
-        self.next_of(each, phi).is_some_and(|next| folds(next) && phi.users().len() == 1)
+        next_of(self.flow, each, phi).is_some_and(|next| folds(next) && phi.users().len() == 1)
     }
 
     fn follows_test_for_one_id(&self, block: usize) -> bool {
@@ -219,10 +205,6 @@ impl<'a, 'c> Model<'a, 'c> {
             !matches!(each.op(), Op::Phi | Op::Gep | Op::Alloca | Op::Freeze | Op::BitCast)
         })
     }
-}
-
-fn size_of_access(access: Value<'_>) -> f64 {
-    access.block().function().layout().size(access.accessed_type()) as f64
 }
 
 /// The machine vectors that a pack's copy of a value fills.

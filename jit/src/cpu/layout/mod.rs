@@ -5,6 +5,7 @@
 
 mod cost;
 mod steps;
+pub mod walks;
 
 use cruller_abi::Specialisation;
 use cruller_abi::cpu::{Layout, Tiling};

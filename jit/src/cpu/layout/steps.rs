@@ -4,10 +4,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, Op, Value, space};
+use crate::ir::{Block, Flow, Loop, Op, Value, space};
+use crate::kernel::{Hook, Query};
 
 /// The step of a value that follows no pattern.
 pub const SCATTERED: f64 = f64::INFINITY;
+/// In bytes.
+pub const CACHE_LINE: f64 = 64.0;
 /// Stands for a factor that is known only at run time, such as an image's width.
 const UNKNOWN_FACTOR: f64 = 1000.0;
 
@@ -23,6 +26,20 @@ impl<'c> Steps<'c> {
             steps.0.insert(instruction, step.unwrap_or(SCATTERED));
         }
         steps
+    }
+
+    /// From one work-item to the next along `axis`.
+    pub fn along(flow: &Flow<'c>, axis: usize) -> Self {
+        let is_id = |value| matches!(Hook::of(value), Some(Hook::Range(Query::GlobalId | Query::LocalId, on)) if on == axis);
+        Self::new(&flow.blocks, |value| is_id(value).then_some(1.0))
+    }
+
+    pub fn between_turns(flow: &Flow<'c>, each: &Loop) -> Self {
+        let blocks = &flow.blocks[each.blocks.clone()];
+        let is_carried = |value: Value<'c>| value.op() == Op::Phi && value.block() == blocks[0];
+        Self::new(blocks, |value| {
+            is_carried(value).then(|| counter_step(flow, each, value).unwrap_or(SCATTERED))
+        })
     }
 
     /// In bytes, for a pointer.
@@ -75,4 +92,24 @@ impl<'c> Steps<'c> {
             _ => None,
         }
     }
+}
+
+/// What a header's phi becomes on the way round.
+pub fn next_of<'c>(flow: &Flow<'c>, each: &Loop, phi: Value<'c>) -> Option<Value<'c>> {
+    let is_within = |block| flow.number(block).is_some_and(|number| each.blocks.contains(&number));
+    phi.incoming().find(|&(value, from)| is_within(from) && value.is_instruction()).map(|(value, _)| value)
+}
+
+pub fn counter_step<'c>(flow: &Flow<'c>, each: &Loop, phi: Value<'c>) -> Option<f64> {
+    let next = next_of(flow, each, phi)
+        .filter(|next| matches!(next.op(), Op::Add | Op::Gep) && next.operand(0) == phi)?;
+    if next.op() == Op::Add {
+        return next.operand(1).as_int().map(|step| step as f64);
+    }
+    let (constant, scaled) = next.block().function().layout().gep_offsets(next);
+    scaled.is_empty().then_some(constant as f64)
+}
+
+pub fn size_of_access(access: Value<'_>) -> f64 {
+    access.block().function().layout().size(access.accessed_type()) as f64
 }

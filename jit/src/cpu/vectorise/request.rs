@@ -6,8 +6,8 @@ pub struct Request {
     pub isa: Isa,
     /// The user's choice of width.
     pub lanes: Option<u32>,
-    /// Whether a pack of words must fit one machine vector.
-    pub keeps_to_one_vector: bool,
+    /// Bounds the vectoriser's own choice.
+    pub most_lanes: u32,
     /// The length of a row of work-items, if it is known.
     pub row: Option<u64>,
     /// The work-items of a launch, if they are known.

@@ -49,7 +49,7 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
             false => row <= u64::from(lanes / 2),
         };
         request.row.map_or(lanes > native, leaves_lanes_idle)
-            || request.keeps_to_one_vector && lanes > native
+            || lanes > request.most_lanes
             || private_bytes * u64::from(lanes) > MAX_PRIVATE_BYTES
     };
     while lanes > MIN_LANES && is_too_wide(lanes) {

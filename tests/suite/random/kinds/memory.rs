@@ -45,6 +45,43 @@ pub const NARROWING: Kind = Kind {
     },
 };
 
+/// Loops along a row of the work-item's own, of any length, which are unrolled so that lanes move records.
+pub const ROWS: Kind = Kind {
+    name: "rows",
+    percent: 12,
+    showpieces: &["$walk", "$walk $walk"],
+    rules: &[
+        ("statement", &["$walk"]),
+        ("length", &["`41 16 32 37`", "(int)(salt % 42)", "(int)(u % 42)", "(int)rounds * 10"]),
+        (
+            "along",
+            &[
+                "v = v * 3 + rows[item * 41 + k];",
+                "rows[item * 41 + k] `= += ^=` v += k;",
+                "rows[item * 41 + k] = v = v * 5 + rows[item * 41 + 40 - k];",
+                "v ^= rows[item * 41 + k] = bytes[item % 64 * 128 + k] + v;",
+                "v = v * 7 + in[x % 64 * 64 + k] - in[x % 64 * 64 + k + `1 3`];",
+            ],
+        ),
+        (
+            "walk",
+            &[
+                "for (int k = `0 0 1`; k < $length; k++) { $along }",
+                "for (int k = $length - 1; k >= 0; k--) { $along }",
+                "for (global Cell *at = rows + item * 41, *end = at + $length; at < end; at++) *at = v += *at;",
+            ],
+        ),
+    ],
+    setting: |random| {
+        let (cell, size) = random.choice([("ushort", 2), ("uint", 4), ("uint", 4), ("ulong", 8)]).unwrap();
+        Setting {
+            definitions: format!("typedef {cell} Cell;\n"),
+            parameters: vec![("global Cell *rows", Argument::Random(41 * size))],
+            ..Setting::default()
+        }
+    },
+};
+
 /// 3-vectors, whose fourth element is stored as zero.
 pub const TRIPLES: Kind = Kind {
     name: "triples",

@@ -39,6 +39,7 @@ pub static ALL: &[&Kind] = &[
     &MEETINGS,
     &DENORMALS,
     &CALLS,
+    &memory::ROWS,
 ];
 
 /// The seeds from this one on, and no others, have [`DENORMALS`].

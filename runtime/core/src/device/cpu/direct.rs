@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use cruller_abi::cpu::MAX_LANES;
 use cruller_abi::{Argument, Range, Specialisation};
 use cruller_tiers::{Facts, Tier, Version};
 
@@ -72,7 +73,7 @@ impl Direct {
         let kernel =
             (kernel as Arc<dyn Any + Send + Sync>).downcast::<CpuKernel>().expect("a kernel of the CPU");
         let baseline = kernel.code.tiers().baseline()?;
-        let mut tiles = Tiles::new(range, &baseline.code.layout, TILES)?;
+        let mut tiles = Tiles::new(range, &baseline.code.layout, TILES, MAX_LANES)?;
         tiles.set_args(args);
         let codes =
             Arc::new(Codes { baseline: Code::new(baseline, &tiles, threads)?.into(), ..Codes::default() });

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use cruller_abi::cpu::MAX_LANES;
 use cruller_abi::{Argument, Range};
 use cruller_tiers::{Run, Tier};
 use parking_lot::Mutex;
@@ -64,7 +65,10 @@ pub(super) unsafe fn run(
 
     let run = kernel.code.start(range, args, turn)?;
     let code = &run.version().code;
-    let mut tiles = Tiles::new(range, &code.layout, if is_brief { 1 } else { threads * BATCHES_PER_THREAD })?;
+    // A few work-items that each take long must still reach every thread.
+    let grain = if help == Help::AtOnce { code.layout.lanes } else { MAX_LANES };
+    let mut tiles =
+        Tiles::new(range, &code.layout, if is_brief { 1 } else { threads * BATCHES_PER_THREAD }, grain)?;
     let mut printed = PrintfBuffer::for_kernel(info)?;
     tiles.geometry.printf_buffer = printed.address();
     tiles.set_args(args);
@@ -116,7 +120,7 @@ impl Shared<'_> {
         for batch in batches {
             if version.tier() == Tier::One
                 && let Some(promoted) = self.run.promoted((done as f64 / fair_share).min(1.0))
-                && promoted.code.layout.has_the_tiles_of(&version.code.layout)
+                && self.tiles.suit(&version.code.layout, &promoted.code.layout)
                 && let Ok(fitting) = self.kernel.scratches.borrow(self.tiles.needs(&promoted.code))
             {
                 (version, loan) = (promoted, fitting);

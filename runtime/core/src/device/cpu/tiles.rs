@@ -16,13 +16,15 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    /// Where the kernel leaves the size of a tile open, there are about `wanted` of them. It has no arguments yet.
-    pub fn new(range: &Range, code: &Code, wanted: u64) -> Result<Self, DeviceError> {
+    /// Where the kernel leaves the size of a tile open, there are about `wanted` of them, each a multiple of `grain` long. It has no arguments yet.
+    pub fn new(range: &Range, code: &Code, wanted: u64, grain: u32) -> Result<Self, DeviceError> {
         let mut tile_size = range.local.map(u64::from);
         if code.tiling == Tiling::Rows {
             tile_size = [1; 3];
-            tile_size[code.tile_axis()] =
-                range.work_items().div_ceil(wanted).next_multiple_of(MAX_LANES.into());
+            let share = range.work_items().div_ceil(wanted);
+            // Any code can take over such tiles midway.
+            let grain = if share >= MAX_LANES.into() { MAX_LANES } else { grain };
+            tile_size[code.tile_axis()] = share.next_multiple_of(grain.into());
         }
         let mut tiles = std::array::from_fn(|axis| range.global[axis].div_ceil(tile_size[axis]));
         tiles[0] = tiles[0].div_ceil(code.layout.groups_in_tile(code.lanes));
@@ -38,6 +40,13 @@ impl Tiles {
         let count = geometry.tiles.into_iter().try_fold(1, u64::checked_mul).filter(|&count| count < 1 << 62);
         let too_many = || DeviceError::OutOfResources("the launch has over 2^62 work-groups".into());
         Ok(Self { args: SmallVec::new(), geometry, count: count.ok_or_else(too_many)? })
+    }
+
+    /// Whether `other` can run these tiles, which were cut for `code`.
+    pub fn suit(&self, code: &Code, other: &Code) -> bool {
+        let cut = |code: &Code| (code.tile_axis(), code.layout.groups_in_tile(code.lanes));
+        let has_whole_packs = self.geometry.tile_size[other.tile_axis()].is_multiple_of(other.lanes.into());
+        cut(code) == cut(other) && (other.tiling == Tiling::Groups || has_whole_packs)
     }
 
     /// Lays the block out as [`cruller_abi::cpu::arg_offsets`] says.
