@@ -17,7 +17,7 @@ use cruller_abi::cpu::{Code, Layout, Target, Tiling};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 
 use self::machine::{Effort, Isa, Machine};
-use self::packs::Packs;
+use self::packs::{Outcome, Packs};
 use crate::ir::ModuleExt;
 use crate::kernel::{
     Untouched, fence_square_roots, order_atomics, root_function, sink_nan_tests, unroll_tiny_loops,
@@ -88,11 +88,12 @@ fn compile_with(
         }
         Some(level) => {
             let job = packs::Job { machine, info, target, tiling, level };
-            let Some(packs) = packs::form(&runner, kernel, &job, &facts)? else {
-                let single = Target { lanes: Some(1), ..target.clone() };
-                return compile_with(machine, untouched, info, &single, Some(level), &facts);
-            };
-            packs
+            match packs::form(&runner, kernel, &job, &facts)? {
+                Outcome::Formed(packs) => packs,
+                Outcome::Retry(other) => {
+                    return compile_with(machine, untouched, info, &other, Some(level), &facts);
+                }
+            }
         }
     };
     let Packs {

@@ -8,8 +8,8 @@ use super::machine::{Isa, Machine};
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
-    bytes_that_show, cooperates, drop_needless_clearing, fold_and_unroll, local_variables, sink_nan_tests,
-    size, specialise, split_indices, waiting_loops,
+    bytes_that_show, drop_needless_clearing, fold_and_unroll, local_variables, sink_nan_tests, size,
+    specialise, split_indices, waiting_loops,
 };
 use crate::passes::{Runner, pass};
 
@@ -51,13 +51,18 @@ impl Packs<'_> {
     }
 }
 
-/// Gives `None` if the vectoriser has taken the kernel's own vectors apart and then made none. The clone is spoilt then.
+pub enum Outcome<'c> {
+    Formed(Packs<'c>),
+    /// The vectoriser has given up midway. A fresh clone will do better with this target.
+    Retry(Target),
+}
+
 pub fn form<'c>(
     runner: &Runner<'_, 'c>,
     kernel: Function<'c>,
     &Job { machine, info, target, tiling, level }: &Job<'_>,
     facts: &Specialisation,
-) -> Result<Option<Packs<'c>>, CompileError> {
+) -> Result<Outcome<'c>, CompileError> {
     let module = &runner.module;
     size::check_optimisable(module, MOST_VECTORISED)?;
     let mut facts = pass!(runner, "specialise", specialise(kernel, facts));
@@ -70,12 +75,7 @@ pub fn form<'c>(
     let blocks = size::most_blocks(module);
     let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
 
-    let launch = layout::Launch {
-        tiling,
-        facts: &facts,
-        isa: Isa::of(target),
-        cooperates: cooperates(module, kernel),
-    };
+    let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
     let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
     let (layout, mut report, mut bound) = (ranked[0], vectorise::Report::default(), None);
     if layout != Layout::Single {
@@ -94,13 +94,18 @@ pub fn form<'c>(
             isa: launch.isa,
             lanes: target.lanes,
             most_lanes,
+            spans_groups: layout == Layout::AcrossGroups,
             row: launch.row(layout),
             items: facts.work_items(),
             small_range: facts.small_range,
         };
         report = pass!(runner, "vectorise", vectorise::vectorise(runner, kernel, machine, &request)?);
-        if report.lanes == 1 && has_vectors {
-            return Ok(None);
+        if report.lanes == 1 && layout == Layout::AcrossGroups {
+            let next = ranked.get(1).copied().unwrap_or(Layout::AlongX);
+            return Ok(Outcome::Retry(Target { layout: Some(next), ..target.clone() }));
+        } else if report.lanes == 1 && has_vectors {
+            // It has taken the kernel's own vectors apart, and made none.
+            return Ok(Outcome::Retry(Target { lanes: Some(1), ..target.clone() }));
         }
         layout::turn_back(kernel, layout);
     }
@@ -111,7 +116,9 @@ pub fn form<'c>(
         other_candidates(&ranked, launch, report, has_vectors, bound.is_some())
     };
     facts.may_be_recut &= ranked.iter().any(|&layout| launch.recuts(layout));
-    Ok(Some(Packs { layout, report, facts, cleared, others, blocks }))
+    // Across groups, the variables have made way for interleaved ones.
+    let cleared = if layout == Layout::AcrossGroups { Vec::new() } else { cleared };
+    Ok(Outcome::Formed(Packs { layout, report, facts, cleared, others, blocks }))
 }
 
 fn unroll_walks<'c>(

@@ -143,15 +143,14 @@ pub fn calls<'c>(function: Function<'c>) -> Vec<(Hook, Value<'c>)> {
 
 /// Whether a kernel could tell how its range is cut into work-groups.
 pub fn sees_groups<'c>(module: &Module<'c>, kernel: Function<'c>) -> bool {
-    let asks = |(hook, _)| {
-        matches!(hook, Hook::Range(Query::LocalId | Query::GroupId | Query::LocalSize | Query::NumGroups, _))
-    };
-    calls(kernel).into_iter().any(asks) || cooperates(module, kernel)
-}
-
-/// Whether a group's work-items have a barrier or local memory in common.
-pub fn cooperates<'c>(module: &Module<'c>, kernel: Function<'c>) -> bool {
+    let asks_about_groups = calls(kernel).into_iter().any(|(hook, _)| {
+        matches!(
+            hook,
+            Hook::Barrier
+                | Hook::Range(Query::LocalId | Query::GroupId | Query::LocalSize | Query::NumGroups, _)
+        )
+    });
     let mut memory = kernel.parameters().into_iter().chain(module.variables());
-    calls(kernel).into_iter().any(|(hook, _)| hook == Hook::Barrier)
-        || memory.any(|pointer| pointer.ty().address_space() == Some(space::LOCAL))
+    let has_local_memory = memory.any(|pointer| pointer.ty().address_space() == Some(space::LOCAL));
+    asks_about_groups || has_local_memory
 }

@@ -29,7 +29,7 @@ pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, calle
 pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
 pub(crate) use copies::expand_block_copies;
 pub(crate) use freeze::{fence_square_roots, restore_nan_tests, sink_nan_tests};
-pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, cooperates, sees_groups};
+pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use indices::split_indices;
 pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory, local_variables, move_local_null};
 pub(crate) use ordering::{order_atomics, order_by_fences};

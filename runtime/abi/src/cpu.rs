@@ -13,7 +13,7 @@ pub const CALL_STACK_SYMBOL: &str = "cruller_call_stack";
 /// Runs the tiles `first..end`, numbered along x, then y, then z, unless the [`Layout`] says otherwise.
 ///
 /// `args` is laid out by [`arg_offsets`]. `scratch` is this thread's alone, aligned to
-/// [`SCRATCH_ALIGN`], and holds the launch's `local` arguments, then [`Code::scratch_size`] bytes from
+/// [`SCRATCH_ALIGN`], and holds the `local` arguments of a tile's groups, then [`Code::scratch_size`] bytes from
 /// [`Geometry::scratch_offset`] on.
 pub type Entry =
     unsafe extern "C" fn(args: *const u8, geometry: *const Geometry, scratch: *mut u8, first: u64, end: u64);
@@ -89,6 +89,11 @@ impl Layout {
         if self == Self::AcrossGroups { lanes.into() } else { 1 }
     }
 
+    /// How many work-items of one group share a pack of so many `lanes`.
+    pub fn members_in_pack(self, lanes: u32) -> u64 {
+        u64::from(lanes) / self.groups_in_tile(lanes)
+    }
+
     /// A tile's size in the order of [`Self::axes`], with rows that share packs as one.
     pub fn rows(self, size: [u64; 3]) -> [u64; 3] {
         if self == Self::AcrossRows {
@@ -146,7 +151,7 @@ impl Code {
 
     pub fn scratch_size(&self, tile_size: [u64; 3]) -> u64 {
         let [row, rows, slices] = self.layout.rows(tile_size);
-        let packs = row.div_ceil(self.lanes.into()) * rows * slices;
+        let packs = row.div_ceil(self.layout.members_in_pack(self.lanes)) * rows * slices;
         self.scratch_fixed + self.scratch_per_pack * packs
     }
 }

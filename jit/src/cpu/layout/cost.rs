@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::steps::{CACHE_LINE, SCATTERED, Steps, counter_step, next_of, size_of_access};
 use super::walks::walks_in;
 use crate::cpu::machine::Isa;
-use crate::ir::{Flow, IntTest, Loop, Op, Value};
+use crate::ir::{Flow, IntTest, Loop, Op, Value, space};
 use crate::kernel::{Hook, Query};
 
 const SCALAR_OPERATION: f64 = 0.6;
@@ -40,10 +40,11 @@ pub struct Model<'a, 'c> {
 impl<'a, 'c> Model<'a, 'c> {
     pub fn new(flow: &'a Flow<'c>, isa: Isa, facts: &Specialisation) -> Self {
         let steps = std::array::from_fn(|axis| Steps::along(flow, axis));
-        let group_steps = Steps::new(&flow.blocks, |value| match Hook::of(value)? {
-            Hook::Range(Query::GroupId, 0) => Some(1.0),
-            Hook::Range(Query::GlobalId, 0) => Some(facts.local_size?[0].into()),
-            _ => None,
+        let group_steps = Steps::new(&flow.blocks, |value| match Hook::of(value) {
+            Some(Hook::Range(Query::GroupId, 0)) => Some(1.0),
+            Some(Hook::Range(Query::GlobalId, 0)) => Some(facts.local_size?[0].into()),
+            _ => (value.op() == Op::Load && value.pointer().ty().address_space() == Some(space::LOCAL))
+                .then_some(SCATTERED),
         });
         let trips: Vec<_> =
             flow.trip_counts().into_iter().map(|trips| trips.map_or(UNKNOWN_TRIPS, f64::from)).collect();

@@ -32,8 +32,6 @@ pub struct Launch<'a> {
     pub tiling: Tiling,
     pub facts: &'a Specialisation,
     pub isa: Isa,
-    /// Whether a group's work-items have a barrier or local memory in common.
-    pub cooperates: bool,
 }
 
 impl Launch<'_> {
@@ -43,8 +41,7 @@ impl Launch<'_> {
             Layout::AlongX | Layout::Single => true,
             _ if self.recuts(layout) && !self.facts.may_be_recut => false,
             Layout::AlongY | Layout::AlongZ if self.tiling == Tiling::Rows => true,
-            Layout::AcrossGroups => self.facts.local_size.is_some() && !self.cooperates,
-            Layout::AlongY | Layout::AlongZ => self.facts.local_size.is_some(),
+            Layout::AlongY | Layout::AlongZ | Layout::AcrossGroups => self.facts.local_size.is_some(),
             Layout::AcrossRows => self.facts.local_size.is_some_and(|[width, height, _]| {
                 width.is_power_of_two() && (2..=native).contains(&width) && height > 1
             }),

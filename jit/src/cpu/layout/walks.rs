@@ -4,12 +4,14 @@
 //! are one record, which the vectoriser moves with one access for each lane and a transposition.
 
 use super::steps::{CACHE_LINE, SCATTERED, Steps, size_of_access};
-use crate::ir::{Flow, Function, Loop, Value};
+use crate::ir::{Block, Flow, Function, Loop, Op, Value};
 
 /// In instructions.
 const UNROLLED_BUDGET: usize = 400;
 const FEWEST_TURNS: usize = 4;
 const MOST_TURNS: usize = 16;
+/// From a loop's counter to an address.
+const MOST_STEPS: u32 = 8;
 /// A loop with no more instructions than this for each walk spends its time on memory.
 const LIGHT_WORK: usize = 16;
 
@@ -35,7 +37,23 @@ pub fn walks_in<'c>(flow: &Flow<'c>, each: &Loop, lanes: &Steps<'c>) -> Vec<Valu
             && turns.of(pointer).abs() == size
             && (CACHE_LINE..SCATTERED).contains(&lanes.of(pointer).abs())
     };
-    body.instructions().filter(|instruction| instruction.is_plain_access()).filter(walks).collect()
+    body.instructions()
+        .filter(|instruction| instruction.is_plain_access())
+        .filter(walks)
+        .filter(|access| is_linear(access.pointer(), body, MOST_STEPS))
+        .collect()
+}
+
+/// Whether the turns' values will differ by constants. The steps are blind to a mask or a clamp, which prevents that.
+fn is_linear<'c>(value: Value<'c>, body: Block<'c>, steps_left: u32) -> bool {
+    if !value.is_instruction() || value.block() != body || value.op() == Op::Phi {
+        return true;
+    }
+    let is_sum =
+        matches!(value.op(), Op::Gep | Op::Add | Op::Sub | Op::Mul | Op::Shl) || value.is_disjoint_or();
+    (is_sum || value.op().is_cast())
+        && steps_left > 0
+        && value.operands().all(|operand| is_linear(operand, body, steps_left - 1))
 }
 
 /// Marks the loops for LLVM's unroller. The lanes must lie along x. Gives `None` if no loop walks.

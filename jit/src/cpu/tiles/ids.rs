@@ -128,7 +128,7 @@ impl<'c> Launch<'c> {
         body: impl FnOnce(&Pack<'c>),
     ) {
         let (counter, [row, rows, slices]) = (self.pack_counter, self.rows(build, tile));
-        let step = u64::from(self.lanes) / self.layout.groups_in_tile(self.lanes);
+        let step = self.layout.members_in_pack(self.lanes);
         build.store(build.i64(0), counter);
         build.counted_loop(slices, 1, |z| {
             build.counted_loop(rows, 1, |y| {

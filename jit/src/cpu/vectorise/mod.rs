@@ -13,7 +13,9 @@
 
 mod atomics;
 mod control;
+mod copies;
 mod divergence;
+mod groups;
 mod induction;
 mod interleaved;
 mod lanes;
@@ -88,6 +90,11 @@ pub fn vectorise<'c>(
         return Ok(Report::default());
     }
     let lanes = request.lanes.unwrap_or_else(|| width::choose(&flow, &divergence::analyse(&flow).0, request));
+    let separates =
+        || groups::meet_at_barriers(&flow) && groups::interleave_local_memory(&runner.module, &flow, lanes);
+    if request.spans_groups && !pass!(runner, "separate_groups", separates()) {
+        return Ok(Report::default());
+    }
     pass!(runner, "interleave_arrays", private::give_each_lane_its_own(kernel, lanes));
     let report = pass!(runner, "widen", widen(runner, &flow, lanes, request)?);
     pass!(runner, "pin_masked_loads", pin_masked_loads(kernel));

@@ -8,6 +8,8 @@ pub struct Request {
     pub lanes: Option<u32>,
     /// Bounds the vectoriser's own choice.
     pub most_lanes: u32,
+    /// Whether each lane belongs to another work-group.
+    pub spans_groups: bool,
     /// The length of a row of work-items, if it is known.
     pub row: Option<u64>,
     /// The work-items of a launch, if they are known.

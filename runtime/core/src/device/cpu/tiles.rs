@@ -13,6 +13,7 @@ pub struct Tiles {
     args: SmallVec<[u8; 256]>,
     pub geometry: Geometry,
     pub count: u64,
+    groups_in_tile: u64,
 }
 
 impl Tiles {
@@ -27,7 +28,8 @@ impl Tiles {
             tile_size[code.tile_axis()] = share.next_multiple_of(grain.into());
         }
         let mut tiles = std::array::from_fn(|axis| range.global[axis].div_ceil(tile_size[axis]));
-        tiles[0] = tiles[0].div_ceil(code.layout.groups_in_tile(code.lanes));
+        let groups_in_tile = code.layout.groups_in_tile(code.lanes);
+        tiles[0] = tiles[0].div_ceil(groups_in_tile);
         let geometry = Geometry {
             offset: range.offset,
             global: range.global,
@@ -39,7 +41,7 @@ impl Tiles {
         };
         let count = geometry.tiles.into_iter().try_fold(1, u64::checked_mul).filter(|&count| count < 1 << 62);
         let too_many = || DeviceError::OutOfResources("the launch has over 2^62 work-groups".into());
-        Ok(Self { args: SmallVec::new(), geometry, count: count.ok_or_else(too_many)? })
+        Ok(Self { args: SmallVec::new(), geometry, count: count.ok_or_else(too_many)?, groups_in_tile })
     }
 
     /// Whether `other` can run these tiles, which were cut for `code`.
@@ -61,7 +63,7 @@ impl Tiles {
                 Argument::Sampler(bits) => block.extend_from_slice(&u64::from(bits).to_le_bytes()),
                 Argument::Local(size) => {
                     block.extend_from_slice(&local_memory.to_le_bytes());
-                    local_memory += size.next_multiple_of(SCRATCH_ALIGN);
+                    local_memory += size.next_multiple_of(SCRATCH_ALIGN) * self.groups_in_tile;
                 }
             }
         }
