@@ -166,7 +166,7 @@ fn other_candidates(
     // Each element of a short vector takes registers for the whole pack.
     let narrower = (has_vectors && report.lanes > FEWEST_LANES).then_some(report.lanes / 2);
     // Long chains of arithmetic can gain more from overlapping than they lose by spilling.
-    let wider = Some(2 * report.lanes).filter(|&lanes| {
+    let wider = [2, 4].map(|times| times * report.lanes).into_iter().filter(|&lanes| {
         let fits = launch.row(ranked[0]).is_some_and(|row| row.is_multiple_of(lanes.into()));
         fits && (FEWEST_LANES..=MAX_LANES).contains(&lanes) && !has_vectors && (report.gathers == 0 || walks)
     });

@@ -28,13 +28,17 @@ pub(super) const SLACK: usize = BASE_ALIGNMENT;
 const STAGGER: usize = (4 << 10) + 5 * BASE_ALIGNMENT;
 const STAGGERS: usize = 16;
 
-const MOST_RECYCLED: usize = 8;
-const MOST_RECYCLED_BYTES: usize = 32 << 20;
+const MOST_RECYCLED: usize = 16;
+/// As many bytes are kept as the host still has in use, within these bounds.
+const RECYCLED_BYTES: Range<usize> = 32 << 20..256 << 20;
 
 /// The latest mappings that were released, oldest first. Some hosts make and release a frame's buffers in every
 /// frame, and zeroing one again is several times cheaper than faulting fresh pages in and pinning them.
 #[derive(Default)]
-pub(crate) struct Recycler(Mutex<VecDeque<Mapping>>);
+pub(crate) struct Recycler {
+    kept: Mutex<VecDeque<Mapping>>,
+    bytes_in_use: AtomicUsize,
+}
 
 pub(super) struct Allocation {
     start: NonNull<u8>,
@@ -139,6 +143,7 @@ impl Allocation {
         let clearing = recycled.is_some().then(Once::new);
         let mapping = recycled.or_else(|| Mapping::fresh(size))?;
         let start = NonNull::new(mapping.pages.as_mut_ptr().wrapping_add(mapping.offset))?;
+        recycler.bytes_in_use.fetch_add(size, Ordering::Relaxed);
         Some(Self { start, owner: Owner::Mapping(mapping, recycler.clone()), clearing })
     }
 }
@@ -172,18 +177,18 @@ impl Mapping {
 /// Neither of these waits for the lock, which a forked child may have inherited while it was held.
 impl Recycler {
     fn take(&self, size: usize) -> Option<Mapping> {
-        let mut kept = self.0.try_lock()?;
+        let mut kept = self.kept.try_lock()?;
         let latest = kept.iter().rposition(|mapping| mapping.size == size)?;
         kept.remove(latest)
     }
 
     fn keep(&self, mapping: Mapping) {
-        let Some(mut kept) = self.0.try_lock().filter(|_| mapping.size <= MOST_RECYCLED_BYTES) else {
-            return;
-        };
-        kept.push_back(mapping);
+        let in_use = self.bytes_in_use.fetch_sub(mapping.size, Ordering::Relaxed) - mapping.size;
+        let most_bytes = in_use.clamp(RECYCLED_BYTES.start, RECYCLED_BYTES.end);
+        let Some(mut kept) = self.kept.try_lock() else { return };
+        kept.extend(Some(mapping).filter(|mapping| mapping.size <= most_bytes));
         while kept.len() > MOST_RECYCLED
-            || kept.iter().map(|mapping| mapping.size).sum::<usize>() > MOST_RECYCLED_BYTES
+            || kept.iter().map(|mapping| mapping.size).sum::<usize>() > most_bytes
         {
             kept.pop_front();
         }
