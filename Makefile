@@ -2,16 +2,17 @@
 
 BUILD_PACKAGES := g++ clang-22 llvm-22-dev libclang-22-dev libclc-22 libzstd-dev zlib1g-dev
 TEST_PACKAGES := clinfo cmake gcc intel-opencl-icd libigc-tools ocl-icd-opencl-dev pkg-config strace
-BENCH_PACKAGES := ffmpeg python3-matplotlib python3-numpy python3-opencv
+BENCH_PACKAGES := ffmpeg libclblast1 python3-matplotlib python3-numpy python3-opencv python3-venv
 LINT_PACKAGES := shellcheck python3-venv
 
 CARGO := cargo
 LINTERS := target/linters
+PYOPENCL := target/pyopencl
 LIBRARY = $(BUILT)/libcruller_opencl.so
 # Debian's, which sees Debian's modules.
 PYTHON := /usr/bin/python3 -B
 
-.PHONY: build demo test lint bench build-packages test-packages
+.PHONY: build demo test lint bench build-packages test-packages bench-packages
 
 build: build-packages
 	$(CARGO) build --release --locked
@@ -33,11 +34,12 @@ lint: build-packages $(LINTERS)
 	git ls-files '*.py' ':!tests' | xargs $(LINTERS)/bin/mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports
 
 # docs/performance.md has what this prints and draws. Run nothing else meanwhile.
-bench: build test-packages
-	@.ci/install-packages $(BENCH_PACKAGES)
+bench: build test-packages $(PYOPENCL)
 	eval "$$(benches/install-peers)" && set -- ours=$(LIBRARY) intel="$$INTEL" pocl="$$POCL" && \
 	    $(PYTHON) benches/compare.py --plot docs/kernels.png "$$@" && \
 	    $(PYTHON) benches/compare.py "$$@" --kernels benches/idioms/*.cl && \
+	    $(PYTHON) benches/engine.py "$$ISPC" "$$1" && \
+	    $(PYOPENCL)/bin/python -B benches/libraries.py "$$@" && \
 	    $(PYTHON) benches/commands.py "$$@" && \
 	    $(PYTHON) benches/clients.py "$$@" && \
 	    $(PYTHON) benches/frames.py --plot docs/frames.png "$$@"
@@ -49,6 +51,12 @@ build-packages:
 
 test-packages:
 	@.ci/install-packages $(TEST_PACKAGES)
+
+bench-packages:
+	@.ci/install-packages $(BENCH_PACKAGES)
+
+$(PYOPENCL): | bench-packages
+	/usr/bin/python3 -m venv $@ && $@/bin/pip install --quiet pyopencl==2026.1.5 mako==1.4.3 || { rm -rf $@; exit 1; }
 
 $(LINTERS):
 	@.ci/install-packages $(LINT_PACKAGES)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from runtimes import environment, parser_for, print_table
+from runtimes import environment, own_libraries, parser_for, print_table
 
 HDR = "setparams=color_primaries=bt2020:color_trc=smpte2084:colorspace=bt2020nc:range=tv,format=p010le"
 # The source's format, the filter, its output's format, and how many frames are timed.
@@ -68,9 +68,7 @@ def opencv_ms() -> Iterator[tuple[str, float]]:
 def measure(icd: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         env = environment(icd, Path(scratch)) | {"OPENCV_OPENCL_DEVICE": ":CPU:", "OPENCV_OPENCL_CACHE_ENABLE": "0"}
-        # Intel's runtime does not load beside the older libraries that Debian's FFmpeg and OpenCV bring.
-        own = (Path(icd).parent.parent / name for name in ("libstdc++.so.6", "libtbb.so.12"))
-        env["LD_PRELOAD"] = " ".join(str(library) for library in own if library.exists())
+        env |= own_libraries(icd)
         lines = subprocess.check_output([sys.executable, "-B", __file__, "--opencv"], env=env, text=True).splitlines()
         opencv = {f"OpenCV `{name}`": float(ms) for name, ms in map(str.split, lines)}
         return {f"FFmpeg `{name}`": ffmpeg_ms(name, icd, env) for name in FILTERS} | opencv
