@@ -24,9 +24,7 @@ BUILTIN real dot(realN a, realN b) {
 
 // A NaN is out of range too.
 static bool needs_rescaling(real sum) {
-    typedef JOIN(u, bits) ubits;
-    ubits low = __builtin_astype(SMALL_SUM, ubits), high = __builtin_astype((real)INFINITY, ubits);
-    return !__ocl_math_fastpath_flag & __builtin_astype(sum, ubits) - low >= high - low;
+    return !__ocl_math_fastpath_flag & !((sum >= SMALL_SUM) & (sum < (real)INFINITY));
 }
 
 static real rescaling(real sum) { return sum < 1 ? BY_PRECISION(0x1p100f, 0x1p600) : BY_PRECISION(0x1p-65f, 0x1p-513); }
