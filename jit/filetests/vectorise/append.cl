@@ -1,5 +1,5 @@
 // A pack takes its places in a list with one atomic, and fills them with one store.
-// global: 4096
+// global: 16
 // lanes: 16
 // after: widen
 // check: llvm.ctpop.i16

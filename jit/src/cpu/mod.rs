@@ -118,6 +118,10 @@ fn compile_with(
     }
     // Stores have been forwarded to loads across the barriers.
     pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
+    if lanes > 1 && Isa::of(target) == Isa::Avx512 {
+        pass!(runner, "split_masks", vectorise::split_masks(root_function(module)));
+        pass!(runner, "fence_transposes", vectorise::fence_transposes(root_function(module)));
+    }
     avoid_faults(&runner, target)?;
     if flushes {
         pass!(runner, "switch_modes", flushing::wrap(root_function(module)));

@@ -8,8 +8,8 @@ use super::machine::{Isa, Machine};
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
-    bytes_that_show, drop_needless_clearing, fold_and_unroll, local_variables, sink_nan_tests, size,
-    specialise, split_indices, waiting_loops,
+    bytes_that_show, drop_needless_clearing, fold_and_unroll, forget_volatile_copies, local_variables,
+    sink_nan_tests, size, specialise, split_indices, waiting_loops,
 };
 use crate::passes::{Runner, pass};
 
@@ -65,6 +65,7 @@ pub fn form<'c>(
 ) -> Result<Outcome<'c>, CompileError> {
     let module = &runner.module;
     size::check_optimisable(module, MOST_VECTORISED)?;
+    pass!(runner, "forget_volatile_copies", runner.for_each(forget_volatile_copies));
     let mut facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
     pass!(runner, "unroll", fold_and_unroll(module, level, machine.llvm())?);

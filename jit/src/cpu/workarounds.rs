@@ -33,7 +33,7 @@ pub fn fence_masked_stores(function: Function<'_>) {
 }
 
 /// Only floats can be fenced.
-fn fence<'c>(build: &Builder<'c>, vector: Value<'c>) -> Value<'c> {
+pub fn fence<'c>(build: &Builder<'c>, vector: Value<'c>) -> Value<'c> {
     let ty = vector.ty();
     let size = ty.lanes().unwrap_or(1) * ty.bits();
     if ty.scalar().is_pointer() {

@@ -131,6 +131,11 @@ impl<'c> Builder<'c> {
         copy
     }
 
+    /// Copies all the instructions that lead to `value`, which must be few and safe to run here.
+    pub fn compute_again(&self, value: Value<'c>) -> Value<'c> {
+        if value.is_instruction() { self.copy(value, |operand| self.compute_again(operand)) } else { value }
+    }
+
     pub fn binary(&self, op: Op, left: Value<'c>, right: Value<'c>) -> Value<'c> {
         let (ty, is_for_floats) = (left.ty(), matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv));
         let suits = if is_for_floats { ty.scalar().is_float() } else { ty.scalar().is_integer() };

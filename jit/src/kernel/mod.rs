@@ -19,6 +19,7 @@ pub(crate) mod size;
 mod specialise;
 mod turns;
 mod unroll;
+mod volatile;
 mod waits;
 mod wide;
 
@@ -37,6 +38,7 @@ pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
 pub(crate) use turns::take_turns;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops, unroll_tiny_loops};
+pub(crate) use volatile::forget_volatile_copies;
 pub(crate) use waits::waiting_loops;
 
 use crate::ir::{Function, ModuleExt, Session};

@@ -74,10 +74,11 @@ impl Subject {
         };
         let (definitions, variables) = (gather(|it| &it.definitions), gather(|it| it.variables));
         let (results, other_kernels) = (gather(|it| it.results), gather(|it| it.other_kernels));
+        let ending = gather(|it| it.ending);
 
         let (name, header) = (format!("random_{seed}"), header(&launches, &parameters));
         let list = parameters.iter().map(|(declaration, _)| *declaration).collect::<Vec<_>>().join(", ");
-        let body = format!("{PROLOGUE}{variables}\n{body}\nend:\n{results}{EPILOGUE}");
+        let body = format!("{PROLOGUE}{variables}\n{body}\nend:\n{results}{EPILOGUE}{ending}");
         let kernel = match kinds.contains(&&CALLS) && grammar.random.bool() {
             // Only a kernel may declare `local` variables.
             true => format!(

@@ -6,8 +6,8 @@ use super::pack::Pack;
 use crate::ir::{AtomicOp, Op, Value};
 
 /// `None` if the lanes must take turns.
-pub fn for_the_pack<'c>(pack: &Pack<'_, 'c>, atomic: Value<'c>) -> Option<Value<'c>> {
-    if atomic.is_volatile() || !pack.shapes.is_uniform(atomic.pointer()) {
+pub fn for_the_pack<'c>(pack: &mut Pack<'_, 'c>, atomic: Value<'c>) -> Option<Value<'c>> {
+    if atomic.op() != Op::AtomicRmw || atomic.is_volatile() || !pack.shapes.is_uniform(atomic.pointer()) {
         return None;
     }
     let (build, op, ty) = (&pack.build, atomic.atomic_op(), pack.widened(atomic.ty()));
@@ -34,6 +34,7 @@ pub fn for_the_pack<'c>(pack: &Pack<'_, 'c>, atomic: Value<'c>) -> Option<Value<
     };
     let old = build.copy(atomic, |each| if each == operand { total } else { pack.scalar(each) });
     let apply = if op == AtomicOp::Sub { Combine::By(Op::Sub) } else { combine };
+    pack.found.insert(atomic, old);
     Some(apply.both(pack, pack.splat(old), shift_up(pack, running, 1, identity)))
 }
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::linearise::{Edge, Mask, Plan, is_rare};
 use super::pack::Pack;
+use super::steady::steady_masks;
 use crate::ir::{Block, Flow, IntTest, Op, Value};
 use crate::kernel::Hook;
 
@@ -31,6 +32,7 @@ pub fn emit<'c>(
     pack.build.jump(control.heads[0]);
 
     let (mut masks, fresh) = (Vec::new(), first_sent_from(flow));
+    let steady = steady_masks(flow, pack.shapes, plan);
     for (number, (&block, step)) in flow.blocks.iter().zip(&plan.steps).enumerate() {
         let build = pack.build.at_end(control.heads[number]);
         pack.mask = match step.mask {
@@ -44,6 +46,7 @@ pub fn emit<'c>(
             }
         };
         masks.push(pack.mask);
+        pack.is_steady = steady[number];
         fresh[number].iter().for_each(|&later| control.reset(pack, later));
         for phi in block.phis() {
             let variable = control.phi_variables[&phi];

@@ -25,7 +25,11 @@ struct Group<'c> {
 
 /// For each scalar, its group and its index there.
 #[derive(Default)]
-pub struct Groups<'c>(FxHashMap<Value<'c>, (Rc<Group<'c>>, usize)>);
+pub struct Groups<'c> {
+    members: FxHashMap<Value<'c>, (Rc<Group<'c>>, usize)>,
+    /// The records that these wider scalars were loaded as. They serve only a store of the same scalars.
+    copies: FxHashMap<Vec<Value<'c>>, Value<'c>>,
+}
 
 fn is_narrow(ty: Type<'_>) -> bool {
     ty.is_integer() && matches!(ty.bits(), 8 | 16)
@@ -33,9 +37,8 @@ fn is_narrow(ty: Type<'_>) -> bool {
 
 /// Whether the record's loads can make a group.
 pub fn suits(record: &Record<'_>) -> bool {
-    record.length > 1
+    record.is_whole()
         && record.length.is_power_of_two()
-        && record.members.iter().map(|&(index, _)| index).eq(0..record.length)
         && record.members.iter().all(|(_, load)| is_narrow(load.ty()))
 }
 
@@ -55,20 +58,27 @@ impl<'c> Candidates<'c> {
 }
 
 impl<'c> Groups<'c> {
-    /// Makes a group of a record's loads, which [`suits`] must allow.
+    /// Notes the records that the loads of a whole `record` came from.
     pub fn define_loaded(&mut self, record: &Record<'c>, records: Value<'c>) {
         let scalars = record.members.iter().map(|&(_, load)| load).collect();
-        self.define(Group { scalars, records, sum_bound: None });
+        if suits(record) {
+            self.define(Group { scalars, records, sum_bound: None });
+        } else {
+            self.copies.insert(scalars, records);
+        }
     }
 
     fn define(&mut self, group: Group<'c>) {
         let group = Rc::new(group);
-        self.0.extend(group.scalars.iter().zip(0..).map(|(&scalar, index)| (scalar, (group.clone(), index))));
+        self.members
+            .extend(group.scalars.iter().zip(0..).map(|(&scalar, index)| (scalar, (group.clone(), index))));
     }
 
     /// The records that hold just these scalars, if they are at hand.
     pub fn records_of(&self, scalars: &[Value<'c>]) -> Option<Value<'c>> {
-        let (group, _) = self.0.get(&scalars[0])?;
+        let Some((group, _)) = self.members.get(&scalars[0]) else {
+            return self.copies.get(scalars).copied();
+        };
         (group.scalars == scalars && group.sum_bound.is_none()).then_some(group.records)
     }
 
@@ -79,7 +89,7 @@ impl<'c> Groups<'c> {
         candidates: &Candidates<'c>,
         instruction: Value<'c>,
     ) -> Option<Value<'c>> {
-        if !self.0.contains_key(&instruction) {
+        if !self.members.contains_key(&instruction) {
             let scalars = self.siblings(pack, candidates, instruction)?;
             let group = if is_narrow(instruction.ty()) {
                 self.compute(pack, scalars)
@@ -89,8 +99,8 @@ impl<'c> Groups<'c> {
             self.define(group?);
         }
         // Where two groups merge, it is cheaper to transpose the result than both operands.
-        let merges = instruction.operands().filter(|operand| self.0.contains_key(operand)).count() > 1;
-        let (group, index) = &self.0[&instruction];
+        let merges = instruction.operands().filter(|operand| self.members.contains_key(operand)).count() > 1;
+        let (group, index) = &self.members[&instruction];
         let (length, index) = (group.scalars.len() as u32, *index as u32);
         merges.then(|| match group.sum_bound {
             Some(_) => pack.build.resize(narrow_column(pack, group.records, length, index), 32, false),
@@ -105,10 +115,10 @@ impl<'c> Groups<'c> {
         candidates: &Candidates<'c>,
         instruction: Value<'c>,
     ) -> Option<Vec<Value<'c>>> {
-        let (first, own_index) = instruction.operands().find_map(|operand| self.0.get(&operand))?;
+        let (first, own_index) = instruction.operands().find_map(|operand| self.members.get(&operand))?;
         let length = first.scalars.len();
         let sibling = |index: usize| {
-            let operands = instruction.operands().map(|operand| match self.0.get(&operand) {
+            let operands = instruction.operands().map(|operand| match self.members.get(&operand) {
                 Some((group, at)) => {
                     (at == own_index && group.scalars.len() == length).then(|| group.scalars[index])
                 }
@@ -121,7 +131,7 @@ impl<'c> Groups<'c> {
 
     fn compute(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
         let (build, first, elements) = (&pack.build, scalars[0], pack.lanes * scalars.len() as u32);
-        let form = |operand: Value<'c>| match self.0.get(&operand) {
+        let form = |operand: Value<'c>| match self.members.get(&operand) {
             Some((group, _)) => build.resize(group.records, operand.ty().bits(), false),
             None => build.splat(pack.scalar(operand), elements),
         };
@@ -137,7 +147,7 @@ impl<'c> Groups<'c> {
     /// Sums of bytes fit shorts, though the source may ask for `int`s, and `instcombine` makes them so if not.
     fn sum(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
         let (build, first) = (&pack.build, scalars[0]);
-        let operand = |index| self.0.get(&first.operand(index)).map(|(group, _)| group);
+        let operand = |index| self.members.get(&first.operand(index)).map(|(group, _)| group);
         let (records, bound) = match first.op() {
             Op::ZExt if first.operand(0).ty().bits() == 8 => {
                 (build.resize(operand(0)?.records, 16, false), u8::MAX.into())

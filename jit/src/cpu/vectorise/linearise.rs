@@ -12,6 +12,7 @@
 use std::collections::BTreeSet;
 
 use super::shape::Shapes;
+use super::tickets::enqueues;
 use crate::ir::{Flow, Op};
 
 /// A block of more instructions is worth the test for an empty mask.
@@ -179,7 +180,7 @@ fn needs_lanes<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, block: usize) -> bool {
         || terminator.condition().is_some_and(|condition| shapes.is_uniform(condition))
         || is_rare(flow, block)
         || work().count() > CHEAP_BLOCK
-        || work().any(|instruction| instruction.may_read() || !instruction.is_speculatable())
+        || work().any(|each| !enqueues(each) && (each.may_read() || !each.is_speculatable()))
 }
 
 /// Whether the source says that hardly any work-item comes to `block`.

@@ -17,10 +17,13 @@ mod copies;
 mod divergence;
 mod groups;
 mod induction;
+mod interior;
 mod interleaved;
 mod lanes;
 mod lanewise;
 mod linearise;
+mod low_bits;
+mod masks;
 mod memory;
 mod narrow;
 mod normalise;
@@ -33,21 +36,25 @@ mod request;
 mod scattered;
 mod shape;
 mod spill;
+mod steady;
 mod stream;
+mod tickets;
 mod transpose;
 mod widen;
 mod width;
 
 use cruller_abi::Note;
 
+pub use self::masks::split_masks;
 use self::memory::Memory;
 use self::pack::Pack;
 pub use self::request::Request;
+pub use self::transpose::fence_transposes;
 use self::widen::Widener;
 use super::machine::Machine;
 use super::workarounds::pin_masked_loads;
 use crate::ir::{Flow, Function, ModuleExt, Value};
-use crate::kernel::{most_states, waiting_loops};
+use crate::kernel::{Hook, most_states, waiting_loops};
 use crate::passes::{Runner, pass};
 
 /// The masks of a dispatcher's ways take LLVM quadratic time, and lanes in different states share no work.
@@ -83,7 +90,8 @@ pub fn vectorise<'c>(
         return Ok(Report::default());
     }
     normalise::normalise(runner, kernel, machine)?;
-    let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
+    let current_flow = || Flow::of(kernel).ok_or("the control flow is irreducible");
+    let mut flow = current_flow()?;
     // One at a time, work-items run in the order of tier 1, so whatever ends there ends here.
     if pass!(runner, "find_waits", !waiting_loops(&flow).is_empty()) {
         runner.observer.note(Note::Remark("not vectorised: a work-item may wait for another".into()));
@@ -94,6 +102,19 @@ pub fn vectorise<'c>(
         || groups::meet_at_barriers(&flow) && groups::interleave_local_memory(&runner.module, &flow, lanes);
     if request.spans_groups && !pass!(runner, "separate_groups", separates()) {
         return Ok(Report::default());
+    }
+    let has_barrier = kernel.instructions().any(|call| Hook::of(call) == Some(Hook::Barrier));
+    // Whether the packs of a row may go their own ways, and there may be so many of them.
+    let has_packs = |count: u64| {
+        !has_barrier && !request.spans_groups && request.row.is_none_or(|row| row >= count * u64::from(lanes))
+    };
+    if has_packs(interior::FEWEST_PACKS)
+        && pass!(runner, "copy_interior", interior::copy_for_the_interior(&runner.module, &flow, machine)?)
+    {
+        flow = current_flow()?;
+    }
+    if has_packs(2) && pass!(runner, "batch_tickets", tickets::take_tickets_in_batches(&flow, lanes)) {
+        flow = current_flow()?;
     }
     pass!(runner, "interleave_arrays", private::give_each_lane_its_own(kernel, lanes));
     let report = pass!(runner, "widen", widen(runner, &flow, lanes, request)?);

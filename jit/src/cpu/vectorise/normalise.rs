@@ -7,6 +7,7 @@
 use inkwell::module::Module;
 
 use super::induction::split_inductions;
+use super::low_bits::restore_sums;
 use super::narrow::narrow;
 use super::private::fills_for_all_lanes;
 use crate::cpu::machine::Machine;
@@ -26,7 +27,9 @@ pub fn normalise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, machine: &Ma
     pass!(runner, "scalarise", scalarise(module, kernel, machine)?);
     pass!(runner, "restore_nan_tests", restore_nan_tests(kernel));
     pass!(runner, "narrow", narrow(kernel));
+    pass!(runner, "restore_sums", restore_sums(kernel));
     make_reducible(runner, kernel, machine.llvm())?;
+    pass!(runner, "put_rare_ways_last", put_rare_ways_last(kernel));
     pass!(runner, "shape_loops", shape_loops(module, kernel, machine)?);
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
     pass!(runner, "split_inductions", split_inductions(&flow));
@@ -41,7 +44,20 @@ fn scalarise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -
     Ok(())
 }
 
-fn shape_loops<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
+/// Where two ways meet, the later one blends its values into the earlier one's. A rare one is mostly skipped, blend and all.
+fn put_rare_ways_last(kernel: Function<'_>) {
+    let build = Builder::new(kernel);
+    for branch in kernel.blocks().map(|block| block.terminator()) {
+        if let Some(condition) = branch.condition().filter(|_| branch.expected() == Some(false)) {
+            let ways: Vec<_> = branch.block().successors().collect();
+            branch.set_operand(0, build.before(branch).not(condition));
+            ways.into_iter().rev().enumerate().for_each(|(index, to)| branch.set_successor(index, to));
+            branch.expect(true);
+        }
+    }
+}
+
+pub fn shape_loops<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
     let build = Builder::new(kernel);
     for instruction in kernel.instructions() {
         if instruction.op() == Op::Unreachable {

@@ -14,6 +14,10 @@ pub struct Pack<'a, 'c> {
     pub isa: Isa,
     /// The lanes that run the block at hand.
     pub mask: Value<'c>,
+    /// Whether that mask is mostly full, and a test of it is predictable.
+    pub is_steady: bool,
+    /// What each atomic that was made once for the pack found in memory.
+    pub found: FxHashMap<Value<'c>, Value<'c>>,
     /// A vector for each varying instruction, and lane 0 for each of the others.
     forms: FxHashMap<Value<'c>, Value<'c>>,
 }
@@ -24,10 +28,12 @@ impl<'a, 'c> Pack<'a, 'c> {
         build.at_end(kernel.prepend_block());
         Self {
             mask: build.int_type(1).vector(lanes).int(-1),
+            is_steady: true,
             build,
             shapes,
             lanes,
             isa,
+            found: FxHashMap::default(),
             forms: FxHashMap::default(),
         }
     }

@@ -3,12 +3,16 @@
 //! `src[clamp(x + 1, 0, w - 1)]` is not strided, but away from the edges it is contiguous. `chroma[x / 2]`
 //! goes 0, 0, 1, 1 whenever the pack starts at an even x. Each rule here is exact under its test.
 
+use std::cell::Cell;
+use std::ops::Range;
+
 use super::pack::Pack;
 use super::shape::Shape;
 use crate::ir::{Address, IntTest, Op, Value};
 use crate::kernel::{Hook, Query};
 
-const MAX_DEPTH: u32 = 8;
+/// The instructions that one address is followed through.
+const MAX_STEPS: u32 = 64;
 /// Keeps all arithmetic on offsets far from overflow.
 const MAX_OFFSET: i64 = 1 << 40;
 /// A constant up to this size joins the offsets, which leaves the base aligned for a later shift.
@@ -45,11 +49,17 @@ impl Guess<'_> {
     }
 }
 
-/// The base is a pointer, and the offsets are bytes. `small_range` says that every global id fits an `int`.
-pub fn address<'c>(pack: &Pack<'_, 'c>, address: &Address<'c>, small_range: bool) -> Option<Guess<'c>> {
-    let guesser = Guesser { pack, small_range };
+/// A guess for `lanes`, whose base is a pointer and whose offsets are bytes. `small_range` says that every global id
+/// fits an `int`.
+pub fn address<'c>(
+    pack: &Pack<'_, 'c>,
+    address: &Address<'c>,
+    lanes: Range<u32>,
+    small_range: bool,
+) -> Option<Guess<'c>> {
+    let guesser = Guesser { pack, lanes, small_range, steps: Cell::new(0) };
     address.terms.iter().try_fold(guesser.known(address.root)?, |sum, term| {
-        let guess = guesser.guess(term.value, 0)?;
+        let guess = guesser.guess(term.value)?;
         let guess = match guesser.is_id(term.value) {
             true => Guess { base: pack.build.resize(guess.base, 64, false), ..guess },
             false => guesser.extend(term.value, guess, 64, term.signed)?,
@@ -61,18 +71,26 @@ pub fn address<'c>(pack: &Pack<'_, 'c>, address: &Address<'c>, small_range: bool
 
 struct Guesser<'a, 'c> {
     pack: &'a Pack<'a, 'c>,
+    lanes: Range<u32>,
     small_range: bool,
+    steps: Cell<u32>,
 }
 
 impl<'c> Guesser<'_, 'c> {
     fn known(&self, value: Value<'c>) -> Option<Guess<'c>> {
         let Shape::Strided(stride) = self.pack.shapes.of(value) else { return None };
-        self.flat(self.pack.scalar(value), self.pack.build.bool(true))
-            .map(|lane, _| stride.checked_mul(lane as i64))
+        let (build, first, skipped) =
+            (&self.pack.build, self.pack.scalar(value), stride.wrapping_mul(self.lanes.start.into()));
+        let base = if first.ty().is_pointer() {
+            build.offset_by(first, skipped)
+        } else {
+            build.add(first, first.ty().int(skipped))
+        };
+        self.flat(base, build.bool(true)).map(|lane, _| stride.checked_mul(lane as i64))
     }
 
     fn flat(&self, base: Value<'c>, holds: Value<'c>) -> Guess<'c> {
-        Guess { base, offsets: vec![0; self.pack.lanes as usize], holds }
+        Guess { base, offsets: vec![0; self.lanes.len()], holds }
     }
 
     /// Whether `value` is an id that fits an `int` in every lane, idle or not.
@@ -85,25 +103,26 @@ impl<'c> Guesser<'_, 'c> {
             }
     }
 
-    fn guess(&self, value: Value<'c>, depth: u32) -> Option<Guess<'c>> {
+    fn guess(&self, value: Value<'c>) -> Option<Guess<'c>> {
         let shapes = self.pack.shapes;
         if value.ty().bits() > 64 {
             return None;
         }
-        if shapes.is_uniform(value) || depth == MAX_DEPTH {
+        if shapes.is_uniform(value) || self.steps.get() == MAX_STEPS {
             return self.known(value);
         }
+        self.steps.update(|steps| steps + 1);
         match small_addend(value) {
-            Some(addend) => self.guess(value.operand(0), depth + 1)?.map(|_, offset| Some(offset + addend)),
-            None if shapes.is_varying(value) => self.apply_rule(value, depth),
+            Some(addend) => self.guess(value.operand(0))?.map(|_, offset| Some(offset + addend)),
+            None if shapes.is_varying(value) => self.apply_rule(value),
             None => self.known(value),
         }
     }
 
     /// Guesses a varying instruction from the guesses for its operands.
-    fn apply_rule(&self, value: Value<'c>, depth: u32) -> Option<Guess<'c>> {
+    fn apply_rule(&self, value: Value<'c>) -> Option<Guess<'c>> {
         let (build, op, bits) = (&self.pack.build, value.op(), value.ty().bits());
-        let operand = |index| self.guess(value.operand(index), depth + 1);
+        let operand = |index| self.guess(value.operand(index));
         let constant = || value.operand(1).as_int();
         match op {
             _ if is_sum(value) => self.add(operand(0)?, &operand(1)?),
@@ -123,7 +142,12 @@ impl<'c> Guesser<'_, 'c> {
                 operand(0).map(|guess| Guess { base: build.resize(guess.base, bits, false), ..guess })
             }
             Op::SExt | Op::ZExt => self.extend(value.operand(0), operand(0)?, bits, op == Op::SExt),
-            Op::And => self.mask(operand(0)?, constant()?),
+            Op::And => {
+                self.mask(operand(0)?, constant()?).or_else(|| self.bitwise(op, operand(0)?, operand(1)?))
+            }
+            // LLVM makes an `or` of a sum whose bits do not overlap, and often forgets that they do not.
+            Op::Or => self.bitwise(op, operand(0)?, operand(1)?),
+            Op::Xor if constant().is_some() => self.bitwise(op, operand(0)?, operand(1)?),
             Op::LShr | Op::AShr => self.shift(operand(0)?, op, constant()?),
             _ if op.is_integer_division() && self.pack.shapes.is_uniform(value.operand(1)) => {
                 self.quotient_or_remainder(operand(0)?, op, self.pack.scalar(value.operand(1)))
@@ -214,7 +238,9 @@ impl<'c> Guesser<'_, 'c> {
         let (pack, build) = (self.pack, &self.pack.build);
         let (guess, signed) = match guess.stride() {
             // In `if (x >= d) tile[x - d]`, it is the idle lanes that wrap. The two extensions agree on the others.
-            Some(stride @ 1..) if !signed && !pack.is_full() && is_difference(value) => {
+            Some(stride @ 1..)
+                if !signed && !pack.is_full() && self.lanes == (0..pack.lanes) && is_difference(value) =>
+            {
                 let lane = build.resize(pack.first_lane(pack.bits(pack.mask)), value.ty().bits(), false);
                 let least_active = build.add(self.lane_at(&guess, guess.lowest()), build.scale(lane, stride));
                 (self.provided(guess, IntTest::SGE, least_active, value.ty().zero()), true)
@@ -285,6 +311,27 @@ impl<'c> Guesser<'_, 'c> {
                 Some(self.provided(self.flat(first, guess.holds), IntTest::EQ, first, last))
             }
         }
+    }
+
+    /// Where no base has a bit that any offset has, bases and offsets go through `op` by themselves.
+    fn bitwise(&self, op: Op, left: Guess<'c>, right: Guess<'c>) -> Option<Guess<'c>> {
+        let (build, ty) = (&self.pack.build, left.base.ty());
+        let moving = left.offsets.iter().chain(&right.offsets).fold(0, |all, offset| all | offset);
+        (moving >= 0 && moving >> (ty.bits() - 1) == 0).then_some(())?;
+        let right = match right.base.as_int() {
+            Some(constant) if right.highest() == 0 => {
+                Guess { base: ty.int(constant & !moving), ..right }.map(|_, _| Some(constant & moving))?
+            }
+            _ => right,
+        };
+        let overlap = build.and(build.or(left.base, right.base), ty.int(moving));
+        let (base, holds) = (build.binary(op, left.base, right.base), build.and(left.holds, right.holds));
+        let combined = Guess { base, holds, ..left }.map(|lane, offset| match op {
+            Op::And => Some(offset & right.offsets[lane]),
+            Op::Or => Some(offset | right.offsets[lane]),
+            _ => Some(offset ^ right.offsets[lane]),
+        })?;
+        Some(self.provided(combined, IntTest::EQ, overlap, ty.zero()))
     }
 
     /// `and` with one run of ones: what is left without the bits above it, less the bits below it.

@@ -9,7 +9,7 @@ use super::copies::Uses;
 use crate::ir::{Address, Builder, Function, Op, Value};
 use crate::kernel::Hook;
 
-/// Marks an alloca that serves a whole pack.
+/// Marks an alloca or an atomic that serves a whole pack.
 pub const FOR_THE_PACK: &str = "cruller.pack";
 
 /// Whether `call` sets a known part of a private array to a known byte, for every work-item. Most clear an array at
@@ -29,9 +29,9 @@ pub fn filled_bytes(call: Value<'_>) -> Option<Range<i64>> {
 
 pub fn give_each_lane_its_own(kernel: Function<'_>, lanes: u32) {
     let (build, layout) = (Builder::new(kernel), kernel.layout());
-    for array in
-        kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca).collect::<Vec<_>>()
-    {
+    let arrays =
+        kernel.instructions().filter(|each| each.op() == Op::Alloca && !each.is_marked(FOR_THE_PACK));
+    for array in arrays.collect::<Vec<_>>() {
         let uses = Uses::of(array).filter(|uses| uses.can_interleave(layout));
         let granule = uses.as_ref().map_or(array.align(), |uses| uses.granule(layout));
         let size = layout.size(array.held_type()).next_multiple_of(granule);

@@ -26,6 +26,13 @@ pub struct Record<'c> {
     pub members: Vec<(u32, Value<'c>)>,
 }
 
+impl Record<'_> {
+    /// Whether it has several elements, and one member for each.
+    pub fn is_whole(&self) -> bool {
+        self.length > 1 && self.members.iter().map(|&(index, _)| index).eq(0..self.length)
+    }
+}
+
 #[derive(Default)]
 pub struct Records<'c> {
     /// By the instruction whose place the record takes: the first load, or the last store.

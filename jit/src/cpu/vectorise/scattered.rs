@@ -49,6 +49,13 @@ impl<'c> Scattered<'c> {
         self.base.map(|_| self.scale)
     }
 
+    /// The low 32 bits of each lane's address. The lanes must have a base in common.
+    pub fn low_words(&self, pack: &Pack<'_, 'c>) -> Value<'c> {
+        let (build, base) = (&pack.build, self.base.expect("the lanes have a base"));
+        let base = build.resize(build.reinterpret(base, build.int_type(64)), 32, false);
+        build.add(build.scale(build.resize(self.indices, 32, self.signed), self.scale), pack.splat(base))
+    }
+
     /// For one index, or for a vector of them.
     pub fn at(&self, build: &Builder<'c>, index: Value<'c>) -> Value<'c> {
         let term = Term { value: index, signed: self.signed, scale: self.scale };

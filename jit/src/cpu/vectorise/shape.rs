@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::interior::IN_EVERY_LANE;
 use super::private::FOR_THE_PACK;
 use crate::ir::{Address, Flow, Op, Value};
 use crate::kernel::{Hook, Query};
@@ -15,6 +16,8 @@ pub enum Shape {
 }
 
 pub const UNIFORM: Shape = Shape::Strided(0);
+/// How far back a value is followed in search of data.
+const DATA_DEPTH: u32 = 10;
 
 pub struct Shapes<'c> {
     shapes: FxHashMap<Value<'c>, Shape>,
@@ -44,6 +47,20 @@ impl<'c> Shapes<'c> {
 
     pub fn is_varying(&self, value: Value<'c>) -> bool {
         self.of(value) == Shape::Varying
+    }
+
+    /// Whether `value` follows from what the lanes loaded or from floats, so that each goes its own way.
+    pub fn comes_from_data(&self, value: Value<'c>) -> bool {
+        // Level by level, as the phis of a state machine give a value very many paths to the same sources.
+        let (mut level, mut seen) = (vec![value], FxHashSet::default());
+        for _ in 0..=DATA_DEPTH {
+            level.retain(|&value| self.is_varying(value) && seen.insert(value));
+            if level.iter().any(|value| matches!(value.op(), Op::Load | Op::FpToSi | Op::FpToUi)) {
+                return true;
+            }
+            level = level.iter().flat_map(|value| value.operands()).collect();
+        }
+        false
     }
 
     /// A parameter's or instruction's place in the kernel, which orders them repeatably.
@@ -88,11 +105,12 @@ impl<'c> Shapes<'c> {
         match Hook::of(instruction) {
             Some(Hook::Lane | Hook::Range(Query::GlobalId | Query::LocalId, 0)) => return Shape::Strided(1),
             Some(Hook::Barrier) => return UNIFORM,
+            _ if instruction.op() == Op::Freeze && instruction.is_marked(IN_EVERY_LANE) => return UNIFORM,
             _ => {}
         }
         let op = instruction.op();
         let acts_once_for_each_lane = match op {
-            Op::Alloca => !instruction.is_marked(FOR_THE_PACK),
+            Op::Alloca | Op::AtomicRmw => !instruction.is_marked(FOR_THE_PACK),
             Op::Fence => false,
             _ => instruction.is_atomic() || instruction.is_volatile(),
         };

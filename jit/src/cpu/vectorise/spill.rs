@@ -58,8 +58,8 @@ impl<'c> Spill<'c> {
     }
 
     /// A load that LLVM may not turn back into an extraction.
-    pub fn reload(&self, pack: &Pack<'_, 'c>, lane: u32) -> Value<'c> {
-        let at = self.at(pack, pack.build.i64(lane.into()));
+    pub fn reload(&self, pack: &Pack<'_, 'c>, lane: Value<'c>) -> Value<'c> {
+        let at = self.at(pack, lane);
         fit(pack, pack.build.load(self.memory.held_type().element(), at).set_volatile(true), self.ty)
     }
 

@@ -4,7 +4,9 @@
 //! each step needs n log n of those, where one shuffle for each element would need n squared.
 
 use super::pack::Pack;
-use crate::ir::{Op, Value};
+use crate::cpu::machine::Isa;
+use crate::cpu::workarounds::fence;
+use crate::ir::{Builder, Function, Op, Value};
 
 fn length(vector: Value<'_>) -> u32 {
     vector.ty().lanes().expect("records are vectors")
@@ -77,19 +79,40 @@ fn zip<'c>(pack: &Pack<'_, 'c>, columns: &[Value<'c>]) -> Value<'c> {
 }
 
 /// The four columns of one 4-element record for each lane, by shuffles that stay within 16 bytes.
-pub fn columns_of_quads<'c>(pack: &Pack<'_, 'c>, quads: &[Value<'c>]) -> [Value<'c>; 4] {
+pub fn columns_of_quads<'c>(build: &Builder<'c>, quads: &[Value<'c>]) -> [Value<'c>; 4] {
+    let lanes = quads.len() as u32;
     let rows: [_; 4] = std::array::from_fn(|row| {
-        pack.build.concatenate(&quads.iter().copied().skip(row).step_by(4).collect::<Vec<_>>())
+        build.concatenate(&quads.iter().copied().skip(row).step_by(4).collect::<Vec<_>>())
     });
     // 4 to 7 name the elements of the second input.
     let within_quads = |left, right, picks: [u32; 4]| {
-        let pick =
-            |at: u32| at / 4 * 4 + picks[at as usize % 4] % 4 + picks[at as usize % 4] / 4 * pack.lanes;
-        pack.build.shuffle(left, right, (0..pack.lanes).map(|at| Some(pick(at))))
+        let pick = |at: u32| at / 4 * 4 + picks[at as usize % 4] % 4 + picks[at as usize % 4] / 4 * lanes;
+        build.shuffle(left, right, (0..lanes).map(|at| Some(pick(at))))
     };
     let halves = [[0, 4, 1, 5], [2, 6, 3, 7]]
         .map(|picks| [within_quads(rows[0], rows[1], picks), within_quads(rows[2], rows[3], picks)]);
     std::array::from_fn(|index| {
         within_quads(halves[index / 2][0], halves[index / 2][1], [[0, 1, 4, 5], [2, 3, 6, 7]][index % 2])
     })
+}
+
+/// Keeps the steps of each transpose apart for AVX-512, once the optimiser has cancelled what it can. The code generator would merge
+/// them into the one shuffle for each element.
+pub fn fence_transposes(function: Function<'_>) {
+    // Joining vectors and cutting them up costs nothing.
+    let moves_elements = |value: Value<'_>| {
+        let picks = || value.shuffle_mask().flatten();
+        value.op() == Op::Shuffle && picks().zip(picks().skip(1)).any(|(pick, next)| next > pick + 1)
+    };
+    let is_step = |&value: &Value<'_>| {
+        moves_elements(value)
+            && !value.ty().scalar().is_pointer()
+            && value.ty().bits() >= 32
+            && length(value) * value.ty().bits() > 8 * Isa::Avx512.vector_bytes()
+            && value.users().into_iter().any(moves_elements)
+    };
+    let build = Builder::new(function);
+    for step in function.instructions().filter(is_step).collect::<Vec<_>>() {
+        step.pass_through(|shuffled| fence(build.after(step), shuffled));
+    }
 }

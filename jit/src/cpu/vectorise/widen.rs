@@ -2,6 +2,7 @@
 //! for each that is varying. Vectors are computed in idle lanes too, so they get no poison flags.
 
 use super::atomics;
+use super::interior::IN_EVERY_LANE;
 use super::interleaved::{Candidates, Groups};
 use super::lanes::one_at_a_time;
 use super::lanewise::lanewise;
@@ -40,6 +41,8 @@ impl<'c> Widener<'c> {
                     scalar(pack, instruction)
                 } else if let Some(column) = self.groups.join(pack, &candidates, instruction) {
                     column
+                } else if let Some(seen) = atomics::for_the_pack(pack, instruction) {
+                    seen
                 } else {
                     vector(pack, &mut self.slots, instruction)?
                 };
@@ -64,6 +67,9 @@ fn scalar<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
     }
     // Lane 0 may be idle, so the original's flags may not hold for it.
     match instruction.op() {
+        Op::Freeze if instruction.is_marked(IN_EVERY_LANE) => {
+            build.not(pack.any(build.and(pack.mask, build.not(pack.vector(instruction.operand(0))))))
+        }
         Op::Or => build.add(operand(0), operand(1)),
         Op::Gep => build.rebase(instruction, operand(0), |index| pack.scalar(index)),
         op if op.is_binary() => build.binary(op, operand(0), operand(1)),
@@ -103,7 +109,6 @@ fn vector<'c>(
         Op::InsertValue => insert(pack, operand(0), instruction.member_path(), operand(1)),
         Op::Call => lanewise(build, instruction, ty, |argument| pack.vector(argument))
             .unwrap_or_else(|| one_at_a_time(pack, slots, instruction)),
-        Op::AtomicRmw if let Some(seen) = atomics::for_the_pack(pack, instruction) => seen,
         _ => one_at_a_time(pack, slots, instruction),
     })
 }

@@ -5,7 +5,6 @@
 //! registers hold.
 
 use cruller_abi::cpu::MAX_LANES;
-use rustc_hash::FxHashSet;
 
 use super::linearise::is_rare;
 use super::request::Request;
@@ -18,7 +17,6 @@ const MAX_VECTORS: u32 = 4;
 const MANY_LOADS: usize = 20;
 /// For a kernel that is bound by its loads. Fewer would leave even the smallest register half empty of bytes.
 const MOST_LANES_FOR_LOADS: u32 = 16;
-const ADDRESS_DEPTH: u32 = 10;
 /// For the private arrays of one pack.
 const MAX_PRIVATE_BYTES: u64 = 1 << 20;
 
@@ -33,7 +31,7 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
     let loads: Vec<_> =
         usual.filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction)).collect();
     let by_registers = native << vectors.ilog2();
-    let mut lanes = if loads.iter().any(|load| comes_from_data(load.pointer(), shapes)) {
+    let mut lanes = if loads.iter().any(|load| shapes.comes_from_data(load.pointer())) {
         (2 * native).min(MOST_LANES_FOR_LOADS)
     } else {
         by_registers.min(if loads.len() > MANY_LOADS { MOST_LANES_FOR_LOADS } else { MAX_LANES })
@@ -56,20 +54,6 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
         lanes /= 2;
     }
     lanes
-}
-
-/// Whether the lanes' addresses follow from what they loaded or from floats, so that each goes its own way.
-fn comes_from_data<'c>(address: Value<'c>, shapes: &Shapes<'c>) -> bool {
-    // Level by level, as the phis of a state machine give a value very many paths to the same sources.
-    let (mut level, mut seen) = (vec![address], FxHashSet::default());
-    for _ in 0..=ADDRESS_DEPTH {
-        level.retain(|&value| shapes.is_varying(value) && seen.insert(value));
-        if level.iter().any(|value| matches!(value.op(), Op::Load | Op::FpToSi | Op::FpToUi)) {
-            return true;
-        }
-        level = level.iter().flat_map(|value| value.operands()).collect();
-    }
-    false
 }
 
 /// The most varying data that is live at once, in 32-bit words for each lane.

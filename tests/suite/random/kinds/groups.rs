@@ -17,7 +17,14 @@ pub const BARRIERS: Kind = Kind {
             ],
         ),
         ("sync", &["barrier(CLK_LOCAL_MEM_FENCE);"]),
-        ("neighbour", &["(MEMBER + `0..9`) % MEMBERS"]),
+        (
+            "neighbour",
+            &[
+                "(MEMBER + `0..9`) % MEMBERS",
+                "min((uint)MEMBER ^ `1 5 16 rounds salt%64`, (uint)MEMBERS - 1)",
+                "(MEMBERS & 7 ? 0 : (int)MEMBER ^ (int)rounds)",
+            ],
+        ),
     ],
     setting: |_| Setting {
         parameters: vec![("local uint *restrict shared", Argument::Local(512))],

@@ -9,6 +9,7 @@ mod groups;
 mod images;
 mod integers;
 mod memory;
+mod patterns;
 
 use fastrand::Rng;
 
@@ -40,6 +41,9 @@ pub static ALL: &[&Kind] = &[
     &DENORMALS,
     &CALLS,
     &memory::ROWS,
+    &patterns::TILES,
+    &patterns::EDGES,
+    &patterns::TICKETS,
 ];
 
 /// The seeds from this one on, and no others, have [`DENORMALS`].
@@ -79,6 +83,8 @@ pub struct Setting {
     pub variables: &'static str,
     /// Statements at the kernel's end that let the variables be seen.
     pub results: &'static str,
+    /// The kernel's very last statements.
+    pub ending: &'static str,
     pub other_kernels: &'static str,
 }
 

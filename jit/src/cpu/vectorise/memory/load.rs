@@ -1,21 +1,31 @@
 //! Reads the lanes' records, and gives one vector for each member.
 
 use super::mover::{Mover, Span};
+use super::pieces::Pieces;
 use super::window::Window;
 use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::interleaved;
 use crate::cpu::vectorise::lanes::for_each_active;
-use crate::cpu::vectorise::predict::{Guess, is_difference};
+use crate::cpu::vectorise::predict::is_difference;
 use crate::cpu::vectorise::scattered::Scattered;
 use crate::cpu::vectorise::spill::Slots;
-use crate::cpu::vectorise::transpose::{column_for, columns_of_quads};
+use crate::cpu::vectorise::transpose::{column_for, columns_of_quads, interleave};
 use crate::ir::{IntTest, Op, Term, Type, Value, space};
+
+/// Each of them costs a shuffle for each member.
+const MOST_VECTORS_TO_PICK_FROM: u32 = 6;
 
 pub struct Loaded<'c> {
     /// One vector for each member.
     pub columns: Vec<Value<'c>>,
-    /// The records in memory's order, if they can stay interleaved.
+    /// The records in memory's order, if they may be of use so.
     pub records: Option<Value<'c>>,
+}
+
+impl<'c> Loaded<'c> {
+    fn of(ends_with_records: bool, mut columns: Vec<Value<'c>>) -> Self {
+        Self { records: columns.pop_if(|_| ends_with_records), columns }
+    }
 }
 
 impl<'c> Mover<'_, 'c> {
@@ -27,9 +37,19 @@ impl<'c> Mover<'_, 'c> {
             return Loaded { columns: self.columns(records, length), records: Some(records) };
         }
         let lane_by_lane = || self.columns(self.load_lane_by_lane(slots), length.next_power_of_two());
-        let otherwise = || self.load_runs(span, lane_by_lane);
-        let columns = self.span_or_else(span, |masked| self.load_span(span, masked), otherwise);
-        Loaded { columns, records: None }
+        let is_whole = span.stride == Some(length) && self.record.is_whole();
+        let at_once = |masked| {
+            let records = is_whole.then(|| self.load_strided(span.start, length, length, masked));
+            self.load_span(span, masked).into_iter().chain(records).collect()
+        };
+        let otherwise = || self.and_records(is_whole, self.load_runs(span, lane_by_lane));
+        Loaded::of(is_whole, self.span_or_else(span, at_once, otherwise))
+    }
+
+    /// The columns, and after them their records if those are wanted.
+    fn and_records(&self, are_wanted: bool, mut columns: Vec<Value<'c>>) -> Vec<Value<'c>> {
+        columns.extend(are_wanted.then(|| interleave(self.pack, &columns)));
+        columns
     }
 
     fn load_interleaved(&self, slots: &mut Slots<'c>, span: &Span<'c>) -> Value<'c> {
@@ -83,23 +103,14 @@ impl<'c> Mover<'_, 'c> {
 
     fn load_span(&self, span: &Span<'c>, masked: bool) -> Vec<Value<'c>> {
         let (pack, build, members) = (self.pack, self.build, &self.record.members);
-        let Some(stride) = span.stride else {
-            let length = span.places.iter().max().unwrap_or(&0) + self.record.length;
-            let whole = self.load_elements(span.start, length, length);
-            return members
-                .iter()
-                .map(|&(index, _)| build.pick(whole, span.places.iter().map(|place| place + index)))
-                .collect();
+        let Some(stride) = span.stride else { return self.load_places(span) };
+        // Before AVX-512, a shuffle that crosses 16-byte halves costs two. With it, a stride must halve down to 3 or less.
+        let shuffles_are_dear = match pack.isa {
+            Isa::Avx512 => stride >> stride.trailing_zeros() > 3 || stride > 16,
+            _ => stride >= 4,
         };
-        // Before AVX-512, a shuffle that crosses 16-byte halves costs two.
-        if !masked
-            && pack.isa != Isa::Avx512
-            && self.record.element_bytes == 4
-            && stride >= 4
-            && self.record.length > 2
-        {
-            let start = |lane: u32| build.index(self.element, span.start, build.i64((lane * stride).into()));
-            return self.load_quads(&(0..pack.lanes).map(start).collect::<Vec<_>>());
+        if !masked && shuffles_are_dear && self.suits_quads() {
+            return self.load_quads(&self.starts(span));
         }
         // A stencil's records overlap. Each stride's worth of one is loaded by itself.
         let windows = members.chunk_by(|a, b| a.0 / stride == b.0 / stride);
@@ -110,19 +121,56 @@ impl<'c> Mover<'_, 'c> {
                 (self.readable_length() - first).min(stride),
             );
             let whole = self.load_strided(start, stride, used, masked);
-            window.iter().map(move |&(index, load)| column_for(pack, load, whole, stride, index - first))
+            window.iter().map(move |&(index, load)| {
+                self.kept(column_for(pack, load, whole, stride, index - first), stride)
+            })
         });
         columns.collect()
     }
 
+    /// For a span of any pattern, of the pack or of a part of it.
+    fn load_places(&self, span: &Span<'c>) -> Vec<Value<'c>> {
+        let length = span.places.iter().max().unwrap_or(&0) + self.record.length;
+        let vectors = (length * self.record.element_bytes).div_ceil(self.pack.isa.vector_bytes());
+        if vectors > MOST_VECTORS_TO_PICK_FROM && self.suits_quads() {
+            return self.load_quads(&self.starts(span));
+        }
+        let whole = self.load_elements(span.start, length, length);
+        let column =
+            |&(index, _): &(u32, _)| self.build.pick(whole, span.places.iter().map(|place| place + index));
+        self.record.members.iter().map(column).collect()
+    }
+
+    fn starts(&self, span: &Span<'c>) -> Vec<Value<'c>> {
+        let start = |&place: &u32| self.build.index(self.element, span.start, self.build.i64(place.into()));
+        span.places.iter().map(start).collect()
+    }
+
+    fn suits_quads(&self) -> bool {
+        self.record.element_bytes == 4 && self.record.length > 2
+    }
+
+    /// LLVM likes to move arithmetic ahead of a transpose, where it would also run on the elements that nobody reads.
+    fn kept(&self, column: Value<'c>, stride: u32) -> Value<'c> {
+        let has_gaps = self.record.length > 1 && self.record.members.len() < stride as usize;
+        if has_gaps && self.element.is_float() { self.build.fence(column) } else { column }
+    }
+
     /// `stride` elements for each lane, of which the first `used` are wanted.
     fn load_strided(&self, start: Value<'c>, stride: u32, used: u32, masked: bool) -> Value<'c> {
-        match masked {
-            true => self.load_masked(self.element, start, stride, used),
-            false => {
-                self.load_elements(start, (self.pack.lanes - 1) * stride + used, self.pack.lanes * stride)
+        let pack = self.pack;
+        let plainly =
+            || vec![self.load_elements(start, (pack.lanes - 1) * stride + used, pack.lanes * stride)];
+        let by_mask = || vec![self.load_masked(self.element, start, stride, used)];
+        let loaded = match masked {
+            false => plainly(),
+            // Spreading a mask over the records costs more than a test that is predicted.
+            true if stride > 1 && pack.is_steady => {
+                pack.either(pack.has_lanes(1 | 1 << (pack.lanes - 1)), plainly, by_mask)
             }
-        }
+            true => by_mask(),
+        };
+        loaded[0]
     }
 
     /// Reads exactly `length` elements, as a vector of `padded`. The last load overlaps the one before.
@@ -184,32 +232,51 @@ impl<'c> Mover<'_, 'c> {
             && (self.record.offset < 0 || address.terms.iter().any(looks_back))
     }
 
-    /// For records that lie far apart, as `guess` says if there is one.
-    pub fn gather(&self, slots: &mut Slots<'c>, guess: Option<Guess<'c>>) -> Vec<Value<'c>> {
+    /// For records that lie far apart.
+    pub fn gather(&self, slots: &mut Slots<'c>) -> Loaded<'c> {
         let (pack, build, from) = (self.pack, self.build, self.scattered());
+        let ways: Vec<_> = Pieces::ways(self).collect();
         let window =
-            Window::new(pack, self.record, &from).filter(|window| window.is_table() || guess.is_none());
-        let anywhere = || self.load_each_lane(slots, &from);
-        match (window, guess) {
-            (Some(window), _) => {
+            Window::new(pack, self.record, &from).filter(|window| window.is_table() || ways.is_empty());
+        let mut anywhere = || self.load_each_lane(slots, &from);
+        let columns = match window {
+            _ if ways.is_empty() && self.exchanges_with_neighbours(&from) => self.load_lines(&from, anywhere),
+            Some(window) => {
                 let as_elements = |words| build.reinterpret(words, self.element.vector(pack.lanes));
-                pack.one_of(
-                    window.holds,
-                    None,
-                    || window.load().into_iter().map(as_elements).collect(),
-                    anywhere,
-                )
+                let at_once = || window.load().into_iter().map(as_elements).collect();
+                pack.one_of(window.holds, None, at_once, anywhere)
             }
-            // Plain loads at constant offsets are quicker than the machine's gather.
-            (None, Some(guess)) => {
-                let starts =
-                    || guess.offsets.iter().map(|&offset| build.offset_by(guess.base, offset)).collect();
-                let holds =
-                    if pack.is_full() { guess.holds } else { build.and(guess.holds, pack.has_lanes(-1)) };
-                pack.one_of(holds, None, || self.load_records(starts()), anywhere)
-            }
-            (None, None) => self.load_each_lane(slots, &from),
-        }
+            None if ways.is_empty() => anywhere(),
+            None => return self.load_pieces(&ways, anywhere),
+        };
+        Loaded { columns, records: None }
+    }
+
+    /// Plain loads at constant offsets are quicker than the machine's gather.
+    fn load_pieces(&self, ways: &[Pieces<'_, 'c>], otherwise: impl FnOnce() -> Vec<Value<'c>>) -> Loaded<'c> {
+        let in_spans = ways.iter().filter(|way| way.lanes == 1).find_map(|way| Some((way, way.spans()?)));
+        let (pieces, is_whole) =
+            (in_spans.as_ref().map_or(&ways[0], |&(way, _)| way), self.record.is_whole());
+        let at_once = || {
+            let mut columns = match &in_spans {
+                Some((_, spans)) => {
+                    let parts: Vec<_> = spans.iter().map(|span| self.load_places(span)).collect();
+                    let joined = |member| {
+                        self.build
+                            .concatenate(&parts.iter().map(|part: &Vec<_>| part[member]).collect::<Vec<_>>())
+                    };
+                    (0..self.record.members.len()).map(joined).collect()
+                }
+                None if pieces.lanes == 1 => self.load_records(pieces.starts().collect()),
+                None => self.columns(pieces.load(), self.record.length),
+            };
+            columns.extend(is_whole.then(|| pieces.load()));
+            columns
+        };
+        Loaded::of(
+            is_whole,
+            self.pack.one_of(pieces.apply(), None, at_once, || self.and_records(is_whole, otherwise())),
+        )
     }
 
     fn load_each_lane(&self, slots: &mut Slots<'c>, from: &Scattered<'c>) -> Vec<Value<'c>> {
@@ -228,11 +295,15 @@ impl<'c> Mover<'_, 'c> {
         }
         // Taking a lane out of a register costs more than loading it.
         let indices = slots.spill(pack, indices);
-        self.load_records((0..pack.lanes).map(|lane| from.at(build, indices.reload(pack, lane))).collect())
+        self.load_records(
+            (0..pack.lanes)
+                .map(|lane| from.at(build, indices.reload(pack, build.i64(lane.into()))))
+                .collect(),
+        )
     }
 
     fn load_records(&self, starts: Vec<Value<'c>>) -> Vec<Value<'c>> {
-        if self.record.element_bytes == 4 && self.record.length > 2 {
+        if self.suits_quads() {
             return self.load_quads(&starts);
         }
         let stride = self.record.length.next_power_of_two();
@@ -254,7 +325,7 @@ impl<'c> Mover<'_, 'c> {
                     4,
                 )
             };
-            let columns = columns_of_quads(self.pack, &starts.iter().map(load).collect::<Vec<_>>());
+            let columns = columns_of_quads(self.build, &starts.iter().map(load).collect::<Vec<_>>());
             members.iter().map(move |&(index, _)| columns[(index - first) as usize])
         });
         quads.collect()

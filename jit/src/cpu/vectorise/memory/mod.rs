@@ -2,23 +2,29 @@
 //!
 //! Where the lanes' records lie close together, whole vectors are moved and shuffled. Otherwise each lane
 //! moves its own record in one piece. No byte that an active lane does not write is ever written, and
-//! nothing is read outside the span of what the active lanes read.
+//! nothing outside local memory is read beyond the span of what the active lanes read.
 
 mod append;
+mod lines;
 mod load;
 mod mover;
+mod pieces;
 mod runs;
 mod store;
 mod window;
 
-use self::load::Loaded;
 use self::mover::Mover;
+use self::pieces::Pieces;
 use self::store::SpanStore;
 use super::interleaved::Groups;
 use super::pack::Pack;
 use super::records::Record;
 use super::spill::Slots;
+use super::tickets::enqueues;
 use crate::ir::{Op, Value};
+
+/// A kernel's further scatters are loops, which keeps its compile short.
+const MOST_UNROLLED_SCATTERS: u32 = 32;
 
 /// What is known of the kernel's memory, and a count of the accesses that are slow.
 pub struct Memory<'c> {
@@ -56,13 +62,12 @@ impl<'c> Memory<'c> {
         slots: &mut Slots<'c>,
         record: &Record<'c>,
     ) {
-        let mover = Mover::new(pack, record);
-        let guess = mover.guess(self.small_range);
-        let loaded = match guess.as_ref().and_then(|guess| mover.span(guess)) {
+        let mover = Mover::new(pack, record, self.small_range);
+        let loaded = match mover.likely_span() {
             Some(span) => mover.load(slots, &span),
             None => {
                 self.gathers += 1;
-                Loaded { columns: mover.gather(slots, guess), records: None }
+                mover.gather(slots)
             }
         };
         if let Some(records) = loaded.records {
@@ -81,16 +86,28 @@ impl<'c> Memory<'c> {
         slots: &mut Slots<'c>,
         record: &Record<'c>,
     ) {
-        let mover = Mover::new(pack, record);
+        let mover = Mover::new(pack, record, self.small_range);
         let records = mover.stored_records(groups);
         let is_streamed = self.streamed.contains(&record.address.root);
-        let span = mover.guess(self.small_range).and_then(|guess| mover.span(&guess));
-        match span.and_then(|span| SpanStore::choose(&mover, span, records, is_streamed)) {
+        match mover.likely_span().and_then(|span| SpanStore::choose(&mover, span, records, is_streamed)) {
             Some(store) => store.emit(slots),
+            None if enqueues(record.members[0].1) => mover.enqueue(slots, records),
             None if mover.appends() => mover.append(slots, records),
             None => {
                 self.scatters += 1;
-                mover.scatter(slots, records);
+                match Pieces::ways(&mover).next() {
+                    _ if !pack.is_steady || self.scatters > MOST_UNROLLED_SCATTERS => {
+                        mover.scatter(slots, records)
+                    }
+                    Some(pieces) => {
+                        pack.do_either(
+                            pieces.apply(),
+                            || pieces.store(records),
+                            || mover.scatter(slots, records),
+                        );
+                    }
+                    None => mover.scatter_unrolled(slots, records),
+                }
             }
         }
     }

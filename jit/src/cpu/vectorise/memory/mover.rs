@@ -1,5 +1,7 @@
 //! What loads and stores have in common: the record's element type, and where the lanes' records lie.
 
+use std::ops::Range;
+
 use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::pack::Pack;
 use crate::cpu::vectorise::predict::{self, Guess};
@@ -23,6 +25,7 @@ pub struct Mover<'a, 'c> {
     pub build: &'a Builder<'c>,
     pub record: &'a Record<'c>,
     pub element: Type<'c>,
+    small_range: bool,
 }
 
 /// Where each lane's record lies, counted in elements from `start`.
@@ -42,18 +45,22 @@ impl Span<'_> {
 }
 
 impl<'a, 'c> Mover<'a, 'c> {
-    pub fn new(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>) -> Self {
-        Self { pack, build: &pack.build, record, element: element_type(pack, record) }
+    pub fn new(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>, small_range: bool) -> Self {
+        Self { pack, build: &pack.build, record, element: element_type(pack, record), small_range }
     }
 
     pub fn has_masked_moves(&self) -> bool {
         self.pack.isa == Isa::Avx512
     }
 
-    /// Where the lanes' records are likely to start.
-    pub fn guess(&self, small_range: bool) -> Option<Guess<'c>> {
-        let guess = predict::address(self.pack, &self.record.address, small_range)?;
+    /// Where the records of `lanes` are likely to start.
+    pub fn guess(&self, lanes: Range<u32>) -> Option<Guess<'c>> {
+        let guess = predict::address(self.pack, &self.record.address, lanes, self.small_range)?;
         Some(Guess { base: self.build.offset_by(guess.base, self.record.offset), ..guess })
+    }
+
+    pub fn likely_span(&self) -> Option<Span<'c>> {
+        self.span(&self.guess(0..self.pack.lanes)?)
     }
 
     /// The lanes' records as one span of memory, if they are likely to be close enough for that to pay.
@@ -61,7 +68,7 @@ impl<'a, 'c> Mover<'a, 'c> {
         let (size, lowest) = (i64::from(self.record.element_bytes), guess.lowest());
         let worth_per_lane =
             (2 * size * i64::from(self.record.length)).max((self.pack.isa.vector_bytes() / 2).into());
-        let is_close = guess.highest() - lowest < worth_per_lane * i64::from(self.pack.lanes);
+        let is_close = guess.highest() - lowest < worth_per_lane * guess.offsets.len() as i64;
         (is_close && guess.offsets.iter().all(|offset| (offset - lowest) % size == 0)).then(|| Span {
             start: self.build.offset_by(guess.base, lowest),
             places: guess.offsets.iter().map(|offset| ((offset - lowest) / size) as u32).collect(),

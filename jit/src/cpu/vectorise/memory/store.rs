@@ -23,15 +23,36 @@ impl<'c> Mover<'_, 'c> {
 
     /// Stores each active lane's record by itself, which is right for any addresses.
     pub fn scatter(&self, slots: &mut Slots<'c>, records: Value<'c>) {
-        let (pack, build, length) = (self.pack, self.build, self.record.length);
+        for_each_active(self.pack, self.store_of_lane(slots, records, false));
+    }
+
+    /// The same, with no loop for a full pack.
+    pub fn scatter_unrolled(&self, slots: &mut Slots<'c>, records: Value<'c>) {
+        let (pack, store) = (self.pack, self.store_of_lane(slots, records, true));
+        let each = || (0..pack.lanes).for_each(|lane| store(self.build.i64(lane.into())));
+        match pack.is_full() {
+            true => each(),
+            false => pack.do_either(pack.has_lanes(-1), each, || for_each_active(pack, &store)),
+        }
+    }
+
+    /// Spills the records and their addresses, and gives what emits one lane's store. Its loads must be volatile for a
+    /// constant lane, or LLVM would turn them into extractions, which cost more.
+    fn store_of_lane(
+        &self,
+        slots: &mut Slots<'c>,
+        records: Value<'c>,
+        is_volatile: bool,
+    ) -> impl Fn(Value<'c>) + use<'_, 'c> {
+        let (pack, build, length, element) = (self.pack, self.build, self.record.length, self.element);
         let to = self.scattered();
-        let indices = slots.spill(pack, to.indices);
-        let records = slots.spill(pack, records);
-        for_each_active(pack, |lane| {
+        let [indices, records] = [to.indices, records].map(|vector| slots.spill(pack, vector));
+        move |lane| {
             let from = records.at(pack, build.scale(lane, length.into()));
-            let record = build.load(self.element.vector(length), from).set_align(1);
-            build.store(record, to.at(build, indices.get(pack, lane))).set_align(1);
-        });
+            let record = build.load(element.vector(length), from).set_align(1).set_volatile(is_volatile);
+            let index = if is_volatile { indices.reload(pack, lane) } else { indices.get(pack, lane) };
+            build.store(record, to.at(build, index)).set_align(1);
+        }
     }
 
     pub fn store_masked(&self, elements: Value<'c>, start: Value<'c>, mask: Value<'c>) {

@@ -9,11 +9,11 @@ use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::pack::Pack;
 use crate::cpu::vectorise::records::Record;
 use crate::cpu::vectorise::scattered::Scattered;
-use crate::ir::{IntTest, Op, Value};
+use crate::ir::{Builder, IntTest, Op, Value};
 
-const LANES: u32 = 16;
+pub const LANES: u32 = 16;
 /// What one permute picks from.
-const PAIR_BYTES: u32 = 128;
+pub const PAIR_BYTES: u32 = 128;
 const MAX_TABLE_BYTES: u32 = 512;
 const MAX_RECORD_BYTES: u32 = 8;
 
@@ -35,7 +35,7 @@ impl<'a, 'c> Window<'a, 'c> {
     pub fn new(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>, from: &Scattered<'c>) -> Option<Self> {
         let is_small = record.element_bytes <= 4 && record.length * record.element_bytes <= MAX_RECORD_BYTES;
         let step = from.step().filter(|_| pack.isa == Isa::Avx512 && pack.lanes == LANES && is_small)?;
-        Self::on_table(pack, record, from, step).or_else(|| Self::between_ends(pack, record, from, step))
+        Self::on_table(pack, record, from).or_else(|| Self::between_ends(pack, record, from, step))
     }
 
     /// Whether the window is all of a table, and so needs no test.
@@ -43,20 +43,13 @@ impl<'a, 'c> Window<'a, 'c> {
         self.holds.as_int().is_some()
     }
 
-    fn on_table(
-        pack: &'a Pack<'a, 'c>,
-        record: &'a Record<'c>,
-        from: &Scattered<'c>,
-        step: i64,
-    ) -> Option<Self> {
+    fn on_table(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>, from: &Scattered<'c>) -> Option<Self> {
         let (build, table) =
             (&pack.build, Some(record.address.root).filter(|root| root.is_global_variable())?);
         let size = build.function().layout().size(table.held_type());
         let size = u32::try_from(size).ok().filter(|size| (1..=MAX_TABLE_BYTES).contains(size))?;
-        let address = |pointer| build.resize(build.reinterpret(pointer, build.int_type(64)), 32, false);
-        let first = build.sub(address(from.at(build, build.i64(0))), address(table));
-        let offsets =
-            build.add(build.scale(build.resize(from.indices, 32, from.signed), step), pack.splat(first));
+        let start = build.resize(build.reinterpret(table, build.int_type(64)), 32, false);
+        let offsets = build.sub(from.low_words(pack), pack.splat(start));
         let is_whole_words =
             record.address.terms.iter().all(|term| term.scale % 4 == 0) && record.offset % 4 == 0;
         let (capacity, size) = (size.next_multiple_of(PAIR_BYTES), build.i32(size.into()));
@@ -123,11 +116,7 @@ impl<'a, 'c> Window<'a, 'c> {
         let first_words = build.binary(Op::LShr, build.freeze(self.offsets), words.int(2));
         let aligned = |number: u32| {
             let picks = build.add(first_words, words.int(number.into()));
-            let from_pair = |first: u32| {
-                let [low, high] =
-                    [first, first + LANES].map(|first| build.pick(window, first..first + LANES));
-                build.intrinsic("x86.avx512.vpermi2var.d.512", words, &[low, picks, high])
-            };
+            let from_pair = |first| permute(build, window, first, picks);
             let later_pairs = (0..self.capacity / 4).step_by(2 * LANES as usize).skip(1);
             later_pairs.fold(from_pair(0), |earlier, first| {
                 build.select(
@@ -153,4 +142,10 @@ impl<'a, 'c> Window<'a, 'c> {
         };
         self.record.members.iter().map(member).collect()
     }
+}
+
+/// Picks from the two machine vectors of `words` that start at `first`, by the low five bits of each of `picks`.
+pub fn permute<'c>(build: &Builder<'c>, words: Value<'c>, first: u32, picks: Value<'c>) -> Value<'c> {
+    let [low, high] = [first, first + LANES].map(|first| build.pick(words, first..first + LANES));
+    build.intrinsic("x86.avx512.vpermi2var.d.512", picks.ty(), &[low, picks, high])
 }
