@@ -10,6 +10,7 @@
 #include "frontend_watch.h"
 
 #include <clang/AST/ASTContext.h>
+#include <clang/Basic/TargetInfo.h>
 #include <clang/CodeGen/ModuleBuilder.h>
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/MultiplexConsumer.h>
@@ -95,6 +96,21 @@ void hide_architecture(clang::CompilerInstance &compiler) {
   const_cast<llvm::Triple &>(compiler.getTarget().getTriple()).setArch(llvm::Triple::UnknownArch);
 }
 
+// For NVPTX, generic pointers have the address space of private ones. This gives them `space::GENERIC`.
+struct SpaceNumbers : clang::TargetInfo {
+  static void set_generic_apart(clang::TargetInfo &target) {
+    struct Renumbered {
+      clang::LangASMap numbers;
+      explicit Renumbered(const clang::LangASMap &original) {
+        llvm::copy(original, numbers);
+        numbers[static_cast<unsigned>(clang::LangAS::opencl_generic)] = 2;
+      }
+    };
+    static const Renumbered ours(target.getAddressSpaceMap());
+    target.*&SpaceNumbers::AddrSpaceMap = &ours.numbers;
+  }
+};
+
 // Takes away what would stop a call from being inlined, on any device. `noinline` stays, as a request.
 void make_inlinable(llvm::Module &module) {
   for (llvm::Function &function : module) {
@@ -118,6 +134,8 @@ Outcome parse(llvm::LLVMContext &context, const Request &request, llvm::raw_ostr
   compiler.createDiagnostics(&printer, false);
   if (!compiler.createTarget())
     return {};
+  if (compiler.getLangOpts().OpenCLGenericAddressSpace)
+    SpaceNumbers::set_generic_apart(compiler.getTarget());
   compiler.createFileManager();
   compiler.createSourceManager();
   clang::SourceManager &sources = compiler.getSourceManager();

@@ -160,10 +160,10 @@ void cruller_expand_constant_users(LLVMValueRef global) {
     unwrap<Constant>(global)->removeDeadConstantUsers();
 }
 
-// Gives another value to the null pointer that Clang writes for an address space, which is a cast of the generic one.
-void cruller_replace_cast_null(LLVMValueRef function, LLVMValueRef replacement) {
+// Gives another value to the null pointer that Clang writes for an address space, which is a cast of that of `from`.
+void cruller_replace_cast_null(LLVMValueRef function, unsigned from, LLVMValueRef replacement) {
     auto *pointer = unwrap<Constant>(replacement);
-    Constant *null = ConstantPointerNull::get(PointerType::get(pointer->getContext(), 0));
+    Constant *null = ConstantPointerNull::get(PointerType::get(pointer->getContext(), from));
     // Other modules of the context share the constant, so its uses are found from this one.
     ValueToValueMapTy map;
     map[ConstantExpr::getAddrSpaceCast(null, pointer->getType())] = pointer;

@@ -13,6 +13,7 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar/InferAddressSpaces.h>
 
 #include "codegen_masks.h"
 
@@ -77,6 +78,14 @@ extern "C" LLVMErrorRef cruller_optimise(LLVMModuleRef module, const char *pipel
     builder.registerCGSCCAnalyses(call_graph);
     builder.registerModuleAnalyses(modules);
     builder.crossRegisterProxies(loops, functions, call_graph, modules);
+
+    // LLVM's own spelling of this pass asks the target which address space is the generic one.
+    builder.registerPipelineParsingCallback([](StringRef name, FunctionPassManager &passes, auto) {
+        unsigned space;
+        if (!name.consume_front("infer-from-space-") || name.getAsInteger(10, space)) return false;
+        passes.addPass(InferAddressSpacesPass(space));
+        return true;
+    });
 
     ModulePassManager passes;
     if (Error error = builder.parsePassPipeline(passes, StringRef(pipeline, size))) return wrap(std::move(error));

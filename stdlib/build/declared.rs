@@ -42,7 +42,8 @@ fn declared(clang: &Clang, dialect: Dialect) -> Result<Vec<String>> {
         clang_sys::load()?;
     }
     let header = CString::new(clang.header("opencl-c.h").as_os_str().as_bytes())?;
-    let mut arguments = Vec::from([c"--target=nvptx64--", c"-xcl", c"-cl-no-stdinc"].map(CString::from));
+    let fixed = [c"--target=spir64", c"-U__SPIR__", c"-U__SPIR64__", c"-xcl", c"-cl-no-stdinc"];
+    let mut arguments = Vec::from(fixed.map(CString::from));
     for argument in dialect.clang_arguments() {
         if argument.starts_with("-cl-") || argument.starts_with("-D") {
             arguments.extend([c"-Xclang".into(), CString::new(argument)?]);
@@ -69,7 +70,13 @@ fn declared(clang: &Clang, dialect: Dialect) -> Result<Vec<String>> {
         }
         clang_disposeIndex(index);
     }
-    Ok(names)
+    Ok(names.iter().map(|name| in_our_spaces(name)).collect())
+}
+
+/// SPIR tells generic pointers from private ones, as our front end does. It has our numbers for `generic` and
+/// `constant` the other way round.
+fn in_our_spaces(symbol: &str) -> String {
+    symbol.split("U3AS2").map(|part| part.replace("U3AS4", "U3AS2")).collect::<Vec<_>>().join("U3AS4")
 }
 
 extern "C" fn collect(cursor: CXCursor, _parent: CXCursor, names: CXClientData) -> CXChildVisitResult {

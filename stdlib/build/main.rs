@@ -11,7 +11,7 @@ mod split;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use cruller_abi::{DeviceKind, Version};
+use cruller_abi::{DeviceKind, Language, Version};
 use inkwell::context::Context;
 
 use crate::clang::Clang;
@@ -52,7 +52,10 @@ fn main() -> Result {
         version,
         single_precision_constants: false,
     };
-    let ours = clang.compile_all(Path::new("cl"), widest(Version::V3_0), &prelude, &out)?;
+    // Clang's command gives generic pointers the number of private ones, so `builtin.h` spells that space out.
+    let language = Box::leak(Box::new(Language { generic_space: false, ..*DeviceKind::Cpu.language() }));
+    let ours =
+        clang.compile_all(Path::new("cl"), Dialect { language, ..widest(Version::V3_0) }, &prelude, &out)?;
     let context = Context::create();
     let library = merge::merge(&context, &ours, &libclc)?;
     for version in [Version::V1_2, Version::V3_0] {

@@ -16,7 +16,8 @@
 #define JOIN(a, b) PASTE(a, b)
 
 #define EACH_INTEGER(F) F(char) F(uchar) F(short) F(ushort) F(int) F(uint) F(long) F(ulong)
-#define EACH_WRITABLE_SPACE(F, ...) F(global, __VA_ARGS__) F(local, __VA_ARGS__) F(private, __VA_ARGS__)
+#define GENERIC __attribute__((address_space(2)))
+#define EACH_WRITABLE_SPACE(F, ...) F(global, __VA_ARGS__) F(local, __VA_ARGS__) F(private, __VA_ARGS__) F(GENERIC, __VA_ARGS__)
 
 #if REAL_BITS == 64
 #define BY_PRECISION(single, wide) (wide)
@@ -55,6 +56,16 @@
 
 // `?:` where the comparison is of another size than the values. `mask` is the signed type of theirs.
 #define PICK(mask, comparison, yes, no) (CAST(mask, comparison) ? (yes) : (no))
+
+// WIDTH elements at `p`, which need only be aligned as one element is.
+#if WIDTH == 3
+#define LOAD_ELEMENTS(space, T, p) ((T##3)((p)[0], (p)[1], (p)[2]))
+#define STORE_ELEMENTS(space, T, p, x) ({ T##3 whole = (x); (p)[0] = whole.s0, (p)[1] = whole.s1, (p)[2] = whole.s2; })
+#else
+#define LOOSE(T) typedef VECTOR(T) __attribute__((aligned(sizeof(T)))) Loose;
+#define LOAD_ELEMENTS(space, T, p) ({ LOOSE(T) *(const space Loose *)(p); })
+#define STORE_ELEMENTS(space, T, p, x) ({ LOOSE(T) *(space Loose *)(p) = (x); })
+#endif
 
 typedef VECTOR(float) floatN;
 typedef VECTOR(int) intN;

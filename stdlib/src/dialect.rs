@@ -21,7 +21,7 @@ impl Dialect {
     pub(crate) fn precompiled() -> impl Iterator<Item = Self> {
         // NVIDIA speaks the CPU's language.
         [DeviceKind::Cpu, DeviceKind::Gen].into_iter().flat_map(|device| {
-            [Version::V1_2, Version::V3_0].map(|version| Self {
+            [Version::V1_2, Version::V2_0, Version::V3_0].map(|version| Self {
                 language: device.language(),
                 version,
                 single_precision_constants: false,
@@ -36,6 +36,8 @@ impl Dialect {
             "-triple=nvptx64--",
             "-xcl",
             "-fdeclare-opencl-builtins",
+            // A builtin that is given a `global` pointer then takes it as such, also where generic ones exist.
+            "-D__opencl_c_named_address_space_builtins=1",
             "-nostdsysteminc",
             "-nobuiltininc",
             // No pass runs. Below this level, Clang marks functions `noinline` and loops `unroll.disable`.
@@ -63,7 +65,7 @@ impl Dialect {
             arguments.push("-cl-single-precision-constant".into());
         }
 
-        let features = self.language.features().filter(|_| self.version >= Version::V3_0);
+        let features = self.language.features().filter(|_| self.version >= Version::V2_0);
         let mut offered = String::from("-cl-ext=-all");
         for capability in self.language.extensions().chain(features) {
             offered.extend([",+", capability.name]);

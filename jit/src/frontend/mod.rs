@@ -12,9 +12,7 @@ mod tests;
 
 use std::ffi::CString;
 
-use cruller_abi::{
-    BuildOptions, CompileError, Dependency, DeviceKind, Language, Note, Source, Unit, Warnings,
-};
+use cruller_abi::{BuildOptions, CompileError, Dependency, DeviceKind, Note, Source, Unit, Warnings};
 use cruller_stdlib::Dialect;
 use inkwell::context::Context;
 use inkwell::module::Module;
@@ -131,13 +129,7 @@ fn run<'c>(
 
 fn dialect(source: &Source) -> Result<Dialect, CompileError> {
     let version = source.options.version();
-    if !Language::VERSIONS.contains(&version) {
-        let offered = Language::VERSIONS.map(|each| each.to_string()).join(", ");
-        return Err(CompileError::in_source(format_args!(
-            "the device has no OpenCL C {version}, only {offered}"
-        )));
-    }
-    if source.options.exact_division() && source.device == DeviceKind::Gen {
+    if source.options.exact_division() && !source.device.language().exact_division {
         return Err(CompileError::in_source("the device has no correctly rounded division or square root"));
     }
     let single_precision_constants = source.options.single_precision_constants();

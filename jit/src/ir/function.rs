@@ -353,10 +353,10 @@ impl<'c> Function<'c> {
         llvm!(shim::cruller_repair_ssa(self.definition()));
     }
 
-    /// Gives another constant value to the null pointer of one address space, here and in the module's variables.
-    pub fn replace_null(self, replacement: Value<'c>) {
+    /// Gives another constant value to the null pointer of one space as it is cast `from` another, here and in the module's variables.
+    pub fn replace_null(self, from: u32, replacement: Value<'c>) {
         assert!(replacement.is_constant() && replacement.ty().is_pointer());
-        llvm!(shim::cruller_replace_cast_null(self.raw(), replacement.0));
+        llvm!(shim::cruller_replace_cast_null(self.raw(), from, replacement.0));
     }
 
     /// Once for each edge. The entry has none.

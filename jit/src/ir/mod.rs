@@ -63,6 +63,8 @@ pub use value::Value;
 pub mod space {
     pub const PRIVATE: u32 = 0;
     pub const GLOBAL: u32 = 1;
+    /// An untouched module holds such pointers, but accesses no memory through them.
+    pub const GENERIC: u32 = 2;
     pub const LOCAL: u32 = 3;
     pub const CONSTANT: u32 = 4;
 }

@@ -76,7 +76,7 @@ unsafe extern "C" {
     );
     pub fn cruller_request_unrolling(latch_branch: LLVMValueRef, times: c_uint);
     pub fn cruller_expand_constant_users(global: LLVMValueRef);
-    pub fn cruller_replace_cast_null(function: LLVMValueRef, replacement: LLVMValueRef);
+    pub fn cruller_replace_cast_null(function: LLVMValueRef, from: c_uint, replacement: LLVMValueRef);
     pub fn cruller_remove_unreachable_blocks(function: LLVMValueRef);
     pub fn cruller_split_block(at: LLVMValueRef) -> LLVMBasicBlockRef;
     pub fn cruller_replace_phi_predecessor(

@@ -19,6 +19,10 @@ pub enum Hook {
     ImageWord,
     /// A conversion whose input is known to be in range. None is left in an untouched module.
     FloatToInt,
+    /// Takes a generic pointer, and gives the number of the space that it points into. None is left in an untouched module.
+    SpaceOf,
+    /// Casts a generic pointer to that space. None is left in an untouched module.
+    CastTo(u32),
     PrintfBuffer,
     /// On a GPU, the bytes from the first `local` argument to the end of the last one's last word, as an `i32`.
     LocalArgumentBytes,
@@ -66,7 +70,7 @@ const QUERIES: [(Query, &str); 7] = [
     (Query::GlobalOffset, "global_offset_"),
 ];
 
-const OTHERS: [(Hook, &str); 17] = [
+const OTHERS: &[(Hook, &str)] = &[
     (Hook::Approximate(Approximation::NormalExp2), "approx_normal_exp2"),
     (Hook::Approximate(Approximation::Quotient), "approx_divide"),
     (Hook::Approximate(Approximation::ReciprocalRoot), "approx_rsqrt"),
@@ -80,6 +84,10 @@ const OTHERS: [(Hook, &str); 17] = [
     (Hook::ImageData, "image_data"),
     (Hook::ImageWord, "image_word"),
     (Hook::FloatToInt, "float_to_int"),
+    (Hook::SpaceOf, "space_of"),
+    (Hook::CastTo(space::PRIVATE), "cast_to_private"),
+    (Hook::CastTo(space::GLOBAL), "cast_to_global"),
+    (Hook::CastTo(space::LOCAL), "cast_to_local"),
     (Hook::PrintfBuffer, "printf_buffer"),
     (Hook::LocalArgumentBytes, "local_argument_bytes"),
     (Hook::Lane, "lane"),
@@ -100,6 +108,11 @@ impl Hook {
             Some(Self::Range(query, AXES.iter().position(|&each| each == axis)?))
         });
         range.or_else(|| OTHERS.iter().find(|&&(_, other)| other == name).map(|&(hook, _)| hook))
+    }
+
+    /// Whether only the kernel can answer it, so that a function which stays a call must be told.
+    pub fn is_about_the_launch(self) -> bool {
+        !matches!(self, Self::Approximate(_) | Self::SpaceOf | Self::CastTo(_))
     }
 
     pub fn call<'c>(self, build: &Builder<'c>) -> Value<'c> {
@@ -131,7 +144,7 @@ impl Hook {
         }
         match self {
             Self::Range(query, axis) => format!("{PREFIX}{}{}", name_in(&QUERIES, query), AXES[axis]),
-            other => format!("{PREFIX}{}", name_in(&OTHERS, other)),
+            other => format!("{PREFIX}{}", name_in(OTHERS, other)),
         }
     }
 }

@@ -20,7 +20,7 @@ pub fn local_variables<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
 /// Local memory starts at address 0, so null must be something else.
 pub fn move_local_null(kernel: Function<'_>) {
     let build = Builder::new(kernel);
-    kernel.replace_null(build.reinterpret(build.i64(-1), build.pointer_type(space::LOCAL)));
+    kernel.replace_null(space::PRIVATE, build.reinterpret(build.i64(-1), build.pointer_type(space::LOCAL)));
 }
 
 /// Has the work-group clear its local memory before it uses any. What an earlier group left there would show through

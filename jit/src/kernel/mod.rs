@@ -7,6 +7,7 @@ mod calls;
 mod clearing;
 mod copies;
 mod freeze;
+mod generic;
 mod hints;
 mod hooks;
 mod indices;
@@ -72,6 +73,7 @@ pub(crate) fn untouched_module<'c>(
     pass!(runner, "lower_hints", runner.for_each(hints::lower_hints));
     pass!(runner, "clear_private_memory", runner.for_each(freeze::clear_private_memory));
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
+    pass!(runner, "resolve_generic_pointers", generic::resolve(module)?);
     pass!(runner, "canonicalise_nans", runner.for_each(freeze::canonicalise_nans));
     pass!(runner, "tidy", module.optimise(TIDY, None)?);
     pass!(runner, "split_wide_conversions", runner.for_each(wide::split_wide_conversions));

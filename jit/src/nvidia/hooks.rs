@@ -126,7 +126,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
                     },
                 )
             }
-            Hook::Approximate(_) | Hook::Barrier | Hook::FloatToInt | Hook::Lane | Hook::ItemsLeft => {
+            _ => {
                 unreachable!("{hook:?} is lowered later, or is not in an untouched module")
             }
         }

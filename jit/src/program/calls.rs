@@ -1,7 +1,7 @@
 //! Walks the call graph to learn what each kernel will need, and refuses what no back
 //! end could compile. LLVM would treat most of these as fatal errors, and take the host with it.
 
-use cruller_abi::{DeviceKind, Inlining};
+use cruller_abi::{DeviceKind, Inlining, Language};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::types::Types;
@@ -75,7 +75,7 @@ pub struct Needs<'c> {
 }
 
 pub struct CallGraph<'c> {
-    device: DeviceKind,
+    language: &'static Language,
     /// `None` while the function's own calls are being walked.
     walked: FxHashMap<Function<'c>, Option<Needs<'c>>>,
     checked_variables: FxHashSet<Value<'c>>,
@@ -85,17 +85,22 @@ pub struct CallGraph<'c> {
 
 impl<'c> CallGraph<'c> {
     pub fn new(device: DeviceKind) -> Self {
+        let language = device.language();
         Self {
-            device,
+            language,
             walked: FxHashMap::default(),
             checked_variables: FxHashSet::default(),
             types: Types::default(),
-            planner: Planner::new(if device == DeviceKind::Gen { Inlining::All } else { Inlining::Least }),
+            planner: Planner::new(if language.real_calls { Inlining::Least } else { Inlining::All }),
         }
     }
 
     pub fn needs_of_kernel(&mut self, kernel: Function<'c>) -> Result<Needs<'c>, String> {
         let (mut needs, name) = (self.walk(kernel)?, kernel.name());
+        let qualifiers = kernel.metadata("kernel_arg_type_qual").unwrap_or_default();
+        if qualifiers.iter().any(|qualifier| qualifier.metadata_text().contains("pipe")) {
+            return Err(format!("kernel '{name}' takes a pipe, and no device has pipes"));
+        }
         // A small kernel needs no plan yet. If it keeps a call after all, it only takes less memory.
         if needs.operations > INLINING_BUDGET {
             needs.private_bytes = self.planner.plan(kernel)?.private_bytes;
@@ -186,7 +191,7 @@ impl<'c> CallGraph<'c> {
             }
             None if name == "printf" => Ok(()),
             None => {
-                let undefined = || format!("undefined function '{}'", callee.source_name());
+                let undefined = || why_undefined(&callee.source_name());
                 let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
                 needs.operations = needs.operations.saturating_add(size as u64);
                 needs.barriers = needs.barriers.saturating_add(is_barrier(callee).into());
@@ -201,7 +206,7 @@ impl<'c> CallGraph<'c> {
         } else {
             atomic.operand(usize::from(atomic.op() != Op::Store)).ty()
         };
-        let fits = ty.is_scalar() && (ty.bits() == 32 || ty.bits() == 64 && self.device != DeviceKind::Gen);
+        let fits = ty.is_scalar() && (ty.bits() == 32 || ty.bits() == 64 && self.language.int64_atomics);
         let is_aligned = fits && atomic.align() * 8 >= ty.bits().into();
         is_aligned
             .then_some(())
@@ -215,6 +220,9 @@ impl<'c> CallGraph<'c> {
         needs: &mut Needs<'c>,
     ) -> Result<(), String> {
         if let Some(function) = constant.as_function() {
+            if function.name().contains("_block_invoke") {
+                return Err("no device has blocks or device-side enqueue".into());
+            }
             return Err(format!(
                 "the address of '{}' is taken, which OpenCL C does not allow",
                 function.source_name()
@@ -238,5 +246,26 @@ impl<'c> CallGraph<'c> {
             self.visit_constant(initializer, user, needs)?;
         }
         Ok(())
+    }
+}
+
+fn why_undefined(name: &str) -> String {
+    const OF_QUEUES: [&str; 9] = [
+        "__enqueue_kernel",
+        "__get_kernel_",
+        "capture_event_",
+        "create_user_event",
+        "enqueue_marker",
+        "get_default_queue",
+        "is_valid_event",
+        "ndrange_",
+        "set_user_event_status",
+    ];
+    if name.starts_with("__") && name.contains("_pipe") {
+        "no device has pipes".into()
+    } else if OF_QUEUES.iter().any(|start| name.starts_with(start)) {
+        "no device has device-side enqueue".into()
+    } else {
+        format!("undefined function '{name}'")
     }
 }

@@ -22,7 +22,9 @@ impl<'c> Types<'c> {
         match ty.kind() {
             TypeKind::Struct => ty.members().into_iter().try_for_each(|member| self.check(member)),
             TypeKind::Array(_) | TypeKind::Vector(_) => self.check(ty.element()),
-            TypeKind::Pointer(space::PRIVATE | space::GLOBAL | space::LOCAL | space::CONSTANT) => Ok(()),
+            TypeKind::Pointer(
+                space::PRIVATE | space::GLOBAL | space::GENERIC | space::LOCAL | space::CONSTANT,
+            ) => Ok(()),
             TypeKind::Pointer(other) => Err(format!("the device has no address space {other}")),
             TypeKind::Other => Err(match format!("{:?}", ty.poison()).trim_end_matches(" poison") {
                 "bfloat" => "the device has no type __bf16".into(),

@@ -59,7 +59,8 @@ impl<'c> Waits<'c> {
             _ => false,
         };
         // Each of these takes its pointer first.
-        let is_global = || instruction.operand(0).ty().address_space() == Some(space::GLOBAL);
+        let is_global =
+            || matches!(instruction.operand(0).ty().address_space(), Some(space::GLOBAL | space::GENERIC));
         if is_synchronising && instruction.is_used() && is_global() {
             Reads::OutsideLoops
         } else {

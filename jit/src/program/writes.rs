@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Function, Op, Value, space};
+use crate::ir::{Function, Op, Type, Value, space};
 
 /// The starts of the names of builtins that write through none of their arguments.
 const READERS: [&str; 5] = ["vload", "prefetch", "printf", "read_image", "get_image_"];
@@ -110,22 +110,25 @@ impl<'c> Writes<'c> {
     }
 }
 
-/// Images are such pointers too.
 fn is_global(value: Value<'_>) -> bool {
-    value.ty().address_space() == Some(space::GLOBAL)
+    may_point_to_buffers(value.ty())
+}
+
+/// Images are such pointers too.
+fn may_point_to_buffers(ty: Type<'_>) -> bool {
+    matches!(ty.address_space(), Some(space::GLOBAL | space::GENERIC))
 }
 
 fn passes_pointers_on(value: Value<'_>) -> bool {
-    matches!(value.op(), Op::Gep | Op::Phi | Op::Select | Op::Freeze) && is_global(value)
+    matches!(value.op(), Op::Gep | Op::Phi | Op::Select | Op::Freeze | Op::AddrSpaceCast) && is_global(value)
 }
 
 fn is_pointer_variable(value: Value<'_>) -> bool {
     let moves_pointer = |user: Value<'_>| {
-        matches!(user.op(), Op::Load | Op::Store)
-            && user.accessed_type().address_space() == Some(space::GLOBAL)
+        matches!(user.op(), Op::Load | Op::Store) && may_point_to_buffers(user.accessed_type())
     };
     value.op() == Op::Alloca
-        && value.held_type().address_space() == Some(space::GLOBAL)
+        && may_point_to_buffers(value.held_type())
         && value.users().into_iter().all(moves_pointer)
 }
 

@@ -19,8 +19,20 @@ impl DeviceKind {
 
     pub fn language(self) -> &'static Language {
         match self {
-            Self::Cpu | Self::Nvidia => &Language { fp64: true, int64_atomics: true },
-            Self::Gen => &Language { fp64: false, int64_atomics: false },
+            Self::Cpu | Self::Nvidia => &Language {
+                fp64: true,
+                int64_atomics: true,
+                generic_space: true,
+                exact_division: true,
+                real_calls: true,
+            },
+            Self::Gen => &Language {
+                fp64: false,
+                int64_atomics: false,
+                generic_space: true,
+                exact_division: false,
+                real_calls: false,
+            },
         }
     }
 }
@@ -59,14 +71,21 @@ pub struct Capability {
 }
 
 /// What a device's kernels may use.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Language {
     pub fp64: bool,
     pub int64_atomics: bool,
+    /// Every device has it. Only the builtins' own source is written without.
+    pub generic_space: bool,
+    /// Whether float division and square roots can be rounded correctly.
+    pub exact_division: bool,
+    /// Otherwise every call is inlined.
+    pub real_calls: bool,
 }
 
 impl Language {
-    /// The versions of OpenCL C that `-cl-std` may name.
+    /// The versions of OpenCL C that every device has in full. `-cl-std` may name 2.0 too, but for its pipes and
+    /// device-side enqueue.
     pub const VERSIONS: [Version; 4] = [Version::V1_0, Version::V1_1, Version::V1_2, Version::V3_0];
     /// Without `-cl-std`, the specification asks for the highest 1.x.
     pub const DEFAULT_VERSION: Version = Version::V1_2;
@@ -86,8 +105,13 @@ impl Language {
             ("cl_khr_3d_image_writes", true),
             ("cl_khr_image2d_from_buffer", true),
             ("cl_khr_fp64", self.fp64),
+            ("cl_ext_float_atomics", true),
         ];
         offered(table, Version::V1_0)
+    }
+
+    pub fn double_atomics(&self) -> bool {
+        self.fp64 && self.int64_atomics
     }
 
     /// The optional features of OpenCL C 3.0.
@@ -97,6 +121,19 @@ impl Language {
             ("__opencl_c_images", true),
             ("__opencl_c_3d_image_writes", true),
             ("__opencl_c_fp64", self.fp64),
+            ("__opencl_c_generic_address_space", self.generic_space),
+            ("__opencl_c_atomic_order_acq_rel", true),
+            ("__opencl_c_atomic_order_seq_cst", true),
+            ("__opencl_c_atomic_scope_device", true),
+            ("__opencl_c_atomic_scope_all_devices", true),
+            ("__opencl_c_ext_fp32_global_atomic_add", true),
+            ("__opencl_c_ext_fp32_global_atomic_min_max", true),
+            ("__opencl_c_ext_fp32_local_atomic_add", true),
+            ("__opencl_c_ext_fp32_local_atomic_min_max", true),
+            ("__opencl_c_ext_fp64_global_atomic_add", self.double_atomics()),
+            ("__opencl_c_ext_fp64_global_atomic_min_max", self.double_atomics()),
+            ("__opencl_c_ext_fp64_local_atomic_add", self.double_atomics()),
+            ("__opencl_c_ext_fp64_local_atomic_min_max", self.double_atomics()),
         ];
         offered(table, Version::V3_0)
     }

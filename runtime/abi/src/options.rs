@@ -67,6 +67,13 @@ const MATH_LIBERTIES: [&[u8]; 5] = [
 const WITHOUT_EFFECT: [&[u8]; 5] =
     [b"-cl-mad-enable", b"-cl-uniform-work-group-size", b"-cl-strict-aliasing", b"-cl-opt-disable", b"-g"];
 
+/// Whether an option only tunes another vendor's compiler, or its warnings.
+fn is_another_vendor_s(word: &[u8]) -> bool {
+    const PREFIXES: [&[u8]; 4] = [b"-W", b"-cl-nv-", b"-cl-intel-", b"-nv-"];
+    let is_level = matches!(word, [b'-', b'O'] | [b'-', b'O', b'0'..=b'5' | b's' | b'z']);
+    is_level || PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+}
+
 impl BuildOptions {
     pub fn parse(text: &[u8]) -> Result<Self, OptionError> {
         let mut options = Self::default();
@@ -94,6 +101,7 @@ impl BuildOptions {
                 b"-cl-fp32-correctly-rounded-divide-sqrt" => options.exact_division = true,
                 b"-cl-kernel-arg-info" => options.kernel_arg_info = true,
                 word if MATH_LIBERTIES.contains(&word) || WITHOUT_EFFECT.contains(&word) => {}
+                word if is_another_vendor_s(word) => {}
                 word => return Err(OptionError::Unknown(lossy(word))),
             }
         }
@@ -261,6 +269,10 @@ mod tests {
         let options = BuildOptions::parse(b"-w -Werror -cl-std=CL3.0 -cl-fast-relaxed-math -g").unwrap();
         assert_eq!((options.warnings(), options.version()), (Warnings::Ignored, Version::V3_0));
         assert!(options.fast_math());
+        assert_eq!(
+            BuildOptions::parse(b"-O3 -Wall -Wno-unused -cl-nv-maxrregcount=32"),
+            Ok(BuildOptions::default())
+        );
         assert!(LinkOptions::parse(b"-create-library -enable-link-options").unwrap().create_library());
     }
 

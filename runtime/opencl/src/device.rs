@@ -14,6 +14,15 @@ use crate::query::{
     Answer, flag, handle, list, names, nothing, query, size, text, uint, ulong, unknown, versions,
 };
 
+/// The names of `cl_ext_float_atomics`, which the bindings lack.
+mod float_atomics {
+    pub const SINGLE: u32 = 0x4231;
+    pub const DOUBLE: u32 = 0x4232;
+    pub const HALF: u32 = 0x4233;
+    /// In global memory, and sixteen bits up in local memory.
+    pub const ADD_MIN_MAX: u64 = 0b110 << 16 | 0b110;
+}
+
 pub struct Device {
     /// The device under the environment's settings. A context with its own settings has its own.
     pub core: cruller::Device,
@@ -186,7 +195,12 @@ fn memory(device: &Device, name: u32) -> Option<Answer> {
 
 fn language(device: &Device, name: u32) -> Option<Answer> {
     const IEEE: u64 = cl::CL_FP_INF_NAN | cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_FMA;
-    const ATOMICS: u64 = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP;
+    const ATOMICS: u64 = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED
+        | cl::CL_DEVICE_ATOMIC_ORDER_ACQ_REL
+        | cl::CL_DEVICE_ATOMIC_ORDER_SEQ_CST
+        | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP
+        | cl::CL_DEVICE_ATOMIC_SCOPE_DEVICE
+        | cl::CL_DEVICE_ATOMIC_SCOPE_ALL_DEVICES;
     let info = device.core.info();
     let language = info.kind.language();
     let extensions = || language.extensions().map(Into::into).chain(crate::extension::extensions());
@@ -201,14 +215,18 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
         cl::CL_DEVICE_OPENCL_C_FEATURES => versions(language.features()),
         cl::CL_DEVICE_SINGLE_FP_CONFIG => ulong(
             IEEE | bits_if(info.denormals, cl::CL_FP_DENORM)
-                | bits_if(info.kind != DeviceKind::Gen, cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
+                | bits_if(language.exact_division, cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
         ),
         cl::CL_DEVICE_DOUBLE_FP_CONFIG => ulong(bits_if(
             language.fp64,
             IEEE | cl::CL_FP_DENORM | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_ROUND_TO_INF,
         )),
         cl::CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES => ulong(ATOMICS),
-        cl::CL_DEVICE_ATOMIC_FENCE_CAPABILITIES => ulong(ATOMICS | cl::CL_DEVICE_ATOMIC_ORDER_ACQ_REL),
+        cl::CL_DEVICE_ATOMIC_FENCE_CAPABILITIES => ulong(ATOMICS | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_ITEM),
+        float_atomics::SINGLE => ulong(float_atomics::ADD_MIN_MAX),
+        float_atomics::DOUBLE => ulong(bits_if(language.double_atomics(), float_atomics::ADD_MIN_MAX)),
+        float_atomics::HALF => ulong(0),
+        cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT => flag(language.generic_space),
         _ => return None,
     })
 }
@@ -234,7 +252,6 @@ fn absent_feature(name: u32) -> Option<Answer> {
         cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
         | cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
         | cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT
-        | cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT
         | cl::CL_DEVICE_PIPE_SUPPORT => flag(false),
         cl::CL_DEVICE_HALF_FP_CONFIG
         | cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN

@@ -9,13 +9,9 @@ typedef VECTOR(short) shortN;
 #if WIDTH == 1
 typedef _Float16 binary16N;
 #define TO_BINARY16(x) ((binary16N)(x))
-#define LOAD(offset, p) (p)[offset]
-#define STORE(value, offset, p) (p)[offset] = (value)
 #else
 typedef _Float16 binary16N __attribute__((ext_vector_type(WIDTH)));
 #define TO_BINARY16(x) __builtin_convertvector(x, binary16N)
-#define LOAD VECTOR(vload)
-#define STORE VECTOR(vstore)
 #endif
 
 static floatN widen(shortN half_bits) { return CAST(float, __builtin_astype(half_bits, binary16N)); }
@@ -52,7 +48,7 @@ static shortN narrow_rtn(floatN x) { return narrow_directed(x, x < 0.0f); }
 
 #define STORE_IN_MODE(space, mode, name, stride)                                                             \
     BUILTIN void JOIN(VECTOR(name), mode)(realN x, size_t offset, space half *p) {                           \
-        STORE(narrow##mode(to_float(x)), 0, (space short *)p + offset * stride);                             \
+        STORE_ELEMENTS(space, short, (space short *)p + offset * stride, narrow##mode(to_float(x)));          \
     }
 #define STORES(mode)                                                                                         \
     EACH_WRITABLE_SPACE(STORE_IN_MODE, mode, vstore_half, WIDTH)                                             \
@@ -66,7 +62,7 @@ STORES(_rtn)
 #if REAL_BITS == 32
 #define LOAD_FROM(space, name, stride)                                                                       \
     BUILTIN floatN VECTOR(name)(size_t offset, const space half *p) {                                        \
-        return widen(LOAD(0, (const space short *)p + offset * stride));                                     \
+        return widen(LOAD_ELEMENTS(space, short, (const space short *)p + offset * stride));                  \
     }
 #define LOADS(name, stride) LOAD_FROM(constant, name, stride) EACH_WRITABLE_SPACE(LOAD_FROM, name, stride)
 LOADS(vload_half, WIDTH)

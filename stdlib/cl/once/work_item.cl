@@ -45,7 +45,7 @@ CONVERGENT BUILTIN void barrier(cl_mem_fence_flags flags) { __cruller_barrier(fl
 CONVERGENT BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { __cruller_barrier(flags); }
 
 CONVERGENT BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
-    if (scope == memory_scope_device) mem_fence(flags);
+    if (scope == memory_scope_device || scope == memory_scope_all_devices) mem_fence(flags);
     __cruller_barrier(flags);
 }
 
@@ -61,5 +61,8 @@ BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { __atomic_thread_fence(__
 BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { __atomic_thread_fence(__ATOMIC_RELEASE); }
 
 BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order, memory_scope scope) {
-    if (order != memory_order_relaxed) __atomic_thread_fence(__ATOMIC_ACQ_REL);
+    if (order == memory_order_seq_cst)
+        mem_fence(flags);
+    else if (order != memory_order_relaxed)
+        __atomic_thread_fence(__ATOMIC_ACQ_REL);
 }

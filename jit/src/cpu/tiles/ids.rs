@@ -184,7 +184,7 @@ impl<'c> Launch<'c> {
             }
             Hook::ItemsLeft => build.sub(self.rows(build, tile)[0], pack.id[self.layout.axis()]),
             Hook::ImageData | Hook::ImageWord => self.read_descriptor(build, arguments),
-            Hook::Barrier | Hook::FloatToInt | Hook::Approximate(_) | Hook::LocalArgumentBytes => {
+            _ => {
                 unreachable!("{hook:?} is gone by now, or is for GPUs")
             }
         }
