@@ -5,7 +5,7 @@ use inkwell::module::Module;
 use serde::Serialize;
 
 use crate::ir::{ModuleExt, Session};
-use crate::kernel::{Untouched, untouched_module};
+use crate::kernel::{Meaning, Untouched, untouched_module};
 use crate::passes::{Caller, Observer};
 use crate::{cpu, program};
 
@@ -51,8 +51,9 @@ impl<'c> Compiler<'c> {
             &Request::Build { ref from, device, fast_math } => {
                 encode(program::build(session, from, device, fast_math, observer)?)
             }
-            &Request::Isolate { ref program, ref kernel, fast_math, semantics } => {
-                let module = untouched_module(session, program, kernel, fast_math, semantics, observer)?;
+            &Request::Isolate { ref program, ref kernel, fast_math, semantics, device, sub_group_size } => {
+                let meaning = Meaning { fast_math, semantics, device, sub_group_size };
+                let module = untouched_module(session, program, kernel, meaning, observer)?;
                 let (bitcode, _) = self.untouched.insert((module.bitcode(), module));
                 encode(serde_bytes::Bytes::new(bitcode))
             }

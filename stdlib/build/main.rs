@@ -40,6 +40,7 @@ fn main() -> Result {
     for (old, new) in CORRECTIONS {
         text = text.replace(old, new);
     }
+    text += &fs::read_to_string("cl/prelude.h")?;
     fs::write(&prelude, &text)?;
     let libclc = libclc_path();
     let imports = blake3::Hasher::new().update(text.as_bytes()).update(&fs::read(&libclc)?).finalize();

@@ -11,6 +11,7 @@
 #pragma once
 
 #define BUILTIN __attribute__((overloadable))
+#define CONVERGENT __attribute__((convergent))
 
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)

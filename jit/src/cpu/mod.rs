@@ -20,7 +20,8 @@ use self::machine::{Effort, Isa, Machine};
 use self::packs::{Outcome, Packs};
 use crate::ir::ModuleExt;
 use crate::kernel::{
-    Untouched, fence_square_roots, order_atomics, root_function, sink_nan_tests, unroll_tiny_loops,
+    Untouched, crosses_lanes, fence_square_roots, order_atomics, root_function, sink_nan_tests,
+    unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -60,6 +61,8 @@ pub fn compile(
     level: Option<Level>,
     facts: &Specialisation,
 ) -> Result<Compiled<Code>, CompileError> {
+    // A sub-group's functions have no scalar form.
+    let level = level.or(crosses_lanes(untouched.module).then_some(Level::O1));
     let effort = if level == Some(Level::O2) { Effort::Full } else { Effort::Quick };
     Machine::lend(target, effort, |machine| compile_with(machine, untouched, info, target, level, facts))
 }
@@ -130,7 +133,8 @@ fn compile_with(
     untouched.dump_final(module);
     let object = generate(&runner, machine)?;
     let stack = untouched.session.take_frame_size();
-    if lanes > 1 && stack > MAX_STACK_FRAME {
+    let has_lower_rung = level == Some(Level::O2) || !crosses_lanes(untouched.module);
+    if lanes > 1 && stack > MAX_STACK_FRAME && has_lower_rung {
         let reason = format!("the spills need {stack} bytes of stack, and the limit is {MAX_STACK_FRAME}");
         return Err(CompileError::OutOfRegisters(reason));
     }

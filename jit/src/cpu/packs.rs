@@ -1,15 +1,15 @@
 //! Specialises a kernel, chooses which work-items share a pack, and has the vectoriser make it run one.
 
 use cruller_abi::cpu::{Candidate, Layout, MAX_LANES, Target, Tiling};
-use cruller_abi::{CompileError, KernelInfo, Level, Specialisation};
+use cruller_abi::{CompileError, DeviceKind, KernelInfo, Level, Specialisation};
 
 use super::layout::walks::{self, Bound};
 use super::machine::{Isa, Machine};
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
-    bytes_that_show, drop_needless_clearing, fold_and_unroll, forget_volatile_copies, local_variables,
-    sink_nan_tests, size, specialise, split_indices, waiting_loops,
+    bytes_that_show, crosses_lanes, drop_needless_clearing, fold_and_unroll, forget_volatile_copies,
+    local_variables, sink_nan_tests, size, specialise, split_indices, waiting_loops,
 };
 use crate::passes::{Runner, pass};
 
@@ -64,7 +64,17 @@ pub fn form<'c>(
     facts: &Specialisation,
 ) -> Result<Outcome<'c>, CompileError> {
     let module = &runner.module;
-    size::check_optimisable(module, MOST_VECTORISED)?;
+    // Where sub-groups must be packs, there is no choice at any tier.
+    let sub_group_size = crosses_lanes(module).then(|| info.sub_group_size(DeviceKind::Cpu));
+    let of_sub_groups = |size| Target {
+        lanes: Some(size),
+        layout: Some(layout::of_sub_groups(size, facts)),
+        ..target.clone()
+    };
+    let target = &sub_group_size.map_or_else(|| target.clone(), of_sub_groups);
+    if sub_group_size.is_none() || level == Level::O2 {
+        size::check_optimisable(module, MOST_VECTORISED)?;
+    }
     pass!(runner, "forget_volatile_copies", runner.for_each(forget_volatile_copies));
     let mut facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
@@ -77,7 +87,10 @@ pub fn form<'c>(
     let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
 
     let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
-    let ranked = pass!(runner, "rank_layouts", layouts(kernel, info, target, launch));
+    let ranked = match target.layout.filter(|_| sub_group_size.is_some()) {
+        Some(layout) => vec![layout],
+        None => pass!(runner, "rank_layouts", layouts(kernel, info, target, launch)),
+    };
     let (layout, mut report, mut bound) = (ranked[0], vectorise::Report::default(), None);
     if layout != Layout::Single {
         pass!(runner, "turn_to_x", layout::turn_to_x(kernel, layout, &facts));
@@ -95,6 +108,7 @@ pub fn form<'c>(
             isa: launch.isa,
             lanes: target.lanes,
             most_lanes,
+            is_sub_group: sub_group_size.is_some(),
             spans_groups: layout == Layout::AcrossGroups,
             row: launch.row(layout),
             items: facts.work_items(),

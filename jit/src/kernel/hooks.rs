@@ -13,6 +13,16 @@ pub enum Hook {
     Range(Query, usize),
     WorkDim,
     Barrier,
+    /// These two take the size of a full sub-group, and give an `i32`.
+    SubGroupId,
+    SubGroupLane,
+    /// Takes an `i32`, the lane whose value is wanted, and whether the whole sub-group calls.
+    Shuffle,
+    /// Takes an `i32`, and whether the whole sub-group calls. Gives a bit for each caller whose value is not zero.
+    Ballot,
+    SubGroupBarrier,
+    /// The `local` memory of a work-group's collectives. None is left in an untouched module.
+    CollectiveSlots,
     /// Takes an image.
     ImageData,
     /// Takes an image, and the index of a word in its descriptor.
@@ -81,6 +91,12 @@ const OTHERS: &[(Hook, &str)] = &[
     (Hook::Approximate(Approximation::Cosine), "approx_cos"),
     (Hook::WorkDim, "work_dim"),
     (Hook::Barrier, "barrier"),
+    (Hook::SubGroupId, "sub_group_id"),
+    (Hook::SubGroupLane, "sub_group_lane"),
+    (Hook::Shuffle, "shuffle"),
+    (Hook::Ballot, "ballot"),
+    (Hook::SubGroupBarrier, "sub_group_barrier"),
+    (Hook::CollectiveSlots, "collective_slots"),
     (Hook::ImageData, "image_data"),
     (Hook::ImageWord, "image_word"),
     (Hook::FloatToInt, "float_to_int"),
@@ -108,6 +124,33 @@ impl Hook {
             Some(Self::Range(query, AXES.iter().position(|&each| each == axis)?))
         });
         range.or_else(|| OTHERS.iter().find(|&&(_, other)| other == name).map(|&(hook, _)| hook))
+    }
+
+    /// Whether its answer differs between the work-items of a group.
+    pub fn is_varying(self) -> bool {
+        let is_place = matches!(self, Self::SubGroupId | Self::SubGroupLane | Self::ItemsLeft);
+        is_place || self.is_cross_lane() || matches!(self, Self::Range(Query::GlobalId | Query::LocalId, _))
+    }
+
+    /// Whether the work-items of a sub-group make the call together. It must then stay where it is.
+    pub fn is_cross_lane(self) -> bool {
+        matches!(self, Self::Shuffle | Self::Ballot | Self::SubGroupBarrier)
+    }
+
+    /// Whether other work-items' stores may be seen after it.
+    pub fn synchronises(self) -> bool {
+        matches!(self, Self::Barrier | Self::SubGroupBarrier)
+    }
+
+    /// Whether it tells a kernel how its range is cut into work-groups.
+    fn shows_groups(self) -> bool {
+        let is_query = matches!(
+            self,
+            Self::Range(Query::LocalId | Query::GroupId | Query::LocalSize | Query::NumGroups, _)
+        );
+        is_query
+            || self.is_cross_lane()
+            || matches!(self, Self::Barrier | Self::SubGroupId | Self::SubGroupLane)
     }
 
     /// Whether only the kernel can answer it, so that a function which stays a call must be told.
@@ -156,13 +199,7 @@ pub fn calls<'c>(function: Function<'c>) -> Vec<(Hook, Value<'c>)> {
 
 /// Whether a kernel could tell how its range is cut into work-groups.
 pub fn sees_groups<'c>(module: &Module<'c>, kernel: Function<'c>) -> bool {
-    let asks_about_groups = calls(kernel).into_iter().any(|(hook, _)| {
-        matches!(
-            hook,
-            Hook::Barrier
-                | Hook::Range(Query::LocalId | Query::GroupId | Query::LocalSize | Query::NumGroups, _)
-        )
-    });
+    let asks_about_groups = calls(kernel).into_iter().any(|(hook, _)| hook.shows_groups());
     let mut memory = kernel.parameters().into_iter().chain(module.variables());
     let has_local_memory = memory.any(|pointer| pointer.ty().address_space() == Some(space::LOCAL));
     asks_about_groups || has_local_memory

@@ -4,13 +4,14 @@
 
 use inkwell::module::Module;
 
-use super::Semantics;
+use super::Meaning;
 use super::freeze::{flush_arguments, trust_builtin};
 use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
 const FLUSH_FLAG: &str = "__ocl_flush_flag";
 const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
+const SUB_GROUP_SIZE: &str = "__ocl_sub_group_size";
 
 /// Fills an empty module.
 pub fn with_builtins<'c>(
@@ -18,8 +19,7 @@ pub fn with_builtins<'c>(
     module: &Module<'c>,
     program: &[u8],
     kernel: &str,
-    fast_math: bool,
-    semantics: Semantics,
+    Meaning { fast_math, semantics, sub_group_size, .. }: Meaning,
 ) -> Result<(), String> {
     let context = session.context();
     module.add_function(kernel, context.void_type().fn_type(&[], false), None);
@@ -50,6 +50,7 @@ pub fn with_builtins<'c>(
             FAST_MATH_FLAG => flag.held_type().int(fast_math.into()),
             FLUSH_FLAG => flag.held_type().int(flushes.into()),
             SPECIAL_FUNCTION_FLAG => flag.held_type().int(semantics.has_special_functions.into()),
+            SUB_GROUP_SIZE => flag.held_type().int(sub_group_size.into()),
             _ => continue,
         };
         flag.define_constant(value);

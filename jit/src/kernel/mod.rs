@@ -18,13 +18,14 @@ mod pointers;
 mod reducible;
 pub(crate) mod size;
 mod specialise;
+mod sub_groups;
 mod turns;
 mod unroll;
 mod volatile;
 mod waits;
 mod wide;
 
-use cruller_abi::{CompileError, Level, Semantics};
+use cruller_abi::{CompileError, DeviceKind, Inlining, Level, Semantics};
 use inkwell::module::Module;
 
 pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier};
@@ -37,6 +38,7 @@ pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory, local_variables, mov
 pub(crate) use ordering::{order_atomics, order_by_fences};
 pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
+pub(crate) use sub_groups::{crosses_lanes, number_sub_groups};
 pub(crate) use turns::take_turns;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops, unroll_tiny_loops};
 pub(crate) use volatile::forget_volatile_copies;
@@ -50,32 +52,42 @@ const PROMOTE: &str = "function(lower-expect,lower-constant-intrinsics,sroa)";
 /// Removes what the passes before have left unused.
 const TIDY: &str = "function(adce,early-cse,simplifycfg),globaldce";
 
+/// All that a kernel's results depend on, other than its program.
+#[derive(Clone, Copy)]
+pub(crate) struct Meaning {
+    pub fast_math: bool,
+    pub semantics: Semantics,
+    pub device: DeviceKind,
+    pub sub_group_size: u32,
+}
+
 /// Makes a kernel's untouched module: linked with the builtins, inlined up to a budget, and with every value defined.
 pub(crate) fn untouched_module<'c>(
     session: &'c Session,
     program: &[u8],
     name: &str,
-    fast_math: bool,
-    semantics: Semantics,
+    meaning: Meaning,
     observer: &dyn Observer,
 ) -> Result<Module<'c>, CompileError> {
     let runner = Runner { session, module: session.context().create_module("kernel"), observer };
     let module = &runner.module;
-    pass!(
-        runner,
-        "link_builtins",
-        link::with_builtins(session, module, program, name, fast_math, semantics)?
-    );
+    pass!(runner, "link_builtins", link::with_builtins(session, module, program, name, meaning)?);
     // It may have come from a program binary.
     module.verify().map_err(|error| CompileError::in_source(error.to_string_lossy()))?;
-    pass!(runner, "freeze", freeze::freeze(module, semantics));
-    pass!(runner, "inline", calls::inline(module, name, semantics.inlining)?);
+    pass!(runner, "freeze", freeze::freeze(module, meaning.semantics));
+    // A sub-group's work-items run side by side only within one function.
+    let inlining = if crosses_lanes(module) { Inlining::All } else { meaning.semantics.inlining };
+    sub_groups::place_collective_slots(module, meaning.device);
+    pass!(runner, "inline", calls::inline(module, name, inlining)?);
     pass!(runner, "lower_hints", runner.for_each(hints::lower_hints));
     pass!(runner, "clear_private_memory", runner.for_each(freeze::clear_private_memory));
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
     pass!(runner, "resolve_generic_pointers", generic::resolve(module)?);
     pass!(runner, "canonicalise_nans", runner.for_each(freeze::canonicalise_nans));
     pass!(runner, "tidy", module.optimise(TIDY, None)?);
+    if !crosses_lanes(module) {
+        pass!(runner, "number_sub_groups", number_sub_groups(root_function(module)));
+    }
     pass!(runner, "split_wide_conversions", runner.for_each(wide::split_wide_conversions));
     pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(module));
     if root_function(module).flushes_denormals() {

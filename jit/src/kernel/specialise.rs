@@ -18,10 +18,11 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
     }
     let mut synchronises = kernel.instructions().any(|access| access.is_atomic() || access.is_volatile());
     for (hook, call) in hook_calls(kernel) {
-        synchronises |= hook == Hook::Barrier;
+        synchronises |= hook.synchronises();
         let known = match hook {
             Hook::WorkDim => facts.dimensions.map(u64::from),
             Hook::Range(query, axis) => range_query(call, query, axis, facts),
+            Hook::SubGroupId => sub_group_id(call, facts),
             Hook::ImageWord => image_word(call, &parameters, facts),
             _ => None,
         };
@@ -77,6 +78,13 @@ fn range_query(call: Value<'_>, query: Query, axis: usize, facts: &Specialisatio
         None => {}
     }
     exact
+}
+
+fn sub_group_id(call: Value<'_>, facts: &Specialisation) -> Option<u64> {
+    let items: u32 = facts.local_size?.into_iter().product();
+    let count = items.div_ceil(call.operand(0).as_int()? as u32);
+    call.set_range(count.into());
+    (count == 1).then_some(0)
 }
 
 fn image_word<'c>(call: Value<'c>, parameters: &[Value<'c>], facts: &Specialisation) -> Option<u64> {

@@ -20,7 +20,7 @@
 
 use inkwell::module::Module;
 
-use super::{Hook, waiting_loops};
+use super::{Hook, crosses_lanes, waiting_loops};
 use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Op, Value};
 
 #[derive(Clone, Copy)]
@@ -42,7 +42,8 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), S
     let flow = flow_of()?;
     let header_of = |index: usize| flow.blocks[flow.loops[index].blocks.start];
     let waiting: Vec<_> = waiting_loops(&flow).into_iter().map(header_of).collect();
-    if waiting.is_empty() {
+    // A sub-group whose functions need its lanes together cannot part.
+    if waiting.is_empty() || crosses_lanes(module) {
         return Ok(());
     }
     let mut detours = cut_at_barriers(kernel);

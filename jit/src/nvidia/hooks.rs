@@ -77,12 +77,11 @@ impl<'a, 'c> Lowering<'a, 'c> {
         Self { build: Builder::new(entry), geometry: last_parameter(entry), target, facts, grid, turn }
     }
 
-    /// Leaves the barriers and the approximations, which later passes look for.
+    /// Leaves the barriers, the cross-lane hooks and the approximations, which later passes look for.
     pub fn lower_hooks(&self, entry: Function<'c>) {
-        for (hook, call) in hook_calls(entry)
-            .into_iter()
-            .filter(|(hook, _)| !matches!(hook, Hook::Approximate(_) | Hook::Barrier))
-        {
+        for (hook, call) in hook_calls(entry).into_iter().filter(|(hook, _)| {
+            !matches!(hook, Hook::Approximate(_) | Hook::Barrier) && !hook.is_cross_lane()
+        }) {
             self.build.before(call);
             call.replace_with(self.answer(hook, call));
         }

@@ -14,6 +14,7 @@ mod moves;
 mod pixels;
 mod shared;
 mod text;
+mod warps;
 
 use std::sync::Once;
 
@@ -27,8 +28,8 @@ use inkwell::targets::{
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
-    make_reducible, move_local_null, order_by_fences, root_function, sees_groups, sink_nan_tests, size,
-    specialise, split_indices, take_turns, unroll_inner_loops,
+    make_reducible, move_local_null, number_sub_groups, order_by_fences, root_function, sees_groups,
+    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -75,6 +76,7 @@ pub fn compile(
 
     pass!(runner, "order_by_fences", runner.for_each(order_by_fences));
     pass!(runner, "move_local_null", runner.for_each(move_local_null));
+    pass!(runner, "number_sub_groups", number_sub_groups(kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     if level.is_some() {
@@ -122,6 +124,7 @@ pub fn compile(
     if target.capability < 70 {
         pass!(runner, "take_turns", take_turns(module, entry)?);
     }
+    pass!(runner, "lower_cross_lane_hooks", warps::lower_cross_lane_hooks(entry));
     pass!(runner, "lower_barriers", hooks::lower_barriers(entry));
     // In the assembler's hands, the second way into a loop can come back, and a call can become the loops within it.
     let keep_apart = |function| loops::keep_counters_apart(function, has_calls || !irreducible.is_empty());

@@ -1,9 +1,10 @@
 //! Walks the call graph to learn what each kernel will need, and refuses what no back
 //! end could compile. LLVM would treat most of these as fatal errors, and take the host with it.
 
-use cruller_abi::{DeviceKind, Inlining, Language};
+use cruller_abi::{DeviceKind, Inlining};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::describe::required_sub_group_size;
 use super::types::Types;
 use crate::ir::{Function, Op, Value, space};
 use crate::kernel::{INLINING_BUDGET, Planner, is_barrier};
@@ -72,10 +73,11 @@ pub struct Needs<'c> {
     pub private_bytes: u64,
     pub local_variables: FxHashSet<Value<'c>>,
     pub prints: bool,
+    pub has_collectives: bool,
 }
 
 pub struct CallGraph<'c> {
-    language: &'static Language,
+    device: DeviceKind,
     /// `None` while the function's own calls are being walked.
     walked: FxHashMap<Function<'c>, Option<Needs<'c>>>,
     checked_variables: FxHashSet<Value<'c>>,
@@ -85,13 +87,12 @@ pub struct CallGraph<'c> {
 
 impl<'c> CallGraph<'c> {
     pub fn new(device: DeviceKind) -> Self {
-        let language = device.language();
         Self {
-            language,
+            device,
             walked: FxHashMap::default(),
             checked_variables: FxHashSet::default(),
             types: Types::default(),
-            planner: Planner::new(if language.real_calls { Inlining::Least } else { Inlining::All }),
+            planner: Planner::new(if device.language().real_calls { Inlining::Least } else { Inlining::All }),
         }
     }
 
@@ -100,6 +101,12 @@ impl<'c> CallGraph<'c> {
         let qualifiers = kernel.metadata("kernel_arg_type_qual").unwrap_or_default();
         if qualifiers.iter().any(|qualifier| qualifier.metadata_text().contains("pipe")) {
             return Err(format!("kernel '{name}' takes a pipe, and no device has pipes"));
+        }
+        let sizes = self.device.sub_groups().sizes;
+        if let Some(size) = required_sub_group_size(kernel).filter(|size| !sizes.contains(size)) {
+            return Err(format!(
+                "kernel '{name}' requires sub-groups of {size}, and the device's sizes are {sizes:?}"
+            ));
         }
         // A small kernel needs no plan yet. If it keeps a call after all, it only takes less memory.
         if needs.operations > INLINING_BUDGET {
@@ -180,6 +187,7 @@ impl<'c> CallGraph<'c> {
             needs.private_bytes = needs.private_bytes.saturating_add(inner.private_bytes);
             needs.local_variables.extend(inner.local_variables);
             needs.prints |= inner.prints;
+            needs.has_collectives |= inner.has_collectives;
             return Ok(());
         }
         let name = callee.name();
@@ -195,6 +203,8 @@ impl<'c> CallGraph<'c> {
                 let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
                 needs.operations = needs.operations.saturating_add(size as u64);
                 needs.barriers = needs.barriers.saturating_add(is_barrier(callee).into());
+                let name = callee.source_name();
+                needs.has_collectives |= name.starts_with("work_group_") && name != "work_group_barrier";
                 Ok(())
             }
         }
@@ -206,7 +216,8 @@ impl<'c> CallGraph<'c> {
         } else {
             atomic.operand(usize::from(atomic.op() != Op::Store)).ty()
         };
-        let fits = ty.is_scalar() && (ty.bits() == 32 || ty.bits() == 64 && self.language.int64_atomics);
+        let fits =
+            ty.is_scalar() && (ty.bits() == 32 || ty.bits() == 64 && self.device.language().int64_atomics);
         let is_aligned = fits && atomic.align() * 8 >= ty.bits().into();
         is_aligned
             .then_some(())

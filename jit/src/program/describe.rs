@@ -1,6 +1,8 @@
 //! Reads a kernel's description from its signature, its code and the metadata that Clang leaves on it.
 
-use cruller_abi::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers, printf};
+use cruller_abi::{
+    Access, AddressSpace, ArgInfo, ArgKind, DeviceKind, ImageType, KernelInfo, TypeQualifiers, printf,
+};
 
 use super::calls::Needs;
 use super::waits::Waits;
@@ -18,17 +20,19 @@ pub struct Describer<'c> {
 
 impl<'c> Describer<'c> {
     /// It reads the code before `printf` is lowered, and so leaves that table empty.
-    pub fn kernel(&mut self, kernel: Function<'c>, needs: &Needs<'c>) -> KernelInfo {
+    pub fn kernel(&mut self, kernel: Function<'c>, needs: &Needs<'c>, device: DeviceKind) -> KernelInfo {
         let (args, written) = (args(kernel), &self.writes.summary(kernel).written);
         let may_write =
             |(index, arg): (usize, &ArgInfo)| arg.kind.is_writable() && written.may_include(index);
         let local_sizes =
             needs.local_variables.iter().map(|variable| kernel.layout().size(variable.held_type()));
+        let for_collectives = if needs.has_collectives { device.sub_groups().collective_bytes() } else { 0 };
         KernelInfo {
             name: kernel.name().into_owned(),
             required_local_size: sizes(kernel, "reqd_work_group_size"),
+            required_sub_group_size: required_sub_group_size(kernel),
             attributes: attributes(kernel),
-            local_memory: local_sizes.fold(0, u64::saturating_add),
+            local_memory: local_sizes.fold(for_collectives, u64::saturating_add),
             private_memory: needs.private_bytes,
             printf: printf::Table::default(),
             may_wait: self.waits.may_wait(kernel),
@@ -94,6 +98,10 @@ fn sizes(kernel: Function<'_>, attribute: &str) -> Option<[u32; 3]> {
     Some(sizes.map(|size| size.as_int().unwrap_or(1) as u32))
 }
 
+pub fn required_sub_group_size(kernel: Function<'_>) -> Option<u32> {
+    Some(kernel.metadata("intel_reqd_sub_group_size")?.first()?.as_int()? as u32)
+}
+
 fn attributes(kernel: Function<'_>) -> String {
     let sized = ["reqd_work_group_size", "work_group_size_hint"]
         .into_iter()
@@ -115,5 +123,6 @@ fn attributes(kernel: Function<'_>) -> String {
             ty.lanes().map(|lanes| lanes.to_string()).unwrap_or_default()
         )
     });
-    sized.chain(hinted).collect::<Vec<_>>().join(" ")
+    let sub_groups = required_sub_group_size(kernel).map(|size| format!("intel_reqd_sub_group_size({size})"));
+    sized.chain(hinted).chain(sub_groups).collect::<Vec<_>>().join(" ")
 }

@@ -114,7 +114,8 @@ fn finish(parsed: Parsed<'_>, device: DeviceKind, fast_math: bool) -> Result<Exe
     // Other releases build on this bitcode, so it is taken before anything of this one's is put in.
     let unit = Unit { bitcode: module.bitcode(), log, dependencies };
     let mut describer = describe::Describer::default();
-    let mut kernels: Vec<_> = needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs)).collect();
+    let mut kernels: Vec<_> =
+        needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs, device)).collect();
 
     let printf = printf::lower(module);
     let lowered = (!printf.calls.is_empty()).then(|| module.bitcode());

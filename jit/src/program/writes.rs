@@ -11,7 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Function, Op, Type, Value, space};
 
 /// The starts of the names of builtins that write through none of their arguments.
-const READERS: [&str; 5] = ["vload", "prefetch", "printf", "read_image", "get_image_"];
+const READERS: [&str; 6] =
+    ["intel_sub_group_block_read", "vload", "prefetch", "printf", "read_image", "get_image_"];
 
 /// Where some of a function's pointers come from.
 #[derive(Default)]

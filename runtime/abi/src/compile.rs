@@ -24,7 +24,14 @@ pub enum Request<'a> {
     /// Gives an [`Executable`](crate::Executable).
     Build { from: Origin<'a>, device: DeviceKind, fast_math: bool },
     /// Gives the bitcode of one kernel's untouched module, which every tier starts from.
-    Isolate { program: Bitcode<'a>, kernel: Cow<'a, str>, fast_math: bool, semantics: Semantics },
+    Isolate {
+        program: Bitcode<'a>,
+        kernel: Cow<'a, str>,
+        fast_math: bool,
+        semantics: Semantics,
+        device: DeviceKind,
+        sub_group_size: u32,
+    },
     /// Gives what is [`Compiled`] from a fresh clone of an untouched module. The code is a [`cpu::Code`](crate::cpu::Code),
     /// a [`nvidia::Code`](crate::nvidia::Code) with PTX, or the bytes of a zebin, as the rung says.
     Generate {
@@ -43,6 +50,8 @@ impl<'a> Request<'a> {
             kernel: program.kernels[kernel].name.as_str().into(),
             fast_math: program.fast_math,
             semantics: rung.semantics(),
+            device: rung.device(),
+            sub_group_size: program.kernels[kernel].sub_group_size(rung.device()),
         }
     }
 }

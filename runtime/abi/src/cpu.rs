@@ -56,7 +56,7 @@ pub enum Layout {
     AlongX,
     AlongY,
     AlongZ,
-    /// Those of several rows of a narrow group.
+    /// Neighbours in the order of their linear local ids, so that a pack may span several rows.
     AcrossRows,
     /// None. The work-item's own loops and vectors are vectorised instead.
     Single,
@@ -97,7 +97,7 @@ impl Layout {
     /// A tile's size in the order of [`Self::axes`], with rows that share packs as one.
     pub fn rows(self, size: [u64; 3]) -> [u64; 3] {
         if self == Self::AcrossRows {
-            [size[0] * size[1], 1, size[2]]
+            [size.iter().product(), 1, 1]
         } else {
             self.axes().map(|axis| size[axis])
         }

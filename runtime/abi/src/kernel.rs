@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::printf;
+use crate::{DeviceKind, printf};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KernelInfo {
@@ -10,6 +10,8 @@ pub struct KernelInfo {
     pub args: Vec<ArgInfo>,
     /// From `reqd_work_group_size`.
     pub required_local_size: Option<[u32; 3]>,
+    /// From `intel_reqd_sub_group_size`.
+    pub required_sub_group_size: Option<u32>,
     /// The answer to `CL_KERNEL_ATTRIBUTES`.
     pub attributes: String,
     /// Bytes of `local` variables that the kernel declares; `local` arguments come on top.
@@ -25,6 +27,13 @@ pub struct KernelInfo {
     pub may_write: Vec<bool>,
     /// Roughly the most scalar operations that one work-item runs. `None` if no bound is known, as for any loop.
     pub most_operations: Option<u64>,
+}
+
+impl KernelInfo {
+    /// It is the same for every launch and tier.
+    pub fn sub_group_size(&self, device: DeviceKind) -> u32 {
+        self.required_sub_group_size.unwrap_or(device.sub_groups().usual_size)
+    }
 }
 
 // Program binaries of release 0.1.0 store this and the types in it, so their layout stays.

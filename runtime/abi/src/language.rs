@@ -17,6 +17,15 @@ pub enum DeviceKind {
 impl DeviceKind {
     pub const ALL: [Self; 3] = [Self::Cpu, Self::Gen, Self::Nvidia];
 
+    pub fn sub_groups(self) -> SubGroups {
+        match self {
+            // One vector of AVX-512. It is the same on every processor, since results depend on it.
+            Self::Cpu => SubGroups { sizes: &[8, 16, 32], usual_size: 16, most: 512 },
+            Self::Nvidia => SubGroups { sizes: &[32], usual_size: 32, most: 32 },
+            Self::Gen => SubGroups { sizes: &[8, 16], usual_size: 8, most: 64 },
+        }
+    }
+
     pub fn language(self) -> &'static Language {
         match self {
             Self::Cpu | Self::Nvidia => &Language {
@@ -25,6 +34,7 @@ impl DeviceKind {
                 generic_space: true,
                 exact_division: true,
                 real_calls: true,
+                sub_groups: true,
             },
             Self::Gen => &Language {
                 fp64: false,
@@ -32,8 +42,26 @@ impl DeviceKind {
                 generic_space: true,
                 exact_division: false,
                 real_calls: false,
+                sub_groups: false,
             },
         }
+    }
+}
+
+/// How a device divides its work-groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SubGroups {
+    /// Those that a kernel may require.
+    pub sizes: &'static [u32],
+    pub usual_size: u32,
+    /// The most in one work-group, at the least size.
+    pub most: u32,
+}
+
+impl SubGroups {
+    /// The bytes of local memory that a work-group's collectives take.
+    pub fn collective_bytes(self) -> u64 {
+        8 * u64::from(self.most + 1)
     }
 }
 
@@ -81,6 +109,8 @@ pub struct Language {
     pub exact_division: bool,
     /// Otherwise every call is inlined.
     pub real_calls: bool,
+    /// With the collectives of work-groups, which are built on them.
+    pub sub_groups: bool,
 }
 
 impl Language {
@@ -106,6 +136,17 @@ impl Language {
             ("cl_khr_image2d_from_buffer", true),
             ("cl_khr_fp64", self.fp64),
             ("cl_ext_float_atomics", true),
+            ("cl_khr_subgroup_extended_types", self.sub_groups),
+            ("cl_khr_subgroup_non_uniform_vote", self.sub_groups),
+            ("cl_khr_subgroup_ballot", self.sub_groups),
+            ("cl_khr_subgroup_non_uniform_arithmetic", self.sub_groups),
+            ("cl_khr_subgroup_shuffle", self.sub_groups),
+            ("cl_khr_subgroup_shuffle_relative", self.sub_groups),
+            ("cl_khr_subgroup_clustered_reduce", self.sub_groups),
+            ("cl_khr_subgroup_rotate", self.sub_groups),
+            ("cl_intel_subgroups", self.sub_groups),
+            ("cl_intel_subgroups_short", self.sub_groups),
+            ("cl_intel_required_subgroup_size", self.sub_groups),
         ];
         offered(table, Version::V1_0)
     }
@@ -122,6 +163,8 @@ impl Language {
             ("__opencl_c_3d_image_writes", true),
             ("__opencl_c_fp64", self.fp64),
             ("__opencl_c_generic_address_space", self.generic_space),
+            ("__opencl_c_subgroups", self.sub_groups),
+            ("__opencl_c_work_group_collective_functions", self.sub_groups),
             ("__opencl_c_atomic_order_acq_rel", true),
             ("__opencl_c_atomic_order_seq_cst", true),
             ("__opencl_c_atomic_scope_device", true),

@@ -20,7 +20,7 @@ pub use compile::{Bitcode, CompileError, Compiled, Note, Origin, Report, Request
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};
 pub use kernel::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, KernelInfo, TypeQualifiers};
-pub use language::{Capability, DeviceKind, Language, Version};
+pub use language::{Capability, DeviceKind, Language, SubGroups, Version};
 pub use launch::{Argument, Range, USUAL_ARGS};
 pub use options::{BuildOptions, LinkOptions, Macro, OptionError, Warnings};
 pub use program::{Dependency, Executable, Unit};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{cpu, nvidia};
+use crate::{DeviceKind, cpu, nvidia};
 
 /// How hard a rung optimises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +75,14 @@ impl Rung {
         let in_registers = levels
             .flat_map(|level| widths.iter().map(move |&simd| Self::Gen { level, simd, may_spill: false }));
         in_registers.chain([Self::Gen { level: Level::O1, simd: 8, may_spill: true }]).collect()
+    }
+
+    pub fn device(&self) -> DeviceKind {
+        match self {
+            Self::Cpu(..) => DeviceKind::Cpu,
+            Self::Nvidia(..) => DeviceKind::Nvidia,
+            Self::Gen { .. } => DeviceKind::Gen,
+        }
     }
 
     /// It is the same for every rung of a device.

@@ -100,6 +100,7 @@ fn describe(device: &Shared<Device>, name: u32) -> Result<Answer> {
         .iter()
         .find_map(|part| part(device, name))
         .or_else(|| crate::command_buffer::describe_device(name))
+        .or_else(|| crate::sub_group::describe_device(device.core.kind(), name))
         .or_else(|| absent_feature(name))
         .ok_or_else(|| unknown(name))
 }
@@ -226,6 +227,7 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
         float_atomics::SINGLE => ulong(float_atomics::ADD_MIN_MAX),
         float_atomics::DOUBLE => ulong(bits_if(language.double_atomics(), float_atomics::ADD_MIN_MAX)),
         float_atomics::HALF => ulong(0),
+        cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT => flag(language.sub_groups),
         cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT => flag(language.generic_space),
         _ => return None,
     })
@@ -247,11 +249,9 @@ fn absent_feature(name: u32) -> Option<Answer> {
         | cl::CL_DEVICE_PIPE_MAX_PACKET_SIZE
         | cl::CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT
         | cl::CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT
-        | cl::CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT
-        | cl::CL_DEVICE_MAX_NUM_SUB_GROUPS => uint(0),
+        | cl::CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT => uint(0),
         cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
         | cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
-        | cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT
         | cl::CL_DEVICE_PIPE_SUPPORT => flag(false),
         cl::CL_DEVICE_HALF_FP_CONFIG
         | cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN

@@ -51,8 +51,9 @@ table! {
         clReleaseCommandQueue, clFlush, clFinish, clGetCommandQueueInfo;
     sampler: clCreateSampler, clCreateSamplerWithProperties, clRetainSampler, clReleaseSampler,
         clGetSamplerInfo;
+    sub_group: clGetKernelSubGroupInfo, clGetKernelSubGroupInfoKHR;
     unsupported: clCreateSubDevices, clSetDefaultDeviceCommandQueue, clGetPipeInfo,
-        clSetProgramReleaseCallback, clSetProgramSpecializationConstant, clGetKernelSubGroupInfo,
+        clSetProgramReleaseCallback, clSetProgramSpecializationConstant,
         clSetKernelArgSVMPointer, clSetKernelExecInfo, clEnqueueNativeKernel, clEnqueueSVMFree,
         clEnqueueSVMMemcpy, clEnqueueSVMMemFill, clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem,
         clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects, clGetGLObjectInfo, clGetGLTextureInfo,
@@ -60,5 +61,5 @@ table! {
         clCreateProgramWithBuiltInKernels, clCreateFromGLBuffer, clCreateFromGLRenderbuffer,
         clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D, clCreateEventFromGLsyncKHR,
         clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR,
-        clSetCommandQueueProperty, clCreateSubDevicesEXT, clGetKernelSubGroupInfoKHR;
+        clSetCommandQueueProperty, clCreateSubDevicesEXT;
 }

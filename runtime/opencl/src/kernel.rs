@@ -31,6 +31,23 @@ impl Kind for Kernel {
 }
 
 impl Kernel {
+    /// The device need not be named if the program has only one.
+    pub fn on_device(&self, device: Handle<Device>) -> Result<(&cruller::Device, &cruller::KernelInfo)> {
+        let device = match (device.get_if_given()?, &self.program.devices[..]) {
+            (Some(device), _) => device,
+            (None, [only]) => only.clone(),
+            (None, _) => {
+                return Err(failure!(
+                    CL_INVALID_DEVICE,
+                    "the kernel has several devices, so one must be named"
+                ));
+            }
+        };
+        let device = self.program.context.core_device(&device)?;
+        let info = self.core.info_on(device).map_err(|error| failure!(CL_INVALID_DEVICE, "{error}"))?;
+        Ok((device, info))
+    }
+
     fn new(program: &Shared<Program>, core: cruller::Kernel) -> Self {
         program.state.lock().kernel_objects += 1;
         Self { args: Mutex::new(vec![None; core.info().args.len()]), core, program: program.clone() }
@@ -155,15 +172,7 @@ fn describe_parameter(kernel: &Shared<Kernel>, index: u32, name: u32) -> Result<
 query!(clGetKernelWorkGroupInfo(kernel: Kernel, device: Handle<Device>) => describe_on_device);
 
 fn describe_on_device(kernel: &Shared<Kernel>, device: Handle<Device>, name: u32) -> Result<Answer> {
-    let device = match (device.get_if_given()?, &kernel.program.devices[..]) {
-        (Some(device), _) => device,
-        (None, [only]) => only.clone(),
-        (None, _) => {
-            return Err(failure!(CL_INVALID_DEVICE, "the kernel has several devices, so one must be named"));
-        }
-    };
-    let device = kernel.program.context.core_device(&device)?;
-    let info = kernel.core.info_on(device).map_err(|error| failure!(CL_INVALID_DEVICE, "{error}"))?;
+    let (device, info) = kernel.on_device(device)?;
     Ok(match name {
         cl::CL_KERNEL_WORK_GROUP_SIZE => size(kernel.core.limits(device)?.max_work_group_size as usize),
         cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => {
@@ -179,6 +188,7 @@ fn describe_on_device(kernel: &Shared<Kernel>, device: Handle<Device>, name: u32
             }))
         }
         cl::CL_KERNEL_PRIVATE_MEM_SIZE => ulong(info.private_memory),
+        cl::CL_KERNEL_SPILL_MEM_SIZE_INTEL => ulong(0),
         engine::KERNEL_TIER => uint(kernel.core.tier_on(device)?.map_or(0, |tier| tier as u32)),
         _ => return Err(unknown(name)),
     })

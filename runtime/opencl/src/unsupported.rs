@@ -31,7 +31,6 @@ refuse! {
     Memory, CL_INVALID_MEM_OBJECT, "pipes": clGetPipeInfo;
     Program, CL_INVALID_OPERATION, "program-scope destructors": clSetProgramReleaseCallback;
     Program, CL_INVALID_OPERATION, "an intermediate language": clSetProgramSpecializationConstant;
-    Kernel, CL_INVALID_OPERATION, "sub-groups": clGetKernelSubGroupInfo, clGetKernelSubGroupInfoKHR;
     Kernel, CL_INVALID_OPERATION, "shared virtual memory": clSetKernelArgSVMPointer, clSetKernelExecInfo;
     Queue, CL_INVALID_OPERATION, "changing a queue, which OpenCL 1.1 withdrew": clSetCommandQueueProperty;
     Queue, CL_INVALID_OPERATION, "native kernels": clEnqueueNativeKernel;

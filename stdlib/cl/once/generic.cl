@@ -22,6 +22,6 @@ BUILTIN cl_mem_fence_flags get_fence(const GENERIC void *p) {
 BUILTIN cl_mem_fence_flags get_fence(GENERIC void *p) { return get_fence((const GENERIC void *)p); }
 
 // A copy is over once each work-item has done its share.
-__attribute__((convergent)) BUILTIN void wait_group_events(int count, GENERIC event_t *events) {
+CONVERGENT BUILTIN void wait_group_events(int count, GENERIC event_t *events) {
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 }

@@ -39,7 +39,6 @@ BUILTIN size_t get_global_linear_id(void) {
     return (from_offset(2) * get_global_size(1) + from_offset(1)) * get_global_size(0) + from_offset(0);
 }
 
-#define CONVERGENT __attribute__((convergent))
 CONVERGENT void __cruller_barrier(uint flags);
 CONVERGENT BUILTIN void barrier(cl_mem_fence_flags flags) { __cruller_barrier(flags); }
 CONVERGENT BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { __cruller_barrier(flags); }

@@ -8,7 +8,7 @@ mod steps;
 pub mod walks;
 
 use cruller_abi::Specialisation;
-use cruller_abi::cpu::{Layout, Tiling};
+use cruller_abi::cpu::{Layout, MAX_GROUP_SIZE, Tiling};
 
 use self::cost::Model;
 use super::machine::Isa;
@@ -65,6 +65,12 @@ impl Launch<'_> {
     }
 }
 
+/// The layout in which each pack is one sub-group of this size.
+pub fn of_sub_groups(size: u32, facts: &Specialisation) -> Layout {
+    let keeps_to_rows = |[width, height, depth]: [u32; 3]| width.is_multiple_of(size) || height * depth == 1;
+    if facts.local_size.is_some_and(keeps_to_rows) { Layout::AlongX } else { Layout::AcrossRows }
+}
+
 /// The layouts that may be the fastest, the likeliest first.
 pub fn rank(kernel: Function<'_>, launch: Launch<'_>) -> Vec<Layout> {
     let Some(flow) = Flow::of(kernel) else { return vec![Layout::AlongX] };
@@ -94,7 +100,7 @@ pub fn rank(kernel: Function<'_>, launch: Launch<'_>) -> Vec<Layout> {
 /// Makes the work-items that should share a pack look like neighbours along x.
 pub fn turn_to_x(kernel: Function<'_>, layout: Layout, facts: &Specialisation) {
     match (layout, facts.local_size) {
-        (Layout::AcrossRows, Some(size)) => join_rows(kernel, size),
+        (Layout::AcrossRows, size) => join_rows(kernel, size),
         (Layout::AcrossGroups, Some([width, ..])) => number_groups_along_x(kernel, width, facts),
         _ => swap_with_x(kernel, layout.axis()),
     }
@@ -135,20 +141,24 @@ fn swap_with_x(kernel: Function<'_>, other: usize) {
     }
 }
 
-/// Numbers the work-items of a group's slice along x alone, and works the old ids out from that number.
-fn join_rows(kernel: Function<'_>, [width, height, _]: [u32; 3]) {
+/// Numbers a group's work-items along x alone, and works the old ids out from that number.
+fn join_rows(kernel: Function<'_>, known_size: Option<[u32; 3]>) {
     let build = Builder::new(kernel);
-    for (query, axis, call) in id_calls(kernel).filter(|&(_, axis, _)| axis < 2) {
+    let size_along = |axis: usize| match known_size {
+        Some(size) => build.i32(size[axis].into()),
+        None => build.resize(Hook::Range(Query::LocalSize, axis).call(&build), 32, false),
+    };
+    for (query, axis, call) in id_calls(kernel) {
         let number = Hook::Range(Query::LocalId, 0).call(build.before(call));
-        number.set_range((width * height).into());
-        let (local, size) = match axis {
-            0 => (build.and(number, build.i64((width - 1).into())), width),
-            _ => (build.binary(Op::LShr, number, build.i64(width.ilog2().into())), height),
-        };
+        number.set_range(known_size.map_or(MAX_GROUP_SIZE, |size| size.iter().product()).into());
+        let divide = |rest, inner| build.binary(Op::UDiv, rest, size_along(inner));
+        let local =
+            build.binary(Op::URem, (0..axis).fold(build.resize(number, 32, false), divide), size_along(axis));
+        let [local, size] = [local, size_along(axis)].map(|value| build.resize(value, 64, false));
         let start = || {
             let [offset, group] =
                 [Query::GlobalOffset, Query::GroupId].map(|query| Hook::Range(query, axis).call(&build));
-            build.add(offset, build.scale(group, size.into()))
+            build.add(offset, build.mul(group, size))
         };
         call.replace_with(if query == Query::GlobalId { build.add(start(), local) } else { local });
     }

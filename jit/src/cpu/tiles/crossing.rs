@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{Block, Flow, Function, Op, Value};
-use crate::kernel::{Hook, Query};
+use crate::kernel::Hook;
 
 /// The most instructions that are run again to save one store and one load.
 const RECOMPUTE_LIMIT: usize = 12;
@@ -134,9 +134,7 @@ fn differing_between_packs<'c>(kernel: Function<'c>, resumes: &[Block<'c>]) -> F
     let mut pending: Vec<_> = kernel
         .instructions()
         .filter(|&value| match (value.op(), Hook::of(value)) {
-            (_, Some(hook)) => {
-                matches!(hook, Hook::Range(Query::GlobalId | Query::LocalId, _) | Hook::ItemsLeft)
-            }
+            (_, Some(hook)) => hook.is_varying(),
             (Op::Phi, _) => value.operands().len() > 1 && !in_step.contains(&value.block()),
             (op, _) => !(is_arithmetic(value) || op == Op::Freeze || op.is_integer_division()),
         })

@@ -151,7 +151,7 @@ impl<'c> Launch<'c> {
     /// See [`Layout::rows`].
     fn rows(&self, build: &Builder<'c>, Tile { size, .. }: &Tile<'c>) -> [Value<'c>; 3] {
         if self.layout == Layout::AcrossRows {
-            return [build.mul(size[0], size[1]), build.i64(1), size[2]];
+            return [build.mul(build.mul(size[0], size[1]), size[2]), build.i64(1), build.i64(1)];
         }
         self.layout.axes().map(|axis| size[axis])
     }
@@ -178,6 +178,7 @@ impl<'c> Launch<'c> {
             Hook::Range(Query::GlobalOffset, axis) => self.offset[axis],
             Hook::WorkDim => build.resize(self.dimensions, 32, false),
             Hook::PrintfBuffer => self.printf_buffer,
+            Hook::SubGroupId => build.resize(pack.index, 32, false),
             Hook::Lane => build.i64(0),
             Hook::ItemsLeft if self.layout == Layout::AcrossGroups => {
                 build.sub(self.groups_along_x(build), tile.id[0])

@@ -38,6 +38,7 @@ mod shape;
 mod spill;
 mod steady;
 mod stream;
+mod sub_groups;
 mod tickets;
 mod transpose;
 mod widen;
@@ -83,17 +84,18 @@ pub fn vectorise<'c>(
     machine: &Machine,
     request: &Request,
 ) -> Result<Report, String> {
-    if most_states(kernel) > MOST_STATES {
+    if !request.is_sub_group && most_states(kernel) > MOST_STATES {
         runner.observer.note(Note::Remark(
             "not vectorised: a pack would visit each state of a large state machine on each turn".into(),
         ));
         return Ok(Report::default());
     }
+    sub_groups::number_lanes(kernel);
     normalise::normalise(runner, kernel, machine)?;
     let current_flow = || Flow::of(kernel).ok_or("the control flow is irreducible");
     let mut flow = current_flow()?;
     // One at a time, work-items run in the order of tier 1, so whatever ends there ends here.
-    if pass!(runner, "find_waits", !waiting_loops(&flow).is_empty()) {
+    if !request.is_sub_group && pass!(runner, "find_waits", !waiting_loops(&flow).is_empty()) {
         runner.observer.note(Note::Remark("not vectorised: a work-item may wait for another".into()));
         return Ok(Report::default());
     }
@@ -106,7 +108,10 @@ pub fn vectorise<'c>(
     let has_barrier = kernel.instructions().any(|call| Hook::of(call) == Some(Hook::Barrier));
     // Whether the packs of a row may go their own ways, and there may be so many of them.
     let has_packs = |count: u64| {
-        !has_barrier && !request.spans_groups && request.row.is_none_or(|row| row >= count * u64::from(lanes))
+        !has_barrier
+            && !request.spans_groups
+            && !request.is_sub_group
+            && request.row.is_none_or(|row| row >= count * u64::from(lanes))
     };
     if has_packs(interior::FEWEST_PACKS)
         && pass!(runner, "copy_interior", interior::copy_for_the_interior(&runner.module, &flow, machine)?)

@@ -8,6 +8,8 @@ pub struct Request {
     pub lanes: Option<u32>,
     /// Bounds the vectoriser's own choice.
     pub most_lanes: u32,
+    /// Whether a pack is a sub-group. The kernel is then vectorised however ill that suits it.
+    pub is_sub_group: bool,
     /// Whether each lane belongs to another work-group.
     pub spans_groups: bool,
     /// The length of a row of work-items, if it is known.

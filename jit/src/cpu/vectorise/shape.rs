@@ -104,7 +104,9 @@ impl<'c> Shapes<'c> {
     fn transfer(&self, instruction: Value<'c>) -> Shape {
         match Hook::of(instruction) {
             Some(Hook::Lane | Hook::Range(Query::GlobalId | Query::LocalId, 0)) => return Shape::Strided(1),
-            Some(Hook::Barrier) => return UNIFORM,
+            Some(Hook::Barrier | Hook::Ballot) => return UNIFORM,
+            Some(Hook::Shuffle) if self.is_uniform(instruction.operand(1)) => return UNIFORM,
+            Some(Hook::Shuffle) => return Shape::Varying,
             _ if instruction.op() == Op::Freeze && instruction.is_marked(IN_EVERY_LANE) => return UNIFORM,
             _ => {}
         }

@@ -11,6 +11,7 @@ use super::pack::Pack;
 use super::products::HighWord;
 use super::records::records;
 use super::spill::Slots;
+use super::sub_groups;
 use crate::ir::{Block, Op, Value};
 use crate::kernel::Hook;
 
@@ -37,7 +38,9 @@ impl<'c> Widener<'c> {
             if let Some(record) = records.by_position.remove(&instruction) {
                 self.memory.emit(pack, &mut self.groups, &mut self.slots, &record);
             } else if !records.members.contains(&instruction) {
-                let form = if !pack.shapes.is_varying(instruction) {
+                let form = if let Some(result) = sub_groups::across_lanes(pack, instruction) {
+                    result
+                } else if !pack.shapes.is_varying(instruction) {
                     scalar(pack, instruction)
                 } else if let Some(column) = self.groups.join(pack, &candidates, instruction) {
                     column

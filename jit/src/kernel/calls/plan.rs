@@ -156,6 +156,7 @@ impl<'c> Body<'c> {
 /// Whether a hook, or a builtin that is not yet linked, waits for the work-group.
 pub fn is_barrier(declared: Function<'_>) -> bool {
     ["barrier", "wait_group_events"].iter().any(|stem| declared.name().contains(stem))
+        || declared.source_name().starts_with("work_group_")
 }
 
 /// Such an access is gone once variables are in registers.

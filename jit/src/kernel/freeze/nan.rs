@@ -31,7 +31,9 @@ const MAX_DEPTH: u32 = 4;
 
 /// Spares a builtin the tests within it, if it is one of [`BLIND_BUILTINS`].
 pub fn trust_builtin(builtin: Function<'_>) {
-    if BLIND_BUILTINS.contains(&&*precise_name(builtin)) {
+    let name = precise_name(builtin);
+    // A sub-group's arithmetic moves its floats between lanes as integers.
+    if BLIND_BUILTINS.contains(&&*name) || name.contains("_reduce_") || name.contains("_scan_") {
         builtin.instructions().filter(|cast| cast.op() == Op::BitCast).for_each(|cast| _ = cast.mark(BLIND));
     }
 }

@@ -28,6 +28,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
         name: kernel.name,
         args: kernel.args,
         required_local_size: kernel.required_local_size,
+        required_sub_group_size: None,
         attributes: kernel.attributes,
         local_memory: kernel.local_memory,
         private_memory: kernel.private_memory,

@@ -1,0 +1,57 @@
+//! The hooks of a sub-group, as operations on the lanes of the pack that runs it.
+
+use super::pack::Pack;
+use crate::cpu::machine::Isa;
+use crate::ir::{Builder, Function, IntTest, Op, Value};
+use crate::kernel::{Hook, hook_calls};
+
+pub fn number_lanes(kernel: Function<'_>) {
+    let build = Builder::new(kernel);
+    for (_, call) in hook_calls(kernel).into_iter().filter(|&(hook, _)| hook == Hook::SubGroupLane) {
+        let lane = Hook::Lane.call(build.before(call));
+        call.operand(0).as_int().inspect(|&size| lane.set_range(size as u64));
+        call.replace_with(build.resize(lane, 32, false));
+    }
+}
+
+/// The pack's form of `call`, if that is of a cross-lane hook.
+pub fn across_lanes<'c>(pack: &Pack<'_, 'c>, call: Value<'c>) -> Option<Value<'c>> {
+    let (build, hook) = (&pack.build, Hook::of(call).filter(|hook| hook.is_cross_lane())?);
+    if hook == Hook::SubGroupBarrier {
+        // The lanes are in step, and from here on their accesses are one another's in plain sight.
+        return Some(build.bool(true));
+    }
+    // An idle lane's value may be poison, and would differ between tiers.
+    let values = pack.vector(call.operand(0));
+    let values = pack.blend(pack.mask, values, values.ty().zero());
+    Some(match hook {
+        Hook::Ballot => {
+            build.resize(pack.bits(build.compare(IntTest::NE, values, values.ty().zero())), 32, false)
+        }
+        _ if pack.shapes.is_uniform(call) => build.extract(values, pack.scalar(call.operand(1))),
+        _ => permute(pack, values, build.freeze(pack.vector(call.operand(1)))),
+    })
+}
+
+/// x86 permutes within one machine vector. So each part of the result looks in each part of the source.
+fn permute<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, sources: Value<'c>) -> Value<'c> {
+    let build = &pack.build;
+    let (instruction, width) = match pack.isa {
+        Isa::Avx512 if pack.lanes >= 16 => ("x86.avx512.permvar.si.512", 16),
+        Isa::Avx512 | Isa::Avx2 => ("x86.avx2.permd", 8),
+        Isa::Sse => {
+            let sources = build.and(sources, sources.ty().int((pack.lanes - 1).into()));
+            let picked = (0..pack.lanes).map(|lane| build.extract(values, build.lane(sources, lane)));
+            return build.build_vector(&picked.collect::<Vec<_>>());
+        }
+    };
+    let part = |vector, number: u32| build.pick(vector, number * width..(number + 1) * width);
+    let result_part = |number| {
+        let sources = part(sources, number);
+        let from = |other| build.intrinsic(instruction, sources.ty(), &[part(values, other), sources]);
+        let wanted = build.binary(Op::LShr, sources, sources.ty().int(width.ilog2().into()));
+        let is_in = |other: u32| build.compare(IntTest::EQ, wanted, wanted.ty().int(other.into()));
+        (1..pack.lanes / width).fold(from(0), |found, other| build.select(is_in(other), from(other), found))
+    };
+    build.concatenate(&(0..pack.lanes / width).map(result_part).collect::<Vec<_>>())
+}

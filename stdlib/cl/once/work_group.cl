@@ -1,0 +1,77 @@
+// The collectives of a work-group. Each sub-group does its own part, and the first then joins the parts.
+
+#include "../sub_group.h"
+
+// A slot for the result, and then one for each sub-group.
+local ulong *__cruller_collective_slots(void) __attribute__((const));
+#define RESULT(T) (*(local T *)__cruller_collective_slots())
+#define PART(T, sub_group) (((local T *)(__cruller_collective_slots() + 1))[sub_group])
+
+static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+
+// The first sub-group is full, unless it is the only one.
+#define FOR_EACH_RUN_OF_PARTS for (uint first = 0; first < get_num_sub_groups(); first += FULL_SIZE)
+
+#define COLLECTIVES(op, T, COMBINE, identity)                                                                \
+    ACROSS T work_group_reduce_##op(T x) {                                                                   \
+        PART(T, get_sub_group_id()) = sub_group_reduce_##op(x);                                              \
+        meet();                                                                                              \
+        if (get_sub_group_id() == 0) {                                                                       \
+            T total = identity;                                                                              \
+            FOR_EACH_RUN_OF_PARTS {                                                                          \
+                if (first + LANE < get_num_sub_groups()) total = COMBINE(total, PART(T, first + LANE));      \
+            }                                                                                                \
+            RESULT(T) = sub_group_reduce_##op(total);                                                        \
+        }                                                                                                    \
+        meet();                                                                                              \
+        return RESULT(T);                                                                                    \
+    }                                                                                                        \
+    /* Takes the inclusive scan within the sub-group, and gives the total of the sub-groups before. */       \
+    static BUILTIN T before_sub_group_##op(T scanned) {                                                      \
+        PART(T, get_sub_group_id()) = shuffled(scanned, get_sub_group_size() - 1, EVERYONE);                 \
+        meet();                                                                                              \
+        if (get_sub_group_id() == 0) {                                                                       \
+            T total = identity;                                                                              \
+            FOR_EACH_RUN_OF_PARTS {                                                                          \
+                bool has_part = first + LANE < get_num_sub_groups();                                         \
+                T part = has_part ? PART(T, first + LANE) : identity;                                        \
+                T before = COMBINE(total, sub_group_scan_exclusive_##op(part));                              \
+                if (has_part) PART(T, first + LANE) = before;                                                \
+                total = shuffled(COMBINE(before, part), get_sub_group_size() - 1, EVERYONE);                 \
+            }                                                                                                \
+        }                                                                                                    \
+        meet();                                                                                              \
+        return PART(T, get_sub_group_id());                                                                  \
+    }                                                                                                        \
+    ACROSS T work_group_scan_inclusive_##op(T x) {                                                           \
+        T scanned = sub_group_scan_inclusive_##op(x), before = before_sub_group_##op(scanned);               \
+        return COMBINE(before, scanned);                                                                     \
+    }                                                                                                        \
+    ACROSS T work_group_scan_exclusive_##op(T x) {                                                           \
+        T scanned = sub_group_scan_inclusive_##op(x), within = shuffled(scanned, LANE - 1, EVERYONE);        \
+        T before = before_sub_group_##op(scanned);                                                           \
+        return LANE > 0 ? COMBINE(before, within) : before;                                                  \
+    }
+
+#define BROADCASTS(T)                                                                                        \
+    ACROSS T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                                   \
+        /* Others may still be reading the last result. */                                                   \
+        meet();                                                                                              \
+        if (get_local_id(0) == x & get_local_id(1) == y & get_local_id(2) == z) RESULT(T) = value;           \
+        meet();                                                                                              \
+        return RESULT(T);                                                                                    \
+    }                                                                                                        \
+    ACROSS T work_group_broadcast(T value, size_t x, size_t y) { return work_group_broadcast(value, x, y, 0); } \
+    ACROSS T work_group_broadcast(T value, size_t x) { return work_group_broadcast(value, x, 0, 0); }
+
+#define NUMBER(T, least, greatest, MIN, MAX)                                                                 \
+    COLLECTIVES(add, T, SUM, 0) COLLECTIVES(min, T, MIN, greatest) COLLECTIVES(max, T, MAX, least) BROADCASTS(T)
+NUMBER(int, INT_MIN, INT_MAX, min, max)
+NUMBER(uint, 0, UINT_MAX, min, max)
+NUMBER(long, LONG_MIN, LONG_MAX, min, max)
+NUMBER(ulong, 0, ULONG_MAX, min, max)
+#define REAL(T, least, greatest) NUMBER(T, least, greatest, fmin, fmax)
+EACH_BOUNDED_REAL(REAL)
+
+ACROSS int work_group_any(int holds) { return work_group_reduce_max(holds != 0); }
+ACROSS int work_group_all(int holds) { return work_group_reduce_min(holds != 0); }
