@@ -70,6 +70,7 @@ impl<'c> Compiler<'c> {
                     #[cfg(feature = "gen")]
                     Rung::Gen { level, simd, may_spill } => encode(crate::intel::compile(
                         untouched,
+                        kernel,
                         level,
                         cruller_gen::Mode { simd, may_spill },
                         facts,

@@ -28,6 +28,8 @@ pub fn check_defined(clang: &Clang, dialect: Dialect, library: &Module<'_>) -> R
     }
     // From 2.0 on, the header declares those of depth images even without their extension.
     missing.retain(|name| name != LOWERED && !name.contains("_depth_"));
+    // It also has some block writes take a read-only image.
+    missing.retain(|name| !(name.contains("block_write") && name.contains("image2d_ro")));
     missing.retain(|name| library.get_function(name).is_none_or(|found| found.count_basic_blocks() == 0));
     if missing.is_empty() {
         return Ok(());

@@ -22,6 +22,7 @@ __SHUFFLES(double)
     __ACROSS void intel_sub_group_block_write##suffix##width(__global T *, Vector);                          \
     __ACROSS void intel_sub_group_block_write##suffix##width(__write_only image2d_t, int2, Vector);
 __EACH_BLOCK(__BLOCKS, uint, uint, ) __EACH_BLOCK(__BLOCKS, uint, uint, _ui) __EACH_BLOCK(__BLOCKS, ushort, ushort, _us)
+__BLOCKS(ushort16, 16, ushort, _us)
 
 #define __BROADCAST(T) __ACROSS T intel_sub_group_broadcast(T, uint);
 __EACH_WIDTH(__BROADCAST, short) __EACH_WIDTH(__BROADCAST, ushort)

@@ -7,17 +7,18 @@ mod constants;
 mod lower;
 mod memory;
 mod seal;
+mod sub_groups;
 
-use cruller_abi::{CompileError, Compiled, Level, Note, Report, Specialisation};
+use cruller_abi::{CompileError, Compiled, DeviceKind, KernelInfo, Level, Note, Report, Specialisation};
 use cruller_gen::Mode;
 use inkwell::targets::TargetData;
 use serde_bytes::ByteBuf;
 
 use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
-    Untouched, clear_local_memory, drop_needless_clearing, expand_block_copies, fold_and_unroll_within,
-    make_reducible, move_local_null, order_by_fences, sink_nan_tests, size, specialise, split_indices,
-    take_turns,
+    Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_block_copies,
+    fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups, order_by_fences,
+    sink_nan_tests, size, specialise, split_indices, take_turns,
 };
 use crate::passes::{Runner, pass};
 
@@ -33,11 +34,16 @@ const UNROLLING_BUDGETS_WITH_ARRAYS: [usize; 2] = [4000, 8000];
 /// Compiles a fresh clone to a zebin.
 pub fn compile(
     untouched: &Untouched<'_, '_>,
+    info: &KernelInfo,
     level: Level,
-    mode: Mode,
+    mut mode: Mode,
     facts: &Specialisation,
 ) -> Result<Compiled<ByteBuf>, CompileError> {
-    let ((relied_on, function), observer) = (lower(untouched, level, facts)?, untouched.observer);
+    // A thread must hold whole sub-groups.
+    let sub_group_size = crosses_lanes(untouched.module).then(|| info.sub_group_size(DeviceKind::Gen));
+    mode.simd = mode.simd.max(sub_group_size.unwrap_or(0) as u8);
+    let ((relied_on, function), observer) =
+        (lower(untouched, level, facts, sub_group_size)?, untouched.observer);
     let show = |text| observer.note(Note::Dump(text));
     let kernel =
         observer.phase("codegen", || cruller_gen::compile_and_show(&function, mode, observer.dumps(), &show));
@@ -62,6 +68,7 @@ fn lower(
     untouched: &Untouched<'_, '_>,
     level: Level,
     facts: &Specialisation,
+    sub_group_size: Option<u32>,
 ) -> Result<(Specialisation, cruller_gen::ir::Function), CompileError> {
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
@@ -69,6 +76,7 @@ fn lower(
     pass!(runner, "order_by_fences", order_by_fences(kernel));
     pass!(runner, "seal", seal::seal(kernel));
     pass!(runner, "move_local_null", move_local_null(kernel));
+    pass!(runner, "number_sub_groups", number_sub_groups(kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
@@ -76,6 +84,9 @@ fn lower(
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));
     make_reducible(&runner, kernel, None)?;
     pass!(runner, "take_turns", take_turns(module, kernel)?);
+    if let Some(size) = sub_group_size {
+        pass!(runner, "exchange_through_memory", sub_groups::exchange_through_memory(module, kernel, size));
+    }
     pass!(runner, "expand_atomics", atomics::expand(kernel));
     untouched.dump_final(module);
     let observer = runner.observer;

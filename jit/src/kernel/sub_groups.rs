@@ -4,7 +4,7 @@ use cruller_abi::DeviceKind;
 use inkwell::module::Module;
 
 use super::{Hook, Query, hook_calls};
-use crate::ir::{Builder, Function, ModuleExt, Op, space};
+use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
 
 /// Whether the work-items of a sub-group must run side by side.
 pub fn crosses_lanes(module: &Module<'_>) -> bool {
@@ -33,10 +33,14 @@ pub fn number_sub_groups(kernel: Function<'_>) {
             Hook::SubGroupLane => Op::URem,
             _ => continue,
         };
-        let ask = |query, axis| build.resize(Hook::Range(query, axis).call(build.before(call)), 32, false);
-        let add_axis =
-            |outer, axis| build.add(build.mul(outer, ask(Query::LocalSize, axis)), ask(Query::LocalId, axis));
-        let linear = [1, 0].into_iter().fold(ask(Query::LocalId, 2), add_axis);
-        call.replace_with(build.binary(op, linear, call.operand(0)));
+        call.replace_with(build.binary(op, linear_local_id(build.before(call)), call.operand(0)));
     }
+}
+
+/// As an `i32`.
+pub fn linear_local_id<'c>(build: &Builder<'c>) -> Value<'c> {
+    let ask = |query, axis| build.resize(Hook::Range(query, axis).call(build), 32, false);
+    let add_axis =
+        |outer, axis| build.add(build.mul(outer, ask(Query::LocalSize, axis)), ask(Query::LocalId, axis));
+    [1, 0].into_iter().fold(ask(Query::LocalId, 2), add_axis)
 }

@@ -34,7 +34,6 @@ impl DeviceKind {
                 generic_space: true,
                 exact_division: true,
                 real_calls: true,
-                sub_groups: true,
             },
             Self::Gen => &Language {
                 fp64: false,
@@ -42,7 +41,6 @@ impl DeviceKind {
                 generic_space: true,
                 exact_division: false,
                 real_calls: false,
-                sub_groups: false,
             },
         }
     }
@@ -109,8 +107,6 @@ pub struct Language {
     pub exact_division: bool,
     /// Otherwise every call is inlined.
     pub real_calls: bool,
-    /// With the collectives of work-groups, which are built on them.
-    pub sub_groups: bool,
 }
 
 impl Language {
@@ -136,17 +132,17 @@ impl Language {
             ("cl_khr_image2d_from_buffer", true),
             ("cl_khr_fp64", self.fp64),
             ("cl_ext_float_atomics", true),
-            ("cl_khr_subgroup_extended_types", self.sub_groups),
-            ("cl_khr_subgroup_non_uniform_vote", self.sub_groups),
-            ("cl_khr_subgroup_ballot", self.sub_groups),
-            ("cl_khr_subgroup_non_uniform_arithmetic", self.sub_groups),
-            ("cl_khr_subgroup_shuffle", self.sub_groups),
-            ("cl_khr_subgroup_shuffle_relative", self.sub_groups),
-            ("cl_khr_subgroup_clustered_reduce", self.sub_groups),
-            ("cl_khr_subgroup_rotate", self.sub_groups),
-            ("cl_intel_subgroups", self.sub_groups),
-            ("cl_intel_subgroups_short", self.sub_groups),
-            ("cl_intel_required_subgroup_size", self.sub_groups),
+            ("cl_khr_subgroup_extended_types", true),
+            ("cl_khr_subgroup_non_uniform_vote", true),
+            ("cl_khr_subgroup_ballot", true),
+            ("cl_khr_subgroup_non_uniform_arithmetic", true),
+            ("cl_khr_subgroup_shuffle", true),
+            ("cl_khr_subgroup_shuffle_relative", true),
+            ("cl_khr_subgroup_clustered_reduce", true),
+            ("cl_khr_subgroup_rotate", true),
+            ("cl_intel_subgroups", true),
+            ("cl_intel_subgroups_short", true),
+            ("cl_intel_required_subgroup_size", true),
         ];
         offered(table, Version::V1_0)
     }
@@ -163,8 +159,8 @@ impl Language {
             ("__opencl_c_3d_image_writes", true),
             ("__opencl_c_fp64", self.fp64),
             ("__opencl_c_generic_address_space", self.generic_space),
-            ("__opencl_c_subgroups", self.sub_groups),
-            ("__opencl_c_work_group_collective_functions", self.sub_groups),
+            ("__opencl_c_subgroups", true),
+            ("__opencl_c_work_group_collective_functions", true),
             ("__opencl_c_atomic_order_acq_rel", true),
             ("__opencl_c_atomic_order_seq_cst", true),
             ("__opencl_c_atomic_scope_device", true),

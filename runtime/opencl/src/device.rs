@@ -227,7 +227,7 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
         float_atomics::SINGLE => ulong(float_atomics::ADD_MIN_MAX),
         float_atomics::DOUBLE => ulong(bits_if(language.double_atomics(), float_atomics::ADD_MIN_MAX)),
         float_atomics::HALF => ulong(0),
-        cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT => flag(language.sub_groups),
+        cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT => flag(true),
         cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT => flag(language.generic_space),
         _ => return None,
     })

@@ -5,17 +5,17 @@ use opencl_sys as cl;
 
 use crate::device::Device;
 use crate::entry::status;
-use crate::failure::{Result, failure, require};
+use crate::failure::{Result, failure};
 use crate::handle::{Handle, Shared};
 use crate::kernel::Kernel;
 use crate::pointer::Out;
 use crate::query::{Answer, list, size, uint, unknown};
 
 pub fn describe_device(device: DeviceKind, name: u32) -> Option<Answer> {
-    let (sub_groups, is_offered) = (device.sub_groups(), device.language().sub_groups);
+    let sub_groups = device.sub_groups();
     Some(match name {
-        cl::CL_DEVICE_MAX_NUM_SUB_GROUPS => uint(if is_offered { sub_groups.most } else { 0 }),
-        cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL if is_offered => {
+        cl::CL_DEVICE_MAX_NUM_SUB_GROUPS => uint(sub_groups.most),
+        cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL => {
             list(&sub_groups.sizes.iter().map(|&size| size as usize).collect::<Vec<_>>())
         }
         _ => return None,
@@ -68,7 +68,6 @@ fn describe_kernel(
     dimensions: usize,
 ) -> Result<Answer> {
     let (device, info) = kernel.on_device(device)?;
-    require!(device.kind().language().sub_groups, CL_INVALID_OPERATION, "the device has no sub-groups");
     let full = info.sub_group_size(device.kind()) as usize;
     let most_items = kernel.core.limits(device)?.max_work_group_size as usize;
     let required_items = info.required_local_size.map(|size| size.iter().product::<u32>() as usize);

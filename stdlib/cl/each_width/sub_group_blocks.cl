@@ -4,16 +4,17 @@
 #include "../once/texel.h"
 #include "../sub_group.h"
 
-#if WIDTH == 1 || WIDTH == 2 || WIDTH == 4 || WIDTH == 8
+#if WIDTH != 3
 
 #if WIDTH == 1
 #define ROWS 0
 #define ELEMENT(x, row) (x)
 #else
-#define ROWS (((int8)(0, 1, 2, 3, 4, 5, 6, 7)).JOIN(FIRST_, WIDTH))
+#define ROWS (((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)).JOIN(FIRST_, WIDTH))
 #define FIRST_2 s01
 #define FIRST_4 s0123
 #define FIRST_8 s01234567
+#define FIRST_16 s0123456789abcdef
 #define ELEMENT(x, row) (x)[row]
 #endif
 

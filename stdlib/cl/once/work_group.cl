@@ -2,10 +2,11 @@
 
 #include "../sub_group.h"
 
-// A slot for the result, and then one for each sub-group.
+// A slot for the result, and then one for each sub-group. Their size is the same for every type, so a sub-group may fill
+// its own while the others are still in the collective before.
 local ulong *__cruller_collective_slots(void) __attribute__((const));
 #define RESULT(T) (*(local T *)__cruller_collective_slots())
-#define PART(T, sub_group) (((local T *)(__cruller_collective_slots() + 1))[sub_group])
+#define PART(T, sub_group) (*(local T *)(__cruller_collective_slots() + 1 + (sub_group)))
 
 static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 

@@ -96,7 +96,8 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
             // A random kernel's barrier may be in dead code.
             let has_barrier = count(&|word| word.starts_with("bar.sync")) > 0;
             // One follows the clearing of local memory.
-            let may_have = ["barrier(", "local "].iter().any(|word| case.source.contains(word));
+            let may_have =
+                ["barrier(", "local ", "work_group_reduce"].iter().any(|word| case.source.contains(word));
             assert!(has_barrier == may_have || may_have && case.name.starts_with("random"), "{ptx}");
         }
     }

@@ -9,6 +9,7 @@ mod groups;
 mod images;
 mod integers;
 mod memory;
+mod modern;
 mod patterns;
 
 use fastrand::Rng;
@@ -17,6 +18,7 @@ pub use self::calls::CALLS;
 pub use self::floats::{DENORMALS, DOUBLES};
 pub use self::groups::{BARRIERS, MASKS, MEETINGS, WAITS};
 pub use self::memory::{NARROWING, POINTERS};
+use self::modern::SUB_GROUPS;
 use super::grammar::Rule;
 use super::launch::Argument;
 
@@ -41,6 +43,8 @@ pub static ALL: &[&Kind] = &[
     &DENORMALS,
     &CALLS,
     &memory::ROWS,
+    &modern::GENERIC,
+    &SUB_GROUPS,
     &patterns::TILES,
     &patterns::EDGES,
     &patterns::TICKETS,
@@ -99,7 +103,11 @@ pub fn choose(seed: u64, random: &mut Rng) -> Vec<&'static Kind> {
         _ if *kind == CALLS => seed % FIRST_FLUSHING_SEED >= FIRST_CALLING_SEED,
         _ => random.u8(..100) < kind.percent,
     };
-    let by_chance = ALL.iter().copied().filter(is_chosen).collect();
+    let mut by_chance: Vec<_> = ALL.iter().copied().filter(is_chosen).collect();
+    // The work-items of a sub-group cannot wait for each other.
+    if by_chance.contains(&&WAITS) {
+        by_chance.retain(|&kind| *kind != SUB_GROUPS);
+    }
     let named = |name: &str| {
         let kind = ALL.iter().copied().find(|kind| kind.name == name);
         kind.unwrap_or_else(|| {
