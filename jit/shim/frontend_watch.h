@@ -38,6 +38,9 @@ public:
     bool is_parsed = std::exchange(parser_tokens, count) != count;
     if (auto [what, limit] = has_stopped() ? Excess{} : exceeded(token, is_parsed); what)
       stop(token, what + (" (the limit is " + std::to_string(limit) + ")"));
+    // While it recovers from an error, Clang takes a stray `^` for a block literal, and crashes on nested ones.
+    if (token.is(clang::tok::caret) && sema.getDiagnostics().hasErrorOccurred())
+      replace(token, clang::tok::pipe);
     if (!has_stopped())
       return;
     sema.getPreprocessor().SetMacroExpansionOnlyInDirectives();

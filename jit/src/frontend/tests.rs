@@ -108,10 +108,12 @@ fn macros_follow_the_device() {
     assert_eq!(build_source(&source(text, &options)).unwrap().log, "");
     let log = build_source(&Source { device: DeviceKind::Gen, ..source(text, &options) }).unwrap_err();
     assert!(log.contains("no doubles") && !log.contains("wrong macros"), "{log}");
-    let pipe = "kernel void k(read_only pipe int p) {}";
-    assert!(build(pipe, "-cl-std=CL2.0").unwrap_err().contains("no device has pipes"));
-    let enqueue = "kernel void k() { enqueue_kernel(get_default_queue(), 0, ndrange_1D(1), ^{}); }";
-    assert!(build(enqueue, "-cl-std=CL2.0").unwrap_err().contains("device-side enqueue"));
+    assert!(
+        build("int *generic_pointer(global int *p) { return p; }", "-cl-std=CL2.0")
+            .unwrap()
+            .ir
+            .contains("addrspace(2)")
+    );
 }
 
 #[test]

@@ -104,5 +104,20 @@ fn what_no_device_can_run_is_a_build_error() {
             let error = built.err().unwrap_or_else(|| panic!("built: {body}")).to_string();
             assert!(error.contains(reason), "{body}\ngave\n{error}");
         }
+        for (source, reason) in [
+            ("kernel void k(read_only pipe int p) {}", "no device has pipes"),
+            (
+                "kernel void k() { enqueue_kernel(get_default_queue(), 0, ndrange_1D(1), ^{}); }",
+                "device-side enqueue",
+            ),
+            ("__attribute__((intel_reqd_sub_group_size(5))) kernel void k() {}", "requires sub-groups of 5"),
+        ] {
+            let error = context
+                .build(cruller::Source::new(source).options("-cl-std=CL2.0"))
+                .err()
+                .unwrap()
+                .to_string();
+            assert!(error.contains(reason), "{source}\ngave\n{error}");
+        }
     }
 }
