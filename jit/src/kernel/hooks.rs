@@ -17,6 +17,10 @@ pub enum Hook {
     ImageData,
     /// Takes an image, and the index of a word in its descriptor.
     ImageWord,
+    /// Takes an image, and the index of one of its textures. Only for a device with a texture unit.
+    ImageTexture,
+    /// Takes such a texture and two coordinates.
+    FilterTexture,
     /// A conversion whose input is known to be in range. None is left in an untouched module.
     FloatToInt,
     PrintfBuffer,
@@ -66,7 +70,7 @@ const QUERIES: [(Query, &str); 7] = [
     (Query::GlobalOffset, "global_offset_"),
 ];
 
-const OTHERS: [(Hook, &str); 17] = [
+const OTHERS: [(Hook, &str); 19] = [
     (Hook::Approximate(Approximation::NormalExp2), "approx_normal_exp2"),
     (Hook::Approximate(Approximation::Quotient), "approx_divide"),
     (Hook::Approximate(Approximation::ReciprocalRoot), "approx_rsqrt"),
@@ -79,6 +83,8 @@ const OTHERS: [(Hook, &str); 17] = [
     (Hook::Barrier, "barrier"),
     (Hook::ImageData, "image_data"),
     (Hook::ImageWord, "image_word"),
+    (Hook::ImageTexture, "image_texture"),
+    (Hook::FilterTexture, "filter_texture"),
     (Hook::FloatToInt, "float_to_int"),
     (Hook::PrintfBuffer, "printf_buffer"),
     (Hook::LocalArgumentBytes, "local_argument_bytes"),
@@ -100,6 +106,11 @@ impl Hook {
             Some(Self::Range(query, AXES.iter().position(|&each| each == axis)?))
         });
         range.or_else(|| OTHERS.iter().find(|&&(_, other)| other == name).map(|&(hook, _)| hook))
+    }
+
+    /// Whether it asks nothing about the launch, so that any function may call it.
+    pub fn is_an_instruction(self) -> bool {
+        matches!(self, Self::Approximate(_) | Self::FilterTexture)
     }
 
     pub fn call<'c>(self, build: &Builder<'c>) -> Value<'c> {

@@ -11,6 +11,7 @@ use crate::ir::{Function, Linker, ModuleExt, Op, Session};
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
 const FLUSH_FLAG: &str = "__ocl_flush_flag";
 const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
+const TEXTURE_FLAG: &str = "__ocl_texture_flag";
 
 /// Fills an empty module.
 pub fn with_builtins<'c>(
@@ -50,6 +51,7 @@ pub fn with_builtins<'c>(
             FAST_MATH_FLAG => flag.held_type().int(fast_math.into()),
             FLUSH_FLAG => flag.held_type().int(flushes.into()),
             SPECIAL_FUNCTION_FLAG => flag.held_type().int(semantics.has_special_functions.into()),
+            TEXTURE_FLAG => flag.held_type().int(semantics.has_texture_unit.into()),
             _ => continue,
         };
         flag.define_constant(value);

@@ -1,26 +1,34 @@
 //! Gives a kernel the parameters of [`cruller_abi::nvidia`].
 
 use cruller_abi::nvidia::{
-    BUFFER_ALIGN, ENTRY_SYMBOL, Geometry, Grid, LOCAL_ALIGN, MAX_GROUP_SIZE, Target, passes_images_by_address,
+    BUFFER_ALIGN, ENTRY_SYMBOL, Geometry, Grid, LOCAL_ALIGN, MAX_GROUP_SIZE, Needs, Target, image_size,
+    passes_images_by_address,
 };
-use cruller_abi::{AddressSpace, ArgKind, ImageDescriptor, KernelInfo, Specialisation};
+use cruller_abi::{AddressSpace, ArgKind, KernelInfo, Specialisation};
 use inkwell::module::Module;
 
 use super::hooks::Lowering;
 use super::shared;
 use crate::ir::{Block, Builder, Function, ModuleExt, Value, space};
 
-/// Replaces `kernel` with the entry point, whose last parameter is the geometry. `margins` are those of
-/// [`super::interior`].
+/// How the entry point is launched, and how it runs the kernel.
+pub struct Plan<'a> {
+    pub target: Target,
+    pub facts: &'a Specialisation,
+    pub needs: &'a Needs,
+    pub grid: Grid,
+    /// Those of [`super::interior`].
+    pub margins: Option<[u64; 3]>,
+}
+
+/// Replaces `kernel` with the entry point, whose last parameter is the geometry.
 pub fn wrap<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     info: &KernelInfo,
-    target: Target,
-    facts: &Specialisation,
-    grid: Grid,
-    margins: Option<[u64; 3]>,
+    plan: &Plan<'_>,
 ) -> Result<Function<'c>, String> {
+    let &Plan { facts, needs, grid, margins, .. } = plan;
     // Users' names need not be valid in PTX.
     kernel.as_value().clear_name();
     module.variables().into_iter().for_each(Value::clear_name);
@@ -30,7 +38,7 @@ pub fn wrap<'c>(
     let types = Builder::new(kernel);
     let (bytes, private) =
         (|size: usize| types.int_type(8).array(size as u64), types.pointer_type(space::PRIVATE));
-    let images_by_address = passes_images_by_address(&info.args);
+    let images_by_address = passes_images_by_address(&info.args, |index| needs.is_filtered(index));
     // Each parameter's type, and what it points to if that is passed by value.
     let parameters = info.args.iter().enumerate().map(|(index, arg)| match arg.kind {
         // PTX has no parameter of a `_BitInt`'s width.
@@ -41,7 +49,7 @@ pub fn wrap<'c>(
             (kernel.parameter(index).ty(), kernel.by_value_type(index).map(|ty| (ty, align.into())))
         }
         ArgKind::Image(..) if images_by_address => (types.pointer_type(space::GLOBAL), None),
-        ArgKind::Image(..) => (private, Some((bytes(size_of::<ImageDescriptor>()), 8))),
+        ArgKind::Image(..) => (private, Some((bytes(image_size(needs.is_filtered(index))), 8))),
         ArgKind::Pointer(AddressSpace::Local) => (types.int_type(32), None),
         ArgKind::Pointer(_) => (types.pointer_type(space::GLOBAL), None),
         ArgKind::Sampler => (types.int_type(64), None),
@@ -91,7 +99,7 @@ pub fn wrap<'c>(
     let arguments: Vec<_> = arguments.collect();
     // The body copies a struct before it changes it.
     (0..arguments.len()).for_each(|index| kernel.remove_parameter_attribute(index, "byval"));
-    let turns: Vec<_> = (0..grid.items).map(|turn| Lowering::new(entry, target, facts, grid, turn)).collect();
+    let turns: Vec<_> = (0..grid.items).map(|turn| Lowering::new(entry, plan, turn)).collect();
     let ends = match margins {
         Some(margins) => {
             let tests: Vec<_> =

@@ -3,19 +3,18 @@
 
 use std::mem::offset_of;
 
-use cruller_abi::nvidia::{Geometry, Grid, MAX_GRID, Target};
+use cruller_abi::nvidia::{FilteredImage, Geometry, MAX_GRID};
 use cruller_abi::{ImageDescriptor, Specialisation};
 use inkwell::module::Module;
 
+use super::entry::Plan;
 use crate::ir::{Block, Builder, Function, IntTest, Op, Type, Value, space};
 use crate::kernel::{Hook, Query, add_parameters, callees, hook_calls};
 
 pub struct Lowering<'a, 'c> {
     build: Builder<'c>,
     geometry: Value<'c>,
-    target: Target,
-    facts: &'a Specialisation,
-    grid: Grid,
+    plan: &'a Plan<'a>,
     turn: u32,
 }
 
@@ -67,21 +66,15 @@ pub fn lower_barriers(entry: Function<'_>) {
 
 impl<'a, 'c> Lowering<'a, 'c> {
     /// `turn` counts the thread's work-items.
-    pub fn new(
-        entry: Function<'c>,
-        target: Target,
-        facts: &'a Specialisation,
-        grid: Grid,
-        turn: u32,
-    ) -> Self {
-        Self { build: Builder::new(entry), geometry: last_parameter(entry), target, facts, grid, turn }
+    pub fn new(entry: Function<'c>, plan: &'a Plan<'a>, turn: u32) -> Self {
+        Self { build: Builder::new(entry), geometry: last_parameter(entry), plan, turn }
     }
 
-    /// Leaves the barriers and the approximations, which later passes look for.
+    /// Leaves the barriers and the single instructions, which later passes look for.
     pub fn lower_hooks(&self, entry: Function<'c>) {
         for (hook, call) in hook_calls(entry)
             .into_iter()
-            .filter(|(hook, _)| !matches!(hook, Hook::Approximate(_) | Hook::Barrier))
+            .filter(|(hook, _)| *hook != Hook::Barrier && !hook.is_an_instruction())
         {
             self.build.before(call);
             call.replace_with(self.answer(hook, call));
@@ -93,7 +86,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
         let build = self.build.at_end(block);
         let tests = (0..3).filter(|&axis| margins[axis] > 0).filter_map(|axis| {
             let (id, size, margin) =
-                (self.range(Query::GlobalId, axis), self.facts.global_size[axis]?, margins[axis]);
+                (self.range(Query::GlobalId, axis), self.plan.facts.global_size[axis]?, margins[axis]);
             let [first, end] = [margin, size - margin].map(|bound| id.ty().int(bound as i64));
             Some([build.compare(IntTest::UGE, id, first), build.compare(IntTest::ULT, id, end)])
         });
@@ -109,27 +102,29 @@ impl<'a, 'c> Lowering<'a, 'c> {
             Hook::LocalArgumentBytes => {
                 build.intrinsic("nvvm.read.ptx.sreg.dynamic_smem_size", call.ty(), &[])
             }
-            Hook::ImageData | Hook::ImageWord => {
-                let image = call.operand(0);
-                let descriptor = if image.op() == Op::AddrSpaceCast {
-                    image.operand(0)
-                } else {
-                    build.reinterpret(image, self.geometry.ty())
-                };
-                let words = || build.offset_by(descriptor, offset_of!(ImageDescriptor, channel_order) as i64);
-                build.load(
-                    call.ty(),
-                    if hook == Hook::ImageData {
-                        descriptor
-                    } else {
-                        build.index(call.ty(), words(), call.operand(1))
-                    },
-                )
-            }
-            Hook::Approximate(_) | Hook::Barrier | Hook::FloatToInt | Hook::Lane | Hook::ItemsLeft => {
+            Hook::ImageData => self.image_field(call, offset_of!(ImageDescriptor, data)),
+            Hook::ImageWord => self.image_field(call, offset_of!(ImageDescriptor, channel_order)),
+            Hook::ImageTexture => self.image_field(call, offset_of!(FilteredImage, textures)),
+            Hook::Approximate(_)
+            | Hook::FilterTexture
+            | Hook::Barrier
+            | Hook::FloatToInt
+            | Hook::Lane
+            | Hook::ItemsLeft => {
                 unreachable!("{hook:?} is lowered later, or is not in an untouched module")
             }
         }
+    }
+
+    /// The element that `call` asks for, of the array at `offset` in an image's parameter.
+    fn image_field(&self, call: Value<'c>, offset: usize) -> Value<'c> {
+        let (build, image) = (&self.build, call.operand(0));
+        let start = match image.op() {
+            Op::AddrSpaceCast => image.operand(0),
+            _ => build.reinterpret(image, self.geometry.ty()),
+        };
+        let index = call.arguments().get(1).copied().unwrap_or(build.i32(0));
+        build.load(call.ty(), build.index(call.ty(), build.offset_by(start, offset as i64), index))
     }
 
     fn field(&self, ty: Type<'c>, offset: usize) -> Value<'c> {
@@ -138,7 +133,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
 
     /// In 32 bits if the range is known to be small.
     fn range(&self, query: Query, axis: usize) -> Value<'c> {
-        let (build, facts) = (&self.build, self.facts);
+        let (build, &Plan { target, facts, grid, .. }) = (&self.build, self.plan);
         let ty = build.int_type(if facts.small_range { 32 } else { 64 });
         let register = |name| {
             let value = build.intrinsic(
@@ -164,7 +159,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
                     facts.global_size[axis].or(facts.small_range.then_some(Specialisation::SMALL_RANGE));
                 let is_one_grid =
                     most_items.is_some_and(|items| items / local_size.unwrap_or(1) <= MAX_GRID[axis]);
-                if is_one_grid && !self.target.has_watchdog {
+                if is_one_grid && !target.has_watchdog {
                     register("ctaid")
                 } else {
                     build.add(register("ctaid"), field(offset_of!(Geometry, first_group)))
@@ -172,8 +167,8 @@ impl<'a, 'c> Lowering<'a, 'c> {
             }
             Query::GlobalId => {
                 let (block, size) = (self.range(Query::GroupId, axis), self.range(Query::LocalSize, axis));
-                let share_out = |first| match axis == self.grid.axis {
-                    true => build.add(build.scale(first, self.grid.items.into()), ty.int(self.turn.into())),
+                let share_out = |first| match axis == grid.axis {
+                    true => build.add(build.scale(first, grid.items.into()), ty.int(self.turn.into())),
                     false => first,
                 };
                 // Along x, neighbouring threads keep neighbouring work-items, so that their accesses coalesce.

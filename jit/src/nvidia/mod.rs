@@ -14,10 +14,11 @@ mod moves;
 mod pixels;
 mod shared;
 mod text;
+mod textures;
 
 use std::sync::Once;
 
-use cruller_abi::nvidia::{Code, Grid, Target};
+use cruller_abi::nvidia::{Code, Grid, Needs, Target};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{
@@ -96,7 +97,9 @@ pub fn compile(
     let mut others = if is_free { grid::rank(kernel, &facts, margins.is_some()) } else { vec![Grid::PLAIN] };
     let grid = others.remove(others.iter().position(|&grid| Some(grid) == target.grid).unwrap_or(0));
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
-    pass!(runner, "lower", _ = entry::wrap(module, kernel, info, target, &of_grid, grid, margins)?);
+    let needs = Needs { filtered_images: textures::filtered_images(kernel, info) };
+    let plan = entry::Plan { target, facts: &of_grid, needs: &needs, grid, margins };
+    pass!(runner, "lower", _ = entry::wrap(module, kernel, info, &plan)?);
     let entry = root_function(module);
     pass!(runner, "scope_atomics", runner.for_each(hooks::scope_atomics));
     if is_full {
@@ -128,13 +131,14 @@ pub fn compile(
     pass!(runner, "keep_counters_apart", module.definitions().into_iter().try_for_each(keep_apart)?);
     pass!(runner, "expand_long_moves", runner.for_each(moves::expand_long_moves));
     pass!(runner, "approximate", runner.for_each(approximate::lower));
+    pass!(runner, "filter_textures", runner.for_each(textures::lower));
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     untouched.dump_final(module);
     let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
     runner.observer.offer(ASSEMBLY, &|| ptx.clone());
     let report = Report { bytes: ptx.len() as u64, ..Report::default() };
-    Ok(Compiled { code: Code { image: ptx.into(), grid, others }, relied_on: facts, report })
+    Ok(Compiled { code: Code { image: ptx.into(), grid, others, needs }, relied_on: facts, report })
 }
 
 fn generate(

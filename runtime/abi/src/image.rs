@@ -1,4 +1,4 @@
-//! Images and samplers as kernels see them. Sampling is done in software, by the stdlib.
+//! Images and samplers as kernels see them. The stdlib does the sampling.
 
 use bytemuck::{Pod, Zeroable};
 

@@ -2,7 +2,7 @@
 //!
 //! The entry point takes the kernel's arguments and then a [`Geometry`]. A buffer is its address, a sampler
 //! its bits as a `u64`, a `local` argument its offset in dynamic shared memory as a `u32`, and an image its
-//! whole descriptor, unless the kernel [`passes_images_by_address`].
+//! whole descriptor or a [`FilteredImage`], unless the kernel [`passes_images_by_address`].
 
 use std::ffi::CStr;
 
@@ -31,16 +31,31 @@ pub const LOCAL_MEMORY: u64 = 48 << 10;
 const MAX_PARAMETER_BYTES: usize = 4352;
 
 /// Whether the descriptors would overflow the parameters, so that each image is the address of one in global memory.
-pub fn passes_images_by_address(args: &[ArgInfo]) -> bool {
-    let layouts = args.iter().map(|arg| match arg.kind {
+/// `is_filtered` is given an argument's number.
+pub fn passes_images_by_address(args: &[ArgInfo], is_filtered: impl Fn(usize) -> bool) -> bool {
+    let layouts = args.iter().enumerate().map(|(index, arg)| match arg.kind {
         ArgKind::Value { size, align } => (size as usize, align as usize),
-        ArgKind::Image(..) => (size_of::<ImageDescriptor>(), 8),
+        ArgKind::Image(..) => (image_size(is_filtered(index)), 8),
         ArgKind::Pointer(AddressSpace::Local) => (4, 4),
         ArgKind::Pointer(_) | ArgKind::Sampler => (8, 8),
     });
     let all = layouts.chain([(size_of::<Geometry>(), 8)]);
     args.iter().any(|arg| matches!(arg.kind, ArgKind::Image(..)))
         && all.fold(0usize, |end, (size, align)| end.next_multiple_of(align) + size) > MAX_PARAMETER_BYTES
+}
+
+pub fn image_size(is_filtered: bool) -> usize {
+    if is_filtered { size_of::<FilteredImage>() } else { size_of::<ImageDescriptor>() }
+}
+
+/// An image that the texture unit may filter.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct FilteredImage {
+    pub descriptor: ImageDescriptor,
+    /// The driver's objects for a linear filter. The first clamps to the edge, and the second to the border. The
+    /// third repeats, and takes normalised coordinates.
+    pub textures: [u64; 3],
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -96,4 +111,18 @@ pub struct Code {
     pub grid: Grid,
     /// The grids that may be faster, the likeliest first.
     pub others: Vec<Grid>,
+    pub needs: Needs,
+}
+
+/// What each launch must give the code.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Needs {
+    /// The numbers of the arguments that are [`FilteredImage`]s.
+    pub filtered_images: Vec<usize>,
+}
+
+impl Needs {
+    pub fn is_filtered(&self, arg: usize) -> bool {
+        self.filtered_images.contains(&arg)
+    }
 }

@@ -20,6 +20,8 @@ pub struct Semantics {
     pub fuses_multiply_add: bool,
     /// Whether builtins may use the hardware's approximations, where their error bounds allow.
     pub has_special_functions: bool,
+    /// Whether the hardware does the linear filter of a 2D image, with weights of its own.
+    pub has_texture_unit: bool,
     /// A function that stays a call starts with fresh private memory each time.
     pub inlining: Inlining,
 }
@@ -83,17 +85,22 @@ impl Rung {
             Self::Cpu(target, _) => Semantics {
                 fuses_multiply_add: target.level >= 3,
                 has_special_functions: false,
+                has_texture_unit: false,
                 inlining: Inlining::Least,
             },
             Self::Nvidia(target, _) => Semantics {
                 fuses_multiply_add: true,
                 has_special_functions: true,
+                has_texture_unit: true,
                 inlining: if target.capability < 70 { Inlining::WhatMayWait } else { Inlining::Least },
             },
             // Gen's own sine and logarithm are too rough for the builtins that would take them.
-            Self::Gen { .. } => {
-                Semantics { fuses_multiply_add: true, has_special_functions: false, inlining: Inlining::All }
-            }
+            Self::Gen { .. } => Semantics {
+                fuses_multiply_add: true,
+                has_special_functions: false,
+                has_texture_unit: false,
+                inlining: Inlining::All,
+            },
         }
     }
 }

@@ -1,4 +1,4 @@
-// Reading, writing and measuring images, all in software.
+// Reading, writing and measuring images. All is done in software, except that a texture unit filters 2D images.
 //
 // Every index is clamped, whatever the sampler says, so no coordinate reads outside an image. A write
 // outside it is dropped. The six types share one path: coordinates become (x, y, z or layer), and
@@ -41,12 +41,14 @@ typedef struct {
 // Any image is smaller than these bounds, and a NaN takes the lower one.
 static int to_index(float whole) { return __cruller_float_to_int(clamp(whole, -2.0f, 0x1p30f)); }
 
+static float mirrored(float coordinate) { return fabs(coordinate - 2.0f * rint(0.5f * coordinate)); }
+
 static Span span_on_axis(int sampler, float coordinate, int size, int pitch) {
     // A filter reaches past the edge from inside. Hosts that name no addressing expect the border there.
     if (addressing(sampler) == CLK_ADDRESS_NONE && sampler & CLK_FILTER_LINEAR) sampler |= CLK_ADDRESS_CLAMP;
     bool repeats = addressing(sampler) == CLK_ADDRESS_REPEAT;
     if (repeats) coordinate -= floor(coordinate);
-    if (addressing(sampler) == CLK_ADDRESS_MIRRORED_REPEAT) coordinate = fabs(coordinate - 2.0f * rint(0.5f * coordinate));
+    if (addressing(sampler) == CLK_ADDRESS_MIRRORED_REPEAT) coordinate = mirrored(coordinate);
     if (sampler & CLK_NORMALIZED_COORDS_TRUE) coordinate *= size;
     if (sampler & CLK_FILTER_LINEAR) coordinate -= 0.5f;
     float whole = floor(coordinate);
@@ -113,6 +115,36 @@ static float4 float_colour(Image image, float4 channels) {
     return as_float4(to_rgba(image, as_uint4(channels), as_uint(1.0f)));
 }
 
+// Defined at link time: whether the device has a texture unit.
+extern constant int __ocl_texture_flag;
+// Numbered as in `cruller_abi::nvidia::FilteredImage`. Only the one that repeats takes normalised coordinates.
+enum { EDGE_TEXTURE, BORDER_TEXTURE, REPEATING_TEXTURE };
+ulong __cruller_image_texture(global const void *image, uint index) __attribute__((const));
+// A linear filter. The channels come in the order of memory, and scaled.
+float4 __cruller_filter_texture(ulong texture, float x, float y) __attribute__((const));
+
+static float4 texture_colour(global const void *handle, int sampler, float2 at) {
+    Image image = describe(handle);
+    bool repeats = addressing(sampler) == CLK_ADDRESS_REPEAT, mirrors = addressing(sampler) == CLK_ADDRESS_MIRRORED_REPEAT;
+    ulong edge = __cruller_image_texture(handle, EDGE_TEXTURE), border = __cruller_image_texture(handle, BORDER_TEXTURE);
+    ulong repeating = __cruller_image_texture(handle, REPEATING_TEXTURE);
+    ulong texture = repeats ? repeating : mirrors | addressing(sampler) == CLK_ADDRESS_CLAMP_TO_EDGE ? edge : border;
+    if (mirrors) at = (float2)(mirrored(at.x), mirrored(at.y));
+    if (sampler & CLK_NORMALIZED_COORDS_TRUE && !repeats) at *= (float2)(image.width, image.height);
+    uint4 channels = as_uint4(__cruller_filter_texture(texture, at.x, at.y));
+    return as_float4(to_rgba(image, stored_channels(image, channels), as_uint(1.0f)));
+}
+
+// The specification leaves a linear filter's precision open. A nearest one must be exact, and is as fast in software.
+BUILTIN float4 read_imagef(read_only image2d_t image, sampler_t sampler, float2 at) {
+    int bits = SAMPLER_BITS(sampler);
+    if (__ocl_texture_flag) {
+        if (bits & CLK_FILTER_LINEAR) return texture_colour(HANDLE(image), bits, at);
+        bits &= ~CLK_FILTER_LINEAR;
+    }
+    return float_colour(DESCRIBE(image), filter(DESCRIBE(image), bits, 2, (float3)(at, 0)));
+}
+
 static int4 signed_colour(Image image, uint4 texel) {
     return as_int4(to_rgba(image, as_uint4(signed_channels(image, texel)), 1));
 }
@@ -128,16 +160,18 @@ static void write(Image image, int3 at, uint4 rgba) {
 }
 
 // `...` is the sampler's parameter, if there is one. `xyz` spreads the coordinate `at` over three axes.
-#define READS(type, axes, Coordinate, xyz, bits, ...)                                                        \
+#define FLOAT_READ(type, axes, Coordinate, xyz, bits, ...)                                                   \
     BUILTIN float4 read_imagef(read_only type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {             \
         return float_colour(DESCRIBE(image), filter(DESCRIBE(image), bits, axes, xyz));                      \
-    }                                                                                                        \
+    }
+#define INTEGER_READS(type, axes, Coordinate, xyz, bits, ...)                                                \
     BUILTIN int4 read_imagei(read_only type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {               \
         return signed_colour(DESCRIBE(image), nearest(DESCRIBE(image), bits, axes, xyz));                    \
     }                                                                                                        \
     BUILTIN uint4 read_imageui(read_only type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {             \
         return unsigned_colour(DESCRIBE(image), nearest(DESCRIBE(image), bits, axes, xyz));                  \
     }
+#define READS(...) FLOAT_READ(__VA_ARGS__) INTEGER_READS(__VA_ARGS__)
 #define WRITE(name, Colour, type, Coordinate, xyz)                                                           \
     BUILTIN void name(write_only type image, Coordinate at, Colour colour) {                                 \
         write(DESCRIBE(image), xyz, encode(DESCRIBE(image), colour));                                        \
@@ -154,17 +188,17 @@ static void write(Image image, int3 at, uint4 rgba) {
     QUERY(type, int, width, it.width)                                                                        \
     QUERY(type, int, channel_data_type, it.data_type)                                                        \
     QUERY(type, int, channel_order, it.order)
-#define SAMPLED(type, axes, n, xyz)                                                                          \
+#define SAMPLED(type, axes, n, xyz, READS_AT_FLOATS)                                                         \
     UNSAMPLED(type, axes, n, xyz)                                                                            \
     READS(type, axes, int##n, (int3)xyz, SAMPLER_BITS(sampler), sampler_t sampler)                           \
-    READS(type, axes, float##n, (float3)xyz, SAMPLER_BITS(sampler), sampler_t sampler)
+    READS_AT_FLOATS(type, axes, float##n, (float3)xyz, SAMPLER_BITS(sampler), sampler_t sampler)
 
 UNSAMPLED(image1d_buffer_t, 1, , (at, 0, 0))
-SAMPLED(image1d_t, 1, , (at, 0, 0))
-SAMPLED(image1d_array_t, 1, 2, (at.x, 0, at.y))
-SAMPLED(image2d_t, 2, 2, (at, 0))
-SAMPLED(image2d_array_t, 2, 4, (at.xyz))
-SAMPLED(image3d_t, 3, 4, (at.xyz))
+SAMPLED(image1d_t, 1, , (at, 0, 0), READS)
+SAMPLED(image1d_array_t, 1, 2, (at.x, 0, at.y), READS)
+SAMPLED(image2d_t, 2, 2, (at, 0), INTEGER_READS)
+SAMPLED(image2d_array_t, 2, 4, (at.xyz), READS)
+SAMPLED(image3d_t, 3, 4, (at.xyz), READS)
 
 QUERY(image2d_t, int, height, it.height)
 QUERY(image2d_array_t, int, height, it.height)

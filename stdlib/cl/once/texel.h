@@ -22,7 +22,8 @@ static Image describe(global const void *image) {
     return (Image){__cruller_image_data(image), WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7)};
 }
 
-#define DESCRIBE(image) describe(__builtin_astype(image, global const void *))
+#define HANDLE(image) __builtin_astype(image, global const void *)
+#define DESCRIBE(image) describe(HANDLE(image))
 
 #define TYPE_BIT(type) (1 << ((type) - CLK_SNORM_INT8))
 #define ORDER_BIT(order) (1 << ((order) - CLK_R))
@@ -87,6 +88,12 @@ static float4 float_channels(Image image, uint4 texel) {
     if (image.data_type == CLK_HALF_FLOAT)
         return __builtin_convertvector(__builtin_astype(convert_ushort4(channels), binary16x4), float4);
     return as_float4(choose(image.data_type == CLK_FLOAT, texel, as_uint4(convert_float4(channels))));
+}
+
+// A texture unit makes up the channels that a texel lacks. This has zeros there, as `load_texel` does.
+static uint4 stored_channels(Image image, uint4 channels) {
+    bool has_four = has_order(image, ORDER_BIT(CLK_RGBA) | ORDER_BIT(CLK_BGRA) | ORDER_BIT(CLK_ARGB));
+    return choose(has_four, channels, (uint4)(channels.x, has_order(image, ORDER_BIT(CLK_RG)) ? channels.y : 0, 0, 0));
 }
 
 // From the order of memory to RGBA. A texel of zeros gives the border colour that the order calls for.

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { INVALID_VALUE = 1, NOT_READY = 600, SHARED_MEMORY = 48 << 10, MOST_RANGES = 1 << 14 };
+enum { INVALID_VALUE = 1, NOT_READY = 600, SHARED_MEMORY = 48 << 10, MOST_RANGES = 1 << 14, TEXTURE_ALIGN = 512, ROW_ALIGN = 32 };
 
 static int setting(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
 
@@ -47,8 +47,11 @@ int cuFuncSetAttribute(void *function, int attribute, int bytes) { return bytes 
 
 int cuDeviceGetAttribute(int *value, int attribute)
 {
-    enum { KERNEL_EXEC_TIMEOUT = 17, CAPABILITY_MAJOR = 75, SHARED_MEMORY_OPTIN = 97 };
+    enum { ALIGNMENT = 14, KERNEL_EXEC_TIMEOUT = 17, PITCH_ALIGNMENT = 51, MOST_PITCH = 72, CAPABILITY_MAJOR = 75, SHARED_MEMORY_OPTIN = 97 };
     *value = attribute == KERNEL_EXEC_TIMEOUT ? setting("WATCHDOG", 0)
+           : attribute == ALIGNMENT           ? TEXTURE_ALIGN
+           : attribute == PITCH_ALIGNMENT     ? ROW_ALIGN
+           : attribute == MOST_PITCH          ? 1 << 20
            : attribute == CAPABILITY_MAJOR    ? 6
            : attribute == SHARED_MEMORY_OPTIN ? SHARED_MEMORY : 1;
     return 0;
@@ -86,7 +89,7 @@ int cuMemHostUnregister(char *start)
 
 int cuMemAlloc_v2(char **start, size_t size)
 {
-    *start = memset(aligned_alloc(256, size), 0xa5, size);
+    *start = memset(aligned_alloc(TEXTURE_ALIGN, size), 0xa5, size);
     return cuMemHostRegister_v2(*start, size);
 }
 
@@ -99,6 +102,21 @@ static void require_reachable(const char *start, size_t size)
         if (ranges[i].start <= start && start + size <= ranges[i].end) return;
     fprintf(stderr, "the GPU cannot reach %zu bytes at %p\n", size, start), abort();
 }
+
+/* ---- Textures. Each is its description. ---- */
+
+typedef struct { int type; char *start; int format; unsigned channels; size_t width, height, pitch; } Texture;
+
+int cuTexObjectCreate(Texture **texture, const Texture *given)
+{
+    LOCKED;
+    if ((uintptr_t)given->start % TEXTURE_ALIGN || given->pitch % ROW_ALIGN) return INVALID_VALUE;
+    require_reachable(given->start, given->pitch * (given->height - 1) + given->width * given->channels);
+    *texture = memcpy(malloc(sizeof *given), given, sizeof *given);
+    return fputs("texture made\n", stderr), 0;
+}
+
+int cuTexObjectDestroy(Texture *texture) { return free(texture), fputs("texture destroyed\n", stderr), 0; }
 
 /* ---- Work, in the layouts of cuda.h ---- */
 

@@ -184,7 +184,12 @@ impl<'c> Launch<'c> {
             }
             Hook::ItemsLeft => build.sub(self.rows(build, tile)[0], pack.id[self.layout.axis()]),
             Hook::ImageData | Hook::ImageWord => self.read_descriptor(build, arguments),
-            Hook::Barrier | Hook::FloatToInt | Hook::Approximate(_) | Hook::LocalArgumentBytes => {
+            Hook::Barrier
+            | Hook::FloatToInt
+            | Hook::Approximate(_)
+            | Hook::LocalArgumentBytes
+            | Hook::ImageTexture
+            | Hook::FilterTexture => {
                 unreachable!("{hook:?} is gone by now, or is for GPUs")
             }
         }

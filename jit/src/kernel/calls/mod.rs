@@ -1,7 +1,7 @@
 //! Inlines a kernel's calls, apart from those that [`plan`] keeps.
 //!
 //! A function that stays is `noinline` and internal. It has no barrier, names no `local` variable, and calls no hook
-//! but the approximations.
+//! but those that stand for one instruction.
 
 mod parameters;
 mod plan;

@@ -6,12 +6,12 @@
 //! ```
 
 use crate::ir::{Builder, Function, Type, Value};
-use crate::kernel::{Hook, hook_calls};
+use crate::kernel::hook_calls;
 
 /// The calls to the hooks that only the kernel can answer.
 fn questions<'c>(function: Function<'c>) -> impl Iterator<Item = Value<'c>> {
     let calls = hook_calls(function).into_iter();
-    calls.filter(|(hook, _)| !matches!(hook, Hook::Approximate(_))).map(|(_, call)| call)
+    calls.filter(|(hook, _)| !hook.is_an_instruction()).map(|(_, call)| call)
 }
 
 /// It is not so where the function chooses between images.

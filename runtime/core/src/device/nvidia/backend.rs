@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cruller_abi::nvidia::{Code, ENTRY_SYMBOL, Grid, Target};
+use cruller_abi::nvidia::{Code, ENTRY_SYMBOL, Grid, Needs, Target};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Rung};
 use cruller_tiers::Tier;
 use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES};
@@ -27,6 +27,7 @@ pub struct Loaded {
     pub id: u64,
     pub function: sys::CUfunction,
     pub grid: Grid,
+    pub needs: Needs,
     /// In bytes, with the padding between variables.
     pub static_shared_memory: u64,
 }
@@ -63,7 +64,7 @@ impl Backend for NvidiaBackend {
         &self,
         _: &KernelInfo,
         _: Tier,
-        Code { mut image, grid, .. }: Code,
+        Code { mut image, grid, needs, .. }: Code,
     ) -> Result<Loaded, CompileError> {
         let _span = tracing::debug_span!("load").entered();
         image.push(0);
@@ -80,6 +81,7 @@ impl Backend for NvidiaBackend {
                 id: self.gpu.new_number(),
                 function: null_mut(),
                 grid,
+                needs,
                 static_shared_memory: 0,
             };
             cuda::cuModuleGetFunction(&mut loaded.function, module, ENTRY_SYMBOL.as_ptr())?;
@@ -109,17 +111,17 @@ impl Backend for NvidiaBackend {
     /// Only the driver can assemble the PTX. That names its group size, so the driver spills before it would outgrow the group.
     fn finish(&self, rung: &Rung, generate: Generate<'_, Self>) -> Result<Compiled<Code>, CompileError> {
         let mut build = |rung: &Rung| {
-            let Compiled { code: Code { image: ptx, grid, others }, relied_on, .. } = generate(rung)?;
+            let Compiled { code: ptx, relied_on, .. } = generate(rung)?;
             let effort = if matches!(rung, Rung::Nvidia(_, None)) { Effort::Quick } else { Effort::Full };
-            let Assembled { code: image, registers, spills } = assemble(&self.gpu, &ptx, effort)?;
+            let Assembled { code: image, registers, spills } = assemble(&self.gpu, &ptx.image, effort)?;
             let report = Report {
                 registers: registers.map(u64::from),
                 spills: Some(spills.into()),
-                items_per_thread: Some(grid.items.into()),
+                items_per_thread: Some(ptx.grid.items.into()),
                 bytes: image.len() as u64,
                 ..Report::default()
             };
-            Ok::<_, CompileError>(Compiled { code: Code { image, grid, others }, relied_on, report })
+            Ok::<_, CompileError>(Compiled { code: Code { image, ..ptx }, relied_on, report })
         };
         let (compiled, at) = (build(rung)?, |level| Rung::Nvidia(self.target, Some(level)));
         if let Some(spills @ 1..) = compiled.report.spills

@@ -16,6 +16,7 @@ use super::graph::CudaGraph;
 use super::mark::Clock;
 use super::memory::{Allocation, Pinned, Spare, Staging};
 use super::stream::CudaStream;
+use super::textures::Views;
 use super::transfer::Undelivered;
 use crate::device::{Accelerator, DeviceAllocation, DeviceError, Graph, Pin, Stream};
 use crate::sweep::Roster;
@@ -51,6 +52,7 @@ pub struct Gpu {
     /// Unloaded with the next load, as both need an idle GPU.
     pub unused_modules: Mutex<Vec<Handle<sys::CUmodule>>>,
     pub undelivered: Mutex<VecDeque<Undelivered>>,
+    pub views: Views,
     pub staging: Mutex<Staging>,
     pub spare_memory: Mutex<Spare>,
     pub spare_streams: Mutex<Vec<Handle<sys::CUstream>>>,

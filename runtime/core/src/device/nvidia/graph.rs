@@ -8,7 +8,6 @@ use std::sync::Arc;
 use cudarc::driver::sys;
 
 use super::driver::{Gpu, trace_failure};
-use super::memory::Staged;
 use super::operation::{self, BoxCopy, KernelCall, Operation};
 use super::stream::{CudaStream, Debt};
 use super::{NvidiaKernel, cuda, launch, transfer};
@@ -27,7 +26,8 @@ struct Step {
     nodes: Vec<Node>,
     /// The number of its first node in the graph that is built.
     first_node: usize,
-    seed: Vec<Staged>,
+    /// What its nodes read, apart from the command's buffers.
+    held: Option<Arc<dyn Send + Sync>>,
 }
 
 /// An [`Operation`] that owns its parameters.
@@ -85,13 +85,16 @@ impl Graph for CudaGraph {
             None => {}
             Some(Work::Copy { from, to, extent }) => operation::copy(from, to, extent, sink)?,
             Some(Work::Fill { to, extent, pattern }) => {
-                step.seed = transfer::fill(&self.gpu, to.place(), extent, pattern, sink)?;
+                let seed = transfer::fill(&self.gpu, to.place(), extent, pattern, sink)?;
+                step.held = (!seed.is_empty()).then(|| Arc::new(seed) as _);
             }
             Some(Work::Launch { kernel, range, args }) => {
-                let is_final = launch::lower_if_final(NvidiaKernel::of(kernel), range, args, turn, sink)?;
-                if !is_final {
+                let Some(filtered) =
+                    launch::lower_if_final(NvidiaKernel::of(kernel), range, args, turn, sink)?
+                else {
                     return Ok(false);
-                }
+                };
+                step.held = (!filtered.is_empty()).then(|| Arc::new(filtered) as _);
             }
         }
         self.steps.resize_with(self.steps.len().max(index + 1), Step::default);
@@ -129,9 +132,9 @@ impl Graph for CudaGraph {
         (turn.begin)(Length::Short);
         // SAFETY: the caller keeps the buffers and the code alive, and the debt keeps the rest.
         unsafe { built.launch(stream.handle()?) }?;
-        let seeds: Vec<_> = self.steps.iter().flat_map(|step| &step.seed).cloned().collect();
-        if !seeds.is_empty() {
-            stream.owe(Debt::Holds(Box::new(seeds)), 0);
+        let held: Vec<_> = self.steps.iter().filter_map(|step| step.held.clone()).collect();
+        if !held.is_empty() {
+            stream.owe(Debt::Holds(Box::new(held)), 0);
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use cruller_abi::nvidia::{Geometry, LOCAL_ALIGN, LOCAL_MEMORY, passes_images_by_address};
+use cruller_abi::nvidia::{FilteredImage, Geometry, LOCAL_ALIGN, LOCAL_MEMORY, passes_images_by_address};
 use cruller_abi::printf::{BUFFER_SIZE, HEADER_SIZE};
-use cruller_abi::{Argument, ImageDescriptor, Range};
+use cruller_abi::{Argument, Range};
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 
 use super::backend::Loaded;
@@ -14,6 +14,7 @@ use super::grids::Part;
 use super::memory::Allocation;
 use super::operation::{KernelCall, Operation, Parameters, Shape, Sink};
 use super::stream::{CudaStream, Debt};
+use super::textures::Filtered;
 use super::{NvidiaKernel, cuda, shared, transfer};
 use crate::device::{DeviceAllocation, DeviceError, Length, Side, Stream, Turn};
 use crate::pitched::Pitched;
@@ -58,19 +59,29 @@ pub(super) unsafe fn submit(
     let run = kernel.code.start(range, args, turn)?;
     let aside = &Turn { begin: &|_| {}, ..*turn };
     let printed = (!info.printf.calls.is_empty()).then(|| printf_buffer(stream, aside)).transpose()?;
-    let images =
-        passes_images_by_address(&info.args).then(|| image_table(stream, args, aside)).transpose()?;
+    let code = &run.version().code;
+    let filtered = Filtered::new(&kernel.gpu, &code.needs.filtered_images, args, turn)?;
+    let images = passes_images_by_address(&info.args, |index| code.needs.is_filtered(index))
+        .then(|| image_table(stream, args, &filtered, aside))
+        .transpose()?;
     let [printf_buffer, image_table] =
         [&printed, &images].map(|memory| memory.as_ref().map(|memory| memory.address()));
-    let mut grids = Grids::new(kernel, &run.version().code, range, args, printf_buffer, image_table)?;
+    let mut grids = Grids::new(kernel, code, range, args, &filtered, printf_buffer, image_table)?;
 
     (turn.begin)(if is_plain { Length::Short } else { Length::Long });
     let tier = run.version().tier() as u8;
     let span = tracing::info_span!("run", kernel = info.name, tier, device_ns = tracing::field::Empty);
     let weight = if run.may_be_sampled() { kernel.sampler.weight() } else { run.is_timed().into() };
     let stopwatch = (weight > 0 || !span.is_disabled()).then(|| stream.start_stopwatch()).transpose()?;
-    // SAFETY: the caller's promise is the same.
-    span.in_scope(|| unsafe { grids.issue(stream, kernel) })?;
+    // SAFETY: the caller's promise is the same, and the debt below keeps the views.
+    let issued = span.in_scope(|| unsafe {
+        filtered.refresh(&mut |copy| stream.issue(copy))?;
+        grids.issue(stream, kernel)
+    });
+    if !filtered.is_empty() {
+        stream.owe(Debt::Holds(Box::new(filtered)), 0);
+    }
+    issued?;
     if let Some(stopwatch) = stopwatch {
         let (work_items, sampler) = (range.work_items(), kernel.sampler.clone());
         stopwatch.stop(Box::new(move |during| {
@@ -88,32 +99,37 @@ pub(super) unsafe fn submit(
     printed.map_or(Ok(Vec::new()), |buffer| records_in(stream, &buffer, aside))
 }
 
-/// Gives `sink` the launch's calls, if they will be the same for every such launch from now on.
+/// Gives `sink` the launch's calls, if they will be the same for every such launch from now on. The result must be
+/// kept for as long as they may run.
 pub(super) fn lower_if_final(
     kernel: &NvidiaKernel,
     range: &Range,
     args: &[Argument<'_>],
     turn: &Turn,
     sink: Sink,
-) -> Result<bool, DeviceError> {
+) -> Result<Option<Filtered>, DeviceError> {
     if !is_plain(kernel, range) {
-        return Ok(false);
+        return Ok(None);
     }
     let run = kernel.code.start(range, args, turn)?;
-    if !run.is_timed() {
-        let mut grids = Grids::new(kernel, &run.version().code, range, args, None, None)?;
-        while let Some(call) = grids.next(u64::MAX) {
-            sink(Operation::Kernel(call))?;
-        }
+    if run.is_timed() {
+        return Ok(None);
     }
-    Ok(!run.is_timed())
+    let code = &run.version().code;
+    let filtered = Filtered::new(&kernel.gpu, &code.needs.filtered_images, args, turn)?;
+    let mut grids = Grids::new(kernel, code, range, args, &filtered, None, None)?;
+    filtered.refresh(sink)?;
+    while let Some(call) = grids.next(u64::MAX) {
+        sink(Operation::Kernel(call))?;
+    }
+    Ok(Some(filtered))
 }
 
-/// Whether the launch needs no memory of its own, and is not waited for on the way.
+/// Whether the launch needs no memory of its own, whatever its code, and is not waited for on the way.
 fn is_plain(kernel: &NvidiaKernel, range: &Range) -> bool {
     let info = kernel.code.info();
     let is_paced = kernel.pace.as_ref().is_some_and(|pace| range.work_items() > pace.threads());
-    info.printf.calls.is_empty() && !passes_images_by_address(&info.args) && !is_paced
+    info.printf.calls.is_empty() && !passes_images_by_address(&info.args, |_| true) && !is_paced
 }
 
 /// A copy of `bytes` on the GPU.
@@ -152,16 +168,18 @@ fn records_in(stream: &CudaStream, buffer: &Allocation, turn: &Turn) -> Result<V
     Ok(records)
 }
 
-/// The descriptor of each image, at the number of its argument.
+/// The parameter of each image, at the number of its argument.
 fn image_table(
     stream: &CudaStream,
     args: &[Argument<'_>],
+    filtered: &Filtered,
     turn: &Turn,
 ) -> Result<Arc<Allocation>, DeviceError> {
-    let descriptor =
-        |arg: &Argument<'_>| if let Argument::Image(image) = *arg { image } else { Default::default() };
-    let descriptors: Vec<ImageDescriptor> = args.iter().map(descriptor).collect();
-    upload(stream, bytemuck::cast_slice(&descriptors), turn)
+    let images = args.iter().enumerate().map(|(index, arg)| match *arg {
+        Argument::Image(image) => filtered.parameter(index, image),
+        _ => FilteredImage::default(),
+    });
+    upload(stream, bytemuck::cast_slice(&Vec::from_iter(images)), turn)
 }
 
 /// The calls of one launch. It has several if it is too large for one grid, or might run into a watchdog.
@@ -179,6 +197,7 @@ impl Grids {
         code: &Loaded,
         range: &Range,
         args: &[Argument<'_>],
+        filtered: &Filtered,
         printf_buffer: Option<u64>,
         image_table: Option<u64>,
     ) -> Result<Self, DeviceError> {
@@ -191,10 +210,10 @@ impl Grids {
                     continue;
                 }
                 (Argument::Image(image), None) => {
-                    parameters.push(bytemuck::bytes_of(&image));
+                    parameters.push(bytemuck::bytes_of(&filtered.parameter(index, image)));
                     continue;
                 }
-                (Argument::Image(_), Some(table)) => table + (index * size_of::<ImageDescriptor>()) as u64,
+                (Argument::Image(_), Some(table)) => table + (index * size_of::<FilteredImage>()) as u64,
                 (Argument::Buffer { address, .. }, _) => address,
                 (Argument::Sampler(bits), _) => bits.into(),
                 (Argument::Local(_), _) => *offsets.next().expect("each has a place"),

@@ -67,6 +67,7 @@ impl Drop for Allocation {
         if crate::is_forked_child() {
             return;
         }
+        self.gpu.views.forget(self.address..self.address + self.size as u64);
         let mut spare = self.gpu.spare_memory.lock();
         spare.addresses.entry(self.size).or_default().push(self.address);
         spare.bytes += self.size;

@@ -15,6 +15,7 @@ mod ptx;
 mod rows;
 mod shared;
 mod stream;
+mod textures;
 mod transfer;
 
 use std::any::Any;

@@ -3,24 +3,26 @@
 
 use std::sync::Arc;
 
-use cruller_abi::nvidia::{Code, Grid, Target};
+use cruller_abi::nvidia::{Code, Grid, Needs, Target};
 use cruller_abi::{Argument, CompileError, KernelInfo, Level, Range, Rung};
 use cruller_tiers::Tier;
 
 use super::{LIMITS, describe};
-use crate::device::tiered::{Backend, TieredKernel};
+use crate::device::tiered::{Backend, TieredKernel, decode, encode};
 use crate::device::{
     BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
     Turn,
 };
 
 /// Changes with how an entry point is called.
-const FINISHED_FORMAT: u8 = 1;
+const FINISHED_FORMAT: u8 = 2;
+/// An earlier one, which is the PTX alone.
+const BARE_FORMAT: u8 = 1;
 
 pub struct PtxBackend;
 
 pub fn export(code: &TieredKernel<impl Backend>, which: Export) -> Result<Vec<u8>, DeviceError> {
-    code.general_code(which, Arc::new(PtxBackend), |general| [vec![FINISHED_FORMAT], general.image].concat())
+    code.general_code(which, Arc::new(PtxBackend), |general| encode(&(FINISHED_FORMAT, general)))
 }
 
 impl Backend for PtxBackend {
@@ -38,9 +40,13 @@ impl Backend for PtxBackend {
 
     fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {
         match finished {
-            [FINISHED_FORMAT, ptx @ ..] => {
-                Ok(Code { image: ptx.to_vec(), grid: Grid::PLAIN, others: Vec::new() })
-            }
+            [FINISHED_FORMAT, code @ ..] => decode(code),
+            [BARE_FORMAT, ptx @ ..] => Ok(Code {
+                image: ptx.to_vec(),
+                grid: Grid::PLAIN,
+                others: Vec::new(),
+                needs: Needs::default(),
+            }),
             _ => Err(CompileError::Invalid("the binary's NVIDIA code is from a later release".into())),
         }
     }
