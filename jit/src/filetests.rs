@@ -122,7 +122,7 @@ impl Test {
         let (device, rung) = match self.values("device").next().unwrap_or("cpu") {
             "cpu" => (DeviceKind::Cpu, Rung::Cpu(target, Some(Level::O2))),
             "nvidia" => {
-                let volta = cruller_abi::nvidia::Target { capability: 70, has_watchdog: false, grid: None };
+                let volta = cruller_abi::nvidia::Target::new(70);
                 (DeviceKind::Nvidia, Rung::Nvidia(volta, Some(Level::O2)))
             }
             "gen" => (DeviceKind::Gen, Rung::gen_ladder(None, Level::O2).remove(0)),

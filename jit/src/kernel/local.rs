@@ -29,8 +29,9 @@ pub fn move_local_null(kernel: Function<'_>) {
 /// The back end must lay the `local` arguments out in their order, from a word's border.
 pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
     let variables = local_variables(module);
-    let arguments =
-        kernel.parameters().into_iter().find(|each| each.ty().address_space() == Some(space::LOCAL));
+    let mut arguments = kernel.parameters();
+    arguments.retain(|each| each.ty().address_space() == Some(space::LOCAL));
+    let arguments = arguments.first().copied().filter(|_| arguments.iter().any(|each| each.is_used()));
     if variables.is_empty() && arguments.is_none() {
         return;
     }

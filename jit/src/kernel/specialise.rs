@@ -9,12 +9,12 @@ use crate::ir::{Function, Op, Value, space};
 /// Above any device's largest work-group.
 const LOCAL_SIZE_LIMIT: u64 = 1 << 16;
 
-/// Gives the facts that are still worth a guard: those about unused arguments are left out.
+/// Gives the facts that are still worth a guard: those about unused arguments are left out, and so are sizes.
 pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisation {
     let mut relied_on = facts.clone();
     let parameters = kernel.parameters();
     for (fact, parameter) in relied_on.args.iter_mut().zip(&parameters) {
-        fact.take_if(|_| !parameter.is_used());
+        fact.take_if(|fact| matches!(fact, KnownArg::Bytes(_)) || !parameter.is_used());
     }
     let mut synchronises = kernel.instructions().any(|access| access.is_atomic() || access.is_volatile());
     for (hook, call) in hook_calls(kernel) {

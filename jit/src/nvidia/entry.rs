@@ -17,8 +17,25 @@ pub struct Plan<'a> {
     pub facts: &'a Specialisation,
     pub needs: &'a Needs,
     pub grid: Grid,
+    /// Whether the kernel can tell its groups apart.
+    pub keeps_groups: bool,
+    /// Whether one call of the kernel runs them all.
+    pub is_interleaved: bool,
     /// Those of [`super::interior`].
     pub margins: Option<[u64; 3]>,
+}
+
+impl Plan<'_> {
+    /// Whether the thread's work-items are a block apart, and not side by side. Along x, neighbouring threads then
+    /// keep neighbouring work-items, so that their accesses coalesce.
+    pub fn strides_by_blocks(&self) -> bool {
+        self.keeps_groups || self.grid.axis == 0
+    }
+
+    /// Between the global ids of the thread's work-items.
+    pub fn step(&self) -> u32 {
+        self.facts.local_size.filter(|_| self.strides_by_blocks()).map_or(1, |size| size[self.grid.axis])
+    }
 }
 
 /// Replaces `kernel` with the entry point, whose last parameter is the geometry.
@@ -110,7 +127,7 @@ pub fn wrap<'c>(
     };
     ends.iter().for_each(|&block| build.at_end(block).ret());
     let ends: Vec<_> = ends.into_iter().map(Block::terminator).collect();
-    for turn in turns {
+    for turn in &turns[..if plan.is_interleaved { 1 } else { turns.len() }] {
         ends.iter().for_each(|&end| _ = build.before(end).call(kernel, &arguments));
         entry.inline_calls()?;
         turn.lower_hooks(entry);

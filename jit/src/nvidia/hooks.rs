@@ -145,6 +145,21 @@ impl<'a, 'c> Lowering<'a, 'c> {
         };
         let field = |offset| self.field(ty, offset + 8 * axis);
         let local_size = facts.local_size.map(|size| u64::from(size[axis]));
+        let block = || {
+            let most_items =
+                facts.global_size[axis].or(facts.small_range.then_some(Specialisation::SMALL_RANGE));
+            let is_one_grid =
+                most_items.is_some_and(|items| items / local_size.unwrap_or(1) <= MAX_GRID[axis]);
+            if is_one_grid && !target.has_watchdog {
+                register("ctaid")
+            } else {
+                build.add(register("ctaid"), field(offset_of!(Geometry, first_group)))
+            }
+        };
+        let share_out = |first| match axis == grid.axis {
+            true => build.add(build.scale(first, grid.items.into()), ty.int(self.turn.into())),
+            false => first,
+        };
         match query {
             Query::LocalId => register("tid"),
             Query::LocalSize => local_size.map_or_else(|| register("ntid"), |size| ty.int(size as i64)),
@@ -154,27 +169,12 @@ impl<'a, 'c> Lowering<'a, 'c> {
             Query::GlobalSize => {
                 build.mul(self.range(Query::NumGroups, axis), self.range(Query::LocalSize, axis))
             }
-            Query::GroupId => {
-                let most_items =
-                    facts.global_size[axis].or(facts.small_range.then_some(Specialisation::SMALL_RANGE));
-                let is_one_grid =
-                    most_items.is_some_and(|items| items / local_size.unwrap_or(1) <= MAX_GRID[axis]);
-                if is_one_grid && !target.has_watchdog {
-                    register("ctaid")
-                } else {
-                    build.add(register("ctaid"), field(offset_of!(Geometry, first_group)))
-                }
-            }
+            Query::GroupId => share_out(block()),
             Query::GlobalId => {
-                let (block, size) = (self.range(Query::GroupId, axis), self.range(Query::LocalSize, axis));
-                let share_out = |first| match axis == grid.axis {
-                    true => build.add(build.scale(first, grid.items.into()), ty.int(self.turn.into())),
-                    false => first,
-                };
-                // Along x, neighbouring threads keep neighbouring work-items, so that their accesses coalesce.
-                let id = match axis {
-                    0 => build.add(build.mul(share_out(block), size), register("tid")),
-                    _ => share_out(build.add(build.mul(block, size), register("tid"))),
+                let size = self.range(Query::LocalSize, axis);
+                let id = match self.plan.strides_by_blocks() {
+                    true => build.add(build.mul(share_out(block()), size), register("tid")),
+                    false => share_out(build.add(build.mul(block(), size), register("tid"))),
                 };
                 let id = build.add(id, self.range(Query::GlobalOffset, axis));
                 if facts.small_range {

@@ -9,10 +9,12 @@ mod entry;
 mod grid;
 mod hooks;
 mod interior;
+mod interleave;
 mod loops;
 mod moves;
 mod pixels;
 mod shared;
+mod sharing;
 mod text;
 mod textures;
 
@@ -28,8 +30,8 @@ use inkwell::targets::{
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
-    make_reducible, move_local_null, order_by_fences, root_function, sees_groups, sink_nan_tests, size,
-    specialise, split_indices, take_turns, unroll_inner_loops,
+    make_reducible, move_local_null, order_by_fences, restore_nan_tests, root_function, sees_groups,
+    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -76,7 +78,9 @@ pub fn compile(
 
     pass!(runner, "order_by_fences", runner.for_each(order_by_fences));
     pass!(runner, "move_local_null", runner.for_each(move_local_null));
-    let facts = pass!(runner, "specialise", specialise(kernel, facts));
+    let (given, mut facts) = (facts, pass!(runner, "specialise", specialise(kernel, facts)));
+    let holds_local_arguments = is_full
+        && pass!(runner, "hold_local_arguments", shared::hold_arguments(module, kernel, given, &mut facts));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
     if level.is_some() {
         pass!(runner, "split_indices", split_indices(kernel, &facts));
@@ -90,15 +94,29 @@ pub fn compile(
         );
         pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
         pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
+        pass!(runner, "restore_nan_tests", runner.for_each(restore_nan_tests));
     }
-    // Neither liberty suits a kernel that waits, has a barrier or has calls. The lower rungs are there to keep code small.
-    let is_free = is_full && !sees_groups(module, kernel) && !info.may_wait && !has_calls;
-    let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
-    let mut others = if is_free { grid::rank(kernel, &facts, margins.is_some()) } else { vec![Grid::PLAIN] };
+    // No other layout suits a kernel that waits or has calls. The lower rungs are there to keep code small.
+    let (is_free, keeps_groups) = (is_full && !info.may_wait && !has_calls, sees_groups(module, kernel));
+    let launch = is_free.then(|| grid::Launch::new(module, kernel, &facts)).flatten();
+    let margins = (is_free && !keeps_groups).then(|| interior::margins(kernel, &facts)).flatten();
+    let mut others = launch.as_ref().map_or(vec![Grid::PLAIN], |launch| match target.items {
+        Some(most) => vec![launch.with_items(most)],
+        None => launch.rank(margins.is_some()),
+    });
     let grid = others.remove(others.iter().position(|&grid| Some(grid) == target.grid).unwrap_or(0));
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
-    let needs = Needs { filtered_images: textures::filtered_images(kernel, info) };
-    let plan = entry::Plan { target, facts: &of_grid, needs: &needs, grid, margins };
+    let needs = Needs { filtered_images: textures::filtered_images(kernel, info), holds_local_arguments };
+    let is_interleaved = grid.items > 1 && launch.is_some_and(|launch| launch.interleaves());
+    let plan =
+        entry::Plan { target, facts: &of_grid, needs: &needs, grid, keeps_groups, is_interleaved, margins };
+    if is_interleaved {
+        pass!(
+            runner,
+            "interleave",
+            interleave::interleave(module, kernel, grid.items, grid.axis, plan.step())
+        );
+    }
     pass!(runner, "lower", _ = entry::wrap(module, kernel, info, &plan)?);
     let entry = root_function(module);
     pass!(runner, "scope_atomics", runner.for_each(hooks::scope_atomics));
@@ -180,9 +198,7 @@ mod tests {
 
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
-        let machine =
-            machine(Target { capability: 70, has_watchdog: false, grid: None }, OptimizationLevel::Less)
-                .unwrap();
+        let machine = machine(Target::new(70), OptimizationLevel::Less).unwrap();
         assert_generator_has(&machine, [NOT_IN_BASELINE, size::JOINS_BLOCKS]);
     }
 }

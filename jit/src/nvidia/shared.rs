@@ -1,21 +1,71 @@
-//! Aligns a kernel's variables, as far as its `local` ones still fit in static shared memory.
+//! Lays out static shared memory: a kernel's `local` variables, and its `local` arguments where their sizes are known.
 
 use std::cmp::Reverse;
 
-use cruller_abi::nvidia::LOCAL_MEMORY;
+use cruller_abi::nvidia::{LOCAL_ALIGN, LOCAL_MEMORY};
+use cruller_abi::{KnownArg, Specialisation};
 use inkwell::module::Module;
 
-use crate::ir::{Builder, Function, ModuleExt, Value, space};
+use crate::ir::{Builder, Function, ModuleExt, Type, Value, space};
+use crate::kernel::local_variables;
 
 /// Four neighbouring words can then be read at once.
 const VECTOR_ALIGN: u64 = 16;
 
+pub fn add_variable<'c>(module: &Module<'c>, ty: Type<'c>, align: u64) -> Value<'c> {
+    let variable = module.add_variable(ty, space::LOCAL, "").set_align(align);
+    variable.set_initializer(ty.poison());
+    variable.set_exported(false);
+    variable
+}
+
+fn widest_align(locals: &[Value<'_>]) -> u64 {
+    locals.iter().map(|local| local.align()).fold(VECTOR_ALIGN, u64::max)
+}
+
+/// The most bytes that the variables take, in any order.
+pub fn padded_size<'c>(module: &Module<'c>, kernel: Function<'c>) -> u64 {
+    let locals = local_variables(module);
+    let widest = widest_align(&locals);
+    locals.iter().map(|local| kernel.layout().size(local.held_type()).next_multiple_of(widest)).sum()
+}
+
+/// Makes a variable of each `local` argument, if `facts` has all their sizes and there is room. Their addresses are
+/// then constants, and a block can have them for several groups. Says whether it did, and notes what it `relied_on`.
+pub fn hold_arguments<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    facts: &Specialisation,
+    relied_on: &mut Specialisation,
+) -> bool {
+    let is_local =
+        |argument: Value<'_>| argument.ty().address_space() == Some(space::LOCAL) && argument.is_used();
+    let sizes =
+        (0..kernel.parameters().len()).filter(|&index| is_local(kernel.parameter(index))).map(|index| {
+            let KnownArg::Bytes(size) = facts.arg(index)? else { return None };
+            Some((index, size.next_multiple_of(VECTOR_ALIGN)))
+        });
+    let Some(sizes) = sizes.collect::<Option<Vec<_>>>() else { return false };
+    let variables = local_variables(module);
+    let widest = widest_align(&variables).max(LOCAL_ALIGN);
+    let declared = variables.iter().map(|variable| kernel.layout().size(variable.held_type()));
+    let all = declared.chain(sizes.iter().map(|&(_, size)| size));
+    if all.map(|size| size.next_multiple_of(widest)).sum::<u64>() > LOCAL_MEMORY {
+        return false;
+    }
+    for (index, size) in sizes {
+        let bytes = Builder::new(kernel).int_type(8).array(size);
+        kernel.parameter(index).replace_uses(add_variable(module, bytes, LOCAL_ALIGN));
+        relied_on.args[index] = facts.arg(index);
+    }
+    true
+}
+
+/// Aligns all variables, as far as the `local` ones still fit.
 pub fn align_variables<'c>(module: &Module<'c>, kernel: Function<'c>) {
     let size = |variable: Value<'c>| kernel.layout().size(variable.held_type());
-    let mut locals = module.variables();
-    locals.retain(|variable| variable.ty().address_space() == Some(space::LOCAL));
-    let widest = locals.iter().map(|local| local.align()).fold(VECTOR_ALIGN, u64::max);
-    if locals.iter().map(|&local| size(local).next_multiple_of(widest)).sum::<u64>() > LOCAL_MEMORY {
+    if padded_size(module, kernel) > LOCAL_MEMORY {
+        let mut locals = local_variables(module);
         // One block in this order needs no padding. It is the exception, since LLVM can no longer tell its parts apart.
         locals.sort_by_key(|local| Reverse(local.align()));
         let mut end = 0u64;
@@ -26,9 +76,7 @@ pub fn align_variables<'c>(module: &Module<'c>, kernel: Function<'c>) {
         });
         let offsets: Vec<_> = offsets.collect();
         let build = Builder::new(kernel);
-        let block = module.add_variable(build.int_type(8).array(end), space::LOCAL, "").set_align(widest);
-        block.set_initializer(block.held_type().poison());
-        block.set_exported(false);
+        let block = add_variable(module, build.int_type(8).array(end), widest_align(&locals));
         for (local, offset) in locals.into_iter().zip(offsets) {
             local.replace_uses(build.offset_by(block, offset as i64));
             local.erase_global();

@@ -80,11 +80,17 @@ pub struct Target {
     pub has_watchdog: bool,
     /// One of the [`Code::others`] for the same facts, in place of the compiler's first choice.
     pub grid: Option<Grid>,
+    /// Settles the choice: as many work-items to a thread as can be, up to this.
+    pub items: Option<u32>,
 }
 
 impl Target {
     /// Maxwell, on a display. Its code suits every GPU.
-    pub const OLDEST: Self = Self { capability: 50, has_watchdog: true, grid: None };
+    pub const OLDEST: Self = Self { has_watchdog: true, ..Self::new(50) };
+
+    pub const fn new(capability: u32) -> Self {
+        Self { capability, has_watchdog: false, grid: None, items: None }
+    }
 }
 
 /// How work-items are laid out on threads.
@@ -119,6 +125,8 @@ pub struct Code {
 pub struct Needs {
     /// The numbers of the arguments that are [`FilteredImage`]s.
     pub filtered_images: Vec<usize>,
+    /// The code has room of its own for the `local` arguments, and so needs no dynamic shared memory.
+    pub holds_local_arguments: bool,
 }
 
 impl Needs {

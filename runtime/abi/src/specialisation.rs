@@ -34,6 +34,8 @@ pub enum KnownArg {
         texel_size: u32,
     },
     Sampler(u32),
+    /// The size of a `local` argument.
+    Bytes(u64),
 }
 
 impl Specialisation {
@@ -56,6 +58,7 @@ impl Specialisation {
                 texel_size: image.texel_size,
             }),
             Argument::Sampler(bits) => Some(KnownArg::Sampler(bits)),
+            Argument::Local(size) => Some(KnownArg::Bytes(size)),
             _ => None,
         });
         let mut facts = Self {
@@ -112,7 +115,9 @@ impl Specialisation {
     /// Whether the two agree on the local size, image formats and samplers. These shape the code so
     /// much that each combination earns its own version.
     pub fn is_akin(&self, other: &Self) -> bool {
-        let shaping = |arg: Option<KnownArg>| arg.filter(|arg| !matches!(arg, KnownArg::Integer(_)));
+        let shaping = |arg: Option<KnownArg>| {
+            arg.filter(|arg| !matches!(arg, KnownArg::Integer(_) | KnownArg::Bytes(_)))
+        };
         let count = self.args.len().max(other.args.len());
         self.local_size == other.local_size
             && (0..count).all(|i| shaping(self.arg(i)) == shaping(other.arg(i)))

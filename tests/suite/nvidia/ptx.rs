@@ -8,7 +8,7 @@ use super::{PARTING_KERNELS, limits};
 use crate::language;
 use crate::support::{Case, Parameter, Trace, open, settings};
 
-const HOPPER: Target = Target { capability: 90, has_watchdog: false, grid: None };
+const HOPPER: Target = Target::new(90);
 
 fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
     let axes = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64));
@@ -17,6 +17,7 @@ fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
         Parameter::Image(..) => {
             Some(KnownArg::ImageFormat { channel_order: 0x10b5, channel_type: 0x10d2, texel_size: 4 })
         }
+        Parameter::Local(bytes) => Some(KnownArg::Bytes(bytes as u64)),
         _ => None,
     };
     let facts = Specialisation {

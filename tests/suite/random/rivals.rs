@@ -28,7 +28,11 @@ impl Rivals {
             Self::Gen => at_both_tiers(DeviceChoice::Gen).into(),
             // Only the CPU flushes doubles.
             Self::Nvidia if subject.has(&DOUBLES) && subject.has(&DENORMALS) => Vec::new(),
-            Self::Nvidia => return at_both_tiers(DeviceChoice::Nvidia).into(),
+            Self::Nvidia => {
+                let [first, second] = at_both_tiers(DeviceChoice::Nvidia);
+                // These launches are too small for a thread to get several work-items unasked.
+                return vec![first, second.clone(), second.simd_width(SimdWidth::W8)];
+            }
         };
         // Gen has no `double`.
         if subject.has(&DOUBLES) {

@@ -22,8 +22,8 @@ use crate::kernel::Hook;
 
 /// The builtins that take floats apart with integer operations, but for which any NaN is as good as another. So are
 /// their `native_` and `half_` forms.
-const BLIND_BUILTINS: [&str; 11] =
-    ["cos", "exp", "exp10", "exp2", "log", "log10", "log2", "pow", "powr", "sin", "tan"];
+const BLIND_BUILTINS: [&str; 12] =
+    ["cos", "exp", "exp10", "exp2", "log", "log10", "log2", "pow", "powr", "sin", "sincos", "tan"];
 /// Marks a bit cast that is a step of arithmetic.
 const BLIND: &str = "cruller.blind";
 /// How far back a chain of arithmetic is followed.

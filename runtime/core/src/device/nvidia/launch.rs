@@ -216,7 +216,7 @@ impl Grids {
                 (Argument::Image(_), Some(table)) => table + (index * size_of::<FilteredImage>()) as u64,
                 (Argument::Buffer { address, .. }, _) => address,
                 (Argument::Sampler(bits), _) => bits.into(),
-                (Argument::Local(_), _) => *offsets.next().expect("each has a place"),
+                (Argument::Local(_), _) => offsets.next().copied().unwrap_or(0),
             };
             parameters.push(&number.to_le_bytes());
         }
@@ -275,6 +275,9 @@ fn reserve_shared_memory(
     code: &Loaded,
     args: &[Argument<'_>],
 ) -> Result<shared::Places, DeviceError> {
+    if code.needs.holds_local_arguments {
+        return Ok(shared::Places::default());
+    }
     let declared = code.static_shared_memory.next_multiple_of(LOCAL_ALIGN);
     let room = kernel.most_shared_memory.saturating_sub(declared);
     let places = shared::place(&kernel.code.info().args, args, room)?;

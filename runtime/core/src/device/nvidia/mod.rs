@@ -69,7 +69,10 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Nvidia> {
     }
     let leave_out = |error: &DeviceError| tracing::info!(%error, "an NVIDIA device is left out");
     let checked = |device: Nvidia| {
-        Some(Nvidia { traits: Traits::of(&device.gpu).inspect_err(leave_out).ok()?.into(), ..device })
+        Some(Nvidia {
+            traits: Traits::of(&device.gpu, services).inspect_err(leave_out).ok()?.into(),
+            ..device
+        })
     };
     (0..Gpu::count().inspect_err(leave_out).unwrap_or(0)).map(nvidia).filter_map(checked).collect()
 }
@@ -96,7 +99,7 @@ impl Nvidia {
     /// If CUDA fails to start after all, so does each command, with the reason.
     fn traits(&self) -> &Traits {
         self.traits.get_or_init(|| {
-            Traits::of(&self.gpu).unwrap_or_else(|error| Traits {
+            Traits::of(&self.gpu, &self.services).unwrap_or_else(|error| Traits {
                 info: describe(&format!("GPU ({error})")),
                 backend: Arc::new(NvidiaBackend::new(self.gpu.clone(), Target::OLDEST, "")),
                 has_watchdog: true,
@@ -107,7 +110,7 @@ impl Nvidia {
 }
 
 impl Traits {
-    fn of(gpu: &Arc<Gpu>) -> Result<Self, DeviceError> {
+    fn of(gpu: &Arc<Gpu>, services: &Services) -> Result<Self, DeviceError> {
         let capability = 10 * gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let name = gpu.name()?;
@@ -124,8 +127,9 @@ impl Traits {
         let has_watchdog = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0;
         let on_request = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         let most_shared_memory = LOCAL_MEMORY.max(on_request.into());
-        let backend =
-            Arc::new(NvidiaBackend::new(gpu.clone(), Target { capability, has_watchdog, grid: None }, &name));
+        let target =
+            Target { capability, has_watchdog, grid: None, items: services.settings.simd_width.lanes() };
+        let backend = Arc::new(NvidiaBackend::new(gpu.clone(), target, &name));
         Ok(Self { info, backend, has_watchdog, most_shared_memory })
     }
 }

@@ -1,0 +1,171 @@
+//! Has one thread run several work-items step by step together, so that they [share](super::sharing) loops, barriers
+//! and common loads, and have their other loads in flight at once. This is thread coarsening, as in Magni, Dubach and
+//! O'Boyle, "A Large-Scale Cross-Architecture Evaluation of Thread-Coarsening".
+//!
+//! ```text
+//! tile[x] = in[id];          a = in[id];  b = in[id + size];  tile[x] = a;  twin[x] = b;
+//! barrier();                 barrier();
+//! if (tile[y]) out[id]++;    if (tile[y]) out[id]++;  if (twin[y]) out[id + size]++;
+//! ```
+//!
+//! Where a kernel can tell its groups apart, the work-items have the same local ids in neighbouring groups. Each
+//! does just what it would do alone, in the same order.
+
+use std::ops::Range;
+
+use inkwell::module::Module;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::shared;
+use super::sharing::{Sharing, is_barrier};
+use crate::ir::{Block, Builder, Function, Op, Value};
+use crate::kernel::{Hook, Query, local_variables};
+
+/// The kernel's ids are those of its first work-item afterwards. The global id of each next one is `step` higher.
+pub fn interleave<'c>(module: &Module<'c>, kernel: Function<'c>, items: u32, axis: usize, step: u32) {
+    let Sharing { flow, mut own, detours } = Sharing::of(module, kernel, axis).expect("the grid was ranked");
+    let build = Builder::new(kernel);
+    let mut detours: FxHashMap<_, _> = detours
+        .into_iter()
+        .map(|blocks| (flow.blocks[blocks.start], Detour::isolate(&build, &flow.blocks, blocks, &mut own)))
+        .collect();
+    let variables = local_variables(module);
+    let twin = |variable: Value<'c>| shared::add_variable(module, variable.held_type(), variable.align());
+    let mut items = Vec::from_iter((1..items).map(|turn| Item {
+        turn: turn.into(),
+        axis,
+        step: step.into(),
+        values: variables.iter().map(|&variable| (variable, twin(variable))).collect(),
+        blocks: FxHashMap::default(),
+        phis: Vec::new(),
+    }));
+
+    let (mut blocks, mut copied) = (flow.blocks.iter(), Vec::new());
+    while let Some(block) = blocks.next() {
+        copy_block(&build, *block, &own, &mut items);
+        if let Some(detour) = detours.remove(block) {
+            items.iter_mut().for_each(|item| item.copy_detour(&build, &detour));
+            blocks.by_ref().take(detour.blocks.len() - 2).for_each(drop);
+            copied.push(detour);
+        }
+    }
+    items.iter().for_each(Item::fill_phis);
+    copied.iter().for_each(|detour| detour.chain(&items));
+}
+
+/// Puts the copies after each run of reads or of writes. A work-item's neighbouring accesses thus stay together, where
+/// the code generator can join them.
+fn copy_block<'c>(build: &Builder<'c>, block: Block<'c>, own: &FxHashSet<Value<'c>>, items: &mut [Item<'c>]) {
+    let (mut run, mut run_writes) = (Vec::new(), false);
+    for instruction in Vec::from_iter(block.instructions()) {
+        let writes = instruction.may_write() || run_writes && !instruction.may_read();
+        let ends_phis =
+            instruction.op() != Op::Phi && run.last().is_some_and(|last: &Value<'_>| last.op() == Op::Phi);
+        if writes != run_writes || ends_phis || is_barrier(instruction) || instruction.op().is_terminator() {
+            build.before(instruction);
+            items.iter_mut().for_each(|item| run.iter().for_each(|&each| _ = item.copy(build, each)));
+            run.clear();
+        }
+        run_writes = writes;
+        run.extend(own.get(&instruction));
+    }
+}
+
+/// A work-item other than the first, with its copies of the first one's values and detours.
+struct Item<'c> {
+    turn: i64,
+    axis: usize,
+    step: i64,
+    values: FxHashMap<Value<'c>, Value<'c>>,
+    blocks: FxHashMap<Block<'c>, Block<'c>>,
+    /// The originals of those that wait for their operands.
+    phis: Vec<Value<'c>>,
+}
+
+impl<'c> Item<'c> {
+    fn value(&self, original: Value<'c>) -> Value<'c> {
+        self.values.get(&original).copied().unwrap_or(original)
+    }
+
+    fn copy(&mut self, build: &Builder<'c>, original: Value<'c>) -> Value<'c> {
+        let copy = if original.op() == Op::Phi {
+            self.phis.push(original);
+            build.phi(original.ty(), &[])
+        } else {
+            build.copy(original, |operand| self.value(operand))
+        };
+        let further = |step| build.add_counts(copy, copy.ty().int(self.turn * step));
+        let copy = match Hook::of(original) {
+            Some(Hook::Range(Query::GlobalId, axis)) if axis == self.axis => further(self.step),
+            Some(Hook::Range(Query::GroupId, axis)) if axis == self.axis => further(1),
+            _ => copy,
+        };
+        self.values.insert(original, copy);
+        copy
+    }
+
+    fn copy_detour(&mut self, build: &Builder<'c>, detour: &Detour<'c>) {
+        self.blocks.extend(detour.blocks.iter().map(|&block| (block, build.new_block())));
+        for block in &detour.blocks {
+            let twin = self.blocks[block];
+            block.instructions().for_each(|instruction| _ = self.copy(build.at_end(twin), instruction));
+            if *block != detour.exit() {
+                block.successors().for_each(|to| twin.redirect(to, self.blocks[&to]));
+            }
+        }
+    }
+
+    fn fill_phis(&self) {
+        for &phi in &self.phis {
+            let is_in_detour = self.blocks.contains_key(&phi.block());
+            for (value, from) in phi.incoming() {
+                let from = if is_in_detour { self.blocks[&from] } else { from };
+                self.values[&phi].add_incoming(self.value(value), from);
+            }
+        }
+    }
+}
+
+struct Detour<'c> {
+    /// The first and the last are new, and are its only ways in and out.
+    blocks: Vec<Block<'c>>,
+    join: Block<'c>,
+}
+
+impl<'c> Detour<'c> {
+    fn isolate(
+        build: &Builder<'c>,
+        all: &[Block<'c>],
+        numbers: Range<usize>,
+        own: &mut FxHashSet<Value<'c>>,
+    ) -> Self {
+        let (mut blocks, join, exit) = (all[numbers.clone()].to_vec(), all[numbers.end], build.new_block());
+        blocks[0] = blocks[0].terminator().split_block();
+        blocks.iter().for_each(|block| block.redirect(join, exit));
+        for phi in Vec::from_iter(join.phis()) {
+            let (inner, mut outer): (Vec<_>, Vec<_>) =
+                phi.incoming().partition(|(_, from)| blocks.contains(from));
+            outer.push((build.at_end(exit).phi(phi.ty(), &inner), exit));
+            let joined = build.before(phi).phi(phi.ty(), &outer);
+            own.remove(&phi);
+            own.insert(joined);
+            phi.replace_with(joined);
+        }
+        build.at_end(exit).jump(join);
+        blocks.push(exit);
+        Self { blocks, join }
+    }
+
+    fn exit(&self) -> Block<'c> {
+        *self.blocks.last().expect("it has a way out")
+    }
+
+    /// Has each work-item's copy lead to the next one's.
+    fn chain(&self, items: &[Item<'c>]) {
+        let last = items.iter().fold(self.exit(), |exit, item| {
+            exit.redirect(self.join, item.blocks[&self.blocks[0]]);
+            item.blocks[&self.exit()]
+        });
+        self.join.replace_phi_predecessor(self.exit(), last);
+    }
+}
