@@ -70,7 +70,7 @@ fn lower(
     pass!(runner, "seal", seal::seal(kernel));
     pass!(runner, "move_local_null", move_local_null(kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
-    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
+    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel, facts.local_size));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
     optimise(&runner, kernel, level)?;
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));

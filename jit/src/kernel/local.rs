@@ -27,7 +27,7 @@ pub fn move_local_null(kernel: Function<'_>) {
 /// padding, and through elements that the kernel copies without having written them.
 ///
 /// The back end must lay the `local` arguments out in their order, from a word's border.
-pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
+pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>, local_size: Option<[u32; 3]>) {
     let variables = local_variables(module);
     let mut arguments = kernel.parameters();
     arguments.retain(|each| each.ty().address_space() == Some(space::LOCAL));
@@ -51,7 +51,9 @@ pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>) {
     let (mut item, mut items) = (build.i32(0), build.i32(1));
     for axis in 0..3 {
         item = build.add(item, build.mul(items, ask(Query::LocalId, axis)));
-        items = build.mul(items, ask(Query::LocalSize, axis));
+        let size =
+            local_size.map_or_else(|| ask(Query::LocalSize, axis), |size| build.i32(size[axis].into()));
+        items = build.mul(items, size);
     }
     for (variable, bytes) in variables.into_iter().zip(sizes) {
         let bytes = bytes as i64;

@@ -26,6 +26,8 @@ const FEW_LOADS: usize = 16;
 const PATCHES: [[u32; 3]; 3] = [[8, 16, 1], [8, 12, 1], [8, 8, 1]];
 /// Each warp is a row, and the cache serves the rows that they share.
 const TILE: [u32; 3] = [32, 8, 1];
+/// The more threads share a copy of the tables, the less it costs each.
+const TABLE_BLOCKS: [[u32; 3]; 2] = [[512, 1, 1], [32, 16, 1]];
 
 /// A kernel with a launch whose sizes are known.
 pub struct Launch {
@@ -66,7 +68,7 @@ impl Launch {
             sees_groups: sees_groups(module, kernel),
             axes: Vec::new(),
         };
-        // Down a column, neighbouring work-items share most of what they compute from x. Groups lie along rows.
+        // Down a column, work-items share most of what they compute from x. Along a row, groups share cache lines.
         let mut axes = if launch.sees_groups { vec![0, 1] } else { vec![1, 0] };
         let has_something_to_share = |sharing: Sharing<'_>| launch.sees_groups || sharing.has_a_shared_loop();
         axes.retain(|&axis| launch.groups(axis) > 1 && 2 * launch.instructions <= MOST_INSTRUCTIONS);
@@ -84,16 +86,18 @@ impl Launch {
     }
 
     /// The layouts that may be the fastest, the likeliest first.
-    pub fn rank(&self, is_stencil: bool) -> Vec<Grid> {
+    pub fn rank(&self, is_stencil: bool, has_tables: bool) -> Vec<Grid> {
         let has_loops = !self.trip_counts.is_empty();
         let mut ranked = vec![self.likeliest(is_stencil).unwrap_or(Grid::PLAIN)];
         let least_threads = if has_loops { LEAST_LOOPING_THREADS } else { LEAST_THREADS };
         let several = [[4, 3], [8, 6], [2, 2]]
             .map(|counts| self.several_items(&counts, Limits { least_threads, ..Limits::ANY }));
+        let tables = TABLE_BLOCKS.into_iter().find_map(|block| self.in_blocks_of(block));
+        let tables = tables.filter(|_| has_tables).map(|grid| Grid { copies_tables: true, ..grid });
         // The time of a smaller launch is mostly that of starting it.
-        let tile = self.in_blocks_of(TILE).filter(|_| self.work_items() >= LEAST_THREADS);
-        let plain = Some(Grid::PLAIN).filter(|_| self.work_items() >= LEAST_THREADS);
-        for grid in several.into_iter().chain([plain, tile]).flatten() {
+        let [tables, plain, tile] = [tables, Some(Grid::PLAIN), self.in_blocks_of(TILE)]
+            .map(|grid| grid.filter(|_| self.work_items() >= LEAST_THREADS));
+        for grid in [tables].into_iter().chain(several).chain([plain, tile]).flatten() {
             if !ranked.contains(&grid) {
                 ranked.push(grid);
             }
@@ -135,7 +139,7 @@ impl Launch {
     fn several_items(&self, counts: &[u32], limits: Limits) -> Option<Grid> {
         let mut grids = counts
             .iter()
-            .flat_map(|&items| self.axes.iter().map(move |&axis| Grid { block: None, axis, items }));
+            .flat_map(|&items| self.axes.iter().map(move |&axis| Grid { axis, items, ..Grid::PLAIN }));
         grids.find(|&Grid { axis, items, .. }| {
             self.groups(axis).is_multiple_of(items.into())
                 && self.work_items() / u64::from(items) >= limits.least_threads

@@ -3,9 +3,9 @@
 //! O'Boyle, "A Large-Scale Cross-Architecture Evaluation of Thread-Coarsening".
 //!
 //! ```text
-//! tile[x] = in[id];          a = in[id];  b = in[id + size];  tile[x] = a;  twin[x] = b;
+//! tile[x] = in[id];          a = in[id];  b = in[id + size];  tile[x] = a;  tile2[x] = b;
 //! barrier();                 barrier();
-//! if (tile[y]) out[id]++;    if (tile[y]) out[id]++;  if (twin[y]) out[id + size]++;
+//! if (tile[y]) out[id]++;    if (tile[y]) out[id]++;  if (tile2[y]) out[id + size]++;
 //! ```
 //!
 //! Where a kernel can tell its groups apart, the work-items have the same local ids in neighbouring groups. Each
@@ -29,16 +29,22 @@ pub fn interleave<'c>(module: &Module<'c>, kernel: Function<'c>, items: u32, axi
         .into_iter()
         .map(|blocks| (flow.blocks[blocks.start], Detour::isolate(&build, &flow.blocks, blocks, &mut own)))
         .collect();
-    let variables = local_variables(module);
-    let twin = |variable: Value<'c>| shared::add_variable(module, variable.held_type(), variable.align());
-    let mut items = Vec::from_iter((1..items).map(|turn| Item {
-        turn: turn.into(),
-        axis,
-        step: step.into(),
-        values: variables.iter().map(|&variable| (variable, twin(variable))).collect(),
-        blocks: FxHashMap::default(),
-        phis: Vec::new(),
-    }));
+    let variables = local_variables(module).into_iter();
+    let variables = Vec::from_iter(variables.map(|variable| multiply(module, kernel, variable, items)));
+    let mut items =
+        Vec::from_iter((1..items).map(|turn| {
+            Item {
+                turn: turn.into(),
+                axis,
+                step: step.into(),
+                values: variables
+                    .iter()
+                    .map(|&(all, each)| (all, build.offset_by(all, each * i64::from(turn))))
+                    .collect(),
+                blocks: FxHashMap::default(),
+                phis: Vec::new(),
+            }
+        }));
 
     let (mut blocks, mut copied) = (flow.blocks.iter(), Vec::new());
     while let Some(block) = blocks.next() {
@@ -51,6 +57,22 @@ pub fn interleave<'c>(module: &Module<'c>, kernel: Function<'c>, items: u32, axi
     }
     items.iter().for_each(Item::fill_phis);
     copied.iter().for_each(|detour| detour.chain(&items));
+}
+
+/// Replaces a `local` variable with one for all the groups, and gives that and the bytes that each has. One address then
+/// serves them all, with an offset.
+fn multiply<'c>(
+    module: &Module<'c>,
+    kernel: Function<'c>,
+    variable: Value<'c>,
+    groups: u32,
+) -> (Value<'c>, i64) {
+    let each = shared::stride(kernel, variable);
+    let bytes = Builder::new(kernel).int_type(8).array(each * u64::from(groups));
+    let all = shared::add_variable(module, bytes, variable.align());
+    variable.replace_uses(all);
+    variable.erase_global();
+    (all, each as i64)
 }
 
 /// Puts the copies after each run of reads or of writes. A work-item's neighbouring accesses thus stay together, where

@@ -4,6 +4,7 @@
 //! only float operations that have no rounding mode, and LLVM gives each of ours one.
 
 mod approximate;
+mod choice;
 mod constants;
 mod entry;
 mod grid;
@@ -15,23 +16,27 @@ mod moves;
 mod pixels;
 mod shared;
 mod sharing;
+mod tables;
 mod text;
 mod textures;
 
 use std::sync::Once;
 
-use cruller_abi::nvidia::{Code, Grid, Needs, Target};
+use cruller_abi::nvidia::{Code, Needs, Target};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
 };
 
+use self::choice::Choice;
+use self::entry::Plan;
+use self::interleave::interleave;
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
-    make_reducible, move_local_null, order_by_fences, restore_nan_tests, root_function, sees_groups,
-    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
+    make_reducible, move_local_null, order_by_fences, restore_nan_tests, root_function, sink_nan_tests, size,
+    specialise, split_indices, take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -81,7 +86,7 @@ pub fn compile(
     let (given, mut facts) = (facts, pass!(runner, "specialise", specialise(kernel, facts)));
     let holds_local_arguments = is_full
         && pass!(runner, "hold_local_arguments", shared::hold_arguments(module, kernel, given, &mut facts));
-    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
+    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel, facts.local_size));
     if level.is_some() {
         pass!(runner, "split_indices", split_indices(kernel, &facts));
     }
@@ -96,26 +101,20 @@ pub fn compile(
         pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
         pass!(runner, "restore_nan_tests", runner.for_each(restore_nan_tests));
     }
-    // No other layout suits a kernel that waits or has calls. The lower rungs are there to keep code small.
-    let (is_free, keeps_groups) = (is_full && !info.may_wait && !has_calls, sees_groups(module, kernel));
-    let launch = is_free.then(|| grid::Launch::new(module, kernel, &facts)).flatten();
-    let margins = (is_free && !keeps_groups).then(|| interior::margins(kernel, &facts)).flatten();
-    let mut others = launch.as_ref().map_or(vec![Grid::PLAIN], |launch| match target.items {
-        Some(most) => vec![launch.with_items(most)],
-        None => launch.rank(margins.is_some()),
-    });
-    let grid = others.remove(others.iter().position(|&grid| Some(grid) == target.grid).unwrap_or(0));
+    // No other grid suits a kernel that waits or has calls. The lower rungs are there to keep code small.
+    let choice = match is_full && !info.may_wait && !has_calls {
+        true => Choice::make(module, kernel, target, given, &mut facts),
+        false => Choice::plain(),
+    };
+    let Choice { grid, others, margins, tables, keeps_groups, is_interleaved } = choice;
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
     let needs = Needs { filtered_images: textures::filtered_images(kernel, info), holds_local_arguments };
-    let is_interleaved = grid.items > 1 && launch.is_some_and(|launch| launch.interleaves());
-    let plan =
-        entry::Plan { target, facts: &of_grid, needs: &needs, grid, keeps_groups, is_interleaved, margins };
+    let plan = Plan { target, facts: &of_grid, needs: &needs, grid, keeps_groups, is_interleaved, margins };
+    if let Some((tables, block)) = tables.zip(grid.block) {
+        pass!(runner, "copy_tables", tables.copy(module, kernel, block));
+    }
     if is_interleaved {
-        pass!(
-            runner,
-            "interleave",
-            interleave::interleave(module, kernel, grid.items, grid.axis, plan.step())
-        );
+        pass!(runner, "interleave", interleave(module, kernel, grid.items, grid.axis, plan.step()));
     }
     pass!(runner, "lower", _ = entry::wrap(module, kernel, info, &plan)?);
     let entry = root_function(module);

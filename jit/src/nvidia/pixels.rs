@@ -1,9 +1,14 @@
 //! Picks better instructions than LLVM does for two things that kernels do to every pixel.
 
+use std::ops::Range;
+
+use super::hooks::opaque_zero;
 use crate::ir::{Builder, Function, Op, Value};
 
 /// A float whose last bit is worth 1.
 const BASE: f32 = 8_388_608.0;
+/// Far from overflow and from subnormal numbers.
+const SCALES: Range<f64> = 1e-20..1e20;
 
 pub fn select_instructions(entry: Function<'_>) {
     let build = Builder::new(entry);
@@ -19,13 +24,22 @@ pub fn select_instructions(entry: Function<'_>) {
     }
 }
 
-/// Avoids the conversion unit, which runs at an eighth of the rate of the others.
+/// Avoids the conversion unit, which runs at an eighth of the rate of the others. Scaling the byte then comes free.
 fn byte_to_float<'c>(build: &Builder<'c>, conversion: Value<'c>) -> Option<Value<'c>> {
     let float = Some(conversion.ty()).filter(|&ty| ty == build.float_type())?;
     let (word, byte) = byte_of_word(conversion.operand(0))?;
     // Each digit of the selector names a byte of the two words, from 0 to 7.
-    let operands = [word, build.i32(BASE.to_bits().into()), build.i32(0x7650 + byte)];
-    let sum = build.reinterpret(build.intrinsic("nvvm.prmt", word.ty(), &operands), float);
+    // The instruction has room for one constant. Were that the base, the assembler would load a selector each time.
+    let base = build.or(build.i32(BASE.to_bits().into()), opaque_zero(build));
+    let sum = build.intrinsic("nvvm.prmt", word.ty(), &[word, base, build.i32(0x7650 + byte)]);
+    let sum = build.reinterpret(sum, float);
+    for product in conversion.users().into_iter().filter(|user| user.op() == Op::FMul) {
+        // The base times such a scale is exact, so this rounds the very same product.
+        if let Some(scale) = product.operand(1).as_float().filter(|scale| SCALES.contains(scale)) {
+            let operands = [sum, product.operand(1), float.float(-f64::from(BASE) * scale)];
+            product.replace_uses(build.intrinsic("fma", float, &operands));
+        }
+    }
     Some(build.binary(Op::FSub, sum, float.float(BASE.into())))
 }
 

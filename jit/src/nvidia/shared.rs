@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
+use cruller_abi::Specialisation;
 use cruller_abi::nvidia::{LOCAL_ALIGN, LOCAL_MEMORY};
-use cruller_abi::{KnownArg, Specialisation};
 use inkwell::module::Module;
 
 use crate::ir::{Builder, Function, ModuleExt, Type, Value, space};
@@ -17,6 +17,11 @@ pub fn add_variable<'c>(module: &Module<'c>, ty: Type<'c>, align: u64) -> Value<
     variable.set_initializer(ty.poison());
     variable.set_exported(false);
     variable
+}
+
+/// The distance between copies of a variable that lie in a row.
+pub fn stride<'c>(kernel: Function<'c>, variable: Value<'c>) -> u64 {
+    kernel.layout().size(variable.held_type()).next_multiple_of(variable.align().max(VECTOR_ALIGN))
 }
 
 fn widest_align(locals: &[Value<'_>]) -> u64 {
@@ -38,13 +43,10 @@ pub fn hold_arguments<'c>(
     facts: &Specialisation,
     relied_on: &mut Specialisation,
 ) -> bool {
-    let is_local =
-        |argument: Value<'_>| argument.ty().address_space() == Some(space::LOCAL) && argument.is_used();
-    let sizes =
-        (0..kernel.parameters().len()).filter(|&index| is_local(kernel.parameter(index))).map(|index| {
-            let KnownArg::Bytes(size) = facts.arg(index)? else { return None };
-            Some((index, size.next_multiple_of(VECTOR_ALIGN)))
-        });
+    let mut arguments = Vec::from_iter(kernel.parameters().into_iter().enumerate());
+    arguments.retain(|(_, each)| each.ty().address_space() == Some(space::LOCAL) && each.is_used());
+    let size_of = |index| Some(facts.arg(index)?.bytes()?.next_multiple_of(VECTOR_ALIGN));
+    let sizes = arguments.iter().map(|&(index, _)| Some((index, size_of(index)?)));
     let Some(sizes) = sizes.collect::<Option<Vec<_>>>() else { return false };
     let variables = local_variables(module);
     let widest = widest_align(&variables).max(LOCAL_ALIGN);

@@ -101,11 +101,13 @@ pub struct Grid {
     /// How many work-items one thread runs. The grid is that many times smaller along `axis`.
     pub items: u32,
     pub axis: usize,
+    /// Whether each block first copies the kernel's `constant` tables to shared memory.
+    pub copies_tables: bool,
 }
 
 impl Grid {
     /// A block for each group, and a thread for each work-item.
-    pub const PLAIN: Self = Self { block: None, items: 1, axis: 0 };
+    pub const PLAIN: Self = Self { block: None, items: 1, axis: 0, copies_tables: false };
 }
 
 /// One kernel, compiled.

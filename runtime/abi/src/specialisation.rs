@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Argument, KernelInfo, Range, USUAL_ARGS};
+use crate::{AddressSpace, ArgKind, Argument, KernelInfo, Range, USUAL_ARGS};
 
 /// Facts that hold for one launch or for several. The default assumes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,8 +34,14 @@ pub enum KnownArg {
         texel_size: u32,
     },
     Sampler(u32),
-    /// The size of a `local` argument.
+    /// The size of a `local` or `constant` argument.
     Bytes(u64),
+}
+
+impl KnownArg {
+    pub fn bytes(self) -> Option<u64> {
+        if let Self::Bytes(size) = self { Some(size) } else { None }
+    }
 }
 
 impl Specialisation {
@@ -58,6 +64,9 @@ impl Specialisation {
                 texel_size: image.texel_size,
             }),
             Argument::Sampler(bits) => Some(KnownArg::Sampler(bits)),
+            Argument::Buffer { size, .. } if info.kind == ArgKind::Pointer(AddressSpace::Constant) => {
+                Some(KnownArg::Bytes(size))
+            }
             Argument::Local(size) => Some(KnownArg::Bytes(size)),
             _ => None,
         });

@@ -1,7 +1,7 @@
 //! Images in kernels: each format against the host's own encoding, and each sampler against the
 //! specification's formulas.
 
-use cruller::{Addressing, ChannelOrder, ChannelType, Filter, Format, ImageShape, Sampler};
+use cruller::{Addressing, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Sampler};
 
 use super::Tiers;
 
@@ -100,6 +100,52 @@ fn every_sampler_follows_the_specification() {
                     );
                 }
             }
+        }
+    }
+}
+
+/// A texture unit reads only aligned memory.
+#[test]
+fn a_linear_filter_blends_each_format_and_gives_the_same_bits_wherever_the_texels_lie() {
+    let source = "kernel void blend(global float4 *out, read_only image2d_t image) {
+        const sampler_t linear = CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR, nearest = CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
+        int id = get_global_id(0);
+        float2 at = (float2)(id % 16 * 0.43f, id / 16 * 0.27f) - 0.7f, whole = floor(at - 0.5f), share = at - 0.5f - whole;
+        #define TEXEL(x, y) read_imagef(image, nearest, convert_int2(whole) + (int2)(x, y))
+        out[2 * id] = read_imagef(image, linear, at);
+        out[2 * id + 1] = mix(mix(TEXEL(0, 0), TEXEL(1, 0), share.x), mix(TEXEL(0, 1), TEXEL(1, 1), share.x), share.y);
+    }";
+    let (tiers, mut random) = (Tiers::build(source, ""), fastrand::Rng::with_seed(1));
+    let integers = [
+        ChannelType::I8,
+        ChannelType::I16,
+        ChannelType::I32,
+        ChannelType::U8,
+        ChannelType::U16,
+        ChannelType::U32,
+    ];
+    for format in Format::supported().filter(|format| !integers.contains(&format.channel)) {
+        let colours = [(); 15].map(|()| [(); 4].map(|()| (random.f32() * 2.0 - 1.0).to_bits()));
+        let texels = colours.map(|colour| format.texel(colour)).concat();
+        let mut results = Vec::new();
+        for (context, program) in &tiers.0 {
+            let (queue, out) = (context.queue(), context.buffer::<[f32; 4]>(512).unwrap());
+            for (start, pitch) in [(0, 128), (0, 0), (128, 128)] {
+                let memory = context.buffer::<u8>(1024).unwrap().part(start..1024).unwrap();
+                let image = Image::over(&memory, ImageShape::d2(5, 3), format, [pitch, 0]).unwrap();
+                queue.write_image(&image, &texels).unwrap();
+                // SAFETY: each work-item has two results of its own.
+                unsafe { queue.launch(&program.kernel("blend").unwrap(), 256, &[&out, &image]) }.unwrap();
+                results.push(queue.read(&out).unwrap());
+            }
+        }
+        assert!(results.iter().all(|result| *result == results[0]), "{format:?}");
+        for pair in results[0].chunks(2) {
+            // A texture unit's weights have 8 bits, and two texels differ by up to 2.
+            assert!(
+                pair[0].iter().zip(pair[1]).all(|(got, want)| (got - want).abs() < 0.016),
+                "{format:?}: {pair:?}"
+            );
         }
     }
 }

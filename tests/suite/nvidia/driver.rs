@@ -131,3 +131,17 @@ fn graphs_of_commands_on_a_lazy_gpu_and_the_cpu_act_as_if_run_in_order() {
 fn model() {
     crate::api::model::check([DeviceChoice::Cpu, DeviceChoice::Nvidia]);
 }
+
+#[test]
+fn textures_are_made_once_and_go_with_their_image() {
+    let log = log_of_stand_in("textures", &[]);
+    let count = |event| log.lines().filter(|&line| line == event).count();
+    assert_eq!([count("texture made"), count("texture destroyed")], [3, 3], "{log}");
+    assert!(count("graph") > 0, "{log}");
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn textures() {
+    super::filter_changing_image(&open(on_gpu(TierPolicy::One)));
+}

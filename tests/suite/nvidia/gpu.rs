@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cruller::settings::{DeviceChoice, TierPolicy};
+use cruller::settings::{DeviceChoice, SimdWidth, TierPolicy};
 use cruller::{Context, Platform, Tier, WorkSize};
 
 use super::{PARTING_KERNELS, limits, on_gpu};
@@ -17,7 +17,7 @@ fn both_tiers() -> [Context; 2] {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn kernel_files_give_the_stated_results() {
-    for context in both_tiers() {
+    for context in both_tiers().into_iter().chain([open(on_gpu(TierPolicy::Two).simd_width(SimdWidth::W8))]) {
         for case in Case::all_in("tests/kernels") {
             assert_eq!(case.run(&context), expected(&case), "{}", case.name);
         }
@@ -27,12 +27,13 @@ fn kernel_files_give_the_stated_results() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn benchmark_kernels_write_the_same_bits_in_each_tier() {
-    let [first, second] = both_tiers();
+    let ([first, second], several) = (both_tiers(), open(on_gpu(TierPolicy::Two).simd_width(SimdWidth::W4)));
     for case in ["benches/kernels", "benches/science"].into_iter().flat_map(Case::all_in) {
         let (general, trace) = (case.run(&first), Trace::start());
         assert!(case.run(&second) == general, "{}", case.name);
         assert_eq!(trace.values("compiled", "rung"), ["O2 specialised"], "{}", case.name);
         assert!(trace.values("compiled", "registers")[0].parse::<u32>().unwrap() > 0);
+        assert!(case.run(&several) == general, "{}", case.name);
     }
 }
 
@@ -52,15 +53,35 @@ fn every_grid_of_a_stencil_writes_the_same_bits() {
     assert!(case.run(&second) == general);
     assert_eq!(trace.values("compiled", "items_per_thread"), ["4"]);
 
+    let trace = try_every_grid(&case, &general);
+    assert_eq!(trace.values("compiled", "items_per_thread"), ["1", "4", "6", "2", "1", "1"]);
+}
+
+/// Runs the case until its candidates have had their trials.
+fn try_every_grid(case: &Case, expected: &[u32]) -> Trace {
     let (trace, context) =
         (Trace::start(), open(on_gpu(TierPolicy::Auto).hot_threshold(Duration::from_micros(1))));
     let prepared = case.build(&context);
     // Each trial takes at most 16 launches.
     for _ in 0..130 {
-        assert!(prepared.run(&case) == general);
+        assert!(prepared.run(case) == expected);
         wait_for_promotions(&context);
     }
-    assert_eq!(trace.values("compiled", "items_per_thread"), ["1", "4", "6", "2", "1", "1"]);
+    trace
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn tables_in_shared_memory_give_the_same_bits() {
+    let case = super::tables(1000);
+    let trace = try_every_grid(&case, &case.run(&open(settings(TierPolicy::Two))));
+    assert!(trace.values("another candidate was faster", "candidate")[0].contains("copies_tables: true"));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_replay_filters_the_image_as_it_is_then() {
+    both_tiers().iter().for_each(|gpu| assert_eq!(super::filter_changing_image(gpu), [1.0, 2.0, 3.0, 4.0]));
 }
 
 #[test]
@@ -207,7 +228,8 @@ fn extensions_of_c_and_claimed_builtins_work() {
 #[ignore = "needs an NVIDIA GPU"]
 fn kernels_at_the_advertised_limits_run() {
     let (cpu, tiers) = (open(settings(TierPolicy::One)), both_tiers());
-    let images = [100, 106, 107, 127].map(limits::images);
+    let images =
+        [[100, 106, 107, 127].map(limits::images), [2, 66, 67, 127].map(limits::filtered_images)].concat();
     for case in [limits::full_local_variables(), limits::full_local_arguments()].iter().chain(&images) {
         tiers.iter().for_each(|context| assert_eq!(case.run(context), case.run(&cpu), "{}", case.source));
     }

@@ -30,16 +30,30 @@ fn full_local_memory(args: &str, parameters: &str, variables: &str) -> Case {
 
 /// The descriptors of 106 images fit among the parameters, and those of 107 do not.
 pub fn images(count: usize) -> Case {
+    with_images(count, &|index| match index % 53 {
+        0 => format!("sum += (uint)(255.5f * read_imagef(i{index}, (int2)(id, 0)).x);\n"),
+        _ => format!("sum = 3 * sum + get_image_width(i{index});\n"),
+    })
+}
+
+/// With their textures, 66 fit. Each is read at a texel's centre, where every filter agrees.
+pub fn filtered_images(count: usize) -> Case {
+    with_images(count, &|index| {
+        format!(
+            "sum = 3 * sum + (uint)rint(255 * read_imagef(i{index}, linear, (float2)(id + 0.5f, 0.5f)).y);\n"
+        )
+    })
+}
+
+fn with_images(count: usize, use_of: &dyn Fn(usize) -> String) -> Case {
     let each = |text: &dyn Fn(usize) -> String| (0..count).map(text).collect::<String>();
     let source = format!(
         "// global: 2\n// args: out:i32:2{}\nkernel void images(global uint *out{}) {{
+            const sampler_t linear = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR;
             uint id = get_global_id(0), sum = 0;\n{}out[id] = sum; }}",
         each(&|index| format!(" image:{}x1", index + 2)),
         each(&|index| format!(", read_only image2d_t i{index}")),
-        each(&|index| match index % 53 {
-            0 => format!("sum += (uint)(255.5f * read_imagef(i{index}, (int2)(id, 0)).x);\n"),
-            _ => format!("sum = 3 * sum + get_image_width(i{index});\n"),
-        }),
+        each(use_of),
     );
     Case::parse("images", &source)
 }

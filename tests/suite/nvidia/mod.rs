@@ -8,9 +8,9 @@ mod ptx;
 use std::sync::OnceLock;
 
 use cruller::settings::{DeviceChoice, TierPolicy};
-use cruller::{Buffer, Context, Platform, Queue, Settings};
+use cruller::{Buffer, ChannelOrder, ChannelType, Context, Format, ImageShape, Platform, Queue, Settings};
 
-use crate::support::{open, settings};
+use crate::support::{Case, open, settings};
 
 /// Random kernels in which NVIDIA's assembler would count a loop's turns once for the whole warp.
 const PARTING_KERNELS: &str = "tests/suite/nvidia/parting";
@@ -19,6 +19,40 @@ const PARTING_KERNELS: &str = "tests/suite/nvidia/parting";
 fn the_device_is_there_exactly_where_its_driver_is() {
     let devices = Platform::new(on_gpu(TierPolicy::Auto)).devices().len();
     assert_eq!(devices > 0, std::path::Path::new("/dev/nvidiactl").exists());
+}
+
+/// Many look-ups in an argument of so many bytes, and in a variable.
+fn tables(bytes: usize) -> Case {
+    let source = format!(
+        "// global: 2097152\n// args: out:i32:2097152 in:u8:{bytes}
+        constant uchar steps[12] = {{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8}};
+        kernel void tables(global uint *data, constant uint *words) {{
+            uint x = data[get_global_id(0)];
+            for (int turn = 0; turn < 200; turn++) x = words[(x & 127) + (x >> 26) + 58] + x * 5 + steps[(x >> 9 & 7) + 4];
+            data[get_global_id(0)] = x;
+        }}"
+    );
+    Case::parse("tables", &source)
+}
+
+/// Replays a launch that filters an image whose rows are not aligned, and gives the colour that it read each time.
+fn filter_changing_image(context: &Context) -> Vec<f32> {
+    let source = "kernel void read(global float *out, image2d_t image) {
+        const sampler_t linear = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR;
+        *out = read_imagef(image, linear, (float2)(1, 1)).x;
+    }";
+    let format = Format { order: ChannelOrder::R, channel: ChannelType::F32 };
+    let (queue, image) = (context.queue(), context.image(ImageShape::d2(3, 2), format).unwrap());
+    let (out, mut commands) = (context.buffer::<f32>(1).unwrap(), queue.command_buffer());
+    // SAFETY: the one work-item writes the one element.
+    unsafe { commands.launch(&context.build(source).unwrap().kernel("read").unwrap(), 1, &[&out, &image]) }
+        .unwrap();
+    let replay = |turn: u8| {
+        queue.write_image(&image, &[4.0 * f32::from(turn), 0.0, 0.0, 0.0, 0.0, 0.0]).unwrap();
+        queue.replay(&commands).unwrap();
+        queue.read(&out).unwrap()[0]
+    };
+    (1..=4).map(replay).collect()
 }
 
 fn on_gpu(tier: TierPolicy) -> Settings {

@@ -10,17 +10,18 @@ use crate::support::{Case, Parameter, Trace, open, settings};
 
 const HOPPER: Target = Target::new(90);
 
-fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
+/// What tier 2 knows of the case's launch.
+fn facts_of(case: &Case) -> Specialisation {
     let axes = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64));
     let known = |parameter: &Parameter| match *parameter {
         Parameter::Int(value) => Some(KnownArg::Integer(value as u64)),
         Parameter::Image(..) => {
             Some(KnownArg::ImageFormat { channel_order: 0x10b5, channel_type: 0x10d2, texel_size: 4 })
         }
-        Parameter::Local(bytes) => Some(KnownArg::Bytes(bytes as u64)),
+        Parameter::Local(bytes) | Parameter::Buffer { bytes, .. } => Some(KnownArg::Bytes(bytes as u64)),
         _ => None,
     };
-    let facts = Specialisation {
+    Specialisation {
         local_size: Some(
             axes(case.local.as_deref().unwrap_or(&[1 << case.global[0].trailing_zeros().min(7)]))
                 .map(|size| size as u32),
@@ -31,13 +32,26 @@ fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
         disjoint_buffers: true,
         args: case.parameters.iter().map(known).collect(),
         ..Specialisation::default()
-    };
+    }
+}
+
+fn ptx_of_each_rung(case: &Case, target: Target) -> Vec<String> {
+    let facts = facts_of(case);
     let rungs = [(None, &Specialisation::default()), (Some(Level::O1), &facts), (Some(Level::O2), &facts)];
     let generate = |(level, facts)| {
         let code = case.generate::<Code>(DeviceKind::Nvidia, &Rung::Nvidia(target, level), facts);
         String::from_utf8(code.unwrap_or_else(|reason| panic!("{}: {reason}", case.name)).image).unwrap()
     };
     rungs.map(generate).into()
+}
+
+fn at_o2(case: &Case, target: Target) -> Code {
+    let code = case.generate(DeviceKind::Nvidia, &Rung::Nvidia(target, Some(Level::O2)), &facts_of(case));
+    code.unwrap_or_else(|reason| panic!("{}: {reason}", case.name))
+}
+
+fn text_of(code: &Code) -> String {
+    String::from_utf8(code.image.clone()).unwrap()
 }
 
 fn keep(name: &str, ptx: &str) {
@@ -61,6 +75,7 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
         for (rung, ptx) in [HOPPER, Target::OLDEST]
             .into_iter()
             .flat_map(|target| ptx_of_each_rung(&case, target))
+            .chain([text_of(&at_o2(&case, Target { items: Some(8), ..HOPPER }))])
             .enumerate()
         {
             keep(&format!("{}.{rung}", case.name), &ptx);
@@ -171,6 +186,8 @@ fn kernels_at_the_advertised_limits_keep_within_those_of_ptx() {
     for (case, space, bytes) in [
         (limits::full_local_variables(), ".shared", 48 << 10),
         (limits::images(106), ".param", 4336),
+        (limits::filtered_images(66), ".param", 4320),
+        (limits::filtered_images(67), ".param", 632),
         (limits::images(107), ".param", 952),
         (limits::images(127), ".param", 1112),
     ] {
@@ -198,4 +215,42 @@ fn a_move_of_unknown_length_between_address_spaces_reads_its_source() {
     for ptx in ptx_of_each_rung(&Case::parse("moves", source), HOPPER) {
         assert!(ptx.contains("ld.global.b8") || ptx.contains("ld.global.nc.b8"), "{ptx}");
     }
+}
+
+#[test]
+fn only_the_linear_filter_of_a_2d_image_takes_the_texture_unit() {
+    let source = "// global: 4\n// args: out:f32:16 image:2x2 image:2x2
+        kernel void k(global float4 *out, image2d_t sharp, image2d_t smooth, image3d_t volume) {
+            const sampler_t nearest = CLK_FILTER_NEAREST, linear = CLK_FILTER_LINEAR;
+            *out = read_imagef(sharp, nearest, out->xy) + read_imagef(smooth, linear, out->zw)
+                 + read_imagef(smooth, nearest, out->yz) + read_imagef(volume, linear, *out);
+        }";
+    let case = Case::parse("k", source);
+    assert!(ptx_of_each_rung(&case, Target::OLDEST).iter().all(|ptx| ptx.matches("tex.2d").count() == 1));
+    assert_eq!(at_o2(&case, HOPPER).needs.filtered_images, [2]);
+}
+
+#[test]
+fn work_items_are_interleaved_unless_they_part_at_a_barrier_or_wait() {
+    let items = |body: &str| {
+        let head = "// global: 512\n// local: 64\n// args: out:i32:512 local:256";
+        let source = format!(
+            "{head}\nkernel void k(global int *p, local int *q) {{ int i = get_local_id(0); {body} }}"
+        );
+        at_o2(&Case::parse("k", &source), Target { items: Some(4), ..HOPPER }).grid.items
+    };
+    let swap = "q[i] = i; barrier(CLK_LOCAL_MEM_FENCE); p[get_global_id(0)] = q[i ^ 1];";
+    assert_eq!(items(swap), 4);
+    assert_eq!(items(&format!("if (p[0]) {{ {swap} }}")), 4);
+    assert_eq!(items(&format!("if (p[get_group_id(0)]) {{ {swap} }}")), 1);
+    assert_eq!(items("while (atomic_cmpxchg(q, i, i + 1) != i);"), 1);
+}
+
+#[test]
+fn one_candidate_looks_small_tables_up_in_shared_memory() {
+    let with_tables = |case: &Case| at_o2(case, HOPPER).others.into_iter().find(|grid| grid.copies_tables);
+    let case = super::tables(1000);
+    let ptx = text_of(&at_o2(&case, Target { grid: with_tables(&case), ..HOPPER }));
+    assert!(ptx.contains("ld.shared.b32") && ptx.contains("ld.shared.b8"), "{ptx}");
+    assert_eq!(with_tables(&super::tables(4000)), None);
 }
