@@ -5,7 +5,7 @@
 // after: interleave
 // needs: interleave
 // check: (?s)(load float, ptr addrspace\(3\).*){4}
-// show: barrier\(i32 1|load|store float|br i1
+// show: call.*barrier|load|store float.*\(3\)
 kernel void interleaved_groups(global float *data, global const float *scale) {
     local float row[256];
     row[get_local_id(0)] = data[get_global_id(0)] * *scale;

@@ -12,8 +12,9 @@ use crate::kernel::sees_groups;
 
 /// Fewer would leave the largest GPUs with under two full waves.
 const LEAST_THREADS: u64 = 1 << 19;
-/// Threads that loop run for long, and those with several work-items hide their own waits.
-const LEAST_LOOPING_THREADS: u64 = 1 << 15;
+/// For threads that loop or have so many instructions. They outlast their launch, and hide their own waits.
+const LEAST_LONG_THREADS: u64 = 1 << 15;
+const LONG_THREAD: usize = 800;
 const MOST_ITEMS: u32 = 8;
 /// For all of a thread's work-items together: in the first choice, and in any.
 const USUAL_INSTRUCTIONS: usize = 1600;
@@ -87,9 +88,9 @@ impl Launch {
 
     /// The layouts that may be the fastest, the likeliest first.
     pub fn rank(&self, is_stencil: bool, has_tables: bool) -> Vec<Grid> {
-        let has_loops = !self.trip_counts.is_empty();
+        let is_long = !self.trip_counts.is_empty() || self.instructions >= LONG_THREAD;
         let mut ranked = vec![self.likeliest(is_stencil).unwrap_or(Grid::PLAIN)];
-        let least_threads = if has_loops { LEAST_LOOPING_THREADS } else { LEAST_THREADS };
+        let least_threads = if is_long { LEAST_LONG_THREADS } else { LEAST_THREADS };
         let several = [[4, 3], [8, 6], [2, 2]]
             .map(|counts| self.several_items(&counts, Limits { least_threads, ..Limits::ANY }));
         let tables = TABLE_BLOCKS.into_iter().find_map(|block| self.in_blocks_of(block));

@@ -75,7 +75,8 @@ fn try_every_grid(case: &Case, expected: &[u32]) -> Trace {
 fn tables_in_shared_memory_give_the_same_bits() {
     let case = super::tables(1000);
     let trace = try_every_grid(&case, &case.run(&open(settings(TierPolicy::Two))));
-    assert!(trace.values("another candidate was faster", "candidate")[0].contains("copies_tables: true"));
+    assert!(trace.values("promote", "candidate")[0].contains("copies_tables: true"));
+    assert_eq!(trace.values("rung failed", "reason"), [""; 0]);
 }
 
 #[test]
