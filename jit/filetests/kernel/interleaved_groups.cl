@@ -13,3 +13,18 @@ kernel void interleaved_groups(global float *data, global const float *scale) {
     float mirrored = row[255 - get_local_id(0)];
     if (mirrored > 0) data[get_global_id(0)] = mirrored;
 }
+// > % = load float, ptr addrspace(1) %, align 4
+// > % = load float, ptr addrspace(1) %, align 4
+// > % = load float, ptr addrspace(1) %, align 4
+// > % = load float, ptr addrspace(1) %, align 4
+// > % = load float, ptr addrspace(1) %, align 4
+// > call void @__cruller_barrier(i32 1)
+// > store float %, ptr addrspace(3) %, align 4
+// > store float %, ptr addrspace(3) %, align 4
+// > store float %, ptr addrspace(3) %, align 4
+// > store float %, ptr addrspace(3) %, align 4
+// > call void @__cruller_barrier(i32 1) #
+// > % = load float, ptr addrspace(3) %, align 4
+// > % = load float, ptr addrspace(3) %, align 4
+// > % = load float, ptr addrspace(3) %, align 4
+// > % = load float, ptr addrspace(3) %, align 4
