@@ -92,7 +92,7 @@ fn compile_with(
         Some(level) => {
             let job = packs::Job { machine, info, target, tiling, level };
             match packs::form(&runner, kernel, &job, &facts)? {
-                Outcome::Formed(packs) => packs,
+                Outcome::Formed(packs) => *packs,
                 Outcome::Retry(other) => {
                     return compile_with(machine, untouched, info, &other, Some(level), &facts);
                 }

@@ -52,7 +52,7 @@ impl Packs<'_> {
 }
 
 pub enum Outcome<'c> {
-    Formed(Packs<'c>),
+    Formed(Box<Packs<'c>>),
     /// The vectoriser has given up midway. A fresh clone will do better with this target.
     Retry(Target),
 }
@@ -133,7 +133,7 @@ pub fn form<'c>(
     facts.may_be_recut &= ranked.iter().any(|&layout| launch.recuts(layout));
     // Across groups, the variables have made way for interleaved ones.
     let cleared = if layout == Layout::AcrossGroups { Vec::new() } else { cleared };
-    Ok(Outcome::Formed(Packs { layout, report, facts, cleared, others, blocks }))
+    Ok(Outcome::Formed(Box::new(Packs { layout, report, facts, cleared, others, blocks })))
 }
 
 fn unroll_walks<'c>(

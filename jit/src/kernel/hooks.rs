@@ -27,6 +27,10 @@ pub enum Hook {
     ImageData,
     /// Takes an image, and the index of a word in its descriptor.
     ImageWord,
+    /// Takes an image, and the index of one of its textures. Only for a device with a texture unit.
+    ImageTexture,
+    /// Takes such a texture and two coordinates.
+    FilterTexture,
     /// A conversion whose input is known to be in range. None is left in an untouched module.
     FloatToInt,
     /// Takes a generic pointer, and gives the number of the space that it points into. None is left in an untouched module.
@@ -99,6 +103,8 @@ const OTHERS: &[(Hook, &str)] = &[
     (Hook::CollectiveSlots, "collective_slots"),
     (Hook::ImageData, "image_data"),
     (Hook::ImageWord, "image_word"),
+    (Hook::ImageTexture, "image_texture"),
+    (Hook::FilterTexture, "filter_texture"),
     (Hook::FloatToInt, "float_to_int"),
     (Hook::SpaceOf, "space_of"),
     (Hook::CastTo(space::PRIVATE), "cast_to_private"),
@@ -153,9 +159,9 @@ impl Hook {
             || matches!(self, Self::Barrier | Self::SubGroupId | Self::SubGroupLane)
     }
 
-    /// Whether only the kernel can answer it, so that a function which stays a call must be told.
-    pub fn is_about_the_launch(self) -> bool {
-        !matches!(self, Self::Approximate(_) | Self::SpaceOf | Self::CastTo(_))
+    /// Whether it asks nothing about the launch, so that any function may call it.
+    pub fn is_an_instruction(self) -> bool {
+        matches!(self, Self::Approximate(_) | Self::FilterTexture | Self::SpaceOf | Self::CastTo(_))
     }
 
     pub fn call<'c>(self, build: &Builder<'c>) -> Value<'c> {

@@ -4,32 +4,41 @@
 //! only float operations that have no rounding mode, and LLVM gives each of ours one.
 
 mod approximate;
+mod choice;
 mod constants;
 mod entry;
 mod grid;
 mod hooks;
 mod interior;
+mod interleave;
 mod loops;
 mod moves;
 mod pixels;
 mod shared;
+mod sharing;
+mod tables;
 mod text;
+mod textures;
 mod warps;
 
 use std::sync::Once;
 
-use cruller_abi::nvidia::{Code, Grid, Target};
+use cruller_abi::nvidia::{Code, Needs, Target};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
 };
 
+use self::choice::Choice;
+use self::entry::Plan;
+use self::interleave::interleave;
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Untouched, clear_local_memory, drop_needless_clearing, fence_square_roots, fold_and_unroll_within,
-    make_reducible, move_local_null, number_sub_groups, order_by_fences, root_function, sees_groups,
-    sink_nan_tests, size, specialise, split_indices, take_turns, unroll_inner_loops,
+    Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, fence_square_roots,
+    fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups, order_by_fences,
+    restore_nan_tests, root_function, sink_nan_tests, size, specialise, split_indices, take_turns,
+    unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -77,8 +86,10 @@ pub fn compile(
     pass!(runner, "order_by_fences", runner.for_each(order_by_fences));
     pass!(runner, "move_local_null", runner.for_each(move_local_null));
     pass!(runner, "number_sub_groups", number_sub_groups(kernel));
-    let facts = pass!(runner, "specialise", specialise(kernel, facts));
-    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel));
+    let (given, mut facts) = (facts, pass!(runner, "specialise", specialise(kernel, facts)));
+    let holds_local_arguments = is_full
+        && pass!(runner, "hold_local_arguments", shared::hold_arguments(module, kernel, given, &mut facts));
+    pass!(runner, "clear_local_memory", clear_local_memory(module, kernel, facts.local_size));
     if level.is_some() {
         pass!(runner, "split_indices", split_indices(kernel, &facts));
     }
@@ -91,14 +102,24 @@ pub fn compile(
         );
         pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
         pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
+        pass!(runner, "restore_nan_tests", runner.for_each(restore_nan_tests));
     }
-    // Neither liberty suits a kernel that waits, has a barrier or has calls. The lower rungs are there to keep code small.
-    let is_free = is_full && !sees_groups(module, kernel) && !info.may_wait && !has_calls;
-    let margins = is_free.then(|| interior::margins(kernel, &facts)).flatten();
-    let mut others = if is_free { grid::rank(kernel, &facts, margins.is_some()) } else { vec![Grid::PLAIN] };
-    let grid = others.remove(others.iter().position(|&grid| Some(grid) == target.grid).unwrap_or(0));
+    // No other grid suits a kernel that waits, has calls or needs its warps. The lower rungs are there to keep code small.
+    let choice = match is_full && !info.may_wait && !has_calls && !crosses_lanes(module) {
+        true => Choice::make(module, kernel, target, given, &mut facts),
+        false => Choice::plain(),
+    };
+    let Choice { grid, others, margins, tables, keeps_groups, is_interleaved } = choice;
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
-    pass!(runner, "lower", _ = entry::wrap(module, kernel, info, target, &of_grid, grid, margins)?);
+    let needs = Needs { filtered_images: textures::filtered_images(kernel, info), holds_local_arguments };
+    let plan = Plan { target, facts: &of_grid, needs: &needs, grid, keeps_groups, is_interleaved, margins };
+    if let Some((tables, block)) = tables.zip(grid.block) {
+        pass!(runner, "copy_tables", tables.copy(module, kernel, block));
+    }
+    if is_interleaved {
+        pass!(runner, "interleave", interleave(module, kernel, grid.items, grid.axis, plan.step()));
+    }
+    pass!(runner, "lower", _ = entry::wrap(module, kernel, info, &plan)?);
     let entry = root_function(module);
     pass!(runner, "scope_atomics", runner.for_each(hooks::scope_atomics));
     if is_full {
@@ -131,13 +152,14 @@ pub fn compile(
     pass!(runner, "keep_counters_apart", module.definitions().into_iter().try_for_each(keep_apart)?);
     pass!(runner, "expand_long_moves", runner.for_each(moves::expand_long_moves));
     pass!(runner, "approximate", runner.for_each(approximate::lower));
+    pass!(runner, "filter_textures", runner.for_each(textures::lower));
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     untouched.dump_final(module);
     let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
     runner.observer.offer(ASSEMBLY, &|| ptx.clone());
     let report = Report { bytes: ptx.len() as u64, ..Report::default() };
-    Ok(Compiled { code: Code { image: ptx.into(), grid, others }, relied_on: facts, report })
+    Ok(Compiled { code: Code { image: ptx.into(), grid, others, needs }, relied_on: facts, report })
 }
 
 fn generate(
@@ -179,9 +201,7 @@ mod tests {
 
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
-        let machine =
-            machine(Target { capability: 70, has_watchdog: false, grid: None }, OptimizationLevel::Less)
-                .unwrap();
+        let machine = machine(Target::new(70), OptimizationLevel::Less).unwrap();
         assert_generator_has(&machine, [NOT_IN_BASELINE, size::JOINS_BLOCKS]);
     }
 }

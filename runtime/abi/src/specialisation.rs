@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Argument, KernelInfo, Range, USUAL_ARGS};
+use crate::{AddressSpace, ArgKind, Argument, KernelInfo, Range, USUAL_ARGS};
 
 /// Facts that hold for one launch or for several. The default assumes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,14 @@ pub enum KnownArg {
         texel_size: u32,
     },
     Sampler(u32),
+    /// The size of a `local` or `constant` argument.
+    Bytes(u64),
+}
+
+impl KnownArg {
+    pub fn bytes(self) -> Option<u64> {
+        if let Self::Bytes(size) = self { Some(size) } else { None }
+    }
 }
 
 impl Specialisation {
@@ -56,6 +64,10 @@ impl Specialisation {
                 texel_size: image.texel_size,
             }),
             Argument::Sampler(bits) => Some(KnownArg::Sampler(bits)),
+            Argument::Buffer { size, .. } if info.kind == ArgKind::Pointer(AddressSpace::Constant) => {
+                Some(KnownArg::Bytes(size))
+            }
+            Argument::Local(size) => Some(KnownArg::Bytes(size)),
             _ => None,
         });
         let mut facts = Self {
@@ -112,7 +124,9 @@ impl Specialisation {
     /// Whether the two agree on the local size, image formats and samplers. These shape the code so
     /// much that each combination earns its own version.
     pub fn is_akin(&self, other: &Self) -> bool {
-        let shaping = |arg: Option<KnownArg>| arg.filter(|arg| !matches!(arg, KnownArg::Integer(_)));
+        let shaping = |arg: Option<KnownArg>| {
+            arg.filter(|arg| !matches!(arg, KnownArg::Integer(_) | KnownArg::Bytes(_)))
+        };
         let count = self.args.len().max(other.args.len());
         self.local_size == other.local_size
             && (0..count).all(|i| shaping(self.arg(i)) == shaping(other.arg(i)))
