@@ -77,6 +77,11 @@ fn the_first_candidate_follows_the_kernel_s_memory() {
             "float a = x; if (get_local_id(0) == 0) for (int i = 0; i < 999; i++) a = a * 0.5f + (in[i] & x); out[x] = a;",
         ),
         (Some("Single"), "4", "for (int i = 0; i < 1000; i++) out[x * 1024 + i] = in[x * 1024 + i] * 3;"),
+        (
+            Some("Single"),
+            "3",
+            "for (int i = 0; i < 1000; i++) out[x * 1024 + i] = in[x * 1024 + i] * 3; while (atomic_or(out + 4095, 0) == 7) {}",
+        ),
     ] {
         let source = format!(
             "// global: {range}\n// args: out:i32:4096 in:i32:4096\nkernel void k(global int *out, global const int *in) {{

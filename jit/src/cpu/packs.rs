@@ -148,7 +148,12 @@ fn layouts(
     let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
     match (target.lanes, target.layout) {
         _ if kernel.has_real_calls() => vec![Layout::Single],
-        (Some(1), _) => vec![Layout::Single],
+        (Some(1), _) | (_, Some(Layout::Single)) => vec![Layout::Single],
+        (None, None) if keeps_order => {
+            let mut ranked = layout::rank(kernel, launch);
+            ranked.retain(|layout| matches!(layout, Layout::AlongX | Layout::Single));
+            if ranked.is_empty() { vec![Layout::AlongX] } else { ranked }
+        }
         _ if keeps_order => vec![Layout::AlongX],
         (_, Some(layout)) if launch.allows(layout) => vec![layout],
         (None, None) => layout::rank(kernel, launch),
