@@ -63,6 +63,12 @@ impl<'c> Shapes<'c> {
         false
     }
 
+    /// Whether `value` is computed by a wanted operation, or varies with one that lies at most `depth` steps back.
+    pub fn comes_from(&self, value: Value<'c>, is_wanted: fn(Op) -> bool, depth: u32) -> bool {
+        let in_operand = || value.operands().any(|operand| self.comes_from(operand, is_wanted, depth - 1));
+        self.is_varying(value) && (is_wanted(value.op()) || depth > 0 && in_operand())
+    }
+
     /// A parameter's or instruction's place in the kernel, which orders them repeatably.
     pub fn position(&self, value: Value<'c>) -> Option<usize> {
         self.positions.get(&value).copied()

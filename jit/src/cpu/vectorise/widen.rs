@@ -14,6 +14,10 @@ use super::spill::Slots;
 use crate::ir::{Block, Op, Value};
 use crate::kernel::Hook;
 
+/// Over a divisor, this gives a factor that is too large by more than two roundings lose, and by too little to take the
+/// quotient of a word to the next integer.
+const JUST_OVER_ONE: f64 = 1.0 + 1.0 / (1u64 << 40) as f64;
+
 /// What lasts from one block to the next.
 pub struct Widener<'c> {
     pub memory: Memory<'c>,
@@ -136,8 +140,14 @@ fn divide<'c>(pack: &Pack<'_, 'c>, slots: &mut Slots<'c>, division: Value<'c>) -
     let signed = matches!(op, Op::SDiv | Op::SRem);
     let float = if bits <= 16 { build.float_type() } else { build.double_type() }.vector(pack.lanes);
     let (to_float, to_int) = if signed { (Op::SiToFp, Op::FpToSi) } else { (Op::UiToFp, Op::FpToUi) };
-    let ratio =
-        build.binary(Op::FDiv, build.cast(to_float, dividend, float), build.cast(to_float, divisor, float));
+    let dividends = build.cast(to_float, dividend, float);
+    let ratio = if bits > 16 && pack.shapes.is_uniform(division.operand(1)) {
+        let shared = build.cast(to_float, pack.scalar(division.operand(1)), float.element());
+        let inverse = build.binary(Op::FDiv, float.element().float(JUST_OVER_ONE), shared);
+        build.binary(Op::FMul, dividends, pack.splat(inverse))
+    } else {
+        build.binary(Op::FDiv, dividends, build.cast(to_float, divisor, float))
+    };
     let quotient = build.cast(to_int, ratio, dividend.ty());
     if matches!(op, Op::SDiv | Op::UDiv) {
         quotient

@@ -24,6 +24,7 @@ pub const TILES: Kind = Kind {
             &[
                 "tiles[OWN_SPOT] = ((global const Patch *)in)[($spot) `&511 %512 &255`];",
                 "{ `T: int uint size_t` first = `x item u%4000 (u&255)` `/4*4 &~3 &60`; v = v * 3 + in[first] + in[first + 3] * 5 + in[`x item` | 3]; }",
+                "{ int at = x * `0.5f 1.25f 1.9f`; if (at < `20 70 salt%200`) v = v * 3 + in[at] + in[at + 1] * 5 + in[at + `2 3`] * 7; }",
                 "tiles[OWN_SPOT] `= += ^=` (Patch)(uchar)$word;",
                 "{ Patch patch = tiles[OWN_SPOT]; v = v * 3 + ((uchar *)&patch)[`0 1 3`]; }",
                 "{ global const uint *at = in + ($spot); v = v * 3 + at[0] + at[1] * 5 + at[`2 3 5`] * 7; }",

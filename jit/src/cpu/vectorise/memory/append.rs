@@ -15,8 +15,8 @@ impl<'c> Mover<'_, 'c> {
         let (pack, record) = (self.pack, self.record);
         let may_be_place = |index: Value<'c>| {
             is_ticket(pack, index)
-                || !pack.is_full() && self.comes_from(index, |op| op == Op::Load, 1)
-                || self.comes_from(index, Op::is_integer_division, MAX_DEPTH)
+                || !pack.is_full() && pack.shapes.comes_from(index, |op| op == Op::Load, 1)
+                || pack.shapes.comes_from(index, Op::is_integer_division, MAX_DEPTH)
         };
         self.has_masked_moves()
             && record.length == 1

@@ -15,10 +15,10 @@ impl<'c> Mover<'_, 'c> {
     pub fn exchanges_with_neighbours(&self, from: &Scattered<'c>) -> bool {
         let (pack, record) = (self.pack, self.record);
         let involves = |is_wanted| {
-            record.address.terms.iter().any(|term| self.comes_from(term.value, is_wanted, MAX_DEPTH))
+            record.address.terms.iter().any(|term| pack.shapes.comes_from(term.value, is_wanted, MAX_DEPTH))
         };
         pack.isa == Isa::Avx512
-            && pack.is_full()
+            && pack.is_steady
             && pack.lanes >= LANES
             && (record.length, record.element_bytes) == (1, 4)
             && record.address.root.ty().address_space() == Some(space::LOCAL)
@@ -27,7 +27,7 @@ impl<'c> Mover<'_, 'c> {
             && !involves(|op| op == Op::Load)
     }
 
-    /// One vector for each member. If the lanes lie further apart, those come from `otherwise`.
+    /// One vector for each member. If a lane is idle or lies further away, those come from `otherwise`.
     pub fn load_lines(
         &self,
         from: &Scattered<'c>,
@@ -52,6 +52,6 @@ impl<'c> Mover<'_, 'c> {
             let column = build.reinterpret(build.concatenate(&parts), self.element.vector(pack.lanes));
             vec![column; self.record.members.len()]
         };
-        pack.one_of(build.not(pack.any(strays)), None, at_once, otherwise)
+        pack.one_of(build.not(pack.any(build.or(strays, build.not(pack.mask)))), None, at_once, otherwise)
     }
 }

@@ -48,16 +48,13 @@ impl<'c> Mover<'_, 'c> {
     /// A clamp would part the lanes further.
     fn suits_runs(&self, span: &Span<'c>) -> bool {
         let terms = &self.record.address.terms;
-        let involves = |is_wanted| terms.iter().any(|term| self.comes_from(term.value, is_wanted, MAX_DEPTH));
+        let involves = |is_wanted| {
+            terms.iter().any(|term| self.pack.shapes.comes_from(term.value, is_wanted, MAX_DEPTH))
+        };
         self.has_masked_moves()
             && self.record.members.len() <= MAX_MEMBERS
             && (span.stride == Some(1) || span.is_flat())
             && involves(Op::is_integer_division)
             && !involves(|op| op == Op::Call)
-    }
-
-    pub fn comes_from(&self, value: Value<'c>, is_wanted: fn(Op) -> bool, depth: u32) -> bool {
-        let in_operand = || value.operands().any(|operand| self.comes_from(operand, is_wanted, depth - 1));
-        self.pack.shapes.is_varying(value) && (is_wanted(value.op()) || depth > 0 && in_operand())
     }
 }

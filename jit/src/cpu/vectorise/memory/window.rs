@@ -5,17 +5,18 @@
 //! out, and permutes then do the work of a load for each lane. A small table needs no test, as all of it
 //! fits a few vectors.
 
+use super::runs::MAX_DEPTH;
 use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::pack::Pack;
 use crate::cpu::vectorise::records::Record;
 use crate::cpu::vectorise::scattered::Scattered;
-use crate::ir::{Builder, IntTest, Op, Value};
+use crate::ir::{Builder, IntTest, Op, Term, Value};
 
 pub const LANES: u32 = 16;
 /// What one permute picks from.
 pub const PAIR_BYTES: u32 = 128;
 const MAX_TABLE_BYTES: u32 = 512;
-const MAX_RECORD_BYTES: u32 = 8;
+const MAX_RECORD_BYTES: u32 = 16;
 
 pub struct Window<'a, 'c> {
     pack: &'a Pack<'a, 'c>,
@@ -65,7 +66,7 @@ impl<'a, 'c> Window<'a, 'c> {
         })
     }
 
-    /// From the first lane's record to the last's, either way round.
+    /// From the first lane's record to the last's, either way round. It holds only for a full pack.
     fn between_ends(
         pack: &'a Pack<'a, 'c>,
         record: &'a Record<'c>,
@@ -73,15 +74,21 @@ impl<'a, 'c> Window<'a, 'c> {
         step: i64,
     ) -> Option<Self> {
         let (build, bytes) = (&pack.build, i64::from(record.length * record.element_bytes));
-        if !pack.is_full() || !(1..=8).contains(&step) {
+        // A test of a sampled position, as for the end of a sound, mostly goes one way too.
+        let is_sampled = |term: &Term<'c>| {
+            pack.shapes.comes_from(term.value, |op| matches!(op, Op::FpToSi | Op::FpToUi), MAX_DEPTH)
+        };
+        let is_often_full = pack.is_steady || record.address.terms.iter().any(is_sampled);
+        if !is_often_full || !(1..=8).contains(&step) {
             return None;
         }
-        let indices = build.resize(from.indices, from.indices.ty().bits().max(32), from.signed);
+        let indices = build.resize(build.freeze(from.indices), from.indices.ty().bits().max(32), from.signed);
         let ends = [0, LANES - 1].map(|lane| build.lane(indices, lane));
         let [least, greatest] = if from.signed { ["smin", "smax"] } else { ["umin", "umax"] }
             .map(|name| build.intrinsic(name, ends[0].ty(), &ends));
         let (distances, span) = (build.sub(indices, pack.splat(least)), build.sub(greatest, least));
-        let between = pack.bits(build.compare(IntTest::ULE, distances, pack.splat(span)));
+        let between =
+            pack.bits(build.and(pack.mask, build.compare(IntTest::ULE, distances, pack.splat(span))));
         let is_close =
             build.compare(IntTest::ULE, span, span.ty().int((i64::from(PAIR_BYTES) - bytes) / step));
         let [offsets, last] =
