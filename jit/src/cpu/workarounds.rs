@@ -39,6 +39,14 @@ pub fn fence<'c>(build: &Builder<'c>, vector: Value<'c>) -> Value<'c> {
     if ty.scalar().is_pointer() {
         let addresses = build.reinterpret(vector, ty.with_element(build.int_type(64)));
         return build.reinterpret(fence(build, addresses), ty);
+    } else if size > 32 && !size.is_multiple_of(32) {
+        let lanes = vector.operations() as u32;
+        let padded = build.shuffle(
+            vector,
+            ty.zero(),
+            (0..lanes.next_power_of_two()).map(|lane| Some(lane.min(lanes))),
+        );
+        return build.pick(fence(build, padded), 0..lanes);
     } else if size < 32 {
         let word = build.resize(build.reinterpret(vector, build.int_type(size)), 32, false);
         return build.reinterpret(build.resize(fence(build, word), size, false), ty);

@@ -11,6 +11,7 @@ use super::pack::Pack;
 use super::products::HighWord;
 use super::records::records;
 use super::spill::Slots;
+use crate::cpu::workarounds::fence;
 use crate::ir::{Block, Op, Value};
 use crate::kernel::Hook;
 
@@ -103,6 +104,10 @@ fn vector<'c>(
         op if op.is_cast() => build.cast(op, operand(0), ty),
         Op::FNeg => build.negate_float(operand(0)),
         Op::Freeze => build.freeze(operand(0)),
+        // `instcombine` would compare offsets instead, and can then put a vector of pointers in a scalar's place.
+        Op::ICmp if instruction.operand(0).ty().is_pointer() => {
+            build.compare(instruction.int_test(), fence(build, operand(0)), fence(build, operand(1)))
+        }
         Op::ICmp => build.compare(instruction.int_test(), operand(0), operand(1)),
         Op::FCmp => build.compare_floats(instruction.float_test(), operand(0), operand(1)),
         Op::Select => pack.blend(narrowest(instruction.operand(0)), operand(1), operand(2)),
