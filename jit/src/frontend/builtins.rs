@@ -64,3 +64,14 @@ pub(super) fn is_offered(name: &str, dialect: Dialect) -> bool {
         || dialect.language.int64_atomics && WITH_INT64_ATOMICS.iter().any(is_of)
         || dialect.version >= Version::V2_0 && WITH_ATOMIC_TYPES.iter().any(is_of)
 }
+
+/// Why there is no such builtin, if it belongs to a part of OpenCL C 2.0 that no device has.
+pub(crate) fn absent_feature(name: &str) -> Option<&'static str> {
+    const OF_QUEUES: &str = "enqueue_kernel enqueue_marker get_kernel_ capture_event_ create_user_event \
+        get_default_queue is_valid_event ndrange_ set_user_event_status";
+    const OF_PIPES: &str = "read_pipe write_pipe reserve_read_pipe reserve_write_pipe get_pipe_";
+    let is_among =
+        |starts: &str| starts.split(' ').any(|start| name.trim_start_matches('_').starts_with(start));
+    let features = [(OF_QUEUES, "no device has device-side enqueue"), (OF_PIPES, "no device has pipes")];
+    features.into_iter().find(|(starts, _)| is_among(starts)).map(|(_, reason)| reason)
+}

@@ -17,6 +17,7 @@ use cruller_stdlib::Dialect;
 use inkwell::context::Context;
 use inkwell::module::Module;
 
+pub(crate) use self::builtins::absent_feature;
 use self::files::{Files, HEADERS_DIR};
 use self::shim::{Job, Limits, Outcome};
 use crate::Client;
@@ -117,7 +118,7 @@ fn run<'c>(
             format_args!("Clang made invalid code of the source: {}", reason.to_string_lossy()),
         )),
         (Outcome::Parsed(module), log) => Ok(Parsed { module, log, dependencies: files.into_dependencies() }),
-        (Outcome::Failed, log) => Err(CompileError::Invalid(files.refusals() + &log)),
+        (Outcome::Failed, log) => Err(CompileError::Invalid(files.refusals() + &absences(&log) + &log)),
         (Outcome::PchRefused, reason) => {
             client.note(Note::Remark(format!("Clang refused the PCH, so the header is parsed: {reason}")));
             client.note(Note::UsesPch(false));
@@ -125,6 +126,12 @@ fn run<'c>(
             run(context, job, source, client)
         }
     }
+}
+
+/// Clang calls a builtin of a feature that we lack an undeclared identifier. This gives the reason.
+fn absences(log: &str) -> String {
+    let mut undeclared = log.split("undeclared identifier '").skip(1);
+    undeclared.find_map(absent_feature).map_or_else(String::new, |reason| format!("error: {reason}\n"))
 }
 
 fn dialect(source: &Source) -> Result<Dialect, CompileError> {

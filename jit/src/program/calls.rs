@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::describe::required_sub_group_size;
 use super::types::Types;
+use crate::frontend::absent_feature;
 use crate::ir::{Function, Op, Value, space};
 use crate::kernel::{INLINING_BUDGET, Planner, is_barrier};
 
@@ -199,7 +200,10 @@ impl<'c> CallGraph<'c> {
             }
             None if name == "printf" => Ok(()),
             None => {
-                let undefined = || why_undefined(&callee.source_name());
+                let undefined = || {
+                    let name = callee.source_name();
+                    absent_feature(&name).map_or_else(|| format!("undefined function '{name}'"), String::from)
+                };
                 let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
                 needs.operations = needs.operations.saturating_add(size as u64);
                 needs.barriers = needs.barriers.saturating_add(is_barrier(callee).into());
@@ -257,26 +261,5 @@ impl<'c> CallGraph<'c> {
             self.visit_constant(initializer, user, needs)?;
         }
         Ok(())
-    }
-}
-
-fn why_undefined(name: &str) -> String {
-    const OF_QUEUES: [&str; 9] = [
-        "__enqueue_kernel",
-        "__get_kernel_",
-        "capture_event_",
-        "create_user_event",
-        "enqueue_marker",
-        "get_default_queue",
-        "is_valid_event",
-        "ndrange_",
-        "set_user_event_status",
-    ];
-    if name.starts_with("__") && name.contains("_pipe") {
-        "no device has pipes".into()
-    } else if OF_QUEUES.iter().any(|start| name.starts_with(start)) {
-        "no device has device-side enqueue".into()
-    } else {
-        format!("undefined function '{name}'")
     }
 }
