@@ -38,9 +38,6 @@ public:
     bool is_parsed = std::exchange(parser_tokens, count) != count;
     if (auto [what, limit] = has_stopped() ? Excess{} : exceeded(token, is_parsed); what)
       stop(token, what + (" (the limit is " + std::to_string(limit) + ")"));
-    // Clang would take the second for a block literal, and crashes on a row of those.
-    if (!has_stopped() && std::exchange(was_caret, token.is(clang::tok::caret)) && was_caret)
-      stop(token, "^^ is a reserved operator");
     if (!has_stopped())
       return;
     sema.getPreprocessor().SetMacroExpansionOnlyInDirectives();
@@ -177,7 +174,7 @@ private:
   llvm::raw_ostream &log;
   uintptr_t stack_base;
   uint64_t start;
-  bool stopped = false, was_caret = false;
+  bool stopped = false;
   uint64_t tokens = 0, depth = 0;
   unsigned parser_tokens = 0;
   clang::tok::TokenKind previous = clang::tok::unknown;
