@@ -7,13 +7,14 @@
 using namespace llvm;
 
 // Replaces a function that is only called. The calls pass poison for the new parameters. Neither they nor the
-// replacement have any attribute.
+// replacement have any attribute, unless that is a kernel.
 extern "C" LLVMValueRef cruller_add_parameters(LLVMValueRef function, LLVMTypeRef *added, size_t count) {
     Function *old = unwrap<Function>(function);
     SmallVector<Type *> parameters(old->getFunctionType()->params());
     parameters.append(unwrap(added), unwrap(added) + count);
     auto *signature = FunctionType::get(old->getReturnType(), parameters, false);
     Function *replacement = Function::Create(signature, old->getLinkage(), "", old->getParent());
+    if (old->getCallingConv() == CallingConv::PTX_Kernel && old->use_empty()) replacement->copyAttributesFrom(old);
     replacement->takeName(old);
     replacement->splice(replacement->begin(), old);
     for (Argument &parameter : old->args()) parameter.replaceAllUsesWith(replacement->getArg(parameter.getArgNo()));

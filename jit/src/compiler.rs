@@ -51,8 +51,8 @@ impl<'c> Compiler<'c> {
             &Request::Build { ref from, device, fast_math } => {
                 encode(program::build(session, from, device, fast_math, observer)?)
             }
-            &Request::Isolate { ref program, ref kernel, fast_math, semantics, device, sub_group_size } => {
-                let meaning = Meaning { fast_math, semantics, device, sub_group_size };
+            &Request::Isolate { ref program, ref kernel, fast_math, semantics, device } => {
+                let meaning = Meaning { fast_math, semantics, device };
                 let module = untouched_module(session, program, kernel, meaning, observer)?;
                 let (bitcode, _) = self.untouched.insert((module.bitcode(), module));
                 encode(serde_bytes::Bytes::new(bitcode))

@@ -218,6 +218,12 @@ impl<'c> Function<'c> {
         ));
     }
 
+    pub fn has_text_attribute(self, key: &str) -> bool {
+        let (key, size) = (key.as_ptr().cast(), key.len() as _);
+        !llvm!(core::LLVMGetStringAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, key, size))
+            .is_null()
+    }
+
     pub fn add_text_attribute(self, key: &str, value: &str) {
         let (context, key_size, value_size) = (self.0.ty().context(), key.len() as _, value.len() as _);
         let text = llvm!(core::LLVMCreateStringAttribute(
@@ -232,9 +238,7 @@ impl<'c> Function<'c> {
 
     /// Whether the function runs with denormal singles flushed to zero.
     pub fn flushes_denormals(self) -> bool {
-        let (key, size) = (SINGLE_DENORMALS.as_ptr().cast(), SINGLE_DENORMALS.len() as _);
-        !llvm!(core::LLVMGetStringAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, key, size))
-            .is_null()
+        self.has_text_attribute(SINGLE_DENORMALS)
     }
 
     /// Makes it do so if `is_wanted`. LLVM is told nothing of other types, which depend on the device, nor of operands:

@@ -12,6 +12,10 @@ pub enum Hook {
     /// An `i64`, for one axis.
     Range(Query, usize),
     WorkDim,
+    /// A [place](cruller_abi::Part::places) along one axis. None is left in an untouched module.
+    Place(usize),
+    /// The address of the program's variables. None is left in an untouched module.
+    Variables,
     Barrier,
     /// These two take the size of a full sub-group, and give an `i32`.
     SubGroupId,
@@ -94,6 +98,10 @@ const OTHERS: &[(Hook, &str)] = &[
     (Hook::Approximate(Approximation::Sine), "approx_sin"),
     (Hook::Approximate(Approximation::Cosine), "approx_cos"),
     (Hook::WorkDim, "work_dim"),
+    (Hook::Place(0), "place_x"),
+    (Hook::Place(1), "place_y"),
+    (Hook::Place(2), "place_z"),
+    (Hook::Variables, "variables"),
     (Hook::Barrier, "barrier"),
     (Hook::SubGroupId, "sub_group_id"),
     (Hook::SubGroupLane, "sub_group_lane"),
@@ -170,7 +178,7 @@ impl Hook {
 
     pub fn call_with<'c>(self, build: &Builder<'c>, arguments: &[Value<'c>]) -> Value<'c> {
         let result = match self {
-            Self::PrintfBuffer => build.pointer_type(space::GLOBAL),
+            Self::PrintfBuffer | Self::Variables => build.pointer_type(space::GLOBAL),
             Self::Approximate(_) => build.float_type(),
             Self::Barrier => build.void_type(),
             Self::LocalArgumentBytes => build.int_type(32),

@@ -2,6 +2,7 @@
 //!
 //! No pass runs before the link: `barrier` must be `convergent` by the time anything could copy or move it.
 
+use cruller_abi::{Implicit, KernelInfo};
 use inkwell::module::Module;
 
 use super::Meaning;
@@ -12,6 +13,7 @@ const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
 const FLUSH_FLAG: &str = "__ocl_flush_flag";
 const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
 const TEXTURE_FLAG: &str = "__ocl_texture_flag";
+const PARTS_FLAG: &str = "__ocl_parts_flag";
 const SUB_GROUP_SIZE: &str = "__ocl_sub_group_size";
 
 /// Fills an empty module.
@@ -19,10 +21,10 @@ pub fn with_builtins<'c>(
     session: &'c Session,
     module: &Module<'c>,
     program: &[u8],
-    kernel: &str,
-    Meaning { fast_math, semantics, sub_group_size, .. }: Meaning,
+    info: &KernelInfo,
+    Meaning { fast_math, semantics, device }: Meaning,
 ) -> Result<(), String> {
-    let context = session.context();
+    let (context, kernel) = (session.context(), &info.name);
     module.add_function(kernel, context.void_type().fn_type(&[], false), None);
     let linker = Linker::new(session, module);
     linker.add_needed(program)?;
@@ -52,7 +54,8 @@ pub fn with_builtins<'c>(
             FLUSH_FLAG => flag.held_type().int(flushes.into()),
             SPECIAL_FUNCTION_FLAG => flag.held_type().int(semantics.has_special_functions.into()),
             TEXTURE_FLAG => flag.held_type().int(semantics.has_texture_unit.into()),
-            SUB_GROUP_SIZE => flag.held_type().int(sub_group_size.into()),
+            SUB_GROUP_SIZE => flag.held_type().int(info.sub_group_size(device).into()),
+            PARTS_FLAG => flag.held_type().int(info.implicit_args.contains(&Implicit::Place(0)).into()),
             _ => continue,
         };
         flag.define_constant(value);

@@ -10,6 +10,7 @@ mod freeze;
 mod generic;
 mod hints;
 mod hooks;
+mod implicit;
 mod indices;
 mod link;
 mod local;
@@ -25,7 +26,7 @@ mod volatile;
 mod waits;
 mod wide;
 
-use cruller_abi::{CompileError, DeviceKind, Inlining, Level, Semantics};
+use cruller_abi::{CompileError, DeviceKind, Inlining, KernelInfo, Level, Semantics};
 use inkwell::module::Module;
 
 pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier};
@@ -58,27 +59,31 @@ pub(crate) struct Meaning {
     pub fast_math: bool,
     pub semantics: Semantics,
     pub device: DeviceKind,
-    pub sub_group_size: u32,
 }
 
 /// Makes a kernel's untouched module: linked with the builtins, inlined up to a budget, and with every value defined.
 pub(crate) fn untouched_module<'c>(
     session: &'c Session,
     program: &[u8],
-    name: &str,
+    info: &KernelInfo,
     meaning: Meaning,
     observer: &dyn Observer,
 ) -> Result<Module<'c>, CompileError> {
     let runner = Runner { session, module: session.context().create_module("kernel"), observer };
     let module = &runner.module;
-    pass!(runner, "link_builtins", link::with_builtins(session, module, program, name, meaning)?);
+    pass!(runner, "link_builtins", link::with_builtins(session, module, program, info, meaning)?);
     // It may have come from a program binary.
     module.verify().map_err(|error| CompileError::in_source(error.to_string_lossy()))?;
     pass!(runner, "freeze", freeze::freeze(module, meaning.semantics));
     // A sub-group's work-items run side by side only within one function.
     let inlining = if crosses_lanes(module) { Inlining::All } else { meaning.semantics.inlining };
     sub_groups::place_collective_slots(module, meaning.device);
-    pass!(runner, "inline", calls::inline(module, name, inlining)?);
+    pass!(runner, "inline", calls::inline(module, &info.name, inlining)?);
+    pass!(
+        runner,
+        "add_implicit_parameters",
+        implicit::add_parameters(root_function(module), &info.implicit_args)
+    );
     pass!(runner, "lower_hints", runner.for_each(hints::lower_hints));
     pass!(runner, "clear_private_memory", runner.for_each(freeze::clear_private_memory));
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);

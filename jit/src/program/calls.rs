@@ -1,7 +1,7 @@
 //! Walks the call graph to learn what each kernel will need, and refuses what no back
 //! end could compile. LLVM would treat most of these as fatal errors, and take the host with it.
 
-use cruller_abi::{DeviceKind, Inlining};
+use cruller_abi::{DeviceKind, Inlining, Language};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::describe::required_sub_group_size;
@@ -13,8 +13,16 @@ use crate::kernel::{INLINING_BUDGET, Planner, is_barrier};
 /// Cutting a kernel at its barriers takes quadratic time.
 const MAX_INLINED_BARRIERS: u64 = 2048;
 const MAX_PRIVATE_BYTES: u64 = 16 << 20;
-/// A variable's bytes are copied through every stage of the compiler.
-const MAX_CONSTANT_BYTES: u64 = 64 << 20;
+
+/// The starts of the names of the builtins whose answers for a part of a launch are not those for the whole.
+const ABOUT_THE_WHOLE_RANGE: [&str; 6] = [
+    "get_enqueued_",
+    "get_global_linear_id",
+    "get_global_offset",
+    "get_global_size",
+    "get_group_id",
+    "get_num_groups",
+];
 
 /// What Clang emits for OpenCL C, and for those of its `__builtin` functions that are exact on any device.
 const INTRINSICS: &[&str] = &[
@@ -75,6 +83,9 @@ pub struct Needs<'c> {
     pub local_variables: FxHashSet<Value<'c>>,
     pub prints: bool,
     pub has_collectives: bool,
+    pub asks_about_the_whole_range: bool,
+    /// All but the `local` ones.
+    pub variables: FxHashSet<Value<'c>>,
 }
 
 pub struct CallGraph<'c> {
@@ -189,6 +200,8 @@ impl<'c> CallGraph<'c> {
             needs.local_variables.extend(inner.local_variables);
             needs.prints |= inner.prints;
             needs.has_collectives |= inner.has_collectives;
+            needs.asks_about_the_whole_range |= inner.asks_about_the_whole_range;
+            needs.variables.extend(inner.variables);
             return Ok(());
         }
         let name = callee.name();
@@ -209,6 +222,8 @@ impl<'c> CallGraph<'c> {
                 needs.barriers = needs.barriers.saturating_add(is_barrier(callee).into());
                 let name = callee.source_name();
                 needs.has_collectives |= name.starts_with("work_group_") && name != "work_group_barrier";
+                needs.asks_about_the_whole_range |=
+                    ABOUT_THE_WHOLE_RANGE.iter().any(|start| name.starts_with(start));
                 Ok(())
             }
         }
@@ -249,13 +264,17 @@ impl<'c> CallGraph<'c> {
         }
         if constant.ty().address_space() == Some(space::LOCAL) {
             needs.local_variables.insert(constant);
-        } else if self.checked_variables.insert(constant) {
+            return Ok(());
+        }
+        needs.variables.insert(constant);
+        if self.checked_variables.insert(constant) {
             let name = constant.name();
             self.types.check(constant.held_type())?;
             let initializer = constant.initializer().ok_or_else(|| format!("undefined variable '{name}'"))?;
-            if user.layout().size(constant.held_type()) > MAX_CONSTANT_BYTES {
+            let most = Language::MAX_VARIABLE_BYTES;
+            if user.layout().size(constant.held_type()) > most {
                 return Err(format!(
-                    "'{name}' is over the limit of {MAX_CONSTANT_BYTES} bytes for a constant"
+                    "'{name}' is over the limit of {most} bytes for a constant or a variable"
                 ));
             }
             self.visit_constant(initializer, user, needs)?;

@@ -1,14 +1,19 @@
 //! Reads a kernel's description from its signature, its code and the metadata that Clang leaves on it.
 
 use cruller_abi::{
-    Access, AddressSpace, ArgInfo, ArgKind, DeviceKind, ImageType, KernelInfo, TypeQualifiers, printf,
+    Access, AddressSpace, ArgInfo, ArgKind, DeviceKind, ImageType, Implicit, KernelInfo, TypeQualifiers,
+    printf,
 };
 
 use super::calls::Needs;
+use super::variables::Variables;
 use super::waits::Waits;
 use super::work::Work;
 use super::writes::Writes;
 use crate::ir::{Function, TypeKind, Value, space};
+
+/// Marks a kernel in the bitcode, so that links and program binaries keep it.
+pub const NON_UNIFORM_GROUPS: &str = "cruller.non-uniform-groups";
 
 /// Remembers what it finds in each function, as kernels share them.
 #[derive(Default)]
@@ -20,14 +25,23 @@ pub struct Describer<'c> {
 
 impl<'c> Describer<'c> {
     /// It reads the code before `printf` is lowered, and so leaves that table empty.
-    pub fn kernel(&mut self, kernel: Function<'c>, needs: &Needs<'c>, device: DeviceKind) -> KernelInfo {
+    pub fn kernel(
+        &mut self,
+        kernel: Function<'c>,
+        needs: &Needs<'c>,
+        device: DeviceKind,
+        variables: &Variables<'c>,
+    ) -> KernelInfo {
         let (args, written) = (args(kernel), &self.writes.summary(kernel).written);
         let may_write =
             |(index, arg): (usize, &ArgInfo)| arg.kind.is_writable() && written.may_include(index);
         let local_sizes =
             needs.local_variables.iter().map(|variable| kernel.layout().size(variable.held_type()));
         let for_collectives = if needs.has_collectives { device.sub_groups().collective_bytes() } else { 0 };
-        KernelInfo {
+        let allows_non_uniform_groups = kernel.has_text_attribute(NON_UNIFORM_GROUPS);
+        let mut info = KernelInfo {
+            implicit_args: Vec::new(),
+            allows_non_uniform_groups,
             name: kernel.name().into_owned(),
             required_local_size: sizes(kernel, "reqd_work_group_size"),
             required_sub_group_size: required_sub_group_size(kernel),
@@ -39,8 +53,31 @@ impl<'c> Describer<'c> {
             may_write: args.iter().enumerate().map(may_write).collect(),
             most_operations: self.work.most_operations(kernel),
             args,
+        };
+        if needs.variables.iter().any(|&variable| variables.holds(variable)) {
+            add_implicit(&mut info, Implicit::Variables { bytes: variables.bytes() });
         }
+        if allows_non_uniform_groups && needs.asks_about_the_whole_range {
+            (0..3).for_each(|axis| add_implicit(&mut info, Implicit::Place(axis)));
+        }
+        info
     }
+}
+
+fn add_implicit(kernel: &mut KernelInfo, arg: Implicit) {
+    let (type_name, kind) = match arg {
+        Implicit::Variables { .. } => ("void*", ArgKind::Pointer(AddressSpace::Global)),
+        Implicit::Place(_) => ("ulong", ArgKind::Value { size: 8, align: 8 }),
+    };
+    kernel.implicit_args.push(arg);
+    kernel.may_write.push(kind.is_writable());
+    kernel.args.push(ArgInfo {
+        name: format!("{arg:?}"),
+        type_name: type_name.into(),
+        qualifiers: TypeQualifiers::default(),
+        kind,
+        is_integer: matches!(arg, Implicit::Place(_)),
+    });
 }
 
 fn args(kernel: Function<'_>) -> Vec<ArgInfo> {

@@ -8,11 +8,12 @@ mod describe;
 mod printf;
 mod returns;
 mod types;
+mod variables;
 mod waits;
 mod work;
 mod writes;
 
-use cruller_abi::{Bitcode, CompileError, DeviceKind, Executable, Origin, Source, Unit};
+use cruller_abi::{Bitcode, CompileError, DeviceKind, Executable, Origin, Source, Unit, Version};
 use inkwell::module::Module;
 
 use crate::frontend::{self, Parsed};
@@ -70,12 +71,19 @@ fn parse<'c>(
 ) -> Result<Parsed<'c>, CompileError> {
     let parsed = frontend::parse(session.context(), source, observer)?;
     flush_denormals_if(&parsed.module, source.options.flushes_denormals());
+    if source.options.version() >= Version::V2_0 && !source.options.uniform_groups() {
+        allow_non_uniform_groups(&parsed.module);
+    }
     Ok(parsed)
 }
 
 /// The mark is in the bitcode, so links and program binaries keep it. All that a kernel calls runs in its mode.
 fn flush_denormals_if(module: &Module<'_>, is_wanted: bool) {
     kernels_of(module).for_each(|kernel| kernel.flush_denormals_if(is_wanted));
+}
+
+fn allow_non_uniform_groups(module: &Module<'_>) {
+    kernels_of(module).for_each(|kernel| kernel.add_text_attribute(describe::NON_UNIFORM_GROUPS, ""));
 }
 
 fn kernels_of<'c>(module: &Module<'c>) -> impl Iterator<Item = Function<'c>> {
@@ -113,12 +121,17 @@ fn finish(parsed: Parsed<'_>, device: DeviceKind, fast_math: bool) -> Result<Exe
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
     // Other releases build on this bitcode, so it is taken before anything of this one's is put in.
     let unit = Unit { bitcode: module.bitcode(), log, dependencies };
-    let mut describer = describe::Describer::default();
+    let (mut describer, variables) = (describe::Describer::default(), variables::Variables::of(module));
+    let mut needs = needs;
+    if let Some(initialiser) = variables.add_initialiser(module) {
+        needs.push((initialiser, calls.needs_of_kernel(initialiser).map_err(CompileError::in_source)?));
+    }
     let mut kernels: Vec<_> =
-        needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs, device)).collect();
+        needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs, device, &variables)).collect();
 
     let printf = printf::lower(module);
-    let lowered = (!printf.calls.is_empty()).then(|| module.bitcode());
+    let has_variables = variables.move_to_a_buffer(module);
+    let lowered = (has_variables || !printf.calls.is_empty()).then(|| module.bitcode());
     for (kernel, _) in kernels.iter_mut().zip(&needs).filter(|(_, (_, needs))| needs.prints) {
         kernel.printf = printf.clone();
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Function, Op, Type, Value, space};
+use crate::ir::{Address, Function, Op, Type, Value, space};
 
 /// The starts of the names of builtins that write through none of their arguments.
 const READERS: [&str; 6] =
@@ -86,7 +86,8 @@ impl<'c> Writes<'c> {
     fn origins(&self, function: Function<'c>, mut pending: Vec<Value<'c>>) -> Origins {
         let (mut seen, mut is_unknown) = (FxHashSet::default(), false);
         while let Some(value) = pending.pop() {
-            if !seen.insert(value) || value.is_parameter() {
+            let is_in_a_variable = Address::of(value, |_| None, &|_| false).0.root.is_global_variable();
+            if !seen.insert(value) || value.is_parameter() || is_in_a_variable {
                 continue;
             }
             if passes_pointers_on(value) {

@@ -26,11 +26,10 @@ pub enum Request<'a> {
     /// Gives the bitcode of one kernel's untouched module, which every tier starts from.
     Isolate {
         program: Bitcode<'a>,
-        kernel: Cow<'a, str>,
+        kernel: Cow<'a, KernelInfo>,
         fast_math: bool,
         semantics: Semantics,
         device: DeviceKind,
-        sub_group_size: u32,
     },
     /// Gives what is [`Compiled`] from a fresh clone of an untouched module. The code is a [`cpu::Code`](crate::cpu::Code),
     /// a [`nvidia::Code`](crate::nvidia::Code) with PTX, or the bytes of a zebin, as the rung says.
@@ -47,11 +46,10 @@ impl<'a> Request<'a> {
     pub fn isolate(program: &'a Executable, kernel: usize, rung: &Rung) -> Self {
         Self::Isolate {
             program: borrow(program.kernel_bitcode()),
-            kernel: program.kernels[kernel].name.as_str().into(),
+            kernel: Cow::Borrowed(&program.kernels[kernel]),
             fast_math: program.fast_math,
             semantics: rung.semantics(),
             device: rung.device(),
-            sub_group_size: program.kernels[kernel].sub_group_size(rung.device()),
         }
     }
 }

@@ -8,6 +8,10 @@ use crate::{DeviceKind, printf};
 pub struct KernelInfo {
     pub name: String,
     pub args: Vec<ArgInfo>,
+    /// What the last of `args` are, which the runtime gives by itself. A host never sees those.
+    pub implicit_args: Vec<Implicit>,
+    /// Whether the local size need not divide the global size.
+    pub allows_non_uniform_groups: bool,
     /// From `reqd_work_group_size`.
     pub required_local_size: Option<[u32; 3]>,
     /// From `intel_reqd_sub_group_size`.
@@ -29,7 +33,29 @@ pub struct KernelInfo {
     pub most_operations: Option<u64>,
 }
 
+/// An argument that follows those of the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Implicit {
+    /// The buffer that holds the program's variables.
+    Variables { bytes: u64 },
+    /// A `ulong`: the [place](crate::Part::places) of a launch's part along this axis.
+    Place(usize),
+}
+
 impl KernelInfo {
+    /// The kernel that gives a program's variables their first values.
+    pub const INITIALISER: &str = "__cruller_initialiser";
+
+    /// The kernel as its source declares it.
+    #[must_use]
+    pub fn without_implicit_args(&self) -> Self {
+        let (mut declared, count) = (self.clone(), self.args.len() - self.implicit_args.len());
+        declared.args.truncate(count);
+        declared.may_write.truncate(count);
+        declared.implicit_args.clear();
+        declared
+    }
+
     /// It is the same for every launch and tier.
     pub fn sub_group_size(&self, device: DeviceKind) -> u32 {
         self.required_sub_group_size.unwrap_or(device.sub_groups().usual_size)

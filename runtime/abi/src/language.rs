@@ -115,6 +115,8 @@ impl Language {
     pub const VERSIONS: [Version; 4] = [Version::V1_0, Version::V1_1, Version::V1_2, Version::V3_0];
     /// Without `-cl-std`, the specification asks for the highest 1.x.
     pub const DEFAULT_VERSION: Version = Version::V1_2;
+    /// A variable's first bytes are copied through every stage of the compiler.
+    pub const MAX_VARIABLE_BYTES: u64 = 64 << 20;
     /// Macros beside those of the extensions and features.
     pub const MACROS: [(&str, &str); 2] = [("__OPENCL_VERSION__", "300"), ("__IMAGE_SUPPORT__", "1")];
 
@@ -159,6 +161,7 @@ impl Language {
             ("__opencl_c_3d_image_writes", true),
             ("__opencl_c_fp64", self.fp64),
             ("__opencl_c_generic_address_space", self.generic_space),
+            ("__opencl_c_program_scope_global_variables", true),
             ("__opencl_c_subgroups", true),
             ("__opencl_c_work_group_collective_functions", true),
             ("__opencl_c_atomic_order_acq_rel", true),

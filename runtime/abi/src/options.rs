@@ -52,6 +52,7 @@ pub struct BuildOptions {
     flushes_denormals: bool,
     exact_division: bool,
     kernel_arg_info: bool,
+    uniform_groups: bool,
 }
 
 /// Options that allow a liberty which we do not take. A link accepts them too.
@@ -64,8 +65,7 @@ const MATH_LIBERTIES: [&[u8]; 5] = [
 ];
 
 /// Options that ask for what we always do, or for what changes no result.
-const WITHOUT_EFFECT: [&[u8]; 5] =
-    [b"-cl-mad-enable", b"-cl-uniform-work-group-size", b"-cl-strict-aliasing", b"-cl-opt-disable", b"-g"];
+const WITHOUT_EFFECT: [&[u8]; 4] = [b"-cl-mad-enable", b"-cl-strict-aliasing", b"-cl-opt-disable", b"-g"];
 
 /// Whether an option only tunes another vendor's compiler, or its warnings.
 fn is_another_vendor_s(word: &[u8]) -> bool {
@@ -99,6 +99,7 @@ impl BuildOptions {
                 b"-cl-fast-relaxed-math" => options.fast_math = true,
                 b"-cl-denorms-are-zero" => options.flushes_denormals = true,
                 b"-cl-fp32-correctly-rounded-divide-sqrt" => options.exact_division = true,
+                b"-cl-uniform-work-group-size" => options.uniform_groups = true,
                 b"-cl-kernel-arg-info" => options.kernel_arg_info = true,
                 word if MATH_LIBERTIES.contains(&word) || WITHOUT_EFFECT.contains(&word) => {}
                 word if is_another_vendor_s(word) => {}
@@ -141,6 +142,11 @@ impl BuildOptions {
 
     pub fn exact_division(&self) -> bool {
         self.exact_division
+    }
+
+    /// Whether the host has promised that local sizes divide global ones.
+    pub fn uniform_groups(&self) -> bool {
+        self.uniform_groups
     }
 
     pub fn kernel_arg_info(&self) -> bool {

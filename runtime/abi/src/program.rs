@@ -32,7 +32,7 @@ pub struct Dependency {
 pub struct Executable {
     /// Its bitcode uses nothing that belongs to one release, so program binaries store it.
     pub unit: Unit,
-    /// The same bitcode with `printf` lowered, if the program calls it.
+    /// The same bitcode with `printf` and the program's variables lowered, if it has either.
     #[serde(with = "serde_bytes")]
     pub lowered: Option<Vec<u8>>,
     pub kernels: Vec<KernelInfo>,

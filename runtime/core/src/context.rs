@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::crew::Crew;
 use crate::error::ensure;
+use crate::memory::Blocks;
 use crate::queue::{Flights, Runners};
 use crate::{Device, Error, Executor, Platform, Result, Settings, host};
 
@@ -21,6 +22,7 @@ struct Inner {
     crew: OnceLock<Crew>,
     /// One for each device.
     flights: Vec<Arc<Flights>>,
+    blocks: Blocks,
 }
 
 impl Context {
@@ -49,7 +51,12 @@ impl Context {
             on_error: OnceLock::new(),
             crew: OnceLock::new(),
             flights: devices.iter().map(|_| Arc::default()).collect(),
+            blocks: Blocks::default(),
         })))
+    }
+
+    pub(crate) fn blocks(&self) -> &Blocks {
+        &self.0.blocks
     }
 
     /// Tells `handler`, on a thread of Cruller's, of each command that fails on its device. The first handler stays.

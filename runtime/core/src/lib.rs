@@ -47,6 +47,7 @@ pub use event::{Event, Status, Times, UserEvent};
 pub use kernel::{Arg, AsArg, Kernel, Local, PreparedLaunch, WorkSize};
 pub use memory::{
     Addressing, Buffer, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Intent, Place, Sampler,
+    SharedMemory, Sharing,
 };
 pub use platform::{Device, Hold, Platform};
 pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source};

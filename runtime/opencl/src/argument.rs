@@ -23,6 +23,8 @@ pub enum Stored {
     Memory(Weak<Object<Memory>>),
     Local(Local),
     Sampler(cruller::Sampler),
+    /// The address of shared virtual memory.
+    Pointer(usize),
 }
 
 /// An argument that holds its memory object, and borrows its bytes.
@@ -32,6 +34,8 @@ pub enum Live<'a> {
     Memory(Shared<Memory>),
     Local(Local),
     Sampler(cruller::Sampler),
+    /// The address of shared virtual memory.
+    Pointer(usize),
 }
 
 impl Stored {
@@ -39,6 +43,7 @@ impl Stored {
         Some(match self {
             Self::Value(bytes) => Live::Value(bytes),
             Self::Null => Live::Null,
+            Self::Pointer(address) => Live::Pointer(*address),
             Self::Memory(memory) => Live::Memory(memory.upgrade()?),
             Self::Local(local) => Live::Local(*local),
             Self::Sampler(sampler) => Live::Sampler(*sampler),
@@ -51,6 +56,7 @@ impl From<Live<'_>> for Stored {
         match live {
             Live::Value(bytes) => Self::Value(bytes.into()),
             Live::Null => Self::Null,
+            Live::Pointer(address) => Self::Pointer(address),
             Live::Memory(memory) => Self::Memory(Arc::downgrade(&memory)),
             Live::Local(local) => Self::Local(local),
             Live::Sampler(sampler) => Self::Sampler(sampler),
@@ -63,6 +69,7 @@ impl AsArg for Live<'_> {
         match self {
             Self::Value(bytes) => Arg::bytes(bytes),
             Self::Null => Arg::null(),
+            Self::Pointer(address) => Arg::pointer(std::ptr::with_exposed_provenance::<u8>(*address)),
             Self::Memory(memory) => match &memory.body {
                 Body::Buffer(buffer) => buffer.as_arg(),
                 Body::Image(image) => image.as_arg(),
@@ -91,6 +98,12 @@ impl Live<'_> {
         let checked = kernel.core.check_arg(index as usize, &live.as_arg()).map_err(Failure::from);
         checked.map_err(|failure| failure.recoded(cl::CL_INVALID_CONTEXT, cl::CL_INVALID_MEM_OBJECT))?;
         kernel.core.expect_launch();
+        Ok(live)
+    }
+
+    pub fn pointer(kernel: &Kernel, index: u32, address: usize) -> Result<Self> {
+        let live = kernel.parameter(index).map(|_| Self::Pointer(address))?;
+        kernel.core.check_arg(index as usize, &live.as_arg())?;
         Ok(live)
     }
 }

@@ -1,6 +1,6 @@
 //! Contexts, and the callback that hears the reason of each error.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char, c_void};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -24,6 +24,8 @@ pub struct Context {
     /// In the order of `core`'s.
     pub devices: Vec<Shared<Device>>,
     pub holds: Mutex<Vec<cruller::Hold>>,
+    /// What the host has allocated and not freed, by address.
+    pub shared_memory: Mutex<BTreeMap<usize, cruller::SharedMemory>>,
     /// How many of its user events the host has not set.
     pub unset_events: AtomicUsize,
     properties: Vec<u64>,
@@ -60,11 +62,12 @@ impl Context {
             "a device cannot be opened a second time"
         );
         let core = cruller::Context::new(&platform, &cores)?;
-        let (holds, unset_events, destructors) = Default::default();
+        let (holds, shared_memory, unset_events, destructors) = Default::default();
         let context = Object::new(Self {
             core,
             devices,
             holds,
+            shared_memory,
             unset_events,
             properties: properties.to_vec(),
             notify,

@@ -178,6 +178,10 @@ fn memory(device: &Device, name: u32) -> Option<Answer> {
         cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN => uint(8 * cruller::BASE_ALIGNMENT as u32),
         cl::CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE => uint(cruller::BASE_ALIGNMENT as u32),
         cl::CL_DEVICE_HOST_UNIFIED_MEMORY => flag(device.core.shares_host_memory()),
+        cl::CL_DEVICE_SVM_CAPABILITIES => ulong(crate::svm::capabilities(info.sharing)),
+        cl::CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE | cl::CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => {
+            size(Language::MAX_VARIABLE_BYTES as usize)
+        }
         cl::CL_DEVICE_ERROR_CORRECTION_SUPPORT => flag(false),
         cl::CL_DEVICE_IMAGE_SUPPORT => flag(true),
         cl::CL_DEVICE_MAX_READ_IMAGE_ARGS => uint(128),
@@ -227,7 +231,8 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
         float_atomics::SINGLE => ulong(float_atomics::ADD_MIN_MAX),
         float_atomics::DOUBLE => ulong(bits_if(language.double_atomics(), float_atomics::ADD_MIN_MAX)),
         float_atomics::HALF => ulong(0),
-        cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT => flag(true),
+        cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT
+        | cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => flag(true),
         cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT => flag(language.generic_space),
         _ => return None,
     })
@@ -250,18 +255,12 @@ fn absent_feature(name: u32) -> Option<Answer> {
         | cl::CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT
         | cl::CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT
         | cl::CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT => uint(0),
-        cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
-        | cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
-        | cl::CL_DEVICE_PIPE_SUPPORT => flag(false),
+        cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS | cl::CL_DEVICE_PIPE_SUPPORT => flag(false),
         cl::CL_DEVICE_HALF_FP_CONFIG
         | cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
-        | cl::CL_DEVICE_SVM_CAPABILITIES
         | cl::CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES => ulong(0),
-        cl::CL_DEVICE_PARENT_DEVICE
-        | cl::CL_DEVICE_PARTITION_PROPERTIES
-        | cl::CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE
-        | cl::CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => size(0),
+        cl::CL_DEVICE_PARENT_DEVICE | cl::CL_DEVICE_PARTITION_PROPERTIES => size(0),
         cl::CL_DEVICE_BUILT_IN_KERNELS | cl::CL_DEVICE_IL_VERSION => text(""),
         cl::CL_DEVICE_PARTITION_TYPE
         | cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION

@@ -52,14 +52,14 @@ table! {
     sampler: clCreateSampler, clCreateSamplerWithProperties, clRetainSampler, clReleaseSampler,
         clGetSamplerInfo;
     sub_group: clGetKernelSubGroupInfo, clGetKernelSubGroupInfoKHR;
+    svm: clSVMAlloc, clSVMFree, clSetKernelArgSVMPointer, clSetKernelExecInfo, clEnqueueSVMFree,
+        clEnqueueSVMMemcpy, clEnqueueSVMMemFill, clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem;
     unsupported: clCreateSubDevices, clSetDefaultDeviceCommandQueue, clGetPipeInfo,
         clSetProgramReleaseCallback, clSetProgramSpecializationConstant,
-        clSetKernelArgSVMPointer, clSetKernelExecInfo, clEnqueueNativeKernel, clEnqueueSVMFree,
-        clEnqueueSVMMemcpy, clEnqueueSVMMemFill, clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem,
-        clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects, clGetGLObjectInfo, clGetGLTextureInfo,
+        clEnqueueNativeKernel, clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects, clGetGLObjectInfo, clGetGLTextureInfo,
         clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR, clCreatePipe, clCreateProgramWithIL,
         clCreateProgramWithBuiltInKernels, clCreateFromGLBuffer, clCreateFromGLRenderbuffer,
         clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D, clCreateEventFromGLsyncKHR,
-        clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR,
+        clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clGetGLContextInfoKHR,
         clSetCommandQueueProperty, clCreateSubDevicesEXT;
 }

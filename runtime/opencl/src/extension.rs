@@ -45,7 +45,7 @@ const FUNCTIONS: &[&[(&str, *const c_void)]] = functions! {
         clSetPreparedLaunchArgCRULLER, clRunPreparedLaunchCRULLER, clGetPreparedLaunchInfoCRULLER;
     image_commands: clCommandCopyImageKHR, clCommandCopyImageToBufferKHR, clCommandCopyBufferToImageKHR,
         clCommandFillImageKHR;
-    unsupported: clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
+    svm: clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
 };
 
 #[unsafe(no_mangle)]

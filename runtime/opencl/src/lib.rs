@@ -34,6 +34,7 @@ mod queue;
 mod range;
 mod sampler;
 mod sub_group;
+mod svm;
 mod transfer;
 mod unsupported;
 mod vendors;

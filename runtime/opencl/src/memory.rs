@@ -329,7 +329,9 @@ fn describe(memory: &Shared<Memory>, name: u32) -> Result<Answer> {
         cl::CL_MEM_CONTEXT => handle(&memory.context),
         cl::CL_MEM_ASSOCIATED_MEMOBJECT => handle(memory.whole.as_ref().map(|(whole, _)| whole)),
         cl::CL_MEM_OFFSET => size(memory.whole.as_ref().map_or(0, |&(_, offset)| offset)),
-        cl::CL_MEM_USES_SVM_POINTER => flag(false),
+        cl::CL_MEM_USES_SVM_POINTER => {
+            flag(memory.context.core.shared_memory_at(memory.bytes().host_pointer()).is_some())
+        }
         cl::CL_MEM_PROPERTIES => list(&memory.properties),
         _ => return Err(unknown(name)),
     })

@@ -1,4 +1,4 @@
-//! The pointers that C passes, other than handles. Rust code cannot make an [`Out`], a [`Text`] or a
+//! The pointers that C passes, other than handles. Rust code cannot make a wanted [`Out`], a [`Text`] or a
 //! [`Properties`], so each that exists comes with the caller's promise, and is safe to use.
 
 use std::ffi::{CStr, c_char, c_void};
@@ -12,6 +12,10 @@ use crate::failure::{Result, require};
 pub struct Out<T>(*mut T);
 
 impl<T> Out<T> {
+    pub fn unwanted() -> Self {
+        Self(std::ptr::null_mut())
+    }
+
     pub fn is_wanted(&self) -> bool {
         !self.0.is_null()
     }

@@ -256,7 +256,9 @@ fn describe_build(program: &Shared<Program>, device: Handle<Device>, name: u32) 
             Some(ModuleKind::Library) => cl::CL_PROGRAM_BINARY_TYPE_LIBRARY,
             Some(ModuleKind::Executable) => cl::CL_PROGRAM_BINARY_TYPE_EXECUTABLE,
         }),
-        cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => size(0),
+        cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => {
+            size(slot.module.as_ref().and_then(Module::variable_bytes).unwrap_or(0) as usize)
+        }
         _ => return Err(unknown(name)),
     })
 }

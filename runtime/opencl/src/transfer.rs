@@ -44,6 +44,14 @@ macro_rules! transfer {
             })
         }
 
+        $crate::transfer::recorded!($record: |$queue, $($name: $type),+| $check);
+    };
+}
+pub(crate) use transfer;
+
+/// Defines the `clCommand*` alone.
+macro_rules! recorded {
+    ($record:ident: |$queue:ident, $($name:ident: $type:ty),+| $check:block) => {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $record(
             buffer: $crate::handle::Handle<$crate::command_buffer::CommandBuffer>,
@@ -67,4 +75,4 @@ macro_rules! transfer {
         }
     };
 }
-pub(crate) use transfer;
+pub(crate) use recorded;

@@ -3,13 +3,11 @@
 //!
 //! In the C calling convention a function may ignore its trailing arguments, so they are not spelled out.
 
-use crate::command_buffer::CommandBuffer;
 use crate::context::Context;
 use crate::device::Device;
 use crate::entry::{status, value};
 use crate::failure::failure;
 use crate::handle::Handle;
-use crate::kernel::Kernel;
 use crate::memory::Memory;
 use crate::pointer::Out;
 use crate::program::Program;
@@ -31,12 +29,8 @@ refuse! {
     Memory, CL_INVALID_MEM_OBJECT, "pipes": clGetPipeInfo;
     Program, CL_INVALID_OPERATION, "program-scope destructors": clSetProgramReleaseCallback;
     Program, CL_INVALID_OPERATION, "an intermediate language": clSetProgramSpecializationConstant;
-    Kernel, CL_INVALID_OPERATION, "shared virtual memory": clSetKernelArgSVMPointer, clSetKernelExecInfo;
     Queue, CL_INVALID_OPERATION, "changing a queue, which OpenCL 1.1 withdrew": clSetCommandQueueProperty;
     Queue, CL_INVALID_OPERATION, "native kernels": clEnqueueNativeKernel;
-    Queue, CL_INVALID_OPERATION, "shared virtual memory": clEnqueueSVMFree, clEnqueueSVMMemcpy, clEnqueueSVMMemFill,
-        clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem;
-    CommandBuffer, CL_INVALID_OPERATION, "shared virtual memory": clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
     Queue, CL_INVALID_CONTEXT, "sharing with OpenGL": clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects;
     Memory, CL_INVALID_GL_OBJECT, "sharing with OpenGL": clGetGLObjectInfo, clGetGLTextureInfo;
     Queue, CL_INVALID_OPERATION, "sharing with EGL": clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR;
@@ -62,16 +56,6 @@ refuse_to_create! {
     CL_INVALID_OPERATION, "sharing with EGL": clCreateFromEGLImageKHR(usize, usize, u64, usize),
         clCreateEventFromEGLSyncKHR(usize, usize);
 }
-
-#[unsafe(no_mangle)]
-pub extern "C" fn clSVMAlloc(context: Handle<Context>) -> usize {
-    status(context, || Err(failure!(CL_INVALID_OPERATION, "no device supports shared virtual memory")));
-    0
-}
-
-/// Nothing can have been allocated.
-#[unsafe(no_mangle)]
-pub extern "C" fn clSVMFree() {}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn clGetGLContextInfoKHR() -> i32 {

@@ -3,11 +3,11 @@
 #include "../builtin.h"
 
 // A switch, as inlining it with a constant copies only one case.
-#define QUERY(name, beyond)                                                                                  \
+#define HOOK(name, beyond)                                                                                   \
     ulong __cruller_##name##_x(void) __attribute__((const));                                                 \
     ulong __cruller_##name##_y(void) __attribute__((const));                                                 \
     ulong __cruller_##name##_z(void) __attribute__((const));                                                 \
-    BUILTIN size_t get_##name(uint dimension) {                                                              \
+    static size_t name(uint dimension) {                                                                     \
         switch (dimension) {                                                                                 \
         case 0: return __cruller_##name##_x();                                                               \
         case 1: return __cruller_##name##_y();                                                               \
@@ -15,19 +15,35 @@
         default: return beyond;                                                                              \
         }                                                                                                    \
     }
-QUERY(global_id, 0)
-QUERY(local_id, 0)
-QUERY(group_id, 0)
-QUERY(global_offset, 0)
-QUERY(local_size, 1)
-QUERY(global_size, 1)
-QUERY(num_groups, 1)
+HOOK(global_id, 0)
+HOOK(local_id, 0)
+HOOK(group_id, 0)
+HOOK(global_offset, 0)
+HOOK(local_size, 1)
+HOOK(global_size, 1)
+HOOK(num_groups, 1)
+
+// A launch whose groups differ in size comes in uniform parts, and those hooks tell of the part. This one tells where
+// that lies in the whole, as `cruller_abi::Part` says. The flag is defined at link time.
+HOOK(place, 0)
+extern constant int __ocl_parts_flag;
+#define IN_WHOLE(in_part, correction) (__ocl_parts_flag ? (in_part) + (correction) : (in_part))
+#define GROUPS_BEFORE (place(dimension) >> 32)
+#define SHORTFALL (place(dimension) >> 16 & 0xffff)
+#define ITEMS_AFTER (place(dimension) & 0xffff)
+#define ITEMS_BEFORE (GROUPS_BEFORE * (local_size(dimension) + SHORTFALL))
+
+BUILTIN size_t get_global_id(uint dimension) { return global_id(dimension); }
+BUILTIN size_t get_local_id(uint dimension) { return local_id(dimension); }
+BUILTIN size_t get_local_size(uint dimension) { return local_size(dimension); }
+BUILTIN size_t get_enqueued_local_size(uint dimension) { return IN_WHOLE(local_size(dimension), SHORTFALL); }
+BUILTIN size_t get_group_id(uint dimension) { return IN_WHOLE(group_id(dimension), GROUPS_BEFORE); }
+BUILTIN size_t get_num_groups(uint dimension) { return IN_WHOLE(num_groups(dimension), GROUPS_BEFORE + (ITEMS_AFTER != 0)); }
+BUILTIN size_t get_global_size(uint dimension) { return IN_WHOLE(global_size(dimension), ITEMS_BEFORE + ITEMS_AFTER); }
+BUILTIN size_t get_global_offset(uint dimension) { return IN_WHOLE(global_offset(dimension), -ITEMS_BEFORE); }
 
 uint __cruller_work_dim(void) __attribute__((const));
 BUILTIN uint get_work_dim(void) { return __cruller_work_dim(); }
-
-// All work-groups of a launch have one size.
-BUILTIN size_t get_enqueued_local_size(uint dimension) { return get_local_size(dimension); }
 
 BUILTIN size_t get_local_linear_id(void) {
     return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);

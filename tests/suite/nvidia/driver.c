@@ -93,6 +93,7 @@ int cuMemAlloc_v2(char **start, size_t size)
     return cuMemHostRegister_v2(*start, size);
 }
 
+int cuMemAllocManaged(char **start, size_t size) { return cuMemAlloc_v2(start, size); }
 int cuMemHostAlloc(char **start, size_t size) { return cuMemAlloc_v2(start, size); }
 int cuMemFree_v2(char *start) { return cuMemHostUnregister(start) ?: (free(start), 0); }
 

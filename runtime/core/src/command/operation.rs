@@ -58,12 +58,13 @@ impl Operation {
         read.into_iter().chain(written)
     }
 
-    /// Whether a side of it is the host's own memory.
-    pub fn reaches_the_host(&self) -> bool {
+    /// Whether it is one piece of work, of which no side is the host's own memory.
+    pub fn suits_a_graph(&self) -> bool {
         match self {
-            Self::Empty | Self::Launch(_) => false,
-            Self::Copy { .. } => self.transfers().count() < 2,
-            Self::Fill { .. } => self.transfers().count() < 1,
+            Self::Empty => true,
+            Self::Launch(launch) => launch.is_uniform(),
+            Self::Copy { .. } => self.transfers().count() == 2,
+            Self::Fill { .. } => self.transfers().count() == 1,
         }
     }
 

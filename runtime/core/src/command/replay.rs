@@ -59,7 +59,7 @@ impl Replay {
     /// As for [`Command::start`](super::Command::start).
     pub unsafe fn start(&self, turn: &Turn) -> Result<(), DeviceError> {
         if let Some(stream) = turn.stream
-            && !self.operations().any(Operation::reaches_the_host)
+            && self.operations().all(Operation::suits_a_graph)
             // SAFETY: the caller's promise is the same.
             && unsafe { self.start_as_graph(stream, turn) }?
         {

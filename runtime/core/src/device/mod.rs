@@ -23,6 +23,7 @@ pub(crate) use self::stream::{
     Accelerator, DeviceAllocation, Graph, Pin, Point, Side, Stopwatch, Stream, Work,
 };
 pub(crate) use self::tiered::encode;
+use crate::Sharing;
 use crate::compiler::Compiler;
 use crate::crew::Crew;
 use crate::settings::{DeviceChoice, Settings};
@@ -206,6 +207,8 @@ pub struct DeviceInfo {
     pub local_memory: u64,
     /// Whether single-precision denormals are kept.
     pub denormals: bool,
+    /// How far it shares virtual memory with the host.
+    pub sharing: Sharing,
 }
 
 impl DeviceInfo {

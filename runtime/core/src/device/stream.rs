@@ -19,6 +19,9 @@ pub(crate) trait Accelerator: Send + Sync {
     /// They must stay mapped for that long, and no other allocation may share them.
     unsafe fn pin(self: Arc<Self>, pages: Range<u64>) -> Result<Pin, DeviceError>;
 
+    /// Zeroed memory that the host and every such device reach at one address.
+    fn allocate_shared(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError>;
+
     fn open_stream(self: Arc<Self>) -> Result<Arc<dyn Stream>, DeviceError>;
 
     /// An empty graph, for this device's streams.

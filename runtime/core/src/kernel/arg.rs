@@ -6,7 +6,10 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use crate::memory::Region;
-use crate::{AddressSpace, ArgKind, Buffer, Context, Error, ErrorKind, Image, KernelInfo, Result, Sampler};
+use crate::{
+    AddressSpace, ArgKind, Buffer, Context, Error, ErrorKind, Image, KernelInfo, Result, Sampler,
+    SharedMemory,
+};
 
 /// Something that a kernel can take: plain data (a number, an array for a vector, a `#[repr(C)]` struct), a
 /// [`Buffer`], an [`Image`], a [`Sampler`] or [`Local`] memory. A three-element vector is passed as four.
@@ -30,6 +33,8 @@ pub(super) enum Given<'a> {
     Local(usize),
     Image(&'a Image),
     Sampler(Sampler),
+    /// An exposed address.
+    Pointer(usize),
 }
 
 /// Local memory for each work-group, in bytes.
@@ -52,6 +57,15 @@ impl<'a> Arg<'a> {
     /// A null pointer.
     pub fn null() -> Self {
         Self::untyped(Given::Buffer(None))
+    }
+
+    /// A pointer into [`SharedMemory`], or on the CPU into any memory of the host's.
+    pub fn pointer<T>(pointer: *const T) -> Self {
+        if pointer.is_null() {
+            Self::null()
+        } else {
+            Self::untyped(Given::Pointer(pointer.expose_provenance()))
+        }
     }
 
     fn untyped(given: Given<'a>) -> Self {
@@ -89,7 +103,9 @@ impl<'a> Arg<'a> {
             }
             (Given::Value(_), ArgKind::Value { .. })
             | (Given::Local(_), ArgKind::Pointer(AddressSpace::Local))
+            | (Given::Pointer(_), ArgKind::Pointer(AddressSpace::Global | AddressSpace::Constant))
             | (Given::Sampler(_), ArgKind::Sampler) => {}
+            (Given::Pointer(_), _) => return refuse(ErrorKind::ArgValue, "a pointer"),
             (Given::Value(_), _) => return refuse(ErrorKind::ArgValue, "a plain value"),
             (Given::Buffer(_), _) => return refuse(ErrorKind::ArgValue, "a buffer"),
             (Given::Local(_), _) => return refuse(ErrorKind::ArgValue, "local memory"),
@@ -139,6 +155,12 @@ impl<T: Pod> AsArg for T {
 impl<T: Pod> AsArg for Buffer<T> {
     fn as_arg(&self) -> Arg<'_> {
         Arg { given: Given::Buffer(Some(&self.region)), element: Some(TypeId::of::<T>()) }
+    }
+}
+
+impl AsArg for SharedMemory {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg::pointer(self.as_ptr())
     }
 }
 

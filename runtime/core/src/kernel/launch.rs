@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use cruller_abi::{Argument, Range, USUAL_ARGS};
+use cruller_abi::{Argument, Implicit, Range, USUAL_ARGS};
 use smallvec::SmallVec;
 
 use super::arg::Given;
@@ -12,7 +12,7 @@ use super::{Instance, printf};
 use crate::command::{Command, Operation};
 use crate::device::{self, DeviceError, Turn, Work};
 use crate::error::ensure;
-use crate::memory::{Home, Region, Use};
+use crate::memory::{Home, Pointer, Region, Use};
 use crate::{Arg, AsArg, Context, Device, Event, Image, Intent, Kernel, Queue, Result, WorkSize};
 
 /// An argument that a launch owns.
@@ -24,6 +24,9 @@ enum Held {
     Image(Box<Image>),
     Local(u64),
     Sampler(u32),
+    Pointer(Pointer),
+    /// The implicit argument that tells a part of a launch where it lies.
+    Place,
 }
 
 pub(super) type Arguments<'a> = SmallVec<[Argument<'a>; USUAL_ARGS]>;
@@ -58,8 +61,14 @@ impl Queue {
 
 impl Held {
     /// A value's bytes go to `values` from `offset` on.
-    fn new(given: Given<'_>, values: &mut SmallVec<[u8; 32]>, offset: usize) -> Self {
-        match given {
+    fn new(
+        context: &Context,
+        device: &Device,
+        given: Given<'_>,
+        values: &mut SmallVec<[u8; 32]>,
+        offset: usize,
+    ) -> Result<Self> {
+        Ok(match given {
             Given::Value(bytes) => {
                 let end = offset + bytes.len();
                 match values.get_mut(offset..end) {
@@ -72,14 +81,15 @@ impl Held {
             Given::Local(size) => Self::Local(size as u64),
             Given::Image(image) => Self::Image(Box::new(image.clone())),
             Given::Sampler(sampler) => Self::Sampler(sampler.bits()),
-        }
+            Given::Pointer(address) => Self::Pointer(Pointer::new(context, device, address)?),
+        })
     }
 
     fn region(&self) -> Option<&Region> {
         match self {
             Self::Buffer(region) => region.as_deref(),
             Self::Image(image) => Some(&image.buffer().region),
-            Self::Value(_) | Self::Local(_) | Self::Sampler(_) => None,
+            Self::Value(_) | Self::Local(_) | Self::Sampler(_) | Self::Pointer(_) | Self::Place => None,
         }
     }
 }
@@ -95,7 +105,8 @@ impl Launch {
         context.require_same(&kernel.context, "kernel")?;
         let kernel = kernel.on(device)?;
         let info = kernel.info();
-        let (name, count) = (&info.name, info.args.len());
+        let implicit = &kernel.compiled().implicit_args;
+        let (name, count) = (&info.name, kernel.compiled().args.len() - implicit.len());
         ensure!(
             args.len() == count,
             ArgCount,
@@ -112,8 +123,14 @@ impl Launch {
         for (index, arg) in args.iter().map(|arg| arg.as_arg()).enumerate() {
             arg.check(context, info, index)?;
             let end = launch.values.len();
-            launch.args.push(Held::new(arg.given, &mut launch.values, end));
+            launch.args.push(Held::new(context, device, arg.given, &mut launch.values, end)?);
         }
+        launch.args.extend(implicit.iter().map(|arg| match arg {
+            Implicit::Variables { .. } => {
+                Held::Buffer(kernel.variables.as_ref().map(|buffer| buffer.region.clone()))
+            }
+            Implicit::Place(_) => Held::Place,
+        }));
         launch.check_local_memory()?;
         launch.set_size(size)?;
         Ok(launch)
@@ -122,7 +139,8 @@ impl Launch {
     pub fn set_arg(&mut self, context: &Context, index: usize, arg: &Arg) -> Result<()> {
         arg.check(context, self.kernel.info(), index)?;
         let offset = if let Held::Value(bytes) = &self.args[index] { bytes.start as usize } else { 0 };
-        let before = std::mem::replace(&mut self.args[index], Held::new(arg.given, &mut self.values, offset));
+        let held = Held::new(context, self.kernel.module.device(), arg.given, &mut self.values, offset)?;
+        let before = std::mem::replace(&mut self.args[index], held);
         self.check_local_memory().inspect_err(|_| self.args[index] = before)
     }
 
@@ -149,7 +167,7 @@ impl Launch {
 
     /// For each argument, what the kernel does to it if it is a buffer or an image.
     fn use_of_each(&self) -> impl Iterator<Item = Option<Use<'_>>> {
-        self.args.iter().zip(&self.kernel.info().may_write).map(|(arg, &may_write)| {
+        self.args.iter().zip(&self.kernel.compiled().may_write).map(|(arg, &may_write)| {
             let region = arg.region()?;
             Some(region.whole(if may_write && region.kernels_write { Intent::Modify } else { Intent::Read }))
         })
@@ -157,6 +175,11 @@ impl Launch {
 
     pub fn is_small(&self) -> bool {
         self.range.as_ref().is_none_or(|range| device::is_small(self.kernel.info(), range))
+    }
+
+    /// Otherwise a device gets it in several parts.
+    pub fn is_uniform(&self) -> bool {
+        self.range.as_ref().is_none_or(Range::is_uniform)
     }
 
     pub fn uses(&self) -> impl Iterator<Item = Use<'_>> {
@@ -176,6 +199,8 @@ impl Launch {
                 Held::Image(image) => Argument::Image(image.descriptor(address)),
                 Held::Local(size) => Argument::Local(*size),
                 Held::Sampler(bits) => Argument::Sampler(*bits),
+                Held::Pointer(pointer) => pointer.argument(),
+                Held::Place => Argument::Value(&[0; 8]),
             });
         }
         Ok(())
@@ -197,6 +222,26 @@ impl Launch {
     /// As for [`Queue::launch`].
     pub unsafe fn start(&self, turn: &Turn) -> Result<(), DeviceError> {
         let Some(range) = &self.range else { return Ok(()) };
+        if range.is_uniform() {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.start_part(range, None, turn) };
+        }
+        // Once a part has run, the command cannot be started again.
+        turn.may_block()?;
+        // SAFETY: as above.
+        range
+            .uniform_parts()
+            .try_for_each(|part| unsafe { self.start_part(&part.range, Some(&part.places), turn) })
+    }
+
+    /// # Safety
+    /// As for [`Self::start`].
+    unsafe fn start_part(
+        &self,
+        range: &Range,
+        places: Option<&[u64; 3]>,
+        turn: &Turn,
+    ) -> Result<(), DeviceError> {
         let (kernel, span) = (self.kernel.code(), OnceCell::new());
         let enter_span = || {
             let (kernel, Range { global, local, .. }) = (&self.kernel.info().name, range);
@@ -208,6 +253,10 @@ impl Launch {
         }
         let mut args = Arguments::new();
         self.resolve(turn, &mut args)?;
+        if let (Some(places), Some(Held::Place)) = (places, self.args.last()) {
+            args.truncate(args.len() - places.len());
+            args.extend(places.iter().map(|place| Argument::Value(bytemuck::bytes_of(place))));
+        }
         let begin = |length| {
             enter_span();
             self.record(range, &args);

@@ -4,6 +4,7 @@ mod arg;
 mod launch;
 mod prepared;
 mod printf;
+mod variables;
 mod work_size;
 
 use std::sync::{Arc, Once};
@@ -19,7 +20,7 @@ pub use work_size::WorkSize;
 
 use crate::device::DeviceKernel;
 use crate::error::ensure;
-use crate::{Context, Device, Error, ErrorKind, KernelInfo, KernelLimits, Module, Result, Tier};
+use crate::{Buffer, Context, Device, Error, ErrorKind, KernelInfo, KernelLimits, Module, Result, Tier};
 
 /// Whoever takes a kernel from a program of no more kernels than this is likely to launch it. Some hosts take every
 /// kernel of a library, and use few.
@@ -38,14 +39,31 @@ pub struct Kernel {
 struct Instance {
     module: Module,
     index: usize,
+    variables: Option<Buffer<u8>>,
     /// The last global size that came with no local size, and the one chosen for it.
     chosen: Mutex<([u64; 3], [u32; 3])>,
     is_expected: Once,
 }
 
 impl Instance {
+    fn new(module: &Module, index: usize, variables: Option<Buffer<u8>>) -> Arc<Self> {
+        Arc::new(Self {
+            module: module.clone(),
+            index,
+            variables,
+            chosen: Mutex::default(),
+            is_expected: Once::new(),
+        })
+    }
+
+    /// With its implicit arguments.
+    fn compiled(&self) -> &KernelInfo {
+        &self.module.compiled_kernels()[self.index]
+    }
+
+    /// As a host sees it.
     fn info(&self) -> &KernelInfo {
-        &self.module.kernels()[self.index]
+        self.module.kernels().get(self.index).unwrap_or(self.compiled())
     }
 
     fn code(&self) -> &dyn DeviceKernel {
@@ -86,14 +104,9 @@ impl Kernel {
     pub(crate) fn new(context: &Context, modules: &[Module], name: &str) -> Result<Self> {
         let find = |module: &Module| {
             let index = module.kernels().iter().position(|kernel| kernel.name == name)?;
-            Some(Arc::new(Instance {
-                module: module.clone(),
-                index,
-                chosen: Mutex::default(),
-                is_expected: Once::new(),
-            }))
+            Some(variables::of(context, module).map(|variables| Instance::new(module, index, variables)))
         };
-        let instances: Arc<[_]> = modules.iter().filter_map(find).collect();
+        let instances: Arc<[_]> = modules.iter().filter_map(find).collect::<Result<_>>()?;
         let Some(first) = instances.first() else {
             let names: Vec<_> = modules[0].kernels().iter().map(|kernel| &kernel.name).collect();
             return Err(Error::new(

@@ -56,6 +56,7 @@ impl Context {
         let launch = Launch::new(self, cpu, kernel, size.into(), args)?;
         let range =
             launch.range.ok_or_else(|| Error::new(ErrorKind::GlobalSize, "the launch has no work-item"))?;
+        ensure!(range.is_uniform(), GroupSize, "a prepared launch's local size must divide its global size");
         let _scope = cpu.shared.enter();
         let mut args = Arguments::new();
         launch.resolve(&Turn::unqueued(self.crew()), &mut args)?;

@@ -84,9 +84,15 @@ impl WorkSize {
             GroupSize,
             "the local size {local:?} exceeds kernel {name}'s {most} work-items"
         );
-        let divides = (0..3).all(|axis| global[axis].is_multiple_of(local[axis]));
-        ensure!(divides, GroupSize, "the local size {local:?} does not divide the global size {global:?}");
-        Ok(Some(Range { dimensions, offset, global, local: local.map(|size| size as u32) }))
+        let range = Range { dimensions, offset, global, local: local.map(|size| size as u32) };
+        let may_differ =
+            || kernel.allows_non_uniform_groups && range.groups().iter().all(|&count| count >> 32 == 0);
+        ensure!(
+            size > 0 && (range.is_uniform() || may_differ()),
+            GroupSize,
+            "the local size {local:?} does not divide the global size {global:?}"
+        );
+        Ok(Some(range))
     }
 }
 

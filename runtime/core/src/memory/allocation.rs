@@ -11,7 +11,7 @@ use cruller_host::memory::{discard_absent_pages, page_size};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
-use crate::device::{Accelerator, DeviceError, Pin, Turn};
+use crate::device::{Accelerator, DeviceAllocation, DeviceError, Pin, Turn};
 use crate::pitched::Pitched;
 use crate::{BASE_ALIGNMENT, Error, ErrorKind, Result, bulk};
 
@@ -145,6 +145,12 @@ impl Allocation {
         let start = NonNull::new(mapping.pages.as_mut_ptr().wrapping_add(mapping.offset))?;
         recycler.bytes_in_use.fetch_add(size, Ordering::Relaxed);
         Some(Self { start, owner: Owner::Mapping(mapping, recycler.clone()), clearing })
+    }
+}
+
+impl DeviceAllocation for Allocation {
+    fn address(&self) -> u64 {
+        Self::address(self, 0)
     }
 }
 

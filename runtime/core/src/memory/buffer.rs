@@ -97,7 +97,7 @@ impl Context {
         Ok(size)
     }
 
-    fn allocate(&self, size: usize) -> Result<Allocation> {
+    pub(super) fn allocate(&self, size: usize) -> Result<Allocation> {
         Allocation::new(size, &self.platform().shared.recycler)
     }
 

@@ -18,7 +18,7 @@ use super::Intent;
 use super::allocation::{Allocation, SLACK};
 use crate::device::{Accelerator, DeviceAllocation, DeviceError, Point, Side, Stream, Turn, Work};
 use crate::pitched::Pitched;
-use crate::{Context, exit};
+use crate::{Context, Device, Sharing, exit};
 
 type Result<T> = std::result::Result<T, DeviceError>;
 
@@ -71,7 +71,12 @@ struct Mirror {
 
 impl Storage {
     pub(super) fn new(context: &Context, host: Allocation, size: usize, all_zero: bool) -> Arc<Self> {
-        let is_tracked = !context.devices().iter().all(|device| device.shares_host_memory());
+        // A buffer in shared memory is that memory, for every device that can reach it.
+        let is_shared = context.shared_memory_at(host.start()).is_some();
+        let reaches = |device: &Device| {
+            device.shares_host_memory() || is_shared && device.info().sharing > Sharing::None
+        };
+        let is_tracked = !context.devices().iter().all(reaches);
         let copies = is_tracked.then(|| {
             let current = [(0..size, HOST)].into();
             Mutex::new(Copies { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
@@ -239,7 +244,7 @@ impl Storage {
     }
 
     pub(super) fn note_arrival(&self, range: Range<usize>, point: &Point) {
-        let mut copies = self.copies.as_ref().expect("a context with streams tracks copies").lock();
+        let Some(mut copies) = self.copies.as_ref().map(Mutex::lock) else { return };
         copies.arrivals.insert(range, point.clone());
         self.settled.store(0, Ordering::Relaxed);
     }

@@ -45,7 +45,7 @@ struct Finished {
 pub(super) fn write(module: &Module, code: Vec<Vec<u8>>) -> Vec<u8> {
     let finished = Finished {
         compiler: module.device().compiler().label().unwrap_or_default().into(),
-        kernels: module.kernels().to_vec(),
+        kernels: module.compiled_kernels().to_vec(),
         lowered: module.executable().and_then(|executable| executable.lowered.clone()).map(ByteBuf::from),
         code: code.into_iter().map(ByteBuf::from).collect(),
     };

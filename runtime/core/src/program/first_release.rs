@@ -29,6 +29,8 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
         args: kernel.args,
         required_local_size: kernel.required_local_size,
         required_sub_group_size: None,
+        implicit_args: Vec::new(),
+        allows_non_uniform_groups: false,
         attributes: kernel.attributes,
         local_memory: kernel.local_memory,
         private_memory: kernel.private_memory,

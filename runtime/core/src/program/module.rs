@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use cruller_abi::{BuildOptions, Executable, LinkOptions, Unit};
+use cruller_abi::{BuildOptions, Executable, Implicit, LinkOptions, Unit};
 use cruller_cache::Key;
+use parking_lot::Mutex;
 
 use super::binary::{self, Contents};
 use super::recording::Recipe;
 use super::{Source, builds};
 use crate::device::{BuiltProgram, DeviceKernel, Export};
 use crate::error::ensure;
-use crate::{Device, KernelInfo, Result, host, output};
+use crate::{Buffer, Device, KernelInfo, Result, host, output};
 
 /// How far a [`Module`] has come.
 // Program binaries store this.
@@ -31,6 +32,8 @@ pub struct Module(Arc<Inner>);
 struct Inner {
     device: Device,
     body: Body,
+    declared: OnceLock<Vec<KernelInfo>>,
+    variables: Mutex<Option<Buffer<u8>>>,
     /// Kept only while a recording is being made.
     recipe: Option<Recipe>,
     /// By the value of [`Export`].
@@ -132,6 +135,8 @@ impl Device {
             Module(Arc::new(Inner {
                 device: self.clone(),
                 body: self.body(contents),
+                declared: OnceLock::new(),
+                variables: Mutex::default(),
                 recipe,
                 binaries: Default::default(),
             }))
@@ -181,7 +186,27 @@ impl Module {
 
     /// The kernels of an executable.
     pub fn kernels(&self) -> &[KernelInfo] {
+        self.0.declared.get_or_init(|| {
+            let declared =
+                self.compiled_kernels().iter().filter(|kernel| kernel.name != KernelInfo::INITIALISER);
+            declared.map(KernelInfo::without_implicit_args).collect()
+        })
+    }
+
+    /// The same with their implicit arguments, and then the initialiser if there is one.
+    pub(crate) fn compiled_kernels(&self) -> &[KernelInfo] {
         self.executable().map_or(&[], |executable| &executable.kernels)
+    }
+
+    /// The bytes of the program's `global` variables, if any kernel uses one.
+    pub fn variable_bytes(&self) -> Option<u64> {
+        let mut args = self.compiled_kernels().iter().flat_map(|kernel| &kernel.implicit_args);
+        args.find_map(|arg| if let Implicit::Variables { bytes } = arg { Some(*bytes) } else { None })
+    }
+
+    /// The buffer of those variables. Each program that is made of this module shares it.
+    pub(crate) fn variables(&self) -> &Mutex<Option<Buffer<u8>>> {
+        &self.0.variables
     }
 
     /// This module if it is an executable, and otherwise what it links to on its own.
@@ -196,7 +221,7 @@ impl Module {
     /// Makes tier 1 of every kernel now, so that no launch has to.
     pub fn prepare(&self) -> Result<()> {
         let _scope = self.device().shared.enter();
-        Ok((0..self.kernels().len()).try_for_each(|index| self.code(index).tiering().prepare())?)
+        Ok((0..self.compiled_kernels().len()).try_for_each(|index| self.code(index).tiering().prepare())?)
     }
 
     /// The module as bytes for [`Device::load`], which then needs no compiler. The first call compiles every kernel.
@@ -216,7 +241,7 @@ impl Module {
         }
         host::refuse_forked_child()?;
         let _scope = self.device().shared.enter();
-        let code = (0..self.kernels().len())
+        let code = (0..self.compiled_kernels().len())
             .map(|index| self.code(index).export(which))
             .collect::<Result<_, _>>()?;
         Ok(slot.get_or_init(|| binary::write(self, code)))

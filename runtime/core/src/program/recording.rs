@@ -138,7 +138,7 @@ impl Recorder {
         args: &[Argument],
     ) {
         let Some((key, recipe)) = module.origin() else { return };
-        let (id, info) = (*key.as_bytes(), &module.kernels()[kernel]);
+        let (id, info) = (*key.as_bytes(), &module.compiled_kernels()[kernel]);
         let mut seen = self.seen.lock();
         let kernels = seen.entry(key).or_insert_with(|| {
             self.append(&Entry::Program { id, device: module.device().info().kind, recipe: recipe.clone() });
@@ -224,10 +224,10 @@ impl RecordedKernel {
     pub fn warm(&self, device: &Device) -> Result<()> {
         let module = self.recipe.follow(device)?;
         let name = &self.name;
-        let index = module.kernels().iter().position(|kernel| kernel.name == *name);
+        let index = module.compiled_kernels().iter().position(|kernel| kernel.name == *name);
         let index = index
             .ok_or_else(|| Error::new(ErrorKind::Binary, format!("the program has no kernel {name}")))?;
-        let (info, code) = (&module.kernels()[index], module.code(index));
+        let (info, code) = (&module.compiled_kernels()[index], module.code(index));
         let _scope = device.shared.enter();
         code.tiering().prepare()?;
         for Launch { dimensions, offset, global, local, args } in &self.launches {

@@ -79,14 +79,13 @@ unsafe fn change(launch: &RecordedLaunch, inputs: &mut Inputs, config: &Config) 
             optional_array(config.exec_info_list, config.num_exec_infos, "list of execution info")?,
         )
     };
-    require!(shared_args.is_empty(), CL_INVALID_OPERATION, "no device supports shared virtual memory");
     let lists @ [offset, global, local] =
         [config.global_work_offset, config.global_work_size, config.local_work_size];
     for (is_given, field, name) in [
         (!offset.is_null(), cl::CL_MUTABLE_DISPATCH_GLOBAL_OFFSET_KHR, "global offset"),
         (!global.is_null(), cl::CL_MUTABLE_DISPATCH_GLOBAL_SIZE_KHR, "global size"),
         (!local.is_null(), cl::CL_MUTABLE_DISPATCH_LOCAL_SIZE_KHR, "local size"),
-        (!args.is_empty(), cl::CL_MUTABLE_DISPATCH_ARGUMENTS_KHR, "arguments"),
+        (!args.is_empty() || !shared_args.is_empty(), cl::CL_MUTABLE_DISPATCH_ARGUMENTS_KHR, "arguments"),
         (!exec_infos.is_empty(), cl::CL_MUTABLE_DISPATCH_EXEC_INFO_KHR, "execution info"),
     ] {
         let is_allowed = !is_given || launch.updatable & field != 0;
@@ -103,6 +102,10 @@ unsafe fn change(launch: &RecordedLaunch, inputs: &mut Inputs, config: &Config) 
     for arg in args {
         // SAFETY: as required above.
         let live = unsafe { Live::new(&launch.kernel, arg.arg_index, arg.arg_size, arg.arg_value.cast()) }?;
+        inputs.args[arg.arg_index as usize] = Some(live.into());
+    }
+    for arg in shared_args {
+        let live = Live::pointer(&launch.kernel, arg.arg_index, arg.arg_value.expose_provenance())?;
         inputs.args[arg.arg_index as usize] = Some(live.into());
     }
     Ok(())

@@ -22,6 +22,7 @@ use super::{
     BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
     Turn,
 };
+use crate::Sharing;
 
 const LOCAL_MEMORY: u64 = 1 << 20;
 /// For the private memory of one work-group. A kernel with large arrays gets smaller groups.
@@ -52,6 +53,7 @@ impl Cpu {
             cache_size: processor::cache_size(),
             local_memory: LOCAL_MEMORY,
             denormals: true,
+            sharing: Sharing::System,
         };
         Self { info, services, backend: Arc::new(backend), scratches: Arc::new(Scratches::new(threads)) }
     }

@@ -17,6 +17,7 @@ use super::{
     BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Length, Services,
     Tiering, Turn,
 };
+use crate::Sharing;
 
 /// The widest thread.
 const PREFERRED_MULTIPLE: u32 = 16;
@@ -68,6 +69,7 @@ impl<D: Driver> Gen<D> {
             cache_size: 1920 << 10,
             local_memory: MAX_LOCAL_MEMORY.into(),
             denormals: true,
+            sharing: Sharing::None,
         };
         let backend = Arc::new(GenBackend::new(services.settings.simd_width.lanes()));
         Self { info, services: services.clone(), backend, dispatcher: Arc::new(Mutex::new(dispatcher)) }

@@ -106,6 +106,7 @@ functions! {
     cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
 
     cuMemAlloc_v2(address: *mut CUdeviceptr, size: usize);
+    cuMemAllocManaged(address: *mut CUdeviceptr, size: usize, flags: c_uint);
     cuMemFree_v2(address: CUdeviceptr);
     cuMemHostAlloc(start: *mut *mut c_void, size: usize, flags: c_uint);
     cuMemHostRegister_v2(start: u64, size: usize, flags: c_uint);

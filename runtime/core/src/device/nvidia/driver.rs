@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::cuda;
 use super::graph::CudaGraph;
+use super::managed::Managed;
 use super::mark::Clock;
 use super::memory::{Allocation, Pinned, Spare, Staging};
 use super::stream::CudaStream;
@@ -194,6 +195,10 @@ impl Gpu {
 impl Accelerator for Gpu {
     fn allocate(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
         Ok(Box::new(Allocation::new(&self, size)?))
+    }
+
+    fn allocate_shared(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
+        Ok(Box::new(Managed::new(&self, size)?))
     }
 
     unsafe fn pin(self: Arc<Self>, pages: Range<u64>) -> Result<Pin, DeviceError> {

@@ -8,6 +8,7 @@ mod driver;
 mod graph;
 mod grids;
 mod launch;
+mod managed;
 mod mark;
 mod memory;
 mod operation;
@@ -34,6 +35,7 @@ use super::{
     Accelerator, BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services,
     Tiering,
 };
+use crate::Sharing;
 
 const WARP: u32 = 32;
 const LIMITS: KernelLimits = KernelLimits { max_work_group_size: MAX_GROUP_SIZE, preferred_multiple: WARP };
@@ -92,6 +94,7 @@ fn describe(name: &str) -> DeviceInfo {
         cache_size: 0,
         local_memory: LOCAL_MEMORY,
         denormals: true,
+        sharing: Sharing::None,
     }
 }
 
@@ -122,6 +125,11 @@ impl Traits {
             clock_mhz: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000,
             global_memory: gpu.memory()?,
             cache_size: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
+            // Without this, the host would fault on any shared memory while any kernel runs.
+            sharing: match gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? {
+                0 => Sharing::None,
+                _ => Sharing::Coarse,
+            },
             ..describe(name.trim_start_matches("NVIDIA "))
         };
         let has_watchdog = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0;

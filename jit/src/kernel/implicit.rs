@@ -1,0 +1,25 @@
+//! Turns the hooks that ask for [implicit](Implicit) arguments into parameters. From here on they are like any other, so
+//! tier 2 knows a uniform launch's places to be zero, and the program's variables to be a buffer of their own.
+
+use cruller_abi::Implicit;
+
+use super::{Hook, hook_calls};
+use crate::ir::{Builder, Function, space};
+
+pub fn add_parameters(kernel: Function<'_>, implicit: &[Implicit]) {
+    if implicit.is_empty() {
+        return;
+    }
+    let (build, first) = (Builder::new(kernel), kernel.parameters().len());
+    let hook_and_type = |arg: &Implicit| match *arg {
+        Implicit::Variables { .. } => (Hook::Variables, build.pointer_type(space::GLOBAL)),
+        Implicit::Place(axis) => (Hook::Place(axis), build.int_type(64)),
+    };
+    let (hooks, types): (Vec<_>, Vec<_>) = implicit.iter().map(hook_and_type).unzip();
+    let kernel = kernel.add_parameters(&types);
+    for (hook, call) in hook_calls(kernel) {
+        if let Some(index) = hooks.iter().position(|&answered| answered == hook) {
+            call.replace_with(kernel.parameter(first + index));
+        }
+    }
+}
