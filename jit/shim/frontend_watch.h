@@ -11,6 +11,7 @@
 #include <clang/Sema/Sema.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <ctime>
 
 namespace cruller {
@@ -33,6 +34,7 @@ public:
       : sema(sema), limits(limits), log(log), stack_base(stack_position()), start(thread_seconds()) {}
 
   void operator()(const clang::Token &token) {
+    move_to_last_caret(token);
     // The count moves only for tokens that reach the parser.
     unsigned count = sema.getPreprocessor().getTokenCount();
     bool is_parsed = std::exchange(parser_tokens, count) != count;
@@ -126,6 +128,15 @@ private:
     llvm::StringRef name = token.is(clang::tok::identifier) ? token.getIdentifierInfo()->getName() : "";
     if (std::exchange(previous_name, name) == "clang" && (name == "__debug" || name == "module"))
       replace(token, clang::tok::unknown);
+  }
+
+  // The lexer has reported `^^` already. It crashes if a later diagnostic has it measure the first of
+  // the two, because it then has no preprocessor to report to.
+  void move_to_last_caret(const clang::Token &token) {
+    if (token.isNot(clang::tok::caret) || !token.getLocation().isFileID())
+      return;
+    const char *following = sema.getSourceManager().getCharacterData(token.getLocation()) + 1;
+    const_cast<clang::Token &>(token).setLocation(token.getLocation().getLocWithOffset(std::strspn(following, "^")));
   }
 
   uint64_t value_of(const clang::Token &number) {

@@ -125,6 +125,12 @@ fn the_log_has_file_line_and_caret() {
 }
 
 #[test]
+fn an_error_after_a_row_of_carets_is_only_an_error() {
+    let source = format!("kernel void k(int a) {{ int b = a & 1 ? a {} a; }}", "^".repeat(30));
+    assert!(build(&source, "").unwrap_err().contains("^^ is a reserved operator"));
+}
+
+#[test]
 fn warnings_follow_the_options() {
     let text = "kernel void k(global int *p) { global float *q = p; p[0] = 1.5f; }";
     assert!(build(text, "").unwrap().log.contains("warning: incompatible pointer types"));

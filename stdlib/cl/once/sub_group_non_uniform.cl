@@ -4,6 +4,8 @@
 
 static uint highest(uint lanes) { return 31 - clz(lanes); }
 static uint lanes_of_sub_group(void) { return UINT_MAX >> (32 - get_sub_group_size()); }
+// A ballot has as many bits in a group's short last sub-group as in the others.
+static uint bits_of(uint4 ballot) { return ballot.x & UINT_MAX >> (32 - get_max_sub_group_size()); }
 static uint4 as_ballot(uint lanes) { return (uint4)(lanes, 0, 0, 0); }
 
 ACROSS int sub_group_elect(void) { return LANE == ctz(ACTIVE_LANES); }
@@ -13,11 +15,11 @@ ACROSS int sub_group_non_uniform_all(int holds) { return __cruller_ballot(!holds
 ACROSS uint4 sub_group_ballot(int holds) { return as_ballot(__cruller_ballot(holds, ACTIVE)); }
 BUILTIN int sub_group_inverse_ballot(uint4 ballot) { return ballot.x >> LANE & 1; }
 BUILTIN int sub_group_ballot_bit_extract(uint4 ballot, uint index) { return ballot[index / 32 % 4] >> index & 1; }
-BUILTIN uint sub_group_ballot_bit_count(uint4 ballot) { return popcount(ballot.x & lanes_of_sub_group()); }
+BUILTIN uint sub_group_ballot_bit_count(uint4 ballot) { return popcount(bits_of(ballot)); }
 BUILTIN uint sub_group_ballot_inclusive_scan(uint4 ballot) { return popcount(ballot.x & (LANES_BELOW << 1 | 1)); }
 BUILTIN uint sub_group_ballot_exclusive_scan(uint4 ballot) { return popcount(ballot.x & LANES_BELOW); }
-BUILTIN uint sub_group_ballot_find_lsb(uint4 ballot) { return ctz(ballot.x & lanes_of_sub_group()); }
-BUILTIN uint sub_group_ballot_find_msb(uint4 ballot) { return highest(ballot.x & lanes_of_sub_group()); }
+BUILTIN uint sub_group_ballot_find_lsb(uint4 ballot) { return ctz(bits_of(ballot)); }
+BUILTIN uint sub_group_ballot_find_msb(uint4 ballot) { return highest(bits_of(ballot)); }
 
 BUILTIN uint4 get_sub_group_eq_mask(void) { return as_ballot(1u << LANE); }
 BUILTIN uint4 get_sub_group_lt_mask(void) { return as_ballot(LANES_BELOW); }

@@ -8,6 +8,7 @@ pub mod model;
 mod printf;
 mod programs;
 mod queues;
+pub mod sharing;
 mod stored;
 mod waits;
 

@@ -54,7 +54,10 @@ fn kernel_files_give_their_stated_results_at_both_widths() {
             for case in Case::all_in("tests/kernels").into_iter().filter(|case| case.name != HANGS_A_GPU) {
                 let trace = Trace::start();
                 assert_eq!(case.run(&context), expected(&case), "{} at {tier:?}, {width:?}", case.name);
-                assert_eq!(trace.values("compiled", "lanes"), [lanes], "{}", case.name);
+                // The initialiser of a program's variables is compiled as a kernel of its own.
+                let mut widths = trace.values("compiled", "lanes");
+                widths.dedup();
+                assert_eq!(widths, [lanes], "{}", case.name);
             }
         }
     }

@@ -194,6 +194,13 @@ fn graphs_of_commands_act_as_if_run_in_order() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn shared_memory_and_variables_outlive_launches() {
+    both_tiers().iter().for_each(crate::api::sharing::check_shared_memory);
+    crate::api::sharing::check_variables(&open(on_gpu(TierPolicy::Auto).hot_threshold(Duration::ZERO)));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 fn a_kernel_that_faults_fails_its_event_and_the_host_lives() {
     assert!(crate::support::in_own_process("nvidia::fault", &[]).status.success());
 }
