@@ -41,7 +41,9 @@ pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory, local_variables, mov
 pub(crate) use ordering::{order_atomics, order_by_fences};
 pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
-pub(crate) use sub_groups::{crosses_lanes, linear_local_id, number_sub_groups};
+pub(crate) use sub_groups::{
+    crosses_lanes, linear_local_id, number_sub_groups, pin_joins, takes_active_lanes, unpin_joins,
+};
 pub(crate) use turns::take_turns;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops, unroll_tiny_loops};
 pub(crate) use volatile::forget_volatile_copies;

@@ -6,12 +6,41 @@ use inkwell::module::Module;
 use super::{Hook, Query, hook_calls};
 use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
 
+const PIN: &str = "cruller.join";
+
 /// Whether the work-items of a sub-group must run side by side.
 pub fn crosses_lanes(module: &Module<'_>) -> bool {
     let is_in_use = |function: Function<'_>| {
         Hook::declared_as(function).is_some_and(Hook::is_cross_lane) && function.as_value().is_used()
     };
     module.functions().into_iter().any(is_in_use)
+}
+
+/// Whether a call of a cross-lane hook is among the lanes that happen to be there, and not the whole sub-group.
+pub fn takes_active_lanes(call: Value<'_>) -> bool {
+    call.arguments().last().and_then(|is_everyone| is_everyone.as_int()) == Some(0)
+}
+
+/// Keeps the places where lanes meet again, in a kernel that asks which lanes are there.
+///
+/// LLVM would thread a jump through such a block, and so move a loop's last trip behind the loop, where more lanes are
+/// active. It copies no block that has a convergent call, so each gets one until [`unpin_joins`].
+pub fn pin_joins(kernel: Function<'_>) {
+    if !hook_calls(kernel).into_iter().any(|(hook, call)| hook == Hook::Ballot && takes_active_lanes(call)) {
+        return;
+    }
+    let (build, predecessors) = (Builder::new(kernel), kernel.predecessors());
+    let pin = kernel.sibling(PIN, build.void_type().function(&[]));
+    ["convergent", "nounwind", "willreturn"].iter().for_each(|name| pin.add_attribute(name));
+    for join in kernel.blocks().filter(|block| predecessors.get(block).is_some_and(|from| from.len() > 1)) {
+        build.before(join.terminator()).call(pin, &[]);
+    }
+}
+
+pub fn unpin_joins(module: &Module<'_>) {
+    for pin in module.functions().into_iter().filter(|function| function.name() == PIN) {
+        pin.as_value().users().into_iter().for_each(Value::erase);
+    }
 }
 
 /// Gives the work-group's collectives a `local` variable, which they share.

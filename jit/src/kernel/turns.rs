@@ -37,7 +37,11 @@ struct Detour<'c> {
     pause: Pause,
 }
 
-pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), String> {
+/// Asks whether a condition holds in any lane. A back end that may merge the two loops needs it: lanes that are done
+/// with a round would otherwise run ahead into the barrier, and count there for those that are not.
+pub type Vote = for<'c> fn(&Builder<'c>, Value<'c>) -> Value<'c>;
+
+pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vote>) -> Result<(), String> {
     let flow_of = || Flow::of(kernel).ok_or("the control flow is irreducible");
     let flow = flow_of()?;
     let header_of = |index: usize| flow.blocks[flow.loops[index].blocks.start];
@@ -64,7 +68,7 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), S
         let branches = flow.latches(opened.blocks.start).map(|latch| flow.blocks[latch].terminator());
         detours.extend(branches.map(|branch| Detour { branch, to, pause: Pause::Repeat }));
     }
-    wrap_in_turns(kernel, start, &detours, has_barriers);
+    wrap_in_turns(kernel, start, &detours, has_barriers, vote.filter(|_| has_barriers));
     module.definitions().into_iter().for_each(Function::promote_variables);
     Ok(())
 }
@@ -81,7 +85,13 @@ fn cut_at_barriers(kernel: Function<'_>) -> Vec<Detour<'_>> {
     detours.collect()
 }
 
-fn wrap_in_turns<'c>(kernel: Function<'c>, start: Block<'c>, detours: &[Detour<'c>], has_barriers: bool) {
+fn wrap_in_turns<'c>(
+    kernel: Function<'c>,
+    start: Block<'c>,
+    detours: &[Detour<'c>],
+    has_barriers: bool,
+    vote: Option<Vote>,
+) {
     let build = Builder::new(kernel);
     let terminators = kernel.blocks().map(Block::terminator);
     let returns: Vec<_> = terminators.filter(|end| matches!(end.op(), Op::Ret | Op::Unreachable)).collect();
@@ -113,8 +123,14 @@ fn wrap_in_turns<'c>(kernel: Function<'c>, start: Block<'c>, detours: &[Detour<'
     let enter = kernel.entry().terminator();
     build.before(enter).store(build.i32(0), place);
     enter.set_successor(0, round);
-    build.at_end(round).jump(turn);
+    build.at_end(round).store(build.i32(Pause::Repeat as i64), pause);
+    build.jump(turn);
     build.at_end(turn);
+    if vote.is_some() {
+        let resume = kernel.append_block();
+        build.branch(is(pause, Pause::Repeat as i64), resume, end_of_turn);
+        build.at_end(resume);
+    }
     for (number, &resumed) in (0..).zip(&places).skip(1) {
         let otherwise = kernel.append_block();
         build.branch(is(place, number), resumed, otherwise);
@@ -123,7 +139,8 @@ fn wrap_in_turns<'c>(kernel: Function<'c>, start: Block<'c>, detours: &[Detour<'
     build.jump(start);
 
     build.at_end(end_of_turn);
-    build.branch(is(pause, Pause::Repeat as i64), turn, end_of_round);
+    let repeats = is(pause, Pause::Repeat as i64);
+    build.branch(vote.map_or(repeats, |in_any_lane| in_any_lane(&build, repeats)), turn, end_of_round);
     build.at_end(end_of_round);
     if has_barriers {
         let [barrier, end] = [(); 2].map(|()| kernel.append_block());

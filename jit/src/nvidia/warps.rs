@@ -1,20 +1,25 @@
 //! A sub-group is a warp.
 
-use crate::ir::{Builder, Function, IntTest};
-use crate::kernel::{Hook, hook_calls};
+use crate::ir::{Builder, Function, IntTest, Value};
+use crate::kernel::{Hook, hook_calls, takes_active_lanes};
 
 /// PTX lets a mask name threads that do not exist or have exited.
 const WHOLE_WARP: i64 = -1;
 /// For `shfl`: the warp is one segment, which ends at this lane.
 const LAST_LANE: i64 = 31;
 
+pub fn in_any_lane<'c>(build: &Builder<'c>, holds: Value<'c>) -> Value<'c> {
+    build.intrinsic("nvvm.vote.any.sync", holds.ty(), &[build.i32(WHOLE_WARP), holds])
+}
+
 pub fn lower_cross_lane_hooks(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     for (hook, call) in hook_calls(kernel).into_iter().filter(|(hook, _)| hook.is_cross_lane()) {
         let (build, arguments) = (build.before(call), call.arguments());
-        let members = match arguments.last().and_then(|is_everyone| is_everyone.as_int()) {
-            Some(0) => build.intrinsic("nvvm.activemask", build.int_type(32), &[]),
-            _ => build.i32(WHOLE_WARP),
+        let members = if takes_active_lanes(call) {
+            build.intrinsic("nvvm.activemask", build.int_type(32), &[])
+        } else {
+            build.i32(WHOLE_WARP)
         };
         call.replace_with(match hook {
             Hook::Shuffle => {

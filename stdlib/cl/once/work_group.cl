@@ -15,6 +15,7 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
 #define COLLECTIVES(op, T, COMBINE, identity)                                                                \
     ACROSS T work_group_reduce_##op(T x) {                                                                   \
+        if (get_num_sub_groups() == 1) return sub_group_reduce_##op(x);                                      \
         PART(T, get_sub_group_id()) = sub_group_reduce_##op(x);                                              \
         meet();                                                                                              \
         if (get_sub_group_id() == 0) {                                                                       \
@@ -45,10 +46,12 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
         return PART(T, get_sub_group_id());                                                                  \
     }                                                                                                        \
     ACROSS T work_group_scan_inclusive_##op(T x) {                                                           \
+        if (get_num_sub_groups() == 1) return sub_group_scan_inclusive_##op(x);                              \
         T scanned = sub_group_scan_inclusive_##op(x), before = before_sub_group_##op(scanned);               \
         return COMBINE(before, scanned);                                                                     \
     }                                                                                                        \
     ACROSS T work_group_scan_exclusive_##op(T x) {                                                           \
+        if (get_num_sub_groups() == 1) return sub_group_scan_exclusive_##op(x);                              \
         T scanned = sub_group_scan_inclusive_##op(x), within = shuffled(scanned, LANE - 1, EVERYONE);        \
         T before = before_sub_group_##op(scanned);                                                           \
         return LANE > 0 ? COMBINE(before, within) : before;                                                  \

@@ -29,7 +29,7 @@ impl WorkSize {
         Self { dimensions: global.len() as u32, offset: [0; 3], global: padded(global, 1), local: None }
     }
 
-    /// Sets the size of a work-group, which must divide the global size.
+    /// Sets the size of a work-group, which must divide the global size unless the program is of OpenCL C 2.0 or later.
     #[must_use]
     pub fn local(self, local: impl AsRef<[usize]>) -> Self {
         Self { local: Some(padded(local.as_ref(), 1)), ..self }
