@@ -17,9 +17,10 @@ use crate::{Result, libclc};
 const TIDY: &str = "function(lower-expect,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 /// The intrinsics that give the same bits on every device, and that none turns into a call to libm.
-const PORTABLE_INTRINSICS: [&str; 33] = [
+const PORTABLE_INTRINSICS: [&str; 34] = [
     "abs",
     "assume",
+    "bitreverse",
     "bswap",
     "ceil",
     "copysign",

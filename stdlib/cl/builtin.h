@@ -9,6 +9,7 @@
 // under `if (RARELY(...))`, where it must leave the other elements of a vector as they were.
 
 #pragma once
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 #define BUILTIN __attribute__((overloadable))
 #define CONVERGENT __attribute__((convergent))
@@ -38,6 +39,7 @@
 #endif
 #define VECTOR(type) JOIN(type, N)
 #define AS(type, x) __builtin_astype(x, VECTOR(type))
+#define CONVERSION(type, ending) JOIN(JOIN(convert_, VECTOR(type)), ending)
 
 // F(element of x, ...) for each element, with OP between.
 #define LANES_1(F, OP, x, ...) F((x) __VA_OPT__(, ) __VA_ARGS__)

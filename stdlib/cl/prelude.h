@@ -15,12 +15,24 @@ __EACH_WIDTH(__SHUFFLES, uint) __EACH_WIDTH(__SHUFFLES, float) __SHUFFLES(long) 
 #ifdef cl_khr_fp64
 __SHUFFLES(double)
 #endif
+#ifdef cl_khr_fp16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+__SHUFFLES(half)
+#pragma OPENCL EXTENSION cl_khr_fp16 : disable
+#endif
 
+#ifdef __opencl_c_read_write_images
+#define __EACH_ACCESS(F, only, ...) F(only, __VA_ARGS__) F(__read_write, __VA_ARGS__)
+#else
+#define __EACH_ACCESS(F, only, ...) F(only, __VA_ARGS__)
+#endif
+#define __IMAGE_READ(access, Vector, name) __ACROSS Vector name(access image2d_t, int2);
+#define __IMAGE_WRITE(access, Vector, name) __ACROSS void name(access image2d_t, int2, Vector);
 #define __BLOCKS(Vector, width, T, suffix)                                                                   \
     __ACROSS Vector intel_sub_group_block_read##suffix##width(const __global T *);                           \
-    __ACROSS Vector intel_sub_group_block_read##suffix##width(__read_only image2d_t, int2);                  \
+    __EACH_ACCESS(__IMAGE_READ, __read_only, Vector, intel_sub_group_block_read##suffix##width)              \
     __ACROSS void intel_sub_group_block_write##suffix##width(__global T *, Vector);                          \
-    __ACROSS void intel_sub_group_block_write##suffix##width(__write_only image2d_t, int2, Vector);
+    __EACH_ACCESS(__IMAGE_WRITE, __write_only, Vector, intel_sub_group_block_write##suffix##width)
 __EACH_BLOCK(__BLOCKS, uint, uint, ) __EACH_BLOCK(__BLOCKS, uint, uint, _ui) __EACH_BLOCK(__BLOCKS, ushort, ushort, _us)
 __BLOCKS(ushort16, 16, ushort, _us)
 
@@ -36,6 +48,9 @@ __SCANS(add, short) __SCANS(min, short) __SCANS(max, short) __SCANS(add, ushort)
 #undef __EACH_BLOCK
 #undef __EACH_WIDTH
 #undef __SHUFFLES
+#undef __EACH_ACCESS
+#undef __IMAGE_READ
+#undef __IMAGE_WRITE
 #undef __BLOCKS
 #undef __BROADCAST
 #undef __SCANS

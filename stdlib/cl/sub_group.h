@@ -33,14 +33,14 @@ SHUFFLED(ulong, upsample(WORD_FROM_LANE(x >> 32), WORD_FROM_LANE(x)))
 #define SHUFFLED_AS(T, Word, Bits) SHUFFLED(T, as_##T((Bits)shuffled((Word)as_##Bits(x), lane, callers)))
 SHUFFLED_AS(char, uint, uchar) SHUFFLED_AS(uchar, uint, uchar) SHUFFLED_AS(short, uint, ushort)
 SHUFFLED_AS(ushort, uint, ushort) SHUFFLED_AS(int, uint, uint) SHUFFLED_AS(float, uint, uint)
-SHUFFLED_AS(long, ulong, ulong) SHUFFLED_AS(double, ulong, ulong)
+SHUFFLED_AS(half, uint, ushort) SHUFFLED_AS(long, ulong, ulong) SHUFFLED_AS(double, ulong, ulong)
 
 // F(type, least value, greatest value)
 #define EACH_BOUNDED_INTEGER(F)                                                                              \
     F(char, CHAR_MIN, CHAR_MAX) F(uchar, 0, UCHAR_MAX) F(short, SHRT_MIN, SHRT_MAX) F(ushort, 0, USHRT_MAX)  \
     F(int, INT_MIN, INT_MAX) F(uint, 0, UINT_MAX) F(long, LONG_MIN, LONG_MAX) F(ulong, 0, ULONG_MAX)
-#define EACH_BOUNDED_REAL(F) F(float, -INFINITY, INFINITY) F(double, -INFINITY, INFINITY)
-#define EACH_NUMBER(F) EACH_INTEGER(F) F(float) F(double)
+#define EACH_BOUNDED_REAL(F) F(half, -(half)INFINITY, (half)INFINITY) F(float, -INFINITY, INFINITY) F(double, -INFINITY, INFINITY)
+#define EACH_NUMBER(F) EACH_INTEGER(F) F(half) F(float) F(double)
 
 #define SUM(a, b) ((a) + (b))
 

@@ -168,6 +168,14 @@ impl Machine {
         Some(&self.llvm)
     }
 
+    /// Whether it has `vpdpbusd` for vectors up to those of `isa`. No level of x86-64 promises that.
+    pub fn has_vnni(&self, isa: Isa) -> bool {
+        let features = self.llvm.get_feature_string().to_string_lossy();
+        features
+            .split(',')
+            .any(|feature| feature == "+avx512vnni" || feature == "+avxvnni" && isa != Isa::Avx512)
+    }
+
     /// The front end's triple lays out every OpenCL C type as x86-64 does, so only the labels change.
     pub fn retarget(&self, module: &Module<'_>) {
         module.set_triple(&self.llvm.get_triple());

@@ -20,8 +20,8 @@ use self::machine::{Effort, Isa, Machine};
 use self::packs::{Outcome, Packs};
 use crate::ir::ModuleExt;
 use crate::kernel::{
-    Untouched, crosses_lanes, fence_square_roots, order_atomics, root_function, sink_nan_tests,
-    unroll_tiny_loops,
+    Untouched, crosses_lanes, expand_dot_products, fence_square_roots, order_atomics, root_function,
+    sink_nan_tests, unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -107,6 +107,7 @@ fn compile_with(
         others,
         blocks,
     } = packs;
+    pass!(runner, "expand_dot_products", runner.for_each(expand_dot_products));
     let shape = tiles::Shape { tiling, layout, lanes, facts: &facts, cleared: &cleared };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module);

@@ -106,6 +106,7 @@ pub fn form<'c>(
         };
         let request = vectorise::Request {
             isa: launch.isa,
+            has_vnni: machine.has_vnni(launch.isa),
             lanes: target.lanes,
             most_lanes,
             is_sub_group: sub_group_size.is_some(),

@@ -10,10 +10,10 @@ mod shim;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
 use cruller_abi::{BuildOptions, CompileError, Dependency, DeviceKind, Note, Source, Unit, Warnings};
-use cruller_stdlib::Dialect;
+use cruller_stdlib::{Dialect, PRELUDE_PATH};
 use inkwell::context::Context;
 use inkwell::module::Module;
 
@@ -27,6 +27,7 @@ use crate::ir::ModuleExt;
 const SOURCE_NAME: &str = "program.cl";
 /// For the source, and for each file that it includes.
 const MAX_SOURCE_BYTES: usize = 64 << 20;
+const WITHOUT_HALVES: [&CStr; 2] = [c"-cl-ext=-cl_khr_fp16", c"-Ucl_khr_fp16"];
 const LIMITS: Limits = Limits {
     // A quarter of a compiler thread's stack: Clang's later walks over a tree take more than its parse.
     stack_bytes: 64 << 20,
@@ -82,11 +83,23 @@ pub(crate) fn parse<'c>(
         limits: LIMITS,
     };
     client.note(Note::UsesPch(job.pch.is_some()));
-    let parsed = run(context, &mut job, source, client)?;
+    let parsed = run(context, &mut job, source, client).or_else(|error| {
+        if !may_have_its_own_halves(source, &error) {
+            return Err(error);
+        }
+        let arguments = [job.arguments, &WITHOUT_HALVES.map(CString::from)].concat();
+        run(context, &mut Job { arguments: &arguments, pch: None, ..job }, source, client).or(Err(error))
+    })?;
     if source.device == DeviceKind::Nvidia && !source.options.exact_division() {
         relax_square_roots(&parsed.module);
     }
     Ok(parsed)
+}
+
+/// A source for devices without halves may define `half4`, `as_half` or `HALF_MAX` itself, which clash with the prelude's.
+fn may_have_its_own_halves(source: &Source, error: &CompileError) -> bool {
+    matches!(error, CompileError::Invalid(log) if log.contains(PRELUDE_PATH))
+        && !String::from_utf8_lossy(&source.text).contains("cl_khr_fp16")
 }
 
 /// Clang marks the divisions that may be inexact, but not the calls of `sqrt`, which may be 3 ulp off. The GPU's native

@@ -17,8 +17,8 @@ use serde_bytes::ByteBuf;
 use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
     Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_block_copies,
-    fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups, order_by_fences,
-    sink_nan_tests, size, specialise, split_indices, take_turns,
+    expand_dot_products, fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups,
+    order_by_fences, sink_nan_tests, size, specialise, split_indices, take_turns,
 };
 use crate::passes::{Runner, pass};
 
@@ -74,6 +74,7 @@ fn lower(
     let module = &runner.module;
     size::check_for_gpu(module, level == Level::O2)?;
     pass!(runner, "order_by_fences", order_by_fences(kernel));
+    pass!(runner, "expand_dot_products", expand_dot_products(kernel));
     pass!(runner, "seal", seal::seal(kernel));
     pass!(runner, "move_local_null", move_local_null(kernel));
     pass!(runner, "number_sub_groups", number_sub_groups(kernel));

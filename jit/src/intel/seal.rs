@@ -61,7 +61,7 @@ pub(super) fn seal(kernel: Function<'_>) {
 /// Gen computes halves as singles. Where that rounds otherwise than LLVM would fold, LLVM must see the singles too.
 fn widen_half<'c>(build: &Builder<'c>, instruction: Value<'c>) {
     let (name, half) = (instruction.intrinsic(), instruction.ty());
-    if !(instruction.op() == Op::FDiv || matches!(name, Some("sqrt" | "fma"))) || half.bits() != 16 {
+    if !(instruction.op() == Op::FDiv || name == Some("sqrt")) || half.bits() != 16 {
         return;
     }
     let single = half.with_element(build.before(instruction).float_type());

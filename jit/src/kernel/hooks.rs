@@ -42,6 +42,10 @@ pub enum Hook {
     LocalArgumentBytes,
     /// Takes a `float`. Only for a device with special functions.
     Approximate(Approximation),
+    /// Takes two `i32`, and gives the sum of the products of their bytes.
+    DotProduct {
+        signed: [bool; 2],
+    },
     /// In the CPU's vectoriser, a work-item's place in its pack, as an `i64`.
     Lane,
     /// In the CPU's vectorised code, the work-items left in the row, this pack's included, as an `i64`.
@@ -93,6 +97,9 @@ const OTHERS: &[(Hook, &str)] = &[
     (Hook::Approximate(Approximation::Log2), "approx_log2"),
     (Hook::Approximate(Approximation::Sine), "approx_sin"),
     (Hook::Approximate(Approximation::Cosine), "approx_cos"),
+    (Hook::DotProduct { signed: [false, false] }, "dot_uu"),
+    (Hook::DotProduct { signed: [false, true] }, "dot_us"),
+    (Hook::DotProduct { signed: [true, true] }, "dot_ss"),
     (Hook::WorkDim, "work_dim"),
     (Hook::Barrier, "barrier"),
     (Hook::SubGroupId, "sub_group_id"),
@@ -161,7 +168,14 @@ impl Hook {
 
     /// Whether it asks nothing about the launch, so that any function may call it.
     pub fn is_an_instruction(self) -> bool {
-        matches!(self, Self::Approximate(_) | Self::FilterTexture | Self::SpaceOf | Self::CastTo(_))
+        matches!(
+            self,
+            Self::Approximate(_)
+                | Self::DotProduct { .. }
+                | Self::FilterTexture
+                | Self::SpaceOf
+                | Self::CastTo(_)
+        )
     }
 
     pub fn call<'c>(self, build: &Builder<'c>) -> Value<'c> {

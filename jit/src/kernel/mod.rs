@@ -6,6 +6,7 @@
 mod calls;
 mod clearing;
 mod copies;
+mod dot_products;
 mod freeze;
 mod generic;
 mod hints;
@@ -31,6 +32,7 @@ use inkwell::module::Module;
 pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier};
 pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
 pub(crate) use copies::expand_block_copies;
+pub(crate) use dot_products::expand_dot_products;
 pub(crate) use freeze::{fence_square_roots, restore_nan_tests, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use indices::split_indices;

@@ -6,6 +6,7 @@
 mod approximate;
 mod choice;
 mod constants;
+mod dot_products;
 mod entry;
 mod grid;
 mod hooks;
@@ -35,10 +36,10 @@ use self::entry::Plan;
 use self::interleave::interleave;
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, fence_square_roots,
-    fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups, order_by_fences,
-    restore_nan_tests, root_function, sink_nan_tests, size, specialise, split_indices, take_turns,
-    unroll_inner_loops,
+    Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_dot_products,
+    fence_square_roots, fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups,
+    order_by_fences, restore_nan_tests, root_function, sink_nan_tests, size, specialise, split_indices,
+    take_turns, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -152,6 +153,8 @@ pub fn compile(
     pass!(runner, "keep_counters_apart", module.definitions().into_iter().try_for_each(keep_apart)?);
     pass!(runner, "expand_long_moves", runner.for_each(moves::expand_long_moves));
     pass!(runner, "approximate", runner.for_each(approximate::lower));
+    let lower_dot_products = if target.capability >= 70 { dot_products::lower } else { expand_dot_products };
+    pass!(runner, "lower_dot_products", runner.for_each(lower_dot_products));
     pass!(runner, "filter_textures", runner.for_each(textures::lower));
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));

@@ -96,6 +96,10 @@ pub struct Capability {
     pub version: Version,
 }
 
+// These two features belong to an extension, so kernels have them before 3.0 too.
+const BYTE_DOT_PRODUCTS: &str = "__opencl_c_integer_dot_product_input_4x8bit";
+const PACKED_DOT_PRODUCTS: &str = "__opencl_c_integer_dot_product_input_4x8bit_packed";
+
 /// What a device's kernels may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Language {
@@ -115,8 +119,13 @@ impl Language {
     pub const VERSIONS: [Version; 4] = [Version::V1_0, Version::V1_1, Version::V1_2, Version::V3_0];
     /// Without `-cl-std`, the specification asks for the highest 1.x.
     pub const DEFAULT_VERSION: Version = Version::V1_2;
-    /// Macros beside those of the extensions and features.
-    pub const MACROS: [(&str, &str); 2] = [("__OPENCL_VERSION__", "300"), ("__IMAGE_SUPPORT__", "1")];
+    /// Macros beside those of the extensions, in every version of OpenCL C.
+    pub const MACROS: [(&str, &str); 4] = [
+        ("__OPENCL_VERSION__", "300"),
+        ("__IMAGE_SUPPORT__", "1"),
+        (BYTE_DOT_PRODUCTS, "1"),
+        (PACKED_DOT_PRODUCTS, "1"),
+    ];
 
     /// The extensions that kernels see. Those of the host API alone are the runtime's to add.
     pub fn extensions(&self) -> impl Iterator<Item = Capability> + use<> {
@@ -130,7 +139,9 @@ impl Language {
             ("cl_khr_int64_extended_atomics", self.int64_atomics),
             ("cl_khr_3d_image_writes", true),
             ("cl_khr_image2d_from_buffer", true),
+            ("cl_khr_fp16", true),
             ("cl_khr_fp64", self.fp64),
+            ("cl_khr_extended_bit_ops", true),
             ("cl_ext_float_atomics", true),
             ("cl_khr_subgroup_extended_types", true),
             ("cl_khr_subgroup_non_uniform_vote", true),
@@ -144,7 +155,7 @@ impl Language {
             ("cl_intel_subgroups_short", true),
             ("cl_intel_required_subgroup_size", true),
         ];
-        offered(table, Version::V1_0)
+        offered(table, Version::V1_0).chain(offered([("cl_khr_integer_dot_product", true)], Version::V2_0))
     }
 
     pub fn double_atomics(&self) -> bool {
@@ -157,7 +168,10 @@ impl Language {
             ("__opencl_c_int64", true),
             ("__opencl_c_images", true),
             ("__opencl_c_3d_image_writes", true),
+            ("__opencl_c_read_write_images", true),
             ("__opencl_c_fp64", self.fp64),
+            (BYTE_DOT_PRODUCTS, true),
+            (PACKED_DOT_PRODUCTS, true),
             ("__opencl_c_generic_address_space", self.generic_space),
             ("__opencl_c_subgroups", true),
             ("__opencl_c_work_group_collective_functions", true),

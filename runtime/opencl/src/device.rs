@@ -23,6 +23,14 @@ mod float_atomics {
     pub const ADD_MIN_MAX: u64 = 0b110 << 16 | 0b110;
 }
 
+/// The same for `cl_khr_integer_dot_product`.
+mod dot_products {
+    pub const CAPABILITIES: u32 = 0x1073;
+    pub const ACCELERATION_OF_VECTORS: u32 = 0x1074;
+    pub const ACCELERATION_OF_PACKED: u32 = 0x1075;
+    pub const PACKED_AND_VECTORS: u64 = 0b11;
+}
+
 pub struct Device {
     /// The device under the environment's settings. A context with its own settings has its own.
     pub core: cruller::Device,
@@ -143,10 +151,14 @@ fn execution(device: &Device, name: u32) -> Option<Answer> {
             uint(0)
         }
         // Work-items are what gets vectorised, so scalar kernels are best.
-        cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR..=cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE => uint(1),
+        cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR..=cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE
+        | cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF => uint(1),
         cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR => lanes(1),
         cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT => lanes(2),
-        cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_INT | cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT => lanes(4),
+        // Halves are computed as floats.
+        cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_INT
+        | cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT
+        | cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF => lanes(4),
         cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG | cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE => lanes(8),
         cl::CL_DEVICE_MAX_PARAMETER_SIZE => size(1024),
         cl::CL_DEVICE_EXECUTION_CAPABILITIES => ulong(cl::CL_EXEC_KERNEL),
@@ -181,7 +193,7 @@ fn memory(device: &Device, name: u32) -> Option<Answer> {
         cl::CL_DEVICE_ERROR_CORRECTION_SUPPORT => flag(false),
         cl::CL_DEVICE_IMAGE_SUPPORT => flag(true),
         cl::CL_DEVICE_MAX_READ_IMAGE_ARGS => uint(128),
-        cl::CL_DEVICE_MAX_WRITE_IMAGE_ARGS => uint(64),
+        cl::CL_DEVICE_MAX_WRITE_IMAGE_ARGS | cl::CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS => uint(64),
         cl::CL_DEVICE_IMAGE2D_MAX_WIDTH => image_limit(ImageType::D2, 0),
         cl::CL_DEVICE_IMAGE2D_MAX_HEIGHT => image_limit(ImageType::D2, 1),
         cl::CL_DEVICE_IMAGE3D_MAX_WIDTH => image_limit(ImageType::D3, 0),
@@ -218,6 +230,7 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
             IEEE | bits_if(info.denormals, cl::CL_FP_DENORM)
                 | bits_if(language.exact_division, cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
         ),
+        cl::CL_DEVICE_HALF_FP_CONFIG => ulong(IEEE | cl::CL_FP_DENORM),
         cl::CL_DEVICE_DOUBLE_FP_CONFIG => ulong(bits_if(
             language.fp64,
             IEEE | cl::CL_FP_DENORM | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_ROUND_TO_INF,
@@ -227,6 +240,11 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
         float_atomics::SINGLE => ulong(float_atomics::ADD_MIN_MAX),
         float_atomics::DOUBLE => ulong(bits_if(language.double_atomics(), float_atomics::ADD_MIN_MAX)),
         float_atomics::HALF => ulong(0),
+        dot_products::CAPABILITIES => ulong(dot_products::PACKED_AND_VECTORS),
+        dot_products::ACCELERATION_OF_VECTORS | dot_products::ACCELERATION_OF_PACKED => {
+            // One flag for each mix of signs, with and without saturation. Gen's are plain arithmetic.
+            list(&[u32::from(info.kind != DeviceKind::Gen); 6])
+        }
         cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT => flag(true),
         cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT => flag(language.generic_space),
         _ => return None,
@@ -236,10 +254,7 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
 /// What the specification has a device answer about the optional features that it lacks.
 fn absent_feature(name: u32) -> Option<Answer> {
     Some(match name {
-        cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF
-        | cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF
-        | cl::CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS
-        | cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES
+        cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
         | cl::CL_DEVICE_MAX_ON_DEVICE_QUEUES
@@ -253,8 +268,7 @@ fn absent_feature(name: u32) -> Option<Answer> {
         cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
         | cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
         | cl::CL_DEVICE_PIPE_SUPPORT => flag(false),
-        cl::CL_DEVICE_HALF_FP_CONFIG
-        | cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN
+        cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | cl::CL_DEVICE_SVM_CAPABILITIES
         | cl::CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES => ulong(0),

@@ -62,11 +62,9 @@ pub unsafe extern "C" fn clGetSupportedImageFormats(
             "{object_type:#x} is not a type of image"
         );
         require!(room > 0 || !formats.is_wanted(), CL_INVALID_VALUE, "the list has room for no entry");
-        // Kernels have no `read_write` images.
-        let supported = || Format::supported().filter(|_| flags & cl::CL_MEM_KERNEL_READ_AND_WRITE == 0);
-        count.set(supported().count() as u32);
+        count.set(Format::supported().count() as u32);
         // SAFETY: `room` is the length of `formats`.
-        unsafe { formats.set_all(supported().take(room as usize).map(raw)) };
+        unsafe { formats.set_all(Format::supported().take(room as usize).map(raw)) };
         Ok(())
     })
 }

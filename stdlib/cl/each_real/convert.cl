@@ -20,14 +20,12 @@
 #define NARROW_rtp(x) NARROW_rte(ceil(x))
 #define NARROW_rtn(x) NARROW_rte(floor(x))
 
-#define NAME(T, ending) JOIN(JOIN(convert_, VECTOR(T)), ending)
-
-#define PLAIN(mode, T) BUILTIN VECTOR(T) NAME(T, mode)(realN x) { return CAST(T, ROUND##mode(x)); }
+#define PLAIN(mode, T) BUILTIN VECTOR(T) CONVERSION(T, mode)(realN x) { return CAST(T, ROUND##mode(x)); }
 
 // The limits are exact as reals, so clamping first is enough.
 #define TO_NARROW(mode, T, lowest, highest)                                                                  \
     PLAIN(mode, T)                                                                                           \
-    BUILTIN VECTOR(T) NAME(T, _sat##mode)(realN x) {                                                         \
+    BUILTIN VECTOR(T) CONVERSION(T, _sat##mode)(realN x) {                                                   \
         if (lowest < 0) x = x == x ? x : 0;                                                                  \
         x = clamp(x, (realN)lowest, (realN)highest);                                                         \
         return CAST(T, NARROW##mode(x));                                                                     \
@@ -36,7 +34,7 @@
 // As a real, `highest` may round up to the first value that does not fit.
 #define TO_WIDE(mode, T, mask, lowest, highest)                                                              \
     PLAIN(mode, T)                                                                                           \
-    BUILTIN VECTOR(T) NAME(T, _sat##mode)(realN x) {                                                         \
+    BUILTIN VECTOR(T) CONVERSION(T, _sat##mode)(realN x) {                                                   \
         x = ROUND##mode(x);                                                                                  \
         if (lowest < 0) x = x == x ? x : 0;                                                                  \
         return PICK(mask, x >= (real)highest, (VECTOR(T))highest, CAST(T, fmax(x, (realN)(real)lowest)));    \

@@ -43,7 +43,7 @@
     BUILTIN void VECTOR(intel_sub_group_block_write##suffix)(global T *p, VECTOR(T) x) {                     \
         (void)(LANES(WRITE_BUFFER, COMMA, ROWS, p, x));                                                      \
     }                                                                                                        \
-    READS(suffix, T, read_only) WRITES(suffix, T, write_only)
+    READS(suffix, T, read_only) READS(suffix, T, read_write) WRITES(suffix, T, write_only) WRITES(suffix, T, read_write)
 #define READS(suffix, T, access)                                                                             \
     BUILTIN VECTOR(T) VECTOR(intel_sub_group_block_read##suffix)(access image2d_t image, int2 at) {          \
         return MAP(T, read_row, ROWS, DESCRIBE(image), at, (T)0);                                            \

@@ -27,5 +27,5 @@ EACH_NUMBER(BROADCASTS)
     ACROSS VECTOR(T) intel_sub_group_broadcast(VECTOR(T) x, uint lane) { return sub_group_broadcast(x, lane); }
 INTEL_SHORT(short) INTEL_SHORT(ushort) INTEL(int) INTEL(uint) INTEL(float)
 #if WIDTH == 1
-INTEL(long) INTEL(ulong) INTEL(double)
+INTEL(long) INTEL(ulong) INTEL(half) INTEL(double)
 #endif

@@ -14,6 +14,7 @@
 
 #if WIDTH > 1
 EACH_INTEGER(ALL)
+ALL(half)
 ALL(float)
 ALL(double)
 #endif

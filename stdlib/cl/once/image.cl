@@ -161,42 +161,49 @@ static void write(Image image, int3 at, uint4 rgba) {
 
 // `...` is the sampler's parameter, if there is one. `xyz` spreads the coordinate `at` over three axes.
 #define FLOAT_READ(type, axes, Coordinate, xyz, bits, ...)                                                   \
-    BUILTIN float4 read_imagef(read_only type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {             \
+    BUILTIN float4 read_imagef(type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {                       \
         return float_colour(DESCRIBE(image), filter(DESCRIBE(image), bits, axes, xyz));                      \
     }
-#define INTEGER_READS(type, axes, Coordinate, xyz, bits, ...)                                                \
-    BUILTIN int4 read_imagei(read_only type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {               \
+#define OTHER_READS(type, axes, Coordinate, xyz, bits, ...)                                                  \
+    BUILTIN half4 read_imageh(type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {                        \
+        return convert_half4(read_imagef(image, __VA_OPT__(sampler, ) at));                                  \
+    }                                                                                                        \
+    BUILTIN int4 read_imagei(type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {                         \
         return signed_colour(DESCRIBE(image), nearest(DESCRIBE(image), bits, axes, xyz));                    \
     }                                                                                                        \
-    BUILTIN uint4 read_imageui(read_only type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {             \
+    BUILTIN uint4 read_imageui(type image, __VA_ARGS__ __VA_OPT__(, ) Coordinate at) {                       \
         return unsigned_colour(DESCRIBE(image), nearest(DESCRIBE(image), bits, axes, xyz));                  \
     }
-#define READS(...) FLOAT_READ(__VA_ARGS__) INTEGER_READS(__VA_ARGS__)
+#define READS(...) FLOAT_READ(__VA_ARGS__) OTHER_READS(__VA_ARGS__)
 #define WRITE(name, Colour, type, Coordinate, xyz)                                                           \
-    BUILTIN void name(write_only type image, Coordinate at, Colour colour) {                                 \
+    BUILTIN void name(type image, Coordinate at, Colour colour) {                                            \
         write(DESCRIBE(image), xyz, encode(DESCRIBE(image), colour));                                        \
     }
+#define WRITES(...)                                                                                          \
+    WRITE(write_imagef, float4, __VA_ARGS__) WRITE(write_imageh, half4, __VA_ARGS__)                         \
+    WRITE(write_imagei, int4, __VA_ARGS__) WRITE(write_imageui, uint4, __VA_ARGS__)
 #define QUERY(type, Result, name, answer)                                                                    \
     BUILTIN Result get_image_##name(read_only type image) { Image it = DESCRIBE(image); return answer; }     \
-    BUILTIN Result get_image_##name(write_only type image) { Image it = DESCRIBE(image); return answer; }
+    BUILTIN Result get_image_##name(write_only type image) { Image it = DESCRIBE(image); return answer; }    \
+    BUILTIN Result get_image_##name(read_write type image) { Image it = DESCRIBE(image); return answer; }
 
 #define UNSAMPLED(type, axes, n, xyz)                                                                        \
-    READS(type, axes, int##n, (int3)xyz, CLK_ADDRESS_NONE)                                                   \
-    WRITE(write_imagef, float4, type, int##n, (int3)xyz)                                                     \
-    WRITE(write_imagei, int4, type, int##n, (int3)xyz)                                                       \
-    WRITE(write_imageui, uint4, type, int##n, (int3)xyz)                                                     \
+    READS(read_only type, axes, int##n, (int3)xyz, CLK_ADDRESS_NONE)                                         \
+    READS(read_write type, axes, int##n, (int3)xyz, CLK_ADDRESS_NONE)                                        \
+    WRITES(write_only type, int##n, (int3)xyz)                                                               \
+    WRITES(read_write type, int##n, (int3)xyz)                                                               \
     QUERY(type, int, width, it.width)                                                                        \
     QUERY(type, int, channel_data_type, it.data_type)                                                        \
     QUERY(type, int, channel_order, it.order)
 #define SAMPLED(type, axes, n, xyz, READS_AT_FLOATS)                                                         \
     UNSAMPLED(type, axes, n, xyz)                                                                            \
-    READS(type, axes, int##n, (int3)xyz, SAMPLER_BITS(sampler), sampler_t sampler)                           \
-    READS_AT_FLOATS(type, axes, float##n, (float3)xyz, SAMPLER_BITS(sampler), sampler_t sampler)
+    READS(read_only type, axes, int##n, (int3)xyz, SAMPLER_BITS(sampler), sampler_t sampler)                 \
+    READS_AT_FLOATS(read_only type, axes, float##n, (float3)xyz, SAMPLER_BITS(sampler), sampler_t sampler)
 
 UNSAMPLED(image1d_buffer_t, 1, , (at, 0, 0))
 SAMPLED(image1d_t, 1, , (at, 0, 0), READS)
 SAMPLED(image1d_array_t, 1, 2, (at.x, 0, at.y), READS)
-SAMPLED(image2d_t, 2, 2, (at, 0), INTEGER_READS)
+SAMPLED(image2d_t, 2, 2, (at, 0), OTHER_READS)
 SAMPLED(image2d_array_t, 2, 4, (at.xyz), READS)
 SAMPLED(image3d_t, 3, 4, (at.xyz), READS)
 

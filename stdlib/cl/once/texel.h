@@ -49,7 +49,6 @@ static float full_scale(Image image) { return (int)(largest_unsigned(image) >> i
 // A texel is only sure to be aligned as its host pointer was.
 typedef uint2 __attribute__((aligned(4))) two_words;
 typedef uint4 __attribute__((aligned(4))) four_words;
-typedef _Float16 binary16x4 __attribute__((ext_vector_type(4)));
 
 // Reading
 
@@ -86,7 +85,7 @@ static float4 float_channels(Image image, uint4 texel) {
     int4 channels = max(signed_channels(image, texel), is_snorm(image) ? -(largest >> 1) : INT_MIN);
     channels &= is_snorm(image) ? -1 : largest;
     if (image.data_type == CLK_HALF_FLOAT)
-        return __builtin_convertvector(__builtin_astype(convert_ushort4(channels), binary16x4), float4);
+        return __builtin_convertvector(as_half4(convert_ushort4(channels)), float4);
     return as_float4(choose(image.data_type == CLK_FLOAT, texel, as_uint4(convert_float4(channels))));
 }
 
@@ -111,7 +110,7 @@ static uint4 from_rgba(Image image, uint4 rgba) {
     return choose(has_order(image, ALPHA_FIRST), rgba.wxyz, choose(has_order(image, ORDER_BIT(CLK_BGRA)), rgba.zyxw, rgba));
 }
 
-// Each of these three leaves a channel in the low bits of its element.
+// Each of these leaves a channel in the low bits of its element.
 BUILTIN static uint4 encode(Image image, uint4 colour) { return min(colour, largest_unsigned(image)); }
 
 BUILTIN static uint4 encode(Image image, int4 colour) {
@@ -122,13 +121,15 @@ BUILTIN static uint4 encode(Image image, int4 colour) {
 BUILTIN static uint4 encode(Image image, float4 colour) {
     if (image.data_type == CLK_FLOAT) return as_uint4(colour);
     if (image.data_type == CLK_HALF_FLOAT)
-        return convert_uint4(__builtin_astype(__builtin_convertvector(colour, binary16x4), ushort4));
+        return convert_uint4(as_ushort4(__builtin_convertvector(colour, half4)));
     float scale = full_scale(image);
     float4 scaled = colour * scale;
     // Either way, a NaN becomes 0.
     scaled = is_unorm(image) ? (scaled > 0.0f ? scaled : 0.0f) : (scaled == scaled ? max(scaled, -scale - 1.0f) : 0.0f);
     return as_uint4(min(scaled, scale) + ROUNDER);
 }
+
+BUILTIN static uint4 encode(Image image, half4 colour) { return encode(image, convert_float4(colour)); }
 
 static void store_texel(Image image, int offset, uint4 channels) {
     uint4 words = channels;

@@ -79,6 +79,21 @@ fn assert_prints_any_constant_string(device: DeviceChoice) {
 }
 
 #[test]
+fn halves_are_printed() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("halves.cl");
+    let source = r#"#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        kernel void k(global uint *out) {
+            half3 v = (half3)(0.25h, -HALF_MAX, INFINITY) + (half)out[0];
+            if (get_global_id(0) == 5) printf("%.2v3hf %g\n", v, v.x);
+        }"#;
+    std::fs::write(&file, source).unwrap();
+    for device in [DeviceChoice::Cpu, DeviceChoice::GenSimulator] {
+        assert_eq!(printed_by(&file, device), "0.25,-65504.00,inf 0.25\n", "{device:?}");
+    }
+}
+
+#[test]
 fn any_constant_string_is_printed() {
     assert_prints_any_constant_string(DeviceChoice::Cpu);
     assert_prints_any_constant_string(DeviceChoice::GenSimulator);

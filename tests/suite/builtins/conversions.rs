@@ -1,5 +1,6 @@
 //! Conversions to integers and to halves, in every rounding mode.
 
+use super::halves::Half;
 use super::{Real, Tiers, random, specials};
 
 type Rounding = fn(f64) -> f64;
@@ -16,6 +17,7 @@ fn arguments<T: Real>() -> Vec<T> {
     values.extend(specials::<T>());
     let mut rng = fastrand::Rng::with_seed(11);
     values.resize_with(4096, || random(&mut rng));
+    values.extend(T::every());
     values
 }
 
@@ -61,25 +63,22 @@ fn integers_round_and_saturate() {
     let statements =
         types.map(|(name, _)| MODES.map(|(mode, _)| format!("*out = convert_{name}_sat_{mode}(x)")));
     let want = |number: usize, x| Some(types[number / 4].1(MODES[number % 4].1(x)));
+    check::<Half>(statements.as_flattened(), want);
     check::<f32>(statements.as_flattened(), want);
     check::<f64>(statements.as_flattened(), want);
 }
 
-/// The bits of the half that `x` rounds to.
-fn half_bits(x: f64, round: Rounding) -> u64 {
-    const INFINITY: u64 = 0x7c00;
-    // Any larger number rounds as this one, which lies between the largest half and the next step.
-    let size = x.abs().min(65530.0);
-    let exponent = (-14..=15).rfind(|&exponent| size >= 2f64.powi(exponent)).unwrap_or(-14);
-    let steps = round(size.copysign(x) * 2f64.powi(10 - exponent)).abs();
-    let magnitude = if x.is_infinite() { INFINITY } else { (((exponent + 14) as u64) << 10) + steps as u64 };
-    u64::from(x.is_sign_negative()) << 15 | magnitude
-}
-
 #[test]
 fn halves_round_once_in_every_mode() {
-    let statements = MODES.map(|(mode, _)| format!("vstore_half_{mode}(x, 0, (global half *)out)"));
-    let want = |number: usize, x: f64| (!x.is_nan()).then(|| half_bits(x, MODES[number].1));
-    check::<f32>(&statements, want);
-    check::<f64>(&statements, want);
+    let statements = [
+        MODES.map(|(mode, _)| format!("vstore_half_{mode}(x, 0, (global half *)out)")),
+        MODES.map(|(mode, _)| format!("*out = as_ushort(convert_half_{mode}(x))")),
+        MODES.map(|(mode, _)| format!("*out = as_ushort(convert_half_{mode}(convert_long_sat(x)))")),
+    ];
+    let want = |number: usize, x: f64| {
+        let x = if number < 8 { x } else { x as i64 as f64 };
+        (!x.is_nan()).then(|| Half::rounded(x, MODES[number % 4].1).0.into())
+    };
+    check::<f32>(statements.as_flattened(), want);
+    check::<f64>(statements.as_flattened(), want);
 }

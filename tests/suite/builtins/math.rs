@@ -5,6 +5,7 @@
 use std::env;
 use std::f64::consts::{FRAC_PI_2, LN_2, LOG10_2};
 
+use super::halves::Half;
 use super::reference::Judge;
 use super::{Real, Tiers, random, specials};
 
@@ -70,7 +71,11 @@ const FUNCTIONS: &[Function] = &[
     ),
     ("modf(x, &whole)", "modfl(x, &whole)", 0.0),
     ("(modf(x, &whole), whole)", "truncl(x)", 0.0),
-    ("nextafter(x, y)", "digits == 24 ? nextafterf(x, y) : nextafter(x, y)", 0.0),
+    (
+        "nextafter(x, y)",
+        "digits == 11 ? next_half(x, y) : digits == 24 ? nextafterf(x, y) : nextafter(x, y)",
+        0.0,
+    ),
     ("pow(x, y)", "powl(x, y)", 16.0),
     ("pown(x, n)", "powl(x, n)", 16.0),
     ("powr(x, y)", "power_of_positive(x, y)", 16.0),
@@ -202,6 +207,7 @@ fn check<T: Real>(functions: &[Function], options: &str) {
     let mut arguments = constants.clone();
     arguments.extend(specials.iter().flat_map(|&x| specials.iter().map(move |&y| (x, y))));
     arguments.extend(hard_arguments::<T>(&mut rng));
+    arguments.extend(T::every().into_iter().map(|x| (x, random(&mut rng))));
     let count = (arguments.len() + samples).next_multiple_of(3 * 64);
     arguments.resize_with(count, || (random(&mut rng), random(&mut rng)));
     let (xs, ys): (Vec<T>, Vec<T>) = arguments.into_iter().unzip();
@@ -247,6 +253,16 @@ fn floats_keep_their_bounds() {
 #[test]
 fn doubles_keep_their_bounds() {
     check::<f64>(FUNCTIONS, "");
+}
+
+/// They are floats rounded once more, which is well within the specification.
+#[test]
+fn every_half_keeps_its_bounds() {
+    let bound =
+        |call: &str, of_floats: f64| if call.starts_with("fract") { of_floats } else { of_floats.min(0.51) };
+    let functions: Vec<_> =
+        FUNCTIONS.iter().map(|&(call, want, ulp)| (call, want, bound(call, ulp))).collect();
+    check::<Half>(&functions, "");
 }
 
 #[test]

@@ -5,7 +5,9 @@
 
 mod conversions;
 mod geometry;
+mod halves;
 mod images;
+mod integers;
 mod math;
 mod reference;
 
@@ -28,6 +30,7 @@ impl Tiers {
                 settings.set("OCL_DEVICES", device).unwrap();
             }
             let context = open(settings);
+            let source = format!("#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n{source}");
             let program = context.build(Source::new(source).options(options));
             (context, program.unwrap_or_else(|error| panic!("{error}")))
         }))
@@ -53,7 +56,7 @@ impl Tiers {
     }
 }
 
-/// `float` or `double`.
+/// `half`, `float` or `double`.
 trait Real: Pod + Debug + Into<f64> {
     const NAME: &str;
     const DIGITS: i32;
@@ -61,6 +64,11 @@ trait Real: Pod + Debug + Into<f64> {
     fn round_from(value: f64) -> Self;
     fn from_random(bits: u64) -> Self;
     fn neighbours(self) -> [Self; 2];
+
+    /// All values, of a type that has few enough.
+    fn every() -> Vec<Self> {
+        Vec::new()
+    }
 
     /// Equal bits, or both NaN.
     fn same(self, other: Self) -> bool {

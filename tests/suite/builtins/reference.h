@@ -29,6 +29,14 @@ static real root(real x, int n) {
     return n % 2 ? copysignl(guess, x) : guess;
 }
 
+static real next_half(real x, real y) {
+    if (isnan(x) || isnan(y) || x == y) return isnan(x) ? x : y;
+    if (isinf(x)) return copysignl(65504, x);
+    // The step is that of the binade just beside x.
+    real step = ldexpl(1, ilogbl(fmaxl(fabsl(nextafterl(x, y)), 0x1p-14L)) - 10), next = x < y ? x + step : x - step;
+    return next == 0 ? copysignl(0, x) : next;
+}
+
 static int saturate(real x) { return isnan(x) ? 0 : fminl(fmaxl(x, INT_MIN), INT_MAX); }
 
 static int exponent_of(real x) {

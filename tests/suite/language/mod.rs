@@ -70,6 +70,21 @@ fn long_long_converts_as_rust_does() {
 }
 
 #[test]
+fn halves_are_passed_by_value() {
+    let source = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        kernel void k(global float *out, char a, half b, half c, half4 d) { *out = a + b * c + d.w; }";
+    for context in everywhere() {
+        let (kernel, out) =
+            (context.build(source).unwrap().kernel("k").unwrap(), context.buffer::<f32>(1).unwrap());
+        let (two, three, quarter) = (0x4000u16, 0x4200u16, 0x3400u16);
+        // SAFETY: the one work-item writes the one float.
+        unsafe { context.queue().launch(&kernel, 1, &[&out, &1i8, &two, &three, &[0, 0, 0, quarter]]) }
+            .unwrap();
+        assert_eq!(context.queue().read(&out).unwrap(), [7.25]);
+    }
+}
+
+#[test]
 fn extensions_of_c_give_the_stated_results() {
     for context in everywhere() {
         for case in Case::all_in(FOLDER) {

@@ -15,6 +15,7 @@ mod atomics;
 mod control;
 mod copies;
 mod divergence;
+mod dot_products;
 mod groups;
 mod induction;
 mod interior;
@@ -136,7 +137,7 @@ fn widen<'c>(
     let (kernel, (shapes, plan)) = (flow.blocks[0].function(), divergence::analyse(flow));
     let mut pack = Pack::new(kernel, &shapes, lanes, request.isa);
     let streamed = stream::outputs(flow, request.items.unwrap_or(0));
-    let mut widener = Widener::new(Memory::new(streamed, request.small_range));
+    let mut widener = Widener::new(Memory::new(streamed, request.small_range), request.has_vnni);
     let variables =
         control::emit(&mut pack, flow, &plan, request.row, |pack, block| widener.block(pack, block))?;
     kernel.remove_unreachable_blocks();

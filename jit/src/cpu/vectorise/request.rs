@@ -4,6 +4,8 @@ use crate::cpu::machine::Isa;
 
 pub struct Request {
     pub isa: Isa,
+    /// Whether one instruction gives dot products of bytes.
+    pub has_vnni: bool,
     /// The user's choice of width.
     pub lanes: Option<u32>,
     /// Bounds the vectoriser's own choice.

@@ -2,6 +2,7 @@
 //! for each that is varying. Vectors are computed in idle lanes too, so they get no poison flags.
 
 use super::atomics;
+use super::dot_products;
 use super::interior::IN_EVERY_LANE;
 use super::interleaved::{Candidates, Groups};
 use super::lanes::one_at_a_time;
@@ -25,11 +26,12 @@ pub struct Widener<'c> {
     pub memory: Memory<'c>,
     groups: Groups<'c>,
     slots: Slots<'c>,
+    has_vnni: bool,
 }
 
 impl<'c> Widener<'c> {
-    pub fn new(memory: Memory<'c>) -> Self {
-        Self { memory, groups: Groups::default(), slots: Slots::default() }
+    pub fn new(memory: Memory<'c>, has_vnni: bool) -> Self {
+        Self { memory, groups: Groups::default(), slots: Slots::default(), has_vnni }
     }
 
     /// Emits all of `block` but its phis and its terminator.
@@ -51,6 +53,8 @@ impl<'c> Widener<'c> {
                     column
                 } else if let Some(seen) = atomics::for_the_pack(pack, instruction) {
                     seen
+                } else if let Some(sums) = dot_products::for_the_pack(pack, instruction, self.has_vnni) {
+                    sums
                 } else {
                     vector(pack, &mut self.slots, instruction)?
                 };

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod denormals;
+mod halves;
 mod nan;
 mod private;
 mod undefined;
@@ -27,6 +28,7 @@ pub fn freeze(module: &Module<'_>, semantics: Semantics) {
         // Each copy of a function would otherwise bring its own variables.
         function.promote_zeroed_variables();
         undefined::define_values(function);
+        halves::widen_multiply_adds(function);
         arithmetic::define_operations(function, semantics);
         nan::fence_results(function);
     }

@@ -23,7 +23,7 @@ pub const IMAGES: Kind = Kind {
             ],
         ),
         ("word", &["$texel.`x y z w`", "(uint)get_image_width(`picture canvas`)"]),
-        ("statement", &["quad += $texel;", "WRITE(quad + $word);"]),
+        ("statement", &["quad += $texel;", "WRITE(quad + $word);", "WRITE(quad); quad += READ_BACK;"]),
     ],
     setting,
 };
@@ -46,20 +46,28 @@ fn setting(random: &mut Rng) -> Setting {
         _ => ("f", "convert_float4(as_int4(bits) >> 20) * 0x1p-10f"),
     };
     let ((reads, _), (writes, colour)) = (access(read), access(written));
+    let (options, canvas, read_back) = match random.bool() {
+        true => (
+            "// options: -cl-std=CL3.0\n",
+            "read_write image2d_t canvas",
+            format!("read_image{writes}(canvas, PLACE)"),
+        ),
+        false => ("", "write_only image2d_t canvas", "quad".into()),
+    };
     // Some kernels write beside the image, which is dropped.
     let definitions = format!(
-        "// The picture is {read:?}, and the canvas {written:?}.
+        "{options}// The picture is {read:?}, and the canvas {written:?}.
 constant sampler_t edge = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST, border = CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
 constant sampler_t repeat = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_NEAREST;
 constant sampler_t mirror = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_MIRRORED_REPEAT | CLK_FILTER_NEAREST;
 #define READ read_image{reads}
 #define PLACE (int2)(x - get_global_offset(0) + `0 0 1 -2`, y - get_global_offset(1))
 #define WRITE(bits) write_image{writes}(canvas, PLACE, {colour})
+#define READ_BACK (IS_ON_CANVAS(PLACE) ? as_uint4({read_back}) : 0)
+#define IS_ON_CANVAS(at) ((uint)at.x < get_image_width(canvas))
 "
     );
-    let parameters = vec![
-        ("read_only image2d_t picture", Argument::Picture(read)),
-        ("write_only image2d_t canvas", Argument::Canvas(written)),
-    ];
+    let parameters =
+        vec![("read_only image2d_t picture", Argument::Picture(read)), (canvas, Argument::Canvas(written))];
     Setting { definitions, parameters, ..Setting::default() }
 }

@@ -11,6 +11,7 @@ mod integers;
 mod memory;
 mod modern;
 mod patterns;
+mod small_numbers;
 
 use fastrand::Rng;
 
@@ -48,6 +49,8 @@ pub static ALL: &[&Kind] = &[
     &patterns::TILES,
     &patterns::EDGES,
     &patterns::TICKETS,
+    &small_numbers::HALVES,
+    &small_numbers::BYTES_AND_BITS,
 ];
 
 /// The seeds from this one on, and no others, have [`DENORMALS`].
