@@ -59,6 +59,9 @@ impl<'c> Lowering<'c, '_> {
             }
             Op::SiToFp | Op::UiToFp if a.bits <= 128 => self.out.int_to_float(a, signedness),
             Op::FpExt | Op::FpTrunc => self.single(a)?,
+            Op::FNeg if bits == 16 => {
+                return Some(Int::new([self.out.binary_with(Binary::Xor, a.low(), 0x8000)], 16));
+            }
             Op::FNeg => {
                 let single = self.single(a)?;
                 self.out.unary(Unary::FNegate, single)

@@ -206,6 +206,13 @@ impl<'c> Lowering<'c, '_> {
     }
 
     fn float_intrinsic(&mut self, name: &str, operands: &[Int]) -> Option<Int> {
+        if operands[0].bits == 16 && matches!(name, "fabs" | "copysign") {
+            // LLVM makes these of bit operations, so a NaN must keep its payload.
+            let size = self.out.binary_with(Binary::And, operands[0].low(), 0x7fff);
+            let Some(signed) = operands.get(1) else { return Some(Int::new([size], 16)) };
+            let sign = self.out.binary_with(Binary::And, signed.low(), 0x8000);
+            return Some(Int::new([self.out.binary(Binary::Or, size, sign)], 16));
+        }
         let singles = operands.iter().map(|operand| self.single(operand)).collect::<Option<Vec<_>>>()?;
         let out = &mut self.out;
         let result = match (name, &singles[..]) {

@@ -76,11 +76,12 @@ fn halves_are_passed_by_value() {
     for context in everywhere() {
         let (kernel, out) =
             (context.build(source).unwrap().kernel("k").unwrap(), context.buffer::<f32>(1).unwrap());
+        let queue = context.queue();
         let (two, three, quarter) = (0x4000u16, 0x4200u16, 0x3400u16);
         // SAFETY: the one work-item writes the one float.
-        unsafe { context.queue().launch(&kernel, 1, &[&out, &1i8, &two, &three, &[0, 0, 0, quarter]]) }
+        unsafe { queue.launch(&kernel, 1, &[&out, &1i8, &two, &three, &[0, 0, 0, quarter]]) }
             .unwrap();
-        assert_eq!(context.queue().read(&out).unwrap(), [7.25]);
+        assert_eq!(queue.read(&out).unwrap(), [7.25]);
     }
 }
 

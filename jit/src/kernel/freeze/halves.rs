@@ -8,8 +8,9 @@ use crate::ir::{Builder, FloatTest, Function, Op, Value};
 pub fn widen_multiply_adds(function: Function<'_>) {
     let build = Builder::new(function);
     for call in function.instructions() {
-        let Some(name @ ("fma" | "fmuladd")) = call.intrinsic().filter(|_| call.ty().bits() == 16) else {
-            continue;
+        let name = match call.intrinsic() {
+            Some(name @ ("fma" | "fmuladd")) if call.ty().bits() == 16 => name,
+            _ => continue,
         };
         let single = call.ty().with_element(build.before(call).float_type());
         let [a, b, c] = [0, 1, 2].map(|index| build.cast(Op::FpExt, call.operand(index), single));
