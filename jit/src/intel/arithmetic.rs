@@ -27,7 +27,7 @@ impl<'c> Lowering<'c, '_> {
         })
     }
 
-    /// A float as a single. Halves are only stored, but LLVM may narrow a test or an operation between conversions.
+    /// A float as a single. Halves are computed as singles, and rounded after each operation.
     pub(super) fn single(&mut self, float: &Int) -> Option<ir::Value> {
         match float.bits {
             32 => Some(float.low()),
