@@ -1,8 +1,8 @@
-// Halves are converted a whole vector at a time.
+// Halves are converted a whole vector at a time, and stay in memory's order.
 // global: 4096
 // after: assembly
 // check: vcvtps2ph.*zmm
-// not: vpextrw|vpinsrw|call
+// not: vpextrw|vpinsrw|vperm|call
 kernel void halves(global half4 *out, global const half4 *in) {
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
     size_t i = get_global_id(0);

@@ -75,6 +75,10 @@ impl<'c> Type<'c> {
         matches!(self.kind(), TypeKind::Float(_))
     }
 
+    pub fn is_half(self) -> bool {
+        self.kind() == TypeKind::Float(16)
+    }
+
     pub fn is_pointer(self) -> bool {
         self.address_space().is_some()
     }

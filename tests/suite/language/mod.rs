@@ -79,8 +79,7 @@ fn halves_are_passed_by_value() {
         let queue = context.queue();
         let (two, three, quarter) = (0x4000u16, 0x4200u16, 0x3400u16);
         // SAFETY: the one work-item writes the one float.
-        unsafe { queue.launch(&kernel, 1, &[&out, &1i8, &two, &three, &[0, 0, 0, quarter]]) }
-            .unwrap();
+        unsafe { queue.launch(&kernel, 1, &[&out, &1i8, &two, &three, &[0, 0, 0, quarter]]) }.unwrap();
         assert_eq!(queue.read(&out).unwrap(), [7.25]);
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps short vectors of bytes and shorts in memory's order.
+//! Keeps short vectors of bytes, shorts and halves in memory's order.
 //!
 //! One vector for each element of a `uchar8` takes many shuffles to make, and fills a quarter of a register.
 //! Where every element goes through the same operation, it is done once, on the records as they were loaded.
@@ -17,7 +17,7 @@ use crate::ir::{Block, Op, Type, Value};
 /// The scalars that a short vector was split into.
 struct Group<'c> {
     scalars: Vec<Value<'c>>,
-    /// Lane 0's scalars, then lane 1's, and so on.
+    /// Lane 0's scalars, then lane 1's, and so on, as integers.
     records: Value<'c>,
     /// Set for `int`s that are sums of bytes, and are held as shorts: the most that one can be.
     sum_bound: Option<u16>,
@@ -35,11 +35,22 @@ fn is_narrow(ty: Type<'_>) -> bool {
     ty.is_integer() && matches!(ty.bits(), 8 | 16)
 }
 
+/// Whether it may be a step of arithmetic on halves, which goes through floats and tests for NaNs.
+fn may_follow_from_halves(instruction: Value<'_>) -> bool {
+    let ty = instruction.ty();
+    match instruction.op() {
+        Op::FCmp => true,
+        Op::BitCast => is_narrow(ty) || ty.is_half(),
+        Op::FpExt | Op::FpTrunc | Op::FNeg | Op::Select | Op::Call => ty.is_float(),
+        op => op.is_binary() && ty.is_float(),
+    }
+}
+
 /// Whether the record's loads can make a group.
 pub fn suits(record: &Record<'_>) -> bool {
     record.is_whole()
         && record.length.is_power_of_two()
-        && record.members.iter().all(|(_, load)| is_narrow(load.ty()))
+        && record.members.iter().all(|(_, load)| is_narrow(load.ty()) || load.ty().is_half())
 }
 
 /// One block's instructions that may join a group, by what they compute.
@@ -47,7 +58,9 @@ pub struct Candidates<'c>(FxHashMap<(Op, Type<'c>, Vec<Value<'c>>), Value<'c>>);
 
 impl<'c> Candidates<'c> {
     pub fn of(block: Block<'c>) -> Self {
+        let has_halves = block.instructions().any(|each| each.ty().is_half());
         let is_candidate = |each: &Value<'c>| match each.op() {
+            _ if has_halves && may_follow_from_halves(*each) => true,
             Op::ZExt | Op::Add => is_narrow(each.ty()) || each.ty().is_integer() && each.ty().bits() == 32,
             Op::SExt | Op::Trunc | Op::Call => is_narrow(each.ty()),
             op => op.is_binary() && !op.is_integer_division() && is_narrow(each.ty()),
@@ -91,15 +104,16 @@ impl<'c> Groups<'c> {
     ) -> Option<Value<'c>> {
         if !self.members.contains_key(&instruction) {
             let scalars = self.siblings(pack, candidates, instruction)?;
-            let group = if is_narrow(instruction.ty()) {
-                self.compute(pack, scalars)
-            } else {
+            let group = if instruction.ty() == pack.build.int_type(32) {
                 self.sum(pack, scalars)
+            } else {
+                self.compute(pack, scalars)
             };
             self.define(group?);
         }
-        // Where two groups merge, it is cheaper to transpose the result than both operands.
-        let merges = instruction.operands().filter(|operand| self.members.contains_key(operand)).count() > 1;
+        // Where two groups merge, it is cheaper to transpose the result than both operands. Halves grow on the way.
+        let merges = instruction.operands().filter(|operand| self.members.contains_key(operand)).count() > 1
+            && !may_follow_from_halves(instruction);
         let (group, index) = &self.members[&instruction];
         let (length, index) = (group.scalars.len() as u32, *index as u32);
         merges.then(|| match group.sum_bound {
@@ -124,7 +138,9 @@ impl<'c> Groups<'c> {
                 }
                 None => pack.shapes.is_uniform(operand).then_some(operand),
             });
-            candidates.0.get(&(instruction.op(), instruction.ty(), operands.collect::<Option<_>>()?)).copied()
+            let found =
+                *candidates.0.get(&(instruction.op(), instruction.ty(), operands.collect::<Option<_>>()?))?;
+            (found.op() != Op::FCmp || found.float_test() == instruction.float_test()).then_some(found)
         };
         (0..length).map(sibling).collect::<Option<Vec<_>>>().filter(|all| all[*own_index] == instruction)
     }
@@ -132,16 +148,22 @@ impl<'c> Groups<'c> {
     fn compute(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
         let (build, first, elements) = (&pack.build, scalars[0], pack.lanes * scalars.len() as u32);
         let form = |operand: Value<'c>| match self.members.get(&operand) {
-            Some((group, _)) => build.resize(group.records, operand.ty().bits(), false),
+            Some((group, _)) => build.reinterpret(
+                build.resize(group.records, operand.ty().bits(), false),
+                operand.ty().vector(elements),
+            ),
             None => build.splat(pack.scalar(operand), elements),
         };
         let (operand, ty) = (|index| form(first.operand(index)), first.ty().vector(elements));
         let records = match first.op() {
             Op::Call => lanewise(build, first, ty, form)?,
+            Op::FNeg => build.negate_float(operand(0)),
+            Op::FCmp => build.compare_floats(first.float_test(), operand(0), operand(1)),
+            Op::Select => build.select(operand(0), operand(1), operand(2)),
             op if op.is_cast() => build.cast(op, operand(0), ty),
             op => build.binary(op, operand(0), operand(1)),
         };
-        Some(Group { scalars, records, sum_bound: None })
+        Some(Group { scalars, records: build.reinterpret(records, ty.with_bits(ty.bits())), sum_bound: None })
     }
 
     /// Sums of bytes fit shorts, though the source may ask for `int`s, and `instcombine` makes them so if not.

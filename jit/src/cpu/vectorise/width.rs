@@ -28,13 +28,17 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
     let usual = (0..flow.blocks.len())
         .filter(|&block| !is_rare(flow, block))
         .flat_map(|block| flow.blocks[block].instructions());
-    let loads: Vec<_> =
-        usual.filter(|&instruction| instruction.op() == Op::Load && shapes.is_varying(instruction)).collect();
+    let (loads, others): (Vec<_>, Vec<_>) =
+        usual.filter(|&instruction| shapes.is_varying(instruction)).partition(|each| each.op() == Op::Load);
+    // An operation on halves waits for two conversions, so a chain of them leaves the loads time enough.
+    let rounds_to_half =
+        |each: &&Value<'c>| (each.op().is_binary() || each.op() == Op::FpTrunc) && each.ty().is_half();
+    let is_bound_by_loads = loads.len() > MANY_LOADS.max(others.iter().filter(rounds_to_half).count());
     let by_registers = native << vectors.ilog2();
     let mut lanes = if loads.iter().any(|load| shapes.comes_from_data(load.pointer())) {
         (2 * native).min(MOST_LANES_FOR_LOADS)
     } else {
-        by_registers.min(if loads.len() > MANY_LOADS { MOST_LANES_FOR_LOADS } else { MAX_LANES })
+        by_registers.min(if is_bound_by_loads { MOST_LANES_FOR_LOADS } else { MAX_LANES })
     };
     let arrays = kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca);
     let private_bytes: u64 = arrays.map(|array| kernel.layout().size(array.held_type())).sum();
