@@ -50,7 +50,7 @@ pub use memory::{
     SharedMemory, Sharing,
 };
 pub use platform::{Device, Hold, Platform};
-pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source};
+pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source, Spirv};
 pub use queue::{Queue, QueueOptions};
 pub use settings::Settings;
 
