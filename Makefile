@@ -38,6 +38,8 @@ bench: build test-packages $(PYOPENCL)
 	eval "$$(benches/install-peers)" && set -- ours=$(LIBRARY) intel="$$INTEL" pocl="$$POCL" && \
 	    $(PYTHON) benches/compare.py --plot docs/kernels.png "$$@" && \
 	    $(PYTHON) benches/compare.py "$$@" --kernels benches/idioms/*.cl && \
+	    $(PYTHON) benches/compare.py "$$1" "$$2" --set CLRUN_OPTIONS=-cl-std=CL3.0 --kernels benches/modern/*.cl && \
+	    $(PYTHON) benches/spirv.py "$(LIBRARY)" && \
 	    $(PYTHON) benches/engine.py "$$ISPC" "$$1" && \
 	    $(PYOPENCL)/bin/python -B benches/libraries.py "$$@" && \
 	    $(PYTHON) benches/commands.py "$$@" && \
