@@ -41,6 +41,9 @@ fn respelt(line: &str) -> Option<String> {
             let (up, down) = (32u32.checked_sub(start + length)?, 32 - length);
             format!("\tshl.b32 {result}, {x}, {up}; shr.s32 {result}, {result}, {down};")
         }
+        // LLVM makes these of bit operations, but they need not keep a NaN's bits.
+        ("abs.f16" | "abs.ftz.f16", [result, x]) => format!("\tand.b16 {result}, {x}, 0x7fff;"),
+        ("neg.f16" | "neg.ftz.f16", [result, x]) => format!("\txor.b16 {result}, {x}, 0x8000;"),
         // It joins this to a select, as a minimum or maximum that does not flush. The negations cost nothing.
         (_, [result, x, y]) if opcode.starts_with("setp.") && opcode.ends_with(".ftz.f32") => {
             format!("\t{{ .reg .b32 x, y; neg.f32 x, {x}; neg.f32 y, {y}; {opcode} {result}, y, x; }}")
