@@ -6,5 +6,5 @@
 kernel void halves(global half4 *out, global const half4 *in) {
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
     size_t i = get_global_id(0);
-    out[i] = clamp(in[i] * 0.25h + in[i + 4096] * 0.5h + in[i + 8192] / 3.0h, 0.0h, 1.0h);
+    out[i] = clamp(in[i] * 0.25h + in[i + 1] * 0.5h + in[i + 2] / 3.0h, 0.0h, 1.0h);
 }

@@ -110,6 +110,14 @@ fn may_share_memory<'c>(a: Value<'c>, b: Value<'c>) -> bool {
 }
 
 impl<'c> Batch<'c> {
+    /// The bytes of each vector, where these are loads from an array of vectors of halves. A stencil's taps must not
+    /// share a record then, since only whole vectors stay in memory's order.
+    fn vector_of_halves(&self) -> Option<i64> {
+        let bytes = self.address.terms.iter().map(|term| term.scale.saturating_abs()).min()?;
+        let loads_halves = !self.is_store && self.accesses[0].instruction.ty().is_half();
+        (loads_halves && matches!(bytes, 4 | 8 | 16 | 32)).then_some(bytes)
+    }
+
     fn close(mut self, records: &mut Records<'c>) {
         self.accesses.sort_by_key(|access| access.offset);
         let (size, reach) =
@@ -117,10 +125,11 @@ impl<'c> Batch<'c> {
         let is_near = |a: &Access<'c>, b: &Access<'c>| {
             b.offset - a.offset <= reach && (b.offset - a.offset) % size == 0
         };
+        let most_bytes = self.vector_of_halves().unwrap_or(MAX_RECORD_BYTES);
         for mut run in self.accesses.chunk_by(is_near) {
             while let Some(first) = run.first() {
-                let (taken, rest) = run
-                    .split_at(run.partition_point(|access| access.offset - first.offset < MAX_RECORD_BYTES));
+                let (taken, rest) =
+                    run.split_at(run.partition_point(|access| access.offset - first.offset < most_bytes));
                 let members: Vec<_> = taken
                     .iter()
                     .map(|access| (((access.offset - first.offset) / size) as u32, access.instruction))
