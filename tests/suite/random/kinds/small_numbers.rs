@@ -28,7 +28,7 @@ pub const HALVES: Kind = Kind {
                 "hf",
                 "as_half((ushort)$word_leaf)",
                 "(half)(`char short int`)$word_leaf",
-                "halves[item].`x y z w`",
+                "tints[item].`x y z w`",
                 "`0.0h 1.0h -0.1h 6e-8h HALF_MAX`",
             ],
         ),
@@ -45,10 +45,10 @@ pub const HALVES: Kind = Kind {
         (
             "half_store",
             &[
-                "halves[item].`x y z w` = $half;",
-                "halves[item] = halves[item].wzyx `+ *` $half;",
-                "halves[item] = shuffle(halves[item], convert_ushort4(quad));",
-                "halves[item] = halves[item] < $half ? halves[item].yxwz : (half4)$half;",
+                "tints[item].`x y z w` = $half;",
+                "tints[item] = tints[item].wzyx `+ *` $half;",
+                "tints[item] = shuffle(tints[item], convert_ushort4(quad));",
+                "tints[item] = tints[item] < $half ? tints[item].yxwz : (half4)$half;",
                 "for (uint n = $word % 3; n > 0; n--) hf = fma(hf, 0.75h, $half);",
             ],
         ),
@@ -57,7 +57,7 @@ pub const HALVES: Kind = Kind {
         definitions:
             "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\nhalf product(half a, half b) { return a * b; }\n"
                 .into(),
-        parameters: vec![("global half4 *halves", Argument::Random(8))],
+        parameters: vec![("global half4 *tints", Argument::Random(8))],
         variables: "half hf = (char)u;\n",
         results: "v += as_ushort(hf);\n",
         ..Setting::default()
