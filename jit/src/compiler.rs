@@ -47,6 +47,7 @@ impl<'c> Compiler<'c> {
         let session = self.session;
         match request {
             Request::Compile(source) => encode(program::compile(session, source, observer)?),
+            Request::CompileSpirv(input) => encode(program::compile_spirv(session, input, observer)?),
             Request::LinkLibrary(units) => encode(program::link_library(session, units, observer)?),
             &Request::Build { ref from, device, fast_math } => {
                 encode(program::build(session, from, device, fast_math, observer)?)

@@ -22,6 +22,7 @@ mod kernel;
 mod nvidia;
 mod passes;
 mod program;
+mod spirv;
 
 pub use compiler::{Client, Compiler};
 pub use cpu::warm_up_cpu;

@@ -90,9 +90,7 @@ pub(crate) fn parse<'c>(
         let arguments = [job.arguments, &WITHOUT_HALVES.map(CString::from)].concat();
         run(context, &mut Job { arguments: &arguments, pch: None, ..job }, source, client).or(Err(error))
     })?;
-    if source.device == DeviceKind::Nvidia && !source.options.exact_division() {
-        relax_square_roots(&parsed.module);
-    }
+    relax_square_roots(&parsed.module, source.device, &source.options);
     Ok(parsed)
 }
 
@@ -102,9 +100,19 @@ fn may_have_its_own_halves(source: &Source, error: &CompileError) -> bool {
         && !String::from_utf8_lossy(&source.text).contains("cl_khr_fp16")
 }
 
+pub(crate) fn check_options(device: DeviceKind, options: &BuildOptions) -> Result<(), CompileError> {
+    if options.exact_division() && !device.language().exact_division {
+        return Err(CompileError::in_source("the device has no correctly rounded division or square root"));
+    }
+    Ok(())
+}
+
 /// Clang marks the divisions that may be inexact, but not the calls of `sqrt`, which may be 3 ulp off. The GPU's native
 /// root is within 2.
-fn relax_square_roots(module: &Module<'_>) {
+pub(crate) fn relax_square_roots(module: &Module<'_>, device: DeviceKind, options: &BuildOptions) {
+    if device != DeviceKind::Nvidia || options.exact_division() {
+        return;
+    }
     for root in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let name = root.name();
         if let Some(floats) = name.strip_prefix("_Z4sqrt").filter(|parameter| parameter.ends_with('f')) {
@@ -149,9 +157,7 @@ fn absences(log: &str) -> String {
 
 fn dialect(source: &Source) -> Result<Dialect, CompileError> {
     let version = source.options.version();
-    if source.options.exact_division() && !source.device.language().exact_division {
-        return Err(CompileError::in_source("the device has no correctly rounded division or square root"));
-    }
+    check_options(source.device, &source.options)?;
     let single_precision_constants = source.options.single_precision_constants();
     Ok(Dialect { language: source.device.language(), version, single_precision_constants })
 }

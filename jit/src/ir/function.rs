@@ -134,7 +134,7 @@ impl<'c> Function<'c> {
     }
 
     /// Whether a call may pass `arguments`.
-    pub(super) fn takes(self, arguments: &[Value<'c>]) -> bool {
+    pub fn takes(self, arguments: &[Value<'c>]) -> bool {
         let (count, is_variadic) =
             (self.parameter_count(), llvm!(core::LLVMIsFunctionVarArg(self.0.held_type().0)) != 0);
         (arguments.len() == count || is_variadic && arguments.len() > count)

@@ -32,6 +32,7 @@ mod block;
 mod builder;
 mod constant;
 mod flow;
+mod front;
 mod function;
 mod generator;
 mod instruction;

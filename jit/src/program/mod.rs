@@ -1,4 +1,4 @@
-//! Whole programs: from source or units to checked bitcode, with a description of each kernel.
+//! Whole programs: from source, SPIR-V or units to checked bitcode, with a description of each kernel.
 //!
 //! Whatever a user can get wrong is found here, so that the build call reports it. The costly steps wait
 //! until a kernel is launched, so a program pays only for the kernels that it uses.
@@ -12,6 +12,7 @@ mod waits;
 mod work;
 mod writes;
 
+use cruller_abi::spirv::Input;
 use cruller_abi::{Bitcode, CompileError, DeviceKind, Executable, Origin, Source, Unit};
 use inkwell::module::Module;
 
@@ -26,6 +27,17 @@ pub fn compile(
     observer: &dyn Observer,
 ) -> Result<Unit, CompileError> {
     let parsed = parse(session, source, observer)?;
+    dump(&parsed.module, observer);
+    Ok(parsed.into_unit())
+}
+
+/// The same for a SPIR-V module.
+pub fn compile_spirv(
+    session: &Session,
+    input: &Input<'_>,
+    observer: &dyn Observer,
+) -> Result<Unit, CompileError> {
+    let parsed = translate(session, input, observer)?;
     dump(&parsed.module, observer);
     Ok(parsed.into_unit())
 }
@@ -48,6 +60,7 @@ pub fn build(
 ) -> Result<Executable, CompileError> {
     let parsed = match from {
         Origin::Source(source) => parse(session, source, observer)?,
+        Origin::Spirv(input) => translate(session, input, observer)?,
         Origin::Units(units, options) => {
             let module = observer.phase("link_units", || join(session, units))?;
             flush_denormals_if(&module, options.flushes_denormals());
@@ -71,6 +84,18 @@ fn parse<'c>(
     let parsed = frontend::parse(session.context(), source, observer)?;
     flush_denormals_if(&parsed.module, source.options.flushes_denormals());
     Ok(parsed)
+}
+
+fn translate<'c>(
+    session: &'c Session,
+    input: &Input<'_>,
+    observer: &dyn Observer,
+) -> Result<Parsed<'c>, CompileError> {
+    frontend::check_options(input.device, &input.options)?;
+    let module = observer.phase("translate", || crate::spirv::translate(session, input))?;
+    frontend::relax_square_roots(&module, input.device, &input.options);
+    flush_denormals_if(&module, input.options.flushes_denormals());
+    Ok(module.into())
 }
 
 /// The mark is in the bitcode, so links and program binaries keep it. All that a kernel calls runs in its mode.

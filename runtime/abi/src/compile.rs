@@ -19,6 +19,8 @@ pub type Bitcode<'a> = Cow<'a, Bytes>;
 pub enum Request<'a> {
     /// Gives a [`Unit`](crate::Unit), which may call functions that it does not define.
     Compile(Source<'a>),
+    /// Gives such a [`Unit`](crate::Unit) too.
+    CompileSpirv(crate::spirv::Input<'a>),
     /// Gives a [`Unit`](crate::Unit) that joins these.
     LinkLibrary(Vec<Bitcode<'a>>),
     /// Gives an [`Executable`](crate::Executable).
@@ -64,6 +66,7 @@ pub enum Origin<'a> {
     /// The bitcode of another release's binary. Release 0.1.0 stored that with `printf` lowered, and the table of
     /// formats beside it.
     Binary(Bitcode<'a>, Cow<'a, Table>),
+    Spirv(crate::spirv::Input<'a>),
 }
 
 /// One translation unit.

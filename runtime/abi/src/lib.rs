@@ -15,6 +15,7 @@ pub mod printf;
 mod program;
 mod rung;
 mod specialisation;
+pub mod spirv;
 
 pub use compile::{Bitcode, CompileError, Compiled, Note, Origin, Report, Request, Source, borrow};
 pub use dumps::Dumps;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use cruller::{CompileEvent, DeviceKind, Platform, Settings, Source};
+use cruller::{CompileEvent, DeviceKind, Platform, Settings, Source, Spirv};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The OpenCL C source. Headers beside it are found
+    /// OpenCL C, with any headers beside it, or a SPIR-V module
     file: PathBuf,
     /// Where to write the program binary
     #[arg(short, long, value_name = "FILE")]
@@ -62,8 +62,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
     let emits = options.emit.is_some();
     platform.watch_compiles(move |event| show(&event, emits));
-    let source = Source::new(text).options([options.options.as_bytes(), &include_option(file)].concat());
-    let built = device.build(&source).and_then(|module| {
+    let module = if Spirv::is_spirv(&text) || file.extension().is_some_and(|end| end == "spv") {
+        Spirv::new(text).and_then(|module| device.build_spirv(&module.options(options.options.as_bytes())))
+    } else {
+        device.build(&Source::new(text).options([options.options.as_bytes(), &include_option(file)].concat()))
+    };
+    let built = module.and_then(|module| {
         eprint!("{}", module.log());
         module.binary().map(<[u8]>::to_vec)
     });

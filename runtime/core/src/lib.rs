@@ -49,7 +49,7 @@ pub use memory::{
     Addressing, Buffer, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Intent, Place, Sampler,
 };
 pub use platform::{Device, Hold, Platform};
-pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source};
+pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source, Spirv};
 pub use queue::{Queue, QueueOptions};
 pub use settings::Settings;
 

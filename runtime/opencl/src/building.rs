@@ -144,6 +144,11 @@ pub unsafe extern "C" fn clBuildProgram(
                 let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
                 job.start(verdict, (notify, data), move |_, device| device.build(&source))
             }
+            Origin::Spirv(module) => {
+                let module = module.lock().clone().options(job.options.clone());
+                let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
+                job.start(verdict, (notify, data), move |_, device| device.build_spirv(&module))
+            }
             Origin::Binary(modules) => {
                 let modules = modules.clone();
                 job.start(verdict, (notify, data), move |place, _| modules[place].clone().into_executable())
@@ -183,14 +188,18 @@ pub unsafe extern "C" fn clCompileProgram(
             )
         };
         let job = Job::new(program, devices, &options, cl::CL_COMPILE_PROGRAM_FAILURE)?;
+        let verdict = BuildOptions::parse(&job.options).map_err(bad_options(cl::CL_INVALID_COMPILER_OPTIONS));
+        let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
+        if let Origin::Spirv(module) = &job.program.origin {
+            let module = module.lock().clone().options(job.options.clone());
+            return job.start(verdict, (notify, data), move |_, device| device.compile_spirv(&module));
+        }
         let mut source =
             Source::new(source_of(&job.program)?).options(job.options.clone()).in_working_directory();
         for (header, name) in headers.iter().zip(names) {
             let name = name.bytes().ok_or_else(|| failure!(CL_INVALID_VALUE, "a header's name is null"))?;
             source = source.header(String::from_utf8_lossy(name), source_of(&**header.get()?)?);
         }
-        let verdict = BuildOptions::parse(&job.options).map_err(bad_options(cl::CL_INVALID_COMPILER_OPTIONS));
-        let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
         job.start(verdict, (notify, data), move |_, device| device.compile(&source))
     })
 }

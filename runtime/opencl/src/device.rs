@@ -247,7 +247,7 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
         }
         cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT => flag(true),
         cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT => flag(language.generic_space),
-        _ => return None,
+        _ => return crate::spirv::describe_device(language, name),
     })
 }
 
@@ -276,10 +276,8 @@ fn absent_feature(name: u32) -> Option<Answer> {
         | cl::CL_DEVICE_PARTITION_PROPERTIES
         | cl::CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE
         | cl::CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => size(0),
-        cl::CL_DEVICE_BUILT_IN_KERNELS | cl::CL_DEVICE_IL_VERSION => text(""),
-        cl::CL_DEVICE_PARTITION_TYPE
-        | cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION
-        | cl::CL_DEVICE_ILS_WITH_VERSION => nothing(),
+        cl::CL_DEVICE_BUILT_IN_KERNELS => text(""),
+        cl::CL_DEVICE_PARTITION_TYPE | cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => nothing(),
         _ => return None,
     })
 }

@@ -52,12 +52,13 @@ table! {
     sampler: clCreateSampler, clCreateSamplerWithProperties, clRetainSampler, clReleaseSampler,
         clGetSamplerInfo;
     sub_group: clGetKernelSubGroupInfo, clGetKernelSubGroupInfoKHR;
+    spirv: clCreateProgramWithIL, clSetProgramSpecializationConstant;
     unsupported: clCreateSubDevices, clSetDefaultDeviceCommandQueue, clGetPipeInfo,
-        clSetProgramReleaseCallback, clSetProgramSpecializationConstant,
+        clSetProgramReleaseCallback,
         clSetKernelArgSVMPointer, clSetKernelExecInfo, clEnqueueNativeKernel, clEnqueueSVMFree,
         clEnqueueSVMMemcpy, clEnqueueSVMMemFill, clEnqueueSVMMap, clEnqueueSVMUnmap, clEnqueueSVMMigrateMem,
         clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects, clGetGLObjectInfo, clGetGLTextureInfo,
-        clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR, clCreatePipe, clCreateProgramWithIL,
+        clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR, clCreatePipe,
         clCreateProgramWithBuiltInKernels, clCreateFromGLBuffer, clCreateFromGLRenderbuffer,
         clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D, clCreateEventFromGLsyncKHR,
         clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clSVMAlloc, clSVMFree, clGetGLContextInfoKHR,

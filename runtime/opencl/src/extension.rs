@@ -13,6 +13,11 @@ use crate::query::NameVersion;
 pub fn extensions() -> impl Iterator<Item = NameVersion> {
     [
         ("cl_khr_icd", make_version(1, 0, 0)),
+        ("cl_khr_il_program", make_version(1, 0, 0)),
+        ("cl_khr_expect_assume", make_version(1, 0, 0)),
+        ("cl_khr_spirv_linkonce_odr", make_version(1, 0, 0)),
+        ("cl_khr_spirv_no_integer_wrap_decoration", make_version(1, 0, 0)),
+        ("cl_khr_spirv_queries", make_version(1, 0, 0)),
         ("cl_khr_command_buffer", make_version(0, 9, 8)),
         ("cl_khr_command_buffer_mutable_dispatch", make_version(0, 9, 5)),
         ("cl_cruller_engine", make_version(1, 1, 0)),
@@ -45,6 +50,7 @@ const FUNCTIONS: &[&[(&str, *const c_void)]] = functions! {
         clSetPreparedLaunchArgCRULLER, clRunPreparedLaunchCRULLER, clGetPreparedLaunchInfoCRULLER;
     image_commands: clCommandCopyImageKHR, clCommandCopyImageToBufferKHR, clCommandCopyBufferToImageKHR,
         clCommandFillImageKHR;
+    spirv: clCreateProgramWithILKHR;
     unsupported: clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
 };
 

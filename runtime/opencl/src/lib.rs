@@ -33,6 +33,7 @@ mod query;
 mod queue;
 mod range;
 mod sampler;
+mod spirv;
 mod sub_group;
 mod transfer;
 mod unsupported;

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use cruller::{Module, ModuleKind};
+use cruller::{Module, ModuleKind, Spirv};
 use cruller_abi::BuildOptions;
 use opencl_sys as cl;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -25,6 +25,8 @@ pub struct Program {
 
 pub enum Origin {
     Source(Vec<u8>),
+    /// With the specialisation constants that the next build will use.
+    Spirv(Mutex<Spirv>),
     /// A module for each device.
     Binary(Vec<Module>),
     Link,
@@ -228,7 +230,10 @@ fn describe(program: &Shared<Program>, name: u32) -> Result<Answer> {
         cl::CL_PROGRAM_SOURCE => {
             text(if let Origin::Source(source) = &program.origin { &source[..] } else { b"" })
         }
-        cl::CL_PROGRAM_IL => nothing(),
+        cl::CL_PROGRAM_IL => match &program.origin {
+            Origin::Spirv(module) => list(module.lock().bytes()),
+            _ => nothing(),
+        },
         cl::CL_PROGRAM_BINARY_SIZES => list(&program.binaries(<[u8]>::len)?),
         cl::CL_PROGRAM_NUM_KERNELS => size(program.executable()?.kernels().len()),
         cl::CL_PROGRAM_KERNEL_NAMES => text(

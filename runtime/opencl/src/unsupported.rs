@@ -30,7 +30,6 @@ refuse! {
     Context, CL_INVALID_OPERATION, "queues on the device": clSetDefaultDeviceCommandQueue;
     Memory, CL_INVALID_MEM_OBJECT, "pipes": clGetPipeInfo;
     Program, CL_INVALID_OPERATION, "program-scope destructors": clSetProgramReleaseCallback;
-    Program, CL_INVALID_OPERATION, "an intermediate language": clSetProgramSpecializationConstant;
     Kernel, CL_INVALID_OPERATION, "shared virtual memory": clSetKernelArgSVMPointer, clSetKernelExecInfo;
     Queue, CL_INVALID_OPERATION, "changing a queue, which OpenCL 1.1 withdrew": clSetCommandQueueProperty;
     Queue, CL_INVALID_OPERATION, "native kernels": clEnqueueNativeKernel;
@@ -54,7 +53,6 @@ macro_rules! refuse_to_create {
 
 refuse_to_create! {
     CL_INVALID_OPERATION, "pipes": clCreatePipe(u64, u32, u32, usize);
-    CL_INVALID_OPERATION, "an intermediate language": clCreateProgramWithIL(usize, usize);
     CL_INVALID_VALUE, "built-in kernels": clCreateProgramWithBuiltInKernels(u32, usize, usize);
     CL_INVALID_CONTEXT, "sharing with OpenGL": clCreateFromGLBuffer(u64, u32), clCreateFromGLRenderbuffer(u64, u32),
         clCreateFromGLTexture(u64, u32, i32, u32), clCreateFromGLTexture2D(u64, u32, i32, u32),

@@ -9,6 +9,7 @@ use std::io::Read;
 use std::path::Path;
 
 use cruller_abi::printf::Table;
+use cruller_abi::spirv::Input;
 use cruller_abi::{
     Bitcode, BuildOptions, CompileError, Dependency, Executable, LinkOptions, Origin, Request, Unit, borrow,
 };
@@ -17,7 +18,7 @@ use cruller_tiers::Urgency;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Source;
+use super::{Source, Spirv};
 use crate::device::encode;
 use crate::{Device, Result};
 
@@ -40,6 +41,23 @@ pub(super) fn build(
 pub(super) fn compile(device: &Device, source: &Source, options: &BuildOptions) -> Result<Unit> {
     let request = Request::Compile(input(device, source, options));
     cached(device, source_key("compile", device, source, options), |unit| unit, &request)
+}
+
+pub(super) fn build_spirv(
+    device: &Device,
+    module: &Spirv,
+    options: &BuildOptions,
+    fast_math: bool,
+) -> Result<Executable> {
+    let input = spirv_input(device, module, options);
+    let key = base_key("build SPIR-V", device).add(encode(&(&input, fast_math)));
+    whole_program(device, Some(key), Origin::Spirv(input), fast_math)
+}
+
+pub(super) fn compile_spirv(device: &Device, module: &Spirv, options: &BuildOptions) -> Result<Unit> {
+    let input = spirv_input(device, module, options);
+    let key = base_key("compile SPIR-V", device).add(encode(&input));
+    cached(device, Some(key), |unit| unit, &Request::CompileSpirv(input))
 }
 
 pub(super) fn link(
@@ -94,6 +112,15 @@ fn input<'a>(device: &Device, source: &'a Source, options: &'a BuildOptions) -> 
         use_pch: device.settings().use_pch,
         folder: source.folder(),
         host: std::process::id(),
+    }
+}
+
+fn spirv_input<'a>(device: &Device, module: &'a Spirv, options: &'a BuildOptions) -> Input<'a> {
+    Input {
+        bytes: borrow(&module.bytes),
+        constants: Cow::Borrowed(&module.constants),
+        options: Cow::Borrowed(options),
+        device: device.info().kind,
     }
 }
 

@@ -11,6 +11,7 @@ mod first_release;
 mod module;
 mod recording;
 mod source;
+mod spirv;
 
 use std::sync::{Arc, LazyLock};
 
@@ -18,6 +19,7 @@ pub use module::{Module, ModuleKind};
 pub(crate) use recording::Recorder;
 pub use recording::{RecordedKernel, Recording};
 pub use source::Source;
+pub use spirv::Spirv;
 
 use crate::error::{contain, ensure};
 use crate::{Context, Kernel, KernelInfo, Result};
@@ -41,6 +43,14 @@ impl Context {
     pub fn build(&self, source: impl Into<Source>) -> Result<Program> {
         let source = source.into();
         Program::new(self, self.devices().iter().map(|device| device.build(&source)).collect::<Result<_>>()?)
+    }
+
+    /// Builds a SPIR-V module for every device, or finds it in the cache.
+    pub fn build_spirv(&self, module: &Spirv) -> Result<Program> {
+        Program::new(
+            self,
+            self.devices().iter().map(|device| device.build_spirv(module)).collect::<Result<_>>()?,
+        )
     }
 
     /// Starts to build `source` on another thread, up to tier 1 of every kernel, so that no frame waits for the

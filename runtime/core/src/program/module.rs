@@ -7,7 +7,7 @@ use cruller_cache::Key;
 
 use super::binary::{self, Contents};
 use super::recording::Recipe;
-use super::{Source, builds};
+use super::{Source, Spirv, builds};
 use crate::device::{BuiltProgram, DeviceKernel, Export};
 use crate::error::ensure;
 use crate::{Device, KernelInfo, Result, host, output};
@@ -66,6 +66,31 @@ impl Device {
                     ModuleKind::Object,
                     builds::compile(self, source, &self.options_of(source)?)?,
                 ))
+            },
+        )
+    }
+
+    /// Like [`Self::build`], for a SPIR-V module.
+    pub fn build_spirv(&self, module: &Spirv) -> Result<Module> {
+        self.make(
+            "build",
+            || Recipe::BuildSpirv(module.clone()),
+            || {
+                let options = BuildOptions::parse(&module.options)?;
+                let fast_math = options.fast_math() || !self.settings().strict_conformance;
+                Ok(Contents::Executable(builds::build_spirv(self, module, &options, fast_math)?, Vec::new()))
+            },
+        )
+    }
+
+    /// Like [`Self::compile`], for a SPIR-V module. Its object links with those of OpenCL C.
+    pub fn compile_spirv(&self, module: &Spirv) -> Result<Module> {
+        self.make(
+            "compile",
+            || Recipe::CompileSpirv(module.clone()),
+            || {
+                let options = BuildOptions::parse(&module.options)?;
+                Ok(Contents::Unlinked(ModuleKind::Object, builds::compile_spirv(self, module, &options)?))
             },
         )
     }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
-use super::{Module, Source};
+use super::{Module, Source, Spirv};
 use crate::error::ensure;
 use crate::{Device, Error, ErrorKind, Result, WorkSize};
 
@@ -35,6 +35,8 @@ pub(super) enum Recipe {
     Compile(Source),
     Load(Vec<u8>),
     Link(#[serde(deserialize_with = "shallow")] Vec<Recipe>, Vec<u8>),
+    BuildSpirv(Spirv),
+    CompileSpirv(Spirv),
 }
 
 /// Refuses libraries nested so deep that reading them would overflow the stack.
@@ -51,6 +53,8 @@ impl Recipe {
         match self {
             Self::Build(source) => device.build(source),
             Self::Compile(source) => device.compile(source),
+            Self::BuildSpirv(module) => device.build_spirv(module),
+            Self::CompileSpirv(module) => device.compile_spirv(module),
             Self::Load(binary) => device.load(binary),
             Self::Link(parts, options) => device
                 .link(&parts.iter().map(|part| part.follow(device)).collect::<Result<Vec<_>>>()?, options),
