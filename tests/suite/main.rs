@@ -14,5 +14,6 @@ mod mutated;
 mod nvidia;
 mod random;
 mod rules;
+mod spirv;
 mod support;
 mod traps;

@@ -58,10 +58,11 @@ impl<'c> Argument<'c> {
     /// Makes the type so far what the value points to.
     pub fn behind_pointer(mut self, qualifiers: &str) -> Self {
         let qualifiers = match self.value.ty().address_space() {
+            // This space is not spelled, but Clang counts it as a layer.
             None | Some(space::PRIVATE) => qualifiers.into(),
             Some(space) => format!("U3AS{space}{qualifiers}"),
         };
-        self.layers.insert_many(0, ["P".into(), qualifiers].into_iter().filter(|layer| !layer.is_empty()));
+        self.layers.insert_many(0, ["P".into(), qualifiers]);
         self
     }
 
@@ -86,7 +87,7 @@ impl<'c> Argument<'c> {
 fn mangle(name: &str, arguments: &[Argument<'_>]) -> String {
     let (mut symbol, mut known) = (format!("_Z{}{name}", name.len()), Vec::new());
     for Argument { layers, scalar, .. } in arguments {
-        let from = |depth: usize| layers[depth..].concat() + scalar;
+        let from = |depth: usize| layers[depth..].join(" ") + scalar;
         let repeat =
             (0..layers.len()).find_map(|at| Some((at, known.iter().position(|each| *each == from(at))?)));
         let new_layers = repeat.map_or(layers.len(), |(at, _)| at);

@@ -3,9 +3,9 @@
 use rspirv::spirv::Op;
 
 use super::instruction::Instruction;
-use super::types::{is_aggregate, stored};
+use super::types::{is_aggregate, is_boolean, stored};
 use super::{Outcome, Reader, Result};
-use crate::ir::{self, Type, TypeKind, Value};
+use crate::ir::{self, IntTest, Type, TypeKind, Value};
 
 /// Stands for a lane whose value does not matter.
 const ANY_LANE: u32 = u32::MAX;
@@ -42,8 +42,12 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.select(condition, then, otherwise)?
             }
             Op::Any | Op::All => {
-                let is_truths = |ty: Type<'c>| ty.lanes().is_some() && ty == ty.with_bits(1);
-                let truths = self.operand_that(it, 0, "a vector of bool", is_truths)?;
+                // Clang passes the integers of OpenCL C's `any` and `all`. Their sign is their truth.
+                let values = self.integers(it, 0)?;
+                let truths = match is_boolean(values.ty()) {
+                    true => values,
+                    false => self.build.compare(IntTest::SLT, values, values.ty().zero()),
+                };
                 let op = if it.op == Op::Any { ir::Op::Or } else { ir::Op::And };
                 self.lanes(truths)
                     .into_iter()

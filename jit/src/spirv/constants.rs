@@ -50,6 +50,12 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(self.build.reinterpret(ty.with_bits(ty.bits()).int(bits as i64), ty))
     }
 
+    /// Each variable that starts as `constant` has its bytes written out anew.
+    pub(super) fn spend_on_copy(&mut self, constant: Value<'c>) -> Result<()> {
+        const BYTES_IN_A_STEP: u64 = 64;
+        self.spend(if constant.is_null() { 0 } else { self.layout.size(constant.ty()) / BYTES_IN_A_STEP })
+    }
+
     /// Local memory starts at address 0, so Clang spells its null pointer as a cast.
     pub(super) fn null(&self, ty: Type<'c>) -> Value<'c> {
         match ty.address_space() {

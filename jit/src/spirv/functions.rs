@@ -49,7 +49,12 @@ impl<'m, 'c> Reader<'m, 'c> {
             self.functions.insert(it.result, self.builtin(&symbol)?);
             return Ok(());
         }
-        check!(name != Some("printf"), "printf is an instruction of OpenCL.std, and cannot be linked");
+        let is_builtin = |name| name == "printf" || is_import && cruller_stdlib::bitcode_for(name).is_some();
+        check!(
+            !name.is_some_and(is_builtin),
+            "the name '{}' belongs to another builtin",
+            name.unwrap_or_default()
+        );
         let function = self.add_function(&self.symbol(it.result, name)?, signature);
         if !is_import {
             set_linkage(function.as_value(), linkage.map(|(_, kind)| kind));

@@ -164,6 +164,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         } else if value.is_null() && !access.is_volatile {
             self.build.clear(pointer, self.build.i64(self.layout.size(ty) as i64), access.align);
         } else if value.is_constant() {
+            self.spend_on_copy(value)?;
             let (source, natural) =
                 (self.module.add_variable(ty, space::CONSTANT, OWN_PREFIX), self.natural_access(ty));
             source.set_align(natural.align).define_constant(value);

@@ -31,6 +31,7 @@ impl<'m, 'c> Reader<'m, 'c> {
             variable.set_exported(false);
         } else if kind != Some(LinkageType::Import) {
             let value = self.initialiser(it)?.unwrap_or(ty.zero());
+            self.spend_on_copy(value)?;
             if space == space::CONSTANT {
                 variable.define_constant(value)
             } else {

@@ -10,7 +10,7 @@ use crate::random::{Rivals, compare_all};
 use crate::support::{Case, Trace, in_own_process, open, settings};
 
 /// OpenCL leaves it undefined. The CPU device is lenient, but a Gen barrier counts every thread of its group.
-const HANGS_A_GPU: &str = "return_before_barrier";
+pub const HANGS_A_GPU: &str = "return_before_barrier";
 
 fn named(folder: &str, name: &str) -> Case {
     Case::all_in(folder).into_iter().find(|case| case.name == name).unwrap()

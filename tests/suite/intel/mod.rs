@@ -2,7 +2,7 @@
 //! compiler, driver and assembler, and the CPU device.
 
 mod batch;
-mod devices;
+pub mod devices;
 mod host_memory;
 mod judges;
 mod progress;
@@ -19,7 +19,7 @@ fn on_simulator(tier: TierPolicy) -> Settings {
 }
 
 /// The benchmark kernels, cut down to a few work-groups.
-fn benchmarks() -> Vec<Case> {
+pub fn benchmarks() -> Vec<Case> {
     let shorten = |case: Case| {
         let local = case.local.clone().unwrap_or(vec![64, 3]);
         let global = match case.global[..] {
@@ -48,7 +48,7 @@ fn compile(case: &Case, top: Level, simd: Option<u32>) -> cruller_gen::Kernel {
 
 /// Compares with the CPU device, within the tolerance that the case states.
 #[track_caller]
-fn assert_right(case: &Case, got: &[u32]) {
+pub fn assert_right(case: &Case, got: &[u32]) {
     let expected = case.run(&open(settings(TierPolicy::One)));
     let setting =
         |key, default| Case::words(&case.source, key).next().map_or(default, |word| word.parse().unwrap());

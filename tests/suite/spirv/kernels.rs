@@ -1,0 +1,60 @@
+//! The kernel files, through Clang's SPIR-V.
+
+use cruller::settings::{DeviceChoice, TierPolicy};
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
+
+use super::{clang, run};
+use crate::intel::devices::HANGS_A_GPU;
+use crate::intel::{assert_right, benchmarks};
+use crate::kernels::expected;
+use crate::support::{Case, Trace, open, settings};
+
+/// Clang's module does not mean what the file does.
+const LOST_IN_CLANG: &[&str] = &[
+    // These count on what C leaves open, and Clang settles otherwise.
+    "nan_in_private_sums",
+    "restrict_across_barrier",
+    "undefined_constants",
+    // Clang turns `max` into `fmax`.
+    "denormals_moved",
+    // Its back end fails.
+    "missing_fourth_element",
+];
+
+#[test]
+fn kernel_files_give_their_stated_results() {
+    let ways = [
+        (DeviceChoice::Cpu, TierPolicy::One),
+        (DeviceChoice::Cpu, TierPolicy::Two),
+        (DeviceChoice::GenSimulator, TierPolicy::Two),
+    ];
+    let contexts = ways.map(|(device, tier)| open(settings(tier).devices([device])));
+    let is_wrong = |case: Case| {
+        let (module, ways) =
+            (clang(&case.source), if case.name == HANGS_A_GPU { &contexts[..2] } else { &contexts });
+        ways.iter().any(|context| run(&case, &module, context) != expected(&case)).then_some(case.name)
+    };
+    let cases =
+        Case::all_in("tests/kernels").into_par_iter().filter(|case| !LOST_IN_CLANG.contains(&&*case.name));
+    assert_eq!(cases.filter_map(is_wrong).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn benchmark_kernels_are_right_and_vectorised() {
+    let [first, second] = [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier)));
+    for case in Case::all_in("benches/kernels") {
+        let (module, trace) = (clang(&case.source), Trace::start());
+        let got = run(&case, &module, &second);
+        trace.assert_vectorised_at_o2(&case.name);
+        assert_right(&case, &got);
+        assert!(run(&case, &module, &first) == got, "{} differs between the tiers", case.name);
+    }
+}
+
+#[test]
+fn benchmark_kernels_are_right_on_gen() {
+    let context = open(settings(TierPolicy::Two).devices([DeviceChoice::GenSimulator]));
+    for case in benchmarks() {
+        assert_right(&case, &run(&case, &clang(&case.source), &context));
+    }
+}
