@@ -13,6 +13,8 @@ from tiers import KERNELS, Runner
 # Clang 22 extends the sign when it converts to a wider unsigned integer, and its module says so.
 WIDEN_BYTES = "-Dconvert_ushort8(x)=__builtin_convertvector(x,ushort8)"
 CLANG = ["clang-22", "--target=spirv64", "-fintegrated-objemitter", "-c", WIDEN_BYTES]
+# clrun measures the cost of a launch with this kernel.
+TOUCH = b"kernel void touch(global int *p) { *p = 1; }"
 
 
 def main() -> None:
@@ -21,21 +23,21 @@ def main() -> None:
     parser.add_argument("kernels", nargs="*", type=Path, default=KERNELS)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    rows, ratios = [], []
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(options.icd, Path(scratch))
+        sources = {kernel.stem: kernel.read_bytes() for kernel in options.kernels} | {"touch": TOUCH}
+        for name, source in sources.items():
+            subprocess.run([*CLANG, "-xcl", "-", "-o", f"{scratch}/{name}.bin"], input=source, check=True)
 
-        def launch_ms(kernel: Path, **settings: str) -> float:
-            return float(runner.run([kernel], 0.1, OCL_TIER="2", OCL_CACHE_SIZE="1G", **settings)[0][0]["steady_ms"])
+        def launch_ms(**settings: str) -> list[float]:
+            rows = runner.run(options.kernels, 0.1, OCL_TIER="2", OCL_CACHE_SIZE="1G", **settings)[0]
+            return [row["steady_ms"] for row in rows]
 
-        for kernel in options.kernels:
-            subprocess.run([*CLANG, kernel, "-o", f"{scratch}/{kernel.stem}.bin"], check=True)
-            # The two take turns, since the speed of a shared machine drifts.
-            turns = [(launch_ms(kernel), launch_ms(kernel, CLRUN_BINARIES=scratch)) for _ in range(options.rounds)]
-            source, spirv = map(min, zip(*turns))
-            ratios.append(spirv / source)
-            rows.append([kernel.stem, source, spirv, ratios[-1]])
-    rows.append(["**geometric mean**", "", "", statistics.geometric_mean(ratios)])
+        # The two take turns, since the speed of a shared machine drifts.
+        turns = [(launch_ms(), launch_ms(CLRUN_BINARIES=scratch)) for _ in range(options.rounds)]
+    best = [[min(times) for times in zip(*runs)] for runs in zip(*turns)]
+    rows = [[kernel.stem, text, spirv, spirv / text] for kernel, text, spirv in zip(options.kernels, *best)]
+    rows.append(["**geometric mean**", "", "", statistics.geometric_mean(row[3] for row in rows)])
     print_table(["ms", "Source", "SPIR-V", "Ratio"], rows)
 
 

@@ -407,6 +407,43 @@ static void one_context_two_devices(void)
     expect_buffer(total, &want, 1);
 }
 
+#define OP(code, ...) (COUNT(((cl_uint[]){0, __VA_ARGS__})) << 16 | (code)), __VA_ARGS__
+
+/* The kernel `k` stores the square of specialisation constant 7. */
+static void a_spirv_module_is_specialised(void)
+{
+    const cl_uint module[] = {
+        0x07230203, 0x10400, 0, 10, 0,
+        OP(17, 4), OP(17, 6), OP(14, 2, 2), /* Capabilities, and the memory model */
+        OP(15, 6, 1, 'k'), OP(71, 6, 1, 7), /* The entry point, and the SpecId */
+        OP(19, 2), OP(21, 3, 32, 0), OP(32, 4, 5, 3), OP(33, 5, 2, 4), /* void, uint, a pointer, a function */
+        OP(50, 3, 6, 5), OP(52, 3, 7, 132, 6, 6), /* The constant, and its square */
+        OP(54, 2, 1, 0, 5), OP(55, 4, 8), OP(248, 9), OP(62, 8, 7), 1 << 16 | 253, 1 << 16 | 56,
+    };
+    reopen_with(NULL);
+    REFUSED(CL_INVALID_VALUE, clCreateProgramWithIL(context, NULL, sizeof module, &made));
+    REFUSED(CL_INVALID_VALUE, clCreateProgramWithIL(context, module, sizeof module - 12, &made));
+    expect_reason("claims 3 words");
+    cl_program program = clCreateProgramWithIL(context, module, sizeof module, &made);
+    cl_uint value = 9, back[COUNT(module)];
+    CHECK(made | clGetProgramInfo(program, CL_PROGRAM_IL, sizeof back, back, NULL));
+    expect_words(back, module, COUNT(module));
+    EXPECT(CL_INVALID_SPEC_ID, clSetProgramSpecializationConstant(program, 6, sizeof value, &value));
+    EXPECT(CL_INVALID_VALUE, clSetProgramSpecializationConstant(program, 7, 2, &value));
+    EXPECT(CL_INVALID_PROGRAM, clSetProgramSpecializationConstant(new_program(""), 7, sizeof value, &value));
+    cl_mem out = new_buffer(NULL, sizeof value);
+    for (int is_set = 0; is_set < 2; is_set++) {
+        CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+        /* It counts from the next build. */
+        CHECK(clSetProgramSpecializationConstant(program, 7, sizeof value, &value));
+        cl_kernel kernel = new_kernel(program, "k");
+        SET_ARG(kernel, 0, out);
+        launch(kernel, 1, 1);
+        expect_buffer(out, &(cl_uint){is_set ? 81 : 25}, 1);
+        CHECK(clReleaseKernel(kernel));
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -423,6 +460,7 @@ int main(int argc, char **argv)
         CASE(engine_extension),
         CASE(a_binary_waits_for_its_build),
         CASE(compile_and_link_through_binaries),
+        CASE(a_spirv_module_is_specialised),
         CASE(sources_as_people_save_them),
         CASE(images_share_their_memory),
         CASE(one_context_two_devices),

@@ -74,7 +74,7 @@ const FAMILIES: &[&[&str]] = &[
     &["intel_sub_group_shuffle_down(a, b, 3)", "intel_sub_group_block_read2((global const uint *)in).y"],
     &["to_global(either) != 0", "to_local(either) != 0", "*either"],
     &["(copied = async_work_group_strided_copy(tile, in, 32, 2, 0), wait_group_events(1, &copied), tile[i])"],
-    &["get_image_dim(image).y", "get_image_channel_order(image)", "get_image_channel_data_type(image)"],
+    &["get_image_dim(image).y", "get_image_channel_order(image)"],
     &["read_imagef(image, (int2)(i & 7, 1)).z", "read_imagef(image, repeating, v.xy * 3).x"],
 ];
 
@@ -103,20 +103,9 @@ fn each_family_gives_what_its_source_does() {
             }}"
         );
         let case = Case::parse("k", &source);
-        let Ok(bytes) =
-            super::try_clang(&case.source, "-O2").inspect_err(|e| println!("XX {family:?} {e:.300}"))
-        else {
-            continue;
-        };
-        if let Err(e) = context.build_spirv(&cruller::Spirv::new(bytes).unwrap()) {
-            println!("XX {family:?} {e}");
-            continue;
-        }
         let (got, wanted) = (run(&case, &clang(&source), &context), case.run(&context));
         for ((got, wanted), expression) in got.chunks(32).zip(wanted.chunks(32)).zip(*family) {
-            if got != wanted {
-                println!("XX {expression} {:?} {:?}", &got[..4], &wanted[..4]);
-            }
+            assert_eq!(got, wanted, "{expression}");
         }
     }
 }

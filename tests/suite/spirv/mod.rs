@@ -23,7 +23,7 @@ fn try_clang(source: &str, level: &str) -> Result<Vec<u8>, String> {
         .args(["-mllvm", "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max,+SPV_INTEL_subgroups,+SPV_KHR_subgroup_rotate"])
         // Only the whole header, which is slow, declares these.
         .args(["-Dcl_intel_subgroups", "-include", "opencl-c.h"].iter().filter(|_| source.contains("intel_sub_group")))
-        .arg(WIDEN_BYTES)
+        .args(source.contains("convert_ushort8").then_some(WIDEN_BYTES))
         .args(Case::words(source, "options"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
