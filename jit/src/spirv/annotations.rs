@@ -141,6 +141,7 @@ impl<'m> Annotations<'m> {
 
 pub fn check_symbol(name: &str) -> Result<()> {
     check!(!name.is_empty(), "a kernel or a symbol has no name");
+    check!(!name.contains(char::is_control), "the name {name:?} holds a control character");
     check!(!RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)), "the name '{name}' is reserved");
     Ok(())
 }

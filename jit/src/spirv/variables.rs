@@ -10,6 +10,8 @@ use super::types::space_of;
 use super::{OWN_PREFIX, Object, Outcome, Reader, Result};
 use crate::ir::{ModuleExt, Type, Value, space};
 
+const PROGRAM_SCOPE_GLOBALS: &str = "__opencl_c_program_scope_global_variables";
+
 impl<'m, 'c> Reader<'m, 'c> {
     /// A built-in variable has no value outside a function.
     pub(super) fn global_variable(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
@@ -20,6 +22,9 @@ impl<'m, 'c> Reader<'m, 'c> {
         }
         let space = space_of(class)?;
         check!(space != space::PRIVATE && space != space::GENERIC, "a module has no variables in {class:?}");
+        let has_globals =
+            self.input.device.language().features().any(|each| each.name == PROGRAM_SCOPE_GLOBALS);
+        check!(space != space::GLOBAL || has_globals, "the device has no global variables in a program");
         let linkage = self.annotations.linkage(it.result)?;
         let name = self.symbol(it.result, linkage.as_ref().map(|(name, _)| name.as_str()))?;
         let variable = self.module.add_variable(ty, space, &name).set_align(self.alignment(it.result, ty)?);

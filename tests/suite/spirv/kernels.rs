@@ -17,6 +17,8 @@ const LOST_IN_CLANG: &[&str] = &[
     "undefined_constants",
     // Clang turns `max` into `fmax`.
     "denormals_moved",
+    // It extends the sign in `convert_ulong4`.
+    "distance_negated_or_widened",
     // Its back end fails.
     "missing_fourth_element",
 ];
