@@ -1,12 +1,14 @@
 //! Splits a pointer or an index that advances through a loop into its start and the distance that it has come.
 //!
 //! Where the lanes start apart but take the same steps, that distance is one scalar. An address is then a sum of
-//! terms again, which can be guessed, and what varies in it does not change within the loop.
+//! terms again, which can be guessed, and what varies in it does not change within the loop. Across a barrier,
+//! the group also keeps the distance once, where each pack would have saved its own pointer.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::divergence;
 use crate::ir::{Block, Builder, Flow, Op, Value};
+use crate::kernel::Hook;
 
 /// How far an integer is followed in search of an address.
 const ADDRESS_DEPTH: u32 = 5;
@@ -17,6 +19,7 @@ struct Induction<'c> {
     latch: Block<'c>,
     /// The instructions that lead from the phi to its next value.
     cycle: FxHashSet<Value<'c>>,
+    crosses_a_barrier: bool,
 }
 
 pub fn split_inductions(flow: &Flow<'_>) {
@@ -37,7 +40,9 @@ pub fn split_inductions(flow: &Flow<'_>) {
         _ => link.operands().filter(|&operand| !shapes.is_uniform(operand)).count() == 1,
     };
     inductions.retain(|each| {
-        shapes.is_varying(each.phi.incoming_from(each.preheader)) && each.cycle.iter().all(is_in_step)
+        let start = each.phi.incoming_from(each.preheader);
+        let gains = shapes.is_varying(start) || each.crosses_a_barrier && !shapes.is_uniform(start);
+        gains && each.cycle.iter().all(is_in_step)
     });
     // Outer loops come first, so no cycle loses an instruction before its turn.
     inductions.iter().for_each(Induction::split);
@@ -76,7 +81,9 @@ impl<'c> Induction<'c> {
                 _ => return None,
             }
         }
-        Some(Self { phi, preheader, latch, cycle })
+        let mut instructions = flow.blocks[blocks.clone()].iter().flat_map(|block| block.instructions());
+        let crosses_a_barrier = instructions.any(|call| Hook::of(call) == Some(Hook::Barrier));
+        Some(Self { phi, preheader, latch, cycle, crosses_a_barrier })
     }
 
     fn split(&self) {
