@@ -35,14 +35,16 @@ pub enum Mark {
     Volatile,
 }
 
+/// Those of one id, with their operands. It has each at most once, so groups cannot multiply them.
+type Marks<'m> = SmallVec<[(Mark, &'m [u32]); 2]>;
+
 #[derive(Default)]
 pub struct Annotations<'m> {
     pub has_memory_model: bool,
     pub entry_points: Vec<Instruction<'m>>,
     /// By the id of their function.
     pub execution_modes: FxHashMap<Id, Vec<Instruction<'m>>>,
-    /// An id has each mark at most once, so groups cannot multiply them.
-    marks: FxHashMap<Id, SmallVec<[(Mark, &'m [u32]); 2]>>,
+    marks: FxHashMap<Id, Marks<'m>>,
     /// Whether each set of extended instructions only describes the program.
     sets: FxHashMap<Id, bool>,
 }

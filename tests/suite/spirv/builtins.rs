@@ -72,6 +72,13 @@ const FAMILIES: &[&[&str]] = &[
         "sub_group_broadcast_first(b)",
     ],
     &["intel_sub_group_shuffle_down(a, b, 3)", "intel_sub_group_block_read2((global const uint *)in).y"],
+    &["(float)((half)x * (half)y)", "(float)sin((half)x)", "convert_float4(convert_half4_rtz(v)).y"],
+    &[
+        "dot(as_char4(a), as_char4(b))",
+        "dot_acc_sat(as_uchar4(a), as_uchar4(b), u)",
+        "dot_4x8packed_su_int(a, b)",
+    ],
+    &["bit_reverse(a)", "bitfield_extract_signed(a, 3, 9)", "bitfield_insert(a, b, 5, 7)"],
     &["to_global(either) != 0", "to_local(either) != 0", "*either"],
     &["(copied = async_work_group_strided_copy(tile, in, 32, 2, 0), wait_group_events(1, &copied), tile[i])"],
     &["get_image_dim(image).y", "get_image_channel_order(image)"],
@@ -85,6 +92,7 @@ fn each_family_gives_what_its_source_does() {
         let puts: String = family.iter().map(|each| format!("put(out, {each}); out += 32;\n")).collect();
         let source = format!(
             "// options: -cl-std=CL2.0\n// global: 32\n// local: 32\n// args: out:i32:256 in:i32:256 in:f32:256 image:8x4
+            #pragma OPENCL EXTENSION cl_khr_fp16 : enable
             static __attribute__((overloadable)) void put(global int *to, float x) {{ *to = as_int(x); }}
             #define PUT(T) static __attribute__((overloadable)) void put(global int *to, T x) {{ *to = x; }}
             PUT(int) PUT(uint) PUT(ulong)

@@ -12,18 +12,35 @@ use cruller::{Context, Spirv};
 
 use crate::support::{Case, Prepared};
 
+const EXTENSIONS: &str = "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max,\
+    +SPV_INTEL_subgroups,+SPV_KHR_subgroup_rotate,+SPV_KHR_bit_instructions,+SPV_KHR_integer_dot_product";
+
 /// Clang 22 extends the sign when it converts to a wider unsigned integer, and its module says so.
 const WIDEN_BYTES: &str = "-Dconvert_ushort8(x)=__builtin_convertvector(x,ushort8)";
 
 /// The module for `source`, at Clang's optimisation `level`, unless Clang's back end fails on it.
 fn try_clang(source: &str, level: &str) -> Result<Vec<u8>, String> {
     let mut clang = Command::new(concat!(env!("LLVM_SYS_221_PREFIX"), "/bin/clang"))
-        .args(["--target=spirv64", "-fintegrated-objemitter", "-fno-crash-diagnostics", "-fwrapv", "-fno-strict-aliasing"])
+        .args([
+            "--target=spirv64",
+            "-fintegrated-objemitter",
+            "-fno-crash-diagnostics",
+            "-fwrapv",
+            "-fno-strict-aliasing",
+        ])
         .args(["-w", "-c", "-xcl", "-", "-o-", level])
-        .args(["-mllvm", "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max,+SPV_INTEL_subgroups,+SPV_KHR_subgroup_rotate"])
+        .args(["-mllvm", EXTENSIONS])
         // Only the whole header, which is slow, declares these.
-        .args(["-Dcl_intel_subgroups", "-include", "opencl-c.h"].iter().filter(|_| source.contains("intel_sub_group")))
+        .args(
+            ["-Dcl_intel_subgroups", "-include", "opencl-c.h"]
+                .iter()
+                .filter(|_| source.contains("intel_sub_group")),
+        )
         .args(source.contains("convert_ushort8").then_some(WIDEN_BYTES))
+        // Nor does Clang know these in 1.2.
+        .args(
+            ["bitfield_", "dot_acc_sat"].iter().any(|name| source.contains(name)).then_some("-cl-std=CL2.0"),
+        )
         .args(Case::words(source, "options"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
