@@ -22,9 +22,14 @@ impl<'m, 'c> Reader<'m, 'c> {
         }
         let space = space_of(class)?;
         check!(space != space::PRIVATE && space != space::GENERIC, "a module has no variables in {class:?}");
+        // Clang keeps the tables that it makes of a `switch` in global memory.
+        let is_constant = space == space::CONSTANT || self.annotations.has(it.result, Mark::Constant);
         let has_globals =
             self.input.device.language().features().any(|each| each.name == PROGRAM_SCOPE_GLOBALS);
-        check!(space != space::GLOBAL || has_globals, "the device has no global variables in a program");
+        check!(
+            space != space::GLOBAL || is_constant || has_globals,
+            "the device has no global variables in a program"
+        );
         let linkage = self.annotations.linkage(it.result)?;
         let name = self.symbol(it.result, linkage.as_ref().map(|(name, _)| name.as_str()))?;
         let variable = self.module.add_variable(ty, space, &name).set_align(self.alignment(it.result, ty)?);
@@ -37,7 +42,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         } else if kind != Some(LinkageType::Import) {
             let value = self.initialiser(it)?.unwrap_or(ty.zero());
             self.spend_on_copy(value)?;
-            if space == space::CONSTANT {
+            if is_constant {
                 variable.define_constant(value)
             } else {
                 variable.set_initializer(value)
