@@ -19,6 +19,10 @@ const LOST_IN_CLANG: &[&str] = &[
     "denormals_moved",
     // It extends the sign in `convert_ulong4`.
     "distance_negated_or_widened",
+    // It threads the jump on a flag, which moves a sub-group's sum out of its loop.
+    "waterfall",
+    // It takes an offset in bytes for an index, in a variable's first value.
+    "program_variables",
     // Its back end fails.
     "missing_fourth_element",
 ];
