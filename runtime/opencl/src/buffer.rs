@@ -14,6 +14,14 @@ use crate::pointer::{Out, Properties, given};
 unsafe fn new_buffer(context: Shared<Context>, flags: u64, size: usize, pointer: *mut u8) -> Result<Memory> {
     let flags = Flags::new(flags)?;
     context.core.buffer_size::<u8>(size)?;
+    if let Some(shared) = context.core.shared_memory_at(pointer) {
+        let room = shared.size() - (pointer.addr() - shared.as_ptr().addr());
+        require!(
+            size <= room,
+            CL_INVALID_BUFFER_SIZE,
+            "the shared memory has {room} bytes there, not {size}"
+        );
+    }
     let buffer = match flags.host_pointer(pointer)? {
         None => context.core.buffer(size),
         // SAFETY: as required above.
