@@ -4,9 +4,9 @@
 
 use inkwell::module::Module;
 
-use super::Meaning;
 use super::freeze::{flush_arguments, trust_builtin};
-use crate::ir::{Function, Linker, ModuleExt, Op, Session};
+use super::{Hook, Meaning};
+use crate::ir::{Function, Linker, ModuleExt, Op, Session, Value};
 
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
 const FLUSH_FLAG: &str = "__ocl_flush_flag";
@@ -61,6 +61,12 @@ pub fn with_builtins<'c>(
             .into_iter()
             .filter(|user| user.op() == Op::Load)
             .for_each(|load| load.replace_with(value));
+    }
+    if !semantics.has_texture_unit {
+        // These calls are never reached. But a builtin that stays a real call would have its callers make them for it.
+        let asks_for_texture = |call: &Value<'_>| Hook::of(*call) == Some(Hook::ImageTexture);
+        let calls: Vec<_> = module.instructions().filter(asks_for_texture).collect();
+        calls.into_iter().for_each(|call| call.replace_with(call.ty().zero()));
     }
     Ok(())
 }
