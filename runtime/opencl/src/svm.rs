@@ -151,8 +151,10 @@ pub unsafe extern "C" fn clEnqueueSVMMemcpy(
     })
 }
 
-// SAFETY: OpenCL asks the same of the pointers.
-recorded!(clCommandSVMMemcpyKHR: |queue, to: *const u8, from: *const u8, size: usize| { unsafe { copy(queue, to, from, size) }? });
+recorded!(clCommandSVMMemcpyKHR: |queue, to: *const u8, from: *const u8, size: usize| {
+    // SAFETY: OpenCL asks the same of the pointers.
+    unsafe { copy(queue, to, from, size) }?
+});
 
 transfer!(clEnqueueSVMMemFill, clCommandSVMMemFillKHR, CL_COMMAND_SVM_MEMFILL:
     |queue, to: *const u8, pattern: *const u8, period: usize, size: usize| {
