@@ -23,6 +23,10 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
             Hook::WorkDim => facts.dimensions.map(u64::from),
             Hook::Range(query, axis) => range_query(call, query, axis, facts),
             Hook::SubGroupId => sub_group_id(call, facts),
+            Hook::SubGroupLane => {
+                call.operand(0).as_int().inspect(|&size| call.set_range(size as u64));
+                None
+            }
             Hook::ImageWord => image_word(call, &parameters, facts),
             _ => None,
         };
