@@ -26,9 +26,9 @@ impl<'c> Value<'c> {
         self.users().into_iter().flat_map(through).collect()
     }
 
-    /// Whether this is a load or a store that cannot give away the address of what it touches.
-    pub fn keeps_address_private(self) -> bool {
-        self.op() == Op::Load || self.op() == Op::Store && self.operand(0).ty() != self.pointer().ty()
+    /// Whether this is a load or a store that cannot give away an address within `object`, wherever it stores.
+    pub fn keeps_address_private(self, object: Self) -> bool {
+        self.op() == Op::Load || self.op() == Op::Store && self.operand(0).ty() != object.ty()
     }
 }
 

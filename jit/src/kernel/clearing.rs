@@ -39,7 +39,7 @@ pub fn bytes_that_show<'c>(kernel: Function<'c>, arrays: &[Value<'c>]) -> Vec<u6
     let loads_of = |array: &Value<'c>| {
         let mut users = array.final_users();
         users.retain(|user| user.intrinsic() != Some("memset"));
-        users.iter().all(|user| user.keeps_address_private()).then_some(())?;
+        users.iter().all(|user| user.keeps_address_private(*array)).then_some(())?;
         let loads = users.into_iter().filter(|user| user.op() == Op::Load);
         Some(Vec::from_iter(loads.map(|load| (load, Address::of(load.pointer(), |_| None, &|_| false)))))
     };
@@ -75,7 +75,7 @@ impl<'c> Loops<'c> {
         uses.retain(|&user| user != clearing);
         let (loads, stores): (Vec<_>, Vec<_>) = uses.into_iter().partition(|user| user.op() == Op::Load);
         // Anything else may read the array, or keep its address.
-        if !stores.iter().all(|store| store.keeps_address_private()) {
+        if !stores.iter().all(|store| store.keeps_address_private(clearing.operand(0))) {
             return None;
         }
         let readers: Vec<_> =

@@ -27,7 +27,7 @@ impl<'c> Uses<'c> {
                         choices.extend(user.operands().filter(|operand| operand.ty().is_pointer()));
                     }
                     Op::Gep | Op::Phi | Op::Select | Op::Freeze | Op::ICmp => {}
-                    _ if user.keeps_address_private() => accesses.push(user),
+                    _ if user.keeps_address_private(array) => accesses.push(user),
                     _ => others.push(user),
                 }
             }

@@ -12,7 +12,7 @@ pub fn outputs<'c>(flow: &Flow<'c>, items: u64) -> Vec<Value<'c>> {
     let is_streamed = |&buffer: &Value<'c>| {
         let stores = if buffer.is_noalias_parameter() { buffer.final_users() } else { Vec::new() };
         let is_store = |user: &Value<'c>| {
-            user.op() == Op::Store && user.is_plain_access() && user.keeps_address_private()
+            user.op() == Op::Store && user.is_plain_access() && user.keeps_address_private(buffer)
         };
         if stores.is_empty() || !stores.iter().all(is_store) {
             return false;
