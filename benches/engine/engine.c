@@ -228,6 +228,21 @@ static void trace(void) {
     launch(BUFFERS(KERNEL("trace"), &distances, &rays, &nodes, &triangles), RAYS);
 }
 
+// A camera looks into the same scene. Each 16 rays are a square of its picture.
+static void make_camera(void) {
+    make_scene();
+    int side = sqrt(RAYS);
+    for (int i = 0; i < RAYS; i++) {
+        int square = i / 16, x = square % (side / 4) * 4 + i % 4, y = square / (side / 4) * 4 + i % 16 / 4;
+        ((struct Ray *)rays.host)[i] = (struct Ray){{0, 0, -100, 0}, {(x + 0.5f) / side - 0.5f, (y + 0.5f) / side - 0.5f, 1, 200}};
+    }
+}
+
+static void trace_packets(void) {
+    if (on_ispc) return ispc_trace_packets(distances.host, rays.host, nodes.host, triangles.host);
+    launch(BUFFERS(KERNEL("trace_packets"), &distances, &rays, &nodes, &triangles), RAYS);
+}
+
 static int hits_agree(void) { return floats_agree(distances); }
 
 /* ---- A block of stereo sound, from looping voices at up to an octave above or below their own pitch. ---- */
@@ -260,6 +275,7 @@ static const struct Row { const char *name; void (*make)(void), (*work)(void); i
     {"skinning", make_mesh, skin, mesh_agrees},
     {"radix_sort", make_keys, sort, keys_agree},
     {"rays", make_scene, trace, hits_agree},
+    {"ray_packets", make_camera, trace_packets, hits_agree},
     {"voices", make_voices, mix_voices, sound_agrees},
 }, *row;
 

@@ -126,6 +126,25 @@ kernel void trace(global float *distances, global const Ray *rays, global const 
     distances[get_global_id(0)] = nearest;
 }
 
+// A sub-group's rays walk the tree together, with one stack. They enter a node if any of them meets it.
+kernel void trace_packets(global float *distances, global const Ray *rays, global const Node *nodes, global const Triangle *triangles) {
+    Ray ray = rays[get_global_id(0)];
+    float3 origin = ray.origin.xyz, direction = ray.direction.xyz, inverse = 1 / direction;
+    float nearest = ray.direction.w;
+    int stack[MAX_DEPTH], depth = 0;
+    stack[depth++] = 0;
+    while (depth > 0) {
+        global const Node *node = nodes + stack[--depth];
+        if (!sub_group_any(meets_box(node, origin, inverse, nearest))) continue;
+        if (node->count == 0) {
+            stack[depth++] = node->first + 1;
+            stack[depth++] = node->first;
+        }
+        for (int i = 0; i < node->count; i++) nearest = hit_triangle(triangles[node->first + i], origin, direction, nearest);
+    }
+    distances[get_global_id(0)] = nearest;
+}
+
 // A voice loops over `length` samples from `start`, after which its first comes once more.
 typedef struct { int start, length; float position, pitch, left, right; } Voice;
 

@@ -221,6 +221,33 @@ export void ispc_trace(uniform float distances[], uniform Ray rays[], uniform No
     launch[TASKS] trace_some(distances, rays, nodes, triangles);
 }
 
+// A gang's rays walk the tree together, so the stack and the node are uniform.
+task void trace_some_packets(uniform float distances[], uniform Ray rays[], uniform Node nodes[], uniform Triangle triangles[]) {
+    for_gangs(start, RAYS) {
+        int ray = start + programIndex;
+        float3 origin = xyz(rays[ray].origin), direction = xyz(rays[ray].direction);
+        float3 inverse = 1 / direction;
+        float nearest = rays[ray].direction.w;
+        uniform int stack[MAX_DEPTH], depth = 1;
+        stack[0] = 0;
+        while (depth > 0) {
+            uniform int node = stack[--depth];
+            if (!any(meets_box(nodes, node, origin, inverse, nearest))) continue;
+            uniform int first = nodes[node].first, count = nodes[node].count;
+            if (count == 0) {
+                stack[depth++] = first + 1;
+                stack[depth++] = first;
+            }
+            for (uniform int i = 0; i < count; i++) nearest = hit_triangle(triangles[first + i], origin, direction, nearest);
+        }
+        distances[ray] = nearest;
+    }
+}
+
+export void ispc_trace_packets(uniform float distances[], uniform Ray rays[], uniform Node nodes[], uniform Triangle triangles[]) {
+    launch[TASKS] trace_some_packets(distances, rays, nodes, triangles);
+}
+
 struct Voice { int start, length; float position, pitch, left, right; };
 
 task void mix_some(uniform float block[], uniform Voice voices[], uniform float samples[]) {

@@ -444,6 +444,33 @@ static void a_spirv_module_is_specialised(void)
     }
 }
 
+static void what_opencl_3_1_adds(void)
+{
+    typedef cl_int suggestion(cl_command_queue, cl_kernel, cl_uint, const size_t *, const size_t *, size_t *);
+    open_device();
+    cl_uchar uuid[16] = {0}, none[16] = {0};
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_UUID_KHR, sizeof uuid, uuid, NULL));
+    REQUIRE(memcmp(uuid, none, sizeof uuid), "the UUID is zero");
+
+    const char *source = "kernel void k(global uint *out, local int *unused) {"
+                         "    vstore3((uint3)(get_local_size(0), get_local_size(1), __OPENCL_C_VERSION__), 0, out);"
+                         "}";
+    cl_kernel kernel = new_kernel(build(source, "-cl-std=CL3.1 -Werror"), "k");
+    cl_platform_id platform;
+    DEVICE_INFO(CL_DEVICE_PLATFORM, platform);
+    suggestion *suggest = clGetExtensionFunctionAddressForPlatform(platform, "clGetKernelSuggestedLocalWorkSizeKHR");
+    size_t global[2] = {90, 56}, local[2];
+    EXPECT(CL_INVALID_KERNEL_ARGS, suggest(queue, kernel, 2, NULL, global, local));
+    cl_mem out = new_buffer(NULL, 3 * sizeof(cl_uint));
+    SET_ARG(kernel, 0, out);
+    CHECK(clSetKernelArg(kernel, 1, 0, NULL));
+    EXPECT(CL_INVALID_GLOBAL_WORK_SIZE, suggest(queue, kernel, 2, NULL, NULL, local));
+    EXPECT(CL_INVALID_VALUE, suggest(queue, kernel, 2, NULL, global, NULL));
+    CHECK(suggest(queue, kernel, 2, NULL, global, local));
+    CHECK(clEnqueueNDRangeKernel(queue, kernel, 2, NULL, global, NULL, 0, NULL, NULL));
+    expect_buffer(out, (cl_uint[]){local[0], local[1], 310}, 3);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -461,6 +488,7 @@ int main(int argc, char **argv)
         CASE(a_binary_waits_for_its_build),
         CASE(compile_and_link_through_binaries),
         CASE(a_spirv_module_is_specialised),
+        CASE(what_opencl_3_1_adds),
         CASE(sources_as_people_save_them),
         CASE(images_share_their_memory),
         CASE(one_context_two_devices),

@@ -127,7 +127,7 @@ fn installing_cruller_displaces_no_vendor_that_has_a_gpu() {
 #[test]
 fn clinfo_meets_no_error() {
     let listing = output_of(client("clinfo").env("OCL_CACHE_SIZE", "0"));
-    assert!(listing.contains("OpenCL 3.0 Cruller") && listing.contains("work group size multiple (kernel)"));
+    assert!(listing.contains("OpenCL 3.1 Cruller") && listing.contains("work group size multiple (kernel)"));
     assert_eq!(
         listing.lines().find(|line| line.contains(": error ") || line.contains("size mismatch")),
         None

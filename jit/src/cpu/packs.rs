@@ -82,8 +82,6 @@ pub fn form<'c>(
     pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
     pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
     let variables = local_variables(module);
-    // An offset that is part of a constant would hide the loads through it.
-    variables.iter().copied().for_each(Value::expand_constant_users);
     let cleared = variables.iter().copied().zip(bytes_that_show(kernel, &variables)).collect();
     let blocks = size::most_blocks(module);
     let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);

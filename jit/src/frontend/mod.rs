@@ -4,6 +4,7 @@
 //! can spoil a PCH, and both ways give the same module. Fast math is only a macro here, as the link
 //! makes every choice that changes a value.
 
+mod breaks;
 mod builtins;
 mod files;
 mod shim;
@@ -12,7 +13,9 @@ mod tests;
 
 use std::ffi::{CStr, CString};
 
-use cruller_abi::{BuildOptions, CompileError, Dependency, DeviceKind, Note, Source, Unit, Warnings};
+use cruller_abi::{
+    BuildOptions, CompileError, Dependency, DeviceKind, Note, Source, Unit, Version, Warnings,
+};
 use cruller_stdlib::{Dialect, PRELUDE_PATH};
 use inkwell::context::Context;
 use inkwell::module::Module;
@@ -91,6 +94,7 @@ pub(crate) fn parse<'c>(
         run(context, &mut Job { arguments: &arguments, pch: None, ..job }, source, client).or(Err(error))
     })?;
     relax_square_roots(&parsed.module, source.device, &source.options);
+    breaks::keep_in_their_loops(&parsed.module);
     Ok(parsed)
 }
 
@@ -156,7 +160,8 @@ fn absences(log: &str) -> String {
 }
 
 fn dialect(source: &Source) -> Result<Dialect, CompileError> {
-    let version = source.options.version();
+    // Clang does not know OpenCL C 3.1, which is 3.0 with extensions that every device has.
+    let version = source.options.version().min(Version::V3_0);
     check_options(source.device, &source.options)?;
     let single_precision_constants = source.options.single_precision_constants();
     Ok(Dialect { language: source.device.language(), version, single_precision_constants })
@@ -191,6 +196,9 @@ fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, CompileE
 /// `-D` and `-U` as directives.
 fn definitions(options: &BuildOptions) -> Vec<u8> {
     let mut text = Vec::from(b"\n# 1 \"<options>\"\n");
+    if options.version() == Version::V3_1 {
+        text.extend(b"#undef __OPENCL_C_VERSION__\n#define __OPENCL_C_VERSION__ CL_VERSION_3_1\n");
+    }
     if options.fast_math() {
         text.extend(b"#define __FAST_RELAXED_MATH__ 1\n");
     }

@@ -6,7 +6,7 @@ use cruller_abi::DeviceKind;
 use inkwell::module::Module;
 
 use crate::ir::{Builder, Function, IntTest, ModuleExt, Op, Ordering, space};
-use crate::kernel::{Hook, hook_calls, linear_local_id};
+use crate::kernel::{Hook, hook_calls, linear_id_and_size};
 
 /// It follows all optimisation, which could otherwise part the work-items between a store and its load.
 pub fn exchange_through_memory<'c>(module: &Module<'c>, kernel: Function<'c>, size: u32) {
@@ -15,7 +15,7 @@ pub fn exchange_through_memory<'c>(module: &Module<'c>, kernel: Function<'c>, si
     let words = word.array((table.most * table.sizes[0]).into());
     let slots = module.add_variable(words, space::LOCAL, "cruller.exchange").set_align(4);
     for (hook, call) in hook_calls(kernel).into_iter().filter(|(hook, _)| hook.is_cross_lane()) {
-        let own = linear_local_id(build.before(call));
+        let [own, _] = linear_id_and_size(build.before(call), None);
         let first = build.and(own, build.i32(-i64::from(size)));
         let slot = |number| build.index(word, slots, number);
         let wanted = match hook {

@@ -36,6 +36,11 @@ pub fn drop_needless_clearing(kernel: Function<'_>) {
 /// the most that they could ever need.
 pub fn bytes_that_show<'c>(kernel: Function<'c>, arrays: &[Value<'c>]) -> Vec<u64> {
     let layout = kernel.layout();
+    // An offset that is part of a constant would hide the loads through it.
+    arrays
+        .iter()
+        .filter(|array| array.is_global_variable())
+        .for_each(|variable| variable.expand_constant_users());
     let loads_of = |array: &Value<'c>| {
         let mut users = array.final_users();
         users.retain(|user| user.intrinsic() != Some("memset"));

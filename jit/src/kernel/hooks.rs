@@ -137,6 +137,10 @@ impl Hook {
         Self::declared_as(instruction.callee()?)
     }
 
+    pub fn is_barrier(instruction: Value<'_>) -> bool {
+        Self::of(instruction) == Some(Self::Barrier)
+    }
+
     pub fn declared_as(function: Function<'_>) -> Option<Self> {
         let name = function.name();
         let name = name.strip_prefix(PREFIX)?;

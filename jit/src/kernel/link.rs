@@ -2,7 +2,7 @@
 //!
 //! No pass runs before the link: `barrier` must be `convergent` by the time anything could copy or move it.
 
-use cruller_abi::{Implicit, KernelInfo};
+use cruller_abi::{DeviceKind, Implicit, KernelInfo};
 use inkwell::module::Module;
 
 use super::freeze::{flush_arguments, trust_builtin};
@@ -14,6 +14,7 @@ const FLUSH_FLAG: &str = "__ocl_flush_flag";
 const SPECIAL_FUNCTION_FLAG: &str = "__ocl_special_function_flag";
 const TEXTURE_FLAG: &str = "__ocl_texture_flag";
 const PARTS_FLAG: &str = "__ocl_parts_flag";
+const IN_ORDER_FLAG: &str = "__ocl_in_order_flag";
 const SUB_GROUP_SIZE: &str = "__ocl_sub_group_size";
 
 /// Fills an empty module.
@@ -54,6 +55,7 @@ pub fn with_builtins<'c>(
             FLUSH_FLAG => flag.held_type().int(flushes.into()),
             SPECIAL_FUNCTION_FLAG => flag.held_type().int(semantics.has_special_functions.into()),
             TEXTURE_FLAG => flag.held_type().int(semantics.has_texture_unit.into()),
+            IN_ORDER_FLAG => flag.held_type().int((device == DeviceKind::Cpu).into()),
             SUB_GROUP_SIZE => flag.held_type().int(info.sub_group_size(device).into()),
             PARTS_FLAG => flag.held_type().int(info.implicit_args.contains(&Implicit::Place(0)).into()),
             _ => continue,

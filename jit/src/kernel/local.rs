@@ -2,7 +2,7 @@
 
 use inkwell::module::Module;
 
-use super::{Hook, Query, bytes_that_show};
+use super::{Hook, bytes_that_show, linear_id_and_size};
 use crate::ir::{Builder, Function, IntTest, ModuleExt, Op, Value, space};
 
 /// A barrier's `CLK_LOCAL_MEM_FENCE`.
@@ -47,14 +47,7 @@ pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>, local_s
     kernel.entry().terminator().erase();
     build.at_end(kernel.entry());
 
-    let ask = |query, axis| build.resize(Hook::Range(query, axis).call(&build), 32, false);
-    let (mut item, mut items) = (build.i32(0), build.i32(1));
-    for axis in 0..3 {
-        item = build.add(item, build.mul(items, ask(Query::LocalId, axis)));
-        let size =
-            local_size.map_or_else(|| ask(Query::LocalSize, axis), |size| build.i32(size[axis].into()));
-        items = build.mul(items, size);
-    }
+    let [item, items] = linear_id_and_size(&build, local_size);
     for (variable, bytes) in variables.into_iter().zip(sizes) {
         let bytes = bytes as i64;
         // The widest stores that fit. They stay within the variable, which may be followed by another.

@@ -62,14 +62,20 @@ pub fn number_sub_groups(kernel: Function<'_>) {
             Hook::SubGroupLane => Op::URem,
             _ => continue,
         };
-        call.replace_with(build.binary(op, linear_local_id(build.before(call)), call.operand(0)));
+        let [id, _] = linear_id_and_size(build.before(call), None);
+        call.replace_with(build.binary(op, id, call.operand(0)));
     }
 }
 
-/// As an `i32`.
-pub fn linear_local_id<'c>(build: &Builder<'c>) -> Value<'c> {
+/// A work-item's linear local id, and the number of work-items in its group, as `i32`.
+pub fn linear_id_and_size<'c>(build: &Builder<'c>, local_size: Option<[u32; 3]>) -> [Value<'c>; 2] {
     let ask = |query, axis| build.resize(Hook::Range(query, axis).call(build), 32, false);
-    let add_axis =
-        |outer, axis| build.add(build.mul(outer, ask(Query::LocalSize, axis)), ask(Query::LocalId, axis));
-    [1, 0].into_iter().fold(ask(Query::LocalId, 2), add_axis)
+    let (mut id, mut size) = (build.i32(0), build.i32(1));
+    for axis in 0..3 {
+        id = build.add(id, build.mul(size, ask(Query::LocalId, axis)));
+        let along =
+            local_size.map_or_else(|| ask(Query::LocalSize, axis), |known| build.i32(known[axis].into()));
+        size = build.mul(size, along);
+    }
+    [id, size]
 }

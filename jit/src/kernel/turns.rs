@@ -1,33 +1,36 @@
-//! Lets the work-items of a Gen thread, or of a warp before Volta, take turns, so that one may wait for another.
+//! Lets lanes that run in lock step take turns, so that one may wait for another. They are the work-items of a Gen
+//! thread, of a warp before Volta, or of a sub-group on the CPU.
 //!
 //! Such lanes leave a loop together. A work-item that has won a lock would wait at the end of the loop for
 //! those that spin on it, and never get to release it. ElTantawy and Aamodt ("MIMD Synchronization on SIMT
-//! Architectures", 2016) move the place where the lanes meet to behind the release. We do not look for the release:
-//! the whole kernel becomes the body of one loop, and each trip runs every work-item until its next pause.
+//! Architectures", 2016) move the place where the lanes meet to behind the release. We do not look for the release.
+//! Lanes must meet only at a sub-group's functions and at the kernel's end. All the code between two such places
+//! becomes the body of one loop, and each trip runs every work-item until its next pause.
 //!
 //! ```text
 //! loop {
 //!     do {
 //!         go to where the work-item last paused, and run it
-//!         until it would repeat a waiting loop, meets a barrier, or returns
+//!         until it would repeat a waiting loop, meets a barrier, or leaves the region
 //!     } while it would repeat a loop;
-//!     if it has returned, break;
+//!     if it has left, break;
 //!     barrier();
 //! }
+//! go to where it left for
 //! ```
 //!
 //! The optimiser would undo this, so it comes last.
 
 use inkwell::module::Module;
 
-use super::{Hook, crosses_lanes, waiting_loops};
+use super::{Hook, waiting_loops};
 use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Op, Value};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Pause {
     Repeat,
     Barrier,
-    Return,
+    Leave,
 }
 
 /// An edge that comes to lead through the end of the turn.
@@ -44,83 +47,121 @@ pub type Vote = for<'c> fn(&Builder<'c>, Value<'c>) -> Value<'c>;
 pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vote>) -> Result<(), String> {
     let flow_of = || Flow::of(kernel).ok_or("the control flow is irreducible");
     let flow = flow_of()?;
-    let header_of = |index: usize| flow.blocks[flow.loops[index].blocks.start];
-    let waiting: Vec<_> = waiting_loops(&flow).into_iter().map(header_of).collect();
-    // A sub-group whose functions need its lanes together cannot part.
-    if waiting.is_empty() || crosses_lanes(module) {
+    let loops = waiting_loops(&flow).into_iter().map(|index| &flow.blocks[flow.loops[index].blocks.clone()]);
+    // A loop that calls a sub-group's functions is written for lock step.
+    let parting = loops.filter(|blocks| !blocks.iter().any(|block| block.instructions().any(is_meeting)));
+    let waiting: Vec<_> = parting.map(|blocks| blocks[0]).collect();
+    if waiting.is_empty() {
         return Ok(());
     }
-    let mut detours = cut_at_barriers(kernel);
-    let has_barriers = !detours.is_empty();
-    // The entry block stays outside the turns, and must end in a plain jump.
-    let enter = kernel.entry().terminator();
-    let is_plain = enter.condition().is_none() && detours.iter().all(|detour| detour.branch != enter);
-    let start = kernel.entry().successors().find(|_| is_plain).unwrap_or_else(|| enter.split_block());
+    let cuts: Vec<_> =
+        kernel.instructions().filter(|&each| is_meeting(each) || Hook::is_barrier(each)).collect();
+    cuts.into_iter().for_each(|cut| _ = cut.split_block());
     // No block will dominate another as it did, so every value waits in a variable meanwhile.
-    module.optimise("function(reg2mem)", None)?;
+    module.optimise("function(loop-simplify,reg2mem)", None)?;
 
-    // A jump into a loop would give it a second way in. So each loop round a pause is opened up too.
     let flow = flow_of()?;
-    let pauses = waiting.into_iter().chain(detours.iter().map(|detour| detour.to));
-    let pauses: Vec<_> = pauses.filter_map(|block| flow.number(block)).collect();
-    for opened in flow.loops.iter().filter(|each| pauses.iter().any(|block| each.blocks.contains(block))) {
-        let to = flow.blocks[opened.blocks.start];
-        let branches = flow.latches(opened.blocks.start).map(|latch| flow.blocks[latch].terminator());
-        detours.extend(branches.map(|branch| Detour { branch, to, pause: Pause::Repeat }));
+    let waiting: Vec<_> = waiting.into_iter().filter_map(|header| flow.number(header)).collect();
+    let heads = region_heads(&flow);
+    for head in (0..heads.len()).filter(|&head| waiting.iter().any(|&header| heads[header] == head)) {
+        let region: Vec<_> = (head + 1..heads.len()).filter(|&block| heads[block] == head).collect();
+        let detours = detours(&flow, head, &region, &waiting);
+        wrap_in_turns(flow.blocks[head], &detours, vote);
     }
-    wrap_in_turns(kernel, start, &detours, has_barriers, vote.filter(|_| has_barriers));
     module.definitions().into_iter().for_each(Function::promote_variables);
     Ok(())
 }
 
-/// Leaves an edge in place of each barrier.
-fn cut_at_barriers(kernel: Function<'_>) -> Vec<Detour<'_>> {
-    let barriers: Vec<_> =
-        kernel.instructions().filter(|&call| Hook::of(call) == Some(Hook::Barrier)).collect();
-    let detours = barriers.into_iter().map(|barrier| {
-        let (before, to) = (barrier.block(), barrier.split_block());
-        barrier.erase();
-        Detour { branch: before.terminator(), to, pause: Pause::Barrier }
-    });
-    detours.collect()
+fn is_meeting(instruction: Value<'_>) -> bool {
+    matches!(instruction.op(), Op::Ret | Op::Unreachable)
+        || Hook::of(instruction).is_some_and(Hook::is_cross_lane)
 }
 
-fn wrap_in_turns<'c>(
-    kernel: Function<'c>,
-    start: Block<'c>,
-    detours: &[Detour<'c>],
-    has_barriers: bool,
-    vote: Option<Vote>,
-) {
+/// For each block, the head of its region: the last block before it that has a meeting, or where the ways from two
+/// meetings join. A region is entered only from its head, which is its own entry in the list.
+fn region_heads(flow: &Flow<'_>) -> Vec<usize> {
+    let mut is_head: Vec<_> = flow.blocks.iter().map(|block| block.instructions().any(is_meeting)).collect();
+    loop {
+        let mut heads = vec![0; flow.blocks.len()];
+        for block in 1..heads.len() {
+            heads[block] = if is_head[block] { block } else { heads[flow.predecessors[block][0]] };
+        }
+        let joins_regions = |&block: &usize| {
+            !is_head[block] && flow.predecessors[block].iter().any(|&from| heads[from] != heads[block])
+        };
+        match (0..heads.len()).find(joins_regions) {
+            Some(join) => is_head[join] = true,
+            None => return heads,
+        }
+    }
+}
+
+/// The edges of a region at which a turn ends. Its barriers make way for such edges.
+fn detours<'c>(flow: &Flow<'c>, head: usize, region: &[usize], waiting: &[usize]) -> Vec<Detour<'c>> {
+    let is_within = |block: &usize| region.binary_search(block).is_ok();
+    let detour = |from: usize, to: usize, pause| Detour {
+        branch: flow.blocks[from].terminator(),
+        to: flow.blocks[to],
+        pause,
+    };
+    let (mut detours, mut pauses) = (Vec::new(), waiting.to_vec());
+    for &block in region {
+        if let Some(barrier) = flow.blocks[block].instructions().find(|&each| Hook::is_barrier(each)) {
+            barrier.erase();
+            detours.push(detour(flow.predecessors[block][0], block, Pause::Barrier));
+            pauses.push(block);
+        }
+    }
+    // A jump into a loop would give it a second way in. So each loop round a pause is opened up too.
+    for blocks in flow.loops.iter().map(|each| &each.blocks).filter(|blocks| is_within(&blocks.start)) {
+        if pauses.iter().any(|pause| blocks.contains(pause)) {
+            detours
+                .extend(flow.latches(blocks.start).map(|latch| detour(latch, blocks.start, Pause::Repeat)));
+        }
+    }
+    for &from in [head].iter().chain(region) {
+        let exits = flow.successors[from].iter().filter(|to| !is_within(to));
+        detours.extend(exits.map(|&to| detour(from, to, Pause::Leave)));
+    }
+    detours
+}
+
+fn wrap_in_turns<'c>(head: Block<'c>, detours: &[Detour<'c>], vote: Option<Vote>) {
+    let kernel = head.function();
     let build = Builder::new(kernel);
-    let terminators = kernel.blocks().map(Block::terminator);
-    let returns: Vec<_> = terminators.filter(|end| matches!(end.op(), Op::Ret | Op::Unreachable)).collect();
+    let has_barriers = detours.iter().any(|detour| detour.pause == Pause::Barrier);
+    let vote = vote.filter(|_| has_barriers);
     let [place, pause] = [(); 2].map(|()| build.variable(build.int_type(32)));
     let [round, turn, end_of_turn, end_of_round] = [(); 4].map(|()| kernel.append_block());
     let is = |variable, value: i64| build.compare(IntTest::EQ, build.read(variable), build.i32(value));
-    let end_turn = |why: Pause| {
-        build.store(build.i32(why as i64), pause);
-        build.jump(end_of_turn);
+    let go_to_place = |places: &[Block<'c>]| {
+        for (number, &to) in (0..).zip(places).skip(1) {
+            let otherwise = kernel.append_block();
+            build.branch(is(place, number), to, otherwise);
+            build.at_end(otherwise);
+        }
+        match places.first() {
+            Some(&first) => _ = build.jump(first),
+            // The region has no end.
+            None => build.ret(),
+        }
     };
 
-    let mut places = vec![start];
+    let (mut resumes, mut exits) = (vec![head.terminator().split_block()], Vec::new());
     for detour in detours {
+        let places = if detour.pause == Pause::Leave { &mut exits } else { &mut resumes };
         if !places.contains(&detour.to) {
             places.push(detour.to);
         }
         let number = places.iter().take_while(|&&known| known != detour.to).count();
         let edge = kernel.append_block();
         build.at_end(edge).store(build.i32(number as i64), place);
-        end_turn(detour.pause);
+        build.store(build.i32(detour.pause as i64), pause);
+        build.jump(end_of_turn);
         detour.branch.block().redirect(detour.to, edge);
     }
-    for end in returns {
-        build.before(end);
-        end_turn(Pause::Return);
-        end.erase();
-    }
 
-    let enter = kernel.entry().terminator();
+    let enter = head.terminator();
     build.before(enter).store(build.i32(0), place);
     enter.set_successor(0, round);
     build.at_end(round).store(build.i32(Pause::Repeat as i64), pause);
@@ -131,12 +172,7 @@ fn wrap_in_turns<'c>(
         build.branch(is(pause, Pause::Repeat as i64), resume, end_of_turn);
         build.at_end(resume);
     }
-    for (number, &resumed) in (0..).zip(&places).skip(1) {
-        let otherwise = kernel.append_block();
-        build.branch(is(place, number), resumed, otherwise);
-        build.at_end(otherwise);
-    }
-    build.jump(start);
+    go_to_place(&resumes);
 
     build.at_end(end_of_turn);
     let repeats = is(pause, Pause::Repeat as i64);
@@ -150,5 +186,5 @@ fn wrap_in_turns<'c>(
         build.jump(round);
         build.at_end(end);
     }
-    build.ret();
+    go_to_place(&exits);
 }

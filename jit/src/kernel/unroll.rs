@@ -81,8 +81,7 @@ fn mark_loops(
                 .filter(|instruction| is_work(instruction.op()))
                 .map(size_of)
                 .sum::<usize>();
-            has_barrier[index] |=
-                block.instructions().any(|instruction| Hook::of(instruction) == Some(Hook::Barrier));
+            has_barrier[index] |= block.instructions().any(Hook::is_barrier);
         }
     }
     let mut keeps_a_loop = vec![false; flow.loops.len()];

@@ -49,10 +49,9 @@ impl<'c> Body<'_, 'c> {
 
     /// The whole group then goes round together at every tier.
     fn has_barrier_in_each_turn(&self) -> bool {
-        let is_barrier = |instruction| Hook::of(instruction) == Some(Hook::Barrier);
         self.blocks
             .clone()
-            .any(|at| self.flow.blocks[at].instructions().any(is_barrier) && self.is_in_each_turn(at))
+            .any(|at| self.flow.blocks[at].instructions().any(Hook::is_barrier) && self.is_in_each_turn(at))
     }
 
     fn ends_by_itself(&self, exit: usize) -> bool {

@@ -17,7 +17,7 @@ use inkwell::module::Module;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shared;
-use super::sharing::{Sharing, is_barrier};
+use super::sharing::Sharing;
 use crate::ir::{Block, Builder, Function, Op, Value};
 use crate::kernel::{Hook, Query, local_variables};
 
@@ -83,7 +83,11 @@ fn copy_block<'c>(build: &Builder<'c>, block: Block<'c>, own: &FxHashSet<Value<'
         let writes = instruction.may_write() || run_writes && !instruction.may_read();
         let ends_phis =
             instruction.op() != Op::Phi && run.last().is_some_and(|last: &Value<'_>| last.op() == Op::Phi);
-        if writes != run_writes || ends_phis || is_barrier(instruction) || instruction.op().is_terminator() {
+        if writes != run_writes
+            || ends_phis
+            || Hook::is_barrier(instruction)
+            || instruction.op().is_terminator()
+        {
             build.before(instruction);
             items.iter_mut().for_each(|item| run.iter().for_each(|&each| _ = item.copy(build, each)));
             run.clear();

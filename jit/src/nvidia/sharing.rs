@@ -47,7 +47,7 @@ impl<'c> Sharing<'c> {
                 pending.extend(sharing.add_detour(fork)?);
             }
         }
-        (!sharing.own.iter().any(|&value| is_barrier(value))).then_some(sharing)
+        (!sharing.own.iter().any(|&value| Hook::is_barrier(value))).then_some(sharing)
     }
 
     /// Whether the work-items go round some loop together.
@@ -92,10 +92,6 @@ impl<'c> Sharing<'c> {
         }
         (end < self.flow.blocks.len()).then_some(start..end)
     }
-}
-
-pub fn is_barrier(instruction: Value<'_>) -> bool {
-    Hook::of(instruction) == Some(Hook::Barrier)
 }
 
 fn differs_by_itself(instruction: Value<'_>, axis: usize) -> bool {

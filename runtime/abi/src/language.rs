@@ -76,6 +76,7 @@ impl Version {
     pub const V1_2: Self = Self { major: 1, minor: 2 };
     pub const V2_0: Self = Self { major: 2, minor: 0 };
     pub const V3_0: Self = Self { major: 3, minor: 0 };
+    pub const V3_1: Self = Self { major: 3, minor: 1 };
 
     /// As a `cl_version`.
     pub fn packed(self) -> u32 {
@@ -116,14 +117,16 @@ pub struct Language {
 impl Language {
     /// The versions of OpenCL C that every device has in full. `-cl-std` may name 2.0 too, but for its pipes and
     /// device-side enqueue.
-    pub const VERSIONS: [Version; 4] = [Version::V1_0, Version::V1_1, Version::V1_2, Version::V3_0];
+    pub const VERSIONS: [Version; 5] =
+        [Version::V1_0, Version::V1_1, Version::V1_2, Version::V3_0, Version::V3_1];
     /// Without `-cl-std`, the specification asks for the highest 1.x.
     pub const DEFAULT_VERSION: Version = Version::V1_2;
     /// A variable's first bytes are copied through every stage of the compiler.
     pub const MAX_VARIABLE_BYTES: u64 = 64 << 20;
     /// Macros beside those of the extensions, in every version of OpenCL C.
-    pub const MACROS: [(&str, &str); 4] = [
-        ("__OPENCL_VERSION__", "300"),
+    pub const MACROS: [(&str, &str); 5] = [
+        ("__OPENCL_VERSION__", "310"),
+        ("CL_VERSION_3_1", "310"),
         ("__IMAGE_SUPPORT__", "1"),
         (BYTE_DOT_PRODUCTS, "1"),
         (PACKED_DOT_PRODUCTS, "1"),

@@ -92,6 +92,7 @@ impl BuildOptions {
                 b"-cl-std=CL1.2" => options.version = Some(Version::V1_2),
                 b"-cl-std=CL2.0" => options.version = Some(Version::V2_0),
                 b"-cl-std=CL3.0" => options.version = Some(Version::V3_0),
+                b"-cl-std=CL3.1" => options.version = Some(Version::V3_1),
                 b"-w" => options.warnings = Warnings::Ignored,
                 b"-Werror" if options.warnings == Warnings::Ignored => {}
                 b"-Werror" => options.warnings = Warnings::Errors,

@@ -31,6 +31,9 @@ mod dot_products {
     pub const PACKED_AND_VECTORS: u64 = 0b11;
 }
 
+/// Drawn at random, once. Every release can use what another has shared.
+const DRIVER_UUID: [u8; 16] = 0x4bc2_25cf_0f97_4780_96d9_d373_eff3_a074_u128.to_be_bytes();
+
 pub struct Device {
     /// The device under the environment's settings. A context with its own settings has its own.
     pub core: cruller::Device,
@@ -121,10 +124,16 @@ fn identity(device: &Device, name: u32) -> Option<Answer> {
         // Clients choose kernels by vendor, and none of those was written for this compiler.
         cl::CL_DEVICE_VENDOR => text(platform::VENDOR),
         cl::CL_DEVICE_VENDOR_ID => uint(0),
+        cl::CL_DEVICE_UUID_KHR => list(&info.uuid),
+        cl::CL_DRIVER_UUID_KHR => list(&DRIVER_UUID),
+        // These name a device on Windows only.
+        cl::CL_DEVICE_LUID_VALID_KHR => flag(false),
+        cl::CL_DEVICE_LUID_KHR => list(&[0u8; cl::CL_LUID_SIZE_KHR]),
+        cl::CL_DEVICE_NODE_MASK_KHR => uint(0),
         cl::CL_DEVICE_PLATFORM => handle(the_platform()),
         cl::CL_DEVICE_PROFILE => text(platform::PROFILE),
         cl::CL_DEVICE_VERSION => text(platform::VERSION),
-        cl::CL_DEVICE_NUMERIC_VERSION => uint(Version::V3_0.packed()),
+        cl::CL_DEVICE_NUMERIC_VERSION => uint(Version::V3_1.packed()),
         cl::CL_DRIVER_VERSION => text(env!("CARGO_PKG_VERSION")),
         // No version has been passed officially, but the answer must have this form.
         cl::CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => text("v0000-01-01-00"),

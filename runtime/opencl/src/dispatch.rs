@@ -2,7 +2,9 @@
 
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
-pub struct Table(pub cl_icd_dispatch);
+/// The bindings' table of OpenCL 3.0, and the function that 3.1 adds to its end.
+#[repr(C)]
+pub struct Table(pub cl_icd_dispatch, *const ());
 
 // SAFETY: the table never changes, and its pointers are those of functions.
 unsafe impl Sync for Table {}
@@ -15,7 +17,7 @@ macro_rules! table {
         pub static TABLE: Table = unsafe {
             let mut table: cl_icd_dispatch = std::mem::zeroed();
             $($(table.$function = std::mem::transmute(crate::$module::$function as *const ());)+)*
-            Table(table)
+            Table(table, crate::launch::clGetKernelSuggestedLocalWorkSize as *const ())
         };
     };
 }

@@ -13,6 +13,8 @@ use crate::query::NameVersion;
 pub fn extensions() -> impl Iterator<Item = NameVersion> {
     [
         ("cl_khr_icd", make_version(1, 0, 0)),
+        ("cl_khr_device_uuid", make_version(1, 0, 0)),
+        ("cl_khr_suggested_local_work_size", make_version(1, 0, 0)),
         ("cl_khr_il_program", make_version(1, 0, 0)),
         ("cl_khr_expect_assume", make_version(1, 0, 0)),
         ("cl_khr_spirv_linkonce_odr", make_version(1, 0, 0)),
@@ -50,6 +52,7 @@ const FUNCTIONS: &[&[(&str, *const c_void)]] = functions! {
         clSetPreparedLaunchArgCRULLER, clRunPreparedLaunchCRULLER, clGetPreparedLaunchInfoCRULLER;
     image_commands: clCommandCopyImageKHR, clCommandCopyImageToBufferKHR, clCommandCopyBufferToImageKHR,
         clCommandFillImageKHR;
+    launch: clGetKernelSuggestedLocalWorkSizeKHR;
     spirv: clCreateProgramWithILKHR;
     svm: clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
 };

@@ -1,4 +1,4 @@
-//! Enqueueing kernels.
+//! Enqueueing kernels, and the local size that they get.
 
 use cruller::WorkSize;
 use opencl_sys as cl;
@@ -6,9 +6,10 @@ use opencl_sys as cl;
 use crate::argument::with_args;
 use crate::command::{Command, EventOut, WaitList};
 use crate::entry::status;
-use crate::failure::Result;
+use crate::failure::{Result, require};
 use crate::handle::Handle;
 use crate::kernel::Kernel;
+use crate::pointer::Out;
 use crate::queue::Queue;
 use crate::range::Range;
 
@@ -59,4 +60,41 @@ pub unsafe extern "C" fn clEnqueueTask(
         let kernel = command.owner.kernel(kernel)?;
         launch(&command, cl::CL_COMMAND_TASK, &kernel, WorkSize::from(1).local([1]))
     })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clGetKernelSuggestedLocalWorkSize(
+    queue: Handle<Queue>,
+    kernel: Handle<Kernel>,
+    dimensions: u32,
+    offset: *const usize,
+    global: *const usize,
+    local: Out<usize>,
+) -> i32 {
+    status(queue, || {
+        let queue = queue.get()?;
+        let kernel = queue.kernel(kernel)?;
+        // SAFETY: `dimensions` is the length of each list that is given.
+        let size = unsafe { Range::new(dimensions, [offset, global, std::ptr::null()]) }?.work_size();
+        // The choice does not depend on the arguments, but the specification wants them set.
+        let chosen =
+            with_args(&kernel, &kernel.args.lock(), |_| kernel.core.local_size(queue.core.device(), size))?;
+        require!(local.is_wanted(), CL_INVALID_VALUE, "the pointer for the local size is null");
+        // SAFETY: `dimensions` is the length of `local`.
+        unsafe { local.set_all(chosen.into_iter().take(dimensions as usize)) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn clGetKernelSuggestedLocalWorkSizeKHR(
+    queue: Handle<Queue>,
+    kernel: Handle<Kernel>,
+    dimensions: u32,
+    offset: *const usize,
+    global: *const usize,
+    local: Out<usize>,
+) -> i32 {
+    // SAFETY: the caller's promises are the same.
+    unsafe { clGetKernelSuggestedLocalWorkSize(queue, kernel, dimensions, offset, global, local) }
 }

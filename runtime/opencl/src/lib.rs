@@ -1,4 +1,4 @@
-//! OpenCL 3.0's C API over the `cruller` crate. This layer checks arguments and speaks C; it decides nothing else.
+//! OpenCL 3.1's C API over the `cruller` crate. This layer checks arguments and speaks C; it decides nothing else.
 //!
 //! Every entry point has one safety contract, which is OpenCL's: each handle is null or came from an OpenCL call
 //! and is not yet freed, and each other pointer is null or valid for what the specification says of it. Parameter

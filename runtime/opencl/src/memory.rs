@@ -139,7 +139,7 @@ impl Memory {
         memory
     }
 
-    /// Makes an object that has a list of properties. OpenCL 3.0 defines none, so the list must be empty.
+    /// Makes an object that has a list of properties. OpenCL 3.1 defines none, so the list must be empty.
     pub fn with_properties(properties: &Properties, make: impl FnOnce() -> Result<Self>) -> Result<Self> {
         if let Some([name, _]) = properties.pairs()?.first() {
             return Err(failure!(CL_INVALID_PROPERTY, "{name:#x} is not a property of our memory objects"));
@@ -291,7 +291,6 @@ pub unsafe extern "C" fn clEnqueueMigrateMemObjects(
     waits: WaitList,
     event: EventOut,
 ) -> i32 {
-    const KNOWN: u64 = cl::CL_MIGRATE_MEM_OBJECT_HOST | cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
     status(queue, || {
         // SAFETY: each count is the length of its list.
         let (command, objects) = unsafe {
@@ -304,10 +303,16 @@ pub unsafe extern "C" fn clEnqueueMigrateMemObjects(
             .iter()
             .map(|&object| Ok(command.memory(object)?.bytes().clone()))
             .collect::<Result<_>>()?;
-        require!(flags & !KNOWN == 0, CL_INVALID_VALUE, "{flags:#x} are not migration flags");
-        let event = command.queue.migrate(buffers, flags & cl::CL_MIGRATE_MEM_OBJECT_HOST != 0)?;
+        let event = command.queue.migrate(buffers, migrates_to_host(flags)?)?;
         command.finish(cl::CL_COMMAND_MIGRATE_MEM_OBJECTS, event)
     })
+}
+
+/// Checks the flags of a migration, too.
+pub fn migrates_to_host(flags: u64) -> Result<bool> {
+    const KNOWN: u64 = cl::CL_MIGRATE_MEM_OBJECT_HOST | cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
+    require!(flags & !KNOWN == 0, CL_INVALID_VALUE, "{flags:#x} are not migration flags");
+    Ok(flags & cl::CL_MIGRATE_MEM_OBJECT_HOST != 0)
 }
 
 query!(clGetMemObjectInfo(memory: Memory) => describe);

@@ -15,7 +15,7 @@ use crate::pointer::Out;
 use crate::query::{Answer, names, text, uint, ulong, unknown, versions};
 
 pub const VENDOR: &str = "Cruller";
-pub const VERSION: &str = concat!("OpenCL 3.0 Cruller ", env!("CARGO_PKG_VERSION"));
+pub const VERSION: &str = concat!("OpenCL 3.1 Cruller ", env!("CARGO_PKG_VERSION"));
 /// Only the embedded profile may lack a compiler.
 pub const PROFILE: &str = if cruller::HAS_COMPILER { "FULL_PROFILE" } else { "EMBEDDED_PROFILE" };
 
@@ -166,7 +166,7 @@ fn describe(name: u32) -> Result<Answer> {
     Ok(match name {
         cl::CL_PLATFORM_PROFILE => text(PROFILE),
         cl::CL_PLATFORM_VERSION => text(VERSION),
-        cl::CL_PLATFORM_NUMERIC_VERSION => uint(Version::V3_0.packed()),
+        cl::CL_PLATFORM_NUMERIC_VERSION => uint(Version::V3_1.packed()),
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => text(VENDOR),
         cl::CL_PLATFORM_EXTENSIONS => names(extensions()),
         cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => versions(extensions()),

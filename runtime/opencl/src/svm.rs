@@ -221,7 +221,6 @@ pub unsafe extern "C" fn clEnqueueSVMMigrateMem(
     waits: WaitList,
     event: EventOut,
 ) -> i32 {
-    const FLAGS: u64 = cl::CL_MIGRATE_MEM_OBJECT_HOST | cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
     status(queue, || {
         // SAFETY: `count` is the length of `waits`, and `pointer_count` that of `pointers`.
         let (command, pointers) = unsafe {
@@ -231,7 +230,7 @@ pub unsafe extern "C" fn clEnqueueSVMMigrateMem(
             )
         };
         pointers.iter().try_for_each(|&pointer| require_pointer(&command.owner, pointer))?;
-        require!(flags & !FLAGS == 0, CL_INVALID_VALUE, "{flags:#x} are not flags of a migration");
+        crate::memory::migrates_to_host(flags)?;
         take_turn(&command, cl::CL_COMMAND_SVM_MIGRATE_MEM)
     })
 }

@@ -1,5 +1,5 @@
 //! The entry points of optional features that no device has. Each checks its first handle, and then gives the error
-//! that OpenCL 3.0 specifies for a device without the feature.
+//! that OpenCL 3.1 specifies for a device without the feature.
 //!
 //! In the C calling convention a function may ignore its trailing arguments, so they are not spelled out.
 

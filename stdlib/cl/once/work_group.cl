@@ -1,4 +1,6 @@
 // The collectives of a work-group. Each sub-group does its own part, and the first then joins the parts.
+//
+// A device that runs one sub-group after the other between barriers has a shorter way: each passes a running total on.
 
 #include "../sub_group.h"
 
@@ -8,14 +10,35 @@ local ulong *__cruller_collective_slots(void) __attribute__((const));
 #define RESULT(T) (*(local T *)__cruller_collective_slots())
 #define PART(T, sub_group) (*(local T *)(__cruller_collective_slots() + 1 + (sub_group)))
 
+// Defined at link time.
+extern constant int __ocl_in_order_flag;
+// There, the slots after the result hold a running total for each lane.
+#define TOTAL(T, lane) ((local T *)(__cruller_collective_slots() + 1))[lane]
+
 static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
 // The first sub-group is full, unless it is the only one.
 #define FOR_EACH_RUN_OF_PARTS for (uint first = 0; first < get_num_sub_groups(); first += FULL_SIZE)
 
 #define COLLECTIVES(op, T, COMBINE, identity)                                                                \
+    static BUILTIN T reduce_in_order_##op(T x) {                                                             \
+        TOTAL(T, LANE) = get_sub_group_id() == 0 ? x : (T)COMBINE(TOTAL(T, LANE), x);                        \
+        meet();                                                                                              \
+        if (get_sub_group_id() == 0) RESULT(T) = sub_group_reduce_##op(TOTAL(T, LANE));                      \
+        __cruller_sub_group_barrier();                                                                       \
+        return RESULT(T);                                                                                    \
+    }                                                                                                        \
+    static BUILTIN T before_in_order_##op(T own_total) {                                                     \
+        T before = get_sub_group_id() == 0 ? identity : TOTAL(T, 0);                                         \
+        __cruller_sub_group_barrier();                                                                       \
+        TOTAL(T, 0) = COMBINE(before, own_total);                                                            \
+        /* The first sub-group must not start the next collective yet. */                                    \
+        meet();                                                                                              \
+        return before;                                                                                       \
+    }                                                                                                        \
     ACROSS T work_group_reduce_##op(T x) {                                                                   \
         if (get_num_sub_groups() == 1) return sub_group_reduce_##op(x);                                      \
+        if (__ocl_in_order_flag) return reduce_in_order_##op(x);                                             \
         PART(T, get_sub_group_id()) = sub_group_reduce_##op(x);                                              \
         meet();                                                                                              \
         if (get_sub_group_id() == 0) {                                                                       \
@@ -30,7 +53,9 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
     }                                                                                                        \
     /* Takes the inclusive scan within the sub-group, and gives the total of the sub-groups before. */       \
     static BUILTIN T before_sub_group_##op(T scanned) {                                                      \
-        PART(T, get_sub_group_id()) = shuffled(scanned, get_sub_group_size() - 1, EVERYONE);                 \
+        T own_total = shuffled(scanned, get_sub_group_size() - 1, EVERYONE);                                 \
+        if (__ocl_in_order_flag) return before_in_order_##op(own_total);                                     \
+        PART(T, get_sub_group_id()) = own_total;                                                             \
         meet();                                                                                              \
         if (get_sub_group_id() == 0) {                                                                       \
             T total = identity;                                                                              \

@@ -41,6 +41,7 @@ int cuGetErrorString() { return INVALID_VALUE; }
 int cuDriverGetVersion(int *version) { return *version = setting("VERSION", 12000), 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGetName(char *name) { return strcpy(name, "Pascal"), 0; }
+int cuDeviceGetUuid(char *uuid) { return memset(uuid, 7, 16), 0; }
 int cuDeviceTotalMem_v2(size_t *bytes) { return *bytes = 1 << 30, 0; }
 int cuLinkComplete(void *link, const char **code, size_t *size) { return *code = "code", *size = 4, 0; }
 int cuFuncSetAttribute(void *function, int attribute, int bytes) { return bytes > SHARED_MEMORY ? INVALID_VALUE : 0; }

@@ -21,6 +21,8 @@ const LOST_IN_CLANG: &[&str] = &[
     "distance_negated_or_widened",
     // It threads the jump on a flag, which moves a sub-group's sum out of its loop.
     "waterfall",
+    // A module does not show which blocks were written within a loop.
+    "waterfall_with_breaks",
     // It takes an offset in bytes for an index, in a variable's first value.
     "program_variables",
     // Its back end fails.

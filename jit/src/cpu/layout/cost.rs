@@ -160,7 +160,7 @@ impl<'a, 'c> Model<'a, 'c> {
         let steps = Steps::between_turns(self.flow, each);
         let mut widest = 1.0f64;
         for instruction in blocks.iter().flat_map(|block| block.instructions()) {
-            let (ty, is_barrier) = (instruction.ty(), Hook::of(instruction) == Some(Hook::Barrier));
+            let (ty, is_barrier) = (instruction.ty(), Hook::is_barrier(instruction));
             if is_barrier || instruction.is_atomic() || instruction.is_volatile() || ty.lanes().is_some() {
                 return None;
             } else if instruction.is_plain_access() {

@@ -17,8 +17,7 @@ pub fn meet_at_barriers(flow: &Flow<'_>) -> bool {
             mask => break mask == Mask::Everyone,
         }
     };
-    let has_barrier =
-        |&block: &usize| flow.blocks[block].instructions().any(|call| Hook::of(call) == Some(Hook::Barrier));
+    let has_barrier = |&block: &usize| flow.blocks[block].instructions().any(Hook::is_barrier);
     (0..flow.blocks.len()).filter(has_barrier).all(has_everyone)
 }
 

@@ -82,7 +82,7 @@ impl<'c> Induction<'c> {
             }
         }
         let mut instructions = flow.blocks[blocks.clone()].iter().flat_map(|block| block.instructions());
-        let crosses_a_barrier = instructions.any(|call| Hook::of(call) == Some(Hook::Barrier));
+        let crosses_a_barrier = instructions.any(Hook::is_barrier);
         Some(Self { phi, preheader, latch, cycle, crosses_a_barrier })
     }
 

@@ -106,7 +106,7 @@ pub fn vectorise<'c>(
     if request.spans_groups && !pass!(runner, "separate_groups", separates()) {
         return Ok(Report::default());
     }
-    let has_barrier = kernel.instructions().any(|call| Hook::of(call) == Some(Hook::Barrier));
+    let has_barrier = kernel.instructions().any(Hook::is_barrier);
     // Whether the packs of a row may go their own ways, and there may be so many of them.
     let has_packs = |count: u64| {
         !has_barrier

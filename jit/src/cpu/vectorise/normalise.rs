@@ -12,7 +12,7 @@ use super::narrow::narrow;
 use super::private::fills_for_all_lanes;
 use crate::cpu::machine::Machine;
 use crate::ir::{Builder, Flow, Function, ModuleExt, Op, Type, Value};
-use crate::kernel::{expand_block_copies, make_reducible, restore_nan_tests};
+use crate::kernel::{crosses_lanes, expand_block_copies, make_reducible, restore_nan_tests, take_turns};
 use crate::passes::{Runner, pass};
 
 /// Left to itself, `simplifycfg` would make a row of `if`s on one value into a row of `switch`es, each with many cases.
@@ -29,6 +29,10 @@ pub fn normalise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, machine: &Ma
     pass!(runner, "narrow", narrow(kernel));
     pass!(runner, "restore_sums", restore_sums(kernel));
     make_reducible(runner, kernel, machine.llvm())?;
+    // Other kernels that wait are left to run one work-item at a time.
+    if crosses_lanes(module) {
+        pass!(runner, "take_turns", take_turns(module, kernel, None)?);
+    }
     pass!(runner, "put_rare_ways_last", put_rare_ways_last(kernel));
     pass!(runner, "shape_loops", shape_loops(module, kernel, machine)?);
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;

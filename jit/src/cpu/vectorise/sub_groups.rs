@@ -23,14 +23,26 @@ pub fn across_lanes<'c>(pack: &Pack<'_, 'c>, call: Value<'c>) -> Option<Value<'c
     }
     // An idle lane's value may be poison, and would differ between tiers.
     let values = pack.vector(call.operand(0));
-    let values = pack.blend(pack.mask, values, values.ty().zero());
+    let values = if pack.is_full() { values } else { pack.blend(pack.mask, values, values.ty().zero()) };
     Some(match hook {
         Hook::Ballot => {
             build.resize(pack.bits(build.compare(IntTest::NE, values, values.ty().zero())), 32, false)
         }
-        _ if pack.shapes.is_uniform(call) => build.extract(values, pack.scalar(call.operand(1))),
+        _ if pack.shapes.is_uniform(call) => pick(pack, values, pack.scalar(call.operand(1))),
         _ => permute(pack, values, build.freeze(pack.vector(call.operand(1)))),
     })
+}
+
+/// x86 reads a lane that is no constant through the stack, and LLVM would store the vector there anew for each read.
+fn pick<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, lane: Value<'c>) -> Value<'c> {
+    let build = &pack.build;
+    if lane.is_constant() || !values.is_instruction() {
+        return build.extract(values, lane);
+    }
+    let (copy, element) = (build.variable(values.ty()), values.ty().scalar());
+    let picked = build.load(element, build.index(element, copy, lane));
+    Builder::new(build.function()).after(values).store(values, copy);
+    picked
 }
 
 /// x86 permutes within one machine vector. So each part of the result looks in each part of the source.

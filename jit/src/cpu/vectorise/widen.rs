@@ -68,7 +68,7 @@ impl<'c> Widener<'c> {
 /// Lane 0 of an instruction that is not varying.
 fn scalar<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
     let (build, operand) = (&pack.build, |index| pack.scalar(instruction.operand(index)));
-    if Hook::of(instruction) == Some(Hook::Barrier) {
+    if Hook::is_barrier(instruction) {
         // One thread runs the group, so it does not matter which memory the barrier is for.
         return build.copy(instruction, |operand| {
             if operand.as_function().is_some() { operand } else { operand.ty().zero() }

@@ -185,6 +185,8 @@ pub const BASE_ALIGNMENT: usize = 128;
 pub struct DeviceInfo {
     /// Contains `CPU`, `NVIDIA` or `Gen12`.
     pub name: String,
+    /// Names the device in every process. An NVIDIA GPU's is the one that CUDA and Vulkan give.
+    pub uuid: [u8; 16],
     /// The back end that compiles for it.
     pub kind: DeviceKind,
     /// Work-groups that can run at once.
@@ -209,6 +211,13 @@ pub struct DeviceInfo {
     pub denormals: bool,
     /// How far it shares virtual memory with the host.
     pub sharing: Sharing,
+}
+
+/// The UUID of a device that has none of its own. No machine has two such devices of one name.
+fn uuid_of(name: &str) -> [u8; 16] {
+    let mut uuid = [0; 16];
+    blake3::Hasher::new().update(name.as_bytes()).finalize_xof().fill(&mut uuid);
+    uuid
 }
 
 impl DeviceInfo {

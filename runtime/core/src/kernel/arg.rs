@@ -92,9 +92,6 @@ impl<'a> Arg<'a> {
             (Given::Value(bytes), ArgKind::Value { size, .. }) if bytes.len() != size as usize => {
                 return refuse(ErrorKind::ArgSize, &format!("{} bytes in place of {size}", bytes.len()));
             }
-            (Given::Local(0), ArgKind::Pointer(AddressSpace::Local)) => {
-                return refuse(ErrorKind::ArgSize, "0 bytes");
-            }
             (Given::Buffer(region), ArgKind::Pointer(AddressSpace::Global | AddressSpace::Constant)) => {
                 region.map_or(Ok(()), |region| context.require_same(&region.context, "buffer"))?;
             }

@@ -145,9 +145,7 @@ impl Launch {
     }
 
     pub fn set_size(&mut self, size: WorkSize) -> Result<()> {
-        let kernel = &self.kernel;
-        let choose = |global| kernel.local_size_for(global);
-        self.range = size.resolve(kernel.module.device(), kernel.info(), kernel.code(), choose)?;
+        self.range = self.kernel.resolve(size)?;
         self.is_local_chosen = size.local.is_none();
         Ok(())
     }

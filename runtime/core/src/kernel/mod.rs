@@ -10,6 +10,7 @@ mod work_size;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use cruller_abi::Range;
 use cruller_tiers::Policy;
 use parking_lot::Mutex;
 
@@ -90,6 +91,11 @@ impl Instance {
         }
     }
 
+    /// The range to run, or `None` if it has no work-item.
+    fn resolve(&self, size: WorkSize) -> Result<Option<Range>> {
+        size.resolve(self.module.device(), self.info(), self.code(), |global| self.local_size_for(global))
+    }
+
     /// Choosing takes longer than a launch on a GPU does.
     fn local_size_for(&self, global: [u64; 3]) -> [u32; 3] {
         let mut chosen = self.chosen.lock();
@@ -156,6 +162,13 @@ impl Kernel {
     /// The work-group sizes that suit the kernel on `device`.
     pub fn limits(&self, device: &Device) -> Result<KernelLimits> {
         Ok(self.on(device)?.code().limits())
+    }
+
+    /// The local size that a launch of `size` has on `device`, which the device chooses unless `size` or the kernel names one.
+    pub fn local_size(&self, device: &Device, size: impl Into<WorkSize>) -> Result<[usize; 3]> {
+        let range = self.on(device)?.resolve(size.into())?;
+        let range = range.ok_or_else(|| Error::new(ErrorKind::GlobalSize, "the launch has no work-item"))?;
+        Ok(range.local.map(|size| size as usize))
     }
 
     /// Checks that `arg` suits parameter number `index`, as a launch will.

@@ -40,8 +40,10 @@ impl Cpu {
         let backend = CpuBackend::new(&services);
         let threads = services.settings.threads.count();
         let vector_bytes = 16 << backend.target.level.saturating_sub(2);
+        let name = format!("CPU {}", processor::brand());
         let info = DeviceInfo {
-            name: format!("CPU {}", processor::brand()),
+            uuid: super::uuid_of(&name),
+            name,
             kind: DeviceKind::Cpu,
             compute_units: threads as u32,
             clock_mhz: processor::clock_mhz(),

@@ -57,6 +57,7 @@ pub(crate) fn simulator(services: &Arc<Services>) -> Result<Arc<dyn Device>, Dev
 impl<D: Driver> Gen<D> {
     fn new(name: String, dispatcher: Dispatcher<D>, services: &Arc<Services>) -> Self {
         let info = DeviceInfo {
+            uuid: super::uuid_of(&name),
             name,
             kind: DeviceKind::Gen,
             compute_units: dispatcher.driver().execution_units(),

@@ -89,6 +89,7 @@ functions! {
     cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice);
     cuDeviceGetName(name: *mut c_char, size: c_int, device: CUdevice);
+    cuDeviceGetUuid(uuid: *mut [u8; 16], device: CUdevice);
     cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
 
     cuCtxCreate_v2(context: *mut CUcontext, flags: c_uint, device: CUdevice);

@@ -126,6 +126,13 @@ impl Gpu {
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     }
 
+    pub fn uuid(&self) -> Result<[u8; 16], DeviceError> {
+        let mut uuid = [0; 16];
+        // SAFETY: the output is valid.
+        unsafe { cuda::cuDeviceGetUuid(&mut uuid, self.device()?) }?;
+        Ok(uuid)
+    }
+
     pub fn memory(&self) -> Result<u64, DeviceError> {
         let mut bytes = 0;
         // SAFETY: the output is valid.

@@ -83,6 +83,7 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Nvidia> {
 fn describe(name: &str) -> DeviceInfo {
     DeviceInfo {
         name: format!("NVIDIA {name}"),
+        uuid: super::uuid_of(name),
         kind: DeviceKind::Nvidia,
         compute_units: 1,
         clock_mhz: 0,
@@ -121,6 +122,7 @@ impl Traits {
             return Err(DeviceError::Lost(format!("{name} is older than compute capability 5.0")));
         }
         let info = DeviceInfo {
+            uuid: gpu.uuid()?,
             compute_units: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             clock_mhz: gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000,
             global_memory: gpu.memory()?,
