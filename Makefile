@@ -1,7 +1,7 @@
 # `make demo` and `make test` need only Rust and Debian 12. They install the packages that are missing.
 
 BUILD_PACKAGES := g++ clang-22 llvm-22-dev libclang-22-dev libclc-22 libzstd-dev zlib1g-dev
-TEST_PACKAGES := clinfo cmake gcc intel-opencl-icd libigc-tools ocl-icd-opencl-dev pkg-config strace
+TEST_PACKAGES := clinfo cmake gcc gdb intel-opencl-icd libigc-tools ocl-icd-opencl-dev pkg-config strace
 BENCH_PACKAGES := ffmpeg libclblast1 python3-matplotlib python3-numpy python3-opencv python3-venv
 LINT_PACKAGES := shellcheck python3-venv
 

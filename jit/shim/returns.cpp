@@ -64,6 +64,7 @@ extern "C" void cruller_return_through_memory(LLVMValueRef function) {
     Function *replacement = Function::Create(signature, old->getLinkage(), "", old->getParent());
     replacement->setAttributes(adapted(old->getAttributes()));
     replacement->takeName(old);
+    replacement->setSubprogram(old->getSubprogram());
     replacement->splice(replacement->begin(), old);
     for (Argument &parameter : old->args()) parameter.replaceAllUsesWith(replacement->getArg(parameter.getArgNo()));
     for (BasicBlock &block : *replacement)

@@ -16,6 +16,7 @@ extern "C" LLVMValueRef cruller_add_parameters(LLVMValueRef function, LLVMTypeRe
     Function *replacement = Function::Create(signature, old->getLinkage(), "", old->getParent());
     if (old->getCallingConv() == CallingConv::PTX_Kernel && old->use_empty()) replacement->copyAttributesFrom(old);
     replacement->takeName(old);
+    replacement->setSubprogram(old->getSubprogram());
     replacement->splice(replacement->begin(), old);
     for (Argument &parameter : old->args()) parameter.replaceAllUsesWith(replacement->getArg(parameter.getArgNo()));
 

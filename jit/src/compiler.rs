@@ -52,9 +52,9 @@ impl<'c> Compiler<'c> {
             &Request::Build { ref from, device, fast_math } => {
                 encode(program::build(session, from, device, fast_math, observer)?)
             }
-            &Request::Isolate { ref program, ref kernel, fast_math, semantics, device } => {
+            &Request::Isolate { ref program, ref kernel, fast_math, semantics, device, is_stepped } => {
                 let meaning = Meaning { fast_math, semantics, device };
-                let module = untouched_module(session, program, kernel, meaning, observer)?;
+                let module = untouched_module(session, program, kernel, meaning, is_stepped, observer)?;
                 let (bitcode, _) = self.untouched.insert((module.bitcode(), module));
                 encode(serde_bytes::Bytes::new(bitcode))
             }

@@ -132,7 +132,7 @@ impl Test {
             (Compiler::new(session), Origin::Source(Source::plain(self.text.as_bytes(), device)));
         let built = compiler.answer_for(&Request::Build { from, device, fast_math: false }, observer)?;
         let program: Executable = postcard::from_bytes(&built).unwrap();
-        let isolated = compiler.answer_for(&Request::isolate(&program, 0, &rung), observer)?;
+        let isolated = compiler.answer_for(&Request::isolate(&program, 0, &rung, false), observer)?;
         let (untouched, facts) = (borrow(postcard::from_bytes(&isolated).unwrap()), Cow::Owned(self.facts()));
         let request =
             Request::Generate { untouched, kernel: Cow::Borrowed(&program.kernels[0]), rung, facts };

@@ -5,11 +5,11 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-fn library() -> PathBuf {
+pub fn library() -> PathBuf {
     std::env::current_exe().unwrap().with_file_name("libcruller_opencl.so")
 }
 
-fn output_of(command: &mut Command) -> String {
+pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -18,7 +18,7 @@ fn output_of(command: &mut Command) -> String {
 }
 
 /// A command that finds only Cruller's CPU device, whatever the environment says.
-fn client(program: impl AsRef<Path>) -> Command {
+pub fn client(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("OCL_DEVICES", "cpu");
     // The tests' own program holds a compiler, which is always as fresh as the library.
@@ -28,7 +28,7 @@ fn client(program: impl AsRef<Path>) -> Command {
 }
 
 /// Builds a file of cases against `-lOpenCL`, which is the loader, or against our library itself.
-fn build(name: &str, linked: impl AsRef<Path>) -> (TempDir, PathBuf) {
+pub fn build(name: &str, linked: impl AsRef<Path>) -> (TempDir, PathBuf) {
     let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
     let program = folder.path().join(Path::new(name).file_name().unwrap());
     let mut cc = Command::new("cc");
@@ -135,10 +135,11 @@ fn clinfo_meets_no_error() {
 }
 
 #[test]
-fn the_library_exports_all_of_opencl_and_nothing_else_and_is_never_unloaded() {
+fn the_library_exports_all_of_opencl_and_only_gdb_s_hooks_besides_and_is_never_unloaded() {
     let symbols =
         output_of(Command::new("nm").args(["-D", "--defined-only", "--just-symbols"]).arg(library()));
-    assert_eq!(symbols.lines().find(|symbol| !symbol.starts_with("cl")), None);
+    let others: Vec<_> = symbols.lines().filter(|symbol| !symbol.starts_with("cl")).collect();
+    assert_eq!(others, ["__jit_debug_descriptor", "__jit_debug_register_code"]);
     let header = std::fs::read_to_string("/usr/include/CL/cl.h").unwrap();
     let ours = include_str!("../../runtime/opencl/include/CL/cl_cruller.h");
     let mut declared: Vec<_> = header

@@ -4,6 +4,7 @@ mod api;
 mod builtins;
 mod c_api;
 mod calls;
+mod debugging;
 mod first_launch;
 mod guards;
 mod intel;

@@ -49,7 +49,7 @@ const NOT_WHEN_QUICK: &str = "branch-folder,canon-freeze,codegenprepare,consthoi
 const NOT_WHEN_QUICK_AND_SMALL: &str = "stack-coloring,stack-slot-coloring";
 /// Passes for what no kernel has: exceptions, collectors, matrix tiles, instrumentation and hardening. They change
 /// nothing, but each walks the function with code that is not in the processor's caches.
-const NEEDLESS: &str = "callbrprepare,cfi-instr-inserter,dwarf-eh-prepare,fentry-insert,\
+const NEEDLESS: &str = "callbrprepare,dwarf-eh-prepare,fentry-insert,\
     fixup-statepoint-caller-saved,funclet-layout,gc-analysis,gc-lowering,indirectbr-expand,kcfi,machine-sanmd,\
     patchable-function,post-inline-ee-instrument,pseudo-probe-inserter,remove-loads-into-fake-uses,\
     removeredundantdebugvalues,safe-stack,shadow-stack-gc-lowering,stackmap-liveness,tilepreconfig,\

@@ -18,10 +18,10 @@ use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisat
 
 use self::machine::{Effort, Isa, Machine};
 use self::packs::{Outcome, Packs};
-use crate::ir::ModuleExt;
+use crate::ir::{Function, ModuleExt};
 use crate::kernel::{
-    Untouched, crosses_lanes, expand_dot_products, fence_square_roots, order_atomics, root_function,
-    sink_nan_tests, unroll_tiny_loops,
+    Untouched, crosses_lanes, expand_dot_products, fence_square_roots, is_stepped, order_atomics,
+    root_function, sink_nan_tests, unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -61,6 +61,7 @@ pub fn compile(
     level: Option<Level>,
     facts: &Specialisation,
 ) -> Result<Compiled<Code>, CompileError> {
+    let level = level.filter(|_| !is_stepped(root_function(untouched.module)));
     // A sub-group's functions have no scalar form.
     let level = level.or(crosses_lanes(untouched.module).then_some(Level::O1));
     let effort = if level == Some(Level::O2) { Effort::Full } else { Effort::Quick };
@@ -78,13 +79,14 @@ fn compile_with(
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
     machine.retarget(module);
-    let flushes = kernel.flushes_denormals();
+    let (flushes, is_stepped) = (kernel.flushes_denormals(), is_stepped(kernel));
     let tiling = tiles::tiling(module, kernel, info);
     let mut facts = facts.clone();
     facts.local_size.take_if(|_| tiling == Tiling::Rows);
 
     pass!(runner, "order_atomics", runner.for_each(order_atomics));
     let packs = match level {
+        None if is_stepped => Packs::scalar(facts),
         None => {
             pass!(runner, "unroll", unroll_tiny_loops(module, machine.llvm())?);
             Packs::scalar(facts)
@@ -108,14 +110,16 @@ fn compile_with(
         blocks,
     } = packs;
     pass!(runner, "expand_dot_products", runner.for_each(expand_dot_products));
-    let shape = tiles::Shape { tiling, layout, lanes, facts: &facts, cleared: &cleared };
+    let shape = tiles::Shape { tiling, layout, lanes, facts: &facts, cleared: &cleared, is_stepped };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     machine.retarget(module);
     root_function(module).flush_denormals_if(flushes);
     if level.is_some() {
         runner.verify("tile")?;
     }
-    pass!(runner, "optimise", module.optimise(pipeline(level, blocks), machine.llvm())?);
+    if !is_stepped {
+        pass!(runner, "optimise", module.optimise(pipeline(level, blocks), machine.llvm())?);
+    }
     let is_small = || module.instructions().nth(MOST_FOR_LLVM_S_VECTORISERS).is_none();
     if layout == Layout::Single && level == Some(Level::O2) && is_small() {
         pass!(runner, "vectorise_loops", vectorise_loops(&runner, machine)?);
@@ -131,6 +135,7 @@ fn compile_with(
         pass!(runner, "switch_modes", flushing::wrap(root_function(module)));
     }
     stack::declare_call_stack(module);
+    runner.for_each(|function| show_to_debuggers(function, is_stepped));
     untouched.dump_final(module);
     let object = generate(&runner, machine)?;
     let stack = untouched.session.take_frame_size();
@@ -181,6 +186,14 @@ fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> 
     }
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     Ok(())
+}
+
+fn show_to_debuggers(function: Function<'_>, is_stepped: bool) {
+    function.require_unwind_table();
+    if is_stepped {
+        // The code generator then keeps to the order of the lines, and to one place for each variable.
+        ["noinline", "optnone"].into_iter().for_each(|name| function.add_attribute(name));
+    }
 }
 
 fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, String> {

@@ -11,9 +11,6 @@ use cruller_abi::{Dependency, Source};
 
 use super::MAX_SOURCE_BYTES;
 
-/// The include folder in which Clang sees the headers that came with the source.
-pub(super) const HEADERS_DIR: &str = "<headers>";
-
 /// The paths that name the process that opens them, each with its place in that process's folder in `/proc`.
 const OWN_PATHS: [(&str, &str); 4] =
     [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd"), ("/dev/stdin", "fd/0")];
@@ -32,7 +29,7 @@ impl<'a> Files<'a> {
 
     /// A file's contents, with their hash.
     pub fn read(&mut self, path: &Path) -> Option<(Cow<'a, [u8]>, blake3::Hash)> {
-        let name = path.strip_prefix(HEADERS_DIR).ok();
+        let name = path.strip_prefix(Source::HEADERS_DIR).ok();
         // Clang looks up an absolute name as it is, in no folder.
         if let Some(text) = name.or(path.has_root().then_some(path)).and_then(|name| self.header(name)) {
             return Some((text.into(), blake3::hash(text)));

@@ -6,6 +6,7 @@
 
 mod breaks;
 mod builtins;
+mod debug_info;
 mod files;
 mod shim;
 #[cfg(test)]
@@ -21,13 +22,12 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 
 pub(crate) use self::builtins::absent_feature;
-use self::files::{Files, HEADERS_DIR};
+pub(crate) use self::debug_info::debugging_of;
+use self::files::Files;
 use self::shim::{Job, Limits, Outcome};
 use crate::Client;
 use crate::ir::ModuleExt;
 
-/// The name that the build log gives the source.
-const SOURCE_NAME: &str = "program.cl";
 /// For the source, and for each file that it includes.
 const MAX_SOURCE_BYTES: usize = 64 << 20;
 const WITHOUT_HALVES: [&CStr; 2] = [c"-cl-ext=-cl_khr_fp16", c"-Ucl_khr_fp16"];
@@ -79,7 +79,7 @@ pub(crate) fn parse<'c>(
     let mut job = Job {
         dialect,
         arguments: &arguments(dialect, source)?,
-        source_name: SOURCE_NAME,
+        source_name: source.options.source_name(),
         source: &source.text,
         pch: dialect.pch().filter(|_| source.use_pch),
         definitions: &definitions(&source.options),
@@ -93,6 +93,7 @@ pub(crate) fn parse<'c>(
         let arguments = [job.arguments, &WITHOUT_HALVES.map(CString::from)].concat();
         run(context, &mut Job { arguments: &arguments, pch: None, ..job }, source, client).or(Err(error))
     })?;
+    debug_info::mark(&parsed.module, source);
     relax_square_roots(&parsed.module, source.device, &source.options);
     breaks::keep_in_their_loops(&parsed.module);
     Ok(parsed)
@@ -185,12 +186,16 @@ fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, CompileE
     if source.options.exact_division() {
         words.push("-cl-fp32-correctly-rounded-divide-sqrt");
     }
-    let headers = (!source.headers.is_empty()).then_some(HEADERS_DIR.as_bytes());
+    let headers = (!source.headers.is_empty()).then_some(Source::HEADERS_DIR.as_bytes());
     let given = source.options.include_dirs().iter().map(Vec::as_slice).filter(|dir| !dir.is_empty());
-    let dirs = headers.into_iter().chain(given).chain([&b"."[..]]).flat_map(|dir| [&b"-I"[..], dir]);
-    let rest = words.into_iter().map(str::as_bytes).chain(dirs).map(CString::new);
+    let name = source.options.source_name();
+    let beside = name.iter().rposition(|&byte| byte == b'/').map(|slash| &name[..slash.max(1)]);
+    let dirs = headers.into_iter().chain(given).chain(beside).chain([&b"."[..]]);
+    let words = words.into_iter().map(str::as_bytes).chain(debug_info::arguments(source));
+    let rest = words.chain(dirs.flat_map(|dir| [&b"-I"[..], dir])).map(CString::new);
     let all = dialect.clang_arguments().into_iter().map(CString::new).chain(rest);
-    all.collect::<Result<_, _>>().map_err(|_| CompileError::in_source("an include path holds a NUL"))
+    all.collect::<Result<_, _>>()
+        .map_err(|_| CompileError::in_source("an include path or the source's name holds a NUL"))
 }
 
 /// `-D` and `-U` as directives.

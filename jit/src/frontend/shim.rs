@@ -20,7 +20,7 @@ pub(super) struct Job<'a> {
     pub dialect: Dialect,
     /// For `clang -cc1`.
     pub arguments: &'a [CString],
-    pub source_name: &'a str,
+    pub source_name: &'a [u8],
     pub source: &'a [u8],
     pub pch: Option<&'a [u8]>,
     /// Directives that go between the prelude and the source.
@@ -62,7 +62,7 @@ pub(super) fn parse<'c>(context: &'c Context, job: &Job, files: &mut Files) -> (
     let request = Request {
         arguments: arguments.as_ptr(),
         argument_count: arguments.len(),
-        source_name: Bytes::new(job.source_name.as_bytes()),
+        source_name: Bytes::new(job.source_name),
         source: Bytes::new(job.source),
         prelude_path: Bytes::new(PRELUDE_PATH.as_bytes()),
         prelude: Bytes::new(PRELUDE.bytes()),

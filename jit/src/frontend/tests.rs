@@ -44,7 +44,7 @@ fn run_job(source: &Source, pch: Option<&[u8]>, limits: Limits) -> Result<bool, 
     let mut job = Job {
         dialect: dialect(source).unwrap(),
         arguments: &arguments(dialect(source).unwrap(), source).unwrap(),
-        source_name: "job.cl",
+        source_name: b"job.cl",
         source: &source.text,
         pch,
         definitions: b"",

@@ -17,6 +17,11 @@ use super::{Function, Generator, Type, Value};
 /// and the one for loops can take exponential time.
 pub const NEVER_OPTIMISED_WITH: [&str; 2] = ["LoopVectorizePass", "SLPVectorizerPass"];
 
+/// The kinds of metadata that only some kernels have. Bitcode lists every kind that its context has met, so one kernel's
+/// would otherwise change the bitcode of the others, by which their code is found in the cache.
+const OPTIONAL_METADATA: [&str; 4] =
+    ["vec_type_hint", "work_group_size_hint", "reqd_work_group_size", "intel_reqd_sub_group_size"];
+
 /// One compile's LLVM context. Left to itself, LLVM would print an error and exit the process.
 pub struct Session {
     context: Context,
@@ -54,6 +59,7 @@ impl Session {
         let reports = std::ptr::from_ref(&*session.reports).cast_mut().cast();
         llvm!(core::LLVMContextSetDiagnosticHandler(session.context.raw(), Some(keep_report), reports));
         llvm!(core::LLVMContextSetDiscardValueNames(session.context.raw(), 1));
+        OPTIONAL_METADATA.iter().for_each(|kind| _ = session.context.get_kind_id(kind));
         session
     }
 

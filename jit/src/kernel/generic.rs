@@ -18,6 +18,8 @@ use crate::ir::{Builder, Function, IntTest, ModuleExt, Op, Value, space};
 
 /// No address reaches this bit. A global pointer has no tag, so the host can share one.
 const TAG_SHIFT: i64 = 60;
+/// The bits that are left when the tag is taken off.
+pub const ADDRESS_BITS: u64 = (1 << TAG_SHIFT) - 1;
 const NAMED_SPACES: [u32; 3] = [space::GLOBAL, space::LOCAL, space::PRIVATE];
 
 type Spaces = BTreeSet<u32>;

@@ -6,6 +6,7 @@
 mod calls;
 mod clearing;
 mod copies;
+mod debug_info;
 mod dot_products;
 mod freeze;
 mod generic;
@@ -27,12 +28,13 @@ mod volatile;
 mod waits;
 mod wide;
 
-use cruller_abi::{CompileError, DeviceKind, Inlining, KernelInfo, Level, Semantics};
+use cruller_abi::{CompileError, Debugging, DeviceKind, Inlining, KernelInfo, Level, Semantics};
 use inkwell::module::Module;
 
 pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier};
 pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
 pub(crate) use copies::expand_block_copies;
+pub(crate) use debug_info::is_stepped;
 pub(crate) use dot_products::expand_dot_products;
 pub(crate) use freeze::{fence_square_roots, restore_nan_tests, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
@@ -49,6 +51,7 @@ pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_lo
 pub(crate) use volatile::forget_volatile_copies;
 pub(crate) use waits::waiting_loops;
 
+use self::debug_info::Variables;
 use crate::ir::{Function, ModuleExt, Session};
 use crate::passes::{Observer, Runner, pass};
 
@@ -56,6 +59,8 @@ use crate::passes::{Observer, Runner, pass};
 const PROMOTE: &str = "function(lower-expect,lower-constant-intrinsics,sroa)";
 /// Removes what the passes before have left unused.
 const TIDY: &str = "function(adce,early-cse,simplifycfg),globaldce";
+/// The same, but it merges no lines, and leaves each load of a variable in place.
+const TIDY_LIGHTLY: &str = "function(instsimplify,dce),globaldce";
 
 /// All that a kernel's results depend on, other than its program.
 #[derive(Clone, Copy)]
@@ -71,6 +76,7 @@ pub(crate) fn untouched_module<'c>(
     program: &[u8],
     info: &KernelInfo,
     meaning: Meaning,
+    is_stepped: bool,
     observer: &dyn Observer,
 ) -> Result<Module<'c>, CompileError> {
     let runner = Runner { session, module: session.context().create_module("kernel"), observer };
@@ -78,6 +84,10 @@ pub(crate) fn untouched_module<'c>(
     pass!(runner, "link_builtins", link::with_builtins(session, module, program, info, meaning)?);
     // It may have come from a program binary.
     module.verify().map_err(|error| CompileError::in_source(error.to_string_lossy()))?;
+    let variables = match info.debugging {
+        Debugging::Off => Variables::Hidden,
+        _ => pass!(runner, "prepare_debug_info", debug_info::prepare(module, &info.name, is_stepped)),
+    };
     pass!(runner, "freeze", freeze::freeze(module, meaning.semantics));
     // A sub-group's work-items run side by side only within one function.
     let inlining = if crosses_lanes(module) { Inlining::All } else { meaning.semantics.inlining };
@@ -93,7 +103,8 @@ pub(crate) fn untouched_module<'c>(
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
     pass!(runner, "resolve_generic_pointers", generic::resolve(module)?);
     pass!(runner, "canonicalise_nans", runner.for_each(freeze::canonicalise_nans));
-    pass!(runner, "tidy", module.optimise(TIDY, None)?);
+    let tidy = if variables == Variables::InMemory { TIDY_LIGHTLY } else { TIDY };
+    pass!(runner, "tidy", module.optimise(tidy, None)?);
     if !crosses_lanes(module) {
         pass!(runner, "number_sub_groups", number_sub_groups(root_function(module)));
     }
@@ -101,6 +112,9 @@ pub(crate) fn untouched_module<'c>(
     pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(module));
     if root_function(module).flushes_denormals() {
         pass!(runner, "fence_flushed_operands", runner.for_each(freeze::fence_flushed_operands));
+    }
+    if variables != Variables::Hidden {
+        pass!(runner, "finish_debug_info", debug_info::finish(module, info));
     }
     Ok(runner.module)
 }

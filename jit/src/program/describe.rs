@@ -1,8 +1,8 @@
 //! Reads a kernel's description from its signature, its code and the metadata that Clang leaves on it.
 
 use cruller_abi::{
-    Access, AddressSpace, ArgInfo, ArgKind, DeviceKind, ImageType, Implicit, KernelInfo, TypeQualifiers,
-    printf,
+    Access, AddressSpace, ArgInfo, ArgKind, Debugging, DeviceKind, ImageType, Implicit, KernelInfo,
+    TypeQualifiers, printf,
 };
 
 use super::calls::Needs;
@@ -10,6 +10,7 @@ use super::variables::Variables;
 use super::waits::Waits;
 use super::work::Work;
 use super::writes::Writes;
+use crate::frontend::debugging_of;
 use crate::ir::{Function, TypeKind, Value, space};
 
 /// Marks a kernel in the bitcode, so that links and program binaries keep it.
@@ -42,6 +43,7 @@ impl<'c> Describer<'c> {
         let mut info = KernelInfo {
             implicit_args: Vec::new(),
             allows_non_uniform_groups,
+            debugging: debugging_of(kernel),
             name: kernel.name().into_owned(),
             required_local_size: sizes(kernel, "reqd_work_group_size"),
             required_sub_group_size: required_sub_group_size(kernel),
@@ -57,7 +59,9 @@ impl<'c> Describer<'c> {
         if needs.variables.iter().any(|&variable| variables.holds(variable)) {
             add_implicit(&mut info, Implicit::Variables { bytes: variables.bytes() });
         }
-        if allows_non_uniform_groups && needs.asks_about_the_whole_range {
+        // A debugger shows the group's id.
+        let needs_places = needs.asks_about_the_whole_range || info.debugging != Debugging::Off;
+        if allows_non_uniform_groups && needs_places {
             (0..3).for_each(|axis| add_implicit(&mut info, Implicit::Place(axis)));
         }
         info

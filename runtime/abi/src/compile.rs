@@ -32,6 +32,8 @@ pub enum Request<'a> {
         fast_math: bool,
         semantics: Semantics,
         device: DeviceKind,
+        /// Whether a kernel that has debug information is to be stepped, and not to be fast.
+        is_stepped: bool,
     },
     /// Gives what is [`Compiled`] from a fresh clone of an untouched module. The code is a [`cpu::Code`](crate::cpu::Code),
     /// a [`nvidia::Code`](crate::nvidia::Code) with PTX, or the bytes of a zebin, as the rung says.
@@ -45,13 +47,14 @@ pub enum Request<'a> {
 
 impl<'a> Request<'a> {
     /// Asks for the untouched module of kernel number `kernel`, for the device that `rung` is of.
-    pub fn isolate(program: &'a Executable, kernel: usize, rung: &Rung) -> Self {
+    pub fn isolate(program: &'a Executable, kernel: usize, rung: &Rung, is_stepped: bool) -> Self {
         Self::Isolate {
             program: borrow(program.kernel_bitcode()),
             kernel: Cow::Borrowed(&program.kernels[kernel]),
             fast_math: program.fast_math,
             semantics: rung.semantics(),
             device: rung.device(),
+            is_stepped,
         }
     }
 }
@@ -81,9 +84,23 @@ pub struct Source<'a> {
     pub folder: PathBuf,
     /// The id of the host's process, which `/proc/self` stands for.
     pub host: u32,
+    pub copies: Option<Copies>,
+}
+
+/// The files that the runtime has written for a debugger, of the texts that are no files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Copies {
+    /// It has the [headers](Source::headers) in [`Source::HEADERS_DIR`].
+    #[serde(with = "crate::program::path_bytes")]
+    pub folder: PathBuf,
+    /// Whether it has the source too. Otherwise that is the file of its name.
+    pub has_source: bool,
 }
 
 impl<'a> Source<'a> {
+    /// The include folder in which Clang sees the headers that came with the source.
+    pub const HEADERS_DIR: &'static str = "<headers>";
+
     /// With no options and no headers.
     pub fn plain(text: &'a [u8], device: DeviceKind) -> Self {
         let (options, folder) = (Cow::default(), PathBuf::new());
@@ -95,6 +112,7 @@ impl<'a> Source<'a> {
             use_pch: true,
             folder,
             host: std::process::id(),
+            copies: None,
         }
     }
 }

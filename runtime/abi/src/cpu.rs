@@ -7,6 +7,8 @@ use crate::{ArgKind, KernelInfo};
 
 /// The one function that a kernel's object file exports. Its type is [`Entry`].
 pub const ENTRY_SYMBOL: &str = "cruller_entry";
+/// Starts the name of a function that stays a real call, so that none collides with a routine that LLVM calls.
+pub const CALL_PREFIX: &str = "cruller.call.";
 /// A `u64` in the object file of a kernel with real calls: the most stack that their variables take at once.
 pub const CALL_STACK_SYMBOL: &str = "cruller_call_stack";
 

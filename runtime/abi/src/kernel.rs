@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceKind, printf};
+use crate::{Debugging, DeviceKind, printf};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KernelInfo {
@@ -12,6 +12,8 @@ pub struct KernelInfo {
     pub implicit_args: Vec<Implicit>,
     /// Whether the local size need not divide the global size.
     pub allows_non_uniform_groups: bool,
+    /// What its build offers a debugger.
+    pub debugging: Debugging,
     /// From `reqd_work_group_size`.
     pub required_local_size: Option<[u32; 3]>,
     /// From `intel_reqd_sub_group_size`.

@@ -40,7 +40,7 @@ impl Range {
                 } else {
                     part.range.offset[axis] += groups * local;
                     (part.range.global[axis], part.range.local[axis]) = (rest, rest as u32);
-                    part.places[axis] = groups << 32 | (local - rest) << 16;
+                    part.places[axis] = groups << Part::GROUPS_BEFORE_SHIFT | (local - rest) << 16;
                 }
             }
             part
@@ -59,6 +59,10 @@ pub struct Part {
     /// Where it lies in the whole, along each axis. From the top: the groups before it in 32 bits, what its groups lack
     /// of the enqueued size in 16, and the work-items after it in 16. All are zero for a range that is uniform itself.
     pub places: [u64; 3],
+}
+
+impl Part {
+    pub const GROUPS_BEFORE_SHIFT: u32 = 32;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

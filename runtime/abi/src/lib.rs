@@ -17,13 +17,13 @@ mod rung;
 mod specialisation;
 pub mod spirv;
 
-pub use compile::{Bitcode, CompileError, Compiled, Note, Origin, Report, Request, Source, borrow};
+pub use compile::{Bitcode, CompileError, Compiled, Copies, Note, Origin, Report, Request, Source, borrow};
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};
 pub use kernel::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, Implicit, KernelInfo, TypeQualifiers};
 pub use language::{Capability, DeviceKind, Language, SubGroups, Version};
 pub use launch::{Argument, Part, Range, USUAL_ARGS};
-pub use options::{BuildOptions, LinkOptions, Macro, OptionError, Warnings};
+pub use options::{BuildOptions, Debugging, LinkOptions, Macro, OptionError, Warnings};
 pub use program::{Dependency, Executable, Unit};
 pub use rung::{Inlining, Level, Rung, Semantics};
 pub use specialisation::{KnownArg, Specialisation};

@@ -40,11 +40,26 @@ pub enum Warnings {
     Errors,
 }
 
+/// What a kernel offers a debugger, on the CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Debugging {
+    /// Only its name.
+    #[default]
+    Off,
+    /// From `-g`: its lines, and under a debugger code that can be stepped.
+    OnDemand,
+    /// From `-g -cl-opt-disable`: code that can be stepped, whether a debugger is there or not.
+    Always,
+}
+
 /// The options of a build or a compile.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BuildOptions {
     macros: Vec<Macro>,
     include_dirs: Vec<Vec<u8>>,
+    source_name: Option<Vec<u8>>,
+    has_debug_info: bool,
+    is_unoptimised: bool,
     version: Option<Version>,
     warnings: Warnings,
     single_precision_constants: bool,
@@ -65,7 +80,7 @@ const MATH_LIBERTIES: [&[u8]; 5] = [
 ];
 
 /// Options that ask for what we always do, or for what changes no result.
-const WITHOUT_EFFECT: [&[u8]; 4] = [b"-cl-mad-enable", b"-cl-strict-aliasing", b"-cl-opt-disable", b"-g"];
+const WITHOUT_EFFECT: [&[u8]; 2] = [b"-cl-mad-enable", b"-cl-strict-aliasing"];
 
 /// Whether an option only tunes another vendor's compiler, or its warnings.
 fn is_another_vendor_s(word: &[u8]) -> bool {
@@ -87,6 +102,9 @@ impl BuildOptions {
                 [b'-', b'D', joined @ ..] => options.macros.push(Macro::define(&value("-D", joined)?)?),
                 [b'-', b'U', joined @ ..] => options.macros.push(Macro::new(&value("-U", joined)?, None)?),
                 [b'-', b'I', joined @ ..] => options.include_dirs.push(value("-I", joined)?),
+                b"-s" => options = options.named(&value("-s", b"")?),
+                b"-g" => options.has_debug_info = true,
+                b"-cl-opt-disable" => options.is_unoptimised = true,
                 b"-cl-std=CL1.0" => options.version = Some(Version::V1_0),
                 b"-cl-std=CL1.1" => options.version = Some(Version::V1_1),
                 b"-cl-std=CL1.2" => options.version = Some(Version::V1_2),
@@ -118,6 +136,29 @@ impl BuildOptions {
     /// In the order given.
     pub fn include_dirs(&self) -> &[Vec<u8>] {
         &self.include_dirs
+    }
+
+    /// As `-s` does. An empty name is none.
+    #[must_use]
+    pub fn named(self, source_name: &[u8]) -> Self {
+        Self { source_name: (!source_name.is_empty()).then(|| source_name.into()), ..self }
+    }
+
+    pub fn has_source_name(&self) -> bool {
+        self.source_name.is_some()
+    }
+
+    /// What diagnostics, debuggers and profilers call the source.
+    pub fn source_name(&self) -> &[u8] {
+        self.source_name.as_deref().unwrap_or(b"program.cl")
+    }
+
+    pub fn debugging(&self) -> Debugging {
+        match (self.has_debug_info, self.is_unoptimised) {
+            (false, _) => Debugging::Off,
+            (true, false) => Debugging::OnDemand,
+            (true, true) => Debugging::Always,
+        }
     }
 
     /// The version of OpenCL C asked for, which may be one that no device has.
@@ -289,6 +330,7 @@ mod tests {
         assert_eq!(error("-DA -cl-no-such-thing"), OptionError::Unknown("-cl-no-such-thing".into()));
         assert_eq!(error("-cl-std=CL9"), OptionError::Unknown("-cl-std=CL9".into()));
         assert_eq!(error("-DA -I"), OptionError::MissingValue("-I"));
+        assert_eq!(error("-g -s"), OptionError::MissingValue("-s"));
         assert_eq!(error("-D -w"), OptionError::BadMacro("-w".into()));
         assert_eq!(error("-I \"open"), OptionError::OpenQuote);
         assert_eq!(LinkOptions::parse(b"-DA"), Err(OptionError::Unknown("-DA".into())));

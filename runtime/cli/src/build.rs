@@ -65,7 +65,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let module = if Spirv::is_spirv(&text) || file.extension().is_some_and(|end| end == "spv") {
         Spirv::new(text).and_then(|module| device.build_spirv(&module.options(options.options.as_bytes())))
     } else {
-        device.build(&Source::new(text).options([options.options.as_bytes(), &include_option(file)].concat()))
+        device.build(&Source::new(text).name(file).options(options.options.as_bytes()))
     };
     let built = module.and_then(|module| {
         eprint!("{}", module.log());
@@ -104,14 +104,6 @@ fn settings(options: &Options) -> Result<Settings> {
         Some(Emit::Gen) => settings.output_gen_ir(true),
         Some(Emit::Asm | Emit::Ptx) => settings.output_asm(true),
     })
-}
-
-/// ` -I "FOLDER/"`. The final slash keeps a backslash in the name from escaping the quote.
-fn include_option(file: &Path) -> Vec<u8> {
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let quoted =
-        folder.as_os_str().as_bytes().split(|&byte| byte == b'"').collect::<Vec<_>>().join(&b"\\\""[..]);
-    [b" -I \"", &quoted[..], b"/\""].concat()
 }
 
 /// What `--emit` asks for is the command's output, and otherwise the report is.

@@ -10,6 +10,7 @@ mod bulk;
 mod command;
 mod compiler;
 mod context;
+mod copies;
 mod crew;
 mod device;
 mod error;
@@ -33,7 +34,8 @@ pub use compiler::CompileEvent;
 pub use context::Context;
 pub use crew::{Executor, Job};
 pub use cruller_abi::{
-    Access, AddressSpace, ArgInfo, ArgKind, CompileError, DeviceKind, ImageType, KernelInfo, Report,
+    Access, AddressSpace, ArgInfo, ArgKind, CompileError, Debugging, DeviceKind, ImageType, KernelInfo,
+    Report,
 };
 /// The clock of [`Times`].
 #[doc(inline)]

@@ -14,7 +14,7 @@ pub mod thread;
 mod trace;
 
 pub use arch::float;
-pub use os::{clock, executable, file, helper, memory, permissions, printf, process};
+pub use os::{clock, debugger, executable, file, helper, memory, permissions, printf, process};
 
 /// What the processor is and can do, found without LLVM, which a warm start never calls.
 pub mod processor {

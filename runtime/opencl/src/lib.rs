@@ -12,6 +12,7 @@ mod building;
 mod command;
 mod command_buffer;
 mod context;
+mod debugger;
 mod device;
 mod dispatch;
 mod engine;

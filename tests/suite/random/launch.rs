@@ -88,6 +88,8 @@ impl Launch {
 pub enum Role {
     Reference,
     Rival,
+    /// A rival that is built with `-g`.
+    Debugged,
 }
 
 /// A buffer after a launch.
@@ -117,6 +119,7 @@ impl Subject {
         let source = match role {
             Role::Reference => format!("#define REFERENCE\n{}", self.source),
             Role::Rival => self.source.clone(),
+            Role::Debugged => format!("// options: -g\n{}", self.source),
         };
         let program = context.build(Case::with_options(&source)).unwrap_or_else(|error| panic!("{error}"));
         let kernel = program.kernel(&self.name).unwrap();

@@ -40,6 +40,16 @@ impl Rivals {
         }
         rivals
     }
+
+    /// Who runs the kernel with `-g`: at tier 1 it is then stepped, and at tier 2 it keeps its lines.
+    pub(super) fn with_debug_info(self, subject: &Subject) -> Option<Settings> {
+        let rival = cpu_at_tier_2(subject.seed);
+        match (self, subject.seed % 8) {
+            (Self::Local, 1 | 3 | 5) => Some(rival.tier(TierPolicy::One)),
+            (Self::Local, 7) => Some(rival),
+            _ => None,
+        }
+    }
 }
 
 fn local(seed: u64) -> Vec<Settings> {

@@ -124,6 +124,13 @@ fn serve() {
             }
             report_falls(&trace, &subject, &rival);
         }
+        if let Some(rival) = rivals.with_debug_info(&subject) {
+            let trace = Trace::start();
+            if let Some(difference) = first_difference(&run(&subject, &rival, Role::Debugged), &expected) {
+                report("fails", &format!("with -g, {difference}"));
+            }
+            report_falls(&trace, &subject, &rival);
+        }
         watchdog(0);
         report("ends", "");
     }

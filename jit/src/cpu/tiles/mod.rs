@@ -27,7 +27,7 @@ use inkwell::module::Module;
 
 pub use self::scratch::{ScratchSize, TEMPORARY};
 use crate::ir::{Function, ModuleExt, Op, Value, space};
-use crate::kernel::sees_groups;
+use crate::kernel::{root_function, sees_groups};
 
 /// How packs make up a tile.
 pub struct Shape<'a, 'c> {
@@ -37,6 +37,8 @@ pub struct Shape<'a, 'c> {
     pub facts: &'a Specialisation,
     /// The `local` variables of which a group need clear only so many bytes.
     pub cleared: &'a [(Value<'c>, u64)],
+    /// Whether a debugger must find each line in one place, and each variable.
+    pub is_stepped: bool,
 }
 
 /// Must be asked of the untouched kernel, so that all tiers get one answer.
@@ -63,8 +65,13 @@ pub fn wrap<'c>(
 
     let mut frame = entry::Frame::declare(module, kernel);
     regions::emit(kernel, &mut frame, shape);
+    let subprogram = kernel.subprogram();
     kernel.erase();
-    frame.finish(info, shape)
+    let scratch = frame.finish(info, shape)?;
+    if let Some(subprogram) = subprogram {
+        root_function(module).inherit(subprogram);
+    }
+    Ok(scratch)
 }
 
 /// One thread runs a whole group, one work-item or lane at a time wherever an atomic is concerned.

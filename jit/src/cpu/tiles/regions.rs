@@ -41,6 +41,8 @@ struct Regions<'a, 'c> {
     pack_base: Value<'c>,
     pack_stride: u64,
     next_region: Value<'c>,
+    /// The kernel, if a debugger is to see its variables.
+    stepped: Option<Function<'c>>,
 }
 
 /// A loop over packs.
@@ -55,7 +57,7 @@ pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_, '
     let resumes = split_at_barriers(kernel);
     let Crossings { mut values, live, packs_may_leave } = Crossings::find(kernel, &resumes);
     let starts: Vec<_> = [kernel.entry()].into_iter().chain(resumes.iter().copied()).collect();
-    let loops = pack_loops(kernel, &starts);
+    let loops = pack_loops(kernel, &starts, shape.is_stepped);
     if loops.len() < starts.len() {
         // Each value that the group shares would need a phi with an edge from every barrier.
         values
@@ -83,6 +85,7 @@ pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_, '
         pack_base: frame.per_pack.base,
         pack_stride: frame.per_pack.arena.stride(),
         next_region: build.variable(build.int_type(32)),
+        stepped: shape.is_stepped.then_some(kernel),
     };
     launch.for_each_tile(&build, frame.first_tile, frame.end_tile, |tile| {
         // What an earlier group left would show wherever the kernel copies more than it has written.
@@ -108,7 +111,7 @@ fn split_at_barriers<'c>(kernel: Function<'c>) -> Vec<Block<'c>> {
 }
 
 /// One for each region, or one for them all.
-fn pack_loops<'c>(kernel: Function<'c>, starts: &[Block<'c>]) -> Vec<PackLoop<'c>> {
+fn pack_loops<'c>(kernel: Function<'c>, starts: &[Block<'c>], is_stepped: bool) -> Vec<PackLoop<'c>> {
     let pack_loop = |regions: Range<usize>| {
         let (mut blocks, mut done) = (starts[regions.clone()].to_vec(), 0);
         // A region ends where another starts.
@@ -119,7 +122,8 @@ fn pack_loops<'c>(kernel: Function<'c>, starts: &[Block<'c>]) -> Vec<PackLoop<'c
         }
         PackLoop { regions, blocks }
     };
-    let mut budget = Some(FREELY_COPIED + MOST_GROWTH * kernel.instructions().count());
+    // A debugger would break in only one copy of a line.
+    let mut budget = (!is_stepped).then(|| FREELY_COPIED + MOST_GROWTH * kernel.instructions().count());
     let separate = (0..starts.len()).map(|region| {
         let own = pack_loop(region..region + 1);
         budget = budget?.checked_sub(own.blocks.iter().flat_map(|block| block.instructions()).count());
@@ -197,7 +201,13 @@ impl<'c> Regions<'_, 'c> {
             pack,
             values: self.pack_arrays.iter().map(|&(array, offset)| (array, at(offset))).collect(),
         };
-        let targets: FxHashMap<_, _> = blocks.iter().map(|&block| (block, build.new_block())).collect();
+        let mut order = blocks.clone();
+        if let Some(kernel) = self.stepped {
+            build.redeclare_variables(kernel, &|address| copies.get(address));
+            // A debugger breaks at a line's lowest address, which must be where the line starts.
+            order = kernel.blocks().collect();
+        }
+        let targets: FxHashMap<_, _> = order.into_iter().map(|block| (block, build.new_block())).collect();
         let done = build.new_block();
 
         let ways_in: Vec<_> = own.regions.clone().map(|number| (number as i64, build.new_block())).collect();

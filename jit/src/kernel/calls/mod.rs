@@ -7,6 +7,7 @@ mod parameters;
 mod plan;
 
 use cruller_abi::Inlining;
+use cruller_abi::cpu::CALL_PREFIX;
 use inkwell::module::Module;
 
 pub use self::parameters::add_parameters;
@@ -25,8 +26,7 @@ pub fn inline(module: &Module<'_>, name: &str, inlining: Inlining) -> Result<(),
     for function in kept {
         function.inline_calls()?;
         if parameters::can_ask_callers(function) {
-            // No name of the user's may collide with a routine that LLVM calls.
-            function.as_value().set_name(&format!("cruller.call.{}", function.name()));
+            function.as_value().set_name(&format!("{CALL_PREFIX}{}", function.name()));
             function.flush_denormals_if(flushes);
             parameters::copy_structs(function);
             parameters::ask_callers(function);

@@ -10,7 +10,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cruller_abi::{
-    Argument, CompileError, Compiled, KernelInfo, Level, Range, Request, Rung, Specialisation, borrow,
+    Argument, CompileError, Compiled, Debugging, KernelInfo, Level, Range, Request, Rung, Specialisation,
+    borrow,
 };
 use cruller_cache::Key;
 use cruller_tiers::{
@@ -117,6 +118,8 @@ pub(crate) struct Source<B> {
     services: Arc<Services>,
     program: Arc<BuiltProgram>,
     kernel: usize,
+    /// Whether the code is for a debugger to step through. It is then never promoted.
+    is_stepped: bool,
 }
 
 /// A [`History`], as the cache keeps it.
@@ -147,8 +150,19 @@ impl<B: Backend> TieredKernel<B> {
         program: &Arc<BuiltProgram>,
         kernel: usize,
     ) -> Self {
+        let is_stepped = match (program.executable.kernels[kernel].debugging, services.settings.policy()) {
+            (Debugging::Off, _) | (Debugging::OnDemand, Policy::AtOnce) => false,
+            (Debugging::OnDemand, Policy::WhenHot(_)) => cruller_host::debugger::is_attached(),
+            (Debugging::OnDemand, Policy::Never) | (Debugging::Always, _) => true,
+        };
         Self {
-            source: Source { backend, services: services.clone(), program: program.clone(), kernel },
+            source: Source {
+                backend,
+                services: services.clone(),
+                program: program.clone(),
+                kernel,
+                is_stepped,
+            },
             tiers: OnceLock::new(),
         }
     }
@@ -191,7 +205,8 @@ impl<B: Backend> TieredKernel<B> {
             return Ok(finished.to_vec());
         }
         let Source { services, program, kernel, .. } = self.source.clone();
-        let source = Source { backend, services, program, kernel };
+        let is_stepped = self.info().debugging == Debugging::Always;
+        let source = Source { backend, services, program, kernel, is_stepped };
         if which == Export::Existing {
             let cached = source.services.cache.get(&source.key("general"));
             return Ok(cached.and_then(|encoded| decode(&encoded).ok()).map(pack).unwrap_or_default());
@@ -205,8 +220,8 @@ impl<B: Backend> TieredKernel<B> {
     pub fn tiers(&self) -> &Arc<Tiered<Source<B>>> {
         self.tiers.get_or_init(|| {
             let (source, services) = (self.source.clone(), &self.source.services);
-            let policy =
-                if services.compiler.label().is_some() { services.settings.policy() } else { Policy::Never };
+            let is_promoted = services.compiler.label().is_some() && !source.is_stepped;
+            let policy = if is_promoted { services.settings.policy() } else { Policy::Never };
             let stored = if policy == Policy::Never { StoredHistory::default() } else { source.history() };
             let load = |StoredPromotion { relies_on, code, agenda }: StoredPromotion<_>| {
                 let code = code.map(|encoded| source.load(Tier::Two, &encoded)).transpose().ok()?;
@@ -246,6 +261,7 @@ impl<B> Clone for Source<B> {
             services: self.services.clone(),
             program: self.program.clone(),
             kernel: self.kernel,
+            is_stepped: self.is_stepped,
         }
     }
 }
@@ -256,7 +272,8 @@ impl<B: Backend> Compiler for Source<B> {
     type Candidate = B::Candidate;
 
     fn baseline(&self) -> Result<B::Code, CompileError> {
-        if let Some(finished) = self.program.finished_code(self.kernel) {
+        let needs_its_own = self.is_stepped && self.services.compiler.label().is_some();
+        if let Some(finished) = self.program.finished_code(self.kernel).filter(|_| !needs_its_own) {
             return self.backend.load(self.info(), Tier::One, self.backend.read_finished(finished)?);
         }
         self.load(Tier::One, &self.unspecialised("tier 1", Tier::One)?)
@@ -387,6 +404,7 @@ impl<B: Backend> Source<B> {
             .add(self.program.key.as_bytes())
             .add(&self.info().name)
             .add(self.backend.identity())
+            .add([u8::from(self.is_stepped)])
             .finish()
     }
 
@@ -491,7 +509,7 @@ impl<B: Backend> Source<B> {
     }
 
     fn untouched_module(&self, any_rung: &Rung, session: &mut Session<'_>) -> Result<Vec<u8>, CompileError> {
-        let request = Request::isolate(&self.program.executable, self.kernel, any_rung);
+        let request = Request::isolate(&self.program.executable, self.kernel, any_rung, self.is_stepped);
         self.cached("untouched module", || session.ask(&request).map(serde_bytes::ByteBuf::into_vec))
     }
 }

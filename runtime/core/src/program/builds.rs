@@ -11,7 +11,8 @@ use std::path::Path;
 use cruller_abi::printf::Table;
 use cruller_abi::spirv::Input;
 use cruller_abi::{
-    Bitcode, BuildOptions, CompileError, Dependency, Executable, LinkOptions, Origin, Request, Unit, borrow,
+    Bitcode, BuildOptions, CompileError, Debugging, Dependency, Executable, LinkOptions, Origin, Request,
+    Unit, borrow,
 };
 use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::Urgency;
@@ -34,13 +35,14 @@ pub(super) fn build(
     options: &BuildOptions,
     fast_math: bool,
 ) -> Result<Executable> {
-    let key = source_key("build", device, source, options).map(|key| key.add([u8::from(fast_math)]));
-    whole_program(device, key, Origin::Source(input(device, source, options)), fast_math)
+    let input = input(device, source, options);
+    let key = source_key("build", device, &input).map(|key| key.add([u8::from(fast_math)]));
+    whole_program(device, key, Origin::Source(input), fast_math)
 }
 
 pub(super) fn compile(device: &Device, source: &Source, options: &BuildOptions) -> Result<Unit> {
-    let request = Request::Compile(input(device, source, options));
-    cached(device, source_key("compile", device, source, options), |unit| unit, &request)
+    let input = input(device, source, options);
+    cached(device, source_key("compile", device, &input), |unit| unit, &Request::Compile(input))
 }
 
 pub(super) fn build_spirv(
@@ -112,6 +114,7 @@ fn input<'a>(device: &Device, source: &'a Source, options: &'a BuildOptions) -> 
         use_pch: device.settings().use_pch,
         folder: source.folder(),
         host: std::process::id(),
+        copies: source.copy_for_debuggers(options),
     }
 }
 
@@ -149,10 +152,12 @@ fn asks_the_time(text: &[u8]) -> bool {
 }
 
 /// `None` for a build that cannot be cached.
-fn source_key(step: &str, device: &Device, source: &Source, options: &BuildOptions) -> Option<KeyBuilder> {
-    let settings = encode(&(options, &source.headers, device.settings().use_pch));
+fn source_key(step: &str, device: &Device, source: &cruller_abi::Source<'_>) -> Option<KeyBuilder> {
+    // Debug information says where its files are.
+    let folder = (source.options.debugging() != Debugging::Off).then(|| source.folder.as_os_str());
+    let settings = encode(&(&source.options, &source.headers, source.use_pch, folder, &source.copies));
     (!asks_the_time(&source.text) && !asks_the_time(&settings))
-        .then(|| base_key(step, device).add(&source.text).add(settings))
+        .then(|| base_key(step, device).add(&source.text[..]).add(settings))
 }
 
 fn units_key(step: &str, device: &Device, units: &[&Unit]) -> KeyBuilder {

@@ -1,7 +1,7 @@
 //! What release 0.1.0 stored beside a program binary's bitcode. Its table of `printf` formats is nowhere else.
 
 use cruller_abi::printf::Table;
-use cruller_abi::{ArgInfo, KernelInfo};
+use cruller_abi::{ArgInfo, Debugging, KernelInfo};
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
@@ -27,6 +27,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
         may_write: kernel.args.iter().map(|arg| arg.kind.is_writable()).collect(),
         name: kernel.name,
         args: kernel.args,
+        debugging: Debugging::Off,
         required_local_size: kernel.required_local_size,
         required_sub_group_size: None,
         implicit_args: Vec::new(),

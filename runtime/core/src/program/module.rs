@@ -50,7 +50,7 @@ impl Device {
     pub fn build(&self, source: &Source) -> Result<Module> {
         self.make(
             "build",
-            || Recipe::Build(source.clone()),
+            || Recipe::Build(source.clone()).named(source),
             || {
                 let options = self.options_of(source)?;
                 let fast_math = options.fast_math() || !self.settings().strict_conformance;
@@ -63,7 +63,7 @@ impl Device {
     pub fn compile(&self, source: &Source) -> Result<Module> {
         self.make(
             "compile",
-            || Recipe::Compile(source.clone()),
+            || Recipe::Compile(source.clone()).named(source),
             || {
                 Ok(Contents::Unlinked(
                     ModuleKind::Object,
@@ -143,7 +143,7 @@ impl Device {
             let [options, text] = [&source.options, &source.text].map(|bytes| String::from_utf8_lossy(bytes));
             output::print(format_args!("// options: {options}\n{text}\n"));
         }
-        Ok(BuildOptions::parse(&source.options)?)
+        source.parsed_options()
     }
 
     fn make(

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use cruller_abi::{ArgKind, Argument, DeviceKind, ImageDescriptor, Range, Specialisation};
 use cruller_cache::Key;
+use cruller_host::file::name_from_bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,9 @@ pub(super) enum Recipe {
     Link(#[serde(deserialize_with = "shallow")] Vec<Recipe>, Vec<u8>),
     BuildSpirv(Spirv),
     CompileSpirv(Spirv),
+    /// With the source's name, which is no part of its own format.
+    BuildNamed(Source, Vec<u8>),
+    CompileNamed(Source, Vec<u8>),
 }
 
 /// Refuses libraries nested so deep that reading them would overflow the stack.
@@ -49,8 +53,20 @@ fn shallow<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Recipe>, D:
 }
 
 impl Recipe {
+    /// Keeps the name of the `source` that this builds or compiles, if it has one.
+    pub(super) fn named(self, source: &Source) -> Self {
+        match (self, source.name.clone()) {
+            (Self::Build(source), Some(name)) => Self::BuildNamed(source, name),
+            (Self::Compile(source), Some(name)) => Self::CompileNamed(source, name),
+            (other, _) => other,
+        }
+    }
+
     fn follow(&self, device: &Device) -> Result<Module> {
+        let named = |source: &Source, name| source.clone().name(name_from_bytes(name));
         match self {
+            Self::BuildNamed(source, name) => device.build(&named(source, name)),
+            Self::CompileNamed(source, name) => device.compile(&named(source, name)),
             Self::Build(source) => device.build(source),
             Self::Compile(source) => device.compile(source),
             Self::BuildSpirv(module) => device.build_spirv(module),

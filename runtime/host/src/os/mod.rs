@@ -3,4 +3,6 @@
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
-pub use linux::{clock, executable, file, helper, memory, permissions, printf, process, processor, thread};
+pub use linux::{
+    clock, debugger, executable, file, helper, memory, permissions, printf, process, processor, thread,
+};

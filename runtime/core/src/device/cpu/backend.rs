@@ -92,10 +92,9 @@ impl Backend for CpuBackend {
 
     fn load(&self, kernel: &KernelInfo, tier: Tier, mut layout: Code) -> Result<Loaded, CompileError> {
         check_level(self.target.level)?;
-        let image = Image::load(&std::mem::take(&mut layout.object)).map_err(CompileError::Passing)?;
-        if self.names_code_for_perf {
-            image.name_for_perf(&format!("{} (tier {})", kernel.name, tier as u8));
-        }
+        let (object, name) =
+            (std::mem::take(&mut layout.object), format!("{} (tier {})", kernel.name, tier as u8));
+        let image = Image::load(&object, &name, self.names_code_for_perf).map_err(CompileError::Passing)?;
         Ok(Loaded { image, layout })
     }
 

@@ -3,12 +3,16 @@
 //! The mapping is never writable and executable at once, and goes when its last user does.
 
 use cruller_abi::cpu::{CALL_STACK_SYMBOL, ENTRY_SYMBOL, Entry};
-use cruller_host::executable::{make_executable, name_for_perf};
+use cruller_host::debugger::Registration;
+use cruller_host::executable::make_executable;
 use memmap2::{Mmap, MmapMut};
-use object::read::elf::{ElfFile64, ElfSymbol64};
+use object::read::elf::{ElfFile64, ElfSection64, ElfSymbol64};
 use object::{
-    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, elf,
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags,
+    SectionIndex, elf,
 };
+
+use super::symbols::SymbolFile;
 
 /// `jmp *2(%rip)` and padding, which the routine's address follows.
 const JUMP: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
@@ -65,20 +69,21 @@ routines!(
     __umodti3,
 );
 
-pub struct Image {
-    memory: Mmap,
-    entry: usize,
-    call_stack: usize,
+pub(super) type File<'a> = ElfFile64<'a, LittleEndian>;
+type Section<'a> = ElfSection64<'a, 'a, LittleEndian>;
+pub(super) type Failure = Box<dyn std::error::Error>;
+
+/// Where the parts of an object file lie in its mapping.
+pub(super) struct Placement<'a> {
+    pub file: &'a File<'a>,
+    /// The stubs come first, one for each symbol that the object lacks.
+    imports: Vec<ElfSymbol64<'a, 'a, LittleEndian>>,
+    sections: Vec<(Section<'a>, usize)>,
+    size: usize,
 }
 
-impl Image {
-    pub fn load(object: &[u8]) -> Result<Self, String> {
-        Self::link(object).map_err(|reason| format!("the kernel's code cannot be loaded: {reason}"))
-    }
-
-    fn link(object: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {
-        let file = ElfFile64::<LittleEndian>::parse(object)?;
-        // The stubs come first, one for each symbol that the object lacks.
+impl<'a> Placement<'a> {
+    fn of(file: &'a File<'a>) -> Result<Self, Failure> {
         let imports: Vec<_> = file.symbols().filter(|symbol| symbol.is_undefined()).collect();
         let (mut sections, mut size) = (Vec::new(), imports.len() * STUB_SIZE);
         for section in file.sections() {
@@ -93,57 +98,107 @@ impl Image {
                 sections.push((section, start));
             }
         }
-        let mut memory = MmapMut::map_anon(size)?;
-        for (symbol, stub) in imports.iter().zip(memory.chunks_mut(STUB_SIZE)) {
+        Ok(Self { file, imports, sections, size })
+    }
+
+    /// `None` for a section that is not mapped.
+    pub fn start_of(&self, index: SectionIndex) -> Option<usize> {
+        self.sections.iter().find(|(section, _)| section.index() == index).map(|&(_, start)| start)
+    }
+
+    pub fn place_of(&self, symbol: &ElfSymbol64<'_, '_, LittleEndian>) -> Option<usize> {
+        match symbol.section_index() {
+            Some(index) => self.start_of(index)?.checked_add(symbol.address() as usize),
+            None => {
+                Some(self.imports.iter().position(|import| import.index() == symbol.index())? * STUB_SIZE)
+            }
+        }
+    }
+
+    fn map(&self) -> Result<Mmap, Failure> {
+        let mut memory = MmapMut::map_anon(self.size)?;
+        for (symbol, stub) in self.imports.iter().zip(memory.chunks_mut(STUB_SIZE)) {
             let name = symbol.name()?;
             let address = routine(name).ok_or_else(|| format!("it calls '{name}'"))?;
             stub.copy_from_slice([JUMP, address.to_le_bytes()].as_flattened());
         }
-
-        let place_of = |symbol: &ElfSymbol64<'_, '_, LittleEndian>| match symbol.section_index() {
-            Some(index) => sections
-                .iter()
-                .find(|(section, _)| section.index() == index)
-                .and_then(|(_, start)| start.checked_add(symbol.address() as usize)),
-            None => imports
-                .iter()
-                .position(|import| import.index() == symbol.index())
-                .map(|stub| stub * STUB_SIZE),
-        };
-        let base = memory.as_ptr() as i64;
-        for (section, start) in &sections {
+        let base = memory.as_ptr().addr();
+        for (section, start) in &self.sections {
             let contents = &mut memory[*start..][..section.size() as usize];
             contents.copy_from_slice(section.data()?);
-            for (offset, relocation) in section.relocations() {
-                let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) =
-                    (relocation.target(), relocation.flags())
-                else {
-                    return Err("a relocation has no symbol".into());
-                };
-                let symbol = file.symbol_by_index(symbol)?;
-                let target = (place_of(&symbol).ok_or("a symbol is not loaded")? as i64)
-                    .wrapping_add(relocation.addend());
-                let relative = target.wrapping_sub((*start as i64).wrapping_add(offset as i64));
-                let (value, width) = match r_type {
-                    elf::R_X86_64_64 => (base.wrapping_add(target), 8),
-                    elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (relative, 4),
-                    // The address in a stub serves as its entry in the global offset table.
-                    elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX
-                        if symbol.is_undefined() =>
-                    {
-                        (relative.wrapping_add(JUMP.len() as i64), 4)
-                    }
-                    other => return Err(format!("it has a relocation of type {other}").into()),
-                };
-                let field = contents.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..width));
-                field.ok_or("a relocation is out of range")?.copy_from_slice(&value.to_le_bytes()[..width]);
-            }
+            self.relocate(section, contents, base)?;
         }
-        let find = |name| place_of(&file.symbol_by_name(name)?).filter(|&place| place < size);
+        Ok(make_executable(memory)?)
+    }
+
+    /// Fills in the `contents` of a section, for a mapping at `base`.
+    pub fn relocate(&self, section: &Section<'_>, contents: &mut [u8], base: usize) -> Result<(), Failure> {
+        let start = self.start_of(section.index());
+        for (offset, relocation) in section.relocations() {
+            let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) =
+                (relocation.target(), relocation.flags())
+            else {
+                return Err("a relocation has no symbol".into());
+            };
+            let symbol = self.file.symbol_by_index(symbol)?;
+            let address = match (self.place_of(&symbol), start) {
+                (Some(place), _) => base.wrapping_add(place) as i64,
+                // Debug information refers to its own parts by their offsets.
+                (None, None) => symbol.address() as i64,
+                (None, Some(_)) => return Err("a symbol is not loaded".into()),
+            };
+            let target = address.wrapping_add(relocation.addend());
+            let relative =
+                target.wrapping_sub((base + start.unwrap_or(0)).wrapping_add(offset as usize) as i64);
+            let (value, width) = match r_type {
+                elf::R_X86_64_64 => (target, 8),
+                elf::R_X86_64_32 if start.is_none() => (target, 4),
+                elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (relative, 4),
+                // The address in a stub serves as its entry in the global offset table.
+                elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX
+                    if symbol.is_undefined() =>
+                {
+                    (relative.wrapping_add(JUMP.len() as i64), 4)
+                }
+                other => return Err(format!("it has a relocation of type {other}").into()),
+            };
+            let field = contents.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..width));
+            field.ok_or("a relocation is out of range")?.copy_from_slice(&value.to_le_bytes()[..width]);
+        }
+        Ok(())
+    }
+}
+
+pub struct Image {
+    /// It goes before the code that it describes.
+    _symbols: Registration,
+    memory: Mmap,
+    entry: usize,
+    call_stack: usize,
+}
+
+impl Image {
+    /// `name` is what debuggers call the code, and `perf` too if it `is_profiled`.
+    pub fn load(object: &[u8], name: &str, is_profiled: bool) -> Result<Self, String> {
+        Self::link(object, name, is_profiled)
+            .map_err(|reason| format!("the kernel's code cannot be loaded: {reason}"))
+    }
+
+    fn link(object: &[u8], name: &str, is_profiled: bool) -> Result<Self, Failure> {
+        let file = File::parse(object)?;
+        let placement = Placement::of(&file)?;
+        let memory = placement.map()?;
+        let find =
+            |name| placement.place_of(&file.symbol_by_name(name)?).filter(|&place| place < memory.len());
         let entry = find(ENTRY_SYMBOL).ok_or("it has no entry point")?;
         let call_stack = find(CALL_STACK_SYMBOL).and_then(|place| memory[place..].first_chunk());
         let call_stack = call_stack.map_or(0, |&bytes| usize::from_le_bytes(bytes));
-        Ok(Self { entry, call_stack, memory: make_executable(memory)? })
+
+        let symbols = SymbolFile::new(&placement, &memory, name)?;
+        if is_profiled && let Err(error) = symbols.show_to_perf(&memory, name) {
+            tracing::warn!(%error, "the files for perf cannot be written");
+        }
+        Ok(Self { _symbols: Registration::new(symbols.bytes), entry, call_stack, memory })
     }
 
     /// Valid while this image lives.
@@ -155,11 +210,5 @@ impl Image {
     /// The most stack that a call of the entry point can take. Stored code tells only a part, so this is a bound.
     pub fn stack_size(&self) -> usize {
         (LEAST_STACK + STACK_PER_CODE_BYTE * self.memory.len()).saturating_add(self.call_stack)
-    }
-
-    pub fn name_for_perf(&self, name: &str) {
-        if let Err(error) = name_for_perf(&self.memory, name) {
-            tracing::warn!(%error, "the map for perf cannot be written");
-        }
     }
 }

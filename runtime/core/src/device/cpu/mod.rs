@@ -5,6 +5,7 @@ mod direct;
 mod launch;
 mod loader;
 mod scratch;
+mod symbols;
 mod tiles;
 
 use std::sync::Arc;

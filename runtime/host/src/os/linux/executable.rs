@@ -44,10 +44,19 @@ fn map_from_a_file(code: Mmap) -> io::Result<Mmap> {
     // SAFETY: the descriptor is new, so nothing else owns it.
     let mut file = unsafe { File::from_raw_fd(descriptor) };
     file.write_all(&code)?;
+    // SAFETY: the file has just been given these bytes, and nobody else has it.
+    unsafe { run_from_file(&code, &file, 0) }.map(|()| code)
+}
+
+/// Runs `code` from a file from now on, at the same address. That is how `perf` finds the file.
+///
+/// # Safety
+/// The file must have the same bytes at `offset`, which is a multiple of the page size, and must never change.
+pub unsafe fn run_from_file(code: &Mmap, file: &File, offset: usize) -> io::Result<()> {
     let (start, flags) = (code.as_ptr().cast_mut().cast(), libc::MAP_PRIVATE | libc::MAP_FIXED);
     // SAFETY: this replaces a mapping of ours with the same bytes, and `code` still unmaps the range.
-    match unsafe { libc::mmap(start, code.len(), RUNNABLE, flags, file.as_raw_fd(), 0) } {
+    match unsafe { libc::mmap(start, code.len(), RUNNABLE, flags, file.as_raw_fd(), offset as _) } {
         libc::MAP_FAILED => Err(io::Error::last_os_error()),
-        _ => Ok(code),
+        _ => Ok(()),
     }
 }

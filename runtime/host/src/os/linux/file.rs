@@ -5,7 +5,7 @@ use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Options that open a file for reading and writing. If there is none, they make one that only the user can open.
 pub fn private() -> OpenOptions {
@@ -17,6 +17,17 @@ pub fn private() -> OpenOptions {
 /// Makes a folder, and any that are missing above it, that only the user can open.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The user's own folder among the temporary files, which is made if there is none.
+pub fn private_temporary_folder() -> io::Result<PathBuf> {
+    let name = format!("cruller-{}", uzers::get_effective_uid());
+    let path = std::path::absolute(std::env::temp_dir().join(name))?;
+    // Anyone may have made it first, or have put a link there.
+    let checked = create_private_folder(&path)
+        .and_then(|()| super::permissions::require_private(&path.symlink_metadata()?));
+    checked.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
+    Ok(path)
 }
 
 /// Opens a file for reading. Should it be a pipe, this does not wait for a writer.

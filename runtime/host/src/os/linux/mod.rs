@@ -2,6 +2,7 @@
 
 mod cgroup;
 pub mod clock;
+pub mod debugger;
 pub mod executable;
 pub mod file;
 pub mod helper;

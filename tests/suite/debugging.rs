@@ -1,0 +1,259 @@
+//! Kernels under gdb and `perf`, and the names of sources.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use cruller::settings::TierPolicy;
+use cruller::{Recording, Source};
+use tempfile::TempDir;
+
+use crate::c_api::{build, client, output_of};
+use crate::kernels::expected;
+use crate::support::{Case, Trace, open, own_process, settings};
+
+const SOURCE: &str = "constant int WEIGHTS[2] = {10, 20};
+typedef struct { int low; float4 wide; } Pair;
+int weigh(int value, int by) {
+    int product = value * by;
+    return product + WEIGHTS[1];
+}
+int share(local int *tile, int own) {
+    tile[get_local_id(0)] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int other = tile[get_local_id(0) ^ 1];
+    return other;
+}
+kernel void k(global int *values, int factor) {
+    local int tile[4];
+    int own = values[get_global_id(0)];
+    Pair pair = {own, (float4)(1, 2, 3, own)};
+    int sum = 0;
+    for (int round = 0; round < 2; round++) {
+        sum += weigh(own, factor);
+        sum += share(tile, sum);
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    values[get_global_id(0)] = sum + pair.low;
+}
+";
+const RESULT: &str = "values: 141 142 227 228";
+
+/// `tests/cases/run_kernel.c` in a folder that has its kernel, its cache and its temporary files.
+struct Host {
+    folder: TempDir,
+    program: PathBuf,
+}
+
+impl Host {
+    fn new(source: &str) -> Self {
+        let (folder, program) = build("run_kernel", "-lOpenCL");
+        std::fs::write(folder.path().join("my kernel.cl"), source).unwrap();
+        Self { folder, program }
+    }
+
+    fn tool(&self, name: &str) -> Command {
+        let (mut command, folder) = (client(name), self.folder.path());
+        command.current_dir(folder).env("TMPDIR", folder).env("OCL_CACHE_DIR", folder.join("cache"));
+        command.env("OCL_VERIFY_PASSES", "1").env("OCL_THREADS", "1");
+        command
+    }
+
+    /// What gdb prints for these commands, on a launch of `global` work-items in groups of 4.
+    fn debug(&self, options: &str, global: &str, commands: &[&str]) -> String {
+        let mut gdb = self.tool("gdb");
+        output_of(batch(&mut gdb, commands).arg(&self.program).args([
+            "my kernel.cl",
+            options,
+            global,
+            "4",
+            "1",
+        ]))
+    }
+}
+
+fn batch<'a>(gdb: &'a mut Command, commands: &[&str]) -> &'a mut Command {
+    gdb.args(["-nx", "-batch", "-ex", "set breakpoint pending on"]);
+    gdb.args(commands.iter().flat_map(|command| ["-ex", command])).arg("--args")
+}
+
+#[track_caller]
+fn assert_in_order(mut text: &str, parts: &[&str]) {
+    let whole = text;
+    for part in parts {
+        text = text.split_once(part).unwrap_or_else(|| panic!("{part:?} does not follow in:\n{whole}")).1;
+    }
+}
+
+#[test]
+fn gdb_breaks_on_a_line_shows_variables_and_steps_also_from_a_warm_cache() {
+    let host = Host::new(SOURCE);
+    let script = [
+        ("break program.cl:19 if work_item.global_id[0] == 5", "pending"),
+        ("run", "19\t        sum += weigh(own, factor);"),
+        ("print own", "= 5\n"),
+        ("print work_item", "{global_id = {5, 0, 0}, local_id = {1, 0, 0}, group_id = {1, 0, 0}}"),
+        ("print pair.wide.w", "= 5\n"),
+        ("print WEIGHTS", "= {10, 20}"),
+        ("step", "weigh (value=5, by=7) at program.cl:4"),
+        ("next", "5\t    return product + WEIGHTS[1];"),
+        ("print product", "= 35\n"),
+        ("backtrace", "#1  k (values=0x"),
+        ("", ", factor=7) at program.cl:19"),
+        ("", " main ("),
+        ("next", "20\t        sum += share(tile, sum);"),
+        // The whole group has come to the barrier, and each work-item still has its own variables.
+        ("break program.cl:10 if work_item.global_id[0] == 6", "Breakpoint 2"),
+        ("continue", ", own=62) at program.cl:10"),
+        ("up", "at program.cl:20"),
+        ("print tile", "= {48, 55, 62, 69}"),
+        ("continue", "19\t"),
+        ("print round", "= 1\n"),
+        ("print sum", "= 103\n"),
+        ("delete", ""),
+        ("continue", RESULT),
+    ];
+    let commands: Vec<_> = script.iter().map(|step| step.0).filter(|command| !command.is_empty()).collect();
+    let answers: Vec<_> = script.iter().map(|step| step.1).collect();
+    assert_in_order(&host.debug("-g", "8", &commands), &answers);
+
+    // The copy of the source is gone, as after a restart of the machine.
+    let copies = host.folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let copies: Vec<_> = copies.filter(|path| path.to_str().unwrap().contains("/cruller-")).collect();
+    std::fs::remove_dir_all(&copies[0]).unwrap();
+    let commands = [&["set environment OCL_TRACE trace.json"], &commands[..]].concat();
+    assert_in_order(&host.debug("-g", "8", &commands), &answers);
+    let trace = std::fs::read_to_string(host.folder.path().join("trace.json")).unwrap();
+    assert!(trace.contains("\"run\"") && !trace.contains("start_compiler"), "{trace}");
+}
+
+#[test]
+fn gdb_finds_a_named_file_breaks_on_functions_and_changes_a_variable() {
+    let host = Host::new(SOURCE);
+    let by_path = format!("break '{}/my kernel.cl':23", host.folder.path().display());
+    let commands = ["tbreak k", "run", "tbreak weigh", "continue", &by_path, "continue", "set var sum = 900"];
+    let printed =
+        host.debug("-g -s \"my kernel.cl\"", "8", &[&commands[..], &["delete", "continue"]].concat());
+    let stops =
+        [", factor=7) at my kernel.cl:15", "weigh (value=0, by=7) at my kernel.cl:4", "23\t    values["];
+    assert_in_order(&printed, &[&stops[..], &["values: 900 142"]].concat());
+}
+
+#[test]
+fn gdb_sees_through_generic_pointers_flushed_denormals_and_uneven_groups() {
+    let host = Host::new(
+        "void add(int *to, int step) {
+            *to += step;
+        }
+        kernel void k(global int *values, int factor) {
+            int own = values[get_global_id(0)];
+            add(&own, factor);
+            values[get_global_id(0)] = own;
+        }",
+    );
+    for options in ["-g -cl-std=CL3.0", "-g -cl-std=CL3.0 -cl-denorms-are-zero"] {
+        let commands =
+            ["break program.cl:2 if work_item.global_id[0] == 9", "run", "print *to", "print work_item"];
+        let printed = host.debug(options, "10", &commands);
+        assert_in_order(&printed, &["step=7)", "= 9\n", "local_id = {1, 0, 0}, group_id = {2, 0, 0}"]);
+    }
+}
+
+#[test]
+fn without_debug_information_gdb_names_the_kernel_of_a_wild_store_and_its_callers() {
+    let host = Host::new(
+        "kernel void k(global int *values, int factor) {
+            int table[99];
+            for (int i = 0; i < 99; i++) table[i * factor % 99] = values[i];
+            if (values[0] == 0) values[get_global_id(0) + (1ul << 44)] = table[values[1]];
+        }",
+    );
+    for tier in ["1", "2"] {
+        let printed = host.debug("", "8", &[&format!("set environment OCL_TIER {tier}"), "run", "backtrace"]);
+        assert_in_order(
+            &printed,
+            &["SIGSEGV", "#0 ", &format!(" in k (tier {tier}) ()"), "cruller_core", " main ("],
+        );
+    }
+}
+
+#[test]
+#[ignore = "run under gdb"]
+fn rust_host() {
+    let context = open(settings(TierPolicy::Auto));
+    let source = Source::new("#include \"twice.h\"\nkernel void k(global int *p) { *p = twice(*p); }")
+        .header("twice.h", "int twice(int half_of_it) {\n    return 2 * half_of_it;\n}")
+        .options("-g");
+    let (queue, value) = (context.queue(), context.buffer_from(&[21]).unwrap());
+    // The first program is gone by the time of the second.
+    for name in ["first.cl", "../no/such/second.cl"] {
+        let kernel = context.build(source.clone().name(name)).unwrap().kernel("k").unwrap();
+        // SAFETY: the one work-item has its element.
+        unsafe { queue.launch(&kernel, 1, &[&value]) }.unwrap().wait().unwrap();
+    }
+}
+
+#[test]
+fn gdb_lists_the_texts_of_a_rust_host_that_are_no_files() {
+    let (folder, host) = (tempfile::tempdir().unwrap(), own_process("debugging::rust_host", &[]));
+    let mut gdb = Command::new("gdb");
+    batch(&mut gdb, &["break twice.h:2", "run", "up", "continue", "up", "continue"]);
+    let printed = output_of(gdb.env("TMPDIR", folder.path()).arg(host.get_program()).args(host.get_args()));
+    let (header, kernel) = ("2\t    return 2 * half_of_it;", "2\tkernel void k(");
+    assert_in_order(
+        &printed,
+        &["half_of_it=21", header, "first.cl:2", kernel, "=42", header, "second.cl:2", kernel],
+    );
+}
+
+/// `perf annotate` has `objdump` read the file that a sample's address was mapped from.
+#[test]
+fn the_file_for_perf_has_the_lines_of_tier_two() {
+    let host = Host::new(SOURCE);
+    let settings = ["set environment OCL_TIER 2", "set environment OCL_PERF_MAP 1"];
+    let commands = ["tbreak k", "run", "info proc mappings", "delete", "continue"];
+    let printed = host.debug("-g", "8", &[&settings[..], &commands].concat());
+    let id = printed.split_once("\nprocess ").unwrap().1.lines().next().unwrap();
+    std::fs::remove_file(format!("/tmp/perf-{id}.map")).unwrap();
+    let mapping = printed.lines().find(|line| line.ends_with("kernel.elf")).unwrap();
+    assert!(mapping.contains("r-xp") && printed.contains(RESULT), "{printed}");
+    let listing = output_of(host.tool("objdump").arg("-S").arg(mapping.split(' ').next_back().unwrap()));
+    assert_in_order(&listing, &["<k (tier 2)>:", "int product = value * by;"]);
+}
+
+#[test]
+fn debug_information_changes_no_byte() {
+    for tier in [TierPolicy::One, TierPolicy::Two] {
+        let context = open(settings(tier));
+        for case in Case::all_in("tests/kernels") {
+            let (trace, source) = (Trace::start(), format!("{}\n// options: -g", case.source));
+            assert_eq!(
+                Case { source, ..case.clone() }.run(&context),
+                expected(&case),
+                "{} at {tier:?}",
+                case.name
+            );
+            assert_eq!(trace.values("rung failed", "reason"), [""; 0], "{}", case.name);
+        }
+    }
+}
+
+#[test]
+fn a_source_s_name_is_in_its_diagnostics_and_its_recording() {
+    let (folder, source) =
+        (tempfile::tempdir().unwrap(), "kernel void k(global char *p) { *p = __FILE__[0]; }");
+    let recording = folder.path().join("run");
+    let context = open(settings(TierPolicy::One).record(recording.clone()));
+    let error = context.build(Source::new("oops").options("-s \"a b.cl\"")).err().unwrap();
+    assert!(error.to_string().starts_with("a b.cl:1:1: error"), "{error}");
+    assert!(context.build(Source::new(source).name("a\0b")).err().unwrap().to_string().contains("NUL"));
+
+    let named = Source::new(format!("#include \"beside.h\"\n{source}")).name(folder.path().join("k.cl"));
+    std::fs::write(folder.path().join("beside.h"), "").unwrap();
+    let (queue, letter) = (context.queue(), context.buffer::<u8>(1).unwrap());
+    // SAFETY: the one work-item has its element.
+    unsafe { queue.launch(&context.build(named).unwrap().kernel("k").unwrap(), 1, &[&letter]) }.unwrap();
+    assert_eq!(queue.read(&letter).unwrap(), b"/");
+    // Without the name, the header would not be found.
+    let kernels = Recording::parse(&std::fs::read(recording).unwrap()).unwrap().kernels;
+    kernels[0].warm(&open(settings(TierPolicy::Auto)).devices()[0]).unwrap();
+}
