@@ -14,6 +14,7 @@ mod large;
 mod mutated;
 mod nvidia;
 mod random;
+mod reload;
 mod rules;
 mod spirv;
 mod support;

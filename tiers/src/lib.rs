@@ -134,10 +134,12 @@ pub enum Winner<Candidate> {
     Candidate(Candidate),
 }
 
-/// What earlier processes have left of one kernel.
+/// What earlier processes and builds have left of one kernel.
 pub struct History<C: Compiler> {
     pub promotions: Vec<Promotion<C>>,
     pub heat: Duration,
+    /// What the launches of its predecessor had in common. Tier 2 assumes no more than that.
+    pub expected: Vec<C::Facts>,
 }
 
 impl<Candidate> Agenda<Candidate> {
@@ -148,6 +150,6 @@ impl<Candidate> Agenda<Candidate> {
 
 impl<C: Compiler> Default for History<C> {
     fn default() -> Self {
-        Self { promotions: Vec::new(), heat: Duration::ZERO }
+        Self { promotions: Vec::new(), heat: Duration::ZERO, expected: Vec::new() }
     }
 }

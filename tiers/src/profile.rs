@@ -22,6 +22,8 @@ pub(crate) struct Profile<F> {
     compiles: usize,
     /// From earlier processes, for the first family of this one.
     inherited_heat: Duration,
+    /// See [`History::expected`](crate::History::expected).
+    expected: Vec<F>,
 }
 
 struct Family<F> {
@@ -50,8 +52,8 @@ pub(crate) struct FamilyId(usize);
 
 impl<F: Facts> Profile<F> {
     /// `compiles` counts the versions that came from the cache.
-    pub fn new(compiles: usize, inherited_heat: Duration) -> Self {
-        Self { families: Vec::new(), compiles: compiles.min(MAX_VERSIONS - 1), inherited_heat }
+    pub fn new(compiles: usize, inherited_heat: Duration, expected: Vec<F>) -> Self {
+        Self { families: Vec::new(), compiles: compiles.min(MAX_VERSIONS - 1), inherited_heat, expected }
     }
 
     /// Notes a launch that no version covers. `earlier` are the facts of the versions that missed it.
@@ -62,7 +64,13 @@ impl<F: Facts> Profile<F> {
             None => {
                 // What a cached version got wrong about this launch will vary in this process too.
                 let mut common = launch.clone();
-                earlier.filter(|facts| facts.is_akin(launch)).for_each(|facts| common.keep_common(facts));
+                let mut learn = |facts: &F| {
+                    if facts.is_akin(launch) {
+                        common.keep_common(facts);
+                    }
+                };
+                earlier.for_each(&mut learn);
+                self.expected.iter().for_each(learn);
                 let family = Family {
                     common,
                     heat: std::mem::take(&mut self.inherited_heat),

@@ -70,7 +70,7 @@ impl<C: Compiler> Tiered<C> {
             baseline: OnceLock::new(),
             head_start: OnceLock::new(),
             tier_one_compile: Mutex::default(),
-            profile: Mutex::new(Profile::new(contests.len(), history.heat)),
+            profile: Mutex::new(Profile::new(contests.len(), history.heat, history.expected)),
             awaited_compile: Mutex::default(),
             contests: ArcSwap::from_pointee(contests),
         })

@@ -198,7 +198,7 @@ fn slower_code_from_an_earlier_process_is_taken_back_and_a_verdict_is_not_tried_
         );
         History {
             promotions: vec![Promotion { relies_on: launch([1, 2, 3]), code, agenda }],
-            heat: Duration::ZERO,
+            ..History::default()
         }
     };
     for (history, expected) in [
@@ -223,7 +223,7 @@ fn the_last_resort_is_tried_where_tier_two_gains_little() {
         Recorder::default(),
         EAGER,
         promoter.clone(),
-        History { promotions, heat: Duration::ZERO },
+        History { promotions, ..History::default() },
     );
     assert_eq!(run_for_cost(&kernel, &promoter, 40), (20, false));
 }
@@ -232,7 +232,7 @@ fn the_last_resort_is_tried_where_tier_two_gains_little() {
 fn processes_that_are_each_too_short_add_up_to_a_hot_kernel() {
     let (promoter, heat) = (Promoter::new(), Arc::new(Mutex::new(Duration::ZERO)));
     let process = |_| {
-        let history = History { promotions: Vec::new(), heat: *heat.lock() };
+        let history = History { heat: *heat.lock(), ..History::default() };
         let compiler = Recorder { heat: heat.clone(), ..Recorder::default() };
         let kernel =
             Tiered::new(compiler, Policy::WhenHot(Duration::from_millis(140)), promoter.clone(), history);

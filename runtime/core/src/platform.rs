@@ -14,7 +14,7 @@ use tracing::dispatcher::DefaultGuard;
 
 use crate::compiler::{CompileEvent, Compiler};
 use crate::crew::Crew;
-use crate::device::{self, DeviceInfo, Services};
+use crate::device::{self, DeviceInfo, Legacies, Services};
 use crate::memory::Recycler;
 use crate::program::Recorder;
 use crate::queue::Runners;
@@ -72,6 +72,7 @@ impl Platform {
                 settings,
                 cache,
                 promoter: Promoter::new(),
+                legacies: Legacies::default(),
             }),
             tracer,
             recorder,

@@ -9,6 +9,7 @@ mod intel;
 #[cfg(feature = "nvidia")]
 mod nvidia;
 mod printf_buffer;
+mod reload;
 mod stream;
 mod tiered;
 
@@ -19,6 +20,7 @@ use cruller_abi::{Argument, CompileError, DeviceKind, Executable, KernelInfo, Ra
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
+pub(crate) use self::reload::Legacies;
 pub(crate) use self::stream::{
     Accelerator, DeviceAllocation, Graph, Pin, Point, Side, Stopwatch, Stream, Work,
 };
@@ -261,6 +263,8 @@ pub enum DeviceError {
 pub(crate) struct BuiltProgram {
     /// Covers the executable's contents and the build ids of Cruller and its compiler.
     pub key: Key,
+    /// What it shares with earlier and later builds of its file, whatever was edited.
+    pub file: Key,
     pub executable: Executable,
     /// Each kernel's [`DeviceKernel::export`], if the program came from a binary that suits the device; else empty.
     pub finished: Vec<Vec<u8>>,
@@ -278,6 +282,7 @@ pub(crate) struct Services {
     pub cache: Cache,
     pub compiler: Compiler,
     pub promoter: Promoter,
+    pub legacies: Legacies,
 }
 
 /// Each two-dimensional group of at most `largest` work-items that divides `global`.

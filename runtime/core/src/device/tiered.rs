@@ -1,19 +1,21 @@
 //! Joins a device's back end to the tiers and the cache. Every device's kernels get their code this way.
 //!
-//! A kernel has three cache entries: its untouched module, its tier 1 code, and its history: each
-//! promotion with its guards, its fastest code and what is left to try. A new process reads the last of these first, and needs the compiler only for a
-//! launch that neither tier has code for.
+//! The cache has a kernel's untouched module under the key of its program. The rest is under the kernel's *id*, a hash of
+//! all that a code generator is given of it: its tier 1 code, and its history, which is each promotion with its guards, its
+//! fastest code and what is left to try. So a kernel keeps its code for as long as edits of its file do not reach it, and
+//! can never get stale code.
 
 use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use cruller_abi::printf::Table;
 use cruller_abi::{
     Argument, CompileError, Compiled, Debugging, KernelInfo, Level, Range, Request, Rung, Specialisation,
     borrow,
 };
-use cruller_cache::Key;
+use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::{
     Agenda, Compiler, Facts, History, MAX_VERSIONS, Policy, Promotion, Proof, Run, Tier, Tiered, Urgency,
     Winner,
@@ -120,6 +122,8 @@ pub(crate) struct Source<B> {
     kernel: usize,
     /// Whether the code is for a debugger to step through. It is then never promoted.
     is_stepped: bool,
+    /// Known once the untouched module has been seen.
+    id: OnceLock<Key>,
 }
 
 /// A [`History`], as the cache keeps it.
@@ -131,6 +135,8 @@ struct StoredHistory<Candidate> {
 
 #[derive(Serialize, Deserialize)]
 struct StoredPromotion<Candidate> {
+    /// What the launches had in common. The code relies on a part of that.
+    asked_for: Specialisation,
     relies_on: Specialisation,
     /// An encoded artifact, unless tier 1 is the fastest.
     code: Option<ByteBuf>,
@@ -155,16 +161,8 @@ impl<B: Backend> TieredKernel<B> {
             (Debugging::OnDemand, Policy::WhenHot(_)) => cruller_host::debugger::is_attached(),
             (Debugging::OnDemand, Policy::Never) | (Debugging::Always, _) => true,
         };
-        Self {
-            source: Source {
-                backend,
-                services: services.clone(),
-                program: program.clone(),
-                kernel,
-                is_stepped,
-            },
-            tiers: OnceLock::new(),
-        }
+        let source = Source::new(backend, services.clone(), program.clone(), kernel, is_stepped);
+        Self { source, tiers: OnceLock::new() }
     }
 
     pub fn info(&self) -> &KernelInfo {
@@ -206,9 +204,9 @@ impl<B: Backend> TieredKernel<B> {
         }
         let Source { services, program, kernel, .. } = self.source.clone();
         let is_stepped = self.info().debugging == Debugging::Always;
-        let source = Source { backend, services, program, kernel, is_stepped };
+        let source = Source::new(backend, services, program, kernel, is_stepped);
         if which == Export::Existing {
-            let cached = source.services.cache.get(&source.key("general"));
+            let cached = source.stored("general");
             return Ok(cached.and_then(|encoded| decode(&encoded).ok()).map(pack).unwrap_or_default());
         }
         // Tier 1 keeps to its own entry, so that tier 2 is tried again next time.
@@ -222,15 +220,7 @@ impl<B: Backend> TieredKernel<B> {
             let (source, services) = (self.source.clone(), &self.source.services);
             let is_promoted = services.compiler.label().is_some() && !source.is_stepped;
             let policy = if is_promoted { services.settings.policy() } else { Policy::Never };
-            let stored = if policy == Policy::Never { StoredHistory::default() } else { source.history() };
-            let load = |StoredPromotion { relies_on, code, agenda }: StoredPromotion<_>| {
-                let code = code.map(|encoded| source.load(Tier::Two, &encoded)).transpose().ok()?;
-                Some(Promotion { relies_on: Guards(relies_on), code, agenda })
-            };
-            let history = History {
-                promotions: stored.promotions.into_iter().filter_map(load).collect(),
-                heat: stored.heat,
-            };
+            let history = if policy == Policy::Never { History::default() } else { source.past() };
             Tiered::new(source, policy, services.promoter.clone(), history)
         })
     }
@@ -262,6 +252,7 @@ impl<B> Clone for Source<B> {
             program: self.program.clone(),
             kernel: self.kernel,
             is_stepped: self.is_stepped,
+            id: self.id.clone(),
         }
     }
 }
@@ -290,9 +281,10 @@ impl<B: Backend> Compiler for Source<B> {
                 // It has to serve until tier 2 comes, so it assumes only what seldom changes.
                 let facts = Specialisation { global_size: [None; 3], ..launch.0.clone().without_integers() };
                 let session = &mut self.awaited_session();
-                (self.untouched_module(&rung, session).ok()?.len() <= MOST_FOR_A_HEAD_START).then_some(())?;
-                let compile = || Ok(encode(&self.compile(Tier::One, &[rung], &facts, session)?));
-                self.cached("head start", compile).ok()?
+                (self.untouched_module(session).ok()?.len() <= MOST_FOR_A_HEAD_START).then_some(())?;
+                let compile =
+                    |session: &mut _| Ok(encode(&self.compile(Tier::One, &[rung], &facts, session)?));
+                self.cached("head start", session, compile).ok()?
             }
         };
         let (relies_on, artifact) = decode(&encoded).ok()?;
@@ -307,6 +299,8 @@ impl<B: Backend> Compiler for Source<B> {
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Promotion<Self>, CompileError> {
         let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
+        // The next edit may come before the compile ends.
+        self.bequeath_promotion(&facts.0);
         let (relies_on, artifact) = self.compile(
             Tier::Two,
             &self.ladder(Tier::Two),
@@ -320,6 +314,7 @@ impl<B: Backend> Compiler for Source<B> {
             promotions.retain(|other| other.relies_on != relies_on);
             promotions.drain(..promotions.len().saturating_sub(MAX_VERSIONS - 1));
             promotions.push(StoredPromotion {
+                asked_for: facts.0.clone(),
                 relies_on: relies_on.clone(),
                 code: Some(encoded.into()),
                 agenda: agenda.clone(),
@@ -340,19 +335,9 @@ impl<B: Backend> Compiler for Source<B> {
             .backend
             .rung_for(candidate)
             .ok_or_else(|| CompileError::Invalid("the device has no such candidate".into()))?;
-        let compile = || {
-            Ok(encode(
-                &self
-                    .compile(
-                        Tier::Two,
-                        &[rung],
-                        &facts.0,
-                        &mut self.services.compiler.session(Urgency::Background, wanted),
-                    )?
-                    .1,
-            ))
-        };
-        self.load(Tier::Two, &self.cached(&candidate_entry(facts, candidate), compile)?)
+        let compile = |session: &mut _| Ok(encode(&self.compile(Tier::Two, &[rung], &facts.0, session)?.1));
+        let session = &mut self.services.compiler.session(Urgency::Background, wanted);
+        self.load(Tier::Two, &self.cached(&candidate_entry(facts, candidate), session, compile)?)
     }
 
     fn record(&self, facts: &Guards, winner: Winner<B::Candidate>, agenda: Agenda<B::Candidate>) {
@@ -374,11 +359,8 @@ impl<B: Backend> Compiler for Source<B> {
                 Winner::TierOne => stored.code = None,
                 Winner::Candidate(candidate) => {
                     // If the code has left the cache, the candidate stays on the agenda there.
-                    let Some(code) = self.services.cache.get(&self.key(&candidate_entry(facts, &candidate)))
-                    else {
-                        return;
-                    };
-                    stored.code = Some(code.to_vec().into());
+                    let Some(code) = self.stored(&candidate_entry(facts, &candidate)) else { return };
+                    stored.code = Some(code.into());
                 }
             }
             stored.agenda = agenda;
@@ -387,6 +369,9 @@ impl<B: Backend> Compiler for Source<B> {
 
     fn record_heat(&self, heat: Duration) {
         self.edit_history(|history| history.heat = heat);
+        self.services
+            .legacies
+            .edit(&self.lineage(), self.info(), |legacy| legacy.heat = legacy.heat.max(heat));
     }
 }
 
@@ -399,13 +384,55 @@ impl<B: Backend> Source<B> {
         &self.program.executable.kernels[self.kernel]
     }
 
-    fn key(&self, entry: &str) -> Key {
-        Key::builder(entry)
-            .add(self.program.key.as_bytes())
-            .add(&self.info().name)
-            .add(self.backend.identity())
-            .add([u8::from(self.is_stepped)])
-            .finish()
+    fn new(
+        backend: Arc<B>,
+        services: Arc<Services>,
+        program: Arc<BuiltProgram>,
+        kernel: usize,
+        is_stepped: bool,
+    ) -> Self {
+        let source = Self { backend, services, program, kernel, is_stepped, id: OnceLock::new() };
+        // A kernel that came with its code must run without the compiler, so its program stands for it.
+        if source.program.finished_code(kernel).is_some() {
+            source.id.get_or_init(|| source.untouched_key());
+        }
+        source
+    }
+
+    /// Starts a key that is about a kernel of this name, on this device, from this compiler.
+    fn key(&self, domain: &str) -> KeyBuilder {
+        let compiler = self.services.compiler.label().unwrap_or_default();
+        Key::builder(domain).add(compiler).add(self.backend.identity()).add(&self.info().name)
+    }
+
+    fn untouched_key(&self) -> Key {
+        self.key("untouched module").add(self.program.key).add([u8::from(self.is_stepped)]).finish()
+    }
+
+    /// This entry only says that the cache has met a kernel of this name.
+    fn namesake_key(&self) -> Key {
+        self.key("namesake").finish()
+    }
+
+    fn lineage(&self) -> Key {
+        self.key("lineage").add(self.program.file).finish()
+    }
+
+    /// What a code generator is told of the kernel. The table of `printf` is the whole program's, and only for the host.
+    fn info_for_generator(&self) -> KernelInfo {
+        KernelInfo { printf: Table::default(), ..self.info().clone() }
+    }
+
+    fn identify(&self, untouched: &[u8]) -> Key {
+        let id = || self.key("kernel").add(untouched).add(encode(&self.info_for_generator())).finish();
+        *self.id.get_or_init(id)
+    }
+
+    /// The key of one of the kernel's entries, if its id can be had without the compiler.
+    fn entry_key(&self, entry: &str) -> Option<Key> {
+        self.uses_cache().then_some(())?;
+        let from_cache = || Some(self.identify(&self.services.cache.get(&self.untouched_key())?));
+        Some(Key::builder(entry).add(self.id.get().copied().or_else(from_cache)?).finish())
     }
 
     /// A dump is printed while compiling, so it rules out the cache.
@@ -414,26 +441,62 @@ impl<B: Backend> Source<B> {
     }
 
     fn stored(&self, entry: &str) -> Option<Vec<u8>> {
-        self.uses_cache().then(|| Some(self.services.cache.get(&self.key(entry))?.to_vec()))?
+        Some(self.services.cache.get(&self.entry_key(entry)?)?.to_vec())
     }
 
-    fn cached(
+    fn cached<'s>(
         &self,
         entry: &str,
-        compute: impl FnOnce() -> Result<Vec<u8>, CompileError>,
+        session: &mut Session<'s>,
+        compute: impl FnOnce(&mut Session<'s>) -> Result<Vec<u8>, CompileError>,
     ) -> Result<Vec<u8>, CompileError> {
-        match self.uses_cache() {
-            true => self.services.cache.get_or_compute(&self.key(entry), compute).map(|bytes| bytes.to_vec()),
-            false => compute(),
+        if self.uses_cache() && self.id.get().is_none() {
+            self.untouched_module(session)?;
+        }
+        match self.entry_key(entry) {
+            Some(key) => Ok(self.services.cache.get_or_compute(&key, || compute(session))?.to_vec()),
+            None => compute(session),
         }
     }
 
     /// The encoded code of a tier that assumes nothing, from the cache's `entry` or else compiled into it.
     fn unspecialised(&self, entry: &str, tier: Tier) -> Result<Vec<u8>, CompileError> {
-        let compile = || {
-            self.compile(tier, &self.ladder(tier), &Specialisation::default(), &mut self.awaited_session())
+        let (ladder, facts) = (self.ladder(tier), Specialisation::default());
+        let compile = |session: &mut _| Ok(encode(&self.compile(tier, &ladder, &facts, session)?.1));
+        self.cached(entry, &mut self.awaited_session(), compile)
+    }
+
+    /// What the same code has left in the cache, or else what the kernel's predecessor has left.
+    fn past(&self) -> History<Self> {
+        // Only the compiler can tell whether an earlier build had this very kernel. Without a namesake, none did, and
+        // the first compile does that step in its own connection, which is sooner.
+        if self.uses_cache()
+            && self.entry_key("history").is_none()
+            && self.services.cache.get(&self.namesake_key()).is_some()
+        {
+            // The launch reports a failure.
+            self.untouched_module(&mut self.awaited_session()).ok();
+        }
+        let stored = self.history();
+        if stored.promotions.is_empty() {
+            let legacy = self.services.legacies.of(&self.lineage(), self.info());
+            let expected = legacy.facts.into_iter().map(Guards).collect();
+            return History { promotions: Vec::new(), heat: stored.heat.max(legacy.heat), expected };
+        }
+        let load = |StoredPromotion { asked_for, relies_on, code, agenda }: StoredPromotion<_>| {
+            self.bequeath_promotion(&asked_for);
+            let code = code.map(|encoded| self.load(Tier::Two, &encoded)).transpose().ok()?;
+            Some(Promotion { relies_on: Guards(relies_on), code, agenda })
         };
-        self.cached(entry, || Ok(encode(&compile()?.1)))
+        let promotions = stored.promotions.into_iter().filter_map(load).collect();
+        History { promotions, heat: stored.heat, expected: Vec::new() }
+    }
+
+    fn bequeath_promotion(&self, facts: &Specialisation) {
+        self.services.legacies.edit(&self.lineage(), self.info(), |legacy| {
+            legacy.heat = self.services.settings.hot_threshold;
+            legacy.learn(facts);
+        });
     }
 
     fn history(&self) -> StoredHistory<B::Candidate> {
@@ -442,10 +505,10 @@ impl<B: Backend> Source<B> {
 
     /// Two writers at once may lose one edit, whose work is then done again.
     fn edit_history(&self, edit: impl FnOnce(&mut StoredHistory<B::Candidate>)) {
-        if self.uses_cache() {
+        if let Some(key) = self.entry_key("history") {
             let mut history = self.history();
             edit(&mut history);
-            self.services.cache.put(&self.key("history"), encode(&history));
+            self.services.cache.put(&key, encode(&history));
         }
     }
 
@@ -470,12 +533,12 @@ impl<B: Backend> Source<B> {
         let first_tier = self.ladder(Tier::One);
         let untouched = match tier {
             // The compiler then has the module at hand for the first rung.
-            Tier::One => self.untouched_module(&first_tier[0], session)?,
+            Tier::One => self.untouched_module(session)?,
             // A launch may be waiting to share it, so it is made at normal priority and to its end.
-            Tier::Two => self.untouched_module(&first_tier[0], &mut self.awaited_session())?,
+            Tier::Two => self.untouched_module(&mut self.awaited_session())?,
         };
         let mut generate = |rung: &Rung| {
-            let (kernel, facts) = (Cow::Borrowed(self.info()), Cow::Borrowed(facts));
+            let (kernel, facts) = (Cow::Owned(self.info_for_generator()), Cow::Borrowed(facts));
             session.ask(&Request::Generate {
                 untouched: borrow(&untouched),
                 kernel,
@@ -486,8 +549,7 @@ impl<B: Backend> Source<B> {
         let attempt = |rung: &Rung| {
             let is_tier_one =
                 tier == Tier::Two && *facts == Specialisation::default() && first_tier.contains(rung);
-            if let Some(encoded) = is_tier_one.then(|| self.services.cache.get(&self.key("tier 1"))).flatten()
-            {
+            if let Some(encoded) = is_tier_one.then(|| self.stored("tier 1")).flatten() {
                 return Ok((Specialisation::default(), decode(&encoded)?));
             }
             let (compiled, rung) = (self.backend.finish(rung, &mut generate), &rung.to_string());
@@ -508,9 +570,22 @@ impl<B: Backend> Source<B> {
         self.services.compiler.session(Urgency::Awaited, &|| true)
     }
 
-    fn untouched_module(&self, any_rung: &Rung, session: &mut Session<'_>) -> Result<Vec<u8>, CompileError> {
-        let request = Request::isolate(&self.program.executable, self.kernel, any_rung, self.is_stepped);
-        self.cached("untouched module", || session.ask(&request).map(serde_bytes::ByteBuf::into_vec))
+    fn untouched_module(&self, session: &mut Session<'_>) -> Result<Vec<u8>, CompileError> {
+        let mut isolate = || {
+            let _span = tracing::info_span!("isolate", kernel = self.info().name).entered();
+            let any_rung = &self.ladder(Tier::One)[0];
+            let request = Request::isolate(&self.program.executable, self.kernel, any_rung, self.is_stepped);
+            session.ask(&request).map(ByteBuf::into_vec)
+        };
+        if !self.uses_cache() {
+            return isolate();
+        }
+        let cache = &self.services.cache;
+        let untouched = cache.get_or_compute(&self.untouched_key(), || {
+            isolate().inspect(|_| cache.put(&self.namesake_key(), Vec::new()))
+        })?;
+        self.identify(&untouched);
+        Ok(untouched.to_vec())
     }
 }
 

@@ -164,6 +164,7 @@ mod tests {
         let unit = Unit { bitcode: Vec::new(), log: String::new(), dependencies: Vec::new() };
         let program = Arc::new(BuiltProgram {
             key: Key::builder("test").finish(),
+            file: Key::builder("test").finish(),
             executable: Executable { unit, lowered: None, kernels, fast_math: false },
             finished: code.into_iter().map(ByteBuf::into_vec).collect(),
         });

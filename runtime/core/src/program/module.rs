@@ -50,6 +50,7 @@ impl Device {
     pub fn build(&self, source: &Source) -> Result<Module> {
         self.make(
             "build",
+            Some(source),
             || Recipe::Build(source.clone()).named(source),
             || {
                 let options = self.options_of(source)?;
@@ -63,6 +64,7 @@ impl Device {
     pub fn compile(&self, source: &Source) -> Result<Module> {
         self.make(
             "compile",
+            Some(source),
             || Recipe::Compile(source.clone()).named(source),
             || {
                 Ok(Contents::Unlinked(
@@ -77,6 +79,7 @@ impl Device {
     pub fn build_spirv(&self, module: &Spirv) -> Result<Module> {
         self.make(
             "build",
+            None,
             || Recipe::BuildSpirv(module.clone()),
             || {
                 let options = BuildOptions::parse(&module.options)?;
@@ -90,6 +93,7 @@ impl Device {
     pub fn compile_spirv(&self, module: &Spirv) -> Result<Module> {
         self.make(
             "compile",
+            None,
             || Recipe::CompileSpirv(module.clone()),
             || {
                 let options = BuildOptions::parse(&module.options)?;
@@ -106,7 +110,7 @@ impl Device {
                 options.into(),
             )
         };
-        self.make("link", recipe, || {
+        self.make("link", None, recipe, || {
             let options = LinkOptions::parse(options)?;
             let kind = self.info().kind;
             let fits = |module: &Module| {
@@ -128,7 +132,8 @@ impl Device {
 
     /// Opens what [`Module::binary`] gave. The binary holds code that will run, so it must be from a trusted source.
     pub fn load(&self, binary: &[u8]) -> Result<Module> {
-        let module = self.make("load", || Recipe::Load(binary.into()), || binary::read(self, binary))?;
+        let module =
+            self.make("load", None, || Recipe::Load(binary.into()), || binary::read(self, binary))?;
         if self.compiler().label().is_none() {
             // Its code may be another release's, and must not be written again under this one's name.
             for slot in &module.0.binaries {
@@ -149,6 +154,7 @@ impl Device {
     fn make(
         &self,
         step: &str,
+        source: Option<&Source>,
         recipe: impl FnOnce() -> Recipe,
         make: impl FnOnce() -> Result<Contents>,
     ) -> Result<Module> {
@@ -159,7 +165,7 @@ impl Device {
             let recipe = self.shared.recorder.is_some().then(recipe);
             Module(Arc::new(Inner {
                 device: self.clone(),
-                body: self.body(contents),
+                body: self.body(contents, source),
                 declared: OnceLock::new(),
                 variables: Mutex::default(),
                 recipe,
@@ -175,7 +181,7 @@ impl Device {
         made
     }
 
-    fn body(&self, contents: Contents) -> Body {
+    fn body(&self, contents: Contents, source: Option<&Source>) -> Body {
         match contents {
             Contents::Unlinked(kind, unit) => Body::Unlinked(kind, unit),
             Contents::Executable(executable, finished) => {
@@ -183,8 +189,10 @@ impl Device {
                     .add(&executable.unit.bitcode)
                     .add([u8::from(executable.fast_math)])
                     .finish();
+                let file =
+                    Key::builder("file").add(source.map(Source::identity).unwrap_or_default()).finish();
                 let loaded = executable.kernels.iter().map(|_| OnceLock::new()).collect();
-                Body::Executable(Arc::new(BuiltProgram { key, executable, finished }), loaded)
+                Body::Executable(Arc::new(BuiltProgram { key, file, executable, finished }), loaded)
             }
         }
     }

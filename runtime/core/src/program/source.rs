@@ -88,6 +88,12 @@ impl Source {
         })
     }
 
+    /// What an edit leaves as it is: the name, or else the options. Libraries tell the variants of a kernel apart by those.
+    pub(super) fn identity(&self) -> Vec<u8> {
+        let named = self.parsed_options().ok().filter(BuildOptions::has_source_name);
+        named.map_or_else(|| self.options.clone(), |options| options.source_name().into())
+    }
+
     /// Under `-g`, writes each text that is no file to one. Without those, a debugger only cannot list the lines.
     pub(super) fn copy_for_debuggers(&self, options: &BuildOptions) -> Option<Copies> {
         if options.debugging() == Debugging::Off {
