@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use cruller::{Context, Kernel, PendingProgram, Settings};
+use cruller::{Context, Kernel, PendingProgram, Settings, Source};
 
 const POINTS: usize = 1 << 16;
 
@@ -22,7 +22,7 @@ impl HotKernel<'_> {
         // An editor may have the file away for a moment as it saves.
         let saved = self.path.metadata().and_then(|file| file.modified()).ok();
         if saved != self.saved
-            && let Ok(source) = std::fs::read(self.path)
+            && let Ok(source) = Source::from_file(self.path)
         {
             (self.saved, self.pending) = (saved, Some(context.build_in_background(source)));
         }

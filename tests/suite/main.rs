@@ -5,6 +5,7 @@ mod builtins;
 mod c_api;
 mod calls;
 mod debugging;
+mod fat_binaries;
 mod first_launch;
 mod guards;
 mod intel;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use cruller::{CompileEvent, DeviceKind, Platform, Settings, Source, Spirv};
+use cruller::{CompileEvent, Device, DeviceKind, Module, Platform, Settings};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -19,12 +19,13 @@ pub struct Options {
     /// The options of clBuildProgram, such as "-DTILE=16 -cl-std=CL3.0"
     #[arg(long, allow_hyphen_values = true, default_value = "")]
     options: OsString,
-    /// cpu, nvidia, gen, or without that GPU nvidia-ptx or gen-sim [default: the first of OCL_DEVICES]
-    #[arg(long)]
-    device: Option<String>,
-    /// x86-64, x86-64-v2, x86-64-v3 or x86-64-v4 [default: this machine's]
-    #[arg(long, value_name = "LEVEL")]
-    cpu_level: Option<String>,
+    /// cpu, nvidia, gen, or without that GPU nvidia-ptx or gen-sim; several, with commas, go in one file [default: the
+    /// first of OCL_DEVICES]
+    #[arg(long, value_delimiter = ',')]
+    device: Vec<String>,
+    /// x86-64, x86-64-v2, x86-64-v3 or x86-64-v4; several, with commas, go in one file [default: this machine's]
+    #[arg(long, value_name = "LEVEL", value_delimiter = ',')]
+    cpu_level: Vec<String>,
     /// Print each kernel in this form; the report then goes to stderr
     #[arg(long, value_name = "FORM")]
     emit: Option<Emit>,
@@ -43,35 +44,34 @@ enum Emit {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let file = &options.file;
-    let text = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let platform = Platform::new(settings(options)?);
-    let device = platform
-        .devices()
-        .first()
-        .context("this machine has no such device; --device nvidia-ptx and gen-sim need no GPU")?;
-    match (options.emit, device.info().kind) {
-        (Some(Emit::Gen), kind) => {
-            ensure!(kind == DeviceKind::Gen, "--emit gen needs --device gen or gen-sim")
+    let (file, devices) = (&options.file, devices(options)?);
+    let mut modules: Vec<Module> = Vec::new();
+    for (platform, device) in &devices {
+        match (options.emit, device.kind()) {
+            (Some(Emit::Gen), kind) => {
+                ensure!(kind == DeviceKind::Gen, "--emit gen needs --device gen or gen-sim")
+            }
+            (Some(Emit::Ptx), kind) => {
+                ensure!(kind == DeviceKind::Nvidia, "--emit ptx needs --device nvidia or nvidia-ptx")
+            }
+            _ => {}
         }
-        (Some(Emit::Ptx), kind) => {
-            ensure!(kind == DeviceKind::Nvidia, "--emit ptx needs --device nvidia or nvidia-ptx")
-        }
-        _ => {}
+        let emits = options.emit.is_some();
+        let prefix = if devices.len() > 1 { format!("{}: ", device.target()) } else { String::new() };
+        platform.watch_compiles(move |event| show(&event, &prefix, emits));
+        let built = device.build_file(file, options.options.as_bytes()).and_then(|module| {
+            if modules.iter().all(|other| other.log() != module.log()) {
+                eprint!("{}", module.log());
+            }
+            module.binary()?;
+            Ok(module)
+        });
+        modules.push(built.with_context(|| format!("{} does not build", file.display()))?);
     }
-
-    let emits = options.emit.is_some();
-    platform.watch_compiles(move |event| show(&event, emits));
-    let module = if Spirv::is_spirv(&text) || file.extension().is_some_and(|end| end == "spv") {
-        Spirv::new(text).and_then(|module| device.build_spirv(&module.options(options.options.as_bytes())))
-    } else {
-        device.build(&Source::new(text).name(file).options(options.options.as_bytes()))
+    let binary = match &modules[..] {
+        [only] => only.binary()?.to_vec(),
+        several => cruller::fat_binary(several)?,
     };
-    let built = module.and_then(|module| {
-        eprint!("{}", module.log());
-        module.binary().map(<[u8]>::to_vec)
-    });
-    let binary = built.with_context(|| format!("{} does not build", file.display()))?;
 
     if let Some(output) = &options.output {
         let is_source =
@@ -84,35 +84,61 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn settings(options: &Options) -> Result<Settings> {
-    // Only a real compile reports, so the disk cache is left out.
-    let mut settings = Settings::from_env().cache_size(0);
+/// One for each target, with a platform of its own.
+fn devices(options: &Options) -> Result<Vec<(Platform, Device)>> {
     let implied = match options.emit {
         Some(Emit::Gen) => Some("gen-sim"),
         Some(Emit::Ptx) => Some("nvidia-ptx"),
         _ => None,
     };
-    if let Some(device) = options.device.as_deref().or(implied) {
-        settings.set("OCL_DEVICES", device).context("--device")?;
+    let common = settings(options);
+    let mut devices: Vec<(Platform, Device)> = Vec::new();
+    for device in each_or_default(&options.device) {
+        for level in each_or_default(&options.cpu_level) {
+            let mut settings = common.clone();
+            if let Some(device) = device.or(implied) {
+                settings.set("OCL_DEVICES", device).context("--device")?;
+            }
+            if let Some(level) = level {
+                settings.set("OCL_CPU_LEVEL", level).context("--cpu-level")?;
+            }
+            let platform = Platform::new(settings);
+            let device =
+                platform.devices().first().cloned().context(
+                    "this machine has no such device; --device nvidia-ptx and gen-sim need no GPU",
+                )?;
+            if devices.iter().all(|(_, other)| other.target() != device.target()) {
+                devices.push((platform, device));
+            }
+        }
     }
-    if let Some(level) = &options.cpu_level {
-        settings.set("OCL_CPU_LEVEL", level).context("--cpu-level")?;
-    }
-    Ok(match options.emit {
+    Ok(devices)
+}
+
+fn each_or_default(given: &[String]) -> Vec<Option<&str>> {
+    if given.is_empty() { vec![None] } else { given.iter().map(|each| Some(each.as_str())).collect() }
+}
+
+fn settings(options: &Options) -> Settings {
+    // Only a real compile reports, so the disk cache is left out.
+    let settings = Settings::from_env().cache_size(0);
+    match options.emit {
         None => settings,
         Some(Emit::Llvm) => settings.output_llvm_after_gen(true),
         Some(Emit::Gen) => settings.output_gen_ir(true),
         Some(Emit::Asm | Emit::Ptx) => settings.output_asm(true),
-    })
+    }
 }
 
 /// What `--emit` asks for is the command's output, and otherwise the report is.
-fn show(event: &CompileEvent<'_>, emits: bool) {
+fn show(event: &CompileEvent<'_>, prefix: &str, emits: bool) {
     let (text, is_output) = match *event {
         CompileEvent::Dump(text) => (text.to_owned(), emits),
-        CompileEvent::Compiled { kernel, rung, report } => (format!("{kernel}: {rung}, {report}\n"), !emits),
+        CompileEvent::Compiled { kernel, rung, report } => {
+            (format!("{prefix}{kernel}: {rung}, {report}\n"), !emits)
+        }
         CompileEvent::RungFailed { rung, reason, .. } => {
-            (format!("rung failed: {rung}, reason \"{reason}\"\n"), !emits)
+            (format!("{prefix}rung failed: {rung}, reason \"{reason}\"\n"), !emits)
         }
         _ => return,
     };

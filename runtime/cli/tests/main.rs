@@ -115,7 +115,10 @@ fn the_example_reloads_runs_binaries_and_needs_no_compile_once_warmed() {
     assert!(succeeds(&mut desk.cruller(&["cache", "--clear"]))[0].contains("removed"));
     assert!(desk.traced(&mut run("wave.cl")).iter().any(compiles));
 
-    succeeds(&mut desk.cruller(&["build", "wave.cl", "-o", "wave.bin"]));
+    let targets = ["--cpu-level", "x86-64,x86-64-v3", "--device", "cpu,nvidia-ptx"];
+    let [report, _] = succeeds(desk.cruller(&["build", "wave.cl", "-o", "wave.bin"]).args(targets));
+    let targets: Vec<_> = report.lines().filter_map(|line| Some(line.split_once(": wave: ")?.0)).collect();
+    assert_eq!(targets, ["x86_64-linux/x86-64-v1", "x86_64-linux/x86-64-v3", "nvidia/ptx"]);
     let [frames, table] = succeeds(run("wave.bin").env("OCL_OUTPUT_KERNEL_PERF", "1"));
     assert!(frames.contains("frame 30: height 0.360"), "{frames}");
     assert!(table.starts_with("kernel  tier  launches") && table.contains("\nwave  "), "{table}");

@@ -21,6 +21,7 @@ mod kernel;
 mod memory;
 mod pitched;
 mod platform;
+mod precompile;
 mod program;
 mod queue;
 pub mod settings;
@@ -52,7 +53,10 @@ pub use memory::{
     SharedMemory, Sharing,
 };
 pub use platform::{Device, Hold, Platform};
-pub use program::{Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source, Spirv};
+pub use precompile::Precompile;
+pub use program::{
+    Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source, Spirv, fat_binary,
+};
 pub use queue::{Queue, QueueOptions};
 pub use settings::Settings;
 

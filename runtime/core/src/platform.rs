@@ -201,6 +201,11 @@ impl Device {
         self.backend.kind()
     }
 
+    /// What a [fat binary](crate::fat_binary) calls the device's code, such as `x86_64-linux/x86-64-v3`.
+    pub fn target(&self) -> String {
+        self.backend.targets().swap_remove(0)
+    }
+
     /// Whether kernels work on the host's memory in place.
     pub fn shares_host_memory(&self) -> bool {
         self.backend.accelerator().is_none()

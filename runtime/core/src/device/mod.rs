@@ -70,6 +70,9 @@ pub(crate) trait Device: Send + Sync {
     /// Only code that passes reaches [`BuiltProgram::finished`].
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError>;
 
+    /// The targets whose finished code it runs, from its own to the least. Program binaries store these names.
+    fn targets(&self) -> Vec<String>;
+
     /// The device's own memory and streams. Without any, its kernels take host addresses, and are
     /// [run](DeviceKernel::run) one by one.
     fn accelerator(&self) -> Option<Arc<dyn Accelerator>> {

@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::envelope::Envelope;
+use super::fat_binary::{self, Choice};
 use super::{Module, ModuleKind, builds, first_release};
 use crate::device::encode;
 use crate::error::ensure;
 use crate::{Device, Error, ErrorKind, Result};
 
-const FORMAT: Envelope = Envelope { name: "program binary", magic: b"CRULLERB", version: 1 };
+pub(super) const FORMAT: Envelope = Envelope { name: "program binary", magic: b"CRULLERB", version: 1 };
 
 /// Format 1. Its fields stay as they are, and its enums only grow at their ends.
 #[derive(Serialize, Deserialize)]
@@ -65,7 +66,13 @@ pub(super) enum Contents {
     Executable(Executable, Vec<Vec<u8>>),
 }
 
+/// The kind of device that a binary of format 1 is for, if this release knows that kind.
+pub(super) fn device_of(bytes: &[u8]) -> Option<DeviceKind> {
+    FORMAT.open::<Binary>(bytes).ok().map(|(binary, _)| binary.device)
+}
+
 pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
+    let Choice { binary: bytes, misfit } = fat_binary::choose(device, bytes)?;
     let (Binary { device: made_for, kind, fast_math, bitcode, release, finished }, _) = FORMAT.open(bytes)?;
     let name = &device.info().name;
     ensure!(
@@ -104,8 +111,8 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         )?;
     }
     let mut existing = code.iter().filter(|code| !code.is_empty());
-    let suits =
-        existing.try_for_each(|code| device.backend.check_finished(code)).map_err(|why| why.to_string());
+    let check = |code: &ByteBuf| device.backend.check_finished(code).map_err(|why| why.to_string());
+    let suits = misfit.map_or_else(|| existing.try_for_each(check), Err);
     let code = match suits {
         Ok(()) => code.into_iter().map(ByteBuf::into_vec).collect(),
         Err(why) => unusable(why).map(|()| Vec::new())?,

@@ -42,6 +42,11 @@ impl Envelope {
         Ok((postcard::from_bytes(payload).map_err(|_| bad("malformed"))?, rest))
     }
 
+    /// Whether `bytes` have this format's name and version.
+    pub(super) fn starts(&self, bytes: &[u8]) -> bool {
+        self.header(bytes).is_ok()
+    }
+
     /// Checks that `file` starts as one of these does.
     pub(super) fn recognise(&self, file: impl Read) -> std::io::Result<()> {
         let mut start = Vec::new();

@@ -7,6 +7,7 @@
 mod binary;
 mod builds;
 mod envelope;
+mod fat_binary;
 mod first_release;
 mod module;
 mod recording;
@@ -15,6 +16,7 @@ mod spirv;
 
 use std::sync::{Arc, LazyLock};
 
+pub use fat_binary::fat_binary;
 pub use module::{Module, ModuleKind};
 pub(crate) use recording::Recorder;
 pub use recording::{RecordedKernel, Recording};
@@ -80,7 +82,7 @@ impl Context {
         PendingProgram(result)
     }
 
-    /// Opens a program binary, which `cruller build` or [`Module::binary`] made, on every device.
+    /// Opens a program binary, which `cruller build`, [`Precompile`](crate::Precompile) or [`Module::binary`] made, on every device.
     pub fn load(&self, binary: &[u8]) -> Result<Program> {
         let load = |device: &crate::Device| device.load(binary)?.into_executable();
         Program::new(self, self.devices().iter().map(load).collect::<Result<_>>()?)

@@ -1,5 +1,6 @@
 //! What one device has made of some source, and the steps that make it.
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use cruller_abi::{BuildOptions, Executable, Implicit, LinkOptions, Unit};
@@ -58,6 +59,16 @@ impl Device {
                 Ok(Contents::Executable(builds::build(self, source, &options, fast_math)?, Vec::new()))
             },
         )
+    }
+
+    /// Builds a file of SPIR-V, or of OpenCL C that is [named](Source::name) by its path.
+    pub fn build_file(&self, path: &Path, options: &[u8]) -> Result<Module> {
+        let source = Source::from_file(path)?;
+        if Spirv::is_spirv(&source.text) || path.extension().is_some_and(|end| end == "spv") {
+            self.build_spirv(&Spirv::new(source.text)?.options(options))
+        } else {
+            self.build(&source.options(options))
+        }
     }
 
     /// Compiles one source to an object, as `clCompileProgram` does.
@@ -304,7 +315,7 @@ impl Module {
         }
     }
 
-    pub(super) fn unit(&self) -> &Unit {
+    pub(crate) fn unit(&self) -> &Unit {
         match &self.0.body {
             Body::Unlinked(_, unit) => unit,
             Body::Executable(program, _) => &program.executable.unit,

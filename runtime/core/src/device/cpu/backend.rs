@@ -67,6 +67,12 @@ impl CpuBackend {
         Self::for_target(Target { native: false, ..self.target.clone() }, self.level)
     }
 
+    /// See [`Device::targets`](crate::device::Device::targets).
+    pub fn targets(&self) -> Vec<String> {
+        use std::env::consts::{ARCH, OS};
+        (1..=self.target.level).rev().map(|level| format!("{ARCH}-{OS}/x86-64-v{level}")).collect()
+    }
+
     pub fn write_finished(&self, code: &Code) -> Vec<u8> {
         [vec![FINISHED_FORMAT, self.target.level], encode(code)].concat()
     }
@@ -103,6 +109,11 @@ impl Backend for CpuBackend {
             return Err(CompileError::Invalid("the binary's CPU code is from a later release".into()));
         };
         check_level(level)?;
+        if level > self.target.level {
+            let reason =
+                format!("the code needs x86-64-v{level}, and OCL_CPU_LEVEL is x86-64-v{}", self.target.level);
+            return Err(CompileError::Invalid(reason));
+        }
         // A promotion must give the bits that this code gives.
         let semantics = |level| Rung::Cpu(Target { level, ..self.target.clone() }, None).semantics();
         if self.is_promoted && semantics(level) != semantics(self.target.level) {

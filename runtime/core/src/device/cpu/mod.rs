@@ -83,6 +83,10 @@ impl Device for Cpu {
         })
     }
 
+    fn targets(&self) -> Vec<String> {
+        self.backend.targets()
+    }
+
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
         self.backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
     }

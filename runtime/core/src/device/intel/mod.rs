@@ -87,6 +87,10 @@ impl<D: Driver + 'static> Device for Gen<D> {
         Arc::new(GenKernel { code, backend: self.backend.clone(), dispatcher: self.dispatcher.clone() })
     }
 
+    fn targets(&self) -> Vec<String> {
+        vec!["intel/gen12lp".into()]
+    }
+
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
         self.backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
     }

@@ -37,6 +37,9 @@ use super::{
 };
 use crate::Sharing;
 
+/// Finished code is PTX, which every GPU's driver assembles.
+const TARGET: &str = "nvidia/ptx";
+
 const WARP: u32 = 32;
 const LIMITS: KernelLimits = KernelLimits { max_work_group_size: MAX_GROUP_SIZE, preferred_multiple: WARP };
 /// Enough warps to keep a multiprocessor busy, in blocks small enough to end evenly.
@@ -162,6 +165,10 @@ impl Device for Nvidia {
             most_shared_memory: *most_shared_memory,
             sampler: Arc::default(),
         })
+    }
+
+    fn targets(&self) -> Vec<String> {
+        vec![TARGET.into()]
     }
 
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {

@@ -76,6 +76,10 @@ impl Device for PtxDevice {
         Arc::new(PtxKernel(TieredKernel::new(Arc::new(PtxBackend), &self.services, program, kernel)))
     }
 
+    fn targets(&self) -> Vec<String> {
+        vec![super::TARGET.into()]
+    }
+
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
         PtxBackend.read_finished(code).map(drop).map_err(DeviceError::Compile)
     }
