@@ -44,6 +44,11 @@ struct Prologue : IRBuilder<> {
     AllocaInst *pinned = nullptr;
 };
 
+// A copy of such a pointer would keep that variable in memory. The numbers are `space::PRIVATE` and `space::GENERIC`.
+bool may_point_to_a_variable(Type *type) {
+    return type->isPointerTy() && is_contained({0u, 2u}, type->getPointerAddressSpace());
+}
+
 // A function of the source, and the call for which it was inlined.
 using Instance = std::pair<DISubprogram *, DILocation *>;
 
@@ -119,13 +124,17 @@ void cruller_pin_variables(LLVMValueRef function, bool as_copies) {
         Value *address = declaration->getAddress();
         auto *variable = dyn_cast<AllocaInst>(address);
         bool is_register = variable && isAllocaPromotable(variable);
-        if (as_copies && !is_register) continue;
         if (as_copies) {
+            if (!is_register || may_point_to_a_variable(variable->getAllocatedType())) continue;
             address = prologue.variable(variable->getAllocatedType());
             declaration->replaceVariableLocationOp(variable, address);
             for (User *user : variable->users())
-                if (auto *store = dyn_cast<StoreInst>(user))
-                    IRBuilder<>(store).CreateStore(store->getValueOperand(), address, /*isVolatile=*/true);
+                if (auto *store = dyn_cast<StoreInst>(user)) {
+                    auto *copy = cast<StoreInst>(store->clone());
+                    copy->setOperand(StoreInst::getPointerOperandIndex(), address);
+                    copy->setVolatile(true);
+                    copy->insertAfter(store);
+                }
         }
         if (is_register) prologue.CreateStore(Constant::getNullValue(variable->getAllocatedType()), address);
         prologue.pin(address);

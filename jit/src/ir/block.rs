@@ -46,6 +46,12 @@ impl<'c> Block<'c> {
         ways.for_each(|(way, _)| self.terminator().set_successor(way, new));
     }
 
+    /// Changes only the order in which the function's blocks are listed.
+    pub fn move_before(self, other: Self) {
+        require!(self.function() == other.function(), self, other);
+        llvm!(core::LLVMMoveBasicBlockBefore(self.0, other.0));
+    }
+
     /// Makes this block's phis take from `to` what they took from `from`.
     pub fn replace_phi_predecessor(self, from: Self, to: Self) {
         llvm!(shim::cruller_replace_phi_predecessor(self.0, from.0, to.0));

@@ -134,6 +134,12 @@ impl<'c> Function<'c> {
 }
 
 impl<'c> Builder<'c> {
+    /// What is built from now on belongs to the same line of the source as `instruction`, if that has one.
+    pub fn on_the_line_of(&self, instruction: Value<'c>) {
+        let location = llvm!(debuginfo::LLVMInstructionGetDebugLoc(instruction.instruction()));
+        llvm!(core::LLVMSetCurrentDebugLocation2(self.raw, location));
+    }
+
     /// From here on, each variable of `original` is at the address that `map` makes of its own.
     pub fn redeclare_variables(&self, original: Function<'c>, map: MapAddress<'_, 'c>) {
         extern "C" fn call(map: &MapAddress<'_, '_>, address: LLVMValueRef) -> LLVMValueRef {

@@ -93,8 +93,8 @@ fn damage_to_a_binary_or_a_recording_is_an_error() {
             assert_eq!(error.unwrap().kind(), ErrorKind::Binary);
         }
     }
-    let newer = [&binary[..8], &[2], &binary[9..]].concat();
-    assert!(context.load(&newer).err().unwrap().to_string().contains("has format 2"));
+    let newer = [&binary[..8], &[3], &binary[9..]].concat();
+    assert!(context.load(&newer).err().unwrap().to_string().contains("has format 3"));
 }
 
 #[test]

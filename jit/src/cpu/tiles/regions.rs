@@ -219,6 +219,10 @@ impl<'c> Regions<'_, 'c> {
             build.at_end(way_in);
             self.restore(start, &mut copies, state, done);
             build.jump(targets[&start]);
+            if self.stepped.is_some() {
+                // The inliner joins the two, in the place of the first.
+                build.block().move_before(targets[&start]);
+            }
         }
 
         let mut exits = Vec::new();

@@ -42,6 +42,7 @@ impl<'c> Widener<'c> {
             block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
         {
             self.slots.release_all();
+            pack.build.on_the_line_of(instruction);
             if let Some(record) = records.by_position.remove(&instruction) {
                 self.memory.emit(pack, &mut self.groups, &mut self.slots, &record);
             } else if !records.members.contains(&instruction) {

@@ -135,7 +135,7 @@ settings! {
     simd_layout: SimdLayout = "OCL_SIMD_LAYOUT", "auto";
     /// How hard tier 2 is optimised on the CPU. O1 compiles about three times sooner, and runs slower.
     cpu_opt_level: OptLevel = "OCL_CPU_OPT_LEVEL", "2";
-    /// The instruction set that CPU code may use.
+    /// The instruction set that CPU code may use, that of program binaries included.
     cpu_level: CpuLevel = "OCL_CPU_LEVEL", "native";
     /// A preset (`game`, `media` or `debug`) or a file of settings. Single variables win over it.
     profile: Option<PathBuf> = "OCL_PROFILE", "";
@@ -149,7 +149,7 @@ settings! {
     compiler: Option<PathBuf> = "OCL_COMPILER", "";
     /// The longest that one step of a compile may take.
     compile_deadline: Duration = "OCL_COMPILE_DEADLINE", "120s";
-    /// `1` names kernels for `perf`, in `/tmp/perf-PID.map`.
+    /// `1` names kernels for `perf`, in `/tmp/perf-PID.map`, and gives it the lines of those built with `-g`.
     perf_map: bool = "OCL_PERF_MAP", "0";
     /// `1` checks the compiler's IR after every pass, and makes a bug of the compiler's a panic.
     verify_passes: bool = "OCL_VERIFY_PASSES", "0";
