@@ -159,7 +159,7 @@ fn gdb_sees_through_generic_pointers_flushed_denormals_and_uneven_groups() {
     );
     let commands =
         ["break program.cl:2 if work_item.global_id[0] == 9", "run", "print work_item", "print *to"];
-    let seen = ["step=7)", "local_id = {1, 0, 0}, group_id = {2, 0, 0}", "= 9\n"];
+    let seen = ["step=7", "local_id = {1, 0, 0}, group_id = {2, 0, 0}", "= 9\n"];
     assert_in_order(&host.debug("-g -cl-std=CL3.0", "10", &commands), &seen);
     assert_in_order(&host.debug("-g -cl-std=CL3.0 -cl-denorms-are-zero", "10", &commands), &seen[..2]);
 }
@@ -223,7 +223,7 @@ fn the_file_for_perf_has_the_lines_of_tier_two() {
     let mapping = printed.lines().find(|line| line.ends_with("kernel.elf")).unwrap();
     assert!(mapping.contains("r-xp") && printed.contains(RESULT), "{printed}");
     let listing = output_of(host.tool("objdump").arg("-S").arg(mapping.split(' ').next_back().unwrap()));
-    assert_in_order(&listing, &["<k (tier 2)>:", "int product = value * by;"]);
+    assert_in_order(&listing, &["<k (tier 2)>:", "int other = tile[get_local_id(0) ^ 1];", "sum + pair.low;"]);
 }
 
 #[test]

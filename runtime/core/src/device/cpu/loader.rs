@@ -2,6 +2,8 @@
 //!
 //! The mapping is never writable and executable at once, and goes when its last user does.
 
+use std::sync::Arc;
+
 use cruller_abi::cpu::{CALL_STACK_SYMBOL, ENTRY_SYMBOL, Entry};
 use cruller_host::debugger::Registration;
 use cruller_host::executable::make_executable;
@@ -171,10 +173,21 @@ impl<'a> Placement<'a> {
 
 pub struct Image {
     /// It goes before the code that it describes.
-    _symbols: Registration,
-    memory: Mmap,
+    symbols: Registration,
+    memory: Arc<Mmap>,
     entry: usize,
     call_stack: usize,
+}
+
+impl Drop for Image {
+    /// gdb does not notice that code with a breakpoint in it has gone, and would write to the next code at that address.
+    /// So such code stays mapped.
+    fn drop(&mut self) {
+        let has_breakpoint = !self.symbols.file().ends_with(&self.memory);
+        if has_breakpoint {
+            std::mem::forget(self.memory.clone());
+        }
+    }
 }
 
 impl Image {
@@ -198,7 +211,7 @@ impl Image {
         if is_profiled && let Err(error) = symbols.show_to_perf(&memory, name) {
             tracing::warn!(%error, "the files for perf cannot be written");
         }
-        Ok(Self { _symbols: Registration::new(symbols.bytes), entry, call_stack, memory })
+        Ok(Self { symbols: Registration::new(symbols.bytes), entry, call_stack, memory: Arc::new(memory) })
     }
 
     /// Valid while this image lives.

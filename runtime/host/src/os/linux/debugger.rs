@@ -79,9 +79,9 @@ impl Entry {
 /// A symbol file, which debuggers know of until this is dropped.
 pub struct Registration(*mut Entry);
 
-// SAFETY: the entry is touched only under the lock.
+// SAFETY: the entry's links are touched only under the lock.
 unsafe impl Send for Registration {}
-// SAFETY: a shared reference gives access to nothing.
+// SAFETY: a shared reference gives access only to the file.
 unsafe impl Sync for Registration {}
 
 impl Registration {
@@ -97,6 +97,12 @@ impl Registration {
             notify(REGISTER, entry);
             Self(entry)
         }
+    }
+
+    /// The bytes that it was made from.
+    pub fn file(&self) -> &[u8] {
+        // SAFETY: the entry lives as long as this, and only its links ever change.
+        unsafe { &(*self.0).file }
     }
 }
 
