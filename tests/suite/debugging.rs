@@ -223,7 +223,10 @@ fn the_file_for_perf_has_the_lines_of_tier_two() {
     let mapping = printed.lines().find(|line| line.ends_with("kernel.elf")).unwrap();
     assert!(mapping.contains("r-xp") && printed.contains(RESULT), "{printed}");
     let listing = output_of(host.tool("objdump").arg("-S").arg(mapping.split(' ').next_back().unwrap()));
-    assert_in_order(&listing, &["<k (tier 2)>:", "int other = tile[get_local_id(0) ^ 1];", "sum + pair.low;"]);
+    assert_in_order(
+        &listing,
+        &["<k (tier 2)>:", "int other = tile[get_local_id(0) ^ 1];", "sum + pair.low;"],
+    );
 }
 
 #[test]
