@@ -6,12 +6,16 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 12] = [
     "src",
     "../abi",
     "../core/src/device",
     "../core/src/program",
-    "../../jit",
+    "../../jit/Cargo.toml",
+    "../../jit/build.rs",
+    "../../jit/server/src",
+    "../../jit/shim",
+    "../../jit/src",
     "../../stdlib",
     "../../gen",
     "../../Cargo.lock",

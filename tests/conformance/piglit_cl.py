@@ -3,7 +3,7 @@
 
 usage: OCL_ICD_VENDORS=<icd under test> [OCL_TIER=2] piglit_cl.py [PIGLIT OPTION...]
 
-Exit status is 0 only if every test passes or skips, other than those that no OpenCL 3.0 runtime can pass here.
+Exit status is 0 only if every test passes or skips, other than those that no OpenCL 3.1 runtime can pass here.
 docs/conformance.md gives the reason for each of those.
 """
 
@@ -26,6 +26,18 @@ CANNOT_PASS = {
 if os.environ.get("OCL_DEVICES") == "gen-sim":
     CANNOT_PASS.add("program@execute@clz-optimizations")
 VECTORISED = "O2 vectorised"
+PIGLIT = Path("/usr/lib/x86_64-linux-gnu/piglit")
+
+
+def generic_verdicts(folder: Path) -> dict[str, str]:
+    """The tests of generic pointers skip unless a device has all of OpenCL C 2.0, pipes included. So copies ask for less."""
+    verdicts = {}
+    for test in PIGLIT.glob("tests/cl/program/execute/*-generic.cl"):
+        copy = folder / test.name
+        copy.write_text(test.read_text().replace("clc_version_min: 20", "build_options: -cl-std=CL2.0"))
+        printed = subprocess.run([PIGLIT / "bin/cl-program-tester", copy], capture_output=True, text=True, timeout=60).stdout
+        verdicts[f"program@execute@{test.stem}"] = json.loads(printed.rpartition("PIGLIT:")[2])["result"]
+    return verdicts
 
 
 def results(folder: Path) -> dict[str, str]:
@@ -54,6 +66,7 @@ def main() -> int:
         subprocess.run(["piglit", "run", "cl", "-c", "-l", "dummy", "--timeout", "60", *sys.argv[1:], folder / "run"],
                        check=True, env={**os.environ, "OCL_TRACE": str(folder / "trace-%p.json")})
         verdicts, rungs = results(folder / "run"), compiles(folder)
+        verdicts |= {test: verdict for test, verdict in generic_verdicts(folder).items() if test in verdicts}
 
     failed = {test for test, verdict in verdicts.items() if verdict not in ("pass", "skip")}
     for verdict, test in sorted((verdict, test) for test, verdict in verdicts.items() if verdict != "pass"):

@@ -14,7 +14,8 @@ kernel void c11_atomics(global atomic_int *out) {
     local atomic_int members;
     int id = get_global_id(0);
     if (id < 8) atomic_init(out + id, 0);
-    barrier(CLK_GLOBAL_MEM_FENCE);
+    if (get_local_id(0) == 0) atomic_init(&members, 0);
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     atomic_fetch_add(out, 1);
     atomic_fetch_add_explicit(floats + 1, id, memory_order_release);
     atomic_fetch_max_explicit(floats + 2, id, memory_order_relaxed, memory_scope_device);

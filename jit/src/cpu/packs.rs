@@ -9,7 +9,7 @@ use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
     bytes_that_show, crosses_lanes, drop_needless_clearing, fold_and_unroll, forget_volatile_copies,
-    local_variables, sink_nan_tests, size, specialise, split_indices, waiting_loops,
+    local_variables, pin_meetings, sink_nan_tests, size, specialise, split_indices, waiting_loops,
 };
 use crate::passes::{Runner, pass};
 
@@ -78,6 +78,7 @@ pub fn form<'c>(
     pass!(runner, "forget_volatile_copies", runner.for_each(forget_volatile_copies));
     let mut facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
+    pass!(runner, "pin_meetings", pin_meetings(kernel));
     pass!(runner, "unroll", fold_and_unroll(module, level, machine.llvm())?);
     pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
     pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
@@ -112,8 +113,7 @@ pub fn form<'c>(
             is_sub_group: sub_group_size.is_some(),
             spans_groups: layout == Layout::AcrossGroups,
             row: launch.row(layout),
-            items: facts.work_items(),
-            small_range: facts.small_range,
+            facts: &facts,
         };
         report = pass!(runner, "vectorise", vectorise::vectorise(runner, kernel, machine, &request)?);
         if report.lanes == 1 && layout == Layout::AcrossGroups {

@@ -18,7 +18,8 @@ use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
     Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_block_copies,
     expand_dot_products, fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups,
-    order_by_fences, pin_joins, sink_nan_tests, size, specialise, split_indices, take_turns, unpin_joins,
+    order_by_fences, pin_meetings, sink_nan_tests, size, specialise, split_indices, take_turns,
+    unpin_meetings,
 };
 use crate::passes::{Runner, pass};
 
@@ -81,9 +82,9 @@ fn lower(
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel, facts.local_size));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
-    pass!(runner, "pin_joins", pin_joins(kernel));
+    pass!(runner, "pin_meetings", pin_meetings(kernel));
     optimise(&runner, kernel, level)?;
-    pass!(runner, "unpin_joins", unpin_joins(module));
+    pass!(runner, "unpin_meetings", unpin_meetings(module));
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, |_| false));
     make_reducible(&runner, kernel, None)?;
     pass!(runner, "take_turns", take_turns(module, kernel, None)?);

@@ -12,6 +12,8 @@ use super::{Block, Layout, Op, Type, TypeKind, Value, shim};
 
 /// Clang puts each kernel's body in a function of this name, which the kernel calls.
 const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+/// Starts the name of all that has no linkage in a SPIR-V module. Its id follows, and then a dot and its own name.
+pub const SPIRV_PREFIX: &str = "spirv.own.";
 
 /// The attribute that says what becomes of single-precision denormals.
 const SINGLE_DENORMALS: &str = "denormal-fp-math-f32";
@@ -53,14 +55,15 @@ impl<'c> Function<'c> {
         self.0.name()
     }
 
-    /// The name that the user wrote, without the mangling of an overload or the prefix of a kernel's body.
+    /// The name that the user wrote, without the mangling of an overload or a prefix of Clang's or ours.
     pub fn source_name(self) -> String {
         let name = self.name();
         let overload = name.strip_prefix("_Z").and_then(|rest| {
             let (length, rest) = rest.split_at(rest.find(|next: char| !next.is_ascii_digit())?);
             rest.get(..length.parse().ok()?)
         });
-        overload.or(name.strip_prefix(BODY_PREFIX)).unwrap_or(&name).to_owned()
+        let numbered = name.strip_prefix(SPIRV_PREFIX).and_then(|rest| Some(rest.split_once('.')?.1));
+        overload.or(numbered).or(name.strip_prefix(BODY_PREFIX)).unwrap_or(&name).to_owned()
     }
 
     pub fn is_declaration(self) -> bool {

@@ -52,7 +52,7 @@ pub use builder::Builder;
 pub use constant::AtomicOp;
 pub use debug_info::{keep_only_lines, place_source_files};
 pub use flow::{Flow, Loop};
-pub use function::Function;
+pub use function::{Function, SPIRV_PREFIX};
 pub use generator::Generator;
 pub use instruction::{FloatTest, IntTest, Op};
 #[cfg(test)]

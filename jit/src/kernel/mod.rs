@@ -44,7 +44,7 @@ pub(crate) use ordering::{order_atomics, order_by_fences};
 pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
 pub(crate) use sub_groups::{
-    crosses_lanes, linear_id_and_size, number_sub_groups, pin_joins, takes_active_lanes, unpin_joins,
+    crosses_lanes, linear_id_and_size, number_sub_groups, pin_meetings, takes_active_lanes, unpin_meetings,
 };
 pub(crate) use turns::take_turns;
 pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_loops, unroll_tiny_loops};

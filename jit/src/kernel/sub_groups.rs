@@ -3,10 +3,10 @@
 use cruller_abi::DeviceKind;
 use inkwell::module::Module;
 
-use super::{Hook, Query, hook_calls};
-use crate::ir::{Builder, Function, ModuleExt, Op, Value, space};
+use super::{Hook, Query, hook_calls, waiting_loops};
+use crate::ir::{Builder, Flow, Function, ModuleExt, Op, Value, space};
 
-const PIN: &str = "cruller.join";
+const PIN: &str = "cruller.pin";
 
 /// Whether the work-items of a sub-group must run side by side.
 pub fn crosses_lanes(module: &Module<'_>) -> bool {
@@ -21,23 +21,33 @@ pub fn takes_active_lanes(call: Value<'_>) -> bool {
     call.arguments().last().and_then(|is_everyone| is_everyone.as_int()) == Some(0)
 }
 
-/// Keeps the places where lanes meet again, in a kernel that asks which lanes are there.
+/// Keeps LLVM from changing which lanes reach a cross-lane hook, or when, in the two kinds of kernel where that shows.
 ///
-/// LLVM would thread a jump through such a block, and so move a loop's last trip behind the loop, where more lanes are
-/// active. It copies no block that has a convergent call, so each gets one until [`unpin_joins`].
-pub fn pin_joins(kernel: Function<'_>) {
-    if !hook_calls(kernel).into_iter().any(|(hook, call)| hook == Hook::Ballot && takes_active_lanes(call)) {
+/// In one that asks which lanes are there, LLVM would thread a jump through a block where lanes meet again, and so move a
+/// loop's last trip behind the loop. It copies no block that has a convergent call, so each gets one. In one that waits,
+/// it would also sink a hook past the loop and into a critical section, so each result goes to such a call at once.
+/// [`unpin_meetings`] removes them all.
+pub fn pin_meetings(kernel: Function<'_>) {
+    let hooks =
+        hook_calls(kernel).into_iter().filter(|(hook, _)| matches!(hook, Hook::Ballot | Hook::Shuffle));
+    let hooks: Vec<_> = hooks.collect();
+    let asks = hooks.iter().any(|&(hook, call)| hook == Hook::Ballot && takes_active_lanes(call));
+    let waits = !hooks.is_empty() && Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
+    if !asks && !waits {
         return;
     }
     let (build, predecessors) = (Builder::new(kernel), kernel.predecessors());
-    let pin = kernel.sibling(PIN, build.void_type().function(&[]));
+    let pin = kernel.sibling(PIN, build.void_type().function(&[build.int_type(32)]));
     ["convergent", "nounwind", "willreturn"].iter().for_each(|name| pin.add_attribute(name));
     for join in kernel.blocks().filter(|block| predecessors.get(block).is_some_and(|from| from.len() > 1)) {
-        build.before(join.terminator()).call(pin, &[]);
+        build.before(join.terminator()).call(pin, &[build.i32(0)]);
+    }
+    if waits {
+        hooks.into_iter().for_each(|(_, call)| _ = build.after(call).call(pin, &[call]));
     }
 }
 
-pub fn unpin_joins(module: &Module<'_>) {
+pub fn unpin_meetings(module: &Module<'_>) {
     for pin in module.functions().into_iter().filter(|function| function.name() == PIN) {
         pin.as_value().users().into_iter().for_each(Value::erase);
     }

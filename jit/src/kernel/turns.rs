@@ -3,8 +3,8 @@
 //!
 //! Such lanes leave a loop together. A work-item that has won a lock would wait at the end of the loop for
 //! those that spin on it, and never get to release it. ElTantawy and Aamodt ("MIMD Synchronization on SIMT
-//! Architectures", 2016) move the place where the lanes meet to behind the release. We do not look for the release.
-//! Lanes must meet only at a sub-group's functions and at the kernel's end. All the code between two such places
+//! Architectures", 2016) move the place where the lanes meet to behind the release. We move it as far as it goes:
+//! lanes must meet only at a sub-group's functions and at the kernel's end. All the code between two such places
 //! becomes the body of one loop, and each trip runs every work-item until its next pause.
 //!
 //! ```text
@@ -22,8 +22,10 @@
 //! The optimiser would undo this, so it comes last.
 
 use inkwell::module::Module;
+use rustc_hash::FxHashSet;
 
-use super::{Hook, waiting_loops};
+use super::waits::critical_section;
+use super::{Hook, takes_active_lanes, waiting_loops};
 use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Op, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,22 +49,30 @@ pub type Vote = for<'c> fn(&Builder<'c>, Value<'c>) -> Value<'c>;
 pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vote>) -> Result<(), String> {
     let flow_of = || Flow::of(kernel).ok_or("the control flow is irreducible");
     let flow = flow_of()?;
-    let loops = waiting_loops(&flow).into_iter().map(|index| &flow.blocks[flow.loops[index].blocks.clone()]);
-    // A loop that calls a sub-group's functions is written for lock step.
-    let parting = loops.filter(|blocks| !blocks.iter().any(|block| block.instructions().any(is_meeting)));
-    let waiting: Vec<_> = parting.map(|blocks| blocks[0]).collect();
+    let mut meetings: FxHashSet<_> = kernel.instructions().filter(|&each| is_meeting(each)).collect();
+    let mut waiting = Vec::new();
+    for blocks in waiting_loops(&flow).into_iter().map(|index| flow.loops[index].blocks.clone()) {
+        // A loop that calls a sub-group's functions is written for lock step.
+        if !flow.blocks[blocks.clone()].iter().any(|block| block.instructions().any(is_meeting)) {
+            waiting.push(flow.blocks[blocks.start]);
+            critical_section(&flow, blocks)
+                .iter()
+                .filter(|&&call| may_part(call))
+                .for_each(|call| _ = meetings.remove(call));
+        }
+    }
     if waiting.is_empty() {
         return Ok(());
     }
     let cuts: Vec<_> =
-        kernel.instructions().filter(|&each| is_meeting(each) || Hook::is_barrier(each)).collect();
+        kernel.instructions().filter(|&each| meetings.contains(&each) || Hook::is_barrier(each)).collect();
     cuts.into_iter().for_each(|cut| _ = cut.split_block());
     // No block will dominate another as it did, so every value waits in a variable meanwhile.
     module.optimise("function(loop-simplify,reg2mem)", None)?;
 
     let flow = flow_of()?;
     let waiting: Vec<_> = waiting.into_iter().filter_map(|header| flow.number(header)).collect();
-    let heads = region_heads(&flow);
+    let heads = region_heads(&flow, &meetings);
     for head in (0..heads.len()).filter(|&head| waiting.iter().any(|&header| heads[header] == head)) {
         let region: Vec<_> = (head + 1..heads.len()).filter(|&block| heads[block] == head).collect();
         let detours = detours(&flow, head, &region, &waiting);
@@ -77,10 +87,16 @@ fn is_meeting(instruction: Value<'_>) -> bool {
         || Hook::of(instruction).is_some_and(Hook::is_cross_lane)
 }
 
+/// Whether `instruction` is a function of whatever lanes are there. The holder of a lock must not wait for more at one.
+fn may_part(instruction: Value<'_>) -> bool {
+    matches!(Hook::of(instruction), Some(Hook::Ballot | Hook::Shuffle)) && takes_active_lanes(instruction)
+}
+
 /// For each block, the head of its region: the last block before it that has a meeting, or where the ways from two
 /// meetings join. A region is entered only from its head, which is its own entry in the list.
-fn region_heads(flow: &Flow<'_>) -> Vec<usize> {
-    let mut is_head: Vec<_> = flow.blocks.iter().map(|block| block.instructions().any(is_meeting)).collect();
+fn region_heads<'c>(flow: &Flow<'c>, meetings: &FxHashSet<Value<'c>>) -> Vec<usize> {
+    let has_meeting = |block: &Block<'c>| block.instructions().any(|each| meetings.contains(&each));
+    let mut is_head: Vec<_> = flow.blocks.iter().map(has_meeting).collect();
     loop {
         let mut heads = vec![0; flow.blocks.len()];
         for block in 1..heads.len() {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::Hook;
-use crate::ir::{Flow, IntTest, Op, Value, space};
+use crate::ir::{Address, Flow, IntTest, Op, Value, space};
 
 /// Indices into the flow's loops. It errs on the side of waiting.
 pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
@@ -27,6 +27,35 @@ pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
 pub fn sees_other_items(instruction: Value<'_>) -> bool {
     instruction.op() == Op::Fence
         || (instruction.is_atomic() || instruction.is_volatile()) && instruction.is_used()
+}
+
+/// What runs between the waiting loop of these `blocks` and the next write to a word that it polls, which would be a lock's
+/// release. It is empty if no such write follows.
+pub fn critical_section<'c>(flow: &Flow<'c>, blocks: Range<usize>) -> Vec<Value<'c>> {
+    // Two addresses that are computed may be one, wherever they lie in their array.
+    let word_of = |access: Value<'c>| {
+        let is_shared = access.op() != Op::Fence && (access.is_atomic() || access.is_volatile());
+        let (address, offset) = Address::of(is_shared.then(|| access.pointer())?, |_| None, &|_| false);
+        Some((address.root, address.terms.is_empty().then_some(offset)))
+    };
+    let polled: Vec<_> = Body { flow, blocks: blocks.clone() }.instructions().filter_map(word_of).collect();
+    let releases = |access: Value<'c>| {
+        access.op() != Op::Load && word_of(access).is_some_and(|word| polled.contains(&word))
+    };
+
+    let (mut section, mut is_released) = (Vec::new(), false);
+    let mut seen: FxHashSet<_> = blocks.clone().collect();
+    let mut pending: Vec<_> = blocks.flat_map(|block| &flow.successors[block]).collect();
+    while let Some(&block) = pending.pop() {
+        if seen.insert(block) {
+            section.extend(flow.blocks[block].instructions().take_while(|&each| !releases(each)));
+            match flow.blocks[block].instructions().any(releases) {
+                true => is_released = true,
+                false => pending.extend(&flow.successors[block]),
+            }
+        }
+    }
+    if is_released { section } else { Vec::new() }
 }
 
 struct Body<'a, 'c> {

@@ -38,8 +38,8 @@ use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
     Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_dot_products,
     fence_square_roots, fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups,
-    order_by_fences, pin_joins, restore_nan_tests, root_function, sink_nan_tests, size, specialise,
-    split_indices, take_turns, unpin_joins, unroll_inner_loops,
+    order_by_fences, pin_meetings, restore_nan_tests, root_function, sink_nan_tests, size, specialise,
+    split_indices, take_turns, unpin_meetings, unroll_inner_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -94,7 +94,7 @@ pub fn compile(
     if level.is_some() {
         pass!(runner, "split_indices", split_indices(kernel, &facts));
     }
-    pass!(runner, "pin_joins", pin_joins(kernel));
+    pass!(runner, "pin_meetings", pin_meetings(kernel));
     pass!(runner, "scalarise", optimise(SCALARISE)?);
     if is_full {
         pass!(
@@ -139,7 +139,7 @@ pub fn compile(
         pass!(runner, "separate_offsets", interior::separate_offsets(entry));
     }
     pass!(runner, "optimise", optimise(pipeline)?);
-    pass!(runner, "unpin_joins", unpin_joins(module));
+    pass!(runner, "unpin_meetings", unpin_meetings(module));
     pass!(runner, "pass_zero_on", hooks::pass_zero_on(module));
     let mut irreducible = module.definitions();
     irreducible.retain(|&function| Flow::of(function).is_none());

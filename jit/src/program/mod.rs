@@ -64,6 +64,7 @@ pub fn build(
         Origin::Spirv(input) => translate(session, input, observer)?,
         Origin::Units(units, options) => {
             let module = observer.phase("link_units", || join(session, units))?;
+            returns::adapt_calls_between_languages(&module);
             flush_denormals_if(&module, options.flushes_denormals());
             module.into()
         }

@@ -7,7 +7,7 @@
 
 use inkwell::module::Module;
 
-use crate::ir::{Function, Layout, ModuleExt, Type, TypeKind, Value};
+use crate::ir::{Builder, Function, Layout, ModuleExt, Type, TypeKind, Value};
 
 const MAX_BYTES_IN_A_VALUE: u64 = 128;
 
@@ -21,6 +21,33 @@ pub fn return_through_memory(module: &Module<'_>) {
             && function.as_value().users().into_iter().all(|user| is_plain_call(user, function))
         {
             function.return_through_memory();
+        }
+    }
+}
+
+/// SPIR-V returns every struct through a first parameter. So a call from a module to a source, or the other way round,
+/// does not fit its callee until it has been adapted.
+pub fn adapt_calls_between_languages(module: &Module<'_>) {
+    let calls = module.instructions().filter_map(|call| Some((call, call.defined_callee()?)));
+    for (call, callee) in calls.filter(|&(call, callee)| !callee.accepts(call)).collect::<Vec<_>>() {
+        let (build, arguments) = (Builder::new(call.block().function()), call.arguments());
+        build.before(call);
+        match (call.ty().kind(), callee.result_type().kind(), &arguments[..]) {
+            (TypeKind::Struct, TypeKind::Void, _) => {
+                let result = build.variable(call.ty());
+                let arguments = [&[result], &arguments[..]].concat();
+                if callee.takes(&arguments) {
+                    build.call(callee, &arguments);
+                    call.replace_with(build.read(result));
+                }
+            }
+            (TypeKind::Void, TypeKind::Struct, [result, rest @ ..])
+                if result.ty().is_pointer() && callee.takes(rest) =>
+            {
+                build.store(build.call(callee, rest), *result);
+                call.erase();
+            }
+            _ => {}
         }
     }
 }

@@ -12,10 +12,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::instruction::{Id, Instruction, lacking, text};
-use super::{OWN_PREFIX, Result};
+use super::{Result, SPIRV_PREFIX};
 
 /// Names that mean something to LLVM or to our passes.
-const RESERVED_PREFIXES: [&str; 4] = ["llvm.", "__cruller_", "__ocl_", OWN_PREFIX];
+const RESERVED_PREFIXES: [&str; 4] = ["llvm.", "__cruller_", "__ocl_", SPIRV_PREFIX];
 
 /// The decorations that are read.
 #[derive(Clone, Copy, PartialEq)]

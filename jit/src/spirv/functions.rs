@@ -1,5 +1,7 @@
 //! Functions and their control flow. Each block of SPIR-V is one block of LLVM.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use rspirv::spirv::{FunctionControl, LinkageType, LoopControl, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -104,17 +106,31 @@ impl<'m, 'c> Reader<'m, 'c> {
         for (parameter, value) in parameters.iter().zip(function.parameters()) {
             parameter.blame(self.define(parameter, value))?;
         }
-        for block in code.chunk_by(|_, next| next.op != Op::Label) {
+        self.define_blocks(code)?;
+        let predecessors = function.predecessors();
+        for (phi, it) in std::mem::take(&mut self.body.phis) {
+            it.blame(self.fill_phi(phi, &it, predecessors.get(&phi.block()).map_or(&[], Vec::as_slice)))?;
+        }
+        Ok(())
+    }
+
+    /// A block should come after those that dominate it, but some compilers put a loop's exit first. So each waits until a
+    /// branch has named it, and those that none names come last.
+    fn define_blocks(&mut self, code: &[Instruction<'m>]) -> Result<()> {
+        let mut left: BTreeMap<usize, _> =
+            code.chunk_by(|_, next| next.op != Op::Label).enumerate().collect();
+        let numbers: FxHashMap<_, _> =
+            left.iter().map(|(&number, block)| (self.body.blocks[&block[0].result], number)).collect();
+        let mut named = BTreeSet::new();
+        while let Some(number) = named.pop_first().or_else(|| left.keys().next().copied()) {
+            let Some(block) = left.remove(&number) else { continue };
             let [label, inside @ .., last] = block else {
                 return block[0].blame(Err("the block is empty".into()));
             };
             self.build.at_end(self.body.blocks[&label.result]);
             inside.iter().try_for_each(|each| each.blame(self.statement(each)))?;
             last.blame(self.terminator(last))?;
-        }
-        let predecessors = function.predecessors();
-        for (phi, it) in std::mem::take(&mut self.body.phis) {
-            it.blame(self.fill_phi(phi, &it, predecessors.get(&phi.block()).map_or(&[], Vec::as_slice)))?;
+            named.extend(self.build.block().successors().map(|to| numbers[&to]));
         }
         Ok(())
     }

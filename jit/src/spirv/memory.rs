@@ -7,7 +7,7 @@ use rspirv::spirv::{MemoryAccess, Op, StorageClass};
 use super::builtins::{Argument, Sign};
 use super::instruction::Instruction;
 use super::types::{is_aggregate, is_boolean, stored};
-use super::{OWN_PREFIX, Outcome, Reader, Result};
+use super::{Outcome, Reader, Result, SPIRV_PREFIX};
 use crate::ir::{self, IntTest, ModuleExt, Type, TypeKind, Value, space};
 
 const MAX_ALIGNMENT: u64 = 1 << 16;
@@ -166,7 +166,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         } else if value.is_constant() {
             self.spend_on_copy(value)?;
             let (source, natural) =
-                (self.module.add_variable(ty, space::CONSTANT, OWN_PREFIX), self.natural_access(ty));
+                (self.module.add_variable(ty, space::CONSTANT, SPIRV_PREFIX), self.natural_access(ty));
             source.set_align(natural.align).define_constant(value);
             self.copy([pointer, source], self.build.i64(self.layout.size(ty) as i64), [access, natural]);
         } else {

@@ -43,13 +43,11 @@ use self::annotations::Annotations;
 use self::functions::{Body, parts};
 use self::instruction::{Id, Instruction};
 use self::types::Ty;
-use crate::ir::{Builder, Function, Layout, ModuleExt, Session, Type, Value};
+use crate::ir::{Builder, Function, Layout, ModuleExt, SPIRV_PREFIX, Session, Type, Value};
 
 /// Those of Clang's output and of the builtins.
 const TRIPLE: &str = "nvptx64-unknown-unknown";
 const DATA_LAYOUT: &str = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64";
-/// Starts the name of all that has no linkage. Alone, it names the function in which constants are folded.
-const OWN_PREFIX: &str = "spirv.own.";
 const MAX_EXTRA_STEPS: u64 = 2_000_000;
 
 type Result<T> = std::result::Result<T, String>;
@@ -96,7 +94,8 @@ pub(crate) fn translate<'c>(
 fn fill<'c>(session: &'c Session, module: &Module<'c>, input: &Input<'_>) -> Result<()> {
     let words = Words::new(&input.bytes)?;
     let instructions = instruction::decode(&words)?;
-    module.add_function(OWN_PREFIX, session.context().void_type().fn_type(&[], false), None);
+    // Constants are folded in this function.
+    module.add_function(SPIRV_PREFIX, session.context().void_type().fn_type(&[], false), None);
     let scratch = module.functions()[0];
     let mut reader = Reader {
         session,

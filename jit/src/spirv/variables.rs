@@ -7,7 +7,7 @@ use super::builtins::Argument;
 use super::instruction::{Id, Instruction};
 use super::memory::checked_alignment;
 use super::types::space_of;
-use super::{OWN_PREFIX, Object, Outcome, Reader, Result};
+use super::{Object, Outcome, Reader, Result, SPIRV_PREFIX};
 use crate::ir::{ModuleExt, Type, Value, space};
 
 impl<'m, 'c> Reader<'m, 'c> {
@@ -65,7 +65,7 @@ impl<'m, 'c> Reader<'m, 'c> {
     /// The name in LLVM of a function or a variable. One without linkage can clash with none.
     pub(super) fn symbol(&self, id: Id, linked_as: Option<&str>) -> Result<String> {
         let Some(name) = linked_as else {
-            return Ok(format!("{OWN_PREFIX}{id}.{}", self.annotations.name(id)));
+            return Ok(format!("{SPIRV_PREFIX}{id}.{}", self.annotations.name(id)));
         };
         check!(!self.is_taken(name), "the name '{name}' is given twice");
         Ok(name.into())

@@ -25,7 +25,8 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
         TOTAL(T, LANE) = get_sub_group_id() == 0 ? x : (T)COMBINE(TOTAL(T, LANE), x);                        \
         meet();                                                                                              \
         if (get_sub_group_id() == 0) RESULT(T) = sub_group_reduce_##op(TOTAL(T, LANE));                      \
-        __cruller_sub_group_barrier();                                                                       \
+        /* The order would do. But behind a barrier, what follows from the result is computed only once. */  \
+        meet();                                                                                              \
         return RESULT(T);                                                                                    \
     }                                                                                                        \
     static BUILTIN T before_in_order_##op(T own_total) {                                                     \

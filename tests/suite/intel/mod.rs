@@ -84,6 +84,23 @@ fn intels_code_runs_right_under_intels_driver() {
     }
 }
 
+/// `docs/gen.md` says why the files of the other features are left out.
+#[test]
+fn intels_compiler_agrees_on_sub_groups_halves_and_opencl_c_2() {
+    const FILES: [&str; 4] = ["c11_atomics", "halves_in_groups", "non_uniform_groups", "sub_groups"];
+    let mut cases = Case::all_in("tests/kernels");
+    cases.retain(|case| FILES.contains(&case.name.as_str()));
+    assert_eq!(cases.len(), FILES.len());
+    for case in cases.iter_mut().filter(|case| !case.source.contains("reqd_sub_group_size")) {
+        case.source =
+            case.source.replace("\nkernel ", "\n__attribute__((intel_reqd_sub_group_size(8))) kernel ");
+    }
+    let outcomes = IntelDriver { options: "-cl-std=CL3.0", ..IntelDriver::default() }.run(&cases);
+    for (case, outcome) in cases.iter().zip(outcomes) {
+        assert_eq!(outcome.output, crate::kernels::expected(case), "{}", case.name);
+    }
+}
+
 #[test]
 fn our_zebins_run_right_under_intels_driver() {
     for cases in cases_without_images() {

@@ -64,18 +64,24 @@ fn a_recording_holds_the_module() {
 #[test]
 fn modules_link_with_each_other_and_with_source() -> cruller::Result<()> {
     let caller = "// global: 1\n// args: out:i32:1
-        int twice(int), next(int); extern constant int start;
-        kernel void k(global int *out) { *out = next(twice(start)); }";
+        typedef struct { int first, second; } Pair;
+        int twice(int); Pair and_next(int); extern constant int start;
+        Pair and_zero(int x) { return (Pair){x, 0}; }
+        kernel void k(global int *out) { *out = and_next(twice(start)).second; }";
+    // The two languages return a struct in different ways.
+    let source = "typedef struct { int first, second; } Pair;
+        constant int start = 20; Pair and_zero(int);
+        Pair and_next(int x) { Pair pair = and_zero(x); pair.second += pair.first + 1; return pair; }";
     let context = open(settings(TierPolicy::One));
     let device = &context.devices()[0];
     let objects = [
         device.compile_spirv(&clang(caller))?,
         device.compile_spirv(&clang("int twice(int x) { return 2 * x; }"))?,
-        device.compile(&Source::new("constant int start = 20; int next(int x) { return x + 1; }"))?,
+        device.compile(&Source::new(source))?,
     ];
     let kernel = cruller::Program::new(&context, vec![device.link(&objects, b"")?])?.kernel("k")?;
     assert_eq!(Prepared { context: context.clone(), kernel }.run(&Case::parse("k", caller)), [41]);
     let error = device.link(&objects[..2], b"").err().unwrap();
-    assert!(error.to_string().contains("undefined"), "{error}");
+    assert!(error.to_string().contains("undefined") && !error.to_string().contains("spirv.own"), "{error}");
     Ok(())
 }

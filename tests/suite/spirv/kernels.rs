@@ -3,7 +3,7 @@
 use cruller::settings::{DeviceChoice, TierPolicy};
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use super::{clang, run};
+use super::{clang, run, try_clang};
 use crate::intel::devices::HANGS_A_GPU;
 use crate::intel::{assert_right, benchmarks};
 use crate::kernels::expected;
@@ -21,6 +21,7 @@ const LOST_IN_CLANG: &[&str] = &[
     "distance_negated_or_widened",
     // It threads the jump on a flag, which moves a sub-group's sum out of its loop.
     "waterfall",
+    "locks_and_votes",
     // A module does not show which blocks were written within a loop.
     "waterfall_with_breaks",
     // It takes an offset in bytes for an index, in a variable's first value.
@@ -65,4 +66,26 @@ fn benchmark_kernels_are_right_on_gen() {
     for case in benchmarks() {
         assert_right(&case, &run(&case, &clang(&case.source), &context));
     }
+}
+
+/// Some compilers put a loop's exit before the loop, whose values it uses.
+#[test]
+fn blocks_may_come_in_any_order_after_the_first() {
+    const FUNCTION_END: u32 = 56;
+    const LABEL: u32 = 248;
+    let source = "// global: 1\n// args: out:i32:1 i32:5
+        kernel void k(global int *out, int n) { int x = 1; for (int i = 0; i < n; i++) x = 3 * x + i; *out = x; }";
+    let words: Vec<u32> = bytemuck::pod_collect_to_vec(&try_clang(source, "-O2").unwrap());
+    let starts = std::iter::successors(Some(5), |&at| Some(at + (words.get(at)? >> 16) as usize));
+    let is_border =
+        |&at: &usize| words.get(at).is_some_and(|word| [LABEL, FUNCTION_END].contains(&(word & 0xffff)));
+    let borders: Vec<_> = starts.filter(is_border).collect();
+    let mut reversed = words.clone();
+    for function in borders.split_inclusive(|&at| words[at] & 0xffff == FUNCTION_END) {
+        let blocks = function[1..].windows(2).rev().flat_map(|block| &words[block[0]..block[1]]);
+        reversed.splice(function[1]..function[function.len() - 1], blocks.copied());
+    }
+    assert_ne!(reversed, words);
+    let module = cruller::Spirv::new(bytemuck::cast_slice(&reversed).to_vec()).unwrap();
+    assert_eq!(run(&Case::parse("k", source), &module, &open(settings(TierPolicy::One))), [301]);
 }

@@ -113,6 +113,9 @@ impl Step<'_> {
         {
             self.set_flags(match destination.ty {
                 Type::F => compare(condition, &each(&bits, f32::from_bits), &[0.0; N]),
+                Type::Hf => {
+                    compare(condition, &each(&bits, |bits| f16::from_bits(bits as u16)), &[f16::ZERO; N])
+                }
                 ty => compare(condition, &widen(extend(bits, ty), ty), &[0; N]),
             });
         }

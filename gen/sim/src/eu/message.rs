@@ -18,6 +18,11 @@ const DATA_PORT_1: u32 = 0xc;
 /// Intel's compiler tags local pointers with this bit, which the data port ignores.
 const LOCAL_TAG: u64 = 1 << 28;
 
+/// Atomics on floats have a message of their own. We number them after those on integers.
+const ON_FLOATS: u32 = 16;
+const FLOAT_MAX: u32 = ON_FLOATS | 1;
+const FLOAT_MIN: u32 = ON_FLOATS | 2;
+
 /// What the threads of a work-group share.
 pub(crate) struct Ports<'a> {
     pub memory: &'a Memory,
@@ -145,6 +150,11 @@ fn scattered(unit: u32, descriptor: u32) -> Option<Scattered> {
         (DATA_PORT_1, 0x12) if control(12, 12) == 0 => {
             Scattered { action: atomic, address_size: 8, ..dwords }
         }
+        (DATA_PORT_1, 0x1d) if control(12, 12) == 0 => {
+            let action =
+                Action::Atomic { operation: ON_FLOATS | control(11, 8), returns: control(13, 13) == 1 };
+            Scattered { action, address_size: 8, ..dwords }
+        }
         _ => return None,
     })
 }
@@ -174,6 +184,8 @@ fn atomic_result(operation: u32, old: u32, [a, b]: [u32; 2]) -> Option<u32> {
         13 => old.min(a),
         14 if old == a => b,
         14 => old,
+        FLOAT_MAX => f32::from_bits(old).max(f32::from_bits(a)).to_bits(),
+        FLOAT_MIN => f32::from_bits(old).min(f32::from_bits(a)).to_bits(),
         _ => return None,
     })
 }

@@ -268,15 +268,22 @@ impl Fields {
         let ty = data_type(type_code)?;
         let (vertical, row) = (self.get(at + 23, at + 20), 1 << self.get(at + 19, at + 17));
         if bit(self.bits, at + 16) {
-            if vertical != 0xf || row != 1 {
-                return Err("only indirect sources with an address for each channel are simulated".into());
-            }
+            let addresses = match (vertical, row) {
+                (0xf, 1) => self.width,
+                (0, 1) => 1,
+                _ => {
+                    return Err(
+                        "only indirect sources with one address, or one for each channel, are simulated"
+                            .into(),
+                    );
+                }
+            };
             let first = self.get(at + 15, at + 12) as u16;
-            if first + self.width > 16 {
+            if first + addresses > 16 {
                 return Err("more channels than address sub-registers".into());
             }
             let displacement = (self.get(at + 11, at + 2) << 6) as i16 >> 6;
-            let offsets = std::array::from_fn(|channel| ADDRESS + 2 * (first + channel as u16 % self.width));
+            let offsets = std::array::from_fn(|channel| ADDRESS + 2 * (first + channel as u16 % addresses));
             return Ok(self
                 .modified(Operand { offsets, ..unplaced(Place::Indirect(displacement), ty) }, modifiers_at));
         }

@@ -47,13 +47,10 @@ fn check_types(alu: &Alu, width: u32) -> Verdict {
         "float and integer sources together",
     )?;
     forbid(sources[1..].iter().any(|source| source.ty.size() == 1), "only the first source may be bytes")?;
-    if *op != AluOp::Mov {
-        forbid(all().any(|operand| operand.ty == Type::Hf), "arithmetic on halves is not simulated")?;
-        forbid(
-            *op != AluOp::Cmp && destination.ty.is_float() != is_float,
-            "only mov converts to or from float",
-        )?;
-    }
+    forbid(
+        !matches!(op, AluOp::Mov | AluOp::Cmp) && destination.ty.is_float() != is_float,
+        "only mov converts to or from float",
+    )?;
     let is_dword = |operand: &Operand| operand.ty.size() == 4;
     match op {
         AluOp::Mov | AluOp::Sel | AluOp::Add => Ok(()),
@@ -67,6 +64,8 @@ fn check_types(alu: &Alu, width: u32) -> Verdict {
             "logic on floats or absolute values",
         ),
         AluOp::Shl | AluOp::Shr | AluOp::Asr => forbid(is_float, "a shift of floats"),
+        // Intel's compiler counts and finds the bits of a flag register's half.
+        AluOp::Fbl | AluOp::Cbit if sources[0].ty == Type::Uw && !is_modified => Ok(()),
         AluOp::Ror | AluOp::Rol | AluOp::Bfrev | AluOp::Lzd | AluOp::Fbl | AluOp::Cbit => {
             forbid(is_float || is_modified || !is_dword(&sources[0]), "bit operations take plain dwords")
         }

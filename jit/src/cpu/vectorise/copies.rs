@@ -10,7 +10,7 @@ use crate::ir::{Builder, Layout, Op, Value};
 /// All that is done with an array.
 pub struct Uses<'c> {
     /// Loads and stores.
-    accesses: Vec<Value<'c>>,
+    pub accesses: Vec<Value<'c>>,
     fills: Vec<(Value<'c>, Range<i64>)>,
 }
 

@@ -22,7 +22,8 @@ struct Induction<'c> {
     crosses_a_barrier: bool,
 }
 
-pub fn split_inductions(flow: &Flow<'_>) {
+/// Says whether an index is among those that it has split.
+pub fn split_inductions(flow: &Flow<'_>) -> bool {
     let mut inductions: Vec<_> = flow
         .loops
         .iter()
@@ -31,7 +32,7 @@ pub fn split_inductions(flow: &Flow<'_>) {
         })
         .collect();
     if inductions.is_empty() {
-        return;
+        return false;
     }
     let (shapes, plan) = divergence::analyse(flow);
     let blended: FxHashSet<_> = plan.blended_blocks().map(|block| flow.blocks[block]).collect();
@@ -44,8 +45,10 @@ pub fn split_inductions(flow: &Flow<'_>) {
         let gains = shapes.is_varying(start) || each.crosses_a_barrier && !shapes.is_uniform(start);
         gains && each.cycle.iter().all(is_in_step)
     });
+    let has_index = inductions.iter().any(|each| each.phi.ty().is_integer());
     // Outer loops come first, so no cycle loses an instruction before its turn.
     inductions.iter().for_each(Induction::split);
+    has_index
 }
 
 fn leads_to_address(value: Value<'_>, depth: u32) -> bool {

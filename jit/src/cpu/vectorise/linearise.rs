@@ -25,6 +25,8 @@ pub struct Plan {
 
 pub struct Step {
     pub mask: Mask,
+    /// The blocks at which the other lanes may be meanwhile.
+    pub waiting: Waiting,
     /// Where the pack goes instead if no lane is here.
     pub skip: Option<usize>,
     /// In the order of the block's successors.
@@ -51,7 +53,7 @@ pub struct Edge {
     pub next: usize,
 }
 
-type Waiting = BTreeSet<usize>;
+pub type Waiting = BTreeSet<usize>;
 
 /// What the jumps to a block bring with them.
 #[derive(Clone)]
@@ -123,7 +125,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let diverges = condition.is_some_and(|condition| !self.shapes.is_uniform(condition));
         let edges =
             (0..self.flow.successors[block].len()).map(|index| self.edge(block, index, &waiting, diverges));
-        Step { mask, skip, edges: edges.collect(), diverges }
+        Step { mask, skip, edges: edges.collect(), diverges, waiting }
     }
 
     /// Which lanes come to `block`, and whether there is sure to be one.

@@ -92,7 +92,7 @@ pub fn vectorise<'c>(
         return Ok(Report::default());
     }
     sub_groups::number_lanes(kernel);
-    normalise::normalise(runner, kernel, machine)?;
+    normalise::normalise(runner, kernel, machine, request.facts)?;
     let current_flow = || Flow::of(kernel).ok_or("the control flow is irreducible");
     let mut flow = current_flow()?;
     // One at a time, work-items run in the order of tier 1, so whatever ends there ends here.
@@ -122,6 +122,7 @@ pub fn vectorise<'c>(
     if has_packs(2) && pass!(runner, "batch_tickets", tickets::take_tickets_in_batches(&flow, lanes)) {
         flow = current_flow()?;
     }
+    pass!(runner, "share_uniform_arrays", private::share_uniform_arrays(&flow));
     pass!(runner, "interleave_arrays", private::give_each_lane_its_own(kernel, lanes));
     let report = pass!(runner, "widen", widen(runner, &flow, lanes, request)?);
     pass!(runner, "pin_masked_loads", pin_masked_loads(kernel));
@@ -136,8 +137,8 @@ fn widen<'c>(
 ) -> Result<Report, String> {
     let (kernel, (shapes, plan)) = (flow.blocks[0].function(), divergence::analyse(flow));
     let mut pack = Pack::new(kernel, &shapes, lanes, request.isa);
-    let streamed = stream::outputs(flow, request.items.unwrap_or(0));
-    let mut widener = Widener::new(Memory::new(streamed, request.small_range), request.has_vnni);
+    let streamed = stream::outputs(flow, request.facts.work_items().unwrap_or(0));
+    let mut widener = Widener::new(Memory::new(streamed, request.facts.small_range), request.has_vnni);
     let variables =
         control::emit(&mut pack, flow, &plan, request.row, |pack, block| widener.block(pack, block))?;
     kernel.remove_unreachable_blocks();

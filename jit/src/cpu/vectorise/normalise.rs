@@ -4,6 +4,7 @@
 //! two targets, and one block returns. Each loop has a preheader, one latch that only jumps back, and a
 //! phi at its exits for whatever is used outside it.
 
+use cruller_abi::Specialisation;
 use inkwell::module::Module;
 
 use super::induction::split_inductions;
@@ -12,7 +13,10 @@ use super::narrow::narrow;
 use super::private::fills_for_all_lanes;
 use crate::cpu::machine::Machine;
 use crate::ir::{Builder, Flow, Function, ModuleExt, Op, Type, Value};
-use crate::kernel::{crosses_lanes, expand_block_copies, make_reducible, restore_nan_tests, take_turns};
+use crate::kernel::{
+    crosses_lanes, expand_block_copies, make_reducible, restore_nan_tests, split_indices, take_turns,
+    unpin_meetings,
+};
 use crate::passes::{Runner, pass};
 
 /// Left to itself, `simplifycfg` would make a row of `if`s on one value into a row of `switch`es, each with many cases.
@@ -20,8 +24,15 @@ const SCALARISE: &str = "function(scalarizer<load-store>,early-cse,instcombine<n
     gvn<no-pre;no-load-pre>,dse,simplifycfg<no-simplify-cond-branch>,loop-mssa(licm),adce)";
 /// `instcombine` may have put vectors together again, so the scalariser runs once more.
 const SCALARISE_AGAIN: &str = "function(scalarizer<load-store>)";
+/// Each access has been given a sum of its own.
+const SHARE_SUMS: &str = "function(early-cse)";
 
-pub fn normalise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, machine: &Machine) -> Result<(), String> {
+pub fn normalise<'c>(
+    runner: &Runner<'_, 'c>,
+    kernel: Function<'c>,
+    machine: &Machine,
+    facts: &Specialisation,
+) -> Result<(), String> {
     let module = &runner.module;
     pass!(runner, "expand_block_copies", expand_block_copies(kernel, fills_for_all_lanes));
     pass!(runner, "scalarise", scalarise(module, kernel, machine)?);
@@ -29,14 +40,20 @@ pub fn normalise<'c>(runner: &Runner<'_, 'c>, kernel: Function<'c>, machine: &Ma
     pass!(runner, "narrow", narrow(kernel));
     pass!(runner, "restore_sums", restore_sums(kernel));
     make_reducible(runner, kernel, machine.llvm())?;
-    // Other kernels that wait are left to run one work-item at a time.
     if crosses_lanes(module) {
+        pass!(runner, "unpin_meetings", unpin_meetings(module));
+        // Other kernels that wait are left to run one work-item at a time.
         pass!(runner, "take_turns", take_turns(module, kernel, None)?);
     }
     pass!(runner, "put_rare_ways_last", put_rare_ways_last(kernel));
     pass!(runner, "shape_loops", shape_loops(module, kernel, machine)?);
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
-    pass!(runner, "split_inductions", split_inductions(&flow));
+    if pass!(runner, "split_inductions", split_inductions(&flow)) {
+        // Such an index is a sum now, in which the lanes' ids show.
+        pass!(runner, "split_advancing_indices", split_indices(kernel, facts));
+        module.optimise(SHARE_SUMS, machine.llvm())?;
+        shape_loops(module, kernel, machine)?;
+    }
     Ok(())
 }
 

@@ -1,12 +1,16 @@
 //! Gives each lane its own copy of the private arrays that could not become registers.
 //!
 //! Where all accesses are in plain sight the copies are interleaved, so that lanes that use one index
-//! touch one vector. Otherwise they lie end to end, which is right for any use of the pointer.
+//! touch one vector. Otherwise they lie end to end, which is right for any use of the pointer. An array that holds
+//! the same in every lane, as the stack of a ray packet does, needs no copies.
 
 use std::ops::Range;
 
 use super::copies::Uses;
-use crate::ir::{Address, Builder, Function, Op, Value};
+use super::divergence;
+use super::linearise::Plan;
+use super::shape::Shapes;
+use crate::ir::{Address, Builder, Flow, Function, Op, Value};
 use crate::kernel::Hook;
 
 /// Marks an alloca or an atomic that serves a whole pack.
@@ -27,11 +31,49 @@ pub fn filled_bytes(call: Value<'_>) -> Option<Range<i64>> {
     (address.root.op() == Op::Alloca && address.terms.is_empty()).then_some(start..start + length)
 }
 
+fn arrays_of_each_lane(kernel: Function<'_>) -> Vec<Value<'_>> {
+    kernel.instructions().filter(|each| each.op() == Op::Alloca && !each.is_marked(FOR_THE_PACK)).collect()
+}
+
+/// What is read from an array may decide what is written to it. So all count as uniform until they prove not to be.
+pub fn share_uniform_arrays(flow: &Flow<'_>) {
+    let arrays = arrays_of_each_lane(flow.blocks[0].function()).into_iter();
+    let mut shared: Vec<_> = arrays.filter_map(|array| Some((Uses::of(array)?, array))).collect();
+    shared.iter().for_each(|(_, array)| _ = array.mark(FOR_THE_PACK));
+    while !shared.is_empty() {
+        let (shapes, plan) = divergence::analyse(flow);
+        let varying = shared.extract_if(.., |(uses, _)| !stays_uniform(flow, &shapes, &plan, &uses.accesses));
+        if varying.map(|(_, array)| array.clear_metadata(FOR_THE_PACK)).count() == 0 {
+            break;
+        }
+    }
+}
+
+/// Whether all lanes access the same, and none that misses a store goes on to read.
+fn stays_uniform<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, plan: &Plan, accesses: &[Value<'c>]) -> bool {
+    let is_uniform = |access: &Value<'c>| access.is_plain_access() && shapes.is_uniform(*access);
+    if !accesses.iter().all(is_uniform) {
+        return false;
+    }
+    let blocks_with = |op| {
+        accesses
+            .iter()
+            .filter(move |access| access.op() == op)
+            .filter_map(|access| flow.number(access.block()))
+    };
+    let (mut leads_to_a_read, mut pending) =
+        (vec![false; flow.blocks.len()], Vec::from_iter(blocks_with(Op::Load)));
+    while let Some(block) = pending.pop() {
+        if !std::mem::replace(&mut leads_to_a_read[block], true) {
+            pending.extend(&flow.predecessors[block]);
+        }
+    }
+    blocks_with(Op::Store).flat_map(|block| &plan.steps[block].waiting).all(|&block| !leads_to_a_read[block])
+}
+
 pub fn give_each_lane_its_own(kernel: Function<'_>, lanes: u32) {
     let (build, layout) = (Builder::new(kernel), kernel.layout());
-    let arrays =
-        kernel.instructions().filter(|each| each.op() == Op::Alloca && !each.is_marked(FOR_THE_PACK));
-    for array in arrays.collect::<Vec<_>>() {
+    for array in arrays_of_each_lane(kernel) {
         let uses = Uses::of(array).filter(|uses| uses.can_interleave(layout));
         let granule = uses.as_ref().map_or(array.align(), |uses| uses.granule(layout));
         let size = layout.size(array.held_type()).next_multiple_of(granule);

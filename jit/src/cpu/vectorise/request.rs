@@ -1,8 +1,10 @@
 //! What the vectoriser is told of the machine and the launch.
 
+use cruller_abi::Specialisation;
+
 use crate::cpu::machine::Isa;
 
-pub struct Request {
+pub struct Request<'a> {
     pub isa: Isa,
     /// Whether one instruction gives dot products of bytes.
     pub has_vnni: bool,
@@ -16,8 +18,6 @@ pub struct Request {
     pub spans_groups: bool,
     /// The length of a row of work-items, if it is known.
     pub row: Option<u64>,
-    /// The work-items of a launch, if they are known.
-    pub items: Option<u64>,
-    /// Whether every global id fits an `int`.
-    pub small_range: bool,
+    /// Those that the code may rely on.
+    pub facts: &'a Specialisation,
 }
