@@ -47,6 +47,7 @@ impl<'c> Describer<'c> {
             name: kernel.name().into_owned(),
             required_local_size: sizes(kernel, "reqd_work_group_size"),
             required_sub_group_size: required_sub_group_size(kernel),
+            required_sub_groups: number_in(kernel, "required_num_sub_groups"),
             attributes: attributes(kernel),
             local_memory: local_sizes.fold(for_collectives, u64::saturating_add),
             private_memory: needs.private_bytes,
@@ -140,7 +141,11 @@ fn sizes(kernel: Function<'_>, attribute: &str) -> Option<[u32; 3]> {
 }
 
 pub fn required_sub_group_size(kernel: Function<'_>) -> Option<u32> {
-    Some(kernel.metadata("intel_reqd_sub_group_size")?.first()?.as_int()? as u32)
+    number_in(kernel, "intel_reqd_sub_group_size")
+}
+
+fn number_in(kernel: Function<'_>, attribute: &str) -> Option<u32> {
+    Some(kernel.metadata(attribute)?.first()?.as_int()? as u32)
 }
 
 fn attributes(kernel: Function<'_>) -> String {

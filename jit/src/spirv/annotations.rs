@@ -152,10 +152,8 @@ pub fn check_symbol(name: &str) -> Result<()> {
 fn check_capability(capability: Capability, language: &Language) -> Result<()> {
     // Compilers declare these for much less than they stand for: a pointer to `half`, a required size of sub-groups,
     // or a type that nothing uses. What the device lacks is refused where it is used.
-    let is_checked_in_use = matches!(
-        capability,
-        Capability::Float16 | Capability::Float64 | Capability::ImageReadWrite | Capability::SubgroupDispatch
-    );
+    let is_checked_in_use =
+        matches!(capability, Capability::Float16 | Capability::Float64 | Capability::ImageReadWrite);
     if is_checked_in_use || spirv::capabilities(language).any(|each| each == capability as u32) {
         return Ok(());
     }

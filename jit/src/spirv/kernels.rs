@@ -139,6 +139,8 @@ impl<'m, 'c> Reader<'m, 'c> {
             ExecutionMode::LocalSizeHint => ("work_group_size_hint", sizes(3, false)?),
             ExecutionMode::LocalSizeHintId => ("work_group_size_hint", sizes(3, true)?),
             ExecutionMode::SubgroupSize => ("intel_reqd_sub_group_size", sizes(1, false)?),
+            ExecutionMode::SubgroupsPerWorkgroup => ("required_num_sub_groups", sizes(1, false)?),
+            ExecutionMode::SubgroupsPerWorkgroupId => ("required_num_sub_groups", sizes(1, true)?),
             ExecutionMode::VecTypeHint => {
                 ("vec_type_hint", vec![self.hinted_type(it.word(2)?)?.zero(), self.build.i32(1)])
             }

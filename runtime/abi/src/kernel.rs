@@ -18,6 +18,8 @@ pub struct KernelInfo {
     pub required_local_size: Option<[u32; 3]>,
     /// From `intel_reqd_sub_group_size`.
     pub required_sub_group_size: Option<u32>,
+    /// The sub-groups in each work-group. Only SPIR-V can ask for a number.
+    pub required_sub_groups: Option<u32>,
     /// The answer to `CL_KERNEL_ATTRIBUTES`.
     pub attributes: String,
     /// Bytes of `local` variables that the kernel declares; `local` arguments come on top.

@@ -117,6 +117,7 @@ const CAPABILITIES: &[(u32, Option<&str>)] = &[
     (44, None),                                                // Image1D
     (46, None),                                                // SampledBuffer
     (47, None),                                                // ImageBuffer
+    (58, Some("__opencl_c_subgroups")),                        // SubgroupDispatch
     (61, Some("cl_khr_subgroup_non_uniform_vote")),            // GroupNonUniform
     (62, Some("cl_khr_subgroup_non_uniform_vote")),            // GroupNonUniformVote
     (63, Some("cl_khr_subgroup_non_uniform_arithmetic")),      // GroupNonUniformArithmetic

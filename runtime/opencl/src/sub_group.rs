@@ -92,8 +92,7 @@ fn describe_kernel(
             list(&local[..if dimensions == 0 { 3 } else { dimensions.min(3) }])
         }
         cl::CL_KERNEL_MAX_NUM_SUB_GROUPS => size(required_items.unwrap_or(most_items).div_ceil(full)),
-        // Only SPIR-V could ask for a count.
-        cl::CL_KERNEL_COMPILE_NUM_SUB_GROUPS => size(0),
+        cl::CL_KERNEL_COMPILE_NUM_SUB_GROUPS => size(info.required_sub_groups.unwrap_or(0) as usize),
         cl::CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL => {
             size(info.required_sub_group_size.unwrap_or(0) as usize)
         }

@@ -157,3 +157,23 @@ fn a_kernel_keeps_its_attributes_and_parameters() -> cruller::Result<()> {
     assert_eq!(kinds, ["Pointer(Global)", "Value { size: 32, align: 16 }", "Pointer(Local)", "Sampler"]);
     Ok(())
 }
+
+#[test]
+fn a_module_may_require_a_number_of_sub_groups() {
+    const SUB_GROUP_SIZE: [u32; 2] = [35, 8];
+    const SUB_GROUPS: [u32; 2] = [36, 3];
+    let source = "// global: 96\n// args: out:i32:1
+        __attribute__((intel_reqd_sub_group_size(8))) kernel void k(global int *out) { *out = get_local_size(0); }";
+    // OpenCL C cannot say it, so one execution mode is turned into the other.
+    let mut words: Vec<u32> = bytemuck::pod_collect_to_vec(&super::try_clang(source, "-O2").unwrap());
+    let at = words.windows(2).position(|mode| mode == SUB_GROUP_SIZE).unwrap();
+    words[at..at + 2].copy_from_slice(&SUB_GROUPS);
+    let module = cruller::Spirv::new(bytemuck::cast_slice(&words).to_vec()).unwrap();
+    let context = open(settings(TierPolicy::One));
+    assert_eq!(run(&Case::parse("k", source), &module, &context), [48]);
+    let kernel = context.build_spirv(&module).unwrap().kernel("k").unwrap();
+    let local_size =
+        |local| kernel.local_size(&context.devices()[0], cruller::WorkSize::from(960).local([local]));
+    assert_eq!(local_size(40).unwrap(), [40, 1, 1]);
+    assert!(local_size(32).unwrap_err().to_string().contains("3 sub-groups"));
+}

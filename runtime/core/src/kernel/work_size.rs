@@ -65,7 +65,10 @@ impl WorkSize {
         ensure!(ends_fit, GlobalOffset, "the offset {offset:?} takes the global size {global:?} past 2^64");
 
         let required = kernel.required_local_size.map(|size| size.map(u64::from));
-        let Some(local) = local.or(required) else {
+        let sub_group_size = || u64::from(kernel.sub_group_size(device.kind()));
+        let full_sub_groups =
+            kernel.required_sub_groups.map(|count| [u64::from(count) * sub_group_size(), 1, 1]);
+        let Some(local) = local.or(required).or(full_sub_groups) else {
             return Ok(Some(Range { dimensions, offset, global, local: choose(global) }));
         };
         if let Some(required) = required {
@@ -84,6 +87,14 @@ impl WorkSize {
             GroupSize,
             "the local size {local:?} exceeds kernel {name}'s {most} work-items"
         );
+        if let Some(count) = kernel.required_sub_groups {
+            let has_them = size.div_ceil(sub_group_size()) == u64::from(count);
+            ensure!(
+                has_them,
+                GroupSize,
+                "the local size {local:?} does not have the {count} sub-groups that {name} requires"
+            );
+        }
         let range = Range { dimensions, offset, global, local: local.map(|size| size as u32) };
         let may_differ =
             || kernel.allows_non_uniform_groups && range.groups().iter().all(|&count| count >> 32 == 0);

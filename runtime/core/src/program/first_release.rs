@@ -30,6 +30,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
         debugging: Debugging::Off,
         required_local_size: kernel.required_local_size,
         required_sub_group_size: None,
+        required_sub_groups: None,
         implicit_args: Vec::new(),
         allows_non_uniform_groups: false,
         attributes: kernel.attributes,
