@@ -95,6 +95,8 @@ fn intels_compiler_agrees_on_sub_groups_halves_and_opencl_c_2() {
         case.source =
             case.source.replace("\nkernel ", "\n__attribute__((intel_reqd_sub_group_size(8))) kernel ");
     }
+    // It would move the barrier that follows a compare-and-exchange loop into that loop.
+    cases[0].source = cases[0].source.replace("    add_by_exchange(", "    atomic_fetch_add(");
     let outcomes = IntelDriver { options: "-cl-std=CL3.0", ..IntelDriver::default() }.run(&cases);
     for (case, outcome) in cases.iter().zip(outcomes) {
         assert_eq!(outcome.output, crate::kernels::expected(case), "{}", case.name);
