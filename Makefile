@@ -2,17 +2,21 @@
 
 BUILD_PACKAGES := g++ clang-22 llvm-22-dev libclang-22-dev libclc-22 libzstd-dev zlib1g-dev
 TEST_PACKAGES := clinfo cmake gcc gdb intel-opencl-icd libigc-tools ocl-icd-opencl-dev pkg-config strace
+EXAMPLE_PACKAGES := cmake gcc glslang-tools libpng-dev libvulkan-dev mesa-vulkan-drivers ocl-icd-opencl-dev python3-pil
 BENCH_PACKAGES := ffmpeg libclblast1 python3-matplotlib python3-numpy python3-opencv python3-venv
 LINT_PACKAGES := shellcheck python3-venv
 
 CARGO := cargo
 LINTERS := target/linters
 PYOPENCL := target/pyopencl
+EXAMPLES := target/examples
+# A workspace of its own. Its lock file follows Cruller's dependencies, so it is not --locked.
+PARTICLES := --manifest-path runtime/examples/particles/Cargo.toml
 LIBRARY = $(BUILT)/libcruller_opencl.so
 # Debian's, which sees Debian's modules.
 PYTHON := /usr/bin/python3 -B
 
-.PHONY: build demo test lint bench build-packages test-packages bench-packages
+.PHONY: build demo test examples lint bench build-packages test-packages bench-packages
 
 build: build-packages
 	$(CARGO) build --release --locked
@@ -24,6 +28,19 @@ test: build test-packages
 	$(CARGO) test --release --locked --workspace
 	[ ! -e /dev/nvidiactl ] || $(CARGO) test --release --locked --workspace --test suite -- --ignored nvidia::gpu printf::on_nvidia --test-threads=1
 	[ ! -e /dev/nvidiactl ] || CRULLER_TEST_DEVICE=nvidia $(CARGO) test --release --locked --workspace --test suite builtins::
+
+# The two that share their memory with a renderer. Only this target builds wgpu.
+examples: build
+	@.ci/install-packages $(EXAMPLE_PACKAGES)
+	$(CARGO) fmt $(PARTICLES) --check
+	$(CARGO) clippy $(PARTICLES) --target-dir $(EXAMPLES) -- -D warnings
+	$(CARGO) run $(PARTICLES) --target-dir $(EXAMPLES) -- $(EXAMPLES)/wgpu.png
+	$(MAKE) install-built PREFIX=$(EXAMPLES)/prefix
+	cmake -S runtime/opencl/examples/particles -B $(EXAMPLES)/c -DCMAKE_PREFIX_PATH="$(abspath $(EXAMPLES))/prefix" \
+	    -DCMAKE_C_FLAGS="-Wall -Werror"
+	cmake --build $(EXAMPLES)/c
+	$(EXAMPLES)/c/particles runtime/examples/particles/galaxy.cl $(EXAMPLES)/vulkan.png
+	$(PYTHON) tests/same_picture.py docs/particles.png $(EXAMPLES)/wgpu.png $(EXAMPLES)/vulkan.png
 
 lint: build-packages $(LINTERS)
 	$(CARGO) fmt --all --check

@@ -7,6 +7,7 @@
 #include "frontend_folding.h"
 #include "frontend_has_builtin.h"
 #include "frontend_overloads.h"
+#include "frontend_structs.h"
 #include "frontend_watch.h"
 
 #include <clang/AST/ASTContext.h>
@@ -173,6 +174,7 @@ Outcome parse(llvm::LLVMContext &context, const Request &request, llvm::raw_ostr
   if (!module || compiler.getDiagnostics().hasErrorOccurred())
     return {};
   make_inlinable(*module);
+  note_struct_parameters(compiler.getASTContext(), *module);
   return {llvm::wrap(module.release()), false};
 }
 

@@ -62,6 +62,14 @@ fn command_buffers_replay_and_change_on_every_kind_of_device() {
 }
 
 #[test]
+fn memory_and_semaphores_are_imported_on_a_gpu_alone() {
+    let ((_folder, cases), driver) =
+        (build("external_cases", library()), crate::nvidia::driver::build_stand_in());
+    let libraries = std::env::join_paths([driver.path(), library().parent().unwrap()]).unwrap();
+    output_of(client(&cases).env("OCL_DEVICES", "nvidia,cpu").env("LD_LIBRARY_PATH", libraries));
+}
+
+#[test]
 fn the_hosts_own_threads_run_launches() {
     let (_folder, cases) = build("engine_cases", library());
     output_of(client(&cases).env("OCL_DEVICES", "cpu,gen-sim"));

@@ -1,8 +1,8 @@
 //! Reads a kernel's description from its signature, its code and the metadata that Clang leaves on it.
 
 use cruller_abi::{
-    Access, AddressSpace, ArgInfo, ArgKind, Debugging, DeviceKind, ImageType, Implicit, KernelInfo,
-    TypeQualifiers, printf,
+    Access, AddressSpace, ArgInfo, ArgKind, Debugging, DeviceKind, ImageType, Implicit, KernelInfo, Layout,
+    Member, TypeQualifiers, printf,
 };
 
 use super::calls::Needs;
@@ -54,6 +54,7 @@ impl<'c> Describer<'c> {
             printf: printf::Table::default(),
             may_wait: self.waits.may_wait(kernel),
             may_write: args.iter().enumerate().map(may_write).collect(),
+            layouts: layouts(kernel),
             most_operations: self.work.most_operations(kernel),
             args,
         };
@@ -109,6 +110,23 @@ fn args(kernel: Function<'_>) -> Vec<ArgInfo> {
         is_integer: parameter.ty().is_integer() && parameter.ty().bits() <= 64,
     });
     args.collect()
+}
+
+/// `shim/frontend_structs.h` and the SPIR-V reader note those of structs. Bitcode of release 0.1.0 has no such notes.
+fn layouts(kernel: Function<'_>) -> Vec<Option<Layout>> {
+    let of_struct = |index: usize| {
+        let note = kernel.metadata(&format!("cruller.struct.{index}"))?;
+        let (size, members) = note.split_first()?;
+        let members = members.as_chunks().0.iter().map(|[declaration, offset, size]| {
+            let declaration = declaration.metadata_text().into_owned();
+            Some(Member { declaration, offset: offset.as_int()? as u64, size: size.as_int()? as u64 })
+        });
+        Some(Layout::Struct { size: size.as_int()? as u64, members: members.collect::<Option<_>>()? })
+    };
+    let base_types = kernel.metadata("kernel_arg_base_type").unwrap_or_default().into_iter().enumerate();
+    base_types
+        .map(|(index, name)| of_struct(index).or_else(|| Layout::of_builtin(&name.metadata_text())))
+        .collect()
 }
 
 fn arg_kind(kernel: Function<'_>, index: usize, base_type: &str, access: &str) -> ArgKind {

@@ -47,6 +47,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         self.build.call(body, &arguments);
         self.build.ret();
         self.describe_parameters(kernel, parameters)?;
+        parameters.iter().enumerate().for_each(|(index, each)| self.note_struct(kernel, index, each));
         Ok(kernel)
     }
 
@@ -105,6 +106,19 @@ impl<'m, 'c> Reader<'m, 'c> {
             kernel.as_value().set_metadata(&format!("kernel_arg_{kind}"), &texts.collect::<Vec<_>>());
         }
         Ok(())
+    }
+
+    /// Leaves the note that `shim/frontend_structs.h` does, if the parameter holds or points to a struct.
+    fn note_struct(&self, kernel: Function<'c>, index: usize, it: &Instruction<'m>) {
+        let held = self.held_type(it.result_type).or_else(|_| self.value_type(it.result_type));
+        let Some(ty) = held.ok().filter(|ty| ty.kind() == TypeKind::Struct) else { return };
+        let bytes = |count: u64| self.build.i64(count as i64);
+        let members = ty.members().into_iter().zip(0..).flat_map(|(member, number)| {
+            let name = ty.metadata_text(&format!("member {number}"));
+            [name, bytes(self.layout.field_offset(ty, number)), bytes(self.layout.size(member))]
+        });
+        let note: Vec<_> = std::iter::once(bytes(self.layout.size(ty))).chain(members).collect();
+        kernel.as_value().set_metadata(&format!("cruller.struct.{index}"), &note);
     }
 
     /// SPIR-V's integers have no sign, so they are all shown as signed.

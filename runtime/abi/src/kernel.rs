@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Debugging, DeviceKind, printf};
+use crate::{Debugging, DeviceKind, Layout, printf};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KernelInfo {
@@ -33,6 +33,8 @@ pub struct KernelInfo {
     pub may_wait: bool,
     /// For each of `args`, whether the kernel may write that buffer or image. It is false only where that is proved.
     pub may_write: Vec<bool>,
+    /// For each argument of the source, the layout of its value or of the elements that it points to, if that is known.
+    pub layouts: Vec<Option<Layout>>,
     /// Roughly the most scalar operations that one work-item runs. `None` if no bound is known, as for any loop.
     pub most_operations: Option<u64>,
 }

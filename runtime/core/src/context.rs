@@ -5,12 +5,22 @@ use std::sync::{Arc, OnceLock};
 use crate::crew::Crew;
 use crate::error::ensure;
 use crate::memory::Blocks;
-use crate::queue::{Flights, Runners};
+use crate::queue::{Flights, Node, Runners};
+use crate::sweep::Roster;
 use crate::{Device, Error, Executor, Platform, Result, Settings, host};
 
 type ErrorHandler = Box<dyn Fn(&Error) + Send + Sync>;
 
 /// Devices that share buffers, events and programs. Clones are handles to the same context.
+///
+/// ```
+/// use cruller::{Context, DeviceKind, Settings};
+///
+/// let context = Context::open(Settings::default())?;
+/// assert_eq!(context.devices()[0].kind(), DeviceKind::Cpu);
+/// context.on_error(|error| eprintln!("a command failed: {error}"));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Context(Arc<Inner>);
 
@@ -23,6 +33,7 @@ struct Inner {
     /// One for each device.
     flights: Vec<Arc<Flights>>,
     blocks: Blocks,
+    user_events: Roster<Node>,
 }
 
 impl Context {
@@ -52,11 +63,16 @@ impl Context {
             crew: OnceLock::new(),
             flights: devices.iter().map(|_| Arc::default()).collect(),
             blocks: Blocks::default(),
+            user_events: Roster::new(),
         })))
     }
 
     pub(crate) fn blocks(&self) -> &Blocks {
         &self.0.blocks
+    }
+
+    pub(crate) fn user_events(&self) -> &Roster<Node> {
+        &self.0.user_events
     }
 
     /// Tells `handler`, on a thread of Cruller's, of each command that fails on its device. The first handler stays.

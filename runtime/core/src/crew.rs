@@ -28,6 +28,26 @@ const ALERT: Duration = Duration::from_micros(200);
 
 /// The host's own job system, to help with launches and large copies in place of Cruller's threads. See
 /// [`Context::set_executor`](crate::Context::set_executor).
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// /// An engine would put the job in the queue of a thread that it has already.
+/// struct Threads;
+///
+/// impl cruller::Executor for Threads {
+///     fn threads(&self) -> usize {
+///         4
+///     }
+///
+///     fn spawn(&self, job: cruller::Job) {
+///         std::thread::spawn(move || job.run());
+///     }
+/// }
+///
+/// context.set_executor(Threads)?;
+/// context.queue().fill(&context.buffer::<u32>(1 << 22)?, 1)?.wait()?;
+/// # Ok::<(), cruller::Error>(())
+/// ```
 pub trait Executor: Send + Sync + 'static {
     /// How many threads may work on one launch, counting the one that began it.
     fn threads(&self) -> usize;

@@ -8,6 +8,14 @@ use crate::device::DeviceError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call or a command failed.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let error = context.build("kernel void broken() { missing(); }").err().unwrap();
+/// assert_eq!(error.kind(), cruller::ErrorKind::Build);
+/// assert!(error.to_string().contains("missing"));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
 pub struct Error {
@@ -34,6 +42,8 @@ pub enum ErrorKind {
     Misaligned,
     /// The two sides of a copy share bytes.
     Overlap,
+    /// The host still has the bytes [as a slice](crate::Queue::map_slice).
+    Mapped,
     /// Memory could not be allocated.
     OutOfMemory,
     /// A device cannot do what was asked, or has failed.
@@ -94,7 +104,11 @@ impl std::fmt::Debug for Error {
 
 impl From<DeviceError> for Error {
     fn from(error: DeviceError) -> Self {
-        Self::new(ErrorKind::OutOfResources, error.to_string())
+        let kind = match error {
+            DeviceError::Mapped(_) => ErrorKind::Mapped,
+            _ => ErrorKind::OutOfResources,
+        };
+        Self::new(kind, error.to_string())
     }
 }
 

@@ -31,6 +31,16 @@ pub struct Times {
 }
 
 /// A command's progress. Clones are handles to the same event.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let filled = context.queue().fill(&context.buffer::<f32>(1 << 20)?, 1.0)?;
+/// let (sender, told) = std::sync::mpsc::channel();
+/// filled.on(cruller::Status::Ended, move |event| sender.send(event.outcome().cloned()).unwrap());
+/// filled.wait()?;
+/// assert_eq!(told.recv().unwrap(), Some(Ok(())));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 pub struct Event(Arc<Node>);
 
 impl Event {
@@ -115,12 +125,27 @@ impl Drop for Event {
 }
 
 /// An event that the host ends, to hold commands back until then. Dropping it first fails them.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let (assets_loaded, values) = (context.user_event(), context.buffer::<u8>(1)?);
+/// let filled = context.queue().after([assets_loaded.event().clone()]).fill(&values, 1)?;
+/// assert!(filled.outcome().is_none());
+/// assets_loaded.complete();
+/// filled.wait()?;
+/// # Ok::<(), cruller::Error>(())
+/// ```
 pub struct UserEvent(Event);
 
 impl Context {
     /// A new event for the host to end.
     pub fn user_event(&self) -> UserEvent {
-        UserEvent(Event::new(Origin::Host(self.clone())))
+        let event = Event::new(Origin::Host(self.clone()));
+        // The roster's lock may have been held at the fork.
+        if !crate::is_forked_child() {
+            self.user_events().add(event.node());
+        }
+        UserEvent(event)
     }
 }
 

@@ -36,7 +36,7 @@ pub use context::Context;
 pub use crew::{Executor, Job};
 pub use cruller_abi::{
     Access, AddressSpace, ArgInfo, ArgKind, CompileError, Debugging, DeviceKind, ImageType, KernelInfo,
-    Report,
+    Layout, Member, Number, Report,
 };
 /// The clock of [`Times`].
 #[doc(inline)]
@@ -47,17 +47,17 @@ pub use cruller_tiers::Tier;
 pub use device::{BASE_ALIGNMENT, DeviceInfo, KernelLimits};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Status, Times, UserEvent};
-pub use kernel::{Arg, AsArg, Kernel, Local, PreparedLaunch, WorkSize};
+pub use kernel::{Arg, AsArg, Fields, Kernel, Local, PreparedLaunch, WorkSize};
 pub use memory::{
-    Addressing, Buffer, ChannelOrder, ChannelType, Filter, Format, Image, ImageShape, Intent, Place, Sampler,
-    SharedMemory, Sharing,
+    Addressing, Borrowed, Buffer, ChannelOrder, ChannelType, ExternalMemory, Filter, Format, Image,
+    ImageShape, Intent, Mapped, MappedMut, Place, Sampler, Scope, SharedMemory, Sharing,
 };
 pub use platform::{Device, Hold, Platform};
 pub use precompile::Precompile;
 pub use program::{
     Module, ModuleKind, PendingProgram, Program, RecordedKernel, Recording, Source, Spirv, fat_binary,
 };
-pub use queue::{Queue, QueueOptions};
+pub use queue::{Queue, QueueOptions, Semaphore};
 pub use settings::Settings;
 
 /// Whether this build can compile source. Without a compiler, it runs program binaries only.

@@ -23,6 +23,16 @@ use crate::trace::Tracer;
 use crate::{DeviceKind, Error, output};
 
 /// The devices that one set of [`Settings`] offers. Clones are handles to the same platform.
+///
+/// ```
+/// use cruller::{Context, Platform, Settings};
+///
+/// let platform = Platform::new(Settings::from_env());
+/// let widest = platform.devices().iter().max_by_key(|device| device.info().compute_units).unwrap();
+/// let context = Context::new(&platform, &[widest.clone()])?;
+/// assert!(context.queue().device() == widest);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Platform {
     pub(crate) shared: Arc<Shared>,
@@ -115,6 +125,14 @@ impl Platform {
 
     /// Starts no promotion until the [`Hold`] is dropped, as for a busy scene. Builds are never held, since
     /// someone may be waiting for them.
+    ///
+    /// ```
+    /// # let context = cruller::Context::open(cruller::Settings::default())?;
+    /// let hold = context.platform().hold_promotions();
+    /// // A busy scene plays here, with no compile beside it.
+    /// drop(hold);
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
     pub fn hold_promotions(&self) -> Hold {
         let promoter = self.shared.services.promoter.clone();
         promoter.hold();
@@ -148,6 +166,19 @@ impl Platform {
 
     /// Has `watcher` told of each compile from now on, on the thread that waits for it. It then gets the dumps, which
     /// otherwise go to stderr. A platform has one watcher, and keeps the first.
+    ///
+    /// ```
+    /// # let context = cruller::Context::open(cruller::Settings::default().cache_size(0))?;
+    /// let (sender, compiled) = std::sync::mpsc::channel();
+    /// context.platform().watch_compiles(move |event| {
+    ///     if let cruller::CompileEvent::Compiled { kernel, .. } = event {
+    ///         sender.send(kernel.to_owned()).ok();
+    ///     }
+    /// });
+    /// context.build("kernel void clear(global int *x) { *x = 0; }")?.modules()[0].prepare()?;
+    /// assert_eq!(compiled.recv().unwrap(), "clear");
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
     pub fn watch_compiles(&self, watcher: impl Fn(CompileEvent<'_>) + Send + Sync + 'static) {
         self.shared.services.compiler.watcher.get_or_init(|| Box::new(watcher));
     }

@@ -54,9 +54,15 @@ pub unsafe extern "C" fn clCreateBufferWithProperties(
     code: Out<i32>,
 ) -> Handle<Memory> {
     create(context, code, || {
-        let context = context.get()?;
-        // SAFETY: OpenCL asks the same of `pointer`.
-        Memory::with_properties(&properties, || unsafe { new_buffer(context, flags, size, pointer) })
+        Memory::with_properties(context.get()?, &properties, |context, import| {
+            let Some(import) = import else {
+                // SAFETY: OpenCL asks the same of `pointer`.
+                return unsafe { new_buffer(context, flags, size, pointer) };
+            };
+            let flags = Flags::new(flags)?;
+            let buffer = flags.restrict(import.buffer(&context, flags, pointer, size)?);
+            Ok(Memory::new(context, flags, Body::Buffer(buffer), None))
+        })
     })
 }
 

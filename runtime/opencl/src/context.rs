@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char, c_void};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use opencl_sys as cl;
 use parking_lot::Mutex;
@@ -26,8 +25,6 @@ pub struct Context {
     pub holds: Mutex<Vec<cruller::Hold>>,
     /// What the host has allocated and not freed, by address.
     pub shared_memory: Mutex<BTreeMap<usize, cruller::SharedMemory>>,
-    /// How many of its user events the host has not set.
-    pub unset_events: AtomicUsize,
     properties: Vec<u64>,
     notify: Option<(Notify, UserData)>,
     destructors: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
@@ -62,13 +59,12 @@ impl Context {
             "a device cannot be opened a second time"
         );
         let core = cruller::Context::new(&platform, &cores)?;
-        let (holds, shared_memory, unset_events, destructors) = Default::default();
+        let (holds, shared_memory, destructors) = Default::default();
         let context = Object::new(Self {
             core,
             devices,
             holds,
             shared_memory,
-            unset_events,
             properties: properties.to_vec(),
             notify,
             destructors,

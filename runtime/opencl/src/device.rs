@@ -106,12 +106,14 @@ fn read_clock(device: Handle<Device>, timestamps: &[Out<u64>]) -> Result<()> {
 query!(clGetDeviceInfo(device: Device) => describe);
 
 fn describe(device: &Shared<Device>, name: u32) -> Result<Answer> {
-    let parts = [identity, execution, memory, language];
+    let parts = [identity, execution, memory];
     parts
         .iter()
         .find_map(|part| part(device, name))
+        .or_else(|| language(device, name))
         .or_else(|| crate::command_buffer::describe_device(name))
         .or_else(|| crate::sub_group::describe_device(device.core.kind(), name))
+        .or_else(|| crate::external::describe(std::slice::from_ref(device), name))
         .or_else(|| absent_feature(name))
         .ok_or_else(|| unknown(name))
 }
@@ -219,7 +221,7 @@ fn memory(device: &Device, name: u32) -> Option<Answer> {
     })
 }
 
-fn language(device: &Device, name: u32) -> Option<Answer> {
+fn language(device: &Shared<Device>, name: u32) -> Option<Answer> {
     const IEEE: u64 = cl::CL_FP_INF_NAN | cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_FMA;
     const ATOMICS: u64 = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED
         | cl::CL_DEVICE_ATOMIC_ORDER_ACQ_REL
@@ -229,7 +231,12 @@ fn language(device: &Device, name: u32) -> Option<Answer> {
         | cl::CL_DEVICE_ATOMIC_SCOPE_ALL_DEVICES;
     let info = device.core.info();
     let language = info.kind.language();
-    let extensions = || language.extensions().map(Into::into).chain(crate::extension::extensions());
+    let extensions = || {
+        language
+            .extensions()
+            .map(Into::into)
+            .chain(crate::extension::extensions(std::slice::from_ref(device)))
+    };
     let bits_if = |condition, bits| if condition { bits } else { 0 };
     Some(match name {
         cl::CL_DEVICE_EXTENSIONS => names(extensions()),

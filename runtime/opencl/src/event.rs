@@ -1,7 +1,6 @@
 //! Events, user events and their callbacks.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering;
 
 use cruller::Status;
 use opencl_sys as cl;
@@ -65,7 +64,6 @@ impl Event {
 pub extern "C" fn clCreateUserEvent(context: Handle<Context>, code: Out<i32>) -> Handle<Event> {
     create(context, code, || {
         let context = context.get()?;
-        context.unset_events.fetch_add(1, Ordering::Relaxed);
         Ok(Event::User { core: context.core.user_event(), context })
     })
 }
@@ -73,7 +71,7 @@ pub extern "C" fn clCreateUserEvent(context: Handle<Context>, code: Out<i32>) ->
 #[unsafe(no_mangle)]
 pub extern "C" fn clSetUserEventStatus(event: Handle<Event>, outcome: i32) -> i32 {
     status(event, || {
-        let Event::User { core, context } = &**event.get()? else {
+        let Event::User { core, .. } = &**event.get()? else {
             return Err(failure!(CL_INVALID_EVENT, "the event is a command's, not a user event"));
         };
         require!(
@@ -83,7 +81,6 @@ pub extern "C" fn clSetUserEventStatus(event: Handle<Event>, outcome: i32) -> i3
         );
         let was_open = if outcome == cl::CL_COMPLETE { core.complete() } else { core.fail(outcome) };
         require!(was_open, CL_INVALID_OPERATION, "the user event has been set before");
-        context.unset_events.fetch_sub(1, Ordering::Relaxed);
         Ok(())
     })
 }

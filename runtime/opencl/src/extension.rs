@@ -4,13 +4,20 @@ use std::ffi::c_void;
 
 use opencl_sys::make_version;
 
-use crate::handle::Handle;
+use crate::device::Device;
+use crate::handle::{Handle, Shared};
 use crate::platform::Platform;
 use crate::pointer::Text;
 use crate::query::NameVersion;
 
-/// Every device has these.
-pub fn extensions() -> impl Iterator<Item = NameVersion> {
+/// Those that all of `devices` have.
+pub fn extensions(devices: &[Shared<Device>]) -> impl Iterator<Item = NameVersion> + use<> {
+    let of_importers = [
+        ("cl_khr_external_memory", make_version(1, 0, 1)),
+        ("cl_khr_external_memory_opaque_fd", make_version(1, 0, 0)),
+        ("cl_khr_external_semaphore", make_version(1, 0, 1)),
+        ("cl_khr_external_semaphore_opaque_fd", make_version(1, 0, 0)),
+    ];
     [
         ("cl_khr_icd", make_version(1, 0, 0)),
         ("cl_khr_device_uuid", make_version(1, 0, 0)),
@@ -22,9 +29,11 @@ pub fn extensions() -> impl Iterator<Item = NameVersion> {
         ("cl_khr_spirv_queries", make_version(1, 0, 0)),
         ("cl_khr_command_buffer", make_version(0, 9, 8)),
         ("cl_khr_command_buffer_mutable_dispatch", make_version(0, 9, 5)),
+        ("cl_khr_semaphore", make_version(1, 0, 0)),
         ("cl_cruller_engine", make_version(1, 1, 0)),
     ]
     .into_iter()
+    .chain(crate::external::all_import(devices).then_some(of_importers).into_iter().flatten())
     .map(|(name, version)| NameVersion { name, version })
 }
 
@@ -50,9 +59,12 @@ const FUNCTIONS: &[&[(&str, *const c_void)]] = functions! {
     engine::executor: clSetContextExecutorCRULLER;
     engine::prepared: clCreatePreparedLaunchCRULLER, clRetainPreparedLaunchCRULLER, clReleasePreparedLaunchCRULLER,
         clSetPreparedLaunchArgCRULLER, clRunPreparedLaunchCRULLER, clGetPreparedLaunchInfoCRULLER;
+    external: clEnqueueAcquireExternalMemObjectsKHR, clEnqueueReleaseExternalMemObjectsKHR;
     image_commands: clCommandCopyImageKHR, clCommandCopyImageToBufferKHR, clCommandCopyBufferToImageKHR,
         clCommandFillImageKHR;
     launch: clGetKernelSuggestedLocalWorkSizeKHR;
+    semaphore: clCreateSemaphoreWithPropertiesKHR, clRetainSemaphoreKHR, clReleaseSemaphoreKHR, clGetSemaphoreInfoKHR,
+        clEnqueueSignalSemaphoresKHR, clEnqueueWaitSemaphoresKHR, clGetSemaphoreHandleForTypeKHR;
     spirv: clCreateProgramWithILKHR;
     svm: clCommandSVMMemcpyKHR, clCommandSVMMemFillKHR;
 };

@@ -51,6 +51,7 @@ pub fn code_of(error: &cruller::Error) -> i32 {
         ErrorKind::ImageFormat => cl::CL_IMAGE_FORMAT_NOT_SUPPORTED,
         ErrorKind::Misaligned => cl::CL_MISALIGNED_SUB_BUFFER_OFFSET,
         ErrorKind::Overlap => cl::CL_MEM_COPY_OVERLAP,
+        ErrorKind::Mapped => cl::CL_INVALID_OPERATION,
         ErrorKind::OutOfMemory => cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
         ErrorKind::OutOfResources | ErrorKind::Forked => cl::CL_OUT_OF_RESOURCES,
         ErrorKind::Options => cl::CL_INVALID_BUILD_OPTIONS,

@@ -239,10 +239,15 @@ pub unsafe extern "C" fn clCreateImageWithProperties(
     code: Out<i32>,
 ) -> Handle<Memory> {
     create(context, code, || {
-        let context = context.get()?;
-        // SAFETY: OpenCL asks the same of `pointer`.
-        Memory::with_properties(&properties, || unsafe {
-            new_image(context, flags, format, description, pointer)
+        Memory::with_properties(context.get()?, &properties, |context, import| {
+            // Only a linear image in a dedicated allocation would have the right texels, and a descriptor tells neither.
+            require!(
+                import.is_none(),
+                CL_IMAGE_FORMAT_NOT_SUPPORTED,
+                "external memory is imported only as a buffer, of which an image can then be made"
+            );
+            // SAFETY: OpenCL asks the same of `pointer`.
+            unsafe { new_image(context, flags, format, description, pointer) }
         })
     })
 }

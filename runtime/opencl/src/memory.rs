@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::command::{Command, EventOut, WaitList};
 use crate::context::Context;
 use crate::entry::status;
+use crate::external::{Devices, Import};
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Kind, Shared, counted};
 use crate::pointer::{Properties, UserData, array};
@@ -42,10 +43,14 @@ impl Flags {
         self.0 & bits != 0
     }
 
+    pub fn has_placement(self) -> bool {
+        self.has(PLACEMENT)
+    }
+
     /// The flags of a part or an image of `whole`, which may forbid more but allow no more.
     pub fn within(self, whole: Self) -> Result<Self> {
         require!(
-            !self.has(PLACEMENT),
+            !self.has_placement(),
             CL_INVALID_VALUE,
             "a view of a memory object takes its placement from that"
         );
@@ -89,6 +94,8 @@ pub struct Memory {
     pub body: Body,
     /// The object that this one is a view of, and the offset into it.
     pub whole: Option<(Shared<Memory>, usize)>,
+    /// If it was made from an external handle.
+    pub imported_for: Option<Devices>,
     properties: Vec<u64>,
     mappings: Mutex<Mappings>,
 }
@@ -132,19 +139,30 @@ impl Memory {
         body: Body,
         whole: Option<(Shared<Self>, usize)>,
     ) -> Self {
-        let memory = Self { context, flags, body, whole, properties: Vec::new(), mappings: Mutex::default() };
+        let memory = Self {
+            context,
+            flags,
+            body,
+            whole,
+            imported_for: None,
+            properties: Vec::new(),
+            mappings: Mutex::default(),
+        };
         if flags.has(cl::CL_MEM_ALLOC_HOST_PTR) {
             memory.bytes().pin();
         }
         memory
     }
 
-    /// Makes an object that has a list of properties. OpenCL 3.1 defines none, so the list must be empty.
-    pub fn with_properties(properties: &Properties, make: impl FnOnce() -> Result<Self>) -> Result<Self> {
-        if let Some([name, _]) = properties.pairs()?.first() {
-            return Err(failure!(CL_INVALID_PROPERTY, "{name:#x} is not a property of our memory objects"));
-        }
-        Ok(Self { properties: properties.to_vec(), ..make()? })
+    /// Makes an object that has a list of properties. All that there are concern external memory.
+    pub fn with_properties(
+        context: Shared<Context>,
+        properties: &Properties,
+        make: impl FnOnce(Shared<Context>, Option<&Import>) -> Result<Self>,
+    ) -> Result<Self> {
+        let (properties, import) = Import::parse(&context, properties)?;
+        let memory = make(context, import.as_ref())?;
+        Ok(Self { properties, imported_for: import.map(|import| import.devices), ..memory })
     }
 
     pub fn bytes(&self) -> &Buffer<u8> {

@@ -163,16 +163,17 @@ pub unsafe extern "C" fn clGetPlatformInfo(
 }
 
 fn describe(name: u32) -> Result<Answer> {
+    let devices = || &the_platform().devices;
     Ok(match name {
         cl::CL_PLATFORM_PROFILE => text(PROFILE),
         cl::CL_PLATFORM_VERSION => text(VERSION),
         cl::CL_PLATFORM_NUMERIC_VERSION => uint(Version::V3_1.packed()),
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => text(VENDOR),
-        cl::CL_PLATFORM_EXTENSIONS => names(extensions()),
-        cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => versions(extensions()),
+        cl::CL_PLATFORM_EXTENSIONS => names(extensions(devices())),
+        cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => versions(extensions(devices())),
         cl::CL_PLATFORM_HOST_TIMER_RESOLUTION => ulong(1),
         cl::CL_PLATFORM_ICD_SUFFIX_KHR => text("CRULLER"),
-        _ => return Err(unknown(name)),
+        _ => crate::external::describe_platform(devices(), name).ok_or_else(|| unknown(name))?,
     })
 }
 

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use opencl_sys::{CL_INVALID_PROPERTY, CL_INVALID_VALUE};
 
-use crate::failure::{Result, require};
+use crate::failure::{Result, failure, require};
 
 /// Where a result goes, if the caller wants it.
 #[repr(transparent)]
@@ -67,13 +67,25 @@ pub struct Properties(*const u64);
 impl Properties {
     /// The list as queries give it back: with its final zero, or empty if it is null.
     pub fn to_vec(&self) -> Vec<u64> {
+        self.with_lists(&[]).words
+    }
+
+    /// Reads a list in which the value of each name in `lists` is itself a list that ends with zero.
+    pub fn with_lists(&self, lists: &[u64]) -> Entries {
         if self.0.is_null() {
-            return Vec::new();
+            return Entries::default();
         }
         // SAFETY: the caller has passed a list that goes on up to its first zero name.
         let word = |index| unsafe { self.0.add(index).read() };
-        let end = (0..).step_by(2).find(|&index| word(index) == 0).unwrap_or(0);
-        (0..=end).map(word).collect()
+        let (mut values, mut next) = (Vec::new(), 0);
+        while word(next) != 0 {
+            let (name, start) = (word(next), next + 1);
+            let is_list = lists.contains(&name);
+            let length = if is_list { (start..).take_while(|&index| word(index) != 0).count() } else { 1 };
+            values.push((name, start..start + length));
+            next = start + length + usize::from(is_list);
+        }
+        Entries { words: (0..=next).map(word).collect(), values }
     }
 
     /// The pairs, unless a name comes twice.
@@ -92,6 +104,30 @@ impl Properties {
     /// As [`Self::pairs`], for the calls in which a name that comes twice is `CL_INVALID_VALUE`.
     pub fn pairs_of_values(&self) -> Result<Vec<[u64; 2]>> {
         self.pairs().map_err(|twice| twice.recoded(CL_INVALID_PROPERTY, CL_INVALID_VALUE))
+    }
+}
+
+/// [`Properties`] whose values may be lists.
+#[derive(Default)]
+pub struct Entries {
+    /// As queries give them back.
+    pub words: Vec<u64>,
+    /// Each name, and where its value lies in `words`.
+    values: Vec<(u64, std::ops::Range<usize>)>,
+}
+
+impl Entries {
+    /// The value of each of `names` that is given. No other name may come, and none twice.
+    pub fn values<const N: usize>(&self, names: [u64; N]) -> Result<[Option<&[u64]>; N]> {
+        let mut found = [None; N];
+        for (name, value) in &self.values {
+            let place = names.iter().position(|known| known == name);
+            let place = place
+                .ok_or_else(|| failure!(CL_INVALID_PROPERTY, "{name:#x} is not a property of this object"))?;
+            let earlier = found[place].replace(&self.words[value.clone()]);
+            require!(earlier.is_none(), CL_INVALID_PROPERTY, "property {name:#x} comes twice");
+        }
+        Ok(found)
     }
 }
 
@@ -144,5 +180,5 @@ pub unsafe fn array<'a, T>(start: *const T, count: usize, what: &str) -> Result<
 pub type Triple<'a> = Option<&'a [usize; 3]>;
 
 pub fn given<T: Copy>(value: Option<&T>, what: &str) -> Result<T> {
-    value.copied().ok_or_else(|| crate::failure::failure!(CL_INVALID_VALUE, "the {what} is null"))
+    value.copied().ok_or_else(|| failure!(CL_INVALID_VALUE, "the {what} is null"))
 }

@@ -134,10 +134,10 @@ pub extern "C" fn clReleaseCommandQueue(queue: Handle<Queue>) -> i32 {
         let queue = queue.get()?;
         queue.core.flush();
         // Hosts free the memory of their last transfers once the queue is gone. But one that has yet to set a user
-        // event might wait for itself here.
+        // event, or to signal a semaphore, might wait for itself here.
         if queue.references() == 1
             && queue.has_used_host_memory.load(Ordering::Relaxed)
-            && queue.context.unset_events.load(Ordering::Relaxed) == 0
+            && !queue.core.waits_for_the_host()
         {
             // The commands' events and the context's callback tell of a failure.
             queue.core.finish().ok();

@@ -2,13 +2,16 @@
 
 mod denormals;
 mod engine;
+pub mod external;
 mod facts;
+mod layouts;
 mod memory;
 pub mod model;
 mod printf;
 mod programs;
 mod queues;
 pub mod sharing;
+pub mod slices;
 mod stored;
 mod waits;
 

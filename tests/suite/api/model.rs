@@ -17,7 +17,7 @@ use crate::random::seeds;
 use crate::support::settings;
 
 /// The second kernel has a loop, so it is never known to be brief.
-const SOURCE: &str = "
+pub const SOURCE: &str = "
     #define MIX(to, i) if (i < count) to[i] = to[i] * 3 + from[i] + by
     kernel void mix(global uint *to, global const uint *from, uint count, uint by) { MIX(to, get_global_id(0)); }
     kernel void looped(global uint *to, global const uint *from, uint count, uint by) {

@@ -10,7 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { INVALID_VALUE = 1, NOT_READY = 600, SHARED_MEMORY = 48 << 10, MOST_RANGES = 1 << 14, TEXTURE_ALIGN = 512, ROW_ALIGN = 32 };
 
@@ -24,7 +26,7 @@ static int setting(const char *name, int otherwise) { return getenv(name) ? atoi
 SUCCEEDS(cuInit) SUCCEEDS(cuDeviceGet) SUCCEEDS(cuCtxDestroy_v2) SUCCEEDS(cuCtxPushCurrent_v2)
 SUCCEEDS(cuCtxPopCurrent_v2) SUCCEEDS(cuLinkCreate_v2) SUCCEEDS(cuLinkDestroy)
 SUCCEEDS(cuModuleLoadData) SUCCEEDS(cuModuleUnload) SUCCEEDS(cuModuleGetFunction) SUCCEEDS(cuFuncGetAttribute)
-SUCCEEDS(cuGraphExecDestroy)
+SUCCEEDS(cuGraphExecDestroy) SUCCEEDS(cuDestroyExternalMemory) SUCCEEDS(cuDestroyExternalSemaphore)
 
 /* Like the real assembler, this cannot bear its exit handler running while it works. */
 static _Atomic int assembling;
@@ -96,7 +98,29 @@ int cuMemAlloc_v2(char **start, size_t size)
 
 int cuMemAllocManaged(char **start, size_t size) { return cuMemAlloc_v2(start, size); }
 int cuMemHostAlloc(char **start, size_t size) { return cuMemAlloc_v2(start, size); }
-int cuMemFree_v2(char *start) { return cuMemHostUnregister(start) ?: (free(start), 0); }
+
+/* Another API's memory is any file. It is mapped in a span of its own, and never unmapped. */
+typedef struct { int type; union { int descriptor; void *others[2]; }; size_t size; } External;
+static char imports[1 << 20] __attribute__((aligned(4096)));
+static _Atomic size_t imported_bytes;
+
+int cuMemFree_v2(char *start)
+{
+    int is_imported = start >= imports && start < imports + sizeof imports;
+    return cuMemHostUnregister(start) ?: (free(is_imported ? NULL : start), 0);
+}
+
+int cuImportExternalMemory(char **start, const External *given)
+{
+    char *place = imports + (imported_bytes += (given->size + 4095) & ~4095) - ((given->size + 4095) & ~4095);
+    *start = mmap(place, given->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, given->descriptor, 0);
+    return *start == MAP_FAILED ? INVALID_VALUE : close(given->descriptor);
+}
+
+int cuExternalMemoryGetMappedBuffer(char **start, char *whole, const size_t offset_and_size[2])
+{
+    return cuMemHostRegister_v2(*start = whole + offset_and_size[0], offset_and_size[1]);
+}
 
 static void require_reachable(const char *start, size_t size)
 {
@@ -131,8 +155,8 @@ typedef struct { uint32_t *to, *from, count, by; } Mix;
 typedef struct Stream Stream;
 typedef struct { Stream *stream; size_t position; double time; } Event;
 typedef struct {
-    enum { NOTHING, COPY, SET, MIX, WAIT, STAMP } kind;
-    union { Copy copy; Set set; Mix mix; Event waited; Event *stamped; };
+    enum { NOTHING, COPY, SET, MIX, WAIT, STAMP, COUNT } kind;
+    union { Copy copy; Set set; Mix mix; Event waited; Event *stamped; uint32_t *count; };
 } Work;
 
 /* A graph is a stream that is never run. */
@@ -162,6 +186,7 @@ static void run(Work work)
     case MIX:
         for (uint32_t i = 0; i < work.mix.count; i++) work.mix.to[i] = work.mix.to[i] * 3 + work.mix.from[i] + work.mix.by;
         break;
+    case COUNT: ++*work.count; break;
     case WAIT: run_until(work.waited.stream, work.waited.position); break;
     case STAMP: clock_gettime(CLOCK_MONOTONIC, &now), work.stamped->time = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
     }
@@ -235,6 +260,26 @@ int cuLaunchKernel(void *function, unsigned x, unsigned y, unsigned z, unsigned 
 {
     Call call = {function, {x, y, z}, {width, height, depth}, shared, parameters};
     return shared > SHARED_MEMORY ? INVALID_VALUE : add(stream, launch(&call));
+}
+
+/* ---- Another API's semaphores. Each is a file of three counts. ---- */
+
+typedef struct { uint32_t signals_given, signals_done, waits_done; } Semaphore;
+
+int cuImportExternalSemaphore(char **semaphore, const External *given)
+{
+    return cuImportExternalMemory(semaphore, &(External){.descriptor = given->descriptor, .size = sizeof(Semaphore)});
+}
+
+int cuSignalExternalSemaphoresAsync(Semaphore **semaphore, void *values, unsigned count, Stream *stream)
+{
+    (*semaphore)->signals_given++;
+    return add(stream, (Work){COUNT, .count = &(*semaphore)->signals_done});
+}
+
+int cuWaitExternalSemaphoresAsync(Semaphore **semaphore, void *values, unsigned count, Stream *stream)
+{
+    return add(stream, (Work){COUNT, .count = &(*semaphore)->waits_done});
 }
 
 /* ---- Graphs. A node is its place, from 1 on. ---- */

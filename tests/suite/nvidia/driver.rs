@@ -5,6 +5,7 @@ use std::process::Command;
 
 use cruller::Context;
 use cruller::settings::{DeviceChoice, TierPolicy};
+use tempfile::TempDir;
 
 use super::on_gpu;
 use crate::support::{Case, Trace, in_own_process, open};
@@ -18,8 +19,8 @@ fn on_stand_in(test: &str, variables: &[(&str, &str)]) -> Vec<u64> {
         .collect()
 }
 
-#[track_caller]
-fn log_of_stand_in(test: &str, variables: &[(&str, &str)]) -> String {
+/// A folder for `LD_LIBRARY_PATH`.
+pub fn build_stand_in() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/nvidia/driver.c");
     // The second is as the toolkit's stub, whose every call fails.
@@ -32,6 +33,12 @@ fn log_of_stand_in(test: &str, variables: &[(&str, &str)]) -> String {
             .arg(folder.path().join(name));
         assert!(cc.status().unwrap().success());
     }
+    folder
+}
+
+#[track_caller]
+fn log_of_stand_in(test: &str, variables: &[(&str, &str)]) -> String {
+    let folder = build_stand_in();
     let path = ("LD_LIBRARY_PATH", folder.path().to_str().unwrap());
     let output = in_own_process(&format!("nvidia::driver::{test}"), &[variables, &[path]].concat());
     let [printed, log] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
@@ -130,6 +137,20 @@ fn graphs_of_commands_on_a_lazy_gpu_and_the_cpu_act_as_if_run_in_order() {
 #[ignore = "needs the stand-in"]
 fn model() {
     crate::api::model::check([DeviceChoice::Cpu, DeviceChoice::Nvidia]);
+}
+
+#[test]
+fn slices_and_a_renderer_s_memory_stay_in_step_with_a_lazy_gpu() {
+    log_of_stand_in("sharing", &[("MIX", "1")]);
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn sharing() {
+    let context = open(on_gpu(TierPolicy::One));
+    crate::api::slices::check_scopes(&context);
+    crate::api::slices::check_maps(&context);
+    crate::api::external::check_on_the_stand_in();
 }
 
 #[test]

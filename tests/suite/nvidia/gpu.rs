@@ -242,3 +242,13 @@ fn kernels_at_the_advertised_limits_run() {
         tiers.iter().for_each(|context| assert_eq!(case.run(context), case.run(&cpu), "{}", case.source));
     }
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn slices_are_lent_both_ways() {
+    for context in both_tiers() {
+        crate::api::slices::check_scopes(&context);
+        crate::api::slices::check_unaligned_vectors(&context);
+        crate::api::slices::check_maps(&context);
+    }
+}

@@ -1,6 +1,6 @@
 //! The NVIDIA device.
 
-mod driver;
+pub mod driver;
 mod gpu;
 mod limits;
 mod ptx;

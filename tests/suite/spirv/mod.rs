@@ -56,7 +56,7 @@ fn try_clang(source: &str, level: &str) -> Result<Vec<u8>, String> {
         .ok_or_else(|| String::from_utf8_lossy(&output.stderr).into())
 }
 
-fn clang(source: &str) -> Spirv {
+pub fn clang(source: &str) -> Spirv {
     Spirv::new(try_clang(source, "-O2").unwrap()).unwrap().options(Case::options(source))
 }
 

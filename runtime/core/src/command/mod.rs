@@ -12,7 +12,7 @@ pub(crate) use self::operation::Operation;
 use self::replay::Replay;
 use crate::Intent;
 use crate::bulk::BRIEF_BYTES;
-use crate::device::{DeviceError, Length, Turn};
+use crate::device::{DeviceError, DeviceSemaphore, Length, Passage, Turn};
 use crate::memory::{Cuboid, Home, Region, TransferLocks};
 use crate::pitched::volume;
 
@@ -27,6 +27,13 @@ pub(crate) enum Command {
     Migrate {
         regions: Vec<Arc<Region>>,
         to_host: bool,
+    },
+    /// Takes buffers from another API, or gives them back, as that API's intent says.
+    HandOver(Vec<Arc<Region>>, Intent),
+    Semaphores {
+        imported: Vec<Arc<dyn DeviceSemaphore>>,
+        passage: Passage,
+        _kept: Box<dyn Send>,
     },
 }
 
@@ -71,6 +78,16 @@ impl Command {
                     usage.acquire(if *to_host { Home::Host } else { Home::Device }, turn)?;
                 }
                 Ok(())
+            }
+            Self::HandOver(regions, intent) => {
+                (turn.begin)(Length::Short);
+                regions.iter().try_for_each(|region| region.acquire_outside(*intent, turn))
+            }
+            Self::Semaphores { imported, passage, .. } => {
+                let stream = turn.stream.ok_or_else(DeviceError::shut_down)?;
+                (turn.begin)(Length::Short);
+                // SAFETY: `self` keeps them alive, and only a queue of their own device takes them.
+                imported.iter().try_for_each(|semaphore| unsafe { semaphore.pass(*passage, &**stream) })
             }
         }
     }

@@ -22,7 +22,7 @@ use cruller_tiers::{Promoter, Tier};
 
 pub(crate) use self::reload::Legacies;
 pub(crate) use self::stream::{
-    Accelerator, DeviceAllocation, Graph, Pin, Point, Side, Stopwatch, Stream, Work,
+    Accelerator, DeviceAllocation, DeviceSemaphore, Graph, Passage, Pin, Point, Side, Stopwatch, Stream, Work,
 };
 pub(crate) use self::tiered::encode;
 use crate::Sharing;
@@ -99,7 +99,7 @@ pub(crate) trait DeviceKernel: Any + Send + Sync {
         _args: &[Argument<'_>],
         _turn: &Turn,
     ) -> Result<Vec<u8>, DeviceError> {
-        Err(DeviceError::Lost("the GPU's driver has shut down, as the process is exiting".into()))
+        Err(DeviceError::shut_down())
     }
 
     fn tiering(&self) -> &dyn Tiering;
@@ -162,6 +162,23 @@ impl Turn<'_> {
     /// Stands before each step that may take long.
     pub fn may_block(&self) -> Result<(), DeviceError> {
         if self.is_hurried { Err(DeviceError::WouldBlock) } else { Ok(()) }
+    }
+
+    /// Whether the command goes on a stream of `accelerator`.
+    pub fn is_on(&self, accelerator: &Arc<dyn Accelerator>) -> bool {
+        self.stream.is_some_and(|stream| Arc::ptr_eq(stream.accelerator(), accelerator))
+    }
+
+    /// Gives `work` a turn on a new stream of `accelerator`, and waits for that stream.
+    pub fn aside(
+        &self,
+        accelerator: Arc<dyn Accelerator>,
+        work: impl FnOnce(&Turn) -> Result<(), DeviceError>,
+    ) -> Result<(), DeviceError> {
+        self.may_block()?;
+        let stream = accelerator.open_stream()?;
+        let sent = work(&Turn { stream: Some(&stream), ..*self });
+        Point::end_of(&stream).wait().and(sent)
     }
 
     /// Takes a lock that another command may hold for long.
@@ -257,9 +274,18 @@ pub enum DeviceError {
     /// The device or its driver failed.
     #[error("{0}")]
     Lost(String),
+    /// The host has these bytes of the storage as a slice.
+    #[error("bytes {0:?} of the buffer are mapped as a slice, which must be dropped first")]
+    Mapped(std::ops::Range<usize>),
     /// The answer to a [hurried](Turn::is_hurried) thread. No host ever sees it.
     #[error("the command cannot start at once")]
     WouldBlock,
+}
+
+impl DeviceError {
+    pub(crate) fn shut_down() -> Self {
+        Self::Lost("the GPU's driver has shut down, as the process is exiting".into())
+    }
 }
 
 /// A whole program for one kind of device.

@@ -2,11 +2,13 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use cruller_abi::Argument;
 
 use super::{DeviceError, DeviceKernel, Turn};
+use crate::ExternalMemory;
 use crate::pitched::{Extent, Pitched};
 
 pub(crate) trait Accelerator: Send + Sync {
@@ -22,6 +24,19 @@ pub(crate) trait Accelerator: Send + Sync {
     /// Zeroed memory that the host and every such device reach at one address.
     fn allocate_shared(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError>;
 
+    /// `size` bytes of another API's `memory`, of whose descriptor this is a duplicate.
+    fn import_memory(
+        self: Arc<Self>,
+        descriptor: OwnedFd,
+        memory: &ExternalMemory,
+        size: usize,
+    ) -> Result<Box<dyn DeviceAllocation>, DeviceError>;
+
+    fn import_semaphore(
+        self: Arc<Self>,
+        descriptor: OwnedFd,
+    ) -> Result<Arc<dyn DeviceSemaphore>, DeviceError>;
+
     fn open_stream(self: Arc<Self>) -> Result<Arc<dyn Stream>, DeviceError>;
 
     /// An empty graph, for this device's streams.
@@ -31,6 +46,20 @@ pub(crate) trait Accelerator: Send + Sync {
 /// Freed when dropped, which must be after all work on it has ended.
 pub(crate) trait DeviceAllocation: Send + Sync {
     fn address(&self) -> u64;
+}
+
+/// A binary semaphore that another API has too.
+pub(crate) trait DeviceSemaphore: Send + Sync {
+    /// # Safety
+    /// The semaphore must live until `stream`, which is its own device's, has passed it.
+    unsafe fn pass(&self, passage: Passage, stream: &dyn Stream) -> Result<(), DeviceError>;
+}
+
+/// What a stream does at a semaphore.
+#[derive(Clone, Copy)]
+pub(crate) enum Passage {
+    Signal,
+    Wait,
 }
 
 pub(crate) type Pin = Box<dyn Send + Sync>;

@@ -1,18 +1,34 @@
 //! What can be passed to a kernel, and the check that it suits the parameter.
 
-use std::any::TypeId;
+use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::memory::Region;
+use super::layout::RustType;
+use crate::error::ensure;
+use crate::memory::{Region, Terms};
 use crate::{
-    AddressSpace, ArgKind, Buffer, Context, Error, ErrorKind, Image, KernelInfo, Result, Sampler,
-    SharedMemory,
+    AddressSpace, ArgInfo, ArgKind, Borrowed, Buffer, Context, Error, ErrorKind, Image, KernelInfo, Layout,
+    Result, Sampler, SharedMemory,
 };
 
 /// Something that a kernel can take: plain data (a number, an array for a vector, a `#[repr(C)]` struct), a
-/// [`Buffer`], an [`Image`], a [`Sampler`] or [`Local`] memory. A three-element vector is passed as four.
+/// [`Buffer`], a [`Borrowed`] slice, an [`Image`], a [`Sampler`] or [`Local`] memory. A three-element vector is passed as
+/// four.
+///
+/// A buffer is refused if its elements cannot line up with those of the parameter. [`Buffer::bytes`] suit any.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// use cruller::AsArg;
+///
+/// let kernel = context.build("kernel void lift(global float3 *points) {}")?.kernel("lift")?;
+/// kernel.check_arg(0, &context.buffer::<[f32; 4]>(100)?.as_arg())?;
+/// let error = kernel.check_arg(0, &context.buffer::<[f32; 3]>(100)?.as_arg()).unwrap_err();
+/// assert!(error.to_string().contains("`float3` has 16 bytes"));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 pub trait AsArg {
     /// This value as an argument.
     fn as_arg(&self) -> Arg<'_>;
@@ -23,7 +39,9 @@ pub trait AsArg {
 pub struct Arg<'a> {
     pub(super) given: Given<'a>,
     /// The Rust type of the value or of the buffer's elements, if it came with one.
-    element: Option<TypeId>,
+    element: Option<RustType>,
+    /// For a borrowed slice.
+    pub(super) terms: Option<Terms<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +56,21 @@ pub(super) enum Given<'a> {
 }
 
 /// Local memory for each work-group, in bytes.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let source = "kernel void mirror(global int *x, local int *tile) {
+///     tile[get_local_id(0)] = x[get_global_id(0)];
+///     barrier(CLK_LOCAL_MEM_FENCE);
+///     x[get_global_id(0)] = tile[get_local_size(0) - 1 - get_local_id(0)];
+/// }";
+/// let (queue, values) = (context.queue(), context.buffer_from(&[1, 2, 3, 4])?);
+/// let (size, tile) = (cruller::WorkSize::from(4).local([2]), cruller::Local::of::<i32>(2));
+/// // SAFETY: each work-item has an element of both.
+/// unsafe { queue.launch(&context.build(source)?.kernel("mirror")?, size, &[&values, &tile]) }?;
+/// assert_eq!(queue.read(&values)?, [2, 1, 4, 3]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Local(pub usize);
 
@@ -69,28 +102,23 @@ impl<'a> Arg<'a> {
     }
 
     fn untyped(given: Given<'a>) -> Self {
-        Self { given, element: None }
+        Self { given, element: None, terms: None }
+    }
+
+    fn of<T>(given: Given<'a>) -> Self {
+        Self { element: Some(RustType::of::<T>()), ..Self::untyped(given) }
     }
 
     pub(super) fn check(&self, context: &Context, kernel: &KernelInfo, index: usize) -> Result<()> {
-        let Some(parameter) = kernel.args.get(index) else {
-            let reason = format!(
-                "kernel {} has {} parameters, so none is number {index}",
-                kernel.name,
-                kernel.args.len()
-            );
-            return Err(Error::new(ErrorKind::ArgCount, reason));
-        };
-        let refuse = |kind, given: &str| {
-            let (kernel, type_name, name) = (&kernel.name, &parameter.type_name, &parameter.name);
-            Err(Error::new(
-                kind,
-                format!("argument {index} of {kernel} is `{type_name} {name}`, but was given {given}"),
-            ))
-        };
-        match (self.given, parameter.kind) {
+        let parameter = Parameter::of(kernel, index)?;
+        let refuse = |kind, given: &str| Err(parameter.refusal(kind, given));
+        match (self.given, parameter.info.kind) {
             (Given::Value(bytes), ArgKind::Value { size, .. }) if bytes.len() != size as usize => {
-                return refuse(ErrorKind::ArgSize, &format!("{} bytes in place of {size}", bytes.len()));
+                // The sizes say all that there is to say of a type without padding.
+                let padded = parameter.layout().filter(|layout| layout.padding() > 0);
+                let why =
+                    padded.map(|layout| format!(": {}", parameter.describe(layout))).unwrap_or_default();
+                return refuse(ErrorKind::ArgSize, &format!("{} bytes in place of {size}{why}", bytes.len()));
             }
             (Given::Buffer(region), ArgKind::Pointer(AddressSpace::Global | AddressSpace::Constant)) => {
                 region.map_or(Ok(()), |region| context.require_same(&region.context, "buffer"))?;
@@ -111,30 +139,65 @@ impl<'a> Arg<'a> {
             }
             (Given::Sampler(_), _) => return refuse(ErrorKind::ArgValue, "a sampler"),
         }
-        match self.element.and_then(|element| NUMBERS.iter().find(|number| number.0 == element)) {
-            Some((_, rust, opencl)) if is_another_number(&parameter.type_name, opencl) => {
-                refuse(ErrorKind::ArgValue, rust)
-            }
-            _ => Ok(()),
+        if self.terms.is_some_and(|terms| !terms.is_mutable) && kernel.may_write[index] {
+            return refuse(
+                ErrorKind::ArgValue,
+                "a `&[T]`, which the kernel may write to: lend it with `borrow_mut`",
+            );
         }
+        self.element.map_or(Ok(()), |element| parameter.check_element(element))
     }
 }
 
-/// Rust's numbers, with the OpenCL C type that each may be passed for, signed or not. Bytes and 16-bit numbers are
-/// left out, as they also stand for raw memory and for `half`.
-const NUMBERS: [(TypeId, &str, &str); 6] = [
-    (TypeId::of::<f32>(), "f32", "float"),
-    (TypeId::of::<f64>(), "f64", "double"),
-    (TypeId::of::<i32>(), "i32", "int"),
-    (TypeId::of::<u32>(), "u32", "int"),
-    (TypeId::of::<i64>(), "i64", "long"),
-    (TypeId::of::<u64>(), "u64", "long"),
-];
+/// A kernel's parameter, as errors name it.
+pub(super) struct Parameter<'a> {
+    kernel: &'a KernelInfo,
+    index: usize,
+    info: &'a ArgInfo,
+}
 
-fn is_another_number(type_name: &str, opencl: &str) -> bool {
-    let scalar =
-        type_name.trim_start_matches('u').trim_end_matches(|last: char| last == '*' || last.is_ascii_digit());
-    scalar != opencl && NUMBERS.iter().any(|number| number.2 == scalar)
+impl<'a> Parameter<'a> {
+    pub fn of(kernel: &'a KernelInfo, index: usize) -> Result<Self> {
+        let (name, count) = (&kernel.name, kernel.args.len());
+        ensure!(index < count, ArgCount, "kernel {name} has {count} parameters, so none is number {index}");
+        Ok(Self { kernel, index, info: &kernel.args[index] })
+    }
+
+    pub fn layout(&self) -> Option<&'a Layout> {
+        self.kernel.layouts.get(self.index)?.as_ref()
+    }
+
+    pub fn describe(&self, layout: &Layout) -> String {
+        format!("`{}` has {layout}", self.info.type_name.trim_end_matches('*'))
+    }
+
+    fn check_element(&self, element: RustType) -> Result<()> {
+        // Bytes suit any layout, and are all that the C API passes.
+        let Some(layout) = self.layout().filter(|_| element.size > 1) else { return Ok(()) };
+        let given = if element.has_other_numbers_than(layout) {
+            element.name.into()
+        } else if !element.lines_up_with(layout) {
+            let advice = "if that is meant, pass the elements as bytes";
+            format!(
+                "elements that do not line up with it: {}, but {element}; {advice}",
+                self.describe(layout)
+            )
+        } else {
+            return Ok(());
+        };
+        Err(self.refusal(ErrorKind::ArgValue, &given))
+    }
+
+    fn refusal(&self, kind: ErrorKind, given: &str) -> Error {
+        Error::new(kind, format!("{self}, but was given {given}"))
+    }
+}
+
+impl fmt::Display for Parameter<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let ArgInfo { type_name, name, .. } = self.info;
+        write!(out, "argument {} of {} is `{type_name} {name}`", self.index, self.kernel.name)
+    }
 }
 
 impl AsArg for Arg<'_> {
@@ -145,13 +208,19 @@ impl AsArg for Arg<'_> {
 
 impl<T: Pod> AsArg for T {
     fn as_arg(&self) -> Arg<'_> {
-        Arg { given: Given::Value(bytemuck::bytes_of(self)), element: Some(TypeId::of::<T>()) }
+        Arg::of::<T>(Given::Value(bytemuck::bytes_of(self)))
     }
 }
 
 impl<T: Pod> AsArg for Buffer<T> {
     fn as_arg(&self) -> Arg<'_> {
-        Arg { given: Given::Buffer(Some(&self.region)), element: Some(TypeId::of::<T>()) }
+        Arg::of::<T>(Given::Buffer(Some(&self.region)))
+    }
+}
+
+impl<T: Pod> AsArg for Borrowed<'_, T> {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg { terms: Some(self.terms), ..Arg::of::<T>(Given::Buffer(self.region.as_ref())) }
     }
 }
 

@@ -12,8 +12,10 @@ use super::{Instance, printf};
 use crate::command::{Command, Operation};
 use crate::device::{self, DeviceError, Turn, Work};
 use crate::error::ensure;
-use crate::memory::{Home, Pointer, Region, Use};
-use crate::{Arg, AsArg, Context, Device, Event, Image, Intent, Kernel, Queue, Result, WorkSize};
+use crate::memory::{Home, Pointer, Region, Terms, Use};
+use crate::{
+    Arg, AsArg, Context, Device, Error, ErrorKind, Event, Image, Intent, Kernel, Queue, Result, WorkSize,
+};
 
 /// An argument that a launch owns.
 #[derive(Clone)]
@@ -54,8 +56,14 @@ impl Queue {
         size: impl Into<WorkSize>,
         args: &[&dyn AsArg],
     ) -> Result<Event> {
-        let launch = Launch::new(self.context(), self.device(), kernel, size.into(), args)?;
-        self.enqueue(Command::Operation(Operation::Launch(launch)))
+        let mut borrowed = SmallVec::<[_; 4]>::new();
+        let launch = Launch::borrowing(self.context(), self.device(), kernel, size.into(), args, |terms| {
+            borrowed.push(terms);
+            Ok(())
+        })?;
+        let event = self.enqueue(Command::Operation(Operation::Launch(launch)))?;
+        borrowed.into_iter().for_each(|terms| terms.note(&event));
+        Ok(event)
     }
 }
 
@@ -94,13 +102,31 @@ impl Held {
     }
 }
 
+fn refuse_borrowed(_: Terms<'_>) -> Result<()> {
+    let reason = "a recorded or prepared launch could outlive a borrowed slice, so it needs a buffer";
+    Err(Error::new(ErrorKind::ArgValue, reason))
+}
+
 impl Launch {
+    /// A launch that may be kept.
     pub fn new(
         context: &Context,
         device: &Device,
         kernel: &Kernel,
         size: WorkSize,
         args: &[&dyn AsArg],
+    ) -> Result<Self> {
+        Self::borrowing(context, device, kernel, size, args, refuse_borrowed)
+    }
+
+    /// `borrow` is told of each slice among `args`.
+    fn borrowing<'a>(
+        context: &Context,
+        device: &Device,
+        kernel: &Kernel,
+        size: WorkSize,
+        args: &[&'a dyn AsArg],
+        mut borrow: impl FnMut(Terms<'a>) -> Result<()>,
     ) -> Result<Self> {
         context.require_same(&kernel.context, "kernel")?;
         let kernel = kernel.on(device)?;
@@ -120,8 +146,9 @@ impl Launch {
             args: SmallVec::with_capacity(count),
             values: SmallVec::new(),
         };
-        for (index, arg) in args.iter().map(|arg| arg.as_arg()).enumerate() {
+        for (index, arg) in args.iter().map(|&arg| arg.as_arg()).enumerate() {
             arg.check(context, info, index)?;
+            arg.terms.map_or(Ok(()), &mut borrow)?;
             let end = launch.values.len();
             launch.args.push(Held::new(context, device, arg.given, &mut launch.values, end)?);
         }
@@ -138,6 +165,7 @@ impl Launch {
 
     pub fn set_arg(&mut self, context: &Context, index: usize, arg: &Arg) -> Result<()> {
         arg.check(context, self.kernel.info(), index)?;
+        arg.terms.map_or(Ok(()), refuse_borrowed)?;
         let offset = if let Held::Value(bytes) = &self.args[index] { bytes.start as usize } else { 0 };
         let held = Held::new(context, self.kernel.module.device(), arg.given, &mut self.values, offset)?;
         let before = std::mem::replace(&mut self.args[index], held);

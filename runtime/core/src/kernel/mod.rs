@@ -2,6 +2,7 @@
 
 mod arg;
 mod launch;
+mod layout;
 mod prepared;
 mod printf;
 mod variables;
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 
 pub use arg::{Arg, AsArg, Local};
 pub(crate) use launch::Launch;
+pub use layout::Fields;
 pub use prepared::PreparedLaunch;
 pub use work_size::WorkSize;
 
@@ -30,6 +32,15 @@ const FEW_KERNELS: usize = 3;
 const GRACE: Duration = Duration::from_millis(1);
 
 /// A function of a [`Program`](crate::Program) that a [`Queue`](crate::Queue) can launch.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let kernel = context.build("kernel void copy(global int *to, global int *from) { *to = *from; }")?.kernel("copy")?;
+/// assert_eq!(kernel.info().args[1].name, "from");
+/// assert_eq!(kernel.info().may_write, [true, false]);
+/// assert!(kernel.limits(&context.devices()[0])?.max_work_group_size >= 256);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Kernel {
     context: Context,

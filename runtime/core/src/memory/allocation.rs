@@ -70,11 +70,23 @@ unsafe impl Sync for Allocation {}
 impl Allocation {
     /// `size` is within a device's largest allocation, so sums with it do not overflow.
     pub(super) fn new(size: usize, recycler: &Arc<Recycler>) -> Result<Self> {
-        let allocation =
-            if size < MAP_FROM { Self::on_heap(size + SLACK) } else { Self::mapped(size + SLACK, recycler) };
-        allocation.ok_or_else(|| {
-            Error::new(ErrorKind::OutOfMemory, format!("the host has no {size} bytes to spare"))
-        })
+        let allocation = if size < MAP_FROM {
+            Self::on_heap(size + SLACK, BASE_ALIGNMENT)
+        } else {
+            Self::mapped(size + SLACK, recycler)
+        };
+        allocation.ok_or_else(|| out_of_memory(size))
+    }
+
+    /// One whose [block](Self::heap_block) starts and ends at multiples of `alignment`.
+    pub(super) fn in_pages(size: usize, alignment: usize) -> Result<Self> {
+        Self::on_heap((size + SLACK).next_multiple_of(alignment), alignment)
+            .ok_or_else(|| out_of_memory(size))
+    }
+
+    pub(super) fn heap_block(&self) -> Option<NonNull<[u8]>> {
+        let Owner::Heap(layout) = self.owner else { return None };
+        Some(NonNull::slice_from_raw_parts(self.start, layout.size()))
     }
 
     pub(super) fn borrowed(start: NonNull<u8>) -> Self {
@@ -131,8 +143,8 @@ impl Allocation {
         Ok(())
     }
 
-    fn on_heap(size: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(size, BASE_ALIGNMENT).ok()?;
+    fn on_heap(size: usize, alignment: usize) -> Option<Self> {
+        let layout = Layout::from_size_align(size, alignment).ok()?;
         // SAFETY: the slack makes the size non-zero.
         let start = NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
         Some(Self { start, owner: Owner::Heap(layout), clearing: None })
@@ -146,6 +158,10 @@ impl Allocation {
         recycler.bytes_in_use.fetch_add(size, Ordering::Relaxed);
         Some(Self { start, owner: Owner::Mapping(mapping, recycler.clone()), clearing })
     }
+}
+
+fn out_of_memory(size: usize) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format!("the host has no {size} bytes to spare"))
 }
 
 impl DeviceAllocation for Allocation {

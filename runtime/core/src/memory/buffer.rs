@@ -18,6 +18,15 @@ use crate::{BASE_ALIGNMENT, Context, Result, bulk};
 
 /// Memory that kernels and the host share, as elements of `T`. Clones are handles to the same memory, which is
 /// freed once the last handle is gone and the last command that uses it has run.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let (queue, values) = (context.queue(), context.buffer::<u32>(64)?);
+/// queue.write(&values, 30, &[1, 2])?;
+/// queue.fill(&values.part(32..64)?, 9)?;
+/// assert_eq!(queue.read(&values)?[29..33], [0, 1, 2, 9]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 pub struct Buffer<T> {
     pub(crate) region: Arc<Region>,
     element: PhantomData<T>,
@@ -101,7 +110,7 @@ impl Context {
         Allocation::new(size, &self.platform().shared.recycler)
     }
 
-    fn wrap<T>(&self, storage: Arc<Storage>, size: usize) -> Buffer<T> {
+    pub(super) fn wrap<T>(&self, storage: Arc<Storage>, size: usize) -> Buffer<T> {
         let (context, on_free) = (self.clone(), Mutex::default());
         let region = Region { context, range: 0..size, kernels_write: true, storage, on_free, _whole: None };
         Buffer { region: Arc::new(region), element: PhantomData }

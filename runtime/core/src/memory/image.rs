@@ -71,6 +71,23 @@ impl ImageShape {
 }
 
 /// Texels that kernels read through a [`Sampler`](crate::Sampler). Clones are handles to the same memory.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// use cruller::{Addressing, Filter, Format, ImageShape, Sampler};
+///
+/// let source = "kernel void sample(global float *red, read_only image2d_t image, sampler_t sampler) {
+///     *red = read_imagef(image, sampler, (float2)(0.5f, 0.5f)).x;
+/// }";
+/// let (queue, red) = (context.queue(), context.buffer::<f32>(1)?);
+/// let image = context.image(ImageShape::d2(2, 1), Format::RGBA8)?;
+/// queue.write_image(&image, &[[0u8; 4], [255; 4]])?;
+/// let sampler = Sampler { normalized: true, addressing: Addressing::ClampToEdge, filter: Filter::Linear };
+/// // SAFETY: one work-item writes the one element.
+/// unsafe { queue.launch(&context.build(source)?.kernel("sample")?, 1, &[&red, &image, &sampler]) }?;
+/// assert_eq!(queue.read(&red)?, [0.5]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Image {
     buffer: Buffer<u8>,

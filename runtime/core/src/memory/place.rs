@@ -11,6 +11,16 @@ use crate::pitched::{Extent, Pitched, volume};
 use crate::{Context, Error, ErrorKind, Result};
 
 /// The corner of a box of bytes, with the distances between its rows and between its slices.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let (queue, grid) = (context.queue(), context.buffer_from(b"abcdefghijkl")?);
+/// let tile = context.buffer::<u8>(4)?;
+/// // Two rows of two bytes, from the middle of a grid that is four wide.
+/// queue.copy_box(grid.at(0).pitches(4, 0).moved([1, 1, 0]), tile.at(0), [2, 2, 1])?;
+/// assert_eq!(queue.read(&tile)?, b"fgjk");
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Place {
     memory: Memory,

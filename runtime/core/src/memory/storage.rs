@@ -16,6 +16,8 @@ use smallvec::SmallVec;
 
 use super::Intent;
 use super::allocation::{Allocation, SLACK};
+use super::external::Outside;
+use super::mapping::Claims;
 use crate::device::{Accelerator, DeviceAllocation, DeviceError, Point, Side, Stream, Turn, Work};
 use crate::pitched::Pitched;
 use crate::{Context, Device, Sharing, exit};
@@ -53,6 +55,9 @@ pub(crate) struct Storage {
     first_mirror: OnceLock<(Arc<dyn Accelerator>, u64)>,
     is_pin_wished: AtomicBool,
     pub transfer_lock: RwLock<()>,
+    pub(super) claims: Claims,
+    /// Set at the start, if another API uses the bytes too.
+    pub(super) outside: OnceLock<Outside>,
 }
 
 struct Copies {
@@ -81,13 +86,39 @@ impl Storage {
             let current = [(0..size, HOST)].into();
             Mutex::new(Copies { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
         });
-        let (settled, first_mirror, is_pin_wished, transfer_lock) = Default::default();
-        let storage =
-            Arc::new(Self { host, size, copies, settled, first_mirror, is_pin_wished, transfer_lock });
+        let (settled, first_mirror, is_pin_wished, transfer_lock, claims, outside) = Default::default();
+        let storage = Arc::new(Self {
+            host,
+            size,
+            copies,
+            settled,
+            first_mirror,
+            is_pin_wished,
+            transfer_lock,
+            claims,
+            outside,
+        });
         if is_tracked {
             exit::STORAGES.add(&storage);
         }
         storage
+    }
+
+    /// Makes `memory`, which another API has written, the first mirror of a new storage, and its only current copy.
+    pub(super) fn adopt(&self, accelerator: Arc<dyn Accelerator>, memory: Box<dyn DeviceAllocation>) {
+        let mut copies = self.copies.as_ref().expect("a context with an accelerator tracks copies").lock();
+        self.first_mirror.get_or_init(|| (accelerator.clone(), memory.address()));
+        self.outside.get_or_init(|| Outside::Device(accelerator.clone()));
+        copies.mirrors.push(Mirror { accelerator, memory });
+        copies.current.insert(0..self.size, bit_of(0));
+    }
+
+    /// Takes the host's copy for current, whatever it holds. No command may use the storage again.
+    pub(super) fn abandon_devices(&self) {
+        if let Some(copies) = &self.copies {
+            copies.lock().current.insert(0..self.size, HOST);
+            self.settled.store(HOST, Ordering::Release);
+        }
     }
 
     /// Makes all of the host's copy current, unless that would mean waiting for other work.
@@ -106,6 +137,7 @@ impl Storage {
         intent: Intent,
         turn: &Turn,
     ) -> Result<u64> {
+        self.claims.allow(&range, intent)?;
         let stream = turn.stream.filter(|_| home == Home::Device);
         let settled = self.settled.load(Ordering::Acquire);
         let is_settled_in = |here| settled == here || settled & here != 0 && intent == Intent::Read;
@@ -313,15 +345,13 @@ impl Copies {
         let [host, device] = self.sides(mirror, part, host_address);
         let work = Work::Copy { from: device, to: host, extent: [part.len(), 1, 1] };
         let source = self.mirrors[mirror].accelerator.clone();
-        if turn.stream.is_some_and(|stream| Arc::ptr_eq(stream.accelerator(), &source)) {
+        if turn.is_on(&source) {
             return self.send(work, part, turn);
         }
-        turn.may_block()?;
-        let stream = source.open_stream()?;
-        let aside = Turn { stream: Some(&stream), ..*turn };
-        self.await_arrivals(part, &aside)?;
-        let sent = self.send(work, part, &aside);
-        Point::end_of(&stream).wait().and(sent)
+        turn.aside(source, |aside| {
+            self.await_arrivals(part, aside)?;
+            self.send(work, part, aside)
+        })
     }
 
     /// Puts a move into `part` on the turn's stream.

@@ -27,6 +27,16 @@ pub enum ModuleKind {
 }
 
 /// Compiled code for one device. Clones are handles to the same module.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let device = &context.devices()[0];
+/// let library = device.compile(&"int twice(int x) { return 2 * x; }".into())?;
+/// let user = device.compile(&"int twice(int); kernel void grow(global int *x) { *x = twice(*x); }".into())?;
+/// let program = cruller::Program::new(&context, vec![device.link(&[library, user], b"")?])?;
+/// assert_eq!(program.kernels()[0].name, "grow");
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Module(Arc<Inner>);
 

@@ -186,6 +186,23 @@ impl Recorder {
 }
 
 /// The kernels and launches of a run, as `cruller record` or `OCL_RECORD` noted them.
+///
+/// ```
+/// use cruller::{Context, Recording, Settings};
+///
+/// # let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("game.recording");
+/// let context = Context::open(Settings::default().record(path.clone()))?;
+/// let clear = context.build("kernel void clear(global int *x) { x[get_global_id(0)] = 0; }")?.kernel("clear")?;
+/// // SAFETY: each work-item writes its own element.
+/// unsafe { context.queue().launch(&clear, 64, &[&context.buffer::<i32>(64)?]) }?.wait()?;
+///
+/// // On the player's machine:
+/// let recording = Recording::parse(&std::fs::read(&path)?)?;
+/// assert_eq!(recording.kernels[0].name, "clear");
+/// recording.kernels[0].warm(&context.devices()[0])?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Recording {
     /// Each kernel that was launched, in the order of first use.
     pub kernels: Vec<RecordedKernel>,

@@ -46,6 +46,19 @@ impl Node {
         }
     }
 
+    /// Blocks until the command is in flight or has ended, unless it may be for this very thread to let it go.
+    pub(super) fn wait_until_started(self: &Arc<Self>) {
+        if self.has_ended() || self.point().is_some() || Self::are_behind_a_user_event(self.context(), [self])
+        {
+            return;
+        }
+        let mut helper = Helper::default();
+        helper.visit(self);
+        helper.help(self);
+        helper.hand_over();
+        self.sleep();
+    }
+
     /// Ends the node if it is in flight and the device has done it. This does not block.
     pub fn poll(&self) {
         if !self.has_ended()

@@ -14,6 +14,7 @@ mod helper;
 mod lane;
 mod node;
 mod runners;
+mod semaphore;
 mod start;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub(crate) use self::lane::{Lane, Tell};
 use self::node::Nodes;
 pub(crate) use self::node::{Node, Origin};
 pub(crate) use self::runners::Runners;
+pub use self::semaphore::Semaphore;
 use self::start::Starter;
 use crate::command::Command;
 use crate::sweep::push_and_sweep;
@@ -44,6 +46,19 @@ pub struct QueueOptions {
 ///
 /// A command that takes only a moment runs as it is enqueued, if its turn has come. Another starts when a thread waits
 /// for it, when the queue is flushed, or else about a millisecond later. Dropping the queue cancels nothing.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let options = cruller::QueueOptions { out_of_order: true, profiling: true };
+/// let queue = context.queue_on(&context.devices()[0], options)?;
+/// let (first, second) = (context.buffer::<u32>(2)?, context.buffer::<u32>(2)?);
+///
+/// let filled = queue.fill(&first, 7)?;
+/// let copied = queue.after([filled]).copy(&first, &second)?;
+/// assert_eq!(queue.after([copied.clone()]).read(&second)?, [7, 7]);
+/// assert!(copied.times().is_some_and(|times| times.started <= times.ended));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Queue {
     inner: Arc<Inner>,
@@ -154,6 +169,11 @@ impl Queue {
     /// Whether every command so far has ended.
     pub fn is_idle(&self) -> bool {
         self.unfinished().iter().all(|event| event.outcome().is_some())
+    }
+
+    /// Whether some command is held up by a user event, or by a wait for one of Cruller's own semaphores.
+    pub fn waits_for_the_host(&self) -> bool {
+        Node::are_behind_a_user_event(self.context(), self.unfinished().iter().map(Event::node))
     }
 
     /// Has the commands so far start as soon as they can, and returns at once.

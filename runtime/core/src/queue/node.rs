@@ -6,6 +6,7 @@
 //!
 //! A node is locked before its successors. No command runs under a node's lock.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -203,6 +204,26 @@ impl Node {
 
     pub(super) fn point(&self) -> Option<Point> {
         self.state.lock().point.clone()
+    }
+
+    /// Why the command has failed or will, as far as that is known.
+    pub(super) fn failure(&self) -> Option<Error> {
+        let state = self.state.lock();
+        self.outcome.get().map_or(state.inherited.failure.as_ref(), |outcome| outcome.as_ref().err()).cloned()
+    }
+
+    /// Whether any of `nodes` is. It searches from the user events, since waiting threads take away the edges that lead back.
+    pub(super) fn are_behind_a_user_event<'a>(
+        context: &Context,
+        nodes: impl IntoIterator<Item = &'a Arc<Self>>,
+    ) -> bool {
+        let (mut pending, mut seen) = (context.user_events().living(), HashSet::new());
+        while let Some(node) = pending.pop() {
+            let state = node.state.lock();
+            let unseen = state.successors.iter().filter(|next| seen.insert(Arc::as_ptr(&next.node)));
+            pending.extend(unseen.map(|next| next.node.clone()));
+        }
+        nodes.into_iter().any(|node| seen.contains(&Arc::as_ptr(node)))
     }
 
     /// Sleeps until the node has ended, or is in flight and gives the point to wait for.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -12,6 +13,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute};
 use parking_lot::Mutex;
 
 use super::cuda;
+use super::external::{ImportedMemory, ImportedSemaphore};
 use super::graph::CudaGraph;
 use super::managed::Managed;
 use super::mark::Clock;
@@ -19,7 +21,8 @@ use super::memory::{Allocation, Pinned, Spare, Staging};
 use super::stream::CudaStream;
 use super::textures::Views;
 use super::transfer::Undelivered;
-use crate::device::{Accelerator, DeviceAllocation, DeviceError, Graph, Pin, Stream};
+use crate::ExternalMemory;
+use crate::device::{Accelerator, DeviceAllocation, DeviceError, DeviceSemaphore, Graph, Pin, Stream};
 use crate::sweep::Roster;
 
 /// CUDA 11.0, the first to read PTX 7.0.
@@ -211,6 +214,22 @@ impl Accelerator for Gpu {
     unsafe fn pin(self: Arc<Self>, pages: Range<u64>) -> Result<Pin, DeviceError> {
         // SAFETY: the caller's promise is the same.
         Ok(Box::new(unsafe { Pinned::new(self, pages) }?))
+    }
+
+    fn import_memory(
+        self: Arc<Self>,
+        descriptor: OwnedFd,
+        memory: &ExternalMemory,
+        size: usize,
+    ) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
+        Ok(Box::new(ImportedMemory::new(self, descriptor, memory, size as u64)?))
+    }
+
+    fn import_semaphore(
+        self: Arc<Self>,
+        descriptor: OwnedFd,
+    ) -> Result<Arc<dyn DeviceSemaphore>, DeviceError> {
+        Ok(Arc::new(ImportedSemaphore::new(self, descriptor)?))
     }
 
     fn open_stream(self: Arc<Self>) -> Result<Arc<dyn Stream>, DeviceError> {

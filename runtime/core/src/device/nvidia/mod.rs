@@ -5,6 +5,7 @@ mod backend;
 mod census;
 mod cuda;
 mod driver;
+mod external;
 mod graph;
 mod grids;
 mod launch;

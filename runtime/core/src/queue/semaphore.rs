@@ -1,0 +1,172 @@
+//! Binary semaphores: Cruller's own, and those that a GPU shares with another API.
+//!
+//! An imported one is signalled and waited for on the GPU's stream, with no part for the host. One of our own is passed
+//! on by the host as commands end, and a wait for it is a wait for a user event.
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::command::Command;
+use crate::device::{DeviceSemaphore, Passage};
+use crate::error::ensure;
+use crate::{Context, Device, Event, Queue, Result, UserEvent, host};
+
+/// Lets one wait pass for each signal. Clones are handles to the same semaphore.
+///
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// let (producer, consumer) = (context.queue(), context.queue());
+/// let (values, filled) = (context.buffer::<u32>(2)?, context.semaphore());
+///
+/// consumer.wait_for(&[&filled])?;
+/// producer.fill(&values, 7)?;
+/// producer.signal(&[&filled])?;
+/// assert_eq!(consumer.read(&values)?, [7, 7]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Semaphore {
+    context: Context,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Own(Arc<Mutex<Balance>>),
+    Imported(Device, Arc<dyn DeviceSemaphore>),
+}
+
+/// At least one of the two is empty.
+#[derive(Default)]
+struct Balance {
+    signals: usize,
+    waits: VecDeque<UserEvent>,
+}
+
+/// Adds a signal, or else a wait, to a balance when it is dropped. A command drops what it holds just before it ends,
+/// also if it fails.
+struct Entry {
+    balance: Arc<Mutex<Balance>>,
+    wait: Option<UserEvent>,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let mut balance = self.balance.lock();
+        match self.wait.take() {
+            Some(wait) => balance.waits.push_back(wait),
+            None => balance.signals += 1,
+        }
+        if balance.signals > 0
+            && let Some(first) = balance.waits.pop_front()
+        {
+            balance.signals -= 1;
+            drop(balance);
+            first.complete();
+        }
+    }
+}
+
+impl Context {
+    /// A semaphore for any of the context's queues. It starts with no signal.
+    pub fn semaphore(&self) -> Semaphore {
+        Semaphore { context: self.clone(), kind: Kind::Own(Arc::default()) }
+    }
+
+    /// A binary semaphore that Vulkan has exported on `device` as `VK_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD_BIT`, for
+    /// that device's queues. The descriptor stays the caller's, and may be closed now.
+    pub fn import_semaphore(&self, device: &Device, descriptor: BorrowedFd<'_>) -> Result<Semaphore> {
+        let imported =
+            self.import(device, descriptor, "semaphore", |gpu, descriptor| gpu.import_semaphore(descriptor))?;
+        Ok(Semaphore { context: self.clone(), kind: Kind::Imported(device.clone(), imported) })
+    }
+}
+
+impl Semaphore {
+    /// Whether it has a signal that no wait has taken. A GPU's driver does not tell that of an imported one.
+    pub fn is_signalled(&self) -> Option<bool> {
+        self.own().map(|balance| balance.lock().signals > 0)
+    }
+
+    fn own(&self) -> Option<&Arc<Mutex<Balance>>> {
+        if let Kind::Own(balance) = &self.kind { Some(balance) } else { None }
+    }
+}
+
+impl Queue {
+    /// Signals `semaphores` at this command's turn.
+    ///
+    /// Vulkan may be given a wait only once the signal has reached the driver. So with an imported semaphore, this call
+    /// starts the commands up to here, which may mean compiling a kernel. It does not wait for the GPU. Nor does it wait
+    /// if a user event, or a semaphore that is not imported, holds the command up.
+    pub fn signal(&self, semaphores: &[&Semaphore]) -> Result<Event> {
+        let imported = self.imported_among(semaphores)?;
+        let own = semaphores.iter().filter_map(|semaphore| semaphore.own());
+        let entries = own.map(|balance| Entry { balance: balance.clone(), wait: None }).collect();
+        self.pass(imported, Passage::Signal, entries)
+    }
+
+    /// A command that ends once it has taken a signal from each of `semaphores`.
+    ///
+    /// The other API must have been given the signal of an imported semaphore before this call, which then starts commands
+    /// as [`Self::signal`] does.
+    pub fn wait_for(&self, semaphores: &[&Semaphore]) -> Result<Event> {
+        let imported = self.imported_among(semaphores)?;
+        let (mut entries, mut events) = (Vec::new(), Vec::new());
+        for balance in semaphores.iter().filter_map(|semaphore| semaphore.own()) {
+            let wait = self.context().user_event();
+            events.push(wait.event().clone());
+            entries.push(Entry { balance: balance.clone(), wait: Some(wait) });
+        }
+        if !entries.is_empty() {
+            // A wait gets in line only at its turn, or it could take the signal that an earlier one needs.
+            events.push(self.keep_alive(entries)?);
+        }
+        self.after(events).pass(imported, Passage::Wait, Vec::new())
+    }
+
+    /// Checks all that could refuse the command, since an [`Entry`] counts once it is made.
+    fn imported_among(&self, semaphores: &[&Semaphore]) -> Result<Vec<Arc<dyn DeviceSemaphore>>> {
+        host::refuse_forked_child()?;
+        for event in &self.waits {
+            self.context().require_same(event.context(), "event")?;
+            ensure!(
+                !matches!(event.outcome(), Some(Err(_))),
+                Dependency,
+                "an event in the wait list has failed"
+            );
+        }
+        let mut imported = Vec::new();
+        for Semaphore { context, kind } in semaphores {
+            self.context().require_same(context, "semaphore")?;
+            if let Kind::Imported(device, semaphore) = kind {
+                ensure!(
+                    device == self.device(),
+                    Device,
+                    "the semaphore is for {device:?}, not {:?}",
+                    self.device()
+                );
+                imported.push(semaphore.clone());
+            }
+        }
+        Ok(imported)
+    }
+
+    fn pass(
+        &self,
+        imported: Vec<Arc<dyn DeviceSemaphore>>,
+        passage: Passage,
+        own: Vec<Entry>,
+    ) -> Result<Event> {
+        if imported.is_empty() {
+            return self.keep_alive(own);
+        }
+        let event = self.enqueue(Command::Semaphores { imported, passage, _kept: Box::new(own) })?;
+        event.node().wait_until_started();
+        // The other API would wait for ever for a signal that was never made.
+        event.node().failure().map_or(Ok(event), Err)
+    }
+}
