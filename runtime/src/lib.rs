@@ -17,6 +17,20 @@
 //! # Ok::<(), cruller::Error>(())
 //! ```
 //!
+//! Each part of the API has an example:
+//!
+//! | To | See |
+//! |---|---|
+//! | Choose devices | [`Platform`], [`Context`], [`Settings`] |
+//! | Build kernels | [`Source`], [`Spirv`], [`Module`], [`Context::build_in_background`], [`Context::load`], [`Recording`] |
+//! | Launch them | [`Kernel`], [`AsArg`], [`Kernel::check_fields`], [`Local`], [`WorkSize`] |
+//! | Order commands | [`Queue`], [`Event`], [`UserEvent`], [`Semaphore`], [`CommandBuffer`] |
+//! | Hold data | [`Buffer`], [`Image`], [`Place`], [`SharedMemory`] |
+//! | Share the engine's memory | [`Context::scope`], [`Queue::map_slice`] |
+//! | Share the renderer's | [`Context::exportable_buffer`], [`Context::import_buffer`] |
+//! | Use the engine's threads | [`Executor`], [`PreparedLaunch`] |
+//! | Keep compiles out of a frame | [`Platform::hold_promotions`], [`Platform::watch_compiles`] |
+//!
 //! The compiler runs in a process of its own, which is the host's own program started again. Without the default feature
 //! `compiler`, the crate links no LLVM and runs only program binaries: see [`Context::load`]. The default features
 //! `nvidia`, `gen` and `gen-sim` are the devices other than the CPU.

@@ -20,9 +20,21 @@ const SPEC_ID: u32 = 1;
 
 /// A SPIR-V module, with its build options and specialisation constants.
 ///
-/// ```no_run
-/// let module = cruller::Spirv::new(std::fs::read("blur.spv").unwrap())?.constant(0, 5_i32)?;
-/// let program = cruller::Context::open(cruller::Settings::from_env())?.build_spirv(&module)?;
+/// ```
+/// # let context = cruller::Context::open(cruller::Settings::default())?;
+/// # let words: &[u32] = &[
+/// #     0x7230203, 0x10000, 0, 9, 0, 0x20011, 4, 0x20011, 6, 0x3000e, 2, 2, 0x4000f, 6, 1, 0x747570,
+/// #     0x40047, 2, 1, 0, 0x20013, 3, 0x40015, 4, 32, 0, 0x40020, 5, 5, 4, 0x40021, 6, 3, 5, 0x40032, 4, 2,
+/// #     0, 0x50036, 3, 1, 0, 6, 0x30037, 5, 7, 0x200f8, 8, 0x3003e, 7, 2, 0x100fd, 0x10038
+/// # ];
+/// # let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+/// // The kernel `put` of this module stores its specialisation constant number 0.
+/// let module = cruller::Spirv::new(bytes)?.constant(0, 5_i32)?;
+/// let (put, out) = (context.build_spirv(&module)?.kernel("put")?, context.buffer::<i32>(1)?);
+/// let queue = context.queue();
+/// // SAFETY: one work-item writes the one element.
+/// unsafe { queue.launch(&put, 1, &[&out]) }?;
+/// assert_eq!(queue.read(&out)?, [5]);
 /// # Ok::<(), cruller::Error>(())
 /// ```
 // Recordings store this, so its fields are part of their format.
