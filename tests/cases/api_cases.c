@@ -1,5 +1,6 @@
 /* The C API's own behaviour: errors, lifetimes, builds, memory and the extension. See harness.h for usage. */
 #include "api.h"
+#include <CL/cl_ext.h>
 
 #include <CL/cl_cruller.h>
 #include <pthread.h>

@@ -62,5 +62,6 @@ int cuDriverGetVersion(int *version) { return *version = 12000, 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
 int cuDeviceGetName(char *name, int room, int device) { return strcpy(name, "mock"), 0; }
+int cuDeviceGetUuid(char *uuid, int device) { return memset(uuid, 1, 16), 0; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = 1 << 30, 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { return *value = 8, 0; }
