@@ -60,19 +60,43 @@ SetVector<Instance> instances(Function &function) {
     return found;
 }
 
-void declare_in(Instance instance, DILocalVariable *variable, Value *address, Function &function) {
-    LLVMContext &context = function.getContext();
-    DILocation *at = DILocation::get(context, variable->getLine(), 0, variable->getScope(), instance.second);
-    auto *record = DbgVariableRecord::createDVRDeclare(address, variable, DIExpression::get(context, {}), at);
-    BasicBlock &entry = function.getEntryBlock();
-    entry.insertDbgRecordBefore(record, entry.getTerminator()->getIterator());
-}
-
 bool has_variable(DISubprogram *function, StringRef name) {
     return any_of(function->getRetainedNodes(), [&](DINode *node) {
         auto *variable = dyn_cast<DILocalVariable>(node);
         return variable && variable->getName() == name;
     });
+}
+
+// A variable of the kernel's that the source declares as a global, or not at all.
+struct Shown {
+    // Null for one that every function has.
+    DILocalScope *scope;
+    StringRef name;
+    DIType *type;
+    Value *base;
+    uint64_t offset = 0;
+
+    // Declares it in each function that the kernel has inlined and that can name it.
+    void declare_in(Function &kernel) const {
+        DIBuilder build(*kernel.getParent());
+        DIExpression *place = DIExpression::prepend(build.createExpression(), DIExpression::ApplyOffset, offset);
+        DenseMap<DISubprogram *, DILocalVariable *> variables;
+        for (auto [function, call] : instances(kernel)) {
+            if (!call || (scope ? scope->getSubprogram() != function : has_variable(function, name))) continue;
+            DILocalVariable *&variable = variables[function];
+            if (!variable)
+                variable = build.createAutoVariable(scope ? scope : function, name, function->getFile(), 0, type);
+            DILocation *at = DILocation::get(kernel.getContext(), 0, 0, variable->getScope(), call);
+            BasicBlock &entry = kernel.getEntryBlock();
+            entry.insertDbgRecordBefore(DbgVariableRecord::createDVRDeclare(base, variable, place, at),
+                                        entry.getTerminator()->getIterator());
+        }
+    }
+};
+
+void show_global(DIGlobalVariable *variable, Value *base, uint64_t offset, Function &kernel) {
+    auto *scope = dyn_cast_or_null<DILocalScope>(variable->getScope());
+    Shown{scope, variable->getName(), variable->getType(), base, offset}.declare_in(kernel);
 }
 
 } // namespace
@@ -164,36 +188,43 @@ void cruller_pin_lines(LLVMValueRef function) {
     }
 }
 
-// Makes the variables in the space `local` those of the function that declares them, and takes the address space out
-// of the others' locations. A variable that the module no longer has is forgotten.
-void cruller_describe_globals(LLVMValueRef kernel, unsigned local) {
+// Notes that a variable now lies at this offset in the buffer of the program's variables.
+void cruller_describe_as_moved(LLVMValueRef variable, uint64_t offset) {
+    auto *global = unwrap<GlobalVariable>(variable);
+    if (MDNode *described = global->getMetadata(LLVMContext::MD_dbg))
+        described->replaceOperandWith(1, DIExpression::get(global->getContext(), {dwarf::DW_OP_plus_uconst, offset}));
+    global->eraseMetadata(LLVMContext::MD_dbg);
+}
+
+// Makes the variables in the space `local`, and those that have moved to the `buffer`, the kernel's own. The others
+// lose the address space in their locations. A variable that the module no longer has is forgotten.
+void cruller_describe_globals(LLVMValueRef kernel, unsigned local, LLVMValueRef buffer) {
     Function &body = *unwrap<Function>(kernel);
     Module &module = *body.getParent();
-    DIBuilder build(module);
-    SetVector<Instance> inlined = instances(body);
+    LLVMContext &context = module.getContext();
     DenseMap<DIGlobalVariable *, DIGlobalVariableExpression *> kept;
     for (GlobalVariable &global : module.globals()) {
         auto *described = cast_or_null<DIGlobalVariableExpression>(global.getMetadata(LLVMContext::MD_dbg));
         if (!described) continue;
         global.eraseMetadata(LLVMContext::MD_dbg);
         DIGlobalVariable *variable = described->getVariable();
-        auto *scope = dyn_cast_or_null<DILocalScope>(variable->getScope());
-        if (global.getAddressSpace() != local) {
-            kept[variable] = DIGlobalVariableExpression::get(module.getContext(), variable, build.createExpression());
+        if (global.getAddressSpace() == local) {
+            show_global(variable, &global, 0, body);
+        } else {
+            kept[variable] = DIGlobalVariableExpression::get(context, variable, DIExpression::get(context, {}));
             global.addDebugInfo(kept[variable]);
-        } else if (scope) {
-            DILocalVariable *own = build.createAutoVariable(scope, variable->getName(), variable->getFile(),
-                                                            variable->getLine(), variable->getType());
-            for (Instance instance : inlined)
-                if (instance.first == scope->getSubprogram()) declare_in(instance, own, &global, body);
         }
     }
     for (DICompileUnit *unit : module.debug_compile_units()) {
         SmallVector<Metadata *> globals;
-        for (DIGlobalVariableExpression *described : unit->getGlobalVariables())
+        for (DIGlobalVariableExpression *described : unit->getGlobalVariables()) {
+            DIExpression *place = described->getExpression();
             if (auto *replacement = kept.lookup(described->getVariable())) globals.push_back(replacement);
-            else if (described->getExpression()->isConstant()) globals.push_back(described);
-        unit->replaceGlobalVariables(MDTuple::get(module.getContext(), globals));
+            else if (place->isConstant()) globals.push_back(described);
+            else if (buffer && place->getNumElements() == 2 && place->getElement(0) == dwarf::DW_OP_plus_uconst)
+                show_global(described->getVariable(), unwrap(buffer), place->getElement(1), body);
+        }
+        unit->replaceGlobalVariables(MDTuple::get(context, globals));
     }
 }
 
@@ -212,12 +243,7 @@ void cruller_declare_everywhere(LLVMValueRef kernel, LLVMValueRef address, const
                                                 DINode::FlagZero, array));
     DIType *type = build.createStructType(nullptr, "", nullptr, 0, count * AXES * WORD, 0, DINode::FlagZero, nullptr,
                                           build.getOrCreateArray(fields));
-    for (Instance instance : instances(body)) {
-        DISubprogram *scope = instance.first;
-        if (!instance.second || has_variable(scope, name)) continue;
-        declare_in(instance, build.createAutoVariable(scope, name, scope->getFile(), scope->getLine(), type),
-                   unwrap(address), body);
-    }
+    Shown{nullptr, name, type, unwrap(address)}.declare_in(body);
 }
 
 // Has the debugger see only the bits of `mask` in each variable that is a pointer into this address space.

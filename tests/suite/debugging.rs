@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use cruller::settings::TierPolicy;
-use cruller::{Recording, Source};
+use cruller::{Program, Recording, Source};
 use tempfile::TempDir;
 
 use crate::c_api::{build, client, output_of};
 use crate::kernels::expected;
-use crate::support::{Case, Trace, open, own_process, settings};
+use crate::support::{Case, Prepared, Trace, open, own_process, settings};
 
 const SOURCE: &str = "constant int WEIGHTS[2] = {10, 20};
 typedef struct { int low; float4 wide; } Pair;
@@ -165,6 +165,32 @@ fn gdb_sees_through_generic_pointers_flushed_denormals_and_uneven_groups() {
 }
 
 #[test]
+fn gdb_shows_the_program_s_variables_and_steps_into_a_real_call() {
+    let host = Host::new(&format!(
+        "global int first = 3, launches[2] = {{40, 50}};
+        __attribute__((noinline)) int stir(int seed) {{
+            int mixed = seed + 1;
+            {}
+            return mixed;
+        }}
+        kernel void k(global int *values, int factor) {{
+            static global int own = 60;
+            launches[1] += first + own++;
+            values[0] = stir(factor) + stir(1);
+        }}",
+        "mixed = mixed * 3 ^ seed;".repeat(1100)
+    ));
+    let commands =
+        ["break program.cl:10", "run", "print launches", "print own", "step", "next", "print mixed", "bt"];
+    let printed = host.debug("-g -cl-std=CL3.0", "1", &commands);
+    // Only a function with a frame of its own has an address in the line of its caller.
+    assert_in_order(
+        &printed,
+        &["= {40, 113}", "= 61\n", "stir (seed=7)", "= 8\n", "#1  0x", " in k (", " main ("],
+    );
+}
+
+#[test]
 fn without_debug_information_gdb_names_the_kernel_of_a_wild_store_and_its_callers() {
     let host = Host::new(
         "kernel void k(global int *values, int factor) {
@@ -266,6 +292,30 @@ fn what_the_source_alone_settles_is_the_same_in_stepped_code() {
             Case::parse("k", &source).run(&context)
         };
         assert_eq!(run("-g"), run(""), "{value}");
+    }
+}
+
+#[test]
+fn units_with_and_without_debug_information_link() {
+    let units = [
+        "int twice(int x) { int y = 2 * x; return y; }",
+        "int twice(int); kernel void k(global int *p) { *p = twice(21); }",
+    ];
+    for (tier, options) in [TierPolicy::One, TierPolicy::Two]
+        .into_iter()
+        .flat_map(|tier| [["-g", "-g"], ["-g", ""], ["", "-g"]].map(|options| (tier, options)))
+    {
+        let context = open(settings(tier));
+        let device = &context.devices()[0];
+        let objects =
+            [0, 1].map(|unit| device.compile(&Source::new(units[unit]).options(options[unit])).unwrap());
+        let program = Program::new(&context, vec![device.link(&objects, b"").unwrap()]).unwrap();
+        let prepared = Prepared { context, kernel: program.kernel("k").unwrap() };
+        assert_eq!(
+            prepared.run(&Case::parse("k", "// global: 1\n// args: out:i32:1")),
+            [42],
+            "{tier:?} {options:?}"
+        );
     }
 }
 

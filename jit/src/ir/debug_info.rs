@@ -28,7 +28,8 @@ unsafe extern "C" {
     fn cruller_pin_variables(function: LLVMValueRef, as_copies: bool);
     fn cruller_pin_constants(kernel: LLVMValueRef);
     fn cruller_pin_lines(function: LLVMValueRef);
-    fn cruller_describe_globals(kernel: LLVMValueRef, local: c_uint);
+    fn cruller_describe_as_moved(variable: LLVMValueRef, offset: u64);
+    fn cruller_describe_globals(kernel: LLVMValueRef, local: c_uint, buffer: LLVMValueRef);
     fn cruller_declare_everywhere(
         kernel: LLVMValueRef,
         address: LLVMValueRef,
@@ -114,9 +115,11 @@ impl<'c> Function<'c> {
         llvm!(cruller_pin_lines(self.described()));
     }
 
-    /// Describes the module's variables for a machine with one address space. This kernel declares the `local` ones.
-    pub fn describe_globals(self) {
-        llvm!(cruller_describe_globals(self.described(), super::space::LOCAL));
+    /// Describes the module's variables for a machine with one address space. This kernel declares the `local` ones,
+    /// and those that have [moved](Value::describe_as_moved) to the `buffer`.
+    pub fn describe_globals(self, buffer: Option<Value<'c>>) {
+        let buffer = buffer.map_or(std::ptr::null_mut(), |buffer| buffer.0);
+        llvm!(cruller_describe_globals(self.described(), super::space::LOCAL, buffer));
     }
 
     /// Shows the struct at `address`, whose `members` are arrays of three `size_t`, in each function that is inlined here.
@@ -130,6 +133,14 @@ impl<'c> Function<'c> {
     /// Shows only the bits of `mask` in each variable that points into `space`.
     pub fn mask_pointers(self, space: u32, mask: u64) {
         llvm!(cruller_mask_pointers(self.described(), space, mask));
+    }
+}
+
+impl Value<'_> {
+    /// Notes that a global variable now lies at this offset in the buffer of the program's variables.
+    pub fn describe_as_moved(self, offset: u64) {
+        require!(self.is_global_variable(), self);
+        llvm!(cruller_describe_as_moved(self.0, offset));
     }
 }
 

@@ -71,7 +71,8 @@ pub fn finish(module: &Module<'_>, info: &KernelInfo) {
         function.mask_pointers(space::GENERIC, ADDRESS_BITS);
     }
     let kernel = root_function(module);
-    kernel.describe_globals();
+    kernel
+        .describe_globals(implicit_parameter(kernel, info, |arg| matches!(arg, Implicit::Variables { .. })));
     show_work_item(kernel, info);
     kernel.add_text_attribute(STEPPED, "");
 }
@@ -80,19 +81,26 @@ pub fn is_stepped(kernel: Function<'_>) -> bool {
     kernel.has_text_attribute(STEPPED)
 }
 
+fn implicit_parameter<'c>(
+    kernel: Function<'c>,
+    info: &KernelInfo,
+    is_wanted: impl Fn(&Implicit) -> bool,
+) -> Option<Value<'c>> {
+    let first = info.args.len() - info.implicit_args.len();
+    Some(kernel.parameter(first + info.implicit_args.iter().position(is_wanted)?))
+}
+
 fn show_work_item(kernel: Function<'_>, info: &KernelInfo) {
     let build = Builder::new(kernel);
     let word = build.int_type(64);
     let ids = build.variable(word.array(3 * IDS.len() as u64));
     build.before(kernel.after_variables());
-    let first_implicit = info.args.len() - info.implicit_args.len();
     let queries = IDS.iter().flat_map(|&(_, query)| (0..3).map(move |axis| (query, axis)));
     for (index, (query, axis)) in (0..).zip(queries) {
         let mut id = Hook::Range(query, axis).call(&build);
         // The hook counts the groups of one part of the launch.
-        let place = info.implicit_args.iter().position(|&arg| arg == Implicit::Place(axis));
+        let place = implicit_parameter(kernel, info, |arg| *arg == Implicit::Place(axis));
         if let (Query::GroupId, Some(place)) = (query, place) {
-            let place = kernel.parameter(first_implicit + place);
             id = build.add(id, build.binary(Op::LShr, place, build.i64(Part::GROUPS_BEFORE_SHIFT.into())));
         }
         build.store(id, build.index(word, ids, build.i64(index)));

@@ -81,6 +81,7 @@ impl<'c> Variables<'c> {
             variable.set_initializer(variable.held_type().zero());
         }
         for &(variable, offset) in &self.placed {
+            variable.describe_as_moved(offset);
             variable.expand_constant_users();
             for function in module.definitions() {
                 let uses = variable

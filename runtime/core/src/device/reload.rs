@@ -3,17 +3,18 @@
 //! A kernel that was hot before an edit will be hot after it, and its launches will vary in the same ways. So the
 //! successor is promoted at once, and assumes only what held so far. None of this decides which code may run.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cruller_abi::{ArgKind, KernelInfo, Specialisation};
-use cruller_cache::{Cache, Key};
+use cruller_cache::Key;
 use cruller_tiers::MAX_VERSIONS;
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 
-use super::tiered::{decode, encode};
+/// Bounds the memory of a host that builds ever new kernels. A legacy that is lost only delays a promotion.
+const MOST_LEGACIES: usize = 4096;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub(super) struct Legacy {
     pub heat: Duration,
     /// What each family of launches had in common.
@@ -28,27 +29,34 @@ impl Legacy {
         self.facts.drain(..self.facts.len().saturating_sub(MAX_VERSIONS - 1));
         self.facts.push(facts.clone());
     }
+
+    fn passed_to(self, kernel: &KernelInfo) -> Self {
+        let parameters: Vec<_> = kernel.args.iter().map(|arg| arg.kind).collect();
+        if self.parameters == parameters { self } else { Self { facts: Vec::new(), parameters, ..self } }
+    }
 }
 
-/// They stay within a platform, since other programs have unrelated kernels of the same names. A cache bounds their memory.
+/// They stay within a platform, since other programs have unrelated kernels of the same names.
 #[derive(Default)]
-pub(crate) struct Legacies(OnceLock<Cache>);
+pub(crate) struct Legacies(Mutex<BTreeMap<[u8; 32], Legacy>>);
 
 impl Legacies {
     pub(super) fn of(&self, lineage: &Key, kernel: &KernelInfo) -> Legacy {
-        let stored = self.0.get().and_then(|cache| cache.get(lineage));
-        let legacy: Legacy = stored.and_then(|bytes| decode(&bytes).ok()).unwrap_or_default();
-        let parameters: Vec<_> = kernel.args.iter().map(|arg| arg.kind).collect();
-        if legacy.parameters == parameters {
-            legacy
-        } else {
-            Legacy { facts: Vec::new(), parameters, ..legacy }
-        }
+        self.0
+            .lock()
+            .get(lineage.as_bytes())
+            .cloned()
+            .map(|legacy| legacy.passed_to(kernel))
+            .unwrap_or_default()
     }
 
     pub(super) fn edit(&self, lineage: &Key, kernel: &KernelInfo, edit: impl FnOnce(&mut Legacy)) {
-        let mut legacy = self.of(lineage, kernel);
+        let mut all = self.0.lock();
+        let mut legacy = all.remove(lineage.as_bytes()).unwrap_or_default().passed_to(kernel);
         edit(&mut legacy);
-        self.0.get_or_init(Cache::in_memory).put(lineage, encode(&legacy));
+        if all.len() == MOST_LEGACIES {
+            all.pop_first();
+        }
+        all.insert(*lineage.as_bytes(), legacy);
     }
 }
