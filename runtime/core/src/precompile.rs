@@ -159,11 +159,14 @@ impl Precompile {
     /// The files that were read, and the folders in which a new header would take the place of one of those.
     fn watched(&self, modules: &[Module], output: &Path) -> BTreeSet<PathBuf> {
         let mut watched = BTreeSet::from([self.file.clone()]);
-        let output = output.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+        // Cargo takes a folder to change with anything in it, so one that has the package or the output would do so
+        // all the time. It takes a missing file to have changed too.
+        let busy = [Path::new("."), output.parent().unwrap_or(output)].map(Path::canonicalize);
+        let is_busy = |folder: &Path| busy.iter().flatten().any(|busy| busy.starts_with(folder));
         for tried in modules.iter().flat_map(|module| &module.unit().dependencies) {
-            // Cargo takes a missing file to have changed, and so too a folder that has its own output somewhere in it.
-            let found = tried.path.ancestors().find_map(|path| Some((path, path.canonicalize().ok()?)));
-            watched.extend(found.filter(|(_, real)| !output.starts_with(real)).map(|(path, _)| path.into()));
+            let found =
+                tried.path.ancestors().take(2).find_map(|path| Some((path, path.canonicalize().ok()?)));
+            watched.extend(found.filter(|(_, real)| !is_busy(real)).map(|(path, _)| path.into()));
         }
         watched
     }

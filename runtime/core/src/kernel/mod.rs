@@ -82,7 +82,7 @@ impl Instance {
         self.module.code(self.index).as_ref()
     }
 
-    /// The first call looks in the cache.
+    /// The first call looks in the cache, and may ask the compiler whether an earlier build had the same kernel.
     fn tier(&self) -> Option<Tier> {
         let _scope = self.module.device().shared.enter();
         self.code().tiering().tier()
@@ -155,7 +155,8 @@ impl Kernel {
         self.instances[0].info()
     }
 
-    /// The best tier that has code on the program's first device, if any has yet.
+    /// The best tier that has code on the program's first device, if any has yet. After a rebuild, the first call may
+    /// wait for the compiler to tell whether the kernel has changed.
     pub fn tier(&self) -> Option<Tier> {
         self.instances[0].tier()
     }
