@@ -17,6 +17,10 @@ use inkwell::context::Context;
 use crate::clang::Clang;
 use crate::dialect::Dialect;
 
+// Where a game's build script uses the compiler, Cargo gives this script the compiler's `inkwell`, which links no LLVM.
+#[link(name = "LLVM-22")]
+unsafe extern "C" {}
+
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Kernels must not take us for an NVIDIA compiler, and reach for PTX, because of our triple.
