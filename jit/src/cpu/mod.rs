@@ -193,6 +193,8 @@ fn show_to_debuggers(function: Function<'_>, is_stepped: bool) {
     if is_stepped {
         // The code generator then keeps to the order of the lines, and to one place for each variable.
         ["noinline", "optnone"].into_iter().for_each(|name| function.add_attribute(name));
+        // gdb knows only such a prologue, and would otherwise stop in a call before its arguments are in place.
+        function.add_text_attribute("frame-pointer", "all");
     }
 }
 
