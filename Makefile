@@ -3,7 +3,7 @@
 BUILD_PACKAGES := g++ clang-22 llvm-22-dev libclang-22-dev libclc-22 libzstd-dev zlib1g-dev
 TEST_PACKAGES := clinfo cmake gcc gdb intel-opencl-icd libigc-tools ocl-icd-opencl-dev pkg-config strace
 EXAMPLE_PACKAGES := cmake gcc glslang-tools libpng-dev libvulkan-dev mesa-vulkan-drivers ocl-icd-opencl-dev python3-pil
-BENCH_PACKAGES := ffmpeg libclblast1 python3-matplotlib python3-numpy python3-opencv python3-venv
+BENCH_PACKAGES := ffmpeg libclblast1 oclgrind python3-matplotlib python3-numpy python3-opencv python3-venv
 LINT_PACKAGES := shellcheck python3-venv
 
 CARGO := cargo
@@ -63,6 +63,7 @@ bench: build test-packages $(PYOPENCL)
 	    $(PYTHON) benches/clients.py "$$@" && \
 	    $(PYTHON) benches/frames.py --plot docs/frames.png "$$@"
 	$(PYTHON) benches/tiers.py $(LIBRARY)
+	$(PYTHON) benches/checks.py $(LIBRARY)
 	$(CARGO) bench --locked --workspace --bench gen
 
 build-packages:

@@ -49,8 +49,8 @@ impl<'c> Compiler<'c> {
             Request::Compile(source) => encode(program::compile(session, source, observer)?),
             Request::CompileSpirv(input) => encode(program::compile_spirv(session, input, observer)?),
             Request::LinkLibrary(units) => encode(program::link_library(session, units, observer)?),
-            &Request::Build { ref from, device, fast_math } => {
-                encode(program::build(session, from, device, fast_math, observer)?)
+            &Request::Build { ref from, device, fast_math, is_checked } => {
+                encode(program::build(session, from, device, fast_math, is_checked, observer)?)
             }
             &Request::Isolate { ref program, ref kernel, fast_math, semantics, device, is_stepped } => {
                 let meaning = Meaning { fast_math, semantics, device };

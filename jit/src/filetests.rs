@@ -8,6 +8,7 @@
 //! | `level`, `lanes` | The x86-64 level, 4 by default, and the lanes of a pack if they are not to be chosen |
 //! | `layout` | Which work-items share a pack: `AlongX` by default, or `chosen` |
 //! | `global`, `local` | The launch that tier 2 knows of, with small buffers that do not overlap. Without them it knows nothing |
+//! | `checked` | `yes` for a checked kernel |
 //! | `after` | The pass whose output is checked, or `assembly` |
 //! | `check`, `not` | A regular expression that the output must match, or must not |
 //! | `needs` | A pass or workaround. The test runs again without it, and its `check` or `not` must then fail |
@@ -21,8 +22,8 @@ use std::path::Path;
 
 use cruller_abi::cpu::Layout;
 use cruller_abi::{
-    CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung, Source, Specialisation,
-    borrow,
+    BuildOptions, CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung, Source,
+    Specialisation, borrow,
 };
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
@@ -128,9 +129,12 @@ impl Test {
             "gen" => (DeviceKind::Gen, Rung::gen_ladder(None, Level::O2).remove(0)),
             other => panic!("there is no device {other}"),
         };
-        let (mut compiler, from) =
-            (Compiler::new(session), Origin::Source(Source::plain(self.text.as_bytes(), device)));
-        let built = compiler.answer_for(&Request::Build { from, device, fast_math: false }, observer)?;
+        let is_checked = self.values("checked").next() == Some("yes");
+        let options = Cow::Owned(BuildOptions::default().checked_if(is_checked));
+        let source = Source { options, ..Source::plain(self.text.as_bytes(), device) };
+        let (mut compiler, from) = (Compiler::new(session), Origin::Source(source));
+        let built =
+            compiler.answer_for(&Request::Build { from, device, fast_math: false, is_checked }, observer)?;
         let program: Executable = postcard::from_bytes(&built).unwrap();
         let isolated = compiler.answer_for(&Request::isolate(&program, 0, &rung, false), observer)?;
         let (untouched, facts) = (borrow(postcard::from_bytes(&isolated).unwrap()), Cow::Owned(self.facts()));
@@ -226,6 +230,11 @@ fn kernel() {
 #[test]
 fn vectorise() {
     run_folder("vectorise");
+}
+
+#[test]
+fn checks() {
+    run_folder("checks");
 }
 
 #[test]

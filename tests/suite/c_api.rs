@@ -76,6 +76,12 @@ fn the_hosts_own_threads_run_launches() {
 }
 
 #[test]
+fn a_checked_kernel_s_fault_reaches_a_c_program() {
+    let (_folder, cases) = build("check_cases", library());
+    output_of(&mut client(&cases));
+}
+
+#[test]
 fn the_example_of_the_hosts_own_threads_plays_its_wave() {
     let (folder, example) = build("../../runtime/opencl/examples/own_threads", library());
     let printed = output_of(client(&example).env("OCL_CACHE_DIR", folder.path()));

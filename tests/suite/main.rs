@@ -4,6 +4,7 @@ mod api;
 mod builtins;
 mod c_api;
 mod calls;
+mod checks;
 mod debugging;
 mod fat_binaries;
 mod first_launch;

@@ -20,7 +20,7 @@ use self::machine::{Effort, Isa, Machine};
 use self::packs::{Outcome, Packs};
 use crate::ir::{Function, ModuleExt};
 use crate::kernel::{
-    Untouched, crosses_lanes, expand_dot_products, fence_square_roots, is_stepped, order_atomics,
+    Untouched, checks, crosses_lanes, expand_dot_products, fence_square_roots, is_stepped, order_atomics,
     root_function, sink_nan_tests, unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
@@ -112,6 +112,9 @@ fn compile_with(
     pass!(runner, "expand_dot_products", runner.for_each(expand_dot_products));
     let shape = tiles::Shape { tiling, layout, lanes, facts: &facts, cleared: &cleared, is_stepped };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
+    if info.checks.is_some() {
+        pass!(runner, "lower_stops", checks::lower_stops(module));
+    }
     machine.retarget(module);
     root_function(module).flush_denormals_if(flushes);
     if level.is_some() {

@@ -8,7 +8,7 @@ use super::machine::{Isa, Machine};
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
-    bytes_that_show, crosses_lanes, drop_needless_clearing, fold_and_unroll, forget_volatile_copies,
+    bytes_that_show, checks, crosses_lanes, drop_needless_clearing, fold_and_unroll, forget_volatile_copies,
     local_variables, pin_meetings, sink_nan_tests, size, specialise, split_indices, waiting_loops,
 };
 use crate::passes::{Runner, pass};
@@ -77,6 +77,9 @@ pub fn form<'c>(
     }
     pass!(runner, "forget_volatile_copies", runner.for_each(forget_volatile_copies));
     let mut facts = pass!(runner, "specialise", specialise(kernel, facts));
+    if info.checks.is_some() {
+        pass!(runner, "drop_proved_checks", checks::drop_proved_checks(module)?);
+    }
     pass!(runner, "split_indices", split_indices(kernel, &facts));
     pass!(runner, "pin_meetings", pin_meetings(kernel));
     pass!(runner, "unroll", fold_and_unroll(module, level, machine.llvm())?);

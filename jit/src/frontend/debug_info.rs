@@ -18,8 +18,13 @@ fn debugging(source: &Source<'_>) -> Debugging {
     if source.device == DeviceKind::Cpu { source.options.debugging() } else { Debugging::Off }
 }
 
+pub fn is_for_a_debugger(source: &Source<'_>) -> bool {
+    debugging(source) != Debugging::Off
+}
+
+/// A checked kernel's reports take their lines and names from debug information too.
 pub(super) fn arguments<'a>(source: &'a Source<'_>) -> Vec<&'a [u8]> {
-    if debugging(source) == Debugging::Off {
+    if !is_for_a_debugger(source) && !source.options.is_checked() {
         return Vec::new();
     }
     // Version 5 has a checksum of each file, so an edit anywhere would change every kernel.

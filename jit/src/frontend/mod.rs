@@ -4,6 +4,7 @@
 //! can spoil a PCH, and both ways give the same module. Fast math is only a macro here, as the link
 //! makes every choice that changes a value.
 
+mod assert;
 mod breaks;
 mod builtins;
 mod debug_info;
@@ -21,8 +22,9 @@ use cruller_stdlib::{Dialect, PRELUDE_PATH};
 use inkwell::context::Context;
 use inkwell::module::Module;
 
+pub(crate) use self::assert::ON_FAILURE as ON_FAILED_ASSERTION;
 pub(crate) use self::builtins::absent_feature;
-pub(crate) use self::debug_info::debugging_of;
+pub(crate) use self::debug_info::{debugging_of, is_for_a_debugger};
 use self::files::Files;
 use self::shim::{Job, Limits, Outcome};
 use crate::Client;
@@ -86,17 +88,32 @@ pub(crate) fn parse<'c>(
         limits: LIMITS,
     };
     client.note(Note::UsesPch(job.pch.is_some()));
-    let parsed = run(context, &mut job, source, client).or_else(|error| {
-        if !may_have_its_own_halves(source, &error) {
+    let parsed = run_with_either_halves(context, &mut job, source, client).or_else(|error| {
+        if !assert::is_missing(&error) {
             return Err(error);
         }
-        let arguments = [job.arguments, &WITHOUT_HALVES.map(CString::from)].concat();
-        run(context, &mut Job { arguments: &arguments, pch: None, ..job }, source, client).or(Err(error))
+        let definitions = [job.definitions, assert::definition(&source.options).as_bytes()].concat();
+        run_with_either_halves(context, &mut Job { definitions: &definitions, ..job }, source, client)
     })?;
     debug_info::mark(&parsed.module, source);
     relax_square_roots(&parsed.module, source.device, &source.options);
     breaks::keep_in_their_loops(&parsed.module);
     Ok(parsed)
+}
+
+fn run_with_either_halves<'c>(
+    context: &'c Context,
+    job: &mut Job,
+    source: &Source,
+    client: &dyn Client,
+) -> Result<Parsed<'c>, CompileError> {
+    run(context, job, source, client).or_else(|error| {
+        if !may_have_its_own_halves(source, &error) {
+            return Err(error);
+        }
+        let arguments = [job.arguments, &WITHOUT_HALVES.map(CString::from)].concat();
+        run(context, &mut Job { arguments: &arguments, pch: None, ..*job }, source, client).or(Err(error))
+    })
 }
 
 /// A source for devices without halves may define `half4`, `as_half` or `HALF_MAX` itself, which clash with the prelude's.

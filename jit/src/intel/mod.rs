@@ -4,6 +4,7 @@ mod arithmetic;
 mod atomics;
 mod calls;
 mod constants;
+mod leavers;
 mod lower;
 mod memory;
 mod seal;
@@ -16,7 +17,7 @@ use serde_bytes::ByteBuf;
 
 use crate::ir::{Function, ModuleExt, Op};
 use crate::kernel::{
-    Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_block_copies,
+    Untouched, checks, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_block_copies,
     expand_dot_products, fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups,
     order_by_fences, pin_meetings, sink_nan_tests, size, specialise, split_indices, take_turns,
     unpin_meetings,
@@ -44,7 +45,7 @@ pub fn compile(
     let sub_group_size = crosses_lanes(untouched.module).then(|| info.sub_group_size(DeviceKind::Gen));
     mode.simd = mode.simd.max(sub_group_size.unwrap_or(0) as u8);
     let ((relied_on, function), observer) =
-        (lower(untouched, level, facts, sub_group_size)?, untouched.observer);
+        (lower(untouched, info, level, facts, sub_group_size)?, untouched.observer);
     let show = |text| observer.note(Note::Dump(text));
     let kernel =
         observer.phase("codegen", || cruller_gen::compile_and_show(&function, mode, observer.dumps(), &show));
@@ -67,6 +68,7 @@ pub fn compile(
 /// Gives the facts that the Gen IR relies on too.
 fn lower(
     untouched: &Untouched<'_, '_>,
+    info: &KernelInfo,
     level: Level,
     facts: &Specialisation,
     sub_group_size: Option<u32>,
@@ -80,6 +82,11 @@ fn lower(
     pass!(runner, "move_local_null", move_local_null(kernel));
     pass!(runner, "number_sub_groups", number_sub_groups(kernel));
     let facts = pass!(runner, "specialise", specialise(kernel, facts));
+    if info.checks.is_some() {
+        pass!(runner, "drop_proved_checks", checks::drop_proved_checks(module)?);
+        pass!(runner, "lower_stops", checks::lower_stops(module));
+        pass!(runner, "keep_at_barriers", leavers::keep_at_barriers(module, kernel));
+    }
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel, facts.local_size));
     pass!(runner, "split_indices", split_indices(kernel, &facts));
     pass!(runner, "pin_meetings", pin_meetings(kernel));

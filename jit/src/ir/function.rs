@@ -208,6 +208,13 @@ impl<'c> Function<'c> {
         ));
     }
 
+    /// Says that a call touches no memory that the module can reach: `memory(inaccessiblemem: readwrite)`.
+    pub fn keep_to_hidden_memory(self) {
+        // Each kind of memory has two bits, for reads and writes. That of the arguments comes first.
+        let effects = attribute(self.0.ty(), "memory", 0b11 << 2);
+        llvm!(core::LLVMAddAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, effects));
+    }
+
     pub fn has_attribute(self, name: &str) -> bool {
         let kind = attribute_kind(name);
         !llvm!(core::LLVMGetEnumAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, kind)).is_null()

@@ -37,6 +37,7 @@ mod front;
 mod function;
 mod generator;
 mod instruction;
+mod labels;
 mod module;
 mod shim;
 mod startup;

@@ -232,6 +232,14 @@ impl<'c> Layout<'c> {
         llvm!(target::LLVMOffsetOfElement(self.0, ty.0, field))
     }
 
+    /// Where a member of a struct or an array starts.
+    pub fn member_offset(self, ty: Type<'c>, index: u32) -> u64 {
+        match ty.kind() {
+            TypeKind::Struct => self.field_offset(ty, index),
+            _ => u64::from(index) * self.size(ty.element()),
+        }
+    }
+
     /// A `getelementptr` as bytes: a constant, and each variable index with its scale.
     pub fn gep_offsets(self, gep: Value<'c>) -> (i64, Vec<(Value<'c>, i64)>) {
         require!(gep.operation() == Op::Gep, gep);

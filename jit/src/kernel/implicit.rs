@@ -12,13 +12,15 @@ pub fn add_parameters(kernel: Function<'_>, implicit: &[Implicit]) {
     }
     let (build, first) = (Builder::new(kernel), kernel.parameters().len());
     let hook_and_type = |arg: &Implicit| match *arg {
-        Implicit::Variables { .. } => (Hook::Variables, build.pointer_type(space::GLOBAL)),
-        Implicit::Place(axis) => (Hook::Place(axis), build.int_type(64)),
+        Implicit::Variables { .. } => (Some(Hook::Variables), build.pointer_type(space::GLOBAL)),
+        Implicit::Place(axis) => (Some(Hook::Place(axis)), build.int_type(64)),
+        // The checks read these parameters directly.
+        Implicit::Offset(_) | Implicit::Capacity(_) => (None, build.int_type(64)),
     };
     let (hooks, types): (Vec<_>, Vec<_>) = implicit.iter().map(hook_and_type).unzip();
     let kernel = kernel.add_parameters(&types);
     for (hook, call) in hook_calls(kernel) {
-        if let Some(index) = hooks.iter().position(|&answered| answered == hook) {
+        if let Some(index) = hooks.iter().position(|&answered| answered == Some(hook)) {
             call.replace_with(kernel.parameter(first + index));
         }
     }

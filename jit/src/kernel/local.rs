@@ -17,6 +17,14 @@ pub fn local_variables<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
         .collect()
 }
 
+/// A `local` variable of the compiler's own. Like any other, it is zero when a group starts.
+pub fn add_local_integer<'c>(module: &Module<'c>, kernel: Function<'c>, bits: u32) -> Value<'c> {
+    let ty = Builder::new(kernel).int_type(bits);
+    let variable = module.add_variable(ty, space::LOCAL, "cruller.local").set_align((bits / 8).into());
+    variable.set_initializer(ty.poison());
+    variable
+}
+
 /// Local memory starts at address 0, so null must be something else.
 pub fn move_local_null(kernel: Function<'_>) {
     let build = Builder::new(kernel);

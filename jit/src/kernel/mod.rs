@@ -4,6 +4,7 @@
 //! kept as bitcode. Each job parses it into a context of its own, and clones it there for each rung.
 
 mod calls;
+pub(crate) mod checks;
 mod clearing;
 mod copies;
 mod debug_info;
@@ -39,7 +40,9 @@ pub(crate) use dot_products::expand_dot_products;
 pub(crate) use freeze::{fence_square_roots, restore_nan_tests, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use indices::split_indices;
-pub(crate) use local::{LOCAL_MEM_FENCE, clear_local_memory, local_variables, move_local_null};
+pub(crate) use local::{
+    LOCAL_MEM_FENCE, add_local_integer, clear_local_memory, local_variables, move_local_null,
+};
 pub(crate) use ordering::{order_atomics, order_by_fences};
 pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
@@ -92,6 +95,7 @@ pub(crate) fn untouched_module<'c>(
     // A sub-group's work-items run side by side only within one function.
     let inlining = if crosses_lanes(module) { Inlining::All } else { meaning.semantics.inlining };
     sub_groups::place_collective_slots(module, meaning.device);
+    let constants = info.checks.as_ref().map(|texts| checks::prepare(module, texts)).unwrap_or_default();
     pass!(runner, "inline", calls::inline(module, &info.name, inlining)?);
     pass!(
         runner,
@@ -99,8 +103,14 @@ pub(crate) fn untouched_module<'c>(
         implicit::add_parameters(root_function(module), &info.implicit_args)
     );
     pass!(runner, "lower_hints", runner.for_each(hints::lower_hints));
+    if let Some(texts) = &info.checks {
+        pass!(runner, "insert_checks", checks::insert(module, info, texts, &constants));
+    }
     pass!(runner, "clear_private_memory", runner.for_each(freeze::clear_private_memory));
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
+    if info.checks.is_some() && variables != Variables::InMemory {
+        pass!(runner, "fold_shadows", checks::fold_shadows(module)?);
+    }
     pass!(runner, "resolve_generic_pointers", generic::resolve(module)?);
     pass!(runner, "canonicalise_nans", runner.for_each(freeze::canonicalise_nans));
     let tidy = if variables == Variables::InMemory { TIDY_LIGHTLY } else { TIDY };

@@ -36,7 +36,7 @@ use self::entry::Plan;
 use self::interleave::interleave;
 use crate::ir::{Flow, ModuleExt};
 use crate::kernel::{
-    Untouched, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_dot_products,
+    Untouched, checks, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_dot_products,
     fence_square_roots, fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups,
     order_by_fences, pin_meetings, restore_nan_tests, root_function, sink_nan_tests, size, specialise,
     split_indices, take_turns, unpin_meetings, unroll_inner_loops,
@@ -88,6 +88,9 @@ pub fn compile(
     pass!(runner, "move_local_null", runner.for_each(move_local_null));
     pass!(runner, "number_sub_groups", number_sub_groups(kernel));
     let (given, mut facts) = (facts, pass!(runner, "specialise", specialise(kernel, facts)));
+    if info.checks.is_some() {
+        pass!(runner, "drop_proved_checks", checks::drop_proved_checks(module)?);
+    }
     let holds_local_arguments = is_full
         && pass!(runner, "hold_local_arguments", shared::hold_arguments(module, kernel, given, &mut facts));
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel, facts.local_size));
@@ -160,6 +163,9 @@ pub fn compile(
     pass!(runner, "filter_textures", runner.for_each(textures::lower));
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
+    if info.checks.is_some() {
+        pass!(runner, "define_stop", checks::define_stop(module, "nvvm.exit"));
+    }
     untouched.dump_final(module);
     let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
     runner.observer.offer(ASSEMBLY, &|| ptx.clone());

@@ -24,7 +24,8 @@ const ABOUT_THE_WHOLE_RANGE: [&str; 6] = [
     "get_num_groups",
 ];
 
-/// What Clang emits for OpenCL C, and for those of its `__builtin` functions that are exact on any device.
+/// What Clang emits for OpenCL C, and for those of its `__builtin` functions that are exact on any device. Two
+/// more hold the labels of checks.
 const INTRINSICS: &[&str] = &[
     "abs",
     "assume",
@@ -45,6 +46,7 @@ const INTRINSICS: &[&str] = &[
     "fshr",
     "is.constant",
     "is.fpclass",
+    "launder.invariant.group",
     "lifetime.end",
     "lifetime.start",
     "maxnum",
@@ -57,6 +59,7 @@ const INTRINSICS: &[&str] = &[
     "rint",
     "sadd.sat",
     "sadd.with.overflow",
+    "sideeffect",
     "smax",
     "smin",
     "smul.with.overflow",

@@ -1,5 +1,6 @@
 //! Reads a kernel's description from its signature, its code and the metadata that Clang leaves on it.
 
+use cruller_abi::checks::Texts;
 use cruller_abi::{
     Access, AddressSpace, ArgInfo, ArgKind, Debugging, DeviceKind, ImageType, Implicit, KernelInfo, Layout,
     Member, TypeQualifiers, printf,
@@ -56,6 +57,7 @@ impl<'c> Describer<'c> {
             may_write: args.iter().enumerate().map(may_write).collect(),
             layouts: layouts(kernel),
             most_operations: self.work.most_operations(kernel),
+            checks: None,
             args,
         };
         if needs.variables.iter().any(|&variable| variables.holds(variable)) {
@@ -70,10 +72,25 @@ impl<'c> Describer<'c> {
     }
 }
 
+/// Makes it a checked kernel, which is told the bounds of each pointer that it takes.
+pub fn add_checks(kernel: &mut KernelInfo, texts: Texts) {
+    kernel.checks = Some(texts);
+    for index in 0..kernel.args.len() - kernel.implicit_args.len() {
+        let ArgKind::Pointer(space) = kernel.args[index].kind else { continue };
+        // Only shared virtual memory can be passed by a pointer to its middle.
+        if space != AddressSpace::Local {
+            add_implicit(kernel, Implicit::Offset(index));
+        }
+        add_implicit(kernel, Implicit::Capacity(index));
+    }
+}
+
 fn add_implicit(kernel: &mut KernelInfo, arg: Implicit) {
     let (type_name, kind) = match arg {
         Implicit::Variables { .. } => ("void*", ArgKind::Pointer(AddressSpace::Global)),
-        Implicit::Place(_) => ("ulong", ArgKind::Value { size: 8, align: 8 }),
+        Implicit::Place(_) | Implicit::Offset(_) | Implicit::Capacity(_) => {
+            ("ulong", ArgKind::Value { size: 8, align: 8 })
+        }
     };
     kernel.implicit_args.push(arg);
     kernel.may_write.push(kind.is_writable());
@@ -82,7 +99,7 @@ fn add_implicit(kernel: &mut KernelInfo, arg: Implicit) {
         type_name: type_name.into(),
         qualifiers: TypeQualifiers::default(),
         kind,
-        is_integer: matches!(arg, Implicit::Place(_)),
+        is_integer: matches!(kind, ArgKind::Value { .. }),
     });
 }
 

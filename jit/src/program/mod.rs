@@ -5,6 +5,7 @@
 
 mod calls;
 mod describe;
+mod labels;
 mod printf;
 mod returns;
 mod types;
@@ -57,6 +58,7 @@ pub fn build(
     from: &Origin<'_>,
     device: DeviceKind,
     fast_math: bool,
+    is_checked: bool,
     observer: &dyn Observer,
 ) -> Result<Executable, CompileError> {
     let parsed = match from {
@@ -75,7 +77,7 @@ pub fn build(
         }
     };
     dump(&parsed.module, observer);
-    observer.phase("check", || finish(parsed, device, fast_math))
+    observer.phase("check", || finish(parsed, device, fast_math, is_checked))
 }
 
 fn parse<'c>(
@@ -84,6 +86,12 @@ fn parse<'c>(
     observer: &dyn Observer,
 ) -> Result<Parsed<'c>, CompileError> {
     let parsed = frontend::parse(session.context(), source, observer)?;
+    if source.options.is_checked() {
+        labels::attach(&parsed.module);
+        if !frontend::is_for_a_debugger(source) {
+            parsed.module.strip_debug_info();
+        }
+    }
     flush_denormals_if(&parsed.module, source.options.flushes_denormals());
     if source.options.version() >= Version::V2_0 && !source.options.uniform_groups() {
         allow_non_uniform_groups(&parsed.module);
@@ -137,7 +145,12 @@ fn join<'c>(session: &'c Session, units: &[Bitcode<'_>]) -> Result<Module<'c>, C
     verified(module)
 }
 
-fn finish(parsed: Parsed<'_>, device: DeviceKind, fast_math: bool) -> Result<Executable, CompileError> {
+fn finish(
+    parsed: Parsed<'_>,
+    device: DeviceKind,
+    fast_math: bool,
+    is_checked: bool,
+) -> Result<Executable, CompileError> {
     let Parsed { ref module, log, dependencies } = parsed;
     let mut calls = calls::CallGraph::new(device);
     let needs = kernels_of(module)
@@ -159,8 +172,13 @@ fn finish(parsed: Parsed<'_>, device: DeviceKind, fast_math: bool) -> Result<Exe
         needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs, device, &variables)).collect();
 
     let printf = printf::lower(module);
-    let has_variables = variables.move_to_a_buffer(module);
-    let lowered = (has_variables || !printf.calls.is_empty()).then(|| module.bitcode());
+    let has_variables = variables.move_to_a_buffer(module, is_checked);
+    let had_labels = !is_checked && labels::remove(module);
+    if is_checked {
+        let texts = labels::texts(module, &kernels);
+        kernels.iter_mut().for_each(|kernel| describe::add_checks(kernel, texts.clone()));
+    }
+    let lowered = (has_variables || had_labels || !printf.calls.is_empty()).then(|| module.bitcode());
     for (kernel, _) in kernels.iter_mut().zip(&needs).filter(|(_, (_, needs))| needs.prints) {
         kernel.printf = printf.clone();
     }

@@ -8,6 +8,7 @@ use inkwell::module::Module;
 
 use crate::ir::{Builder, Function, Layout, ModuleExt, Op, Type, TypeKind, Value, space};
 use crate::kernel::Hook;
+use crate::kernel::checks::label;
 
 pub struct Variables<'c> {
     /// Each with its offset in the buffer.
@@ -76,7 +77,7 @@ impl<'c> Variables<'c> {
     }
 
     /// Says whether there was any variable.
-    pub fn move_to_a_buffer(&self, module: &Module<'c>) -> bool {
+    pub fn move_to_a_buffer(&self, module: &Module<'c>, is_checked: bool) -> bool {
         for &(variable, _) in &self.placed {
             variable.set_initializer(variable.held_type().zero());
         }
@@ -91,7 +92,11 @@ impl<'c> Variables<'c> {
                 }
                 let build = Builder::new(function);
                 let start = Hook::Variables.call(build.before(function.after_variables()));
-                let address = in_space(&build, build.offset_by(start, offset as i64), variable.ty());
+                let mut address = in_space(&build, build.offset_by(start, offset as i64), variable.ty());
+                if is_checked {
+                    let bytes = function.layout().size(variable.held_type()).max(1);
+                    address = label::alias(&build, address, &label::name_of_global(variable), Some(bytes));
+                }
                 uses.into_iter().for_each(|(user, index)| user.set_operand(index, address));
             }
         }
@@ -122,10 +127,7 @@ fn write<'c>(module: &Module<'c>, build: &Builder<'c>, place: Value<'c>, value: 
         build.store(value, place).set_align(1);
     } else if names(value, &|_| true) {
         for (index, member) in (0..).zip(value.operands()) {
-            let offset = match ty.kind() {
-                TypeKind::Struct => layout.field_offset(ty, index),
-                _ => u64::from(index) * layout.size(member.ty()),
-            };
+            let offset = layout.member_offset(ty, index);
             write(module, build, build.offset_by(place, offset as i64), member);
         }
     } else if !value.is_null() {

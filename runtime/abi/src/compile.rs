@@ -24,7 +24,7 @@ pub enum Request<'a> {
     /// Gives a [`Unit`](crate::Unit) that joins these.
     LinkLibrary(Vec<Bitcode<'a>>),
     /// Gives an [`Executable`](crate::Executable).
-    Build { from: Origin<'a>, device: DeviceKind, fast_math: bool },
+    Build { from: Origin<'a>, device: DeviceKind, fast_math: bool, is_checked: bool },
     /// Gives the bitcode of one kernel's untouched module, which every tier starts from.
     Isolate {
         program: Bitcode<'a>,

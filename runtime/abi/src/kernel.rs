@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Debugging, DeviceKind, Layout, printf};
+use crate::{Debugging, DeviceKind, Layout, checks, printf};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KernelInfo {
@@ -37,6 +37,8 @@ pub struct KernelInfo {
     pub layouts: Vec<Option<Layout>>,
     /// Roughly the most scalar operations that one work-item runs. `None` if no bound is known, as for any loop.
     pub most_operations: Option<u64>,
+    /// What its reports refer to, if the kernel is checked.
+    pub checks: Option<checks::Texts>,
 }
 
 /// An argument that follows those of the source.
@@ -46,6 +48,10 @@ pub enum Implicit {
     Variables { bytes: u64 },
     /// A `ulong`: the [place](crate::Part::places) of a launch's part along this axis.
     Place(usize),
+    /// For a checked kernel, a `ulong`: how many bytes of its allocation lie before this pointer argument.
+    Offset(usize),
+    /// The same for the bytes of the whole allocation.
+    Capacity(usize),
 }
 
 impl KernelInfo {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here names an LLVM type, so the runtime builds without the compiler.
 
+pub mod checks;
 mod compile;
 pub mod cpu;
 mod dumps;

@@ -68,6 +68,7 @@ pub struct BuildOptions {
     exact_division: bool,
     kernel_arg_info: bool,
     uniform_groups: bool,
+    is_checked: bool,
 }
 
 /// Options that allow a liberty which we do not take. A link accepts them too.
@@ -193,6 +194,17 @@ impl BuildOptions {
 
     pub fn kernel_arg_info(&self) -> bool {
         self.kernel_arg_info
+    }
+
+    /// Whether the code keeps its assertions, and the lines and names that a checked kernel reports.
+    pub fn is_checked(&self) -> bool {
+        self.is_checked
+    }
+
+    /// A setting decides this, and no option.
+    #[must_use]
+    pub fn checked_if(self, is_checked: bool) -> Self {
+        Self { is_checked, ..self }
     }
 }
 

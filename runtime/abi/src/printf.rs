@@ -4,13 +4,34 @@
 //! the bytes reserved after the header, then their `u32` capacity. A record is the `u64` index of its
 //! [`Call`], then the arguments, each padded to 8 bytes. The buffer starts zeroed and indices start at 1,
 //! so a zero ends the records even where one did not fit.
+//!
+//! For a checked kernel, the first bytes after the header are reserved from the start, for a [`checks::Record`].
 
 use serde::{Deserialize, Serialize};
 
-pub const HEADER_SIZE: usize = 8;
+use crate::{KernelInfo, checks};
+
+pub const HEADER_SIZE: usize = size_of::<Header>();
 
 /// The answer to `CL_DEVICE_PRINTF_BUFFER_SIZE`.
 pub const BUFFER_SIZE: usize = 4 << 20;
+
+/// The two words that a launch's buffer starts with.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Header {
+    pub reserved: u32,
+    pub capacity: u32,
+}
+
+impl Header {
+    /// `None` if the kernel needs no buffer.
+    pub fn for_kernel(kernel: &KernelInfo) -> Option<Self> {
+        let reserved = if kernel.checks.is_some() { size_of::<checks::Record>() } else { 0 };
+        let capacity = reserved + if kernel.printf.calls.is_empty() { 0 } else { BUFFER_SIZE };
+        (capacity > 0).then_some(Self { reserved: reserved as u32, capacity: capacity as u32 })
+    }
+}
 
 // Program binaries of release 0.1.0 store this and the types in it, so their layout stays.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! One error type: a kind for programs to match on, and a reason for people to read.
 
+use cruller_abi::checks::Fault;
 use cruller_abi::{CompileError, OptionError};
 
 use crate::device::DeviceError;
@@ -21,6 +22,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     reason: String,
+    fault: Option<Box<Fault>>,
 }
 
 /// What kind of thing went wrong.
@@ -82,16 +84,38 @@ pub enum ErrorKind {
     User(i32),
     /// The process is a fork of one that had used Cruller.
     Forked,
+    /// A [checked](crate::Settings::check) kernel has done something wrong. [`Error::fault`] tells what.
+    Fault,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
-        Self { kind, reason: reason.into() }
+        Self { kind, reason: reason.into(), fault: None }
     }
 
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// What a [checked](crate::Settings::check) kernel has done wrong, if that is the error.
+    ///
+    /// ```
+    /// use cruller::{Cause, Context, Settings};
+    ///
+    /// let context = Context::open(Settings::default().check(true))?;
+    /// let program = context.build("kernel void clear(global int *out) { out[get_global_id(0)] = 0; }")?;
+    /// let four = context.buffer::<i32>(4)?;
+    /// // SAFETY: the fifth work-item's store is checked, and so is not made.
+    /// let error = unsafe { context.queue().launch(&program.kernel("clear")?, 5, &[&four]) }?.wait().unwrap_err();
+    ///
+    /// let fault = error.fault().unwrap();
+    /// assert_eq!(fault.work_item, [4, 0, 0]);
+    /// assert!(matches!(fault.cause, Cause::OutOfBounds { offset: 16, size: 4, .. }));
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_deref()
     }
 }
 
@@ -104,11 +128,12 @@ impl std::fmt::Debug for Error {
 
 impl From<DeviceError> for Error {
     fn from(error: DeviceError) -> Self {
-        let kind = match error {
-            DeviceError::Mapped(_) => ErrorKind::Mapped,
-            _ => ErrorKind::OutOfResources,
-        };
-        Self::new(kind, error.to_string())
+        let reason = error.to_string();
+        match error {
+            DeviceError::Fault(fault) => Self { kind: ErrorKind::Fault, reason, fault: Some(fault) },
+            DeviceError::Mapped(_) => Self::new(ErrorKind::Mapped, reason),
+            _ => Self::new(ErrorKind::OutOfResources, reason),
+        }
     }
 }
 

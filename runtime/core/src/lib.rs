@@ -34,6 +34,7 @@ pub use command::{CommandBuffer, Step};
 pub use compiler::CompileEvent;
 pub use context::Context;
 pub use crew::{Executor, Job};
+pub use cruller_abi::checks::{Cause, Fault, Location};
 pub use cruller_abi::{
     Access, AddressSpace, ArgInfo, ArgKind, CompileError, Debugging, DeviceKind, ImageType, KernelInfo,
     Layout, Member, Number, Report,

@@ -53,7 +53,7 @@ pub fn code_of(error: &cruller::Error) -> i32 {
         ErrorKind::Overlap => cl::CL_MEM_COPY_OVERLAP,
         ErrorKind::Mapped => cl::CL_INVALID_OPERATION,
         ErrorKind::OutOfMemory => cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
-        ErrorKind::OutOfResources | ErrorKind::Forked => cl::CL_OUT_OF_RESOURCES,
+        ErrorKind::OutOfResources | ErrorKind::Forked | ErrorKind::Fault => cl::CL_OUT_OF_RESOURCES,
         ErrorKind::Options => cl::CL_INVALID_BUILD_OPTIONS,
         ErrorKind::Build => cl::CL_BUILD_PROGRAM_FAILURE,
         ErrorKind::NoCompiler => cl::CL_COMPILER_NOT_AVAILABLE,

@@ -6,6 +6,7 @@ use cruller::settings::{DeviceChoice, SimdWidth, TierPolicy};
 use cruller::{Context, Platform, Tier, WorkSize};
 
 use super::{PARTING_KERNELS, limits, on_gpu};
+use crate::checks;
 use crate::kernels::expected;
 use crate::language;
 use crate::support::{Case, Trace, open, settings, wait_for_promotions};
@@ -22,6 +23,23 @@ fn kernel_files_give_the_stated_results() {
             assert_eq!(case.run(&context), expected(&case), "{}", case.name);
         }
     }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn checks_report_faults_and_leave_the_gpu_usable() {
+    for context in &checks::both_tiers(DeviceChoice::Nvidia) {
+        checks::assert_faults_are_reported(context, "");
+        checks::assert_right_kernels_pass(context, "");
+        checks::api::assert_memory_has_its_own_bounds(context);
+        checks::api::assert_a_replay_ends_at_its_fault(context);
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn checks_report_a_planted_access_and_nothing_else() {
+    crate::random::compare_all(48, crate::random::Rivals::CheckedNvidia);
 }
 
 #[test]

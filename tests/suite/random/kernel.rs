@@ -57,18 +57,23 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(seed: u64) -> Self {
+        Self::edited(seed, &[], str::to_owned)
+    }
+
+    /// The same kernel with `more` parameters, and with what `edit` makes of its random statements.
+    pub fn edited(seed: u64, more: &[Parameter], edit: impl FnOnce(&str) -> String) -> Self {
         let mut random = Rng::with_seed(seed);
         let kinds = kinds::choose(seed, &mut random);
         let launches = launches(&mut random, &kinds);
         let settings: Vec<_> = kinds.iter().map(|kind| (kind.setting)(&mut random)).collect();
         let added = settings.iter().flat_map(|setting| &setting.parameters);
-        let parameters: Vec<_> = PARAMETERS.iter().chain(added).copied().collect();
+        let parameters: Vec<_> = PARAMETERS.iter().chain(added).chain(more).copied().collect();
         // A pointer that an earlier launch left would break the promise.
         let restrict = if random.bool() && !kinds.contains(&&POINTERS) { "restrict" } else { "" };
 
         let rules = RULES.iter().chain(kinds.iter().flat_map(|kind| kind.rules));
         let mut grammar = Grammar::new(random, rules.copied());
-        let body = Writer::new(&mut grammar, &kinds).body();
+        let body = edit(&Writer::new(&mut grammar, &kinds).body());
         let mut gather = |part: fn(&Setting) -> &str| -> String {
             settings.iter().map(|setting| grammar.expand(part(setting))).collect()
         };

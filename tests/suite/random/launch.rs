@@ -1,6 +1,6 @@
 //! Launches a random kernel on guarded buffers, and takes every byte of them afterwards.
 
-use cruller::{AsArg, Buffer, Context, Format, Image, ImageShape, Kernel, Local, Program, WorkSize};
+use cruller::{AsArg, Buffer, Context, Format, Image, ImageShape, Kernel, Local, Program, Result, WorkSize};
 use fastrand::Rng;
 
 use super::kernel::Subject;
@@ -27,7 +27,7 @@ pub enum Argument {
     Rounds,
 }
 
-const INPUT_BYTES: usize = 16 << 10;
+pub const INPUT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Launch {
@@ -64,7 +64,7 @@ impl Launch {
         }
     }
 
-    fn items(&self) -> usize {
+    pub fn items(&self) -> usize {
         self.global[0] * self.global[1]
     }
 
@@ -125,7 +125,7 @@ impl Subject {
         let kernel = program.kernel(&self.name).unwrap();
         let mut contents = Vec::new();
         for (launch, number) in self.launches.iter().zip(1..) {
-            for (name, buffer) in self.launch(context, &program, &kernel, launch) {
+            for (name, buffer) in self.launch(context, &program, &kernel, launch).unwrap() {
                 let bytes = context.queue().read(&buffer).unwrap();
                 contents.push(Contents { launch: number, name: name.into(), bytes });
             }
@@ -133,25 +133,35 @@ impl Subject {
         contents
     }
 
-    fn launch(&self, context: &Context, program: &Program, kernel: &Kernel, launch: &Launch) -> Buffers<'_> {
+    pub fn first_launch(&self, context: &Context) -> Result<Buffers<'_>> {
+        let program = context.build(Case::with_options(&self.source))?;
+        self.launch(context, &program, &program.kernel(&self.name)?, &self.launches[0])
+    }
+
+    fn launch(
+        &self,
+        context: &Context,
+        program: &Program,
+        kernel: &Kernel,
+        launch: &Launch,
+    ) -> Result<Buffers<'_>> {
         let (arguments, buffers) = self.arguments(context, launch);
         let run = |kernel: &Kernel, size: WorkSize, arguments: &[&dyn AsArg]| {
-            // SAFETY: the generator keeps each kernel within buffers of these sizes.
-            let event = unsafe { context.queue().launch(kernel, size, arguments) };
-            event.and_then(|event| event.wait()).unwrap_or_else(|error| panic!("{error}"));
+            // SAFETY: the generator keeps each kernel within buffers of these sizes, or else it is checked.
+            unsafe { context.queue().launch(kernel, size, arguments) }?.wait()
         };
         let relocator = self.has(&POINTERS).then(|| program.kernel("relocate").unwrap());
         let relocate = |attaches: i32| {
             let named = |name| &buffers.iter().find(|(each, _)| *each == name).unwrap().1;
             if let Some(kernel) = &relocator {
-                run(kernel, launch.items().into(), &[named("links"), named("out"), &attaches]);
+                run(kernel, launch.items().into(), &[named("links"), named("out"), &attaches]).unwrap();
             }
         };
         let size = WorkSize::new(&launch.global).local(launch.local).offset(launch.offset);
         relocate(1);
-        run(kernel, size, &arguments.iter().map(Box::as_ref).collect::<Vec<_>>());
+        run(kernel, size, &arguments.iter().map(Box::as_ref).collect::<Vec<_>>())?;
         relocate(0);
-        buffers
+        Ok(buffers)
     }
 
     /// Fresh arguments, and the buffers behind them.

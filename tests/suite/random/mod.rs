@@ -17,6 +17,7 @@ mod grammar;
 mod kernel;
 mod kinds;
 mod launch;
+mod planted;
 mod rivals;
 mod short_vectors;
 mod workers;
@@ -79,4 +80,14 @@ fn compare(seeds: std::ops::Range<u64>, rivals: Rivals) {
 #[test]
 fn the_cpu_and_the_gen_simulator_agree_at_both_tiers() {
     compare_all(200, Rivals::Local);
+}
+
+#[test]
+fn checks_report_a_planted_access_and_nothing_else_on_the_cpu() {
+    compare_all(24, Rivals::CheckedCpu);
+}
+
+#[test]
+fn checks_report_a_planted_access_and_nothing_else_on_gen() {
+    compare_all(8, Rivals::CheckedGen);
 }

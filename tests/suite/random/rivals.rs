@@ -17,15 +17,23 @@ pub enum Rivals {
     Local,
     Gen,
     Nvidia,
+    /// These have checks, and also get a [planted](super::planted) fault.
+    CheckedCpu,
+    CheckedGen,
+    CheckedNvidia,
 }
 
 impl Rivals {
-    pub(super) const ALL: [Self; 3] = [Self::Local, Self::Gen, Self::Nvidia];
+    pub(super) const ALL: [Self; 6] =
+        [Self::Local, Self::Gen, Self::Nvidia, Self::CheckedCpu, Self::CheckedGen, Self::CheckedNvidia];
 
     pub(super) fn of(self, subject: &Subject) -> Vec<Settings> {
         let mut rivals: Vec<_> = match self {
             Self::Local => local(subject.seed),
             Self::Gen => at_both_tiers(DeviceChoice::Gen).into(),
+            Self::CheckedCpu => with_checks([settings(TierPolicy::One), cpu_at_tier_2(subject.seed)]),
+            Self::CheckedGen => with_checks(at_both_tiers(DeviceChoice::GenSimulator)),
+            Self::CheckedNvidia => return with_checks(Self::Nvidia.of(subject)),
             // Only the CPU flushes doubles.
             Self::Nvidia if subject.has(&DOUBLES) && subject.has(&DENORMALS) => Vec::new(),
             Self::Nvidia => {
@@ -50,6 +58,10 @@ impl Rivals {
             _ => None,
         }
     }
+}
+
+fn with_checks(rivals: impl IntoIterator<Item = Settings>) -> Vec<Settings> {
+    rivals.into_iter().map(|rival| rival.check(true)).collect()
 }
 
 fn local(seed: u64) -> Vec<Settings> {
@@ -88,6 +100,6 @@ pub(super) fn is_cpu(settings: &Settings) -> bool {
 }
 
 pub(super) fn describe(settings: &Settings) -> String {
-    let Settings { devices, tier, cpu_level, cpu_opt_level, simd_width, simd_layout, .. } = settings;
-    format!("{:?}", (devices, tier, cpu_level, cpu_opt_level, simd_width, simd_layout))
+    let Settings { devices, tier, cpu_level, cpu_opt_level, simd_width, simd_layout, check, .. } = settings;
+    format!("{:?}", (devices, tier, cpu_level, cpu_opt_level, simd_width, simd_layout, check))
 }

@@ -17,6 +17,7 @@ use super::keep;
 use super::kernel::Subject;
 use super::kinds::{MEETINGS, WAITS};
 use super::launch::{Role, first_difference};
+use super::planted::Planted;
 use super::rivals::{Rivals, describe, is_cpu};
 use crate::support::{Trace, open, own_process, settings};
 
@@ -108,25 +109,33 @@ fn serve() {
     let patience = std::env::var("PATIENCE").map_or(60, |seconds| seconds.parse().unwrap());
     std::panic::set_hook(Box::new(|panic| report("fails", &panic.to_string())));
     let mut contexts = HashMap::new();
-    let mut run = |subject: &Subject, settings: &Settings, role| {
+    let mut start = |settings: &Settings| {
         report("starts", &describe(settings));
         watchdog(patience);
-        subject.run(contexts.entry(describe(settings)).or_insert_with(|| open(settings.clone())), role)
+        contexts.entry(describe(settings)).or_insert_with(|| open(settings.clone())).clone()
     };
     for seed in std::io::stdin().lines() {
         let subject = Subject::new(seed.unwrap().parse().unwrap());
         keep(&subject.name, subject.source.as_bytes());
-        let expected = run(&subject, &settings(TierPolicy::One), Role::Reference);
+        let (reference, mut planted) = (start(&settings(TierPolicy::One)), None);
+        let expected = subject.run(&reference, Role::Reference);
         for rival in rivals.of(&subject) {
-            let trace = Trace::start();
-            if let Some(difference) = first_difference(&run(&subject, &rival, Role::Rival), &expected) {
+            let (trace, context) = (Trace::start(), start(&rival));
+            if let Some(difference) = first_difference(&subject.run(&context, Role::Rival), &expected) {
                 report("fails", &difference);
+            }
+            if rival.check {
+                let planted = planted.get_or_insert_with(|| Planted::new(subject.seed, &reference));
+                keep(&format!("{}_planted", subject.name), planted.source().as_bytes());
+                planted.misreport(&start(&rival)).inspect(|mistake| report("fails", mistake));
             }
             report_falls(&trace, &subject, &rival);
         }
         if let Some(rival) = rivals.with_debug_info(&subject) {
             let trace = Trace::start();
-            if let Some(difference) = first_difference(&run(&subject, &rival, Role::Debugged), &expected) {
+            if let Some(difference) =
+                first_difference(&subject.run(&start(&rival), Role::Debugged), &expected)
+            {
                 report("fails", &format!("with -g, {difference}"));
             }
             report_falls(&trace, &subject, &rival);

@@ -7,7 +7,7 @@ use super::{clang, run, try_clang};
 use crate::intel::devices::HANGS_A_GPU;
 use crate::intel::{assert_right, benchmarks};
 use crate::kernels::expected;
-use crate::support::{Case, Trace, open, settings};
+use crate::support::{Case, Prepared, Trace, open, settings};
 
 /// Clang's module does not mean what the file does.
 const LOST_IN_CLANG: &[&str] = &[
@@ -46,6 +46,19 @@ fn kernel_files_give_their_stated_results() {
     let cases =
         Case::all_in("tests/kernels").into_par_iter().filter(|case| !LOST_IN_CLANG.contains(&&*case.name));
     assert_eq!(cases.filter_map(is_wrong).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn a_module_is_checked_too() {
+    let source =
+        "// global: 9\n// args: out:i32:8\nkernel void k(global int *out) { out[get_global_id(0)] = 1; }";
+    let (case, context) = (Case::parse("k", source), open(settings(TierPolicy::One).check(true)));
+    let program = context.build_spirv(&clang(source)).unwrap();
+    let report = Prepared::new(&context, &program, "k").try_run(&case).unwrap_err().to_string();
+    assert!(
+        report.starts_with("kernel k, work-item (8, 0, 0): a write of 4 bytes at offset 32 is outside `"),
+        "{report}"
+    );
 }
 
 #[test]

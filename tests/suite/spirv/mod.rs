@@ -63,5 +63,5 @@ pub fn clang(source: &str) -> Spirv {
 /// Launches the kernel of `module` as `case` says.
 fn run(case: &Case, module: &Spirv, context: &Context) -> Vec<u32> {
     let program = context.build_spirv(module).unwrap_or_else(|error| panic!("{}: {error}", case.name));
-    Prepared { context: context.clone(), kernel: program.kernel(&case.name).unwrap() }.run(case)
+    Prepared::new(context, &program, &case.name).run(case)
 }

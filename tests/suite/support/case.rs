@@ -4,7 +4,8 @@
 use std::path::Path;
 
 use cruller::{
-    AsArg, Buffer, ChannelOrder, ChannelType, Context, Format, ImageShape, Kernel, Local, Source, WorkSize,
+    AsArg, Buffer, ChannelOrder, ChannelType, Context, Format, ImageShape, Kernel, Local, Program, Source,
+    WorkSize,
 };
 
 #[derive(Clone, Debug)]
@@ -102,7 +103,7 @@ impl Case {
         let program = context
             .build(Self::with_options(&self.source))
             .unwrap_or_else(|error| panic!("{}: {error}", self.name));
-        Prepared { context: context.clone(), kernel: program.kernel(&self.name).unwrap() }
+        Prepared::new(context, &program, &self.name)
     }
 
     pub fn run(&self, context: &Context) -> Vec<u32> {
@@ -111,8 +112,16 @@ impl Case {
 }
 
 impl Prepared {
+    pub fn new(context: &Context, program: &Program, kernel: &str) -> Self {
+        Self { context: context.clone(), kernel: program.kernel(kernel).unwrap() }
+    }
+
     /// Launches as `case` says, on fresh data, and gives the output's words.
     pub fn run(&self, case: &Case) -> Vec<u32> {
+        self.try_run(case).unwrap_or_else(|error| panic!("{}: {error}", case.name))
+    }
+
+    pub fn try_run(&self, case: &Case) -> cruller::Result<Vec<u32>> {
         let (context, queue) = (&self.context, self.context.queue());
         let mut buffers: Vec<Option<Buffer<u8>>> = Vec::new();
         let mut arguments: Vec<Box<dyn AsArg>> = Vec::new();
@@ -143,10 +152,9 @@ impl Prepared {
         let size = case.local.iter().fold(size, WorkSize::local);
         let size = case.offset.iter().fold(size, WorkSize::offset);
         let arguments: Vec<_> = arguments.iter().map(Box::as_ref).collect();
-        // SAFETY: each case's buffers are sized for its range.
-        let launch = unsafe { queue.launch(&self.kernel, size, &arguments) };
-        launch.and_then(|event| event.wait()).unwrap_or_else(|error| panic!("{}: {error}", case.name));
-        bytemuck::pod_collect_to_vec(&queue.read(buffers[0].as_ref().unwrap()).unwrap())
+        // SAFETY: each case's buffers are sized for its range, or its kernel is checked.
+        unsafe { queue.launch(&self.kernel, size, &arguments) }?.wait()?;
+        Ok(bytemuck::pod_collect_to_vec(&queue.read(buffers[0].as_ref().unwrap())?))
     }
 }
 

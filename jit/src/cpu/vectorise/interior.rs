@@ -78,7 +78,8 @@ impl<'a, 'c> Interior<'a, 'c> {
             if block == 0 || interior.ways_into(block).next().is_some() {
                 let test =
                     flow.blocks[block].terminator().condition().filter(|&test| tests_for_an_edge(test));
-                let outcome = test.map(|_| work_behind(all[0]) > work_behind(all[1]));
+                let expected = flow.blocks[block].terminator().expected();
+                let outcome = test.map(|_| expected.unwrap_or(work_behind(all[0]) > work_behind(all[1])));
                 interior.outcomes[block] =
                     outcome.filter(|&outcome| !test.is_some_and(|test| picks_one_id(test, outcome)));
                 interior.successors[block] = Some(match interior.outcomes[block] {

@@ -10,7 +10,7 @@ use cruller_abi::Inlining;
 use cruller_abi::cpu::CALL_PREFIX;
 use inkwell::module::Module;
 
-pub use self::parameters::add_parameters;
+pub use self::parameters::{add_parameters, ask_callers};
 pub use self::plan::{BUDGET, Planner, is_barrier};
 use super::Hook;
 use crate::ir::{Function, ModuleExt};

@@ -16,6 +16,7 @@ mod tiered;
 use std::any::Any;
 use std::sync::Arc;
 
+use cruller_abi::checks::Fault;
 use cruller_abi::{Argument, CompileError, DeviceKind, Executable, KernelInfo, Range};
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
@@ -277,6 +278,9 @@ pub enum DeviceError {
     /// The host has these bytes of the storage as a slice.
     #[error("bytes {0:?} of the buffer are mapped as a slice, which must be dropped first")]
     Mapped(std::ops::Range<usize>),
+    /// A checked kernel has done something wrong.
+    #[error("{0}")]
+    Fault(Box<Fault>),
     /// The answer to a [hurried](Turn::is_hurried) thread. No host ever sees it.
     #[error("the command cannot start at once")]
     WouldBlock,

@@ -1,36 +1,45 @@
-//! The host memory that a launch's `printf` calls write to.
+//! The host memory that a launch's `printf` calls and failed checks write to.
 
 use cruller_abi::KernelInfo;
-use cruller_abi::printf::{BUFFER_SIZE, HEADER_SIZE};
+use cruller_abi::printf::{HEADER_SIZE, Header};
 use memmap2::MmapMut;
 
 use super::DeviceError;
 
-/// Holds no memory for a kernel that prints nothing.
-pub(crate) struct PrintfBuffer(Option<MmapMut>);
+pub(crate) enum PrintfBuffer {
+    /// For a kernel that prints nothing. It is empty unless the kernel is checked, and then too small to repay a mapping.
+    Small(Vec<u64>),
+    Mapped(MmapMut),
+}
 
 impl PrintfBuffer {
     pub fn for_kernel(kernel: &KernelInfo) -> Result<Self, DeviceError> {
-        if kernel.printf.calls.is_empty() {
-            return Ok(Self(None));
-        }
+        let Some(header) = Header::for_kernel(kernel) else { return Ok(Self::Small(Vec::new())) };
         let no_memory = |error| DeviceError::OutOfResources(format!("no memory for printf: {error}"));
-        let mut memory = MmapMut::map_anon(HEADER_SIZE + BUFFER_SIZE).map_err(no_memory)?;
-        memory[4..HEADER_SIZE].copy_from_slice(&(BUFFER_SIZE as u32).to_le_bytes());
-        Ok(Self(Some(memory)))
+        let size = HEADER_SIZE + header.capacity as usize;
+        let mut buffer = match kernel.printf.calls.is_empty() {
+            true => Self::Small(vec![0; size.div_ceil(size_of::<u64>())]),
+            false => Self::Mapped(MmapMut::map_anon(size).map_err(no_memory)?),
+        };
+        buffer.bytes()[..HEADER_SIZE].copy_from_slice(bytemuck::bytes_of(&header));
+        Ok(buffer)
     }
 
+    /// 0 if it is empty.
     pub fn address(&mut self) -> u64 {
-        self.0.as_mut().map_or(0, |memory| memory.as_mut_ptr() as u64)
+        if self.bytes().is_empty() { 0 } else { self.bytes().as_mut_ptr() as u64 }
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
-        self.0.as_deref_mut().unwrap_or_default()
+        match self {
+            Self::Small(words) => bytemuck::cast_slice_mut(words),
+            Self::Mapped(memory) => memory,
+        }
     }
 
-    pub fn records(&self) -> Vec<u8> {
-        let Some(memory) = &self.0 else { return Vec::new() };
-        let reserved = u32::from_le_bytes(bytemuck::pod_read_unaligned(&memory[..4])) as usize;
-        memory[HEADER_SIZE..][..reserved.min(BUFFER_SIZE)].to_vec()
+    pub fn records(&mut self) -> Vec<u8> {
+        let Some((header, records)) = self.bytes().split_at_checked(HEADER_SIZE) else { return Vec::new() };
+        let Header { reserved, .. } = bytemuck::pod_read_unaligned(header);
+        records[..records.len().min(reserved as usize)].to_vec()
     }
 }

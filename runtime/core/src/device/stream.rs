@@ -102,8 +102,8 @@ impl Side {
 pub(crate) trait Stream: Any + Send + Sync {
     fn accelerator(&self) -> &Arc<dyn Accelerator>;
 
-    /// Adds `work`, of which at least one side is the device's. A launch that prints is waited for, and its `printf`
-    /// records are returned.
+    /// Adds `work`, of which at least one side is the device's. A launch that prints or is checked is waited for,
+    /// and its `printf` records are returned.
     ///
     /// # Safety
     /// Each address must stay valid until the stream has passed the work. A launch must be as for

@@ -4,6 +4,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use cruller_abi::checks::Record;
 use cruller_abi::{Argument, Implicit, Range, USUAL_ARGS};
 use smallvec::SmallVec;
 
@@ -15,6 +16,7 @@ use crate::error::ensure;
 use crate::memory::{Home, Pointer, Region, Terms, Use};
 use crate::{
     Arg, AsArg, Context, Device, Error, ErrorKind, Event, Image, Intent, Kernel, Queue, Result, WorkSize,
+    output,
 };
 
 /// An argument that a launch owns.
@@ -27,8 +29,10 @@ enum Held {
     Local(u64),
     Sampler(u32),
     Pointer(Pointer),
-    /// The implicit argument that tells a part of a launch where it lies.
-    Place,
+    /// The implicit argument that tells a part of a launch where it lies along this axis.
+    Place(usize),
+    /// An implicit argument that tells a checked kernel the bounds of another.
+    Bound(u64),
 }
 
 pub(super) type Arguments<'a> = SmallVec<[Argument<'a>; USUAL_ARGS]>;
@@ -49,7 +53,8 @@ impl Queue {
     /// # Safety
     /// A kernel is native code with raw pointers, and is not sandboxed. With this size and these arguments it must
     /// stay within its buffers and arrays, and have no data race, with itself or with commands that are not ordered
-    /// before or after it.
+    /// before or after it. A [checked](crate::Settings::check) kernel fails instead of making an access that it knows to
+    /// be out of bounds.
     pub unsafe fn launch(
         &self,
         kernel: &Kernel,
@@ -97,7 +102,21 @@ impl Held {
         match self {
             Self::Buffer(region) => region.as_deref(),
             Self::Image(image) => Some(&image.buffer().region),
-            Self::Value(_) | Self::Local(_) | Self::Sampler(_) | Self::Pointer(_) | Self::Place => None,
+            Self::Value(_)
+            | Self::Local(_)
+            | Self::Sampler(_)
+            | Self::Pointer(_)
+            | Self::Place(_)
+            | Self::Bound(_) => None,
+        }
+    }
+
+    /// For a pointer, its offset in the memory that it may reach, and the size of that memory.
+    fn bounds(&self) -> [u64; 2] {
+        match self {
+            Self::Pointer(pointer) => pointer.bounds(),
+            Self::Local(size) => [0, *size],
+            other => [0, other.region().map_or(0, |region| region.range.len() as u64)],
         }
     }
 }
@@ -156,8 +175,10 @@ impl Launch {
             Implicit::Variables { .. } => {
                 Held::Buffer(kernel.variables.as_ref().map(|buffer| buffer.region.clone()))
             }
-            Implicit::Place(_) => Held::Place,
+            Implicit::Place(axis) => Held::Place(*axis),
+            Implicit::Offset(_) | Implicit::Capacity(_) => Held::Bound(0),
         }));
+        launch.update_bounds();
         launch.check_local_memory()?;
         launch.set_size(size)?;
         Ok(launch)
@@ -169,7 +190,20 @@ impl Launch {
         let offset = if let Held::Value(bytes) = &self.args[index] { bytes.start as usize } else { 0 };
         let held = Held::new(context, self.kernel.module.device(), arg.given, &mut self.values, offset)?;
         let before = std::mem::replace(&mut self.args[index], held);
-        self.check_local_memory().inspect_err(|_| self.args[index] = before)
+        self.check_local_memory().inspect_err(|_| self.args[index] = before)?;
+        self.update_bounds();
+        Ok(())
+    }
+
+    fn update_bounds(&mut self) {
+        let implicit = &self.kernel.compiled().implicit_args;
+        for (arg, index) in implicit.iter().zip(self.args.len() - implicit.len()..) {
+            match *arg {
+                Implicit::Offset(of) => self.args[index] = Held::Bound(self.args[of].bounds()[0]),
+                Implicit::Capacity(of) => self.args[index] = Held::Bound(self.args[of].bounds()[1]),
+                Implicit::Variables { .. } | Implicit::Place(_) => {}
+            }
+        }
     }
 
     pub fn set_size(&mut self, size: WorkSize) -> Result<()> {
@@ -226,7 +260,8 @@ impl Launch {
                 Held::Local(size) => Argument::Local(*size),
                 Held::Sampler(bits) => Argument::Sampler(*bits),
                 Held::Pointer(pointer) => pointer.argument(),
-                Held::Place => Argument::Value(&[0; 8]),
+                Held::Place(_) => Argument::Value(&[0; 8]),
+                Held::Bound(bound) => Argument::Value(bytemuck::bytes_of(bound)),
             });
         }
         Ok(())
@@ -279,9 +314,12 @@ impl Launch {
         }
         let mut args = Arguments::new();
         self.resolve(turn, &mut args)?;
-        if let (Some(places), Some(Held::Place)) = (places, self.args.last()) {
-            args.truncate(args.len() - places.len());
-            args.extend(places.iter().map(|place| Argument::Value(bytemuck::bytes_of(place))));
+        if let Some(places) = places {
+            for (arg, held) in args.iter_mut().zip(&self.args) {
+                if let Held::Place(axis) = *held {
+                    *arg = Argument::Value(bytemuck::bytes_of(&places[axis]));
+                }
+            }
         }
         let begin = |length| {
             enter_span();
@@ -296,7 +334,7 @@ impl Launch {
                 None => kernel.run(range, &args, turn),
             }
         }?;
-        self.print(&records, turn)
+        self.finish(&records, turn)
     }
 
     pub(super) fn record(&self, range: &Range, args: &[Argument]) {
@@ -306,8 +344,23 @@ impl Launch {
         }
     }
 
-    /// Prints the `printf` records of a launch that has ended.
-    pub(super) fn print(&self, records: &[u8], turn: &Turn) -> Result<(), DeviceError> {
+    /// Takes the records of a launch that has ended: prints those of `printf`, and fails if a check has.
+    pub(super) fn finish(&self, records: &[u8], turn: &Turn) -> Result<(), DeviceError> {
+        let info = self.kernel.compiled();
+        let Some(texts) = &info.checks else { return self.print(records, turn) };
+        let (record, printed) = records.split_at(size_of::<Record>());
+        self.print(printed, turn)?;
+        let Some(fault) = bytemuck::pod_read_unaligned::<Record>(record).fault(&info.name, texts) else {
+            return Ok(());
+        };
+        // Few programs look at how a launch has ended. A log has the failure anyway.
+        if !tracing::enabled!(tracing::Level::WARN) {
+            output::print(format_args!("cruller: {fault}\n"));
+        }
+        Err(DeviceError::Fault(fault.into()))
+    }
+
+    fn print(&self, records: &[u8], turn: &Turn) -> Result<(), DeviceError> {
         if !records.is_empty() {
             let mut args = Arguments::new();
             self.resolve(turn, &mut args)?;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use cruller_abi::Argument;
+use cruller_abi::checks::UNBOUNDED;
 use parking_lot::RwLock;
 
 use super::allocation::SLACK;
@@ -124,6 +125,12 @@ impl Pointer {
             "{name} does not share the memory at {address:#x}"
         );
         Ok(Self { address: address as u64, block })
+    }
+
+    /// The pointer's offset in its block, and the block's size.
+    pub fn bounds(&self) -> [u64; 2] {
+        let within = |block: &SharedMemory| [self.address - block.0.memory.address(), block.size() as u64];
+        self.block.as_ref().map_or(UNBOUNDED, within)
     }
 
     /// Tier 2's guards take a buffer to start at its argument, so only the start of a block has a known size.

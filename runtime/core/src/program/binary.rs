@@ -95,7 +95,13 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         tracing::debug!(why, "the binary's finished code is left aside");
         Ok(())
     };
-    let Some(Finished { kernels, lowered, code, .. }) = usable(release, finished, made_for, compiler) else {
+    // Hosts keep binaries from run to run, so the setting of the moment decides. Without a compiler, nothing can change.
+    let is_checked = device.settings().check;
+    let suits_the_setting = |finished: &Finished| {
+        compiler.is_none() || finished.kernels.iter().all(|kernel| kernel.checks.is_some() == is_checked)
+    };
+    let found = usable(release, finished, made_for, compiler).filter(suits_the_setting);
+    let Some(Finished { kernels, lowered, code, .. }) = found else {
         unusable("another release of Cruller made it".into())?;
         // Every kernel that prints has the whole program's table.
         let kernels = first_release::read(release, finished).into_iter().flat_map(|(kernels, _)| kernels);
@@ -105,6 +111,11 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
             |error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}"));
         return Ok(Contents::Executable(rebuilt.map_err(refused)?, Vec::new()));
     };
+    ensure!(
+        !is_checked || kernels.iter().all(|kernel| kernel.checks.is_some()),
+        Binary,
+        "OCL_CHECK is set, but the program binary has no checks, and there is no compiler here to add them"
+    );
     if code.len() != kernels.len() || code.iter().any(|code| code.is_empty()) {
         unusable(
             "some kernels have only bitcode, as in the answer to a query for a program's binary".into(),

@@ -97,7 +97,8 @@ fn whole_program(
     from: Origin<'_>,
     fast_math: bool,
 ) -> Result<Executable> {
-    let request = Request::Build { from, device: device.info().kind, fast_math };
+    let request =
+        Request::Build { from, device: device.info().kind, fast_math, is_checked: device.settings().check };
     cached(device, key, |executable: &Executable| &executable.unit, &request)
 }
 
@@ -127,9 +128,10 @@ fn spirv_input<'a>(device: &Device, module: &'a Spirv, options: &'a BuildOptions
     }
 }
 
-/// Covers the compiler and the device.
+/// Covers the compiler, the device, and whether kernels are checked.
 pub(super) fn base_key(step: &str, device: &Device) -> KeyBuilder {
-    Key::builder(step).add(device.compiler().label().unwrap_or_default()).add(encode(&device.info().kind))
+    let key = Key::builder(step).add(device.compiler().label().unwrap_or_default());
+    key.add(encode(&(device.info().kind, device.settings().check)))
 }
 
 fn source_of<'a>(request: &'a Request<'_>) -> Option<&'a cruller_abi::Source<'a>> {

@@ -40,6 +40,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
         printf: kernel.printf,
         may_wait: false,
         most_operations: None,
+        checks: None,
     });
     Some((kernels.collect(), code))
 }

@@ -169,7 +169,7 @@ impl Device {
             let [options, text] = [&source.options, &source.text].map(|bytes| String::from_utf8_lossy(bytes));
             output::print(format_args!("// options: {options}\n{text}\n"));
         }
-        source.parsed_options()
+        Ok(source.parsed_options()?.checked_if(self.settings().check))
     }
 
     fn make(

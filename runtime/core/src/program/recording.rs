@@ -276,10 +276,11 @@ impl RecordedKernel {
             };
             let fitted: Vec<_> =
                 args.iter().zip(&info.args).filter_map(|(arg, info)| arg.for_parameter(info.kind)).collect();
+            let advice = if info.checks.is_some() { "; with OCL_CHECK set, record with it too" } else { "" };
             ensure!(
                 fitted.len() == info.args.len(),
                 Binary,
-                "the recorded arguments do not fit kernel {name}"
+                "the recorded arguments do not fit kernel {name}{advice}"
             );
             if let Some(range) =
                 size.resolve(device, info, code.as_ref(), |global| code.choose_local_size(global))?

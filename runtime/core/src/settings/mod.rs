@@ -121,6 +121,9 @@ settings! {
     hot_threshold: Duration = "OCL_HOT_THRESHOLD", "10ms";
     /// `0` gives every program fast math, as `-cl-fast-relaxed-math` gives one. This changes results.
     strict_conformance: bool = "OCL_STRICT_CONFORMANCE", "1";
+    /// `1` checks kernels: an access out of bounds, a barrier that part of a group misses, or a false `assert` fails
+    /// the launch.
+    check: bool = "OCL_CHECK", "0";
     /// The folder of the disk cache. Without it, `cruller` in the XDG cache folder.
     cache_dir: Option<PathBuf> = "OCL_CACHE_DIR", "";
     /// The most that the disk cache holds. `0` turns it off.

@@ -59,7 +59,7 @@ extern CL_API_ENTRY cl_int CL_API_CALL clSetContextExecutorCRULLER(cl_context co
  * To run it, to query it, or to set a plain value or a buffer allocates nothing, waits for no lock and makes no system
  * call, so an audio thread may do these. The exceptions are:
  * - a call that fails;
- * - a run of a kernel that prints, or one by more threads at once than the CPU device or the executor has;
+ * - a run of a kernel that prints or is checked, or one by more threads at once than the CPU device or the executor has;
  * - a call after a GPU has used one of the buffers;
  * - setting an argument of a kernel that has over 16, making two buffers overlap for the first time, or replacing a
  *   buffer that the host has released.

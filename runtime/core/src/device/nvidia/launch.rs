@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use cruller_abi::nvidia::{FilteredImage, Geometry, LOCAL_ALIGN, LOCAL_MEMORY, passes_images_by_address};
-use cruller_abi::printf::{BUFFER_SIZE, HEADER_SIZE};
+use cruller_abi::printf::{HEADER_SIZE, Header};
 use cruller_abi::{Argument, Range};
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 
@@ -58,7 +58,8 @@ pub(super) unsafe fn submit(
     }
     let run = kernel.code.start(range, args, turn)?;
     let aside = &Turn { begin: &|_| {}, ..*turn };
-    let printed = (!info.printf.calls.is_empty()).then(|| printf_buffer(stream, aside)).transpose()?;
+    let header = Header::for_kernel(info);
+    let printed = header.map(|header| printf_buffer(stream, header, aside)).transpose()?;
     let code = &run.version().code;
     let filtered = Filtered::new(&kernel.gpu, &code.needs.filtered_images, args, turn)?;
     let images = passes_images_by_address(&info.args, |index| code.needs.is_filtered(index))
@@ -96,7 +97,7 @@ pub(super) unsafe fn submit(
     if let Some(images) = images {
         stream.owe(Debt::Holds(Box::new(images)), 0);
     }
-    printed.map_or(Ok(Vec::new()), |buffer| records_in(stream, &buffer, aside))
+    printed.zip(header).map_or(Ok(Vec::new()), |(buffer, header)| records_in(stream, &buffer, header, aside))
 }
 
 /// Gives `sink` the launch's calls, if they will be the same for every such launch from now on. The result must be
@@ -129,7 +130,7 @@ pub(super) fn lower_if_final(
 fn is_plain(kernel: &NvidiaKernel, range: &Range) -> bool {
     let info = kernel.code.info();
     let is_paced = kernel.pace.as_ref().is_some_and(|pace| range.work_items() > pace.threads());
-    info.printf.calls.is_empty() && !passes_images_by_address(&info.args, |_| true) && !is_paced
+    Header::for_kernel(info).is_none() && !passes_images_by_address(&info.args, |_| true) && !is_paced
 }
 
 /// A copy of `bytes` on the GPU.
@@ -152,16 +153,23 @@ fn download(stream: &CudaStream, address: u64, bytes: &mut [u8], turn: &Turn) ->
     stream.drain().and(copied)
 }
 
-fn printf_buffer(stream: &CudaStream, turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
-    let mut empty = vec![0; HEADER_SIZE + BUFFER_SIZE];
-    empty[4..HEADER_SIZE].copy_from_slice(&(BUFFER_SIZE as u32).to_le_bytes());
+fn printf_buffer(stream: &CudaStream, header: Header, turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
+    let mut empty = vec![0; HEADER_SIZE + header.capacity as usize];
+    empty[..HEADER_SIZE].copy_from_slice(bytemuck::bytes_of(&header));
     upload(stream, &empty, turn)
 }
 
-fn records_in(stream: &CudaStream, buffer: &Allocation, turn: &Turn) -> Result<Vec<u8>, DeviceError> {
-    let mut reserved = [0; 4];
-    download(stream, buffer.address(), &mut reserved, turn)?;
-    let mut records = vec![0; (u32::from_le_bytes(reserved) as usize).min(BUFFER_SIZE)];
+fn records_in(
+    stream: &CudaStream,
+    buffer: &Allocation,
+    header: Header,
+    turn: &Turn,
+) -> Result<Vec<u8>, DeviceError> {
+    let mut reserved = header.reserved.to_le_bytes();
+    if header.reserved < header.capacity {
+        download(stream, buffer.address(), &mut reserved, turn)?;
+    }
+    let mut records = vec![0; u32::from_le_bytes(reserved).min(header.capacity) as usize];
     if !records.is_empty() {
         download(stream, buffer.address() + HEADER_SIZE as u64, &mut records, turn)?;
     }
