@@ -97,7 +97,7 @@ fn a_matching_pch_is_used_and_any_other_is_not() {
 
 #[test]
 fn macros_follow_the_device() {
-    let text = b"#if defined __NVPTX__ || !cl_khr_fp16 || !__IMAGE_SUPPORT__ || __OPENCL_VERSION__ != 300
+    let text = b"#if defined __NVPTX__ || !cl_khr_fp16 || !__IMAGE_SUPPORT__ || __OPENCL_VERSION__ != 310
         #error wrong macros
         #endif
         #ifndef cl_khr_fp64
