@@ -40,8 +40,9 @@ pub fn normalise<'c>(
     pass!(runner, "narrow", narrow(kernel));
     pass!(runner, "restore_sums", restore_sums(kernel));
     make_reducible(runner, kernel, machine.llvm())?;
+    // The hooks that the pins were for may have turned out to be dead.
+    pass!(runner, "unpin_meetings", unpin_meetings(module));
     if crosses_lanes(module) {
-        pass!(runner, "unpin_meetings", unpin_meetings(module));
         // Other kernels that wait are left to run one work-item at a time.
         pass!(runner, "take_turns", take_turns(module, kernel, None)?);
     }
