@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use cruller_host::process::{at_exit, has_lost_threads};
 use parking_lot::{Condvar, Mutex};
 
 use crate::{Bytes, Key};
@@ -43,7 +44,7 @@ pub(crate) fn add(root: &Path, key: &Key, bytes: &Bytes) -> bool {
     // One of the host's exit handlers may build after ours has run, and then gets another.
     let process = std::process::id();
     if WAITS_AT_EXIT.swap(process, Ordering::Relaxed) != process {
-        cruller_host::process::at_exit(wait_at_exit);
+        at_exit(wait_at_exit);
     }
     true
 }
@@ -65,7 +66,7 @@ pub(crate) fn remove(root: &Path, key: &Key, written: &Bytes) {
 }
 
 extern "C" fn wait_at_exit() {
-    if WAITS_AT_EXIT.swap(0, Ordering::Relaxed) == std::process::id() {
+    if WAITS_AT_EXIT.swap(0, Ordering::Relaxed) == std::process::id() && !has_lost_threads() {
         EMPTIED.wait_while_for(&mut BACKLOG.lock(), |backlog| !backlog.entries.is_empty(), EXIT_PATIENCE);
     }
 }

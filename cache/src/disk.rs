@@ -5,14 +5,14 @@
 //!
 //! A write that passes the limit goes ahead, and asks for a trim, which holds the ledger only to read and correct it.
 
-use std::fs::{self, FileTimes};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use cruller_host::file;
-use cruller_host::permissions::{require_private, require_private_root};
+use cruller_host::permissions::{require_private, require_private_folder, require_private_root};
 
 use crate::ledger::{Ledger, Lock};
 use crate::{Bytes, Key, entry};
@@ -68,10 +68,10 @@ impl Disk {
         let path = self.folder().ok()?.join(key.file_name().as_ref());
         let file = file::open_without_blocking(&path).ok()?;
         let read = file.metadata().and_then(|metadata| {
-            require_private(&metadata)?;
+            require_private(&file)?;
             if metadata.modified()?.elapsed().is_ok_and(|age| age > TOUCH_AFTER) {
                 // A read-only cache is still a cache.
-                file.set_times(FileTimes::new().set_modified(SystemTime::now())).ok();
+                file::touch(&path).ok();
             }
             entry::read(&file, metadata.len(), key)
         });
@@ -151,15 +151,12 @@ impl Disk {
 }
 
 fn open_folder(root: &Path) -> io::Result<PathBuf> {
-    let find_or_make = |path: &Path| {
-        fs::metadata(path).or_else(|_| {
-            file::create_private_folder(path)?;
-            fs::metadata(path)
-        })
-    };
+    let find_or_make = |path: &Path| if path.exists() { Ok(()) } else { file::create_private_folder(path) };
     let folder = root.join(LAYOUT);
-    require_private_root(&find_or_make(root)?)?;
-    require_private(&find_or_make(&folder)?)?;
+    find_or_make(root)?;
+    require_private_root(root)?;
+    find_or_make(&folder)?;
+    require_private_folder(&folder)?;
     Ok(folder)
 }
 
@@ -183,13 +180,15 @@ fn evict(folder: &Path, target: u64) -> io::Result<u64> {
     let mut entries = list(folder)?;
     entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.used));
     let mut used = entries.iter().map(|entry| entry.bytes).sum();
+    let mut outcome = Ok(());
     while (used > target || target == 0)
         && let Some(oldest) = entries.pop()
     {
         match fs::remove_file(&oldest.path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            // On Windows, a virus scanner that has one file open keeps it. Others can go in its place.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => outcome = Err(error),
             _ => used -= oldest.bytes,
         }
     }
-    Ok(used)
+    if used <= target { Ok(used) } else { outcome.map(|()| used) }
 }

@@ -33,10 +33,10 @@
 //!
 //! The compiler runs in a process of its own, which is the host's own program started again. Without the default feature
 //! `compiler`, the crate links no LLVM and runs only program binaries: see [`Context::load`]. The default features
-//! `nvidia`, `gen` and `gen-sim` are the devices other than the CPU.
+//! `nvidia`, `gen` and `gen-sim` are the devices other than the CPU. On Windows none of the four has any effect.
 
 // Its constructor makes the host's own file a compiler.
-#[cfg(feature = "compiler")]
+#[cfg(all(feature = "compiler", target_os = "linux"))]
 use cruller_compiler as _;
 #[doc(inline)]
 pub use cruller_core::*;

@@ -1,9 +1,9 @@
 //! Gives Cruller an id that changes whenever the code that it generates could.
 //!
 //! The linker's build id will not do: it differs between the `cruller` command, the C library and each engine
-//! that links this crate, and they must share one cache and one another's program binaries.
+//! that links this crate, and they must share one cache and one another's program binaries. So must a
+//! game that is built on Windows, where paths have other separators and a checkout may have other line ends.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 const SOURCES: [&str; 12] = [
@@ -34,7 +34,10 @@ fn main() -> std::io::Result<()> {
 
 fn hash(path: &Path, hasher: &mut blake3::Hasher) -> std::io::Result<()> {
     if path.is_file() {
-        hasher.update(path.as_os_str().as_bytes()).update(blake3::hash(&std::fs::read(path)?).as_bytes());
+        let name = path.to_string_lossy().replace('\\', "/");
+        let mut contents = std::fs::read(path)?;
+        contents.retain(|&byte| byte != b'\r');
+        hasher.update(name.as_bytes()).update(blake3::hash(&contents).as_bytes());
     } else if path.is_dir() {
         let mut children =
             path.read_dir()?.map(|child| Ok(child?.path())).collect::<std::io::Result<Vec<_>>>()?;

@@ -5,20 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ArgKind, KernelInfo};
 
-/// The one function that a kernel's object file exports. Its type is [`Entry`].
+/// The one function that a kernel's object file exports: `fn(args, geometry, scratch, first: u64, end: u64)`, in the
+/// ABI that Linux has on its architecture. It runs the tiles `first..end`, numbered along x, then y, then z, unless the
+/// [`Layout`] says otherwise.
+///
+/// `args` is laid out by [`arg_offsets`]. `scratch` is this thread's alone, aligned to
+/// [`SCRATCH_ALIGN`], and holds the `local` arguments of a tile's groups, then [`Code::scratch_size`] bytes from
+/// [`Geometry::scratch_offset`] on.
 pub const ENTRY_SYMBOL: &str = "cruller_entry";
 /// Starts the name of a function that stays a real call, so that none collides with a routine that LLVM calls.
 pub const CALL_PREFIX: &str = "cruller.call.";
 /// A `u64` in the object file of a kernel with real calls: the most stack that their variables take at once.
 pub const CALL_STACK_SYMBOL: &str = "cruller_call_stack";
-
-/// Runs the tiles `first..end`, numbered along x, then y, then z, unless the [`Layout`] says otherwise.
-///
-/// `args` is laid out by [`arg_offsets`]. `scratch` is this thread's alone, aligned to
-/// [`SCRATCH_ALIGN`], and holds the `local` arguments of a tile's groups, then [`Code::scratch_size`] bytes from
-/// [`Geometry::scratch_offset`] on.
-pub type Entry =
-    unsafe extern "C" fn(args: *const u8, geometry: *const Geometry, scratch: *mut u8, first: u64, end: u64);
 
 /// The alignment of OpenCL C's largest type, `long16`.
 pub const SCRATCH_ALIGN: u64 = 128;

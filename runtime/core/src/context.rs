@@ -39,14 +39,14 @@ struct Inner {
 impl Context {
     /// A context of the first device that `settings` offers.
     pub fn open(settings: Settings) -> Result<Self> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let platform = Platform::new(settings);
         Self::new(&platform, platform.devices().get(..1).unwrap_or_default())
     }
 
     /// A context of some of a platform's devices.
     pub fn new(platform: &Platform, devices: &[Device]) -> Result<Self> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         ensure!(
             !devices.is_empty(),
             Device,

@@ -82,7 +82,7 @@ pub enum ErrorKind {
     Dependency,
     /// The host failed a [`UserEvent`](crate::UserEvent) with this code.
     User(i32),
-    /// The process is a fork of one that had used Cruller.
+    /// The process is a fork of one that had used Cruller, or on Windows has ended its threads in order to exit.
     Forked,
     /// A [checked](crate::Settings::check) kernel has done something wrong. [`Error::fault`] tells what.
     Fault,

@@ -69,7 +69,7 @@ impl Event {
 
     /// Whether the command succeeded, once it has ended. This never waits for it.
     pub fn outcome(&self) -> Option<&Result<()>> {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.0.poll();
         }
         self.0.outcome.get()
@@ -94,14 +94,14 @@ impl Event {
     /// Blocks until all these commands have ended, which lets independent ones run side by side. The error is the first
     /// of their own.
     pub fn wait_for_all<'a>(events: impl IntoIterator<Item = &'a Self, IntoIter: Clone>) -> Result<()> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let events = events.into_iter();
         Node::wait_for_all(events.clone().map(Self::node));
         events.map(Self::wait_for_outcome).fold(Ok(()), Result::and)
     }
 
     fn wait_and(&self, tell: Tell) -> Result<()> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let earlier = self.0.wait(tell);
         self.0.outcome.wait().clone().and(earlier)
     }
@@ -142,7 +142,7 @@ impl Context {
     pub fn user_event(&self) -> UserEvent {
         let event = Event::new(Origin::Host(self.clone()));
         // The roster's lock may have been held at the fork.
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.user_events().add(event.node());
         }
         UserEvent(event)
@@ -171,7 +171,7 @@ impl UserEvent {
 
 impl Drop for UserEvent {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.0.node().end_by_host(Err(Error::new(
                 ErrorKind::Dependency,
                 "a user event was released before it was set",

@@ -36,7 +36,7 @@ pub(crate) fn has_left_accelerators() -> bool {
 }
 
 extern "C" fn leave_accelerators() {
-    if crate::is_forked_child() {
+    if crate::has_lost_threads() {
         return;
     }
     let _mode = DefaultFloatMode::enter();

@@ -1,15 +1,11 @@
 //! The error for a process that has none of our threads.
 
-use cruller_host::process::is_forked_child;
+use cruller_host::process::{WHY_THREADS_ARE_LOST, has_lost_threads};
 
 use crate::Result;
 use crate::error::ensure;
 
-pub(crate) fn refuse_forked_child() -> Result<()> {
-    ensure!(
-        !is_forked_child(),
-        Forked,
-        "this process was forked after its first context; fork before that, or exec"
-    );
+pub(crate) fn require_threads() -> Result<()> {
+    ensure!(!has_lost_threads(), Forked, "{WHY_THREADS_ARE_LOST}");
     Ok(())
 }

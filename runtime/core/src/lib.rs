@@ -3,8 +3,8 @@
 //! The C library and the command are built on this crate. Rust hosts use `cruller`, which adds a compiler to it.
 
 #![warn(missing_docs)]
-// What only GPUs need lies beside what all devices share.
-#![cfg_attr(not(all(feature = "gen", feature = "nvidia")), allow(dead_code))]
+// What only the compiler and the GPUs need lies beside what all devices share.
+#![cfg_attr(not(all(has = "compiler", has = "gen", has = "nvidia")), allow(dead_code))]
 
 mod bulk;
 mod command;
@@ -29,6 +29,7 @@ mod sweep;
 mod trace;
 
 use cruller_host::output;
+use cruller_host::process::has_lost_threads;
 
 pub use command::{CommandBuffer, Step};
 pub use compiler::CompileEvent;
@@ -62,9 +63,13 @@ pub use queue::{Queue, QueueOptions, Semaphore};
 pub use settings::Settings;
 
 /// Whether this build can compile source. Without a compiler, it runs program binaries only.
-pub const HAS_COMPILER: bool = cfg!(feature = "compiler");
+pub const HAS_COMPILER: bool = cfg!(has = "compiler");
 
 /// Why a build fails where [`HAS_COMPILER`] is false.
 #[doc(hidden)]
-pub const NO_COMPILER: &str =
-    "this build of Cruller has no compiler: load a program binary that `cruller build` has made";
+pub const NO_COMPILER: &str = if cfg!(windows) {
+    "Cruller has no compiler on Windows yet: load a program binary that `cruller build --target x86_64-windows` has \
+     made on Linux"
+} else {
+    "this build of Cruller has no compiler: load a program binary that `cruller build` has made"
+};

@@ -208,7 +208,7 @@ pub struct Hold(Promoter);
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.0.release();
         }
     }

@@ -14,7 +14,9 @@ pub mod thread;
 mod trace;
 
 pub use arch::float;
-pub use os::{clock, debugger, executable, file, helper, memory, permissions, printf, process};
+#[cfg(target_os = "linux")]
+pub use os::helper;
+pub use os::{calls, clock, debugger, descriptor, executable, file, memory, permissions, process};
 
 /// What the processor is and can do, found without LLVM, which a warm start never calls.
 pub mod processor {

@@ -174,7 +174,7 @@ fn execution(device: &Device, name: u32) -> Option<Answer> {
         cl::CL_DEVICE_MAX_PARAMETER_SIZE => size(1024),
         cl::CL_DEVICE_EXECUTION_CAPABILITIES => ulong(cl::CL_EXEC_KERNEL),
         cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES => ulong(crate::queue::SUPPORTED),
-        cl::CL_DEVICE_PROFILING_TIMER_RESOLUTION => size(1),
+        cl::CL_DEVICE_PROFILING_TIMER_RESOLUTION => size(cruller_host::clock::resolution() as _),
         cl::CL_DEVICE_PRINTF_BUFFER_SIZE => size(cruller_abi::printf::BUFFER_SIZE),
         cl::CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => flag(true),
         _ => return None,

@@ -13,7 +13,7 @@ macro_rules! table {
     ($($module:ident: $($function:ident),+;)*) => {
         #[expect(clippy::missing_transmute_annotations, reason = "each field has a type of its own")]
         // SAFETY: every field is a nullable pointer, and each function takes what its field's type says, in types
-        // of the same layout. The fields left null belong to Windows.
+        // of the same layout. The fields left null are those of Direct3D, and the loader refuses a call to one.
         pub static TABLE: Table = unsafe {
             let mut table: cl_icd_dispatch = std::mem::zeroed();
             $($(table.$function = std::mem::transmute(crate::$module::$function as *const ());)+)*

@@ -31,8 +31,8 @@ pub fn create<S: Kind, T: Kind>(
 }
 
 fn run<S: Kind, T, F: FnOnce() -> Result<T>>(subject: Handle<S>, body: F) -> std::result::Result<T, i32> {
-    // Any lock may have been held by a thread that the child lacks, those of the trace included.
-    if cruller::is_forked_child() {
+    // Any lock may have been held by a thread that is gone, those of the trace included.
+    if cruller_host::process::has_lost_threads() {
         return Err(cl::CL_OUT_OF_RESOURCES);
     }
     let result = catch_unwind(AssertUnwindSafe(body));

@@ -1,9 +1,8 @@
 //! `cl_khr_external_memory`, and what it shares with `cl_khr_external_semaphore`. The one kind of handle is an opaque
 //! descriptor.
 
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
-
 use cruller::{Buffer, ExternalMemory};
+use cruller_host::descriptor;
 use opencl_sys as cl;
 
 use crate::command::{Command, EventOut, WaitList};
@@ -50,21 +49,20 @@ impl Devices {
         &self,
         context: &Context,
         property: u64,
-        import: impl Fn(&cruller::Device, BorrowedFd) -> cruller::Result<T>,
+        import: impl Fn(&cruller::Device, descriptor::Borrowed) -> cruller::Result<T>,
     ) -> Result<T> {
         for Device { core, .. } in self.0.iter().map(|device| &***device) {
             require!(core.imports_descriptors(), CL_INVALID_DEVICE, "{core:?} imports no descriptors");
         }
-        let raw = RawFd::try_from(property)
-            .map_err(|_| failure!(CL_INVALID_VALUE, "{} is not a file descriptor", property as i64))?;
         // SAFETY: the host has passed it as an open descriptor.
-        let descriptor = unsafe { BorrowedFd::borrow_raw(raw) };
+        let descriptor = unsafe { descriptor::from_number(property) }
+            .ok_or_else(|| failure!(CL_INVALID_VALUE, "{} is not a file descriptor", property as i64))?;
         let try_on =
             |device: &Shared<Device>| Ok::<_, Failure>(import(context.core_device(device)?, descriptor)?);
         let first = try_on(&self.0[0]);
         let imported = self.0[1..].iter().fold(first, |so_far, device| so_far.or_else(|_| try_on(device)))?;
         // SAFETY: the host gives it up with a successful import, and the driver has a duplicate.
-        drop(unsafe { OwnedFd::from_raw_fd(raw) });
+        unsafe { descriptor::close(descriptor) };
         Ok(imported)
     }
 }

@@ -12,6 +12,7 @@ mod building;
 mod command;
 mod command_buffer;
 mod context;
+#[cfg(target_os = "linux")]
 mod debugger;
 mod device;
 mod dispatch;
@@ -41,4 +42,5 @@ mod sub_group;
 mod svm;
 mod transfer;
 mod unsupported;
+#[cfg(target_os = "linux")]
 mod vendors;

@@ -53,7 +53,11 @@ fn open(settings: cruller::Settings) -> Shared<Platform> {
 
 /// Opens the platform with the devices that suit the loader's other vendors, unless there are none.
 fn open_for_loader() -> bool {
+    #[cfg(target_os = "linux")]
     let settings = crate::vendors::default_settings().with_env();
+    // The loader lists the drivers of the display adapters first, so Cruller displaces none.
+    #[cfg(windows)]
+    let settings = cruller::Settings::from_env();
     let has_devices = !settings.devices.is_empty();
     if has_devices {
         PLATFORM.get_or_init(|| open(settings));
@@ -171,7 +175,7 @@ fn describe(name: u32) -> Result<Answer> {
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => text(VENDOR),
         cl::CL_PLATFORM_EXTENSIONS => names(extensions(devices())),
         cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => versions(extensions(devices())),
-        cl::CL_PLATFORM_HOST_TIMER_RESOLUTION => ulong(1),
+        cl::CL_PLATFORM_HOST_TIMER_RESOLUTION => ulong(cruller_host::clock::resolution()),
         cl::CL_PLATFORM_ICD_SUFFIX_KHR => text("CRULLER"),
         _ => crate::external::describe_platform(devices(), name).ok_or_else(|| unknown(name))?,
     })

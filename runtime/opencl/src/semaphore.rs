@@ -62,7 +62,7 @@ impl Semaphore {
             CL_INVALID_VALUE,
             "no device exports semaphores: export it from Vulkan, and import it here"
         );
-        let import = |device: &_, descriptor: std::os::fd::BorrowedFd| {
+        let import = |device: &_, descriptor: cruller_host::descriptor::Borrowed| {
             context.core.import_semaphore(device, descriptor)
         };
         let core = match descriptor {

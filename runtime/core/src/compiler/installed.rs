@@ -11,11 +11,13 @@ use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object, ObjectSection, ReadCache};
 use parking_lot::Mutex;
 
+use super::absolute;
+
 /// From the folder of the library or the command: as a game ships them, and as `make install` lays them out.
 const FOLDERS: [&str; 2] = [".", "../lib/cruller"];
 const STARTER_STACK_SIZE: usize = 128 << 10;
 
-pub(super) struct Installed {
+pub(crate) struct Installed {
     file: Helper,
     pub label: String,
     last_used: Mutex<Option<Started>>,
@@ -88,11 +90,6 @@ fn usual_files() -> Vec<Helper> {
     let real = own.path().canonicalize().unwrap_or_default();
     let beside = FOLDERS.map(|folder| Helper::Program(absolute(&real.with_file_name(folder).join(PROGRAM))));
     [own].into_iter().chain(beside).collect()
-}
-
-/// The host may change its folder before the compiler is started.
-pub(super) fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or_default()
 }
 
 /// `None` unless the file holds a compiler.

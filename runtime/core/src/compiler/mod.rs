@@ -1,9 +1,13 @@
 //! The compiler, which is another process. If it crashes, runs out of memory or never answers, the host gets an error.
 
+#[cfg(not(has = "compiler"))]
+mod absent;
+#[cfg(has = "compiler")]
 mod installed;
+#[cfg(has = "compiler")]
 mod session;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -11,10 +15,12 @@ use std::time::Duration;
 use cruller_abi::{CompileError, Dumps, Report};
 use cruller_tiers::Urgency;
 
-use self::installed::Installed;
-pub(crate) use self::session::Session;
+#[cfg(not(has = "compiler"))]
+pub(crate) use self::absent::{Installed, Session};
+#[cfg(has = "compiler")]
+pub(crate) use self::{installed::Installed, session::Session};
+use crate::output;
 use crate::settings::Settings;
-use crate::{HAS_COMPILER, NO_COMPILER, output};
 
 /// What a platform's compiles tell a [watcher](crate::Platform::watch_compiles).
 #[derive(Debug)]
@@ -57,7 +63,7 @@ impl Compiler {
     /// Starts nothing.
     pub fn new(settings: &Settings) -> Self {
         Self {
-            named: settings.compiler.as_deref().map(installed::absolute),
+            named: settings.compiler.as_deref().map(absolute),
             dumps: settings.dumps(),
             deadline: settings.compile_deadline,
             has_been_asked: AtomicBool::new(false),
@@ -72,9 +78,6 @@ impl Compiler {
 
     /// One that is missing is looked for again, as an installer may not have finished.
     fn installed(&self) -> Result<&'static Installed, CompileError> {
-        if !HAS_COMPILER {
-            return Err(CompileError::NoCompiler(NO_COMPILER.into()));
-        }
         Installed::find(self.named.clone()).map_err(CompileError::NoCompiler)
     }
 
@@ -112,4 +115,9 @@ impl Compiler {
             (None, _) => {}
         }
     }
+}
+
+/// The host may change its folder before the compiler is started.
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_default()
 }

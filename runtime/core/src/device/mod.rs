@@ -4,9 +4,9 @@
 //! and runs kernels, and reports what a caller could not foresee, such as exhausted memory.
 
 pub(crate) mod cpu;
-#[cfg(feature = "gen")]
+#[cfg(has = "gen")]
 mod intel;
-#[cfg(feature = "nvidia")]
+#[cfg(has = "nvidia")]
 mod nvidia;
 mod printf_buffer;
 mod reload;
@@ -35,22 +35,25 @@ use crate::settings::{DeviceChoice, Settings};
 pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
     let mut devices: Vec<Arc<dyn Device>> = Vec::new();
     for choice in &services.settings.devices {
-        #[cfg(feature = "gen")]
+        #[cfg(has = "gen")]
         let no_gen = |error: &_| tracing::warn!(%error, "no Gen device");
         match choice {
             DeviceChoice::Cpu => devices.push(Arc::new(cpu::Cpu::new(services.clone()))),
-            #[cfg(feature = "nvidia")]
+            #[cfg(has = "nvidia")]
             DeviceChoice::Nvidia => {
                 devices.extend(nvidia::open(services).into_iter().map(|gpu| Arc::new(gpu) as _))
             }
-            #[cfg(feature = "nvidia")]
+            #[cfg(has = "nvidia")]
             DeviceChoice::NvidiaPtx => devices.push(Arc::new(nvidia::PtxDevice::new(services.clone()))),
-            #[cfg(feature = "gen")]
+            #[cfg(has = "gen")]
             DeviceChoice::Gen => devices.extend(intel::hardware(services).inspect_err(no_gen)),
-            #[cfg(feature = "gen-sim")]
+            #[cfg(has = "gen-sim")]
             DeviceChoice::GenSimulator => devices.extend(intel::simulator(services).inspect_err(no_gen)),
-            #[cfg(not(all(feature = "gen-sim", feature = "nvidia")))]
-            other => tracing::info!(?other, "Cruller was built without the feature for this device"),
+            #[cfg(not(all(has = "gen-sim", has = "nvidia")))]
+            other => tracing::info!(
+                ?other,
+                "this build of Cruller lacks the device, by its features or its system"
+            ),
         }
     }
     devices

@@ -2,10 +2,10 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use cruller_abi::Argument;
+use cruller_host::descriptor;
 
 use super::{DeviceError, DeviceKernel, Turn};
 use crate::ExternalMemory;
@@ -27,14 +27,14 @@ pub(crate) trait Accelerator: Send + Sync {
     /// `size` bytes of another API's `memory`, of whose descriptor this is a duplicate.
     fn import_memory(
         self: Arc<Self>,
-        descriptor: OwnedFd,
+        descriptor: descriptor::Owned,
         memory: &ExternalMemory,
         size: usize,
     ) -> Result<Box<dyn DeviceAllocation>, DeviceError>;
 
     fn import_semaphore(
         self: Arc<Self>,
-        descriptor: OwnedFd,
+        descriptor: descriptor::Owned,
     ) -> Result<Arc<dyn DeviceSemaphore>, DeviceError>;
 
     fn open_stream(self: Arc<Self>) -> Result<Arc<dyn Stream>, DeviceError>;

@@ -48,7 +48,7 @@ impl Context {
         size: impl Into<WorkSize>,
         args: &[&dyn AsArg],
     ) -> Result<PreparedLaunch> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let cpu = self.devices().iter().find(|device| device.kind() == DeviceKind::Cpu);
         let cpu = cpu.ok_or_else(|| {
             Error::new(ErrorKind::Device, "only a context with the CPU can prepare a launch")
@@ -82,7 +82,7 @@ impl PreparedLaunch {
     /// Replaces argument number `index`. With a plain value or a buffer, and for a kernel of up to 16 arguments, this
     /// keeps the promises of a run. The exception is the first change that makes two buffers overlap.
     pub fn set_arg(&mut self, index: usize, arg: &dyn AsArg) -> Result<()> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         self.launch.set_arg(&self.context, index, &arg.as_arg())?;
         let (_mode, mut args) = (DefaultFloatMode::enter(), Arguments::new());
         self.launch.resolve(&Turn::unqueued(self.context.crew()), &mut args)?;
@@ -106,7 +106,7 @@ impl PreparedLaunch {
     /// As for [`Queue::launch`](crate::Queue::launch). No queue orders this call, so each command that writes one of
     /// the buffers, or uses one that the kernel writes, must have ended or not be enqueued yet.
     pub unsafe fn run_parts(&self, parts: Range<u64>) -> Result<()> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let count = self.parts();
         ensure!(
             parts.start <= parts.end && parts.end <= count,

@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
-use cruller_host::memory::{discard_absent_pages, page_size};
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use cruller_host::memory::{discard_absent_pages, page_size, prefer_huge_pages};
+use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
 use crate::device::{Accelerator, DeviceAllocation, DeviceError, Pin, Turn};
@@ -189,8 +189,7 @@ impl Mapping {
         let pages = MmapRaw::from(MmapOptions::new().len(alignment + stagger + size).map_anon().ok()?);
         let aligned = pages.as_mut_ptr().align_offset(alignment);
         if alignment == HUGE_PAGE {
-            // A hint, which the system's settings may overrule.
-            pages.advise_range(Advice::HugePage, aligned, stagger + size).ok();
+            prefer_huge_pages(&pages, aligned..aligned + stagger + size);
         }
         Some(Self { pin: Mutex::default(), pages, offset: aligned + stagger, size })
     }

@@ -98,7 +98,7 @@ impl Context {
 
     /// Checks that `len` elements make a buffer that some device can hold, and returns their size.
     pub fn buffer_size<T>(&self, len: usize) -> Result<usize> {
-        crate::host::refuse_forked_child()?;
+        crate::host::require_threads()?;
         let size = len.saturating_mul(size_of::<T>());
         let most = self.devices().iter().map(|device| device.info().max_allocation()).max().unwrap_or(0);
         ensure!(size > 0, BufferSize, "a buffer cannot be empty");

@@ -3,11 +3,11 @@
 //! That API works in one of the storage's copies: the host's, or a GPU's that it exported. Acquiring makes that copy the
 //! only current one, and releasing first brings to it what other devices wrote. With one device, neither moves a byte.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use cruller_host::descriptor;
 
 use super::allocation::Allocation;
 use super::{Buffer, Home, Intent, Region, Storage, TransferLocks};
@@ -23,7 +23,7 @@ const IMPORT_ALIGNMENT: usize = 64 << 10;
 #[derive(Clone, Copy, Debug)]
 pub struct ExternalMemory<'a> {
     /// From `vkGetMemoryFdKHR`. It stays the caller's, and may be closed after the import.
-    pub descriptor: BorrowedFd<'a>,
+    pub descriptor: descriptor::Borrowed<'a>,
     /// The bytes of the whole allocation.
     pub size: u64,
     /// Where the buffer starts in it, at a multiple of [`BASE_ALIGNMENT`].
@@ -122,11 +122,11 @@ impl Context {
     pub(crate) fn import<T>(
         &self,
         device: &Device,
-        descriptor: BorrowedFd<'_>,
+        descriptor: descriptor::Borrowed<'_>,
         what: &str,
-        import: impl FnOnce(Arc<dyn Accelerator>, OwnedFd) -> Result<T, DeviceError>,
+        import: impl FnOnce(Arc<dyn Accelerator>, descriptor::Owned) -> Result<T, DeviceError>,
     ) -> Result<T> {
-        crate::host::refuse_forked_child()?;
+        crate::host::require_threads()?;
         self.flights_on(device)?;
         let Some(accelerator) = device.backend.accelerator() else {
             return Err(Error::new(ErrorKind::Device, format!("{device:?} imports no descriptors")));

@@ -164,7 +164,7 @@ impl<T> DerefMut for MappedMut<T> {
 
 impl<T> Drop for Mapped<T> {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.buffer.region.storage.claims.change(|open| {
                 open.iter().position(|claim| *claim == self.claim).map(|own| open.swap_remove(own));
             });

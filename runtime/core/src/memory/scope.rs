@@ -146,7 +146,7 @@ impl<'env> Scope<'env> {
     }
 
     fn end(&mut self) -> Result<()> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let ran = Event::wait_for_all(&std::mem::take(self.launches.get_mut()));
         let _scope = self.context.platform().shared.enter();
         let turn = Turn::unqueued(self.context.crew());

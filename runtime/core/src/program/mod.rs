@@ -135,7 +135,7 @@ impl PendingProgram {
 
     /// The result. A build that has not had its turn yet runs now, on this thread.
     pub fn wait(self) -> Result<Program> {
-        crate::host::refuse_forked_child()?;
+        crate::host::require_threads()?;
         LazyLock::force(&self.0).clone()
     }
 }

@@ -179,7 +179,7 @@ impl Device {
         recipe: impl FnOnce() -> Recipe,
         make: impl FnOnce() -> Result<Contents>,
     ) -> Result<Module> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let _scope = self.shared.enter();
         let _span = tracing::info_span!("program", step, device = self.info().name).entered();
         let made = make().map(|contents| {
@@ -293,7 +293,7 @@ impl Module {
         if let Some(binary) = slot.get() {
             return Ok(binary);
         }
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let _scope = self.device().shared.enter();
         let code = (0..self.compiled_kernels().len())
             .map(|index| self.code(index).export(which))

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 
 use cruller_abi::{ArgKind, Argument, DeviceKind, ImageDescriptor, Range, Specialisation};
@@ -137,15 +137,18 @@ impl Recorder {
         if path.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(std::io::Error::other("it is not a plain file"));
         }
-        let file = File::options().create(true).append(true).open(path)?;
-        if file.metadata()?.len() > 0 {
-            FORMAT.recognise(File::open(path)?)?;
-            // Whatever followed a damaged entry would be lost. Others hold the lock while they are halfway through one.
-            file.lock()?;
-            let bytes = std::fs::read(path);
-            file.unlock()?;
-            Recording::parse(&bytes?).map_err(std::io::Error::other)?;
-        }
+        let file = File::options().create(true).read(true).append(true).open(path)?;
+        // Whatever followed a damaged entry would be lost.
+        with_lock(&file, |mut file| {
+            if file.metadata()?.len() == 0 {
+                return Ok(());
+            }
+            FORMAT.recognise(file)?;
+            let mut bytes = Vec::new();
+            file.rewind()?;
+            file.read_to_end(&mut bytes)?;
+            Recording::parse(&bytes).map(drop).map_err(std::io::Error::other)
+        })?;
         Ok(Self { file, seen: Mutex::default() })
     }
 
@@ -178,11 +181,17 @@ impl Recorder {
     }
 
     fn append(&self, entry: &Entry) {
-        let written = self.file.lock_shared().and_then(|()| (&self.file).write_all(&FORMAT.seal(entry)));
-        if let Err(error) = self.file.unlock().and(written) {
+        if let Err(error) = with_lock(&self.file, |mut file| file.write_all(&FORMAT.seal(entry))) {
             crate::output::print(format_args!("cruller: OCL_RECORD: cannot write the recording: {error}\n"));
         }
     }
+}
+
+/// Other processes hold the lock while they are halfway through an entry. On Windows it shuts out every other handle.
+fn with_lock(file: &File, work: impl FnOnce(&File) -> std::io::Result<()>) -> std::io::Result<()> {
+    file.lock()?;
+    let outcome = work(file);
+    file.unlock().and(outcome)
 }
 
 /// The kernels and launches of a run, as `cruller record` or `OCL_RECORD` noted them.

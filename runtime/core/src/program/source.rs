@@ -99,7 +99,7 @@ impl Source {
         if options.debugging() == Debugging::Off {
             return None;
         }
-        let name = Path::new(name_from_bytes(options.source_name()));
+        let name = &PathBuf::from(&name_from_bytes(options.source_name()));
         let has_source = !copies::holds(&self.folder().join(name), &self.text);
         let in_headers =
             |name: &str| Path::new(cruller_abi::Source::HEADERS_DIR).join(within_a_folder(name.as_ref()));

@@ -102,7 +102,7 @@ impl Order {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.lane.flush();
         }
     }
@@ -178,14 +178,14 @@ impl Queue {
 
     /// Has the commands so far start as soon as they can, and returns at once.
     pub fn flush(&self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.inner.lane.flush();
         }
     }
 
     /// Runs the commands so far to their end. If one failed on the device and no caller has been told, this says so.
     pub fn finish(&self) -> Result<()> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let lane = &self.inner.lane;
         let newest = lane.newest();
         Node::wait_for_all(self.unfinished().iter().map(Event::node));
@@ -211,7 +211,7 @@ impl Queue {
     }
 
     fn submit(&self, command: Box<Command>, fence: Fence) -> Result<Event> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         let Inner { lane, order } = &*self.inner;
         self.waits.iter().try_for_each(|event| lane.context.require_same(event.context(), "event"))?;
         let in_order = Fence { after_all_earlier: false, before_all_later: true };

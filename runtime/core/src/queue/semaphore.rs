@@ -4,9 +4,9 @@
 //! on by the host as commands end, and a wait for it is a wait for a user event.
 
 use std::collections::VecDeque;
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
+use cruller_host::descriptor;
 use parking_lot::Mutex;
 
 use crate::command::Command;
@@ -78,7 +78,11 @@ impl Context {
 
     /// A binary semaphore that Vulkan has exported on `device` as `VK_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD_BIT`, for
     /// that device's queues. The descriptor stays the caller's, and may be closed now.
-    pub fn import_semaphore(&self, device: &Device, descriptor: BorrowedFd<'_>) -> Result<Semaphore> {
+    pub fn import_semaphore(
+        &self,
+        device: &Device,
+        descriptor: descriptor::Borrowed<'_>,
+    ) -> Result<Semaphore> {
         let imported =
             self.import(device, descriptor, "semaphore", |gpu, descriptor| gpu.import_semaphore(descriptor))?;
         Ok(Semaphore { context: self.clone(), kind: Kind::Imported(device.clone(), imported) })
@@ -130,7 +134,7 @@ impl Queue {
 
     /// Checks all that could refuse the command, since an [`Entry`] counts once it is made.
     fn imported_among(&self, semaphores: &[&Semaphore]) -> Result<Vec<Arc<dyn DeviceSemaphore>>> {
-        host::refuse_forked_child()?;
+        host::require_threads()?;
         for event in &self.waits {
             self.context().require_same(event.context(), "event")?;
             ensure!(

@@ -124,7 +124,7 @@ settings! {
     /// `1` checks kernels: an access out of bounds, a barrier that part of a group misses, or a false `assert` fails
     /// the launch.
     check: bool = "OCL_CHECK", "0";
-    /// The folder of the disk cache. Without it, `cruller` in the XDG cache folder.
+    /// The folder of the disk cache. Without it, `cruller` in the XDG cache folder, or on Windows in `%LOCALAPPDATA%`.
     cache_dir: Option<PathBuf> = "OCL_CACHE_DIR", "";
     /// The most that the disk cache holds. `0` turns it off.
     cache_size: ByteSize = "OCL_CACHE_SIZE", "1GiB";
@@ -248,14 +248,7 @@ impl Settings {
 
     /// The folder of the disk cache, unless there is no place for one.
     pub fn cache_folder(&self) -> Option<PathBuf> {
-        let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        self.cache_dir.clone().or_else(|| {
-            Some(
-                absolute("XDG_CACHE_HOME")
-                    .or_else(|| Some(absolute("HOME")?.join(".cache")))?
-                    .join("cruller"),
-            )
-        })
+        self.cache_dir.clone().or_else(|| Some(cruller_host::file::cache_home()?.join("cruller")))
     }
 }
 

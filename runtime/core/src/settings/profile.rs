@@ -44,7 +44,7 @@ impl Settings {
                 errors.push(format!("line {number} is not of the form OCL_NAME = value"));
                 continue;
             };
-            let value = cruller_host::file::name_from_bytes(line[equals + 1..].trim_ascii());
+            let value = &*cruller_host::file::name_from_bytes(line[equals + 1..].trim_ascii());
             match String::from_utf8_lossy(&line[..equals]).trim() {
                 "version" if value == VERSION => {}
                 "version" => {

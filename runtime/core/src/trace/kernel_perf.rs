@@ -82,7 +82,11 @@ extern "C" fn print_table() {
     if crate::is_forked_child() {
         return;
     }
-    let totals = TOTALS.lock();
+    // A thread that has been lost would never give the lock back.
+    let Some(totals) = (if crate::has_lost_threads() { TOTALS.try_lock() } else { Some(TOTALS.lock()) })
+    else {
+        return;
+    };
     let Some(width) = totals.keys().map(|(kernel, _)| kernel.len().max(6)).max() else { return };
     let mut table =
         format!("{:width$}  tier  launches       total        mean    shortest     longest\n", "kernel");

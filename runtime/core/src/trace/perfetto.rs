@@ -51,10 +51,8 @@ pub(super) fn layer(path: &Path) -> Option<Perfetto> {
 fn with_process_id(path: &Path) -> PathBuf {
     let bytes = path.as_os_str().as_encoded_bytes();
     let Some(at) = memchr::memmem::rfind(bytes, b"%p") else { return path.into() };
-    file::name_from_bytes(
-        &[&bytes[..at], std::process::id().to_string().as_bytes(), &bytes[at + 2..]].concat(),
-    )
-    .into()
+    let name = [&bytes[..at], std::process::id().to_string().as_bytes(), &bytes[at + 2..]].concat();
+    file::name_from_bytes(&name).into_owned().into()
 }
 
 impl TraceFile {

@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use cruller_abi::cpu::{CALL_STACK_SYMBOL, ENTRY_SYMBOL, Entry};
+use cruller_abi::cpu::{CALL_STACK_SYMBOL, ENTRY_SYMBOL, Geometry};
+use cruller_host::calls::{Entry, routine};
 use cruller_host::debugger::Registration;
 use cruller_host::executable::make_executable;
 use memmap2::{Mmap, MmapMut};
@@ -20,56 +21,11 @@ use super::symbols::SymbolFile;
 const JUMP: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
 const STUB_SIZE: usize = 16;
 
-/// For the kernel's variables that stay on the stack, the routines below, and a signal handler of the host's.
+/// For the kernel's variables that stay on the stack, the routines that it calls, and a signal handler of the host's.
 const LEAST_STACK: usize = 128 << 10;
 /// The rest of a frame is spills. Each has an instruction that stores it, which takes 8 bytes or more for the widest,
 /// of 64 bytes. Code probes its frame page by page, so it could not step over the guard page in any case.
 const STACK_PER_CODE_BYTE: usize = 8;
-
-macro_rules! routines {
-    ($($name:ident),* $(,)?) => {
-        #[link(name = "m")]
-        unsafe extern "C" {
-            $(static $name: u8;)*
-        }
-
-        fn routine(name: &str) -> Option<usize> {
-            match name {
-                $(stringify!($name) => Some(&raw const $name as usize),)*
-                _ => None,
-            }
-        }
-    };
-}
-
-// What LLVM calls where a processor lacks an instruction. Each has one right answer, so the host's
-// library cannot change a result. Only their addresses are taken here.
-routines!(
-    memcpy,
-    memmove,
-    memset,
-    fma,
-    fmaf,
-    floor,
-    floorf,
-    ceil,
-    ceilf,
-    trunc,
-    truncf,
-    rint,
-    rintf,
-    nearbyint,
-    nearbyintf,
-    roundeven,
-    roundevenf,
-    __extendhfsf2,
-    __truncsfhf2,
-    __truncdfhf2,
-    __divti3,
-    __udivti3,
-    __modti3,
-    __umodti3,
-);
 
 pub(super) type File<'a> = ElfFile64<'a, LittleEndian>;
 type Section<'a> = ElfSection64<'a, 'a, LittleEndian>;
@@ -215,9 +171,9 @@ impl Image {
     }
 
     /// Valid while this image lives.
-    pub fn entry(&self) -> Entry {
+    pub fn entry(&self) -> Entry<Geometry> {
         // SAFETY: the compiler gives the entry point this type.
-        unsafe { std::mem::transmute::<*const u8, Entry>(self.memory[self.entry..].as_ptr()) }
+        unsafe { std::mem::transmute::<*const u8, Entry<Geometry>>(self.memory[self.entry..].as_ptr()) }
     }
 
     /// The most stack that a call of the entry point can take. Stored code tells only a part, so this is a bound.

@@ -48,7 +48,7 @@ pub(crate) fn hardware(services: &Arc<Services>) -> Result<Arc<dyn Device>, Devi
     Ok(Arc::new(Gen::new(name, dispatcher, services)))
 }
 
-#[cfg(feature = "gen-sim")]
+#[cfg(has = "gen-sim")]
 pub(crate) fn simulator(services: &Arc<Services>) -> Result<Arc<dyn Device>, DeviceError> {
     let driver = cruller_gen::dispatch::Simulated::default();
     Ok(Arc::new(Gen::new("Gen12 simulator".into(), Dispatcher::new(driver)?, services)))

@@ -93,7 +93,7 @@ pub fn holding_off_exit<T>(work: impl FnOnce() -> Result<T, DeviceError>) -> Res
 }
 
 extern "C" fn close() {
-    if !crate::is_forked_child() && !*IS_CLOSED.read() {
+    if !crate::has_lost_threads() && !*IS_CLOSED.read() {
         // A first launch that is under way may need the assembler yet.
         crate::exit::let_queues_finish();
         *IS_CLOSED.write() = true;

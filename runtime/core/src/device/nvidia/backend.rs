@@ -39,7 +39,7 @@ unsafe impl Sync for Loaded {}
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.gpu.unused_modules.lock().push(Handle(self.module));
         }
     }

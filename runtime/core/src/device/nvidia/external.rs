@@ -68,7 +68,7 @@ impl DeviceAllocation for ImportedMemory {
 
 impl Drop for ImportedMemory {
     fn drop(&mut self) {
-        if crate::is_forked_child() {
+        if crate::has_lost_threads() {
             return;
         }
         self.gpu.views.forget(self.address..self.address + self.size);
@@ -122,7 +122,7 @@ impl DeviceSemaphore for ImportedSemaphore {
 
 impl Drop for ImportedSemaphore {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             // SAFETY: each command holds its semaphores until it has ended.
             trace_failure(self.gpu.enter(|| unsafe { cuda::cuDestroyExternalSemaphore(self.handle.0) }));
         }

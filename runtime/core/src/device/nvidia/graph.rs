@@ -192,7 +192,7 @@ impl Built {
 
 impl Drop for Built {
     fn drop(&mut self) {
-        if crate::is_forked_child() {
+        if crate::has_lost_threads() {
             return;
         }
         // SAFETY: nothing else has the graph. The driver refuses the null that a failed `new` leaves.

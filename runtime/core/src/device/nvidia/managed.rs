@@ -32,7 +32,7 @@ impl DeviceAllocation for Managed {
 
 impl Drop for Managed {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             // SAFETY: the memory is ours, and no launch holds it any more.
             trace_failure(self.gpu.enter_in_a_lull(|| unsafe { cuda::cuMemFree_v2(self.address) }));
         }

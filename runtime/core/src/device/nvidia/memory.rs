@@ -64,7 +64,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if crate::is_forked_child() {
+        if crate::has_lost_threads() {
             return;
         }
         self.gpu.views.forget(self.address..self.address + self.size as u64);
@@ -111,7 +111,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             PINNED.write().remove(&self.start);
             // SAFETY: it was registered above.
             trace_failure(self.gpu.enter_in_a_lull(|| unsafe { cuda::cuMemHostUnregister(self.start) }));

@@ -239,7 +239,7 @@ impl CudaStream {
 
 impl Drop for CudaStream {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             self.gpu.spare_streams.lock().push(self.handle);
         }
     }

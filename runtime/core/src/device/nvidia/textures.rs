@@ -116,7 +116,7 @@ impl View {
 
 impl Drop for View {
     fn drop(&mut self) {
-        if !crate::is_forked_child() {
+        if !crate::has_lost_threads() {
             let mut made = self.textures.into_iter().filter(|&texture| texture != 0);
             // SAFETY: each launch that reads them has held the view until its end.
             let destroy = |texture| unsafe { cuda::cuTexObjectDestroy(texture) };

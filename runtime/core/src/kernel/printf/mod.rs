@@ -1,11 +1,14 @@
 //! Turns a launch's `printf` records into text.
 //!
-//! OpenCL C's formats are C's, with vectors. Each lane goes to the C library, under a format that is rebuilt from
-//! the parsed parts and matches the value passed. So no format, however wrong, makes it read anything else.
+//! OpenCL C's formats are C's, with vectors. Each record says what its values are, so no format, however wrong, reads
+//! anything else.
+
+mod conversion;
 
 use cruller_abi::printf::{Slot, Table};
-pub(super) use cruller_host::printf::print;
-use cruller_host::printf::{self, Argument, Formatter};
+pub(super) use cruller_host::output::print_to_stdout as print;
+
+use self::conversion::Conversion;
 
 /// The largest field width or precision. More is a mistake, and could ask for gigabytes.
 const WIDEST: u64 = 4096;
@@ -16,21 +19,17 @@ pub(super) fn format(
     mut records: &[u8],
     string_at: impl Fn(u64) -> Option<Vec<u8>>,
 ) -> Vec<u8> {
-    let formatter = Formatter::enter();
     let mut text = Vec::new();
     let string = |value: &Value| {
         let id = matches!(value.slot, Slot::String | Slot::Literal).then(|| value.bits(0))?;
         table.string(value.slot, id).map(Vec::from).or_else(|| string_at(id))
     };
-    // The C library keeps a long number's digits on the stack.
-    cruller_host::stack::run_with_room(|| {
-        while let Some(values) = next_record(table, &mut records) {
-            let mut values = values.into_iter();
-            if let Some(format) = values.next().and_then(|format| string(&format)) {
-                format_call(&formatter, &mut text, &format, values, string);
-            }
+    while let Some(values) = next_record(table, &mut records) {
+        let mut values = values.into_iter();
+        if let Some(format) = values.next().and_then(|format| string(&format)) {
+            format_call(&mut text, &format, values, string);
         }
-    });
+    }
     text
 }
 
@@ -78,15 +77,11 @@ fn next_record<'a>(table: &Table, records: &mut &'a [u8]) -> Option<Vec<Value<'a
     call.slots.iter().map(|&slot| Some(Value { slot, bytes: records.split_off(..slot.size())? })).collect()
 }
 
-/// One conversion, from after its `%`.
-struct Conversion {
-    flags: String,
-    width: i64,
-    /// Negative if there is none.
-    precision: i64,
+/// What follows a `%`.
+struct Directive<'a> {
+    conversion: Conversion<'a>,
     /// The bytes of an integer that its length modifier names.
     size: Option<usize>,
-    letter: u8,
 }
 
 fn take_while<'a>(format: &mut &'a [u8], wanted: &[u8]) -> &'a [u8] {
@@ -106,11 +101,12 @@ fn take_number<'a>(format: &mut &[u8], values: &mut impl Iterator<Item = Value<'
     digits.iter().fold(0, |number, digit| WIDEST.min(number * 10 + u64::from(digit - b'0'))) as i64
 }
 
-impl Conversion {
-    fn parse<'a>(format: &mut &[u8], values: &mut impl Iterator<Item = Value<'a>>) -> Option<Self> {
-        let flags = take_while(format, b"-+ #0").iter().copied().map(char::from).collect();
-        let width = take_number(format, values);
-        let precision = if take(format, b'.') { take_number(format, values) } else { -1 };
+impl<'f> Directive<'f> {
+    fn parse<'a>(format: &mut &'f [u8], values: &mut impl Iterator<Item = Value<'a>>) -> Option<Self> {
+        let flags = take_while(format, b"-+ #0");
+        let width = take_number(format, values) as i32;
+        // A negative precision counts as none.
+        let precision = take(format, b'.').then(|| take_number(format, values).try_into().ok()).flatten();
         // The value itself says how many lanes it has.
         take_while(format, b"v0123456789");
         let size = match take_while(format, b"hlzjt") {
@@ -120,43 +116,35 @@ impl Conversion {
             b"hl" => Some(4),
             _ => Some(8),
         };
-        Some(Self { flags, width, precision, size, letter: *format.split_off_first()? })
+        Some(Self {
+            conversion: Conversion { flags, width, precision, letter: *format.split_off_first()? },
+            size,
+        })
     }
 
-    /// Writes one lane, unless the letter is not one of OpenCL C's.
-    fn write(
+    /// The text of one lane, unless the letter is not one of OpenCL C's.
+    fn text(
         &self,
-        formatter: &Formatter,
-        text: &mut Vec<u8>,
         value: &Value,
         lane: usize,
         string: impl Fn(&Value) -> Option<Vec<u8>>,
-    ) -> Option<()> {
+    ) -> Option<Vec<u8>> {
+        let conversion = &self.conversion;
         let size = self.size.unwrap_or(if value.shape().1 == 1 { 4 } else { 8 });
-        let found;
-        let argument = match self.letter {
-            b'd' | b'i' => Argument::Signed(value.signed(lane, size)),
-            b'o' | b'u' | b'x' | b'X' => Argument::Unsigned(value.unsigned(lane, size)),
-            b'c' => Argument::Byte(value.bits(lane) as u8),
-            b'p' => Argument::Address(value.bits(lane) as usize),
-            b's' => {
-                found = string(value);
-                Argument::Text(found.as_deref().unwrap_or(b"(null)"))
-            }
-            _ => Argument::Float(value.float(lane)),
-        };
-        let (width, precision) = (self.width as i32, self.precision as i32);
-        formatter.write(
-            text,
-            &printf::Conversion { flags: &self.flags, width, precision, letter: self.letter },
-            argument,
-        )
+        Some(match conversion.letter {
+            b'd' | b'i' => conversion.signed(value.signed(lane, size)),
+            b'o' | b'u' | b'x' | b'X' => conversion.unsigned(value.unsigned(lane, size)),
+            b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => conversion.float(value.float(lane)),
+            b'c' => conversion.field(&[value.bits(lane) as u8]),
+            b'p' => conversion.address(value.bits(lane)),
+            b's' => conversion.string(string(value).as_deref().unwrap_or(b"(null)")),
+            _ => return None,
+        })
     }
 }
 
 /// A conversion that is malformed, or has no argument, is printed as it stands.
 fn format_call<'a>(
-    formatter: &Formatter,
     text: &mut Vec<u8>,
     mut format: &[u8],
     mut values: impl Iterator<Item = Value<'a>>,
@@ -169,11 +157,11 @@ fn format_call<'a>(
             text.push(byte);
             continue;
         }
-        let written = Conversion::parse(&mut format, &mut values).and_then(|conversion| {
+        let written = Directive::parse(&mut format, &mut values).and_then(|directive| {
             let value = values.next()?;
             (0..value.shape().1).try_for_each(|lane| {
                 text.extend((lane > 0).then_some(b','));
-                conversion.write(formatter, text, &value, lane, &string)
+                directive.text(&value, lane, &string).map(|lane| text.extend(lane))
             })
         });
         if written.is_none() {
@@ -214,6 +202,16 @@ mod tests {
         assert_eq!(
             printed(b"%6.2v2hlf|%v3hhd|%-5.3s|", &[floats, chars, text]),
             "  0.25, -8.00|1,2,-56|tex  |"
+        );
+    }
+
+    #[test]
+    fn what_c_libraries_differ_in_is_the_same_on_every_system() {
+        let values = [-f64::NAN, f64::INFINITY, 1e5, 0.5, 2.5, 1.5, 5e-324, 0.1, 0.0].map(f64::to_le_bytes);
+        let args = values.each_ref().map(|bytes| (Slot::Float { bytes: 8, lanes: 1 }, &bytes[..]));
+        assert_eq!(
+            printed(b"%f %05F %e %.0f %.0f %a %a %.20f %p", &args),
+            "-nan   INF 1.000000e+05 0 2 0x1.8p+0 0x0.0000000000001p-1022 0.10000000000000000555 (nil)"
         );
     }
 

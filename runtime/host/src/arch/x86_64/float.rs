@@ -32,32 +32,3 @@ impl Drop for DefaultFloatMode {
         unsafe { asm!("ldmxcsr [{}]", in(reg) &self.host, options(nostack)) };
     }
 }
-
-/// While this lives, digits are rounded to nearest. The C library asks the x87 unit for the mode, which kernels
-/// never use and so do not reset.
-pub(crate) struct NearestRounding {
-    host: u16,
-}
-
-impl NearestRounding {
-    const ROUNDING_BITS: u16 = 0xc00;
-
-    pub(crate) fn enter() -> Self {
-        let mut host = 0u16;
-        // SAFETY: the operand is a `u16`.
-        unsafe { asm!("fnstcw [{}]", in(reg) &mut host, options(nostack)) };
-        set_x87_control(host & !Self::ROUNDING_BITS);
-        Self { host }
-    }
-}
-
-impl Drop for NearestRounding {
-    fn drop(&mut self) {
-        set_x87_control(self.host);
-    }
-}
-
-fn set_x87_control(word: u16) {
-    // SAFETY: the operand is a `u16`, and Rust does no arithmetic on the x87 unit.
-    unsafe { asm!("fldcw [{}]", in(reg) &word, options(nostack)) };
-}

@@ -7,3 +7,8 @@ pub fn now() -> u64 {
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
+
+/// Nanoseconds from one reading to the next that differs.
+pub fn resolution() -> u64 {
+    1
+}

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use memmap2::{Advice, MmapRaw};
+
 use super::cgroup::Groups;
 
 /// Bytes of physical memory.
@@ -24,6 +26,11 @@ pub fn usable() -> u64 {
 pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no precondition.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Asks for huge pages at these offsets. It is a hint, which the system's settings may overrule.
+pub fn prefer_huge_pages(mapping: &MmapRaw, bytes: Range<usize>) {
+    mapping.advise_range(Advice::HugePage, bytes.start, bytes.len()).ok();
 }
 
 /// Zeroes those of the `bytes` that cost nothing to zero, because their pages are not in memory. Returns the rest.

@@ -1,27 +1,38 @@
 //! Checks that nobody else can have written a file, as one that holds code to execute must be.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use uzers::os::unix::GroupExt;
 
 const GROUP_WRITES: u32 = 0o020;
 const OTHERS_WRITE: u32 = 0o002;
 
-/// For what we make ourselves.
-pub fn require_private(metadata: &Metadata) -> io::Result<()> {
-    require(metadata, GROUP_WRITES | OTHERS_WRITE)
+/// For a file that we make ourselves.
+pub fn require_private(file: &File) -> io::Result<()> {
+    require_no_other_writer(&file.metadata()?)
+}
+
+/// For a folder that we make ourselves.
+pub fn require_private_folder(path: &Path) -> io::Result<()> {
+    require_no_other_writer(&path.metadata()?)
 }
 
 /// For a folder that the host names, and may have made. Systems that give each user a group of their own
 /// also let that group write to new folders.
-pub fn require_private_root(metadata: &Metadata) -> io::Result<()> {
+pub fn require_private_root(path: &Path) -> io::Result<()> {
+    let metadata = &path.metadata()?;
     if metadata.mode() & GROUP_WRITES != 0 && is_own_group(metadata.uid(), metadata.gid()) {
         require(metadata, OTHERS_WRITE)
     } else {
-        require_private(metadata)
+        require_no_other_writer(metadata)
     }
+}
+
+pub(super) fn require_no_other_writer(metadata: &Metadata) -> io::Result<()> {
+    require(metadata, GROUP_WRITES | OTHERS_WRITE)
 }
 
 fn require(metadata: &Metadata, forbidden_modes: u32) -> io::Result<()> {

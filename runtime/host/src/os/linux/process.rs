@@ -3,6 +3,10 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+/// Why calls fail once the process [has lost its threads](has_lost_threads).
+pub const WHY_THREADS_ARE_LOST: &str =
+    "this process was forked after its first context; fork before that, or exec";
+
 static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// From now on there may be threads, which a forked child would wait for in vain.
@@ -20,6 +24,12 @@ pub fn watch_for_forks() {
 #[inline]
 pub fn is_forked_child() -> bool {
     FORKED.load(Ordering::Relaxed)
+}
+
+/// Whether Cruller's threads are gone, with whatever locks they held. Builds and commands then fail.
+#[inline]
+pub fn has_lost_threads() -> bool {
+    is_forked_child()
 }
 
 /// Runs `handler` when the process exits, even if that has already begun.
