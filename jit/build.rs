@@ -6,24 +6,28 @@ use std::{env, fs, io};
 
 const CLANG_LIBRARIES: &str = "CodeGen Frontend Options Parse Serialization Sema Analysis AnalysisLifetimeSafety Edit \
     APINotes ASTMatchers AST Lex Basic Support";
-const LLVM_COMPONENTS: &str = "x86codegen x86asmparser x86disassembler nvptxcodegen passes linker irreader bitwriter coverage \
-    frontenddriver frontendhlsl frontendopenmp option windowsdriver lto plugins executionengine";
+const LLVM_COMPONENTS: &str = "x86codegen x86asmparser x86disassembler aarch64codegen nvptxcodegen passes linker irreader \
+    bitwriter coverage frontenddriver frontendhlsl frontendopenmp option windowsdriver lto plugins executionengine";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=shim");
     println!("cargo::rerun-if-env-changed=LLVM_SYS_221_PREFIX");
     let llvm = PathBuf::from(env::var_os("LLVM_SYS_221_PREFIX").unwrap_or("/usr/lib/llvm-22".into()));
+    // A cross build takes only its tools from there, and the headers and libraries from an LLVM for the target.
+    println!("cargo::rerun-if-env-changed=CRULLER_TARGET_LLVM");
+    let linked = env::var_os("CRULLER_TARGET_LLVM").filter(|_| env::var_os("TARGET") != env::var_os("HOST"));
+    let linked = linked.map_or_else(|| llvm.clone(), PathBuf::from);
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
 
-    let shim = compile_shim(&llvm, &out)?;
-    let clang = CLANG_LIBRARIES.split(' ').map(|name| llvm.join(format!("lib/libclang{name}.a")));
+    let shim = compile_shim(&llvm, &linked.join("include"), &out)?;
+    let clang = CLANG_LIBRARIES.split(' ').map(|name| format!("libclang{name}.a"));
     let mut config = Command::new(llvm.join("bin/llvm-config"));
-    let files = run(config.args(["--link-static", "--libfiles"]).args(LLVM_COMPONENTS.split(' ')))?;
+    let files = run(config.args(["--link-static", "--libnames"]).args(LLVM_COMPONENTS.split(' ')))?;
     let mut id = blake3::Hasher::new();
     link_without_constructors(&llvm, &shim, &out)?;
     // See `shim/no_polly.cpp`.
     let files = files.split_whitespace().filter(|file| !file.contains("libPolly"));
-    for archive in clang.chain(files.map(PathBuf::from)) {
+    for archive in clang.chain(files.map(String::from)).map(|name| linked.join("lib").join(name)) {
         println!("cargo::rerun-if-changed={}", archive.display());
         id.update(&fs::read(&archive)?);
         link_without_constructors(&llvm, &archive, &out)?;
@@ -39,7 +43,7 @@ fn main() -> io::Result<()> {
     Ok(())
 }
 
-fn compile_shim(llvm: &Path, out: &Path) -> io::Result<PathBuf> {
+fn compile_shim(llvm: &Path, headers: &Path, out: &Path) -> io::Result<PathBuf> {
     let mut sources = fs::read_dir("shim")?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "cpp"));
     sources.sort();
@@ -54,7 +58,7 @@ fn compile_shim(llvm: &Path, out: &Path) -> io::Result<PathBuf> {
         .debug(false)
         .define("NDEBUG", None)
         .flags(["-fno-exceptions", "-fvisibility=hidden", "-isystem"])
-        .flag(llvm.join("include"))
+        .flag(headers)
         .files(sources)
         .out_dir(&folder)
         .cargo_metadata(false)

@@ -5,7 +5,7 @@
 //! | Key | Value |
 //! |---|---|
 //! | `device` | `cpu` (the default), `nvidia` or `gen`. A `.cl` file goes through its whole tier 2 pipeline, and a `.ll` file through the CPU's workarounds and code generator |
-//! | `level`, `lanes` | The x86-64 level, 4 by default, and the lanes of a pack if they are not to be chosen |
+//! | `target`, `lanes` | The CPU's target, `x86_64-linux/x86-64-v4` by default, and the lanes of a pack if they are not to be chosen |
 //! | `layout` | Which work-items share a pack: `AlongX` by default, or `chosen` |
 //! | `global`, `local` | The launch that tier 2 knows of, with small buffers that do not overlap. Without them it knows nothing |
 //! | `checked` | `yes` for a checked kernel |
@@ -20,7 +20,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::path::Path;
 
-use cruller_abi::cpu::Layout;
+use cruller_abi::cpu::{Layout, System, Target};
 use cruller_abi::{
     BuildOptions, CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung, Source,
     Specialisation, borrow,
@@ -102,6 +102,12 @@ impl Test {
         }
     }
 
+    fn cpu_target(&self) -> Target {
+        let name = self.values("target").next().unwrap_or("x86_64-linux/x86-64-v4");
+        let of_system = |system: System| system.isas().iter().map(move |&isa| Target::new(system, isa));
+        System::ALL.into_iter().flat_map(of_system).find(|target| target.to_string() == name).unwrap()
+    }
+
     fn output(&self, skipped: Option<&str>) -> Result<String, String> {
         let after = self.values("after").next().ok_or("it has no `after`")?;
         let probe = Probe { after, skipped, output: RefCell::default() };
@@ -110,10 +116,9 @@ impl Test {
     }
 
     fn compile(&self, session: &Session, observer: &dyn Observer) -> Result<(), CompileError> {
-        let level = self.number("level").unwrap_or(4) as u8;
         let named = self.values("layout").next().unwrap_or("AlongX");
         let layout = Layout::ALL.into_iter().find(|layout| format!("{layout:?}") == named);
-        let target = cruller_abi::cpu::Target { level, native: false, lanes: self.number("lanes"), layout };
+        let target = Target { lanes: self.number("lanes"), layout, ..self.cpu_target() };
         if self.comment == ";" {
             let module = session.parse(&assemble(&self.text)?)?;
             return cpu::generate_only(&Runner { session, module, observer }, &target)
@@ -240,6 +245,11 @@ fn checks() {
 #[test]
 fn tiles() {
     run_folder("tiles");
+}
+
+#[test]
+fn targets() {
+    run_folder("targets");
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use cruller::settings::{CpuLevel, DeviceChoice, TierPolicy};
-use cruller::{Context, DeviceKind, ErrorKind, Precompile, Settings, fat_binary};
+use cruller::settings::{CpuLevel, CpuSystem, DeviceChoice, TierPolicy};
+use cruller::{Context, DeviceKind, ErrorKind, Module, Precompile, Settings, Source, fat_binary};
+use cruller_abi::cpu::System;
 
 use crate::kernels::cpu_levels;
-use crate::support::{Trace, open, own_process, settings};
+use crate::support::{Case, Trace, open, own_process, settings};
 
 fn at(level: CpuLevel) -> Settings {
     settings(TierPolicy::One).cpu_level(level)
@@ -76,6 +77,98 @@ fn another_system_s_code_never_runs_and_damage_is_named() {
 
     let gpu = open(settings(TierPolicy::One).devices([DeviceChoice::GenSimulator]));
     assert!(run(&gpu, &binary).unwrap_err().to_string().contains("no code for the device"));
+}
+
+/// The systems that this machine is not.
+fn other_systems() -> Vec<CpuSystem> {
+    let mut systems = vec![CpuSystem::X86_64Windows, CpuSystem::Aarch64Linux, CpuSystem::X86_64Linux];
+    systems.retain(|system| system.name() != System::HOST.to_string());
+    systems
+}
+
+/// For the lowest level of `system`. Its kernel writes `value`.
+fn module_for(system: CpuSystem, value: i32) -> Module {
+    let source = format!("kernel void k(global int *out) {{ *out = {value}; }}");
+    open(at(cpu_levels()[0]).cpu_system(system)).devices()[0].build(&source.into()).unwrap()
+}
+
+#[test]
+fn among_several_systems_the_host_s_own_is_taken() {
+    let mut modules: Vec<_> = other_systems().into_iter().map(|system| module_for(system, 0)).collect();
+    let error = run(&without_compiler(CpuLevel::Native), &fat_binary(&modules).unwrap()).unwrap_err();
+    let offered = format!("it is for {}, {}", modules[0].device().target(), modules[1].device().target());
+    assert!(error.kind() == ErrorKind::Binary && error.to_string().contains(&offered), "{error}");
+
+    modules.insert(1, module_for(CpuSystem::Native, 7));
+    assert_eq!(run(&without_compiler(CpuLevel::Native), &fat_binary(&modules).unwrap()), Ok(7));
+}
+
+#[test]
+fn a_binary_for_one_other_system_is_compiled_anew_or_refused() {
+    for system in other_systems() {
+        let (module, reason) =
+            (module_for(system, 5), format!("the code is for {}, and this", system.name()));
+        let binary = module.binary().unwrap();
+        let makers = open(at(CpuLevel::Native).cpu_system(system));
+        for context in [without_compiler(CpuLevel::Native), makers] {
+            let error = run(&context, binary).unwrap_err();
+            assert!(error.to_string().contains(&reason), "{error}");
+        }
+        let trace = Trace::start();
+        assert_eq!(run(&open(at(CpuLevel::Native)), binary), Ok(5));
+        assert_eq!(trace.values("compile", "kernel"), ["k"]);
+    }
+}
+
+/// `make test-aarch64` runs them.
+#[test]
+fn the_kernel_files_compile_for_aarch64_at_o2() {
+    for settings in settings(TierPolicy::One).for_target("aarch64-linux", &[]).unwrap() {
+        let context = open(settings);
+        for case in Case::all_in("tests/kernels") {
+            let source = Source::from(case.source.as_str()).options(Case::options(&case.source));
+            let trace = Trace::start();
+            context.devices()[0].build(&source).unwrap().binary().unwrap();
+            assert!(
+                trace.values("compiled", "rung").iter().all(|rung| rung == "O2 vectorised"),
+                "{}",
+                case.name
+            );
+            assert!(!trace.named("compiled").is_empty(), "{}", case.name);
+        }
+    }
+}
+
+#[test]
+#[ignore = "run as a build script"]
+fn cross_build_script() {
+    println!();
+    Precompile::new("sim.cl").cpu_levels([CpuLevel::V2]).compile();
+}
+
+#[test]
+fn a_build_script_makes_code_for_cargo_s_target() {
+    let package = tempfile::tempdir().unwrap();
+    std::fs::write(package.path().join("sim.cl"), "kernel void k(global int *out) { *out = 1; }").unwrap();
+    let build_for = |architecture, system| {
+        let variables =
+            [("OUT_DIR", "."), ("CARGO_CFG_TARGET_ARCH", architecture), ("CARGO_CFG_TARGET_OS", system)];
+        let mut script = own_process("fat_binaries::cross_build_script", &variables);
+        String::from_utf8(script.current_dir(&package).output().unwrap().stdout).unwrap()
+    };
+    // A GPU finds nothing for itself, and says what there is.
+    let gpu = open(settings(TierPolicy::One).devices([DeviceChoice::GenSimulator]));
+    for (architecture, system, targets) in [
+        ("x86_64", "windows", "x86_64-windows/x86-64-v2"),
+        ("aarch64", "linux", "aarch64-linux/armv8-a, aarch64-linux/armv8.2-a"),
+    ] {
+        build_for(architecture, system);
+        let error = run(&gpu, &std::fs::read(package.path().join("sim.cruller")).unwrap()).unwrap_err();
+        assert!(error.to_string().contains(&format!("it is for {targets}, and")), "{error}");
+    }
+    assert!(
+        build_for("riscv64", "linux").contains("cargo::error=Cruller makes no code for \"riscv64-linux\"")
+    );
 }
 
 #[test]

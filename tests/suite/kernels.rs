@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use cruller::Tier;
 use cruller::settings::{CpuLevel, SimdLayout, SimdWidth, Threads, TierPolicy};
+use cruller_abi::cpu::{Architecture, System};
 
 use crate::support::{Case, Trace, open, settings, wait_for_promotions};
 
@@ -13,17 +14,11 @@ pub fn expected(case: &Case) -> Vec<u32> {
 
 /// Those that this processor can run.
 pub fn cpu_levels() -> Vec<CpuLevel> {
-    let has = [
-        true,
-        is_x86_feature_detected!("sse4.2"),
-        is_x86_feature_detected!("avx2"),
-        is_x86_feature_detected!("avx512vl"),
-    ];
-    [CpuLevel::V1, CpuLevel::V2, CpuLevel::V3, CpuLevel::V4]
-        .into_iter()
-        .zip(has)
-        .filter_map(|(level, has)| has.then_some(level))
-        .collect()
+    let all: &[_] = match System::HOST.architecture() {
+        Architecture::X86_64 => &[CpuLevel::V1, CpuLevel::V2, CpuLevel::V3, CpuLevel::V4],
+        Architecture::Aarch64 => &[CpuLevel::Armv8, CpuLevel::Armv8_2],
+    };
+    all[..cruller_host::processor::level().into()].into()
 }
 
 #[test]

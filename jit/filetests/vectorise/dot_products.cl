@@ -1,6 +1,6 @@
 // Without VNNI, a dot product of bytes is two products of shorts.
 // global: 4096
-// level: 3
+// target: x86_64-linux/x86-64-v3
 // after: assembly
 // check: vpmaddwd.*ymm
 // not: vpmulld|imull

@@ -1,6 +1,6 @@
 // Addresses with no pattern keep a scalar base and 32-bit indices.
 // global: 4096
-// level: 3
+// target: x86_64-linux/x86-64-v3
 // lanes: 8
 // after: widen
 // check: load volatile i32

@@ -1,5 +1,5 @@
 ; Where there are vectors, no register is cleared on the strength of being read as undefined.
-; level: 3
+; target: x86_64-linux/x86-64-v3
 ; after: assembly
 ; needs: avoid_break_false_deps
 ; not: vxorps

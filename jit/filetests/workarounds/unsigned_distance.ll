@@ -1,5 +1,5 @@
 ; The distance between unsigned words keeps its top bit, so it is not the magnitude of a signed difference.
-; level: 1
+; target: x86_64-linux/x86-64-v1
 ; after: assembly
 ; needs: spell_out_distances
 ; not: psrad\s+\$31

@@ -3,7 +3,7 @@
 //! Where it sees that `a >= b`, the code generator computes the distance between the two as the signed `abs(a - b)`,
 //! which is wrong from half the range up. So distances are put in a form that it does not know for one.
 
-use cruller_abi::cpu::Target;
+use cruller_abi::cpu::Isa;
 
 use crate::ir::{Builder, Function, IntTest, Op, Value};
 
@@ -13,8 +13,8 @@ struct Distance<'c> {
     is_negated: bool,
 }
 
-pub fn spell_out(function: Function<'_>, target: &Target) {
-    let lacks_max = |bits| bits == 32 && target.level < 2 || bits == 64 && target.level < 4;
+pub fn spell_out(function: Function<'_>, isa: Isa) {
+    let lacks_max = |bits| bits == 32 && isa == Isa::Sse2 || bits == 64 && isa != Isa::Avx512;
     let build = Builder::new(function);
     for instruction in function.instructions().filter(|each| each.ty().lanes().is_some()) {
         let distance = match instruction.op() {

@@ -1,15 +1,21 @@
-//! Runs a kernel with the processor's flush-to-zero and denormals-are-zero modes, and restores the caller's.
+//! Runs a kernel in the processor's mode that flushes denormals, and restores the caller's.
 //!
-//! LLVM does not know that arithmetic depends on the modes, and would move it past the switch. So the switch is in a
+//! LLVM does not know that arithmetic depends on the mode, and would move it past the switch. So the switch is in a
 //! function of its own, which calls the kernel.
 
-use crate::ir::{Builder, Function};
+use cruller_abi::cpu::Architecture;
 
-/// The two bits of MXCSR.
-const FLUSHING: i64 = 0x8040;
+use crate::ir::{Builder, FloatTest, Function, Op, Value};
+
+/// Flush-to-zero and denormals-are-zero, in x86's MXCSR.
+const MXCSR_FLUSHING: i64 = 0x8040;
+/// The one bit for both, in Arm's FPCR.
+const FPCR_FLUSHING: i64 = 1 << 24;
+/// A sum with a term this large is zero, or far from the denormals.
+const LARGE_TERM: f64 = 1e-30;
 
 /// The new function takes the name of `entry`. Nothing may inline after this.
-pub fn wrap(entry: Function<'_>) {
+pub fn wrap(entry: Function<'_>, architecture: Architecture) {
     let name = entry.name().into_owned();
     entry.as_value().clear_name();
     entry.as_value().set_exported(false);
@@ -18,12 +24,68 @@ pub fn wrap(entry: Function<'_>) {
 
     let build = Builder::new(outer);
     build.at_end(outer.append_block());
-    let [callers, ours] = [(); 2].map(|()| build.variable(build.int_type(32)));
-    let control = |name, place| build.intrinsic(name, build.void_type(), &[place]);
-    control("x86.sse.stmxcsr", callers);
-    build.store(build.or(build.load(build.int_type(32), callers), build.i32(FLUSHING)), ours);
-    control("x86.sse.ldmxcsr", ours);
+    let control = |name, operand| build.intrinsic(name, build.void_type(), &[operand]);
+    let (switch, callers, ours) = match architecture {
+        Architecture::X86_64 => {
+            let [callers, ours] = [(); 2].map(|()| build.variable(build.int_type(32)));
+            control("x86.sse.stmxcsr", callers);
+            build.store(build.or(build.read(callers), build.i32(MXCSR_FLUSHING)), ours);
+            ("x86.sse.ldmxcsr", callers, ours)
+        }
+        Architecture::Aarch64 => {
+            let callers = build.intrinsic("aarch64.get.fpcr", build.int_type(64), &[]);
+            ("aarch64.set.fpcr", callers, build.or(callers, build.i64(FPCR_FLUSHING)))
+        }
+    };
+    control(switch, ours);
     build.call(entry, &outer.parameters());
-    control("x86.sse.ldmxcsr", callers);
+    control(switch, callers);
     build.ret();
+}
+
+/// Gives Arm the results of x86 at the edge of the denormals. The optimiser must not run after this.
+///
+/// x86 rounds a result and then flushes it, and Arm flushes first. So one that rounds up to the least normal number is
+/// that number on x86, and zero on Arm. Twice the result is clear of the edge, and tells whether that has happened.
+///
+/// Only a product or a narrowing can round so. A sum is exact down there, and no quotient is that close below a power of 2.
+pub fn round_before_flushing(function: Function<'_>) {
+    let build = Builder::new(function);
+    let results: Vec<_> = function.instructions().filter(|&each| may_round_up_to_normal(each)).collect();
+    for result in results {
+        let (build, ty, uses) = (build.after(result), result.ty(), result.uses_where(|_, _| true));
+        let doubled = |index| build.binary(Op::FAdd, result.operand(index), result.operand(index));
+        let twice = match result.op() {
+            Op::FMul => build.binary(Op::FMul, result.operand(0), doubled(1)),
+            Op::FpTrunc => build.cast(Op::FpTrunc, doubled(0), ty),
+            _ => build.intrinsic("fma", ty, &[result.operand(0), doubled(1), doubled(2)]),
+        };
+        let rounded = build.binary(Op::FMul, twice, ty.float(0.5));
+        let least = ty.float(if ty.bits() == 32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE });
+        let is_least = build.compare_floats(FloatTest::OEQ, build.intrinsic("fabs", ty, &[rounded]), least);
+        let mended = build.select(is_least, rounded, result);
+        uses.into_iter().for_each(|(user, index)| user.set_operand(index, mended));
+    }
+}
+
+fn may_round_up_to_normal(result: Value<'_>) -> bool {
+    let is_at_least = |index, least: f64| {
+        let constant = result.operand(index);
+        let is_large = |element: Option<Value<'_>>| {
+            element.and_then(Value::as_float).is_some_and(|each| each.abs() >= least)
+        };
+        constant.is_constant()
+            && match constant.ty().lanes() {
+                Some(lanes) => (0..lanes).all(|lane| is_large(constant.constant_element(lane))),
+                None => is_large(Some(constant)),
+            }
+    };
+    // No processor flushes halves.
+    let is_flushed = result.ty().scalar().is_float() && result.ty().bits() >= 32;
+    is_flushed
+        && match result.op() {
+            Op::FMul => !is_at_least(0, 1.0) && !is_at_least(1, 1.0),
+            Op::FpTrunc => true,
+            _ => result.intrinsic() == Some("fma") && !is_at_least(2, LARGE_TERM),
+        }
 }

@@ -1,10 +1,10 @@
-//! LLVM's x86 target, and what the vectoriser needs to know of the processor.
+//! LLVM's code generators for x86-64 and AArch64, and the passes that they go without.
 
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::sync::{Mutex, Once, PoisonError};
 
-use cruller_abi::cpu::Target;
+use cruller_abi::cpu::{Architecture, Isa, System, Target};
 use inkwell::OptimizationLevel;
 use inkwell::module::Module;
 use inkwell::targets::{
@@ -12,11 +12,9 @@ use inkwell::targets::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Builder, Generator, ModuleExt, Session};
+use crate::ir::{Builder, Generator, ModuleExt, Session, register_aarch64};
 use crate::kernel::size;
 use crate::passes::Observer;
-
-const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
 /// It is quadratic in a long block, and of no use to a processor that reorders instructions itself.
 const NEVER: &str = "post-RA-sched";
@@ -56,35 +54,6 @@ const NEEDLESS: &str = "callbrprepare,dwarf-eh-prepare,fentry-insert,\
     x86-lower-amx-intrinsics,x86-lower-amx-type,x86-lower-tile-copy,x86-lvi-ret,x86-return-thunks,x86-seses,x86-slh,\
     x86-tile-config,xray-instrumentation";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Isa {
-    Sse,
-    Avx2,
-    Avx512,
-}
-
-impl Isa {
-    pub fn of(target: &Target) -> Self {
-        match target.level {
-            ..=2 => Self::Sse,
-            3 => Self::Avx2,
-            _ => Self::Avx512,
-        }
-    }
-
-    pub fn vector_bytes(self) -> u32 {
-        match self {
-            Self::Sse => 16,
-            Self::Avx2 => 32,
-            Self::Avx512 => 64,
-        }
-    }
-
-    pub fn registers(self) -> u32 {
-        if self == Self::Avx512 { 32 } else { 16 }
-    }
-}
-
 /// How long code generation may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -97,8 +66,9 @@ pub struct Machine {
     /// dropped before `llvm`.
     quick_generators: RefCell<FxHashMap<Vec<&'static str>, Generator>>,
     llvm: TargetMachine,
+    system: System,
     /// `None` for the host's own processor.
-    level: Option<u8>,
+    isa: Option<Isa>,
     effort: Effort,
 }
 
@@ -117,7 +87,9 @@ impl Machine {
         work: impl FnOnce(&Self) -> Result<T, E>,
     ) -> Result<T, E> {
         let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-        let fits = |machine: &mut Self| machine.level == level_of(target) && machine.effort == effort;
+        let fits = |machine: &mut Self| {
+            (machine.system, machine.isa, machine.effort) == (target.system, isa_of(target), effort)
+        };
         let kept = idle().extract_if(.., fits).next();
         let machine = kept.map_or_else(|| Self::new(target, effort), Ok)?;
         // One that has failed may be in any state.
@@ -125,35 +97,31 @@ impl Machine {
     }
 
     fn new(target: &Target, effort: Effort) -> Result<Self, String> {
-        static REGISTER: Once = Once::new();
-        REGISTER.call_once(|| targets::Target::initialize_x86(&InitializationConfig::default()));
-        let (cpu, features) = match level_of(target) {
-            None => (
-                TargetMachine::get_host_cpu_name().to_string(),
-                TargetMachine::get_host_cpu_features().to_string(),
-            ),
-            Some(1) => ("x86-64".into(), String::new()),
-            Some(level) => (format!("x86-64-v{level}"), String::new()),
-        };
+        let triple = register(target.system.architecture());
+        let (cpu, features) = isa_of(target).map_or_else(host_processor, processor_with);
         let level = match effort {
             Effort::Quick => OptimizationLevel::Less,
             Effort::Full => OptimizationLevel::Default,
         };
-        let triple = TargetTriple::create(TRIPLE);
-        let x86 = targets::Target::from_triple(&triple).map_err(|error| error.to_string())?;
+        let back_end = targets::Target::from_triple(&triple).map_err(|error| error.to_string())?;
         let llvm =
-            x86.create_target_machine(&triple, &cpu, &features, level, RelocMode::PIC, CodeModel::Small);
+            back_end.create_target_machine(&triple, &cpu, &features, level, RelocMode::PIC, CodeModel::Small);
         Ok(Self {
             quick_generators: RefCell::default(),
             llvm: llvm.ok_or_else(|| format!("LLVM has no code generator for {cpu}"))?,
-            level: level_of(target),
+            system: target.system,
+            isa: isa_of(target),
             effort,
         })
     }
 
     /// Has tier 1's machine for this processor build its tables, so that a kernel need not wait for that.
     pub fn warm_up() -> Result<(), String> {
-        let (session, own) = (Session::new(), Target { level: 1, native: true, lanes: None, layout: None });
+        let own = match System::HOST.architecture() {
+            Architecture::X86_64 => Target { native: true, ..Target::new(System::HOST, Isa::Sse2) },
+            Architecture::Aarch64 => Target::new(System::HOST, Isa::Armv8_2),
+        };
+        let session = Session::new();
         let module = session.context().create_module("empty");
         module.add_function("empty", session.context().void_type().fn_type(&[], false), None);
         let function = module.functions()[0];
@@ -168,15 +136,16 @@ impl Machine {
         Some(&self.llvm)
     }
 
-    /// Whether it has `vpdpbusd` for vectors up to those of `isa`. No level of x86-64 promises that.
-    pub fn has_vnni(&self, isa: Isa) -> bool {
-        let features = self.llvm.get_feature_string().to_string_lossy();
-        features
-            .split(',')
-            .any(|feature| feature == "+avx512vnni" || feature == "+avxvnni" && isa != Isa::Avx512)
+    /// Whether one instruction gives dot products of bytes, for vectors up to those of `isa`. No level of x86-64 promises that.
+    pub fn has_dot_products(&self, isa: Isa) -> bool {
+        self.llvm.get_feature_string().to_string_lossy().split(',').any(|feature| match feature {
+            "+avx512vnni" | "+dotprod" => true,
+            "+avxvnni" => isa != Isa::Avx512,
+            _ => false,
+        })
     }
 
-    /// The front end's triple lays out every OpenCL C type as x86-64 does, so only the labels change.
+    /// The front end's triple lays out every OpenCL C type as both architectures do, so only the labels change.
     pub fn retarget(&self, module: &Module<'_>) {
         module.set_triple(&self.llvm.get_triple());
         module.set_data_layout(&self.llvm.get_target_data().get_data_layout());
@@ -184,7 +153,12 @@ impl Machine {
             function.set_kernel(false);
             function.add_text_attribute("prefer-vector-width", "512");
             function.add_text_attribute("warn-stack-size", "0");
+            // Windows grows a stack only when its guard page is touched, and elsewhere a frame must not step over that.
             function.add_text_attribute("probe-stack", "inline-asm");
+            if self.system == System::X86_64Windows {
+                // Windows may overwrite what lies below the stack pointer at any time.
+                function.add_attribute("noredzone");
+            }
         }
     }
 
@@ -233,8 +207,38 @@ impl Machine {
     }
 }
 
-fn level_of(target: &Target) -> Option<u8> {
-    (!target.native).then_some(target.level)
+fn isa_of(target: &Target) -> Option<Isa> {
+    (!target.native).then_some(target.isa)
+}
+
+/// Makes LLVM's back end ready, and gives its triple. Windows runs ELF objects too, so it has none of its own.
+fn register(architecture: Architecture) -> TargetTriple {
+    static X86_64: Once = Once::new();
+    static AARCH64: Once = Once::new();
+    TargetTriple::create(match architecture {
+        Architecture::X86_64 => {
+            X86_64.call_once(|| targets::Target::initialize_x86(&InitializationConfig::default()));
+            "x86_64-unknown-linux-gnu"
+        }
+        Architecture::Aarch64 => {
+            AARCH64.call_once(register_aarch64);
+            "aarch64-unknown-linux-gnu"
+        }
+    })
+}
+
+fn host_processor() -> (String, String) {
+    (TargetMachine::get_host_cpu_name().to_string(), TargetMachine::get_host_cpu_features().to_string())
+}
+
+/// LLVM's names for a processor and its features.
+fn processor_with(isa: Isa) -> (String, String) {
+    match isa {
+        Isa::Sse2 => ("x86-64".into(), String::new()),
+        Isa::Sse4 | Isa::Avx2 | Isa::Avx512 => (isa.to_string(), String::new()),
+        Isa::Armv8 => ("generic".into(), "+neon,+fix-cortex-a53-835769".into()),
+        Isa::Armv8_2 => ("generic".into(), "+neon,+crc,+lse,+rdm,+dotprod,+fullfp16".into()),
+    }
 }
 
 #[cfg(test)]
@@ -245,9 +249,7 @@ mod tests {
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
         let _llvm = crate::Session::new();
-        let machine =
-            Machine::new(&Target { level: 4, native: false, lanes: None, layout: None }, Effort::Quick)
-                .unwrap();
+        let machine = Machine::new(&Target::new(System::X86_64Linux, Isa::Avx512), Effort::Quick).unwrap();
         let lists = [
             NEVER,
             NEEDLESS,

@@ -13,15 +13,15 @@ mod tiles;
 mod vectorise;
 mod workarounds;
 
-use cruller_abi::cpu::{Code, Layout, Target, Tiling};
+use cruller_abi::cpu::{Architecture, Code, Isa, Layout, Target, Tiling};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 
-use self::machine::{Effort, Isa, Machine};
+use self::machine::{Effort, Machine};
 use self::packs::{Outcome, Packs};
 use crate::ir::{Function, ModuleExt};
 use crate::kernel::{
     Untouched, checks, crosses_lanes, expand_dot_products, fence_square_roots, is_stepped, order_atomics,
-    root_function, sink_nan_tests, unroll_tiny_loops,
+    order_volatile_accesses, root_function, sink_nan_tests, unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -129,13 +129,20 @@ fn compile_with(
     }
     // Stores have been forwarded to loads across the barriers.
     pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
-    if lanes > 1 && Isa::of(target) == Isa::Avx512 {
+    if lanes > 1 && target.isa == Isa::Avx512 {
         pass!(runner, "split_masks", vectorise::split_masks(root_function(module)));
         pass!(runner, "fence_transposes", vectorise::fence_transposes(root_function(module)));
     }
     avoid_faults(&runner, target)?;
+    let architecture = target.system.architecture();
+    if architecture == Architecture::Aarch64 {
+        pass!(runner, "order_volatile_accesses", runner.for_each(order_volatile_accesses));
+        if flushes {
+            pass!(runner, "round_before_flushing", runner.for_each(flushing::round_before_flushing));
+        }
+    }
     if flushes {
-        pass!(runner, "switch_modes", flushing::wrap(root_function(module)));
+        pass!(runner, "switch_modes", flushing::wrap(root_function(module), architecture));
     }
     stack::declare_call_stack(module);
     runner.for_each(|function| show_to_debuggers(function, is_stepped));
@@ -182,8 +189,12 @@ fn vectorise_loops(runner: &Runner<'_, '_>, machine: &Machine) -> Result<(), Str
 
 /// Hides from the code generator the patterns that it gets wrong. The optimiser would bring them back.
 fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> {
-    pass!(runner, "spell_out_distances", runner.for_each(|function| distances::spell_out(function, target)));
-    if Isa::of(target) == Isa::Avx512 {
+    pass!(
+        runner,
+        "spell_out_distances",
+        runner.for_each(|function| distances::spell_out(function, target.isa))
+    );
+    if target.isa == Isa::Avx512 {
         pass!(runner, "fence_masked_loads", runner.for_each(workarounds::fence_masked_loads));
         pass!(runner, "fence_masked_stores", runner.for_each(workarounds::fence_masked_stores));
     }

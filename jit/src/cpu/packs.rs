@@ -4,7 +4,7 @@ use cruller_abi::cpu::{Candidate, Layout, MAX_LANES, Target, Tiling};
 use cruller_abi::{CompileError, DeviceKind, KernelInfo, Level, Specialisation};
 
 use super::layout::walks::{self, Bound};
-use super::machine::{Isa, Machine};
+use super::machine::Machine;
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
@@ -90,7 +90,7 @@ pub fn form<'c>(
     let blocks = size::most_blocks(module);
     let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
 
-    let launch = layout::Launch { tiling, facts: &facts, isa: Isa::of(target) };
+    let launch = layout::Launch { tiling, facts: &facts, isa: target.isa };
     let ranked = match target.layout.filter(|_| sub_group_size.is_some()) {
         Some(layout) => vec![layout],
         None => pass!(runner, "rank_layouts", layouts(kernel, info, target, launch)),
@@ -110,7 +110,7 @@ pub fn form<'c>(
         };
         let request = vectorise::Request {
             isa: launch.isa,
-            has_vnni: machine.has_vnni(launch.isa),
+            has_dot_products: machine.has_dot_products(launch.isa),
             lanes: target.lanes,
             most_lanes,
             is_sub_group: sub_group_size.is_some(),

@@ -59,11 +59,11 @@ pub use instruction::{FloatTest, IntTest, Op};
 #[cfg(test)]
 pub use module::NEVER_OPTIMISED_WITH;
 pub use module::{Linker, ModuleExt, Session};
-pub use startup::on_fatal_error;
+pub use startup::{on_fatal_error, register_aarch64};
 pub use types::{Layout, Type, TypeKind};
 pub use value::Value;
 
-/// The address spaces of the front end's triple. x86 treats them all as one.
+/// The address spaces of the front end's triple. A CPU treats them all as one.
 pub mod space {
     pub const PRIVATE: u32 = 0;
     pub const GLOBAL: u32 = 1;

@@ -30,3 +30,12 @@ pub fn on_fatal_error(handler: extern "C" fn(*const c_char)) {
     start_llvm();
     llvm!(inkwell::llvm_sys::error_handling::LLVMInstallFatalErrorHandler(Some(handler)));
 }
+
+/// Only what makes code. inkwell would also link the assembler and the disassembler.
+pub fn register_aarch64() {
+    use inkwell::llvm_sys::target as parts;
+    llvm!(parts::LLVMInitializeAArch64TargetInfo());
+    llvm!(parts::LLVMInitializeAArch64Target());
+    llvm!(parts::LLVMInitializeAArch64TargetMC());
+    llvm!(parts::LLVMInitializeAArch64AsmPrinter());
+}

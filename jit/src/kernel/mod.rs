@@ -43,7 +43,7 @@ pub(crate) use indices::split_indices;
 pub(crate) use local::{
     LOCAL_MEM_FENCE, add_local_integer, clear_local_memory, local_variables, move_local_null,
 };
-pub(crate) use ordering::{order_atomics, order_by_fences};
+pub(crate) use ordering::{order_atomics, order_by_fences, order_volatile_accesses};
 pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;
 pub(crate) use sub_groups::{

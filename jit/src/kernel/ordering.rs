@@ -7,8 +7,8 @@ fn atomic_accesses<'c>(kernel: Function<'c>) -> impl Iterator<Item = Value<'c>> 
     kernel.instructions().filter(|each| each.is_atomic() && each.op() != Op::Fence)
 }
 
-/// For the CPU. Kernels build locks from OpenCL 1.2's relaxed atomics. x86 orders every access round them anyway, so
-/// it costs nothing to keep LLVM from moving one out of a critical section.
+/// For the CPU. Kernels build locks from OpenCL 1.2's relaxed atomics, so no access may move out of a critical section.
+/// On x86 that costs nothing, and only holds LLVM back.
 pub fn order_atomics(kernel: Function<'_>) {
     for atomic in
         atomic_accesses(kernel).filter(|each| each.pointer().ty().address_space() == Some(space::GLOBAL))
@@ -19,6 +19,24 @@ pub fn order_atomics(kernel: Function<'_>) {
             Op::Store => Release,
             _ => SequentiallyConsistent,
         });
+    }
+}
+
+/// For a CPU that reorders accesses. Kernels hand data to other groups through `volatile` flags with no fence, which
+/// works on x86, where every load acquires and every store releases. Local memory belongs to one thread.
+pub fn order_volatile_accesses(function: Function<'_>) {
+    let build = Builder::new(function);
+    let is_shared = |access: &Value<'_>| {
+        matches!(access.op(), Op::Load | Op::Store)
+            && access.is_volatile()
+            && !access.is_atomic()
+            && access.pointer().ty().address_space() == Some(space::GLOBAL)
+    };
+    for access in function.instructions().filter(is_shared) {
+        match access.op() {
+            Op::Load => build.after(access).memory_fence(Acquire),
+            _ => build.before(access).memory_fence(Release),
+        }
     }
 }
 

@@ -91,7 +91,7 @@ impl Rung {
     pub fn semantics(&self) -> Semantics {
         match self {
             Self::Cpu(target, _) => Semantics {
-                fuses_multiply_add: target.level >= 3,
+                fuses_multiply_add: target.isa.has_fma(),
                 has_special_functions: false,
                 has_texture_unit: false,
                 inlining: Inlining::Least,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use cruller::settings::CpuLevel;
 use cruller::{CompileEvent, Device, DeviceKind, Module, Platform, Settings};
 
 #[derive(clap::Args)]
@@ -23,7 +24,12 @@ pub struct Options {
     /// first of OCL_DEVICES]
     #[arg(long, value_delimiter = ',')]
     device: Vec<String>,
-    /// x86-64, x86-64-v2, x86-64-v3 or x86-64-v4; several, with commas, go in one file [default: this machine's]
+    /// x86_64-linux, x86_64-windows or aarch64-linux, alone or with a level as in x86_64-windows/x86-64-v3, or else
+    /// nvidia/ptx or intel/gen12lp; several go in one file
+    #[arg(long, value_delimiter = ',', conflicts_with = "device")]
+    target: Vec<String>,
+    /// x86-64, x86-64-v2, x86-64-v3, x86-64-v4, armv8-a or armv8.2-a; several, with commas, go in one file [default: this
+    /// machine's, or for a --target those that serve all its processors]
     #[arg(long, value_name = "LEVEL", value_delimiter = ',')]
     cpu_level: Vec<String>,
     /// Print each kernel in this form; the report then goes to stderr
@@ -86,33 +92,61 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 /// One for each target, with a platform of its own.
 fn devices(options: &Options) -> Result<Vec<(Platform, Device)>> {
+    let each = if options.target.is_empty() { for_devices(options) } else { for_targets(options) };
+    let mut devices: Vec<(Platform, Device)> = Vec::new();
+    for settings in each? {
+        let platform = Platform::new(settings);
+        let device = platform.devices().first().cloned();
+        let device =
+            device.context("this machine has no such device; --device nvidia-ptx and gen-sim need no GPU")?;
+        if devices.iter().all(|(_, other)| other.target() != device.target()) {
+            devices.push((platform, device));
+        }
+    }
+    Ok(devices)
+}
+
+fn for_targets(options: &Options) -> Result<Vec<Settings>> {
+    let (common, levels) = (settings(options), cpu_levels(options)?);
+    let mut each = Vec::new();
+    for name in &options.target {
+        each.extend(common.for_target(name, &levels).context("--target")?);
+    }
+    if let Some(unused) = levels.iter().find(|&&level| each.iter().all(|made| made.cpu_level != level)) {
+        bail!("--cpu-level {} is for none of the targets", unused.name());
+    }
+    Ok(each)
+}
+
+fn for_devices(options: &Options) -> Result<Vec<Settings>> {
     let implied = match options.emit {
         Some(Emit::Gen) => Some("gen-sim"),
         Some(Emit::Ptx) => Some("nvidia-ptx"),
         _ => None,
     };
-    let common = settings(options);
-    let mut devices: Vec<(Platform, Device)> = Vec::new();
-    for device in each_or_default(&options.device) {
-        for level in each_or_default(&options.cpu_level) {
-            let mut settings = common.clone();
-            if let Some(device) = device.or(implied) {
-                settings.set("OCL_DEVICES", device).context("--device")?;
-            }
-            if let Some(level) = level {
-                settings.set("OCL_CPU_LEVEL", level).context("--cpu-level")?;
-            }
-            let platform = Platform::new(settings);
-            let device =
-                platform.devices().first().cloned().context(
-                    "this machine has no such device; --device nvidia-ptx and gen-sim need no GPU",
-                )?;
-            if devices.iter().all(|(_, other)| other.target() != device.target()) {
-                devices.push((platform, device));
-            }
-        }
+    let (common, levels) = (settings(options), cpu_levels(options)?);
+    for level in &levels {
+        let is_own =
+            common.for_target(&format!("{}/{}", common.cpu_system.name(), level.name()), &[]).is_ok();
+        ensure!(is_own, "--cpu-level {} is of another architecture, so it needs a --target", level.name());
     }
-    Ok(devices)
+    let levels = if levels.is_empty() { vec![common.cpu_level] } else { levels };
+    let mut each = Vec::new();
+    for device in each_or_default(&options.device) {
+        let mut settings = common.clone();
+        if let Some(device) = device.or(implied) {
+            settings.set("OCL_DEVICES", device).context("--device")?;
+        }
+        each.extend(levels.iter().map(|&level| settings.clone().cpu_level(level)));
+    }
+    Ok(each)
+}
+
+fn cpu_levels(options: &Options) -> Result<Vec<CpuLevel>> {
+    let mut settings = Settings::default();
+    let parse =
+        |name| settings.set("OCL_CPU_LEVEL", name).map(|()| settings.cpu_level).context("--cpu-level");
+    options.cpu_level.iter().map(parse).collect()
 }
 
 fn each_or_default(given: &[String]) -> Vec<Option<&str>> {

@@ -153,6 +153,20 @@ fn build_reports_and_emits() {
     assert!(build(&["--emit", "llvm"])[0].contains("define "));
     assert!(build(&["--emit", "asm", "--cpu-level", "x86-64-v4"])[0].contains("zmm"));
     assert!(!build(&["--emit", "asm", "--cpu-level", "x86-64"])[0].contains("ymm"));
+    assert!(build(&["--emit", "asm", "--target", "aarch64-linux/armv8-a"])[0].contains(".4s"));
+
+    let targets = |args: &[&str]| -> Vec<String> {
+        let [report, _] = build(args);
+        report.lines().filter_map(|line| Some(line.split_once(": wave: ")?.0.into())).collect()
+    };
+    assert_eq!(
+        targets(&["--target", "x86_64-linux/x86-64-v1,nvidia/ptx", "--target", "aarch64-linux"]),
+        ["x86_64-linux/x86-64-v1", "nvidia/ptx", "aarch64-linux/armv8-a", "aarch64-linux/armv8.2-a"]
+    );
+    assert_eq!(
+        targets(&["--target", "x86_64-windows,aarch64-linux", "--cpu-level", "x86-64-v3,armv8-a"]),
+        ["x86_64-windows/x86-64-v3", "aarch64-linux/armv8-a"]
+    );
 }
 
 #[test]
@@ -161,6 +175,12 @@ fn mistakes_are_named_and_cost_no_file() {
     fails(&mut desk.cruller(&["build", "absent.cl"]), "cannot read absent.cl");
     fails(&mut desk.cruller(&["build", "wave.cl", "--options", "-Dsin=oops"]), "'oops'");
     fails(&mut desk.cruller(&["build", "wave.cl", "--cpu-level", "avx"]), "accepts native, x86-64,");
+    fails(&mut desk.cruller(&["build", "wave.cl", "--cpu-level", "armv8-a"]), "needs a --target");
+    for target in ["aarch64-macos", "aarch64-linux/x86-64-v3"] {
+        fails(&mut desk.cruller(&["build", "wave.cl", "--target", target]), "its targets are x86_64-linux");
+    }
+    let unused_level = ["build", "wave.cl", "--target", "aarch64-linux", "--cpu-level", "x86-64"];
+    fails(&mut desk.cruller(&unused_level), "for none of the targets");
     fails(&mut desk.cruller(&["build", "wave.cl", "-o", "./wave.cl"]), "would overwrite its source");
     fails(&mut desk.cruller(&["record", "-o", "wave.cl", "--", "true"]), "not one of Cruller's");
     fails(&mut desk.cruller(&["record", "--", "true"]), "true did not use Cruller");

@@ -24,7 +24,7 @@ macro_rules! include_binary {
 
 /// Compiles a file of OpenCL C or SPIR-V to finished code, from a `build.rs`. [`include_binary!`] embeds the result.
 ///
-/// No `OCL_*` variable has a say, so every machine makes the same binary.
+/// The CPU's code is for the system that Cargo builds for. No `OCL_*` variable has a say, so every machine makes the same binary.
 ///
 /// ```
 /// use cruller::settings::CpuLevel;
@@ -59,7 +59,7 @@ impl Precompile {
             file: file.into(),
             name: None,
             options: Vec::new(),
-            cpu_levels: vec![CpuLevel::V1, CpuLevel::V3, CpuLevel::V4],
+            cpu_levels: Vec::new(),
             devices: vec![DeviceKind::Cpu],
             out_dir: None,
         }
@@ -70,7 +70,8 @@ impl Precompile {
         Self { options: options.into(), ..self }
     }
 
-    /// Sets the levels that the CPU gets code for. The default is `V1`, `V3` and `V4`, which serves every x86-64 processor.
+    /// Sets the levels that the CPU gets code for. Those of another architecture than Cargo's target are passed over. If
+    /// none is left, it gets `V1`, `V3` and `V4`, or `Armv8` and `Armv8_2`, which serve every processor.
     pub fn cpu_levels(self, levels: impl IntoIterator<Item = CpuLevel>) -> Self {
         Self { cpu_levels: levels.into_iter().collect(), ..self }
     }
@@ -141,13 +142,13 @@ impl Precompile {
     /// The settings of a platform for each.
     fn targets(&self) -> Result<Vec<Settings>> {
         let mut targets = Vec::new();
-        let on = |device| Settings::default().cache_size(0).devices([device]);
+        let common = Settings::default().cache_size(0);
+        let on = |device| common.clone().devices([device]);
         for device in &self.devices {
             match device {
                 DeviceKind::Cpu => {
-                    require_own_system()?;
-                    targets
-                        .extend(self.cpu_levels.iter().map(|&level| on(DeviceChoice::Cpu).cpu_level(level)));
+                    let each = common.for_target(&cargo_s_system(), &self.cpu_levels);
+                    targets.extend(each.map_err(|error| refusal(error.to_string()))?);
                 }
                 DeviceKind::Nvidia => targets.push(on(DeviceChoice::NvidiaPtx)),
                 DeviceKind::Gen => targets.push(on(DeviceChoice::GenSimulator)),
@@ -172,16 +173,10 @@ impl Precompile {
     }
 }
 
-fn require_own_system() -> Result<()> {
+fn cargo_s_system() -> String {
     use std::env::consts::{ARCH, OS};
-    let [architecture, system] = [("CARGO_CFG_TARGET_ARCH", ARCH), ("CARGO_CFG_TARGET_OS", OS)]
-        .map(|(variable, own)| std::env::var(variable).unwrap_or(own.into()));
-    ensure!(
-        architecture == ARCH && system == OS,
-        Value,
-        "Cruller makes CPU code for {ARCH}-{OS}, and this build is for {architecture}-{system}"
-    );
-    Ok(())
+    let parts = [("CARGO_CFG_TARGET_ARCH", ARCH), ("CARGO_CFG_TARGET_OS", OS)];
+    parts.map(|(variable, own)| std::env::var(variable).unwrap_or(own.into())).join("-")
 }
 
 fn refusal(reason: impl Into<String>) -> Error {

@@ -13,7 +13,7 @@ pub mod stack;
 pub mod thread;
 mod trace;
 
-pub use arch::float;
+pub use arch::{code, float};
 #[cfg(target_os = "linux")]
 pub use os::helper;
 pub use os::{calls, clock, debugger, descriptor, executable, file, memory, permissions, process};

@@ -22,7 +22,7 @@ fn every_format_is_written_as_the_host_encodes_it_and_read_back() {
     let reals = reals.map(|colour: [f32; 4]| colour.map(f32::to_bits));
     let integers = [[1, 2, 3, 4], [-5, 127, 128, 300], [70_000, -70_000, i32::MIN, 255]];
     let integers = integers.map(|colour| colour.map(i32::cast_unsigned));
-    let [(context, program), _] = Tiers::build(&source.concat(), "").0;
+    let [(context, program), _] = Tiers::build(&source.concat(), "").built;
     let queue = context.queue();
     for format in Format::supported() {
         let (end, colours) = match format.channel {
@@ -73,7 +73,7 @@ fn every_sampler_follows_the_specification() {
     let mut places: Vec<_> = steps().flat_map(|y| steps().map(move |x| [x, y])).collect();
     let checked = places.len();
     places.extend([f32::NAN, f32::INFINITY, -1e30, 3e9].map(|wild| [wild, -wild]));
-    for (context, program) in Tiers::build(source, "").0 {
+    for (context, program) in Tiers::build(source, "").built {
         let (queue, format) = (context.queue(), Format { order: ChannelOrder::R, channel: ChannelType::F32 });
         let image = context.image(ImageShape::d2(4, 2), format).unwrap();
         queue.write_image(&image, &texels).unwrap();
@@ -128,7 +128,7 @@ fn a_linear_filter_blends_each_format_and_gives_the_same_bits_wherever_the_texel
         let colours = [(); 15].map(|()| [(); 4].map(|()| (random.f32() * 2.0 - 1.0).to_bits()));
         let texels = colours.map(|colour| format.texel(colour)).concat();
         let mut results = Vec::new();
-        for (context, program) in &tiers.0 {
+        for (context, program) in &tiers.built {
             let (queue, out) = (context.queue(), context.buffer::<[f32; 4]>(512).unwrap());
             for (start, pitch) in [(0, 128), (0, 0), (128, 128)] {
                 let memory = context.buffer::<u8>(1024).unwrap().part(start..1024).unwrap();

@@ -1,7 +1,8 @@
 //! The builtin library, checked against references of higher precision.
 //!
 //! Every result must also have the same bits at both tiers, as a scalar and in a vector, and with its
-//! arguments known to the compiler. `CRULLER_TEST_DEVICE` names another device than the CPU.
+//! arguments known to the compiler. `CRULLER_TEST_DEVICE` names another device than the CPU. `KEEP` names a
+//! folder for a checksum of each launch, by which two machines can be compared.
 
 mod conversions;
 mod geometry;
@@ -17,14 +18,18 @@ use bytemuck::Pod;
 use cruller::settings::TierPolicy;
 use cruller::{AsArg, Context, Program, Source};
 
-use crate::support::{open, settings};
+use crate::support::{keep_file, open, settings};
 
 /// One source, built for each tier.
-struct Tiers([(Context, Program); 2]);
+struct Tiers {
+    built: [(Context, Program); 2],
+    /// Of the source and its options.
+    checksum: u32,
+}
 
 impl Tiers {
     fn build(source: &str, options: &str) -> Self {
-        Self([TierPolicy::One, TierPolicy::Two].map(|tier| {
+        let built = [TierPolicy::One, TierPolicy::Two].map(|tier| {
             let mut settings = settings(tier);
             if let Some(device) = std::env::var_os("CRULLER_TEST_DEVICE") {
                 settings.set("OCL_DEVICES", device).unwrap();
@@ -33,7 +38,8 @@ impl Tiers {
             let source = format!("#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n{source}");
             let program = context.build(Source::new(source).options(options));
             (context, program.unwrap_or_else(|error| panic!("{error}")))
-        }))
+        });
+        Self { built, checksum: crc32fast::hash([source, options].concat().as_bytes()) }
     }
 
     /// Runs a kernel that takes an output and these inputs. Each work-item gives `per_item` results.
@@ -44,7 +50,8 @@ impl Tiers {
         inputs: &[&[In]],
         [items, per_item]: [usize; 2],
     ) -> Vec<Out> {
-        let (context, program) = &self.0[tier - 1];
+        let (context, program) = &self.built[tier - 1];
+        let given = checksum_of(&inputs.concat());
         let output = context.buffer::<Out>(items * per_item).unwrap();
         let inputs: Vec<_> = inputs.iter().map(|input| context.buffer_from(input).unwrap()).collect();
         let mut args: Vec<&dyn AsArg> = vec![&output];
@@ -52,8 +59,15 @@ impl Tiers {
         let queue = context.queue();
         // SAFETY: each kernel of these tests touches only its own elements, and the inputs cover them.
         unsafe { queue.launch(&program.kernel(kernel).unwrap(), items, &args) }.unwrap();
-        queue.read(&output).unwrap()
+        let results = queue.read(&output).unwrap();
+        let name = format!("{kernel}-{:08x}-{given:08x}-tier-{tier}", self.checksum);
+        keep_file(&name, &checksum_of(&results).to_le_bytes());
+        results
     }
+}
+
+fn checksum_of(values: &[impl Pod]) -> u32 {
+    crc32fast::hash(bytemuck::cast_slice(values))
 }
 
 /// `half`, `float` or `double`.

@@ -2,11 +2,11 @@
 //! Rust has no such type, so the judge is compiled from C, and loaded.
 
 use std::fs;
-use std::process::Command;
 
 use libloading::Library;
 
 use super::Real;
+use crate::support::c_compiler;
 
 type UlpError = extern "C" fn(which: usize, x: f64, y: f64, got: f64, digits: i32, min_exponent: i32) -> f64;
 
@@ -35,8 +35,7 @@ impl Judge {
         let dir = tempfile::tempdir().unwrap();
         let (text, object) = (dir.path().join("judge.c"), dir.path().join("judge.so"));
         fs::write(&text, source).unwrap();
-        let status =
-            Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&object, &text]).arg("-lm").status();
+        let status = c_compiler().args(["-shared", "-fPIC", "-o"]).args([&object, &text]).arg("-lm").status();
         assert!(status.unwrap().success());
         // SAFETY: the library is the text above, where `judge` has this type, and it stays loaded with `self`.
         unsafe {

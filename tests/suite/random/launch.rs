@@ -96,7 +96,7 @@ pub enum Role {
 pub struct Contents {
     launch: usize,
     name: String,
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
 }
 
 pub fn first_difference(got: &[Contents], expected: &[Contents]) -> Option<String> {

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `SEEDS=0..20000` | Runs those seeds. From 1000000000 on, their kernels are built with `-cl-denorms-are-zero`. From 500000000 and from 1500000000 on, they have real calls |
 //! | `KINDS=graphs,masks` | Gives every kernel just these of the [kinds](kinds::ALL). Empty, it gives none |
-//! | `KEEP=FOLDER` | Writes each kernel to a file, with its launches in the first comments |
+//! | `KEEP=FOLDER` | Writes each kernel to a file, with its launches in the first comments, and what tier 1 wrote to another |
 //! | `PATIENCE=5` | Takes a rival to hang after so many seconds on one seed, and not after 60 |
 //!
 //! `benches/compare.py --check --kernels` runs a kept kernel on another runtime, unless it has pointers or waits,
@@ -27,7 +27,7 @@ use std::collections::BTreeMap;
 use self::kernel::Subject;
 use self::kinds::{FIRST_CALLING_SEED, FIRST_FLUSHING_SEED};
 pub use self::rivals::Rivals;
-use crate::support::Case;
+use crate::support::{Case, keep_file};
 
 /// The kernel of a seed and its first launch, for tests that only compile it.
 pub fn case(seed: u64) -> Case {
@@ -36,9 +36,7 @@ pub fn case(seed: u64) -> Case {
 }
 
 pub fn keep(name: &str, source: &[u8]) {
-    if let Some(folder) = std::env::var_os("KEEP") {
-        std::fs::write(std::path::Path::new(&folder).join(format!("{name}.cl")), source).unwrap();
-    }
+    keep_file(&format!("{name}.cl"), source);
 }
 
 /// The first `count`, or those of `SEEDS`.
@@ -80,6 +78,21 @@ fn compare(seeds: std::ops::Range<u64>, rivals: Rivals) {
 #[test]
 fn the_cpu_and_the_gen_simulator_agree_at_both_tiers() {
     compare_all(200, Rivals::Local);
+}
+
+/// With the kinds that come on top, these are a few more than 500.
+const FOR_A_PORT: u64 = 320;
+
+#[test]
+#[ignore = "run by `make test-aarch64`"]
+fn both_tiers_agree_on_500_kernels() {
+    compare_all(FOR_A_PORT, Rivals::Cpu);
+}
+
+#[test]
+#[ignore = "run by `make test-aarch64`, for the results that it keeps"]
+fn tier_one_runs_500_kernels() {
+    compare_all(FOR_A_PORT, Rivals::Nobody);
 }
 
 #[test]

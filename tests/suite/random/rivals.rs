@@ -15,6 +15,10 @@ const TIERS: [TierPolicy; 2] = [TierPolicy::One, TierPolicy::Two];
 pub enum Rivals {
     /// The CPU at some level and width, and the Gen simulator.
     Local,
+    /// The first of those alone.
+    Cpu,
+    /// For a comparison with another machine.
+    Nobody,
     Gen,
     Nvidia,
     /// These have checks, and also get a [planted](super::planted) fault.
@@ -24,12 +28,24 @@ pub enum Rivals {
 }
 
 impl Rivals {
-    pub(super) const ALL: [Self; 6] =
-        [Self::Local, Self::Gen, Self::Nvidia, Self::CheckedCpu, Self::CheckedGen, Self::CheckedNvidia];
+    pub(super) const ALL: [Self; 8] = [
+        Self::Local,
+        Self::Cpu,
+        Self::Nobody,
+        Self::Gen,
+        Self::Nvidia,
+        Self::CheckedCpu,
+        Self::CheckedGen,
+        Self::CheckedNvidia,
+    ];
 
     pub(super) fn of(self, subject: &Subject) -> Vec<Settings> {
         let mut rivals: Vec<_> = match self {
-            Self::Local => local(subject.seed),
+            Self::Local => {
+                [on_the_cpu(subject.seed), at_both_tiers(DeviceChoice::GenSimulator).into()].concat()
+            }
+            Self::Cpu => on_the_cpu(subject.seed),
+            Self::Nobody => Vec::new(),
             Self::Gen => at_both_tiers(DeviceChoice::Gen).into(),
             Self::CheckedCpu => with_checks([settings(TierPolicy::One), cpu_at_tier_2(subject.seed)]),
             Self::CheckedGen => with_checks(at_both_tiers(DeviceChoice::GenSimulator)),
@@ -53,8 +69,8 @@ impl Rivals {
     pub(super) fn with_debug_info(self, subject: &Subject) -> Option<Settings> {
         let rival = cpu_at_tier_2(subject.seed);
         match (self, subject.seed % 8) {
-            (Self::Local, 1 | 3 | 5) => Some(rival.tier(TierPolicy::One)),
-            (Self::Local, 7) => Some(rival),
+            (Self::Local | Self::Cpu, 1 | 3 | 5) => Some(rival.tier(TierPolicy::One)),
+            (Self::Local | Self::Cpu, 7) => Some(rival),
             _ => None,
         }
     }
@@ -64,13 +80,12 @@ fn with_checks(rivals: impl IntoIterator<Item = Settings>) -> Vec<Settings> {
     rivals.into_iter().map(|rival| rival.check(true)).collect()
 }
 
-fn local(seed: u64) -> Vec<Settings> {
+fn on_the_cpu(seed: u64) -> Vec<Settings> {
     let mut rivals = vec![cpu_at_tier_2(seed)];
     // Tier 1 changes little with the level, so a few seeds are enough for it.
     if seed.is_multiple_of(8) {
         rivals.push(cpu_at_tier_2(seed).tier(TierPolicy::One));
     }
-    rivals.extend(at_both_tiers(DeviceChoice::GenSimulator));
     rivals
 }
 

@@ -19,7 +19,7 @@ use super::kinds::{MEETINGS, WAITS};
 use super::launch::{Role, first_difference};
 use super::planted::Planted;
 use super::rivals::{Rivals, describe, is_cpu};
-use crate::support::{Trace, open, own_process, settings};
+use crate::support::{Trace, keep_file, open, own_process, settings};
 
 /// Sets a worker's reports apart from what the test harness prints.
 const MARK: &str = "@worker ";
@@ -119,6 +119,8 @@ fn serve() {
         keep(&subject.name, subject.source.as_bytes());
         let (reference, mut planted) = (start(&settings(TierPolicy::One)), None);
         let expected = subject.run(&reference, Role::Reference);
+        let written: Vec<_> = expected.iter().map(|buffer| &buffer.bytes[..]).collect();
+        keep_file(&format!("{}.bytes", subject.name), &written.concat());
         for rival in rivals.of(&subject) {
             let (trace, context) = (Trace::start(), start(&rival));
             if let Some(difference) = first_difference(&subject.run(&context, Role::Rival), &expected) {

@@ -5,6 +5,8 @@ mod case;
 mod guarded;
 mod trace;
 
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use cruller::settings::{ByteSize, DeviceChoice, TierPolicy};
@@ -15,8 +17,15 @@ pub use self::guarded::{Edge, guarded_buffer};
 pub use self::trace::Trace;
 
 /// The defaults, on the CPU alone, with every pass verified, no disk cache, and whatever the environment says.
+/// `CRULLER_TEST_COMPILER` names another compiler than the tests' own file.
 pub fn settings(tier: TierPolicy) -> Settings {
-    Settings::default().devices([DeviceChoice::Cpu]).cache_size(ByteSize(0)).verify_passes(true).tier(tier)
+    let compiler = std::env::var_os("CRULLER_TEST_COMPILER").map(PathBuf::from);
+    Settings::default()
+        .compiler(compiler)
+        .devices([DeviceChoice::Cpu])
+        .cache_size(ByteSize(0))
+        .verify_passes(true)
+        .tier(tier)
 }
 
 pub fn open(settings: Settings) -> Context {
@@ -36,9 +45,31 @@ pub fn in_own_process(test: &str, variables: &[(&str, &str)]) -> Output {
 
 /// The command of [`in_own_process`], for a test that talks to the process while it runs.
 pub fn own_process(test: &str, variables: &[(&str, &str)]) -> Command {
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut command = match std::env::var_os("CRULLER_TEST_RUNNER") {
+        Some(emulator) => command_of([emulator, std::env::current_exe().unwrap().into()]),
+        None => Command::new(std::env::current_exe().unwrap()),
+    };
     command
         .args(["--exact", test, "--ignored", "--nocapture", "--test-threads=1"])
         .envs(variables.iter().copied());
     command
+}
+
+/// The C compiler for the machine that the tests run on, which `CRULLER_TEST_CC` names if that is an emulated one.
+pub fn c_compiler() -> Command {
+    command_of(std::env::var("CRULLER_TEST_CC").unwrap_or("cc".into()).split(' '))
+}
+
+fn command_of(words: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+    let mut words = words.into_iter();
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
+/// Writes a file in the folder that `KEEP` names, if it names one.
+pub fn keep_file(name: &str, contents: &[u8]) {
+    if let Some(folder) = std::env::var_os("KEEP") {
+        std::fs::write(Path::new(&folder).join(name), contents).unwrap();
+    }
 }

@@ -3,12 +3,11 @@
 //! It only has to rank them: the runtime measures those that come close.
 
 use cruller_abi::Specialisation;
-use cruller_abi::cpu::Layout;
+use cruller_abi::cpu::{Isa, Layout};
 use rustc_hash::FxHashSet;
 
 use super::steps::{CACHE_LINE, SCATTERED, Steps, counter_step, next_of, size_of_access};
 use super::walks::walks_in;
-use crate::cpu::machine::Isa;
 use crate::ir::{Flow, IntTest, Loop, Op, Value, space};
 use crate::kernel::{Hook, Query};
 

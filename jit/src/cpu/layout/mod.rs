@@ -8,10 +8,9 @@ mod steps;
 pub mod walks;
 
 use cruller_abi::Specialisation;
-use cruller_abi::cpu::{Layout, MAX_GROUP_SIZE, Tiling};
+use cruller_abi::cpu::{Isa, Layout, MAX_GROUP_SIZE, Tiling};
 
 use self::cost::Model;
-use super::machine::Isa;
 use crate::ir::{Builder, Flow, Function, Op, Value};
 use crate::kernel::{Hook, Query, hook_calls};
 

@@ -138,7 +138,8 @@ fn widen<'c>(
     let (kernel, (shapes, plan)) = (flow.blocks[0].function(), divergence::analyse(flow));
     let mut pack = Pack::new(kernel, &shapes, lanes, request.isa);
     let streamed = stream::outputs(flow, request.facts.work_items().unwrap_or(0));
-    let mut widener = Widener::new(Memory::new(streamed, request.facts.small_range), request.has_vnni);
+    let mut widener =
+        Widener::new(Memory::new(streamed, request.facts.small_range), request.has_dot_products);
     let variables =
         control::emit(&mut pack, flow, &plan, request.row, |pack, block| widener.block(pack, block))?;
     kernel.remove_unreachable_blocks();

@@ -1,9 +1,9 @@
 //! The state that the emitters share: each value's form in the pack, and the mask of the moment.
 
+use cruller_abi::cpu::Isa;
 use rustc_hash::FxHashMap;
 
 use super::shape::{Shape, Shapes};
-use crate::cpu::machine::Isa;
 use crate::ir::{Builder, Function, IntTest, Type, TypeKind, Value};
 
 /// The new code is built in the kernel's own function, ahead of the old, which it leaves unreachable.

@@ -1,7 +1,7 @@
 //! The high word of a product of two words, as in `mul_hi`, hashes and counter-based random numbers.
 //!
 //! x86 multiplies the even words of a vector into longs. Two such products and a shuffle keep every lane in 32 bits,
-//! where LLVM would widen the lanes, and the arithmetic round them, to 64.
+//! where LLVM would widen the lanes, and the arithmetic round them, to 64. NEON has instructions for the widened form.
 
 use rustc_hash::FxHashMap;
 
@@ -36,8 +36,12 @@ pub struct HighWord<'c> {
 
 impl<'c> HighWord<'c> {
     pub fn scalar(&self, build: &Builder<'c>) -> Value<'c> {
-        let [left, right] = self.words.map(|word| build.resize(word, 64, self.signed));
-        build.resize(build.binary(Op::LShr, build.mul(left, right), build.i64(32)), 32, false)
+        self.of_longs(build, self.words)
+    }
+
+    fn of_longs(&self, build: &Builder<'c>, words: [Value<'c>; 2]) -> Value<'c> {
+        let [left, right] = words.map(|word| build.resize(word, 64, self.signed));
+        build.resize(build.binary(Op::LShr, build.mul(left, right), left.ty().int(32)), 32, false)
     }
 
     /// If `value` is what [`Self::scalar`] makes.
@@ -66,6 +70,9 @@ impl<'c> HighWord<'c> {
 
     pub fn vector(&self, pack: &Pack<'_, 'c>) -> Value<'c> {
         let (build, lanes) = (&pack.build, pack.lanes);
+        if pack.isa.has_neon() {
+            return self.of_longs(build, self.words.map(|word| pack.vector(word)));
+        }
         let (words, longs) = (build.int_type(32).vector(lanes), build.int_type(64).vector(lanes / 2));
         // An idle lane's poison must not spread to its neighbour.
         let pairs = self.words.map(|word| build.reinterpret(build.freeze(pack.vector(word)), longs));

@@ -1,13 +1,12 @@
 //! What the vectoriser is told of the machine and the launch.
 
 use cruller_abi::Specialisation;
-
-use crate::cpu::machine::Isa;
+use cruller_abi::cpu::Isa;
 
 pub struct Request<'a> {
     pub isa: Isa,
     /// Whether one instruction gives dot products of bytes.
-    pub has_vnni: bool,
+    pub has_dot_products: bool,
     /// The user's choice of width.
     pub lanes: Option<u32>,
     /// Bounds the vectoriser's own choice.

@@ -1,7 +1,8 @@
 //! The hooks of a sub-group, as operations on the lanes of the pack that runs it.
 
+use cruller_abi::cpu::Isa;
+
 use super::pack::Pack;
-use crate::cpu::machine::Isa;
 use crate::ir::{Builder, Function, IntTest, Op, Value};
 use crate::kernel::{Hook, hook_calls};
 
@@ -33,7 +34,7 @@ pub fn across_lanes<'c>(pack: &Pack<'_, 'c>, call: Value<'c>) -> Option<Value<'c
     })
 }
 
-/// x86 reads a lane that is no constant through the stack, and LLVM would store the vector there anew for each read.
+/// A processor reads a lane that is no constant through the stack, and LLVM would store the vector there anew for each read.
 fn pick<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, lane: Value<'c>) -> Value<'c> {
     let build = &pack.build;
     if lane.is_constant() || !values.is_instruction() {
@@ -51,7 +52,8 @@ fn permute<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, sources: Value<'c>) -> Va
     let (instruction, width) = match pack.isa {
         Isa::Avx512 if pack.lanes >= 16 => ("x86.avx512.permvar.si.512", 16),
         Isa::Avx512 | Isa::Avx2 => ("x86.avx2.permd", 8),
-        Isa::Sse => {
+        Isa::Armv8 | Isa::Armv8_2 => return look_up(pack, values, sources),
+        Isa::Sse2 | Isa::Sse4 => {
             let sources = build.and(sources, sources.ty().int((pack.lanes - 1).into()));
             let picked = (0..pack.lanes).map(|lane| build.extract(values, build.lane(sources, lane)));
             return build.build_vector(&picked.collect::<Vec<_>>());
@@ -66,4 +68,27 @@ fn permute<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, sources: Value<'c>) -> Va
         (1..pack.lanes / width).fold(from(0), |found, other| build.select(is_in(other), from(other), found))
     };
     build.concatenate(&(0..pack.lanes / width).map(result_part).collect::<Vec<_>>())
+}
+
+/// NEON's `tbl` looks bytes up in as many as four vectors, and gives zero for an index beyond them.
+fn look_up<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, sources: Value<'c>) -> Value<'c> {
+    let (build, words) = (&pack.build, sources.ty());
+    let bytes = build.int_type(8).vector(16);
+    let parts = |whole| -> Vec<_> {
+        let part = |first| build.reinterpret(build.pick(whole, first..first + 4), bytes);
+        (0..pack.lanes).step_by(4).map(part).collect()
+    };
+    // Lane n has the bytes from 4n to 4n + 3.
+    let sources = build.and(sources, words.int((pack.lanes - 1).into()));
+    let indices = build.add(build.scale(sources, 0x0404_0404), words.int(0x0302_0100));
+    let source_parts = parts(build.freeze(values));
+    let result_part = |indices| {
+        let found = source_parts.chunks(4).zip(0..).map(|(table, number)| {
+            let within = build.binary(Op::Xor, indices, bytes.int(64 * number));
+            build.intrinsic(&format!("aarch64.neon.tbl{}", table.len()), bytes, &[table, &[within]].concat())
+        });
+        found.reduce(|so_far, more| build.or(so_far, more)).expect("a pack has lanes")
+    };
+    let result: Vec<_> = parts(indices).into_iter().map(result_part).collect();
+    build.reinterpret(build.concatenate(&result), values.ty())
 }

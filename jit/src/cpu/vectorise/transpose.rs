@@ -3,8 +3,9 @@
 //! LLVM splits a wide shuffle into the machine's two-input shuffles as it stands. Halving the stride at
 //! each step needs n log n of those, where one shuffle for each element would need n squared.
 
+use cruller_abi::cpu::Isa;
+
 use super::pack::Pack;
-use crate::cpu::machine::Isa;
 use crate::cpu::workarounds::fence;
 use crate::ir::{Builder, Function, Op, Value};
 

@@ -26,12 +26,12 @@ pub struct Widener<'c> {
     pub memory: Memory<'c>,
     groups: Groups<'c>,
     slots: Slots<'c>,
-    has_vnni: bool,
+    has_dot_products: bool,
 }
 
 impl<'c> Widener<'c> {
-    pub fn new(memory: Memory<'c>, has_vnni: bool) -> Self {
-        Self { memory, groups: Groups::default(), slots: Slots::default(), has_vnni }
+    pub fn new(memory: Memory<'c>, has_dot_products: bool) -> Self {
+        Self { memory, groups: Groups::default(), slots: Slots::default(), has_dot_products }
     }
 
     /// Emits all of `block` but its phis and its terminator.
@@ -54,7 +54,9 @@ impl<'c> Widener<'c> {
                     column
                 } else if let Some(seen) = atomics::for_the_pack(pack, instruction) {
                     seen
-                } else if let Some(sums) = dot_products::for_the_pack(pack, instruction, self.has_vnni) {
+                } else if let Some(sums) =
+                    dot_products::for_the_pack(pack, instruction, self.has_dot_products)
+                {
                     sums
                 } else {
                     vector(pack, &mut self.slots, instruction)?
@@ -139,7 +141,7 @@ fn insert<'c>(pack: &Pack<'_, 'c>, aggregate: Value<'c>, path: &[u32], value: Va
     pack.build.build_aggregate(aggregate.ty(), members)
 }
 
-/// x86 has no vector division of integers. But a float's quotient, truncated, is exact for integers of
+/// Neither x86 nor NEON has a vector division of integers. But a float's quotient, truncated, is exact for integers of
 /// well under its precision, and it cannot trap in an idle lane.
 fn divide<'c>(pack: &Pack<'_, 'c>, slots: &mut Slots<'c>, division: Value<'c>) -> Value<'c> {
     let (build, op, bits) = (&pack.build, division.op(), division.ty().bits());

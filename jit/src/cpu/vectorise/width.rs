@@ -23,7 +23,7 @@ const MAX_PRIVATE_BYTES: u64 = 1 << 20;
 pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u32 {
     let native = request.isa.vector_bytes() / 4;
     let vectors =
-        (request.isa.registers() * 3 / 2 / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
+        (request.isa.vector_registers() * 3 / 2 / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
     let kernel = flow.blocks[0].function();
     let usual = (0..flow.blocks.len())
         .filter(|&block| !is_rare(flow, block))

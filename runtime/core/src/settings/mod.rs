@@ -1,6 +1,7 @@
 //! Every setting, in one table. It feeds the parser, the builder, `cruller settings` and the check of the docs.
 
 mod profile;
+mod target;
 mod value;
 
 use std::ffi::OsString;
@@ -10,7 +11,9 @@ use std::time::Duration;
 use cruller_abi::Dumps;
 use cruller_tiers::Policy;
 use value::Value;
-pub use value::{ByteSize, CpuLevel, DeviceChoice, OptLevel, SimdLayout, SimdWidth, Threads, TierPolicy};
+pub use value::{
+    ByteSize, CpuLevel, CpuSystem, DeviceChoice, OptLevel, SimdLayout, SimdWidth, Threads, TierPolicy,
+};
 
 /// One row of [`Settings::TABLE`].
 pub struct Setting {
@@ -62,6 +65,9 @@ pub enum SettingError {
         /// What is wrong with it.
         reason: String,
     },
+    /// [`Settings::for_target`] does not know this name.
+    #[error("Cruller makes no code for {0:?}; its targets are {known}", known = target::known_targets())]
+    Target(String),
 }
 
 macro_rules! settings {
@@ -138,8 +144,12 @@ settings! {
     simd_layout: SimdLayout = "OCL_SIMD_LAYOUT", "auto";
     /// How hard tier 2 is optimised on the CPU. O1 compiles about three times sooner, and runs slower.
     cpu_opt_level: OptLevel = "OCL_CPU_OPT_LEVEL", "2";
-    /// The instruction set that CPU code may use, that of program binaries included.
+    /// The instruction set that CPU code may use, that of program binaries included. A level of another
+    /// architecture counts as `native`.
     cpu_level: CpuLevel = "OCL_CPU_LEVEL", "native";
+    /// The system that CPU code is made for. For another than the host's, the CPU device makes program binaries and
+    /// runs nothing.
+    cpu_system: CpuSystem = "OCL_CPU_SYSTEM", "native";
     /// A preset (`game`, `media` or `debug`) or a file of settings. Single variables win over it.
     profile: Option<PathBuf> = "OCL_PROFILE", "";
     /// A tracing filter, such as `debug` or `cruller_cache=debug`. What passes goes to stderr.

@@ -77,9 +77,23 @@ choice! {
 }
 
 choice! {
-    /// An x86-64 instruction set.
-    CpuLevel accepts "native, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4" {
-        /// All that the host has.
+    /// An architecture with an operating system.
+    CpuSystem accepts "native, x86_64-linux, x86_64-windows or aarch64-linux" {
+        /// The host's.
+        Native = "native",
+        /// Linux on x86-64.
+        X86_64Linux = "x86_64-linux",
+        /// Windows on x86-64.
+        X86_64Windows = "x86_64-windows",
+        /// Linux on AArch64.
+        Aarch64Linux = "aarch64-linux",
+    }
+}
+
+choice! {
+    /// An instruction set. One of another architecture counts as `Native`.
+    CpuLevel accepts "native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4, armv8-a or armv8.2-a" {
+        /// All that the host has. For another system, its lowest level.
         Native = "native",
         /// SSE2.
         V1 = "x86-64",
@@ -89,6 +103,10 @@ choice! {
         V3 = "x86-64-v3",
         /// AVX-512.
         V4 = "x86-64-v4",
+        /// NEON.
+        Armv8 = "armv8-a",
+        /// Also atomics of one instruction, dot products, and arithmetic on halves.
+        Armv8_2 = "armv8.2-a",
     }
 }
 

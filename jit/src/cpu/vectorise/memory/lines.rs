@@ -4,10 +4,11 @@
 //! and a permute does the work of the gather. The pair may reach past the array, but never past its page, and all that
 //! lies there is the thread's own scratch memory.
 
+use cruller_abi::cpu::Isa;
+
 use super::mover::Mover;
 use super::runs::MAX_DEPTH;
 use super::window::{LANES, PAIR_BYTES, permute};
-use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::scattered::Scattered;
 use crate::ir::{IntTest, Op, Value, space};
 

@@ -1,9 +1,10 @@
 //! Reads the lanes' records, and gives one vector for each member.
 
+use cruller_abi::cpu::Isa;
+
 use super::mover::{Mover, Span};
 use super::pieces::Pieces;
 use super::window::Window;
-use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::interleaved;
 use crate::cpu::vectorise::lanes::for_each_active;
 use crate::cpu::vectorise::predict::is_difference;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::cpu::machine::Isa;
+use cruller_abi::cpu::Isa;
+
 use crate::cpu::vectorise::pack::Pack;
 use crate::cpu::vectorise::predict::{self, Guess};
 use crate::cpu::vectorise::records::Record;

@@ -1,7 +1,8 @@
 //! Writes the active lanes' records.
 
+use cruller_abi::cpu::Isa;
+
 use super::mover::{Mover, Span};
-use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::interleaved::Groups;
 use crate::cpu::vectorise::lanes::for_each_active;
 use crate::cpu::vectorise::spill::Slots;

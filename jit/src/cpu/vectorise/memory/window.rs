@@ -5,8 +5,9 @@
 //! out, and permutes then do the work of a load for each lane. A small table needs no test, as all of it
 //! fits a few vectors.
 
+use cruller_abi::cpu::Isa;
+
 use super::runs::MAX_DEPTH;
-use crate::cpu::machine::Isa;
 use crate::cpu::vectorise::pack::Pack;
 use crate::cpu::vectorise::records::Record;
 use crate::cpu::vectorise::scattered::Scattered;

@@ -1,6 +1,6 @@
 //! The CPU's ladder, and the form that its code takes in a program binary.
 
-use cruller_abi::cpu::{Candidate, Code, Layout, Target};
+use cruller_abi::cpu::{Architecture, Candidate, Code, Isa, Layout, System, Target};
 use cruller_abi::{CompileError, KernelInfo, Level, Rung};
 use cruller_tiers::Tier;
 
@@ -8,10 +8,10 @@ use super::loader::Image;
 use super::processor;
 use crate::device::Services;
 use crate::device::tiered::{Backend, decode, encode};
-use crate::settings::CpuLevel;
+use crate::settings::Settings;
 
 /// Changes with [`Code`], or with how an entry point is called.
-const FINISHED_FORMAT: u8 = 2;
+const FINISHED_FORMAT: u8 = 3;
 /// What the [`Code`] of format 1 lacks at its end: the layout along x, and no other candidates.
 const SINCE_FORMAT_1: [u8; 2] = [0, 0];
 
@@ -37,23 +37,10 @@ pub struct Loaded {
 
 impl CpuBackend {
     pub fn new(Services { settings, compiler, .. }: &Services) -> Self {
-        let level = match settings.cpu_level {
-            CpuLevel::Native => processor::level(),
-            CpuLevel::V1 => 1,
-            CpuLevel::V2 => 2,
-            CpuLevel::V3 => 3,
-            CpuLevel::V4 => 4,
-        };
-        let target = Target {
-            level,
-            native: settings.cpu_level == CpuLevel::Native,
-            lanes: settings.simd_width.lanes(),
-            layout: settings.simd_layout.layout(),
-        };
         Self {
             is_promoted: compiler.label().is_some(),
             names_code_for_perf: settings.perf_map,
-            ..Self::for_target(target, settings.cpu_opt_level.level())
+            ..Self::for_target(target_of(settings), settings.cpu_opt_level.level())
         }
     }
 
@@ -69,21 +56,55 @@ impl CpuBackend {
 
     /// See [`Device::targets`](crate::device::Device::targets).
     pub fn targets(&self) -> Vec<String> {
-        use std::env::consts::{ARCH, OS};
-        (1..=self.target.level).rev().map(|level| format!("{ARCH}-{OS}/x86-64-v{level}")).collect()
+        let Target { system, isa, .. } = self.target;
+        let within = system.isas().iter().rev().filter(|&&other| other <= isa);
+        within.map(|&isa| Target::new(system, isa).to_string()).collect()
     }
 
     pub fn write_finished(&self, code: &Code) -> Vec<u8> {
-        [vec![FINISHED_FORMAT, self.target.level], encode(code)].concat()
+        encode(&(FINISHED_FORMAT, self.target.system, self.target.isa, code))
     }
 }
 
-fn check_level(level: u8) -> Result<(), CompileError> {
-    match processor::level() {
-        host if host < level => Err(CompileError::Invalid(format!(
-            "the code needs an x86-64-v{level} processor, and this one is x86-64-v{host}"
-        ))),
-        _ => Ok(()),
+fn host_isa() -> Isa {
+    System::HOST.isas()[usize::from(processor::level()) - 1]
+}
+
+fn target_of(settings: &Settings) -> Target {
+    let system = settings.cpu_system.system();
+    let named = settings.cpu_level.isa().filter(|isa| system.isas().contains(isa));
+    let is_own = system == System::HOST;
+    Target {
+        system,
+        isa: named.unwrap_or(if is_own { host_isa() } else { system.isas()[0] }),
+        // Arm's cores are often of several kinds in one machine, so there is no one processor to tune for.
+        native: named.is_none() && is_own && system.architecture() == Architecture::X86_64,
+        lanes: settings.simd_width.lanes(),
+        layout: settings.simd_layout.layout(),
+    }
+}
+
+fn check_runs_here(system: System, isa: Isa) -> Result<(), CompileError> {
+    let reason = if system != System::HOST {
+        format!("the code is for {system}, and this machine is {}", System::HOST)
+    } else if isa > host_isa() {
+        format!("the code needs an {isa} processor, and this one is {}", host_isa())
+    } else {
+        return Ok(());
+    };
+    Err(CompileError::Invalid(reason))
+}
+
+/// What a program binary holds for one kernel, with the machine that it is for.
+fn decode_finished(finished: &[u8]) -> Result<(System, Isa, Code), CompileError> {
+    match *finished {
+        [FINISHED_FORMAT, ref rest @ ..] => decode(rest),
+        // Release 0.1.0 knew one system, and numbered its levels.
+        [1, level @ 1..=4, ref code @ ..] => {
+            let system = System::X86_64Linux;
+            Ok((system, system.isas()[usize::from(level) - 1], decode(&[code, &SINCE_FORMAT_1].concat())?))
+        }
+        _ => Err(CompileError::Invalid("the binary's CPU code is from another release".into())),
     }
 }
 
@@ -97,7 +118,7 @@ impl Backend for CpuBackend {
     }
 
     fn load(&self, kernel: &KernelInfo, tier: Tier, mut layout: Code) -> Result<Loaded, CompileError> {
-        check_level(self.target.level)?;
+        check_runs_here(self.target.system, self.target.isa)?;
         let (object, name) =
             (std::mem::take(&mut layout.object), format!("{} (tier {})", kernel.name, tier as u8));
         let image = Image::load(&object, &name, self.names_code_for_perf).map_err(CompileError::Passing)?;
@@ -105,23 +126,21 @@ impl Backend for CpuBackend {
     }
 
     fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {
-        let &[format @ 1..=FINISHED_FORMAT, level, ref code @ ..] = finished else {
-            return Err(CompileError::Invalid("the binary's CPU code is from a later release".into()));
-        };
-        check_level(level)?;
-        if level > self.target.level {
-            let reason =
-                format!("the code needs x86-64-v{level}, and OCL_CPU_LEVEL is x86-64-v{}", self.target.level);
-            return Err(CompileError::Invalid(reason));
+        let (system, isa, code) = decode_finished(finished)?;
+        check_runs_here(system, isa)?;
+        let refuse = |reason| Err(CompileError::Invalid(reason));
+        if system != self.target.system {
+            return refuse(format!("the code is for {system}, and OCL_CPU_SYSTEM is {}", self.target.system));
+        }
+        if isa > self.target.isa {
+            return refuse(format!("the code needs {isa}, and OCL_CPU_LEVEL is {}", self.target.isa));
         }
         // A promotion must give the bits that this code gives.
-        let semantics = |level| Rung::Cpu(Target { level, ..self.target.clone() }, None).semantics();
-        if self.is_promoted && semantics(level) != semantics(self.target.level) {
-            let reason =
-                format!("code for x86-64-v{level} rounds multiply-adds in another way than this device");
-            return Err(CompileError::Invalid(reason));
+        let semantics = |isa| Rung::Cpu(Target { isa, ..self.target.clone() }, None).semantics();
+        if self.is_promoted && semantics(isa) != semantics(self.target.isa) {
+            return refuse(format!("code for {isa} rounds multiply-adds in another way than this device"));
         }
-        if format == 1 { decode(&[code, &SINCE_FORMAT_1].concat()) } else { decode(code) }
+        Ok(code)
     }
 
     fn ladder(&self, top: Level) -> Vec<Rung> {

@@ -15,16 +15,16 @@ use object::{
     SectionIndex, elf,
 };
 
+use super::relocations::{HOST, Site};
 use super::symbols::SymbolFile;
 
-/// `jmp *2(%rip)` and padding, which the routine's address follows.
-const JUMP: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
+/// A jump, and the address of a routine.
 const STUB_SIZE: usize = 16;
 
 /// For the kernel's variables that stay on the stack, the routines that it calls, and a signal handler of the host's.
 const LEAST_STACK: usize = 128 << 10;
-/// The rest of a frame is spills. Each has an instruction that stores it, which takes 8 bytes or more for the widest,
-/// of 64 bytes. Code probes its frame page by page, so it could not step over the guard page in any case.
+/// The rest of a frame is spills. Each has an instruction that stores it, and none stores more than 8 times its own
+/// size. Code probes its frame page by page, so it could not step over the guard page in any case.
 const STACK_PER_CODE_BYTE: usize = 8;
 
 pub(super) type File<'a> = ElfFile64<'a, LittleEndian>;
@@ -78,7 +78,7 @@ impl<'a> Placement<'a> {
         for (symbol, stub) in self.imports.iter().zip(memory.chunks_mut(STUB_SIZE)) {
             let name = symbol.name()?;
             let address = routine(name).ok_or_else(|| format!("it calls '{name}'"))?;
-            stub.copy_from_slice([JUMP, address.to_le_bytes()].as_flattened());
+            stub.copy_from_slice([HOST.jump, address.to_le_bytes()].as_flattened());
         }
         let base = memory.as_ptr().addr();
         for (section, start) in &self.sections {
@@ -86,7 +86,9 @@ impl<'a> Placement<'a> {
             contents.copy_from_slice(section.data()?);
             self.relocate(section, contents, base)?;
         }
-        Ok(make_executable(memory)?)
+        let code = make_executable(memory)?;
+        cruller_host::code::publish(&code);
+        Ok(code)
     }
 
     /// Fills in the `contents` of a section, for a mapping at `base`.
@@ -105,23 +107,13 @@ impl<'a> Placement<'a> {
                 (None, None) => symbol.address() as i64,
                 (None, Some(_)) => return Err("a symbol is not loaded".into()),
             };
-            let target = address.wrapping_add(relocation.addend());
-            let relative =
-                target.wrapping_sub((base + start.unwrap_or(0)).wrapping_add(offset as usize) as i64);
-            let (value, width) = match r_type {
-                elf::R_X86_64_64 => (target, 8),
-                elf::R_X86_64_32 if start.is_none() => (target, 4),
-                elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (relative, 4),
-                // The address in a stub serves as its entry in the global offset table.
-                elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX
-                    if symbol.is_undefined() =>
-                {
-                    (relative.wrapping_add(JUMP.len() as i64), 4)
-                }
-                other => return Err(format!("it has a relocation of type {other}").into()),
-            };
-            let field = contents.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..width));
-            field.ok_or("a relocation is out of range")?.copy_from_slice(&value.to_le_bytes()[..width]);
+            (HOST.relocate)(Site {
+                kind: r_type,
+                bytes: contents.get_mut(offset as usize..).unwrap_or_default(),
+                target: address.wrapping_add(relocation.addend()),
+                place: (base + start.unwrap_or(0)).wrapping_add(offset as usize) as i64,
+                is_import: symbol.is_undefined(),
+            })?;
         }
         Ok(())
     }
@@ -155,6 +147,9 @@ impl Image {
 
     fn link(object: &[u8], name: &str, is_profiled: bool) -> Result<Self, Failure> {
         let file = File::parse(object)?;
+        if file.elf_header().e_machine.get(LittleEndian) != HOST.number {
+            return Err(format!("it is for another architecture, {:?}", file.architecture()).into());
+        }
         let placement = Placement::of(&file)?;
         let memory = placement.map()?;
         let find =

@@ -4,6 +4,7 @@ mod backend;
 mod direct;
 mod launch;
 mod loader;
+mod relocations;
 mod scratch;
 mod symbols;
 mod tiles;
@@ -40,7 +41,7 @@ impl Cpu {
     pub fn new(services: Arc<Services>) -> Self {
         let backend = CpuBackend::new(&services);
         let threads = services.settings.threads.count();
-        let vector_bytes = 16 << backend.target.level.saturating_sub(2);
+        let vector_bytes = backend.target.isa.vector_bytes();
         let name = format!("CPU {}", processor::brand());
         let info = DeviceInfo {
             uuid: super::uuid_of(&name),

@@ -7,14 +7,13 @@ use std::io;
 
 use cruller_abi::cpu::CALL_PREFIX;
 use cruller_host::executable::{name_for_perf, run_from_file};
+use cruller_host::memory::page_size;
 use memmap2::Mmap;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, Pod, SymbolKind, U32, U64, pod};
 
 use super::loader::{Failure, Placement};
 use crate::copies;
-
-const PAGE: usize = 4096;
 
 pub struct SymbolFile {
     pub bytes: Vec<u8>,
@@ -31,7 +30,7 @@ impl SymbolFile {
         let names = [old_names, name.as_bytes(), b"\0"].concat();
         let segment_offset = object.data().len().next_multiple_of(align_of::<u64>());
         let names_offset = segment_offset + size_of::<ProgramHeader64<LE>>();
-        let code_offset = (names_offset + names.len()).next_multiple_of(PAGE);
+        let code_offset = (names_offset + names.len()).next_multiple_of(page_size());
 
         let mut bytes = vec![0; code_offset + code.len()];
         for (offset, part) in [(0, object.data()), (names_offset, &names), (code_offset, code)] {
@@ -104,6 +103,6 @@ fn segment(code: &[u8], offset: usize) -> ProgramHeader64<LE> {
         p_paddr: word(code.as_ptr().addr()),
         p_filesz: word(code.len()),
         p_memsz: word(code.len()),
-        p_align: word(PAGE),
+        p_align: word(page_size()),
     }
 }

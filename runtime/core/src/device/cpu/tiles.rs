@@ -80,6 +80,7 @@ impl Tiles {
     /// [needs](Self::needs). The tiles must exist, and the arguments must be valid.
     pub unsafe fn run(&self, code: &Loaded, scratch: &mut Scratch, tiles: std::ops::Range<u64>) {
         let (entry, memory) = (code.image.entry(), scratch.memory.as_mut_ptr());
+        cruller_host::code::prepare_to_run();
         // SAFETY: the caller's promise.
         scratch
             .stack

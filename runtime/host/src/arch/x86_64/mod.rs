@@ -1,4 +1,5 @@
 //! x86-64.
 
+pub mod code;
 pub mod float;
 pub mod processor;

@@ -1,8 +1,11 @@
 //! How the CPU device calls compiled code.
 
+mod target;
+
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+pub use self::target::{Architecture, Isa, System, Target};
 use crate::{ArgKind, KernelInfo};
 
 /// The one function that a kernel's object file exports: `fn(args, geometry, scratch, first: u64, end: u64)`, in the
@@ -110,19 +113,6 @@ pub struct Candidate {
     pub layout: Layout,
     /// How many work-items run side by side, unless the compiler chooses.
     pub lanes: Option<u32>,
-}
-
-/// The processor that code is made for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Target {
-    /// The x86-64 level: 1 is SSE2, 2 adds SSE4.2, 3 AVX2 and FMA, and 4 AVX-512.
-    pub level: u8,
-    /// Whether to use and tune for everything that the host's processor has, beyond `level`.
-    pub native: bool,
-    /// Overrides the choice of how many work-items run side by side.
-    pub lanes: Option<u32>,
-    /// Overrides the choice of which.
-    pub layout: Option<Layout>,
 }
 
 /// One kernel, compiled.

@@ -1,0 +1,5 @@
+//! AArch64.
+
+pub mod code;
+pub mod float;
+pub mod processor;
