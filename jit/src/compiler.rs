@@ -49,9 +49,7 @@ impl<'c> Compiler<'c> {
             Request::Compile(source) => encode(program::compile(session, source, observer)?),
             Request::CompileSpirv(input) => encode(program::compile_spirv(session, input, observer)?),
             Request::LinkLibrary(units) => encode(program::link_library(session, units, observer)?),
-            &Request::Build { ref from, device, fast_math, is_checked } => {
-                encode(program::build(session, from, device, fast_math, is_checked, observer)?)
-            }
+            Request::Build { from, mode } => encode(program::build(session, from, *mode, observer)?),
             &Request::Isolate { ref program, ref kernel, fast_math, semantics, device, is_stepped } => {
                 let meaning = Meaning { fast_math, semantics, device };
                 let module = untouched_module(session, program, kernel, meaning, is_stepped, observer)?;

@@ -22,8 +22,8 @@ use std::path::Path;
 
 use cruller_abi::cpu::{Layout, System, Target};
 use cruller_abi::{
-    BuildOptions, CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung, Source,
-    Specialisation, borrow,
+    BuildMode, BuildOptions, CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung,
+    Source, Specialisation, borrow,
 };
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
@@ -138,8 +138,8 @@ impl Test {
         let options = Cow::Owned(BuildOptions::default().checked_if(is_checked));
         let source = Source { options, ..Source::plain(self.text.as_bytes(), device) };
         let (mut compiler, from) = (Compiler::new(session), Origin::Source(source));
-        let built =
-            compiler.answer_for(&Request::Build { from, device, fast_math: false, is_checked }, observer)?;
+        let mode = BuildMode { is_checked, ..BuildMode::plain(device) };
+        let built = compiler.answer_for(&Request::Build { from, mode }, observer)?;
         let program: Executable = postcard::from_bytes(&built).unwrap();
         let isolated = compiler.answer_for(&Request::isolate(&program, 0, &rung, false), observer)?;
         let (untouched, facts) = (borrow(postcard::from_bytes(&isolated).unwrap()), Cow::Owned(self.facts()));

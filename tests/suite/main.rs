@@ -13,6 +13,7 @@ mod intel;
 mod kernels;
 mod language;
 mod large;
+mod lockstep;
 mod mutated;
 mod nvidia;
 mod random;

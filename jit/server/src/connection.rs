@@ -68,7 +68,7 @@ fn answer_all(stream: &Stream, orders: impl Iterator<Item = ReceivedOrder>) {
     let (_listener, session) = (last_words::go_to(stream), Session::new());
     let mut compiler = Compiler::new(&session);
     for ReceivedOrder { request, dumps, is_traced, .. } in orders {
-        if matches!(request, Request::Build { device: DeviceKind::Cpu, .. }) {
+        if matches!(request, Request::Build { mode, .. } if mode.device == DeviceKind::Cpu) {
             warm_up_once();
         }
         let answer = catch_unwind(AssertUnwindSafe(|| {

@@ -63,7 +63,12 @@ pub fn compile(
 ) -> Result<Compiled<Code>, CompileError> {
     let level = level.filter(|_| !is_stepped(root_function(untouched.module)));
     // A sub-group's functions have no scalar form.
-    let level = level.or(crosses_lanes(untouched.module).then_some(Level::O1));
+    let has_sub_groups = crosses_lanes(untouched.module);
+    let level = level.or(has_sub_groups.then_some(Level::O1));
+    // The lanes of a sub-group reach their atomics in an order that optimisation may change, so tier 2 repeats tier 1.
+    let no_facts = Specialisation::default();
+    let is_pinned = has_sub_groups && info.orders_work_items();
+    let (level, facts) = if is_pinned { (Some(Level::O1), &no_facts) } else { (level, facts) };
     let effort = if level == Some(Level::O2) { Effort::Full } else { Effort::Quick };
     Machine::lend(target, effort, |machine| compile_with(machine, untouched, info, target, level, facts))
 }

@@ -165,7 +165,7 @@ fn layouts(
     // What waits ends in tier 1's order of work-items, and may not in another.
     let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
     match (target.lanes, target.layout) {
-        _ if kernel.has_real_calls() => vec![Layout::Single],
+        _ if kernel.has_real_calls() || info.orders_work_items() => vec![Layout::Single],
         (Some(1), _) | (_, Some(Layout::Single)) => vec![Layout::Single],
         (None, None) if keeps_order => {
             let mut ranked = layout::rank(kernel, launch);

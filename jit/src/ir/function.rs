@@ -15,7 +15,8 @@ const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 /// Starts the name of all that has no linkage in a SPIR-V module. Its id follows, and then a dot and its own name.
 pub const SPIRV_PREFIX: &str = "spirv.own.";
 
-/// The attribute that says what becomes of single-precision denormals.
+/// The attributes that say what becomes of denormals of any type, and of single-precision ones.
+const ALL_DENORMALS: &str = "denormal-fp-math";
 const SINGLE_DENORMALS: &str = "denormal-fp-math-f32";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -256,7 +257,15 @@ impl<'c> Function<'c> {
     pub fn flush_denormals_if(self, is_wanted: bool) {
         if is_wanted {
             self.add_text_attribute(SINGLE_DENORMALS, "preserve-sign,dynamic");
-            self.add_text_attribute("denormal-fp-math", "dynamic,dynamic");
+            self.add_text_attribute(ALL_DENORMALS, "dynamic,dynamic");
+        }
+    }
+
+    /// Undoes [`Self::flush_denormals_if`].
+    pub fn keep_denormals(self) {
+        for key in [SINGLE_DENORMALS, ALL_DENORMALS] {
+            let (key, size) = (key.as_ptr().cast(), key.len() as _);
+            llvm!(core::LLVMRemoveStringAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, key, size));
         }
     }
 

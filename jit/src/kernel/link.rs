@@ -40,6 +40,10 @@ pub fn with_builtins<'c>(
         }
     }
     drop(linker);
+    // x86 and Arm disagree on which results are small enough to flush.
+    if info.lockstep.is_some() {
+        module.function(kernel).into_iter().for_each(Function::keep_denormals);
+    }
     let flushes = module.function(kernel).is_some_and(Function::flushes_denormals);
     for builtin in
         names.iter().filter_map(|name| module.function(name)).filter(|builtin| !builtin.is_declaration())

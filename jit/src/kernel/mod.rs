@@ -6,6 +6,7 @@
 mod calls;
 pub(crate) mod checks;
 mod clearing;
+mod compare_exchange;
 mod copies;
 mod debug_info;
 mod dot_products;
@@ -34,6 +35,7 @@ use inkwell::module::Module;
 
 pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier};
 pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
+pub(crate) use compare_exchange::expand_to_compare_exchange;
 pub(crate) use copies::expand_block_copies;
 pub(crate) use debug_info::is_stepped;
 pub(crate) use dot_products::expand_dot_products;
@@ -91,7 +93,7 @@ pub(crate) fn untouched_module<'c>(
         Debugging::Off => Variables::Hidden,
         _ => pass!(runner, "prepare_debug_info", debug_info::prepare(module, &info.name, is_stepped)),
     };
-    pass!(runner, "freeze", freeze::freeze(module, meaning.semantics));
+    pass!(runner, "freeze", freeze::freeze(module, meaning.semantics, info.lockstep.is_some()));
     // A sub-group's work-items run side by side only within one function.
     let inlining = if crosses_lanes(module) { Inlining::All } else { meaning.semantics.inlining };
     sub_groups::place_collective_slots(module, meaning.device);

@@ -4,6 +4,7 @@
 use cruller_abi::{DeviceKind, Inlining, Language};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::atomics::Atomics;
 use super::describe::required_sub_group_size;
 use super::types::Types;
 use crate::frontend::absent_feature;
@@ -85,6 +86,7 @@ pub struct Needs<'c> {
     pub private_bytes: u64,
     pub local_variables: FxHashSet<Value<'c>>,
     pub prints: bool,
+    pub atomics: Atomics,
     pub has_collectives: bool,
     pub asks_about_the_whole_range: bool,
     /// All but the `local` ones.
@@ -167,6 +169,7 @@ impl<'c> CallGraph<'c> {
         needs.operations = needs.operations.saturating_add(instruction.operations());
         let op = instruction.op();
         self.types.check_instruction(instruction)?;
+        needs.atomics.note(instruction);
         let data_operands = instruction.operands().len() - usize::from(op == Op::Call);
         for operand in instruction.operands().take(data_operands).filter(|operand| operand.is_constant()) {
             self.visit_constant(operand, instruction.block().function(), needs)?;
@@ -202,6 +205,7 @@ impl<'c> CallGraph<'c> {
             needs.private_bytes = needs.private_bytes.saturating_add(inner.private_bytes);
             needs.local_variables.extend(inner.local_variables);
             needs.prints |= inner.prints;
+            needs.atomics.add(inner.atomics);
             needs.has_collectives |= inner.has_collectives;
             needs.asks_about_the_whole_range |= inner.asks_about_the_whole_range;
             needs.variables.extend(inner.variables);

@@ -2,8 +2,8 @@
 
 use cruller_abi::checks::Texts;
 use cruller_abi::{
-    Access, AddressSpace, ArgInfo, ArgKind, Debugging, DeviceKind, ImageType, Implicit, KernelInfo, Layout,
-    Member, TypeQualifiers, printf,
+    Access, AddressSpace, ArgInfo, ArgKind, BuildMode, Debugging, ImageType, Implicit, ItemOrder, KernelInfo,
+    Layout, Member, TypeQualifiers, printf,
 };
 
 use super::calls::Needs;
@@ -31,7 +31,7 @@ impl<'c> Describer<'c> {
         &mut self,
         kernel: Function<'c>,
         needs: &Needs<'c>,
-        device: DeviceKind,
+        BuildMode { device, is_lockstep, .. }: BuildMode,
         variables: &Variables<'c>,
     ) -> KernelInfo {
         let (args, written) = (args(kernel), &self.writes.summary(kernel).written);
@@ -41,6 +41,8 @@ impl<'c> Describer<'c> {
             needs.local_variables.iter().map(|variable| kernel.layout().size(variable.held_type()));
         let for_collectives = if needs.has_collectives { device.sub_groups().collective_bytes() } else { 0 };
         let allows_non_uniform_groups = kernel.has_text_attribute(NON_UNIFORM_GROUPS);
+        let may_wait = self.waits.may_wait(kernel);
+        let order = if may_wait { ItemOrder::Total } else { needs.atomics.order() };
         let mut info = KernelInfo {
             implicit_args: Vec::new(),
             allows_non_uniform_groups,
@@ -53,11 +55,12 @@ impl<'c> Describer<'c> {
             local_memory: local_sizes.fold(for_collectives, u64::saturating_add),
             private_memory: needs.private_bytes,
             printf: printf::Table::default(),
-            may_wait: self.waits.may_wait(kernel),
+            may_wait,
             may_write: args.iter().enumerate().map(may_write).collect(),
             layouts: layouts(kernel),
             most_operations: self.work.most_operations(kernel),
             checks: None,
+            lockstep: is_lockstep.then_some(order),
             args,
         };
         if needs.variables.iter().any(|&variable| variables.holds(variable)) {

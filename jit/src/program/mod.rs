@@ -3,6 +3,7 @@
 //! Whatever a user can get wrong is found here, so that the build call reports it. The costly steps wait
 //! until a kernel is launched, so a program pays only for the kernels that it uses.
 
+mod atomics;
 mod calls;
 mod describe;
 mod labels;
@@ -15,7 +16,7 @@ mod work;
 mod writes;
 
 use cruller_abi::spirv::Input;
-use cruller_abi::{Bitcode, CompileError, DeviceKind, Executable, Origin, Source, Unit, Version};
+use cruller_abi::{Bitcode, BuildMode, CompileError, Executable, Origin, Source, Unit, Version};
 use inkwell::module::Module;
 
 use crate::frontend::{self, Parsed};
@@ -56,9 +57,7 @@ pub fn link_library(
 pub fn build(
     session: &Session,
     from: &Origin<'_>,
-    device: DeviceKind,
-    fast_math: bool,
-    is_checked: bool,
+    mode: BuildMode,
     observer: &dyn Observer,
 ) -> Result<Executable, CompileError> {
     let parsed = match from {
@@ -77,7 +76,7 @@ pub fn build(
         }
     };
     dump(&parsed.module, observer);
-    observer.phase("check", || finish(parsed, device, fast_math, is_checked))
+    observer.phase("check", || finish(parsed, mode))
 }
 
 fn parse<'c>(
@@ -145,12 +144,8 @@ fn join<'c>(session: &'c Session, units: &[Bitcode<'_>]) -> Result<Module<'c>, C
     verified(module)
 }
 
-fn finish(
-    parsed: Parsed<'_>,
-    device: DeviceKind,
-    fast_math: bool,
-    is_checked: bool,
-) -> Result<Executable, CompileError> {
+fn finish(parsed: Parsed<'_>, mode: BuildMode) -> Result<Executable, CompileError> {
+    let BuildMode { device, fast_math, is_checked, .. } = mode;
     let Parsed { ref module, log, dependencies } = parsed;
     let mut calls = calls::CallGraph::new(device);
     let needs = kernels_of(module)
@@ -169,7 +164,7 @@ fn finish(
         needs.push((initialiser, calls.needs_of_kernel(initialiser).map_err(CompileError::in_source)?));
     }
     let mut kernels: Vec<_> =
-        needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs, device, &variables)).collect();
+        needs.iter().map(|(kernel, needs)| describer.kernel(*kernel, needs, mode, &variables)).collect();
 
     let printf = printf::lower(module);
     let has_variables = variables.move_to_a_buffer(module, is_checked);

@@ -24,7 +24,7 @@ pub enum Request<'a> {
     /// Gives a [`Unit`](crate::Unit) that joins these.
     LinkLibrary(Vec<Bitcode<'a>>),
     /// Gives an [`Executable`](crate::Executable).
-    Build { from: Origin<'a>, device: DeviceKind, fast_math: bool, is_checked: bool },
+    Build { from: Origin<'a>, mode: BuildMode },
     /// Gives the bitcode of one kernel's untouched module, which every tier starts from.
     Isolate {
         program: Bitcode<'a>,
@@ -48,14 +48,34 @@ pub enum Request<'a> {
 impl<'a> Request<'a> {
     /// Asks for the untouched module of kernel number `kernel`, for the device that `rung` is of.
     pub fn isolate(program: &'a Executable, kernel: usize, rung: &Rung, is_stepped: bool) -> Self {
+        let (kernel, mut semantics) = (&program.kernels[kernel], rung.semantics());
+        // Every processor can round twice at full speed, while only some can round once.
+        semantics.fuses_multiply_add &= kernel.lockstep.is_none();
         Self::Isolate {
             program: borrow(program.kernel_bitcode()),
-            kernel: Cow::Borrowed(&program.kernels[kernel]),
+            kernel: Cow::Borrowed(kernel),
             fast_math: program.fast_math,
-            semantics: rung.semantics(),
+            semantics,
             device: rung.device(),
             is_stepped,
         }
+    }
+}
+
+/// What a whole program is made for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct BuildMode {
+    pub device: DeviceKind,
+    pub fast_math: bool,
+    pub is_checked: bool,
+    /// Whether its kernels are to write the same bytes on every CPU.
+    pub is_lockstep: bool,
+}
+
+impl BuildMode {
+    /// With nothing turned on.
+    pub fn plain(device: DeviceKind) -> Self {
+        Self { device, fast_math: false, is_checked: false, is_lockstep: false }
     }
 }
 

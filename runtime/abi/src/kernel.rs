@@ -39,6 +39,19 @@ pub struct KernelInfo {
     pub most_operations: Option<u64>,
     /// What its reports refer to, if the kernel is checked.
     pub checks: Option<checks::Texts>,
+    /// If the kernel is built for lockstep, the order that its work-items keep.
+    pub lockstep: Option<ItemOrder>,
+}
+
+/// The order in which work-items must run for a kernel's atomics to give one result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ItemOrder {
+    /// It has no atomics, or only such as give the same result in every order.
+    Any,
+    /// A group's work-items run one after another between barriers. Groups may run side by side.
+    WithinGroups,
+    /// The groups run one after another too.
+    Total,
 }
 
 /// An argument that follows those of the source.
@@ -66,6 +79,16 @@ impl KernelInfo {
         declared.may_write.truncate(count);
         declared.implicit_args.clear();
         declared
+    }
+
+    /// Whether lockstep has the work-items of a group run one after another.
+    pub fn orders_work_items(&self) -> bool {
+        matches!(self.lockstep, Some(ItemOrder::WithinGroups | ItemOrder::Total))
+    }
+
+    /// Whether lockstep has the groups run one after another, and so on one thread.
+    pub fn orders_groups(&self) -> bool {
+        self.lockstep == Some(ItemOrder::Total)
     }
 
     /// It is the same for every launch and tier.

@@ -19,10 +19,14 @@ mod rung;
 mod specialisation;
 pub mod spirv;
 
-pub use compile::{Bitcode, CompileError, Compiled, Copies, Note, Origin, Report, Request, Source, borrow};
+pub use compile::{
+    Bitcode, BuildMode, CompileError, Compiled, Copies, Note, Origin, Report, Request, Source, borrow,
+};
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};
-pub use kernel::{Access, AddressSpace, ArgInfo, ArgKind, ImageType, Implicit, KernelInfo, TypeQualifiers};
+pub use kernel::{
+    Access, AddressSpace, ArgInfo, ArgKind, ImageType, Implicit, ItemOrder, KernelInfo, TypeQualifiers,
+};
 pub use language::{Capability, DeviceKind, Language, SubGroups, Version};
 pub use launch::{Argument, Part, Range, USUAL_ARGS};
 pub use layout::{Layout, Member, Number};

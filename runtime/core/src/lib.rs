@@ -37,8 +37,8 @@ pub use context::Context;
 pub use crew::{Executor, Job};
 pub use cruller_abi::checks::{Cause, Fault, Location};
 pub use cruller_abi::{
-    Access, AddressSpace, ArgInfo, ArgKind, CompileError, Debugging, DeviceKind, ImageType, KernelInfo,
-    Layout, Member, Number, Report,
+    Access, AddressSpace, ArgInfo, ArgKind, CompileError, Debugging, DeviceKind, ImageType, ItemOrder,
+    KernelInfo, Layout, Member, Number, Report,
 };
 /// The clock of [`Times`].
 #[doc(inline)]

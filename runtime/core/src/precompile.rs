@@ -49,6 +49,7 @@ pub struct Precompile {
     options: Vec<u8>,
     cpu_levels: Vec<CpuLevel>,
     devices: Vec<DeviceKind>,
+    is_lockstep: bool,
     out_dir: Option<PathBuf>,
 }
 
@@ -61,6 +62,7 @@ impl Precompile {
             options: Vec::new(),
             cpu_levels: Vec::new(),
             devices: vec![DeviceKind::Cpu],
+            is_lockstep: false,
             out_dir: None,
         }
     }
@@ -79,6 +81,11 @@ impl Precompile {
     /// Sets the devices that get code. The default is the CPU alone. The machine that builds needs no GPU.
     pub fn devices(self, devices: impl IntoIterator<Item = DeviceKind>) -> Self {
         Self { devices: devices.into_iter().collect(), ..self }
+    }
+
+    /// Makes the CPU's code for a host that sets [`Settings::lockstep`].
+    pub fn lockstep(self, is_lockstep: bool) -> Self {
+        Self { is_lockstep, ..self }
     }
 
     /// Sets what [`include_binary!`] calls the binary, as when one file is built with several options.
@@ -142,7 +149,7 @@ impl Precompile {
     /// The settings of a platform for each.
     fn targets(&self) -> Result<Vec<Settings>> {
         let mut targets = Vec::new();
-        let common = Settings::default().cache_size(0);
+        let common = Settings::default().cache_size(0).lockstep(self.is_lockstep);
         let on = |device| common.clone().devices([device]);
         for device in &self.devices {
             match device {

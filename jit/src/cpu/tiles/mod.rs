@@ -44,7 +44,8 @@ pub struct Shape<'a, 'c> {
 /// Must be asked of the untouched kernel, so that all tiers get one answer.
 pub fn tiling<'c>(module: &Module<'c>, kernel: Function<'c>, info: &KernelInfo) -> Tiling {
     // A row would put groups that wait for each other one after another on one thread.
-    if info.may_wait || sees_groups(module, kernel) { Tiling::Groups } else { Tiling::Rows }
+    let keeps_groups = info.may_wait || info.orders_work_items();
+    if keeps_groups || sees_groups(module, kernel) { Tiling::Groups } else { Tiling::Rows }
 }
 
 /// Replaces `kernel` with the entry point.

@@ -18,20 +18,30 @@ pub use self::nan::{
     canonicalise_nans, fence_square_roots, restore_nan_tests, sink_nan_tests, trust_builtin,
 };
 pub use self::private::{clear_private_memory, prove_private_alignment};
-use super::Semantics;
-use crate::ir::{Function, ModuleExt};
+use super::{Semantics, expand_to_compare_exchange};
+use crate::ir::{Function, ModuleExt, Op, Value};
 
 /// Defines every operation of every function. It comes before inlining, since the inliner folds constants.
-pub fn freeze(module: &Module<'_>, semantics: Semantics) {
+pub fn freeze(module: &Module<'_>, semantics: Semantics, is_lockstep: bool) {
     module.variables().into_iter().for_each(undefined::define_initializer);
     for function in module.definitions() {
         // Each copy of a function would otherwise bring its own variables.
         function.promote_zeroed_variables();
+        if is_lockstep {
+            expand_float_atomics(function);
+        }
         undefined::define_values(function);
         halves::widen_multiply_adds(function);
         arithmetic::define_operations(function, semantics);
         nan::fence_results(function);
     }
+}
+
+/// The arithmetic within an atomic is the processor's own, with its own NaNs and its own minimum of two zeros.
+fn expand_float_atomics(function: Function<'_>) {
+    let is_of_floats = |update: &Value<'_>| update.op() == Op::AtomicRmw && update.ty().is_float();
+    let updates: Vec<_> = function.instructions().filter(is_of_floats).collect();
+    updates.into_iter().for_each(expand_to_compare_exchange);
 }
 
 /// `exp` for `exp`, `native_exp` and `half_exp`.

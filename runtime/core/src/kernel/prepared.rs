@@ -69,9 +69,10 @@ impl Context {
 }
 
 impl PreparedLaunch {
-    /// How many parts there are. Each is a work-group, or a run of work-items if the kernel cannot tell.
+    /// How many parts there are. Each is a work-group, or a run of work-items if the kernel cannot tell. A launch
+    /// whose groups [keep their order](crate::ItemOrder::Total) is one part.
     pub fn parts(&self) -> u64 {
-        self.direct.tiles()
+        self.direct.parts()
     }
 
     /// The tier of the code that would run now.

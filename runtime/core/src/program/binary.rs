@@ -4,7 +4,7 @@
 //! A promotion must give the bits that the code before it gave. So a build with a compiler runs finished code only
 //! if its own compiler would have made it, and otherwise makes everything anew from the bitcode.
 
-use cruller_abi::{DeviceKind, Executable, KernelInfo, Unit};
+use cruller_abi::{BuildMode, DeviceKind, Executable, KernelInfo, Unit};
 use cruller_wire::RELEASE;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -96,9 +96,12 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         Ok(())
     };
     // Hosts keep binaries from run to run, so the setting of the moment decides. Without a compiler, nothing can change.
-    let is_checked = device.settings().check;
-    let suits_the_setting = |finished: &Finished| {
-        compiler.is_none() || finished.kernels.iter().all(|kernel| kernel.checks.is_some() == is_checked)
+    let BuildMode { is_checked, is_lockstep, .. } = builds::mode_of(device);
+    let agrees_on_checks = |kernel: &KernelInfo| kernel.checks.is_some() == is_checked;
+    let agrees_on_lockstep = |kernel: &KernelInfo| kernel.lockstep.is_some() == is_lockstep;
+    let suits_the_setting = |Finished { kernels, .. }: &Finished| {
+        compiler.is_none()
+            || kernels.iter().all(|kernel| agrees_on_checks(kernel) && agrees_on_lockstep(kernel))
     };
     let found = usable(release, finished, made_for, compiler).filter(suits_the_setting);
     let Some(Finished { kernels, lowered, code, .. }) = found else {
@@ -116,6 +119,10 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         Binary,
         "OCL_CHECK is set, but the program binary has no checks, and there is no compiler here to add them"
     );
+    if !kernels.iter().all(agrees_on_lockstep) {
+        let (built, set) = if is_lockstep { ("without", "set") } else { ("with", "not set") };
+        unusable(format!("it was built {built} OCL_LOCKSTEP, which is {set} here"))?;
+    }
     if code.len() != kernels.len() || code.iter().any(|code| code.is_empty()) {
         unusable(
             "some kernels have only bitcode, as in the answer to a query for a program's binary".into(),

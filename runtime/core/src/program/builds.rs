@@ -11,8 +11,8 @@ use std::path::Path;
 use cruller_abi::printf::Table;
 use cruller_abi::spirv::Input;
 use cruller_abi::{
-    Bitcode, BuildOptions, CompileError, Debugging, Dependency, Executable, LinkOptions, Origin, Request,
-    Unit, borrow,
+    Bitcode, BuildMode, BuildOptions, CompileError, Debugging, Dependency, DeviceKind, Executable,
+    LinkOptions, Origin, Request, Unit, borrow,
 };
 use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::Urgency;
@@ -97,9 +97,17 @@ fn whole_program(
     from: Origin<'_>,
     fast_math: bool,
 ) -> Result<Executable> {
-    let request =
-        Request::Build { from, device: device.info().kind, fast_math, is_checked: device.settings().check };
-    cached(device, key, |executable: &Executable| &executable.unit, &request)
+    let mode = BuildMode { fast_math, ..mode_of(device) };
+    cached(device, key, |executable: &Executable| &executable.unit, &Request::Build { from, mode })
+}
+
+/// What the settings ask of every program of a device.
+pub(super) fn mode_of(device: &Device) -> BuildMode {
+    let (settings, kind) = (device.settings(), device.info().kind);
+    let is_lockstep = settings.lockstep && kind == DeviceKind::Cpu;
+    // Under lockstep only the program's own options count, since machines may differ in their settings.
+    let fast_math = !settings.strict_conformance && !is_lockstep;
+    BuildMode { device: kind, fast_math, is_checked: settings.check, is_lockstep }
 }
 
 fn bitcode_of<'a>(units: &[&'a Unit]) -> Vec<Bitcode<'a>> {
@@ -128,10 +136,11 @@ fn spirv_input<'a>(device: &Device, module: &'a Spirv, options: &'a BuildOptions
     }
 }
 
-/// Covers the compiler, the device, and whether kernels are checked.
+/// Covers the compiler, the device, and whether kernels are checked or in lockstep.
 pub(super) fn base_key(step: &str, device: &Device) -> KeyBuilder {
     let key = Key::builder(step).add(device.compiler().label().unwrap_or_default());
-    key.add(encode(&(device.info().kind, device.settings().check)))
+    let BuildMode { device, is_checked, is_lockstep, .. } = mode_of(device);
+    key.add(encode(&(device, is_checked, is_lockstep)))
 }
 
 fn source_of<'a>(request: &'a Request<'_>) -> Option<&'a cruller_abi::Source<'a>> {

@@ -41,6 +41,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
         may_wait: false,
         most_operations: None,
         checks: None,
+        lockstep: None,
     });
     Some((kernels.collect(), code))
 }

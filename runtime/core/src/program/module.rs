@@ -65,7 +65,7 @@ impl Device {
             || Recipe::Build(source.clone()).named(source),
             || {
                 let options = self.options_of(source)?;
-                let fast_math = options.fast_math() || !self.settings().strict_conformance;
+                let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
                 Ok(Contents::Executable(builds::build(self, source, &options, fast_math)?, Vec::new()))
             },
         )
@@ -104,7 +104,7 @@ impl Device {
             || Recipe::BuildSpirv(module.clone()),
             || {
                 let options = BuildOptions::parse(&module.options)?;
-                let fast_math = options.fast_math() || !self.settings().strict_conformance;
+                let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
                 Ok(Contents::Executable(builds::build_spirv(self, module, &options, fast_math)?, Vec::new()))
             },
         )
@@ -146,7 +146,7 @@ impl Device {
             if options.create_library() {
                 return Ok(Contents::Unlinked(ModuleKind::Library, builds::link_library(self, &units)?));
             }
-            let fast_math = options.fast_math() || !self.settings().strict_conformance;
+            let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
             Ok(Contents::Executable(builds::link(self, &units, &options, fast_math)?, Vec::new()))
         })
     }

@@ -127,6 +127,8 @@ settings! {
     hot_threshold: Duration = "OCL_HOT_THRESHOLD", "10ms";
     /// `0` gives every program fast math, as `-cl-fast-relaxed-math` gives one. This changes results.
     strict_conformance: bool = "OCL_STRICT_CONFORMANCE", "1";
+    /// `1` makes a kernel write the same bytes on every CPU, with any number of threads. This changes results.
+    lockstep: bool = "OCL_LOCKSTEP", "0";
     /// `1` checks kernels: an access out of bounds, a barrier that part of a group misses, or a false `assert` fails
     /// the launch.
     check: bool = "OCL_CHECK", "0";

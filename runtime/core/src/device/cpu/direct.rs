@@ -116,8 +116,13 @@ impl Direct {
         }
     }
 
-    pub fn tiles(&self) -> u64 {
-        self.tiles.count
+    /// How many parts may run side by side.
+    pub fn parts(&self) -> u64 {
+        self.tiles.count / self.tiles_in_part()
+    }
+
+    fn tiles_in_part(&self) -> u64 {
+        if self.kernel.code.info().orders_groups() { self.tiles.count } else { 1 }
     }
 
     pub fn tier(&self) -> Tier {
@@ -134,8 +139,9 @@ impl Direct {
     /// Returns the `printf` records.
     ///
     /// # Safety
-    /// The tiles must exist, and the rest is as for [`DeviceKernel::run`].
-    pub unsafe fn run(&self, tiles: std::ops::Range<u64>) -> Result<Vec<u8>, DeviceError> {
+    /// The parts must exist, and the rest is as for [`DeviceKernel::run`].
+    pub unsafe fn run(&self, parts: std::ops::Range<u64>) -> Result<Vec<u8>, DeviceError> {
+        let tiles = parts.start * self.tiles_in_part()..parts.end * self.tiles_in_part();
         let Code { version, scratches } = self.best_code();
         let mut loan = scratches.borrow(self.tiles.needs(&version.code))?;
         let mut printed = PrintfBuffer::for_kernel(self.kernel.code.info())?;

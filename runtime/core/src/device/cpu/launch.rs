@@ -56,12 +56,13 @@ pub(super) unsafe fn run(
     if !is_brief {
         turn.may_block()?;
     }
+    let is_alone = is_brief || info.orders_groups();
     let help = match expected {
         _ if info.may_wait => Help::Together,
         short if short < WORTH_WAKING => Help::IfItLasts,
         _ => Help::AtOnce,
     };
-    let threads = if is_brief { 1 } else { turn.crew.threads(help) as u64 };
+    let threads = if is_alone { 1 } else { turn.crew.threads(help) as u64 };
 
     let run = kernel.code.start(range, args, turn)?;
     let code = &run.version().code;
@@ -79,7 +80,7 @@ pub(super) unsafe fn run(
     let _span = tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
     // Reading the clock would take a good part of a brief launch's time.
     let started = (!is_brief).then(Instant::now);
-    if is_brief || tiles.count == 1 {
+    if is_alone || tiles.count == 1 {
         // SAFETY: the tiers chose the code for this launch, and the caller vouches for the arguments.
         unsafe { tiles.run(code, loan.scratch(), 0..tiles.count) };
     } else {

@@ -30,6 +30,11 @@ const LOCAL_MEMORY: u64 = 1 << 20;
 /// For the private memory of one work-group. A kernel with large arrays gets smaller groups.
 const GROUP_PRIVATE_MEMORY: u64 = 64 << 20;
 
+/// Hosts choose sizes and build options by these answers, so under lockstep every machine gives the same. Groups that
+/// wait for each other then have one thread.
+const LOCKSTEP_COMPUTE_UNITS: u32 = 1;
+const LOCKSTEP_VECTOR_BYTES: u32 = 64;
+
 pub(crate) struct Cpu {
     info: DeviceInfo,
     services: Arc<Services>,
@@ -41,13 +46,17 @@ impl Cpu {
     pub fn new(services: Arc<Services>) -> Self {
         let backend = CpuBackend::new(&services);
         let threads = services.settings.threads.count();
-        let vector_bytes = backend.target.isa.vector_bytes();
+        let (compute_units, vector_bytes) = if services.settings.lockstep {
+            (LOCKSTEP_COMPUTE_UNITS, LOCKSTEP_VECTOR_BYTES)
+        } else {
+            (threads as u32, backend.target.isa.vector_bytes())
+        };
         let name = format!("CPU {}", processor::brand());
         let info = DeviceInfo {
             uuid: super::uuid_of(&name),
             name,
             kind: DeviceKind::Cpu,
-            compute_units: threads as u32,
+            compute_units,
             clock_mhz: processor::clock_mhz(),
             max_work_group_size: MAX_GROUP_SIZE,
             max_work_item_sizes: [MAX_GROUP_SIZE; 3],
