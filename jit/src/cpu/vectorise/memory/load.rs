@@ -177,7 +177,14 @@ impl<'c> Mover<'_, 'c> {
     /// Reads exactly `length` elements, as a vector of `padded`. The last load overlaps the one before.
     fn load_elements(&self, start: Value<'c>, length: u32, padded: u32) -> Value<'c> {
         let build = self.build;
-        let chunk = (self.pack.isa.vector_bytes() / self.record.element_bytes).min(1 << length.ilog2());
+        // LLVM forwards a store of a whole pack to a narrower load through a huge integer, which x86 takes apart bit by
+        // bit. Only local memory is often read just after it was written.
+        let is_local = start.ty().address_space() == Some(space::LOCAL);
+        let chunk = if is_local && length == self.pack.lanes {
+            length
+        } else {
+            (self.pack.isa.vector_bytes() / self.record.element_bytes).min(1 << length.ilog2())
+        };
         let chunks = (0..length).step_by(chunk as usize).map(|wanted| {
             let at = wanted.min(length - chunk);
             let loaded = build
