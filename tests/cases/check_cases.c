@@ -28,6 +28,8 @@ static void a_fault_fails_the_event_and_reaches_the_callback(void)
     CHECK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
     EXPECT(CL_OUT_OF_RESOURCES, status);
     expect_reason(REPORT);
+    step("the command's own report has come before that of the call");
+    expect_reason("clWaitForEvents");
 
     step("the queue goes on");
     launch(clear, 8, 8);

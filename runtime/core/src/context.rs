@@ -1,6 +1,9 @@
 //! A context is the devices that share buffers, events and programs. Each object's module adds its constructors.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Mutex, ReentrantMutex};
 
 use crate::crew::Crew;
 use crate::error::ensure;
@@ -28,6 +31,9 @@ struct Inner {
     platform: Platform,
     devices: Vec<Device>,
     on_error: OnceLock<ErrorHandler>,
+    undelivered_errors: Mutex<VecDeque<Error>>,
+    /// Held while the handler runs. The handler may make a call that delivers errors itself.
+    delivery: ReentrantMutex<()>,
     /// In place of the platform's, once the host has given an executor.
     crew: OnceLock<Crew>,
     /// One for each device.
@@ -60,6 +66,8 @@ impl Context {
             platform: platform.clone(),
             devices: devices.into(),
             on_error: OnceLock::new(),
+            undelivered_errors: Mutex::default(),
+            delivery: ReentrantMutex::default(),
             crew: OnceLock::new(),
             flights: devices.iter().map(|_| Arc::default()).collect(),
             blocks: Blocks::default(),
@@ -78,6 +86,16 @@ impl Context {
     /// Tells `handler`, on a thread of Cruller's, of each command that fails on its device. The first handler stays.
     pub fn on_error(&self, handler: impl Fn(&Error) + Send + Sync + 'static) {
         self.0.on_error.get_or_init(|| Box::new(handler));
+    }
+
+    /// Returns once the [handler](Self::on_error) has heard of every failure so far. It may run on this thread for that.
+    pub fn deliver_errors(&self) {
+        let Some(handler) = self.0.on_error.get() else { return };
+        let _delivering = self.0.delivery.lock();
+        let next = || self.0.undelivered_errors.lock().pop_front();
+        while let Some(error) = next() {
+            handler(&error);
+        }
     }
 
     /// Has the host's job system help with this context's launches and large copies, in place of Cruller's worker
@@ -119,8 +137,9 @@ impl Context {
         let shared = &self.platform().shared;
         shared.trace_error(&error.to_string());
         if self.0.on_error.get().is_some() {
-            let (context, error) = (self.clone(), error.clone());
-            shared.callbacks.submit(move |_| context.0.on_error.get().map_or((), |handler| handler(&error)));
+            self.0.undelivered_errors.lock().push_back(error.clone());
+            let context = self.clone();
+            shared.callbacks.submit(move |_| context.deliver_errors());
         }
     }
 

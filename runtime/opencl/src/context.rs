@@ -11,7 +11,7 @@ use crate::device::Device;
 use crate::engine;
 use crate::entry::{status, value};
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Object, Shared, counted};
+use crate::handle::{Handle, Kind, Object, Shared};
 use crate::platform::{Platform, no_subject, the_platform};
 use crate::pointer::{Out, Properties, UserData, array};
 use crate::query::{Answer, handles, list, query, uint, unknown};
@@ -86,7 +86,9 @@ impl Context {
         Ok(&self.core.devices()[place])
     }
 
+    /// A host that sees a call fail may exit at once, so the callback first hears of the commands that have failed.
     pub fn report(&self, message: &str) {
+        self.core.deliver_errors();
         self.core.platform().trace_error(message);
         tell(self.notify, message);
     }
@@ -159,7 +161,20 @@ pub extern "C" fn clCreateContextFromType(
     })
 }
 
-counted!(Context, clRetainContext, clReleaseContext);
+#[unsafe(no_mangle)]
+pub extern "C" fn clRetainContext(context: Handle<Context>) -> i32 {
+    status(context, || context.get().map(|context| _ = context.retained()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clReleaseContext(context: Handle<Context>) -> i32 {
+    status(context, || {
+        let context = context.get()?;
+        // The host may free the callback's data next.
+        context.core.deliver_errors();
+        context.release()
+    })
+}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn clSetContextDestructorCallback(
