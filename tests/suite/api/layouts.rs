@@ -58,12 +58,12 @@ fn elements_are_refused_only_where_they_cannot_line_up() {
     check! {
         "float3" takes [f32, [f32; 4], [[f32; 4]; 3], TightBody, Body] but [[f32; 3], [[f32; 3]; 4], Vec3, [i32; 3]];
         "point" takes [f32, [f32; 4]] but [[f32; 3], i32];
-        "float4" takes [f32, [f32; 2], [f32; 16], [u32; 4], u16] but [[f32; 3], [f32; 6], [f64; 2], f64];
+        "float4" takes [f32, [f32; 2], [f32; 16], [u32; 4]] but [[f32; 3], [f32; 6], [f64; 2], f64, u16];
         "float" takes [[f32; 3], Vec3, Body] but [u32, [f64; 3], [u8; 3]];
         "real" takes [f32] but [f64];
         "uint" takes [i32, [u8; 4], [f32; 4], u16] but [f32, u64];
         "uchar3" takes [[u8; 4], u32] but [[u8; 3]];
-        "half4" takes [u16, [u16; 4]] but [[u16; 3]];
+        "half4" takes [u16, [u16; 4], u32] but [[u16; 3], f32];
         "uchar" takes [f32, [u8; 3], Body] but [];
         "void" takes [f64, Vec3] but [];
         "Body" takes [f32, Body, [Body; 2], [f32; 8]] but [TightBody, Vec3, [f32; 4], [f32; 7]];

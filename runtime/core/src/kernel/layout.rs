@@ -54,11 +54,16 @@ impl RustType {
         let (Some(ours), &Layout::Numbers { number: theirs, .. }) = (innermost.number(), layout) else {
             return false;
         };
-        // Bytes and 16-bit numbers also stand for raw memory, and for `half`.
-        let is_raw = ours.size() < 4 || theirs.size() < 4;
+        // Bytes stand for raw memory, and a kernel may take any number apart as 16-bit integers.
+        let is_raw = ours.size() == 1 || matches!(theirs, Number::Integer(1 | 2));
+        // Rust has no `half`, so a host keeps those in integers. It may also pass pairs of 16-bit integers as words.
+        let is_packed = matches!(
+            (ours, theirs),
+            (Number::Integer(_), Number::Float(2)) | (Number::Integer(2), Number::Integer(_))
+        );
         // Arrays of integers also stand for the bits of anything, and kernels move any record as integers.
         let is_bits = innermost.name != self.name && !(ours.is_float() && theirs.is_float());
-        ours != theirs && !is_raw && !is_bits
+        ours != theirs && !is_raw && !is_packed && !is_bits
     }
 
     /// Whether a run of these can be a run of `layout`s.
