@@ -7,6 +7,7 @@
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
@@ -186,6 +187,14 @@ void cruller_pin_lines(LLVMValueRef function) {
                 IRBuilder<>(&instruction).CreateStore(prologue.getInt8(0), sink, /*isVolatile=*/true);
         }
     }
+}
+
+// The inliner puts the copy of a struct argument into the callee, ahead of its parameters. A breakpoint on the callee
+// would stop there, and show them unset. So the copy becomes part of the call.
+void cruller_give_argument_copies_to_callers(LLVMValueRef function) {
+    for (Instruction &instruction : instructions(*unwrap<Function>(function)))
+        if (DILocation *at = instruction.getDebugLoc(); at && isa<MemCpyInst>(instruction))
+            if (at->getLine() == 0 && at->getInlinedAt()) instruction.setDebugLoc(at->getInlinedAt());
 }
 
 // Notes that a variable now lies at this offset in the buffer of the program's variables.

@@ -146,6 +146,22 @@ fn gdb_finds_a_named_file_breaks_on_functions_and_changes_a_variable() {
 }
 
 #[test]
+fn gdb_breaks_on_a_function_that_takes_a_struct_once_its_arguments_are_set() {
+    let host = Host::new(
+        "typedef struct { int low, high; } Pair;
+        int span(Pair pair, int id) {
+            return pair.high - pair.low + id;
+        }
+        kernel void k(global int *out) {
+            Pair pair = {3, 40};
+            out[get_global_id(0)] = span(pair, get_global_id(0));
+        }",
+    );
+    let text = host.debug("-g", "16", &["break span if id == 6", "run", "print pair"]);
+    assert_in_order(&text, &["span (pair=..., id=6)", "{low = 3, high = 40}"]);
+}
+
+#[test]
 fn gdb_sees_through_generic_pointers_flushed_denormals_and_uneven_groups() {
     let host = Host::new(
         "void add(int *to, int step) {

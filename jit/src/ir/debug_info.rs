@@ -28,6 +28,7 @@ unsafe extern "C" {
     fn cruller_pin_variables(function: LLVMValueRef, as_copies: bool);
     fn cruller_pin_constants(kernel: LLVMValueRef);
     fn cruller_pin_lines(function: LLVMValueRef);
+    fn cruller_give_argument_copies_to_callers(function: LLVMValueRef);
     fn cruller_describe_as_moved(variable: LLVMValueRef, offset: u64);
     fn cruller_describe_globals(kernel: LLVMValueRef, local: c_uint, buffer: LLVMValueRef);
     fn cruller_declare_everywhere(
@@ -81,6 +82,11 @@ impl<'c> Function<'c> {
     pub fn inherit(self, subprogram: Subprogram<'c>) {
         llvm!(debuginfo::LLVMSetSubprogram(self.0.0, subprogram.0));
         llvm!(cruller_fill_in_lines(self.described()));
+    }
+
+    /// Takes the copies of inlined calls' struct arguments out of the callees, so that a breakpoint on one stops after them.
+    pub fn give_argument_copies_to_callers(self) {
+        llvm!(cruller_give_argument_copies_to_callers(self.described()));
     }
 
     /// Has the code generator say how to find the caller from every instruction.

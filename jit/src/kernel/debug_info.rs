@@ -68,6 +68,7 @@ pub fn prepare(module: &Module<'_>, kernel: &str, is_stepped: bool) -> Variables
 /// Comes after the last such pass, in a module whose variables are not hidden.
 pub fn finish(module: &Module<'_>, info: &KernelInfo) {
     for function in module.definitions().into_iter().filter(|function| function.subprogram().is_some()) {
+        function.give_argument_copies_to_callers();
         function.mask_pointers(space::GENERIC, ADDRESS_BITS);
     }
     let kernel = root_function(module);
