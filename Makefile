@@ -64,6 +64,7 @@ bench: build test-packages $(PYOPENCL)
 	    $(PYTHON) benches/frames.py --plot docs/frames.png "$$@"
 	$(PYTHON) benches/tiers.py $(LIBRARY)
 	$(PYTHON) benches/checks.py $(LIBRARY)
+	$(PYTHON) benches/lockstep.py $(LIBRARY)
 	$(CARGO) bench --locked --workspace --bench gen
 
 build-packages:

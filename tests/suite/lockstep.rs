@@ -133,6 +133,19 @@ fn what_processors_disagree_on_has_one_result() {
     }
 }
 
+/// Each exact sum lies just beside the middle between two floats, where rounding it to a double first would go wrong.
+#[test]
+fn fma_rounds_once_also_without_the_instruction() {
+    let case = case(
+        "",
+        "float c = 1 + in[id], step = ((id & 255) + 1) * 0x1p-23f, half_ulp = id & 256 ? 0x1p-24f : -0x1p-24f;
+         out[id] = as_uint(fma(half_ulp * (1 + step), 1 - step, c)) - as_uint(c);",
+    );
+    for settings in every_machine() {
+        assert!(case.run(&open(settings.clone()))[..16384] == [0; 16384], "{}", describe(&settings));
+    }
+}
+
 #[test]
 fn the_answers_that_hosts_choose_sizes_by_are_the_same_everywhere() {
     let answers = |settings| {

@@ -20,8 +20,8 @@ use self::machine::{Effort, Machine};
 use self::packs::{Outcome, Packs};
 use crate::ir::{Function, ModuleExt};
 use crate::kernel::{
-    Untouched, checks, crosses_lanes, expand_dot_products, fence_square_roots, is_stepped, order_atomics,
-    order_volatile_accesses, root_function, sink_nan_tests, unroll_tiny_loops,
+    Untouched, checks, crosses_lanes, expand_dot_products, expand_fused_multiply_adds, fence_square_roots,
+    is_stepped, order_atomics, order_volatile_accesses, root_function, sink_nan_tests, unroll_tiny_loops,
 };
 use crate::passes::{ASSEMBLY, Runner, pass};
 
@@ -137,6 +137,9 @@ fn compile_with(
     if lanes > 1 && target.isa == Isa::Avx512 {
         pass!(runner, "split_masks", vectorise::split_masks(root_function(module)));
         pass!(runner, "fence_transposes", vectorise::fence_transposes(root_function(module)));
+    }
+    if !target.isa.has_fma() {
+        pass!(runner, "expand_fused_multiply_adds", runner.for_each(expand_fused_multiply_adds));
     }
     avoid_faults(&runner, target)?;
     let architecture = target.system.architecture();

@@ -18,6 +18,7 @@ mod implicit;
 mod indices;
 mod link;
 mod local;
+mod multiply_add;
 mod ordering;
 mod pointers;
 mod reducible;
@@ -33,7 +34,9 @@ mod wide;
 use cruller_abi::{CompileError, Debugging, DeviceKind, Inlining, KernelInfo, Level, Semantics};
 use inkwell::module::Module;
 
-pub(crate) use calls::{BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier};
+pub(crate) use calls::{
+    BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier, is_collective,
+};
 pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
 pub(crate) use compare_exchange::expand_to_compare_exchange;
 pub(crate) use copies::expand_block_copies;
@@ -45,6 +48,7 @@ pub(crate) use indices::split_indices;
 pub(crate) use local::{
     LOCAL_MEM_FENCE, add_local_integer, clear_local_memory, local_variables, move_local_null,
 };
+pub(crate) use multiply_add::expand_fused_multiply_adds;
 pub(crate) use ordering::{order_atomics, order_by_fences, order_volatile_accesses};
 pub(crate) use reducible::{make_reducible, most_states};
 pub(crate) use specialise::specialise;

@@ -11,7 +11,7 @@ use cruller_abi::cpu::CALL_PREFIX;
 use inkwell::module::Module;
 
 pub use self::parameters::{add_parameters, ask_callers};
-pub use self::plan::{BUDGET, Planner, is_barrier};
+pub use self::plan::{BUDGET, Planner, is_barrier, is_collective};
 use super::Hook;
 use crate::ir::{Function, ModuleExt};
 

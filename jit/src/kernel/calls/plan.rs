@@ -156,7 +156,13 @@ impl<'c> Body<'c> {
 /// Whether a hook, or a builtin that is not yet linked, waits for the work-group.
 pub fn is_barrier(declared: Function<'_>) -> bool {
     ["barrier", "wait_group_events"].iter().any(|stem| declared.name().contains(stem))
-        || declared.source_name().starts_with("work_group_")
+        || is_collective(declared)
+}
+
+/// Whether a builtin is a reduction, a scan or a broadcast of the whole work-group.
+pub fn is_collective(builtin: Function<'_>) -> bool {
+    let name = builtin.source_name();
+    name.starts_with("work_group_") && name != "work_group_barrier"
 }
 
 /// Such an access is gone once variables are in registers.
