@@ -35,6 +35,14 @@ KERNEL(one_more_turn) {
     }
 }
 
+KERNEL(as_often_in_other_turns) {
+    for (int turn = 0; turn < 4; turn++) {
+        if (X % 4 == turn) continue;
+        MEET; // fails: as_often_in_other_turns (*): only part of the work-group reaches this barrier
+        OWN += turn;
+    }
+}
+
 KERNEL(fault_before_barrier) {
     local int left, tile[48];
     if (X + get_local_id(1) == 0) left = 3, tile[47 + one] = 0; // fails: fault_before_barrier (*): a write of 4 bytes at offset 192 is outside `tile`, which has 192 bytes

@@ -18,6 +18,12 @@ KERNEL(null) { *(ID == 60 ? 0 : out + ID) = 1; } // fails: null (60, 0, 0): a wr
 KERNEL(from_integer) { *(global int *)(ID == 4 ? 8ul * one : (ulong)(out + ID)) = 1; } // fails: from_integer (4, 0, 0): a write of 4 bytes goes through a null pointer
 KERNEL(distance) { out[ID] = in[(in + ID / 4) - in + (ID == 63)]; } // fails: distance (63, 0, 0): a read of 4 bytes at offset 64 is outside `in`, which has 64 bytes
 
+KERNEL(element) { if (ID < 17) ((global int4 *)out)[ID].y = 1; } // fails: element (16, 0, 0): a write of 16 bytes at offset 256 is outside `out`, which has 256 bytes
+
+constant int few[2] = {1, 2}, more[4] = {3, 4, 5, 6};
+constant struct { int count; constant int *words; } tables[3] = {{0, few + 2}, {4, more}, {1, few + 1}};
+KERNEL(table) { if (ID % 3) out[ID] = tables[ID % 3].words[ID % tables[ID % 3].count + (ID == 44)]; } // fails: table (44, 0, 0): a read of 4 bytes at offset 8 is outside `few`, which has 8 bytes
+
 KERNEL(walking) {
     int sum = 0;
     for (global int *at = in; at < in + 16 + (ID == 33); at += one) sum += *at; // fails: walking (33, 0, 0): a read of 4 bytes at offset 64 is outside `in`, which has 64 bytes

@@ -9,7 +9,7 @@ use super::describe::required_sub_group_size;
 use super::types::Types;
 use crate::frontend::absent_feature;
 use crate::ir::{Function, Op, Value, space};
-use crate::kernel::{INLINING_BUDGET, Planner, is_barrier};
+use crate::kernel::{INLINING_BUDGET, Planner, is_barrier, is_collective};
 
 /// Cutting a kernel at its barriers takes quadratic time.
 const MAX_INLINED_BARRIERS: u64 = 2048;
@@ -228,7 +228,7 @@ impl<'c> CallGraph<'c> {
                 needs.operations = needs.operations.saturating_add(size as u64);
                 needs.barriers = needs.barriers.saturating_add(is_barrier(callee).into());
                 let name = callee.source_name();
-                needs.has_collectives |= name.starts_with("work_group_") && name != "work_group_barrier";
+                needs.has_collectives |= is_collective(callee);
                 needs.asks_about_the_whole_range |=
                     ABOUT_THE_WHOLE_RANGE.iter().any(|start| name.starts_with(start));
                 Ok(())

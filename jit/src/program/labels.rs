@@ -8,8 +8,8 @@ use inkwell::module::Module;
 
 use crate::frontend::ON_FAILED_ASSERTION;
 use crate::ir::{Builder, Function, ModuleExt, Op, Value};
-use crate::kernel::checks::holds_pointers;
 use crate::kernel::checks::label::{self, ASSERTION, LINE, NAME};
+use crate::kernel::checks::pointers_in;
 
 /// Takes the labels from the module's debug information.
 pub fn attach(module: &Module<'_>) {
@@ -58,20 +58,14 @@ fn mark_if_assertion(call: Value<'_>) -> Value<'_> {
 /// Clang copies a variable's first value from a constant, and the pointers in that would lose their bounds. So each is
 /// stored again by itself.
 fn store_first_pointers(copy: Value<'_>) {
-    fn store<'c>(build: &Builder<'c>, place: Value<'c>, value: Value<'c>) {
-        if value.ty().is_pointer() {
-            build.store(value, place).set_align(1);
-        } else if holds_pointers(value.ty()) {
-            for (index, member) in (0..).zip(value.operands()) {
-                let offset = build.function().layout().member_offset(value.ty(), index);
-                store(build, build.offset_by(place, offset as i64), member);
-            }
-        }
-    }
     let source = (copy.intrinsic() == Some("memcpy")).then(|| copy.operand(1));
     let constant = source.filter(|source| source.is_read_only() && source.name().starts_with("__const."));
     if let Some(first_value) = constant.and_then(Value::initializer) {
-        store(Builder::new(copy.block().function()).after(copy), copy.operand(0), first_value);
+        let build = Builder::new(copy.block().function());
+        build.after(copy);
+        for (offset, pointer) in pointers_in(first_value, build.function()) {
+            build.store(pointer, build.offset_by(copy.operand(0), offset as i64)).set_align(1);
+        }
     }
 }
 

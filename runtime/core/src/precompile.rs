@@ -49,6 +49,7 @@ pub struct Precompile {
     options: Vec<u8>,
     cpu_levels: Vec<CpuLevel>,
     devices: Vec<DeviceKind>,
+    is_checked: bool,
     is_lockstep: bool,
     out_dir: Option<PathBuf>,
 }
@@ -62,6 +63,7 @@ impl Precompile {
             options: Vec::new(),
             cpu_levels: Vec::new(),
             devices: vec![DeviceKind::Cpu],
+            is_checked: false,
             is_lockstep: false,
             out_dir: None,
         }
@@ -81,6 +83,11 @@ impl Precompile {
     /// Sets the devices that get code. The default is the CPU alone. The machine that builds needs no GPU.
     pub fn devices(self, devices: impl IntoIterator<Item = DeviceKind>) -> Self {
         Self { devices: devices.into_iter().collect(), ..self }
+    }
+
+    /// Makes checked kernels, which a host needs if it sets [`Settings::check`] and has no compiler.
+    pub fn check(self, is_checked: bool) -> Self {
+        Self { is_checked, ..self }
     }
 
     /// Makes the CPU's code for a host that sets [`Settings::lockstep`].
@@ -149,7 +156,7 @@ impl Precompile {
     /// The settings of a platform for each.
     fn targets(&self) -> Result<Vec<Settings>> {
         let mut targets = Vec::new();
-        let common = Settings::default().cache_size(0).lockstep(self.is_lockstep);
+        let common = Settings::default().cache_size(0).check(self.is_checked).lockstep(self.is_lockstep);
         let on = |device| common.clone().devices([device]);
         for device in &self.devices {
             match device {

@@ -10,7 +10,7 @@ use cruller_abi::Implicit;
 use cruller_abi::checks::{Record, UNBOUNDED};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Program, label, shadows};
+use super::{Program, label, shadows, tables};
 use crate::ir::{Builder, Function, Op, Value, space};
 use crate::kernel::Hook;
 
@@ -181,6 +181,9 @@ impl<'a, 'c> Tracker<'a, 'c> {
             Op::Select => {
                 let [then, otherwise] = [1, 2].map(|at| self.bounds(pointer.operand(at)));
                 Bounds::select(build.after(pointer), pointer.operand(0), then, otherwise)
+            }
+            Op::Load if tables::is_read_from_one(pointer) => {
+                tables::recall(self, &self.program.table_entries, pointer)
             }
             Op::Load | Op::ExtractValue => shadows::recall(self, pointer),
             Op::Call if pointer.defined_callee().is_some() => returned_by(&build, pointer),

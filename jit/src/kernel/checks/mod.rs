@@ -14,6 +14,7 @@
 //! | [`label`] | Lines and names |
 //! | [`bounds`] | Follows each pointer from its buffer or array |
 //! | [`shadows`] | Does so through private memory |
+//! | [`tables`] | And through constant tables |
 //! | [`barriers`] | Counts the work-items that reach a barrier |
 //! | [`stop`] | What a failed check does |
 //! | [`proofs`] | Drops the checks that cannot fail in the launches that tier 2 is for |
@@ -25,6 +26,7 @@ pub mod label;
 mod proofs;
 mod shadows;
 mod stop;
+mod tables;
 
 use cruller_abi::KernelInfo;
 use cruller_abi::checks::{Kind, Texts};
@@ -33,11 +35,12 @@ use rustc_hash::FxHashMap;
 
 use self::bounds::{Bounds, Tracker};
 pub use self::proofs::drop_proved_checks;
-pub use self::shadows::{fold_shadows, holds_pointers};
+pub use self::shadows::fold_shadows;
 #[cfg(feature = "nvidia")]
 pub use self::stop::define_stop;
 pub use self::stop::lower_stops;
 use self::stop::{Failure, Stops};
+pub use self::tables::pointers_in;
 use super::calls::{add_parameters, ask_callers, callees};
 use super::root_function;
 use super::waits::{sees_other_items, waiting_loops};
@@ -47,6 +50,7 @@ use crate::ir::{Builder, Flow, Function, IntTest, ModuleExt, Op, Value, space};
 /// names of the constants that [`insert`] must make read-only again.
 pub fn prepare(module: &Module<'_>, texts: &Texts) -> Vec<String> {
     module.definitions().into_iter().for_each(label::mark_calls);
+    module.definitions().into_iter().for_each(barriers::meet_before_collectives);
     let mut constants = module.variables();
     constants.retain(|&each| each.is_read_only() && texts.number_of(&label::name_of_global(each)).is_some());
     constants.iter().for_each(|constant| constant.set_read_only(false));
@@ -60,7 +64,14 @@ pub fn insert(module: &Module<'_>, info: &KernelInfo, texts: &Texts, constants: 
     variables.into_iter().for_each(|constant| constant.set_read_only(true));
 
     let own_parameters = callees(module).into_iter().map(pass_bounds_to).collect();
-    let program = Program { module, info, texts, own_parameters, has_shadows: shadows::are_needed(module) };
+    let program = Program {
+        module,
+        info,
+        texts,
+        own_parameters,
+        has_shadows: shadows::are_needed(module),
+        table_entries: tables::entries(module, root_function(module)),
+    };
     // Each function comes after all that it calls.
     callees(module).into_iter().for_each(|callee| program.check(callee));
     program.check(root_function(module));
@@ -85,6 +96,7 @@ struct Program<'a, 'c> {
     /// For each function that stays a call, how many parameters come before those of [`pass_bounds_to`].
     own_parameters: FxHashMap<Function<'c>, usize>,
     has_shadows: bool,
+    table_entries: Vec<tables::Entry<'c>>,
 }
 
 impl<'c> Program<'_, 'c> {
@@ -141,7 +153,10 @@ impl<'c> Program<'_, 'c> {
         }
         // A copy reads before it writes.
         for operand in instruction.address_operands().rev() {
-            let is_read = instruction.op() == Op::Load || instruction.op() == Op::Call && operand == 1;
+            let is_read = match instruction.op() {
+                Op::Load => !is_start_of_a_partial_store(instruction),
+                op => op == Op::Call && operand == 1,
+            };
             let bounds = tracker.bounds(instruction.operand(operand));
             let size = bytes_accessed(build.before(instruction), instruction);
             let failure = Failure::new(if is_read { Kind::Read } else { Kind::Write }, location);
@@ -165,6 +180,15 @@ impl<'c> Program<'_, 'c> {
         }
         waits
     }
+}
+
+/// For `vectors[i].x = 1`, Clang loads the whole vector, replaces the element, and stores the vector again.
+fn is_start_of_a_partial_store(load: Value<'_>) -> bool {
+    let stores_it_back = |user: &Value<'_>| user.op() == Op::Store && user.pointer() == load.pointer();
+    let is_replacement = |user: &Value<'_>| {
+        matches!(user.op(), Op::InsertElement | Op::Shuffle) && user.users().iter().any(stores_it_back)
+    };
+    load.users().iter().any(is_replacement)
 }
 
 fn bytes_accessed<'c>(build: &Builder<'c>, access: Value<'c>) -> Value<'c> {
