@@ -85,3 +85,4 @@ $(LINTERS):
 
 include runtime/install.mk
 include tests/conformance/conformance.mk
+include tests/ports/windows.mk

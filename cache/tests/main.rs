@@ -1,12 +1,18 @@
 //! The cache gives back what was stored or nothing, whatever happens to its folder.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+#[cfg(target_os = "linux")]
+#[path = "systems/linux.rs"]
+mod linux;
+#[cfg(windows)]
+#[path = "systems/windows.rs"]
+mod windows;
+
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use cruller_cache::{Cache, Key};
 
@@ -86,31 +92,6 @@ fn a_damaged_or_misnamed_entry_is_a_miss() {
 }
 
 #[test]
-fn a_folder_that_others_can_write_to_is_not_used() {
-    let root = tempfile::tempdir().unwrap();
-    store(&open(root.path()), &key(1), value(1));
-    assert_eq!(fs::metadata(entry_file(root.path(), &key(1))).unwrap().permissions().mode() & 0o077, 0);
-    fs::set_permissions(root.path().join("cache"), Permissions::from_mode(0o777)).unwrap();
-    let cache = open(root.path());
-    assert!(cache.get(&key(1)).is_none());
-    assert!(cache.usage().unwrap_err().to_string().contains("other users can write"));
-}
-
-#[test]
-fn a_folder_that_the_user_s_own_group_can_write_to_is_used() {
-    let root = tempfile::tempdir().unwrap();
-    let folder = root.path().join("cache");
-    fs::create_dir(&folder).unwrap();
-    fs::set_permissions(&folder, Permissions::from_mode(0o775)).unwrap();
-    let has_own_group = uzers::get_effective_username() == uzers::get_effective_groupname();
-    assert_eq!(open(root.path()).usage().is_ok(), has_own_group);
-    // Only root can give the folder to a group that it is not in.
-    if std::os::unix::fs::chown(&folder, None, Some(65534)).is_ok() {
-        assert!(open(root.path()).usage().is_err());
-    }
-}
-
-#[test]
 fn an_entry_that_has_been_read_outlives_a_rewrite_of_its_file() {
     let root = tempfile::tempdir().unwrap();
     let (open, bytes) = (|| Cache::on_disk(root.path().join("cache"), 1 << 30), vec![7; 3 << 20]);
@@ -118,6 +99,30 @@ fn an_entry_that_has_been_read_outlives_a_rewrite_of_its_file() {
     let found = open().get(&key(1)).unwrap();
     fs::write(entry_file(root.path(), &key(1)), "").unwrap();
     assert!(*found == *bytes);
+}
+
+#[test]
+fn a_hit_makes_an_old_entry_recent() {
+    let root = tempfile::tempdir().unwrap();
+    store(&open(root.path()), &key(1), value(1));
+    let (path, day) = (entry_file(root.path(), &key(1)), Duration::from_secs(24 * 3600));
+    fs::File::options().write(true).open(&path).unwrap().set_modified(SystemTime::now() - 2 * day).unwrap();
+    assert!(open(root.path()).get(&key(1)).is_some());
+    assert!(path.metadata().unwrap().modified().unwrap() > SystemTime::now() - day);
+}
+
+#[test]
+fn an_entry_that_a_reader_has_open_is_replaced_whole_or_not_at_all_and_can_be_removed() {
+    let root = tempfile::tempdir().unwrap();
+    store(&open(root.path()), &key(1), value(1));
+    let reader = fs::File::open(entry_file(root.path(), &key(1))).unwrap();
+    store(&open(root.path()), &key(1), value(2));
+    let found = open(root.path()).get(&key(1)).unwrap();
+    // Not every file system of Windows renames onto an open file.
+    assert!(*found == value(2) || cfg!(windows) && *found == value(1));
+    open(root.path()).clear().unwrap();
+    drop(reader);
+    assert!(open(root.path()).get(&key(1)).is_none());
 }
 
 #[test]
@@ -130,36 +135,6 @@ fn without_a_folder_memory_serves_until_there_is_one() {
     fs::remove_file(root.path().join("cache")).unwrap();
     store(&cache, &key(2), value(2));
     assert_eq!(*open(root.path()).get(&key(2)).unwrap(), value(2));
-}
-
-#[test]
-fn a_full_disk_loses_only_the_new_entry() {
-    let root = tempfile::tempdir().unwrap();
-    store(&open(root.path()), &key(1), value(1));
-    // The next entry is written through this name, where every write finds no space.
-    let incoming = entry_file(root.path(), &key(1)).with_file_name("incoming");
-    std::os::unix::fs::symlink("/dev/full", incoming).unwrap();
-    compute(&open(root.path()), 2);
-    store(&open(root.path()), &key(3), value(3));
-    assert_eq!([1, 2, 3].map(|number| open(root.path()).get(&key(number)).is_some()), [true, false, true]);
-}
-
-#[test]
-fn a_read_only_folder_is_still_read() {
-    let root = tempfile::tempdir().unwrap();
-    store(&open(root.path()), &key(1), value(1));
-    let chmod =
-        |mode| assert!(Command::new("chmod").args(["-R", mode]).arg(root.path()).status().unwrap().success());
-    chmod("a=rX");
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            // SAFETY: no memory is involved. This makes permissions bind root, on this thread and those it starts.
-            unsafe { libc::setfsuid(65534) };
-            compute(&open(root.path()), 2);
-            assert_eq!([1, 2].map(|number| open(root.path()).get(&key(number)).is_some()), [true, false]);
-        });
-    });
-    chmod("u+w");
 }
 
 #[test]
@@ -191,7 +166,8 @@ fn a_write_waits_for_no_trim_and_a_later_trim_makes_room() {
     other_trim.lock().unwrap();
     (1..70).for_each(|number| cache.put(&key(number), block.clone()));
     assert_eq!(cache.usage().unwrap().entries, 70);
-    other_trim.unlock().unwrap();
+    // A child that another test is starting may share the lock, so closing would not do. Wine unlocks, but fails.
+    other_trim.unlock().ok();
     store(&cache, &key(70), block);
     assert_eq!(cache.usage().unwrap().bytes, LIMIT - LIMIT / 4);
 }

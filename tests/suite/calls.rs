@@ -111,6 +111,7 @@ fn the_stack_holds_the_deepest_chain_of_calls() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn within_the_budget_only_a_large_function_with_several_calls_is_kept_by_noinline() {
     let is_vectorised = |attribute: &str, steps: usize, result: &str| {
         let source = format!(

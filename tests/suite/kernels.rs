@@ -49,6 +49,7 @@ fn every_layout_gives_the_stated_results() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn the_first_candidate_follows_the_kernel_s_memory() {
     let [first, second] = [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier)));
     for (layout, range, body) in [
@@ -90,6 +91,7 @@ fn the_first_candidate_follows_the_kernel_s_memory() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn tier_two_gives_the_stated_results_at_every_level_and_width() {
     let levels = cpu_levels()
         .into_iter()
@@ -115,6 +117,7 @@ fn tier_two_gives_the_stated_results_at_every_level_and_width() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn benchmark_kernels_write_the_same_bits_in_each_tier_and_across_a_promotion() {
     for case in Case::all_in("benches/kernels") {
         let scalar = case.run(&open(settings(TierPolicy::One)));
@@ -136,6 +139,7 @@ fn benchmark_kernels_write_the_same_bits_in_each_tier_and_across_a_promotion() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn one_long_launch_changes_tier_midway() {
     // The second work-item waits until the host has seen the promotion.
     let source = "kernel void long_one(global uint *out, volatile global uint *gate) {
@@ -162,6 +166,7 @@ fn one_long_launch_changes_tier_midway() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_new_process_starts_at_the_best_cached_tier_and_calls_no_compiler() {
     let case = Case::all_in("tests/kernels").remove(0);
     for (first, tier) in [(TierPolicy::One, "1"), (TierPolicy::Two, "2")] {

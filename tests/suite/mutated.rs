@@ -7,8 +7,8 @@ use cruller::{ErrorKind, Recording, Source};
 use fastrand::Rng;
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use crate::random::{keep, seeds};
-use crate::support::{Case, open, settings};
+use crate::random::keep;
+use crate::support::{Case, open, seeds, settings};
 
 /// Each kernel file as words, numbers, and single other characters, without its comments.
 static FILES: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {

@@ -11,7 +11,16 @@
 #include <sys/stat.h>
 #include <time.h>
 
-enum { POINTS = 1 << 16 };
+#ifdef _WIN32
+#include <windows.h>
+#define TIME_SAVED(file) ((struct timespec){.tv_sec = (file).st_mtime})
+#define WAIT_FOR_NEXT_FRAME() Sleep(16)
+#else
+#define TIME_SAVED(file) ((file).st_mtim)
+#define WAIT_FOR_NEXT_FRAME() nanosleep(&(struct timespec){.tv_nsec = 16000000}, NULL)
+#endif
+
+enum { HEIGHTS = 1 << 16 };
 
 static cl_device_id device;
 static cl_context context;
@@ -58,11 +67,16 @@ static cl_program start_build(const char *path, size_t size)
     return program;
 }
 
+static int is_same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
 static void update(struct hot_kernel *hot)
 {
     struct stat file;
-    if (!hot->pending && stat(hot->path, &file) == 0 && memcmp(&file.st_mtim, &hot->saved, sizeof hot->saved)) {
-        hot->saved = file.st_mtim;
+    if (!hot->pending && stat(hot->path, &file) == 0 && !is_same_time(TIME_SAVED(file), hot->saved)) {
+        hot->saved = TIME_SAVED(file);
         hot->pending = start_build(hot->path, file.st_size);
     }
     cl_build_status status = CL_BUILD_IN_PROGRESS;
@@ -86,7 +100,7 @@ static void update(struct hot_kernel *hot)
 
 static void draw(cl_command_queue queue, cl_kernel wave, cl_mem heights, int frame)
 {
-    const size_t points = POINTS;
+    const size_t points = HEIGHTS;
     cl_float time = frame / 60.0f, first;
     cl_uint tier;
     if (clSetKernelArg(wave, 0, sizeof heights, &heights) || clSetKernelArg(wave, 1, sizeof time, &time) ||
@@ -106,7 +120,7 @@ int main(int argc, char **argv)
     if (stat(argv[1], &file) != 0)
         return perror(argv[1]), 1;
     int frames = argc > 2 ? atoi(argv[2]) : INT_MAX;
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, NULL, _IONBF, 0);
 
     const cl_context_properties properties[] = {CL_CONTEXT_SETTINGS_CRULLER, (cl_context_properties) "OCL_THREADS = 50%", 0};
     cl_platform_id platform;
@@ -114,14 +128,14 @@ int main(int argc, char **argv)
         !(context = clCreateContext(properties, 1, &device, print_reason, NULL, NULL)))
         return fputs("there is no OpenCL device\n", stderr), 1;
     cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
-    cl_mem heights = clCreateBuffer(context, CL_MEM_READ_WRITE, POINTS * sizeof(cl_float), NULL, NULL);
+    cl_mem heights = clCreateBuffer(context, CL_MEM_READ_WRITE, HEIGHTS * sizeof(cl_float), NULL, NULL);
 
     struct hot_kernel wave = {.path = argv[1]};
     for (int frame = 0; frame < frames; frame++) {
         update(&wave);
         if (wave.kernel)
             draw(queue, wave.kernel, heights, frame);
-        nanosleep(&(struct timespec){.tv_nsec = 16000000}, NULL);
+        WAIT_FOR_NEXT_FRAME();
     }
     return wave.kernel ? 0 : 1;
 }

@@ -4,6 +4,7 @@ use cruller::{Context, Program, Source};
 
 use super::context;
 use super::stored::as_if_of_another_release;
+use crate::support::Programs;
 
 const FLUSH: &str = "-cl-denorms-are-zero";
 const HALVE: &str = "kernel void halve(global float *values) { values[get_global_id(0)] *= 0.5f; }";
@@ -21,12 +22,13 @@ fn flushes(context: &Context, program: &Program) -> bool {
 fn other_kernels_on_the_same_threads_keep_their_denormals() {
     let context = context();
     for options in [FLUSH, "", FLUSH, ""] {
-        let program = context.build(Source::new(HALVE).options(options)).unwrap();
+        let program = context.program(Source::new(HALVE).options(options)).unwrap();
         assert_eq!(flushes(&context, &program), options == FLUSH);
     }
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_compile_or_a_link_may_ask_for_flushing_and_a_binary_keeps_it() {
     let context = context();
     let device = &context.devices()[0];

@@ -9,7 +9,7 @@ use cruller::{Context, ErrorKind, Executor, Job, Local, Tier, WorkSize};
 use rayon::prelude::*;
 
 use super::{FOLD, Fold, context};
-use crate::support::{open, settings, wait_for_promotions};
+use crate::support::{Programs, open, settings, wait_for_promotions};
 
 const SUMS: &str = "kernel void sums(global uint *out, global const uint *in, local uint *room, uint by) {
     room[get_local_id(0)] = in[get_global_id(0)] + by;
@@ -47,6 +47,7 @@ fn a_replay_keeps_the_commands_that_it_had_when_it_was_enqueued() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_kernel_is_promoted_under_a_replay() {
     let context = promoting();
     let (fold, queue) =
@@ -65,7 +66,7 @@ fn a_kernel_is_promoted_under_a_replay() {
 #[test]
 fn the_parts_of_a_prepared_launch_run_on_any_threads_at_both_tiers_whatever_is_changed() {
     let context = promoting();
-    let (kernel, queue) = (context.build(SUMS).unwrap().kernel("sums").unwrap(), context.queue());
+    let (kernel, queue) = (context.program(SUMS).unwrap().kernel("sums").unwrap(), context.queue());
     let (out, input) =
         (context.buffer::<u32>(4096).unwrap(), context.buffer_from(&Vec::from_iter(0..4096u32)).unwrap());
     let hold = context.platform().hold_promotions();
@@ -83,14 +84,15 @@ fn the_parts_of_a_prepared_launch_run_on_any_threads_at_both_tiers_whatever_is_c
     check(&launch, 1, Tier::One);
     drop(hold);
     wait_for_promotions(&context);
-    check(&launch, 1, Tier::Two);
+    let hot = if cruller::HAS_COMPILER { Tier::Two } else { Tier::One };
+    check(&launch, 1, hot);
     launch.set_arg(3, &9u32).unwrap();
-    check(&launch, 9, Tier::Two);
+    check(&launch, 9, hot);
 
     launch.set_arg(1, &out).unwrap();
     wait_for_promotions(&context);
     queue.copy(&input, &out).unwrap().wait().unwrap();
-    check(&launch, 9, Tier::Two);
+    check(&launch, 9, hot);
     // SAFETY: nothing runs.
     assert_eq!(unsafe { launch.run_parts(0..65) }.unwrap_err().kind(), ErrorKind::Value);
 }
@@ -115,7 +117,7 @@ fn the_host_s_executor_helps_with_launches_and_copies_and_may_drop_its_jobs() {
     let (context, jobs) = (context(), Arc::new(AtomicUsize::new(0)));
     context.set_executor(Careless(jobs.clone())).unwrap();
     assert!(context.set_executor(Careless(jobs.clone())).is_err());
-    let (kernel, queue) = (context.build(SUMS).unwrap().kernel("sums").unwrap(), context.queue());
+    let (kernel, queue) = (context.program(SUMS).unwrap().kernel("sums").unwrap(), context.queue());
     let [out, input] = [(); 2].map(|()| context.buffer::<u32>(1 << 20).unwrap());
     queue.fill(&input, 3).unwrap().wait().unwrap();
     assert_eq!(jobs.load(Ordering::Relaxed), 4);

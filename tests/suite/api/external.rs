@@ -1,8 +1,10 @@
 //! Semaphores, and memory that a renderer shares. The examples have a real one.
 
 use std::fs::File;
-use std::os::fd::{AsFd, FromRawFd};
-use std::os::unix::fs::FileExt;
+#[cfg(windows)]
+use std::os::windows::io::AsHandle;
+#[cfg(target_os = "linux")]
+use std::os::{fd::AsFd, fd::FromRawFd, unix::fs::FileExt};
 
 use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller::{Context, ErrorKind, ExternalMemory, Platform, QueueOptions};
@@ -57,11 +59,17 @@ fn an_exportable_buffer_lies_in_whole_pages_and_no_other_is_handed_over() {
     let plain = context.buffer::<u8>(1).unwrap();
     assert!(plain.host_pages().is_none());
     assert_eq!(context.queue().release_external(&[plain]).err().unwrap().kind(), ErrorKind::Value);
-    let refusal = context.import_semaphore(&context.devices()[0], std::io::stdout().as_fd()).err().unwrap();
+    let stdout = std::io::stdout();
+    #[cfg(target_os = "linux")]
+    let descriptor = stdout.as_fd();
+    #[cfg(windows)]
+    let descriptor = stdout.as_handle();
+    let refusal = context.import_semaphore(&context.devices()[0], descriptor).err().unwrap();
     assert_eq!(refusal.kind(), ErrorKind::Device);
 }
 
 /// What the stand-in for NVIDIA's driver takes for exported memory, and for a semaphore's counts.
+#[cfg(target_os = "linux")]
 fn exported(bytes: u64) -> File {
     // SAFETY: the name is a C string, and the descriptor is new.
     let file = unsafe { File::from_raw_fd(libc::memfd_create(c"exported".as_ptr(), 0)) };
@@ -69,6 +77,7 @@ fn exported(bytes: u64) -> File {
     file
 }
 
+#[cfg(target_os = "linux")]
 fn words_at<const N: usize>(file: &File, offset: u64) -> [u32; N] {
     let mut words = [0; N];
     file.read_exact_at(bytemuck::cast_slice_mut(&mut words), offset).unwrap();
@@ -76,6 +85,7 @@ fn words_at<const N: usize>(file: &File, offset: u64) -> [u32; N] {
 }
 
 /// The test plays the renderer, for frames that are simulated on the GPU and on the CPU by turns.
+#[cfg(target_os = "linux")]
 pub fn check_on_the_stand_in() {
     let platform =
         Platform::new(settings(TierPolicy::One).devices([DeviceChoice::Nvidia, DeviceChoice::Cpu]));

@@ -3,6 +3,7 @@
 use cruller::{Context, KernelInfo};
 
 use super::context;
+use crate::support::Programs;
 
 const HELPERS: &str = "
     float get(global float *from) { return from[1]; }
@@ -17,7 +18,7 @@ const HELPERS: &str = "
 
 fn info(context: &Context, parameters: &str, body: &str) -> KernelInfo {
     let source = format!("{HELPERS} kernel void k({parameters}) {{ {body} }}");
-    context.build(source).unwrap().kernel("k").unwrap().info().clone()
+    context.program(source).unwrap().kernel("k").unwrap().info().clone()
 }
 
 fn written(info: &KernelInfo) -> String {

@@ -6,7 +6,7 @@ use cruller::{AsArg, Context, Kernel, fields};
 
 use super::context;
 use super::stored::{as_if_of_another_release, stored};
-use crate::support::{open, settings};
+use crate::support::{Programs, open, settings};
 
 const TYPES: &str = "
     typedef float3 point;
@@ -37,7 +37,7 @@ struct Body {
 struct Vec3(f32, f32, f32);
 
 fn kernel_of(context: &Context, parameter: &str) -> Kernel {
-    context.build(format!("{TYPES} kernel void k({parameter} p) {{}}")).unwrap().kernel("k").unwrap()
+    context.program(format!("{TYPES} kernel void k({parameter} p) {{}}")).unwrap().kernel("k").unwrap()
 }
 
 fn refusal<T: Pod>(context: &Context, kernel: &Kernel) -> Option<String> {
@@ -75,6 +75,7 @@ fn elements_are_refused_only_where_they_cannot_line_up() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_refusal_gives_both_layouts_on_every_device_and_from_binaries() {
     for device in [DeviceChoice::Cpu, DeviceChoice::GenSimulator, DeviceChoice::NvidiaPtx] {
         let context = open(settings(TierPolicy::One).devices([device]));
@@ -106,6 +107,7 @@ fn a_value_s_refusal_tells_of_the_padding() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_spirv_module_tells_its_layouts_too() {
     let context = context();
     let source = format!("{TYPES} kernel void k(global float4 *p, Body b) {{ *p += *p; }}");
@@ -116,6 +118,7 @@ fn a_spirv_module_tells_its_layouts_too() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn the_first_release_s_binaries_know_their_numbers() {
     let context = context();
     let program = context.load(&std::fs::read(stored("fold-0.1.0.bin")).unwrap()).unwrap();

@@ -3,6 +3,7 @@
 use cruller::{AsArg, BASE_ALIGNMENT, ErrorKind, Local};
 
 use super::context;
+use crate::support::Programs;
 
 #[test]
 fn new_buffers_are_zeroed_and_aligned_though_memory_is_reused() {
@@ -52,7 +53,7 @@ fn a_copy_within_a_buffer_is_refused_exactly_when_it_leaves_it_or_overlaps() {
 fn a_wrong_argument_is_named() {
     let (context, other) = (context(), context());
     let kernel =
-        context.build("kernel void k(global float4 *points, uint count) {}").unwrap().kernel("k").unwrap();
+        context.program("kernel void k(global float4 *points, uint count) {}").unwrap().kernel("k").unwrap();
     let (floats, ints) = (context.buffer::<f32>(4).unwrap(), context.buffer::<i32>(4).unwrap());
     let launch = |args: &[&dyn AsArg]| {
         // SAFETY: the kernel does nothing.

@@ -12,13 +12,13 @@ mod programs;
 mod queues;
 pub mod sharing;
 pub mod slices;
-mod stored;
+pub mod stored;
 mod waits;
 
 use cruller::settings::TierPolicy;
 use cruller::{Buffer, Context, Event, Kernel, Queue};
 
-use crate::support::{open, settings};
+use crate::support::{Programs, open, settings};
 
 const FOLD: &str = "kernel void fold(global uint *total, uint link) { *total = *total * 3 + link; }";
 
@@ -34,7 +34,7 @@ struct Fold {
 
 impl Fold {
     fn new(context: &Context) -> Self {
-        Self::of(context, context.build(FOLD).unwrap().kernel("fold").unwrap())
+        Self::of(context, context.program(FOLD).unwrap().kernel("fold").unwrap())
     }
 
     fn of(context: &Context, kernel: Kernel) -> Self {

@@ -13,8 +13,7 @@ use cruller::{
 };
 use fastrand::Rng;
 
-use crate::random::seeds;
-use crate::support::settings;
+use crate::support::{Programs, seeds, settings};
 
 /// The second kernel has a loop, so it is never known to be brief.
 pub const SOURCE: &str = "
@@ -39,7 +38,7 @@ pub fn check(devices: impl Into<Vec<DeviceChoice>>) {
     let platform =
         Platform::new(settings(TierPolicy::Auto).devices(devices).hot_threshold(Duration::ZERO).threads(3));
     let context = Context::new(&platform, platform.devices()).unwrap();
-    let program = context.build(SOURCE).unwrap();
+    let program = context.program(SOURCE).unwrap();
     let kernels = ["mix", "looped"].map(|name| program.kernel(name).unwrap());
     let options = [(false, false), (false, true), (true, false), (true, true)]
         .map(|(out_of_order, profiling)| QueueOptions { out_of_order, profiling });

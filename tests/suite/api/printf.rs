@@ -6,7 +6,7 @@ use cruller::settings::DeviceChoice;
 use cruller::{Context, Program, Settings, WorkSize};
 
 use super::stored::{PRINTS, stored};
-use crate::support::in_own_process;
+use crate::support::{Programs, RUNNING_DEVICES, in_own_process, lines_of};
 
 const STRINGS: &str = r#"
     constant char ROWS[3][8] = {"rock", "water", ""};
@@ -41,7 +41,7 @@ fn run_a_file() {
     let Some(path) = std::env::var_os("KERNEL_FILE") else { return };
     let (context, bytes) = (Context::open(Settings::from_env()).unwrap(), std::fs::read(&path).unwrap());
     let is_source = Path::new(&path).extension().is_some_and(|extension| extension == "cl");
-    let program = if is_source { context.build(bytes) } else { context.load(&bytes) }.unwrap();
+    let program = if is_source { context.program(bytes) } else { context.load(&bytes) }.unwrap();
     println!("<<<");
     run(&context, &program);
     println!(">>>");
@@ -58,7 +58,7 @@ pub fn printed_by(file: &Path, device: DeviceChoice) -> String {
         ];
         let output = in_own_process("api::printf::run_a_file", &variables);
         assert!(output.status.success(), "{file:?}: {}", String::from_utf8_lossy(&output.stderr));
-        let text = String::from_utf8(output.stdout).unwrap();
+        let text = lines_of(output.stdout);
         text.split_once("<<<\n").unwrap().1.split_once(">>>").unwrap().0.to_owned()
     });
     assert_eq!(first, second, "{file:?} on {device:?}");
@@ -70,7 +70,7 @@ fn assert_prints_any_constant_string(device: DeviceChoice) {
     let (source, binary) = (folder.path().join("strings.cl"), folder.path().join("strings.bin"));
     let context = Context::open(Settings::default().devices([device]).cache_size(0)).unwrap();
     std::fs::write(&source, STRINGS).unwrap();
-    std::fs::write(&binary, context.build(STRINGS).unwrap().modules()[0].binary().unwrap()).unwrap();
+    std::fs::write(&binary, context.program(STRINGS).unwrap().modules()[0].binary().unwrap()).unwrap();
     let expected = "rock|stuck|.cl|one|0 even\nwater|lost|cl|fluid.cl|1 odd\n|stuck|l|water|2 even\n\
                     [abcde][b][][ost][(null)]\n";
     for file in [source, binary] {
@@ -88,18 +88,22 @@ fn halves_are_printed() {
             if (get_global_id(0) == 5) printf("%.2v3hf %g\n", v, v.x);
         }"#;
     std::fs::write(&file, source).unwrap();
-    for device in [DeviceChoice::Cpu, DeviceChoice::GenSimulator] {
+    for &device in RUNNING_DEVICES {
         assert_eq!(printed_by(&file, device), "0.25,-65504.00,inf 0.25\n", "{device:?}");
     }
 }
 
 #[test]
 fn any_constant_string_is_printed() {
-    assert_prints_any_constant_string(DeviceChoice::Cpu);
-    assert_prints_any_constant_string(DeviceChoice::GenSimulator);
+    RUNNING_DEVICES.iter().copied().for_each(assert_prints_any_constant_string);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
+fn any_constant_string_compiles_to_ptx() {
     let context =
         Context::open(Settings::default().devices([DeviceChoice::NvidiaPtx]).cache_size(0)).unwrap();
-    assert!(context.build(STRINGS).unwrap().modules()[0].binary().is_ok());
+    assert!(context.program(STRINGS).unwrap().modules()[0].binary().is_ok());
 }
 
 #[test]

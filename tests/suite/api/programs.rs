@@ -6,7 +6,7 @@ use cruller::settings::TierPolicy;
 use cruller::{Context, ErrorKind, Recording, Source};
 
 use super::{FOLD, Fold, context};
-use crate::support::{Trace, open, settings};
+use crate::support::{Programs, Trace, open, settings};
 
 fn cached_in(folder: &Path) -> Context {
     open(settings(TierPolicy::One).cache_dir(folder.join("cache")).cache_size(1 << 30))
@@ -19,6 +19,7 @@ fn assert_folds(context: &Context, program: &cruller::Program) {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn each_state_of_a_header_is_parsed_once() {
     let folder = tempfile::tempdir().unwrap();
     let source = Source::new("#include <name.h>\nkernel void NAME() {}")
@@ -32,6 +33,7 @@ fn each_state_of_a_header_is_parsed_once() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_build_that_asks_the_time_is_parsed_each_time() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("stamp.h"), "#define STAMP __DATE__").unwrap();
@@ -51,7 +53,7 @@ fn a_build_that_asks_the_time_is_parsed_each_time() {
 
 #[test]
 fn a_binary_runs_without_the_compiler() {
-    let binary = context().build(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
+    let binary = context().program(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
     let (context, trace) = (context(), Trace::start());
     assert_folds(&context, &context.load(&binary).unwrap());
     assert_eq!(trace.named("compile").len() + trace.named("link_units").len(), 0);
@@ -63,7 +65,7 @@ fn only_a_recording_is_added_to() {
     let record_onto = |before: &[u8]| {
         std::fs::write(&file, before).unwrap();
         let context = open(settings(TierPolicy::One).record(file.path().to_owned()));
-        assert_folds(&context, &context.build(FOLD).unwrap());
+        assert_folds(&context, &context.program(FOLD).unwrap());
         std::fs::read(&file).unwrap()
     };
     assert_eq!(record_onto(FOLD.as_bytes()), FOLD.as_bytes());
@@ -76,7 +78,7 @@ fn only_a_recording_is_added_to() {
 #[test]
 fn damage_to_a_binary_or_a_recording_is_an_error() {
     let (context, mut random) = (context(), fastrand::Rng::with_seed(9));
-    let binary = context.build(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
+    let binary = context.program(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
     let recording = include_bytes!("../../stored/wave-0.1.0.recording");
     let mut flipped = |bytes: &[u8]| {
         let mut bytes = bytes.to_vec();
@@ -98,6 +100,7 @@ fn damage_to_a_binary_or_a_recording_is_an_error() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_background_build_gives_its_error_and_stops_counting() {
     let context = context();
     let builds = [FOLD, "kernel void broken() { oops; }"].map(|source| context.build_in_background(source));

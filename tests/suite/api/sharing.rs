@@ -6,7 +6,7 @@ use std::time::Duration;
 use cruller::settings::TierPolicy;
 use cruller::{Arg, Context, Program, SharedMemory, Source, Tier};
 
-use crate::support::{open, settings, wait_for_promotions};
+use crate::support::{Programs, open, settings, wait_for_promotions};
 
 const ITEMS: usize = 256;
 
@@ -35,7 +35,7 @@ kernel void add(int term) { totals[get_global_id(0)] += term; }
 kernel void tell(global int *out) { out[get_global_id(0)] = totals[get_global_id(0)]; }";
 
 fn build(context: &Context, source: &str) -> Program {
-    context.build(Source::new(source).options("-cl-std=CL3.0")).unwrap()
+    context.program(Source::new(source).options("-cl-std=CL3.0")).unwrap()
 }
 
 /// Only for as long as no kernel uses the memory.

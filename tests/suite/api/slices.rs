@@ -3,20 +3,20 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use cruller::settings::{DeviceChoice, TierPolicy};
+use cruller::settings::TierPolicy;
 use cruller::{Context, ErrorKind, Kernel};
 
 use super::context;
 use super::model;
-use crate::support::{open, settings};
+use crate::support::{Programs, RUNNING_DEVICES, open, settings};
 
 fn kernel(context: &Context, source: &str) -> Kernel {
-    context.build(source).unwrap().kernel("k").unwrap()
+    context.program(source).unwrap().kernel("k").unwrap()
 }
 
 /// Uses only the kernel that the stand-in for NVIDIA's driver knows.
 pub fn check_scopes(context: &Context) {
-    let (queue, mix) = (context.queue(), context.build(model::SOURCE).unwrap().kernel("mix").unwrap());
+    let (queue, mix) = (context.queue(), context.program(model::SOURCE).unwrap().kernel("mix").unwrap());
     let terms = Vec::from_iter(0..70_000u32);
     for (start, len) in [(0, 0), (1, 1), (3, 1001), (32, 69_000)] {
         for way_out in ["return", "forget", "error", "panic"] {
@@ -105,9 +105,7 @@ pub fn check_maps(context: &Context) {
 
 #[test]
 fn slices_get_their_results_however_a_scope_ends() {
-    for (device, tier) in
-        [(DeviceChoice::Cpu, TierPolicy::Two), (DeviceChoice::GenSimulator, TierPolicy::One)]
-    {
+    for (&device, tier) in RUNNING_DEVICES.iter().zip([TierPolicy::Two, TierPolicy::One]) {
         check_scopes(&open(settings(tier).devices([device])));
     }
 }
@@ -115,7 +113,7 @@ fn slices_get_their_results_however_a_scope_ends() {
 #[test]
 fn vectors_may_start_at_any_byte() {
     for tier in [TierPolicy::One, TierPolicy::Two] {
-        for device in [DeviceChoice::Cpu, DeviceChoice::GenSimulator] {
+        for &device in RUNNING_DEVICES {
             check_unaligned_vectors(&open(settings(tier).devices([device])));
         }
     }

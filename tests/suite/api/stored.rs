@@ -32,6 +32,7 @@ pub(super) fn as_if_of_another_release(binary: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn binaries_are_built_anew_and_compute_what_their_sources_do() {
     let context = context();
     let program = context.load(&read("fold-0.1.0.bin")).unwrap();
@@ -56,6 +57,7 @@ fn binaries_are_built_anew_and_compute_what_their_sources_do() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn binaries_print_what_their_sources_do() {
     assert_eq!(printed_by(&stored("prints-cpu-0.1.0.bin"), DeviceChoice::Cpu), PRINTS);
     assert_eq!(printed_by(&stored("prints-gen-0.1.0.bin"), DeviceChoice::GenSimulator), PRINTS);
@@ -64,6 +66,7 @@ fn binaries_print_what_their_sources_do() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_binary_that_prints_opens_in_the_next_release_too() {
     let (context, file) = (context(), tempfile::NamedTempFile::new().unwrap());
     for program in [context.build(read("prints.cl")), context.load(&read("prints-cpu-0.1.0.bin"))] {
@@ -74,6 +77,7 @@ fn a_binary_that_prints_opens_in_the_next_release_too() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn recordings_warm() {
     for name in ["wave-0.1.0.recording", "mixed-0.1.0.recording"] {
         let context = open(settings(TierPolicy::Auto));

@@ -4,7 +4,7 @@ use cruller::settings::TierPolicy;
 use cruller::{Context, Kernel, WorkSize};
 
 use super::context;
-use crate::support::{open, settings};
+use crate::support::{Programs, open, settings};
 
 const UNITS: usize = 4;
 
@@ -34,7 +34,7 @@ fn groups_meet_after_a_brief_launch_and_on_two_queues_at_once() {
     for tier in [TierPolicy::One, TierPolicy::Two] {
         for is_first in ["get_local_id(0) == 0", "get_global_id(0) % 8 == 0"] {
             let context = open(settings(tier).threads(UNITS));
-            let kernel = context.build(MEET.replace("IS_FIRST", is_first)).unwrap().kernel("meet").unwrap();
+            let kernel = context.program(MEET.replace("IS_FIRST", is_first)).unwrap().kernel("meet").unwrap();
             meet_after_brief_launches(&context, &kernel);
             std::thread::scope(|scope| {
                 scope.spawn(|| meet_after_brief_launches(&context, &kernel));
@@ -59,6 +59,6 @@ fn only_a_repeated_atomic_or_volatile_read_of_global_memory_counts_as_a_wait() {
         let source = format!(
             "int peek(volatile global int *p) {{ return *p; }} kernel void k(global int *p) {{ {body} }}"
         );
-        assert_eq!(context.build(source).unwrap().kernels()[0].may_wait, may_wait, "{body}");
+        assert_eq!(context.program(source).unwrap().kernels()[0].may_wait, may_wait, "{body}");
     }
 }

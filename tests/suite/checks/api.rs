@@ -4,7 +4,9 @@ use cruller::settings::{ByteSize, DeviceChoice, TierPolicy};
 use cruller::{Arg, AsArg, Cause, Context, ErrorKind, Program, Result, Settings, Source, Tier};
 
 use super::both_tiers;
-use crate::support::{in_own_process, open, settings, wait_for_promotions};
+use crate::support::{
+    Programs, RUNNING_DEVICES, in_own_process, lines_of, open, settings, wait_for_promotions,
+};
 
 const POKE: &str = "kernel void poke(global int *out, int at) {\n    out[at] = 7;\n}";
 
@@ -35,7 +37,7 @@ fn is_caught(context: &Context, program: &Program) -> bool {
 }
 
 pub fn assert_memory_has_its_own_bounds(context: &Context) {
-    let (program, whole) = (context.build(POKE).unwrap(), context.buffer::<i32>(96).unwrap());
+    let (program, whole) = (context.program(POKE).unwrap(), context.buffer::<i32>(96).unwrap());
     let middle = whole.part(32..64).unwrap();
     for at in [-1, 32] {
         assert_eq!(cause(poke(context, &program, &middle, at)), write_outside(4 * i64::from(at), 128));
@@ -51,7 +53,7 @@ pub fn assert_memory_has_its_own_bounds(context: &Context) {
 }
 
 pub fn assert_a_replay_ends_at_its_fault(context: &Context) {
-    let (kernel, queue) = (context.build(POKE).unwrap().kernel("poke").unwrap(), context.queue());
+    let (kernel, queue) = (context.program(POKE).unwrap().kernel("poke").unwrap(), context.queue());
     let (long, short) = (context.buffer::<i32>(8).unwrap(), context.buffer::<i32>(2).unwrap());
     let mut frame = queue.command_buffer();
     // SAFETY: the kernel is checked.
@@ -81,7 +83,7 @@ fn a_replay_ends_at_its_fault() {
 #[test]
 fn the_host_s_own_memory_has_no_bounds() {
     let (context, mut words) = (checked(), [0i32; 4]);
-    poke(&context, &context.build(POKE).unwrap(), &Arg::pointer(words.as_mut_ptr().wrapping_add(2)), -1)
+    poke(&context, &context.program(POKE).unwrap(), &Arg::pointer(words.as_mut_ptr().wrapping_add(2)), -1)
         .unwrap();
     assert_eq!(words, [0, 7, 0, 0]);
 }
@@ -89,7 +91,7 @@ fn the_host_s_own_memory_has_no_bounds() {
 #[test]
 fn the_error_has_every_field_and_names_the_header() {
     let context = checked();
-    let program = context.build(Source::new("#include \"poke.h\"").header("poke.h", POKE)).unwrap();
+    let program = context.program(Source::new("#include \"poke.h\"").header("poke.h", POKE)).unwrap();
     let error = poke(&context, &program, &context.buffer::<i32>(3).unwrap(), 3).unwrap_err();
     let (fault, location) = error.fault().map(|fault| (fault, fault.location.as_ref().unwrap())).unwrap();
     assert_eq!((error.kind(), fault.kernel.as_str(), fault.work_item), (ErrorKind::Fault, "poke", [0; 3]));
@@ -98,6 +100,7 @@ fn the_error_has_every_field_and_names_the_header() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_report_gives_the_source_s_name() {
     let context = checked();
     for name in ["poke.cl", "shaders/poke.cl", "/game/shaders/poke.cl"] {
@@ -111,10 +114,10 @@ fn a_report_gives_the_source_s_name() {
 fn a_prepared_launch_is_checked_against_its_present_arguments() {
     let context = checked();
     let (long, short) = (context.buffer::<i32>(8).unwrap(), context.buffer::<i32>(2).unwrap());
-    let kernel = context.build(POKE).unwrap().kernel("poke").unwrap();
+    let kernel = context.program(POKE).unwrap().kernel("poke").unwrap();
     let mut prepared = context.prepare_launch(&kernel, 1, &[&long, &5]).unwrap();
     wait_for_promotions(&context);
-    assert_eq!(prepared.tier(), Tier::Two);
+    assert_eq!(prepared.tier() == Tier::Two, cruller::HAS_COMPILER);
     for (buffer, expected) in [(&long, None), (&short, Some(write_outside(20, 8))), (&long, None)] {
         prepared.set_arg(0, buffer).unwrap();
         // SAFETY: the kernel is checked.
@@ -128,19 +131,24 @@ fn a_prepared_launch_is_checked_against_its_present_arguments() {
 fn print_and_fail() {
     let source =
         POKE.replace("out[at] = 7;", r#"printf("before %d\n", at); out[at] = 7; printf("after\n");"#);
-    for context in [DeviceChoice::Cpu, DeviceChoice::GenSimulator].map(both_tiers).iter().flatten() {
-        poke(context, &context.build(source.as_str()).unwrap(), &Arg::null(), 3).unwrap_err();
+    for context in RUNNING_DEVICES.iter().copied().flat_map(both_tiers) {
+        poke(&context, &context.program(source.as_str()).unwrap(), &Arg::null(), 3).unwrap_err();
     }
 }
 
 #[test]
 fn what_was_printed_is_kept_and_the_report_goes_to_stderr() {
     let output = in_own_process("checks::api::print_and_fail", &[]);
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert_eq!((stdout.matches("before 3\n").count(), stdout.matches("after").count()), (4, 0), "{stdout}");
+    let [stdout, stderr] = [output.stdout, output.stderr].map(lines_of);
+    let launches = 2 * RUNNING_DEVICES.len();
+    assert_eq!(
+        (stdout.matches("before 3\n").count(), stdout.matches("after").count()),
+        (launches, 0),
+        "{stdout}"
+    );
     assert_eq!(
         stderr.matches("cruller: program.cl:2: kernel poke, work-item (0, 0, 0): ").count(),
-        4,
+        launches,
         "{stderr}"
     );
 }
@@ -161,11 +169,12 @@ fn checked_and_unchecked_code_share_no_cache_entry() {
             .cache_dir(Some(folder.path().join("cache")))
             .cache_size(ByteSize(1 << 24));
         let context = open(cached.check(is_checked));
-        assert_eq!(is_caught(&context, &context.build(POKE).unwrap()), is_checked);
+        assert_eq!(is_caught(&context, &context.program(POKE).unwrap()), is_checked);
     }
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_binary_is_checked_if_the_context_that_loads_it_is() {
     let contexts = [open(settings(TierPolicy::One)), checked()];
     let source = POKE.replace("out[at]", "assert(at < 40); out[at]");
@@ -181,6 +190,7 @@ fn a_binary_is_checked_if_the_context_that_loads_it_is() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn linked_objects_are_checked() {
     let context = checked();
     let device = &context.devices()[0];
@@ -200,7 +210,7 @@ fn an_assertion_is_not_evaluated_without_checks_or_with_ndebug() {
     for (context, options) in [(open(settings(TierPolicy::One)), "-Werror"), (checked(), "-Werror -DNDEBUG")]
     {
         let (program, out) =
-            (context.build(Source::new(source).options(options)).unwrap(), context.buffer(1).unwrap());
+            (context.program(Source::new(source).options(options)).unwrap(), context.buffer(1).unwrap());
         poke(&context, &program, &out, 5).unwrap();
         assert_eq!(context.queue().read::<i32>(&out).unwrap(), [0]);
     }
@@ -217,7 +227,7 @@ fn a_source_keeps_its_own_assert() {
     ] {
         let source = format!("{own}\nkernel void poke(global int *out, int at) {{ {body} }}");
         let (program, out) =
-            (context.build(Source::new(source).options("-Werror")).unwrap(), context.buffer(1).unwrap());
+            (context.program(Source::new(source).options("-Werror")).unwrap(), context.buffer(1).unwrap());
         poke(&context, &program, &out, 0).unwrap();
         assert_eq!(context.queue().read::<i32>(&out).unwrap(), [3], "{own}");
     }

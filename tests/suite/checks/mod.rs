@@ -6,7 +6,7 @@ use cruller::Context;
 use cruller::settings::{DeviceChoice, TierPolicy};
 
 use crate::kernels::expected;
-use crate::support::{Case, Prepared, Trace, open, settings};
+use crate::support::{Case, Prepared, Programs, RUNNING_DEVICES, Trace, open, settings};
 
 pub fn both_tiers(device: DeviceChoice) -> [Context; 2] {
     [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier).devices([device]).check(true)))
@@ -29,7 +29,7 @@ pub fn assert_faults_are_reported(context: &Context, options: &str) {
             .zip(1..)
             .filter_map(|(text, line)| Some((line, text.split_once("// fails: ")?.1)));
         let program =
-            context.build(Case::with_options(&(file.source.clone() + &crate::calls::ballast()))).unwrap();
+            context.program(Case::with_options(&(file.source.clone() + &crate::calls::ballast()))).unwrap();
         let reports: Vec<_> = reports.collect();
         assert_eq!(reports.len(), program.kernels().len(), "{}", file.name);
         for (line, report) in reports {
@@ -73,20 +73,20 @@ fn code_for_a_debugger_is_checked_alike() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn faults_are_reported_on_gen() {
     both_tiers(DeviceChoice::GenSimulator).iter().for_each(|context| assert_faults_are_reported(context, ""));
 }
 
 #[test]
 fn right_kernels_give_their_stated_results() {
-    [DeviceChoice::Cpu, DeviceChoice::GenSimulator]
-        .map(both_tiers)
-        .iter()
-        .flatten()
-        .for_each(|context| assert_right_kernels_pass(context, ""));
+    for context in RUNNING_DEVICES.iter().copied().flat_map(both_tiers) {
+        assert_right_kernels_pass(&context, "");
+    }
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn benchmark_kernels_stay_vectorised_and_write_the_same_bits() {
     let ([_, checked], unchecked) = (both_tiers(DeviceChoice::Cpu), open(settings(TierPolicy::One)));
     for case in Case::all_in("benches/kernels") {

@@ -1,20 +1,22 @@
 //! What Clang accepts beyond OpenCL C either runs on every device, or is a build error that names the cause.
 
+#[cfg(target_os = "linux")]
 mod claims;
 
 use cruller::Context;
 use cruller::settings::{DeviceChoice, TierPolicy};
 
 use crate::kernels::expected;
-use crate::support::{Case, open, settings};
+use crate::support::{Case, Programs, RUNNING_DEVICES, open, settings};
 
+#[cfg(target_os = "linux")]
 pub use self::claims::cases as uses_of_claimed_builtins;
 
 pub const FOLDER: &str = "tests/language";
 
 /// Every tier of the devices that run on any machine.
 fn everywhere() -> impl Iterator<Item = Context> {
-    [DeviceChoice::Cpu, DeviceChoice::GenSimulator].into_iter().flat_map(|device| {
+    RUNNING_DEVICES.iter().flat_map(|&device| {
         [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier).devices([device])))
     })
 }
@@ -75,7 +77,7 @@ fn halves_are_passed_by_value() {
         kernel void k(global float *out, char a, half b, half c, half4 d) { *out = a + b * c + d.w; }";
     for context in everywhere() {
         let (kernel, out) =
-            (context.build(source).unwrap().kernel("k").unwrap(), context.buffer::<f32>(1).unwrap());
+            (context.program(source).unwrap().kernel("k").unwrap(), context.buffer::<f32>(1).unwrap());
         let queue = context.queue();
         let (two, three, quarter) = (0x4000u16, 0x4200u16, 0x3400u16);
         // SAFETY: the one work-item writes the one float.
@@ -100,6 +102,7 @@ fn extensions_of_c_give_the_stated_results() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn what_no_device_can_run_is_a_build_error() {
     for device in [DeviceChoice::Cpu, DeviceChoice::GenSimulator, DeviceChoice::NvidiaPtx] {
         let context = open(settings(TierPolicy::One).devices([device]));

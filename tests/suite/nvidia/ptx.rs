@@ -68,7 +68,7 @@ const MISASSEMBLED: &str =
 #[test]
 fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
     let random =
-        crate::random::seeds(20).map(crate::random::case).chain((0..4).map(crate::random::arithmetic::case));
+        crate::support::seeds(20).map(crate::random::case).chain((0..4).map(crate::random::arithmetic::case));
     let files = ["tests/kernels", "benches/kernels", language::FOLDER].into_iter().flat_map(Case::all_in);
     for case in files.chain(random).chain([language::wide_conversions()]) {
         crate::random::keep(&case.name, case.source.as_bytes());

@@ -27,7 +27,7 @@ use std::collections::BTreeMap;
 use self::kernel::Subject;
 use self::kinds::{FIRST_CALLING_SEED, FIRST_FLUSHING_SEED};
 pub use self::rivals::Rivals;
-use crate::support::{Case, keep_file};
+use crate::support::{Case, keep_file, seeds};
 
 /// The kernel of a seed and its first launch, for tests that only compile it.
 pub fn case(seed: u64) -> Case {
@@ -37,14 +37,6 @@ pub fn case(seed: u64) -> Case {
 
 pub fn keep(name: &str, source: &[u8]) {
     keep_file(&format!("{name}.cl"), source);
-}
-
-/// The first `count`, or those of `SEEDS`.
-pub fn seeds(count: u64) -> std::ops::Range<u64> {
-    std::env::var("SEEDS").map_or(0..count, |seeds| {
-        let (first, end) = seeds.split_once("..").unwrap();
-        first.parse().unwrap()..end.parse().unwrap()
-    })
 }
 
 /// Compares `count` kernels on `rivals` with the CPU's tier 1. It goes on past failures, and lists them at the end.

@@ -6,8 +6,7 @@ use fastrand::Rng;
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use super::{clang, try_clang};
-use crate::random::seeds;
-use crate::support::{Case, open, settings};
+use crate::support::{Case, open, seeds, settings};
 
 const OP_CAPABILITY: u32 = 17;
 const OP_MEMORY_MODEL: u32 = 14;

@@ -8,6 +8,8 @@ use cruller::{
     WorkSize,
 };
 
+use super::Programs;
+
 #[derive(Clone, Debug)]
 pub enum Parameter {
     Buffer {
@@ -101,7 +103,7 @@ impl Case {
 
     pub fn build(&self, context: &Context) -> Prepared {
         let program = context
-            .build(Self::with_options(&self.source))
+            .program(Self::with_options(&self.source))
             .unwrap_or_else(|error| panic!("{}: {error}", self.name));
         Prepared::new(context, &program, &self.name)
     }

@@ -1,8 +1,11 @@
 //! What the tests share.
 
+#[cfg(target_os = "linux")]
 mod back_end;
 mod case;
+#[cfg(target_os = "linux")]
 mod guarded;
+mod programs;
 mod trace;
 
 use std::ffi::OsStr;
@@ -13,8 +16,14 @@ use cruller::settings::{ByteSize, DeviceChoice, TierPolicy};
 use cruller::{Context, Settings};
 
 pub use self::case::{Case, Parameter, Prepared, data};
+#[cfg(target_os = "linux")]
 pub use self::guarded::{Edge, guarded_buffer};
+pub use self::programs::Programs;
 pub use self::trace::Trace;
+
+/// The devices that run kernels on any machine of this system.
+pub const RUNNING_DEVICES: &[DeviceChoice] =
+    if cfg!(windows) { &[DeviceChoice::Cpu] } else { &[DeviceChoice::Cpu, DeviceChoice::GenSimulator] };
 
 /// The defaults, on the CPU alone, with every pass verified, no disk cache, and whatever the environment says.
 /// `CRULLER_TEST_COMPILER` names another compiler than the tests' own file.
@@ -36,6 +45,14 @@ pub fn wait_for_promotions(context: &Context) {
     while context.platform().pending_promotions() > 0 {
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
+}
+
+/// The first `count`, or those of `SEEDS`.
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
+    std::env::var("SEEDS").map_or(0..count, |seeds| {
+        let (first, end) = seeds.split_once("..").unwrap();
+        first.parse().unwrap()..end.parse().unwrap()
+    })
 }
 
 /// Runs one `#[ignore]`d test of this binary in a process of its own.
@@ -72,4 +89,10 @@ pub fn keep_file(name: &str, contents: &[u8]) {
     if let Some(folder) = std::env::var_os("KEEP") {
         std::fs::write(Path::new(&folder).join(name), contents).unwrap();
     }
+}
+
+/// What a process has printed. On Windows, the C library ends each of a kernel's lines in CR LF.
+pub fn lines_of(printed: Vec<u8>) -> String {
+    let text = String::from_utf8(printed).unwrap();
+    if cfg!(windows) { text.replace("\r\n", "\n") } else { text }
 }

@@ -191,7 +191,9 @@ impl Recorder {
 fn with_lock(file: &File, work: impl FnOnce(&File) -> std::io::Result<()>) -> std::io::Result<()> {
     file.lock()?;
     let outcome = work(file);
-    file.unlock().and(outcome)
+    // Wine reports an error even though it has unlocked the file.
+    file.unlock().ok();
+    outcome
 }
 
 /// The kernels and launches of a run, as `cruller record` or `OCL_RECORD` noted them.
