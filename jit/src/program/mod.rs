@@ -161,6 +161,8 @@ fn finish(parsed: Parsed<'_>, mode: BuildMode) -> Result<Executable, CompileErro
     let (mut describer, variables) = (describe::Describer::default(), variables::Variables::of(module));
     let mut needs = needs;
     if let Some(initialiser) = variables.add_initialiser(module) {
+        // The first graph remembers functions that have been erased since, and the new one may lie where one of them did.
+        let mut calls = calls::CallGraph::new(device);
         needs.push((initialiser, calls.needs_of_kernel(initialiser).map_err(CompileError::in_source)?));
     }
     let mut kernels: Vec<_> =
