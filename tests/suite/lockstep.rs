@@ -6,7 +6,7 @@ use cruller::settings::{CpuLevel, Threads, TierPolicy};
 use cruller::{Context, ErrorKind, ItemOrder, Program, Settings, Source};
 
 use crate::kernels::cpu_levels;
-use crate::support::{Case, open, settings};
+use crate::support::{Case, Programs, open, settings};
 
 /// Every port must arrive at this too. It changes only with a builtin's bits, which needs a line in the changelog.
 const SWARM_HASH: u32 = 0x26a3_1804;
@@ -54,7 +54,7 @@ fn simulate(context: &Context, program: &Program) -> u32 {
 
 fn hash_with(settings: Settings) -> u32 {
     let context = open(settings);
-    simulate(&context, &context.build(swarm()).unwrap())
+    simulate(&context, &context.program(swarm()).unwrap())
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn a_prepared_launch_that_keeps_its_order_is_one_part() {
     let context = open(lockstep(TierPolicy::One));
     let source = "kernel void append(global uint *list) { list[1 + atomic_inc(list)] = get_global_id(0); }";
     let (kernel, list) =
-        (context.build(source).unwrap().kernel("append").unwrap(), context.buffer::<u32>(4097).unwrap());
+        (context.program(source).unwrap().kernel("append").unwrap(), context.buffer::<u32>(4097).unwrap());
     let prepared = context.prepare_launch(&kernel, 4096, &[&list]).unwrap();
     assert_eq!(prepared.parts(), 1);
     // SAFETY: the list has a place for each work-item, and no queue uses it.
@@ -170,6 +170,7 @@ fn a_prepared_launch_that_keeps_its_order_is_one_part() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_binary_is_compiled_anew_or_refused_unless_it_agrees_with_the_setting() {
     let binary = |settings| open(settings).build(swarm()).unwrap().modules()[0].binary().unwrap().to_vec();
     let [with, without] = [true, false].map(|is_set| binary(settings(TierPolicy::One).lockstep(is_set)));

@@ -62,6 +62,13 @@ __declspec(dllexport) void launch_and_check(float time)
     REQUIRE(fabsf(first - 0.75f * sinf(time)) < 1e-5f);
 }
 
+__declspec(dllexport) void write_to_null(void)
+{
+    REQUIRE(clSetKernelArg(wave, 0, sizeof heights, NULL) == CL_SUCCESS);
+    launch(0);
+    clFinish(queue);
+}
+
 BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *is_exiting)
 {
     (void)self;
@@ -139,6 +146,24 @@ static void fiber_on_several_threads(void)
     REQUIRE(finished == 3);
 }
 
+static LONG WINAPI report_crash(EXCEPTION_POINTERS *crash)
+{
+    DWORD64 base;
+    REQUIRE(crash->ExceptionRecord->ExceptionCode == EXCEPTION_ACCESS_VIOLATION);
+    /* Without an entry, Windows takes whatever lies in the kernel's frame for return addresses, and may never get here. */
+    REQUIRE(RtlLookupFunctionEntry(crash->ContextRecord->Rip, &base, NULL));
+    fputs("the crash is reported\n", stderr);
+    fflush(stderr);
+    return EXCEPTION_EXECUTE_HANDLER;
+}
+
+static void crash(void)
+{
+    SetUnhandledExceptionFilter(report_crash);
+    void (*write_to_null)(void) = (void *)GetProcAddress(plugin, "write_to_null");
+    write_to_null();
+}
+
 /* These are the steps by which a loader takes a vendor in. */
 static void as_an_icd(void)
 {
@@ -171,6 +196,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {
         CASE(dll_main), CASE(exit_while_busy), CASE(free_while_busy), CASE(fiber_on_several_threads), CASE(as_an_icd),
+        CASE(crash),
     };
 
     REQUIRE(argc == 3 && (plugin = LoadLibraryA("plugin.dll")));

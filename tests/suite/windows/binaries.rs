@@ -9,8 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use cruller::settings::CpuLevel;
 use cruller::{Settings, Source};
 use parking_lot::Mutex;
+
+use crate::kernels::cpu_levels;
 
 /// These change no binary, or name what only this system has.
 const SETTINGS_OF_THE_RUN: [&str; 8] = [
@@ -36,6 +39,10 @@ struct Parts {
 pub fn made_on_linux(source: &Source, settings: &Settings) -> Vec<u8> {
     let Parts { text, options, headers } =
         postcard::from_bytes(&postcard::to_stdvec(source).unwrap()).unwrap();
+    // Linux takes `native` to be the lowest level of another system.
+    let own_level = || *cpu_levels().last().unwrap();
+    let level = if settings.cpu_level == CpuLevel::Native { own_level() } else { settings.cpu_level };
+    let settings = &settings.clone().cpu_level(level);
     let rows = Settings::TABLE.iter().filter(|row| !SETTINGS_OF_THE_RUN.contains(&row.variable));
     let changed = rows.filter(|row| row.value(settings) != row.default);
     let profile: String = changed.map(|row| format!("{}={}\n", row.variable, row.value(settings))).collect();

@@ -178,6 +178,10 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(
+        not(all(target_arch = "x86_64", target_os = "linux")),
+        ignore = "that code is for x86_64-linux"
+    )]
     fn the_first_release_s_cpu_code_runs_only_where_there_is_no_compiler() {
         let (binary, _): (Binary, _) =
             FORMAT.open(include_bytes!("../../../../tests/stored/prints-cpu-0.1.0.bin")).unwrap();

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use cruller_abi::cpu::{CALL_STACK_SYMBOL, ENTRY_SYMBOL, Geometry};
 use cruller_host::calls::{Entry, routine};
 use cruller_host::debugger::Registration;
-use cruller_host::executable::make_executable;
-use memmap2::{Mmap, MmapMut};
+use cruller_host::executable::{self, make_executable};
+use memmap2::Mmap;
 use object::read::elf::{ElfFile64, ElfSection64, ElfSymbol64};
 use object::{
     LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags,
@@ -74,7 +74,7 @@ impl<'a> Placement<'a> {
     }
 
     fn map(&self) -> Result<Mmap, Failure> {
-        let mut memory = MmapMut::map_anon(self.size)?;
+        let mut memory = executable::allocate(self.size)?;
         for (symbol, stub) in self.imports.iter().zip(memory.chunks_mut(STUB_SIZE)) {
             let name = symbol.name()?;
             let address = routine(name).ok_or_else(|| format!("it calls '{name}'"))?;
@@ -162,7 +162,9 @@ impl Image {
         if is_profiled && let Err(error) = symbols.show_to_perf(&memory, name) {
             tracing::warn!(%error, "the files for perf cannot be written");
         }
-        Ok(Self { symbols: Registration::new(symbols.bytes), entry, call_stack, memory: Arc::new(memory) })
+        // SAFETY: the image drops the registration before the memory.
+        let symbols = unsafe { Registration::new(symbols.bytes, &memory) };
+        Ok(Self { symbols, entry, call_stack, memory: Arc::new(memory) })
     }
 
     /// Valid while this image lives.

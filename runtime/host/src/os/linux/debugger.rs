@@ -86,7 +86,10 @@ unsafe impl Sync for Registration {}
 
 impl Registration {
     /// `file` is a 64-bit ELF executable whose addresses are those of the code in memory.
-    pub fn new(file: Vec<u8>) -> Self {
+    ///
+    /// # Safety
+    /// The code must be a whole [allocation](super::executable::allocate), and outlive the result.
+    pub unsafe fn new(file: Vec<u8>, _code: &[u8]) -> Self {
         let mut anchor = ANCHOR.lock();
         // SAFETY: the lock is held, and the anchor is never freed.
         unsafe {

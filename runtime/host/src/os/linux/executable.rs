@@ -13,6 +13,11 @@ use memmap2::{Mmap, MmapMut};
 
 const RUNNABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
 
+/// Writable memory whose first `size` bytes are for code.
+pub fn allocate(size: usize) -> io::Result<MmapMut> {
+    MmapMut::map_anon(size)
+}
+
 /// The same bytes at the same address, no longer writable.
 pub fn make_executable(code: MmapMut) -> io::Result<Mmap> {
     let code = code.make_read_only()?;

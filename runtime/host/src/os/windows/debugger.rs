@@ -1,17 +1,26 @@
-//! Windows's debuggers read no ELF, so they are told nothing of generated code.
+//! Tells Windows about generated code. Its debuggers read no ELF, so it learns only where the code lies.
 
-/// A symbol file.
-pub struct Registration(Vec<u8>);
+use super::faults::Table;
+
+/// Code that Windows knows of until this is dropped.
+pub struct Registration {
+    file: Vec<u8>,
+    _table: Table,
+}
 
 impl Registration {
-    /// Only keeps `file`.
-    pub fn new(file: Vec<u8>) -> Self {
-        Self(file)
+    /// `file` describes `code`, and is only kept.
+    ///
+    /// # Safety
+    /// `code` must be a whole [allocation](super::executable::allocate), and outlive the result.
+    pub unsafe fn new(file: Vec<u8>, code: &[u8]) -> Self {
+        // SAFETY: the caller's promise.
+        Self { file, _table: unsafe { Table::add(code) } }
     }
 
     /// The bytes that it was made from.
     pub fn file(&self) -> &[u8] {
-        &self.0
+        &self.file
     }
 }
 

@@ -7,6 +7,15 @@ use memmap2::{Mmap, MmapMut};
 use windows_sys::Win32::System::Diagnostics::Debug::FlushInstructionCache;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
+use super::faults;
+
+/// Writable memory whose first `size` bytes are for code.
+pub fn allocate(size: usize) -> io::Result<MmapMut> {
+    let mut memory = MmapMut::map_anon(faults::size_with_table(size))?;
+    faults::write_table(&mut memory);
+    Ok(memory)
+}
+
 /// The same bytes at the same address, no longer writable. Control Flow Guard lets such pages be called.
 pub fn make_executable(code: MmapMut) -> io::Result<Mmap> {
     let code = code.make_exec()?;

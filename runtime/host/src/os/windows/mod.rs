@@ -5,6 +5,7 @@ pub mod clock;
 pub mod debugger;
 pub mod descriptor;
 pub mod executable;
+mod faults;
 pub mod file;
 pub mod memory;
 pub mod output;
