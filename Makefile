@@ -86,3 +86,4 @@ $(LINTERS):
 include runtime/install.mk
 include tests/conformance/conformance.mk
 include tests/ports/windows.mk
+include tests/ports/aarch64.mk

@@ -120,11 +120,18 @@ fn tier_two_gives_the_stated_results_at_every_level_and_width() {
 #[cfg_attr(windows, ignore = "needs the compiler")]
 fn benchmark_kernels_write_the_same_bits_in_each_tier_and_across_a_promotion() {
     for case in Case::all_in("benches/kernels") {
-        let scalar = case.run(&open(settings(TierPolicy::One)));
+        let first = open(settings(TierPolicy::One));
+        let scalar = case.run(&first);
+        // Its own short vectors fill registers of 16 bytes, so it forms no packs there.
+        let forms_packs = case.name != "motion_search" || first.devices()[0].info().vector_bytes > 16;
+        let assert_promoted = |trace: &Trace| match forms_packs {
+            true => trace.assert_vectorised_at_o2(&case.name),
+            false => assert_eq!(trace.values("compiled", "rung").last().unwrap(), "O2 vectorised"),
+        };
 
         let trace = Trace::start();
         assert!(case.run(&open(settings(TierPolicy::Two))) == scalar, "{} differs in tier 2", case.name);
-        trace.assert_vectorised_at_o2(&case.name);
+        assert_promoted(&trace);
 
         // Launches follow each other until the swap has come, wherever it falls.
         let (trace, prepared) =
@@ -134,7 +141,7 @@ fn benchmark_kernels_write_the_same_bits_in_each_tier_and_across_a_promotion() {
             assert!(trace.named("rung failed").is_empty(), "{}", case.name);
         }
         assert_eq!(trace.values("run", "tier")[0], "1");
-        trace.assert_vectorised_at_o2(&case.name);
+        assert_promoted(&trace);
     }
 }
 

@@ -32,6 +32,8 @@ mod mutated;
 #[cfg(target_os = "linux")]
 mod nvidia;
 #[cfg(target_os = "linux")]
+mod processors;
+#[cfg(target_os = "linux")]
 mod random;
 #[cfg(target_os = "linux")]
 mod reload;

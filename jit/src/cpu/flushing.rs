@@ -69,17 +69,7 @@ pub fn round_before_flushing(function: Function<'_>) {
 }
 
 fn may_round_up_to_normal(result: Value<'_>) -> bool {
-    let is_at_least = |index, least: f64| {
-        let constant = result.operand(index);
-        let is_large = |element: Option<Value<'_>>| {
-            element.and_then(Value::as_float).is_some_and(|each| each.abs() >= least)
-        };
-        constant.is_constant()
-            && match constant.ty().lanes() {
-                Some(lanes) => (0..lanes).all(|lane| is_large(constant.constant_element(lane))),
-                None => is_large(Some(constant)),
-            }
-    };
+    let is_at_least = |index, least: f64| result.operand(index).is_floats_that(|each| each.abs() >= least);
     // No processor flushes halves.
     let is_flushed = result.ty().scalar().is_float() && result.ty().bits() >= 32;
     is_flushed

@@ -3,6 +3,7 @@
 //! Tier 1 wraps the scalar kernel in loops over a tile's work-items. Tier 2 first rewrites the kernel to
 //! run a pack of work-items side by side, and then wraps that in the very same way.
 
+mod comparisons;
 mod distances;
 mod flushing;
 mod layout;
@@ -141,7 +142,6 @@ fn compile_with(
     if !target.isa.has_fma() {
         pass!(runner, "expand_fused_multiply_adds", runner.for_each(expand_fused_multiply_adds));
     }
-    avoid_faults(&runner, target)?;
     let architecture = target.system.architecture();
     if architecture == Architecture::Aarch64 {
         pass!(runner, "order_volatile_accesses", runner.for_each(order_volatile_accesses));
@@ -149,6 +149,7 @@ fn compile_with(
             pass!(runner, "round_before_flushing", runner.for_each(flushing::round_before_flushing));
         }
     }
+    avoid_faults(&runner, target)?;
     if flushes {
         pass!(runner, "switch_modes", flushing::wrap(root_function(module), architecture));
     }
@@ -205,6 +206,9 @@ fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> 
     if target.isa == Isa::Avx512 {
         pass!(runner, "fence_masked_loads", runner.for_each(workarounds::fence_masked_loads));
         pass!(runner, "fence_masked_stores", runner.for_each(workarounds::fence_masked_stores));
+    }
+    if target.isa.has_neon() {
+        pass!(runner, "keep_comparisons", runner.for_each(comparisons::keep_apart_from_extrema));
     }
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     Ok(())

@@ -22,6 +22,16 @@ impl<'c> Value<'c> {
         has_elements.then(|| Self::nullable(llvm!(core::LLVMGetAggregateElement(self.0, index))))?
     }
 
+    /// Whether this is a constant float, or a vector of them, and each passes `test`.
+    pub fn is_floats_that(self, test: impl Fn(f64) -> bool) -> bool {
+        let passes = |element: Option<Self>| element.and_then(Self::as_float).is_some_and(&test);
+        self.is_constant()
+            && match self.ty().lanes() {
+                Some(lanes) => (0..lanes).all(|lane| passes(self.constant_element(lane))),
+                None => passes(Some(self)),
+            }
+    }
+
     /// A constant whose bits are all zero.
     pub fn is_null(self) -> bool {
         llvm!(core::LLVMIsNull(self.0)) != 0

@@ -64,7 +64,7 @@ impl<T: Kind> Object<T> {
 
     pub fn release(self: &Arc<Self>) -> Result<()> {
         let counted =
-            self.references.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_sub(1));
+            self.references.fetch_update(Ordering::Release, Ordering::Relaxed, |count| count.checked_sub(1));
         counted.map_err(|_| invalid::<T>("has been released more often than retained"))?;
         // SAFETY: `retained` leaked a strong count for the reference that has just been taken away.
         unsafe { Arc::decrement_strong_count(Arc::as_ptr(self)) };
@@ -72,8 +72,10 @@ impl<T: Kind> Object<T> {
     }
 
     /// The answer to a `CL_*_REFERENCE_COUNT` query. An object that only others keep alive counts as held once.
+    ///
+    /// Whoever finds itself the last holder also sees all that the others did before they let go.
     pub fn references(&self) -> u32 {
-        self.references.load(Ordering::Relaxed).max(1)
+        self.references.load(Ordering::Acquire).max(1)
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use cruller::settings::DeviceChoice;
+use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller::{Context, Program, Settings, WorkSize};
 
 use super::stored::{PRINTS, stored};
-use crate::support::{Programs, RUNNING_DEVICES, in_own_process, lines_of};
+use crate::support::{Programs, RUNNING_DEVICES, in_own_process, lines_of, open, settings};
 
 const STRINGS: &str = r#"
     constant char ROWS[3][8] = {"rock", "water", ""};
@@ -68,7 +68,7 @@ pub fn printed_by(file: &Path, device: DeviceChoice) -> String {
 fn assert_prints_any_constant_string(device: DeviceChoice) {
     let folder = tempfile::tempdir().unwrap();
     let (source, binary) = (folder.path().join("strings.cl"), folder.path().join("strings.bin"));
-    let context = Context::open(Settings::default().devices([device]).cache_size(0)).unwrap();
+    let context = open(settings(TierPolicy::Auto).devices([device]));
     std::fs::write(&source, STRINGS).unwrap();
     std::fs::write(&binary, context.program(STRINGS).unwrap().modules()[0].binary().unwrap()).unwrap();
     let expected = "rock|stuck|.cl|one|0 even\nwater|lost|cl|fluid.cl|1 odd\n|stuck|l|water|2 even\n\

@@ -50,7 +50,7 @@ const FUNCTIONS: &[Function] = &[
     ("frexp(x, &exponent)", "frexpl(x, &exponent)", 0.0),
     ("(frexp(x, &exponent), TO_REAL(exponent))", "exponent_of(x)", 0.0),
     ("hypot(x, y)", "hypotl(x, y)", 4.0),
-    ("TO_REAL(ilogb(x))", "isnan(x) ? INT_MAX : ilogbl(x)", 0.5),
+    ("TO_REAL(ilogb(x))", "isnan(x) ? INT_MAX : x == 0 ? INT_MIN : ilogbl(x)", 0.5),
     ("ldexp(x, n)", "ldexpl(x, n)", 0.5),
     ("log(x)", "logl(x)", 3.0),
     ("log2(x)", "log2l(x)", 3.0),

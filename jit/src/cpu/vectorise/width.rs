@@ -42,6 +42,8 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
     };
     let arrays = kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca);
     let private_bytes: u64 = arrays.map(|array| kernel.layout().size(array.held_type())).sum();
+    // For rows of any length. One NEON vector would leave most of the registers and pipes idle.
+    let for_any_row = if request.isa.has_neon() { 2 * native } else { native };
     let is_too_wide = |lanes: u32| {
         let leaves_lanes_idle = |row: u64| match lanes > native {
             true => {
@@ -50,7 +52,7 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
             }
             false => row <= u64::from(lanes / 2),
         };
-        request.row.map_or(lanes > native, leaves_lanes_idle)
+        request.row.map_or(lanes > for_any_row, leaves_lanes_idle)
             || lanes > request.most_lanes
             || private_bytes * u64::from(lanes) > MAX_PRIVATE_BYTES
     };

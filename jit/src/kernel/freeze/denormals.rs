@@ -100,14 +100,5 @@ fn is_inert_constant(operation: Value<'_>, index: usize) -> bool {
 
 /// Whether `value` is a constant, and each element passes `test` as a single. A double too small for that does not.
 fn holds_for_constant(value: Value<'_>, test: impl Fn(f32) -> bool) -> bool {
-    let passes = |element: Option<Value<'_>>| {
-        element
-            .and_then(Value::as_float)
-            .is_some_and(|wide| (wide == 0.0 || wide as f32 != 0.0) && test(wide as f32))
-    };
-    value.is_constant()
-        && match value.ty().lanes() {
-            Some(lanes) => (0..lanes).all(|lane| passes(value.constant_element(lane))),
-            None => passes(Some(value)),
-        }
+    value.is_floats_that(|wide| (wide == 0.0 || wide as f32 != 0.0) && test(wide as f32))
 }

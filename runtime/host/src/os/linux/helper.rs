@@ -102,7 +102,11 @@ impl Helper {
             .stdin(stream()?)
             .stderr(stream()?)
             .stdout(library.map_or_else(stream, |file| Ok(file.into()))?);
-        spawn_orphan(&mut command).map(|process| Started { address, process })
+        let process = match spawn_orphan(&mut command) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => spawn_child(&mut command),
+            spawned => spawned,
+        };
+        process.map(|process| Started { address, process })
     }
 }
 
@@ -149,6 +153,15 @@ fn spawn_orphan(command: &mut Command) -> io::Result<u32> {
         0 => Ok(job.1),
         code => Err(io::Error::from_raw_os_error(code)),
     })
+}
+
+/// For an emulator such as QEMU, which refuses the go-between. The host then has a child, which a thread of ours awaits.
+fn spawn_child(command: &mut Command) -> io::Result<u32> {
+    const WAITER_STACK_SIZE: usize = 64 << 10;
+    let mut child = command.spawn()?;
+    let process = child.id();
+    crate::thread::spawn("cruller-wait", WAITER_STACK_SIZE, move || _ = child.wait())?;
+    Ok(process)
 }
 
 /// Ends a helper at once.
