@@ -223,8 +223,8 @@ fn run_folder(name: &str) {
 }
 
 #[test]
-fn freeze() {
-    run_folder("freeze");
+fn semantics() {
+    run_folder("semantics");
 }
 
 #[test]

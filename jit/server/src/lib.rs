@@ -35,14 +35,14 @@ pub fn label() -> &'static str {
 /// The number puts it before every constructor of the host's.
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
-static ON_LOAD: extern "C" fn(c_int, Strings, Strings) = serve_if_asked;
+static ON_LOAD: extern "C" fn(c_int, CStringArray, CStringArray) = serve_if_asked;
 
-type Strings = *mut *mut c_char;
+type CStringArray = *mut *mut c_char;
 
 /// glibc gives each constructor the arguments of `main`.
-extern "C" fn serve_if_asked(_count: c_int, _arguments: Strings, variables: Strings) {
+extern "C" fn serve_if_asked(_count: c_int, _arguments: CStringArray, variables: CStringArray) {
     unsafe extern "C" {
-        static mut environ: Strings;
+        static mut environ: CStringArray;
     }
     // SAFETY: it is null only where the C library is run as the program, and then no other thread exists yet. Its own
     // constructor, which would set this, comes after ours.

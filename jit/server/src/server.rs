@@ -21,10 +21,10 @@ const TICK: Duration = Duration::from_millis(250);
 struct Server {
     listener: Listener,
     host: u32,
-    state: Mutex<State>,
+    state: Mutex<ServerState>,
 }
 
-struct State {
+struct ServerState {
     /// Threads that wait for a connection. They are kept, as their stacks and heaps are then warm.
     listening: usize,
     /// Each with the moment at which the runtime was first seen to have hung up.
@@ -36,7 +36,7 @@ pub fn serve(listener: Listener, host: u32) -> ! {
     last_words::prepare_process();
     // SAFETY: no memory is involved.
     unsafe { libc::mallopt(libc::M_TOP_PAD, HEAP_STEP) };
-    let state = State { listening: 0, connections: Vec::new(), last_used: Instant::now() };
+    let state = ServerState { listening: 0, connections: Vec::new(), last_used: Instant::now() };
     let server: &Server = Box::leak(Box::new(Server { listener, host, state: Mutex::new(state) }));
     let (host, watchdog) = (Watched::new(host), Watchdog::new());
     let has_threads = server.add_thread(&mut server.state.lock());
@@ -49,7 +49,7 @@ pub fn serve(listener: Listener, host: u32) -> ! {
 }
 
 impl Server {
-    fn add_thread(&'static self, state: &mut State) -> bool {
+    fn add_thread(&'static self, state: &mut ServerState) -> bool {
         let has_started = connection::compile_thread().spawn(|| self.listen()).is_ok();
         state.listening += usize::from(has_started);
         has_started
@@ -84,7 +84,7 @@ impl Server {
     }
 }
 
-impl State {
+impl ServerState {
     fn is_of_use(&mut self) -> bool {
         let is_stuck = |(stream, since): &mut (Arc<Stream>, Option<Instant>)| {
             helper::has_hung_up(stream) && since.get_or_insert_with(Instant::now).elapsed() > TIME_TO_GIVE_UP

@@ -8,12 +8,12 @@ use super::machine::Machine;
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
 use crate::kernel::{
-    bytes_that_show, checks, crosses_lanes, drop_needless_clearing, fold_and_unroll, forget_volatile_copies,
-    local_variables, pin_meetings, sink_nan_tests, size, specialise, split_indices, waiting_loops,
+    checks, crosses_lanes, drop_needless_clearing, fold_and_unroll, forget_volatile_copies, local_variables,
+    pin_meetings, readable_bytes, sink_nan_tests, size, specialise, split_indices, waiting_loops,
 };
 use crate::passes::{Runner, pass};
 
-const MOST_VECTORISED: size::Bounds = size::Bounds { operations: 200_000, blocks: 8192 };
+const MOST_VECTORISED: size::SizeLimit = size::SizeLimit { operations: 200_000, blocks: 8192 };
 /// A pack of more lanes than this may be faster at half its width.
 const FEWEST_LANES: u32 = 8;
 /// Rows often lie a power of two apart. They then share one set of the cache, which has at least this many ways.
@@ -86,7 +86,7 @@ pub fn form<'c>(
     pass!(runner, "drop_needless_clearing", runner.for_each(drop_needless_clearing));
     pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
     let variables = local_variables(module);
-    let cleared = variables.iter().copied().zip(bytes_that_show(kernel, &variables)).collect();
+    let cleared = variables.iter().copied().zip(readable_bytes(kernel, &variables)).collect();
     let blocks = size::most_blocks(module);
     let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
 

@@ -38,7 +38,7 @@ pub fn keep_in_their_loops(module: &Module<'_>) {
         let Some(flow) = Flow::of(function) else { continue };
         let mut positions: FxHashMap<_, usize> = function.blocks().zip(0..).collect();
         for header in flow.loops.iter().rev().map(|each| flow.blocks[each.blocks.start]) {
-            let Some(Body { looping, leaving }) = Body::at(header, &positions) else { continue };
+            let Some(SourceLoop { looping, leaving }) = SourceLoop::at(header, &positions) else { continue };
             if leaving.iter().any(asks) {
                 end_trips_in_one_latch(&[looping, leaving].concat());
                 // For the loops further out, the new blocks lie within this one.
@@ -67,14 +67,14 @@ fn functions_that_ask<'c>(module: &Module<'c>) -> FxHashSet<Function<'c>> {
 }
 
 /// A loop as the source has it.
-struct Body<'c> {
+struct SourceLoop<'c> {
     /// The natural loop, header first.
     looping: Vec<Block<'c>>,
     /// The blocks among those that only lead out.
     leaving: Vec<Block<'c>>,
 }
 
-impl<'c> Body<'c> {
+impl<'c> SourceLoop<'c> {
     /// `None` if a `goto` leads into it from the side.
     fn at(header: Block<'c>, positions: &FxHashMap<Block<'c>, usize>) -> Option<Self> {
         let flow = Flow::of(header.function())?;

@@ -4,9 +4,9 @@ use cruller_abi::Version;
 use cruller_stdlib::Dialect;
 
 /// (prefix, stems, suffixes). Not every combination exists, but only names that Clang knows are asked about.
-type Family = (&'static str, &'static str, &'static [&'static str]);
+type NamePattern = (&'static str, &'static str, &'static [&'static str]);
 
-const EVERYWHERE: &[Family] = &[
+const EVERYWHERE: &[NamePattern] = &[
     ("", "printf", &[""]),
     (
         "__builtin_",
@@ -49,14 +49,14 @@ const SYNCS: &str = "synchronize swap lock_release lock_test_and_set bool_compar
     fetch_and_umax fetch_and_umin fetch_and_xor \
     add_and_fetch and_and_fetch nand_and_fetch or_and_fetch sub_and_fetch xor_and_fetch";
 
-const WITH_INT64_ATOMICS: &[Family] = &[("__sync_", SYNCS, &["_8"])];
+const WITH_INT64_ATOMICS: &[NamePattern] = &[("__sync_", SYNCS, &["_8"])];
 
 /// They take types such as `atomic_int`, which came with OpenCL C 2.0.
-const WITH_ATOMIC_TYPES: &[Family] =
+const WITH_ATOMIC_TYPES: &[NamePattern] =
     &[("__c11_atomic_", ATOMICS, &[""]), ("__opencl_atomic_", ATOMICS, &[""])];
 
 pub(super) fn is_offered(name: &str, dialect: Dialect) -> bool {
-    let is_of = |&(prefix, stems, suffixes): &Family| {
+    let is_of = |&(prefix, stems, suffixes): &NamePattern| {
         let mut bare = suffixes.iter().filter_map(|suffix| name.strip_prefix(prefix)?.strip_suffix(suffix));
         bare.any(|bare| stems.split(' ').any(|stem| stem == bare))
     };

@@ -26,14 +26,14 @@ pub(crate) use self::assert::ON_FAILURE as ON_FAILED_ASSERTION;
 pub(crate) use self::builtins::absent_feature;
 pub(crate) use self::debug_info::{debugging_of, is_for_a_debugger};
 use self::files::Files;
-use self::shim::{Job, Limits, Outcome};
+use self::shim::{ClangJob, ParseLimits, ParseOutcome};
 use crate::Client;
 use crate::ir::ModuleExt;
 
 /// For the source, and for each file that it includes.
 const MAX_SOURCE_BYTES: usize = 64 << 20;
 const WITHOUT_HALVES: [&CStr; 2] = [c"-cl-ext=-cl_khr_fp16", c"-Ucl_khr_fp16"];
-const LIMITS: Limits = Limits {
+const LIMITS: ParseLimits = ParseLimits {
     // A quarter of a compiler thread's stack: Clang's later walks over a tree take more than its parse.
     stack_bytes: 64 << 20,
     tokens: 16_000_000,
@@ -78,7 +78,7 @@ pub(crate) fn parse<'c>(
             "the source is over the limit of {MAX_SOURCE_BYTES} bytes"
         )));
     }
-    let mut job = Job {
+    let mut job = ClangJob {
         dialect,
         arguments: &arguments(dialect, source)?,
         source_name: source.options.source_name(),
@@ -93,7 +93,7 @@ pub(crate) fn parse<'c>(
             return Err(error);
         }
         let definitions = [job.definitions, assert::definition(&source.options).as_bytes()].concat();
-        run_with_either_halves(context, &mut Job { definitions: &definitions, ..job }, source, client)
+        run_with_either_halves(context, &mut ClangJob { definitions: &definitions, ..job }, source, client)
     })?;
     debug_info::mark(&parsed.module, source);
     relax_square_roots(&parsed.module, source.device, &source.options);
@@ -103,7 +103,7 @@ pub(crate) fn parse<'c>(
 
 fn run_with_either_halves<'c>(
     context: &'c Context,
-    job: &mut Job,
+    job: &mut ClangJob,
     source: &Source,
     client: &dyn Client,
 ) -> Result<Parsed<'c>, CompileError> {
@@ -112,7 +112,8 @@ fn run_with_either_halves<'c>(
             return Err(error);
         }
         let arguments = [job.arguments, &WITHOUT_HALVES.map(CString::from)].concat();
-        run(context, &mut Job { arguments: &arguments, pch: None, ..*job }, source, client).or(Err(error))
+        run(context, &mut ClangJob { arguments: &arguments, pch: None, ..*job }, source, client)
+            .or(Err(error))
     })
 }
 
@@ -150,19 +151,24 @@ pub(crate) fn relax_square_roots(module: &Module<'_>, device: DeviceKind, option
 /// Leaves `job.pch` set only if it was used.
 fn run<'c>(
     context: &'c Context,
-    job: &mut Job,
+    job: &mut ClangJob,
     source: &Source,
     client: &dyn Client,
 ) -> Result<Parsed<'c>, CompileError> {
     let mut files = Files::new(source);
     match shim::parse(context, job, &mut files) {
         // Some of Clang's builtins check their arguments too little.
-        (Outcome::Parsed(module), _) if let Err(reason) = module.verify() => Err(CompileError::in_source(
-            format_args!("Clang made invalid code of the source: {}", reason.to_string_lossy()),
-        )),
-        (Outcome::Parsed(module), log) => Ok(Parsed { module, log, dependencies: files.into_dependencies() }),
-        (Outcome::Failed, log) => Err(CompileError::Invalid(files.refusals() + &absences(&log) + &log)),
-        (Outcome::PchRefused, reason) => {
+        (ParseOutcome::Parsed(module), _) if let Err(reason) = module.verify() => {
+            Err(CompileError::in_source(format_args!(
+                "Clang made invalid code of the source: {}",
+                reason.to_string_lossy()
+            )))
+        }
+        (ParseOutcome::Parsed(module), log) => {
+            Ok(Parsed { module, log, dependencies: files.into_dependencies() })
+        }
+        (ParseOutcome::Failed, log) => Err(CompileError::Invalid(files.refusals() + &absences(&log) + &log)),
+        (ParseOutcome::PchRefused, reason) => {
             client.note(Note::Remark(format!("Clang refused the PCH, so the header is parsed: {reason}")));
             client.note(Note::UsesPch(false));
             job.pch = None;

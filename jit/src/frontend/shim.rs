@@ -16,7 +16,7 @@ use super::builtins;
 use super::files::Files;
 
 /// One run of Clang.
-pub(super) struct Job<'a> {
+pub(super) struct ClangJob<'a> {
     pub dialect: Dialect,
     /// For `clang -cc1`.
     pub arguments: &'a [CString],
@@ -25,13 +25,13 @@ pub(super) struct Job<'a> {
     pub pch: Option<&'a [u8]>,
     /// Directives that go between the prelude and the source.
     pub definitions: &'a [u8],
-    pub limits: Limits,
+    pub limits: ParseLimits,
 }
 
 /// What a source may take before it is refused.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Limits {
+pub(super) struct ParseLimits {
     pub stack_bytes: u64,
     /// Counting those that only the preprocessor sees.
     pub tokens: u64,
@@ -49,25 +49,29 @@ pub(super) struct Limits {
     pub log_bytes: u64,
 }
 
-pub(super) enum Outcome<'c> {
+pub(super) enum ParseOutcome<'c> {
     Parsed(Module<'c>),
     Failed,
     PchRefused,
 }
 
 /// Returns the build log too.
-pub(super) fn parse<'c>(context: &'c Context, job: &Job, files: &mut Files) -> (Outcome<'c>, String) {
-    let arguments: Vec<_> = job.arguments.iter().map(|argument| Bytes::new(argument.as_bytes())).collect();
+pub(super) fn parse<'c>(
+    context: &'c Context,
+    job: &ClangJob,
+    files: &mut Files,
+) -> (ParseOutcome<'c>, String) {
+    let arguments: Vec<_> = job.arguments.iter().map(|argument| RawBytes::new(argument.as_bytes())).collect();
     let mut host = Host { dialect: job.dialect, files, last_read: Cow::default(), log: String::new() };
-    let request = Request {
+    let request = RawRequest {
         arguments: arguments.as_ptr(),
         argument_count: arguments.len(),
-        source_name: Bytes::new(job.source_name),
-        source: Bytes::new(job.source),
-        prelude_path: Bytes::new(PRELUDE_PATH.as_bytes()),
-        prelude: Bytes::new(PRELUDE.bytes()),
-        pch: Bytes::new(job.pch.unwrap_or_default()),
-        definitions: Bytes::new(job.definitions),
+        source_name: RawBytes::new(job.source_name),
+        source: RawBytes::new(job.source),
+        prelude_path: RawBytes::new(PRELUDE_PATH.as_bytes()),
+        prelude: RawBytes::new(PRELUDE.bytes()),
+        pch: RawBytes::new(job.pch.unwrap_or_default()),
+        definitions: RawBytes::new(job.definitions),
         limits: job.limits,
         host: (&raw mut host).cast(),
         read_file,
@@ -78,11 +82,11 @@ pub(super) fn parse<'c>(context: &'c Context, job: &Job, files: &mut Files) -> (
     let raw = unsafe { cruller_parse(context.raw(), &request) };
     let outcome = if !raw.module.is_null() {
         // SAFETY: the shim made this module in `context`, and gave it up.
-        Outcome::Parsed(unsafe { Module::new(raw.module) })
+        ParseOutcome::Parsed(unsafe { Module::new(raw.module) })
     } else if raw.pch_refused {
-        Outcome::PchRefused
+        ParseOutcome::PchRefused
     } else {
-        Outcome::Failed
+        ParseOutcome::Failed
     };
     (outcome, host.log)
 }
@@ -95,65 +99,65 @@ struct Host<'h, 'a> {
     log: String,
 }
 
-extern "C" fn read_file<'f>(host: &'f mut Host, path: Bytes, file: &mut HostFile<'f>) -> bool {
+extern "C" fn read_file<'f>(host: &'f mut Host, path: RawBytes, file: &mut HostFile<'f>) -> bool {
     let Some((contents, hash)) = host.files.read(Path::new(OsStr::from_bytes(path.get()))) else {
         return false;
     };
     host.last_read = contents;
     // Files with the same bytes are one file to `#pragma once`, so a build depends on contents alone.
     let identity = u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]);
-    *file = HostFile { contents: Bytes::new(&host.last_read), identity };
+    *file = HostFile { contents: RawBytes::new(&host.last_read), identity };
     true
 }
 
-extern "C" fn is_offered(host: &Host, builtin: Bytes) -> bool {
+extern "C" fn is_offered(host: &Host, builtin: RawBytes) -> bool {
     str::from_utf8(builtin.get()).is_ok_and(|name| builtins::is_offered(name, host.dialect))
 }
 
-extern "C" fn write_log(host: &mut Host, text: Bytes) {
+extern "C" fn write_log(host: &mut Host, text: RawBytes) {
     host.log = String::from_utf8_lossy(text.get()).into_owned();
 }
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Bytes<'a> {
+struct RawBytes<'a> {
     data: *const u8,
     size: usize,
     borrow: PhantomData<&'a [u8]>,
 }
 
-impl<'a> Bytes<'a> {
+impl<'a> RawBytes<'a> {
     fn new(bytes: &'a [u8]) -> Self {
         Self { data: bytes.as_ptr(), size: bytes.len(), borrow: PhantomData }
     }
 
     fn get(self) -> &'a [u8] {
-        // SAFETY: both sides make a `Bytes` only from a live slice or `std::string`, so never from null.
+        // SAFETY: both sides make a `RawBytes` only from a live slice or `std::string`, so never from null.
         unsafe { slice::from_raw_parts(self.data, self.size) }
     }
 }
 
 #[repr(C)]
 struct HostFile<'a> {
-    contents: Bytes<'a>,
+    contents: RawBytes<'a>,
     identity: u64,
 }
 
 #[repr(C)]
-struct Request<'a> {
-    arguments: *const Bytes<'a>,
+struct RawRequest<'a> {
+    arguments: *const RawBytes<'a>,
     argument_count: usize,
-    source_name: Bytes<'a>,
-    source: Bytes<'a>,
-    prelude_path: Bytes<'a>,
-    prelude: Bytes<'a>,
-    pch: Bytes<'a>,
-    definitions: Bytes<'a>,
-    limits: Limits,
+    source_name: RawBytes<'a>,
+    source: RawBytes<'a>,
+    prelude_path: RawBytes<'a>,
+    prelude: RawBytes<'a>,
+    pch: RawBytes<'a>,
+    definitions: RawBytes<'a>,
+    limits: ParseLimits,
     host: *mut std::ffi::c_void,
-    read_file: for<'f> extern "C" fn(&'f mut Host, Bytes, &mut HostFile<'f>) -> bool,
-    is_offered: extern "C" fn(&Host, Bytes) -> bool,
-    write_log: extern "C" fn(&mut Host, Bytes),
+    read_file: for<'f> extern "C" fn(&'f mut Host, RawBytes, &mut HostFile<'f>) -> bool,
+    is_offered: extern "C" fn(&Host, RawBytes) -> bool,
+    write_log: extern "C" fn(&mut Host, RawBytes),
 }
 
 #[repr(C)]
@@ -163,5 +167,5 @@ struct RawOutcome {
 }
 
 unsafe extern "C" {
-    fn cruller_parse(context: LLVMContextRef, request: &Request) -> RawOutcome;
+    fn cruller_parse(context: LLVMContextRef, request: &RawRequest) -> RawOutcome;
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cruller_abi::{BuildOptions, Dependency, DeviceKind, Source, borrow};
 
-use super::shim::{Job, Limits};
+use super::shim::{ClangJob, ParseLimits};
 use super::{LIMITS, arguments, dialect, parse, run};
 use crate::Session;
 use crate::filetests::{Probe, on_compiler_stack};
@@ -16,18 +16,18 @@ const KERNEL: &str = "kernel void k(global float4 *p, sampler_t s, read_only ima
 }";
 
 #[derive(Debug, PartialEq)]
-struct Built {
+struct ParsedText {
     ir: String,
     log: String,
     dependencies: Vec<Dependency>,
 }
 
-fn build_source(source: &Source) -> Result<Built, String> {
+fn build_source(source: &Source) -> Result<ParsedText, String> {
     on_compiler_stack(|| {
         let session = Session::new();
         let parsed =
             parse(session.context(), source, &Probe::default()).map_err(|error| error.to_string())?;
-        Ok(Built { ir: parsed.module.to_string(), log: parsed.log, dependencies: parsed.dependencies })
+        Ok(ParsedText { ir: parsed.module.to_string(), log: parsed.log, dependencies: parsed.dependencies })
     })
 }
 
@@ -35,13 +35,13 @@ fn source<'a>(text: &'a [u8], options: &'a BuildOptions) -> Source<'a> {
     Source { options: Cow::Borrowed(options), ..Source::plain(text, DeviceKind::Cpu) }
 }
 
-fn build(text: impl AsRef<[u8]>, options: &str) -> Result<Built, String> {
+fn build(text: impl AsRef<[u8]>, options: &str) -> Result<ParsedText, String> {
     build_source(&source(text.as_ref(), &BuildOptions::parse(options.as_bytes()).unwrap()))
 }
 
 /// Runs Clang on a source with this PCH and these limits, and says whether the PCH was used.
-fn run_job(source: &Source, pch: Option<&[u8]>, limits: Limits) -> Result<bool, String> {
-    let mut job = Job {
+fn run_job(source: &Source, pch: Option<&[u8]>, limits: ParseLimits) -> Result<bool, String> {
+    let mut job = ClangJob {
         dialect: dialect(source).unwrap(),
         arguments: &arguments(dialect(source).unwrap(), source).unwrap(),
         source_name: b"job.cl",
@@ -259,7 +259,7 @@ fn sources_that_would_kill_the_host_are_refused() {
     assert_eq!(build(pragmas, "").unwrap().log, "");
 
     let (endless, options) = (doubling(";", 40) + "M40", BuildOptions::default());
-    let limits = Limits { seconds: 0, tokens: u64::MAX, ..LIMITS };
+    let limits = ParseLimits { seconds: 0, tokens: u64::MAX, ..LIMITS };
     let log = run_job(&source(endless.as_bytes(), &options), None, limits).unwrap_err();
     assert!(log.contains("too many seconds"), "{log}");
 }

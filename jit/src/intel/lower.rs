@@ -8,13 +8,13 @@ use cruller_gen::ir::{self, Address, Condition, Int, Signedness};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ir::{Builder, Flow, Function, Layout, Op, Type, TypeKind, Value, space};
+use crate::ir::{Builder, DataLayout, Flow, Function, Op, Type, TypeKind, Value, space};
 
 pub(super) type Scalars = SmallVec<[Int; 1]>;
 
 pub(super) struct Lowering<'c, 'f> {
     pub kernel: Function<'c>,
-    pub layout: Layout<'c>,
+    pub layout: DataLayout<'c>,
     pub facts: &'f Specialisation,
     /// Only ever given constants, which it folds.
     pub folder: Builder<'c>,

@@ -49,7 +49,7 @@ impl<'c> Address<'c> {
         position: impl Fn(Value<'c>) -> Option<usize>,
         splits: &dyn Fn(Value<'c>) -> bool,
     ) -> (Self, i64) {
-        let mut sum = Sum { splits, terms: Vec::new(), constant: 0 };
+        let mut sum = TermCollector { splits, terms: Vec::new(), constant: 0 };
         while pointer.op() == Op::Gep {
             let (constant, scaled) = pointer.block().function().layout().gep_offsets(pointer);
             sum.constant = sum.constant.wrapping_add(constant);
@@ -68,13 +68,13 @@ impl<'c> Address<'c> {
     }
 }
 
-struct Sum<'a, 'c> {
+struct TermCollector<'a, 'c> {
     splits: &'a dyn Fn(Value<'c>) -> bool,
     terms: Vec<Term<'c>>,
     constant: i64,
 }
 
-impl<'c> Sum<'_, 'c> {
+impl<'c> TermCollector<'_, 'c> {
     /// An extension moves inside an operation that cannot overflow. That leaves terms such as an id.
     fn add(&mut self, term: Term<'c>, depth: u32) {
         let Term { value, signed, scale } = term;

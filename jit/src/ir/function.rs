@@ -8,7 +8,7 @@ use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMCallConv, core, target};
 use rustc_hash::FxHashMap;
 
 use super::value::borrowed;
-use super::{Block, Layout, Op, Type, TypeKind, Value, shim};
+use super::{Block, DataLayout, Op, Type, TypeKind, Value, shim};
 
 /// Clang puts each kernel's body in a function of this name, which the kernel calls.
 const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
@@ -88,8 +88,8 @@ impl<'c> Function<'c> {
         str::from_utf8(llvm!(borrowed(start, size))).ok()?.strip_prefix("llvm.")
     }
 
-    pub fn layout(self) -> Layout<'c> {
-        Layout(llvm!(target::LLVMGetModuleDataLayout(self.module())), PhantomData)
+    pub fn layout(self) -> DataLayout<'c> {
+        DataLayout(llvm!(target::LLVMGetModuleDataLayout(self.module())), PhantomData)
     }
 
     /// Finds or declares a function in this one's module.

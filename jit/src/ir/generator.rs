@@ -7,7 +7,7 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::targets::{FileType, TargetMachine};
 
-use super::shim::{self, Filter, Runs};
+use super::shim::{self, PassFilter, Runs};
 
 pub struct Generator(NonNull<c_void>);
 
@@ -20,7 +20,7 @@ impl Generator {
         let raw = llvm!(shim::cruller_generator_new(
             machine.as_mut_ptr(),
             kind == FileType::Assembly,
-            Filter::new(&runs)
+            PassFilter::new(&runs)
         ));
         NonNull::new(raw).map(Self).ok_or_else(|| "the target cannot emit this".into())
     }

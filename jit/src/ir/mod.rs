@@ -60,7 +60,7 @@ pub use instruction::{FloatTest, IntTest, Op};
 pub use module::NEVER_OPTIMISED_WITH;
 pub use module::{Linker, ModuleExt, Session};
 pub use startup::{on_fatal_error, register_aarch64};
-pub use types::{Layout, Type, TypeKind};
+pub use types::{DataLayout, Type, TypeKind};
 pub use value::Value;
 
 /// The address spaces of the front end's triple. A CPU treats them all as one.

@@ -10,7 +10,7 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::targets::{FileType, TargetMachine};
 
-use super::shim::{self, Filter, Runs};
+use super::shim::{self, PassFilter, Runs};
 use super::{Function, Generator, Type, Value};
 
 /// LLVM's standard pipelines turn its vectorisers on, whatever they are told. Ours has mostly done their work,
@@ -199,7 +199,7 @@ impl<'c> ModuleExt<'c> for Module<'c> {
             passes.as_ptr(),
             passes.len(),
             machine,
-            Filter::new(&runs)
+            PassFilter::new(&runs)
         ));
         if failure.is_null() {
             return Ok(());

@@ -16,12 +16,12 @@ pub type Runs<'a> = &'a dyn Fn(&str) -> bool;
 
 /// A [`Runs`] that C++ can call.
 #[repr(C)]
-pub struct Filter<'a> {
+pub struct PassFilter<'a> {
     closure: &'a Runs<'a>,
     call: extern "C" fn(&Runs<'_>, *const c_char, usize) -> bool,
 }
 
-impl<'a> Filter<'a> {
+impl<'a> PassFilter<'a> {
     pub fn new(closure: &'a Runs<'a>) -> Self {
         extern "C" fn call(runs: &Runs<'_>, name: *const c_char, size: usize) -> bool {
             // SAFETY: the shim passes a pass's name, which outlives this call.
@@ -38,7 +38,7 @@ unsafe extern "C" {
         pipeline: *const u8,
         size: usize,
         machine: LLVMTargetMachineRef,
-        filter: Filter<'_>,
+        filter: PassFilter<'_>,
     ) -> LLVMErrorRef;
     pub fn cruller_linker_new(destination: LLVMModuleRef) -> *mut c_void;
     pub fn cruller_linker_free(linker: *mut c_void);
@@ -52,7 +52,7 @@ unsafe extern "C" {
     pub fn cruller_generator_new(
         machine: LLVMTargetMachineRef,
         assembly: bool,
-        filter: Filter<'_>,
+        filter: PassFilter<'_>,
     ) -> *mut c_void;
     pub fn cruller_generator_run(generator: *mut c_void, module: LLVMModuleRef) -> LLVMMemoryBufferRef;
     pub fn cruller_generator_free(generator: *mut c_void);

@@ -215,9 +215,9 @@ impl std::fmt::Debug for Type<'_> {
 
 /// A module's data layout.
 #[derive(Clone, Copy)]
-pub struct Layout<'c>(pub(super) target::LLVMTargetDataRef, pub(super) PhantomData<&'c ()>);
+pub struct DataLayout<'c>(pub(super) target::LLVMTargetDataRef, pub(super) PhantomData<&'c ()>);
 
-impl<'c> Layout<'c> {
+impl<'c> DataLayout<'c> {
     /// The distance between array elements.
     pub fn size(self, ty: Type<'c>) -> u64 {
         llvm!(target::LLVMABISizeOfType(self.0, ty.sized()))

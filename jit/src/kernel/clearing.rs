@@ -19,9 +19,9 @@ pub fn drop_needless_clearing(kernel: Function<'_>) {
         |call: &Value<'_>| call.intrinsic() == Some("memset") && call.operand(0).op() == Op::Alloca;
     let clearings: Vec<_> = kernel.entry().instructions().filter(is_clearing).collect();
     let Some(flow) = (!clearings.is_empty()).then(|| Flow::of(kernel)).flatten() else { return };
-    let loops = Loops { trips: flow.trip_counts(), flow };
+    let loops = CountedLoops { trips: flow.trip_counts(), flow };
     let arrays: Vec<_> = clearings.iter().map(|clearing| clearing.operand(0)).collect();
-    for (clearing, shown) in clearings.into_iter().zip(bytes_that_show(kernel, &arrays)) {
+    for (clearing, shown) in clearings.into_iter().zip(readable_bytes(kernel, &arrays)) {
         let length = clearing.operand(2);
         if length.as_int().is_some_and(|length| length > shown as i64) {
             clearing.set_operand(2, length.ty().int(shown as i64));
@@ -34,7 +34,7 @@ pub fn drop_needless_clearing(kernel: Function<'_>) {
 
 /// For each private array or local variable, how far from its start the kernel may read. Kernels often declare room for
 /// the most that they could ever need.
-pub fn bytes_that_show<'c>(kernel: Function<'c>, arrays: &[Value<'c>]) -> Vec<u64> {
+pub fn readable_bytes<'c>(kernel: Function<'c>, arrays: &[Value<'c>]) -> Vec<u64> {
     let layout = kernel.layout();
     // An offset that is part of a constant would hide the loads through it.
     arrays
@@ -68,12 +68,12 @@ pub fn bytes_that_show<'c>(kernel: Function<'c>, arrays: &[Value<'c>]) -> Vec<u6
     arrays.iter().zip(loads).map(shown).collect()
 }
 
-struct Loops<'c> {
+struct CountedLoops<'c> {
     flow: Flow<'c>,
     trips: Vec<Option<u32>>,
 }
 
-impl<'c> Loops<'c> {
+impl<'c> CountedLoops<'c> {
     fn fill_before_any_read(&self, clearing: Value<'c>) -> Option<bool> {
         let (layout, size) = (clearing.block().function().layout(), clearing.operand(2).as_int()? as usize);
         let mut uses = clearing.operand(0).final_users();

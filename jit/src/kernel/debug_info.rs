@@ -2,7 +2,7 @@
 //!
 //! Code that is meant to be fast keeps only its lines, and goes through the same passes as any other. Code that is
 //! *stepped* keeps each variable in memory and each line apart, and is never optimised. Both write the same bytes, since
-//! [`freeze`](super::freeze) gives each operation one answer wherever its operands are kept.
+//! [`semantics`](super::semantics) gives each operation one answer wherever its operands are kept.
 
 use std::ffi::CStr;
 
@@ -26,7 +26,7 @@ const SEE_CONSTANTS: [&str; 5] = ["is.constant", "minnum", "maxnum", "minimumnum
 
 /// Where an untouched module keeps the variables of its source.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Variables {
+pub enum VariableStorage {
     /// Wherever is fastest. A debugger does not see them.
     #[default]
     Hidden,
@@ -37,11 +37,11 @@ pub enum Variables {
 }
 
 /// Comes before any pass that moves a variable.
-pub fn prepare(module: &Module<'_>, kernel: &str, is_stepped: bool) -> Variables {
+pub fn prepare(module: &Module<'_>, kernel: &str, is_stepped: bool) -> VariableStorage {
     let mut functions = module.definitions();
     functions.retain(|function| function.subprogram().is_some());
     let Some(wrapper) = module.function(kernel).filter(|kernel| functions.contains(kernel)) else {
-        return Variables::Hidden;
+        return VariableStorage::Hidden;
     };
     // Clang's kernel only calls the function that has its statements. The loops over work-items take its place.
     functions.retain(|&function| function != wrapper);
@@ -50,7 +50,7 @@ pub fn prepare(module: &Module<'_>, kernel: &str, is_stepped: bool) -> Variables
     // A sub-group's functions have no scalar form.
     if !is_stepped || crosses_lanes(module) {
         keep_only_lines(module);
-        return Variables::Hidden;
+        return VariableStorage::Hidden;
     }
 
     let sees_constants = |call: Value<'_>| call.intrinsic().is_some_and(|name| SEE_CONSTANTS.contains(&name));
@@ -62,7 +62,7 @@ pub fn prepare(module: &Module<'_>, kernel: &str, is_stepped: bool) -> Variables
         function.pin_variables(depends_on_folding);
     }
     wrapper.pin_constants();
-    if depends_on_folding { Variables::Copied } else { Variables::InMemory }
+    if depends_on_folding { VariableStorage::Copied } else { VariableStorage::InMemory }
 }
 
 /// Comes after the last such pass, in a module whose variables are not hidden.

@@ -179,7 +179,7 @@ impl Hook {
     }
 
     /// Whether it asks nothing about the launch, so that any function may call it.
-    pub fn is_an_instruction(self) -> bool {
+    pub fn is_launch_independent(self) -> bool {
         matches!(
             self,
             Self::Approximate(_)

@@ -21,9 +21,9 @@ const MAX_DEPTH: u32 = 6;
 
 /// The least and the greatest that a number can be.
 #[derive(Clone, Copy)]
-struct Interval(i128, i128);
+struct ValueRange(i128, i128);
 
-impl Interval {
+impl ValueRange {
     const INT: Self = Self(i32::MIN as i128, i32::MAX as i128);
 
     fn of(constant: i64) -> Self {
@@ -46,12 +46,12 @@ impl Interval {
 
 /// An `int` as a constant plus values times factors, all wrapping.
 #[derive(Default)]
-struct Sum<'c> {
+struct WrappingSum<'c> {
     constant: i32,
     addends: Vec<(Value<'c>, i32)>,
 }
 
-impl<'c> Sum<'c> {
+impl<'c> WrappingSum<'c> {
     fn add(&mut self, value: Value<'c>, factor: i32, depth: u32) {
         if let Some(constant) = value.as_int() {
             self.constant = self.constant.wrapping_add(factor.wrapping_mul(constant as i32));
@@ -78,7 +78,7 @@ impl<'c> Sum<'c> {
 }
 
 /// One address of a load, store, atomic or block copy.
-struct Access<'c> {
+struct IndexedAccess<'c> {
     instruction: Value<'c>,
     operand: usize,
     address: Address<'c>,
@@ -86,10 +86,10 @@ struct Access<'c> {
     /// The bytes in the array, at most.
     limit: u64,
     /// For each of the address's terms. Those that are no `int` sums have no addends.
-    sums: Vec<Sum<'c>>,
+    sums: Vec<WrappingSum<'c>>,
 }
 
-type Ranges<'c> = FxHashMap<Value<'c>, Interval>;
+type Ranges<'c> = FxHashMap<Value<'c>, ValueRange>;
 
 pub fn split_indices<'c>(kernel: Function<'c>, facts: &Specialisation) {
     let positions: FxHashMap<_, _> =
@@ -105,7 +105,7 @@ pub fn split_indices<'c>(kernel: Function<'c>, facts: &Specialisation) {
         _ => (root.is_parameter() && stays_in_its_buffer).then_some(largest_buffer),
     };
     let sum_of = |term: &Term<'c>| {
-        let mut sum = Sum::default();
+        let mut sum = WrappingSum::default();
         if term.signed && term.scale > 0 && term.value.ty().bits() == 32 && term.value.op().is_binary() {
             sum.add(term.value, 1, 0);
         }
@@ -119,7 +119,14 @@ pub fn split_indices<'c>(kernel: Function<'c>, facts: &Specialisation) {
         let has_a_sum = sums.iter().any(|sum| !sum.addends.is_empty());
         let is_bounded =
             address.terms.iter().all(|term| term.value.ty().bits() <= 64 && term.scale.abs() < 1 << 32);
-        (has_a_sum && is_bounded).then_some(Access { instruction, operand, address, offset, limit, sums })
+        (has_a_sum && is_bounded).then_some(IndexedAccess {
+            instruction,
+            operand,
+            address,
+            offset,
+            limit,
+            sums,
+        })
     };
     let addresses = kernel.instructions().flat_map(|each| each.address_operands().map(move |at| (each, at)));
     let accesses: Vec<_> = addresses.filter_map(access).collect();
@@ -127,15 +134,15 @@ pub fn split_indices<'c>(kernel: Function<'c>, facts: &Specialisation) {
         return;
     }
 
-    let values: Vec<_> = accesses.iter().flat_map(Access::values).collect();
+    let values: Vec<_> = accesses.iter().flat_map(IndexedAccess::values).collect();
     let intervals =
-        kernel.signed_ranges(&values).into_iter().map(|[low, high]| Interval(low.into(), high.into()));
+        kernel.signed_ranges(&values).into_iter().map(|[low, high]| ValueRange(low.into(), high.into()));
     let ranges = values.iter().copied().zip(intervals).collect();
     let build = Builder::new(kernel);
     accesses.iter().for_each(|access| access.rebuild(build.before(access.instruction), &ranges));
 }
 
-impl<'c> Access<'c> {
+impl<'c> IndexedAccess<'c> {
     fn values(&self) -> impl Iterator<Item = Value<'c>> {
         let addends = self.sums.iter().flat_map(|sum| &sum.addends).map(|&(value, _)| value);
         self.address.terms.iter().map(|term| term.value).chain(addends)
@@ -155,37 +162,42 @@ impl<'c> Access<'c> {
     }
 
     /// What an `int` term can be, if the address is in its array.
-    fn bounds_of(&self, number: usize, ranges: &Ranges<'c>) -> Interval {
+    fn bounds_of(&self, number: usize, ranges: &Ranges<'c>) -> ValueRange {
         let terms = &self.address.terms;
         let bytes = |term: &Term<'c>| match ranges[&term.value] {
-            Interval(..0, _) if !term.signed => {
-                Interval(0, (1 << term.value.ty().bits()) - 1).times(term.scale)
+            ValueRange(..0, _) if !term.signed => {
+                ValueRange(0, (1 << term.value.ty().bits()) - 1).times(term.scale)
             }
             range => range.times(term.scale),
         };
         let others = (0..terms.len()).filter(|&other| other != number).map(|other| bytes(&terms[other]));
-        let own =
-            others.fold(Interval(0, self.limit.into()).minus(Interval::of(self.offset)), Interval::minus);
+        let own = others
+            .fold(ValueRange(0, self.limit.into()).minus(ValueRange::of(self.offset)), ValueRange::minus);
         // An address wraps at 64 bits, and this reasoning does not.
         if own.0 < i64::MIN.into() {
             return ranges[&terms[number].value];
         }
         let (scale, known) = (i128::from(terms[number].scale), ranges[&terms[number].value]);
-        Interval(known.0.max(own.0 / scale), known.1.min(own.1 / scale))
+        ValueRange(known.0.max(own.0 / scale), known.1.min(own.1 / scale))
     }
 }
 
 /// Builds `sum`, which lies in `bounds`, with as many exact steps as can be proved. Leaves out and gives its constant
 /// if that is one of them.
-fn split<'c>(build: &Builder<'c>, sum: &Sum<'c>, bounds: Interval, ranges: &Ranges<'c>) -> (Value<'c>, i64) {
+fn split<'c>(
+    build: &Builder<'c>,
+    sum: &WrappingSum<'c>,
+    bounds: ValueRange,
+    ranges: &Ranges<'c>,
+) -> (Value<'c>, i64) {
     // Taking an addend from what is left is exact if the difference is an `int` too.
     let mut left = bounds;
-    let mut takes = |addend: Interval| {
+    let mut takes = |addend: ValueRange| {
         let is_exact = addend.fits_an_int() && left.minus(addend).fits_an_int();
         left = if is_exact { left.minus(addend) } else { left };
         is_exact
     };
-    let constant = if takes(Interval::of(sum.constant.into())) { sum.constant } else { 0 };
+    let constant = if takes(ValueRange::of(sum.constant.into())) { sum.constant } else { 0 };
     // The id along x matters most, as it tells the vectoriser where the lanes lie.
     let (ids, others): (Vec<_>, Vec<_>) =
         sum.addends.iter().rev().partition(|(value, _)| is_id_along_x(*value));

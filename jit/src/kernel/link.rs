@@ -5,7 +5,7 @@
 use cruller_abi::{DeviceKind, Implicit, KernelInfo};
 use inkwell::module::Module;
 
-use super::freeze::{flush_arguments, trust_builtin};
+use super::semantics::{flush_arguments, trust_builtin};
 use super::{Hook, Meaning};
 use crate::ir::{Function, Linker, ModuleExt, Op, Session, Value};
 

@@ -2,7 +2,7 @@
 
 use inkwell::module::Module;
 
-use super::{Hook, bytes_that_show, linear_id_and_size};
+use super::{Hook, linear_id_and_size, readable_bytes};
 use crate::ir::{Builder, Function, IntTest, ModuleExt, Op, Value, space};
 
 /// A barrier's `CLK_LOCAL_MEM_FENCE`.
@@ -43,7 +43,7 @@ pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>, local_s
     if variables.is_empty() && arguments.is_none() {
         return;
     }
-    let (build, sizes) = (Builder::new(kernel), bytes_that_show(kernel, &variables));
+    let (build, sizes) = (Builder::new(kernel), readable_bytes(kernel, &variables));
     // The loads that come before any use of local memory are then under way while it is cleared.
     let may_come_first = |instruction: &Value<'_>| match instruction.op() {
         Op::Alloca => true,

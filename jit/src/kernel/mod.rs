@@ -10,7 +10,6 @@ mod compare_exchange;
 mod copies;
 mod debug_info;
 mod dot_products;
-mod freeze;
 mod generic;
 mod hints;
 mod hooks;
@@ -22,6 +21,7 @@ mod multiply_add;
 mod ordering;
 mod pointers;
 mod reducible;
+mod semantics;
 pub(crate) mod size;
 mod specialise;
 mod sub_groups;
@@ -37,12 +37,11 @@ use inkwell::module::Module;
 pub(crate) use calls::{
     BUDGET as INLINING_BUDGET, Planner, add_parameters, callees, is_barrier, is_collective,
 };
-pub(crate) use clearing::{bytes_that_show, drop_needless_clearing};
+pub(crate) use clearing::{drop_needless_clearing, readable_bytes};
 pub(crate) use compare_exchange::expand_to_compare_exchange;
 pub(crate) use copies::expand_block_copies;
 pub(crate) use debug_info::is_stepped;
 pub(crate) use dot_products::expand_dot_products;
-pub(crate) use freeze::{fence_square_roots, restore_nan_tests, sink_nan_tests};
 pub(crate) use hooks::{Approximation, Hook, Query, calls as hook_calls, sees_groups};
 pub(crate) use indices::split_indices;
 pub(crate) use local::{
@@ -51,6 +50,7 @@ pub(crate) use local::{
 pub(crate) use multiply_add::expand_fused_multiply_adds;
 pub(crate) use ordering::{order_atomics, order_by_fences, order_volatile_accesses};
 pub(crate) use reducible::{make_reducible, most_states};
+pub(crate) use semantics::{fence_square_roots, restore_nan_tests, sink_nan_tests};
 pub(crate) use specialise::specialise;
 pub(crate) use sub_groups::{
     crosses_lanes, linear_id_and_size, number_sub_groups, pin_meetings, takes_active_lanes, unpin_meetings,
@@ -60,7 +60,7 @@ pub(crate) use unroll::{fold_and_unroll, fold_and_unroll_within, unroll_inner_lo
 pub(crate) use volatile::forget_volatile_copies;
 pub(crate) use waits::waiting_loops;
 
-use self::debug_info::Variables;
+use self::debug_info::VariableStorage;
 use crate::ir::{Function, ModuleExt, Session};
 use crate::passes::{Observer, Runner, pass};
 
@@ -94,10 +94,14 @@ pub(crate) fn untouched_module<'c>(
     // It may have come from a program binary.
     module.verify().map_err(|error| CompileError::in_source(error.to_string_lossy()))?;
     let variables = match info.debugging {
-        Debugging::Off => Variables::Hidden,
+        Debugging::Off => VariableStorage::Hidden,
         _ => pass!(runner, "prepare_debug_info", debug_info::prepare(module, &info.name, is_stepped)),
     };
-    pass!(runner, "freeze", freeze::freeze(module, meaning, info.lockstep.is_some()));
+    pass!(
+        runner,
+        "define_semantics",
+        semantics::define_semantics(module, meaning, info.lockstep.is_some())
+    );
     // A sub-group's work-items run side by side only within one function.
     let inlining = if crosses_lanes(module) { Inlining::All } else { meaning.semantics.inlining };
     sub_groups::place_collective_slots(module, meaning.device);
@@ -112,24 +116,24 @@ pub(crate) fn untouched_module<'c>(
     if let Some(texts) = &info.checks {
         pass!(runner, "insert_checks", checks::insert(module, info, texts, &constants));
     }
-    pass!(runner, "clear_private_memory", runner.for_each(freeze::clear_private_memory));
+    pass!(runner, "clear_private_memory", runner.for_each(semantics::clear_private_memory));
     pass!(runner, "promote_variables", module.optimise(PROMOTE, None)?);
-    if info.checks.is_some() && variables != Variables::InMemory {
+    if info.checks.is_some() && variables != VariableStorage::InMemory {
         pass!(runner, "fold_shadows", checks::fold_shadows(module)?);
     }
     pass!(runner, "resolve_generic_pointers", generic::resolve(module)?);
-    pass!(runner, "canonicalise_nans", runner.for_each(freeze::canonicalise_nans));
-    let tidy = if variables == Variables::InMemory { TIDY_LIGHTLY } else { TIDY };
+    pass!(runner, "canonicalise_nans", runner.for_each(semantics::canonicalise_nans));
+    let tidy = if variables == VariableStorage::InMemory { TIDY_LIGHTLY } else { TIDY };
     pass!(runner, "tidy", module.optimise(tidy, None)?);
     if !crosses_lanes(module) {
         pass!(runner, "number_sub_groups", number_sub_groups(root_function(module)));
     }
     pass!(runner, "split_wide_conversions", runner.for_each(wide::split_wide_conversions));
-    pass!(runner, "prove_private_alignment", freeze::prove_private_alignment(module));
+    pass!(runner, "prove_private_alignment", semantics::prove_private_alignment(module));
     if root_function(module).flushes_denormals() {
-        pass!(runner, "fence_flushed_operands", runner.for_each(freeze::fence_flushed_operands));
+        pass!(runner, "fence_flushed_operands", runner.for_each(semantics::fence_flushed_operands));
     }
-    if variables != Variables::Hidden {
+    if variables != VariableStorage::Hidden {
         pass!(runner, "finish_debug_info", debug_info::finish(module, info));
     }
     Ok(runner.module)

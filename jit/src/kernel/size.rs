@@ -7,7 +7,7 @@ use crate::ir::{Block, Flow, Function, ModuleExt, Op, Value};
 
 /// Each loop costs time in line with the whole kernel.
 const MOST_OPTIMISED_LOOPS: usize = 512;
-const ON_A_GPU: Bounds = Bounds { operations: 50_000, blocks: 4096 };
+const ON_A_GPU: SizeLimit = SizeLimit { operations: 50_000, blocks: 4096 };
 /// Their back ends keep a bit for each value in each block.
 const MOST_BLOCKS_ON_A_GPU: usize = 16_384;
 
@@ -15,7 +15,7 @@ const MOST_BLOCKS_ON_A_GPU: usize = 16_384;
 pub const JOINS_BLOCKS: &str = "codegenprepare";
 
 /// The largest kernel that a device optimises fully.
-pub struct Bounds {
+pub struct SizeLimit {
     /// Counted as scalars, in all of its functions together.
     pub operations: u64,
     /// In any one of its functions.
@@ -25,7 +25,7 @@ pub struct Bounds {
 /// Refuses a kernel that would take minutes to promote, or take gigabytes.
 pub fn check_optimisable(
     module: &Module<'_>,
-    Bounds { operations, blocks }: Bounds,
+    SizeLimit { operations, blocks }: SizeLimit,
 ) -> Result<(), CompileError> {
     if module.instructions().map(Value::operations).sum::<u64>() > operations {
         return Err(CompileError::TooLarge(format!("the kernel has over {operations} operations")));

@@ -29,17 +29,17 @@ use super::{Hook, takes_active_lanes, waiting_loops};
 use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Op, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Pause {
+enum TurnEnd {
     Repeat,
     Barrier,
     Leave,
 }
 
 /// An edge that comes to lead through the end of the turn.
-struct Detour<'c> {
+struct PausingEdge<'c> {
     branch: Value<'c>,
     to: Block<'c>,
-    pause: Pause,
+    pause: TurnEnd,
 }
 
 /// Asks whether a condition holds in any lane. A back end that may merge the two loops needs it: lanes that are done
@@ -75,8 +75,8 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vo
     let heads = region_heads(&flow, &meetings);
     for head in (0..heads.len()).filter(|&head| waiting.iter().any(|&header| heads[header] == head)) {
         let region: Vec<_> = (head + 1..heads.len()).filter(|&block| heads[block] == head).collect();
-        let detours = detours(&flow, head, &region, &waiting);
-        wrap_in_turns(flow.blocks[head], &detours, vote);
+        let pausing_edges = pausing_edges(&flow, head, &region, &waiting);
+        wrap_in_turns(flow.blocks[head], &pausing_edges, vote);
     }
     module.definitions().into_iter().for_each(Function::promote_variables);
     Ok(())
@@ -113,39 +113,45 @@ fn region_heads<'c>(flow: &Flow<'c>, meetings: &FxHashSet<Value<'c>>) -> Vec<usi
 }
 
 /// The edges of a region at which a turn ends. Its barriers make way for such edges.
-fn detours<'c>(flow: &Flow<'c>, head: usize, region: &[usize], waiting: &[usize]) -> Vec<Detour<'c>> {
+fn pausing_edges<'c>(
+    flow: &Flow<'c>,
+    head: usize,
+    region: &[usize],
+    waiting: &[usize],
+) -> Vec<PausingEdge<'c>> {
     let is_within = |block: &usize| region.binary_search(block).is_ok();
-    let detour = |from: usize, to: usize, pause| Detour {
+    let pausing_edge = |from: usize, to: usize, pause| PausingEdge {
         branch: flow.blocks[from].terminator(),
         to: flow.blocks[to],
         pause,
     };
-    let (mut detours, mut pauses) = (Vec::new(), waiting.to_vec());
+    let (mut pausing_edges, mut pauses) = (Vec::new(), waiting.to_vec());
     for &block in region {
         if let Some(barrier) = flow.blocks[block].instructions().find(|&each| Hook::is_barrier(each)) {
             barrier.erase();
-            detours.push(detour(flow.predecessors[block][0], block, Pause::Barrier));
+            pausing_edges.push(pausing_edge(flow.predecessors[block][0], block, TurnEnd::Barrier));
             pauses.push(block);
         }
     }
     // A jump into a loop would give it a second way in. So each loop round a pause is opened up too.
     for blocks in flow.loops.iter().map(|each| &each.blocks).filter(|blocks| is_within(&blocks.start)) {
         if pauses.iter().any(|pause| blocks.contains(pause)) {
-            detours
-                .extend(flow.latches(blocks.start).map(|latch| detour(latch, blocks.start, Pause::Repeat)));
+            pausing_edges.extend(
+                flow.latches(blocks.start).map(|latch| pausing_edge(latch, blocks.start, TurnEnd::Repeat)),
+            );
         }
     }
     for &from in [head].iter().chain(region) {
         let exits = flow.successors[from].iter().filter(|to| !is_within(to));
-        detours.extend(exits.map(|&to| detour(from, to, Pause::Leave)));
+        pausing_edges.extend(exits.map(|&to| pausing_edge(from, to, TurnEnd::Leave)));
     }
-    detours
+    pausing_edges
 }
 
-fn wrap_in_turns<'c>(head: Block<'c>, detours: &[Detour<'c>], vote: Option<Vote>) {
+fn wrap_in_turns<'c>(head: Block<'c>, pausing_edges: &[PausingEdge<'c>], vote: Option<Vote>) {
     let kernel = head.function();
     let build = Builder::new(kernel);
-    let has_barriers = detours.iter().any(|detour| detour.pause == Pause::Barrier);
+    let has_barriers = pausing_edges.iter().any(|pausing_edge| pausing_edge.pause == TurnEnd::Barrier);
     let vote = vote.filter(|_| has_barriers);
     let [place, pause] = [(); 2].map(|()| build.variable(build.int_type(32)));
     let [round, turn, end_of_turn, end_of_round] = [(); 4].map(|()| kernel.append_block());
@@ -164,39 +170,39 @@ fn wrap_in_turns<'c>(head: Block<'c>, detours: &[Detour<'c>], vote: Option<Vote>
     };
 
     let (mut resumes, mut exits) = (vec![head.terminator().split_block()], Vec::new());
-    for detour in detours {
-        let places = if detour.pause == Pause::Leave { &mut exits } else { &mut resumes };
-        if !places.contains(&detour.to) {
-            places.push(detour.to);
+    for pausing_edge in pausing_edges {
+        let places = if pausing_edge.pause == TurnEnd::Leave { &mut exits } else { &mut resumes };
+        if !places.contains(&pausing_edge.to) {
+            places.push(pausing_edge.to);
         }
-        let number = places.iter().take_while(|&&known| known != detour.to).count();
+        let number = places.iter().take_while(|&&known| known != pausing_edge.to).count();
         let edge = kernel.append_block();
         build.at_end(edge).store(build.i32(number as i64), place);
-        build.store(build.i32(detour.pause as i64), pause);
+        build.store(build.i32(pausing_edge.pause as i64), pause);
         build.jump(end_of_turn);
-        detour.branch.block().redirect(detour.to, edge);
+        pausing_edge.branch.block().redirect(pausing_edge.to, edge);
     }
 
     let enter = head.terminator();
     build.before(enter).store(build.i32(0), place);
     enter.set_successor(0, round);
-    build.at_end(round).store(build.i32(Pause::Repeat as i64), pause);
+    build.at_end(round).store(build.i32(TurnEnd::Repeat as i64), pause);
     build.jump(turn);
     build.at_end(turn);
     if vote.is_some() {
         let resume = kernel.append_block();
-        build.branch(is(pause, Pause::Repeat as i64), resume, end_of_turn);
+        build.branch(is(pause, TurnEnd::Repeat as i64), resume, end_of_turn);
         build.at_end(resume);
     }
     go_to_place(&resumes);
 
     build.at_end(end_of_turn);
-    let repeats = is(pause, Pause::Repeat as i64);
+    let repeats = is(pause, TurnEnd::Repeat as i64);
     build.branch(vote.map_or(repeats, |in_any_lane| in_any_lane(&build, repeats)), turn, end_of_round);
     build.at_end(end_of_round);
     if has_barriers {
         let [barrier, end] = [(); 2].map(|()| kernel.append_block());
-        build.branch(is(pause, Pause::Barrier as i64), barrier, end);
+        build.branch(is(pause, TurnEnd::Barrier as i64), barrier, end);
         // It stands for all the barriers, so it fences every kind of memory.
         Hook::Barrier.call_with(build.at_end(barrier), &[build.i32(-1)]);
         build.jump(round);

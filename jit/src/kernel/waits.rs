@@ -13,7 +13,7 @@ use crate::ir::{Address, Flow, IntTest, Op, Value, space};
 /// Indices into the flow's loops. It errs on the side of waiting.
 pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
     let may_wait = |&index: &usize| {
-        let body = Body { flow, blocks: flow.loops[index].blocks.clone() };
+        let body = LoopBody { flow, blocks: flow.loops[index].blocks.clone() };
         let exits = || flow.exits(&flow.loops[index]);
         let synchronises =
             || body.instructions().any(sees_other_items) && !exits().all(|exit| body.ends_by_itself(exit));
@@ -38,7 +38,8 @@ pub fn critical_section<'c>(flow: &Flow<'c>, blocks: Range<usize>) -> Vec<Value<
         let (address, offset) = Address::of(is_shared.then(|| access.pointer())?, |_| None, &|_| false);
         Some((address.root, address.terms.is_empty().then_some(offset)))
     };
-    let polled: Vec<_> = Body { flow, blocks: blocks.clone() }.instructions().filter_map(word_of).collect();
+    let polled: Vec<_> =
+        LoopBody { flow, blocks: blocks.clone() }.instructions().filter_map(word_of).collect();
     let releases = |access: Value<'c>| {
         access.op() != Op::Load && word_of(access).is_some_and(|word| polled.contains(&word))
     };
@@ -58,12 +59,12 @@ pub fn critical_section<'c>(flow: &Flow<'c>, blocks: Range<usize>) -> Vec<Value<
     if is_released { section } else { Vec::new() }
 }
 
-struct Body<'a, 'c> {
+struct LoopBody<'a, 'c> {
     flow: &'a Flow<'c>,
     blocks: Range<usize>,
 }
 
-impl<'c> Body<'_, 'c> {
+impl<'c> LoopBody<'_, 'c> {
     fn instructions(&self) -> impl Iterator<Item = Value<'c>> {
         self.flow.blocks[self.blocks.clone()].iter().flat_map(|block| block.instructions())
     }

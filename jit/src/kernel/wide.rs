@@ -1,6 +1,6 @@
 //! Converts between floats and integers of over 64 bits, such as `long long`, with 64-bit conversions.
 //!
-//! LLVM would call C's run-time library, which no device has. This runs after `freeze`, which has clamped each float
+//! LLVM would call C's run-time library, which no device has. This runs after `define_semantics`, which has clamped each float
 //! to the range of its integer.
 
 use crate::ir::{Builder, FloatTest, Function, IntTest, Op, Type, Value};

@@ -72,10 +72,9 @@ impl<'a, 'c> Lowering<'a, 'c> {
 
     /// Leaves the barriers and the single instructions, which later passes look for.
     pub fn lower_hooks(&self, entry: Function<'c>) {
-        for (hook, call) in hook_calls(entry)
-            .into_iter()
-            .filter(|(hook, _)| *hook != Hook::Barrier && !hook.is_an_instruction() && !hook.is_cross_lane())
-        {
+        for (hook, call) in hook_calls(entry).into_iter().filter(|(hook, _)| {
+            *hook != Hook::Barrier && !hook.is_launch_independent() && !hook.is_cross_lane()
+        }) {
             self.build.before(call);
             call.replace_with(self.answer(hook, call));
         }

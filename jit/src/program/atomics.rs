@@ -19,13 +19,13 @@ pub struct Atomics {
 enum Updates {
     #[default]
     None,
-    Commuting(Operation),
+    Commuting(CommutingUpdate),
     Ordered,
 }
 
 /// An update that commutes with others of its kind.
 #[derive(Clone, PartialEq)]
-enum Operation {
+enum CommutingUpdate {
     /// Additions, subtractions, increments and decrements of integers with so many bits.
     Sum { bits: u32 },
     /// Calls of the builtin with this symbol, which tells a signed minimum from an unsigned one.
@@ -82,10 +82,10 @@ fn as_atomic(instruction: Value<'_>) -> Option<(Value<'_>, Updates)> {
     let updates = match verb.trim_end_matches("_explicit") {
         "init" | "work_item_fence" => return None,
         "add" | "sub" | "inc" | "dec" if is_blind_update => {
-            Updates::Commuting(Operation::Sum { bits: instruction.ty().bits() })
+            Updates::Commuting(CommutingUpdate::Sum { bits: instruction.ty().bits() })
         }
         "min" | "max" | "and" | "or" | "xor" if is_blind_update => {
-            Updates::Commuting(Operation::Builtin(builtin.name().into_owned()))
+            Updates::Commuting(CommutingUpdate::Builtin(builtin.name().into_owned()))
         }
         _ => Updates::Ordered,
     };

@@ -80,7 +80,7 @@ const INTRINSICS: &[&str] = &[
 
 /// What a function needs, together with all that it calls.
 #[derive(Clone, Default)]
-pub struct Needs<'c> {
+pub struct Requirements<'c> {
     operations: u64,
     barriers: u64,
     pub private_bytes: u64,
@@ -96,7 +96,7 @@ pub struct Needs<'c> {
 pub struct CallGraph<'c> {
     device: DeviceKind,
     /// `None` while the function's own calls are being walked.
-    walked: FxHashMap<Function<'c>, Option<Needs<'c>>>,
+    walked: FxHashMap<Function<'c>, Option<Requirements<'c>>>,
     checked_variables: FxHashSet<Value<'c>>,
     types: Types<'c>,
     planner: Planner<'c>,
@@ -113,7 +113,7 @@ impl<'c> CallGraph<'c> {
         }
     }
 
-    pub fn needs_of_kernel(&mut self, kernel: Function<'c>) -> Result<Needs<'c>, String> {
+    pub fn needs_of_kernel(&mut self, kernel: Function<'c>) -> Result<Requirements<'c>, String> {
         let (mut needs, name) = (self.walk(kernel)?, kernel.name());
         let qualifiers = kernel.metadata("kernel_arg_type_qual").unwrap_or_default();
         if qualifiers.iter().any(|qualifier| qualifier.metadata_text().contains("pipe")) {
@@ -143,7 +143,7 @@ impl<'c> CallGraph<'c> {
         Ok(needs)
     }
 
-    fn walk(&mut self, function: Function<'c>) -> Result<Needs<'c>, String> {
+    fn walk(&mut self, function: Function<'c>) -> Result<Requirements<'c>, String> {
         match self.walked.get(&function) {
             Some(Some(needs)) => return Ok(needs.clone()),
             Some(None) => {
@@ -154,7 +154,7 @@ impl<'c> CallGraph<'c> {
             }
             None => self.walked.insert(function, None),
         };
-        let mut needs = Needs::default();
+        let mut needs = Requirements::default();
         for instruction in function.instructions() {
             self.visit(instruction, &mut needs).map_err(|reason| match reason.contains(", in '") {
                 true => reason,
@@ -165,7 +165,7 @@ impl<'c> CallGraph<'c> {
         Ok(needs)
     }
 
-    fn visit(&mut self, instruction: Value<'c>, needs: &mut Needs<'c>) -> Result<(), String> {
+    fn visit(&mut self, instruction: Value<'c>, needs: &mut Requirements<'c>) -> Result<(), String> {
         needs.operations = needs.operations.saturating_add(instruction.operations());
         let op = instruction.op();
         self.types.check_instruction(instruction)?;
@@ -190,7 +190,7 @@ impl<'c> CallGraph<'c> {
         }
     }
 
-    fn visit_call(&mut self, call: Value<'c>, needs: &mut Needs<'c>) -> Result<(), String> {
+    fn visit_call(&mut self, call: Value<'c>, needs: &mut Requirements<'c>) -> Result<(), String> {
         let callee = call.callee().ok_or("inline assembly and calls through pointers are not supported")?;
         if !callee.is_declaration() {
             if !callee.accepts(call) {
@@ -254,7 +254,7 @@ impl<'c> CallGraph<'c> {
         &mut self,
         constant: Value<'c>,
         user: Function<'c>,
-        needs: &mut Needs<'c>,
+        needs: &mut Requirements<'c>,
     ) -> Result<(), String> {
         if let Some(function) = constant.as_function() {
             if function.name().contains("_block_invoke") {

@@ -6,10 +6,10 @@ use cruller_abi::{
     Layout, Member, TypeQualifiers, printf,
 };
 
-use super::calls::Needs;
-use super::variables::Variables;
+use super::calls::Requirements;
+use super::variables::ProgramVariables;
 use super::waits::Waits;
-use super::work::Work;
+use super::work::WorkBound;
 use super::writes::Writes;
 use crate::frontend::debugging_of;
 use crate::ir::{Function, TypeKind, Value, space};
@@ -21,7 +21,7 @@ pub const NON_UNIFORM_GROUPS: &str = "cruller.non-uniform-groups";
 #[derive(Default)]
 pub struct Describer<'c> {
     waits: Waits<'c>,
-    work: Work<'c>,
+    work: WorkBound<'c>,
     writes: Writes<'c>,
 }
 
@@ -30,9 +30,9 @@ impl<'c> Describer<'c> {
     pub fn kernel(
         &mut self,
         kernel: Function<'c>,
-        needs: &Needs<'c>,
+        needs: &Requirements<'c>,
         BuildMode { device, is_lockstep, .. }: BuildMode,
-        variables: &Variables<'c>,
+        variables: &ProgramVariables<'c>,
     ) -> KernelInfo {
         let (args, written) = (args(kernel), &self.writes.summary(kernel).written);
         let may_write =

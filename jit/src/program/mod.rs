@@ -158,7 +158,8 @@ fn finish(parsed: Parsed<'_>, mode: BuildMode) -> Result<Executable, CompileErro
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
     // Other releases build on this bitcode, so it is taken before anything of this one's is put in.
     let unit = Unit { bitcode: module.bitcode(), log, dependencies };
-    let (mut describer, variables) = (describe::Describer::default(), variables::Variables::of(module));
+    let (mut describer, variables) =
+        (describe::Describer::default(), variables::ProgramVariables::of(module));
     let mut needs = needs;
     if let Some(initialiser) = variables.add_initialiser(module) {
         // The first graph remembers functions that have been erased since, and the new one may lie where one of them did.

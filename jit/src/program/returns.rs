@@ -7,7 +7,7 @@
 
 use inkwell::module::Module;
 
-use crate::ir::{Builder, Function, Layout, ModuleExt, Type, TypeKind, Value};
+use crate::ir::{Builder, DataLayout, Function, ModuleExt, Type, TypeKind, Value};
 
 const MAX_BYTES_IN_A_VALUE: u64 = 128;
 
@@ -60,7 +60,7 @@ fn is_plain_call<'c>(user: Value<'c>, function: Function<'c>) -> bool {
         && !user.arguments().contains(&function.as_value())
 }
 
-fn has_gaps<'c>(ty: Type<'c>, layout: Layout<'c>) -> bool {
+fn has_gaps<'c>(ty: Type<'c>, layout: DataLayout<'c>) -> bool {
     match ty.kind() {
         TypeKind::Struct => {
             let members = ty.members();

@@ -6,17 +6,17 @@
 use cruller_abi::KernelInfo;
 use inkwell::module::Module;
 
-use crate::ir::{Builder, Function, Layout, ModuleExt, Op, Type, TypeKind, Value, space};
+use crate::ir::{Builder, DataLayout, Function, ModuleExt, Op, Type, TypeKind, Value, space};
 use crate::kernel::Hook;
 use crate::kernel::checks::label;
 
-pub struct Variables<'c> {
+pub struct ProgramVariables<'c> {
     /// Each with its offset in the buffer.
     placed: Vec<(Value<'c>, u64)>,
     bytes: u64,
 }
 
-impl<'c> Variables<'c> {
+impl<'c> ProgramVariables<'c> {
     pub fn of(module: &Module<'c>) -> Self {
         let mut variables = Self { placed: Vec::new(), bytes: 0 };
         let Some(layout) = module.functions().first().map(|function| function.layout()) else {
@@ -50,7 +50,7 @@ impl<'c> Variables<'c> {
                 .any(|&(placed, _)| points_to(placed, variable) || points_to(variable, placed))
     }
 
-    fn place(&mut self, variable: Value<'c>, layout: Layout<'c>) {
+    fn place(&mut self, variable: Value<'c>, layout: DataLayout<'c>) {
         let ty = variable.held_type();
         let offset = self.bytes.next_multiple_of(variable.align().max(layout.align(ty)));
         self.placed.push((variable, offset));

@@ -14,11 +14,11 @@ const BUILTIN_OPERATIONS: u64 = 500;
 const WORD_BYTES: u64 = 4;
 
 #[derive(Default)]
-pub struct Work<'c> {
+pub struct WorkBound<'c> {
     known: FxHashMap<Function<'c>, Option<u64>>,
 }
 
-impl<'c> Work<'c> {
+impl<'c> WorkBound<'c> {
     /// The function must have passed the checks of its calls.
     pub fn most_operations(&mut self, function: Function<'c>) -> Option<u64> {
         if let Some(&known) = self.known.get(&function) {

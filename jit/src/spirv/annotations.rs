@@ -19,7 +19,7 @@ const RESERVED_PREFIXES: [&str; 4] = ["llvm.", "__cruller_", "__ocl_", SPIRV_PRE
 
 /// The decorations that are read.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mark {
+pub enum Annotation {
     Alignment,
     AlignmentId,
     BuiltIn,
@@ -37,7 +37,7 @@ pub enum Mark {
 }
 
 /// Those of one id, with their operands. It has each at most once, so groups cannot multiply them.
-type Marks<'m> = SmallVec<[(Mark, &'m [u32]); 2]>;
+type AnnotationList<'m> = SmallVec<[(Annotation, &'m [u32]); 2]>;
 
 #[derive(Default)]
 pub struct Annotations<'m> {
@@ -45,7 +45,7 @@ pub struct Annotations<'m> {
     pub entry_points: Vec<Instruction<'m>>,
     /// By the id of their function.
     pub execution_modes: FxHashMap<Id, Vec<Instruction<'m>>>,
-    marks: FxHashMap<Id, Marks<'m>>,
+    marks: FxHashMap<Id, AnnotationList<'m>>,
     /// Whether each set of extended instructions only describes the program.
     sets: FxHashMap<Id, bool>,
 }
@@ -83,7 +83,7 @@ impl<'m> Annotations<'m> {
             Op::ExecutionMode | Op::ExecutionModeId => {
                 self.execution_modes.entry(it.word(0)?).or_default().push(*it)
             }
-            Op::Name => self.add(it.word(0)?, Mark::Name, it.rest(1)),
+            Op::Name => self.add(it.word(0)?, Annotation::Name, it.rest(1)),
             Op::Decorate | Op::DecorateId => {
                 if let Some(mark) = mark_of(it)? {
                     self.add(it.word(0)?, mark, it.rest(2));
@@ -103,34 +103,34 @@ impl<'m> Annotations<'m> {
         Ok(true)
     }
 
-    fn add(&mut self, id: Id, mark: Mark, operands: &'m [u32]) {
+    fn add(&mut self, id: Id, mark: Annotation, operands: &'m [u32]) {
         let marks = self.marks.entry(id).or_default();
         marks.retain(|(other, _)| *other != mark);
         marks.push((mark, operands));
     }
 
-    fn operands(&self, id: Id, mark: Mark) -> Option<&'m [u32]> {
+    fn operands(&self, id: Id, mark: Annotation) -> Option<&'m [u32]> {
         self.marks.get(&id)?.iter().find(|(each, _)| *each == mark).map(|&(_, operands)| operands)
     }
 
-    pub fn has(&self, id: Id, mark: Mark) -> bool {
+    pub fn has(&self, id: Id, mark: Annotation) -> bool {
         self.operands(id, mark).is_some()
     }
 
     /// The operand of a decoration that has one.
-    pub fn word(&self, id: Id, mark: Mark) -> Option<u32> {
+    pub fn word(&self, id: Id, mark: Annotation) -> Option<u32> {
         self.operands(id, mark)?.first().copied()
     }
 
     /// For messages and queries, so a damaged one is as good as none.
     pub fn name(&self, id: Id) -> String {
         const MOST_WORDS: usize = 256;
-        let words = self.operands(id, Mark::Name).filter(|words| words.len() <= MOST_WORDS);
+        let words = self.operands(id, Annotation::Name).filter(|words| words.len() <= MOST_WORDS);
         words.and_then(|words| text(words).ok()).map(|(name, _)| name).unwrap_or_default()
     }
 
     pub fn linkage(&self, id: Id) -> Result<Option<(String, LinkageType)>> {
-        let Some(operands) = self.operands(id, Mark::Linkage) else { return Ok(None) };
+        let Some(operands) = self.operands(id, Annotation::Linkage) else { return Ok(None) };
         let (name, rest) = text(operands)?;
         let kind = rest.first().copied().and_then(LinkageType::from_u32).ok_or("its linkage has no type")?;
         check_symbol(&name)?;
@@ -161,24 +161,24 @@ fn check_capability(capability: Capability, language: &Language) -> Result<()> {
         .map_or_else(|| format!("the device has no capability {capability:?}"), String::from))
 }
 
-fn mark_of(it: &Instruction<'_>) -> Result<Option<Mark>> {
+fn mark_of(it: &Instruction<'_>) -> Result<Option<Annotation>> {
     let with_operand = |mark| it.word(2).map(|_| mark);
     Ok(Some(match it.choice(1, Decoration::from_u32)? {
-        Decoration::Alignment => with_operand(Mark::Alignment)?,
-        Decoration::AlignmentId => with_operand(Mark::AlignmentId)?,
-        Decoration::BuiltIn => with_operand(Mark::BuiltIn)?,
-        Decoration::FPRoundingMode => with_operand(Mark::Rounding)?,
-        Decoration::SpecId => with_operand(Mark::SpecId)?,
-        Decoration::Constant => Mark::Constant,
-        Decoration::CPacked => Mark::Packed,
-        Decoration::LinkageAttributes => Mark::Linkage,
-        Decoration::Restrict => Mark::NoAlias,
-        Decoration::SaturatedConversion => Mark::Saturated,
-        Decoration::Volatile => Mark::Volatile,
+        Decoration::Alignment => with_operand(Annotation::Alignment)?,
+        Decoration::AlignmentId => with_operand(Annotation::AlignmentId)?,
+        Decoration::BuiltIn => with_operand(Annotation::BuiltIn)?,
+        Decoration::FPRoundingMode => with_operand(Annotation::Rounding)?,
+        Decoration::SpecId => with_operand(Annotation::SpecId)?,
+        Decoration::Constant => Annotation::Constant,
+        Decoration::CPacked => Annotation::Packed,
+        Decoration::LinkageAttributes => Annotation::Linkage,
+        Decoration::Restrict => Annotation::NoAlias,
+        Decoration::SaturatedConversion => Annotation::Saturated,
+        Decoration::Volatile => Annotation::Volatile,
         Decoration::FuncParamAttr => match it.choice(2, Attribute::from_u32)? {
-            Attribute::ByVal => Mark::ByValue,
-            Attribute::NoAlias => Mark::NoAlias,
-            Attribute::NoWrite => Mark::NoWrite,
+            Attribute::ByVal => Annotation::ByValue,
+            Attribute::NoAlias => Annotation::NoAlias,
+            Attribute::NoWrite => Annotation::NoWrite,
             _ => return Ok(None),
         },
         _ => return Ok(None),

@@ -2,9 +2,9 @@
 
 use rspirv::spirv::Op;
 
-use super::builtins::{Argument, Sign};
+use super::builtins::{BuiltinArg, Sign};
 use super::instruction::Instruction;
-use super::{Outcome, Reader, Result};
+use super::{MaybeValue, Reader, Result};
 use crate::ir::{self, FloatTest, IntTest, Value};
 
 /// What OpenCL allows a division of singles, unless an option asks for more.
@@ -63,7 +63,7 @@ fn simple(op: Op) -> Option<Simple> {
 }
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn arithmetic(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn arithmetic(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         Ok(Some(match it.op {
             op if let Some(simple) = simple(op) => self.simple(it, simple)?,
             Op::SNegate => self.integers(it, 0).map(|value| self.build.sub(value.ty().zero(), value))?,
@@ -82,7 +82,7 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.build.binary(ir::Op::FMul, vector, self.build.splat(scalar, lanes))
             }
             Op::Dot => {
-                self.two_floats(it).and_then(|vectors| self.call("dot", &vectors.map(Argument::signed)))?
+                self.two_floats(it).and_then(|vectors| self.call("dot", &vectors.map(BuiltinArg::signed)))?
             }
             Op::IsNan => self.classify(it, "isnan")?,
             Op::IsInf => self.classify(it, "isinf")?,
@@ -93,7 +93,7 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.with_high_part(it)?
             }
             Op::BitCount => {
-                let bits = Argument::unsigned(self.integers(it, 0)?);
+                let bits = BuiltinArg::unsigned(self.integers(it, 0)?);
                 self.as_stated_integer(it, self.call("popcount", &[bits])?)?
             }
             Op::BitReverse => {
@@ -189,13 +189,13 @@ impl<'m, 'c> Reader<'m, 'c> {
         });
         match folded.flatten() {
             Some(lanes) => Ok(self.join_lanes(&lanes)),
-            None => self.call("fmod", &[left, right].map(Argument::signed)),
+            None => self.call("fmod", &[left, right].map(BuiltinArg::signed)),
         }
     }
 
     fn classify(&mut self, it: &Instruction<'m>, name: &str) -> Result<Value<'c>> {
         let value = self.floats(it, 0)?;
-        self.test(name, &[Argument::signed(value)])
+        self.test(name, &[BuiltinArg::signed(value)])
     }
 
     /// Gives a struct of the low part and the high part.
@@ -207,9 +207,9 @@ impl<'m, 'c> Reader<'m, 'c> {
             Op::IAddCarry => [build.add(left, right), is_less(build.not(left), right)],
             Op::ISubBorrow => [build.sub(left, right), is_less(left, right)],
             Op::UMulExtended => {
-                [build.mul(left, right), self.call("mul_hi", &[left, right].map(Argument::unsigned))?]
+                [build.mul(left, right), self.call("mul_hi", &[left, right].map(BuiltinArg::unsigned))?]
             }
-            _ => [build.mul(left, right), self.call("mul_hi", &[left, right].map(Argument::signed))?],
+            _ => [build.mul(left, right), self.call("mul_hi", &[left, right].map(BuiltinArg::signed))?],
         };
         Ok(build.build_aggregate(ty.structure(&[ty, ty]), parts))
     }
@@ -223,8 +223,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         sign: Sign,
     ) -> Result<Value<'c>> {
         let arguments = (0..values + 2).map(|index| match index < values {
-            true => self.integers(it, index).map(|value| Argument::new(value, sign)),
-            false => self.count(it, index, 32).map(Argument::unsigned),
+            true => self.integers(it, index).map(|value| BuiltinArg::new(value, sign)),
+            false => self.count(it, index, 32).map(BuiltinArg::unsigned),
         });
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         self.call(name, &arguments)
@@ -239,11 +239,11 @@ impl<'m, 'c> Reader<'m, 'c> {
             _ => value,
         };
         let [left, right] = operands.map(unpack);
-        let mut arguments = vec![Argument::new(left, signs[0]), Argument::new(right, signs[1])];
+        let mut arguments = vec![BuiltinArg::new(left, signs[0]), BuiltinArg::new(right, signs[1])];
         if matches!(it.op, Op::SDot | Op::UDot | Op::SUDot) {
             return self.call("dot", &arguments);
         }
-        arguments.push(Argument::new(self.integers(it, 2)?, signs[0]));
+        arguments.push(BuiltinArg::new(self.integers(it, 2)?, signs[0]));
         self.call("dot_acc_sat", &arguments)
     }
 }

@@ -4,14 +4,14 @@
 
 use rspirv::spirv::{MemorySemantics as Semantics, Op, Scope};
 
-use super::builtins::{Argument, Sign};
+use super::builtins::{BuiltinArg, Sign};
 use super::instruction::Instruction;
-use super::{Outcome, Reader, Result};
+use super::{MaybeValue, Reader, Result};
 use crate::ir::{Type, Value, space};
 
 /// The values of OpenCL C's `memory_order`.
 #[derive(Clone, Copy)]
-enum Order {
+enum MemoryOrder {
     Relaxed = 0,
     Acquire = 2,
     Release = 3,
@@ -20,7 +20,7 @@ enum Order {
 }
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn atomic_operation(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn atomic_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         let (name, sign) = match it.op {
             Op::ControlBarrier => return self.barrier(it).map(Some),
             Op::MemoryBarrier => {
@@ -56,12 +56,12 @@ impl<'m, 'c> Reader<'m, 'c> {
             _ => self.operand(it, 3).map(|value| (value.ty(), Some(value)))?,
         };
         let mut arguments = vec![self.atomic_object(it, ty, sign)?];
-        arguments.extend(value.map(|value| Argument::new(value, sign)));
+        arguments.extend(value.map(|value| BuiltinArg::new(value, sign)));
         arguments.push(self.order(it, 2)?);
         self.call(&format!("atomic_{name}_explicit"), &arguments).map(Some)
     }
 
-    fn atomic_object(&mut self, it: &Instruction<'m>, ty: Type<'c>, sign: Sign) -> Result<Argument<'c>> {
+    fn atomic_object(&mut self, it: &Instruction<'m>, ty: Type<'c>, sign: Sign) -> Result<BuiltinArg<'c>> {
         let has_size = self.input.device.language().int64_atomics || !ty.is_scalar() || ty.bits() != 64;
         check!(has_size, "the device has no atomics of 64 bits");
         let mut pointer = self.writable_pointer(it, 0)?;
@@ -69,7 +69,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         if pointer.ty().address_space() == Some(space::PRIVATE) {
             pointer = self.build.reinterpret(pointer, self.build.pointer_type(space::GENERIC));
         }
-        Ok(Argument::atomic_pointer(pointer, ty, sign))
+        Ok(BuiltinArg::atomic_pointer(pointer, ty, sign))
     }
 
     /// Gives the value that was there, which the builtin leaves in place of the expected one.
@@ -80,8 +80,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         self.build.store(expected, seen);
         let arguments = [
             self.atomic_object(it, ty, Sign::Signed)?,
-            Argument::pointer(seen, ty, Sign::Signed),
-            Argument::signed(new),
+            BuiltinArg::pointer(seen, ty, Sign::Signed),
+            BuiltinArg::signed(new),
             self.order(it, 2)?,
             self.order(it, 3)?,
         ];
@@ -100,23 +100,23 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(bits.map_or(Semantics::all(), |bits| Semantics::from_bits_retain(bits as u32)))
     }
 
-    fn order(&mut self, it: &Instruction<'m>, index: usize) -> Result<Argument<'c>> {
+    fn order(&mut self, it: &Instruction<'m>, index: usize) -> Result<BuiltinArg<'c>> {
         let semantics = self.semantics(it, index)?;
         let strongest_first = [
-            (Semantics::SEQUENTIALLY_CONSISTENT, Order::Sequential),
-            (Semantics::ACQUIRE_RELEASE, Order::AcquireRelease),
-            (Semantics::ACQUIRE | Semantics::RELEASE, Order::AcquireRelease),
-            (Semantics::ACQUIRE, Order::Acquire),
-            (Semantics::RELEASE, Order::Release),
+            (Semantics::SEQUENTIALLY_CONSISTENT, MemoryOrder::Sequential),
+            (Semantics::ACQUIRE_RELEASE, MemoryOrder::AcquireRelease),
+            (Semantics::ACQUIRE | Semantics::RELEASE, MemoryOrder::AcquireRelease),
+            (Semantics::ACQUIRE, MemoryOrder::Acquire),
+            (Semantics::RELEASE, MemoryOrder::Release),
         ];
         let found = strongest_first.into_iter().find(|&(bits, _)| semantics.contains(bits));
-        Ok(Argument::named(
-            self.build.i32(found.map_or(Order::Relaxed, |(_, order)| order) as i64),
+        Ok(BuiltinArg::named(
+            self.build.i32(found.map_or(MemoryOrder::Relaxed, |(_, order)| order) as i64),
             "memory_order",
         ))
     }
 
-    fn fence_flags(&mut self, it: &Instruction<'m>, index: usize) -> Result<Argument<'c>> {
+    fn fence_flags(&mut self, it: &Instruction<'m>, index: usize) -> Result<BuiltinArg<'c>> {
         let semantics = self.semantics(it, index)?;
         let flags = [
             (Semantics::WORKGROUP_MEMORY, 1),
@@ -124,11 +124,11 @@ impl<'m, 'c> Reader<'m, 'c> {
             (Semantics::IMAGE_MEMORY, 4),
         ];
         let flags = flags.into_iter().filter(|&(memory, _)| semantics.contains(memory)).map(|(_, flag)| flag);
-        Ok(Argument::unsigned(self.build.i32(flags.sum())))
+        Ok(BuiltinArg::unsigned(self.build.i32(flags.sum())))
     }
 
     /// As a value of OpenCL C's `memory_scope`. One that only the run can tell is taken as the widest.
-    fn memory_scope(&mut self, it: &Instruction<'m>, index: usize) -> Result<Argument<'c>> {
+    fn memory_scope(&mut self, it: &Instruction<'m>, index: usize) -> Result<BuiltinArg<'c>> {
         let scope = match self.count(it, index, 32)?.as_int().and_then(|scope| Scope::from_u32(scope as u32))
         {
             Some(Scope::Invocation) => 0,
@@ -137,6 +137,6 @@ impl<'m, 'c> Reader<'m, 'c> {
             Some(Scope::Subgroup) => 4,
             _ => 3,
         };
-        Ok(Argument::named(self.build.i32(scope), "memory_scope"))
+        Ok(BuiltinArg::named(self.build.i32(scope), "memory_scope"))
     }
 }

@@ -9,7 +9,7 @@ use crate::ir::{Function, IntTest, ModuleExt, Type, TypeKind, Value, space};
 
 /// A value with its type in OpenCL C, as the Itanium ABI spells that.
 #[derive(Clone)]
-pub struct Argument<'c> {
+pub struct BuiltinArg<'c> {
     pub value: Value<'c>,
     /// From the outside in: pointer, qualifiers, vector. Each, with all after it, may later be named by a number.
     layers: SmallVec<[String; 3]>,
@@ -22,7 +22,7 @@ pub enum Sign {
     Unsigned,
 }
 
-impl<'c> Argument<'c> {
+impl<'c> BuiltinArg<'c> {
     /// Floats take any sign.
     pub fn new(value: Value<'c>, sign: Sign) -> Self {
         Self::of_type(value, value.ty(), sign)
@@ -84,9 +84,9 @@ impl<'c> Argument<'c> {
     }
 }
 
-fn mangle(name: &str, arguments: &[Argument<'_>]) -> String {
+fn mangle(name: &str, arguments: &[BuiltinArg<'_>]) -> String {
     let (mut symbol, mut known) = (format!("_Z{}{name}", name.len()), Vec::new());
-    for Argument { layers, scalar, .. } in arguments {
+    for BuiltinArg { layers, scalar, .. } in arguments {
         let from = |depth: usize| layers[depth..].join(" ") + scalar;
         let repeat =
             (0..layers.len()).find_map(|at| Some((at, known.iter().position(|each| *each == from(at))?)));
@@ -130,7 +130,7 @@ pub fn from_spir(symbol: &str) -> Option<String> {
 }
 
 impl<'c> Reader<'_, 'c> {
-    pub(super) fn call(&self, name: &str, arguments: &[Argument<'c>]) -> Result<Value<'c>> {
+    pub(super) fn call(&self, name: &str, arguments: &[BuiltinArg<'c>]) -> Result<Value<'c>> {
         let (symbol, values) = (mangle(name, arguments), arguments.iter().map(|argument| argument.value));
         if cruller_stdlib::bitcode_for(&symbol).is_none() {
             let types: Vec<_> = values.map(|value| format!("{:?}", value.ty())).collect();
@@ -140,7 +140,7 @@ impl<'c> Reader<'_, 'c> {
     }
 
     /// Calls a builtin for each lane of its first argument, if it takes no such vector.
-    pub(super) fn call_by_lanes(&self, name: &str, arguments: &[Argument<'c>]) -> Result<Value<'c>> {
+    pub(super) fn call_by_lanes(&self, name: &str, arguments: &[BuiltinArg<'c>]) -> Result<Value<'c>> {
         let (vector, mut scalars) = (arguments[0].value, arguments.to_vec());
         let is_missing = cruller_stdlib::bitcode_for(&mangle(name, arguments)).is_none();
         let Some(lanes) = vector.ty().lanes().filter(|_| is_missing) else {
@@ -155,7 +155,7 @@ impl<'c> Reader<'_, 'c> {
     }
 
     /// For a builtin whose integers stand for truths.
-    pub(super) fn test(&self, name: &str, arguments: &[Argument<'c>]) -> Result<Value<'c>> {
+    pub(super) fn test(&self, name: &str, arguments: &[BuiltinArg<'c>]) -> Result<Value<'c>> {
         Ok(self.is_not_zero(self.call(name, arguments)?))
     }
 

@@ -4,14 +4,14 @@ use rspirv::spirv::Op;
 
 use super::instruction::Instruction;
 use super::types::{is_aggregate, is_boolean, stored};
-use super::{Outcome, Reader, Result};
+use super::{MaybeValue, Reader, Result};
 use crate::ir::{self, IntTest, Type, TypeKind, Value};
 
 /// Stands for a lane whose value does not matter.
 const ANY_LANE: u32 = u32::MAX;
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn composite_operation(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn composite_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         Ok(Some(match it.op {
             Op::CopyObject | Op::CopyLogical | Op::ExpectKHR => self.operand(it, 0)?,
             Op::CompositeConstruct => self.construct(it)?,

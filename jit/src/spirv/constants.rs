@@ -2,7 +2,7 @@
 
 use rspirv::spirv::Op;
 
-use super::annotations::Mark;
+use super::annotations::Annotation;
 use super::instruction::Instruction;
 use super::{Reader, Result};
 use crate::ir::{Type, Value, space};
@@ -19,7 +19,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         }
         let ty = self.result_type(it)?;
         let chosen =
-            self.annotations.word(it.result, Mark::SpecId).and_then(|id| self.input.constants.get(&id));
+            self.annotations.word(it.result, Annotation::SpecId).and_then(|id| self.input.constants.get(&id));
         Ok(match it.op {
             Op::SpecConstantTrue | Op::SpecConstantFalse if let Some(&bits) = chosen => {
                 self.build.bool(bits != 0)

@@ -2,11 +2,11 @@
 
 use rspirv::spirv::{FPRoundingMode, Op};
 
-use super::annotations::Mark;
+use super::annotations::Annotation;
 use super::builtins::Sign::{self, Signed, Unsigned};
-use super::builtins::{Argument, c_name};
+use super::builtins::{BuiltinArg, c_name};
 use super::instruction::Instruction;
-use super::{Outcome, Reader, Result};
+use super::{MaybeValue, Reader, Result};
 use crate::ir::{self, Type, Value, space};
 
 /// The suffix of the builtins that round so.
@@ -20,10 +20,10 @@ pub fn rounding_suffix(mode: u32) -> Result<&'static str> {
 }
 
 /// A side of a conversion. Floats have no sign.
-type Side = Option<Sign>;
+type IntegerSign = Option<Sign>;
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn conversion(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn conversion(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         Ok(Some(match it.op {
             Op::ConvertFToU => self.convert(it, None, Some(Unsigned))?,
             Op::ConvertFToS => self.convert(it, None, Some(Signed))?,
@@ -59,20 +59,22 @@ impl<'m, 'c> Reader<'m, 'c> {
         }))
     }
 
-    fn convert(&mut self, it: &Instruction<'m>, from: Side, to: Side) -> Result<Value<'c>> {
+    fn convert(&mut self, it: &Instruction<'m>, from: IntegerSign, to: IntegerSign) -> Result<Value<'c>> {
         let value = if from.is_some() { self.integers(it, 0)? } else { self.floats(it, 0)? };
         let ty = self.result_type(it)?;
         let suits = ty.lanes() == value.ty().lanes() && ty.scalar().is_float() == to.is_none();
         let name = c_name(ty, to.unwrap_or(Signed)).filter(|_| suits);
         let name = name.ok_or_else(|| format!("it cannot make {ty:?} of {:?}", value.ty()))?;
         let changes_sign = from.zip(to).is_some_and(|(from, to)| from != to);
-        let saturates = to.is_some() && (changes_sign || self.annotations.has(it.result, Mark::Saturated));
-        let rounding = self.annotations.word(it.result, Mark::Rounding).map(rounding_suffix).transpose()?;
+        let saturates =
+            to.is_some() && (changes_sign || self.annotations.has(it.result, Annotation::Saturated));
+        let rounding =
+            self.annotations.word(it.result, Annotation::Rounding).map(rounding_suffix).transpose()?;
         let usual = if to.is_some() { "_rtz" } else { "_rte" };
         let rounding = rounding.filter(|&suffix| suffix != usual).unwrap_or_default();
         if saturates || !rounding.is_empty() {
             let name = format!("convert_{name}{}{rounding}", if saturates { "_sat" } else { "" });
-            return self.call(&name, &[Argument::new(value, from.unwrap_or(Signed))]);
+            return self.call(&name, &[BuiltinArg::new(value, from.unwrap_or(Signed))]);
         }
         let op = match (from, to) {
             (Some(sign), Some(_)) => return Ok(self.build.resize(value, ty.bits(), sign == Signed)),

@@ -3,17 +3,17 @@
 use rspirv::grammar::OPENCL_STD_100_INSTRUCTION_TABLE;
 use rspirv::spirv::Op;
 
-use super::builtins::{Argument, Sign, width_suffix};
+use super::builtins::{BuiltinArg, Sign, width_suffix};
 use super::conversions::rounding_suffix;
 use super::instruction::Instruction;
-use super::{Outcome, Reader, Result};
+use super::{MaybeValue, Reader, Result};
 use crate::ir::{Value, space};
 
 /// The set and the instruction's number come before its arguments.
 const FIRST: usize = 2;
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn extended_operation(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn extended_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         if it.op != Op::ExtInst {
             return Ok(None);
         }
@@ -41,11 +41,11 @@ impl<'m, 'c> Reader<'m, 'c> {
         let (result, values) = (self.result_type(it)?, self.operands(it, FIRST)?);
         check!(values.len() <= 3, "it has too many operands");
         let argument = |(index, &value): (usize, &Value<'c>)| match name {
-            _ if index + 1 < values.len() => Argument::new(value, sign),
-            "shuffle" | "shuffle2" | "upsample" => Argument::unsigned(value),
-            "frexp" | "lgamma_r" | "remquo" => Argument::pointer(value, result.with_bits(32), sign),
-            "fract" | "modf" | "sincos" => Argument::pointer(value, result, sign),
-            _ => Argument::new(value, sign),
+            _ if index + 1 < values.len() => BuiltinArg::new(value, sign),
+            "shuffle" | "shuffle2" | "upsample" => BuiltinArg::unsigned(value),
+            "frexp" | "lgamma_r" | "remquo" => BuiltinArg::pointer(value, result.with_bits(32), sign),
+            "fract" | "modf" | "sincos" => BuiltinArg::pointer(value, result, sign),
+            _ => BuiltinArg::new(value, sign),
         };
         self.call(name, &values.iter().enumerate().map(argument).collect::<Vec<_>>())
     }
@@ -53,8 +53,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     fn vector_load(&mut self, it: &Instruction<'m>, name: &str) -> Result<Value<'c>> {
         let ty = self.result_type(it)?;
         let element = if name.contains("half") { self.build.half_type() } else { ty.scalar() };
-        let offset = Argument::unsigned(self.count(it, FIRST, 64)?);
-        let pointer = Argument::const_pointer(self.pointer(it, FIRST + 1)?, element, Sign::Signed);
+        let offset = BuiltinArg::unsigned(self.count(it, FIRST, 64)?);
+        let pointer = BuiltinArg::const_pointer(self.pointer(it, FIRST + 1)?, element, Sign::Signed);
         self.call(&(stem(name, ty.lanes()) + &width_suffix(ty)), &[offset, pointer])
     }
 
@@ -62,11 +62,11 @@ impl<'m, 'c> Reader<'m, 'c> {
         let value = self.operand(it, FIRST)?;
         let ty = value.ty();
         let element = if name.contains("half") { self.build.half_type() } else { ty.scalar() };
-        let offset = Argument::unsigned(self.count(it, FIRST + 1, 64)?);
-        let pointer = Argument::pointer(self.pointer(it, FIRST + 2)?, element, Sign::Signed);
+        let offset = BuiltinArg::unsigned(self.count(it, FIRST + 1, 64)?);
+        let pointer = BuiltinArg::pointer(self.pointer(it, FIRST + 2)?, element, Sign::Signed);
         let rounding = if name.ends_with("_r") { rounding_suffix(it.word(FIRST + 3)?)? } else { "" };
         let name = stem(name, ty.lanes()) + &width_suffix(ty) + rounding;
-        self.call(&name, &[Argument::signed(value), offset, pointer])
+        self.call(&name, &[BuiltinArg::signed(value), offset, pointer])
     }
 
     fn printf(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {

@@ -5,21 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use rspirv::spirv::{FunctionControl, LinkageType, LoopControl, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::annotations::Mark;
+use super::annotations::Annotation;
 use super::builtins::from_spir;
 use super::constants::literal;
 use super::instruction::{Id, Instruction};
-use super::types::Kind;
+use super::types::TyKind;
 use super::variables::set_linkage;
-use super::{Object, Reader, Result};
+use super::{Reader, Result, TypedValue};
 use crate::ir::{Block, Builder, Function, Type, TypeKind, Value};
 
 /// LLVM takes a struct or an array in registers apart, in time that grows faster than its size.
 const MAX_LEAVES_IN_A_VALUE: u64 = 4096;
 
 #[derive(Default)]
-pub struct Body<'m, 'c> {
-    pub objects: FxHashMap<Id, Object<'c>>,
+pub struct FunctionState<'m, 'c> {
+    pub objects: FxHashMap<Id, TypedValue<'c>>,
     /// A block of our own before the function's first, for its variables.
     pub entry: Option<Block<'c>>,
     blocks: FxHashMap<Id, Block<'c>>,
@@ -65,7 +65,7 @@ impl<'m, 'c> Reader<'m, 'c> {
             function.add_attribute("noinline");
         }
         for (index, parameter) in parameters.iter().enumerate() {
-            if self.annotations.has(parameter.result, Mark::ByValue) {
+            if self.annotations.has(parameter.result, Annotation::ByValue) {
                 let held = self.held_type(parameter.result_type)?;
                 function.pass_by_value(index, held, self.alignment(parameter.result, held)?);
             }
@@ -81,7 +81,7 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     fn signature(&self, it: &Instruction<'m>, parameters: &[Instruction<'m>]) -> Result<Type<'c>> {
-        let Kind::Function([result, stated @ ..]) = self.ty(it.word(1)?)?.kind else {
+        let TyKind::Function([result, stated @ ..]) = self.ty(it.word(1)?)?.kind else {
             return Err(format!("%{} is not the type of a function", it.operands[1]));
         };
         let types = parameters.iter().map(|each| self.result_type(each)).collect::<Result<Vec<_>>>()?;
@@ -100,7 +100,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         let entry = function.append_block();
         let labels = code.iter().filter(|each| each.op == Op::Label);
         let blocks = labels.map(|label| (label.result, function.append_block())).collect();
-        self.body = Body { entry: Some(entry), blocks, ..Body::default() };
+        self.body = FunctionState { entry: Some(entry), blocks, ..FunctionState::default() };
         self.build = Builder::new(function);
         self.build.at_end(entry).jump(first.blame(self.block(first.result))?);
         for (parameter, value) in parameters.iter().zip(function.parameters()) {

@@ -3,10 +3,10 @@
 use rspirv::spirv::{GroupOperation, Op, Scope};
 
 use super::builtins::Sign::{self, Signed, Unsigned};
-use super::builtins::{Argument, width_suffix};
+use super::builtins::{BuiltinArg, width_suffix};
 use super::instruction::Instruction;
 use super::types::is_boolean;
-use super::{Outcome, Reader, Result};
+use super::{MaybeValue, Reader, Result};
 use crate::ir::{Type, Value};
 
 /// The name that a reduction or a scan has in its builtin, and whether it serves work-items that have diverged.
@@ -56,7 +56,7 @@ fn plain(it: &Instruction<'_>) -> Option<(&'static str, Sign)> {
 }
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn group_operation(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn group_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         let result = match it.op {
             op if let Some((name, sign, is_non_uniform)) = combination(op) => {
                 self.combine(it, name, sign, is_non_uniform)?
@@ -69,7 +69,7 @@ impl<'m, 'c> Reader<'m, 'c> {
                 let bits = if self.group_prefix(it)? == "work_group" { 64 } else { 32 };
                 let (mut arguments, ids) = (vec![self.shared_value(it, 1, Signed)?], self.integers(it, 2)?);
                 arguments.extend(
-                    self.lanes(self.build.resize(ids, bits, false)).into_iter().map(Argument::unsigned),
+                    self.lanes(self.build.resize(ids, bits, false)).into_iter().map(BuiltinArg::unsigned),
                 );
                 self.collective(it, "broadcast", &arguments)?
             }
@@ -92,7 +92,7 @@ impl<'m, 'c> Reader<'m, 'c> {
             }
             Op::GroupNonUniformRotateKHR => {
                 let mut arguments = self.value_and_counts(it, 1, Signed)?;
-                arguments[1..].iter_mut().take(1).for_each(|delta| *delta = Argument::signed(delta.value));
+                arguments[1..].iter_mut().take(1).for_each(|delta| *delta = BuiltinArg::signed(delta.value));
                 self.collective(
                     it,
                     if arguments.len() > 2 { "clustered_rotate" } else { "rotate" },
@@ -101,8 +101,8 @@ impl<'m, 'c> Reader<'m, 'c> {
             }
             Op::GroupAsyncCopy => self.async_copy(it)?,
             Op::GroupWaitEvents => {
-                let events = Argument::named(self.pointer(it, 2)?, "ocl_event").behind_pointer("");
-                let count = Argument::signed(self.count(it, 1, 32)?);
+                let events = BuiltinArg::named(self.pointer(it, 2)?, "ocl_event").behind_pointer("");
+                let count = BuiltinArg::signed(self.count(it, 1, 32)?);
                 return self.call("wait_group_events", &[count, events]).map(Some);
             }
             _ => return self.intel_operation(it),
@@ -124,14 +124,19 @@ impl<'m, 'c> Reader<'m, 'c> {
         }
     }
 
-    fn collective(&self, it: &Instruction<'m>, name: &str, arguments: &[Argument<'c>]) -> Result<Value<'c>> {
+    fn collective(
+        &self,
+        it: &Instruction<'m>,
+        name: &str,
+        arguments: &[BuiltinArg<'c>],
+    ) -> Result<Value<'c>> {
         self.call_by_lanes(&format!("{}_{name}", self.group_prefix(it)?), arguments)
     }
 
     /// The builtins take an `int` for a `bool`.
-    fn shared_value(&mut self, it: &Instruction<'m>, index: usize, sign: Sign) -> Result<Argument<'c>> {
+    fn shared_value(&mut self, it: &Instruction<'m>, index: usize, sign: Sign) -> Result<BuiltinArg<'c>> {
         let value = self.operand(it, index)?;
-        Ok(Argument::new(
+        Ok(BuiltinArg::new(
             if is_boolean(value.ty()) { self.build.resize(value, 32, false) } else { value },
             sign,
         ))
@@ -142,10 +147,10 @@ impl<'m, 'c> Reader<'m, 'c> {
         it: &Instruction<'m>,
         first: usize,
         sign: Sign,
-    ) -> Result<Vec<Argument<'c>>> {
+    ) -> Result<Vec<BuiltinArg<'c>>> {
         let mut arguments = vec![self.shared_value(it, first, sign)?];
         for index in (first + 1..it.operands.len()).take(2) {
-            arguments.push(Argument::unsigned(self.count(it, index, 32)?));
+            arguments.push(BuiltinArg::unsigned(self.count(it, index, 32)?));
         }
         Ok(arguments)
     }
@@ -172,19 +177,19 @@ impl<'m, 'c> Reader<'m, 'c> {
     fn async_copy(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
         let element = self.type_at(it, 1)?;
         let mut arguments = vec![
-            Argument::pointer(self.pointer(it, 1)?, element, Signed),
-            Argument::const_pointer(self.pointer(it, 2)?, element, Signed),
-            Argument::unsigned(self.count(it, 3, 64)?),
+            BuiltinArg::pointer(self.pointer(it, 1)?, element, Signed),
+            BuiltinArg::const_pointer(self.pointer(it, 2)?, element, Signed),
+            BuiltinArg::unsigned(self.count(it, 3, 64)?),
         ];
         let stride = Some(self.count(it, 4, 64)?).filter(|stride| stride.as_int() != Some(1));
-        arguments.extend(stride.map(Argument::unsigned));
-        arguments.push(Argument::named(self.pointer(it, 5)?, "ocl_event"));
+        arguments.extend(stride.map(BuiltinArg::unsigned));
+        arguments.push(BuiltinArg::named(self.pointer(it, 5)?, "ocl_event"));
         let strided = if stride.is_some() { "strided_" } else { "" };
         self.call(&format!("async_{}_{strided}copy", self.group_prefix(it)?), &arguments)
     }
 
     /// Those of `SPV_INTEL_subgroups`.
-    fn intel_operation(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    fn intel_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         let block = |verb: &str, ty: Type<'c>| {
             let is_short = ty.scalar().is_integer() && ty.bits() == 16;
             format!("intel_sub_group_block_{verb}{}{}", if is_short { "_us" } else { "" }, width_suffix(ty))
@@ -201,27 +206,27 @@ impl<'m, 'c> Reader<'m, 'c> {
             }
             Op::SubgroupShuffleDownINTEL | Op::SubgroupShuffleUpINTEL => {
                 let way = if it.op == Op::SubgroupShuffleUpINTEL { "up" } else { "down" };
-                let [first, second] = [self.operand(it, 0)?, self.operand(it, 1)?].map(Argument::signed);
-                let delta = Argument::unsigned(self.count(it, 2, 32)?);
+                let [first, second] = [self.operand(it, 0)?, self.operand(it, 1)?].map(BuiltinArg::signed);
+                let delta = BuiltinArg::unsigned(self.count(it, 2, 32)?);
                 self.call(&format!("intel_sub_group_shuffle_{way}"), &[first, second, delta])?
             }
             Op::SubgroupBlockReadINTEL => {
                 let ty = self.result_type(it)?;
-                let pointer = Argument::const_pointer(self.pointer(it, 0)?, ty.scalar(), Unsigned);
+                let pointer = BuiltinArg::const_pointer(self.pointer(it, 0)?, ty.scalar(), Unsigned);
                 self.call(&block("read", ty), &[pointer])?
             }
             Op::SubgroupBlockWriteINTEL => {
                 let data = self.operand(it, 1)?;
-                let pointer = Argument::pointer(self.pointer(it, 0)?, data.ty().scalar(), Unsigned);
-                self.call(&block("write", data.ty()), &[pointer, Argument::unsigned(data)])?
+                let pointer = BuiltinArg::pointer(self.pointer(it, 0)?, data.ty().scalar(), Unsigned);
+                self.call(&block("write", data.ty()), &[pointer, BuiltinArg::unsigned(data)])?
             }
             Op::SubgroupImageBlockReadINTEL => {
-                let arguments = [self.image(it)?.0, Argument::signed(self.operand(it, 1)?)];
+                let arguments = [self.image(it)?.0, BuiltinArg::signed(self.operand(it, 1)?)];
                 self.call(&block("read", self.result_type(it)?), &arguments)?
             }
             Op::SubgroupImageBlockWriteINTEL => {
-                let (at, data) = (Argument::signed(self.operand(it, 1)?), self.operand(it, 2)?);
-                let arguments = [self.image(it)?.0, at, Argument::unsigned(data)];
+                let (at, data) = (BuiltinArg::signed(self.operand(it, 1)?), self.operand(it, 2)?);
+                let arguments = [self.image(it)?.0, at, BuiltinArg::unsigned(data)];
                 self.call(&block("write", data.ty()), &arguments)?
             }
             _ => return Ok(None),

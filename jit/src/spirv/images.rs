@@ -6,10 +6,10 @@
 use cruller_abi::{Access, ImageType};
 use rspirv::spirv::{ImageOperands, Op};
 
-use super::builtins::{Argument, Sign};
+use super::builtins::{BuiltinArg, Sign};
 use super::instruction::{Id, Instruction};
-use super::types::Kind;
-use super::{Outcome, Reader, Result};
+use super::types::TyKind;
+use super::{MaybeValue, Reader, Result};
 use crate::ir::{IntTest, Type, TypeKind, Value};
 
 /// SPIR-V counts channel orders and types from 0, and OpenCL C from these.
@@ -30,7 +30,7 @@ pub fn shape_name(shape: ImageType) -> &'static str {
 }
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn image_operation(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn image_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         Ok(Some(match it.op {
             Op::SampledImage => {
                 let ty = self.result_type(it)?;
@@ -56,13 +56,13 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     /// The first operand.
-    pub(super) fn image(&mut self, it: &Instruction<'m>) -> Result<(Argument<'c>, ImageType)> {
+    pub(super) fn image(&mut self, it: &Instruction<'m>) -> Result<(BuiltinArg<'c>, ImageType)> {
         let object = self.object(it.word(0)?)?;
         self.as_image(object.value, object.ty)
     }
 
-    fn as_image(&self, value: Value<'c>, ty: Id) -> Result<(Argument<'c>, ImageType)> {
-        let Kind::Image(shape, access) = self.ty(ty)?.kind else {
+    fn as_image(&self, value: Value<'c>, ty: Id) -> Result<(BuiltinArg<'c>, ImageType)> {
+        let TyKind::Image(shape, access) = self.ty(ty)?.kind else {
             return Err(format!("the type %{ty} is no image"));
         };
         let access = match access {
@@ -70,17 +70,17 @@ impl<'m, 'c> Reader<'m, 'c> {
             Access::WriteOnly => "wo",
             Access::ReadWrite => "rw",
         };
-        Ok((Argument::named(value, &format!("ocl_{}_{access}", shape_name(shape))), shape))
+        Ok((BuiltinArg::named(value, &format!("ocl_{}_{access}", shape_name(shape))), shape))
     }
 
     /// The image and the sampler of the first operand.
-    fn sampled_image(&mut self, it: &Instruction<'m>) -> Result<[Argument<'c>; 2]> {
+    fn sampled_image(&mut self, it: &Instruction<'m>) -> Result<[BuiltinArg<'c>; 2]> {
         let object = self.object(it.word(0)?)?;
-        let Kind::SampledImage(ty) = self.ty(object.ty)?.kind else {
+        let TyKind::SampledImage(ty) = self.ty(object.ty)?.kind else {
             return Err(format!("%{} is no sampled image", it.operands[0]));
         };
         let [image, sampler] = [0, 1].map(|index| self.build.member(object.value, index));
-        Ok([self.as_image(image, ty)?.0, Argument::named(sampler, "ocl_sampler")])
+        Ok([self.as_image(image, ty)?.0, BuiltinArg::named(sampler, "ocl_sampler")])
     }
 
     /// The second operand. OpenCL C has four coordinates where three count.
@@ -108,13 +108,13 @@ impl<'m, 'c> Reader<'m, 'c> {
         })
     }
 
-    fn is_signed(&self, image: &Argument<'c>) -> Result<Value<'c>> {
+    fn is_signed(&self, image: &BuiltinArg<'c>) -> Result<Value<'c>> {
         let channel_type = self.call("get_image_channel_data_type", std::slice::from_ref(image))?;
         Ok(self.build.compare(IntTest::ULT, channel_type, self.build.i32(CLK_UNSIGNED_INT8)))
     }
 
-    fn read_image(&mut self, it: &Instruction<'m>, mut arguments: Vec<Argument<'c>>) -> Result<Value<'c>> {
-        arguments.push(Argument::signed(self.coordinates(it)?));
+    fn read_image(&mut self, it: &Instruction<'m>, mut arguments: Vec<BuiltinArg<'c>>) -> Result<Value<'c>> {
+        arguments.push(BuiltinArg::signed(self.coordinates(it)?));
         let ty = self.result_type(it)?;
         let read = |suffix| self.call(&format!("read_image{suffix}"), &arguments);
         let texel = match self.texel_suffix(it, 2, ty)? {
@@ -128,8 +128,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         let ((image, _), at, texel) = (self.image(it)?, self.coordinates(it)?, self.operand(it, 2)?);
         check!(at.ty().scalar().is_integer(), "its coordinates are no integers");
         let write = |suffix, at| {
-            let texel = Argument::new(texel, if suffix == "ui" { Sign::Unsigned } else { Sign::Signed });
-            self.call(&format!("write_image{suffix}"), &[image.clone(), Argument::signed(at), texel])
+            let texel = BuiltinArg::new(texel, if suffix == "ui" { Sign::Unsigned } else { Sign::Signed });
+            self.call(&format!("write_image{suffix}"), &[image.clone(), BuiltinArg::signed(at), texel])
         };
         if let Some(suffix) = self.texel_suffix(it, 3, texel.ty())? {
             return write(suffix, at);

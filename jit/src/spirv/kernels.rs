@@ -3,11 +3,11 @@
 use cruller_abi::Access;
 use rspirv::spirv::ExecutionMode;
 
-use super::annotations::{Mark, check_symbol};
+use super::annotations::{Annotation, check_symbol};
 use super::builtins::{Sign, c_name};
 use super::images::shape_name;
 use super::instruction::{Id, Instruction, text};
-use super::types::{Kind, is_aggregate, is_boolean};
+use super::types::{TyKind, is_aggregate, is_boolean};
 use super::{Reader, Result};
 use crate::ir::{Builder, Function, ModuleExt, Type, TypeKind, Value, space};
 
@@ -55,22 +55,24 @@ impl<'m, 'c> Reader<'m, 'c> {
     fn receive(&mut self, kernel: Function<'c>, index: usize, it: &Instruction<'m>) -> Result<Value<'c>> {
         let (ty, value) = (self.ty(it.result_type)?, kernel.parameter(index));
         match (ty.kind, ty.llvm.address_space()) {
-            (Kind::Plain, None) if is_aggregate(ty.llvm) => {
+            (TyKind::Plain, None) if is_aggregate(ty.llvm) => {
                 kernel.pass_by_value(index, ty.llvm, self.layout.align(ty.llvm));
                 return self.load(ty.llvm, value, self.natural_access(ty.llvm));
             }
-            (Kind::Pointer(_), Some(space::PRIVATE)) if self.annotations.has(it.result, Mark::ByValue) => {
+            (TyKind::Pointer(_), Some(space::PRIVATE))
+                if self.annotations.has(it.result, Annotation::ByValue) =>
+            {
                 let held = self.held_type(it.result_type)?;
                 check!(self.layout.size(held) <= u32::MAX.into(), "it is too large for a kernel's argument");
                 kernel.pass_by_value(index, held, self.alignment(it.result, held)?);
             }
-            (Kind::Pointer(_), Some(space::GLOBAL | space::LOCAL | space::CONSTANT)) => {
+            (TyKind::Pointer(_), Some(space::GLOBAL | space::LOCAL | space::CONSTANT)) => {
                 let natural = self.held_type(it.result_type).map_or(1, |held| self.layout.align(held));
                 let align = self.stated_alignment(it.result)?.unwrap_or(natural);
                 kernel.add_parameter_attribute(index, "align", align.min(MOST_POINTER_ALIGNMENT));
             }
-            (Kind::Plain, None) if !is_boolean(ty.llvm) => {}
-            (Kind::Image(..) | Kind::Sampler, _) => {}
+            (TyKind::Plain, None) if !is_boolean(ty.llvm) => {}
+            (TyKind::Image(..) | TyKind::Sampler, _) => {}
             _ => return Err("a kernel cannot take a parameter of this type".into()),
         }
         Ok(value)
@@ -80,20 +82,23 @@ impl<'m, 'c> Reader<'m, 'c> {
         let describe = |it: &Instruction<'m>| {
             let has = |mark| self.annotations.has(it.result, mark);
             let ty = self.ty(it.result_type)?;
-            let name = self.type_name(if has(Mark::ByValue) {
+            let name = self.type_name(if has(Annotation::ByValue) {
                 self.pointee(it.result_type)?
             } else {
                 it.result_type
             });
             let access = match ty.kind {
-                Kind::Image(_, Access::ReadOnly) => "read_only",
-                Kind::Image(_, Access::WriteOnly) => "write_only",
-                Kind::Image(_, Access::ReadWrite) => "read_write",
+                TyKind::Image(_, Access::ReadOnly) => "read_only",
+                TyKind::Image(_, Access::WriteOnly) => "write_only",
+                TyKind::Image(_, Access::ReadWrite) => "read_write",
                 _ => "none",
             };
-            let is_pointer = matches!(ty.kind, Kind::Pointer(_)) && !has(Mark::ByValue);
-            let qualifiers =
-                [(Mark::NoWrite, "const "), (Mark::NoAlias, "restrict "), (Mark::Volatile, "volatile ")];
+            let is_pointer = matches!(ty.kind, TyKind::Pointer(_)) && !has(Annotation::ByValue);
+            let qualifiers = [
+                (Annotation::NoWrite, "const "),
+                (Annotation::NoAlias, "restrict "),
+                (Annotation::Volatile, "volatile "),
+            ];
             let qualifiers =
                 qualifiers.into_iter().filter(|&(mark, _)| is_pointer && has(mark)).map(|(_, word)| word);
             Ok([self.annotations.name(it.result), name.clone(), name, qualifiers.collect(), access.into()])
@@ -130,9 +135,9 @@ impl<'m, 'c> Reader<'m, 'c> {
             ty => ty.ok().and_then(|ty| c_name(ty, Sign::Signed)).unwrap_or("void".into()),
         };
         match self.ty(id).map(|ty| ty.kind) {
-            Ok(Kind::Image(shape, _)) => format!("{}_t", shape_name(shape)),
-            Ok(Kind::Sampler) => "sampler_t".into(),
-            Ok(Kind::Pointer(pointee)) => plain(pointee) + "*",
+            Ok(TyKind::Image(shape, _)) => format!("{}_t", shape_name(shape)),
+            Ok(TyKind::Sampler) => "sampler_t".into(),
+            Ok(TyKind::Pointer(pointee)) => plain(pointee) + "*",
             _ => plain(id),
         }
     }

@@ -4,21 +4,21 @@
 
 use rspirv::spirv::{MemoryAccess, Op, StorageClass};
 
-use super::builtins::{Argument, Sign};
+use super::builtins::{BuiltinArg, Sign};
 use super::instruction::Instruction;
 use super::types::{is_aggregate, is_boolean, stored};
-use super::{Outcome, Reader, Result, SPIRV_PREFIX};
+use super::{MaybeValue, Reader, Result, SPIRV_PREFIX};
 use crate::ir::{self, IntTest, ModuleExt, Type, TypeKind, Value, space};
 
 const MAX_ALIGNMENT: u64 = 1 << 16;
 
 #[derive(Clone, Copy)]
-pub struct Access {
+pub struct MemoryOperands {
     align: u64,
     is_volatile: bool,
 }
 
-impl Access {
+impl MemoryOperands {
     fn at(self, offset: u64) -> Self {
         Self { align: 1 << (self.align | offset).trailing_zeros(), ..self }
     }
@@ -47,7 +47,7 @@ pub fn checked_alignment(align: u64) -> Result<u64> {
 }
 
 impl<'m, 'c> Reader<'m, 'c> {
-    pub(super) fn memory_operation(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn memory_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         Ok(Some(match it.op {
             Op::Load => {
                 let (ty, pointer) = (self.result_type(it)?, self.pointer(it, 0)?);
@@ -94,7 +94,7 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.call_function(self.builtin(symbol)?, &[pointer])?
             }
             Op::GenericPtrMemSemantics => {
-                let pointer = Argument::pointer(self.pointer(it, 0)?, self.build.void_type(), Sign::Signed);
+                let pointer = BuiltinArg::pointer(self.pointer(it, 0)?, self.build.void_type(), Sign::Signed);
                 // The semantics have the bits of the fence's flags, one byte higher.
                 self.build.scale(self.call("get_fence", &[pointer])?, 0x100)
             }
@@ -118,8 +118,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(self.build.i64(self.layout.size(held) as i64))
     }
 
-    pub(super) fn natural_access(&self, ty: Type<'c>) -> Access {
-        Access { align: self.layout.align(stored(ty)), is_volatile: false }
+    pub(super) fn natural_access(&self, ty: Type<'c>) -> MemoryOperands {
+        MemoryOperands { align: self.layout.align(stored(ty)), is_volatile: false }
     }
 
     pub(super) fn to_stored(&self, value: Value<'c>) -> Value<'c> {
@@ -144,7 +144,12 @@ impl<'m, 'c> Reader<'m, 'c> {
         }
     }
 
-    pub(super) fn load(&mut self, ty: Type<'c>, pointer: Value<'c>, access: Access) -> Result<Value<'c>> {
+    pub(super) fn load(
+        &mut self,
+        ty: Type<'c>,
+        pointer: Value<'c>,
+        access: MemoryOperands,
+    ) -> Result<Value<'c>> {
         if !is_aggregate(ty) {
             return Ok(self.build.load(ty, pointer).set_align(access.align).set_volatile(access.is_volatile));
         }
@@ -157,7 +162,12 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(whole)
     }
 
-    pub(super) fn store(&mut self, value: Value<'c>, pointer: Value<'c>, access: Access) -> Result<()> {
+    pub(super) fn store(
+        &mut self,
+        value: Value<'c>,
+        pointer: Value<'c>,
+        access: MemoryOperands,
+    ) -> Result<()> {
         let ty = value.ty();
         if !is_aggregate(ty) {
             self.build.store(value, pointer).set_align(access.align).set_volatile(access.is_volatile);
@@ -191,7 +201,12 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     /// Each pair is the target's and then the source's.
-    fn copy(&self, [to, from]: [Value<'c>; 2], bytes: Value<'c>, [target, source]: [Access; 2]) -> Value<'c> {
+    fn copy(
+        &self,
+        [to, from]: [Value<'c>; 2],
+        bytes: Value<'c>,
+        [target, source]: [MemoryOperands; 2],
+    ) -> Value<'c> {
         let is_volatile = self.build.bool(target.is_volatile || source.is_volatile);
         let copy = self.build.intrinsic("memcpy", self.build.void_type(), &[to, from, bytes, is_volatile]);
         copy.set_argument_align(0, target.align).set_argument_align(1, source.align)

@@ -40,10 +40,10 @@ use rspirv::spirv::Op;
 use rustc_hash::FxHashMap;
 
 use self::annotations::Annotations;
-use self::functions::{Body, parts};
+use self::functions::{FunctionState, parts};
 use self::instruction::{Id, Instruction};
 use self::types::Ty;
-use crate::ir::{Builder, Function, Layout, ModuleExt, SPIRV_PREFIX, Session, Type, Value};
+use crate::ir::{Builder, DataLayout, Function, ModuleExt, SPIRV_PREFIX, Session, Type, Value};
 
 /// Those of Clang's output and of the builtins.
 const TRIPLE: &str = "nvptx64-unknown-unknown";
@@ -53,11 +53,11 @@ const MAX_EXTRA_STEPS: u64 = 2_000_000;
 type Result<T> = std::result::Result<T, String>;
 
 /// What an instruction gives: `None` if its opcode belongs to another file.
-type Outcome<'c> = Result<Option<Value<'c>>>;
+type MaybeValue<'c> = Result<Option<Value<'c>>>;
 
 /// A value, with the id of its type.
 #[derive(Clone, Copy)]
-struct Object<'c> {
+struct TypedValue<'c> {
     value: Value<'c>,
     ty: Id,
 }
@@ -67,15 +67,15 @@ struct Reader<'m, 'c> {
     module: &'m Module<'c>,
     input: &'m Input<'m>,
     build: Builder<'c>,
-    layout: Layout<'c>,
+    layout: DataLayout<'c>,
     annotations: Annotations<'m>,
     types: FxHashMap<Id, Ty<'m, 'c>>,
-    globals: FxHashMap<Id, Object<'c>>,
+    globals: FxHashMap<Id, TypedValue<'c>>,
     functions: FxHashMap<Id, Function<'c>>,
     /// The type of each variable that stands for an id or a size.
     built_in_variables: FxHashMap<Id, Id>,
     /// The function at hand.
-    body: Body<'m, 'c>,
+    body: FunctionState<'m, 'c>,
     extra_steps: u64,
 }
 
@@ -108,7 +108,7 @@ fn fill<'c>(session: &'c Session, module: &Module<'c>, input: &Input<'_>) -> Res
         globals: FxHashMap::default(),
         functions: FxHashMap::default(),
         built_in_variables: FxHashMap::default(),
-        body: Body::default(),
+        body: FunctionState::default(),
         extra_steps: 0,
     };
     reader.build.at_end(scratch.append_block());
@@ -189,17 +189,17 @@ impl<'m, 'c> Reader<'m, 'c> {
         outcome.unwrap_or_else(|| Err(it.why_unsupported()))
     }
 
-    fn as_result(&self, it: &Instruction<'m>, value: Value<'c>) -> Result<Object<'c>> {
+    fn as_result(&self, it: &Instruction<'m>, value: Value<'c>) -> Result<TypedValue<'c>> {
         let (stated, found) = (self.result_type(it)?, value.ty());
         check!(stated == found, "its result has the type {found:?}, and not the stated {stated:?}");
-        Ok(Object { value, ty: it.result_type })
+        Ok(TypedValue { value, ty: it.result_type })
     }
 
     fn result_type(&self, it: &Instruction<'m>) -> Result<Type<'c>> {
         self.value_type(it.result_type)
     }
 
-    fn object(&mut self, id: Id) -> Result<Object<'c>> {
+    fn object(&mut self, id: Id) -> Result<TypedValue<'c>> {
         match self.body.objects.get(&id).or_else(|| self.globals.get(&id)) {
             Some(&object) => Ok(object),
             None => self.built_in_variable(id),

@@ -3,7 +3,7 @@
 use cruller_abi::{Access, ImageType};
 use rspirv::spirv::{AccessQualifier, Dim, Op, StorageClass};
 
-use super::annotations::Mark;
+use super::annotations::Annotation;
 use super::instruction::{Id, Instruction};
 use super::{Reader, Result};
 use crate::ir::{Type, TypeKind, space};
@@ -18,7 +18,7 @@ const MAX_DEPTH: u32 = 255;
 pub struct Ty<'m, 'c> {
     /// `void` for a type that has no values.
     pub llvm: Type<'c>,
-    pub kind: Kind<'m>,
+    pub kind: TyKind<'m>,
     /// Its scalars and vectors, and the structs and arrays round them.
     pub leaves: u64,
     /// The same, with one element for each array.
@@ -27,7 +27,7 @@ pub struct Ty<'m, 'c> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind<'m> {
+pub enum TyKind<'m> {
     /// Its LLVM type tells all.
     Plain,
     /// With its pointee, which is 0 while the pointer is only announced.
@@ -66,7 +66,7 @@ pub fn space_of(class: StorageClass) -> Result<u32> {
 }
 
 impl<'m, 'c> Ty<'m, 'c> {
-    fn leaf(llvm: Type<'c>, kind: Kind<'m>) -> Self {
+    fn leaf(llvm: Type<'c>, kind: TyKind<'m>) -> Self {
         Self { llvm, kind, leaves: 1, members: 1, depth: 0 }
     }
 }
@@ -85,7 +85,7 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     pub(super) fn pointee(&self, pointer_type: Id) -> Result<Id> {
         match self.ty(pointer_type)?.kind {
-            Kind::Pointer(pointee) => Ok(pointee),
+            TyKind::Pointer(pointee) => Ok(pointee),
             _ => Err(format!("the type %{pointer_type} is no pointer")),
         }
     }
@@ -98,7 +98,7 @@ impl<'m, 'c> Reader<'m, 'c> {
     /// Gives whether the instruction declares a type.
     pub(super) fn declare_type(&mut self, it: &Instruction<'m>) -> Result<bool> {
         let build = &self.build;
-        let plain = |llvm| Ty::leaf(llvm, Kind::Plain);
+        let plain = |llvm| Ty::leaf(llvm, TyKind::Plain);
         let pointer =
             |index| Ok::<_, String>(build.pointer_type(space_of(it.choice(index, StorageClass::from_u32)?)?));
         let ty = match it.op {
@@ -124,21 +124,21 @@ impl<'m, 'c> Reader<'m, 'c> {
             Op::TypeArray => self.array(it)?,
             Op::TypeStruct => self.structure(it)?,
             Op::TypeForwardPointer => {
-                let announced = Ty::leaf(pointer(1)?, Kind::Pointer(0));
+                let announced = Ty::leaf(pointer(1)?, TyKind::Pointer(0));
                 self.types.entry(it.word(0)?).or_insert(announced);
                 return Ok(true);
             }
             Op::TypePointer => {
                 self.ty(it.word(1)?)?;
-                Ty::leaf(pointer(0)?, Kind::Pointer(it.word(1)?))
+                Ty::leaf(pointer(0)?, TyKind::Pointer(it.word(1)?))
             }
-            Op::TypeFunction => Ty::leaf(build.void_type(), Kind::Function(it.operands)),
+            Op::TypeFunction => Ty::leaf(build.void_type(), TyKind::Function(it.operands)),
             Op::TypeEvent => plain(build.pointer_type(space::PRIVATE)),
-            Op::TypeSampler => Ty::leaf(build.pointer_type(space::CONSTANT), Kind::Sampler),
+            Op::TypeSampler => Ty::leaf(build.pointer_type(space::CONSTANT), TyKind::Sampler),
             Op::TypeImage => Ty::leaf(build.pointer_type(space::GLOBAL), image(it)?),
             Op::TypeSampledImage => {
                 let parts = [space::GLOBAL, space::CONSTANT].map(|space| build.pointer_type(space));
-                Ty::leaf(build.void_type().structure(&parts), Kind::SampledImage(it.word(0)?))
+                Ty::leaf(build.void_type().structure(&parts), TyKind::SampledImage(it.word(0)?))
             }
             _ => return Ok(false),
         };
@@ -154,7 +154,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         let (element, length) = (self.ty(it.word(0)?)?, self.number(it.word(1)?)?);
         Ok(Ty {
             llvm: stored(self.value_type(it.word(0)?)?).array(length),
-            kind: Kind::Plain,
+            kind: TyKind::Plain,
             leaves: element.leaves.saturating_mul(length).saturating_add(1),
             members: element.members + 1,
             depth: element.depth + 1,
@@ -163,7 +163,7 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     fn structure(&self, it: &Instruction<'m>) -> Result<Ty<'m, 'c>> {
         let (void, mut fields) = (self.build.void_type(), Vec::new());
-        let mut whole = Ty::leaf(void, Kind::Plain);
+        let mut whole = Ty::leaf(void, TyKind::Plain);
         for &id in it.operands {
             let member = self.ty(id)?;
             fields.push(stored(self.value_type(id)?));
@@ -171,13 +171,13 @@ impl<'m, 'c> Reader<'m, 'c> {
             whole.members += member.members;
             whole.depth = whole.depth.max(member.depth + 1);
         }
-        let is_packed = self.annotations.has(it.result, Mark::Packed);
+        let is_packed = self.annotations.has(it.result, Annotation::Packed);
         whole.llvm = if is_packed { void.packed_structure(&fields) } else { void.structure(&fields) };
         Ok(whole)
     }
 }
 
-fn image<'m>(it: &Instruction<'m>) -> Result<Kind<'m>> {
+fn image<'m>(it: &Instruction<'m>) -> Result<TyKind<'m>> {
     check!(it.word(2)? != 1 && it.word(4)? == 0, "the device has no depth or multisampled images");
     let shape = match (it.choice(1, Dim::from_u32)?, it.word(3)? != 0) {
         (Dim::Dim1D, false) => ImageType::D1,
@@ -193,5 +193,5 @@ fn image<'m>(it: &Instruction<'m>) -> Result<Kind<'m>> {
         AccessQualifier::WriteOnly => Access::WriteOnly,
         AccessQualifier::ReadWrite => Access::ReadWrite,
     };
-    Ok(Kind::Image(shape, access))
+    Ok(TyKind::Image(shape, access))
 }

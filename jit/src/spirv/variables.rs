@@ -2,26 +2,26 @@
 
 use rspirv::spirv::{BuiltIn, LinkageType, StorageClass};
 
-use super::annotations::Mark;
-use super::builtins::Argument;
+use super::annotations::Annotation;
+use super::builtins::BuiltinArg;
 use super::instruction::{Id, Instruction};
 use super::memory::checked_alignment;
 use super::types::space_of;
-use super::{Object, Outcome, Reader, Result, SPIRV_PREFIX};
+use super::{MaybeValue, Reader, Result, SPIRV_PREFIX, TypedValue};
 use crate::ir::{ModuleExt, Type, Value, space};
 
 impl<'m, 'c> Reader<'m, 'c> {
     /// A built-in variable has no value outside a function.
-    pub(super) fn global_variable(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    pub(super) fn global_variable(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         let (ty, class) = (self.held_type(it.result_type)?, it.choice(0, StorageClass::from_u32)?);
-        if self.annotations.has(it.result, Mark::BuiltIn) {
+        if self.annotations.has(it.result, Annotation::BuiltIn) {
             self.built_in_variables.insert(it.result, it.result_type);
             return Ok(None);
         }
         let space = space_of(class)?;
         check!(space != space::PRIVATE && space != space::GENERIC, "a module has no variables in {class:?}");
         // Clang keeps the tables that it makes of a `switch` in global memory.
-        let is_constant = space == space::CONSTANT || self.annotations.has(it.result, Mark::Constant);
+        let is_constant = space == space::CONSTANT || self.annotations.has(it.result, Annotation::Constant);
         let linkage = self.annotations.linkage(it.result)?;
         let name = self.symbol(it.result, linkage.as_ref().map(|(name, _)| name.as_str()))?;
         let variable = self.module.add_variable(ty, space, &name).set_align(self.alignment(it.result, ty)?);
@@ -54,7 +54,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(variable)
     }
 
-    fn initialiser(&mut self, it: &Instruction<'m>) -> Outcome<'c> {
+    fn initialiser(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         if it.operands.len() < 2 {
             return Ok(None);
         }
@@ -76,8 +76,12 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     pub(super) fn stated_alignment(&self, id: Id) -> Result<Option<u64>> {
-        let by_id = self.annotations.word(id, Mark::AlignmentId).map(|id| self.number(id)).transpose()?;
-        by_id.or(self.annotations.word(id, Mark::Alignment).map(u64::from)).map(checked_alignment).transpose()
+        let by_id =
+            self.annotations.word(id, Annotation::AlignmentId).map(|id| self.number(id)).transpose()?;
+        by_id
+            .or(self.annotations.word(id, Annotation::Alignment).map(u64::from))
+            .map(checked_alignment)
+            .transpose()
     }
 
     /// That of a variable of type `ty`.
@@ -87,24 +91,24 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     /// Makes this function's copy, at its entry. Any use of the pointer then works, and the calls whose results are
     /// not read go away with the copy.
-    pub(super) fn built_in_variable(&mut self, id: Id) -> Result<Object<'c>> {
+    pub(super) fn built_in_variable(&mut self, id: Id) -> Result<TypedValue<'c>> {
         let found = self.built_in_variables.get(&id).copied().zip(self.body.entry);
         let (ty, entry) =
             found.ok_or_else(|| format!("%{id} is no value that is defined before this use"))?;
-        let which = self.annotations.word(id, Mark::BuiltIn).and_then(BuiltIn::from_u32);
+        let which = self.annotations.word(id, Annotation::BuiltIn).and_then(BuiltIn::from_u32);
         let (name, takes_axis) =
             which.and_then(query).ok_or_else(|| format!("%{id} is no built-in of kernels"))?;
         let (held, resume) = (self.held_type(ty)?, self.build.block());
         self.build.before(entry.terminator());
         let value = if takes_axis {
-            let along = |axis| self.call(name, &[Argument::unsigned(self.build.i32(axis))]);
+            let along = |axis| self.call(name, &[BuiltinArg::unsigned(self.build.i32(axis))]);
             self.build.build_vector(&(0..3).map(along).collect::<Result<Vec<_>>>()?)
         } else {
             self.call(name, &[])?
         };
         let fits = held.scalar().is_integer() && held.lanes() == value.ty().lanes();
         check!(fits, "the built-in variable %{id} cannot have the type {held:?}");
-        let object = Object { value: self.build.variable(held), ty };
+        let object = TypedValue { value: self.build.variable(held), ty };
         self.build.store(self.build.resize(value, held.bits(), false), object.value);
         self.build.at_end(resume);
         self.body.objects.insert(id, object);

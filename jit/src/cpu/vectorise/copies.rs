@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::private::filled_bytes;
-use crate::ir::{Builder, Layout, Op, Value};
+use crate::ir::{Builder, DataLayout, Op, Value};
 
 /// All that is done with an array.
 pub struct Uses<'c> {
@@ -39,12 +39,12 @@ impl<'c> Uses<'c> {
     }
 
     /// The bytes that stay together for each lane.
-    pub fn granule(&self, layout: Layout<'c>) -> u64 {
+    pub fn granule(&self, layout: DataLayout<'c>) -> u64 {
         self.accesses.iter().map(|access| layout.size(access.accessed_type())).max().unwrap_or(1)
     }
 
     /// No access may cross from one granule to the next, and no fill may end within one.
-    pub fn can_interleave(&self, layout: Layout<'c>) -> bool {
+    pub fn can_interleave(&self, layout: DataLayout<'c>) -> bool {
         let granule = self.granule(layout) as i64;
         let is_aligned = |access: &Value<'c>| {
             access.accessed_type().is_scalar() && layout.size(access.accessed_type()) <= access.align()

@@ -11,7 +11,7 @@ use crate::kernel::hook_calls;
 /// The calls to the hooks that only the kernel can answer.
 fn questions<'c>(function: Function<'c>) -> impl Iterator<Item = Value<'c>> {
     let calls = hook_calls(function).into_iter();
-    calls.filter(|(hook, _)| !hook.is_an_instruction()).map(|(_, call)| call)
+    calls.filter(|(hook, _)| !hook.is_launch_independent()).map(|(_, call)| call)
 }
 
 /// It is not so where the function chooses between images.

@@ -20,7 +20,7 @@ const SMALL: u64 = 60;
 const LARGE: u64 = 2000;
 
 /// How one kernel is compiled.
-pub struct Plan<'c> {
+pub struct InliningPlan<'c> {
     /// The functions that are not inlined, each after all that it calls.
     pub kept: Vec<Function<'c>>,
     /// For the deepest chain of calls.
@@ -29,7 +29,7 @@ pub struct Plan<'c> {
 
 /// What one function's own body holds.
 #[derive(Default)]
-struct Body<'c> {
+struct BodySummary<'c> {
     operations: u64,
     private_bytes: u64,
     /// Once for each call.
@@ -50,7 +50,7 @@ struct Size {
 /// Remembers what it finds in each function, as kernels share them. The builtins need not have been linked.
 pub struct Planner<'c> {
     inlining: Inlining,
-    bodies: FxHashMap<Function<'c>, Body<'c>>,
+    bodies: FxHashMap<Function<'c>, BodySummary<'c>>,
 }
 
 impl<'c> Planner<'c> {
@@ -59,7 +59,7 @@ impl<'c> Planner<'c> {
     }
 
     /// The kernel must have passed the check for recursion.
-    pub fn plan(&mut self, kernel: Function<'c>) -> Result<Plan<'c>, String> {
+    pub fn plan(&mut self, kernel: Function<'c>) -> Result<InliningPlan<'c>, String> {
         let (mut order, mut calls_to) = (Vec::new(), FxHashMap::default());
         self.walk(kernel, &mut order, &mut calls_to);
         let is_within_budget = self.sizes(&order, |_, _| false).0[&kernel].operations <= BUDGET;
@@ -79,7 +79,7 @@ impl<'c> Planner<'c> {
             return Err(format!("kernel '{name}' has over {LIMIT} operations once its calls are inlined"));
         }
         let Size { frame, deepest_call, .. } = sizes[&kernel];
-        Ok(Plan { kept, private_bytes: frame.saturating_add(deepest_call) })
+        Ok(InliningPlan { kept, private_bytes: frame.saturating_add(deepest_call) })
     }
 
     /// Adds `function` to `order` after all that it calls.
@@ -92,7 +92,8 @@ impl<'c> Planner<'c> {
         let calls = calls_to.entry(function).or_default();
         *calls += 1;
         if *calls == 1 {
-            let body = self.bodies.entry(function).or_insert_with(|| Body::of(function, self.inlining));
+            let body =
+                self.bodies.entry(function).or_insert_with(|| BodySummary::of(function, self.inlining));
             body.callees.clone().into_iter().for_each(|callee| self.walk(callee, order, calls_to));
             order.push(function);
         }
@@ -106,7 +107,8 @@ impl<'c> Planner<'c> {
     ) -> (FxHashMap<Function<'c>, Size>, Vec<Function<'c>>) {
         let (mut sizes, mut kept) = (FxHashMap::<_, Size>::default(), FxHashSet::default());
         for &function in order {
-            let &Body { operations, private_bytes, ref callees, must_be_inlined } = &self.bodies[&function];
+            let &BodySummary { operations, private_bytes, ref callees, must_be_inlined } =
+                &self.bodies[&function];
             let mut size = Size { operations, frame: private_bytes, deepest_call: 0, must_be_inlined };
             for callee in callees {
                 let mut inner = sizes[callee];
@@ -130,7 +132,7 @@ impl<'c> Planner<'c> {
     }
 }
 
-impl<'c> Body<'c> {
+impl<'c> BodySummary<'c> {
     fn of(function: Function<'c>, inlining: Inlining) -> Self {
         let mut body = Self { must_be_inlined: inlining == Inlining::All, ..Self::default() };
         if function.is_declaration() {

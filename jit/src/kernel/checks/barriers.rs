@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::divergence::divergent_blocks;
 use super::if_then;
-use super::stop::{Failure, Stops};
+use super::stop::{FailedCheck, Stops};
 use crate::ir::{Builder, Flow, Function, IntTest, Value};
 use crate::kernel::{Hook, LOCAL_MEM_FENCE, add_local_integer, is_collective, linear_id_and_size};
 
@@ -99,7 +99,7 @@ pub fn count_arrivals<'c>(
             build.before(call).store(location, last_suspect);
         }
         let failure = |build: &Builder<'c>| {
-            Failure::new(Kind::Barrier, if is_suspect { location } else { build.read(last_suspect) })
+            FailedCheck::new(Kind::Barrier, if is_suspect { location } else { build.read(last_suspect) })
         };
         let of_turns = build.before(call).scale(turns, 1 << TURN_SHIFT);
         let step = build.add(of_turns, build.i32(1 + ((index as i64) << COUNT_BITS)));

@@ -10,7 +10,7 @@ use cruller_abi::Implicit;
 use cruller_abi::checks::{Record, UNBOUNDED};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Program, label, shadows, tables};
+use super::{Checker, label, shadows, tables};
 use crate::ir::{Builder, Function, Op, Value, space};
 use crate::kernel::Hook;
 
@@ -80,16 +80,21 @@ impl<'c> Bounds<'c> {
 
 /// Builds the bounds of one function's pointers, as they are asked for.
 pub struct Tracker<'a, 'c> {
-    program: &'a Program<'a, 'c>,
+    program: &'a Checker<'a, 'c>,
     function: Function<'c>,
     known: FxHashMap<Value<'c>, Bounds<'c>>,
     /// The integers that may lead from one array to another.
-    leaps: FxHashSet<Value<'c>>,
+    address_derived: FxHashSet<Value<'c>>,
 }
 
 impl<'a, 'c> Tracker<'a, 'c> {
-    pub(super) fn new(program: &'a Program<'a, 'c>, function: Function<'c>) -> Self {
-        let mut tracker = Self { program, function, known: FxHashMap::default(), leaps: leaps(function) };
+    pub(super) fn new(program: &'a Checker<'a, 'c>, function: Function<'c>) -> Self {
+        let mut tracker = Self {
+            program,
+            function,
+            known: FxHashMap::default(),
+            address_derived: address_derived(function),
+        };
         match program.own_parameters.get(&function) {
             Some(&own) => tracker.take_from_caller(own),
             None => tracker.take_from_launch(),
@@ -176,7 +181,9 @@ impl<'a, 'c> Tracker<'a, 'c> {
                 Bounds { subject: build.or(flag, build.i64(self.subject(Some(name)) as i64)), ..bounds }
             }
             Op::Freeze | Op::AddrSpaceCast => self.bounds(pointer.operand(0)),
-            Op::Gep if !pointer.operands().any(|index| self.leaps.contains(&index)) => self.step(pointer),
+            Op::Gep if !pointer.operands().any(|index| self.address_derived.contains(&index)) => {
+                self.step(pointer)
+            }
             Op::Phi => self.merge(pointer),
             Op::Select => {
                 let [then, otherwise] = [1, 2].map(|at| self.bounds(pointer.operand(at)));
@@ -245,7 +252,7 @@ fn returned_by<'c>(build: &Builder<'c>, call: Value<'c>) -> Bounds<'c> {
 
 /// The integers that are computed from addresses. With one as its index, as in `a[b - a]`, a pointer may reach another
 /// array. The distance within one array is not among them, and nor are an address's low bits.
-fn leaps<'c>(function: Function<'c>) -> FxHashSet<Value<'c>> {
+fn address_derived<'c>(function: Function<'c>) -> FxHashSet<Value<'c>> {
     let stays_near = |value: Value<'c>| match value.op() {
         Op::Sub if value.operands().all(|side| side.op() == Op::PtrToInt) => {
             let [left, right] = [0, 1].map(|side| origins(value.operand(side).operand(0)));
@@ -255,9 +262,9 @@ fn leaps<'c>(function: Function<'c>) -> FxHashSet<Value<'c>> {
         op => op == Op::ICmp || op != Op::Load && value.may_read(),
     };
     let mut pending: Vec<_> = function.instructions().filter(|each| each.op() == Op::PtrToInt).collect();
-    let mut leaps = FxHashSet::default();
+    let mut address_derived = FxHashSet::default();
     while let Some(value) = pending.pop() {
-        if value.ty().scalar().is_integer() && !stays_near(value) && leaps.insert(value) {
+        if value.ty().scalar().is_integer() && !stays_near(value) && address_derived.insert(value) {
             pending.extend(value.users());
         } else if value.op() == Op::Store {
             // What is kept in a private variable may come back in any load of it.
@@ -265,7 +272,7 @@ fn leaps<'c>(function: Function<'c>) -> FxHashSet<Value<'c>> {
             pending.extend(variables.flat_map(Value::final_users).filter(|user| user.op() == Op::Load));
         }
     }
-    leaps
+    address_derived
 }
 
 fn origins(pointer: Value<'_>) -> FxHashSet<Value<'_>> {

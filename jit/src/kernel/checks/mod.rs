@@ -39,7 +39,7 @@ pub use self::shadows::fold_shadows;
 #[cfg(feature = "nvidia")]
 pub use self::stop::define_stop;
 pub use self::stop::lower_stops;
-use self::stop::{Failure, Stops};
+use self::stop::{FailedCheck, Stops};
 pub use self::tables::pointers_in;
 use super::calls::{add_parameters, ask_callers, callees};
 use super::root_function;
@@ -64,7 +64,7 @@ pub fn insert(module: &Module<'_>, info: &KernelInfo, texts: &Texts, constants: 
     variables.into_iter().for_each(|constant| constant.set_read_only(true));
 
     let own_parameters = callees(module).into_iter().map(pass_bounds_to).collect();
-    let program = Program {
+    let program = Checker {
         module,
         info,
         texts,
@@ -89,17 +89,17 @@ fn pass_bounds_to(function: Function<'_>) -> (Function<'_>, usize) {
 }
 
 /// What the checks of all functions share.
-struct Program<'a, 'c> {
+struct Checker<'a, 'c> {
     module: &'a Module<'c>,
     info: &'a KernelInfo,
     texts: &'a Texts,
     /// For each function that stays a call, how many parameters come before those of [`pass_bounds_to`].
     own_parameters: FxHashMap<Function<'c>, usize>,
     has_shadows: bool,
-    table_entries: Vec<tables::Entry<'c>>,
+    table_entries: Vec<tables::TableEntry<'c>>,
 }
 
-impl<'c> Program<'_, 'c> {
+impl<'c> Checker<'_, 'c> {
     fn check(&self, function: Function<'c>) {
         function.remove_unreachable_blocks();
         let (build, own_parameters) = (Builder::new(function), self.own_parameters.get(&function).copied());
@@ -143,7 +143,7 @@ impl<'c> Program<'_, 'c> {
             let subject = build.i64(self.texts.number_of(&condition).unwrap_or(0).into());
             stops.stop(
                 build.before(instruction),
-                Failure { subject, ..Failure::new(Kind::Assertion, location) },
+                FailedCheck { subject, ..FailedCheck::new(Kind::Assertion, location) },
             );
         } else if let Some(callee) = instruction.defined_callee() {
             tracker.pass_arguments(instruction, location);
@@ -159,9 +159,9 @@ impl<'c> Program<'_, 'c> {
             };
             let bounds = tracker.bounds(instruction.operand(operand));
             let size = bytes_accessed(build.before(instruction), instruction);
-            let failure = Failure::new(if is_read { Kind::Read } else { Kind::Write }, location);
+            let failure = FailedCheck::new(if is_read { Kind::Read } else { Kind::Write }, location);
             let Bounds { offset, capacity, subject } = bounds;
-            let failure = Failure { subject, offset, size, capacity, ..failure };
+            let failure = FailedCheck { subject, offset, size, capacity, ..failure };
             stops.unless(instruction, holds(&build, bounds, size), |_| failure);
         }
         shadows::update(tracker, instruction);

@@ -14,7 +14,7 @@ use crate::ir::{Flow, Function, IntTest, ModuleExt, Op, TypeKind, Value};
 const MAX_DEPTH: u32 = 24;
 
 /// The least and the greatest that an integer can be, as a signed one.
-type Interval = [i128; 2];
+type SignedRange = [i128; 2];
 
 /// A comparison that is known to hold in all that `block` dominates.
 struct Fact<'c> {
@@ -28,10 +28,10 @@ struct Prover<'a, 'c> {
     /// By the value on their left side.
     facts: FxHashMap<Value<'c>, Vec<Fact<'c>>>,
     /// What holds everywhere, by scalar evolution.
-    general: FxHashMap<Value<'c>, Interval>,
+    general: FxHashMap<Value<'c>, SignedRange>,
     /// The block that the questions are about, and the answers for it so far.
     block: usize,
-    known: FxHashMap<Value<'c>, Interval>,
+    known: FxHashMap<Value<'c>, SignedRange>,
 }
 
 pub fn drop_proved_checks(module: &Module<'_>) -> Result<(), String> {
@@ -58,11 +58,11 @@ fn is_followed(value: Value<'_>) -> bool {
     matches!(value.ty().kind(), TypeKind::Integer(..=64))
 }
 
-fn all_of(bits: u32) -> Interval {
+fn all_of(bits: u32) -> SignedRange {
     [-(1 << (bits - 1)), (1 << (bits - 1)) - 1]
 }
 
-fn intersection(left: Interval, right: Interval) -> Interval {
+fn intersection(left: SignedRange, right: SignedRange) -> SignedRange {
     [left[0].max(right[0]), left[1].min(right[1])]
 }
 
@@ -99,7 +99,7 @@ fn opposite_and_mirror(test: IntTest) -> [IntTest; 2] {
 }
 
 /// The part of `own` that can pass a test against some number in `other`. It may be empty.
-fn narrowed(own: Interval, test: IntTest, other @ [low, high]: Interval) -> Interval {
+fn narrowed(own: SignedRange, test: IntTest, other @ [low, high]: SignedRange) -> SignedRange {
     let allowed = match test {
         IntTest::EQ => other,
         IntTest::NE if low == high && own[0] == low => [low + 1, own[1]],
@@ -181,7 +181,7 @@ impl<'a, 'c> Prover<'a, 'c> {
         never(opposite_and_mirror(test)[0]).then_some(true).or(never(test).then_some(false))
     }
 
-    fn interval(&mut self, value: Value<'c>, depth: u32) -> Interval {
+    fn interval(&mut self, value: Value<'c>, depth: u32) -> SignedRange {
         if let Some(constant) = value.as_int() {
             return [constant.into(); 2];
         } else if let Some(&known) = self.known.get(&value) {
@@ -208,7 +208,7 @@ impl<'a, 'c> Prover<'a, 'c> {
     }
 
     /// What an operation gives for the intervals of its operands, if nothing wraps.
-    fn computed(&mut self, value: Value<'c>, depth: u32) -> Option<Interval> {
+    fn computed(&mut self, value: Value<'c>, depth: u32) -> Option<SignedRange> {
         let op = value.op();
         if op == Op::Select {
             let outcome = self.truth(value.operand(0), depth);

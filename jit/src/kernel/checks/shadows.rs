@@ -52,12 +52,12 @@ pub fn fold_shadows(module: &Module<'_>) -> Result<(), String> {
 
 /// An address, with the bounds that lead to its shadows.
 #[derive(Clone, Copy)]
-struct Slot<'c> {
+struct ShadowedAddress<'c> {
     address: Value<'c>,
     bounds: Bounds<'c>,
 }
 
-impl<'c> Slot<'c> {
+impl<'c> ShadowedAddress<'c> {
     /// `None` if it is sure to have no shadows.
     fn at(tracker: &mut Tracker<'_, 'c>, address: Value<'c>) -> Option<Self> {
         let is_private = matches!(address.ty().address_space(), Some(space::PRIVATE | space::GENERIC));
@@ -94,7 +94,7 @@ pub fn update<'c>(tracker: &mut Tracker<'_, 'c>, access: Value<'c>) {
 }
 
 fn remember<'c>(tracker: &mut Tracker<'_, 'c>, store: Value<'c>) {
-    let Some(slot) = Slot::at(tracker, store.pointer()) else { return };
+    let Some(slot) = ShadowedAddress::at(tracker, store.pointer()) else { return };
     let (build, pointer) = (Builder::new(store.block().function()), store.operand(0));
     let contents = [pointer].into_iter().chain(tracker.bounds(pointer).words());
     if_then(store, slot.has_shadows(build.before(store)), |build| {
@@ -105,7 +105,9 @@ fn remember<'c>(tracker: &mut Tracker<'_, 'c>, store: Value<'c>) {
 }
 
 fn copy<'c>(tracker: &mut Tracker<'_, 'c>, access: Value<'c>, addresses: [Value<'c>; 2]) {
-    let [Some(to), Some(from)] = addresses.map(|address| Slot::at(tracker, address)) else { return };
+    let [Some(to), Some(from)] = addresses.map(|address| ShadowedAddress::at(tracker, address)) else {
+        return;
+    };
     let build = Builder::new(access.block().function());
     let size = bytes_accessed(build.before(access), access);
     if_then(access, build.and(to.has_shadows(&build), from.has_shadows(&build)), |build| {
@@ -128,7 +130,7 @@ pub fn recall<'c>(tracker: &mut Tracker<'_, 'c>, pointer: Value<'c>) -> Bounds<'
         }
         load = load.operand(0);
     }
-    let slot = (load.op() == Op::Load).then(|| Slot::at(tracker, load.pointer())).flatten();
+    let slot = (load.op() == Op::Load).then(|| ShadowedAddress::at(tracker, load.pointer())).flatten();
     let build = Builder::new(function);
     let unknown = Bounds::unknown(build.after(pointer), pointer);
     let Some(slot) = slot else { return unknown };

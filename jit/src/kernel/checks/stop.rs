@@ -30,7 +30,7 @@ const FIELDS: [usize; 9] = [
 
 /// The fields of a [`Record`], each as an `i64`.
 #[derive(Clone, Copy)]
-pub struct Failure<'c> {
+pub struct FailedCheck<'c> {
     pub kind: Kind,
     pub subject: Value<'c>,
     pub location: Value<'c>,
@@ -39,7 +39,7 @@ pub struct Failure<'c> {
     pub capacity: Value<'c>,
 }
 
-impl<'c> Failure<'c> {
+impl<'c> FailedCheck<'c> {
     pub fn new(kind: Kind, location: Value<'c>) -> Self {
         let zero = location.ty().zero();
         Self { kind, subject: zero, location, offset: zero, size: zero, capacity: zero }
@@ -68,8 +68,8 @@ impl<'c> Stops<'c> {
         Self { stop, record, work_item }
     }
 
-    pub fn stop(&self, build: &Builder<'c>, failure: Failure<'c>) {
-        let Failure { kind, subject, location, offset, size, capacity } = failure;
+    pub fn stop(&self, build: &Builder<'c>, failure: FailedCheck<'c>) {
+        let FailedCheck { kind, subject, location, offset, size, capacity } = failure;
         let (kind, subject, [x, y, z]) =
             (build.i32(kind as i64), build.resize(subject, 32, false), self.work_item);
         build.call(self.stop, &[self.record, kind, subject, location, offset, size, capacity, x, y, z]);
@@ -80,7 +80,7 @@ impl<'c> Stops<'c> {
         &self,
         instruction: Value<'c>,
         holds: Value<'c>,
-        failure: impl FnOnce(&Builder<'c>) -> Failure<'c>,
+        failure: impl FnOnce(&Builder<'c>) -> FailedCheck<'c>,
     ) {
         let fails = Builder::new(instruction.block().function()).before(instruction).not(holds);
         if let Some(branch) = if_then(instruction, fails, |build| self.stop(build, failure(build))) {
@@ -95,7 +95,7 @@ impl<'c> Stops<'c> {
         let kind = build.before(instruction).load(build.int_type(32), self.record).set_volatile(true);
         let is_free = build.compare(IntTest::EQ, kind, kind.ty().zero());
         // This failure comes too late to be recorded.
-        self.unless(instruction, is_free, |build| Failure::new(Kind::Read, build.i64(0)));
+        self.unless(instruction, is_free, |build| FailedCheck::new(Kind::Read, build.i64(0)));
     }
 }
 

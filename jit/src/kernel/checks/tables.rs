@@ -10,18 +10,18 @@ use crate::ir::{Builder, Function, IntTest, ModuleExt, Op, Value, space};
 const MOST_ENTRIES: usize = 256;
 
 /// One pointer in a table.
-pub struct Entry<'c> {
+pub struct TableEntry<'c> {
     table: Value<'c>,
     offset: u64,
     pointer: Value<'c>,
 }
 
 /// Those of all the module's tables, or none if they are too many.
-pub fn entries<'c>(module: &Module<'c>, layout_of: Function<'c>) -> Vec<Entry<'c>> {
+pub fn entries<'c>(module: &Module<'c>, layout_of: Function<'c>) -> Vec<TableEntry<'c>> {
     let mut entries = Vec::new();
     for table in module.variables().into_iter().filter(|variable| variable.is_read_only()) {
         let pointers = table.initializer().into_iter().flat_map(|first| pointers_in(first, layout_of));
-        entries.extend(pointers.map(|(offset, pointer)| Entry { table, offset, pointer }));
+        entries.extend(pointers.map(|(offset, pointer)| TableEntry { table, offset, pointer }));
     }
     if entries.len() <= MOST_ENTRIES { entries } else { Vec::new() }
 }
@@ -47,7 +47,7 @@ pub fn is_read_from_one(pointer: Value<'_>) -> bool {
 }
 
 /// The entry is told by its place and not by its value, since the end of one array may be the start of the next.
-pub fn recall<'c>(tracker: &mut Tracker<'_, 'c>, entries: &[Entry<'c>], load: Value<'c>) -> Bounds<'c> {
+pub fn recall<'c>(tracker: &mut Tracker<'_, 'c>, entries: &[TableEntry<'c>], load: Value<'c>) -> Bounds<'c> {
     let alike = entries.iter().filter(|entry| entry.table.ty() == load.pointer().ty());
     let known: Vec<_> = alike.map(|entry| (entry, tracker.bounds(entry.pointer))).collect();
     let build = Builder::new(load.block().function());

@@ -7,7 +7,7 @@ use cruller_abi::printf::{Call, HEADER_SIZE, Slot, Table};
 use inkwell::module::Module;
 
 pub use self::restore::restore;
-use self::strings::Strings;
+use self::strings::ConstantStrings;
 use crate::ir::{Builder, IntTest, ModuleExt, TypeKind, Value, space};
 use crate::kernel::Hook;
 
@@ -15,13 +15,13 @@ pub fn lower(module: &Module<'_>) -> Table {
     let Some(printf) = module.function("printf").filter(|printf| printf.is_declaration()) else {
         return Table::default();
     };
-    let mut strings = Strings::new(module, printf);
+    let mut strings = ConstantStrings::new(module, printf);
     let calls = printf.as_value().users().into_iter().filter(|user| user.callee() == Some(printf));
     let calls = calls.zip(1..).map(|(call, index)| Call { slots: lower_call(call, index, &mut strings) });
     Table { calls: calls.collect(), constants: strings.into_constants() }
 }
 
-fn lower_call<'c>(call: Value<'c>, index: usize, strings: &mut Strings<'c>) -> Vec<Slot> {
+fn lower_call<'c>(call: Value<'c>, index: usize, strings: &mut ConstantStrings<'c>) -> Vec<Slot> {
     let build = Builder::new(call.block().function());
     build.before(call);
     let (slots, values): (Vec<_>, Vec<_>) =
@@ -56,7 +56,7 @@ fn lower_call<'c>(call: Value<'c>, index: usize, strings: &mut Strings<'c>) -> V
     slots
 }
 
-fn encode<'c>(build: &Builder<'c>, value: Value<'c>, strings: &mut Strings<'c>) -> (Slot, Value<'c>) {
+fn encode<'c>(build: &Builder<'c>, value: Value<'c>, strings: &mut ConstantStrings<'c>) -> (Slot, Value<'c>) {
     let ty = value.ty();
     let lanes = ty.lanes().unwrap_or(1) as u8;
     match ty.scalar().kind() {

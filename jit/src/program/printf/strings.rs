@@ -7,17 +7,17 @@ use cruller_abi::printf::constant_id;
 use inkwell::module::Module;
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Builder, Function, IntTest, Layout, ModuleExt, Op, Type, TypeKind, Value, space};
+use crate::ir::{Builder, DataLayout, Function, IntTest, ModuleExt, Op, Type, TypeKind, Value, space};
 
-pub struct Strings<'c> {
-    layout: Layout<'c>,
+pub struct ConstantStrings<'c> {
+    layout: DataLayout<'c>,
     /// Where a pointer of unknown origin may point. A literal that only `printf` uses is not among them.
     escaping: Vec<Value<'c>>,
     indices: FxHashMap<Value<'c>, usize>,
     constants: Vec<Vec<u8>>,
 }
 
-impl<'c> Strings<'c> {
+impl<'c> ConstantStrings<'c> {
     pub fn new(module: &Module<'c>, printf: Function<'c>) -> Self {
         let escapes = |variable: Value<'c>| variable.users().iter().any(|user| user.callee() != Some(printf));
         let variables = module.variables().into_iter();
@@ -83,7 +83,7 @@ fn has_integers(ty: Type<'_>) -> bool {
 }
 
 /// Appends the integers in `constant`, which lies at `offset`. The gaps between them become zeros.
-fn write_integers<'c>(bytes: &mut Vec<u8>, offset: u64, constant: Value<'c>, layout: Layout<'c>) {
+fn write_integers<'c>(bytes: &mut Vec<u8>, offset: u64, constant: Value<'c>, layout: DataLayout<'c>) {
     let ty = constant.ty();
     if constant.is_null() || constant.is_undefined() || !has_integers(ty) {
         return;

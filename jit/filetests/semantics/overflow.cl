@@ -1,6 +1,6 @@
 // Nothing is assumed of overflow, of pointers on their way to an element, or of `restrict`.
 // after: inline
-// needs: freeze
+// needs: define_semantics
 // not: nsw|nuw|inbounds|noalias
 // show: = (mul|add|getelementptr)
 kernel void overflow(global int *restrict out, int x) {

@@ -23,7 +23,7 @@ use super::{Meaning, expand_to_compare_exchange};
 use crate::ir::{AtomicOp, Function, ModuleExt, Op, Value};
 
 /// Defines every operation of every function. It comes before inlining, since the inliner folds constants.
-pub fn freeze(module: &Module<'_>, Meaning { semantics, device, .. }: Meaning, is_lockstep: bool) {
+pub fn define_semantics(module: &Module<'_>, Meaning { semantics, device, .. }: Meaning, is_lockstep: bool) {
     module.variables().into_iter().for_each(undefined::define_initializer);
     for function in module.definitions() {
         // Each copy of a function would otherwise bring its own variables.
