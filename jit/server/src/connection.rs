@@ -58,14 +58,16 @@ pub fn compile_thread() -> std::thread::Builder {
     std::thread::Builder::new().name("compile".into()).stack_size(cruller_jit::STACK_SIZE)
 }
 
-/// A launch usually follows the first build, and the host's core is idle while that is parsed.
+/// Sets the CPU's back end up in advance. A launch usually follows the first build, and the host's core is idle while the
+/// source is parsed.
 fn warm_up_once() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| _ = std::thread::Builder::new().spawn(cruller_jit::warm_up_cpu));
 }
 
 fn answer_all(stream: &Stream, orders: impl Iterator<Item = ReceivedOrder>) {
-    let (_listener, session) = (last_words::go_to(stream), Session::new());
+    let _reporting = crash_report::send_to(stream);
+let session = Session::new();
     let mut compiler = Compiler::new(&session);
     for ReceivedOrder { request, dumps, is_traced, .. } in orders {
         if matches!(request, Request::Build { mode, .. } if mode.device == DeviceKind::Cpu) {

@@ -13,7 +13,7 @@ const FAULTS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT];
 const HANDLER_STACK_SIZE: usize = 64 << 10;
 
-/// A signal handler can encode nothing.
+/// The replies are encoded in advance, since a signal handler may not allocate.
 struct Replies {
     crashed: Vec<u8>,
     out_of_memory: Vec<u8>,
@@ -23,7 +23,7 @@ static REPLIES: OnceLock<Replies> = OnceLock::new();
 
 thread_local! {
     static CONNECTION: Cell<Option<c_int>> = const { Cell::new(None) };
-    /// The fault may be that the thread's own stack is full.
+    /// The handler needs a stack of its own, as the fault may be that the thread's own stack is full.
     static HANDLER_STACK: Box<[u8]> = vec![0; HANDLER_STACK_SIZE].into();
 }
 
@@ -54,8 +54,8 @@ pub fn prepare_thread() {
     };
 }
 
-/// This thread's last words go to `stream` while the result lives.
-pub fn go_to(stream: &Stream) -> impl Drop {
+/// A crash of this thread is reported to `stream` while the result lives.
+pub fn send_to(stream: &Stream) -> impl Drop {
     struct Listening;
     impl Drop for Listening {
         fn drop(&mut self) {

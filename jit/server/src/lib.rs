@@ -22,7 +22,8 @@ static LABEL: [u8; 256] = {
     while part < parts.len() {
         let text = parts[part].as_bytes();
         label.split_at_mut(end).1.split_at_mut(text.len()).0.copy_from_slice(text);
-        (part, end) = (part + 1, end + text.len());
+        part += 1;
+end += text.len();
     }
     label
 };
@@ -32,7 +33,7 @@ pub fn label() -> &'static str {
     str::from_utf8(&LABEL).expect("it is made of strings").trim_end_matches('\0')
 }
 
-/// The number puts it before every constructor of the host's.
+/// The number in the section's name puts this constructor before every constructor of the host's.
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
 static ON_LOAD: extern "C" fn(c_int, CStringArray, CStringArray) = serve_if_asked;
@@ -44,8 +45,8 @@ extern "C" fn serve_if_asked(_count: c_int, _arguments: CStringArray, variables:
     unsafe extern "C" {
         static mut environ: CStringArray;
     }
-    // SAFETY: it is null only where the C library is run as the program, and then no other thread exists yet. Its own
-    // constructor, which would set this, comes after ours.
+    // SAFETY: `environ` is null only where the C library is run as the program, and then no other thread exists yet. The
+// library's own constructor, which would set it, comes after ours.
     unsafe {
         if environ.is_null() {
             environ = variables;

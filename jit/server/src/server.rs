@@ -40,11 +40,12 @@ pub fn serve(listener: Listener, host: u32) -> ! {
     let server: &Server = Box::leak(Box::new(Server { listener, host, state: Mutex::new(state) }));
     let (host, watchdog) = (Watched::new(host), Watchdog::new());
     let has_threads = server.add_thread(&mut server.state.lock());
-    let goes_on = || {
-        watchdog.iter().for_each(|watchdog| watchdog.put_off(MOST_SECONDS_STOPPED));
-        !host.ends_within(TICK) && server.state.lock().is_of_use()
-    };
-    while has_threads && goes_on() {}
+    if has_threads {
+loop {
+if let Some(watchdog) = &watchdog { watchdog.put_off(MOST_SECONDS_STOPPED); }
+if host.ends_within(TICK) || !server.state.lock().is_of_use() { break; }
+}
+}
     helper::end()
 }
 
@@ -73,7 +74,7 @@ impl Server {
         helper::end()
     }
 
-    /// No compile waits for another, unless no thread can be had.
+    /// Notes a new connection, and keeps a thread listening. So no compile waits for another, unless no thread can be had.
     fn opened(&'static self, stream: &Arc<Stream>) {
         let mut state = self.state.lock();
         state.connections.push((stream.clone(), None));

@@ -1,4 +1,4 @@
-//! Keeps the block of a `break` or a `return` in its loop, if it asks which work-items are there.
+//! Keeps the block of a `break` or a `return` in its loop, if it asks which work-items are active.
 //!
 //! ```c
 //! while (true) {
@@ -19,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Block, Builder, Flow, Function, ModuleExt, Value};
 
 /// The starts of the names of the builtins whose results depend on who calls them.
-const ASK_WHO_IS_THERE: [&str; 5] = [
+const SEE_ACTIVE_LANES: [&str; 5] = [
     "sub_group_elect",
     "sub_group_ballot",
     "sub_group_broadcast_first",
@@ -49,12 +49,12 @@ pub fn keep_in_their_loops(module: &Module<'_>) {
     }
 }
 
-/// Those builtins, and the functions that lead to them.
+/// The builtins of [`SEE_ACTIVE_LANES`], and the functions that lead to them.
 fn functions_that_ask<'c>(module: &Module<'c>) -> FxHashSet<Function<'c>> {
     let mut pending = module.functions();
     pending.retain(|function| {
         function.is_declaration()
-            && ASK_WHO_IS_THERE.iter().any(|start| function.source_name().starts_with(start))
+            && SEE_ACTIVE_LANES.iter().any(|start| function.source_name().starts_with(start))
     });
     let mut asking = FxHashSet::default();
     while let Some(function) = pending.pop() {
@@ -70,7 +70,7 @@ fn functions_that_ask<'c>(module: &Module<'c>) -> FxHashSet<Function<'c>> {
 struct SourceLoop<'c> {
     /// The natural loop, header first.
     looping: Vec<Block<'c>>,
-    /// The blocks among those that only lead out.
+    /// The blocks that are written within the loop, but only lead out of it.
     leaving: Vec<Block<'c>>,
 }
 

@@ -1,4 +1,4 @@
-//! Those of Clang's own builtins that work on our devices, which is what `__has_builtin` answers from.
+//! Lists the builtins of Clang's own that work on our devices. `__has_builtin` answers from this list.
 
 use cruller_abi::Version;
 use cruller_stdlib::Dialect;
@@ -51,7 +51,7 @@ const SYNCS: &str = "synchronize swap lock_release lock_test_and_set bool_compar
 
 const WITH_INT64_ATOMICS: &[NamePattern] = &[("__sync_", SYNCS, &["_8"])];
 
-/// They take types such as `atomic_int`, which came with OpenCL C 2.0.
+/// These builtins take types such as `atomic_int`, which came with OpenCL C 2.0.
 const WITH_ATOMIC_TYPES: &[NamePattern] =
     &[("__c11_atomic_", ATOMICS, &[""]), ("__opencl_atomic_", ATOMICS, &[""])];
 

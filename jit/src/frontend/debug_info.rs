@@ -9,7 +9,7 @@ use inkwell::module::Module;
 
 use crate::ir::{Function, ModuleExt, place_source_files};
 
-/// They are in the bitcode, so links and program binaries keep them.
+/// The marks are attributes in the bitcode, so links and program binaries keep them.
 const MARKS: [(Debugging, &str); 2] =
     [(Debugging::OnDemand, "cruller.debugged"), (Debugging::Always, "cruller.always-stepped")];
 

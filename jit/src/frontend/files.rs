@@ -88,7 +88,7 @@ fn resolve_dots(path: &Path) -> PathBuf {
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir if resolved.file_name().is_some() => _ = resolved.pop(),
+            Component::ParentDir if resolved.file_name().is_some() => { resolved.pop(); }
             _ => resolved.push(component),
         }
     }

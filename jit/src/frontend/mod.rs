@@ -30,7 +30,7 @@ use self::shim::{ClangJob, ParseLimits, ParseOutcome};
 use crate::Client;
 use crate::ir::ModuleExt;
 
-/// For the source, and for each file that it includes.
+/// The limit for the source, and for each file that it includes.
 const MAX_SOURCE_BYTES: usize = 64 << 20;
 const WITHOUT_HALVES: [&CStr; 2] = [c"-cl-ext=-cl_khr_fp16", c"-Ucl_khr_fp16"];
 const LIMITS: ParseLimits = ParseLimits {
@@ -101,6 +101,7 @@ pub(crate) fn parse<'c>(
     Ok(parsed)
 }
 
+/// Runs Clang, and runs it again without the prelude's halves if the source seems to define its own.
 fn run_with_either_halves<'c>(
     context: &'c Context,
     job: &mut ClangJob,
@@ -209,16 +210,24 @@ fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, CompileE
     if source.options.exact_division() {
         words.push("-cl-fp32-correctly-rounded-divide-sqrt");
     }
-    let headers = (!source.headers.is_empty()).then_some(Source::HEADERS_DIR.as_bytes());
-    let given = source.options.include_dirs().iter().map(Vec::as_slice).filter(|dir| !dir.is_empty());
-    let name = source.options.source_name();
-    let beside = name.iter().rposition(|&byte| byte == b'/').map(|slash| &name[..slash.max(1)]);
-    let dirs = headers.into_iter().chain(given).chain(beside).chain([&b"."[..]]);
-    let words = words.into_iter().map(str::as_bytes).chain(debug_info::arguments(source));
-    let rest = words.chain(dirs.flat_map(|dir| [&b"-I"[..], dir])).map(CString::new);
-    let all = dialect.clang_arguments().into_iter().map(CString::new).chain(rest);
+    let mut all: Vec<Vec<u8>> = dialect.clang_arguments().into_iter().map(Into::into).collect();
+all.extend(words.into_iter().map(Vec::from));
+all.extend(debug_info::arguments(source).into_iter().map(Vec::from));
+for folder in include_folders(source) { all.extend([b"-I".to_vec(), folder.to_vec()]); }
+let all = all.into_iter().map(CString::new);
     all.collect::<Result<_, _>>()
         .map_err(|_| CompileError::in_source("an include path or the source's name holds a NUL"))
+}
+
+/// In the order of the search: the embedded headers, each `-I`, the source's own folder, and the working folder.
+fn include_folders<'a>(source: &'a Source<'_>) -> Vec<&'a [u8]> {
+let mut folders = Vec::new();
+if !source.headers.is_empty() { folders.push(Source::HEADERS_DIR.as_bytes()); }
+folders.extend(source.options.include_dirs().iter().map(Vec::as_slice).filter(|folder| !folder.is_empty()));
+let name = source.options.source_name();
+if let Some(slash) = name.iter().rposition(|&byte| byte == b'/') { folders.push(&name[..slash.max(1)]); }
+folders.push(b".");
+folders
 }
 
 /// `-D` and `-U` as directives.

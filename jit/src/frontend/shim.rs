@@ -33,17 +33,17 @@ pub(super) struct ClangJob<'a> {
 #[repr(C)]
 pub(super) struct ParseLimits {
     pub stack_bytes: u64,
-    /// Counting those that only the preprocessor sees.
+    /// This counts the tokens that only the preprocessor sees.
     pub tokens: u64,
     pub token_bytes: u64,
     pub expression_tokens: u64,
-    /// An `else if` opens two.
+    /// An `else if` opens two scopes.
     pub scopes: u64,
-    /// Counting those of nested structs, and one element of each array.
+    /// This counts the members of nested structs, and one element of each array.
     pub struct_members: u64,
     /// The largest number in the `[n] =` of an initialiser.
     pub designator: u64,
-    /// Of the thread's own time.
+    /// Measured in the thread's own processor time.
     pub seconds: u64,
     /// Past this, warnings are dropped.
     pub log_bytes: u64,

@@ -4,7 +4,7 @@ use super::{Builder, Op, Value};
 
 const MAX_DEPTH: u32 = 10;
 
-/// `root` plus the terms, in 64 bits. A constant comes on top.
+/// `root` plus the terms, in 64 bits. The constant offset is kept apart, so that neighbours compare equal.
 #[derive(Clone, PartialEq)]
 pub struct Address<'c> {
     pub root: Value<'c>,
@@ -43,7 +43,8 @@ impl<'c> Term<'c> {
 }
 
 impl<'c> Address<'c> {
-    /// With the constant. Terms are in the order of `position`. A narrow sum is split only if `splits` says so.
+    /// Takes `pointer` apart into an address and a constant offset. Terms are in the order of `position`. A sum of under
+/// 64 bits is split only if `splits` says so.
     pub fn of(
         mut pointer: Value<'c>,
         position: impl Fn(Value<'c>) -> Option<usize>,

@@ -8,7 +8,7 @@ use super::{Builder, Op, Value};
 const SINGLY_ORDERED: &[Op] = &[Op::Load, Op::Store, Op::AtomicRmw, Op::Fence];
 
 impl Value<'_> {
-    /// That of an atomic access. A compare-and-exchange has a second one, for when it fails.
+    /// The memory order of an atomic access. A compare-and-exchange has a second one, for when it fails.
     pub fn orderings(self) -> [Ordering; 2] {
         match self.op() {
             Op::CmpXchg => [
@@ -19,7 +19,7 @@ impl Value<'_> {
         }
     }
 
-    /// Sets both of a compare-and-exchange's.
+    /// For a compare-and-exchange, sets both of its orders.
     pub fn set_ordering(self, ordering: Ordering) {
         if self.op() == Op::CmpXchg {
             llvm!(core::LLVMSetCmpXchgSuccessOrdering(self.0, ordering.into()));

@@ -271,18 +271,9 @@ impl<'c> Builder<'c> {
 
     pub fn build_vector(&self, lanes: &[Value<'c>]) -> Value<'c> {
         require!(lanes.iter().all(|lane| lane.ty() == lanes[0].ty()), lanes);
-        lanes.iter().zip(0..).fold(
-            lanes[0].ty().vector(lanes.len() as u32).poison(),
-            |vector, (lane, index)| {
-                Value::new(llvm!(core::LLVMBuildInsertElement(
-                    self.raw,
-                    vector.0,
-                    lane.0,
-                    self.i32(index).0,
-                    UNNAMED
-                )))
-            },
-        )
+        let mut vector = lanes[0].ty().vector(lanes.len() as u32).poison();
+for (index, &lane) in (0..).zip(lanes) { vector = self.with_lane(vector, self.i32(index), lane); }
+vector
     }
 
     /// Picks lanes from the two vectors laid end to end. `None` picks poison.
@@ -339,10 +330,9 @@ impl<'c> Builder<'c> {
     }
 
     pub fn build_aggregate(&self, ty: Type<'c>, members: impl IntoIterator<Item = Value<'c>>) -> Value<'c> {
-        members.into_iter().zip(0..).fold(ty.poison(), |aggregate, (member, index)| {
-            require!(member.ty() == ty.member(index), member, index, ty);
-            Value::new(llvm!(core::LLVMBuildInsertValue(self.raw, aggregate.0, member.0, index, UNNAMED)))
-        })
+        let mut aggregate = ty.poison();
+for (index, member) in (0..).zip(members) { aggregate = self.with_member(aggregate, index, member); }
+aggregate
     }
 
     /// An alloca at the top of the function, wherever the builder is.

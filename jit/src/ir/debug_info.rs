@@ -78,7 +78,8 @@ impl<'c> Function<'c> {
         self.0.0
     }
 
-    /// Takes the place of the erased function whose code this one has copied. What it has added is that one's first line.
+    /// Takes the place of the erased function whose code this one has copied. Instructions that have no line get the erased
+/// function's first line.
     pub fn inherit(self, subprogram: Subprogram<'c>) {
         llvm!(debuginfo::LLVMSetSubprogram(self.0.0, subprogram.0));
         llvm!(cruller_fill_in_lines(self.described()));
@@ -100,7 +101,7 @@ impl<'c> Function<'c> {
         llvm!(cruller_drop_linkage_name(self.described()));
     }
 
-    /// Makes it one line of a function of this name, with no variables.
+    /// Describes this function as one line of a function of this name, with no variables.
     pub fn describe_as_wrapper(self, name: &str) {
         llvm!(cruller_describe_as_wrapper(self.described(), name.as_ptr(), name.len()));
     }

@@ -60,7 +60,7 @@ fn node<'c>(any: Type<'c>, operands: &[Value<'c>]) -> LLVMMetadataRef {
 }
 
 impl<'c> Value<'c> {
-    /// Of an instruction or a function.
+    /// Attaches a metadata node to an instruction or a function.
     pub fn set_metadata(self, kind: &str, operands: &[Self]) {
         let (kind, node) = (self.metadata_kind(kind), node(self.ty(), operands));
         if self.as_function().is_some() {

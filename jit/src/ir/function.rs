@@ -252,8 +252,9 @@ impl<'c> Function<'c> {
         self.has_text_attribute(SINGLE_DENORMALS)
     }
 
-    /// Makes it do so if `is_wanted`. LLVM is told nothing of other types, which depend on the device, nor of operands:
-    /// it would turn a test of a class into a comparison with zero, and that into a test of the bits.
+    /// Marks the function as flushing denormal singles if `is_wanted`. LLVM is told nothing of other types, which depend on
+/// the device. Nor is it told that operands are flushed: it would turn a test of a class into a comparison with zero,
+/// and that comparison into a test of the bits.
     pub fn flush_denormals_if(self, is_wanted: bool) {
         if is_wanted {
             self.add_text_attribute(SINGLE_DENORMALS, "preserve-sign,dynamic");
@@ -347,7 +348,7 @@ impl<'c> Function<'c> {
         llvm!(shim::cruller_promote_variables(self.definition(), false));
     }
 
-    /// The same, for variables that start as zero.
+    /// Like [`Self::promote_variables`], but the variables start as zero.
     pub fn promote_zeroed_variables(self) {
         llvm!(shim::cruller_promote_variables(self.definition(), true));
     }
@@ -376,13 +377,14 @@ impl<'c> Function<'c> {
         llvm!(shim::cruller_repair_ssa(self.definition()));
     }
 
-    /// Gives another constant value to the null pointer of one space as it is cast `from` another, here and in the module's variables.
+    /// Replaces each null pointer that is cast `from` that space to the space of `replacement`, here and in the module's
+/// variables.
     pub fn replace_null(self, from: u32, replacement: Value<'c>) {
         assert!(replacement.is_constant() && replacement.ty().is_pointer());
         llvm!(shim::cruller_replace_cast_null(self.raw(), from, replacement.0));
     }
 
-    /// Once for each edge. The entry has none.
+    /// Lists a predecessor once for each edge. The entry block is not in the map.
     pub fn predecessors(self) -> FxHashMap<Block<'c>, Vec<Block<'c>>> {
         let mut predecessors: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for block in self.blocks() {

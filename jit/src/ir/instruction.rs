@@ -83,7 +83,7 @@ impl<'c> Value<'c> {
         Block::new(llvm!(core::LLVMGetInstructionParent(self.instruction())))
     }
 
-    /// One for each element of the result.
+    /// The instruction's size in scalar operations: one for each element of the result.
     pub fn operations(self) -> u64 {
         self.ty().lanes().unwrap_or(1).into()
     }
@@ -227,7 +227,7 @@ impl<'c> Value<'c> {
     /// Whether an add, subtract, multiply or shift is poison if it overflows as signed, or as unsigned.
     pub fn never_wraps(self, signed: bool) -> bool {
         matches!(self.op(), Op::Add | Op::Sub | Op::Mul | Op::Shl)
-            && 0 != if signed { llvm!(core::LLVMGetNSW(self.0)) } else { llvm!(core::LLVMGetNUW(self.0)) }
+            && if signed { llvm!(core::LLVMGetNSW(self.0)) != 0 } else { llvm!(core::LLVMGetNUW(self.0)) != 0 } else { llvm!(core::LLVMGetNUW(self.0)) }
     }
 
     /// An `or` whose operands share no bit, so that it adds them.

@@ -109,7 +109,7 @@ impl<'m> Linker<'m> {
         let linked =
             llvm!(shim::cruller_linker_add(self.raw, context, bitcode.as_ptr(), bitcode.len(), only_needed));
         self.session.check()?;
-        linked.then_some(()).ok_or_else(|| "linking failed".into())
+        if linked { Ok(()) } else { Err("linking failed".into()) }
     }
 }
 
@@ -126,7 +126,7 @@ pub trait ModuleExt<'c> {
     fn definitions(&self) -> Vec<Function<'c>> {
         self.functions().into_iter().filter(|function| !function.is_declaration()).collect()
     }
-    /// Those of every function.
+    /// The instructions of every function.
     fn instructions(&self) -> impl Iterator<Item = Value<'c>> {
         self.functions().into_iter().flat_map(Function::instructions)
     }

@@ -18,7 +18,8 @@ pub(super) fn start_llvm() {
         let count = (end.addr() - start.addr()) / size_of::<usize>();
         let start = std::ptr::with_exposed_provenance::<extern "C" fn()>(start.expose_provenance());
         // SAFETY: the section holds only pointers to constructors, and none of them has run.
-        unsafe { std::slice::from_raw_parts(start, count) }.iter().for_each(|constructor| constructor());
+        let constructors = unsafe { std::slice::from_raw_parts(start, count) };
+for constructor in constructors { constructor(); }
         // The peephole pass can recurse without end when it follows a copy through a cycle of phis.
         let is_set = llvm!(shim::cruller_set_switch(c"rewrite-phi-limit".as_ptr(), c"1".as_ptr()));
         assert!(is_set, "LLVM no longer has this switch");
@@ -31,7 +32,7 @@ pub fn on_fatal_error(handler: extern "C" fn(*const c_char)) {
     llvm!(inkwell::llvm_sys::error_handling::LLVMInstallFatalErrorHandler(Some(handler)));
 }
 
-/// Only what makes code. inkwell would also link the assembler and the disassembler.
+/// Registers only the parts of the target that generate code. inkwell would also link the assembler and the disassembler.
 pub fn register_aarch64() {
     use inkwell::llvm_sys::target as parts;
     llvm!(parts::LLVMInitializeAArch64TargetInfo());

@@ -88,7 +88,7 @@ impl<'c> Value<'c> {
         Type::new(llvm!(core::LLVMTypeOf(self.0)))
     }
 
-    /// It is borrowed from the value, so it must not be kept past a change of the name.
+    /// The name is borrowed from the value, so it must not be kept past a change of the name.
     pub fn name(self) -> Cow<'c, str> {
         let mut size = 0;
         let start = llvm!(core::LLVMGetValueName2(self.0, &mut size));
@@ -127,7 +127,7 @@ impl<'c> Value<'c> {
         llvm!(core::LLVMSetOperand(self.instruction(), index as _, value.0));
     }
 
-    /// Once for each use. Constants other than globals and their expressions keep no such list.
+    /// Lists a user once for each use. Constants other than globals and their expressions keep no such list.
     pub fn users(self) -> Vec<Self> {
         let first = llvm!(core::LLVMGetFirstUse(self.0));
         std::iter::successors((!first.is_null()).then_some(first), |&at| {
@@ -178,11 +178,10 @@ impl<'c> Value<'c> {
     }
 
     pub fn is_noalias_parameter(self) -> bool {
-        self.is_parameter() && {
-            let function = Function(Self::new(llvm!(core::LLVMGetParamParent(self.0))));
-            let index = function.parameters().iter().position(|&parameter| parameter == self);
-            index.is_some_and(|index| function.has_parameter_attribute(index, "noalias"))
-        }
+        if !self.is_parameter() { return false; }
+let function = Function(Self::new(llvm!(core::LLVMGetParamParent(self.0))));
+let index = function.parameters().iter().position(|&parameter| parameter == self);
+index.is_some_and(|index| function.has_parameter_attribute(index, "noalias"))
     }
 
     pub fn is_constant(self) -> bool {
@@ -238,7 +237,7 @@ impl<'c> Value<'c> {
         String::from_utf8_lossy(llvm!(borrowed(start, size as usize)))
     }
 
-    /// Of a load, store, atomic, alloca or global.
+    /// The alignment of a load, store, atomic, alloca or global.
     pub fn align(self) -> u64 {
         llvm!(core::LLVMGetAlignment(self.aligned())).max(1).into()
     }

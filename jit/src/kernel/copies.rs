@@ -1,5 +1,5 @@
 //! Turns `memcpy`, `memmove` and `memset` into loads and stores, for the back ends that run work-items in
-//! lanes. Those of unknown length stay.
+//! lanes. Calls of unknown length stay.
 
 use crate::ir::{Builder, Function, Op, Value};
 

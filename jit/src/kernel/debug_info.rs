@@ -65,15 +65,15 @@ pub fn prepare(module: &Module<'_>, kernel: &str, is_stepped: bool) -> VariableS
     if depends_on_folding { VariableStorage::Copied } else { VariableStorage::InMemory }
 }
 
-/// Comes after the last such pass, in a module whose variables are not hidden.
+/// Comes after the last pass that moves a variable, in a module whose variables are not hidden.
 pub fn finish(module: &Module<'_>, info: &KernelInfo) {
     for function in module.definitions().into_iter().filter(|function| function.subprogram().is_some()) {
         function.give_argument_copies_to_callers();
         function.mask_pointers(space::GENERIC, ADDRESS_BITS);
     }
     let kernel = root_function(module);
-    kernel
-        .describe_globals(implicit_parameter(kernel, info, |arg| matches!(arg, Implicit::Variables { .. })));
+    let buffer = implicit_parameter(kernel, info, |arg| matches!(arg, Implicit::Variables { .. }));
+kernel.describe_globals(buffer);
     show_work_item(kernel, info);
     kernel.add_text_attribute(STEPPED, "");
 }

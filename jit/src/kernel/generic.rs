@@ -53,7 +53,7 @@ fn tag_of(space: u32) -> i64 {
     NAMED_SPACES.iter().position(|&each| each == space).unwrap_or(0) as i64
 }
 
-/// As source without generic pointers spells it.
+/// The null pointer of a space, as Clang spells it in a source without generic pointers.
 fn null_in<'c>(build: &Builder<'c>, space: u32) -> Value<'c> {
     let ty = build.pointer_type(space);
     if space == space::LOCAL {
@@ -69,7 +69,7 @@ fn rename_nulls(function: Function<'_>) {
     NAMED_SPACES.into_iter().for_each(|space| function.replace_null(space::GENERIC, null_in(&build, space)));
 }
 
-/// A pointer of unknown origin may point into any of the `escaped` spaces.
+/// Lowers one function's hooks, accesses and casts. A pointer of unknown origin may point into any of the `escaped` spaces.
 fn lower(function: Function<'_>, escaped: &Spaces) {
     let build = Builder::new(function);
     for (hook, call) in hook_calls(function) {
@@ -115,7 +115,7 @@ fn spaces_of(pointer: Value<'_>, escaped: &Spaces) -> Spaces {
     if spaces.is_empty() { escaped.clone() } else { spaces }
 }
 
-/// Rounds, since a pointer may have gone below the start of its space.
+/// Tests the pointer's tag. It is rounded first, since a pointer may have gone below the start of its space.
 fn points_into<'c>(build: &Builder<'c>, pointer: Value<'c>, space: u32) -> Value<'c> {
     let rounded = build.add(build.reinterpret(pointer, build.int_type(64)), build.i64(1 << (TAG_SHIFT - 1)));
     build.compare(
@@ -126,16 +126,13 @@ fn points_into<'c>(build: &Builder<'c>, pointer: Value<'c>, space: u32) -> Value
 }
 
 fn space_number<'c>(build: &Builder<'c>, pointer: Value<'c>, escaped: &Spaces) -> Value<'c> {
-    let choose = |otherwise: Option<Value<'c>>, space: u32| {
-        let number = build.i32(space.into());
-        Some(
-            otherwise.map_or(number, |other| build.select(points_into(build, pointer, space), number, other)),
-        )
-    };
-    spaces_of(pointer, escaped).into_iter().fold(None, choose).expect("there is a space")
+    let mut spaces = spaces_of(pointer, escaped).into_iter();
+let mut number = build.i32(spaces.next().expect("there is a space").into());
+for space in spaces { number = build.select(points_into(build, pointer, space), build.i32(space.into()), number); }
+number
 }
 
-/// For a pointer that is not null.
+/// The pointer as one into `space`. It must not be null.
 fn untagged<'c>(build: &Builder<'c>, pointer: Value<'c>, space: u32) -> Value<'c> {
     let bits =
         build.sub(build.reinterpret(pointer, build.int_type(64)), build.i64(tag_of(space) << TAG_SHIFT));
@@ -162,7 +159,7 @@ fn lower_cast<'c>(build: &Builder<'c>, cast: Value<'c>) {
     }
 }
 
-/// Replaces an access with one for each of the `spaces` that its `operand` may point into, and gives those.
+/// Replaces an access with one for each of the `spaces` that its `operand` may point into, and gives the new ones.
 fn dispatch<'c>(build: &Builder<'c>, access: Value<'c>, operand: usize, spaces: &Spaces) -> Vec<Value<'c>> {
     let (pointer, before, after) = (access.operand(operand), access.block(), access.split_block());
     before.terminator().erase();
@@ -177,7 +174,7 @@ fn dispatch<'c>(build: &Builder<'c>, access: Value<'c>, operand: usize, spaces: 
         }
         copies.push((with_operand(build, access, operand, untagged(build, pointer, space)), build.block()));
         build.jump(after);
-        otherwise.inspect(|&block| _ = build.at_end(block));
+        if let Some(otherwise) = otherwise { build.at_end(otherwise); }
     }
     if access.is_used() {
         access.replace_uses(build.at_start(after).phi(access.ty(), &copies));

@@ -17,7 +17,7 @@ pub enum Hook {
     /// The address of the program's variables. None is left in an untouched module.
     Variables,
     Barrier,
-    /// These two take the size of a full sub-group, and give an `i32`.
+    /// Like [`Self::SubGroupLane`], it takes the size of a full sub-group, and gives an `i32`.
     SubGroupId,
     SubGroupLane,
     /// Takes an `i32`, the lane whose value is wanted, and whether the whole sub-group calls.

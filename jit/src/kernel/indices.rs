@@ -85,15 +85,25 @@ struct IndexedAccess<'c> {
     offset: i64,
     /// The bytes in the array, at most.
     limit: u64,
-    /// For each of the address's terms. Those that are no `int` sums have no addends.
+    /// One for each of the address's terms. The sum of a term that is no `int` sum has no addends.
     sums: Vec<WrappingSum<'c>>,
 }
 
 type Ranges<'c> = FxHashMap<Value<'c>, ValueRange>;
 
 pub fn split_indices<'c>(kernel: Function<'c>, facts: &Specialisation) {
-    let positions: FxHashMap<_, _> =
-        kernel.parameters().into_iter().chain(kernel.instructions()).zip(0..).collect();
+    let accesses = indexed_accesses(kernel, facts);
+if accesses.is_empty() { return; }
+let values: Vec<_> = accesses.iter().flat_map(IndexedAccess::values).collect();
+let intervals = kernel.signed_ranges(&values).into_iter().map(|[low, high]| ValueRange(low.into(), high.into()));
+let ranges = values.iter().copied().zip(intervals).collect();
+let build = Builder::new(kernel);
+for access in &accesses { access.rebuild(build.before(access.instruction), &ranges); }
+}
+
+/// The accesses to arrays of known size whose addresses hold an `int` sum.
+fn indexed_accesses<'c>(kernel: Function<'c>, facts: &Specialisation) -> Vec<IndexedAccess<'c>> {
+let positions: FxHashMap<_, _> = kernel.parameters().into_iter().chain(kernel.instructions()).zip(0..).collect();
     let position = |value| positions.get(&value).copied();
     let largest_buffer = if facts.small_buffers { Specialisation::SMALL_BUFFER } else { u64::MAX };
     let stays_in_its_buffer = reaches_buffers_by_name(kernel);
@@ -113,33 +123,19 @@ pub fn split_indices<'c>(kernel: Function<'c>, facts: &Specialisation) {
         sum.addends.sort_by_key(|&(value, _)| position(value));
         sum
     };
-    let access = |(instruction, operand): (Value<'c>, usize)| {
-        let (address, offset) = Address::of(instruction.operand(operand), position, &|_| false);
-        let (limit, sums): (_, Vec<_>) = (size_of(address.root)?, address.terms.iter().map(sum_of).collect());
-        let has_a_sum = sums.iter().any(|sum| !sum.addends.is_empty());
-        let is_bounded =
-            address.terms.iter().all(|term| term.value.ty().bits() <= 64 && term.scale.abs() < 1 << 32);
-        (has_a_sum && is_bounded).then_some(IndexedAccess {
-            instruction,
-            operand,
-            address,
-            offset,
-            limit,
-            sums,
-        })
-    };
-    let addresses = kernel.instructions().flat_map(|each| each.address_operands().map(move |at| (each, at)));
-    let accesses: Vec<_> = addresses.filter_map(access).collect();
-    if accesses.is_empty() {
-        return;
-    }
-
-    let values: Vec<_> = accesses.iter().flat_map(IndexedAccess::values).collect();
-    let intervals =
-        kernel.signed_ranges(&values).into_iter().map(|[low, high]| ValueRange(low.into(), high.into()));
-    let ranges = values.iter().copied().zip(intervals).collect();
-    let build = Builder::new(kernel);
-    accesses.iter().for_each(|access| access.rebuild(build.before(access.instruction), &ranges));
+    
+let mut accesses = Vec::new();
+for instruction in kernel.instructions() {
+for operand in instruction.address_operands() {
+let (address, offset) = Address::of(instruction.operand(operand), position, &|_| false);
+let Some(limit) = size_of(address.root) else { continue };
+let sums: Vec<_> = address.terms.iter().map(sum_of).collect();
+let has_a_sum = sums.iter().any(|sum| !sum.addends.is_empty());
+let is_bounded = address.terms.iter().all(|term| term.value.ty().bits() <= 64 && term.scale.abs() < 1 << 32);
+if has_a_sum && is_bounded { accesses.push(IndexedAccess { instruction, operand, address, offset, limit, sums }); }
+}
+}
+accesses
 }
 
 impl<'c> IndexedAccess<'c> {
@@ -182,8 +178,8 @@ impl<'c> IndexedAccess<'c> {
     }
 }
 
-/// Builds `sum`, which lies in `bounds`, with as many exact steps as can be proved. Leaves out and gives its constant
-/// if that is one of them.
+/// Builds `sum`, which lies in `bounds`, with as many exact steps as can be proved. If adding its constant is exact, the
+/// constant is left out and given back, for the caller to fold into the address.
 fn split<'c>(
     build: &Builder<'c>,
     sum: &WrappingSum<'c>,
@@ -194,7 +190,7 @@ fn split<'c>(
     let mut left = bounds;
     let mut takes = |addend: ValueRange| {
         let is_exact = addend.fits_an_int() && left.minus(addend).fits_an_int();
-        left = if is_exact { left.minus(addend) } else { left };
+        if is_exact { left = left.minus(addend); }
         is_exact
     };
     let constant = if takes(ValueRange::of(sum.constant.into())) { sum.constant } else { 0 };
@@ -209,15 +205,12 @@ fn split<'c>(
     let product = |&(value, factor): &(Value<'c>, i32)| build.scale(value, factor.into());
     let rest = wrapping.into_iter().rev().fold(build.i32(0), |rest, addend| build.add(rest, product(addend)));
     let rest = build.add(rest, build.i32((sum.constant - constant).into()));
-    let value = exact.into_iter().rev().fold(rest, |value, &(addend, factor)| {
-        let addend = if factor == 1 {
-            addend
-        } else {
-            build.without_overflow(Op::Mul, addend, build.i32(factor.into()))
-        };
-        if value.as_int() == Some(0) { addend } else { build.without_overflow(Op::Add, value, addend) }
-    });
-    (value, constant.into())
+    let mut value = rest;
+for &(addend, factor) in exact.into_iter().rev() {
+let addend = if factor == 1 { addend } else { build.without_overflow(Op::Mul, addend, build.i32(factor.into())) };
+value = if value.as_int() == Some(0) { addend } else { build.without_overflow(Op::Add, value, addend) };
+}
+(value, constant.into())
 }
 
 fn is_id_along_x(value: Value<'_>) -> bool {

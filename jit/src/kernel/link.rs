@@ -17,13 +17,13 @@ const PARTS_FLAG: &str = "__ocl_parts_flag";
 const IN_ORDER_FLAG: &str = "__ocl_in_order_flag";
 const SUB_GROUP_SIZE: &str = "__ocl_sub_group_size";
 
-/// Fills an empty module.
+/// Fills an empty module with the kernel, all that it calls, and the builtins' flags.
 pub fn with_builtins<'c>(
     session: &'c Session,
     module: &Module<'c>,
     program: &[u8],
     info: &KernelInfo,
-    Meaning { fast_math, semantics, device }: Meaning,
+    meaning: Meaning,
 ) -> Result<(), String> {
     let (context, kernel) = (session.context(), &info.name);
     module.add_function(kernel, context.void_type().fn_type(&[], false), None);
@@ -41,9 +41,7 @@ pub fn with_builtins<'c>(
     }
     drop(linker);
     // x86 and Arm disagree on which results are small enough to flush.
-    if info.lockstep.is_some() {
-        module.function(kernel).into_iter().for_each(Function::keep_denormals);
-    }
+    if info.lockstep.is_some() && let Some(kernel) = module.function(kernel) { kernel.keep_denormals(); }
     let flushes = module.function(kernel).is_some_and(Function::flushes_denormals);
     for builtin in
         names.iter().filter_map(|name| module.function(name)).filter(|builtin| !builtin.is_declaration())
@@ -53,7 +51,15 @@ pub fn with_builtins<'c>(
             flush_arguments(builtin);
         }
     }
-    for flag in module.variables() {
+    set_flags(module, info, meaning, flushes);
+if !meaning.semantics.has_texture_unit { remove_texture_hooks(module); }
+Ok(())
+}
+
+/// Makes constants of the variables by which the builtins choose their code.
+fn set_flags(module: &Module<'_>, info: &KernelInfo, meaning: Meaning, flushes: bool) {
+let Meaning { fast_math, semantics, device } = meaning;
+for flag in module.variables() {
         let value = match &*flag.name() {
             FAST_MATH_FLAG => flag.held_type().int(fast_math.into()),
             FLUSH_FLAG => flag.held_type().int(flushes.into()),
@@ -71,11 +77,12 @@ pub fn with_builtins<'c>(
             .filter(|user| user.op() == Op::Load)
             .for_each(|load| load.replace_with(value));
     }
-    if !semantics.has_texture_unit {
-        // These calls are never reached. But a builtin that stays a real call would have its callers make them for it.
-        let asks_for_texture = |call: &Value<'_>| Hook::of(*call) == Some(Hook::ImageTexture);
-        let calls: Vec<_> = module.instructions().filter(asks_for_texture).collect();
-        calls.into_iter().for_each(|call| call.replace_with(call.ty().zero()));
     }
-    Ok(())
+
+/// Without a texture unit these calls are never reached. But a builtin that stays a real call would have its callers make
+/// them for it.
+fn remove_texture_hooks(module: &Module<'_>) {
+let asks_for_texture = |call: &Value<'_>| Hook::of(*call) == Some(Hook::ImageTexture);
+let calls: Vec<_> = module.instructions().filter(asks_for_texture).collect();
+for call in calls { call.replace_with(call.ty().zero()); }
 }

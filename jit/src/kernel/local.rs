@@ -34,7 +34,7 @@ pub fn move_local_null(kernel: Function<'_>) {
 /// Has the work-group clear its local memory before it uses any. What an earlier group left there would show through
 /// padding, and through elements that the kernel copies without having written them.
 ///
-/// The back end must lay the `local` arguments out in their order, from a word's border.
+/// The back end must lay the `local` arguments out in their order, starting at a multiple of a word.
 pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>, local_size: Option<[u32; 3]>) {
     let variables = local_variables(module);
     let mut arguments = kernel.parameters();
@@ -78,12 +78,8 @@ fn clear<'c>(
     width: i64,
     [item, items]: [Value<'c>; 2],
 ) {
-    let zero = if width > WORD {
-        build.int_type(32).vector((width / WORD) as u32)
-    } else {
-        build.int_type(8 * width as u32)
-    }
-    .zero();
+    let ty = if width > WORD { build.int_type(32).vector((width / WORD) as u32) } else { build.int_type(8 * width as u32) };
+let zero = ty.zero();
     let (first, step) = (build.scale(item, width), build.scale(items, width));
     let (before, turn, after) = (build.block(), build.new_block(), build.new_block());
     build.branch(build.compare(IntTest::ULT, first, bytes), turn, after);
@@ -91,7 +87,7 @@ fn clear<'c>(
     build.store(zero, build.offset(start, offset));
     let next = build.add_counts(offset, step);
     offset.add_incoming(next, turn);
-    // Once, mostly.
+    // The loop mostly runs once, so unrolling it would only add code.
     build.branch(build.compare(IntTest::ULT, next, bytes), turn, after).request_unrolling(Some(1));
     build.at_end(after);
 }

@@ -68,7 +68,7 @@ use crate::passes::{Observer, Runner, pass};
 const PROMOTE: &str = "function(lower-expect,lower-constant-intrinsics,sroa)";
 /// Removes what the passes before have left unused.
 const TIDY: &str = "function(adce,early-cse,simplifycfg),globaldce";
-/// The same, but it merges no lines, and leaves each load of a variable in place.
+/// Like [`TIDY`], but it merges no lines, and leaves each load of a variable in place.
 const TIDY_LIGHTLY: &str = "function(instsimplify,dce),globaldce";
 
 /// All that a kernel's results depend on, other than its program.
@@ -91,7 +91,7 @@ pub(crate) fn untouched_module<'c>(
     let runner = Runner { session, module: session.context().create_module("kernel"), observer };
     let module = &runner.module;
     pass!(runner, "link_builtins", link::with_builtins(session, module, program, info, meaning)?);
-    // It may have come from a program binary.
+    // The bitcode may have come from a program binary.
     module.verify().map_err(|error| CompileError::in_source(error.to_string_lossy()))?;
     let variables = match info.debugging {
         Debugging::Off => VariableStorage::Hidden,

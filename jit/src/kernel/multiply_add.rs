@@ -5,7 +5,7 @@
 
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
 
-/// Spells out those of vectors of floats, for which LLVM would call a routine once for each lane.
+/// Spells out each `fma` of vectors of floats, for which LLVM would call a routine once for each lane.
 pub fn expand_fused_multiply_adds(function: Function<'_>) {
     let build = Builder::new(function);
     let is_of_floats = |call: &Value<'_>| call.ty().lanes().is_some() && call.ty().bits() == 32;
@@ -17,7 +17,8 @@ pub fn expand_fused_multiply_adds(function: Function<'_>) {
     }
 }
 
-/// Towards zero, with the last bit set if anything was lost. That rounds to a narrower type as the exact sum does.
+/// `a + b`, rounded towards zero, with the last bit set if anything was lost. The result rounds to a narrower type as the
+/// exact sum does.
 pub(super) fn sum_rounded_to_odd<'c>(build: &Builder<'c>, a: Value<'c>, b: Value<'c>) -> Value<'c> {
     let (ty, word) = (a.ty(), a.ty().with_bits(a.ty().bits()));
     let minus = |left, right| build.binary(Op::FSub, left, right);

@@ -40,8 +40,8 @@ pub fn order_volatile_accesses(function: Function<'_>) {
     }
 }
 
-/// For GPUs. Turns the order of an atomic into fences round a relaxed one. OpenCL C's own come that way from the
-/// stdlib, but Clang's do not. Gen's messages have no order, nor has PTX before Volta, where LLVM aborts on one.
+/// For GPUs. Turns the order of an atomic into fences round a relaxed one. The stdlib's atomics already have that form,
+/// but Clang's builtins do not. Gen's messages have no order, nor has PTX before Volta, where LLVM aborts on one.
 pub fn order_by_fences(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     for atomic in atomic_accesses(kernel) {

@@ -9,8 +9,9 @@
 //!                                B: g(); next = A; goto dispatch; }
 //! ```
 //!
-//! Such cycles within it share its dispatcher, so a state machine becomes one loop. LLVM's `fix-irreducible` nests a loop
-//! for each state, with a phi for each pair of them. In LLVM 22 it also misses one of two edges from the same branch.
+//! Irreducible cycles within a cycle share its dispatcher, so a state machine becomes one loop. LLVM's `fix-irreducible`
+//! nests a loop for each state, with a phi for each pair of them. In LLVM 22 it also misses one of two edges from the
+//! same branch.
 
 use inkwell::module::Module;
 use inkwell::targets::TargetMachine;
@@ -84,12 +85,13 @@ fn find_entries<'c>(
         let members = FxHashSet::from_iter(cycle.iter().copied());
         let is_entry = |block: &Block<'c>| predecessors[block].iter().any(|from| !members.contains(from));
         let (entries, inside): (Vec<_>, _) = cycle.into_iter().partition(is_entry);
-        let group = (entries.len() > 1).then(|| {
-            let group = around.unwrap_or(groups.len());
-            groups.resize_with(groups.len().max(group + 1), Vec::new);
-            groups[group].extend(entries);
-            group
-        });
+        let mut group = None;
+if entries.len() > 1 {
+let index = around.unwrap_or(groups.len());
+if index == groups.len() { groups.push(Vec::new()); }
+groups[index].extend(entries);
+group = Some(index);
+}
         find_entries(inside, predecessors, group, groups);
     }
 }

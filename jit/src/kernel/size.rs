@@ -8,7 +8,7 @@ use crate::ir::{Block, Flow, Function, ModuleExt, Op, Value};
 /// Each loop costs time in line with the whole kernel.
 const MOST_OPTIMISED_LOOPS: usize = 512;
 const ON_A_GPU: SizeLimit = SizeLimit { operations: 50_000, blocks: 4096 };
-/// Their back ends keep a bit for each value in each block.
+/// The GPUs' back ends keep a bit for each value in each block.
 const MOST_BLOCKS_ON_A_GPU: usize = 16_384;
 
 /// The pass of the code generator that would undo [`cut_long_blocks`].
@@ -30,12 +30,8 @@ pub fn check_optimisable(
     if module.instructions().map(Value::operations).sum::<u64>() > operations {
         return Err(CompileError::TooLarge(format!("the kernel has over {operations} operations")));
     }
-    if module
-        .definitions()
-        .into_iter()
-        .filter_map(Flow::of)
-        .any(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS)
-    {
+    let mut flows = module.definitions().into_iter().filter_map(Flow::of);
+if flows.any(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
         return Err(CompileError::TooLarge(format!("the kernel has over {MOST_OPTIMISED_LOOPS} loops")));
     }
     if most_blocks(module) > blocks {
@@ -53,7 +49,7 @@ pub fn check_for_gpu(module: &Module<'_>, optimises_fully: bool) -> Result<(), C
     if optimises_fully { check_optimisable(module, ON_A_GPU) } else { Ok(()) }
 }
 
-/// In any one function.
+/// The most blocks that any one function has.
 pub fn most_blocks(module: &Module<'_>) -> usize {
     module.definitions().into_iter().map(|function| function.blocks().count()).max().unwrap_or(0)
 }

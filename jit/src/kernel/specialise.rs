@@ -4,40 +4,25 @@ use cruller_abi::{KnownArg, Specialisation};
 
 use super::pointers::reaches_buffers_by_name;
 use super::{Hook, Query, hook_calls};
-use crate::ir::{Function, Op, Value, space};
+use crate::ir::{Builder, Function, Op, Value, space};
 
 /// Above any device's largest work-group.
 const LOCAL_SIZE_LIMIT: u64 = 1 << 16;
 
-/// Gives the facts that are still worth a guard: those about unused arguments are left out, and so are sizes.
+/// Gives the facts that still need a guard. Those about unused arguments are left out, and so are buffers' sizes.
 pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisation {
     let mut relied_on = facts.clone();
     let parameters = kernel.parameters();
     for (fact, parameter) in relied_on.args.iter_mut().zip(&parameters) {
         fact.take_if(|fact| matches!(fact, KnownArg::Bytes(_)) || !parameter.is_used());
     }
-    let mut synchronises = kernel.instructions().any(|access| access.is_atomic() || access.is_volatile());
-    for (hook, call) in hook_calls(kernel) {
-        synchronises |= hook.synchronises();
-        let known = match hook {
-            Hook::WorkDim => facts.dimensions.map(u64::from),
-            Hook::Range(query, axis) => range_query(call, query, axis, facts),
-            Hook::SubGroupId => sub_group_id(call, facts),
-            Hook::SubGroupLane => {
-                call.operand(0).as_int().inspect(|&size| call.set_range(size as u64));
-                None
-            }
-            Hook::ImageWord => image_word(call, &parameters, facts),
-            _ => None,
-        };
-        if let Some(value) = known {
-            call.replace_with(call.ty().int(value as i64));
-        }
-    }
+    let synchronises = kernel.instructions().any(|access| access.is_atomic() || access.is_volatile())
+|| hook_calls(kernel).into_iter().any(|(hook, _)| hook.synchronises());
+fold_hooks(kernel, &parameters, facts);
     // `noalias` tells LLVM that nothing else touches the memory during the call. Across a barrier, an atomic or
     // a volatile flag, other work-items do.
     relied_on.disjoint_buffers &= !synchronises && reaches_buffers_by_name(kernel);
-    let build = crate::ir::Builder::new(kernel);
+    let build = Builder::new(kernel);
     for (index, &parameter) in parameters.iter().enumerate() {
         match facts.arg(index) {
             Some(KnownArg::Integer(bits)) => parameter.replace_uses(parameter.ty().int(bits as i64)),
@@ -51,7 +36,7 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
                     .for_each(|name| kernel.add_parameter_attribute(index, name, 0));
             }
             _ if relied_on.disjoint_buffers
-                && parameter.ty().address_space().is_some_and(|it| it != space::LOCAL) =>
+                && parameter.ty().address_space().is_some_and(|own| own != space::LOCAL) =>
             {
                 kernel.add_parameter_attribute(index, "noalias", 0);
             }
@@ -61,7 +46,25 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
     relied_on
 }
 
-/// The answer if it is known. Otherwise the call gets the tightest range that is.
+/// Replaces each hook whose answer is known with a constant, and gives the others their ranges.
+fn fold_hooks<'c>(kernel: Function<'c>, parameters: &[Value<'c>], facts: &Specialisation) {
+for (hook, call) in hook_calls(kernel) {
+let known = match hook {
+Hook::WorkDim => facts.dimensions.map(u64::from),
+Hook::Range(query, axis) => range_query(call, query, axis, facts),
+Hook::SubGroupId => sub_group_id(call, facts),
+Hook::SubGroupLane => {
+if let Some(size) = call.operand(0).as_int() { call.set_range(size as u64); }
+None
+}
+Hook::ImageWord => image_word(call, parameters, facts),
+_ => None,
+};
+if let Some(value) = known { call.replace_with(call.ty().int(value as i64)); }
+}
+}
+
+/// Gives the answer if it is known. Otherwise the call is marked with the tightest range that is known.
 fn range_query(call: Value<'_>, query: Query, axis: usize, facts: &Specialisation) -> Option<u64> {
     let local = facts.local_size.map(|size| u64::from(size[axis]));
     let global = facts.global_size[axis];

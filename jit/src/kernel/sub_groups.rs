@@ -16,17 +16,17 @@ pub fn crosses_lanes(module: &Module<'_>) -> bool {
     module.functions().into_iter().any(is_in_use)
 }
 
-/// Whether a call of a cross-lane hook is among the lanes that happen to be there, and not the whole sub-group.
+/// Whether a call of a cross-lane hook is among the lanes that happen to be active, and not the whole sub-group.
 pub fn takes_active_lanes(call: Value<'_>) -> bool {
     call.arguments().last().and_then(|is_everyone| is_everyone.as_int()) == Some(0)
 }
 
 /// Keeps LLVM from changing which lanes reach a cross-lane hook, or when, in the two kinds of kernel where that shows.
 ///
-/// In one that asks which lanes are there, LLVM would thread a jump through a block where lanes meet again, and so move a
-/// loop's last trip behind the loop. It copies no block that has a convergent call, so each gets one. In one that waits,
-/// it would also sink a hook past the loop and into a critical section, so each result goes to such a call at once.
-/// [`unpin_meetings`] removes them all.
+/// In a kernel that asks which lanes are active, LLVM would thread a jump through a block where lanes reconverge, and so
+/// move a loop's last trip behind the loop. LLVM copies no block that has a convergent call, so each join gets one: a
+/// *pin*. In a kernel that waits, LLVM would also sink a hook past the loop and into a critical section, so each hook's
+/// result goes to a pin at once. [`unpin_meetings`] removes the pins.
 pub fn pin_meetings(kernel: Function<'_>) {
     let hooks =
         hook_calls(kernel).into_iter().filter(|(hook, _)| matches!(hook, Hook::Ballot | Hook::Shuffle));

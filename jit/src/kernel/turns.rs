@@ -3,7 +3,7 @@
 //!
 //! Such lanes leave a loop together. A work-item that has won a lock would wait at the end of the loop for
 //! those that spin on it, and never get to release it. ElTantawy and Aamodt ("MIMD Synchronization on SIMT
-//! Architectures", 2016) move the place where the lanes meet to behind the release. We move it as far as it goes:
+//! Architectures", 2016) move the reconvergence point to behind the release. We move it as far as it goes:
 //! lanes must meet only at a sub-group's functions and at the kernel's end. All the code between two such places
 //! becomes the body of one loop, and each trip runs every work-item until its next pause.
 //!
@@ -28,6 +28,7 @@ use super::waits::critical_section;
 use super::{Hook, takes_active_lanes, waiting_loops};
 use crate::ir::{Block, Builder, Flow, Function, IntTest, ModuleExt, Op, Value};
 
+/// Why a work-item pauses.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum TurnEnd {
     Repeat,
@@ -35,7 +36,7 @@ enum TurnEnd {
     Leave,
 }
 
-/// An edge that comes to lead through the end of the turn.
+/// An edge at which a work-item pauses. It is redirected through the end of the turn.
 struct PausingEdge<'c> {
     branch: Value<'c>,
     to: Block<'c>,
@@ -55,10 +56,7 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vo
         // A loop that calls a sub-group's functions is written for lock step.
         if !flow.blocks[blocks.clone()].iter().any(|block| block.instructions().any(is_meeting)) {
             waiting.push(flow.blocks[blocks.start]);
-            critical_section(&flow, blocks)
-                .iter()
-                .filter(|&&call| may_part(call))
-                .for_each(|call| _ = meetings.remove(call));
+            for call in critical_section(&flow, blocks) { if may_part(call) { meetings.remove(&call); } }
         }
     }
     if waiting.is_empty() {
@@ -82,12 +80,14 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vo
     Ok(())
 }
 
+/// Whether the lanes must have reconverged at `instruction`.
 fn is_meeting(instruction: Value<'_>) -> bool {
     matches!(instruction.op(), Op::Ret | Op::Unreachable)
         || Hook::of(instruction).is_some_and(Hook::is_cross_lane)
 }
 
-/// Whether `instruction` is a function of whatever lanes are there. The holder of a lock must not wait for more at one.
+/// Whether `instruction` is a sub-group function of whichever lanes are active. The holder of a lock must not wait there
+/// for the others.
 fn may_part(instruction: Value<'_>) -> bool {
     matches!(Hook::of(instruction), Some(Hook::Ballot | Hook::Shuffle)) && takes_active_lanes(instruction)
 }
@@ -112,7 +112,7 @@ fn region_heads<'c>(flow: &Flow<'c>, meetings: &FxHashSet<Value<'c>>) -> Vec<usi
     }
 }
 
-/// The edges of a region at which a turn ends. Its barriers make way for such edges.
+/// The edges of a region at which a turn ends. Each barrier of the region is replaced by one.
 fn pausing_edges<'c>(
     flow: &Flow<'c>,
     head: usize,
@@ -163,7 +163,7 @@ fn wrap_in_turns<'c>(head: Block<'c>, pausing_edges: &[PausingEdge<'c>], vote: O
             build.at_end(otherwise);
         }
         match places.first() {
-            Some(&first) => _ = build.jump(first),
+            Some(&first) => { build.jump(first); }
             // The region has no end.
             None => build.ret(),
         }

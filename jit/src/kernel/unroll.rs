@@ -29,7 +29,7 @@ pub fn fold_and_unroll(
     fold_and_unroll_within(module, level, machine, [UNROLLED_LOOP_BUDGET, UNROLLED_KERNEL_BUDGET])
 }
 
-/// The same, with other budgets for one loop and for the kernel.
+/// Like [`fold_and_unroll`], with other budgets for one loop and for the kernel.
 pub fn fold_and_unroll_within(
     module: &Module<'_>,
     level: Level,
@@ -57,7 +57,9 @@ pub fn unroll_tiny_loops(module: &Module<'_>, machine: Option<&TargetMachine>) -
 
 /// Gives each function the budgets to itself. Says whether it marked any loop.
 fn request_unrolling(module: &Module<'_>, size_of: fn(Value<'_>) -> usize, budgets: [usize; 2]) -> bool {
-    module.definitions().into_iter().filter(|&function| mark_loops(function, size_of, budgets)).count() > 0
+    let mut marked = false;
+for function in module.definitions() { marked |= mark_loops(function, size_of, budgets); }
+marked
 }
 
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within
@@ -105,7 +107,7 @@ fn mark_loops(
     marked
 }
 
-/// Has each innermost loop's body repeated as often as fits `budget` instructions, unless it has a wish of its own.
+/// Has each innermost loop's body repeated as often as fits `budget` instructions, unless the loop has a hint already.
 pub fn unroll_inner_loops(kernel: Function<'_>, budget: usize) {
     let Some(flow) = Flow::of(kernel) else { return };
     for (index, each) in flow.loops.iter().enumerate() {

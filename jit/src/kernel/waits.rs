@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::Hook;
 use crate::ir::{Address, Flow, IntTest, Op, Value, space};
 
-/// Indices into the flow's loops. It errs on the side of waiting.
+/// Gives indices into the flow's loops. A loop that is in doubt counts as waiting.
 pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
     let may_wait = |&index: &usize| {
         let body = LoopBody { flow, blocks: flow.loops[index].blocks.clone() };
@@ -22,8 +22,9 @@ pub fn waiting_loops(flow: &Flow<'_>) -> Vec<usize> {
     (0..flow.loops.len()).filter(may_wait).collect()
 }
 
-/// Any other read of what a running work-item writes is a data race. But code from CUDA polls plain memory with a
-/// fence in the loop, and that works one work-item at a time.
+/// Whether `instruction` may observe another work-item: an atomic or volatile read, or a fence. Any other read of what a
+/// running work-item writes is a data race. But code from CUDA polls plain memory with a fence in the loop, and that works
+/// one work-item at a time.
 pub fn sees_other_items(instruction: Value<'_>) -> bool {
     instruction.op() == Op::Fence
         || (instruction.is_atomic() || instruction.is_volatile()) && instruction.is_used()
@@ -32,7 +33,7 @@ pub fn sees_other_items(instruction: Value<'_>) -> bool {
 /// What runs between the waiting loop of these `blocks` and the next write to a word that it polls, which would be a lock's
 /// release. It is empty if no such write follows.
 pub fn critical_section<'c>(flow: &Flow<'c>, blocks: Range<usize>) -> Vec<Value<'c>> {
-    // Two addresses that are computed may be one, wherever they lie in their array.
+    // Two computed addresses in the same array are taken to be the same word.
     let word_of = |access: Value<'c>| {
         let is_shared = access.op() != Op::Fence && (access.is_atomic() || access.is_volatile());
         let (address, offset) = Address::of(is_shared.then(|| access.pointer())?, |_| None, &|_| false);
@@ -50,10 +51,7 @@ pub fn critical_section<'c>(flow: &Flow<'c>, blocks: Range<usize>) -> Vec<Value<
     while let Some(&block) = pending.pop() {
         if seen.insert(block) {
             section.extend(flow.blocks[block].instructions().take_while(|&each| !releases(each)));
-            match flow.blocks[block].instructions().any(releases) {
-                true => is_released = true,
-                false => pending.extend(&flow.successors[block]),
-            }
+            if flow.blocks[block].instructions().any(releases) { is_released = true; } else { pending.extend(&flow.successors[block]); }
         }
     }
     if is_released { section } else { Vec::new() }
@@ -77,7 +75,7 @@ impl<'c> LoopBody<'_, 'c> {
         self.flow.latches(self.blocks.start).all(|latch| self.flow.dominates(block, latch))
     }
 
-    /// The whole group then goes round together at every tier.
+    /// With a barrier in each turn, the whole group goes round together at every tier.
     fn has_barrier_in_each_turn(&self) -> bool {
         self.blocks
             .clone()
@@ -121,7 +119,7 @@ impl<'c> LoopBody<'_, 'c> {
         false
     }
 
-    /// Knows `i < settings->count`, which LLVM reads anew in each turn of a loop that writes memory.
+    /// Recognises `i < settings->count`, which LLVM reads anew in each turn of a loop that writes memory.
     fn counts_to_a_stored_bound(&self, condition: Value<'c>) -> bool {
         let is_step = |value: Value<'c>| {
             value.op() == Op::Add && value.operand(1).as_int().is_some_and(|step| step != 0)
@@ -155,8 +153,8 @@ impl<'c> LoopBody<'_, 'c> {
         })
     }
 
-    /// Knows the usual atomic add of floats: a compare-and-swap that expects what the same address last held, and is
-    /// tried until it succeeds. It fails only where another has succeeded, so some lane leaves in each turn.
+    /// Recognises the usual atomic add of floats: a compare-and-swap that expects what the same address last held, and is
+/// tried until it succeeds. It fails only where another has succeeded, so some lane leaves in each turn.
     fn retries_an_update(&self, exit: usize, condition: Value<'c>) -> bool {
         let stays_if_true = self.blocks.contains(&self.flow.successors[exit][0]);
         let Some((swap, true_on_success)) = swap_tested_by(condition) else { return false };

@@ -1,7 +1,7 @@
 //! Converts between floats and integers of over 64 bits, such as `long long`, with 64-bit conversions.
 //!
-//! LLVM would call C's run-time library, which no device has. This runs after `define_semantics`, which has clamped each float
-//! to the range of its integer.
+//! LLVM would call C's run-time library, which no device has. This runs after `define_semantics`, which has clamped each
+//! float to the range of its integer.
 
 use crate::ir::{Builder, FloatTest, Function, IntTest, Op, Type, Value};
 
@@ -52,7 +52,7 @@ fn to_float<'c>(build: &Builder<'c>, integer: Value<'c>, to: Type<'c>, signed: b
     build.binary(Op::FMul, build.cast(Op::UiToFp, top, to), scale)
 }
 
-/// Each step is exact.
+/// Converts the high and the low 64 bits apart. Each step is exact.
 fn to_integer<'c>(build: &Builder<'c>, float: Value<'c>, to: Type<'c>) -> Value<'c> {
     let (real, wide) = (float.ty(), to.with_bits(128));
     let magnitude = build.intrinsic("fabs", real, &[float]);

@@ -14,7 +14,7 @@ pub struct Atomics {
     global: Updates,
 }
 
-/// Those of one address space.
+/// The atomics of one address space.
 #[derive(Clone, Default, PartialEq)]
 enum Updates {
     #[default]

@@ -89,8 +89,34 @@ pub struct Requirements<'c> {
     pub atomics: Atomics,
     pub has_collectives: bool,
     pub asks_about_the_whole_range: bool,
-    /// All but the `local` ones.
+    /// The variables that it names, apart from the `local` ones.
     pub variables: FxHashSet<Value<'c>>,
+}
+
+impl Requirements<'_> {
+fn add_callee(&mut self, callee: Self) {
+self.operations = self.operations.saturating_add(callee.operations);
+self.barriers = self.barriers.saturating_add(callee.barriers);
+self.private_bytes = self.private_bytes.saturating_add(callee.private_bytes);
+self.local_variables.extend(callee.local_variables);
+self.prints |= callee.prints;
+self.atomics.add(callee.atomics);
+self.has_collectives |= callee.has_collectives;
+self.asks_about_the_whole_range |= callee.asks_about_the_whole_range;
+self.variables.extend(callee.variables);
+}
+
+fn add_builtin(&mut self, builtin: Function<'_>) -> Result<(), String> {
+let name = builtin.source_name();
+let Some(size) = cruller_stdlib::operations_in(&builtin.name()) else {
+return Err(absent_feature(&name).map_or_else(|| format!("undefined function '{name}'"), String::from));
+};
+self.operations = self.operations.saturating_add(size as u64);
+self.barriers = self.barriers.saturating_add(is_barrier(builtin).into());
+self.has_collectives |= is_collective(builtin);
+self.asks_about_the_whole_range |= ABOUT_THE_WHOLE_RANGE.iter().any(|start| name.starts_with(start));
+Ok(())
+}
 }
 
 pub struct CallGraph<'c> {
@@ -156,10 +182,11 @@ impl<'c> CallGraph<'c> {
         };
         let mut needs = Requirements::default();
         for instruction in function.instructions() {
-            self.visit(instruction, &mut needs).map_err(|reason| match reason.contains(", in '") {
-                true => reason,
-                false => format!("{reason}, in '{}'", function.source_name()),
-            })?;
+            if let Err(reason) = self.visit(instruction, &mut needs) {
+// Only the innermost function is named.
+let names_a_function = reason.contains(", in '");
+return Err(if names_a_function { reason } else { format!("{reason}, in '{}'", function.source_name()) });
+}
         }
         self.walked.insert(function, Some(needs.clone()));
         Ok(needs)
@@ -199,16 +226,7 @@ impl<'c> CallGraph<'c> {
                     callee.source_name()
                 ));
             }
-            let inner = self.walk(callee)?;
-            needs.operations = needs.operations.saturating_add(inner.operations);
-            needs.barriers = needs.barriers.saturating_add(inner.barriers);
-            needs.private_bytes = needs.private_bytes.saturating_add(inner.private_bytes);
-            needs.local_variables.extend(inner.local_variables);
-            needs.prints |= inner.prints;
-            needs.atomics.add(inner.atomics);
-            needs.has_collectives |= inner.has_collectives;
-            needs.asks_about_the_whole_range |= inner.asks_about_the_whole_range;
-            needs.variables.extend(inner.variables);
+            needs.add_callee(self.walk(callee)?);
             return Ok(());
         }
         let name = callee.name();
@@ -219,35 +237,17 @@ impl<'c> CallGraph<'c> {
                 Err(format!("the compiler builtin behind '{name}' is not supported; use OpenCL C's own"))
             }
             None if name == "printf" => Ok(()),
-            None => {
-                let undefined = || {
-                    let name = callee.source_name();
-                    absent_feature(&name).map_or_else(|| format!("undefined function '{name}'"), String::from)
-                };
-                let size = cruller_stdlib::operations_in(&name).ok_or_else(undefined)?;
-                needs.operations = needs.operations.saturating_add(size as u64);
-                needs.barriers = needs.barriers.saturating_add(is_barrier(callee).into());
-                let name = callee.source_name();
-                needs.has_collectives |= is_collective(callee);
-                needs.asks_about_the_whole_range |=
-                    ABOUT_THE_WHOLE_RANGE.iter().any(|start| name.starts_with(start));
-                Ok(())
-            }
+            None => needs.add_builtin(callee),
         }
     }
 
     fn check_atomic(&self, atomic: Value<'c>) -> Result<(), String> {
-        let ty = if atomic.op() == Op::Load {
-            atomic.ty()
-        } else {
-            atomic.operand(usize::from(atomic.op() != Op::Store)).ty()
-        };
+        let ty = match atomic.op() { Op::Load | Op::Store => atomic.accessed_type(), _ => atomic.operand(1).ty(), };
         let fits =
             ty.is_scalar() && (ty.bits() == 32 || ty.bits() == 64 && self.device.language().int64_atomics);
         let is_aligned = fits && atomic.align() * 8 >= ty.bits().into();
-        is_aligned
-            .then_some(())
-            .ok_or_else(|| "the device has no atomic operation of this size and alignment".into())
+        if !is_aligned { return Err("the device has no atomic operation of this size and alignment".into()); }
+Ok(())
     }
 
     fn visit_constant(

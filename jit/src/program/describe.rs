@@ -26,7 +26,7 @@ pub struct Describer<'c> {
 }
 
 impl<'c> Describer<'c> {
-    /// It reads the code before `printf` is lowered, and so leaves that table empty.
+    /// Describes a kernel. This comes before `printf` is lowered, so the table of formats is left empty.
     pub fn kernel(
         &mut self,
         kernel: Function<'c>,
@@ -132,7 +132,8 @@ fn args(kernel: Function<'_>) -> Vec<ArgInfo> {
     args.collect()
 }
 
-/// `shim/frontend_structs.h` and the SPIR-V reader note those of structs. Bitcode of release 0.1.0 has no such notes.
+/// The layout of each argument's type. Those of structs come from notes that `shim/frontend_structs.h` and the SPIR-V
+/// reader leave, which bitcode of release 0.1.0 lacks.
 fn layouts(kernel: Function<'_>) -> Vec<Option<Layout>> {
     let of_struct = |index: usize| {
         let note = kernel.metadata(&format!("cruller.struct.{index}"))?;
@@ -190,23 +191,18 @@ fn attributes(kernel: Function<'_>) -> String {
     let sized = ["reqd_work_group_size", "work_group_size_hint"]
         .into_iter()
         .filter_map(|name| sizes(kernel, name).map(|[x, y, z]| format!("{name}({x},{y},{z})")));
-    let hinted = kernel.metadata("vec_type_hint").map(|hint| {
-        let ty = hint[0].ty();
-        let name = match ty.scalar().kind() {
-            TypeKind::Integer(8) => "char",
-            TypeKind::Integer(16) => "short",
-            TypeKind::Integer(32) => "int",
-            TypeKind::Integer(_) => "long",
-            TypeKind::Float(16) => "half",
-            TypeKind::Float(32) => "float",
-            _ => "double",
-        };
-        let sign = if ty.scalar().is_integer() && hint[1].as_int() == Some(0) { "u" } else { "" };
-        format!(
-            "vec_type_hint({sign}{name}{})",
-            ty.lanes().map(|lanes| lanes.to_string()).unwrap_or_default()
-        )
-    });
-    let sub_groups = required_sub_group_size(kernel).map(|size| format!("intel_reqd_sub_group_size({size})"));
-    sized.chain(hinted).chain(sub_groups).collect::<Vec<_>>().join(" ")
+    let hinted = kernel.metadata("vec_type_hint").map(|hint| format!("vec_type_hint({})", hinted_type(&hint)));
+let sub_groups = required_sub_group_size(kernel).map(|size| format!("intel_reqd_sub_group_size({size})"));
+sized.chain(hinted).chain(sub_groups).collect::<Vec<_>>().join(" ")
+}
+
+/// A `vec_type_hint` holds a value of the type, and whether the type is signed.
+fn hinted_type(hint: &[Value<'_>]) -> String {
+let ty = hint[0].ty();
+let name = match ty.scalar().kind() {
+TypeKind::Integer(8) => "char", TypeKind::Integer(16) => "short", TypeKind::Integer(32) => "int", TypeKind::Integer(_) => "long", TypeKind::Float(16) => "half", TypeKind::Float(32) => "float", _ => "double",
+};
+let sign = if ty.scalar().is_integer() && hint[1].as_int() == Some(0) { "u" } else { "" };
+let lanes = ty.lanes().map(|lanes| lanes.to_string()).unwrap_or_default();
+format!("{sign}{name}{lanes}")
 }

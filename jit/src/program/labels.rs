@@ -41,7 +41,8 @@ fn name_variable<'c>(function: Function<'c>, address: Value<'c>, name: &str) {
     }
 }
 
-/// A mark calls no function of this release's, so any later one can build it.
+/// Replaces the call that reports a false assertion with a mark. A mark calls no function of this release's, so any later
+/// release can build the bitcode.
 fn mark_if_assertion(call: Value<'_>) -> Value<'_> {
     if call.callee().is_none_or(|callee| callee.name() != ON_FAILED_ASSERTION) {
         return call;
@@ -69,7 +70,7 @@ fn store_first_pointers(copy: Value<'_>) {
     }
 }
 
-/// For a binary that was built with checks, and is run without. Says whether anything has changed.
+/// Removes the marks and aliases of a binary that was built with checks, and is run without. Says whether there were any.
 pub fn remove(module: &Module<'_>) -> bool {
     let holders = module.functions().into_iter().filter(|function| label::is_holder(*function));
     let calls: Vec<_> = holders.flat_map(|holder| holder.as_value().users()).collect();

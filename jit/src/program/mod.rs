@@ -34,7 +34,7 @@ pub fn compile(
     Ok(parsed.into_unit())
 }
 
-/// The same for a SPIR-V module.
+/// Like [`compile`], for a SPIR-V module.
 pub fn compile_spirv(
     session: &Session,
     input: &Input<'_>,
@@ -148,19 +148,20 @@ fn finish(parsed: Parsed<'_>, mode: BuildMode) -> Result<Executable, CompileErro
     let BuildMode { device, fast_math, is_checked, .. } = mode;
     let Parsed { ref module, log, dependencies } = parsed;
     let mut calls = calls::CallGraph::new(device);
-    let needs = kernels_of(module)
-        .map(|kernel| Ok((kernel, calls.needs_of_kernel(kernel)?)))
-        .collect::<Result<Vec<_>, String>>();
-    let needs =
-        needs.map_err(|reason| CompileError::Invalid(format!("{log}{}", CompileError::in_source(reason))))?;
+    let mut needs = Vec::new();
+for kernel in kernels_of(module) {
+match calls.needs_of_kernel(kernel) {
+Ok(found) => needs.push((kernel, found)),
+Err(reason) => return Err(CompileError::Invalid(format!("{log}{}", CompileError::in_source(reason)))),
+}
+}
     returns::return_through_memory(module);
     // A kernel is later pulled out by name, which a `static` one would not answer to.
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
-    // Other releases build on this bitcode, so it is taken before anything of this one's is put in.
+    // Other releases build on this bitcode, so it is taken before this release's hooks are put in.
     let unit = Unit { bitcode: module.bitcode(), log, dependencies };
     let (mut describer, variables) =
         (describe::Describer::default(), variables::ProgramVariables::of(module));
-    let mut needs = needs;
     if let Some(initialiser) = variables.add_initialiser(module) {
         // The first graph remembers functions that have been erased since, and the new one may lie where one of them did.
         let mut calls = calls::CallGraph::new(device);
@@ -177,8 +178,6 @@ fn finish(parsed: Parsed<'_>, mode: BuildMode) -> Result<Executable, CompileErro
         kernels.iter_mut().for_each(|kernel| describe::add_checks(kernel, texts.clone()));
     }
     let lowered = (has_variables || had_labels || !printf.calls.is_empty()).then(|| module.bitcode());
-    for (kernel, _) in kernels.iter_mut().zip(&needs).filter(|(_, (_, needs))| needs.prints) {
-        kernel.printf = printf.clone();
-    }
+    for (kernel, (_, needs)) in kernels.iter_mut().zip(&needs) { if needs.prints { kernel.printf = printf.clone(); } }
     Ok(Executable { unit, lowered, kernels, fast_math })
 }

@@ -1,7 +1,7 @@
 //! Returns structs through memory, where one LLVM value would serve them badly.
 //!
 //! For our triple, Clang returns any struct or union as one value. A union has the type of one of its members,
-//! and a value has no padding, so the other members lose what lies in that one's gaps. Linking merges the types of
+//! and a value has no padding, so the other members lose what lies in that member's gaps. Linking merges the types of
 //! unions with those of structs, so every result that has gaps goes through memory. So does a large one, which LLVM
 //! would take apart element by element, in quadratic time.
 

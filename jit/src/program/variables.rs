@@ -25,7 +25,7 @@ impl<'c> ProgramVariables<'c> {
         let mut defined = module.variables();
         defined
             .retain(|each| each.initializer().is_some() && each.ty().address_space() != Some(space::LOCAL));
-        // A constant moves too if a first value points to it from the buffer, or if its own points there.
+        // A constant moves too if an initial value in the buffer points to it, or if its own initial value points there.
         while let Some(at) = defined.iter().position(|&variable| variables.must_take(variable)) {
             variables.place(defined.remove(at), layout);
         }
@@ -41,8 +41,7 @@ impl<'c> ProgramVariables<'c> {
     }
 
     fn must_take(&self, variable: Value<'c>) -> bool {
-        let points_to =
-            |from: Value<'c>, to| from.initializer().is_some_and(|value| names(value, &|named| named == to));
+        let points_to = |from: Value<'c>, to| from.initializer().is_some_and(|value| has_address_of(value, &|named| named == to));
         variable.ty().address_space() == Some(space::GLOBAL)
             || self
                 .placed
@@ -57,13 +56,13 @@ impl<'c> ProgramVariables<'c> {
         self.bytes = offset.saturating_add(layout.size(ty).max(1));
     }
 
-    /// Gives `None` if all that the variables start with is zero.
+    /// Adds the kernel that writes the variables' initial values. Gives `None` if those are all zero.
     pub fn add_initialiser(&self, module: &Module<'c>) -> Option<Function<'c>> {
         let first_values =
             self.placed.iter().filter_map(|&(variable, _)| Some((variable, variable.initializer()?)));
         let first_values: Vec<_> =
             first_values.filter(|(_, value)| !value.is_null() && !value.is_undefined()).collect();
-        first_values.first()?;
+        if first_values.is_empty() { return None; }
         let any = module.functions()[0];
         let kernel = any.sibling(KernelInfo::INITIALISER, Builder::new(any).void_type().function(&[]));
         kernel.set_kernel(true);
@@ -105,10 +104,10 @@ impl<'c> ProgramVariables<'c> {
 }
 
 /// Whether a constant has the address of a variable that `is_wanted` picks.
-fn names<'c>(constant: Value<'c>, is_wanted: &dyn Fn(Value<'c>) -> bool) -> bool {
+fn has_address_of<'c>(constant: Value<'c>, is_wanted: &dyn Fn(Value<'c>) -> bool) -> bool {
     match constant.is_global_variable() {
         true => is_wanted(constant),
-        false => constant.as_function().is_none() && constant.operands().any(|part| names(part, is_wanted)),
+        false => constant.as_function().is_none() && constant.operands().any(|part| has_address_of(part, is_wanted)),
     }
 }
 
@@ -125,7 +124,7 @@ fn write<'c>(module: &Module<'c>, build: &Builder<'c>, place: Value<'c>, value: 
     let (ty, layout) = (value.ty(), build.function().layout());
     if !matches!(ty.kind(), TypeKind::Struct | TypeKind::Array(_)) {
         build.store(value, place).set_align(1);
-    } else if names(value, &|_| true) {
+    } else if has_address_of(value, &|_| true) {
         for (index, member) in (0..).zip(value.operands()) {
             let offset = layout.member_offset(ty, index);
             write(module, build, build.offset_by(place, offset as i64), member);

@@ -6,9 +6,9 @@ use crate::ir::{Function, Op, Value};
 
 /// The starts of the names of builtins whose time depends on their arguments.
 const UNBOUNDED: [&str; 6] = ["async_work_group", "printf", "fmod", "remainder", "remquo", "tgamma"];
-/// For a builtin such as `get_global_id`.
+/// The cost of a builtin such as `get_global_id`.
 const QUERY_OPERATIONS: u64 = 8;
-/// For each element of any other builtin's result.
+/// The cost for each element of any other builtin's result.
 const BUILTIN_OPERATIONS: u64 = 500;
 /// Clearing or copying this much memory counts as one operation.
 const WORD_BYTES: u64 = 4;

@@ -55,7 +55,7 @@ impl<'c> Writes<'c> {
         let (mut written, mut returned, mut writes_anywhere) = (Vec::new(), Vec::new(), false);
         for instruction in function.instructions() {
             let pointers = instruction.operands().enumerate().filter(|&(_, operand)| is_global(operand));
-            if let Some(callee) = defined_callee(instruction) {
+            if let Some(callee) = instruction.defined_callee() {
                 let inner = &self.summary(callee).written;
                 written.extend(inner.arguments_of(instruction));
                 writes_anywhere |= inner.is_unknown;
@@ -97,7 +97,7 @@ impl<'c> Writes<'c> {
             } else if self.variables.contains(&value) {
                 let stores = value.users().into_iter().filter(|user| user.op() == Op::Store);
                 pending.extend(stores.map(|store| store.operand(0)));
-            } else if let Some(callee) = defined_callee(value) {
+            } else if let Some(callee) = value.defined_callee() {
                 let inner = &self.known[&callee].returned;
                 pending.extend(inner.arguments_of(value));
                 is_unknown |= inner.is_unknown;
@@ -134,9 +134,7 @@ fn is_pointer_variable(value: Value<'_>) -> bool {
         && value.users().into_iter().all(moves_pointer)
 }
 
-fn defined_callee(value: Value<'_>) -> Option<Function<'_>> {
-    value.callee().filter(|callee| !callee.is_declaration())
-}
+
 
 fn only_reads(builtin: Function<'_>, argument: usize) -> bool {
     let name = builtin.intrinsic().map_or_else(|| builtin.source_name(), String::from);

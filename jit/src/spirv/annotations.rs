@@ -36,14 +36,14 @@ pub enum Annotation {
     Volatile,
 }
 
-/// Those of one id, with their operands. It has each at most once, so groups cannot multiply them.
+/// The decorations of one id, with their operands. An id has each at most once, so decoration groups cannot multiply them.
 type AnnotationList<'m> = SmallVec<[(Annotation, &'m [u32]); 2]>;
 
 #[derive(Default)]
 pub struct Annotations<'m> {
     pub has_memory_model: bool,
     pub entry_points: Vec<Instruction<'m>>,
-    /// By the id of their function.
+    /// Keyed by the id of their function.
     pub execution_modes: FxHashMap<Id, Vec<Instruction<'m>>>,
     marks: FxHashMap<Id, AnnotationList<'m>>,
     /// Whether each set of extended instructions only describes the program.
@@ -122,7 +122,7 @@ impl<'m> Annotations<'m> {
         self.operands(id, mark)?.first().copied()
     }
 
-    /// For messages and queries, so a damaged one is as good as none.
+    /// Names serve only messages and queries, so a damaged one counts as none.
     pub fn name(&self, id: Id) -> String {
         const MOST_WORDS: usize = 256;
         let words = self.operands(id, Annotation::Name).filter(|words| words.len() <= MOST_WORDS);

@@ -119,7 +119,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok([left, self.operand_of(it, 1, left.ty())?])
     }
 
-    /// For the instructions whose result may be of any width.
+    /// Resizes `value` to the instruction's result type, which may be an integer of any width.
     pub(super) fn as_stated_integer(&self, it: &Instruction<'m>, value: Value<'c>) -> Result<Value<'c>> {
         let ty = self.result_type(it)?.scalar();
         check!(ty.is_integer(), "its result is not of integers");
@@ -153,11 +153,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         let by = self.operand_that(it, 1, "a count for each lane", |by| {
             by.scalar().is_integer() && by.lanes() == ty.lanes()
         })?;
-        Ok(self.build.binary(
-            op,
-            value,
-            self.build.and(self.build.resize(by, bits, false), ty.int(i64::from(bits) - 1)),
-        ))
+        let wrapped = self.build.and(self.build.resize(by, bits, false), ty.int(i64::from(bits) - 1));
+Ok(self.build.binary(op, value, wrapped))
     }
 
     /// The remainder that has the sign of the divisor.
@@ -179,7 +176,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(build.select(is_off, build.binary(ir::Op::FAdd, rest, right), rest))
     }
 
-    /// A constant needs it folded. It is exact, so the host's `double` serves for every type.
+    /// Folds the remainder of constants, which a specialisation constant needs. A remainder is exact, so the host's `double`
+/// serves for every type.
     fn float_remainder(&self, left: Value<'c>, right: Value<'c>) -> Result<Value<'c>> {
         let fold = |(left, right): (Value<'c>, Value<'c>)| {
             Some(left.ty().float(left.as_float()? % right.as_float()?))
@@ -222,11 +220,9 @@ impl<'m, 'c> Reader<'m, 'c> {
         values: usize,
         sign: Sign,
     ) -> Result<Value<'c>> {
-        let arguments = (0..values + 2).map(|index| match index < values {
-            true => self.integers(it, index).map(|value| BuiltinArg::new(value, sign)),
-            false => self.count(it, index, 32).map(BuiltinArg::unsigned),
-        });
-        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let mut arguments = Vec::new();
+for index in 0..values { arguments.push(BuiltinArg::new(self.integers(it, index)?, sign)); }
+for index in values..values + 2 { arguments.push(BuiltinArg::unsigned(self.count(it, index, 32)?)); }
         self.call(name, &arguments)
     }
 

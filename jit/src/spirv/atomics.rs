@@ -94,7 +94,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         self.call(&format!("{}_barrier", self.group_prefix(it)?), &arguments)
     }
 
-    /// Semantics that only the run can tell are taken as the strongest.
+    /// Semantics that are not a constant are taken as the strongest.
     fn semantics(&mut self, it: &Instruction<'m>, index: usize) -> Result<Semantics> {
         let bits = self.count(it, index, 32)?.as_int();
         Ok(bits.map_or(Semantics::all(), |bits| Semantics::from_bits_retain(bits as u32)))
@@ -127,7 +127,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(BuiltinArg::unsigned(self.build.i32(flags.sum())))
     }
 
-    /// As a value of OpenCL C's `memory_scope`. One that only the run can tell is taken as the widest.
+    /// Gives a value of OpenCL C's `memory_scope`. A scope that is not a constant is taken as the widest.
     fn memory_scope(&mut self, it: &Instruction<'m>, index: usize) -> Result<BuiltinArg<'c>> {
         let scope = match self.count(it, index, 32)?.as_int().and_then(|scope| Scope::from_u32(scope as u32))
         {

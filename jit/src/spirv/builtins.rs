@@ -23,7 +23,7 @@ pub enum Sign {
 }
 
 impl<'c> BuiltinArg<'c> {
-    /// Floats take any sign.
+    /// The sign is ignored for floats.
     pub fn new(value: Value<'c>, sign: Sign) -> Self {
         Self::of_type(value, value.ty(), sign)
     }
@@ -36,7 +36,7 @@ impl<'c> BuiltinArg<'c> {
         Self::new(value, Sign::Unsigned)
     }
 
-    /// Of an enumeration or an opaque type.
+    /// An argument of an enumeration or of an opaque type.
     pub fn named(value: Value<'c>, name: &str) -> Self {
         Self { value, layers: [format!("{}{name}", name.len())].into_iter().collect(), scalar: "" }
     }
@@ -154,7 +154,7 @@ impl<'c> Reader<'_, 'c> {
         Ok(self.build.build_vector(&results.collect::<Result<Vec<_>>>()?))
     }
 
-    /// For a builtin whose integers stand for truths.
+    /// Calls a builtin whose integer result stands for a truth value, and gives that as a `bool`.
     pub(super) fn test(&self, name: &str, arguments: &[BuiltinArg<'c>]) -> Result<Value<'c>> {
         Ok(self.is_not_zero(self.call(name, arguments)?))
     }

@@ -62,7 +62,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         self.operand_that(it, index, "a vector", |ty| ty.lanes().is_some())
     }
 
-    /// Those of a vector. Any other value is its own only lane.
+    /// The lanes of a vector. Any other value is its own only lane.
     pub(super) fn lanes(&self, value: Value<'c>) -> Vec<Value<'c>> {
         value
             .ty()
@@ -120,8 +120,8 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     fn shuffle(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
         let (left, picks) = (self.vector(it, 0)?, it.rest(2));
-        let is_akin = |ty: Type<'c>| ty.lanes().is_some() && ty.element() == left.ty().element();
-        let right = self.operand_that(it, 1, "a vector of the same elements", is_akin)?;
+        let has_same_elements = |ty: Type<'c>| ty.lanes().is_some() && ty.element() == left.ty().element();
+        let right = self.operand_that(it, 1, "a vector of the same elements", has_same_elements)?;
         let [in_left, in_right] = [left, right].map(|vector| vector.operations() as u32);
         check!(self.result_type(it)?.lanes() == Some(picks.len() as u32), "it picks {} lanes", picks.len());
         check!(

@@ -9,7 +9,7 @@ use crate::ir::{Type, Value, space};
 
 /// Passes walk a constant as a tree, however many of its parts are shared.
 const MAX_LEAVES: u64 = 64 << 20;
-/// The same goes for an expression on addresses, which cannot be folded.
+/// Passes also walk an expression on addresses as a tree, since it cannot be folded.
 const MAX_TERMS: usize = 64;
 
 impl<'m, 'c> Reader<'m, 'c> {
@@ -67,7 +67,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     /// The builder folds an operation on constants, so the code for functions serves here too.
     fn fold(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
         let mut inner = *it;
-        (inner.op, inner.operands) = (it.choice(0, Op::from_u32)?, it.rest(1));
+        inner.op = it.choice(0, Op::from_u32)?;
+inner.operands = it.rest(1);
         let value = self.operation(&inner)?;
         let is_folded = value.is_constant() && self.build.block().instructions().next().is_none();
         check!(is_folded, "Op{:?} gives no constant here", inner.op);

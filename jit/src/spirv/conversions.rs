@@ -19,7 +19,7 @@ pub fn rounding_suffix(mode: u32) -> Result<&'static str> {
     })
 }
 
-/// A side of a conversion. Floats have no sign.
+/// The sign of a conversion's source or result. It is `None` for floats.
 type IntegerSign = Option<Sign>;
 
 impl<'m, 'c> Reader<'m, 'c> {

@@ -23,7 +23,7 @@ pub struct FunctionState<'m, 'c> {
     /// A block of our own before the function's first, for its variables.
     pub entry: Option<Block<'c>>,
     blocks: FxHashMap<Id, Block<'c>>,
-    /// They are filled last, as they may name values that come later.
+    /// Phis are filled last, as they may name values that come later.
     phis: Vec<(Value<'c>, Instruction<'m>)>,
     /// The heads of the loops that ask to be unrolled.
     unrolled: FxHashSet<Block<'c>>,
@@ -166,12 +166,8 @@ impl<'m, 'c> Reader<'m, 'c> {
             Op::FunctionCall => {
                 let callee = self.functions.get(&it.word(0)?).copied();
                 let arguments = self.operands(it, 1)?;
-                self.call_function(
-                    callee.ok_or_else(|| format!("%{} is no function", it.operands[0]))?,
-                    &arguments,
-                )?
-            }
-            _ => self.operation(it)?,
+                let callee = callee.ok_or_else(|| format!("%{} is no function", it.operands[0]))?;
+self.call_function(callee, &arguments)? } _ => self.operation(it)?,
         };
         if it.result == 0 || self.ty(it.result_type)?.llvm.kind() == TypeKind::Void {
             return Ok(());
@@ -191,7 +187,7 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.build.ret_value(value)
             }
             Op::Unreachable => self.build.unreachable(),
-            Op::Branch => _ = self.build.jump(self.block(it.word(0)?)?),
+            Op::Branch => { self.build.jump(self.block(it.word(0)?)?); }
             Op::BranchConditional => {
                 let condition = self.operand_of(it, 0, self.build.int_type(1))?;
                 self.build.branch(condition, self.block(it.word(1)?)?, self.block(it.word(2)?)?);
@@ -225,10 +221,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         }
         self.spend(edges.len().saturating_sub(values.len()) as u64)?;
         for from in edges {
-            phi.add_incoming(
-                *values.get(from).ok_or("it has no value for one of its block's predecessors")?,
-                *from,
-            );
+            let value = *values.get(from).ok_or("it has no value for one of its block's predecessors")?;
+phi.add_incoming(value, *from);
         }
         Ok(())
     }

@@ -92,12 +92,9 @@ impl<'m, 'c> Reader<'m, 'c> {
             }
             Op::GroupNonUniformRotateKHR => {
                 let mut arguments = self.value_and_counts(it, 1, Signed)?;
-                arguments[1..].iter_mut().take(1).for_each(|delta| *delta = BuiltinArg::signed(delta.value));
-                self.collective(
-                    it,
-                    if arguments.len() > 2 { "clustered_rotate" } else { "rotate" },
-                    &arguments,
-                )?
+                if let Some(delta) = arguments.get_mut(1) { *delta = BuiltinArg::signed(delta.value); }
+let name = if arguments.len() > 2 { "clustered_rotate" } else { "rotate" };
+self.collective(it, name, &arguments)?
             }
             Op::GroupAsyncCopy => self.async_copy(it)?,
             Op::GroupWaitEvents => {
@@ -115,7 +112,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         }))
     }
 
-    /// How the builtins start for the scope that is the first operand.
+    /// The prefix of the builtins' names, for the scope that the first operand gives.
     pub(super) fn group_prefix(&self, it: &Instruction<'m>) -> Result<&'static str> {
         match u32::try_from(self.number(it.word(0)?)?).ok().and_then(Scope::from_u32) {
             Some(Scope::Workgroup) => Ok("work_group"),
@@ -188,7 +185,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         self.call(&format!("async_{}_{strided}copy", self.group_prefix(it)?), &arguments)
     }
 
-    /// Those of `SPV_INTEL_subgroups`.
+    /// The instructions of `SPV_INTEL_subgroups`.
     fn intel_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         let block = |verb: &str, ty: Type<'c>| {
             let is_short = ty.scalar().is_integer() && ty.bits() == 16;

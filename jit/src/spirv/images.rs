@@ -15,7 +15,7 @@ use crate::ir::{IntTest, Type, TypeKind, Value};
 /// SPIR-V counts channel orders and types from 0, and OpenCL C from these.
 const CLK_R: i64 = 0x10b0;
 const CLK_SNORM_INT8: i64 = 0x10d0;
-/// The integer types before it are signed, and the rest are not.
+/// The integer channel types before this one are signed, and the rest are not.
 const CLK_UNSIGNED_INT8: i64 = 0x10da;
 
 pub fn shape_name(shape: ImageType) -> &'static str {
@@ -55,8 +55,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         }))
     }
 
-    /// The first operand.
-    pub(super) fn image(&mut self, it: &Instruction<'m>) -> Result<(BuiltinArg<'c>, ImageType)> {
+    /// The image that is the first operand.
+pub(super) fn image(&mut self, it: &Instruction<'m>) -> Result<(BuiltinArg<'c>, ImageType)> {
         let object = self.object(it.word(0)?)?;
         self.as_image(object.value, object.ty)
     }
@@ -83,7 +83,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok([self.as_image(image, ty)?.0, BuiltinArg::named(sampler, "ocl_sampler")])
     }
 
-    /// The second operand. OpenCL C has four coordinates where three count.
+    /// The coordinates, which are the second operand. Where there are three, OpenCL C takes a vector of four.
     fn coordinates(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
         let at = self.operand(it, 1)?;
         Ok(if at.ty().lanes() == Some(3) { self.build.pick(at, [0, 1, 2, 2]) } else { at })

@@ -16,7 +16,7 @@ pub struct Instruction<'m> {
     pub op: Op,
     /// Its place in the module, in words.
     at: usize,
-    /// 0, which is no id, where it has none.
+    /// This and `result` are 0, which is no id, where the instruction has none.
     pub result_type: Id,
     pub result: Id,
     pub operands: &'m [u32],

@@ -11,7 +11,7 @@ use super::types::{TyKind, is_aggregate, is_boolean};
 use super::{Reader, Result};
 use crate::ir::{Builder, Function, ModuleExt, Type, TypeKind, Value, space};
 
-/// Every buffer and every block of local memory is aligned at least so.
+/// Every buffer and every block of local memory has at least this alignment.
 const MOST_POINTER_ALIGNMENT: u64 = 128;
 
 impl<'m, 'c> Reader<'m, 'c> {

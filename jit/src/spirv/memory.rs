@@ -1,6 +1,6 @@
 //! Loads, stores, copies and the arithmetic of addresses.
 //!
-//! Clang moves a struct or an array by its members or as bytes, and never as one value. So does this.
+//! Clang moves a struct or an array by its members or as bytes, and never as one value. The translation does the same.
 
 use rspirv::spirv::{MemoryAccess, Op, StorageClass};
 
@@ -137,12 +137,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(ty.members())
     }
 
-    fn offset_of(&self, aggregate: Type<'c>, index: u32) -> u64 {
-        match aggregate.kind() {
-            TypeKind::Struct => self.layout.field_offset(aggregate, index),
-            _ => u64::from(index) * self.layout.size(aggregate.element()),
-        }
-    }
+    
 
     pub(super) fn load(
         &mut self,
@@ -155,7 +150,7 @@ impl<'m, 'c> Reader<'m, 'c> {
         }
         let mut whole = ty.zero();
         for (member, index) in self.members_of(ty)?.into_iter().zip(0..) {
-            let offset = self.offset_of(ty, index);
+            let offset = self.layout.member_offset(ty, index);
             let part = self.load(member, self.build.offset_by(pointer, offset as i64), access.at(offset))?;
             whole = self.build.with_member(whole, index, part);
         }
@@ -181,7 +176,7 @@ impl<'m, 'c> Reader<'m, 'c> {
             self.copy([pointer, source], self.build.i64(self.layout.size(ty) as i64), [access, natural]);
         } else {
             for index in 0..self.members_of(ty)?.len() as u32 {
-                let (part, offset) = (self.build.member(value, index), self.offset_of(ty, index));
+                let (part, offset) = (self.build.member(value, index), self.layout.member_offset(ty, index));
                 self.store(part, self.build.offset_by(pointer, offset as i64), access.at(offset))?;
             }
         }
@@ -225,7 +220,8 @@ impl<'m, 'c> Reader<'m, 'c> {
                     let field = field.ok_or("the index of a struct's member is no constant")?;
                     let member =
                         ty.try_member(field).ok_or_else(|| format!("the struct has no member {field}"))?;
-                    (pointer, ty) = (self.build.offset_by(pointer, self.offset_of(ty, field) as i64), member);
+                    pointer = self.build.offset_by(pointer, self.layout.member_offset(ty, field) as i64);
+ty = member;
                     continue;
                 }
                 _ => return Err(format!("it takes a member of {ty:?}")),

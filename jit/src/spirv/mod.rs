@@ -45,7 +45,7 @@ use self::instruction::{Id, Instruction};
 use self::types::Ty;
 use crate::ir::{Builder, DataLayout, Function, ModuleExt, SPIRV_PREFIX, Session, Type, Value};
 
-/// Those of Clang's output and of the builtins.
+/// The triple and the data layout are those of Clang's output and of the builtins.
 const TRIPLE: &str = "nvptx64-unknown-unknown";
 const DATA_LAYOUT: &str = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64";
 const MAX_EXTRA_STEPS: u64 = 2_000_000;
@@ -175,7 +175,7 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     /// An instruction that computes a value or touches memory. One that has no result gives any value.
     fn operation(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
-        let files = [
+        let translators = [
             Self::memory_operation,
             Self::arithmetic,
             Self::conversion,
@@ -185,7 +185,7 @@ impl<'m, 'c> Reader<'m, 'c> {
             Self::image_operation,
             Self::group_operation,
         ];
-        let outcome = files.into_iter().find_map(|translate| translate(self, it).transpose());
+        let outcome = translators.into_iter().find_map(|translate| translate(self, it).transpose());
         outcome.unwrap_or_else(|| Err(it.why_unsupported()))
     }
 
@@ -211,12 +211,12 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(self.object(it.word(index)?)?.value)
     }
 
-    /// Those from `first` on.
+    /// The values that the operands from `first` on name.
     fn operands(&mut self, it: &Instruction<'m>, first: usize) -> Result<Vec<Value<'c>>> {
         (first..it.operands.len()).map(|index| self.operand(it, index)).collect()
     }
 
-    /// An operand that must be `what` the test accepts.
+    /// An operand whose type must pass the test `accepts`. The error calls such a type `what`.
     fn operand_that(
         &mut self,
         it: &Instruction<'m>,

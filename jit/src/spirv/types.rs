@@ -19,16 +19,16 @@ pub struct Ty<'m, 'c> {
     /// `void` for a type that has no values.
     pub llvm: Type<'c>,
     pub kind: TyKind<'m>,
-    /// Its scalars and vectors, and the structs and arrays round them.
+    /// The number of its scalars and vectors, and of the structs and arrays round them.
     pub leaves: u64,
-    /// The same, with one element for each array.
+    /// Like `leaves`, but each array counts as one element.
     members: u64,
     depth: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum TyKind<'m> {
-    /// Its LLVM type tells all.
+    /// A type of which the LLVM type says all that is needed.
     Plain,
     /// With its pointee, which is 0 while the pointer is only announced.
     Pointer(Id),

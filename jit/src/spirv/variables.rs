@@ -84,13 +84,13 @@ impl<'m, 'c> Reader<'m, 'c> {
             .transpose()
     }
 
-    /// That of a variable of type `ty`.
+    /// The alignment of a variable of type `ty`.
     pub(super) fn alignment(&self, id: Id, ty: Type<'c>) -> Result<u64> {
         Ok(self.stated_alignment(id)?.unwrap_or(1).max(self.layout.align(ty)))
     }
 
-    /// Makes this function's copy, at its entry. Any use of the pointer then works, and the calls whose results are
-    /// not read go away with the copy.
+    /// Makes this function's copy of a built-in variable, at its entry. Any use of the pointer then works, and the calls
+/// whose results are not read go away with the copy.
     pub(super) fn built_in_variable(&mut self, id: Id) -> Result<TypedValue<'c>> {
         let found = self.built_in_variables.get(&id).copied().zip(self.body.entry);
         let (ty, entry) =
@@ -116,7 +116,7 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 }
 
-/// Of a definition.
+/// Sets the linkage of a function or a variable that the module defines.
 pub fn set_linkage(global: Value<'_>, kind: Option<LinkageType>) {
     global.set_exported(kind.is_some());
     if kind == Some(LinkageType::LinkOnceODR) {

@@ -10,7 +10,7 @@ use cruller_abi::Inlining;
 use cruller_abi::cpu::CALL_PREFIX;
 use inkwell::module::Module;
 
-pub use self::parameters::{add_parameters, ask_callers};
+pub use self::parameters::{add_parameters, hoist_hooks_to_callers};
 pub use self::plan::{BUDGET, Planner, is_barrier, is_collective};
 use super::Hook;
 use crate::ir::{Function, ModuleExt};
@@ -25,11 +25,11 @@ pub fn inline(module: &Module<'_>, name: &str, inlining: Inlining) -> Result<(),
     module.definitions().into_iter().for_each(|function| function.remove_attribute("noinline"));
     for function in kept {
         function.inline_calls()?;
-        if parameters::can_ask_callers(function) {
+        if parameters::can_hoist_hooks(function) {
             function.as_value().set_name(&format!("{CALL_PREFIX}{}", function.name()));
             function.flush_denormals_if(flushes);
             parameters::copy_structs(function);
-            parameters::ask_callers(function);
+            parameters::hoist_hooks_to_callers(function);
         }
     }
     kernel.inline_calls()?;

@@ -9,41 +9,43 @@ use crate::ir::{Builder, Function, Type, Value};
 use crate::kernel::hook_calls;
 
 /// The calls to the hooks that only the kernel can answer.
-fn questions<'c>(function: Function<'c>) -> impl Iterator<Item = Value<'c>> {
+fn launch_queries<'c>(function: Function<'c>) -> impl Iterator<Item = Value<'c>> {
     let calls = hook_calls(function).into_iter();
     calls.filter(|(hook, _)| !hook.is_launch_independent()).map(|(_, call)| call)
 }
 
-/// It is not so where the function chooses between images.
-pub fn can_ask_callers(function: Function<'_>) -> bool {
-    questions(function).all(|question| question.operands().all(|operand| !operand.is_instruction()))
+/// Whether callers could call the function's hooks for it. They cannot if it computes a hook's argument, as it does when
+/// it chooses between images.
+pub fn can_hoist_hooks(function: Function<'_>) -> bool {
+launch_queries(function).all(|query| query.operands().all(|operand| !operand.is_instruction()))
 }
 
 /// Replaces the function with one whose callers call its hooks for it.
-pub fn ask_callers<'c>(function: Function<'c>) {
-    let mut distinct: Vec<Value<'c>> = Vec::new();
-    let mut number_of = |question: Value<'c>| {
-        distinct.iter().position(|known| known.operands().eq(question.operands())).unwrap_or_else(|| {
-            distinct.push(question);
-            distinct.len() - 1
-        })
-    };
-    let numbered: Vec<_> = questions(function).map(|question| (question, number_of(question))).collect();
-    let types: Vec<_> = distinct.iter().map(|question| question.ty()).collect();
-    let first = function.parameters().len();
-    let function = add_parameters(function, &types);
-    let parameters = function.parameters();
-    for call in function.as_value().users() {
-        let build = Builder::new(call.block().function());
-        let given = |operand| match parameters.iter().position(|&parameter| parameter == operand) {
-            Some(index) => call.operand(index),
-            None => operand,
-        };
-        for (index, &question) in (first..).zip(&distinct) {
-            call.set_operand(index, build.before(call).copy(question, given));
-        }
-    }
-    numbered.into_iter().for_each(|(call, number)| call.replace_with(parameters[first + number]));
+pub fn hoist_hooks_to_callers<'c>(function: Function<'c>) {
+// Calls of one hook with the same arguments share a parameter.
+let mut distinct: Vec<Value<'c>> = Vec::new();
+let mut numbered = Vec::new();
+for query in launch_queries(function) {
+let known = distinct.iter().position(|known| known.operands().eq(query.operands()));
+numbered.push((query, known.unwrap_or(distinct.len())));
+if known.is_none() { distinct.push(query); }
+}
+
+let types: Vec<_> = distinct.iter().map(|query| query.ty()).collect();
+let first = function.parameters().len();
+let function = add_parameters(function, &types);
+let parameters = function.parameters();
+for call in function.as_value().users() {
+let build = Builder::new(call.block().function());
+let in_caller = |operand| match parameters.iter().position(|&parameter| parameter == operand) {
+Some(index) => call.operand(index),
+None => operand,
+};
+for (index, &query) in (first..).zip(&distinct) {
+call.set_operand(index, build.before(call).copy(query, in_caller));
+}
+}
+for (query, number) in numbered { query.replace_with(parameters[first + number]); }
 }
 
 /// Replaces a function that stays a call. Its calls must then be given the new arguments.

@@ -9,21 +9,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Function, Op, Value, space};
 use crate::kernel::waits::sees_other_items;
 
-/// All sizes are in scalar operations. This is as many as the CPU would vectorise.
+/// All sizes are in scalar operations. The budget is the largest kernel that the CPU would vectorise.
 pub const BUDGET: u64 = 200_000;
 /// The most that is ever compiled for one kernel.
 const LIMIT: u64 = 2_000_000;
 /// A function of up to this size is hardly larger than a call to it.
 const SMALL: u64 = 60;
-/// Past the budget, a function that is larger stays a call even if it has one caller. Within the budget, it is the
-/// least whose `noinline` is heeded.
+/// Past the budget, a function that is larger stays a call even if it has one caller. Within the budget,
+/// `noinline` is heeded only on a function that is larger.
 const LARGE: u64 = 2000;
 
 /// How one kernel is compiled.
 pub struct InliningPlan<'c> {
     /// The functions that are not inlined, each after all that it calls.
     pub kept: Vec<Function<'c>>,
-    /// For the deepest chain of calls.
+    /// The private memory that the deepest chain of calls takes.
     pub private_bytes: u64,
 }
 
@@ -32,7 +32,7 @@ pub struct InliningPlan<'c> {
 struct BodySummary<'c> {
     operations: u64,
     private_bytes: u64,
-    /// Once for each call.
+    /// A function is listed once for each call to it.
     callees: Vec<Function<'c>>,
     must_be_inlined: bool,
 }
@@ -66,12 +66,13 @@ impl<'c> Planner<'c> {
         // Clang puts the kernel's statements in a function that the kernel calls.
         let is_kernel = |function| function == kernel || self.bodies[&kernel].callees == [function];
         let (sizes, kept) = self.sizes(&order, |function, operations| {
-            let (is_shared, asks) = (calls_to[&function] > 1, function.has_attribute("noinline"));
-            match is_within_budget {
-                _ if is_kernel(function) => false,
-                true => asks && is_shared && operations > LARGE,
-                false => asks || operations > if is_shared { SMALL } else { LARGE },
-            }
+            if is_kernel(function) { return false; }
+let is_shared = calls_to[&function] > 1;
+let is_noinline = function.has_attribute("noinline");
+if is_within_budget { is_noinline && is_shared && operations > LARGE } else {
+let most_inlined = if is_shared { SMALL } else { LARGE };
+is_noinline || operations > most_inlined
+}
         });
         let compiled = kept.iter().chain([&kernel]).map(|function| sizes[function].operations);
         if compiled.fold(0, u64::saturating_add) > LIMIT {
@@ -99,7 +100,7 @@ impl<'c> Planner<'c> {
         }
     }
 
-    /// Each function's size, and the functions that `should_stay` picks by theirs.
+    /// Gives each function's size, and the functions that stay calls. `should_stay` decides from a function's operations.
     fn sizes(
         &self,
         order: &[Function<'c>],
@@ -167,7 +168,7 @@ pub fn is_collective(builtin: Function<'_>) -> bool {
     name.starts_with("work_group_") && name != "work_group_barrier"
 }
 
-/// Such an access is gone once variables are in registers.
+/// Whether it loads or stores a private variable, which costs nothing once variables are in registers.
 fn moves_a_variable(instruction: Value<'_>) -> bool {
     matches!(instruction.op(), Op::Load | Op::Store) && instruction.pointer().op() == Op::Alloca
 }

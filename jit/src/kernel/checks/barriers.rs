@@ -25,7 +25,8 @@ use crate::kernel::{Hook, LOCAL_MEM_FENCE, add_local_integer, is_collective, lin
 /// The low bits of `arrivals`, which count work-items.
 const COUNT_BITS: u32 = MAX_GROUP_SIZE.ilog2() + 1;
 
-/// The bits above those tell the barriers apart, and the bits from here on the turns of the loops round one.
+/// The bits of `arrivals` between the count and this one tell the barriers apart. The rest tell apart the turns of the
+/// loops round a barrier.
 const TURN_SHIFT: i64 = 24;
 
 pub struct Barrier<'c> {
@@ -36,18 +37,20 @@ pub struct Barrier<'c> {
     is_suspect: bool,
 }
 
-/// A group of one sub-group has no barrier within its collectives, yet all of it must reach them.
-pub fn meet_before_collectives(function: Function<'_>) {
+/// Puts a barrier before each collective, to check that the whole group reaches it. In a group of one sub-group, the
+/// collective has no barrier of its own.
+pub fn add_before_collectives(function: Function<'_>) {
     let build = Builder::new(function);
     let is_builtin = |callee: Function<'_>| cruller_stdlib::bitcode_for(&callee.name()).is_some();
-    let calls_one =
+    let calls_collective =
         |call: &Value<'_>| call.callee().is_some_and(|callee| is_collective(callee) && is_builtin(callee));
-    for call in function.instructions().filter(calls_one).collect::<Vec<_>>() {
+    for call in function.instructions().filter(calls_collective).collect::<Vec<_>>() {
         Hook::Barrier.call_with(build.before(call), &[build.i32(LOCAL_MEM_FENCE)]);
     }
 }
 
-/// The barriers to count at. If one is suspect that is all of them, as those who miss it may wait at any other.
+/// The barriers to count at: none, unless one may be divergent. Then all count, since the work-items that miss that one
+/// may be waiting at any other.
 pub fn find(function: Function<'_>) -> Vec<Barrier<'_>> {
     let calls: Vec<_> = function.instructions().filter(|&each| Hook::is_barrier(each)).collect();
     let divergent = if calls.is_empty() { Default::default() } else { divergent_blocks(function) };
@@ -101,8 +104,8 @@ pub fn count_arrivals<'c>(
         let failure = |build: &Builder<'c>| {
             FailedCheck::new(Kind::Barrier, if is_suspect { location } else { build.read(last_suspect) })
         };
-        let of_turns = build.before(call).scale(turns, 1 << TURN_SHIFT);
-        let step = build.add(of_turns, build.i32(1 + ((index as i64) << COUNT_BITS)));
+        let turn_bits = build.before(call).scale(turns, 1 << TURN_SHIFT);
+        let step = build.add(turn_bits, build.i32(1 + ((index as i64) << COUNT_BITS)));
         let earlier = build.atomic_add(arrivals, step);
         let count = build.and(earlier, build.i32((1 << COUNT_BITS) - 1));
         stops.unless(call, build.compare(IntTest::EQ, earlier, build.mul(count, step)), failure);

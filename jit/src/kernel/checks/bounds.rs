@@ -3,8 +3,8 @@
 //! A pointer's bounds are three integers, which take the same steps as the pointer: through indexing, phis, selects,
 //! casts and calls. They never rest on an address, so no variable is kept from moving to registers.
 //!
-//! One that is read from a buffer or made from an integer may point anywhere, even into the host's memory. It is only
-//! tested for null.
+//! A pointer that is read from a buffer or made from an integer may point anywhere, even into the host's memory. It is
+//! only tested for null.
 
 use cruller_abi::Implicit;
 use cruller_abi::checks::{Record, UNBOUNDED};
@@ -17,7 +17,7 @@ use crate::kernel::Hook;
 /// No memory lies below this address on any device.
 const NULL_PAGE: i64 = 4096;
 
-/// Each is an `i64`.
+/// Where a pointer lies in its array. Each field is an `i64`.
 #[derive(Clone, Copy)]
 pub struct Bounds<'c> {
     /// The bytes from the array's start to the pointer, wrapping.
@@ -34,7 +34,7 @@ impl<'c> Bounds<'c> {
         [self.offset, self.capacity, self.subject]
     }
 
-    /// From what `word` gives for each place in [`Self::words`].
+    /// Takes each field from `word`, which is given the field's index in [`Self::words`].
     pub fn from_fn(word: impl FnMut(usize) -> Value<'c>) -> Self {
         let [offset, capacity, subject] = std::array::from_fn(word);
         Self { offset, capacity, subject }
@@ -51,7 +51,7 @@ impl<'c> Bounds<'c> {
         Self::from_fn(|at| build.i64(words[at] as i64))
     }
 
-    /// Those that no access fails.
+    /// Bounds that every access passes.
     fn none(build: &Builder<'c>) -> Self {
         Self::constant(build, [UNBOUNDED[0], UNBOUNDED[1], Record::NULL.into()])
     }
@@ -69,7 +69,7 @@ impl<'c> Bounds<'c> {
         }
     }
 
-    /// Those of a pointer whose origin is lost. Private and local memory may start at address 0.
+    /// The bounds of a pointer whose origin is lost. Private and local memory may start at address 0.
     pub fn unknown(build: &Builder<'c>, pointer: Value<'c>) -> Self {
         match pointer.ty().address_space() {
             Some(space::PRIVATE | space::LOCAL) => Self::none(build),
@@ -136,7 +136,8 @@ impl<'a, 'c> Tracker<'a, 'c> {
         let own = self.program.own_parameters[&call.defined_callee().expect("the call is a real one")];
         let pointers = call.operands().take(own).filter(|argument| argument.ty().is_pointer());
         let words: Vec<_> = pointers.flat_map(|pointer| self.bounds(pointer).words()).collect();
-        (own..).zip([location].into_iter().chain(words)).for_each(|(at, word)| call.set_operand(at, word));
+        call.set_operand(own, location);
+for (at, word) in (own + 1..).zip(words) { call.set_operand(at, word); }
         if call.ty().is_pointer() {
             // This makes the place for the result's bounds, even if nothing reads them.
             self.bounds(call);
@@ -151,7 +152,7 @@ impl<'a, 'c> Tracker<'a, 'c> {
         }
     }
 
-    /// They are at hand wherever the pointer is.
+    /// The bounds are built just after the pointer, so they dominate all of its uses.
     pub fn bounds(&mut self, pointer: Value<'c>) -> Bounds<'c> {
         if let Some(&known) = self.known.get(&pointer) {
             return known;
@@ -189,7 +190,7 @@ impl<'a, 'c> Tracker<'a, 'c> {
                 let [then, otherwise] = [1, 2].map(|at| self.bounds(pointer.operand(at)));
                 Bounds::select(build.after(pointer), pointer.operand(0), then, otherwise)
             }
-            Op::Load if tables::is_read_from_one(pointer) => {
+            Op::Load if tables::is_read_from_a_table(pointer) => {
                 tables::recall(self, &self.program.table_entries, pointer)
             }
             Op::Load | Op::ExtractValue => shadows::recall(self, pointer),
@@ -287,13 +288,14 @@ fn origins(pointer: Value<'_>) -> FxHashSet<Value<'_>> {
                 // Each variable starts as null.
                 pending.extend(values.into_iter().filter(|value| !value.is_null()))
             }
-            _ => _ = origins.insert(pointer),
+            _ => { origins.insert(pointer); }
         }
     }
     origins
 }
 
-/// For a plain variable that is in memory only for a debugger's sake. A volatile store of its address keeps it there.
+/// Every value that is stored in `variable`, if it is a plain one that is in memory only for a debugger's sake. A
+/// volatile store of its address keeps it there.
 fn all_stored_in<'c>(variable: Value<'c>) -> Option<Vec<Value<'c>>> {
     let mut users = (variable.op() == Op::Alloca).then(|| variable.users())?;
     users.retain(|user| user.op() != Op::Load && !(user.is_volatile() && user.operand(0) == variable));

@@ -1,7 +1,7 @@
 //! Finds the blocks that part of a work-group may run without the rest.
 //!
-//! Work-items that part at a branch meet again at its immediate post-dominator. Unlike the vectoriser's analysis, this one
-//! is for all axes and for any control flow, and errs on the side of divergence.
+//! Work-items that diverge at a branch reconverge at its immediate post-dominator. Unlike the vectoriser's analysis, this
+//! one is for all axes and for any control flow, and errs on the side of divergence.
 
 use petgraph::algo::dominators::simple_fast;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -22,17 +22,22 @@ pub fn divergent_blocks(function: Function<'_>) -> FxHashSet<Block<'_>> {
         if value.condition().is_some() || value.op() == Op::Switch {
             let join = joins.get(&value.block()).copied();
             pending.extend(join.into_iter().flat_map(Block::phis));
-            let (mut ahead, mut seen) = (Vec::from_iter(value.block().successors()), FxHashSet::default());
-            while let Some(block) = ahead.pop() {
-                if Some(block) != join && seen.insert(block) {
-                    ahead.extend(block.successors());
-                }
-            }
-            // Work-items may leave a loop in different turns, and so with different values.
-            pending.extend(seen.into_iter().filter(|&block| divergent.insert(block)).flat_map(Block::phis));
+            let region = blocks_before_join(value.block(), join);
+// Work-items may leave a loop in different turns, and so with different values.
+            for block in region { if divergent.insert(block) { pending.extend(block.phis()); } }
         }
     }
     divergent
+}
+
+/// The blocks that can be reached from the end of `branch` without passing `join`.
+fn blocks_before_join<'c>(branch: Block<'c>, join: Option<Block<'c>>) -> FxHashSet<Block<'c>> {
+let mut pending: Vec<_> = branch.successors().collect();
+let mut seen = FxHashSet::default();
+while let Some(block) = pending.pop() {
+if Some(block) != join && seen.insert(block) { pending.extend(block.successors()); }
+}
+seen
 }
 
 fn varies_by_itself(instruction: Value<'_>) -> bool {
@@ -45,7 +50,7 @@ fn varies_by_itself(instruction: Value<'_>) -> bool {
     }
 }
 
-/// The immediate ones. A block has none if its ways only meet at the function's end, or never end.
+/// Each block's immediate post-dominator. A block has none if its paths only meet at the function's end, or never end.
 fn post_dominators(function: Function<'_>) -> FxHashMap<Block<'_>, Block<'_>> {
     let mut reversed = DiGraph::<Option<Block<'_>>, ()>::new();
     let end = reversed.add_node(None);

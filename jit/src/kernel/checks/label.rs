@@ -29,12 +29,12 @@ pub fn alias<'c>(build: &Builder<'c>, pointer: Value<'c>, name: &str, bytes: Opt
     build.intrinsic(ALIAS, pointer.ty(), &[pointer]).set_label(NAME, name, bytes.unwrap_or(0))
 }
 
-/// Whether each call of it is a mark or an alias.
+/// Whether `function` is the intrinsic behind a mark or an alias.
 pub fn is_holder(function: Function<'_>) -> bool {
     matches!(function.intrinsic(), Some(MARK | ALIAS))
 }
 
-/// Takes out a mark or an alias. The other labels are in nobody's way.
+/// Takes out a mark or an alias. Labels on other instructions can stay, as they hinder no pass.
 pub fn remove(holder: Value<'_>) {
     if holder.intrinsic() == Some(ALIAS) { holder.replace_with(holder.operand(0)) } else { holder.erase() }
 }
@@ -46,11 +46,10 @@ pub fn name_of_global(variable: Value<'_>) -> String {
     (if symbol.starts_with(".str") { "string literal" } else { name }).into()
 }
 
-/// SPIR-V need not name it.
+/// A SPIR-V module need not name its arguments.
 pub fn name_of_argument(kernel: &KernelInfo, index: usize) -> String {
-    Some(kernel.args[index].name.clone())
-        .filter(|name| !name.is_empty())
-        .unwrap_or(format!("argument {index}"))
+let name = &kernel.args[index].name;
+if name.is_empty() { format!("argument {index}") } else { name.clone() }
 }
 
 /// Builtins have no lines, and nor has the copy that inlining makes of a struct. So the line of each call that may lead
@@ -85,7 +84,7 @@ pub fn locations<'c>(
             if instruction.op() == Op::Call || !instruction.address_operands().is_empty() {
                 let location = labelled(instruction).unwrap_or(marked);
                 locations.insert(instruction, location);
-                marked = if instruction.intrinsic() == Some(MARK) { location } else { marked };
+                if instruction.intrinsic() == Some(MARK) { marked = location; }
             }
         }
         pending.extend(block.successors().filter(|&to| seen.insert(to)).map(|to| (to, marked)));

@@ -13,8 +13,8 @@
 //! |---|---|
 //! | [`label`] | Lines and names |
 //! | [`bounds`] | Follows each pointer from its buffer or array |
-//! | [`shadows`] | Does so through private memory |
-//! | [`tables`] | And through constant tables |
+//! | [`shadows`] | Follows pointers through private memory |
+//! | [`tables`] | Follows pointers through constant tables |
 //! | [`barriers`] | Counts the work-items that reach a barrier |
 //! | [`stop`] | What a failed check does |
 //! | [`proofs`] | Drops the checks that cannot fail in the launches that tier 2 is for |
@@ -41,7 +41,7 @@ pub use self::stop::define_stop;
 pub use self::stop::lower_stops;
 use self::stop::{FailedCheck, Stops};
 pub use self::tables::pointers_in;
-use super::calls::{add_parameters, ask_callers, callees};
+use super::calls::{add_parameters, callees, hoist_hooks_to_callers};
 use super::root_function;
 use super::waits::{sees_other_items, waiting_loops};
 use crate::ir::{Builder, Flow, Function, IntTest, ModuleExt, Op, Value, space};
@@ -50,7 +50,7 @@ use crate::ir::{Builder, Flow, Function, IntTest, ModuleExt, Op, Value, space};
 /// names of the constants that [`insert`] must make read-only again.
 pub fn prepare(module: &Module<'_>, texts: &Texts) -> Vec<String> {
     module.definitions().into_iter().for_each(label::mark_calls);
-    module.definitions().into_iter().for_each(barriers::meet_before_collectives);
+    module.definitions().into_iter().for_each(barriers::add_before_collectives);
     let mut constants = module.variables();
     constants.retain(|&each| each.is_read_only() && texts.number_of(&label::name_of_global(each)).is_some());
     constants.iter().for_each(|constant| constant.set_read_only(false));
@@ -64,7 +64,7 @@ pub fn insert(module: &Module<'_>, info: &KernelInfo, texts: &Texts, constants: 
     variables.into_iter().for_each(|constant| constant.set_read_only(true));
 
     let own_parameters = callees(module).into_iter().map(pass_bounds_to).collect();
-    let program = Checker {
+    let checker = Checker {
         module,
         info,
         texts,
@@ -73,9 +73,9 @@ pub fn insert(module: &Module<'_>, info: &KernelInfo, texts: &Texts, constants: 
         table_entries: tables::entries(module, root_function(module)),
     };
     // Each function comes after all that it calls.
-    callees(module).into_iter().for_each(|callee| program.check(callee));
-    program.check(root_function(module));
-    callees(module).into_iter().for_each(ask_callers);
+    callees(module).into_iter().for_each(|callee| checker.check(callee));
+    checker.check(root_function(module));
+    callees(module).into_iter().for_each(hoist_hooks_to_callers);
 }
 
 /// Gives a function that stays a call more parameters: its caller's location, the bounds of each pointer that it takes,
@@ -112,24 +112,15 @@ impl<'c> Checker<'_, 'c> {
         // Last first, as each check moves all that follows it to a new block.
         for &instruction in instructions.iter().rev() {
             if let Some(&location) = locations.get(&instruction) {
-                self.check_instruction(instruction, location, &mut tracker, &stops);
-            } else if instruction.op() == Op::Ret && function.result_type().is_pointer() {
+                self.check_instruction(instruction, location, &mut tracker, &stops); } else if instruction.op() == Op::Ret && function.result_type().is_pointer() {
                 tracker.pass_result(instruction);
             }
         }
         waits.into_iter().for_each(|wait| stops.if_any_has_failed(wait));
         barriers::count_arrivals(self.module, &barriers, &locations, &stops);
 
-        for instruction in instructions {
-            if shadows::is_shadowed(instruction) {
-                shadows::make_room(instruction);
-            } else if instruction.callee().is_some_and(label::is_holder) {
-                label::remove(instruction);
-            } else {
-                instruction.clear_metadata(label::LINE);
-            }
-        }
-    }
+        tidy_up(instructions);
+}
 
     fn check_instruction(
         &self,
@@ -151,20 +142,8 @@ impl<'c> Checker<'_, 'c> {
                 stops.if_any_has_failed(instruction.next().expect("a call ends no block"));
             }
         }
-        // A copy reads before it writes.
-        for operand in instruction.address_operands().rev() {
-            let is_read = match instruction.op() {
-                Op::Load => !is_start_of_a_partial_store(instruction),
-                op => op == Op::Call && operand == 1,
-            };
-            let bounds = tracker.bounds(instruction.operand(operand));
-            let size = bytes_accessed(build.before(instruction), instruction);
-            let failure = FailedCheck::new(if is_read { Kind::Read } else { Kind::Write }, location);
-            let Bounds { offset, capacity, subject } = bounds;
-            let failure = FailedCheck { subject, offset, size, capacity, ..failure };
-            stops.unless(instruction, holds(&build, bounds, size), |_| failure);
-        }
-        shadows::update(tracker, instruction);
+        check_accesses(&build, instruction, location, tracker, stops);
+shadows::update(tracker, instruction);
     }
 
     /// Where a work-item may wait for one that has stopped.
@@ -180,6 +159,32 @@ impl<'c> Checker<'_, 'c> {
         }
         waits
     }
+}
+
+/// Tests each address that `instruction` touches against its bounds.
+fn check_accesses<'c>(build: &Builder<'c>, instruction: Value<'c>, location: Value<'c>, tracker: &mut Tracker<'_, 'c>, stops: &Stops<'c>) {
+// A copy reads before it writes.
+for operand in instruction.address_operands().rev() {
+let is_read = match instruction.op() {
+Op::Load => !is_start_of_a_partial_store(instruction),
+op => op == Op::Call && operand == 1,
+};
+let bounds = tracker.bounds(instruction.operand(operand));
+let size = bytes_accessed(build.before(instruction), instruction);
+let kind = if is_read { Kind::Read } else { Kind::Write };
+let Bounds { offset, capacity, subject } = bounds;
+let failure = FailedCheck { kind, subject, location, offset, size, capacity };
+stops.unless(instruction, holds(build, bounds, size), |_| failure);
+}
+}
+
+/// Enlarges the variables that have shadows, and removes the labels, which have done their work.
+fn tidy_up(instructions: Vec<Value<'_>>) {
+for instruction in instructions {
+if shadows::is_shadowed(instruction) { shadows::make_room(instruction); }
+else if instruction.callee().is_some_and(label::is_holder) { label::remove(instruction); }
+else { instruction.clear_metadata(label::LINE); }
+}
 }
 
 /// For `vectors[i].x = 1`, Clang loads the whole vector, replaces the element, and stores the vector again.
@@ -220,7 +225,7 @@ fn if_then<'c>(
 ) -> Option<Value<'c>> {
     let build = Builder::new(instruction.block().function());
     if let Some(known) = condition.as_int() {
-        (known != 0).then(|| body(build.before(instruction)));
+        if known != 0 { body(build.before(instruction)); }
         return None;
     }
     let (before, then, after) = (instruction.block(), build.new_block(), instruction.split_block());

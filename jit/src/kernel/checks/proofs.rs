@@ -2,7 +2,7 @@
 //!
 //! Tier 2 knows the range, the integer arguments and the buffers' sizes, so the least and the greatest offset of most
 //! accesses can be worked out. Scalar evolution bounds the loops' counters, but knows nothing of the tests on the way to
-//! an access, such as `if (x < width)`. This joins the two.
+//! an access, such as `if (x < width)`. This pass combines both.
 
 use inkwell::module::Module;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,7 +25,7 @@ struct Fact<'c> {
 
 struct Prover<'a, 'c> {
     flow: &'a Flow<'c>,
-    /// By the value on their left side.
+    /// Keyed by the value on the left side of the comparison.
     facts: FxHashMap<Value<'c>, Vec<Fact<'c>>>,
     /// What holds everywhere, by scalar evolution.
     general: FxHashMap<Value<'c>, SignedRange>,
@@ -44,7 +44,8 @@ pub fn drop_proved_checks(module: &Module<'_>) -> Result<(), String> {
         });
         let mut prover = Prover::new(function, &flow, checks.iter().map(|(_, branch)| branch.operand(0)));
         for (block, branch) in checks {
-            (prover.block, prover.known) = (block, FxHashMap::default());
+            prover.block = block;
+prover.known = FxHashMap::default();
             if let Some(outcome) = prover.truth(branch.operand(0), MAX_DEPTH) {
                 branch.set_operand(0, branch.operand(0).ty().int(outcome.into()));
             }
@@ -66,7 +67,7 @@ fn intersection(left: SignedRange, right: SignedRange) -> SignedRange {
     [left[0].max(right[0]), left[1].min(right[1])]
 }
 
-/// The two sides of an `and` or an `or`, in either of its forms, with the outcome that settles them both.
+/// The two sides of an `and` or an `or`, in either of its forms, with the outcome that implies the same of both sides.
 fn sides(condition: Value<'_>) -> Option<([Value<'_>; 2], bool)> {
     let operand = |index| condition.operand(index);
     match condition.op() {
@@ -81,21 +82,16 @@ fn negated(condition: Value<'_>) -> Option<Value<'_>> {
     (condition.op() == Op::Xor && condition.operand(1).as_int() == Some(-1)).then(|| condition.operand(0))
 }
 
-/// The test that holds where this one does not, and the one that holds with the sides swapped.
-fn opposite_and_mirror(test: IntTest) -> [IntTest; 2] {
-    use IntTest::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
-    match test {
-        EQ => [NE, EQ],
-        NE => [EQ, NE],
-        SLT => [SGE, SGT],
-        SLE => [SGT, SGE],
-        SGT => [SLE, SLT],
-        SGE => [SLT, SLE],
-        ULT => [UGE, UGT],
-        ULE => [UGT, UGE],
-        UGT => [ULE, ULT],
-        UGE => [ULT, ULE],
-    }
+/// The test that holds wherever this one does not.
+fn inverse(test: IntTest) -> IntTest {
+use IntTest::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
+match test { EQ => NE, NE => EQ, SLT => SGE, SLE => SGT, SGT => SLE, SGE => SLT, ULT => UGE, ULE => UGT, UGT => ULE, UGE => ULT, }
+}
+
+/// The test that gives the same answer with its operands swapped.
+fn swapped(test: IntTest) -> IntTest {
+use IntTest::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
+match test { EQ | NE => test, SLT => SGT, SLE => SGE, SGT => SLT, SGE => SLE, ULT => UGT, ULE => UGE, UGT => ULT, UGE => ULE, }
 }
 
 /// The part of `own` that can pass a test against some number in `other`. It may be empty.
@@ -154,9 +150,9 @@ impl<'a, 'c> Prover<'a, 'c> {
             sides.into_iter().for_each(|side| self.learn(block, side, outcome, depth));
         } else if condition.op() == Op::ICmp {
             let test =
-                if outcome { condition.int_test() } else { opposite_and_mirror(condition.int_test())[0] };
+                if outcome { condition.int_test() } else { inverse(condition.int_test()) };
             let (left, right) = (condition.operand(0), condition.operand(1));
-            for (value, test, other) in [(left, test, right), (right, opposite_and_mirror(test)[1], left)] {
+            for (value, test, other) in [(left, test, right), (right, swapped(test), left)] {
                 self.facts.entry(value).or_default().push(Fact { block, test, other });
             }
         }
@@ -171,14 +167,14 @@ impl<'a, 'c> Prover<'a, 'c> {
             return self.truth(inner, depth).map(|outcome| !outcome);
         } else if let Some((sides, settles)) = sides(condition) {
             let outcomes = sides.map(|side| self.truth(side, depth / 2));
-            let decides = outcomes.contains(&Some(!settles)).then_some(!settles);
-            return decides.or((outcomes == [Some(settles); 2]).then_some(settles));
+            if outcomes.contains(&Some(!settles)) { return Some(!settles); }
+return (outcomes == [Some(settles); 2]).then_some(settles);
         }
-        (condition.op() == Op::ICmp && is_followed(condition.operand(0))).then_some(())?;
+        if condition.op() != Op::ICmp || !is_followed(condition.operand(0)) { return None; }
         let [left, right] = [0, 1].map(|side| self.interval(condition.operand(side), depth));
         let never = |test| matches!(narrowed(left, test, right), [low, high] if low > high);
         let test = condition.int_test();
-        never(opposite_and_mirror(test)[0]).then_some(true).or(never(test).then_some(false))
+        if never(inverse(test)) { Some(true) } else if never(test) { Some(false) } else { None }
     }
 
     fn interval(&mut self, value: Value<'c>, depth: u32) -> SignedRange {
@@ -216,7 +212,7 @@ impl<'a, 'c> Prover<'a, 'c> {
             let either = [then[0].min(otherwise[0]), then[1].max(otherwise[1])];
             return Some(outcome.map_or(either, |outcome| if outcome { then } else { otherwise }));
         }
-        ((op.is_binary() || op.is_cast()) && is_followed(value.operand(0))).then_some(())?;
+        if !(op.is_binary() || op.is_cast()) || !is_followed(value.operand(0)) { return None; }
         let left @ [low, high] = self.interval(value.operand(0), depth);
         if op.is_cast() {
             return (op != Op::ZExt || low >= 0).then_some(left);

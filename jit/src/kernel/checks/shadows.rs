@@ -1,8 +1,8 @@
 //! Keeps the bounds of the pointers that lie in private arrays and structs.
 //!
 //! A variable that can hold a pointer is followed by shadows, each as large as itself. Where the variable has a pointer,
-//! the first shadow has the same pointer, and the others have its bounds. Those count only while the two pointers
-//! agree, so bytes that were written in any other way, as through a union, never meet stale bounds.
+//! the first shadow has the same pointer, and the others have its bounds. The bounds count only while the two
+//! pointers agree, so bytes that were written in any other way, as through a union, never meet stale bounds.
 //!
 //! A pointer's own bounds lead to the shadows of what it points to, so this works across calls too.
 
@@ -44,10 +44,14 @@ pub fn make_room(variable: Value<'_>) {
     variable.replace_with(larger.set_align(variable.align()));
 }
 
-/// Moves to registers the variables that would be there without their shadows. All must have been cleared by now.
+/// Moves to registers the variables that would be there without their shadows. Private memory must already be cleared.
 pub fn fold_shadows(module: &Module<'_>) -> Result<(), String> {
     let has_variables = || module.instructions().any(|each| each.op() == Op::Alloca);
-    (0..ROUNDS).take_while(|_| has_variables()).try_for_each(|_| module.optimise(FOLD, None))
+    for _ in 0..ROUNDS {
+if !has_variables() { break; }
+module.optimise(FOLD, None)?;
+}
+Ok(())
 }
 
 /// An address, with the bounds that lead to its shadows.
@@ -58,29 +62,26 @@ struct ShadowedAddress<'c> {
 }
 
 impl<'c> ShadowedAddress<'c> {
-    /// `None` if it is sure to have no shadows.
+    /// `None` if the memory at `address` is sure to have no shadows.
     fn at(tracker: &mut Tracker<'_, 'c>, address: Value<'c>) -> Option<Self> {
         let is_private = matches!(address.ty().address_space(), Some(space::PRIVATE | space::GENERIC));
         let bounds = (tracker.has_shadows() && is_private).then(|| tracker.bounds(address))?;
-        bounds
-            .subject
-            .as_int()
-            .is_none_or(|subject| subject as u64 & FLAG != 0)
-            .then_some(Self { address, bounds })
+        let may_have_shadows = bounds.subject.as_int().is_none_or(|subject| subject as u64 & FLAG != 0);
+may_have_shadows.then_some(Self { address, bounds })
     }
 
     fn has_shadows(self, build: &Builder<'c>) -> Value<'c> {
         build.compare(IntTest::UGE, self.bounds.subject, build.i64(FLAG as i64))
     }
 
-    /// The same place in each shadow. Without any, they are all the slot itself.
+    /// The same place in each shadow. For memory without shadows, each is the address itself.
     fn shadows(self, build: &Builder<'c>) -> [Value<'c>; SHADOWS] {
         let distance = build.select(self.has_shadows(build), self.bounds.capacity, build.i64(0));
         std::array::from_fn(|at| build.offset(self.address, build.scale(distance, at as i64 + 1)))
     }
 }
 
-/// Has the shadows follow what a store or a copy writes. Its checks must come before it already.
+/// Has the shadows follow what a store or a copy writes. The access's checks must already be in place.
 pub fn update<'c>(tracker: &mut Tracker<'_, 'c>, access: Value<'c>) {
     match (access.op(), access.intrinsic()) {
         (Op::Store, _) if access.operand(0).ty().is_pointer() => remember(tracker, access),

@@ -1,7 +1,7 @@
-//! What a failed check does: it fills in the launch's record, unless another has, and returns.
+//! What a failed check does: it fills in the launch's record, unless an earlier failure has, and returns.
 //!
-//! Until a back end lowers it, that is only a call, after which the code seems to go on. A way out of the kernel at each
-//! access would put all that follows under a mask. The CPU lowers it last of all, so there a failure ends the whole run
+//! Until a back end lowers it, a stop is only a call, after which the code seems to go on. A way out of the kernel at each
+//! access would put all that follows under a mask. The CPU lowers stops last of all, so there a failure ends the whole run
 //! of tiles. A GPU ends the one work-item.
 
 use std::mem::offset_of;
@@ -103,7 +103,7 @@ pub fn may_stop(function: Function<'_>) -> bool {
     function.instructions().any(|call| call.callee().is_some_and(|callee| callee.name() == STOP))
 }
 
-/// Those of every function.
+/// The stops of every function.
 pub fn stops<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
     module.function(STOP).map(|stop| stop.as_value().users()).unwrap_or_default()
 }
@@ -139,8 +139,8 @@ pub fn lower_stops(module: &Module<'_>) {
 
 /// Gives the stop a body instead, for a device on which any function can end its work-item with the intrinsic `exit`.
 ///
-/// NVIDIA's assembler has a warp's threads meet again where their ways join. If each check led to the kernel's end, they
-/// would meet nowhere sooner, and a sub-group's functions would find them apart.
+/// NVIDIA's assembler reconverges a warp's threads where their paths join. If each check led to the kernel's end, they
+/// would reconverge no sooner, and a sub-group's functions would find them diverged.
 #[cfg(feature = "nvidia")]
 pub fn define_stop(module: &Module<'_>, exit: &str) {
     let Some(stop) = module.function(STOP) else { return };
@@ -153,7 +153,7 @@ pub fn define_stop(module: &Module<'_>, exit: &str) {
     stop.as_value().set_exported(false);
 }
 
-/// Takes the arguments of a stop.
+/// Writes the `arguments` of a stop to the record, if no earlier failure has claimed it.
 fn write_record<'c>(build: &Builder<'c>, arguments: &[Value<'c>]) {
     let (record, fields) = (arguments[0], &arguments[1..]);
     let (write, leave) = (build.new_block(), build.new_block());

@@ -16,7 +16,7 @@ pub struct TableEntry<'c> {
     pointer: Value<'c>,
 }
 
-/// Those of all the module's tables, or none if they are too many.
+/// The entries of all the module's tables, or none if they are too many.
 pub fn entries<'c>(module: &Module<'c>, layout_of: Function<'c>) -> Vec<TableEntry<'c>> {
     let mut entries = Vec::new();
     for table in module.variables().into_iter().filter(|variable| variable.is_read_only()) {
@@ -42,11 +42,12 @@ pub fn pointers_in<'c>(constant: Value<'c>, layout_of: Function<'c>) -> Vec<(u64
     pointers
 }
 
-pub fn is_read_from_one(pointer: Value<'_>) -> bool {
+pub fn is_read_from_a_table(pointer: Value<'_>) -> bool {
     pointer.op() == Op::Load && pointer.pointer().ty().address_space() == Some(space::CONSTANT)
 }
 
-/// The entry is told by its place and not by its value, since the end of one array may be the start of the next.
+/// The bounds of a pointer that is loaded from a table. The entry is told by its place and not by its value, since the
+/// end of one array may be the start of the next.
 pub fn recall<'c>(tracker: &mut Tracker<'_, 'c>, entries: &[TableEntry<'c>], load: Value<'c>) -> Bounds<'c> {
     let alike = entries.iter().filter(|entry| entry.table.ty() == load.pointer().ty());
     let known: Vec<_> = alike.map(|entry| (entry, tracker.bounds(entry.pointer))).collect();

@@ -15,7 +15,7 @@ pub fn define_operations(function: Function<'_>, semantics: Semantics) {
     let build = Builder::new(function);
     for instruction in function.instructions() {
         match rewrite(build.before(instruction), instruction, semantics) {
-            Some(frozen) => instruction.replace_with(frozen),
+            Some(defined) => instruction.replace_with(defined),
             None => instruction.clear_metadata("fpmath"),
         }
     }
@@ -45,7 +45,7 @@ fn rewrite<'c>(build: &Builder<'c>, instruction: Value<'c>, semantics: Semantics
     }
 }
 
-/// Where the source allows 2.5 ulp.
+/// Uses the device's approximate division, where the source allows an error of 2.5 ulp.
 fn approximate_division<'c>(build: &Builder<'c>, division: Value<'c>) -> Option<Value<'c>> {
     if !division.is_marked("fpmath") || division.ty().scalar() != build.float_type() {
         return None;

@@ -8,8 +8,8 @@ use super::precise_name;
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
 
 const ROUNDINGS: [&str; 6] = ["ceil", "floor", "nearbyint", "rint", "roundeven", "trunc"];
-/// The builtins that would take a denormal argument as zero in one step, and by its bits in another. So would their
-/// `native_` and `half_` forms.
+/// The builtins that would take a denormal argument as zero in one step, and by its bits in another. Their `native_`
+/// and `half_` forms would too.
 const MIXING_BUILTINS: &str = "asinpi atan2 atan2pi atanpi cbrt erf fmax fmin fmod log log10 log2 maxmag minmag pow powr remainder remquo";
 /// How far back selects are followed.
 const DEPTH: u32 = 3;
@@ -46,7 +46,7 @@ pub fn fence_flushed_operands(kernel: Function<'_>) {
                     !holds_for_constant(operand, |single| single.abs() >= f32::MIN_POSITIVE)
                 }
                 Op::FCmp => may_be_denormal(operand, DEPTH),
-                // LLVM would join these to the arithmetic on their other side.
+                // LLVM would merge a conversion with the arithmetic on its other side.
                 Op::FpExt | Op::FpTrunc => true,
                 _ if !flushes(instruction) => false,
                 _ if operands.iter().take(2).all(|operand| operand.is_constant()) => true,
@@ -72,7 +72,7 @@ fn is_flushed_type(value: Value<'_>) -> bool {
     value.ty().scalar().is_float() && value.ty().bits() >= 32
 }
 
-/// Whether the hardware flushes the operands and the result. Once it has its fences, such a result is never a constant.
+/// Whether the hardware flushes the operands and the result. With its operands fenced, it never folds to a constant.
 fn flushes(value: Value<'_>) -> bool {
     matches!(value.op(), Op::FAdd | Op::FSub | Op::FMul | Op::FDiv)
         || value.intrinsic().is_some_and(|name| matches!(name, "fma" | "sqrt") || ROUNDINGS.contains(&name))
@@ -86,7 +86,7 @@ fn may_be_denormal(value: Value<'_>, depth: u32) -> bool {
     }
 }
 
-/// Whether an operand is a constant with which the operation must still be done.
+/// Whether an operand is a constant that gives LLVM no way to drop the operation, as it would drop `x * 1`.
 fn is_inert_constant(operation: Value<'_>, index: usize) -> bool {
     let is_factor = match operation.op() {
         Op::FAdd | Op::FSub => false,
@@ -98,7 +98,7 @@ fn is_inert_constant(operation: Value<'_>, index: usize) -> bool {
     })
 }
 
-/// Whether `value` is a constant, and each element passes `test` as a single. A double too small for that does not.
+/// Whether `value` is a constant, and each element passes `test` as a single. A double too small for a single fails.
 fn holds_for_constant(value: Value<'_>, test: impl Fn(f32) -> bool) -> bool {
     value.is_floats_that(|wide| (wide == 0.0 || wide as f32 != 0.0) && test(wide as f32))
 }

@@ -1,6 +1,6 @@
-//! Spells out the two operations on halves that a processor without them would round otherwise than LLVM folds them.
+//! Spells out `fma` and `fmuladd` of halves, which a processor without halves would round differently from LLVM's folding.
 //!
-//! The others need nothing: a sum, product, quotient or root that is rounded to a float and then to a half is the
+//! Other operations need nothing: a sum, product, quotient or root that is rounded to a float and then to a half is the
 //! nearest half. The product of two halves is even exact as a float.
 
 use crate::ir::{Builder, Function, Op};

@@ -1,8 +1,8 @@
 //! Settles what a kernel means, once and before anything can fold, so that a promotion changes no byte.
 //!
 //! LLVM IR leaves many results open, and each tier, each pass and each instruction set may choose another. These
-//! passes leave only operations that have one answer. They have nothing to do with LLVM's `freeze` instruction,
-//! which picks some value anew in each compile.
+//! passes leave only operations that have one answer. LLVM's `freeze` instruction would not do, since it
+//! picks some value anew in each compile.
 
 mod arithmetic;
 mod denormals;

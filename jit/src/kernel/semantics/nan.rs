@@ -20,8 +20,8 @@ use super::precise_name;
 use crate::ir::{Builder, FloatTest, Function, Op, Type, Value};
 use crate::kernel::Hook;
 
-/// The builtins that take floats apart with integer operations, but for which any NaN is as good as another. So are
-/// their `native_` and `half_` forms.
+/// The builtins that take floats apart with integer operations, but are blind to a NaN's bits: any NaN gives the same
+/// result. The same holds for their `native_` and `half_` forms.
 const BLIND_BUILTINS: [&str; 12] =
     ["cos", "exp", "exp10", "exp2", "log", "log10", "log2", "pow", "powr", "sin", "sincos", "tan"];
 /// Marks a bit cast that is a step of arithmetic.
@@ -62,7 +62,7 @@ pub fn canonicalise_nans(kernel: Function<'_>) {
     kernel.instructions().for_each(|instruction| instruction.clear_metadata(BLIND));
 }
 
-/// Moves the tests on, once variables that were in memory have become registers.
+/// Moves the tests closer to where the bits show, once variables that were in memory have become registers.
 pub fn sink_nan_tests(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     let tests = kernel.instructions().filter_map(|test| Some((test, tested_value(&build, test)?)));
@@ -89,8 +89,8 @@ pub fn restore_nan_tests(kernel: Function<'_>) {
     }
 }
 
-/// LLVM 22's code generator turns `x < 0 ? NAN : sqrt(x)` into `sqrt(x)`, whose NaN is another. The optimiser makes
-/// that of any test of a root, so this comes after it.
+/// LLVM 22's code generator turns `x < 0 ? NAN : sqrt(x)` into `sqrt(x)`, whose NaN is another. The optimiser gives
+/// every test of a root that form, so this pass comes after the optimiser.
 pub fn fence_square_roots(function: Function<'_>) {
     let build = Builder::new(function);
     let roots: Vec<_> = function.instructions().filter(|call| call.intrinsic() == Some("sqrt")).collect();
@@ -156,13 +156,13 @@ fn tested_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>>
 
 /// Whether `result` is arithmetic that gives a NaN if `value` is one.
 fn spreads_nan<'c>(build: &Builder<'c>, value: Value<'c>, result: Value<'c>, depth: u32) -> bool {
-    let brings_it = |operand| {
+    let carries_nan = |operand| {
         operand == value
             || tested_value(build, value) == Some(operand)
             || depth > 0 && spreads_nan(build, value, operand, depth - 1)
     };
     (matches!(result.op(), Op::FAdd | Op::FSub | Op::FMul | Op::FDiv) || result.intrinsic() == Some("fma"))
-        && result.operands().any(brings_it)
+        && result.operands().any(carries_nan)
 }
 
 /// Whether a test would leave `value` as it is.
@@ -198,7 +198,7 @@ fn place_tests<'c>(kernel: Function<'c>, sources: Vec<(Value<'c>, Value<'c>)>) {
     let shows_bits = |user, index| !takes_untested(user, index) && !is_obsolete(user);
 
     for &(value, mut plain) in sources.iter().chain(&twins) {
-        // The test of a test needs neither.
+        // Where a test's operand is itself a test, go back to the value that is under both.
         while let Some(&inner) = untested.get(&plain).filter(|&&inner| inner != plain) {
             plain = inner;
         }

@@ -35,11 +35,9 @@ impl<'c> ConstantStrings<'c> {
         while root.operation() == Op::Gep {
             root = root.operand(0);
         }
-        let candidates = match may_hold_text(root) {
-            true if root == pointer => return self.start_of(build, root),
-            true => vec![root],
-            false => self.escaping.clone(),
-        };
+        let is_known = may_hold_text(root);
+if is_known && root == pointer { return self.start_of(build, root); }
+let candidates = if is_known { vec![root] } else { self.escaping.clone() };
         let address_of = |pointer| build.reinterpret(pointer, build.int_type(64));
         let address = address_of(pointer);
         candidates.into_iter().fold(address, |otherwise, variable| {
@@ -101,10 +99,6 @@ fn write_integers<'c>(bytes: &mut Vec<u8>, offset: u64, constant: Value<'c>, lay
         return append(&number.to_le_bytes()[..ty.bits().div_ceil(8) as usize]);
     }
     for (index, part) in (0..).map_while(|index| Some((index, constant.constant_element(index)?))) {
-        let within = match ty.kind() {
-            TypeKind::Struct => layout.field_offset(ty, index),
-            _ => u64::from(index) * layout.size(part.ty()),
-        };
-        write_integers(bytes, offset + within, part, layout);
+        write_integers(bytes, offset + layout.member_offset(ty, index), part, layout);
     }
 }
