@@ -6,7 +6,7 @@ use cruller_abi::Argument;
 use cruller_gen_sim::Options;
 use fastrand::Rng;
 
-use crate::dispatch::{DispatchError, Dispatcher, Driver, Launch, LoadedKernel, Simulated};
+use crate::dispatch::{DispatchError, Dispatcher, Driver, LaunchParameters, LoadedKernel, Simulated};
 use crate::ir::Signedness::{Signed, Unsigned};
 use crate::ir::{Address, Binary, Builder, Condition, Function, Int, Parameter, Space, Unary, Value};
 use crate::machine::allocate::{Location, allocate};
@@ -47,8 +47,10 @@ fn run(function: &Function, mode: Mode, pairs: &[[u128; 2]]) -> Vec<u128> {
         Dispatcher::new(Simulated::new(Options { contrary_partner: true, checks_shared_reads: true }))
             .unwrap();
     // SAFETY: the one buffer outlives the call.
-    unsafe { dispatcher.run(&kernel, &mut Launch { range: &range, args: &args, printf_buffer: &mut [] }) }
-        .unwrap();
+    unsafe {
+        dispatcher.run(&kernel, &mut LaunchParameters { range: &range, args: &args, printf_buffer: &mut [] })
+    }
+    .unwrap();
     pairs.into_iter().map(|[result, _]| result).collect()
 }
 

@@ -7,6 +7,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use cruller_abi::Specialisation;
 use parking_lot::Mutex;
 
 use crate::trial::{Side, Trial};
@@ -26,7 +27,7 @@ const THRESHOLDS_PER_CANDIDATE: u32 = 3;
 pub(crate) type Code<C> = Option<Arc<Version<C>>>;
 
 pub(crate) struct Contest<C: Compiler> {
-    pub relies_on: C::Facts,
+    pub relies_on: Specialisation,
     /// Once it is set, launches take no lock and are not timed.
     winner: OnceLock<Code<C>>,
     state: Mutex<State<C>>,

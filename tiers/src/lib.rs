@@ -2,6 +2,10 @@
 //!
 //! This crate knows neither LLVM nor any device. A device implements [`Compiler`], and [`Tiered`] then
 //! answers one question at each launch: which code runs now?
+//!
+//! Tier 2 is speculative. Each version relies on a [`Specialisation`], and its guard, [`Specialisation::covers`], is
+//! tested before a launch starts. A launch that fails every guard deoptimises to tier 1. No running code is ever
+//! left midway, so there is no state to transfer.
 
 mod contest;
 mod ladder;
@@ -13,7 +17,7 @@ mod trial;
 
 use std::time::Duration;
 
-use cruller_abi::CompileError;
+use cruller_abi::{CompileError, Specialisation};
 use serde::{Deserialize, Serialize};
 
 pub use ladder::descend;
@@ -26,7 +30,7 @@ pub use tiered::{Tiered, Version};
 pub enum Tier {
     /// Compiled quickly. The baseline is right for every launch, and a head start for those like the first.
     One = 1,
-    /// Compiled well, and right for the launches that its [`Facts`] cover.
+    /// Compiled well, and right for the launches that its [`Specialisation`] covers.
     Two = 2,
 }
 
@@ -47,21 +51,8 @@ pub enum Urgency {
     Background,
 }
 
-/// What is true of one launch, or of several. Fewer facts cover more launches.
-pub trait Facts: Clone + Send + Sync + 'static {
-    /// Whether every fact in `self` holds in `launch`.
-    fn covers(&self, launch: &Self) -> bool;
-    /// Whether the two agree on the facts that are worth a version each.
-    fn is_akin(&self, other: &Self) -> bool;
-    /// Forgets what is not also true of `other`.
-    fn keep_common(&mut self, other: &Self);
-    /// Forgets everything, and so covers every launch.
-    fn forget(&mut self);
-}
-
 /// Makes the code of one kernel for one device.
 pub trait Compiler: Sized + Send + Sync + 'static {
-    type Facts: Facts;
     type Code: Send + Sync;
     /// One of several ways to compile tier 2 for the same facts.
     type Candidate: Clone + Send + Sync;
@@ -70,13 +61,13 @@ pub trait Compiler: Sized + Send + Sync + 'static {
 
     /// Code that ends a large first launch sooner than the baseline would, compile included, with the facts that it
     /// relies on.
-    fn head_start(&self, launch: &Self::Facts) -> Option<(Self::Facts, Self::Code)>;
+    fn head_start(&self, launch: &Specialisation) -> Option<(Specialisation, Self::Code)>;
 
     /// Compiles the likeliest candidate for tier 2, and keeps it for later processes. It may give up as soon as `wanted`
     /// says no. The result's agenda has this `proof`.
     fn promote(
         &self,
-        facts: &Self::Facts,
+        facts: &Specialisation,
         proof: Proof,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
@@ -85,13 +76,18 @@ pub trait Compiler: Sized + Send + Sync + 'static {
     /// Compiles another candidate of the promotion that relies on `facts`, in the background.
     fn candidate(
         &self,
-        facts: &Self::Facts,
+        facts: &Specialisation,
         candidate: &Self::Candidate,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Self::Code, CompileError>;
 
     /// Keeps a verdict on that promotion for later processes, with what is left to try.
-    fn record(&self, facts: &Self::Facts, winner: Winner<Self::Candidate>, agenda: Agenda<Self::Candidate>);
+    fn record(
+        &self,
+        facts: &Specialisation,
+        winner: Winner<Self::Candidate>,
+        agenda: Agenda<Self::Candidate>,
+    );
 
     /// Keeps, for later processes, how long the kernel has run in tier 1 without a promotion.
     fn record_heat(&self, heat: Duration);
@@ -99,7 +95,7 @@ pub trait Compiler: Sized + Send + Sync + 'static {
 
 /// Tier 2 for the launches that some facts cover.
 pub struct Promotion<C: Compiler> {
-    pub relies_on: C::Facts,
+    pub relies_on: Specialisation,
     /// The fastest so far, or `None` if that is tier 1.
     pub code: Option<C::Code>,
     pub agenda: Agenda<C::Candidate>,
@@ -139,7 +135,7 @@ pub struct History<C: Compiler> {
     pub promotions: Vec<Promotion<C>>,
     pub heat: Duration,
     /// What the launches of its predecessor had in common. Tier 2 assumes no more than that.
-    pub expected: Vec<C::Facts>,
+    pub expected: Vec<Specialisation>,
 }
 
 impl<Candidate> Agenda<Candidate> {

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Facts;
+use cruller_abi::Specialisation;
 
 /// The most tier 2 versions that are compiled for one kernel. The last one assumes nothing, so it ends the series.
 pub const MAX_VERSIONS: usize = 8;
@@ -17,17 +17,17 @@ const LEAST_REST: Duration = Duration::from_secs(1);
 /// promoted costs little.
 const REST_PER_ATTEMPT: u32 = 10;
 
-pub(crate) struct Profile<F> {
-    families: Vec<Family<F>>,
+pub(crate) struct Profile {
+    families: Vec<Family>,
     compiles: usize,
     /// From earlier processes, for the first family of this one.
     inherited_heat: Duration,
     /// See [`History::expected`](crate::History::expected).
-    expected: Vec<F>,
+    expected: Vec<Specialisation>,
 }
 
-struct Family<F> {
-    common: F,
+struct Family {
+    common: Specialisation,
     heat: Duration,
     /// Seconds for each work-item, in the fastest launch that ran wholly in tier 1. The latest ones shared
     /// the processor with the compile.
@@ -50,22 +50,26 @@ enum State {
 #[derive(Clone, Copy)]
 pub(crate) struct FamilyId(usize);
 
-impl<F: Facts> Profile<F> {
+impl Profile {
     /// `compiles` counts the versions that came from the cache.
-    pub fn new(compiles: usize, inherited_heat: Duration, expected: Vec<F>) -> Self {
+    pub fn new(compiles: usize, inherited_heat: Duration, expected: Vec<Specialisation>) -> Self {
         Self { families: Vec::new(), compiles: compiles.min(MAX_VERSIONS - 1), inherited_heat, expected }
     }
 
     /// Notes a launch that no version covers. `earlier` are the facts of the versions that missed it.
-    pub fn observe<'a>(&mut self, launch: &F, earlier: impl Iterator<Item = &'a F>) -> FamilyId {
-        let index = match self.families.iter().position(|family| family.common.is_akin(launch)) {
+    pub fn observe<'a>(
+        &mut self,
+        launch: &Specialisation,
+        earlier: impl Iterator<Item = &'a Specialisation>,
+    ) -> FamilyId {
+        let index = match self.families.iter().position(|family| family.common.is_same_family(launch)) {
             Some(index) => index,
             None if self.families.len() == MAX_VERSIONS => MAX_VERSIONS - 1,
             None => {
                 // What a cached version got wrong about this launch will vary in this process too.
                 let mut common = launch.clone();
-                let mut learn = |facts: &F| {
-                    if facts.is_akin(launch) {
+                let mut learn = |facts: &Specialisation| {
+                    if facts.is_same_family(launch) {
                         common.keep_common(facts);
                     }
                 };
@@ -103,17 +107,14 @@ impl<F: Facts> Profile<F> {
     }
 
     /// The facts to compile for, or `None` once this kernel has had all its compiles.
-    pub fn begin_compile(&mut self, id: FamilyId) -> Option<F> {
+    pub fn begin_compile(&mut self, id: FamilyId) -> Option<Specialisation> {
         if self.compiles == MAX_VERSIONS {
             self.families[id.0].state = State::Settled;
             return None;
         }
         self.compiles += 1;
-        let mut facts = self.families[id.0].common.clone();
-        if self.compiles == MAX_VERSIONS {
-            facts.forget();
-        }
-        Some(facts)
+        let is_last = self.compiles == MAX_VERSIONS;
+        Some(if is_last { Specialisation::default() } else { self.families[id.0].common.clone() })
     }
 
     /// Lets the family warm up again: its launches may yet break the new version's guards.

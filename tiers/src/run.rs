@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cruller_abi::Specialisation;
 use parking_lot::Mutex;
 
 use crate::contest::{Contest, Turn};
@@ -29,7 +30,7 @@ struct Timing<C: Compiler> {
 /// Why a launch is timed.
 pub(crate) enum Purpose<C: Compiler> {
     /// It began in tier 1 as no promotion covers these facts, and so heats their family up.
-    Heat(C::Facts, FamilyId),
+    Heat(Specialisation, FamilyId),
     Contest(Arc<Contest<C>>, Turn),
 }
 

@@ -9,13 +9,13 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use cruller_abi::CompileError;
+use cruller_abi::{CompileError, Specialisation};
 use parking_lot::Mutex;
 
 use crate::contest::{Contest, Task, Turn};
 use crate::profile::{FamilyId, Profile};
 use crate::run::Purpose;
-use crate::{Compiler, Facts, History, Policy, Promoter, Promotion, Proof, Run, Tier, Urgency};
+use crate::{Compiler, History, Policy, Promoter, Promotion, Proof, Run, Tier, Urgency};
 
 /// Heat is recorded in this many steps on the way to the threshold.
 const RECORDED_STEPS: u32 = 8;
@@ -30,7 +30,7 @@ pub struct Tiered<C: Compiler> {
     tier_one_compile: Mutex<()>,
     /// Oldest first, which is most specialised first.
     contests: ArcSwap<Vec<Arc<Contest<C>>>>,
-    profile: Mutex<Profile<C::Facts>>,
+    profile: Mutex<Profile>,
     awaited_compile: Mutex<()>,
 }
 
@@ -39,16 +39,16 @@ pub struct Version<C: Compiler> {
     pub code: C::Code,
     tier: Tier,
     /// `None` in the baseline.
-    relies_on: Option<C::Facts>,
+    relies_on: Option<Specialisation>,
 }
 
 impl<C: Compiler> Version<C> {
-    pub(crate) fn promoted(code: C::Code, relies_on: C::Facts) -> Arc<Self> {
+    pub(crate) fn promoted(code: C::Code, relies_on: Specialisation) -> Arc<Self> {
         Arc::new(Self { code, tier: Tier::Two, relies_on: Some(relies_on) })
     }
 
-    /// Whether this code is right for such a launch.
-    pub fn covers(&self, launch: &C::Facts) -> bool {
+    /// The guard: whether this code is right for a launch with these facts.
+    pub fn covers(&self, launch: &Specialisation) -> bool {
         self.relies_on.as_ref().is_none_or(|facts| facts.covers(launch))
     }
 
@@ -102,7 +102,7 @@ impl<C: Compiler> Tiered<C> {
     }
 
     /// Compiles tier 2 for such a launch now, unless there is a version for it.
-    pub fn promote_now(&self, launch: &C::Facts) -> Result<(), CompileError> {
+    pub fn promote_now(&self, launch: &Specialisation) -> Result<(), CompileError> {
         self.promote(launch, Urgency::Awaited, &|| true)
     }
 
@@ -111,7 +111,7 @@ impl<C: Compiler> Tiered<C> {
     /// is abandoned once `owner` is gone.
     pub fn promote_for<Owner: Send + Sync + 'static>(
         self: &Arc<Self>,
-        launch: C::Facts,
+        launch: Specialisation,
         owner: &Arc<Owner>,
         then: impl FnOnce(&Owner, Arc<Version<C>>) + Send + 'static,
     ) {
@@ -137,7 +137,7 @@ impl<C: Compiler> Tiered<C> {
 
     fn promote(
         &self,
-        launch: &C::Facts,
+        launch: &Specialisation,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), CompileError> {
@@ -153,7 +153,7 @@ impl<C: Compiler> Tiered<C> {
     }
 
     /// Picks the code for a launch, which may mean waiting for a compile, and starts its clock.
-    pub fn start(self: &Arc<Self>, launch: &C::Facts) -> Result<Run<C>, CompileError> {
+    pub fn start(self: &Arc<Self>, launch: &Specialisation) -> Result<Run<C>, CompileError> {
         if self.must_promote_first(launch) {
             let family = self.observe(launch);
             // A launch on another thread waits for this compile too.
@@ -175,12 +175,12 @@ impl<C: Compiler> Tiered<C> {
     }
 
     /// Like [`Self::start`], but gives `None` in place of compiling or loading anything.
-    pub fn try_start(self: &Arc<Self>, launch: &C::Facts) -> Option<Run<C>> {
+    pub fn try_start(self: &Arc<Self>, launch: &Specialisation) -> Option<Run<C>> {
         if self.must_promote_first(launch) { None } else { self.choose(launch) }
     }
 
     /// Says whether there now is one for this launch. Only a kernel that has no code at all gets one.
-    fn make_head_start(&self, launch: &C::Facts) -> bool {
+    fn make_head_start(&self, launch: &Specialisation) -> bool {
         let _turn = self.tier_one_compile.lock();
         if self.threshold().is_some()
             && self.tier().is_none()
@@ -192,16 +192,16 @@ impl<C: Compiler> Tiered<C> {
         self.head_start_for(launch).is_some()
     }
 
-    pub(crate) fn head_start_for(&self, launch: &C::Facts) -> Option<Arc<Version<C>>> {
+    pub(crate) fn head_start_for(&self, launch: &Specialisation) -> Option<Arc<Version<C>>> {
         self.head_start.get().filter(|version| version.covers(launch)).cloned()
     }
 
-    fn must_promote_first(&self, launch: &C::Facts) -> bool {
+    fn must_promote_first(&self, launch: &Specialisation) -> bool {
         self.policy == Policy::AtOnce && self.covering(launch).is_none()
     }
 
     /// Gives `None` if the launch needs tier 1, and that has no code yet.
-    fn choose(self: &Arc<Self>, launch: &C::Facts) -> Option<Run<C>> {
+    fn choose(self: &Arc<Self>, launch: &Specialisation) -> Option<Run<C>> {
         let contests = self.contests.load();
         let (code, purpose) = match contests.iter().find(|contest| contest.relies_on.covers(launch)) {
             Some(contest) => match contest.winner() {
@@ -211,6 +211,8 @@ impl<C: Compiler> Tiered<C> {
                     (code, Some(Purpose::Contest(contest.clone(), turn)))
                 }
             },
+            // The launch has failed the guard of every tier 2 version, if there are any, so it deoptimises to tier 1.
+            // Its time there counts towards a new version, which will assume less.
             None => {
                 let family = (self.policy != Policy::Never).then(|| self.observe(launch));
                 let warming = family.filter(|&family| !self.profile.lock().is_settled(family));
@@ -220,11 +222,11 @@ impl<C: Compiler> Tiered<C> {
         Some(Run::new(self, code.or_else(|| self.baseline.get().cloned())?, purpose))
     }
 
-    pub(crate) fn covering(&self, launch: &C::Facts) -> Option<Arc<Contest<C>>> {
+    pub(crate) fn covering(&self, launch: &Specialisation) -> Option<Arc<Contest<C>>> {
         self.contests.load().iter().find(|contest| contest.relies_on.covers(launch)).cloned()
     }
 
-    fn observe(&self, launch: &C::Facts) -> FamilyId {
+    fn observe(&self, launch: &Specialisation) -> FamilyId {
         let contests = self.contests.load();
         self.profile.lock().observe(launch, contests.iter().map(|contest| &contest.relies_on))
     }

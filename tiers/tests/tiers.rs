@@ -5,42 +5,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use cruller_abi::CompileError;
+use cruller_abi::{CompileError, Specialisation};
 use cruller_tiers::{
-    Agenda, Compiler, Facts, History, MAX_VERSIONS, Policy, Promoter, Promotion, Proof, Tier, Tiered,
-    Urgency, Winner, descend,
+    Agenda, Compiler, History, MAX_VERSIONS, Policy, Promoter, Promotion, Proof, Tier, Tiered, Urgency,
+    Winner, descend,
 };
 use parking_lot::Mutex;
 
-/// The first value picks the family.
-#[derive(Clone, Debug, PartialEq)]
-struct Known([Option<u32>; 3]);
-
-impl Facts for Known {
-    fn covers(&self, launch: &Self) -> bool {
-        self.0.iter().zip(launch.0).all(|(fact, actual)| fact.is_none() || *fact == actual)
+/// The first value picks the family, and the other two may be forgotten within it.
+fn launch([local, width, height]: [u32; 3]) -> Specialisation {
+    Specialisation {
+        local_size: Some([local, 1, 1]),
+        global_size: [Some(width.into()), Some(height.into()), None],
+        ..Specialisation::default()
     }
-
-    fn is_akin(&self, other: &Self) -> bool {
-        self.0[0] == other.0[0]
-    }
-
-    fn keep_common(&mut self, other: &Self) {
-        self.0 = std::array::from_fn(|i| self.0[i].filter(|_| self.0[i] == other.0[i]));
-    }
-
-    fn forget(&mut self) {
-        self.0 = [None; 3];
-    }
-}
-
-fn launch(values: [u32; 3]) -> Known {
-    Known(values.map(Some))
 }
 
 #[derive(Default)]
 struct Recorder {
-    asked: Arc<Mutex<Vec<Known>>>,
+    asked: Arc<Mutex<Vec<Specialisation>>>,
     fails: Arc<AtomicBool>,
     gate: Option<Mutex<Receiver<()>>>,
     /// The candidates that each promotion offers besides its own.
@@ -59,22 +42,21 @@ impl Recorder {
 }
 
 impl Compiler for Recorder {
-    type Facts = Known;
     /// With its cost in milliseconds.
-    type Code = (Known, u32);
+    type Code = (Specialisation, u32);
     type Candidate = u32;
 
-    fn baseline(&self) -> Result<(Known, u32), CompileError> {
-        Ok((Known([None; 3]), 50))
+    fn baseline(&self) -> Result<(Specialisation, u32), CompileError> {
+        Ok((Specialisation::default(), 50))
     }
 
-    fn head_start(&self, launch: &Known) -> Option<(Known, (Known, u32))> {
+    fn head_start(&self, launch: &Specialisation) -> Option<(Specialisation, (Specialisation, u32))> {
         self.has_head_start.then(|| (launch.clone(), (launch.clone(), 80)))
     }
 
     fn promote(
         &self,
-        facts: &Known,
+        facts: &Specialisation,
         proof: Proof,
         _: Urgency,
         _: &(dyn Fn() -> bool + Sync),
@@ -93,14 +75,14 @@ impl Compiler for Recorder {
 
     fn candidate(
         &self,
-        facts: &Known,
+        facts: &Specialisation,
         cost: &u32,
         _: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(Known, u32), CompileError> {
+    ) -> Result<(Specialisation, u32), CompileError> {
         if *cost == 0 { Err(CompileError::TooLarge("no".into())) } else { Ok((facts.clone(), *cost)) }
     }
 
-    fn record(&self, _: &Known, winner: Winner<u32>, _: Agenda<u32>) {
+    fn record(&self, _: &Specialisation, winner: Winner<u32>, _: Agenda<u32>) {
         self.verdicts.lock().push(winner);
     }
 
@@ -282,7 +264,8 @@ fn a_value_that_changes_is_forgotten_and_the_steady_ones_are_kept() {
     let asked = compiler.asked.clone();
     let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), History::default());
     assert!((0..100).all(|tick| run(&kernel, [1, 2, tick]) == Tier::Two));
-    assert_eq!(*asked.lock(), [launch([1, 2, 0]), Known([Some(1), Some(2), None])]);
+    let steady = Specialisation { global_size: [Some(2), None, None], ..launch([1, 2, 0]) };
+    assert_eq!(*asked.lock(), [launch([1, 2, 0]), steady]);
 }
 
 #[test]

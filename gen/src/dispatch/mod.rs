@@ -101,7 +101,7 @@ impl LoadedKernel {
 }
 
 /// One launch of a kernel.
-pub struct Launch<'a> {
+pub struct LaunchParameters<'a> {
     pub range: &'a cruller_abi::Range,
     pub args: &'a [Argument<'a>],
     /// Empty for a kernel that prints nothing.
@@ -140,7 +140,11 @@ impl<D: Driver> Dispatcher<D> {
     ///
     /// # Safety
     /// The buffers and images among the arguments must stay valid until this returns.
-    pub unsafe fn run(&mut self, loaded: &LoadedKernel, launch: &mut Launch) -> Result<(), DispatchError> {
+    pub unsafe fn run(
+        &mut self,
+        loaded: &LoadedKernel,
+        launch: &mut LaunchParameters,
+    ) -> Result<(), DispatchError> {
         let (kernel, heap_address) = (&loaded.kernel, extent(&self.heap).start);
         let payload = payload::build(kernel, launch, heap_address + heap::IMAGES as u64)?;
         let scratch = self.scratch(kernel.scratch as usize * THREAD_SLOTS)?;

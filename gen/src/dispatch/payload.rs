@@ -2,7 +2,7 @@
 
 use cruller_abi::{Argument, ImageDescriptor};
 
-use super::{DispatchError, Launch};
+use super::{DispatchError, LaunchParameters};
 use crate::kernel::{
     Content, Implicit, Kernel, LOCAL_ID_BYTES, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, payload_size,
 };
@@ -17,7 +17,11 @@ pub(super) struct Payload {
     pub local_memory: u32,
 }
 
-pub(super) fn build(kernel: &Kernel, launch: &Launch, images_address: u64) -> Result<Payload, DispatchError> {
+pub(super) fn build(
+    kernel: &Kernel,
+    launch: &LaunchParameters,
+    images_address: u64,
+) -> Result<Payload, DispatchError> {
     let range = launch.range;
     let too_large = |what: String| Err(DispatchError::OutOfResources(format!("{}: {what}", kernel.name)));
     if (0..3).any(|axis| range.offset[axis].saturating_add(range.global[axis]) > u32::MAX.into()) {

@@ -6,7 +6,7 @@
 
 use cruller_abi::{Argument, Range};
 
-use super::{DispatchError, Dispatcher, Driver, Launch, LoadedKernel};
+use super::{DispatchError, Dispatcher, Driver, LaunchParameters, LoadedKernel};
 use crate::ir::Signedness::Unsigned;
 use crate::ir::{Address, Binary, Builder, Condition, Function, Int, Parameter, Space, Unary, Value};
 use crate::{CompileError, Mode, compile};
@@ -79,7 +79,7 @@ impl<D: Driver> Dispatcher<D> {
                 address: output.as_mut_ptr() as u64,
                 size: size_of_val(&output[..]) as u64,
             }];
-            let mut launch = Launch { range: &range, args: &args, printf_buffer: &mut [] };
+            let mut launch = LaunchParameters { range: &range, args: &args, printf_buffer: &mut [] };
             // SAFETY: the one buffer outlives the call.
             unsafe { self.run(&LoadedKernel::new(kernel)?, &mut launch) }.map_err(|error| failed(&error))?;
             if output != expected {

@@ -21,7 +21,7 @@ pub enum Parameter {
 }
 
 #[derive(Clone, Copy)]
-struct Facts {
+struct ValueInfo {
     /// As an unsigned number.
     max: u32,
     /// Whether it follows from the launch alone.
@@ -36,7 +36,7 @@ pub struct Builder {
     pub(super) function: Function,
     pub(super) block: Block,
     pub(super) recent: Recent,
-    facts: Vec<Facts>,
+    info: Vec<ValueInfo>,
     known: FxHashMap<(Block, Instruction), Value>,
 }
 
@@ -51,7 +51,7 @@ impl Builder {
             },
             block: Block::ENTRY,
             recent: Recent::default(),
-            facts: Vec::new(),
+            info: Vec::new(),
             known: FxHashMap::default(),
         }
     }
@@ -230,15 +230,15 @@ impl Builder {
 
     /// Promises a bound on `value`, as an unsigned number, wherever it is computed.
     pub fn assume_at_most(&mut self, value: Value, max: u32) {
-        self.facts[value.index()].max = self.max(value).min(max);
+        self.info[value.index()].max = self.max(value).min(max);
     }
 
     pub(super) fn max(&self, value: Value) -> u32 {
-        self.facts[value.index()].max
+        self.info[value.index()].max
     }
 
     pub(super) fn is_invariant(&self, value: Value) -> bool {
-        self.facts[value.index()].is_invariant
+        self.info[value.index()].is_invariant
     }
 
     pub(super) fn append(&mut self, op: Op, operands: &[Value]) -> Value {
@@ -250,7 +250,7 @@ impl Builder {
         let Instruction { op, operands } = &instruction;
         let is_invariant =
             op.is_pure() && !op.varies() && operands.iter().all(|&operand| self.is_invariant(operand));
-        self.facts.push(Facts { max: self.bound(*op, operands).unwrap_or(u32::MAX), is_invariant });
+        self.info.push(ValueInfo { max: self.bound(*op, operands).unwrap_or(u32::MAX), is_invariant });
         if !op.is_given() {
             self.function.blocks[block.index()].instructions.push(value);
         }

@@ -90,7 +90,7 @@ pub fn form<'c>(
     let blocks = size::most_blocks(module);
     let has_vectors = kernel.instructions().any(|instruction| instruction.operations() >= 4);
 
-    let launch = layout::Launch { tiling, facts: &facts, isa: target.isa };
+    let launch = layout::Constraints { tiling, facts: &facts, isa: target.isa };
     let ranked = match target.layout.filter(|_| sub_group_size.is_some()) {
         Some(layout) => vec![layout],
         None => pass!(runner, "rank_layouts", layouts(kernel, info, target, launch)),
@@ -160,7 +160,7 @@ fn layouts(
     kernel: Function<'_>,
     info: &KernelInfo,
     target: &Target,
-    launch: layout::Launch<'_>,
+    launch: layout::Constraints<'_>,
 ) -> Vec<Layout> {
     // What waits ends in tier 1's order of work-items, and may not in another.
     let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
@@ -182,7 +182,7 @@ fn layouts(
 /// The first of `ranked` has been compiled, with this `report`.
 fn other_candidates(
     ranked: &[Layout],
-    launch: layout::Launch<'_>,
+    launch: layout::Constraints<'_>,
     report: vectorise::Report,
     has_vectors: bool,
     walks: bool,

@@ -4,7 +4,7 @@ use cruller_abi::Specialisation;
 use cruller_abi::nvidia::{Grid, Target};
 use inkwell::module::Module;
 
-use super::grid::Launch;
+use super::grid::Workload;
 use super::interior;
 use super::tables::Tables;
 use crate::ir::Function;
@@ -43,7 +43,7 @@ impl<'c> Choice<'c> {
     ) -> Self {
         let keeps_groups = sees_groups(module, kernel);
         let margins = interior::margins(kernel, facts).filter(|_| !keeps_groups);
-        let Some(launch) = Launch::new(module, kernel, facts) else {
+        let Some(launch) = Workload::new(module, kernel, facts) else {
             return Self { margins, ..Self::plain() };
         };
         // A stencil's warps go separate ways, which have no barrier in common.

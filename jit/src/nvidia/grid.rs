@@ -31,7 +31,7 @@ const TILE: [u32; 3] = [32, 8, 1];
 const TABLE_BLOCKS: [[u32; 3]; 2] = [[512, 1, 1], [32, 16, 1]];
 
 /// A kernel with a launch whose sizes are known.
-pub struct Launch {
+pub struct Workload {
     global: [u64; 3],
     local: [u32; 3],
     instructions: usize,
@@ -56,7 +56,7 @@ impl Limits {
         Self { least_threads: 1, most_instructions: MOST_INSTRUCTIONS, most_local_memory: LOCAL_MEMORY };
 }
 
-impl Launch {
+impl Workload {
     pub fn new<'c>(module: &Module<'c>, kernel: Function<'c>, facts: &Specialisation) -> Option<Self> {
         let [x, y, z] = facts.global_size;
         let mut launch = Self {

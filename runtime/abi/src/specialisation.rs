@@ -1,11 +1,14 @@
-//! What tier 2 may assume about a launch. The same data is the compiler's input and the launch's guard.
+//! What tier 2 may assume about a launch.
+//!
+//! A specialisation is a set of facts. The compiler is given one to rely on, and the runtime runs that code only for
+//! a launch that passes the guard, [`Specialisation::covers`]. Any other launch deoptimises to tier 1.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{AddressSpace, ArgKind, Argument, KernelInfo, Range, USUAL_ARGS};
 
-/// Facts that hold for one launch or for several. The default assumes nothing.
+/// Facts that hold for one launch or for several. Fewer facts cover more launches, and the default covers all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Specialisation {
     pub dimensions: Option<u32>,
@@ -105,7 +108,7 @@ impl Specialisation {
         self.args.get(index).copied().flatten()
     }
 
-    /// Whether every fact in `self` holds in `launch`.
+    /// The guard: whether every fact in `self` holds in `launch`.
     pub fn covers(&self, launch: &Self) -> bool {
         fn holds<T: PartialEq>(fact: Option<T>, actual: Option<T>) -> bool {
             fact.is_none() || fact == actual
@@ -123,7 +126,7 @@ impl Specialisation {
 
     /// Whether the two agree on the local size, image formats and samplers. These shape the code so
     /// much that each combination earns its own version.
-    pub fn is_akin(&self, other: &Self) -> bool {
+    pub fn is_same_family(&self, other: &Self) -> bool {
         let shaping = |arg: Option<KnownArg>| {
             arg.filter(|arg| !matches!(arg, KnownArg::Integer(_) | KnownArg::Bytes(_)))
         };

@@ -9,7 +9,7 @@ use super::control::Writer;
 use super::expression::RULES;
 use super::grammar::Grammar;
 use super::kinds::{self, CALLS, Kind, MASKS, MEETINGS, NARROWING, POINTERS, Parameter, Setting};
-use super::launch::{Argument, Launch};
+use super::launch::{Argument, RandomLaunch};
 
 const DEFINITIONS: &str = "#pragma OPENCL FP_CONTRACT OFF
 #define MEMBER (get_local_id(1) * get_local_size(0) + get_local_id(0))
@@ -51,7 +51,7 @@ pub struct Subject {
     pub name: String,
     pub source: String,
     pub parameters: Vec<Parameter>,
-    pub launches: Vec<Launch>,
+    pub launches: Vec<RandomLaunch>,
     kinds: Vec<&'static Kind>,
 }
 
@@ -113,16 +113,16 @@ fn names(parameters: &[Parameter]) -> String {
     names.collect::<Vec<_>>().join(", ")
 }
 
-fn launches(random: &mut Rng, kinds: &[&Kind]) -> Vec<Launch> {
+fn launches(random: &mut Rng, kinds: &[&Kind]) -> Vec<RandomLaunch> {
     let wants_masks = kinds.contains(&&MASKS) || kinds.contains(&&NARROWING);
     let widths: &[_] = if wants_masks { &[8, 16, 16, 32, 64] } else { &[1, 3, 8, 16, 16, 24, 32, 37, 64] };
-    let first = Launch::new(random, widths);
+    let first = RandomLaunch::new(random, widths);
     if kinds.contains(&&MEETINGS) {
         // Only as many groups as there are compute units are sure to run at once. A launch of one round is brief.
         let groups = std::thread::available_parallelism().unwrap().get().min(2);
         let width = first.local[0];
-        let range = Launch { global: [groups * width, 2], local: [width, 2], ..first };
-        return [1, 1, 3].map(|rounds| Launch { rounds, ..range }).into();
+        let range = RandomLaunch { global: [groups * width, 2], local: [width, 2], ..first };
+        return [1, 1, 3].map(|rounds| RandomLaunch { rounds, ..range }).into();
     }
     // A second launch compiles tier 2 again, which is most of what a seed costs.
     let second = (random.u8(..3) == 0).then(|| first.varied(random, widths));
@@ -130,8 +130,9 @@ fn launches(random: &mut Rng, kinds: &[&Kind]) -> Vec<Launch> {
 }
 
 /// The first launch as any kernel file gives it, and then all of them in full.
-fn header(launches: &[Launch], parameters: &[Parameter]) -> String {
-    let first @ Launch { global: [width, height], local: [local_width, local_height], .. } = &launches[0];
+fn header(launches: &[RandomLaunch], parameters: &[Parameter]) -> String {
+    let first @ RandomLaunch { global: [width, height], local: [local_width, local_height], .. } =
+        &launches[0];
     let arguments: Vec<_> = parameters.iter().map(|&(_, argument)| first.spell(argument)).collect();
     let in_full: String = launches.iter().map(|launch| format!("// {launch:?}\n")).collect();
     format!(

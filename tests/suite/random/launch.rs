@@ -30,7 +30,7 @@ pub enum Argument {
 pub const INPUT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
-pub struct Launch {
+pub struct RandomLaunch {
     pub global: [usize; 2],
     pub local: [usize; 2],
     pub offset: [usize; 2],
@@ -42,7 +42,7 @@ pub struct Launch {
     pub edge: Edge,
 }
 
-impl Launch {
+impl RandomLaunch {
     /// At most 128 by 2 work-items, in groups of one of `widths`.
     pub fn new(random: &mut Rng, widths: &[usize]) -> Self {
         let local = [*random.choice(widths).unwrap(), random.usize(1..3)];
@@ -143,7 +143,7 @@ impl Subject {
         context: &Context,
         program: &Program,
         kernel: &Kernel,
-        launch: &Launch,
+        launch: &RandomLaunch,
     ) -> Result<Buffers<'_>> {
         let (arguments, buffers) = self.arguments(context, launch);
         let run = |kernel: &Kernel, size: WorkSize, arguments: &[&dyn AsArg]| {
@@ -165,7 +165,7 @@ impl Subject {
     }
 
     /// Fresh arguments, and the buffers behind them.
-    fn arguments(&self, context: &Context, launch: &Launch) -> (Vec<Box<dyn AsArg>>, Buffers<'_>) {
+    fn arguments(&self, context: &Context, launch: &RandomLaunch) -> (Vec<Box<dyn AsArg>>, Buffers<'_>) {
         let (mut arguments, mut buffers) = (Vec::<Box<dyn AsArg>>::new(), Buffers::new());
         let mut input = None;
         for (&(declaration, argument), place) in self.parameters.iter().zip(1..) {

@@ -27,13 +27,13 @@ const MEMBER_S_STAND_IN: Query = Query::GroupId;
 
 /// What the layouts depend on, other than the kernel.
 #[derive(Clone, Copy)]
-pub struct Launch<'a> {
+pub struct Constraints<'a> {
     pub tiling: Tiling,
     pub facts: &'a Specialisation,
     pub isa: Isa,
 }
 
-impl Launch<'_> {
+impl Constraints<'_> {
     pub fn allows(self, layout: Layout) -> bool {
         let native = self.isa.vector_bytes() / 4;
         match layout {
@@ -71,7 +71,7 @@ pub fn of_sub_groups(size: u32, facts: &Specialisation) -> Layout {
 }
 
 /// The layouts that may be the fastest, the likeliest first.
-pub fn rank(kernel: Function<'_>, launch: Launch<'_>) -> Vec<Layout> {
+pub fn rank(kernel: Function<'_>, launch: Constraints<'_>) -> Vec<Layout> {
     let Some(flow) = Flow::of(kernel) else { return vec![Layout::AlongX] };
     let model = Model::new(&flow, launch.isa, launch.facts);
     let is_of_use = |layout: Layout| {

@@ -15,7 +15,7 @@ use crate::kernel::{Hook, Query};
 const UNROLLED_ROW_BUDGET: usize = 400;
 
 /// The launch's geometry: constants where the code is specialised, and otherwise loaded once.
-pub struct Launch<'c> {
+pub struct LaunchValues<'c> {
     offset: [Value<'c>; 3],
     global: [Value<'c>; 3],
     tile_size: [Value<'c>; 3],
@@ -46,7 +46,7 @@ pub struct Pack<'c> {
     pub index: Value<'c>,
 }
 
-impl<'c> Launch<'c> {
+impl<'c> LaunchValues<'c> {
     pub fn load(build: &Builder<'c>, frame: &Frame<'c>, shape: &Shape<'_, 'c>) -> Self {
         let word =
             |offset: usize| build.load(build.int_type(64), build.offset_by(frame.geometry, offset as i64));

@@ -15,7 +15,7 @@ use super::Shape;
 use super::crossing::{Carry, Crossings};
 use super::entry::Frame;
 use super::homes::{Carried, Home, carry, place_arrays};
-use super::ids::{Launch, Pack, Tile};
+use super::ids::{LaunchValues, Pack, Tile};
 use crate::ir::{Block, Builder, Function, IntTest, Op, Value};
 use crate::kernel::{Hook, hook_calls};
 
@@ -27,7 +27,7 @@ const END: i64 = 0;
 
 struct Regions<'a, 'c> {
     build: &'a Builder<'c>,
-    launch: &'a Launch<'c>,
+    launch: &'a LaunchValues<'c>,
     /// The first block of each region.
     starts: Vec<Block<'c>>,
     live: FxHashMap<Block<'c>, Vec<usize>>,
@@ -67,7 +67,7 @@ pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_, '
     }
     let build = Builder::new(frame.body);
     build.at_end(frame.body.append_block());
-    let launch = Launch::load(&build, frame, shape);
+    let launch = LaunchValues::load(&build, frame, shape);
 
     let mut everywhere: FxHashMap<_, _> = frame.inputs.iter().copied().collect();
     let pack_arrays = place_arrays(&build, kernel, frame, !resumes.is_empty(), &mut everywhere);

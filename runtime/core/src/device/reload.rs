@@ -25,7 +25,7 @@ pub(super) struct Legacy {
 
 impl Legacy {
     pub fn learn(&mut self, facts: &Specialisation) {
-        self.facts.retain(|known| !known.is_akin(facts));
+        self.facts.retain(|known| !known.is_same_family(facts));
         self.facts.drain(..self.facts.len().saturating_sub(MAX_VERSIONS - 1));
         self.facts.push(facts.clone());
     }

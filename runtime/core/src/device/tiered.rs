@@ -1,7 +1,7 @@
 //! Joins a device's back end to the tiers and the cache. Every device's kernels get their code this way.
 //!
 //! The cache has a kernel's untouched module under the key of its program. The rest is under the kernel's *id*, a hash of
-//! all that a code generator is given of it: its tier 1 code, and its history, which is each promotion with its guards, its
+//! all that a code generator is given of it: its tier 1 code, and its history, which is each promotion with its specialisation, its
 //! fastest code and what is left to try. So a kernel keeps its code for as long as edits of its file do not reach it, and
 //! can never get stale code.
 
@@ -17,8 +17,7 @@ use cruller_abi::{
 };
 use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::{
-    Agenda, Compiler, Facts, History, MAX_VERSIONS, Policy, Promotion, Proof, Run, Tier, Tiered, Urgency,
-    Winner,
+    Agenda, Compiler, History, MAX_VERSIONS, Policy, Promotion, Proof, Run, Tier, Tiered, Urgency, Winner,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -86,27 +85,6 @@ pub(crate) trait Backend: Send + Sync + 'static {
 pub(crate) type Generate<'a, B> =
     &'a mut dyn FnMut(&Rung) -> Result<Compiled<<B as Backend>::Artifact>, CompileError>;
 
-#[derive(Clone)]
-pub(crate) struct Guards(pub Specialisation);
-
-impl Facts for Guards {
-    fn covers(&self, launch: &Self) -> bool {
-        self.0.covers(&launch.0)
-    }
-
-    fn is_akin(&self, other: &Self) -> bool {
-        self.0.is_akin(&other.0)
-    }
-
-    fn keep_common(&mut self, other: &Self) {
-        self.0.keep_common(&other.0);
-    }
-
-    fn forget(&mut self) {
-        self.0 = Specialisation::default();
-    }
-}
-
 /// One kernel of one program, on one device.
 pub(crate) struct TieredKernel<B: Backend> {
     source: Source<B>,
@@ -169,8 +147,8 @@ impl<B: Backend> TieredKernel<B> {
         self.source.info()
     }
 
-    pub fn guards(&self, range: &Range, args: &[Argument<'_>]) -> Guards {
-        Guards(Specialisation::of_launch(self.info(), range, args))
+    pub fn specialisation(&self, range: &Range, args: &[Argument<'_>]) -> Specialisation {
+        Specialisation::of_launch(self.info(), range, args)
     }
 
     /// Picks the code for a launch. The caller runs it, and then calls [`Run::finish`].
@@ -180,7 +158,7 @@ impl<B: Backend> TieredKernel<B> {
         args: &[Argument<'_>],
         turn: &Turn,
     ) -> Result<Run<Source<B>>, DeviceError> {
-        let launch = self.guards(range, args);
+        let launch = self.specialisation(range, args);
         if turn.is_hurried {
             return self
                 .tiers
@@ -240,7 +218,7 @@ impl<B: Backend> Tiering for TieredKernel<B> {
     }
 
     fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError> {
-        Ok(self.tiers().promote_now(&self.guards(range, args))?)
+        Ok(self.tiers().promote_now(&self.specialisation(range, args))?)
     }
 }
 
@@ -258,7 +236,6 @@ impl<B> Clone for Source<B> {
 }
 
 impl<B: Backend> Compiler for Source<B> {
-    type Facts = Guards;
     type Code = B::Code;
     type Candidate = B::Candidate;
 
@@ -270,8 +247,8 @@ impl<B: Backend> Compiler for Source<B> {
         self.load(Tier::One, &self.unspecialised("tier 1", Tier::One)?)
     }
 
-    fn head_start(&self, launch: &Guards) -> Option<(Guards, B::Code)> {
-        let rung = self.backend.head_start(self.info(), launch.0.work_items()?)?;
+    fn head_start(&self, launch: &Specialisation) -> Option<(Specialisation, B::Code)> {
+        let rung = self.backend.head_start(self.info(), launch.work_items()?)?;
         let encoded = match self.stored("head start") {
             Some(encoded) => encoded,
             None if self.program.finished_code(self.kernel).is_some() || self.stored("tier 1").is_some() => {
@@ -279,7 +256,7 @@ impl<B: Backend> Compiler for Source<B> {
             }
             None => {
                 // It has to serve until tier 2 comes, so it assumes only what seldom changes.
-                let facts = Specialisation { global_size: [None; 3], ..launch.0.clone().without_integers() };
+                let facts = Specialisation { global_size: [None; 3], ..launch.clone().without_integers() };
                 let session = &mut self.awaited_session();
                 (self.untouched_module(session).ok()?.len() <= MOST_FOR_A_HEAD_START).then_some(())?;
                 let compile =
@@ -288,23 +265,23 @@ impl<B: Backend> Compiler for Source<B> {
             }
         };
         let (relies_on, artifact) = decode(&encoded).ok()?;
-        Some((Guards(relies_on), self.backend.load(self.info(), Tier::One, artifact).ok()?))
+        Some((relies_on, self.backend.load(self.info(), Tier::One, artifact).ok()?))
     }
 
     fn promote(
         &self,
-        facts: &Guards,
+        facts: &Specialisation,
         proof: Proof,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Promotion<Self>, CompileError> {
         let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
         // The next edit may come before the compile ends.
-        self.bequeath_promotion(&facts.0);
+        self.bequeath_promotion(facts);
         let (relies_on, artifact) = self.compile(
             Tier::Two,
             &self.ladder(Tier::Two),
-            &facts.0,
+            facts,
             &mut self.services.compiler.session(urgency, wanted),
         )?;
         let (untried, last_resort) = self.backend.other_candidates(&artifact);
@@ -314,19 +291,19 @@ impl<B: Backend> Compiler for Source<B> {
             promotions.retain(|other| other.relies_on != relies_on);
             promotions.drain(..promotions.len().saturating_sub(MAX_VERSIONS - 1));
             promotions.push(StoredPromotion {
-                asked_for: facts.0.clone(),
+                asked_for: facts.clone(),
                 relies_on: relies_on.clone(),
                 code: Some(encoded.into()),
                 agenda: agenda.clone(),
             });
             *heat = Duration::ZERO;
         });
-        Ok(Promotion { relies_on: Guards(relies_on), code: Some(code), agenda })
+        Ok(Promotion { relies_on, code: Some(code), agenda })
     }
 
     fn candidate(
         &self,
-        facts: &Guards,
+        facts: &Specialisation,
         candidate: &B::Candidate,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<B::Code, CompileError> {
@@ -335,12 +312,12 @@ impl<B: Backend> Compiler for Source<B> {
             .backend
             .rung_for(candidate)
             .ok_or_else(|| CompileError::Invalid("the device has no such candidate".into()))?;
-        let compile = |session: &mut _| Ok(encode(&self.compile(Tier::Two, &[rung], &facts.0, session)?.1));
+        let compile = |session: &mut _| Ok(encode(&self.compile(Tier::Two, &[rung], facts, session)?.1));
         let session = &mut self.services.compiler.session(Urgency::Background, wanted);
         self.load(Tier::Two, &self.cached(&candidate_entry(facts, candidate), session, compile)?)
     }
 
-    fn record(&self, facts: &Guards, winner: Winner<B::Candidate>, agenda: Agenda<B::Candidate>) {
+    fn record(&self, facts: &Specialisation, winner: Winner<B::Candidate>, agenda: Agenda<B::Candidate>) {
         let kernel = &self.info().name;
         match &winner {
             Winner::Champion => {}
@@ -350,8 +327,7 @@ impl<B: Backend> Compiler for Source<B> {
             }
         }
         self.edit_history(|history| {
-            let Some(stored) = history.promotions.iter_mut().find(|stored| stored.relies_on == facts.0)
-            else {
+            let Some(stored) = history.promotions.iter_mut().find(|stored| stored.relies_on == *facts) else {
                 return;
             };
             match winner {
@@ -375,8 +351,8 @@ impl<B: Backend> Compiler for Source<B> {
     }
 }
 
-fn candidate_entry(facts: &Guards, candidate: &impl Debug) -> String {
-    format!("{candidate:?} for {:?}", facts.0)
+fn candidate_entry(facts: &Specialisation, candidate: &impl Debug) -> String {
+    format!("{candidate:?} for {facts:?}")
 }
 
 impl<B: Backend> Source<B> {
@@ -480,13 +456,13 @@ impl<B: Backend> Source<B> {
         let stored = self.history();
         if stored.promotions.is_empty() {
             let legacy = self.services.legacies.of(&self.lineage(), self.info());
-            let expected = legacy.facts.into_iter().map(Guards).collect();
+            let expected = legacy.facts;
             return History { promotions: Vec::new(), heat: stored.heat.max(legacy.heat), expected };
         }
         let load = |StoredPromotion { asked_for, relies_on, code, agenda }: StoredPromotion<_>| {
             self.bequeath_promotion(&asked_for);
             let code = code.map(|encoded| self.load(Tier::Two, &encoded)).transpose().ok()?;
-            Some(Promotion { relies_on: Guards(relies_on), code, agenda })
+            Some(Promotion { relies_on, code, agenda })
         };
         let promotions = stored.promotions.into_iter().filter_map(load).collect();
         History { promotions, heat: stored.heat, expected: Vec::new() }

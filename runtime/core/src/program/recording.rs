@@ -26,7 +26,7 @@ const FORMAT: Envelope = Envelope { name: "recording", magic: b"CRULLERR", versi
 #[derive(Serialize, Deserialize)]
 enum Entry {
     Program { id: [u8; 32], device: DeviceKind, recipe: Recipe },
-    Launch { program: [u8; 32], kernel: String, launch: Launch },
+    Launch { program: [u8; 32], kernel: String, launch: RecordedLaunch },
 }
 
 /// How to make a module again.
@@ -79,7 +79,7 @@ impl Recipe {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Launch {
+struct RecordedLaunch {
     dimensions: u32,
     offset: [u64; 3],
     global: [u64; 3],
@@ -169,14 +169,15 @@ impl Recorder {
         });
         let families = kernels.entry(kernel).or_default();
         let facts = Specialisation::of_launch(info, range, args);
-        match families.iter_mut().find(|family| family.is_akin(&facts)) {
+        match families.iter_mut().find(|family| family.is_same_family(&facts)) {
             Some(family) if family.covers(&facts) => return,
             Some(family) => family.keep_common(&facts),
             None => families.push(facts),
         }
         let Range { dimensions, offset, global, local } = *range;
         let args = args.iter().map(Arg::new).collect();
-        let launch = Launch { dimensions, offset, global, local: (!chosen_local).then_some(local), args };
+        let launch =
+            RecordedLaunch { dimensions, offset, global, local: (!chosen_local).then_some(local), args };
         self.append(&Entry::Launch { program: id, kernel: info.name.clone(), launch });
     }
 
@@ -227,7 +228,7 @@ pub struct RecordedKernel {
     pub device: DeviceKind,
     program: [u8; 32],
     recipe: std::sync::Arc<Recipe>,
-    launches: Vec<Launch>,
+    launches: Vec<RecordedLaunch>,
 }
 
 impl Recording {
@@ -278,7 +279,7 @@ impl RecordedKernel {
         let (info, code) = (&module.compiled_kernels()[index], module.code(index));
         let _scope = device.shared.enter();
         code.tiering().prepare()?;
-        for Launch { dimensions, offset, global, local, args } in &self.launches {
+        for RecordedLaunch { dimensions, offset, global, local, args } in &self.launches {
             let size = WorkSize {
                 dimensions: *dimensions,
                 offset: *offset,

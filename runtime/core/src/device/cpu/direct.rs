@@ -8,14 +8,14 @@ use std::sync::{Arc, OnceLock};
 
 use cruller_abi::cpu::MAX_LANES;
 use cruller_abi::{Argument, Range, Specialisation};
-use cruller_tiers::{Facts, Tier, Version};
+use cruller_tiers::{Tier, Version};
 
 use super::CpuKernel;
 use super::backend::CpuBackend;
 use super::scratch::Scratches;
 use super::tiles::Tiles;
 use crate::device::printf_buffer::PrintfBuffer;
-use crate::device::tiered::{Guards, Source};
+use crate::device::tiered::Source;
 use crate::device::{DeviceError, DeviceKernel};
 
 /// Enough for any job system to even out its threads' work.
@@ -25,9 +25,9 @@ pub(crate) struct Direct {
     kernel: Arc<CpuKernel>,
     range: Range,
     tiles: Tiles,
-    guards: Guards,
+    facts: Specialisation,
     /// The most general launch for which a promotion has been asked.
-    asked: Guards,
+    asked: Specialisation,
     threads: usize,
     codes: Arc<Codes>,
 }
@@ -58,8 +58,8 @@ impl Code {
 }
 
 /// The parts of one run may fall to different codes, which must then agree on them.
-fn guards_of(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>]) -> Guards {
-    Guards(Specialisation { may_be_recut: false, ..kernel.code.guards(range, args).0 })
+fn specialisation_of(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>]) -> Specialisation {
+    Specialisation { may_be_recut: false, ..kernel.code.specialisation(range, args) }
 }
 
 impl Direct {
@@ -77,17 +77,17 @@ impl Direct {
         tiles.set_args(args);
         let codes =
             Arc::new(Codes { baseline: Code::new(baseline, &tiles, threads)?.into(), ..Codes::default() });
-        let guards = guards_of(&kernel, range, args);
-        let asked = Guards(guards.0.clone().without_integers());
-        let direct = Self { kernel, range: *range, tiles, guards, asked, threads, codes };
-        direct.ask_for(direct.guards.clone(), |codes| &codes.exact);
-        if direct.asked.0 != direct.guards.0 {
+        let facts = specialisation_of(&kernel, range, args);
+        let asked = facts.clone().without_integers();
+        let direct = Self { kernel, range: *range, tiles, facts, asked, threads, codes };
+        direct.ask_for(direct.facts.clone(), |codes| &codes.exact);
+        if direct.asked != direct.facts {
             direct.ask_for(direct.asked.clone(), |codes| &codes.any_integers);
         }
         Ok(direct)
     }
 
-    fn ask_for(&self, launch: Guards, slot: fn(&Codes) -> &OnceLock<Code>) {
+    fn ask_for(&self, launch: Specialisation, slot: fn(&Codes) -> &OnceLock<Code>) {
         let (tiles, threads) = (self.tiles.clone(), self.threads);
         self.kernel.code.tiers().promote_for(launch, &self.codes, move |codes, version| {
             match Code::new(version, &tiles, threads) {
@@ -99,10 +99,10 @@ impl Direct {
 
     pub fn set_args(&mut self, args: &[Argument<'_>]) {
         self.tiles.set_args(args);
-        self.guards = guards_of(&self.kernel, &self.range, args);
-        if !self.asked.covers(&self.guards) {
+        self.facts = specialisation_of(&self.kernel, &self.range, args);
+        if !self.asked.covers(&self.facts) {
             let Specialisation { dimensions, local_size, global_size, zero_offset, small_range, .. } =
-                self.asked.0;
+                self.asked;
             let of_range = Specialisation {
                 dimensions,
                 local_size,
@@ -111,7 +111,7 @@ impl Direct {
                 small_range,
                 ..Default::default()
             };
-            self.asked = Guards(of_range);
+            self.asked = of_range;
             self.ask_for(self.asked.clone(), |codes| &codes.any_arguments);
         }
     }
@@ -129,11 +129,12 @@ impl Direct {
         self.best_code().version.tier()
     }
 
+    /// A launch that fails the guards of all tier 2 code deoptimises to the baseline.
     fn best_code(&self) -> &Code {
         let Codes { exact, any_integers, any_arguments, baseline } = &*self.codes;
         let mut arrived =
             [exact, any_integers, any_arguments, baseline].into_iter().filter_map(OnceLock::get);
-        arrived.find(|code| code.version.covers(&self.guards)).expect("tier 1 covers every launch")
+        arrived.find(|code| code.version.covers(&self.facts)).expect("tier 1 covers every launch")
     }
 
     /// Returns the `printf` records.

@@ -5,7 +5,7 @@ mod backend;
 use std::sync::Arc;
 
 use cruller_abi::{Argument, DeviceKind, Range};
-use cruller_gen::dispatch::{DispatchError, Dispatcher, Driver, I915, Launch};
+use cruller_gen::dispatch::{DispatchError, Dispatcher, Driver, I915, LaunchParameters};
 use cruller_gen::{MAX_GROUP_SIZE, MAX_LOCAL_MEMORY};
 use parking_lot::Mutex;
 use serde_bytes::ByteBuf;
@@ -122,7 +122,7 @@ impl<D: Driver + 'static> DeviceKernel for GenKernel<D> {
         let _span =
             tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
         let mut printed = PrintfBuffer::for_kernel(info)?;
-        let mut launch = Launch { range, args, printf_buffer: printed.bytes() };
+        let mut launch = LaunchParameters { range, args, printf_buffer: printed.bytes() };
         // SAFETY: the caller keeps the arguments valid.
         unsafe { self.dispatcher.lock().run(&run.version().code, &mut launch) }?;
         run.finish(range.work_items());
