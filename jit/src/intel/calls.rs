@@ -40,26 +40,9 @@ impl<'c> Lowering<'c, '_> {
                 self.lanewise(&arguments[..1], |this, lane| this.is_in_class(&lane[0], classes))
             }
             _ if let Some(operation) = name.strip_suffix(".with.overflow") => {
-                let wrapped = self.lanewise(&arguments, |this, lane| {
-                    Some(this.exactly(operation, lane)?.0.truncated(lane[0].bits))
-                })?;
-                let overflows = self.lanewise(&arguments, |this, lane| {
-                    let (exact, signedness) = this.exactly(operation, lane)?;
-                    let wrapped = this.out.resize(&exact.truncated(lane[0].bits), exact.bits, signedness);
-                    Some(Int::new([this.out.int_compare(Condition::Ne, signedness, &exact, &wrapped)], 1))
-                })?;
-                Ok(wrapped
-                    .zip(overflows)
-                    .map(|(wrapped, overflows)| wrapped.into_iter().chain(overflows).collect()))
+                self.with_overflow(operation, &arguments)
             }
-            _ if let Some(operation) = name.strip_prefix("vector.reduce.") => {
-                let mut lanes = self.scalars(arguments[0])?.into_iter();
-                let first = lanes.next().filter(|_| call.ty().is_integer());
-                let total = first.and_then(|first| {
-                    lanes.try_fold(first, |total, lane| self.combine(operation, total, lane))
-                });
-                Ok(total.map(|total| [self.spread(total)].into()))
-            }
+            _ if let Some(operation) = name.strip_prefix("vector.reduce.") => self.reduce(operation, call),
             _ if arguments.is_empty() || !call.ty().scalar().is_scalar() => Ok(None),
             _ if call.ty().scalar().is_float() => {
                 self.lanewise(&arguments, |this, lane| this.float_intrinsic(name, lane))
@@ -68,6 +51,26 @@ impl<'c> Lowering<'c, '_> {
                 this.integer_intrinsic(name, lane, call.ty().bits()).map(|result| this.spread(result))
             }),
         }
+    }
+
+    /// The wrapped result of each lane, followed by each lane's overflow flag.
+    fn with_overflow(&mut self, operation: &str, arguments: &[Value<'c>]) -> Result<Option<Scalars>, String> {
+        let wrapped = self.lanewise(arguments, |this, lane| {
+            Some(this.exactly(operation, lane)?.0.truncated(lane[0].bits))
+        })?;
+        let overflows = self.lanewise(arguments, |this, lane| {
+            let (exact, signedness) = this.exactly(operation, lane)?;
+            let wrapped = this.out.resize(&exact.truncated(lane[0].bits), exact.bits, signedness);
+            Some(Int::new([this.out.int_compare(Condition::Ne, signedness, &exact, &wrapped)], 1))
+        })?;
+        Ok(wrapped.zip(overflows).map(|(wrapped, overflows)| wrapped.into_iter().chain(overflows).collect()))
+    }
+
+    fn reduce(&mut self, operation: &str, call: Value<'c>) -> Result<Option<Scalars>, String> {
+        let mut lanes = self.scalars(call.operand(0))?.into_iter();
+        let Some(first) = lanes.next().filter(|_| call.ty().is_integer()) else { return Ok(None) };
+        let total = lanes.try_fold(first, |total, lane| self.combine(operation, total, lane));
+        Ok(total.map(|total| [self.spread(total)].into()))
     }
 
     fn hook(&mut self, hook: Hook, call: Value<'c>) -> Result<Option<Scalars>, String> {
@@ -154,7 +157,8 @@ impl<'c> Lowering<'c, '_> {
     }
 
     fn integer_intrinsic(&mut self, name: &str, operands: &[Int], bits: u32) -> Option<Int> {
-        let (a, out) = (&operands[0], &mut self.out);
+        let a = &operands[0];
+        let out = &mut self.out;
         let signedness = if name.starts_with('s') { Signed } else { Unsigned };
         let count = match name {
             "abs" => return Some(out.int_abs(a)),
@@ -166,8 +170,8 @@ impl<'c> Lowering<'c, '_> {
                 return Some(out.concatenate(&bytes));
             }
             "fshl" | "fshr" => {
-                let (both, width) =
-                    (out.concatenate(&[operands[1].clone(), a.clone()]), out.int(bits.into(), bits));
+                let both = out.concatenate(&[operands[1].clone(), a.clone()]);
+                let width = out.int(bits.into(), bits);
                 let [_, count] = out.int_divide(&operands[2], &width, Unsigned);
                 if name == "fshr" {
                     return Some(out.int_shift_right(&both, &count, Unsigned).truncated(bits));
@@ -187,22 +191,23 @@ impl<'c> Lowering<'c, '_> {
                 let reversed = out.int_reverse_bits(a);
                 out.int_leading_zeros(&reversed)
             }
-            _ => {
-                let (mut exact, signedness) = self.exactly(
-                    name.strip_suffix(".sat").filter(|_| bits < 127 && operands.len() == 2)?,
-                    operands,
-                )?;
-                let end = 1i128 << (bits - u32::from(signedness == Signed));
-                for (condition, limit) in
-                    [(Condition::Lt, end - 1), (Condition::Gt, if signedness == Signed { -end } else { 0 })]
-                {
-                    let limit = self.out.int(limit, exact.bits);
-                    exact = self.out.int_extreme(condition, Signed, &exact, &limit);
-                }
-                return Some(exact.truncated(bits));
-            }
+            _ => return self.saturating(name.strip_suffix(".sat")?, operands, bits),
         };
         Some(self.out.resize(&Int::new([count], 32), bits, Unsigned))
+    }
+
+    fn saturating(&mut self, operation: &str, operands: &[Int], bits: u32) -> Option<Int> {
+        if bits >= 127 || operands.len() != 2 {
+            return None;
+        }
+        let (mut exact, signedness) = self.exactly(operation, operands)?;
+        let end = 1i128 << (bits - u32::from(signedness == Signed));
+        let least = if signedness == Signed { -end } else { 0 };
+        for (condition, limit) in [(Condition::Lt, end - 1), (Condition::Gt, least)] {
+            let limit = self.out.int(limit, exact.bits);
+            exact = self.out.int_extreme(condition, Signed, &exact, &limit);
+        }
+        Some(exact.truncated(bits))
     }
 
     fn float_intrinsic(&mut self, name: &str, operands: &[Int]) -> Option<Int> {
@@ -224,7 +229,8 @@ impl<'c> Lowering<'c, '_> {
             ("canonicalize", &[a]) => a,
             ("fma", &[a, b, c]) => out.fma(a, b, c),
             ("copysign", &[a, b]) => {
-                let (size, sign) = (out.unary(Unary::FAbs, a), out.binary_with(Binary::And, b, 1 << 31));
+                let size = out.unary(Unary::FAbs, a);
+                let sign = out.binary_with(Binary::And, b, 1 << 31);
                 out.binary(Binary::Or, size, sign)
             }
             // LLVM only makes these where the sign of a zero cannot matter.
@@ -256,7 +262,8 @@ impl<'c> Lowering<'c, '_> {
         );
 
         // Each border between a class that is in and one that is out flips the answer.
-        let (mut answer, mut was_in) = (self.out.constant(0), false);
+        let mut answer = self.out.constant(0);
+        let mut was_in = false;
         for (start, is_in) in positive.into_iter().chain(negative) {
             if std::mem::replace(&mut was_in, is_in) != is_in {
                 let start = self.out.constant(start);

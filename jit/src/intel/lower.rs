@@ -8,7 +8,7 @@ use cruller_gen::ir::{self, Address, Condition, Int, Signedness};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ir::{Builder, DataLayout, Flow, Function, Op, Type, TypeKind, Value, space};
+use crate::ir::{Block, Builder, DataLayout, Flow, Function, Op, Type, TypeKind, Value, space};
 
 pub(super) type Scalars = SmallVec<[Int; 1]>;
 
@@ -72,40 +72,18 @@ pub(super) fn lower<'c>(
     let mut starts = vec![lowering.out.current_block()];
     starts.resize_with(flow.blocks.len(), || lowering.out.new_block());
 
-    // An instruction may need blocks of its own, so one of LLVM's can end in another than it starts in.
+    // An instruction may need blocks of its own, so an LLVM block can start in one Gen block and end in another.
     let mut ends = Vec::new();
-    for ((block, successors), &start) in flow.blocks.iter().zip(&flow.successors).zip(&starts) {
-        lowering.out.switch_to(start);
-        let terminator = block.terminator();
-        for instruction in block.instructions().take_while(|&instruction| instruction != terminator) {
-            if instruction.op() != Op::Alloca {
-                let scalars = lowering.operation(instruction)?;
-                lowering.values.insert(instruction, scalars);
-            }
-        }
-        match (terminator.op(), terminator.condition()) {
-            (Op::Ret | Op::Unreachable, _) => {}
-            (Op::Br, None) => lowering.out.jump(starts[successors[0]]),
-            (_, Some(condition)) => {
-                let condition = lowering.dword(condition)?;
-                lowering.out.branch(
-                    condition,
-                    starts[successors[0]],
-                    starts[successors[successors.len() - 1]],
-                );
-            }
-            _ => return unsupported(terminator),
-        }
+    for (number, &block) in flow.blocks.iter().enumerate() {
+        lowering.out.switch_to(starts[number]);
+        let successors: Vec<_> = flow.successors[number].iter().map(|&to| starts[to]).collect();
+        lowering.block(block, &successors)?;
         ends.push(lowering.out.current_block());
     }
     for phi in flow.blocks.iter().flat_map(|block| block.phis()) {
         for (value, from) in phi.incoming() {
-            let Some(from) = flow.number(from) else { continue };
-            for (phi, value) in lowering.scalars(phi)?.into_iter().zip(lowering.scalars(value)?) {
-                phi.words
-                    .into_iter()
-                    .zip(value.words)
-                    .for_each(|(phi, word)| lowering.out.export(ends[from], phi, word));
+            if let Some(from) = flow.number(from) {
+                lowering.export(ends[from], phi, value)?;
             }
         }
     }
@@ -113,6 +91,36 @@ pub(super) fn lower<'c>(
 }
 
 impl<'c> Lowering<'c, '_> {
+    fn block(&mut self, block: Block<'c>, successors: &[ir::Block]) -> Result<(), String> {
+        let terminator = block.terminator();
+        for instruction in block.instructions().take_while(|&instruction| instruction != terminator) {
+            if instruction.op() != Op::Alloca {
+                let scalars = self.operation(instruction)?;
+                self.values.insert(instruction, scalars);
+            }
+        }
+        match (terminator.op(), terminator.condition()) {
+            (Op::Ret | Op::Unreachable, _) => {}
+            (Op::Br, None) => self.out.jump(successors[0]),
+            (_, Some(condition)) => {
+                let condition = self.dword(condition)?;
+                self.out.branch(condition, successors[0], successors[successors.len() - 1]);
+            }
+            _ => return unsupported(terminator),
+        }
+        Ok(())
+    }
+
+    /// Has the block `from` give `value` to `phi`, a dword at a time.
+    fn export(&mut self, from: ir::Block, phi: Value<'c>, value: Value<'c>) -> Result<(), String> {
+        for (phi, value) in self.scalars(phi)?.into_iter().zip(self.scalars(value)?) {
+            for (phi, word) in phi.words.into_iter().zip(value.words) {
+                self.out.export(from, phi, word);
+            }
+        }
+        Ok(())
+    }
+
     pub fn scalars(&mut self, value: Value<'c>) -> Result<Scalars, String> {
         if let Some(known) = self.values.get(&value) {
             return Ok(known.clone());
@@ -198,19 +206,17 @@ impl<'c> Lowering<'c, '_> {
                 )
             }
             Op::ExtractElement => {
-                let (lanes, hits) = (self.scalars(operand(0))?, self.lane_hits(operand(0), operand(1))?);
-                let first = lanes[0].clone();
-                Some(
-                    [lanes
-                        .iter()
-                        .zip(hits)
-                        .skip(1)
-                        .fold(first, |found, (lane, hit)| self.out.int_select(hit, lane, &found))]
-                    .into(),
-                )
+                let lanes = self.scalars(operand(0))?;
+                let hits = self.lane_hits(operand(0), operand(1))?;
+                let mut found = lanes[0].clone();
+                for (lane, hit) in lanes.iter().zip(hits).skip(1) {
+                    found = self.out.int_select(hit, lane, &found);
+                }
+                Some([found].into())
             }
             Op::InsertElement => {
-                let (lanes, new) = (self.scalars(operand(0))?, self.scalar(operand(1))?);
+                let lanes = self.scalars(operand(0))?;
+                let new = self.scalar(operand(1))?;
                 let hits = self.lane_hits(operand(0), operand(2))?;
                 Some(lanes.iter().zip(hits).map(|(lane, hit)| self.out.int_select(hit, &new, lane)).collect())
             }
@@ -245,7 +251,8 @@ impl<'c> Lowering<'c, '_> {
 
 /// The scalars that an `extractvalue` or `insertvalue` names.
 fn member_range(instruction: Value<'_>) -> std::ops::Range<usize> {
-    let (mut ty, mut start) = (instruction.operand(0).ty(), 0);
+    let mut ty = instruction.operand(0).ty();
+    let mut start = 0;
     for &index in instruction.member_path() {
         let members = ty.members();
         start += members[..index as usize].iter().map(|&member| scalar_widths(member).len()).sum::<usize>();

@@ -2,81 +2,100 @@
 
 use cruller_abi::ImageDescriptor;
 use cruller_gen::ir::Signedness::{Signed, Unsigned};
-use cruller_gen::ir::{Address, Atomic, Binary, Condition, Int, Parameter, Signedness, Space};
+use cruller_gen::ir::{self, Address, Atomic, Binary, Condition, Int, Parameter, Signedness, Space};
 
 use super::lower::{Lowering, Scalars, unsupported};
 use crate::ir::{AtomicOp, Op, Type, Value, space};
 
 /// No thread has scratch space for more.
 const MAX_PRIVATE_MEMORY: u64 = 1 << 20;
-/// That of scratch space.
+/// Scratch space itself is aligned no more strictly.
 const MAX_VARIABLE_ALIGNMENT: u64 = 1024;
-/// That of the largest type, `long16`.
+/// The alignment of the largest type, `long16`.
 const MAX_ALIGNMENT: u64 = 128;
+
+/// An `alloca`, or the copy of a struct argument.
+struct PrivateVariable<'c> {
+    pointer: Value<'c>,
+    size: u64,
+    alignment: u64,
+    first_contents: Option<Vec<ir::Value>>,
+}
 
 impl<'c> Lowering<'c, '_> {
     pub(super) fn parameters_and_variables(&mut self) -> Result<(), String> {
-        // (pointer, size, alignment, first contents)
-        let mut variables = Vec::new();
+        let mut variables = self.declare_parameters();
+        for pointer in self.kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca) {
+            let Some(count @ 0..) = pointer.operand(0).as_int() else { return unsupported(pointer) };
+            let size = self.layout.size(pointer.held_type()).saturating_mul(count as u64);
+            variables.push(PrivateVariable {
+                pointer,
+                size,
+                alignment: pointer.align(),
+                first_contents: None,
+            });
+        }
+        if variables.is_empty() { Ok(()) } else { self.allocate(variables) }
+    }
+
+    /// Returns the struct arguments that must be copied to private memory.
+    fn declare_parameters(&mut self) -> Vec<PrivateVariable<'c>> {
+        let mut copies = Vec::new();
         for (index, parameter) in self.kernel.parameters().into_iter().enumerate() {
             let structure = self.kernel.by_value_type(index);
             let size = self.layout.size(structure.unwrap_or(parameter.ty()));
             let alignment = self.kernel.parameter_align(index).unwrap_or(MAX_ALIGNMENT);
-            let words = self.out.parameter(
-                index as u32,
-                match parameter.ty().address_space() {
-                    None | Some(space::PRIVATE) => Parameter::Value { size: size as u32 },
-                    // A kernel may cast a pointer to a stricter type than it declares.
-                    Some(space::LOCAL) => {
-                        Parameter::LocalPointer { alignment: alignment.clamp(16, MAX_ALIGNMENT) as u32 }
-                    }
-                    Some(_) => Parameter::GlobalPointer,
-                },
-            );
-            let scalars = match structure {
-                None => self.unpack(&words, 0, parameter.ty()),
-                Some(_) if self.is_only_read(parameter) => {
-                    self.in_payload.insert(parameter, (words, 0));
-                    continue;
+            let kind = match parameter.ty().address_space() {
+                None | Some(space::PRIVATE) => Parameter::Value { size: size as u32 },
+                // A kernel may cast a pointer to a stricter type than it declares.
+                Some(space::LOCAL) => {
+                    Parameter::LocalPointer { alignment: alignment.clamp(16, MAX_ALIGNMENT) as u32 }
                 }
-                Some(_) => {
-                    variables.push((parameter, size.next_multiple_of(4), alignment, Some(words)));
-                    continue;
-                }
+                Some(_) => Parameter::GlobalPointer,
             };
-            self.values.insert(parameter, scalars);
+            let words = self.out.parameter(index as u32, kind);
+            if structure.is_none() {
+                let scalars = self.unpack(&words, 0, parameter.ty());
+                self.values.insert(parameter, scalars);
+            } else if self.is_only_read(parameter) {
+                self.in_payload.insert(parameter, (words, 0));
+            } else {
+                let size = size.next_multiple_of(4);
+                copies.push(PrivateVariable {
+                    pointer: parameter,
+                    size,
+                    alignment,
+                    first_contents: Some(words),
+                });
+            }
         }
-        for variable in self.kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca) {
-            let Some(count @ 0..) = variable.operand(0).as_int() else { return unsupported(variable) };
-            variables.push((
-                variable,
-                self.layout.size(variable.held_type()).saturating_mul(count as u64),
-                variable.align(),
-                None,
-            ));
-        }
-        if variables.is_empty() {
-            return Ok(());
-        }
+        copies
+    }
 
-        let (mut offsets, mut end, mut strictest) = (Vec::new(), 0u64, 4);
-        for &(_, size, alignment, _) in &variables {
+    fn allocate(&mut self, variables: Vec<PrivateVariable<'c>>) -> Result<(), String> {
+        let mut offsets = Vec::new();
+        let mut end = 0u64;
+        let mut strictest = 4;
+        for &PrivateVariable { size, alignment, .. } in &variables {
             if alignment > MAX_VARIABLE_ALIGNMENT {
                 return Err(format!(
                     "private variables cannot be aligned to more than {MAX_VARIABLE_ALIGNMENT} bytes"
                 ));
             }
             strictest = strictest.max(alignment);
-            offsets.push(end.next_multiple_of(alignment.max(4)));
-            end = offsets[offsets.len() - 1].saturating_add(size);
+            let offset = end.next_multiple_of(alignment.max(4));
+            offsets.push(offset);
+            end = offset.saturating_add(size);
             if end > MAX_PRIVATE_MEMORY {
                 return Err(format!("private variables take more than {MAX_PRIVATE_MEMORY} bytes"));
             }
         }
         let base = self.out.private_memory(end.next_multiple_of(strictest) as u32);
-        for ((pointer, size, _, contents), offset) in variables.into_iter().zip(offsets) {
+        for (PrivateVariable { pointer, size, first_contents, .. }, offset) in
+            variables.into_iter().zip(offsets)
+        {
             let address = Address { space: Space::Private, base: base.clone(), offset: offset as i64 };
-            if let Some(words) = contents {
+            if let Some(words) = first_contents {
                 self.out.store(&address, &Int::new(words, 8 * size as u32), 4, false);
             }
             self.values.insert(pointer, [self.out.pointer(&address)].into());
@@ -108,7 +127,8 @@ impl<'c> Lowering<'c, '_> {
     pub(super) fn memory_operation(&mut self, value: Value<'c>) -> Result<Option<Scalars>, String> {
         let op = value.operation();
         if op == Op::Fence {
-            [Space::Local, Space::Global].into_iter().for_each(|space| self.out.fence(space));
+            self.out.fence(Space::Local);
+            self.out.fence(Space::Global);
             return Ok(Some(Scalars::new()));
         }
         if let Some((words, offset)) = self.in_payload.get(&value.pointer()).cloned() {
@@ -164,7 +184,8 @@ impl<'c> Lowering<'c, '_> {
 
     /// `index`, extended to 64 bits, as a variable part and a constant. `a[i]` and `a[i + 1]` then share a base.
     fn split_constant(&mut self, index: Value<'c>, signedness: Signedness) -> Result<(Int, i64), String> {
-        let (bits, is_signed) = (index.ty().bits(), signedness == Signed);
+        let bits = index.ty().bits();
+        let is_signed = signedness == Signed;
         let adds =
             index.is_disjoint_or() || (index.op() == Op::Add && (bits == 64 || index.never_wraps(is_signed)));
         match index.op() {
@@ -227,7 +248,8 @@ impl<'c> Lowering<'c, '_> {
 
     /// An argument's descriptor is read once, at the start, where its words are uniform.
     pub(super) fn image_descriptor(&mut self, image: Value<'c>) -> Result<Int, String> {
-        let (address, size) = (self.address(image)?, size_of::<ImageDescriptor>() as u32);
+        let address = self.address(image)?;
+        let size = size_of::<ImageDescriptor>() as u32;
         if !image.is_parameter() {
             return Ok(self.out.load(&address, size, 4, false));
         }
@@ -242,16 +264,18 @@ impl<'c> Lowering<'c, '_> {
 
     /// A `memcpy`, `memmove` or `memset` that was not expanded earlier, as a loop over its bytes.
     pub(super) fn copy_bytes(&mut self, call: Value<'c>, is_fill: bool) -> Result<Option<Scalars>, String> {
-        let (to, source, length) =
-            (self.address(call.operand(0))?, self.scalar(call.operand(1))?, self.dword(call.operand(2))?);
+        let to = self.address(call.operand(0))?;
+        let source = self.scalar(call.operand(1))?;
+        let length = self.dword(call.operand(2))?;
         let from = if is_fill { None } else { Some(self.address(call.operand(1))?) };
         let out = &mut self.out;
-        let (zero, destination) = (out.constant(0), out.pointer(&to));
+        let zero = out.constant(0);
+        let destination = out.pointer(&to);
         let runs_backwards =
             if is_fill { zero } else { out.int_compare(Condition::Gt, Unsigned, &destination, &source) };
 
-        let (before, test, body, after) =
-            (out.current_block(), out.new_block(), out.new_block(), out.new_block());
+        let before = out.current_block();
+        let [test, body, after] = [(); 3].map(|()| out.new_block());
         out.jump(test);
         out.switch_to(test);
         let done = out.phi();
@@ -261,11 +285,12 @@ impl<'c> Lowering<'c, '_> {
         let next = out.binary_with(Binary::Add, done, 1);
         let mirrored = out.subtract(length, next);
         let offset = Int::new([out.select(runs_backwards, mirrored, done), zero], 64);
-        let [to, from] = [Some(to), from].map(|start| {
-            start.map(|start| Address { base: out.pointer_add(start.space, &start.base, &offset), ..start })
-        });
+        let mut advance =
+            |start: Address| Address { base: out.pointer_add(start.space, &start.base, &offset), ..start };
+        let to = advance(to);
+        let from = from.map(advance);
         let byte = from.map_or(source, |from| out.load(&from, 1, 1, true));
-        to.inspect(|to| out.store(to, &byte, 1, true));
+        out.store(&to, &byte, 1, true);
         out.export(before, done, zero);
         out.export(body, done, next);
         out.jump(test);

@@ -4,7 +4,7 @@ mod arithmetic;
 mod atomics;
 mod calls;
 mod constants;
-mod leavers;
+mod early_exits;
 mod lower;
 mod memory;
 mod seal;
@@ -44,8 +44,8 @@ pub fn compile(
     // A thread must hold whole sub-groups.
     let sub_group_size = crosses_lanes(untouched.module).then(|| info.sub_group_size(DeviceKind::Gen));
     mode.simd = mode.simd.max(sub_group_size.unwrap_or(0) as u8);
-    let ((relied_on, function), observer) =
-        (lower(untouched, info, level, facts, sub_group_size)?, untouched.observer);
+    let (relied_on, function) = lower(untouched, info, level, facts, sub_group_size)?;
+    let observer = untouched.observer;
     let show = |text| observer.note(Note::Dump(text));
     let kernel =
         observer.phase("codegen", || cruller_gen::compile_and_show(&function, mode, observer.dumps(), &show));
@@ -65,7 +65,7 @@ pub fn compile(
     Ok(Compiled { code: kernel.to_zebin().into(), relied_on, report })
 }
 
-/// Gives the facts that the Gen IR relies on too.
+/// Returns the assumptions that the Gen IR relies on, and the IR.
 fn lower(
     untouched: &Untouched<'_, '_>,
     info: &KernelInfo,
@@ -85,7 +85,7 @@ fn lower(
     if info.checks.is_some() {
         pass!(runner, "drop_proved_checks", checks::drop_proved_checks(module)?);
         pass!(runner, "lower_stops", checks::lower_stops(module));
-        pass!(runner, "keep_at_barriers", leavers::keep_at_barriers(module, kernel));
+        pass!(runner, "keep_at_barriers", early_exits::keep_at_barriers(module, kernel));
     }
     pass!(runner, "clear_local_memory", clear_local_memory(module, kernel, facts.local_size));
     pass!(runner, "split_indices", split_indices(kernel, &facts));

@@ -27,16 +27,18 @@ impl Sealed {
         let ty = operands[0].ty();
         let name = format!("{PREFIX}{self:?}.{}", ty.lanes().unwrap_or(0));
         let function = build.function().sibling(&name, ty.function(&vec![ty; operands.len()]));
-        ["memory", "nounwind", "willreturn", "speculatable"]
-            .into_iter()
-            .for_each(|name| function.add_attribute(name));
+        for attribute in ["memory", "nounwind", "willreturn", "speculatable"] {
+            function.add_attribute(attribute);
+        }
         build.call(function, operands)
     }
 }
 
 pub(super) fn seal(kernel: Function<'_>) {
     let build = Builder::new(kernel);
-    kernel.instructions().for_each(|instruction| widen_half(&build, instruction));
+    for instruction in kernel.instructions() {
+        widen_half(&build, instruction);
+    }
     for instruction in kernel.instructions() {
         let is_division = instruction.op() == Op::FDiv;
         if !(is_division || instruction.intrinsic() == Some("sqrt")) || instruction.ty().bits() != 32 {
@@ -47,20 +49,23 @@ pub(super) fn seal(kernel: Function<'_>) {
         let is_root =
             |value: Value<'_>| value.intrinsic() == Some("sqrt") || Sealed::of(value) == Some(Sealed::Sqrt);
         let one = a.ty().float(1.0);
-        instruction.replace_with(match () {
-            () if !is_division => Sealed::Sqrt.call(&build, &[a]),
-            () if a == one && is_root(b) => Sealed::ReciprocalSqrt.call(&build, &[b.operand(0)]),
-            () if is_plain_power_of_two(&build, b) => {
-                build.binary(Op::FMul, a, build.binary(Op::FDiv, one, b))
-            }
-            () => Sealed::Divide.call(&build, &[a, b]),
-        });
+        let sealed = if !is_division {
+            Sealed::Sqrt.call(&build, &[a])
+        } else if a == one && is_root(b) {
+            Sealed::ReciprocalSqrt.call(&build, &[b.operand(0)])
+        } else if is_plain_power_of_two(&build, b) {
+            build.binary(Op::FMul, a, build.binary(Op::FDiv, one, b))
+        } else {
+            Sealed::Divide.call(&build, &[a, b])
+        };
+        instruction.replace_with(sealed);
     }
 }
 
-/// Gen computes halves as singles. Where that rounds otherwise than LLVM would fold, LLVM must see the singles too.
+/// Gen computes halves as singles. A division or root then rounds twice, so LLVM must see the singles too.
 fn widen_half<'c>(build: &Builder<'c>, instruction: Value<'c>) {
-    let (name, half) = (instruction.intrinsic(), instruction.ty());
+    let name = instruction.intrinsic();
+    let half = instruction.ty();
     if !(instruction.op() == Op::FDiv || name == Some("sqrt")) || half.bits() != 16 {
         return;
     }

@@ -8,9 +8,10 @@ use inkwell::module::Module;
 use crate::ir::{Builder, Function, IntTest, ModuleExt, Op, Ordering, space};
 use crate::kernel::{Hook, hook_calls, linear_id_and_size};
 
-/// It follows all optimisation, which could otherwise part the work-items between a store and its load.
+/// This must run after all optimisation, which could make the work-items diverge between a store and its load.
 pub fn exchange_through_memory<'c>(module: &Module<'c>, kernel: Function<'c>, size: u32) {
-    let (build, table) = (Builder::new(kernel), DeviceKind::Gen.sub_groups());
+    let build = Builder::new(kernel);
+    let table = DeviceKind::Gen.sub_groups();
     let word = build.int_type(32);
     let words = word.array((table.most * table.sizes[0]).into());
     let slots = module.add_variable(words, space::LOCAL, "cruller.exchange").set_align(4);

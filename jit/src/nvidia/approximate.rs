@@ -12,7 +12,8 @@ use crate::kernel::{Approximation, Hook, hook_calls};
 const DEPTH: u32 = 8;
 
 pub fn lower(function: Function<'_>) {
-    let (build, parameters) = (Builder::new(function), function.parameters());
+    let build = Builder::new(function);
+    let parameters = function.parameters();
     let is_input = |value: Value<'_>| match value.op() {
         // The driver may inline a call, and then learns its arguments.
         _ if !function.is_kernel() => false,
@@ -23,18 +24,11 @@ pub fn lower(function: Function<'_>) {
     };
     for (hook, call) in hook_calls(function) {
         let Hook::Approximate(kind) = hook else { continue };
-        let (build, word, mut operands) = (build.before(call), build.int_type(32), call.arguments());
+        let build = build.before(call);
+        let word = build.int_type(32);
+        let mut operands = call.arguments();
         let operand = operands.last_mut().expect("an approximation takes a value");
-        let [keeping, flushing] = match kind {
-            Approximation::Quotient => ["nvvm.div.full", "nvvm.div.full.ftz"],
-            Approximation::ReciprocalRoot => ["nvvm.rsqrt.approx.f", "nvvm.rsqrt.approx.ftz.f"],
-            Approximation::Root => ["nvvm.sqrt.approx.f", "nvvm.sqrt.approx.ftz.f"],
-            Approximation::Exp2 => ["nvvm.ex2.approx", "nvvm.ex2.approx.ftz"],
-            Approximation::NormalExp2 => ["nvvm.ex2.approx.ftz"; 2],
-            Approximation::Log2 => ["nvvm.lg2.approx.f", "nvvm.lg2.approx.ftz.f"],
-            Approximation::Sine => ["nvvm.sin.approx.f", "nvvm.sin.approx.ftz.f"],
-            Approximation::Cosine => ["nvvm.cos.approx.f", "nvvm.cos.approx.ftz.f"],
-        };
+        let [keeping, flushing] = intrinsics(kind);
         // Keeping subnormals takes a reciprocal root three more instructions.
         let may_flush = kind == Approximation::ReciprocalRoot && is_never_subnormal(*operand);
         let name = if may_flush || function.flushes_denormals() { flushing } else { keeping };
@@ -44,6 +38,20 @@ pub fn lower(function: Function<'_>) {
                 build.reinterpret(build.binary(Op::Xor, build.reinterpret(*operand, word), zero), call.ty());
         }
         call.replace_with(build.intrinsic(name, call.ty(), &operands));
+    }
+}
+
+/// The intrinsic that keeps subnormal numbers, and the one that flushes them.
+fn intrinsics(kind: Approximation) -> [&'static str; 2] {
+    match kind {
+        Approximation::Quotient => ["nvvm.div.full", "nvvm.div.full.ftz"],
+        Approximation::ReciprocalRoot => ["nvvm.rsqrt.approx.f", "nvvm.rsqrt.approx.ftz.f"],
+        Approximation::Root => ["nvvm.sqrt.approx.f", "nvvm.sqrt.approx.ftz.f"],
+        Approximation::Exp2 => ["nvvm.ex2.approx", "nvvm.ex2.approx.ftz"],
+        Approximation::NormalExp2 => ["nvvm.ex2.approx.ftz"; 2],
+        Approximation::Log2 => ["nvvm.lg2.approx.f", "nvvm.lg2.approx.ftz.f"],
+        Approximation::Sine => ["nvvm.sin.approx.f", "nvvm.sin.approx.ftz.f"],
+        Approximation::Cosine => ["nvvm.cos.approx.f", "nvvm.cos.approx.ftz.f"],
     }
 }
 
@@ -68,7 +76,7 @@ fn follows_from<'c>(value: Value<'c>, is_input: &impl Fn(Value<'c>) -> bool, dep
     depth > 0 && operands.into_iter().any(|operand| follows_from(operand, is_input, depth - 1))
 }
 
-/// Knows a sum of squares and a positive constant, as a softened distance is.
+/// Recognises a sum of squares plus a positive constant, such as the softened distance of an n-body kernel.
 fn is_never_subnormal(value: Value<'_>) -> bool {
     lower_bound(value, DEPTH).is_some_and(|bound| bound >= f32::MIN_POSITIVE.into())
 }

@@ -10,18 +10,18 @@ use super::tables::Tables;
 use crate::ir::Function;
 use crate::kernel::sees_groups;
 
-pub struct Choice<'c> {
+pub struct GridChoice<'c> {
     pub grid: Grid,
     /// The grids that may be faster, the likeliest first.
     pub others: Vec<Grid>,
     pub margins: Option<[u64; 3]>,
-    /// Those that the grid copies.
+    /// The `constant` tables that this grid copies to shared memory.
     pub tables: Option<Tables<'c>>,
     pub keeps_groups: bool,
     pub is_interleaved: bool,
 }
 
-impl<'c> Choice<'c> {
+impl<'c> GridChoice<'c> {
     pub fn plain() -> Self {
         Self {
             grid: Grid::PLAIN,
@@ -46,7 +46,7 @@ impl<'c> Choice<'c> {
         let Some(launch) = Workload::new(module, kernel, facts) else {
             return Self { margins, ..Self::plain() };
         };
-        // A stencil's warps go separate ways, which have no barrier in common.
+        // Copying tables needs a barrier, and a stencil's warps run different copies of the kernel.
         let tables = Tables::of(kernel, facts).filter(|_| margins.is_none());
         let mut others = match target.items {
             Some(most) => vec![launch.with_items(most)],

@@ -14,8 +14,8 @@ pub fn lower(function: Function<'_>) {
             }
             _ => (call, call.ty().zero()),
         };
-        let (name, operands) =
-            (format!("nvvm.idp4a.{first}.{second}"), [call.operand(0), call.operand(1), addend]);
+        let name = format!("nvvm.idp4a.{first}.{second}");
+        let operands = [call.operand(0), call.operand(1), addend];
         result.replace_with(build.before(result).intrinsic(&name, call.ty(), &operands));
         if result != call {
             call.erase();

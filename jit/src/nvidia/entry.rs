@@ -7,32 +7,32 @@ use cruller_abi::nvidia::{
 use cruller_abi::{AddressSpace, ArgKind, KernelInfo, Specialisation};
 use inkwell::module::Module;
 
-use super::hooks::Lowering;
+use super::hooks::HookLowering;
 use super::shared;
 use crate::ir::{Block, Builder, Function, ModuleExt, Value, space};
 
 /// How the entry point is launched, and how it runs the kernel.
-pub struct Plan<'a> {
+pub struct EntryPlan<'a> {
     pub target: Target,
     pub facts: &'a Specialisation,
     pub needs: &'a Needs,
     pub grid: Grid,
     /// Whether the kernel can tell its groups apart.
     pub keeps_groups: bool,
-    /// Whether one call of the kernel runs them all.
+    /// Whether one call of the kernel runs all of the thread's work-items.
     pub is_interleaved: bool,
-    /// Those of [`super::interior`].
+    /// How far from each edge a work-item must be to run the [interior](super::interior) copy.
     pub margins: Option<[u64; 3]>,
 }
 
-impl Plan<'_> {
+impl EntryPlan<'_> {
     /// Whether the thread's work-items are a block apart, and not side by side. Along x, neighbouring threads then
     /// keep neighbouring work-items, so that their accesses coalesce.
     pub fn strides_by_blocks(&self) -> bool {
         self.keeps_groups || self.grid.axis == 0
     }
 
-    /// Between the global ids of the thread's work-items.
+    /// The distance between the global ids of the thread's work-items.
     pub fn step(&self) -> u32 {
         self.facts.local_size.filter(|_| self.strides_by_blocks()).map_or(1, |size| size[self.grid.axis])
     }
@@ -43,18 +43,54 @@ pub fn wrap<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     info: &KernelInfo,
-    plan: &Plan<'_>,
+    plan: &EntryPlan<'_>,
 ) -> Result<Function<'c>, String> {
-    let &Plan { facts, needs, grid, margins, .. } = plan;
     // Users' names need not be valid in PTX.
     kernel.as_value().clear_name();
     module.variables().into_iter().for_each(Value::clear_name);
     shared::align_variables(module, kernel);
     kernel.set_kernel(false);
 
+    let entry = declare(kernel, info, plan);
+    let build = Builder::new(entry);
+    build.at_end(entry.append_block());
+    let arguments = kernel_arguments(module, &build, kernel, info);
+    // The body copies a struct before it changes it.
+    for index in 0..arguments.len() {
+        kernel.remove_parameter_attribute(index, "byval");
+    }
+
+    let items: Vec<_> = (0..plan.grid.items).map(|item| HookLowering::new(entry, plan, item)).collect();
+    let ends = match plan.margins {
+        Some(margins) => {
+            let tests: Vec<_> =
+                items.iter().flat_map(|item| item.are_inside(entry.entry(), margins)).collect();
+            split_warps(&build, &tests).into()
+        }
+        None => vec![build.block()],
+    };
+    for &block in &ends {
+        build.at_end(block).ret();
+    }
+    let returns: Vec<_> = ends.into_iter().map(Block::terminator).collect();
+    let calls = if plan.is_interleaved { 1 } else { items.len() };
+    for item in &items[..calls] {
+        for &ret in &returns {
+            build.before(ret).call(kernel, &arguments);
+        }
+        entry.inline_calls()?;
+        item.lower_hooks(entry);
+    }
+    kernel.erase();
+    Ok(entry)
+}
+
+/// Adds the entry point, with its parameters and attributes but no body.
+fn declare<'c>(kernel: Function<'c>, info: &KernelInfo, plan: &EntryPlan<'_>) -> Function<'c> {
+    let needs = plan.needs;
     let types = Builder::new(kernel);
-    let (bytes, private) =
-        (|size: usize| types.int_type(8).array(size as u64), types.pointer_type(space::PRIVATE));
+    let bytes = |size: usize| types.int_type(8).array(size as u64);
+    let private = types.pointer_type(space::PRIVATE);
     let images_by_address = passes_images_by_address(&info.args, |index| needs.is_filtered(index));
     // Each parameter's type, and what it points to if that is passed by value.
     let parameters = info.args.iter().enumerate().map(|(index, arg)| match arg.kind {
@@ -78,8 +114,8 @@ pub fn wrap<'c>(
     entry.add_attribute("nounwind");
     entry.add_attribute("convergent");
     entry.flush_denormals_if(kernel.flushes_denormals());
-    // Either one keeps the driver to as many registers as such a group can have.
-    match facts.local_size {
+    // Either attribute limits the driver to the registers that a group of this size can have.
+    match plan.facts.local_size {
         Some([x, y, z]) => entry.add_text_attribute("nvvm.reqntid", &format!("{x},{y},{z}")),
         None => entry.add_text_attribute("nvvm.maxntid", &MAX_GROUP_SIZE.to_string()),
     }
@@ -88,10 +124,20 @@ pub fn wrap<'c>(
             entry.pass_by_value(index, ty, align);
         }
     }
+    entry
+}
 
-    let build = Builder::new(entry);
-    build.at_end(entry.append_block());
-    let dynamic_memory = module.add_variable(bytes(0), space::LOCAL, "cruller_local").set_align(LOCAL_ALIGN);
+/// Converts the entry point's parameters to what the kernel takes.
+fn kernel_arguments<'c>(
+    module: &Module<'c>,
+    build: &Builder<'c>,
+    kernel: Function<'c>,
+    info: &KernelInfo,
+) -> Vec<Value<'c>> {
+    let entry = build.function();
+    let unsized_bytes = build.int_type(8).array(0);
+    let dynamic_memory =
+        module.add_variable(unsized_bytes, space::LOCAL, "cruller_local").set_align(LOCAL_ALIGN);
     let arguments = info.args.iter().enumerate().map(|(index, arg)| {
         let given = entry.parameter(index);
         match arg.kind {
@@ -113,36 +159,18 @@ pub fn wrap<'c>(
             }
         }
     });
-    let arguments: Vec<_> = arguments.collect();
-    // The body copies a struct before it changes it.
-    (0..arguments.len()).for_each(|index| kernel.remove_parameter_attribute(index, "byval"));
-    let turns: Vec<_> = (0..grid.items).map(|turn| Lowering::new(entry, plan, turn)).collect();
-    let ends = match margins {
-        Some(margins) => {
-            let tests: Vec<_> =
-                turns.iter().flat_map(|turn| turn.are_inside(entry.entry(), margins)).collect();
-            part_warps(&build, &tests).into()
-        }
-        None => vec![build.block()],
-    };
-    ends.iter().for_each(|&block| build.at_end(block).ret());
-    let ends: Vec<_> = ends.into_iter().map(Block::terminator).collect();
-    for turn in &turns[..if plan.is_interleaved { 1 } else { turns.len() }] {
-        ends.iter().for_each(|&end| _ = build.before(end).call(kernel, &arguments));
-        entry.inline_calls()?;
-        turn.lower_hooks(entry);
-    }
-    kernel.erase();
-    Ok(entry)
+    arguments.collect()
 }
 
 /// A block for the warps in which every thread passes `tests`, where LLVM knows that, and one for the others.
-fn part_warps<'c>(build: &Builder<'c>, tests: &[Value<'c>]) -> [Block<'c>; 2] {
+fn split_warps<'c>(build: &Builder<'c>, tests: &[Value<'c>]) -> [Block<'c>; 2] {
     let passes = tests.iter().fold(build.bool(true), |all, &test| build.and(all, test));
     let warp = build.intrinsic("nvvm.activemask", build.int_type(32), &[]);
     let [passed, failed] = [(); 2].map(|()| build.function().append_block());
     build.branch(build.intrinsic("nvvm.vote.all.sync", passes.ty(), &[warp, passes]), passed, failed);
     build.at_end(passed);
-    tests.iter().for_each(|&test| _ = build.intrinsic("assume", build.void_type(), &[test]));
+    for &test in tests {
+        build.intrinsic("assume", build.void_type(), &[test]);
+    }
     [passed, failed]
 }

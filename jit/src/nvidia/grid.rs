@@ -6,17 +6,18 @@ use cruller_abi::nvidia::{Grid, LOCAL_MEMORY};
 use inkwell::module::Module;
 
 use super::shared;
-use super::sharing::Sharing;
+use super::sharing::ThreadSharing;
 use crate::ir::{Flow, Function, Op};
 use crate::kernel::sees_groups;
 
 /// Fewer would leave the largest GPUs with under two full waves.
 const LEAST_THREADS: u64 = 1 << 19;
-/// For threads that loop or have so many instructions. They outlast their launch, and hide their own waits.
+/// For threads that loop, or have `LONG_THREAD` instructions. Such a thread runs for long enough that the cost of
+/// starting it hardly counts, and hides its own latencies.
 const LEAST_LONG_THREADS: u64 = 1 << 15;
 const LONG_THREAD: usize = 800;
 const MOST_ITEMS: u32 = 8;
-/// For all of a thread's work-items together: in the first choice, and in any.
+/// The instructions of all of a thread's work-items together: in the first candidate, and in any.
 const USUAL_INSTRUCTIONS: usize = 1600;
 const MOST_INSTRUCTIONS: usize = 6000;
 /// Bytes of local memory for each thread, with which a multiprocessor still holds all the threads that it can.
@@ -37,21 +38,21 @@ pub struct Workload {
     instructions: usize,
     loads: usize,
     local_memory: u64,
-    /// Of each loop, where it is a constant.
+    /// The trip count of each loop, where it is a constant.
     trip_counts: Vec<Option<u32>>,
     sees_groups: bool,
-    /// Those along which a thread can have several work-items, the best first.
+    /// The axes along which a thread can have several work-items, the best first.
     axes: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
-struct Limits {
+struct GridLimits {
     least_threads: u64,
     most_instructions: usize,
     most_local_memory: u64,
 }
 
-impl Limits {
+impl GridLimits {
     const ANY: Self =
         Self { least_threads: 1, most_instructions: MOST_INSTRUCTIONS, most_local_memory: LOCAL_MEMORY };
 }
@@ -71,10 +72,11 @@ impl Workload {
         };
         // Down a column, work-items share most of what they compute from x. Along a row, groups share cache lines.
         let mut axes = if launch.sees_groups { vec![0, 1] } else { vec![1, 0] };
-        let has_something_to_share = |sharing: Sharing<'_>| launch.sees_groups || sharing.has_a_shared_loop();
+        let has_something_to_share =
+            |sharing: ThreadSharing<'_>| launch.sees_groups || sharing.has_a_shared_loop();
         axes.retain(|&axis| launch.groups(axis) > 1 && 2 * launch.instructions <= MOST_INSTRUCTIONS);
         if launch.interleaves() {
-            axes.retain(|&axis| Sharing::of(module, kernel, axis).is_some_and(has_something_to_share));
+            axes.retain(|&axis| ThreadSharing::of(module, kernel, axis).is_some_and(has_something_to_share));
         }
         launch.axes = axes;
         Some(launch)
@@ -92,7 +94,7 @@ impl Workload {
         let mut ranked = vec![self.likeliest(is_stencil).unwrap_or(Grid::PLAIN)];
         let least_threads = if is_long { LEAST_LONG_THREADS } else { LEAST_THREADS };
         let several = [[4, 3], [8, 6], [2, 2]]
-            .map(|counts| self.several_items(&counts, Limits { least_threads, ..Limits::ANY }));
+            .map(|counts| self.several_items(&counts, GridLimits { least_threads, ..GridLimits::ANY }));
         let tables = TABLE_BLOCKS.into_iter().find_map(|block| self.in_blocks_of(block));
         let tables = tables.filter(|_| has_tables).map(|grid| Grid { copies_tables: true, ..grid });
         // The time of a smaller launch is mostly that of starting it.
@@ -109,11 +111,11 @@ impl Workload {
     /// As many work-items to a thread as can be, up to `most`, whether or not that gains.
     pub fn with_items(&self, most: u32) -> Grid {
         let counts = Vec::from_iter((2..=most.min(MOST_ITEMS)).rev());
-        self.several_items(&counts, Limits::ANY).unwrap_or(Grid::PLAIN)
+        self.several_items(&counts, GridLimits::ANY).unwrap_or(Grid::PLAIN)
     }
 
     fn likeliest(&self, is_stencil: bool) -> Option<Grid> {
-        let usual = Limits {
+        let usual = GridLimits {
             least_threads: LEAST_THREADS,
             most_instructions: USUAL_INSTRUCTIONS,
             most_local_memory: USUAL_LOCAL_MEMORY * u64::from(self.local.iter().product::<u32>()),
@@ -137,7 +139,7 @@ impl Workload {
         self.global[axis] / u64::from(self.local[axis])
     }
 
-    fn several_items(&self, counts: &[u32], limits: Limits) -> Option<Grid> {
+    fn several_items(&self, counts: &[u32], limits: GridLimits) -> Option<Grid> {
         let mut grids = counts
             .iter()
             .flat_map(|&items| self.axes.iter().map(move |&axis| Grid { axis, items, ..Grid::PLAIN }));

@@ -7,18 +7,19 @@ use cruller_abi::nvidia::{FilteredImage, Geometry, MAX_GRID};
 use cruller_abi::{ImageDescriptor, Specialisation};
 use inkwell::module::Module;
 
-use super::entry::Plan;
+use super::entry::EntryPlan;
 use crate::ir::{Block, Builder, Function, IntTest, Op, Type, Value, space};
 use crate::kernel::{Hook, Query, add_parameters, callees, hook_calls};
 
-pub struct Lowering<'a, 'c> {
+pub struct HookLowering<'a, 'c> {
     build: Builder<'c>,
     geometry: Value<'c>,
-    plan: &'a Plan<'a>,
-    turn: u32,
+    plan: &'a EntryPlan<'a>,
+    /// Which of the thread's work-items this is.
+    item: u32,
 }
 
-/// The entry point's is the geometry.
+/// This is the geometry in the entry point, and the opaque zero in any other function.
 fn last_parameter(function: Function<'_>) -> Value<'_> {
     *function.parameters().last().expect("one has been added")
 }
@@ -26,9 +27,10 @@ fn last_parameter(function: Function<'_>) -> Value<'_> {
 /// A 32-bit zero that no compiler can see through. Outside the entry point, it needs [`pass_zero_on`].
 pub fn opaque_zero<'c>(build: &Builder<'c>) -> Value<'c> {
     let given = last_parameter(build.function());
-    match build.function().is_kernel() {
-        true => build.load(build.int_type(32), build.offset_by(given, offset_of!(Geometry, zero) as i64)),
-        false => given,
+    if build.function().is_kernel() {
+        build.load(build.int_type(32), build.offset_by(given, offset_of!(Geometry, zero) as i64))
+    } else {
+        given
     }
 }
 
@@ -45,7 +47,9 @@ pub fn pass_zero_on(module: &Module<'_>) {
 
 pub fn scope_atomics(function: Function<'_>) {
     for atomic in function.instructions().filter(|instruction| instruction.is_atomic()) {
-        match (atomic.op() != Op::Fence).then(|| atomic.pointer().ty().address_space()).flatten() {
+        let address_space =
+            if atomic.op() == Op::Fence { None } else { atomic.pointer().ty().address_space() };
+        match address_space {
             Some(space::PRIVATE) if matches!(atomic.op(), Op::AtomicRmw | Op::CmpXchg) => {
                 atomic.lower_atomic()
             }
@@ -64,10 +68,9 @@ pub fn lower_barriers(entry: Function<'_>) {
     }
 }
 
-impl<'a, 'c> Lowering<'a, 'c> {
-    /// `turn` counts the thread's work-items.
-    pub fn new(entry: Function<'c>, plan: &'a Plan<'a>, turn: u32) -> Self {
-        Self { build: Builder::new(entry), geometry: last_parameter(entry), plan, turn }
+impl<'a, 'c> HookLowering<'a, 'c> {
+    pub fn new(entry: Function<'c>, plan: &'a EntryPlan<'a>, item: u32) -> Self {
+        Self { build: Builder::new(entry), geometry: last_parameter(entry), plan, item }
     }
 
     /// Leaves the barriers and the single instructions, which later passes look for.
@@ -84,8 +87,9 @@ impl<'a, 'c> Lowering<'a, 'c> {
     pub fn are_inside(&self, block: Block<'c>, margins: [u64; 3]) -> Vec<Value<'c>> {
         let build = self.build.at_end(block);
         let tests = (0..3).filter(|&axis| margins[axis] > 0).filter_map(|axis| {
-            let (id, size, margin) =
-                (self.range(Query::GlobalId, axis), self.plan.facts.global_size[axis]?, margins[axis]);
+            let id = self.range(Query::GlobalId, axis);
+            let size = self.plan.facts.global_size[axis]?;
+            let margin = margins[axis];
             let [first, end] = [margin, size - margin].map(|bound| id.ty().int(bound as i64));
             Some([build.compare(IntTest::UGE, id, first), build.compare(IntTest::ULT, id, end)])
         });
@@ -112,7 +116,8 @@ impl<'a, 'c> Lowering<'a, 'c> {
 
     /// The element that `call` asks for, of the array at `offset` in an image's parameter.
     fn image_field(&self, call: Value<'c>, offset: usize) -> Value<'c> {
-        let (build, image) = (&self.build, call.operand(0));
+        let build = &self.build;
+        let image = call.operand(0);
         let start = match image.op() {
             Op::AddrSpaceCast => image.operand(0),
             _ => build.reinterpret(image, self.geometry.ty()),
@@ -125,9 +130,10 @@ impl<'a, 'c> Lowering<'a, 'c> {
         self.build.load(ty, self.build.offset_by(self.geometry, offset as i64))
     }
 
-    /// In 32 bits if the range is known to be small.
+    /// Answers a query about ids or sizes, in 32 bits if the range is known to be small.
     fn range(&self, query: Query, axis: usize) -> Value<'c> {
-        let (build, &Plan { target, facts, grid, .. }) = (&self.build, self.plan);
+        let build = &self.build;
+        let &EntryPlan { target, facts, grid, .. } = self.plan;
         let ty = build.int_type(if facts.small_range { 32 } else { 64 });
         let register = |name| {
             let value = build.intrinsic(
@@ -150,9 +156,12 @@ impl<'a, 'c> Lowering<'a, 'c> {
                 build.add(register("ctaid"), field(offset_of!(Geometry, first_group)))
             }
         };
-        let share_out = |first| match axis == grid.axis {
-            true => build.add(build.scale(first, grid.items.into()), ty.int(self.turn.into())),
-            false => first,
+        let share_out = |first| {
+            if axis == grid.axis {
+                build.add(build.scale(first, grid.items.into()), ty.int(self.item.into()))
+            } else {
+                first
+            }
         };
         match query {
             Query::LocalId => register("tid"),
@@ -166,9 +175,10 @@ impl<'a, 'c> Lowering<'a, 'c> {
             Query::GroupId => share_out(block()),
             Query::GlobalId => {
                 let size = self.range(Query::LocalSize, axis);
-                let id = match self.plan.strides_by_blocks() {
-                    true => build.add(build.mul(share_out(block()), size), register("tid")),
-                    false => share_out(build.add(build.mul(block(), size), register("tid"))),
+                let id = if self.plan.strides_by_blocks() {
+                    build.add(build.mul(share_out(block()), size), register("tid"))
+                } else {
+                    share_out(build.add(build.mul(block(), size), register("tid")))
                 };
                 let id = build.add(id, self.range(Query::GlobalOffset, axis));
                 if facts.small_range {

@@ -8,28 +8,34 @@ use crate::ir::{Address, Builder, Function, Op, Value};
 use crate::kernel::{Hook, Query};
 
 /// A test further from an edge than this is about something else.
-const WIDEST_MARGIN: i64 = 16;
+const WIDEST_MARGIN: u64 = 16;
 /// Fewer are not worth a copy.
 const LEAST_TESTS: usize = 6;
 
 /// For each axis, how far from its edges a work-item must be for no test to matter.
 pub fn margins(kernel: Function<'_>, facts: &Specialisation) -> Option<[u64; 3]> {
-    let (mut margins, mut tests) = ([0; 3], 0);
-    for test in kernel.instructions().filter(|_| facts.zero_offset && facts.small_range) {
-        let compares =
-            test.op() == Op::ICmp || matches!(test.intrinsic(), Some("smin" | "smax" | "umin" | "umax"));
-        if compares
-            && let Some((axis, shift)) = shifted_id(test.operand(0))
-            && let Some(threshold) = test.operand(1).as_int().and_then(|limit| limit.checked_sub(shift))
-            && let Some(size) = facts.global_size[axis].filter(|&size| size > 4 * WIDEST_MARGIN as u64)
-            && let distance = threshold.unsigned_abs().min(threshold.abs_diff(size as i64))
-            && distance <= WIDEST_MARGIN as u64
-        {
-            margins[axis] = margins[axis].max(distance + 1);
-            tests += 1;
-        }
+    if !facts.zero_offset || !facts.small_range {
+        return None;
+    }
+    let mut margins = [0; 3];
+    let mut tests = 0;
+    for (axis, distance) in kernel.instructions().filter_map(|test| edge_test(test, &facts.global_size)) {
+        margins[axis] = margins[axis].max(distance + 1);
+        tests += 1;
     }
     (tests >= LEAST_TESTS).then_some(margins)
+}
+
+/// If `test` compares a global id with a constant near an edge of the range: the axis, and the distance from that edge.
+fn edge_test(test: Value<'_>, global_size: &[Option<u64>; 3]) -> Option<(usize, u64)> {
+    if test.op() != Op::ICmp && !matches!(test.intrinsic(), Some("smin" | "smax" | "umin" | "umax")) {
+        return None;
+    }
+    let (axis, shift) = shifted_id(test.operand(0))?;
+    let threshold = test.operand(1).as_int()?.checked_sub(shift)?;
+    let size = global_size[axis].filter(|&size| size > 4 * WIDEST_MARGIN)?;
+    let distance = threshold.unsigned_abs().min(threshold.abs_diff(size as i64));
+    (distance <= WIDEST_MARGIN).then_some((axis, distance))
 }
 
 /// The axis and the constant, if `value` is a global id plus a constant.

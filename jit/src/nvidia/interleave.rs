@@ -17,51 +17,51 @@ use inkwell::module::Module;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shared;
-use super::sharing::Sharing;
+use super::sharing::ThreadSharing;
 use crate::ir::{Block, Builder, Function, Op, Value};
 use crate::kernel::{Hook, Query, local_variables};
 
 /// The kernel's ids are those of its first work-item afterwards. The global id of each next one is `step` higher.
 pub fn interleave<'c>(module: &Module<'c>, kernel: Function<'c>, items: u32, axis: usize, step: u32) {
-    let Sharing { flow, mut own, detours } = Sharing::of(module, kernel, axis).expect("the grid was ranked");
+    let ThreadSharing { flow, mut own, divergent_regions } =
+        ThreadSharing::of(module, kernel, axis).expect("the grid was ranked");
     let build = Builder::new(kernel);
-    let mut detours: FxHashMap<_, _> = detours
+    let mut divergent_regions: FxHashMap<_, _> = divergent_regions
         .into_iter()
-        .map(|blocks| (flow.blocks[blocks.start], Detour::isolate(&build, &flow.blocks, blocks, &mut own)))
+        .map(|blocks| {
+            (flow.blocks[blocks.start], IsolatedRegion::isolate(&build, &flow.blocks, blocks, &mut own))
+        })
         .collect();
     let variables = local_variables(module).into_iter();
-    let variables = Vec::from_iter(variables.map(|variable| multiply(module, kernel, variable, items)));
-    let mut items =
-        Vec::from_iter((1..items).map(|turn| {
-            Item {
-                turn: turn.into(),
-                axis,
-                step: step.into(),
-                values: variables
-                    .iter()
-                    .map(|&(all, each)| (all, build.offset_by(all, each * i64::from(turn))))
-                    .collect(),
-                blocks: FxHashMap::default(),
-                phis: Vec::new(),
-            }
-        }));
+    let variables = Vec::from_iter(variables.map(|variable| replicate(module, kernel, variable, items)));
+    let mut items: Vec<_> =
+        (1..items).map(|number| ExtraItem::new(&build, number, axis, step, &variables)).collect();
 
-    let (mut blocks, mut copied) = (flow.blocks.iter(), Vec::new());
-    while let Some(block) = blocks.next() {
-        copy_block(&build, *block, &own, &mut items);
-        if let Some(detour) = detours.remove(block) {
-            items.iter_mut().for_each(|item| item.copy_detour(&build, &detour));
-            blocks.by_ref().take(detour.blocks.len() - 2).for_each(drop);
-            copied.push(detour);
+    let mut copied = Vec::new();
+    let mut next = 0;
+    while let Some(&block) = flow.blocks.get(next) {
+        next += 1;
+        copy_block(&build, block, &own, &mut items);
+        if let Some(region) = divergent_regions.remove(&block) {
+            for item in &mut items {
+                item.copy_region(&build, &region);
+            }
+            // The region's first and last blocks are new, so the flow does not have them.
+            next += region.blocks.len() - 2;
+            copied.push(region);
         }
     }
-    items.iter().for_each(Item::fill_phis);
-    copied.iter().for_each(|detour| detour.chain(&items));
+    for item in &items {
+        item.fill_phis();
+    }
+    for region in &copied {
+        region.chain(&items);
+    }
 }
 
 /// Replaces a `local` variable with one for all the groups, and gives that and the bytes that each has. One address then
 /// serves them all, with an offset.
-fn multiply<'c>(
+fn replicate<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     variable: Value<'c>,
@@ -77,8 +77,14 @@ fn multiply<'c>(
 
 /// Puts the copies after each run of reads or of writes. A work-item's neighbouring accesses thus stay together, where
 /// the code generator can join them.
-fn copy_block<'c>(build: &Builder<'c>, block: Block<'c>, own: &FxHashSet<Value<'c>>, items: &mut [Item<'c>]) {
-    let (mut run, mut run_writes) = (Vec::new(), false);
+fn copy_block<'c>(
+    build: &Builder<'c>,
+    block: Block<'c>,
+    own: &FxHashSet<Value<'c>>,
+    items: &mut [ExtraItem<'c>],
+) {
+    let mut run = Vec::new();
+    let mut run_writes = false;
     for instruction in Vec::from_iter(block.instructions()) {
         let writes = instruction.may_write() || run_writes && !instruction.may_read();
         let ends_phis =
@@ -89,7 +95,11 @@ fn copy_block<'c>(build: &Builder<'c>, block: Block<'c>, own: &FxHashSet<Value<'
             || instruction.op().is_terminator()
         {
             build.before(instruction);
-            items.iter_mut().for_each(|item| run.iter().for_each(|&each| _ = item.copy(build, each)));
+            for item in items.iter_mut() {
+                for &original in &run {
+                    item.copy(build, original);
+                }
+            }
             run.clear();
         }
         run_writes = writes;
@@ -97,18 +107,26 @@ fn copy_block<'c>(build: &Builder<'c>, block: Block<'c>, own: &FxHashSet<Value<'
     }
 }
 
-/// A work-item other than the first, with its copies of the first one's values and detours.
-struct Item<'c> {
-    turn: i64,
+/// A work-item other than the first, with its copies of the first one's values and divergent regions.
+struct ExtraItem<'c> {
+    number: i64,
     axis: usize,
     step: i64,
     values: FxHashMap<Value<'c>, Value<'c>>,
     blocks: FxHashMap<Block<'c>, Block<'c>>,
-    /// The originals of those that wait for their operands.
+    /// The phis whose copies have no operands yet.
     phis: Vec<Value<'c>>,
 }
 
-impl<'c> Item<'c> {
+impl<'c> ExtraItem<'c> {
+    /// `variables` has each replicated `local` variable, and the bytes that one group has of it.
+    fn new(build: &Builder<'c>, number: u32, axis: usize, step: u32, variables: &[(Value<'c>, i64)]) -> Self {
+        let number = i64::from(number);
+        let values =
+            variables.iter().map(|&(all, each)| (all, build.offset_by(all, each * number))).collect();
+        Self { number, axis, step: step.into(), values, blocks: FxHashMap::default(), phis: Vec::new() }
+    }
+
     fn value(&self, original: Value<'c>) -> Value<'c> {
         self.values.get(&original).copied().unwrap_or(original)
     }
@@ -120,7 +138,7 @@ impl<'c> Item<'c> {
         } else {
             build.copy(original, |operand| self.value(operand))
         };
-        let further = |step| build.add_counts(copy, copy.ty().int(self.turn * step));
+        let further = |step| build.add_counts(copy, copy.ty().int(self.number * step));
         let copy = match Hook::of(original) {
             Some(Hook::Range(Query::GlobalId, axis)) if axis == self.axis => further(self.step),
             Some(Hook::Range(Query::GroupId, axis)) if axis == self.axis => further(1),
@@ -130,44 +148,53 @@ impl<'c> Item<'c> {
         copy
     }
 
-    fn copy_detour(&mut self, build: &Builder<'c>, detour: &Detour<'c>) {
-        self.blocks.extend(detour.blocks.iter().map(|&block| (block, build.new_block())));
-        for block in &detour.blocks {
+    fn copy_region(&mut self, build: &Builder<'c>, region: &IsolatedRegion<'c>) {
+        self.blocks.extend(region.blocks.iter().map(|&block| (block, build.new_block())));
+        for block in &region.blocks {
             let twin = self.blocks[block];
-            block.instructions().for_each(|instruction| _ = self.copy(build.at_end(twin), instruction));
-            if *block != detour.exit() {
-                block.successors().for_each(|to| twin.redirect(to, self.blocks[&to]));
+            for instruction in block.instructions() {
+                self.copy(build.at_end(twin), instruction);
+            }
+            if *block != region.exit() {
+                for to in block.successors() {
+                    twin.redirect(to, self.blocks[&to]);
+                }
             }
         }
     }
 
     fn fill_phis(&self) {
         for &phi in &self.phis {
-            let is_in_detour = self.blocks.contains_key(&phi.block());
+            let is_in_region = self.blocks.contains_key(&phi.block());
             for (value, from) in phi.incoming() {
-                let from = if is_in_detour { self.blocks[&from] } else { from };
+                let from = if is_in_region { self.blocks[&from] } else { from };
                 self.values[&phi].add_incoming(self.value(value), from);
             }
         }
     }
 }
 
-struct Detour<'c> {
+/// A divergent region with one way in and one way out, so that a copy for each work-item can follow it.
+struct IsolatedRegion<'c> {
     /// The first and the last are new, and are its only ways in and out.
     blocks: Vec<Block<'c>>,
     join: Block<'c>,
 }
 
-impl<'c> Detour<'c> {
+impl<'c> IsolatedRegion<'c> {
     fn isolate(
         build: &Builder<'c>,
         all: &[Block<'c>],
         numbers: Range<usize>,
         own: &mut FxHashSet<Value<'c>>,
     ) -> Self {
-        let (mut blocks, join, exit) = (all[numbers.clone()].to_vec(), all[numbers.end], build.new_block());
+        let join = all[numbers.end];
+        let mut blocks = all[numbers].to_vec();
+        let exit = build.new_block();
         blocks[0] = blocks[0].terminator().split_block();
-        blocks.iter().for_each(|block| block.redirect(join, exit));
+        for block in &blocks {
+            block.redirect(join, exit);
+        }
         for phi in Vec::from_iter(join.phis()) {
             let (inner, mut outer): (Vec<_>, Vec<_>) =
                 phi.incoming().partition(|(_, from)| blocks.contains(from));
@@ -187,7 +214,7 @@ impl<'c> Detour<'c> {
     }
 
     /// Has each work-item's copy lead to the next one's.
-    fn chain(&self, items: &[Item<'c>]) {
+    fn chain(&self, items: &[ExtraItem<'c>]) {
         let last = items.iter().fold(self.exit(), |exit, item| {
             exit.redirect(self.join, item.blocks[&self.blocks[0]]);
             item.blocks[&self.exit()]

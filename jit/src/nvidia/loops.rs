@@ -1,7 +1,7 @@
-//! Works round a fault of NVIDIA's assembler, in loops whose threads part.
+//! Works round a fault of NVIDIA's assembler, in loops whose threads diverge.
 //!
-//! The assembler keeps one copy of a value for a whole warp if it takes the threads to meet again before the
-//! value changes. But where they part to go round a loop, it may not make them meet. They then count on one
+//! The assembler keeps one copy of a value for a whole warp if it expects the threads to reconverge before the
+//! value changes. But where they diverge to go round a loop, it may not make them reconverge. They then share one
 //! counter, and each runs too few turns, or never ends:
 //!
 //! ```c
@@ -9,7 +9,7 @@
 //!     do work(); while (own_test());
 //! ```
 //!
-//! It reshapes loops first, so no shape that we could give them is safe. Instead, each value that such a loop
+//! The assembler reshapes loops first, so no shape that we could give them is safe. Instead, each value that such a loop
 //! carries is made to seem different in each thread, at the cost of one instruction a turn.
 
 use crate::ir::{Block, Builder, Flow, Function, IntTest, Value};
@@ -28,7 +28,9 @@ pub fn keep_counters_apart(entry: Function<'_>, in_every_loop: bool) -> Result<(
         let mut latches: Vec<_> = flow.latches(header).map(|latch| flow.blocks[latch]).collect();
         latches.dedup();
         for phi in flow.blocks[header].phis() {
-            latches.iter().for_each(|&latch| disguise(&build, phi, latch, never));
+            for &latch in &latches {
+                disguise(&build, phi, latch, never);
+            }
         }
     }
     Ok(())

@@ -31,10 +31,10 @@ use inkwell::targets::{
     self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
 };
 
-use self::choice::Choice;
-use self::entry::Plan;
+use self::choice::GridChoice;
+use self::entry::EntryPlan;
 use self::interleave::interleave;
-use crate::ir::{Flow, ModuleExt};
+use crate::ir::{Flow, Function, ModuleExt};
 use crate::kernel::{
     Untouched, checks, clear_local_memory, crosses_lanes, drop_needless_clearing, expand_dot_products,
     fence_square_roots, fold_and_unroll_within, make_reducible, move_local_null, number_sub_groups,
@@ -82,12 +82,14 @@ pub fn compile(
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     let optimise = |passes| module.optimise(passes, Some(&machine));
-    let (is_full, has_calls) = (level == Some(Level::O2), kernel.has_real_calls());
+    let is_full = level == Some(Level::O2);
+    let has_calls = kernel.has_real_calls();
 
     pass!(runner, "order_by_fences", runner.for_each(order_by_fences));
     pass!(runner, "move_local_null", runner.for_each(move_local_null));
     pass!(runner, "number_sub_groups", number_sub_groups(kernel));
-    let (given, mut facts) = (facts, pass!(runner, "specialise", specialise(kernel, facts)));
+    let given = facts;
+    let mut facts = pass!(runner, "specialise", specialise(kernel, given));
     if info.checks.is_some() {
         pass!(runner, "drop_proved_checks", checks::drop_proved_checks(module)?);
     }
@@ -110,14 +112,16 @@ pub fn compile(
         pass!(runner, "restore_nan_tests", runner.for_each(restore_nan_tests));
     }
     // No other grid suits a kernel that waits, has calls or needs its warps. The lower rungs are there to keep code small.
-    let choice = match is_full && !info.may_wait && !has_calls && !crosses_lanes(module) {
-        true => Choice::make(module, kernel, target, given, &mut facts),
-        false => Choice::plain(),
+    let choice = if is_full && !info.may_wait && !has_calls && !crosses_lanes(module) {
+        GridChoice::make(module, kernel, target, given, &mut facts)
+    } else {
+        GridChoice::plain()
     };
-    let Choice { grid, others, margins, tables, keeps_groups, is_interleaved } = choice;
+    let GridChoice { grid, others, margins, tables, keeps_groups, is_interleaved } = choice;
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
     let needs = Needs { filtered_images: textures::filtered_images(kernel, info), holds_local_arguments };
-    let plan = Plan { target, facts: &of_grid, needs: &needs, grid, keeps_groups, is_interleaved, margins };
+    let plan =
+        EntryPlan { target, facts: &of_grid, needs: &needs, grid, keeps_groups, is_interleaved, margins };
     if let Some((tables, block)) = tables.zip(grid.block) {
         pass!(runner, "copy_tables", tables.copy(module, kernel, block));
     }
@@ -142,18 +146,38 @@ pub fn compile(
         pass!(runner, "separate_offsets", interior::separate_offsets(entry));
     }
     pass!(runner, "optimise", optimise(pipeline)?);
+    lower_optimised(&runner, &machine, target, info, entry, has_calls)?;
+    untouched.dump_final(module);
+    let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
+    runner.observer.offer(ASSEMBLY, &|| ptx.clone());
+    let report = Report { bytes: ptx.len() as u64, ..Report::default() };
+    Ok(Compiled { code: Code { image: ptx.into(), grid, others, needs }, relied_on: facts, report })
+}
+
+/// The passes that follow LLVM's optimiser, which would undo their work or could not see through it.
+fn lower_optimised<'c>(
+    runner: &Runner<'_, 'c>,
+    machine: &TargetMachine,
+    target: Target,
+    info: &KernelInfo,
+    entry: Function<'c>,
+    has_calls: bool,
+) -> Result<(), CompileError> {
+    let module = &runner.module;
     pass!(runner, "unpin_meetings", unpin_meetings(module));
     pass!(runner, "pass_zero_on", hooks::pass_zero_on(module));
     let mut irreducible = module.definitions();
     irreducible.retain(|&function| Flow::of(function).is_none());
-    irreducible.iter().try_for_each(|&function| make_reducible(&runner, function, Some(&machine)))?;
+    for &function in &irreducible {
+        make_reducible(runner, function, Some(machine))?;
+    }
     // From Volta on, the GPU itself lets a warp's threads take turns.
     if target.capability < 70 {
         pass!(runner, "take_turns", take_turns(module, entry, Some(warps::in_any_lane))?);
     }
     pass!(runner, "lower_cross_lane_hooks", warps::lower_cross_lane_hooks(entry));
     pass!(runner, "lower_barriers", hooks::lower_barriers(entry));
-    // In the assembler's hands, the second way into a loop can come back, and a call can become the loops within it.
+    // The assembler may make a loop irreducible again, or inline a call and with it the callee's loops.
     let keep_apart = |function| loops::keep_counters_apart(function, has_calls || !irreducible.is_empty());
     pass!(runner, "keep_counters_apart", module.definitions().into_iter().try_for_each(keep_apart)?);
     pass!(runner, "expand_long_moves", runner.for_each(moves::expand_long_moves));
@@ -166,11 +190,7 @@ pub fn compile(
     if info.checks.is_some() {
         pass!(runner, "define_stop", checks::define_stop(module, "nvvm.exit"));
     }
-    untouched.dump_final(module);
-    let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
-    runner.observer.offer(ASSEMBLY, &|| ptx.clone());
-    let report = Report { bytes: ptx.len() as u64, ..Report::default() };
-    Ok(Compiled { code: Code { image: ptx.into(), grid, others, needs }, relied_on: facts, report })
+    Ok(())
 }
 
 fn generate(

@@ -12,10 +12,13 @@ pub fn expand_long_moves(kernel: Function<'_>) {
         call.intrinsic() == Some("memmove")
             && call.operand(2).as_int().is_none_or(|bytes| bytes >= SHORTEST_LOOP)
     };
-    let (build, calls) = (Builder::new(kernel), Vec::from_iter(kernel.instructions().filter(is_long_move)));
+    let build = Builder::new(kernel);
+    let calls = Vec::from_iter(kernel.instructions().filter(is_long_move));
     for call in calls {
         let [to, from, bytes] = [0, 1, 2].map(|index| call.operand(index));
-        let (before, copy, after) = (call.block(), build.new_block(), call.split_block());
+        let before = call.block();
+        let copy = build.new_block();
+        let after = call.split_block();
         before.terminator().erase();
         build.at_end(before).branch(build.compare(IntTest::EQ, bytes, bytes.ty().zero()), after, copy);
 

@@ -7,7 +7,7 @@ use crate::ir::{Builder, Function, Op, Value};
 
 /// A float whose last bit is worth 1.
 const BASE: f32 = 8_388_608.0;
-/// Far from overflow and from subnormal numbers.
+/// The factors that can be folded in: far from overflow and from subnormal numbers.
 const SCALES: Range<f64> = 1e-20..1e20;
 
 pub fn select_instructions(entry: Function<'_>) {
@@ -65,7 +65,8 @@ fn absolute_difference<'c>(build: &Builder<'c>, difference: Value<'c>) -> Option
         ("umax", "umin") => false,
         _ => return None,
     };
-    let (pair, bits) = (larger.arguments(), difference.ty().bits());
+    let pair = larger.arguments();
+    let bits = difference.ty().bits();
     if !difference.ty().is_integer()
         || bits > 16
         || !(pair == smaller.arguments() || [pair[1], pair[0]] == smaller.arguments()[..])

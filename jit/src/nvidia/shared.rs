@@ -68,7 +68,7 @@ pub fn align_variables<'c>(module: &Module<'c>, kernel: Function<'c>) {
     let size = |variable: Value<'c>| kernel.layout().size(variable.held_type());
     if padded_size(module, kernel) > LOCAL_MEMORY {
         let mut locals = local_variables(module);
-        // One block in this order needs no padding. It is the exception, since LLVM can no longer tell its parts apart.
+        // One block in this order needs no padding. It is a last resort, since LLVM cannot tell its parts apart.
         locals.sort_by_key(|local| Reverse(local.align()));
         let mut end = 0u64;
         let offsets = locals.iter().map(|&local| {
@@ -84,8 +84,7 @@ pub fn align_variables<'c>(module: &Module<'c>, kernel: Function<'c>) {
             local.erase_global();
         }
     }
-    module
-        .variables()
-        .into_iter()
-        .for_each(|variable| _ = variable.set_align(variable.align().max(VECTOR_ALIGN)));
+    for variable in module.variables() {
+        variable.set_align(variable.align().max(VECTOR_ALIGN));
+    }
 }

@@ -14,19 +14,19 @@ use crate::kernel::{Hook, LOCAL_MEM_FENCE, Query};
 const WORD: u64 = 4;
 /// With half as many copies as banks, two lanes at most take turns.
 const COPIES: [u64; 2] = [32, 16];
-/// In one store.
+/// The words that one store fills.
 const WORDS_AT_ONCE: u64 = 4;
-/// Fewer for each work-item would not pay for the copying. One in a loop counts as this many.
+/// Fewer lookups for each work-item would not pay for the copying. One in a loop counts as this many.
 const LEAST_LOOKUPS: usize = 16;
 /// How far back an index is followed.
 const DEPTH: u32 = 6;
 
 pub struct Tables<'c> {
-    tables: Vec<Table<'c>>,
+    tables: Vec<ConstantTable<'c>>,
     copies: u64,
 }
 
-struct Table<'c> {
+struct ConstantTable<'c> {
     /// A parameter or a variable.
     start: Value<'c>,
     words: u64,
@@ -42,12 +42,13 @@ struct Lookup<'c> {
 impl<'c> Tables<'c> {
     /// The tables that are worth copying, if there are any and all fit.
     pub fn of(kernel: Function<'c>, facts: &Specialisation) -> Option<Self> {
-        let (flow, parameters) = (Flow::of(kernel)?, kernel.parameters());
+        let flow = Flow::of(kernel)?;
+        let parameters = kernel.parameters();
         let bytes_in = |start: Value<'c>| match parameters.iter().position(|&each| each == start) {
             Some(index) => facts.arg(index).and_then(KnownArg::bytes),
             None => start.is_global_variable().then(|| kernel.layout().size(start.held_type())),
         };
-        let mut tables: Vec<Table<'c>> = Vec::new();
+        let mut tables: Vec<ConstantTable<'c>> = Vec::new();
         for lookup in kernel.instructions().filter_map(|load| Lookup::of(kernel, load)) {
             let start = lookup.address.root;
             if let Some(table) = tables.iter_mut().find(|table| table.start == start) {
@@ -55,7 +56,7 @@ impl<'c> Tables<'c> {
             } else if let Some(bytes) =
                 bytes_in(start).filter(|&bytes| bytes > 0 && bytes.is_multiple_of(WORD))
             {
-                tables.push(Table { start, words: bytes / WORD, lookups: vec![lookup] });
+                tables.push(ConstantTable { start, words: bytes / WORD, lookups: vec![lookup] });
             }
         }
         let is_in_loop =
@@ -66,7 +67,7 @@ impl<'c> Tables<'c> {
         Some(Self { tables, copies })
     }
 
-    /// Notes the sizes of those that are arguments.
+    /// Notes the sizes of the tables that are arguments.
     pub fn rely_on_sizes(&self, kernel: Function<'c>, relied_on: &mut Specialisation) {
         for (parameter, fact) in kernel.parameters().into_iter().zip(&mut relied_on.args) {
             if let Some(table) = self.tables.iter().find(|table| table.start == parameter) {
@@ -77,7 +78,8 @@ impl<'c> Tables<'c> {
 
     /// The kernel must run in blocks of this shape afterwards.
     pub fn copy(self, module: &Module<'c>, kernel: Function<'c>, [width, height, _]: [u32; 3]) {
-        let (build, copies) = (Builder::new(kernel), self.copies as i64);
+        let build = Builder::new(kernel);
+        let copies = self.copies as i64;
         let start = kernel.after_variables();
         let id = |axis| build.resize(Hook::Range(Query::LocalId, axis).call(build.before(start)), 32, false);
         let thread = build.add(id(0), build.scale(id(1), width.into()));
@@ -87,21 +89,24 @@ impl<'c> Tables<'c> {
             let copy = shared::add_variable(module, room, WORDS_AT_ONCE * WORD);
             table.fill(build.before(start), copy, self.copies, thread, width * height);
             let own = build.offset(copy, build.resize(bank, 64, false));
-            table.lookups.iter().for_each(|lookup| lookup.redirect(&build, own, table.room(), copies));
+            for lookup in &table.lookups {
+                lookup.redirect(&build, own, table.room(), copies);
+            }
         }
         Hook::Barrier.call_with(build.before(start), &[build.i32(LOCAL_MEM_FENCE)]);
     }
 }
 
-impl<'c> Table<'c> {
-    /// In words. An index wraps round in this, since a stray one would fault in shared memory.
+impl<'c> ConstantTable<'c> {
+    /// The words set aside for one copy. An index wraps round within them, since a stray one would fault in shared memory.
     fn room(&self) -> u64 {
         self.words.next_power_of_two()
     }
 
     /// Threads that are left over repeat the last store.
     fn fill(&self, build: &Builder<'c>, copy: Value<'c>, copies: u64, thread: Value<'c>, threads: u32) {
-        let (word, stores_per_word) = (build.int_type(32), (copies / WORDS_AT_ONCE) as i64);
+        let word = build.int_type(32);
+        let stores_per_word = (copies / WORDS_AT_ONCE) as i64;
         let stores = self.words as i64 * stores_per_word;
         for first in (0..stores).step_by(threads as usize) {
             let store =

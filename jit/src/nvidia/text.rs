@@ -10,31 +10,32 @@ pub fn avoid_faults(ptx: &str) -> String {
     ptx.lines().map(|line| mended(line) + "\n").collect()
 }
 
+/// An equivalent of an instruction that the assembler gets wrong. Each arm's comment gives the fault.
 fn respelt(line: &str) -> Option<String> {
     let (opcode, operands) = line.trim().strip_suffix(';')?.split_once(" \t")?;
     let operands: Vec<_> = operands.split(", ").collect();
     Some(match (opcode, &operands[..]) {
-        // It takes a negated short to be a short still, but makes 32768 of -32768. A difference becomes a
-        // negation where it finds a zero.
+        // The assembler negates in 32 bits and assumes that the result fits in 16, so -32768 becomes 32768.
+        // A subtraction from zero becomes such a negation.
         ("neg.s16", [result, x]) => format!("\tmul.lo.s16 {result}, {x}, -1;"),
         ("sub.s16", [result, x, y]) => format!("\tmad.lo.s16 {result}, {y}, -1, {x};"),
         ("abs.s16", [result, _]) => widened("abs", 's', result, &operands[1..]),
-        // It takes these never to be negative, though the least value is its own magnitude.
+        // The assembler assumes that a magnitude is never negative, but `abs(INT_MIN)` is.
         ("abs.s32", [result, x]) => format!("\tsad.s32 {result}, {x}, 0, 0;"),
         ("abs.s64", [result, x]) => {
             format!("\t{{ .reg .b64 negated; neg.s64 negated, {x}; max.s64 {result}, negated, {x}; }}")
         }
-        // It loses the sign in `max(max(-x, y), z)`.
+        // The assembler loses the sign in `max(max(-x, y), z)`.
         ("neg.s32", [result, x]) => format!("\tadd.s32 {result}, {x}, -1; not.b32 {result}, {result};"),
-        // It joins these to a comparison that follows, which then sees the register's other half too.
+        // The assembler fuses these with a following comparison, which then sees the register's other half too.
         ("min.s16" | "max.s16", [result, ..]) => widened(&opcode[..3], 's', result, &operands[1..]),
         ("min.u16" | "max.u16", [result, ..]) => widened(&opcode[..3], 'u', result, &operands[1..]),
-        // It joins these to a 64-bit subtraction that follows, and borrows where it subtracts zero.
+        // The assembler fuses these with a following 64-bit subtraction, and borrows where it subtracts zero.
         ("mul.hi.s32" | "mul.hi.u32", [result, x, y]) => {
             let product = format!("{} whole, {x}, {y};", opcode.replace("hi", "wide"));
             format!("\t{{ .reg .b64 whole; .reg .b32 low; {product} mov.b64 {{low, {result}}}, whole; }}")
         }
-        // It joins this to an unsigned conversion that follows, and makes that signed:
+        // The assembler fuses this with a following unsigned conversion, and makes that signed:
         // `(float)(uint)(char)(x >> 8)` comes out negative.
         ("bfe.s32", [result, x, start, length]) => {
             let (start, length): (u32, u32) = (start.parse().ok()?, length.parse().ok()?);
@@ -44,7 +45,7 @@ fn respelt(line: &str) -> Option<String> {
         // LLVM makes these of bit operations, but they need not keep a NaN's bits.
         ("abs.f16" | "abs.ftz.f16", [result, x]) => format!("\tand.b16 {result}, {x}, 0x7fff;"),
         ("neg.f16" | "neg.ftz.f16", [result, x]) => format!("\txor.b16 {result}, {x}, 0x8000;"),
-        // It joins this to a select, as a minimum or maximum that does not flush. The negations cost nothing.
+        // The assembler fuses this with a select into a minimum or maximum that does not flush. Negations are free.
         (_, [result, x, y]) if opcode.starts_with("setp.") && opcode.ends_with(".ftz.f32") => {
             format!("\t{{ .reg .b32 x, y; neg.f32 x, {x}; neg.f32 y, {y}; {opcode} {result}, y, x; }}")
         }

@@ -8,7 +8,8 @@
 //!                   do { barrier(); seen = left; barrier(); } while (seen < group_size);
 //! ```
 //!
-//! With the barriers in pairs, nobody leaves while anybody looks. So all see the same count, and end together.
+//! With the barriers in pairs, no work-item adds to the count while another reads it. So all see the same count,
+//! and end together.
 
 use inkwell::module::Module;
 
@@ -20,9 +21,12 @@ pub fn keep_at_barriers<'c>(module: &Module<'c>, kernel: Function<'c>) {
     if barriers.is_empty() {
         return;
     }
-    let (build, left) = (Builder::new(kernel), add_local_integer(module, kernel, 32));
+    let build = Builder::new(kernel);
+    let left = add_local_integer(module, kernel, 32);
     let meet = |build: &Builder<'c>| Hook::Barrier.call_with(build, &[build.i32(LOCAL_MEM_FENCE)]);
-    barriers.into_iter().for_each(|barrier| _ = meet(build.before(barrier)));
+    for barrier in barriers {
+        meet(build.before(barrier));
+    }
 
     let returns: Vec<_> = kernel.instructions().filter(|each| each.op() == Op::Ret).collect();
     let [leave, wait, end] = [(); 3].map(|()| build.new_block());
