@@ -109,7 +109,7 @@ fn compile_with(
     };
     let Packs {
         layout,
-        report: vectorise::Report { lanes, gathers, scatters },
+        report: vectorise::PackReport { lanes, gathers, scatters },
         facts,
         cleared,
         others,

@@ -32,7 +32,7 @@ pub struct Job<'a> {
 /// What one call of the kernel now runs.
 pub struct Packs<'c> {
     pub layout: Layout,
-    pub report: vectorise::Report,
+    pub report: vectorise::PackReport,
     /// Those that the code relies on.
     pub facts: Specialisation,
     /// The `local` variables of which a group need clear only so many bytes.
@@ -46,7 +46,7 @@ pub struct Packs<'c> {
 impl Packs<'_> {
     /// Those of a kernel that is left as it is.
     pub fn scalar(facts: Specialisation) -> Self {
-        let report = vectorise::Report::default();
+        let report = vectorise::PackReport::default();
         Self { layout: Layout::AlongX, report, facts, cleared: Vec::new(), others: Vec::new(), blocks: 0 }
     }
 }
@@ -95,7 +95,7 @@ pub fn form<'c>(
         Some(layout) => vec![layout],
         None => pass!(runner, "rank_layouts", layouts(kernel, info, target, launch)),
     };
-    let (layout, mut report, mut bound) = (ranked[0], vectorise::Report::default(), None);
+    let (layout, mut report, mut bound) = (ranked[0], vectorise::PackReport::default(), None);
     if layout != Layout::Single {
         pass!(runner, "turn_to_x", layout::turn_to_x(kernel, layout, &facts));
         if level == Level::O2 {
@@ -108,7 +108,7 @@ pub fn form<'c>(
             _ if bound.is_some() || level == Level::O1 || layout == Layout::AcrossGroups => native,
             _ => MAX_LANES,
         };
-        let request = vectorise::Request {
+        let request = vectorise::PackRequest {
             isa: launch.isa,
             has_dot_products: machine.has_dot_products(launch.isa),
             lanes: target.lanes,
@@ -183,7 +183,7 @@ fn layouts(
 fn other_candidates(
     ranked: &[Layout],
     launch: layout::Constraints<'_>,
-    report: vectorise::Report,
+    report: vectorise::PackReport,
     has_vectors: bool,
     walks: bool,
 ) -> Vec<Candidate> {

@@ -5,12 +5,14 @@
 use super::pack::Pack;
 use crate::ir::{AtomicOp, Op, Value};
 
-/// `None` if the lanes must take turns.
+/// The value that each lane sees, or `None` if each lane needs an atomic of its own.
 pub fn for_the_pack<'c>(pack: &mut Pack<'_, 'c>, atomic: Value<'c>) -> Option<Value<'c>> {
     if atomic.op() != Op::AtomicRmw || atomic.is_volatile() || !pack.shapes.is_uniform(atomic.pointer()) {
         return None;
     }
-    let (build, op, ty) = (&pack.build, atomic.atomic_op(), pack.widened(atomic.ty()));
+    let build = &pack.build;
+    let op = atomic.atomic_op();
+    let ty = pack.widened(atomic.ty());
     let least = i64::MIN >> (64 - ty.bits().min(64));
     let (combine, identity) = match op {
         AtomicOp::Add | AtomicOp::Sub => (Combine::By(Op::Add), 0),
@@ -23,7 +25,8 @@ pub fn for_the_pack<'c>(pack: &mut Pack<'_, 'c>, atomic: Value<'c>) -> Option<Va
         AtomicOp::UMin => (Combine::Keeping("umin"), -1),
         _ => return None,
     };
-    let (operand, identity) = (atomic.operand(1), ty.int(identity));
+    let operand = atomic.operand(1);
+    let identity = ty.int(identity);
     let running = combine.scan(pack, build.select(pack.mask, pack.vector(operand), identity), identity);
     let total = match (combine, operand.as_int()) {
         // The atomic then need not wait for the scan.
@@ -33,19 +36,20 @@ pub fn for_the_pack<'c>(pack: &mut Pack<'_, 'c>, atomic: Value<'c>) -> Option<Va
         _ => build.lane(running, pack.lanes - 1),
     };
     let old = build.copy(atomic, |each| if each == operand { total } else { pack.scalar(each) });
-    let apply = if op == AtomicOp::Sub { Combine::By(Op::Sub) } else { combine };
-    pack.found.insert(atomic, old);
-    Some(apply.both(pack, pack.splat(old), shift_up(pack, running, 1, identity)))
+    let update = if op == AtomicOp::Sub { Combine::By(Op::Sub) } else { combine };
+    pack.old_values.insert(atomic, old);
+    Some(update.apply(pack, pack.splat(old), shift_up(pack, running, 1, identity)))
 }
 
 /// For each lane, the number of active lanes before it, as integers like those of `like`.
 pub fn ranks<'c>(pack: &Pack<'_, 'c>, like: Value<'c>) -> Value<'c> {
-    let (ty, zero) = (like.ty(), like.ty().zero());
+    let ty = like.ty();
+    let zero = ty.zero();
     let running = Combine::By(Op::Add).scan(pack, pack.build.select(pack.mask, ty.int(1), zero), zero);
     shift_up(pack, running, 1, zero)
 }
 
-/// Whether `value` is a place that a work-item took from a counter which the pack shares.
+/// Whether `value` is a ticket: the old value of a counter that the whole pack increments atomically.
 pub fn is_ticket<'c>(pack: &Pack<'_, 'c>, value: Value<'c>) -> bool {
     value.op() == Op::AtomicRmw
         && value.atomic_op() == AtomicOp::Add
@@ -56,21 +60,24 @@ pub fn is_ticket<'c>(pack: &Pack<'_, 'c>, value: Value<'c>) -> bool {
 #[derive(Clone, Copy)]
 enum Combine {
     By(Op),
+    /// A minimum or maximum, by its intrinsic's name.
     Keeping(&'static str),
 }
 
 impl Combine {
-    fn both<'c>(self, pack: &Pack<'_, 'c>, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+    fn apply<'c>(self, pack: &Pack<'_, 'c>, left: Value<'c>, right: Value<'c>) -> Value<'c> {
         match self {
             Self::By(op) => pack.build.binary(op, left, right),
             Self::Keeping(name) => pack.build.intrinsic(name, left.ty(), &[left, right]),
         }
     }
 
-    /// Each lane combined with all before it.
-    fn scan<'c>(self, pack: &Pack<'_, 'c>, values: Value<'c>, identity: Value<'c>) -> Value<'c> {
-        (0..pack.lanes.ilog2())
-            .fold(values, |so_far, step| self.both(pack, so_far, shift_up(pack, so_far, 1 << step, identity)))
+    /// An inclusive prefix scan: each lane combined with all before it.
+    fn scan<'c>(self, pack: &Pack<'_, 'c>, mut values: Value<'c>, identity: Value<'c>) -> Value<'c> {
+        for step in 0..pack.lanes.ilog2() {
+            values = self.apply(pack, values, shift_up(pack, values, 1 << step, identity));
+        }
+        values
     }
 }
 

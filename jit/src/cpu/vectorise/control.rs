@@ -5,16 +5,18 @@
 
 use rustc_hash::FxHashMap;
 
-use super::linearise::{Edge, Mask, Plan, is_rare};
+use super::linearise::{ControlPlan, Edge, Mask, is_rare};
 use super::pack::Pack;
 use super::steady::steady_masks;
-use crate::ir::{Block, Flow, IntTest, Op, Value};
+use crate::ir::{Block, Builder, Flow, IntTest, Op, Value};
 use crate::kernel::Hook;
 
 struct Control<'p, 'c> {
     flow: &'p Flow<'c>,
-    plan: &'p Plan,
+    plan: &'p ControlPlan,
+    /// The first new block for each of the flow's.
     heads: Vec<Block<'c>>,
+    /// For each block that has a mask of its own, the variable that gathers the lanes sent there.
     arrivals: Vec<Option<Value<'c>>>,
     phi_variables: FxHashMap<Value<'c>, Value<'c>>,
 }
@@ -23,7 +25,7 @@ struct Control<'p, 'c> {
 pub fn emit<'c>(
     pack: &mut Pack<'_, 'c>,
     flow: &Flow<'c>,
-    plan: &Plan,
+    plan: &ControlPlan,
     row: Option<u64>,
     mut emit_body: impl FnMut(&mut Pack<'_, 'c>, Block<'c>) -> Result<(), String>,
 ) -> Result<Vec<Value<'c>>, String> {
@@ -31,52 +33,36 @@ pub fn emit<'c>(
     let control = Control::new(pack, flow, plan);
     pack.build.jump(control.heads[0]);
 
-    let (mut masks, fresh) = (Vec::new(), first_sent_from(flow));
+    let mut masks = Vec::new();
+    let to_reset = blocks_to_reset(flow);
     let steady = steady_masks(flow, pack.shapes, plan);
     for (number, (&block, step)) in flow.blocks.iter().zip(&plan.steps).enumerate() {
         let build = pack.build.at_end(control.heads[number]);
         pack.mask = match step.mask {
             Mask::Everyone => everyone,
             Mask::SameAs(above) => masks[above],
-            Mask::Arrivals => {
-                let arrivals = control.arrivals[number].expect("it was made for this");
-                let mask = build.read(arrivals);
-                build.store(mask.ty().zero(), arrivals);
-                mask
-            }
+            Mask::Arrivals => control.take_arrivals(build, number),
         };
         masks.push(pack.mask);
         pack.is_steady = steady[number];
-        fresh[number].iter().for_each(|&later| control.reset(pack, later));
-        for phi in block.phis() {
-            let variable = control.phi_variables[&phi];
-            let value = pack.build.read(variable);
-            // Otherwise the old value would hold a register until the next visit.
-            pack.build.store(value.ty().poison(), variable);
-            pack.define(phi, value);
+        for &later in &to_reset[number] {
+            control.reset(pack, later);
         }
+        control.define_phis(pack, block);
         if let Some(skip) = step.skip {
-            let body = pack.build.new_block();
-            let branch = pack.build.branch(pack.any(pack.mask), body, control.heads[skip]);
-            if is_rare(flow, number) {
-                branch.expect(false);
-            }
-            pack.build.at_end(body);
+            control.skip_if_idle(pack, number, skip);
         }
         emit_body(pack, block)?;
         control.leave(pack, number);
     }
-    let phis = flow
-        .blocks
-        .iter()
-        .flat_map(|block| block.instructions())
-        .filter_map(|phi| control.phi_variables.get(&phi));
+    let phis = flow.blocks.iter().flat_map(|block| block.phis()).map(|phi| &control.phi_variables[&phi]);
     Ok(control.arrivals.iter().flatten().chain(phis).copied().collect())
 }
 
-/// For each block, the later ones at which no lane can be waiting yet when the pack gets there: those that it is the
-/// nearest to dominate from within their own loop or further out.
-fn first_sent_from(flow: &Flow<'_>) -> Vec<Vec<usize>> {
+/// For each block, the later blocks whose variables it may reset, because no lane can be waiting there yet.
+///
+/// A block is reset by its nearest dominator that lies in no loop which the block itself is outside of.
+fn blocks_to_reset(flow: &Flow<'_>) -> Vec<Vec<usize>> {
     let mut later = vec![Vec::new(); flow.blocks.len()];
     for block in 1..flow.blocks.len() {
         let mut above = flow.dominator[block];
@@ -88,17 +74,19 @@ fn first_sent_from(flow: &Flow<'_>) -> Vec<Vec<usize>> {
     later
 }
 
+/// The mask at the kernel's start. A row's last pack may have fewer work-items than lanes.
 fn lanes_in_the_row<'c>(pack: &Pack<'_, 'c>, row: Option<u64>) -> Value<'c> {
     if row.is_some_and(|row| row.is_multiple_of(pack.lanes.into())) {
         return pack.mask;
     }
-    let (build, lanes) = (&pack.build, i64::from(pack.lanes));
+    let build = &pack.build;
+    let lanes = i64::from(pack.lanes);
     let left = build.intrinsic("umin", build.int_type(64), &[Hook::ItemsLeft.call(build), build.i64(lanes)]);
     build.compare(IntTest::SLT, build.int_type(32).ints(0..lanes), pack.splat(build.resize(left, 32, false)))
 }
 
 impl<'p, 'c> Control<'p, 'c> {
-    fn new(pack: &Pack<'_, 'c>, flow: &'p Flow<'c>, plan: &'p Plan) -> Self {
+    fn new(pack: &Pack<'_, 'c>, flow: &'p Flow<'c>, plan: &'p ControlPlan) -> Self {
         let build = &pack.build;
         let empty_mask = || {
             let variable = build.variable(pack.mask.ty());
@@ -108,12 +96,7 @@ impl<'p, 'c> Control<'p, 'c> {
         let variable_for = |phi: Value<'c>| {
             build.variable(if pack.shapes.is_varying(phi) { pack.widened(phi.ty()) } else { phi.ty() })
         };
-        // Valgrind reports an error in the code that `Block::phis` compiles to here.
-        let phis = flow
-            .blocks
-            .iter()
-            .flat_map(|block| block.instructions())
-            .filter(|instruction| instruction.op() == Op::Phi);
+        let phis = flow.blocks.iter().flat_map(|block| block.phis());
         Self {
             flow,
             plan,
@@ -123,7 +106,35 @@ impl<'p, 'c> Control<'p, 'c> {
         }
     }
 
-    /// Changes nothing, but keeps the block's variables short-lived. Promoting them would take quadratic time otherwise.
+    /// The lanes that are waiting at a block, which then wait no longer.
+    fn take_arrivals(&self, build: &Builder<'c>, number: usize) -> Value<'c> {
+        let arrivals = self.arrivals[number].expect("a block with a mask of its own has a variable for it");
+        let mask = build.read(arrivals);
+        build.store(mask.ty().zero(), arrivals);
+        mask
+    }
+
+    fn define_phis(&self, pack: &mut Pack<'_, 'c>, block: Block<'c>) {
+        for phi in block.phis() {
+            let variable = self.phi_variables[&phi];
+            let value = pack.build.read(variable);
+            // Otherwise the old value would hold a register until the next visit.
+            pack.build.store(value.ty().poison(), variable);
+            pack.define(phi, value);
+        }
+    }
+
+    /// Jumps to the block `skip` if no lane is active, and otherwise goes on in a new block.
+    fn skip_if_idle(&self, pack: &Pack<'_, 'c>, number: usize, skip: usize) {
+        let body = pack.build.new_block();
+        let branch = pack.build.branch(pack.any(pack.mask), body, self.heads[skip]);
+        if is_rare(self.flow, number) {
+            branch.expect(false);
+        }
+        pack.build.at_end(body);
+    }
+
+    /// Changes no result, but keeps the block's variables short-lived. Promoting them would take quadratic time otherwise.
     fn reset(&self, pack: &Pack<'_, 'c>, number: usize) {
         if let Some(arrivals) = self.arrivals[number] {
             pack.build.store(pack.mask.ty().zero(), arrivals);
@@ -134,7 +145,9 @@ impl<'p, 'c> Control<'p, 'c> {
     }
 
     fn leave(&self, pack: &Pack<'_, 'c>, number: usize) {
-        let (build, block, step) = (&pack.build, self.flow.blocks[number], &self.plan.steps[number]);
+        let build = &pack.build;
+        let block = self.flow.blocks[number];
+        let step = &self.plan.steps[number];
         let terminator = block.terminator();
         match (terminator.condition(), &step.edges[..]) {
             (_, []) => build.ret(),
@@ -174,15 +187,14 @@ impl<'p, 'c> Control<'p, 'c> {
             build.store(if edge.blends { build.or(build.read(arrivals), lanes) } else { lanes }, arrivals);
         }
         for phi in self.flow.blocks[edge.to].phis() {
-            let (variable, value) = (self.phi_variables[&phi], phi.incoming_from(from));
+            let variable = self.phi_variables[&phi];
+            let value = phi.incoming_from(from);
             if value == value.ty().poison() {
                 continue;
             }
             let value = if pack.shapes.is_varying(phi) { pack.vector(value) } else { pack.scalar(value) };
-            build.store(
-                if edge.blends { pack.blend(lanes, value, build.read(variable)) } else { value },
-                variable,
-            );
+            let value = if edge.blends { pack.blend(lanes, value, build.read(variable)) } else { value };
+            build.store(value, variable);
         }
     }
 }

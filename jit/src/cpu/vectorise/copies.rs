@@ -11,14 +11,18 @@ use crate::ir::{Builder, DataLayout, Op, Value};
 pub struct Uses<'c> {
     /// Loads and stores.
     pub accesses: Vec<Value<'c>>,
+    /// Each `memset`, with the bytes that it sets.
     fills: Vec<(Value<'c>, Range<i64>)>,
 }
 
 impl<'c> Uses<'c> {
     /// `None` if the array's address is used for anything else, or a pointer may be into another array too.
     pub fn of(array: Value<'c>) -> Option<Self> {
-        let (mut pointers, mut pending) = (FxHashSet::from_iter([array]), vec![array]);
-        let (mut accesses, mut others, mut choices) = (Vec::new(), Vec::new(), Vec::new());
+        let mut pointers = FxHashSet::from_iter([array]);
+        let mut pending = vec![array];
+        let mut accesses = Vec::new();
+        let mut others = Vec::new();
+        let mut choices = Vec::new();
         while let Some(pointer) = pending.pop() {
             for user in pointer.users() {
                 match user.op() {
@@ -32,7 +36,9 @@ impl<'c> Uses<'c> {
                 }
             }
         }
-        choices.iter().all(|choice| pointers.contains(choice) || choice.is_undefined()).then_some(())?;
+        if !choices.iter().all(|choice| pointers.contains(choice) || choice.is_undefined()) {
+            return None;
+        }
         let fills =
             others.into_iter().map(|call| Some((call, filled_bytes(call)?))).collect::<Option<_>>()?;
         Some(Self { accesses, fills })
@@ -99,13 +105,13 @@ fn offset_within<'c>(build: &Builder<'c>, array: Value<'c>, pointer: Value<'c>, 
     if pointer.op() != Op::Gep {
         // The old pointers stay, only to tell how far they have gone.
         let [start, reached] = [array, pointer].map(|each| build.reinterpret(each, build.int_type(64)));
-        return build
-            .scale(build.resize(build.resize(build.sub(reached, start), 32, true), 64, true), factor);
+        let distance = build.resize(build.sub(reached, start), 32, true);
+        return build.scale(build.resize(distance, 64, true), factor);
     }
     let (constant, scaled) = build.function().layout().gep_offsets(pointer);
-    let terms =
-        scaled.into_iter().map(|(index, scale)| build.scale(build.resize(index, 64, true), scale * factor));
-    let sum =
-        terms.fold(offset_within(build, array, pointer.operand(0), factor), |sum, term| build.add(sum, term));
+    let mut sum = offset_within(build, array, pointer.operand(0), factor);
+    for (index, scale) in scaled {
+        sum = build.add(sum, build.scale(build.resize(index, 64, true), scale * factor));
+    }
     build.add(sum, build.i64(constant.wrapping_mul(factor)))
 }

@@ -10,7 +10,8 @@ const TOP_BITS: i64 = 0x8080_8080;
 /// `None` unless `call` is a dot product.
 pub fn for_the_pack<'c>(pack: &Pack<'_, 'c>, call: Value<'c>, has_dot_products: bool) -> Option<Value<'c>> {
     let Hook::DotProduct { signed } = Hook::of(call)? else { return None };
-    let (build, width) = (&pack.build, pack.lanes.min(pack.isa.vector_bytes() / 4));
+    let build = &pack.build;
+    let width = pack.lanes.min(pack.isa.vector_bytes() / 4);
     // An idle lane's poison must not spread to its neighbours.
     let words = [0, 1].map(|side| build.freeze(pack.vector(call.operand(side))));
     let part = |first| {
@@ -27,7 +28,8 @@ pub fn for_the_pack<'c>(pack: &Pack<'_, 'c>, call: Value<'c>, has_dot_products: 
 /// `vpdpbusd` multiplies unsigned bytes by signed ones. A flipped top bit moves a byte into the other range, and a
 /// second product takes that offset back out.
 fn with_vnni<'c>(build: &Builder<'c>, [a, b]: [Value<'c>; 2], signed: [bool; 2]) -> Value<'c> {
-    let (words, lanes) = (a.ty(), a.operations() as u32);
+    let words = a.ty();
+    let lanes = a.operations() as u32;
     let product = |unsigned, signed| {
         let [left, right] =
             [unsigned, signed].map(|word| build.reinterpret(word, build.int_type(8).vector(4 * lanes)));
@@ -65,7 +67,9 @@ fn with_neon<'c>(build: &Builder<'c>, [a, b]: [Value<'c>; 2], signed: [bool; 2])
 
 /// Multiplies the even bytes as shorts and adds them in pairs, and then the odd ones.
 fn by_shorts<'c>(pack: &Pack<'_, 'c>, words: [Value<'c>; 2], signed: [bool; 2]) -> Value<'c> {
-    let (build, sums, lanes) = (&pack.build, words[0].ty(), words[0].operations() as u32);
+    let build = &pack.build;
+    let sums = words[0].ty();
+    let lanes = words[0].operations() as u32;
     let shorts = build.int_type(16).vector(2 * lanes);
     let [even, odd] = [8, 0].map(|up| {
         let bytes = [0, 1].map(|side| {

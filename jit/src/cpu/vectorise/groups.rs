@@ -26,8 +26,12 @@ pub fn meet_at_barriers(flow: &Flow<'_>) -> bool {
 /// The runtime gives a `local` argument room for every lane. Its size is not known here, so the copies cannot lie end to end.
 pub fn interleave_local_memory<'c>(module: &Module<'c>, flow: &Flow<'c>, lanes: u32) -> bool {
     let kernel = flow.blocks[0].function();
-    let (build, layout, variables) = (Builder::new(kernel), kernel.layout(), local_variables(module));
-    variables.iter().for_each(|variable| variable.expand_constant_users());
+    let build = Builder::new(kernel);
+    let layout = kernel.layout();
+    let variables = local_variables(module);
+    for variable in &variables {
+        variable.expand_constant_users();
+    }
     let arguments =
         kernel.parameters().into_iter().filter(|each| each.ty().address_space() == Some(space::LOCAL));
     let with_uses = |array| Some((array, Uses::of(array).filter(|uses| uses.can_interleave(layout))?));

@@ -22,7 +22,7 @@ struct Induction<'c> {
     crosses_a_barrier: bool,
 }
 
-/// Says whether an index is among those that it has split.
+/// Returns whether any of the inductions that were split is an integer index, rather than a pointer.
 pub fn split_inductions(flow: &Flow<'_>) -> bool {
     let mut inductions: Vec<_> = flow
         .loops
@@ -47,7 +47,9 @@ pub fn split_inductions(flow: &Flow<'_>) -> bool {
     });
     let has_index = inductions.iter().any(|each| each.phi.ty().is_integer());
     // Outer loops come first, so no cycle loses an instruction before its turn.
-    inductions.iter().for_each(Induction::split);
+    for induction in &inductions {
+        induction.split();
+    }
     has_index
 }
 
@@ -71,7 +73,8 @@ impl<'c> Induction<'c> {
         let is_inside = |value: Value<'c>| {
             value.is_instruction() && flow.number(value.block()).is_some_and(|block| blocks.contains(&block))
         };
-        let (mut cycle, mut pending) = (FxHashSet::from_iter([phi]), vec![phi.incoming_from(latch)]);
+        let mut cycle = FxHashSet::from_iter([phi]);
+        let mut pending = vec![phi.incoming_from(latch)];
         while let Some(link) = pending.pop() {
             if !cycle.insert(link) {
                 continue;
@@ -90,17 +93,17 @@ impl<'c> Induction<'c> {
     }
 
     fn split(&self) {
-        let (phi, start) = (self.phi, self.phi.incoming_from(self.preheader));
+        let phi = self.phi;
+        let start = phi.incoming_from(self.preheader);
         let build = Builder::new(phi.block().function());
         let ty = if phi.ty().is_pointer() { build.int_type(64) } else { phi.ty() };
         let distance = build.before(phi).phi(ty, &[(ty.zero(), self.preheader)]);
         let mut known = FxHashMap::from_iter([(phi, distance)]);
         distance.add_incoming(self.distance(&build, phi.incoming_from(self.latch), &mut known), self.latch);
         build.after(phi);
-        phi.replace_with(match phi.ty().is_pointer() {
-            true => build.offset(start, distance),
-            false => build.add(start, distance),
-        });
+        let current =
+            if phi.ty().is_pointer() { build.offset(start, distance) } else { build.add(start, distance) };
+        phi.replace_with(current);
     }
 
     /// How far `link` lies from the start.
@@ -116,8 +119,9 @@ impl<'c> Induction<'c> {
         if link.op() == Op::Phi {
             let distance = build.before(link).phi(known[&self.phi].ty(), &[]);
             known.insert(link, distance);
-            link.incoming()
-                .for_each(|(value, from)| distance.add_incoming(self.distance(build, value, known), from));
+            for (value, from) in link.incoming() {
+                distance.add_incoming(self.distance(build, value, known), from);
+            }
             return distance;
         }
         let along = usize::from(!self.cycle.contains(&link.operand(0)));
@@ -131,7 +135,7 @@ impl<'c> Induction<'c> {
         } else {
             build.binary(link.op(), so_far, link.operand(1 - along))
         };
-        // Going round an inner loop may have made one already.
+        // The recursion may have come round an inner loop, and recorded a distance for this link already.
         *known.entry(link).or_insert(distance)
     }
 }

@@ -13,7 +13,7 @@ use crate::kernel::{Hook, Query};
 
 /// Fewer tests do not repay the longer compile.
 const FEWEST_TESTS: usize = 3;
-/// In a row, whose first and last touch an edge.
+/// A shorter row gains too little, since its first and last packs touch an edge.
 pub const FEWEST_PACKS: u64 = 4;
 const MOST_INSTRUCTIONS: usize = 800;
 const MAX_DEPTH: u32 = 8;
@@ -27,7 +27,8 @@ pub fn copy_for_the_interior<'c>(
     flow: &Flow<'c>,
     machine: &Machine,
 ) -> Result<bool, String> {
-    let (entry, kernel) = (flow.blocks[0], flow.blocks[0].function());
+    let entry = flow.blocks[0];
+    let kernel = entry.function();
     if kernel.instructions().nth(MOST_INSTRUCTIONS).is_some() {
         return Ok(false);
     }
@@ -37,26 +38,29 @@ pub fn copy_for_the_interior<'c>(
         return Ok(false);
     }
     let build = Builder::new(kernel);
-    let (copy, original) = (interior.copy(&build), entry.terminator().split_block());
+    let copy = interior.copy(&build);
+    let original = entry.terminator().split_block();
     entry.terminator().erase();
     build.at_end(entry);
-    let passes = tests.into_iter().fold(build.bool(true), |all, (test, inside)| {
+    let mut passes = build.bool(true);
+    for (test, inside) in tests {
         let outcome = build.freeze(build.compute_again(test));
-        build.and(all, if inside { outcome } else { build.not(outcome) })
-    });
+        passes = build.and(passes, if inside { outcome } else { build.not(outcome) });
+    }
     // A work-item that passes may still run the original, so LLVM must learn nothing from the branch.
     let hidden = build.variable(passes.ty());
-    let (store, load) =
-        (build.store(passes, hidden).set_volatile(true), build.read(hidden).set_volatile(true));
+    let store = build.store(passes, hidden).set_volatile(true);
+    let load = build.read(hidden).set_volatile(true);
     build.branch(load, copy, original).expect(true);
     module.optimise(JOIN_BLOCKS, machine.llvm())?;
     shape_loops(module, kernel, machine)?;
     load.replace_with(build.before(load).freeze(store.operand(0)).mark(IN_EVERY_LANE));
-    [store, hidden].into_iter().for_each(Value::erase);
+    store.erase();
+    hidden.erase();
     Ok(true)
 }
 
-/// The way of a work-item that is far from any edge.
+/// The blocks and branches that a work-item takes when it is far from any edge.
 struct Interior<'a, 'c> {
     flow: &'a Flow<'c>,
     /// For each block, the outcome of its test for an edge, if it ends with one.
@@ -69,25 +73,29 @@ impl<'a, 'c> Interior<'a, 'c> {
     fn of(flow: &'a Flow<'c>) -> Self {
         let count = flow.blocks.len();
         let mut dominated: Vec<_> = flow.blocks.iter().map(|block| block.instructions().count()).collect();
-        (1..count).rev().for_each(|block| dominated[flow.dominator[block]] += dominated[block]);
+        for block in (1..count).rev() {
+            dominated[flow.dominator[block]] += dominated[block];
+        }
         let work_behind =
             |block: usize| if flow.predecessors[block].len() == 1 { dominated[block] } else { 0 };
 
         let mut interior = Self { flow, outcomes: vec![None; count], successors: vec![None; count] };
         for (block, all) in flow.successors.iter().enumerate() {
-            if block == 0 || interior.ways_into(block).next().is_some() {
-                let test =
-                    flow.blocks[block].terminator().condition().filter(|&test| tests_for_an_edge(test));
-                let expected = flow.blocks[block].terminator().expected();
-                let outcome = test.map(|_| expected.unwrap_or(work_behind(all[0]) > work_behind(all[1])));
-                interior.outcomes[block] =
-                    outcome.filter(|&outcome| !test.is_some_and(|test| picks_one_id(test, outcome)));
-                interior.successors[block] = Some(match interior.outcomes[block] {
-                    Some(true) => &all[..1],
-                    Some(false) => &all[1..],
-                    None => all,
-                });
+            if block > 0 && interior.ways_into(block).next().is_none() {
+                continue;
             }
+            let branch = flow.blocks[block].terminator();
+            let outcome = branch.condition().filter(|&test| tests_for_an_edge(test)).and_then(|test| {
+                // Unless the source says otherwise, the interior is the side with more work.
+                let outcome = branch.expected().unwrap_or(work_behind(all[0]) > work_behind(all[1]));
+                (!picks_one_id(test, outcome)).then_some(outcome)
+            });
+            interior.outcomes[block] = outcome;
+            interior.successors[block] = Some(match outcome {
+                Some(true) => &all[..1],
+                Some(false) => &all[1..],
+                None => all,
+            });
         }
         interior
     }
@@ -123,13 +131,16 @@ impl<'a, 'c> Interior<'a, 'c> {
                 Some(_) => build.jump(copies[&next[0]]),
                 None => build.copy(terminator, |operand| copy_of(&values, operand)),
             };
-            next.iter().enumerate().for_each(|(index, to)| leave.set_successor(index, copies[to]));
+            for (index, to) in next.iter().enumerate() {
+                leave.set_successor(index, copies[to]);
+            }
         }
         for (block, _) in reached() {
-            for (phi, from) in
-                blocks[block].phis().flat_map(|phi| self.ways_into(block).map(move |from| (phi, from)))
-            {
-                values[&phi].add_incoming(copy_of(&values, phi.incoming_from(blocks[from])), copies[&from]);
+            for phi in blocks[block].phis() {
+                for from in self.ways_into(block) {
+                    values[&phi]
+                        .add_incoming(copy_of(&values, phi.incoming_from(blocks[from])), copies[&from]);
+                }
             }
         }
         copies[&0]
@@ -154,10 +165,13 @@ fn involves_x(value: Value<'_>, depth: u32) -> Option<bool> {
         Op::And | Op::Xor | Op::Select => value.ty().bits() == 1,
         _ => false,
     };
-    (is_smooth && depth > 0).then_some(())?;
+    if !is_smooth || depth == 0 {
+        return None;
+    }
     value.operands().try_fold(false, |any, operand| Some(any | involves_x(operand, depth - 1)?))
 }
 
+/// Whether this `outcome` of `test` holds for one id only, and so cannot be the interior's.
 fn picks_one_id(test: Value<'_>, outcome: bool) -> bool {
     test.op() == Op::ICmp && test.int_test() == if outcome { IntTest::EQ } else { IntTest::NE }
 }

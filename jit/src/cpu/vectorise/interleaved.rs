@@ -14,8 +14,9 @@ use super::records::Record;
 use super::transpose::{column_for, narrow_column};
 use crate::ir::{Block, Op, Type, Value};
 
-/// The scalars that a short vector was split into.
-struct Group<'c> {
+/// A short vector of the source, such as a `uchar8`, which the scalariser has split.
+struct ShortVector<'c> {
+    /// One for each element.
     scalars: Vec<Value<'c>>,
     /// Lane 0's scalars, then lane 1's, and so on, as integers.
     records: Value<'c>,
@@ -23,10 +24,11 @@ struct Group<'c> {
     sum_bound: Option<u16>,
 }
 
-/// For each scalar, its group and its index there.
+/// The short vectors that are at hand in memory's order.
 #[derive(Default)]
-pub struct Groups<'c> {
-    members: FxHashMap<Value<'c>, (Rc<Group<'c>>, usize)>,
+pub struct ShortVectors<'c> {
+    /// For each scalar, its short vector and its index there.
+    members: FxHashMap<Value<'c>, (Rc<ShortVector<'c>>, usize)>,
     /// The records that these wider scalars were loaded as. They serve only a store of the same scalars.
     copies: FxHashMap<Vec<Value<'c>>, Value<'c>>,
 }
@@ -35,7 +37,7 @@ fn is_narrow(ty: Type<'_>) -> bool {
     ty.is_integer() && matches!(ty.bits(), 8 | 16)
 }
 
-/// Whether it may be a step of arithmetic on halves, which goes through floats and tests for NaNs.
+/// Whether `instruction` may be a step of arithmetic on halves, which goes through floats and tests for NaNs.
 fn may_follow_from_halves(instruction: Value<'_>) -> bool {
     let ty = instruction.ty();
     match instruction.op() {
@@ -46,17 +48,17 @@ fn may_follow_from_halves(instruction: Value<'_>) -> bool {
     }
 }
 
-/// Whether the record's loads can make a group.
-pub fn suits(record: &Record<'_>) -> bool {
+/// Whether the record's loads make up a short vector.
+pub fn is_short_vector(record: &Record<'_>) -> bool {
     record.is_whole()
         && record.length.is_power_of_two()
         && record.members.iter().all(|(_, load)| is_narrow(load.ty()) || load.ty().is_half())
 }
 
-/// One block's instructions that may join a group, by what they compute.
-pub struct Candidates<'c>(FxHashMap<(Op, Type<'c>, Vec<Value<'c>>), Value<'c>>);
+/// One block's instructions that may be elements of a short vector, by what they compute.
+pub struct SiblingIndex<'c>(FxHashMap<(Op, Type<'c>, Vec<Value<'c>>), Value<'c>>);
 
-impl<'c> Candidates<'c> {
+impl<'c> SiblingIndex<'c> {
     pub fn of(block: Block<'c>) -> Self {
         let has_halves = block.instructions().any(|each| each.ty().is_half());
         let is_candidate = |each: &Value<'c>| match each.op() {
@@ -70,91 +72,97 @@ impl<'c> Candidates<'c> {
     }
 }
 
-impl<'c> Groups<'c> {
+impl<'c> ShortVectors<'c> {
     /// Notes the records that the loads of a whole `record` came from.
     pub fn define_loaded(&mut self, record: &Record<'c>, records: Value<'c>) {
         let scalars = record.members.iter().map(|&(_, load)| load).collect();
-        if suits(record) {
-            self.define(Group { scalars, records, sum_bound: None });
+        if is_short_vector(record) {
+            self.define(ShortVector { scalars, records, sum_bound: None });
         } else {
             self.copies.insert(scalars, records);
         }
     }
 
-    fn define(&mut self, group: Group<'c>) {
-        let group = Rc::new(group);
+    fn define(&mut self, vector: ShortVector<'c>) {
+        let vector = Rc::new(vector);
         self.members
-            .extend(group.scalars.iter().zip(0..).map(|(&scalar, index)| (scalar, (group.clone(), index))));
+            .extend(vector.scalars.iter().zip(0..).map(|(&scalar, index)| (scalar, (vector.clone(), index))));
     }
 
     /// The records that hold just these scalars, if they are at hand.
     pub fn records_of(&self, scalars: &[Value<'c>]) -> Option<Value<'c>> {
-        let Some((group, _)) = self.members.get(&scalars[0]) else {
+        let Some((vector, _)) = self.members.get(&scalars[0]) else {
             return self.copies.get(scalars).copied();
         };
-        (group.scalars == scalars && group.sum_bound.is_none()).then_some(group.records)
+        (vector.scalars == scalars && vector.sum_bound.is_none()).then_some(vector.records)
     }
 
-    /// Puts the instruction in a group if it can. Gives its vector, where that is best taken from the group.
+    /// Computes the instruction with its siblings, as one short vector, if it can. Returns the instruction's own
+    /// vector only where that is best taken out of the short vector's records.
     pub fn join(
         &mut self,
         pack: &Pack<'_, 'c>,
-        candidates: &Candidates<'c>,
+        in_block: &SiblingIndex<'c>,
         instruction: Value<'c>,
     ) -> Option<Value<'c>> {
         if !self.members.contains_key(&instruction) {
-            let scalars = self.siblings(pack, candidates, instruction)?;
-            let group = if instruction.ty() == pack.build.int_type(32) {
+            let scalars = self.siblings(pack, in_block, instruction)?;
+            let vector = if instruction.ty() == pack.build.int_type(32) {
                 self.sum(pack, scalars)
             } else {
                 self.compute(pack, scalars)
             };
-            self.define(group?);
+            self.define(vector?);
         }
-        // Where two groups merge, it is cheaper to transpose the result than both operands. Halves grow on the way.
+        // Where two short vectors merge, one transposition of the result is cheaper than one of each operand.
+        // That does not hold for halves, which are widened to floats on the way.
         let merges = instruction.operands().filter(|operand| self.members.contains_key(operand)).count() > 1
             && !may_follow_from_halves(instruction);
-        let (group, index) = &self.members[&instruction];
-        let (length, index) = (group.scalars.len() as u32, *index as u32);
-        merges.then(|| match group.sum_bound {
-            Some(_) => pack.build.resize(narrow_column(pack, group.records, length, index), 32, false),
-            None => column_for(pack, instruction, group.records, length, index),
+        let (vector, index) = &self.members[&instruction];
+        let length = vector.scalars.len() as u32;
+        let index = *index as u32;
+        merges.then(|| match vector.sum_bound {
+            Some(_) => pack.build.resize(narrow_column(pack, vector.records, length, index), 32, false),
+            None => column_for(pack, instruction, vector.records, length, index),
         })
     }
 
-    /// The instructions that do the same to each element of the operands' groups.
+    /// The instructions that do the same to each element of the operands' short vectors.
     fn siblings(
         &self,
         pack: &Pack<'_, 'c>,
-        candidates: &Candidates<'c>,
+        in_block: &SiblingIndex<'c>,
         instruction: Value<'c>,
     ) -> Option<Vec<Value<'c>>> {
         let (first, own_index) = instruction.operands().find_map(|operand| self.members.get(&operand))?;
         let length = first.scalars.len();
         let sibling = |index: usize| {
             let operands = instruction.operands().map(|operand| match self.members.get(&operand) {
-                Some((group, at)) => {
-                    (at == own_index && group.scalars.len() == length).then(|| group.scalars[index])
+                Some((vector, at)) => {
+                    (at == own_index && vector.scalars.len() == length).then(|| vector.scalars[index])
                 }
                 None => pack.shapes.is_uniform(operand).then_some(operand),
             });
             let found =
-                *candidates.0.get(&(instruction.op(), instruction.ty(), operands.collect::<Option<_>>()?))?;
+                *in_block.0.get(&(instruction.op(), instruction.ty(), operands.collect::<Option<_>>()?))?;
             (found.op() != Op::FCmp || found.float_test() == instruction.float_test()).then_some(found)
         };
         (0..length).map(sibling).collect::<Option<Vec<_>>>().filter(|all| all[*own_index] == instruction)
     }
 
-    fn compute(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
-        let (build, first, elements) = (&pack.build, scalars[0], pack.lanes * scalars.len() as u32);
+    fn compute(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<ShortVector<'c>> {
+        let build = &pack.build;
+        let first = scalars[0];
+        let elements = pack.lanes * scalars.len() as u32;
         let form = |operand: Value<'c>| match self.members.get(&operand) {
-            Some((group, _)) => build.reinterpret(
-                build.resize(group.records, operand.ty().bits(), false),
+            Some((vector, _)) => build.reinterpret(
+                build.resize(vector.records, operand.ty().bits(), false),
                 operand.ty().vector(elements),
             ),
             None => build.splat(pack.scalar(operand), elements),
         };
-        let (operand, ty) = (|index| form(first.operand(index)), first.ty().vector(elements));
+        let operand = |index| form(first.operand(index));
+        let ty = first.ty().vector(elements);
         let records = match first.op() {
             Op::Call => lanewise(build, first, ty, form)?,
             Op::FNeg => build.negate_float(operand(0)),
@@ -163,13 +171,18 @@ impl<'c> Groups<'c> {
             op if op.is_cast() => build.cast(op, operand(0), ty),
             op => build.binary(op, operand(0), operand(1)),
         };
-        Some(Group { scalars, records: build.reinterpret(records, ty.with_bits(ty.bits())), sum_bound: None })
+        Some(ShortVector {
+            scalars,
+            records: build.reinterpret(records, ty.with_bits(ty.bits())),
+            sum_bound: None,
+        })
     }
 
-    /// Sums of bytes fit shorts, though the source may ask for `int`s, and `instcombine` makes them so if not.
-    fn sum(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<Group<'c>> {
-        let (build, first) = (&pack.build, scalars[0]);
-        let operand = |index| self.members.get(&first.operand(index)).map(|(group, _)| group);
+    /// Holds sums of bytes as shorts. They come as `int`s, from the source or from `instcombine`.
+    fn sum(&self, pack: &Pack<'_, 'c>, scalars: Vec<Value<'c>>) -> Option<ShortVector<'c>> {
+        let build = &pack.build;
+        let first = scalars[0];
+        let operand = |index| self.members.get(&first.operand(index)).map(|(vector, _)| vector);
         let (records, bound) = match first.op() {
             Op::ZExt if first.operand(0).ty().bits() == 8 => {
                 (build.resize(operand(0)?.records, 16, false), u8::MAX.into())
@@ -181,6 +194,6 @@ impl<'c> Groups<'c> {
             }
             _ => return None,
         };
-        Some(Group { scalars, records, sum_bound: Some(bound) })
+        Some(ShortVector { scalars, records, sum_bound: Some(bound) })
     }
 }

@@ -19,7 +19,7 @@ const LANEWISE: &[(usize, &[&str])] = &[
     (3, &["fma", "fshl", "fshr"]),
 ];
 
-/// The call as one that gives a `ty`, if it is of an intrinsic that works lane by lane.
+/// The vector form of `call`, of type `ty`, if it calls one of these intrinsics. `vector` widens an argument.
 pub fn lanewise<'c>(
     build: &Builder<'c>,
     call: Value<'c>,

@@ -1,7 +1,7 @@
 //! Plans the pack's way through the kernel's blocks.
 //!
 //! This is Moll and Hack's partial linearisation ("Partial Control-Flow Linearization", PLDI 2018). Blocks
-//! are visited in [`Flow`]'s order. When lanes part, the pack goes to the earliest block that any of
+//! are visited in [`Flow`]'s order. When lanes diverge, the pack goes to the earliest block that any of
 //! them wants, and the other blocks are left *waiting*; no jump may pass a waiting block. A branch that all
 //! lanes take together stays a branch.
 //!
@@ -18,12 +18,12 @@ use crate::ir::{Flow, Op};
 /// A block of more instructions is worth the test for an empty mask.
 const CHEAP_BLOCK: usize = 14;
 
-pub struct Plan {
+pub struct ControlPlan {
     /// One for each block.
-    pub steps: Vec<Step>,
+    pub steps: Vec<PlanStep>,
 }
 
-pub struct Step {
+pub struct PlanStep {
     pub mask: Mask,
     /// The blocks at which the other lanes may be meanwhile.
     pub waiting: Waiting,
@@ -39,8 +39,9 @@ pub struct Step {
 pub enum Mask {
     /// All that started the kernel.
     Everyone,
+    /// The same lanes as ran this earlier block.
     SameAs(usize),
-    /// Those that came along its edges.
+    /// The lanes that were sent along the edges into it.
     Arrivals,
 }
 
@@ -55,17 +56,18 @@ pub struct Edge {
 
 pub type Waiting = BTreeSet<usize>;
 
-/// What the jumps to a block bring with them.
+/// What is known of the pack when it gets to a block, over all the jumps there.
 #[derive(Clone)]
 struct Arrival {
     waiting: Waiting,
+    /// Whether every jump is sure to bring an active lane.
     has_lanes: bool,
     /// The first block that jumps here, counting a skip as a jump from the block before.
     earliest_source: usize,
 }
 
-impl Plan {
-    /// What waits at a loop's header depends on the loop's own end, so this tries until that no longer grows.
+impl ControlPlan {
+    /// What waits at a loop's header depends on the loop's own end, so this iterates to a fixed point.
     pub fn new<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>) -> Self {
         let mut carried_round = vec![Waiting::new(); flow.blocks.len()];
         loop {
@@ -82,7 +84,7 @@ impl Plan {
         }
     }
 
-    /// The blocks in which lanes that have diverged meet again.
+    /// The blocks in which diverged lanes reconverge.
     pub fn blended_blocks(&self) -> impl Iterator<Item = usize> {
         self.steps.iter().flat_map(|step| &step.edges).filter(|edge| edge.blends).map(|edge| edge.to)
     }
@@ -114,7 +116,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         }
     }
 
-    fn step(&mut self, block: usize) -> Step {
+    fn step(&mut self, block: usize) -> PlanStep {
         let waiting = self.arrivals[block].waiting.clone();
         let (mask, has_lanes) = self.mask(block);
         let must_skip = !has_lanes && needs_lanes(self.flow, self.shapes, block);
@@ -123,9 +125,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
 
         let condition = self.flow.blocks[block].terminator().condition();
         let diverges = condition.is_some_and(|condition| !self.shapes.is_uniform(condition));
-        let edges =
-            (0..self.flow.successors[block].len()).map(|index| self.edge(block, index, &waiting, diverges));
-        Step { mask, skip, edges: edges.collect(), diverges, waiting }
+        let count = self.flow.successors[block].len();
+        let edges = (0..count).map(|index| self.edge(block, index, &waiting, diverges)).collect();
+        PlanStep { mask, skip, edges, diverges, waiting }
     }
 
     /// Which lanes come to `block`, and whether there is sure to be one.
@@ -160,6 +162,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     }
 
     /// Sends the pack to the earliest of the `wanted` blocks, which it returns, and leaves the others waiting.
+    /// `sure_of_lanes` is a block to which some active lane is sure to be going.
     fn jump(&mut self, source: usize, mut wanted: Waiting, sure_of_lanes: Option<usize>) -> usize {
         let next = wanted.pop_first().expect("some block is still to run");
         let arrival = &mut self.arrivals[next];

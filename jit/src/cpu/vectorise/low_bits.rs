@@ -1,13 +1,15 @@
 //! Turns `x | 3` back into `(x & ~3) + 3`.
 //!
-//! `instcombine` makes the one of the other, and so parts the last element of a record from those before it.
+//! `instcombine` turns the sum into the `or`, which hides that the last element of a record follows the others.
 
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Builder, Function, Op, Value};
 
 pub fn restore_sums(kernel: Function<'_>) {
-    let (build, mut found) = (Builder::new(kernel), Vec::new());
+    let build = Builder::new(kernel);
+    // Each `or`, with the `and` that it can be added to, and the bits that the two cover between them.
+    let mut found = Vec::new();
     for block in kernel.blocks() {
         let mut masked = FxHashMap::default();
         for instruction in
@@ -19,10 +21,11 @@ pub fn restore_sums(kernel: Function<'_>) {
                     masked.insert((instruction.operand(0), kept.trailing_zeros()), (instruction, kept));
                 }
                 Op::Or if let Some(low @ 1..) = constant() => {
-                    let earlier = masked
-                        .get(&(instruction.operand(0), low.trailing_ones()))
-                        .filter(|_| low & low.wrapping_add(1) == 0);
-                    found.extend(earlier.map(|&(start, kept)| (instruction, start, kept | low)));
+                    let is_run_of_low_bits = low & low.wrapping_add(1) == 0;
+                    let earlier = masked.get(&(instruction.operand(0), low.trailing_ones()));
+                    if is_run_of_low_bits && let Some(&(start, kept)) = earlier {
+                        found.push((instruction, start, kept | low));
+                    }
                 }
                 _ => {}
             }

@@ -1,6 +1,6 @@
 //! Combines the masks of a wide pack one machine vector at a time, for AVX-512.
 //!
-//! A mask register holds 64 lanes, so LLVM would join the results of each comparison before it combines them, and part
+//! A mask register holds 64 lanes, so LLVM would join the results of each comparison before it combines them, and split
 //! them again for each use. Apart, most combinations cost nothing, as a comparison can itself be masked.
 
 use rustc_hash::FxHashMap;
@@ -11,7 +11,7 @@ const LANES: u32 = 16;
 
 pub fn split_masks(function: Function<'_>) {
     let build = Builder::new(function);
-    // A mask that lasts longer is better off whole, since there are few registers.
+    // A mask that outlives its block is better off whole, since there are few registers.
     for block in function.blocks() {
         let mut splitter = Splitter { build: &build, parts: FxHashMap::default() };
         for mask in block.instructions().filter(|&each| is_wide_mask(each)).collect::<Vec<_>>() {

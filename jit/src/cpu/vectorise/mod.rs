@@ -48,31 +48,31 @@ mod width;
 use cruller_abi::Note;
 
 pub use self::masks::split_masks;
-use self::memory::Memory;
+use self::memory::MemoryEmitter;
 use self::pack::Pack;
-pub use self::request::Request;
+pub use self::request::PackRequest;
 pub use self::transpose::fence_transposes;
 use self::widen::Widener;
 use super::machine::Machine;
 use super::workarounds::pin_masked_loads;
-use crate::ir::{Flow, Function, ModuleExt, Value};
+use crate::ir::{Flow, Function, ModuleExt};
 use crate::kernel::{Hook, most_states, waiting_loops};
 use crate::passes::{Runner, pass};
 
-/// The masks of a dispatcher's ways take LLVM quadratic time, and lanes in different states share no work.
+/// The masks of a state machine's cases take LLVM quadratic time, and lanes in different states share no work.
 const MOST_STATES: usize = 12;
 
 /// What tells an author why a kernel is slow.
 #[derive(Clone, Copy)]
-pub struct Report {
+pub struct PackReport {
     pub lanes: u32,
     /// Loads for which each lane goes to memory by itself.
     pub gathers: u32,
     pub scatters: u32,
 }
 
-/// That of a kernel which runs one work-item at a time.
-impl Default for Report {
+/// The report of a kernel that runs one work-item at a time.
+impl Default for PackReport {
     fn default() -> Self {
         Self { lanes: 1, gathers: 0, scatters: 0 }
     }
@@ -83,31 +83,31 @@ pub fn vectorise<'c>(
     runner: &Runner<'_, 'c>,
     kernel: Function<'c>,
     machine: &Machine,
-    request: &Request,
-) -> Result<Report, String> {
+    request: &PackRequest,
+) -> Result<PackReport, String> {
     if !request.is_sub_group && most_states(kernel) > MOST_STATES {
         runner.observer.note(Note::Remark(
             "not vectorised: a pack would visit each state of a large state machine on each turn".into(),
         ));
-        return Ok(Report::default());
+        return Ok(PackReport::default());
     }
     sub_groups::number_lanes(kernel);
     normalise::normalise(runner, kernel, machine, request.facts)?;
     let current_flow = || Flow::of(kernel).ok_or("the control flow is irreducible");
     let mut flow = current_flow()?;
-    // One at a time, work-items run in the order of tier 1, so whatever ends there ends here.
+    // One at a time, work-items run in the order of tier 1, so a wait that ends there ends here too.
     if !request.is_sub_group && pass!(runner, "find_waits", !waiting_loops(&flow).is_empty()) {
         runner.observer.note(Note::Remark("not vectorised: a work-item may wait for another".into()));
-        return Ok(Report::default());
+        return Ok(PackReport::default());
     }
     let lanes = request.lanes.unwrap_or_else(|| width::choose(&flow, &divergence::analyse(&flow).0, request));
     let separates =
         || groups::meet_at_barriers(&flow) && groups::interleave_local_memory(&runner.module, &flow, lanes);
     if request.spans_groups && !pass!(runner, "separate_groups", separates()) {
-        return Ok(Report::default());
+        return Ok(PackReport::default());
     }
     let has_barrier = kernel.instructions().any(Hook::is_barrier);
-    // Whether the packs of a row may go their own ways, and there may be so many of them.
+    // Whether the packs of a row are independent of each other, and a row may have `count` of them.
     let has_packs = |count: u64| {
         !has_barrier
             && !request.spans_groups
@@ -133,19 +133,22 @@ fn widen<'c>(
     runner: &Runner<'_, 'c>,
     flow: &Flow<'c>,
     lanes: u32,
-    request: &Request,
-) -> Result<Report, String> {
-    let (kernel, (shapes, plan)) = (flow.blocks[0].function(), divergence::analyse(flow));
+    request: &PackRequest,
+) -> Result<PackReport, String> {
+    let kernel = flow.blocks[0].function();
+    let (shapes, plan) = divergence::analyse(flow);
     let mut pack = Pack::new(kernel, &shapes, lanes, request.isa);
     let streamed = stream::outputs(flow, request.facts.work_items().unwrap_or(0));
     let mut widener =
-        Widener::new(Memory::new(streamed, request.facts.small_range), request.has_dot_products);
+        Widener::new(MemoryEmitter::new(streamed, request.facts.small_range), request.has_dot_products);
     let variables =
         control::emit(&mut pack, flow, &plan, request.row, |pack, block| widener.block(pack, block))?;
     kernel.remove_unreachable_blocks();
     kernel.repair_ssa();
-    variables.into_iter().for_each(Value::promote_short_lived);
+    for variable in variables {
+        variable.promote_short_lived();
+    }
     // Every value was given a vector form, and most of those are not needed.
     runner.module.optimise("function(adce,early-cse)", None)?;
-    Ok(Report { lanes, gathers: widener.memory.gathers, scatters: widener.memory.scatters })
+    Ok(PackReport { lanes, gathers: widener.memory.gathers, scatters: widener.memory.scatters })
 }

@@ -16,6 +16,7 @@ const MAX_DEPTH: u32 = 4;
 struct Narrower<'c> {
     build: Builder<'c>,
     low_words: FxHashMap<Value<'c>, Value<'c>>,
+    /// The products of two words, each with whether it is signed.
     products: FxHashMap<Value<'c>, bool>,
 }
 
@@ -29,7 +30,9 @@ pub fn narrow(kernel: Function<'_>) {
     // The wide instructions are left for dead code elimination, as the map may name them.
     let rewritten: Vec<_> =
         instructions.into_iter().filter_map(|wide| Some((wide, narrower.rewrite(wide)?))).collect();
-    rewritten.into_iter().for_each(|(wide, narrow)| wide.replace_uses(narrow));
+    for (wide, narrow) in rewritten {
+        wide.replace_uses(narrow);
+    }
 }
 
 fn has_bits(value: Value<'_>, bits: u32) -> bool {
@@ -62,7 +65,7 @@ impl<'c> Narrower<'c> {
         Some(build.scale(build.resize(word, 64, signed), 1 << shift))
     }
 
-    /// The low word of an `i64`, at hand wherever that is.
+    /// The low word of an `i64`, which is available wherever the `i64` is.
     fn low(&mut self, value: Value<'c>) -> Value<'c> {
         if let Some(&known) = self.low_words.get(&value) {
             return known;
@@ -87,13 +90,15 @@ impl<'c> Narrower<'c> {
             Op::Phi => {
                 let phi = self.build.before(value).phi(word, &[]);
                 self.low_words.insert(value, phi);
-                value.incoming().for_each(|(incoming, from)| phi.add_incoming(self.low(incoming), from));
+                for (incoming, from) in value.incoming() {
+                    phi.add_incoming(self.low(incoming), from);
+                }
                 phi
             }
             Op::None => self.build.at_start(self.build.function().entry()).resize(value, 32, false),
             _ => self.build.after(value).resize(value, 32, false),
         };
-        // Going round a loop may have made one already.
+        // The recursion may have come round a loop, and recorded a low word for this value already.
         *self.low_words.entry(value).or_insert(low)
     }
 
@@ -111,7 +116,8 @@ impl<'c> Narrower<'c> {
             && self.is_made_of_products(value.operand(0), MAX_DEPTH)
     }
 
-    /// `instcombine` moves a bitwise operation on two high words before their shifts.
+    /// Whether `value` is a product, or a bitwise operation on products. `instcombine` turns
+    /// `(a >> 32) ^ (b >> 32)` into `(a ^ b) >> 32`.
     fn is_made_of_products(&self, value: Value<'c>, depth: u32) -> bool {
         self.products.contains_key(&value)
             || is_bitwise(value)

@@ -24,7 +24,7 @@ const SCALARISE: &str = "function(scalarizer<load-store>,early-cse,instcombine<n
     gvn<no-pre;no-load-pre>,dse,simplifycfg<no-simplify-cond-branch>,loop-mssa(licm),adce)";
 /// `instcombine` may have put vectors together again, so the scalariser runs once more.
 const SCALARISE_AGAIN: &str = "function(scalarizer<load-store>)";
-/// Each access has been given a sum of its own.
+/// Splitting the indices gives each access a sum of its own, though many are the same.
 const SHARE_SUMS: &str = "function(early-cse)";
 
 pub fn normalise<'c>(
@@ -66,14 +66,17 @@ fn scalarise<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Machine) -
     Ok(())
 }
 
-/// Where two ways meet, the later one blends its values into the earlier one's. A rare one is mostly skipped, blend and all.
+/// Where two paths join, the later one blends its values into the earlier one's. If the rare path is the later, its
+/// blend is mostly skipped along with it.
 fn put_rare_ways_last(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     for branch in kernel.blocks().map(|block| block.terminator()) {
         if let Some(condition) = branch.condition().filter(|_| branch.expected() == Some(false)) {
             let ways: Vec<_> = branch.block().successors().collect();
             branch.set_operand(0, build.before(branch).not(condition));
-            ways.into_iter().rev().enumerate().for_each(|(index, to)| branch.set_successor(index, to));
+            for (index, to) in ways.into_iter().rev().enumerate() {
+                branch.set_successor(index, to);
+            }
             branch.expect(true);
         }
     }
@@ -93,18 +96,18 @@ pub fn shape_loops<'c>(module: &Module<'c>, kernel: Function<'c>, machine: &Mach
 
     let flow = Flow::of(kernel).ok_or("the control flow is irreducible")?;
     for blocks in flow.loops.iter().map(|each| &each.blocks) {
-        let (header, latch) = (flow.blocks[blocks.start], flow.blocks[blocks.end - 1]);
+        let header = flow.blocks[blocks.start];
+        let latch = flow.blocks[blocks.end - 1];
         if flow.predecessors[blocks.start].len() != 2 {
             return Err("a loop has no single latch".into());
         }
-        let (old_jump, only_jumps) = (latch.terminator(), build.new_block());
-        build.at_end(only_jumps).jump(header).copy_metadata("llvm.loop", old_jump);
+        let old_jump = latch.terminator();
+        let new_latch = build.new_block();
+        build.at_end(new_latch).jump(header).copy_metadata("llvm.loop", old_jump);
         old_jump.clear_metadata("llvm.loop");
-        old_jump.set_successor(
-            latch.successors().position(|to| to == header).ok_or("a latch is out of place")?,
-            only_jumps,
-        );
-        header.replace_phi_predecessor(latch, only_jumps);
+        let back_edge = latch.successors().position(|to| to == header).ok_or("a latch is out of place")?;
+        old_jump.set_successor(back_edge, new_latch);
+        header.replace_phi_predecessor(latch, new_latch);
     }
     Ok(())
 }
@@ -136,10 +139,8 @@ fn recut<'c>(build: &Builder<'c>, value: Value<'c>, to: Type<'c>) -> Value<'c> {
     let (old_bits, new_bits) = (value.ty().bits(), to.bits());
     // One poison element, such as the fourth of a `uchar3`, must not spoil its neighbours.
     let as_integer = |element| {
-        build.reinterpret(
-            if new_bits > old_bits { build.freeze(element) } else { element },
-            build.int_type(old_bits),
-        )
+        let element = if new_bits > old_bits { build.freeze(element) } else { element };
+        build.reinterpret(element, build.int_type(old_bits))
     };
     let old: Vec<_> = elements(build, value).into_iter().map(as_integer).collect();
     let shift = |op, value: Value<'c>, bits: u32| {
@@ -151,10 +152,8 @@ fn recut<'c>(build: &Builder<'c>, value: Value<'c>, to: Type<'c>) -> Value<'c> {
             let part = shift(Op::LShr, old[source as usize], start.saturating_sub(source * old_bits));
             shift(Op::Shl, build.resize(part, new_bits, false), (source * old_bits).saturating_sub(start))
         });
-        build.reinterpret(
-            parts.reduce(|low, high| build.or(low, high)).expect("an element has bits"),
-            to.scalar(),
-        )
+        let bits = parts.reduce(|low, high| build.or(low, high)).expect("an element has bits");
+        build.reinterpret(bits, to.scalar())
     });
     let new: Vec<_> = new.collect();
     if to.lanes().is_some() { build.build_vector(&new) } else { new[0] }

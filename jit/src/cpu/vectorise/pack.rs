@@ -16,8 +16,8 @@ pub struct Pack<'a, 'c> {
     pub mask: Value<'c>,
     /// Whether that mask is mostly full, and a test of it is predictable.
     pub is_steady: bool,
-    /// What each atomic that was made once for the pack found in memory.
-    pub found: FxHashMap<Value<'c>, Value<'c>>,
+    /// For each atomic that is done once for the whole pack, the value that it found in memory.
+    pub old_values: FxHashMap<Value<'c>, Value<'c>>,
     /// A vector for each varying instruction, and lane 0 for each of the others.
     forms: FxHashMap<Value<'c>, Value<'c>>,
 }
@@ -33,7 +33,7 @@ impl<'a, 'c> Pack<'a, 'c> {
             shapes,
             lanes,
             isa,
-            found: FxHashMap::default(),
+            old_values: FxHashMap::default(),
             forms: FxHashMap::default(),
         }
     }
@@ -50,7 +50,8 @@ impl<'a, 'c> Pack<'a, 'c> {
     /// All lanes of a value.
     pub fn vector(&self, original: Value<'c>) -> Value<'c> {
         let Shape::Strided(stride) = self.shapes.of(original) else { return self.forms[&original] };
-        let (build, first) = (&self.build, self.scalar(original));
+        let build = &self.build;
+        let first = self.scalar(original);
         let steps = |ty: Type<'c>| ty.ints((0..i64::from(self.lanes)).map(|lane| lane.wrapping_mul(stride)));
         match stride {
             0 => self.splat(first),
@@ -118,9 +119,10 @@ impl<'a, 'c> Pack<'a, 'c> {
         self.build.intrinsic("cttz", bits.ty(), &[bits, self.build.bool(true)])
     }
 
-    /// The highest of them.
+    /// The highest of the lanes that `bits` names, as an `i64`. There must be one.
     pub fn last_lane(&self, bits: Value<'c>) -> Value<'c> {
-        let (build, bits) = (&self.build, self.build.resize(bits, 64, false));
+        let build = &self.build;
+        let bits = build.resize(bits, 64, false);
         build.sub(build.i64(63), build.intrinsic("ctlz", bits.ty(), &[bits, build.bool(true)]))
     }
 
@@ -133,29 +135,38 @@ impl<'a, 'c> Pack<'a, 'c> {
 
     /// Runs `fast` if `condition` holds, as it nearly always does, and otherwise `slow`. Both give the same
     /// kinds of value.
-    pub fn either(
+    pub fn if_likely(
         &self,
         condition: Value<'c>,
         fast: impl FnOnce() -> Vec<Value<'c>>,
         slow: impl FnOnce() -> Vec<Value<'c>>,
     ) -> Vec<Value<'c>> {
-        self.one_of(condition, Some(true), fast, slow)
+        self.branch(condition, true, fast, slow)
     }
 
-    /// The same, for code that gives no values.
-    pub fn do_either(&self, condition: Value<'c>, fast: impl FnOnce(), slow: impl FnOnce()) {
+    /// As [`Self::if_likely`], for code that gives no values.
+    pub fn do_if_likely(&self, condition: Value<'c>, fast: impl FnOnce(), slow: impl FnOnce()) {
         fn no_values<'c>(emit: impl FnOnce()) -> Vec<Value<'c>> {
             emit();
             Vec::new()
         }
-        self.either(condition, || no_values(fast), || no_values(slow));
+        self.if_likely(condition, || no_values(fast), || no_values(slow));
     }
 
-    /// As [`Self::either`], where the condition need not be `expected`.
-    pub fn one_of(
+    /// As [`Self::if_likely`], where the condition may go either way.
+    pub fn if_else(
         &self,
         condition: Value<'c>,
-        expected: Option<bool>,
+        fast: impl FnOnce() -> Vec<Value<'c>>,
+        slow: impl FnOnce() -> Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
+        self.branch(condition, false, fast, slow)
+    }
+
+    fn branch(
+        &self,
+        condition: Value<'c>,
+        is_likely: bool,
         fast: impl FnOnce() -> Vec<Value<'c>>,
         slow: impl FnOnce() -> Vec<Value<'c>>,
     ) -> Vec<Value<'c>> {
@@ -167,11 +178,15 @@ impl<'a, 'c> Pack<'a, 'c> {
         let build = &self.build;
         let [then, otherwise, join] = [(); 3].map(|()| build.new_block());
         let branch = build.branch(build.freeze(condition), then, otherwise);
-        expected.inspect(|&taken| branch.expect(taken));
+        if is_likely {
+            branch.expect(true);
+        }
         build.at_end(then);
-        let (usual, then) = (fast(), build.jump(join).block());
+        let usual = fast();
+        let then = build.jump(join).block();
         build.at_end(otherwise);
-        let (unusual, otherwise) = (slow(), build.jump(join).block());
+        let unusual = slow();
+        let otherwise = build.jump(join).block();
         build.at_end(join);
         usual.into_iter().zip(unusual).map(|(a, b)| build.phi(a.ty(), &[(a, then), (b, otherwise)])).collect()
     }

@@ -41,6 +41,7 @@ impl Guess<'_> {
         self.offsets.windows(2).all(|pair| pair[1] - pair[0] == step).then_some(step)
     }
 
+    /// Changes each lane's offset. `None` if one becomes too large.
     fn map(mut self, change: impl Fn(usize, i64) -> Option<i64>) -> Option<Self> {
         for (lane, offset) in self.offsets.iter_mut().enumerate() {
             *offset = change(lane, *offset).filter(|changed| changed.unsigned_abs() < MAX_OFFSET as u64)?;
@@ -58,15 +59,18 @@ pub fn address<'c>(
     small_range: bool,
 ) -> Option<Guess<'c>> {
     let guesser = Guesser { pack, lanes, small_range, steps: Cell::new(0) };
-    address.terms.iter().try_fold(guesser.known(address.root)?, |sum, term| {
+    let mut sum = guesser.known(address.root)?;
+    for term in &address.terms {
         let guess = guesser.guess(term.value)?;
-        let guess = match guesser.is_id(term.value) {
-            true => Guess { base: pack.build.resize(guess.base, 64, false), ..guess },
-            false => guesser.extend(term.value, guess, 64, term.signed)?,
+        let guess = if guesser.is_id(term.value) {
+            Guess { base: pack.build.resize(guess.base, 64, false), ..guess }
+        } else {
+            guesser.extend(term.value, guess, 64, term.signed)?
         };
         let guess = guesser.scale(guess, term.scale)?;
-        guesser.join(pack.build.offset(sum.base, guess.base), sum, &guess, 1)
-    })
+        sum = guesser.join(pack.build.offset(sum.base, guess.base), sum, &guess, 1)?;
+    }
+    Some(sum)
 }
 
 struct Guesser<'a, 'c> {
@@ -77,10 +81,12 @@ struct Guesser<'a, 'c> {
 }
 
 impl<'c> Guesser<'_, 'c> {
+    /// The guess for a value that is uniform or strided, which needs no test.
     fn known(&self, value: Value<'c>) -> Option<Guess<'c>> {
         let Shape::Strided(stride) = self.pack.shapes.of(value) else { return None };
-        let (build, first, skipped) =
-            (&self.pack.build, self.pack.scalar(value), stride.wrapping_mul(self.lanes.start.into()));
+        let build = &self.pack.build;
+        let first = self.pack.scalar(value);
+        let skipped = stride.wrapping_mul(self.lanes.start.into());
         let base = if first.ty().is_pointer() {
             build.offset_by(first, skipped)
         } else {
@@ -89,6 +95,7 @@ impl<'c> Guesser<'_, 'c> {
         self.flat(base, build.bool(true)).map(|lane, _| stride.checked_mul(lane as i64))
     }
 
+    /// The guess that every lane has `base`.
     fn flat(&self, base: Value<'c>, holds: Value<'c>) -> Guess<'c> {
         Guess { base, offsets: vec![0; self.lanes.len()], holds }
     }
@@ -121,7 +128,9 @@ impl<'c> Guesser<'_, 'c> {
 
     /// Guesses a varying instruction from the guesses for its operands.
     fn apply_rule(&self, value: Value<'c>) -> Option<Guess<'c>> {
-        let (build, op, bits) = (&self.pack.build, value.op(), value.ty().bits());
+        let build = &self.pack.build;
+        let op = value.op();
+        let bits = value.ty().bits();
         let operand = |index| self.guess(value.operand(index));
         let constant = || value.operand(1).as_int();
         match op {
@@ -131,13 +140,12 @@ impl<'c> Guesser<'_, 'c> {
             Op::Mul => self.multiply(&operand(0)?, &operand(1)?),
             Op::Shl => self.scale(operand(0)?, power_of_two(constant()?)?),
             Op::Freeze => operand(0),
-            // A signed division has such a select for a divisor of -1.
-            Op::Select if self.is_special_case(value.operand(0)) => Some(self.provided(
-                operand(2)?,
-                IntTest::EQ,
-                self.pack.scalar(value.operand(0)),
-                build.bool(false),
-            )),
+            // A signed division treats a divisor of -1 apart, with a select. Guess that the divisor is not -1.
+            Op::Select if self.tests_for_minus_one(value.operand(0)) => {
+                let usual = operand(2)?;
+                let is_minus_one = self.pack.scalar(value.operand(0));
+                Some(self.provided(usual, IntTest::EQ, is_minus_one, build.bool(false)))
+            }
             Op::Trunc => {
                 operand(0).map(|guess| Guess { base: build.resize(guess.base, bits, false), ..guess })
             }
@@ -161,7 +169,7 @@ impl<'c> Guesser<'_, 'c> {
     }
 
     /// Whether `condition` asks, for all lanes alike, if an integer is -1.
-    fn is_special_case(&self, condition: Value<'c>) -> bool {
+    fn tests_for_minus_one(&self, condition: Value<'c>) -> bool {
         self.pack.shapes.is_uniform(condition)
             && condition.op() == Op::ICmp
             && condition.int_test() == IntTest::EQ
@@ -206,21 +214,23 @@ impl<'c> Guesser<'_, 'c> {
             .map(|_, offset| offset.checked_mul(factor))
     }
 
+    /// Adds a comparison to the guess's test.
     fn provided(&self, guess: Guess<'c>, test: IntTest, left: Value<'c>, right: Value<'c>) -> Guess<'c> {
         Guess { holds: self.pack.build.and(guess.holds, self.pack.build.compare(test, left, right)), ..guess }
     }
 
     /// Adds the test that no lane wraps, so that the lanes are ordered as their offsets are.
-    fn unwrapped(&self, mut guess: Guess<'c>, signed: bool) -> Option<Guess<'c>> {
-        let (base, ty, lowest, highest) = (guess.base, guess.base.ty(), guess.lowest(), guess.highest());
+    fn without_wrapping(&self, mut guess: Guess<'c>, signed: bool) -> Option<Guess<'c>> {
+        let base = guess.base;
+        let ty = base.ty();
+        let (lowest, highest) = (guess.lowest(), guess.highest());
         let half = 1i128 << (ty.bits() - 1);
         if i128::from(highest.max(-lowest)) >= half {
             return None;
         }
-        let (least, greatest, at_least, at_most) = match signed {
-            true => (-half, half - 1, IntTest::SGE, IntTest::SLE),
-            false => (0, 2 * half - 1, IntTest::UGE, IntTest::ULE),
-        };
+        let (least, greatest) = if signed { (-half, half - 1) } else { (0, 2 * half - 1) };
+        let (at_least, at_most) =
+            if signed { (IntTest::SGE, IntTest::SLE) } else { (IntTest::UGE, IntTest::ULE) };
         if lowest < 0 {
             guess = self.provided(guess, at_least, base, ty.int((least - i128::from(lowest)) as i64));
         }
@@ -230,14 +240,16 @@ impl<'c> Guesser<'_, 'c> {
         Some(guess)
     }
 
-    /// `guess` is that of `value`.
+    /// Extends `guess`, the guess for `value`, to `bits`.
     fn extend(&self, value: Value<'c>, guess: Guess<'c>, bits: u32, signed: bool) -> Option<Guess<'c>> {
         if guess.base.ty().bits() == bits {
             return Some(guess);
         }
-        let (pack, build) = (self.pack, &self.pack.build);
+        let pack = self.pack;
+        let build = &pack.build;
         let (guess, signed) = match guess.stride() {
-            // In `if (x >= d) tile[x - d]`, it is the idle lanes that wrap. The two extensions agree on the others.
+            // In `if (x >= d) tile[x - d]`, only idle lanes wrap. If no active lane is negative, a signed extension
+            // gives the same as an unsigned one, and it does not wrap at zero.
             Some(stride @ 1..)
                 if !signed && !pack.is_full() && self.lanes == (0..pack.lanes) && is_difference(value) =>
             {
@@ -247,7 +259,7 @@ impl<'c> Guesser<'_, 'c> {
             }
             _ => (guess, signed),
         };
-        let guess = self.unwrapped(guess, signed)?;
+        let guess = self.without_wrapping(guess, signed)?;
         Some(Guess { base: build.resize(guess.base, bits, signed), ..guess })
     }
 
@@ -262,10 +274,8 @@ impl<'c> Guesser<'_, 'c> {
         let bound = (limit.stride() == Some(0)).then(|| self.lane_at(&limit, limit.lowest()))?;
         let moving = Guess { holds: build.and(moving.holds, limit.holds), ..moving };
         if moving.stride() == Some(0) {
-            return Some(self.flat(
-                build.intrinsic(name, bound.ty(), &[self.lane_at(&moving, moving.lowest()), bound]),
-                moving.holds,
-            ));
+            let clamped = build.intrinsic(name, bound.ty(), &[self.lane_at(&moving, moving.lowest()), bound]);
+            return Some(self.flat(clamped, moving.holds));
         }
         let (test, nearest) = match name {
             "smin" => (IntTest::SLE, moving.highest()),
@@ -274,12 +284,16 @@ impl<'c> Guesser<'_, 'c> {
             _ => (IntTest::UGE, moving.lowest()),
         };
         let nearest = self.lane_at(&moving, nearest);
-        Some(self.provided(self.unwrapped(moving, name.starts_with('s'))?, test, nearest, bound))
+        Some(self.provided(self.without_wrapping(moving, name.starts_with('s'))?, test, nearest, bound))
     }
 
     fn shift(&self, guess: Guess<'c>, op: Op, amount: i64) -> Option<Guess<'c>> {
-        let (operand, divisor) = (guess.base.ty().int(amount), power_of_two(amount)?);
-        (amount < guess.base.ty().bits().into()).then(|| self.divide(guess, op, operand, Some(divisor)))?
+        let ty = guess.base.ty();
+        let divisor = power_of_two(amount)?;
+        if amount >= ty.bits().into() {
+            return None;
+        }
+        self.divide(guess, op, ty.int(amount), Some(divisor))
     }
 
     /// A division or a right shift by `operand`, which divides by `divisor` if that is known.
@@ -291,8 +305,9 @@ impl<'c> Guesser<'_, 'c> {
         divisor: Option<i64>,
     ) -> Option<Guess<'c>> {
         let build = &self.pack.build;
-        let guess = self.unwrapped(guess, matches!(op, Op::SDiv | Op::AShr))?;
-        let (base, lowest, highest) = (guess.base, guess.lowest(), guess.highest());
+        let guess = self.without_wrapping(guess, matches!(op, Op::SDiv | Op::AShr))?;
+        let base = guess.base;
+        let (lowest, highest) = (guess.lowest(), guess.highest());
         let quotient = |dividend| build.binary(op, dividend, operand);
         match divisor {
             Some(..=0) => None,
@@ -305,9 +320,10 @@ impl<'c> Guesser<'_, 'c> {
                 }
                 Guess { base: quotient(base), ..guess }.map(|_, offset| Some(offset.div_euclid(divisor)))
             }
+            // Otherwise, guess that all lanes have the same quotient.
             _ => {
-                let (first, last) =
-                    (quotient(self.lane_at(&guess, lowest)), quotient(self.lane_at(&guess, highest)));
+                let first = quotient(self.lane_at(&guess, lowest));
+                let last = quotient(self.lane_at(&guess, highest));
                 Some(self.provided(self.flat(first, guess.holds), IntTest::EQ, first, last))
             }
         }
@@ -315,9 +331,12 @@ impl<'c> Guesser<'_, 'c> {
 
     /// Where no base has a bit that any offset has, bases and offsets go through `op` by themselves.
     fn bitwise(&self, op: Op, left: Guess<'c>, right: Guess<'c>) -> Option<Guess<'c>> {
-        let (build, ty) = (&self.pack.build, left.base.ty());
+        let build = &self.pack.build;
+        let ty = left.base.ty();
         let moving = left.offsets.iter().chain(&right.offsets).fold(0, |all, offset| all | offset);
-        (moving >= 0 && moving >> (ty.bits() - 1) == 0).then_some(())?;
+        if moving < 0 || moving >> (ty.bits() - 1) != 0 {
+            return None;
+        }
         let right = match right.base.as_int() {
             Some(constant) if right.highest() == 0 => {
                 Guess { base: ty.int(constant & !moving), ..right }.map(|_, _| Some(constant & moving))?
@@ -325,7 +344,8 @@ impl<'c> Guesser<'_, 'c> {
             _ => right,
         };
         let overlap = build.and(build.or(left.base, right.base), ty.int(moving));
-        let (base, holds) = (build.binary(op, left.base, right.base), build.and(left.holds, right.holds));
+        let base = build.binary(op, left.base, right.base);
+        let holds = build.and(left.holds, right.holds);
         let combined = Guess { base, holds, ..left }.map(|lane, offset| match op {
             Op::And => Some(offset & right.offsets[lane]),
             Op::Or => Some(offset | right.offsets[lane]),
@@ -334,7 +354,7 @@ impl<'c> Guesser<'_, 'c> {
         Some(self.provided(combined, IntTest::EQ, overlap, ty.zero()))
     }
 
-    /// `and` with one run of ones: what is left without the bits above it, less the bits below it.
+    /// `and` with one run of ones, as arithmetic: subtracts the bits above the run, and shifts out those below it.
     fn mask(&self, mut guess: Guess<'c>, mask: i64) -> Option<Guess<'c>> {
         let low = mask.trailing_zeros();
         let high = low + mask.checked_shr(low)?.trailing_ones();
@@ -356,7 +376,7 @@ fn is_sum(value: Value<'_>) -> bool {
     value.op() == Op::Add || value.is_disjoint_or()
 }
 
-/// Whether `value` is another one less something.
+/// Whether `value` is `a - b`, or `a` plus a negative constant.
 pub fn is_difference(value: Value<'_>) -> bool {
     value.op() == Op::Sub
         || value.op() == Op::Add && value.operand(1).as_int().is_some_and(|addend| addend < 0)

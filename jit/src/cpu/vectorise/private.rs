@@ -1,6 +1,6 @@
 //! Gives each lane its own copy of the private arrays that could not become registers.
 //!
-//! Where all accesses are in plain sight the copies are interleaved, so that lanes that use one index
+//! Where all accesses are known, the copies are interleaved, so that lanes that use one index
 //! touch one vector. Otherwise they lie end to end, which is right for any use of the pointer. An array that holds
 //! the same in every lane, as the stack of a ray packet does, needs no copies.
 
@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::copies::Uses;
 use super::divergence;
-use super::linearise::Plan;
+use super::linearise::ControlPlan;
 use super::shape::Shapes;
 use crate::ir::{Address, Builder, Flow, Function, Op, Value};
 use crate::kernel::Hook;
@@ -39,18 +39,29 @@ fn arrays_of_each_lane(kernel: Function<'_>) -> Vec<Value<'_>> {
 pub fn share_uniform_arrays(flow: &Flow<'_>) {
     let arrays = arrays_of_each_lane(flow.blocks[0].function()).into_iter();
     let mut shared: Vec<_> = arrays.filter_map(|array| Some((Uses::of(array)?, array))).collect();
-    shared.iter().for_each(|(_, array)| _ = array.mark(FOR_THE_PACK));
+    for (_, array) in &shared {
+        array.mark(FOR_THE_PACK);
+    }
     while !shared.is_empty() {
         let (shapes, plan) = divergence::analyse(flow);
-        let varying = shared.extract_if(.., |(uses, _)| !stays_uniform(flow, &shapes, &plan, &uses.accesses));
-        if varying.map(|(_, array)| array.clear_metadata(FOR_THE_PACK)).count() == 0 {
+        let varying: Vec<_> =
+            shared.extract_if(.., |(uses, _)| !stays_uniform(flow, &shapes, &plan, &uses.accesses)).collect();
+        if varying.is_empty() {
             break;
+        }
+        for (_, array) in varying {
+            array.clear_metadata(FOR_THE_PACK);
         }
     }
 }
 
-/// Whether all lanes access the same, and none that misses a store goes on to read.
-fn stays_uniform<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, plan: &Plan, accesses: &[Value<'c>]) -> bool {
+/// Whether all lanes make the same accesses, and no lane that is idle during a store goes on to read the array.
+fn stays_uniform<'c>(
+    flow: &Flow<'c>,
+    shapes: &Shapes<'c>,
+    plan: &ControlPlan,
+    accesses: &[Value<'c>],
+) -> bool {
     let is_uniform = |access: &Value<'c>| access.is_plain_access() && shapes.is_uniform(*access);
     if !accesses.iter().all(is_uniform) {
         return false;
@@ -61,8 +72,8 @@ fn stays_uniform<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, plan: &Plan, accesses
             .filter(move |access| access.op() == op)
             .filter_map(|access| flow.number(access.block()))
     };
-    let (mut leads_to_a_read, mut pending) =
-        (vec![false; flow.blocks.len()], Vec::from_iter(blocks_with(Op::Load)));
+    let mut leads_to_a_read = vec![false; flow.blocks.len()];
+    let mut pending = Vec::from_iter(blocks_with(Op::Load));
     while let Some(block) = pending.pop() {
         if !std::mem::replace(&mut leads_to_a_read[block], true) {
             pending.extend(&flow.predecessors[block]);
@@ -72,7 +83,8 @@ fn stays_uniform<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, plan: &Plan, accesses
 }
 
 pub fn give_each_lane_its_own(kernel: Function<'_>, lanes: u32) {
-    let (build, layout) = (Builder::new(kernel), kernel.layout());
+    let build = Builder::new(kernel);
+    let layout = kernel.layout();
     for array in arrays_of_each_lane(kernel) {
         let uses = Uses::of(array).filter(|uses| uses.can_interleave(layout));
         let granule = uses.as_ref().map_or(array.align(), |uses| uses.granule(layout));

@@ -44,7 +44,7 @@ impl<'c> HighWord<'c> {
         build.resize(build.binary(Op::LShr, build.mul(left, right), left.ty().int(32)), 32, false)
     }
 
-    /// If `value` is what [`Self::scalar`] makes.
+    /// Recognises what [`Self::scalar`] makes.
     pub fn of(value: Value<'c>) -> Option<Self> {
         let first_of = |value: Value<'c>, op| (value.op() == op).then(|| value.operand(0));
         let shift =
@@ -69,11 +69,13 @@ impl<'c> HighWord<'c> {
     }
 
     pub fn vector(&self, pack: &Pack<'_, 'c>) -> Value<'c> {
-        let (build, lanes) = (&pack.build, pack.lanes);
+        let build = &pack.build;
+        let lanes = pack.lanes;
         if pack.isa.has_neon() {
             return self.of_longs(build, self.words.map(|word| pack.vector(word)));
         }
-        let (words, longs) = (build.int_type(32).vector(lanes), build.int_type(64).vector(lanes / 2));
+        let words = build.int_type(32).vector(lanes);
+        let longs = build.int_type(64).vector(lanes / 2);
         // An idle lane's poison must not spread to its neighbour.
         let pairs = self.words.map(|word| build.reinterpret(build.freeze(pack.vector(word)), longs));
         let down = if self.signed { Op::AShr } else { Op::LShr };

@@ -12,7 +12,7 @@ use crate::ir::{Address, Block, Op, Value, space};
 const MAX_RECORD_BYTES: i64 = 64;
 /// Loads further apart than this do not share a record.
 const MAX_GAP_BYTES: i64 = 16;
-/// Accesses that are open for more neighbours, at most. This keeps huge blocks linear.
+/// The most batches that may wait for more neighbours. This keeps huge blocks linear.
 const MAX_OPEN_BATCHES: usize = 32;
 
 /// The same few elements, for each lane at its own address.
@@ -40,8 +40,16 @@ pub struct Records<'c> {
     pub members: FxHashSet<Value<'c>>,
 }
 
+impl<'c> Records<'c> {
+    fn close(&mut self, batches: impl IntoIterator<Item = Batch<'c>>) {
+        for batch in batches {
+            batch.cut_into(self);
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
-struct Access<'c> {
+struct BatchedAccess<'c> {
     instruction: Value<'c>,
     position: usize,
     offset: i64,
@@ -52,20 +60,22 @@ struct Batch<'c> {
     address: Address<'c>,
     is_store: bool,
     element_bytes: i64,
-    accesses: Vec<Access<'c>>,
+    accesses: Vec<BatchedAccess<'c>>,
 }
 
 pub fn records<'c>(shapes: &Shapes<'c>, block: Block<'c>) -> Records<'c> {
-    let (mut records, mut open) = (Records::default(), Vec::<Batch<'c>>::new());
+    let mut records = Records::default();
+    let mut open: Vec<Batch<'c>> = Vec::new();
     for (position, instruction) in block.instructions().enumerate() {
         if !instruction.is_plain_access() {
             if instruction.may_read() || instruction.may_write() {
-                open.drain(..).for_each(|batch| batch.close(&mut records));
+                records.close(open.drain(..));
             }
             continue;
         }
         let (address, offset) = shapes.address(instruction.pointer());
-        let (ty, is_store) = (instruction.accessed_type(), instruction.op() == Op::Store);
+        let ty = instruction.accessed_type();
+        let is_store = instruction.op() == Op::Store;
         let element_bytes = block.function().layout().size(ty) as i64;
         let is_own = |batch: &Batch<'c>| {
             batch.address == address && batch.is_store == is_store && batch.element_bytes == element_bytes
@@ -79,21 +89,21 @@ pub fn records<'c>(shapes: &Shapes<'c>, block: Block<'c>) -> Records<'c> {
             }),
             _ => may_share_memory(batch.address.root, address.root),
         };
-        open.extract_if(.., disturbs).for_each(|batch| batch.close(&mut records));
+        records.close(open.extract_if(.., disturbs));
 
         let is_whole_bytes = ty.is_scalar() && matches!(ty.bits(), 8 | 16 | 32 | 64);
         if is_whole_bytes && shapes.is_varying(instruction) {
-            let access = Access { instruction, position, offset };
+            let access = BatchedAccess { instruction, position, offset };
             match open.iter_mut().find(|batch| is_own(batch)) {
                 Some(batch) => batch.accesses.push(access),
                 None => open.push(Batch { address, is_store, element_bytes, accesses: vec![access] }),
             }
             if open.len() > MAX_OPEN_BATCHES {
-                open.remove(0).close(&mut records);
+                records.close([open.remove(0)]);
             }
         }
     }
-    open.into_iter().for_each(|batch| batch.close(&mut records));
+    records.close(open);
     records
 }
 
@@ -118,11 +128,12 @@ impl<'c> Batch<'c> {
         (loads_halves && matches!(bytes, 4 | 8 | 16 | 32)).then_some(bytes)
     }
 
-    fn close(mut self, records: &mut Records<'c>) {
+    /// Makes a record of each run of accesses that lie close together.
+    fn cut_into(mut self, records: &mut Records<'c>) {
         self.accesses.sort_by_key(|access| access.offset);
-        let (size, reach) =
-            (self.element_bytes, if self.is_store { self.element_bytes } else { MAX_GAP_BYTES });
-        let is_near = |a: &Access<'c>, b: &Access<'c>| {
+        let size = self.element_bytes;
+        let reach = if self.is_store { size } else { MAX_GAP_BYTES };
+        let is_near = |a: &BatchedAccess<'c>, b: &BatchedAccess<'c>| {
             b.offset - a.offset <= reach && (b.offset - a.offset) % size == 0
         };
         let most_bytes = self.vector_of_halves().unwrap_or(MAX_RECORD_BYTES);
@@ -130,26 +141,29 @@ impl<'c> Batch<'c> {
             while let Some(first) = run.first() {
                 let (taken, rest) =
                     run.split_at(run.partition_point(|access| access.offset - first.offset < most_bytes));
-                let members: Vec<_> = taken
-                    .iter()
-                    .map(|access| (((access.offset - first.offset) / size) as u32, access.instruction))
-                    .collect();
-                let place = match self.is_store {
-                    true => taken.iter().max_by_key(|access| access.position),
-                    false => taken.iter().min_by_key(|access| access.position),
-                };
-                records.members.extend(members.iter().map(|&(_, instruction)| instruction));
-                let length = members[members.len() - 1].0 + 1;
-                let record = Record {
-                    address: self.address.clone(),
-                    offset: first.offset,
-                    element_bytes: size as u32,
-                    length,
-                    members,
-                };
-                records.by_position.insert(place.unwrap_or(first).instruction, record);
+                self.add_record(taken, records);
                 run = rest;
             }
         }
+    }
+
+    /// `accesses` are in the order of their offsets.
+    fn add_record(&self, accesses: &[BatchedAccess<'c>], records: &mut Records<'c>) {
+        let offset = accesses[0].offset;
+        let index_of = |access: &BatchedAccess<'c>| ((access.offset - offset) / self.element_bytes) as u32;
+        let record = Record {
+            address: self.address.clone(),
+            offset,
+            element_bytes: self.element_bytes as u32,
+            length: index_of(&accesses[accesses.len() - 1]) + 1,
+            members: accesses.iter().map(|access| (index_of(access), access.instruction)).collect(),
+        };
+        let place = if self.is_store {
+            accesses.iter().max_by_key(|access| access.position)
+        } else {
+            accesses.iter().min_by_key(|access| access.position)
+        };
+        records.members.extend(accesses.iter().map(|access| access.instruction));
+        records.by_position.insert(place.expect("a record has a member").instruction, record);
     }
 }

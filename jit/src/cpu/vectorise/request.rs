@@ -3,7 +3,7 @@
 use cruller_abi::Specialisation;
 use cruller_abi::cpu::Isa;
 
-pub struct Request<'a> {
+pub struct PackRequest<'a> {
     pub isa: Isa,
     /// Whether one instruction gives dot products of bytes.
     pub has_dot_products: bool,
@@ -17,6 +17,6 @@ pub struct Request<'a> {
     pub spans_groups: bool,
     /// The length of a row of work-items, if it is known.
     pub row: Option<u64>,
-    /// Those that the code may rely on.
+    /// What the code may assume of its launches.
     pub facts: &'a Specialisation,
 }

@@ -56,7 +56,7 @@ impl<'c> Scattered<'c> {
         build.add(build.scale(build.resize(self.indices, 32, self.signed), self.scale), pack.splat(base))
     }
 
-    /// For one index, or for a vector of them.
+    /// The address for one index, or for a vector of them.
     pub fn at(&self, build: &Builder<'c>, index: Value<'c>) -> Value<'c> {
         let term = Term { value: index, signed: self.signed, scale: self.scale };
         self.base.map_or(index, |base| term.add_to(build, base))

@@ -32,7 +32,7 @@ impl<'c> Shapes<'c> {
         Self { shapes: FxHashMap::default(), positions: values.zip(0..).collect() }
     }
 
-    /// Works out every shape, given the blocks in which lanes that have diverged meet again.
+    /// Works out every shape, given the blocks in which diverged lanes reconverge.
     pub fn settle(&mut self, flow: &Flow<'c>, blended: &FxHashSet<usize>) {
         while self.propagate(flow, blended) {}
     }
@@ -49,10 +49,11 @@ impl<'c> Shapes<'c> {
         self.of(value) == Shape::Varying
     }
 
-    /// Whether `value` follows from what the lanes loaded or from floats, so that each goes its own way.
+    /// Whether `value` follows from what the lanes loaded or from floats, and so follows no pattern from lane to lane.
     pub fn comes_from_data(&self, value: Value<'c>) -> bool {
         // Level by level, as the phis of a state machine give a value very many paths to the same sources.
-        let (mut level, mut seen) = (vec![value], FxHashSet::default());
+        let mut level = vec![value];
+        let mut seen = FxHashSet::default();
         for _ in 0..=DATA_DEPTH {
             level.retain(|&value| self.is_varying(value) && seen.insert(value));
             if level.iter().any(|value| matches!(value.op(), Op::Load | Op::FpToSi | Op::FpToUi)) {
@@ -91,14 +92,14 @@ impl<'c> Shapes<'c> {
                     Op::Phi => self.meet(instruction),
                     _ => self.transfer(instruction),
                 };
-                changed |=
-                    self.shapes.insert(instruction, shape) != Some(shape) && instruction.op() == Op::Phi;
+                let before = self.shapes.insert(instruction, shape);
+                changed |= before != Some(shape) && instruction.op() == Op::Phi;
             }
         }
         changed
     }
 
-    /// A value that comes round a loop counts only once it has been seen.
+    /// The shape that a phi's operands agree on. One that comes round a loop is left out until it has a shape.
     fn meet(&self, phi: Value<'c>) -> Shape {
         let known = |value: &Value<'c>| {
             self.shapes.contains_key(value) || !value.is_instruction() && !value.is_undefined()

@@ -6,14 +6,14 @@ use crate::ir::{Type, Value};
 
 /// The kernel's stack slots. Each serves one instruction at a time, so a few are enough for all.
 #[derive(Default)]
-pub struct Slots<'c>(Vec<Slot<'c>>);
+pub struct SpillSlots<'c>(Vec<SpillSlot<'c>>);
 
-struct Slot<'c> {
+struct SpillSlot<'c> {
     memory: Value<'c>,
     is_taken: bool,
 }
 
-impl<'c> Slots<'c> {
+impl<'c> SpillSlots<'c> {
     /// Room for a vector of `ty`, until the next [`Self::release_all`].
     pub fn reserve(&mut self, pack: &Pack<'_, 'c>, ty: Type<'c>) -> Spill<'c> {
         let stored =
@@ -24,7 +24,7 @@ impl<'c> Slots<'c> {
             return Spill { memory: slot.memory, ty };
         }
         let memory = pack.build.variable(stored).set_align(pack.isa.vector_bytes().into()).mark(TEMPORARY);
-        self.0.push(Slot { memory, is_taken: true });
+        self.0.push(SpillSlot { memory, is_taken: true });
         Spill { memory, ty }
     }
 
@@ -36,14 +36,16 @@ impl<'c> Slots<'c> {
     }
 
     pub fn release_all(&mut self) {
-        self.0.iter_mut().for_each(|slot| slot.is_taken = false);
+        for slot in &mut self.0 {
+            slot.is_taken = false;
+        }
     }
 }
 
 /// A vector in memory, where a variable lane of it is one load or store away.
 pub struct Spill<'c> {
     memory: Value<'c>,
-    /// As the vector's user sees it. Memory holds whole bytes.
+    /// The vector's own type. In memory, an integer is widened to a power of two of bytes.
     ty: Type<'c>,
 }
 

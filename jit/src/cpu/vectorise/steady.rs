@@ -2,12 +2,12 @@
 //!
 //! Such a mask is mostly full, and the processor predicts a test of it. So quicker code for a full pack pays there.
 
-use super::linearise::{Mask, Plan};
+use super::linearise::{ControlPlan, Mask};
 use super::shape::Shapes;
 use crate::ir::Flow;
 
-/// One answer for each block.
-pub fn steady_masks<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, plan: &Plan) -> Vec<bool> {
+/// For each block, whether its mask is steady.
+pub fn steady_masks<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, plan: &ControlPlan) -> Vec<bool> {
     let branches_steadily = |block: usize| {
         let branch = flow.blocks[block].terminator();
         branch.condition().is_none_or(|test| branch.expected().is_some() || !shapes.comes_from_data(test))

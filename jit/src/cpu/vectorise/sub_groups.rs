@@ -10,16 +10,19 @@ pub fn number_lanes(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     for (_, call) in hook_calls(kernel).into_iter().filter(|&(hook, _)| hook == Hook::SubGroupLane) {
         let lane = Hook::Lane.call(build.before(call));
-        call.operand(0).as_int().inspect(|&size| lane.set_range(size as u64));
+        if let Some(size) = call.operand(0).as_int() {
+            lane.set_range(size as u64);
+        }
         call.replace_with(build.resize(lane, 32, false));
     }
 }
 
 /// The pack's form of `call`, if that is of a cross-lane hook.
 pub fn across_lanes<'c>(pack: &Pack<'_, 'c>, call: Value<'c>) -> Option<Value<'c>> {
-    let (build, hook) = (&pack.build, Hook::of(call).filter(|hook| hook.is_cross_lane())?);
+    let build = &pack.build;
+    let hook = Hook::of(call).filter(|hook| hook.is_cross_lane())?;
     if hook == Hook::SubGroupBarrier {
-        // The lanes are in step, and from here on their accesses are one another's in plain sight.
+        // The lanes run in lock step on one thread, so the barrier needs no code. Its value is never used.
         return Some(build.bool(true));
     }
     // An idle lane's value may be poison, and would differ between tiers.
@@ -40,7 +43,8 @@ fn pick<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, lane: Value<'c>) -> Value<'c
     if lane.is_constant() || !values.is_instruction() {
         return build.extract(values, lane);
     }
-    let (copy, element) = (build.variable(values.ty()), values.ty().scalar());
+    let copy = build.variable(values.ty());
+    let element = values.ty().scalar();
     let picked = build.load(element, build.index(element, copy, lane));
     Builder::new(build.function()).after(values).store(values, copy);
     picked
@@ -72,7 +76,8 @@ fn permute<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, sources: Value<'c>) -> Va
 
 /// NEON's `tbl` looks bytes up in as many as four vectors, and gives zero for an index beyond them.
 fn look_up<'c>(pack: &Pack<'_, 'c>, values: Value<'c>, sources: Value<'c>) -> Value<'c> {
-    let (build, words) = (&pack.build, sources.ty());
+    let build = &pack.build;
+    let words = sources.ty();
     let bytes = build.int_type(8).vector(16);
     let parts = |whole| -> Vec<_> {
         let part = |first| build.reinterpret(build.pick(whole, first..first + 4), bytes);

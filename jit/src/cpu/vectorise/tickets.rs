@@ -41,9 +41,9 @@ pub fn take_tickets_in_batches(flow: &Flow<'_>, lanes: u32) -> bool {
     let Some(ret) = kernel.instructions().find(|each| each.op() == Op::Ret && !tails.is_empty()) else {
         return false;
     };
-    // A tail that shares the last block with nothing takes it along.
+    // If the return lies within a tail, it gets a block of its own, which the other work-items can jump to.
     let end = if tails.iter().any(|tail| tail.holds(ret)) { ret.split_block() } else { ret.block() };
-    let queues: Vec<_> = tails.iter().map(|tail| Queue::new(kernel, tail, lanes)).collect();
+    let queues: Vec<_> = tails.iter().map(|tail| TicketQueue::new(kernel, tail, lanes)).collect();
     for (tail, queue) in tails.iter().zip(&queues) {
         queue.divert(tail, end, ret);
     }
@@ -59,7 +59,7 @@ pub fn enqueues(access: Value<'_>) -> bool {
 struct Tail<'c> {
     atomic: Value<'c>,
     later_blocks: Vec<Block<'c>>,
-    /// Those after the atomic.
+    /// The instructions after the atomic, in its own block and in the later ones.
     instructions: Vec<Value<'c>>,
 }
 
@@ -71,11 +71,16 @@ impl<'c> Tail<'c> {
             && !atomic.is_volatile()
             && atomic.pointer().ty().address_space() == Some(space::GLOBAL)
             && is_same_along_row(atomic.pointer(), MAX_DEPTH);
-        let head = flow.number(is_counter.then(|| atomic.block())?)?;
+        if !is_counter {
+            return None;
+        }
+        let head = flow.number(atomic.block())?;
         let own: Vec<_> = (head..flow.blocks.len()).filter(|&block| flow.dominates(head, block)).collect();
         let only_returns = |block: usize| flow.blocks[block].instructions().all(|each| each.op() == Op::Ret);
         let mut reached = own.iter().flat_map(|&block| &flow.successors[block]);
-        reached.all(|&block| flow.dominates(head, block) || only_returns(block)).then_some(())?;
+        if !reached.all(|&block| flow.dominates(head, block) || only_returns(block)) {
+            return None;
+        }
 
         let later_blocks: Vec<_> = own[1..].iter().map(|&block| flow.blocks[block]).collect();
         let rest_of_head = std::iter::successors(atomic.next(), |each| each.next());
@@ -139,7 +144,7 @@ fn is_same_along_row(value: Value<'_>, depth: u32) -> bool {
 }
 
 /// The work-items of a row that wait at one atomic. Its variables last from pack to pack.
-struct Queue<'c> {
+struct TicketQueue<'c> {
     build: Builder<'c>,
     lanes: i64,
     capacity: u64,
@@ -148,7 +153,7 @@ struct Queue<'c> {
     total: Value<'c>,
 }
 
-impl<'c> Queue<'c> {
+impl<'c> TicketQueue<'c> {
     fn new(kernel: Function<'c>, tail: &Tail<'c>, lanes: u32) -> Self {
         let build = Builder::new(kernel);
         let [length, total] =
@@ -157,8 +162,8 @@ impl<'c> Queue<'c> {
         let [id, lane] = [Hook::Range(Query::LocalId, 0), Hook::Lane].map(|hook| hook.call(&build));
         let starts_row = build.compare(IntTest::EQ, build.sub(id, lane), build.i64(0));
         for variable in [length, total] {
-            build
-                .store(build.select(starts_row, variable.held_type().zero(), build.read(variable)), variable);
+            let so_far = build.select(starts_row, variable.held_type().zero(), build.read(variable));
+            build.store(so_far, variable);
         }
         let queued = tail.queued_inputs().into_iter().chain(tail.varying_amount());
         let bytes: u64 = queued.map(|input| kernel.layout().size(stored_type(input.ty()))).sum();
@@ -168,9 +173,15 @@ impl<'c> Queue<'c> {
 
     /// Sends the work-items from the atomic straight to `end`, and runs `tail` for them just before `ret`.
     fn divert(&self, tail: &Tail<'c>, end: Block<'c>, ret: Value<'c>) {
-        let (build, atomic, amount) = (&self.build, tail.atomic, tail.atomic.operand(1));
-        let (inputs, queued) = (tail.inputs(), tail.queued_inputs());
-        let (head, start) = (atomic.block(), atomic.split_block());
+        let build = &self.build;
+        let atomic = tail.atomic;
+        let amount = atomic.operand(1);
+        let inputs = tail.inputs();
+        let queued = tail.queued_inputs();
+        let head = atomic.block();
+        let start = atomic.split_block();
+
+        // In place of the atomic, each work-item joins the queue.
         head.terminator().set_successor(0, end);
         let place = build.before(head.terminator()).atomic_add(self.length, build.i32(1)).mark(QUEUE);
         let arrays: FxHashMap<_, _> = queued.iter().map(|&input| (input, self.put(input, place))).collect();
@@ -179,17 +190,9 @@ impl<'c> Queue<'c> {
             .map(|amount| self.put(build.atomic_add(self.total, amount).mark(QUEUE), place));
 
         let length = self.once_due(ret);
-        let total = match amount.as_int() {
-            Some(each) => build.scale(build.resize(length, amount.ty().bits(), false), each),
-            None => build.read(self.total),
-        };
-        let counter = build.compute_again(atomic.pointer());
-        let first =
-            build.copy(atomic, |each| if each == amount { total } else { counter }).mark(FOR_THE_PACK);
-        for variable in [self.length, self.total] {
-            build.store(variable.held_type().zero(), variable);
-        }
+        let first = self.take_all_tickets(atomic, length);
 
+        // The tail then runs for the queued work-items, on the values that they left.
         let (place, next) = self.for_each_place(length, ret.block());
         let share = match shares {
             Some(shares) => self.get(shares, amount.ty(), place),
@@ -203,16 +206,38 @@ impl<'c> Queue<'c> {
         build.jump(start);
         for &instruction in tail.instructions.iter().filter(|&&each| each != ret) {
             for (index, operand) in instruction.operands().enumerate() {
-                values.get(&operand).inspect(|&&value| instruction.set_operand(index, value));
+                if let Some(&value) = values.get(&operand) {
+                    instruction.set_operand(index, value);
+                }
             }
         }
         atomic.erase();
-        tail.later_blocks.iter().chain([&start]).for_each(|block| block.redirect(end, next));
+        for block in tail.later_blocks.iter().chain([&start]) {
+            block.redirect(end, next);
+        }
+    }
+
+    /// Does `atomic` once for the `length` work-items in the queue, which it empties. Returns the counter's old value.
+    fn take_all_tickets(&self, atomic: Value<'c>, length: Value<'c>) -> Value<'c> {
+        let build = &self.build;
+        let amount = atomic.operand(1);
+        let total = match amount.as_int() {
+            Some(each) => build.scale(build.resize(length, amount.ty().bits(), false), each),
+            None => build.read(self.total),
+        };
+        let counter = build.compute_again(atomic.pointer());
+        let first =
+            build.copy(atomic, |each| if each == amount { total } else { counter }).mark(FOR_THE_PACK);
+        for variable in [self.length, self.total] {
+            build.store(variable.held_type().zero(), variable);
+        }
+        first
     }
 
     /// Stores `value` in an array of its own, which it gives.
     fn put(&self, value: Value<'c>, place: Value<'c>) -> Value<'c> {
-        let (build, ty) = (&self.build, stored_type(value.ty()));
+        let build = &self.build;
+        let ty = stored_type(value.ty());
         let array = build.variable(ty.array(self.capacity)).set_align(64).mark(FOR_THE_PACK);
         // The tail's own call for an id has not run yet.
         let value = if is_id(value) { build.compute_again(value) } else { value };
@@ -222,14 +247,17 @@ impl<'c> Queue<'c> {
     }
 
     fn get(&self, array: Value<'c>, ty: Type<'c>, place: Value<'c>) -> Value<'c> {
-        let (build, stored) = (&self.build, stored_type(ty));
+        let build = &self.build;
+        let stored = stored_type(ty);
         let loaded = build.load(stored, build.index(stored, array, place));
         if stored == ty { loaded } else { build.resize(loaded, ty.bits(), false) }
     }
 
     /// Goes on in a block that runs before `ret` if the queue must be emptied, and gives the queue's length.
     fn once_due(&self, ret: Value<'c>) -> Value<'c> {
-        let (build, before, after) = (&self.build, ret.block(), ret.split_block());
+        let build = &self.build;
+        let before = ret.block();
+        let after = ret.split_block();
         before.terminator().erase();
         let length = build.at_end(before).read(self.length);
         // A row's last pack may have few lanes, so the one before it empties the queue too.
@@ -244,7 +272,8 @@ impl<'c> Queue<'c> {
     /// Goes on in the body of a loop that shares `length` places among the lanes, and ends at `after`. Gives the
     /// lane's place, and the block at which the body must end.
     fn for_each_place(&self, length: Value<'c>, after: Block<'c>) -> (Value<'c>, Block<'c>) {
-        let (build, before) = (&self.build, self.build.block());
+        let build = &self.build;
+        let before = build.block();
         let left = Hook::ItemsLeft.call(build);
         let active =
             build.resize(build.intrinsic("umin", left.ty(), &[left, build.i64(self.lanes)]), 32, false);

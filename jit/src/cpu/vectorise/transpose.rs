@@ -23,7 +23,11 @@ pub fn column_for<'c>(
 ) -> Value<'c> {
     let is_widened =
         scalar.users().iter().all(|user| matches!(user.op(), Op::ZExt | Op::SExt | Op::UiToFp | Op::SiToFp));
-    (if is_widened { narrow_column } else { column })(pack, records, stride, index)
+    if is_widened {
+        narrow_column(pack, records, stride, index)
+    } else {
+        column(pack, records, stride, index)
+    }
 }
 
 fn column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, index: u32) -> Value<'c> {
@@ -34,9 +38,10 @@ fn column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, index: u32) 
     pack.build.pick(records, (0..pack.lanes).map(|lane| lane * stride + index))
 }
 
-/// The same for bytes and shorts that are about to be widened: shifts within a word need no shuffle.
+/// A column of bytes and shorts that are about to be widened: shifts within a word need no shuffle.
 pub fn narrow_column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, index: u32) -> Value<'c> {
-    let (build, bits) = (&pack.build, records.ty().bits());
+    let build = &pack.build;
+    let bits = records.ty().bits();
     let per_word = 1 << stride.trailing_zeros().min((32 / bits).max(1).ilog2());
     if per_word == 1 {
         return column(pack, records, stride, index);
@@ -52,7 +57,9 @@ pub fn narrow_column<'c>(pack: &Pack<'_, 'c>, records: Value<'c>, stride: u32, i
 
 /// Records that hold one element from each column.
 pub fn interleave<'c>(pack: &Pack<'_, 'c>, columns: &[Value<'c>]) -> Value<'c> {
-    let (build, count, bits) = (&pack.build, columns.len() as u32, columns[0].ty().bits());
+    let build = &pack.build;
+    let count = columns.len() as u32;
+    let bits = columns[0].ty().bits();
     let per_word = 1 << count.trailing_zeros().min((32 / bits).max(1).ilog2());
     if per_word > 1 {
         let words = columns.chunks(per_word).map(|parts| {
@@ -69,14 +76,15 @@ pub fn interleave<'c>(pack: &Pack<'_, 'c>, columns: &[Value<'c>]) -> Value<'c> {
 }
 
 fn zip<'c>(pack: &Pack<'_, 'c>, columns: &[Value<'c>]) -> Value<'c> {
-    let (count, rows) = (columns.len() as u32, length(columns[0]));
+    let count = columns.len() as u32;
+    let rows = length(columns[0]);
     if count > 2 && count.is_multiple_of(2) {
         let every_other =
             |first| zip(pack, &columns.iter().copied().skip(first).step_by(2).collect::<Vec<_>>());
         return zip(pack, &[every_other(0), every_other(1)]);
     }
-    pack.build
-        .pick(pack.build.concatenate(columns), (0..rows * count).map(|at| at % count * rows + at / count))
+    let all = pack.build.concatenate(columns);
+    pack.build.pick(all, (0..rows * count).map(|at| at % count * rows + at / count))
 }
 
 /// The four columns of one 4-element record for each lane, by shuffles that stay within 16 bytes.
@@ -97,8 +105,8 @@ pub fn columns_of_quads<'c>(build: &Builder<'c>, quads: &[Value<'c>]) -> [Value<
     })
 }
 
-/// Keeps the steps of each transpose apart for AVX-512, once the optimiser has cancelled what it can. The code generator would merge
-/// them into the one shuffle for each element.
+/// Keeps the steps of each transpose apart for AVX-512, once the optimiser has cancelled what it can. The code
+/// generator would otherwise merge them back into one shuffle for each element.
 pub fn fence_transposes(function: Function<'_>) {
     // Joining vectors and cutting them up costs nothing.
     let moves_elements = |value: Value<'_>| {

@@ -4,73 +4,86 @@
 use super::atomics;
 use super::dot_products;
 use super::interior::IN_EVERY_LANE;
-use super::interleaved::{Candidates, Groups};
+use super::interleaved::{ShortVectors, SiblingIndex};
 use super::lanes::one_at_a_time;
 use super::lanewise::lanewise;
-use super::memory::Memory;
+use super::memory::MemoryEmitter;
 use super::pack::Pack;
 use super::products::HighWord;
 use super::records::records;
-use super::spill::Slots;
+use super::spill::SpillSlots;
 use super::sub_groups;
 use crate::cpu::workarounds::fence;
 use crate::ir::{Block, Op, Value};
 use crate::kernel::Hook;
 
-/// Over a divisor, this gives a factor that is too large by more than two roundings lose, and by too little to take the
-/// quotient of a word to the next integer.
+/// `n * (JUST_OVER_ONE / d)`, in doubles, truncates to the exact quotient of two words. The excess outweighs the two
+/// roundings, but is too small to reach the next integer.
 const JUST_OVER_ONE: f64 = 1.0 + 1.0 / (1u64 << 40) as f64;
 
 /// What lasts from one block to the next.
 pub struct Widener<'c> {
-    pub memory: Memory<'c>,
-    groups: Groups<'c>,
-    slots: Slots<'c>,
+    pub memory: MemoryEmitter<'c>,
+    short_vectors: ShortVectors<'c>,
+    slots: SpillSlots<'c>,
     has_dot_products: bool,
 }
 
 impl<'c> Widener<'c> {
-    pub fn new(memory: Memory<'c>, has_dot_products: bool) -> Self {
-        Self { memory, groups: Groups::default(), slots: Slots::default(), has_dot_products }
+    pub fn new(memory: MemoryEmitter<'c>, has_dot_products: bool) -> Self {
+        Self {
+            memory,
+            short_vectors: ShortVectors::default(),
+            slots: SpillSlots::default(),
+            has_dot_products,
+        }
     }
 
     /// Emits all of `block` but its phis and its terminator.
     pub fn block(&mut self, pack: &mut Pack<'_, 'c>, block: Block<'c>) -> Result<(), String> {
         let mut records = records(pack.shapes, block);
-        let candidates = Candidates::of(block);
+        let in_block = SiblingIndex::of(block);
         for instruction in
             block.instructions().filter(|each| each.op() != Op::Phi && !each.op().is_terminator())
         {
             self.slots.release_all();
             pack.build.on_the_line_of(instruction);
             if let Some(record) = records.by_position.remove(&instruction) {
-                self.memory.emit(pack, &mut self.groups, &mut self.slots, &record);
+                self.memory.emit(pack, &mut self.short_vectors, &mut self.slots, &record);
             } else if !records.members.contains(&instruction) {
-                let form = if let Some(result) = sub_groups::across_lanes(pack, instruction) {
-                    result
-                } else if !pack.shapes.is_varying(instruction) {
-                    scalar(pack, instruction)
-                } else if let Some(column) = self.groups.join(pack, &candidates, instruction) {
-                    column
-                } else if let Some(seen) = atomics::for_the_pack(pack, instruction) {
-                    seen
-                } else if let Some(sums) =
-                    dot_products::for_the_pack(pack, instruction, self.has_dot_products)
-                {
-                    sums
-                } else {
-                    vector(pack, &mut self.slots, instruction)?
-                };
+                let form = self.instruction(pack, &in_block, instruction)?;
                 pack.define(instruction, form);
             }
         }
         Ok(())
     }
+
+    /// The pack's form of an instruction that is in no record.
+    fn instruction(
+        &mut self,
+        pack: &mut Pack<'_, 'c>,
+        in_block: &SiblingIndex<'c>,
+        instruction: Value<'c>,
+    ) -> Result<Value<'c>, String> {
+        if let Some(result) = sub_groups::across_lanes(pack, instruction) {
+            return Ok(result);
+        }
+        if !pack.shapes.is_varying(instruction) {
+            return Ok(scalar(pack, instruction));
+        }
+        let special = self
+            .short_vectors
+            .join(pack, in_block, instruction)
+            .or_else(|| atomics::for_the_pack(pack, instruction))
+            .or_else(|| dot_products::for_the_pack(pack, instruction, self.has_dot_products));
+        special.map_or_else(|| vector(pack, &mut self.slots, instruction), Ok)
+    }
 }
 
 /// Lane 0 of an instruction that is not varying.
 fn scalar<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
-    let (build, operand) = (&pack.build, |index| pack.scalar(instruction.operand(index)));
+    let build = &pack.build;
+    let operand = |index| pack.scalar(instruction.operand(index));
     if Hook::is_barrier(instruction) {
         // One thread runs the group, so it does not matter which memory the barrier is for.
         return build.copy(instruction, |operand| {
@@ -95,13 +108,14 @@ fn scalar<'c>(pack: &Pack<'_, 'c>, instruction: Value<'c>) -> Value<'c> {
 
 fn vector<'c>(
     pack: &Pack<'_, 'c>,
-    slots: &mut Slots<'c>,
+    slots: &mut SpillSlots<'c>,
     instruction: Value<'c>,
 ) -> Result<Value<'c>, String> {
     if instruction.operands().chain([instruction]).any(|value| value.ty().lanes().is_some()) {
         return Err(format!("`{instruction:?}` cannot be split into scalars"));
     }
-    let (build, ty) = (&pack.build, pack.widened(instruction.ty()));
+    let build = &pack.build;
+    let ty = pack.widened(instruction.ty());
     let operand = |index| pack.vector(instruction.operand(index));
     let narrowest =
         |value| if pack.shapes.is_uniform(value) { pack.scalar(value) } else { pack.vector(value) };
@@ -143,9 +157,12 @@ fn insert<'c>(pack: &Pack<'_, 'c>, aggregate: Value<'c>, path: &[u32], value: Va
 
 /// Neither x86 nor NEON has a vector division of integers. But a float's quotient, truncated, is exact for integers of
 /// well under its precision, and it cannot trap in an idle lane.
-fn divide<'c>(pack: &Pack<'_, 'c>, slots: &mut Slots<'c>, division: Value<'c>) -> Value<'c> {
-    let (build, op, bits) = (&pack.build, division.op(), division.ty().bits());
-    let (dividend, divisor) = (pack.vector(division.operand(0)), pack.vector(division.operand(1)));
+fn divide<'c>(pack: &Pack<'_, 'c>, slots: &mut SpillSlots<'c>, division: Value<'c>) -> Value<'c> {
+    let build = &pack.build;
+    let op = division.op();
+    let bits = division.ty().bits();
+    let dividend = pack.vector(division.operand(0));
+    let divisor = pack.vector(division.operand(1));
     if division.operand(1).as_int().is_some_and(|constant| constant > 0) {
         return build.binary(op, dividend, divisor);
     }

@@ -7,7 +7,7 @@
 use cruller_abi::cpu::MAX_LANES;
 
 use super::linearise::is_rare;
-use super::request::Request;
+use super::request::PackRequest;
 use super::shape::Shapes;
 use crate::ir::{Flow, Op, Value};
 
@@ -17,10 +17,10 @@ const MAX_VECTORS: u32 = 4;
 const MANY_LOADS: usize = 20;
 /// For a kernel that is bound by its loads. Fewer would leave even the smallest register half empty of bytes.
 const MOST_LANES_FOR_LOADS: u32 = 16;
-/// For the private arrays of one pack.
+/// The most that the private arrays of one pack may take.
 const MAX_PRIVATE_BYTES: u64 = 1 << 20;
 
-pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u32 {
+pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &PackRequest) -> u32 {
     let native = request.isa.vector_bytes() / 4;
     let vectors =
         (request.isa.vector_registers() * 3 / 2 / peak_live_words(flow, shapes).max(1)).clamp(1, MAX_VECTORS);
@@ -66,24 +66,25 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &Request) -> u3
 fn peak_live_words<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>) -> u32 {
     let position = |value: Value<'c>| shapes.position(value).unwrap_or(0);
     let end_of = |block: usize| position(flow.blocks[block].terminator());
+    let live_until = |value: Value<'c>, home: usize, user: Value<'c>| {
+        let mut last = position(user);
+        let mut within = flow.number(user.block()).and_then(|block| flow.loop_of[block]);
+        // A value from outside a loop, or one that a phi carries round, lives to the loop's end.
+        while let Some(each) = within.map(|index| &flow.loops[index]) {
+            if !each.blocks.contains(&home) || last <= position(value) {
+                last = end_of(each.blocks.end - 1);
+            }
+            within = each.parent;
+        }
+        last
+    };
     let mut changes = vec![0i64; end_of(flow.blocks.len() - 1) + 2];
     for (home, block) in flow.blocks.iter().enumerate().filter(|&(number, _)| !is_rare(flow, number)) {
         // Masks have registers of their own, and most varying addresses turn out to be contiguous.
         let is_data =
             |value: &Value<'c>| value.ty().is_scalar() && value.ty().bits() > 1 && !value.ty().is_pointer();
         for value in block.instructions().filter(is_data).filter(|&value| shapes.is_varying(value)) {
-            let last_use = value.users().into_iter().map(|user| {
-                let mut last = position(user);
-                let mut within = flow.number(user.block()).and_then(|block| flow.loop_of[block]);
-                // A value from outside a loop, or one that a phi carries round, lives to the loop's end.
-                while let Some(each) = within.map(|index| &flow.loops[index]) {
-                    if !each.blocks.contains(&home) || last <= position(value) {
-                        last = end_of(each.blocks.end - 1);
-                    }
-                    within = each.parent;
-                }
-                last
-            });
+            let last_use = value.users().into_iter().map(|user| live_until(value, home, user));
             let bits = i64::from(value.ty().bits());
             changes[position(value)] += bits;
             changes[last_use.max().unwrap_or(0).max(position(value))] -= bits;

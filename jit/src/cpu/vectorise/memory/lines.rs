@@ -7,25 +7,22 @@
 use cruller_abi::cpu::Isa;
 
 use super::mover::Mover;
-use super::runs::MAX_DEPTH;
+
 use super::window::{LANES, PAIR_BYTES, permute};
 use crate::cpu::vectorise::scattered::Scattered;
 use crate::ir::{IntTest, Op, Value, space};
 
 impl<'c> Mover<'_, 'c> {
     pub fn exchanges_with_neighbours(&self, from: &Scattered<'c>) -> bool {
-        let (pack, record) = (self.pack, self.record);
-        let involves = |is_wanted| {
-            record.address.terms.iter().any(|term| pack.shapes.comes_from(term.value, is_wanted, MAX_DEPTH))
-        };
+        let Self { pack, record, .. } = *self;
         pack.isa == Isa::Avx512
             && pack.is_steady
             && pack.lanes >= LANES
             && (record.length, record.element_bytes) == (1, 4)
             && record.address.root.ty().address_space() == Some(space::LOCAL)
             && from.step().is_some()
-            && involves(|op| matches!(op, Op::Xor | Op::And))
-            && !involves(|op| op == Op::Load)
+            && self.address_involves(|op| matches!(op, Op::Xor | Op::And))
+            && !self.address_involves(|op| op == Op::Load)
     }
 
     /// One vector for each member. If a lane is idle or lies further away, those come from `otherwise`.
@@ -34,10 +31,12 @@ impl<'c> Mover<'_, 'c> {
         from: &Scattered<'c>,
         otherwise: impl FnOnce() -> Vec<Value<'c>>,
     ) -> Vec<Value<'c>> {
-        let (pack, build) = (self.pack, self.build);
+        let Self { pack, build, .. } = *self;
         // Local memory is far smaller than 4 GiB, so the low words tell all addresses apart.
         let addresses = build.freeze(from.low_words(pack));
-        let (words, within_pair) = (addresses.ty(), i64::from(PAIR_BYTES) - 1);
+        let words = addresses.ty();
+        let within_pair = i64::from(PAIR_BYTES) - 1;
+        // The first lane of each machine vector, its leader, says which pair of lines that vector reads.
         let leaders = build.pick(addresses, (0..pack.lanes).map(|lane| lane / LANES * LANES));
         let places = build.binary(Op::Xor, addresses, build.and(leaders, words.int(!within_pair)));
         let strays = build.compare(IntTest::NE, build.and(places, words.int(!within_pair | 3)), words.zero());
@@ -53,6 +52,7 @@ impl<'c> Mover<'_, 'c> {
             let column = build.reinterpret(build.concatenate(&parts), self.element.vector(pack.lanes));
             vec![column; self.record.members.len()]
         };
-        pack.one_of(build.not(pack.any(build.or(strays, build.not(pack.mask)))), None, at_once, otherwise)
+        let all_are_near = build.not(pack.any(build.or(strays, build.not(pack.mask))));
+        pack.if_else(all_are_near, at_once, otherwise)
     }
 }

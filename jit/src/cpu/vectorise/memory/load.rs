@@ -2,40 +2,42 @@
 
 use cruller_abi::cpu::Isa;
 
-use super::mover::{Mover, Span};
+use super::mover::{Mover, RecordSpan};
 use super::pieces::Pieces;
 use super::window::Window;
 use crate::cpu::vectorise::interleaved;
 use crate::cpu::vectorise::lanes::for_each_active;
 use crate::cpu::vectorise::predict::is_difference;
 use crate::cpu::vectorise::scattered::Scattered;
-use crate::cpu::vectorise::spill::Slots;
+use crate::cpu::vectorise::spill::SpillSlots;
 use crate::cpu::vectorise::transpose::{column_for, columns_of_quads, interleave};
 use crate::ir::{IntTest, Op, Term, Type, Value, space};
 
-/// Each of them costs a shuffle for each member.
+/// Each machine vector of a span costs a shuffle for each member.
 const MOST_VECTORS_TO_PICK_FROM: u32 = 6;
 
-pub struct Loaded<'c> {
+pub struct LoadedRecords<'c> {
     /// One vector for each member.
     pub columns: Vec<Value<'c>>,
     /// The records in memory's order, if they may be of use so.
     pub records: Option<Value<'c>>,
 }
 
-impl<'c> Loaded<'c> {
-    fn of(ends_with_records: bool, mut columns: Vec<Value<'c>>) -> Self {
-        Self { records: columns.pop_if(|_| ends_with_records), columns }
+impl<'c> LoadedRecords<'c> {
+    /// Values leave a branch as one list: the columns, and after them the records if `has_records`.
+    fn from_list(has_records: bool, mut columns: Vec<Value<'c>>) -> Self {
+        let records = if has_records { columns.pop() } else { None };
+        Self { columns, records }
     }
 }
 
 impl<'c> Mover<'_, 'c> {
     /// For records that are likely to lie in `span`.
-    pub fn load(&self, slots: &mut Slots<'c>, span: &Span<'c>) -> Loaded<'c> {
+    pub fn load(&self, slots: &mut SpillSlots<'c>, span: &RecordSpan<'c>) -> LoadedRecords<'c> {
         let length = self.record.length;
-        if span.stride == Some(length) && interleaved::suits(self.record) {
+        if span.stride == Some(length) && interleaved::is_short_vector(self.record) {
             let records = self.load_interleaved(slots, span);
-            return Loaded { columns: self.columns(records, length), records: Some(records) };
+            return LoadedRecords { columns: self.columns(records, length), records: Some(records) };
         }
         let lane_by_lane = || self.columns(self.load_lane_by_lane(slots), length.next_power_of_two());
         let is_whole = span.stride == Some(length) && self.record.is_whole();
@@ -44,7 +46,7 @@ impl<'c> Mover<'_, 'c> {
             self.load_span(span, masked).into_iter().chain(records).collect()
         };
         let otherwise = || self.and_records(is_whole, self.load_runs(span, lane_by_lane));
-        Loaded::of(is_whole, self.span_or_else(span, at_once, otherwise))
+        LoadedRecords::from_list(is_whole, self.span_or_else(span, at_once, otherwise))
     }
 
     /// The columns, and after them their records if those are wanted.
@@ -53,8 +55,10 @@ impl<'c> Mover<'_, 'c> {
         columns
     }
 
-    fn load_interleaved(&self, slots: &mut Slots<'c>, span: &Span<'c>) -> Value<'c> {
-        let (pack, length) = (self.pack, self.record.length);
+    /// The records of a short vector, left in memory's order.
+    fn load_interleaved(&self, slots: &mut SpillSlots<'c>, span: &RecordSpan<'c>) -> Value<'c> {
+        let pack = self.pack;
+        let length = self.record.length;
         let words = length * self.record.element_bytes / 4;
         let lane_by_lane = || vec![self.load_lane_by_lane(slots)];
         // AVX2 masks whole words only.
@@ -62,48 +66,46 @@ impl<'c> Mover<'_, 'c> {
             let loaded = || self.load_masked(self.build.int_type(32), span.start, words, words);
             let as_elements =
                 || vec![self.build.reinterpret(loaded(), self.element.vector(pack.lanes * length))];
-            return pack.either(span.holds, as_elements, lane_by_lane)[0];
+            return pack.if_likely(span.holds, as_elements, lane_by_lane)[0];
         }
-        self.span_or_else(
-            span,
-            |masked| vec![self.load_strided(span.start, length, length, masked)],
-            lane_by_lane,
-        )[0]
+        let at_once = |masked| vec![self.load_strided(span.start, length, length, masked)];
+        self.span_or_else(span, at_once, lane_by_lane)[0]
     }
 
     /// Runs `whole` where the span can be read, and tells it whether it must keep to the active lanes.
     fn span_or_else(
         &self,
-        span: &Span<'c>,
+        span: &RecordSpan<'c>,
         whole: impl FnOnce(bool) -> Vec<Value<'c>>,
         otherwise: impl FnOnce() -> Vec<Value<'c>>,
     ) -> Vec<Value<'c>> {
         let pack = self.pack;
         if pack.is_full() || span.is_flat() {
-            return pack.either(span.holds, || whole(false), otherwise);
+            return pack.if_likely(span.holds, || whole(false), otherwise);
         }
         let is_contiguous = span.stride == Some(1) && self.record.element_bytes >= 4;
         if span.stride.is_some() && self.has_masked_moves() || is_contiguous && pack.isa == Isa::Avx2 {
-            return pack.either(span.holds, || whole(true), otherwise);
+            return pack.if_likely(span.holds, || whole(true), otherwise);
         }
         // Whatever lies between the records of two active lanes is part of the same buffer.
         let lane_of =
             |place: Option<&u32>| span.places.iter().position(|each| Some(each) == place).unwrap_or(0);
         let ends_are_active =
             pack.has_lanes(1 << lane_of(span.places.iter().min()) | 1 << lane_of(span.places.iter().max()));
-        pack.either(self.build.and(span.holds, ends_are_active), || whole(false), otherwise)
+        pack.if_likely(self.build.and(span.holds, ends_are_active), || whole(false), otherwise)
     }
 
     /// The record's length, with the elements that its alignment says can be read after it.
     fn readable_length(&self) -> u32 {
-        let (record, size) = (self.record, self.record.element_bytes);
+        let record = self.record;
+        let size = record.element_bytes;
         let readable =
             record.members.iter().map(|&(index, load)| index + (load.align().min(16) as u32 / size).max(1));
         readable.max().unwrap_or(record.length)
     }
 
-    fn load_span(&self, span: &Span<'c>, masked: bool) -> Vec<Value<'c>> {
-        let (pack, build, members) = (self.pack, self.build, &self.record.members);
+    fn load_span(&self, span: &RecordSpan<'c>, masked: bool) -> Vec<Value<'c>> {
+        let Self { pack, record, .. } = *self;
         let Some(stride) = span.stride else { return self.load_places(span) };
         // Before AVX-512, a shuffle that crosses 16-byte halves costs two. With it, a stride must halve down to 3 or less.
         let shuffles_are_dear = match pack.isa {
@@ -114,23 +116,22 @@ impl<'c> Mover<'_, 'c> {
             return self.load_quads(&self.starts(span));
         }
         // A stencil's records overlap. Each stride's worth of one is loaded by itself.
-        let windows = members.chunk_by(|a, b| a.0 / stride == b.0 / stride);
-        let columns = windows.flat_map(|window| {
-            let first = window[0].0 / stride * stride;
-            let (start, used) = (
-                build.index(self.element, span.start, build.i64(first.into())),
-                (self.readable_length() - first).min(stride),
-            );
+        let mut columns = Vec::new();
+        for members in record.members.chunk_by(|a, b| a.0 / stride == b.0 / stride) {
+            let first = members[0].0 / stride * stride;
+            let start = self.element_at(span.start, first);
+            let used = (self.readable_length() - first).min(stride);
             let whole = self.load_strided(start, stride, used, masked);
-            window.iter().map(move |&(index, load)| {
-                self.kept(column_for(pack, load, whole, stride, index - first), stride)
-            })
-        });
-        columns.collect()
+            for &(index, load) in members {
+                let column = column_for(pack, load, whole, stride, index - first);
+                columns.push(self.fence_if_sparse(column, stride));
+            }
+        }
+        columns
     }
 
     /// For a span of any pattern, of the pack or of a part of it.
-    fn load_places(&self, span: &Span<'c>) -> Vec<Value<'c>> {
+    fn load_places(&self, span: &RecordSpan<'c>) -> Vec<Value<'c>> {
         let length = span.places.iter().max().unwrap_or(&0) + self.record.length;
         let vectors = (length * self.record.element_bytes).div_ceil(self.pack.isa.vector_bytes());
         if vectors > MOST_VECTORS_TO_PICK_FROM && self.suits_quads() {
@@ -142,9 +143,8 @@ impl<'c> Mover<'_, 'c> {
         self.record.members.iter().map(column).collect()
     }
 
-    fn starts(&self, span: &Span<'c>) -> Vec<Value<'c>> {
-        let start = |&place: &u32| self.build.index(self.element, span.start, self.build.i64(place.into()));
-        span.places.iter().map(start).collect()
+    fn starts(&self, span: &RecordSpan<'c>) -> Vec<Value<'c>> {
+        span.places.iter().map(|&place| self.element_at(span.start, place)).collect()
     }
 
     fn suits_quads(&self) -> bool {
@@ -152,7 +152,7 @@ impl<'c> Mover<'_, 'c> {
     }
 
     /// LLVM likes to move arithmetic ahead of a transpose, where it would also run on the elements that nobody reads.
-    fn kept(&self, column: Value<'c>, stride: u32) -> Value<'c> {
+    fn fence_if_sparse(&self, column: Value<'c>, stride: u32) -> Value<'c> {
         let has_gaps = self.record.length > 1 && self.record.members.len() < stride as usize;
         if has_gaps && self.element.is_float() { self.build.fence(column) } else { column }
     }
@@ -163,13 +163,13 @@ impl<'c> Mover<'_, 'c> {
         let plainly =
             || vec![self.load_elements(start, (pack.lanes - 1) * stride + used, pack.lanes * stride)];
         let by_mask = || vec![self.load_masked(self.element, start, stride, used)];
-        let loaded = match masked {
-            false => plainly(),
+        let loaded = if !masked {
+            plainly()
+        } else if stride > 1 && pack.is_steady {
             // Spreading a mask over the records costs more than a test that is predicted.
-            true if stride > 1 && pack.is_steady => {
-                pack.either(pack.has_lanes(1 | 1 << (pack.lanes - 1)), plainly, by_mask)
-            }
-            true => by_mask(),
+            pack.if_likely(pack.has_lanes(1 | 1 << (pack.lanes - 1)), plainly, by_mask)
+        } else {
+            by_mask()
         };
         loaded[0]
     }
@@ -187,14 +187,9 @@ impl<'c> Mover<'_, 'c> {
         };
         let chunks = (0..length).step_by(chunk as usize).map(|wanted| {
             let at = wanted.min(length - chunk);
-            let loaded = build
-                .load(self.element.vector(chunk), build.index(self.element, start, build.i64(at.into())))
-                .set_align(1);
-            build.shuffle(
-                loaded,
-                loaded.ty().poison(),
-                (wanted - at..).take(chunk as usize).map(|from| (from < chunk).then_some(from)),
-            )
+            let loaded = build.load(self.element.vector(chunk), self.element_at(start, at)).set_align(1);
+            let picks = (wanted - at..).take(chunk as usize).map(|from| (from < chunk).then_some(from));
+            build.shuffle(loaded, loaded.ty().poison(), picks)
         });
         let whole = build.concatenate(&chunks.collect::<Vec<_>>());
         build.shuffle(whole, whole.ty().poison(), (0..padded).map(|at| (at < length).then_some(at)))
@@ -202,7 +197,8 @@ impl<'c> Mover<'_, 'c> {
 
     fn load_masked(&self, element: Type<'c>, start: Value<'c>, stride: u32, used: u32) -> Value<'c> {
         let ty = element.vector(self.pack.lanes * stride);
-        let (build, mask) = (self.build, self.element_mask(stride, used));
+        let build = self.build;
+        let mask = self.element_mask(stride, used);
         let load = |name, from, mask| {
             vec![build.intrinsic(name, ty, &[from, mask, ty.zero()]).set_argument_align(0, 1)]
         };
@@ -214,24 +210,26 @@ impl<'c> Mover<'_, 'c> {
         // starts at the first active lane, and reads on to the last.
         let from_first_active = || {
             let bits = self.pack.bits(mask);
-            let (ones, first) = (bits.ty().int(-1), self.pack.first_lane(bits));
+            let ones = bits.ty().int(-1);
+            let first = self.pack.first_lane(bits);
             let from_first = build.binary(Op::Shl, ones, build.resize(first, bits.ty().bits(), false));
             let to_last =
                 build.binary(Op::LShr, ones, build.intrinsic("ctlz", bits.ty(), &[bits, build.bool(true)]));
             let between = build.reinterpret(build.and(from_first, to_last), mask.ty());
-            // It takes no pointer of another space.
+            // The intrinsic takes pointers of the default address space only.
             let from =
                 build.reinterpret(build.index(element, start, first), build.pointer_type(space::PRIVATE));
             load("masked.expandload", from, between)
         };
         let is_inside = build.compare(IntTest::UGE, start, self.pack.scalar(self.record.address.root));
-        self.pack.one_of(is_inside, None, || load("masked.load", start, mask), from_first_active)[0]
+        self.pack.if_else(is_inside, || load("masked.load", start, mask), from_first_active)[0]
     }
 
     /// Whether the address looks back from a lane's own element, in memory so small that packs keep returning to
     /// its start: a local array, or a buffer with no rows.
     fn often_precedes_its_buffer(&self) -> bool {
-        let (address, shapes) = (&self.record.address, self.pack.shapes);
+        let address = &self.record.address;
+        let shapes = self.pack.shapes;
         let looks_back = |term: &Term<'c>| term.scale < 0 || is_difference(term.value);
         let is_small = address.root.ty().address_space() == Some(space::LOCAL)
             || address.terms.iter().all(|term| looks_back(term) || !shapes.is_uniform(term.value));
@@ -241,8 +239,9 @@ impl<'c> Mover<'_, 'c> {
     }
 
     /// For records that lie far apart.
-    pub fn gather(&self, slots: &mut Slots<'c>) -> Loaded<'c> {
-        let (pack, build, from) = (self.pack, self.build, self.scattered());
+    pub fn gather(&self, slots: &mut SpillSlots<'c>) -> LoadedRecords<'c> {
+        let Self { pack, build, .. } = *self;
+        let from = self.scattered();
         let ways: Vec<_> = Pieces::ways(self).collect();
         let window =
             Window::new(pack, self.record, &from).filter(|window| window.is_table() || ways.is_empty());
@@ -252,43 +251,49 @@ impl<'c> Mover<'_, 'c> {
             Some(window) => {
                 let as_elements = |words| build.reinterpret(words, self.element.vector(pack.lanes));
                 let at_once = || window.load().into_iter().map(as_elements).collect();
-                pack.one_of(window.holds, None, at_once, anywhere)
+                pack.if_else(window.holds, at_once, anywhere)
             }
             None if ways.is_empty() => anywhere(),
             None => return self.load_pieces(&ways, anywhere),
         };
-        Loaded { columns, records: None }
+        LoadedRecords { columns, records: None }
     }
 
     /// Plain loads at constant offsets are quicker than the machine's gather.
-    fn load_pieces(&self, ways: &[Pieces<'_, 'c>], otherwise: impl FnOnce() -> Vec<Value<'c>>) -> Loaded<'c> {
+    fn load_pieces(
+        &self,
+        ways: &[Pieces<'_, 'c>],
+        otherwise: impl FnOnce() -> Vec<Value<'c>>,
+    ) -> LoadedRecords<'c> {
         let in_spans = ways.iter().filter(|way| way.lanes == 1).find_map(|way| Some((way, way.spans()?)));
-        let (pieces, is_whole) =
-            (in_spans.as_ref().map_or(&ways[0], |&(way, _)| way), self.record.is_whole());
+        let pieces = in_spans.as_ref().map_or(&ways[0], |&(way, _)| way);
+        let is_whole = self.record.is_whole();
         let at_once = || {
             let mut columns = match &in_spans {
-                Some((_, spans)) => {
-                    let parts: Vec<_> = spans.iter().map(|span| self.load_places(span)).collect();
-                    let joined = |member| {
-                        self.build
-                            .concatenate(&parts.iter().map(|part: &Vec<_>| part[member]).collect::<Vec<_>>())
-                    };
-                    (0..self.record.members.len()).map(joined).collect()
-                }
+                Some((_, spans)) => self.load_spans(spans),
                 None if pieces.lanes == 1 => self.load_records(pieces.starts().collect()),
                 None => self.columns(pieces.load(), self.record.length),
             };
             columns.extend(is_whole.then(|| pieces.load()));
             columns
         };
-        Loaded::of(
-            is_whole,
-            self.pack.one_of(pieces.apply(), None, at_once, || self.and_records(is_whole, otherwise())),
-        )
+        let list =
+            self.pack.if_else(pieces.guesses_hold(), at_once, || self.and_records(is_whole, otherwise()));
+        LoadedRecords::from_list(is_whole, list)
     }
 
-    fn load_each_lane(&self, slots: &mut Slots<'c>, from: &Scattered<'c>) -> Vec<Value<'c>> {
-        let (pack, build) = (self.pack, self.build);
+    /// One vector for each member, from one span for each part of the pack.
+    fn load_spans(&self, spans: &[RecordSpan<'c>]) -> Vec<Value<'c>> {
+        let parts: Vec<_> = spans.iter().map(|span| self.load_places(span)).collect();
+        let join = |member: usize| {
+            let columns: Vec<_> = parts.iter().map(|part| part[member]).collect();
+            self.build.concatenate(&columns)
+        };
+        (0..self.record.members.len()).map(join).collect()
+    }
+
+    fn load_each_lane(&self, slots: &mut SpillSlots<'c>, from: &Scattered<'c>) -> Vec<Value<'c>> {
+        let Self { pack, build, .. } = *self;
         if self.record.length == 1 && self.record.element_bytes >= 4 && pack.isa == Isa::Avx512 {
             let ty = self.element.vector(pack.lanes);
             let gathered =
@@ -303,11 +308,8 @@ impl<'c> Mover<'_, 'c> {
         }
         // Taking a lane out of a register costs more than loading it.
         let indices = slots.spill(pack, indices);
-        self.load_records(
-            (0..pack.lanes)
-                .map(|lane| from.at(build, indices.reload(pack, build.i64(lane.into()))))
-                .collect(),
-        )
+        let start_of = |lane: u32| from.at(build, indices.reload(pack, build.i64(lane.into())));
+        self.load_records((0..pack.lanes).map(start_of).collect())
     }
 
     fn load_records(&self, starts: Vec<Value<'c>>) -> Vec<Value<'c>> {
@@ -322,26 +324,24 @@ impl<'c> Mover<'_, 'c> {
 
     /// Loads records of words, 16 bytes at a time, straight into the part of a register where they are needed.
     fn load_quads(&self, starts: &[Value<'c>]) -> Vec<Value<'c>> {
-        let quads = self.record.members.chunk_by(|a, b| a.0 / 4 == b.0 / 4).flat_map(|members| {
+        let mut columns = Vec::new();
+        for members in self.record.members.chunk_by(|a, b| a.0 / 4 == b.0 / 4) {
             // A last, short quad overlaps the one before.
             let length = self.readable_length().min(4);
             let first = (members[0].0 / 4 * 4).min(self.readable_length() - length);
-            let load = |&start| {
-                self.load_elements(
-                    self.build.index(self.element, start, self.build.i64(first.into())),
-                    length,
-                    4,
-                )
-            };
-            let columns = columns_of_quads(self.build, &starts.iter().map(load).collect::<Vec<_>>());
-            members.iter().map(move |&(index, _)| columns[(index - first) as usize])
-        });
-        quads.collect()
+            let load = |&start| self.load_elements(self.element_at(start, first), length, 4);
+            let quads: Vec<_> = starts.iter().map(load).collect();
+            let transposed = columns_of_quads(self.build, &quads);
+            columns.extend(members.iter().map(|&(index, _)| transposed[(index - first) as usize]));
+        }
+        columns
     }
 
     /// Small and slow, for a pack at an edge. Each record is padded to a power of two.
-    fn load_lane_by_lane(&self, slots: &mut Slots<'c>) -> Value<'c> {
-        let (pack, build, from, length) = (self.pack, self.build, self.scattered(), self.record.length);
+    fn load_lane_by_lane(&self, slots: &mut SpillSlots<'c>) -> Value<'c> {
+        let Self { pack, build, .. } = *self;
+        let from = self.scattered();
+        let length = self.record.length;
         let stride = length.next_power_of_two();
         let indices = slots.spill(pack, from.indices);
         let records = slots.reserve(pack, self.element.vector(pack.lanes * stride));

@@ -16,10 +16,10 @@ mod window;
 use self::mover::Mover;
 use self::pieces::Pieces;
 use self::store::SpanStore;
-use super::interleaved::Groups;
+use super::interleaved::ShortVectors;
 use super::pack::Pack;
 use super::records::Record;
-use super::spill::Slots;
+use super::spill::SpillSlots;
 use super::tickets::enqueues;
 use crate::ir::{Op, Value};
 
@@ -27,7 +27,7 @@ use crate::ir::{Op, Value};
 const MOST_UNROLLED_SCATTERS: u32 = 32;
 
 /// What is known of the kernel's memory, and a count of the accesses that are slow.
-pub struct Memory<'c> {
+pub struct MemoryEmitter<'c> {
     /// The buffers whose stores should bypass the cache.
     streamed: Vec<Value<'c>>,
     /// Whether every global id fits an `int`.
@@ -36,7 +36,7 @@ pub struct Memory<'c> {
     pub scatters: u32,
 }
 
-impl<'c> Memory<'c> {
+impl<'c> MemoryEmitter<'c> {
     pub fn new(streamed: Vec<Value<'c>>, small_range: bool) -> Self {
         Self { streamed, small_range, gathers: 0, scatters: 0 }
     }
@@ -44,22 +44,22 @@ impl<'c> Memory<'c> {
     pub fn emit(
         &mut self,
         pack: &mut Pack<'_, 'c>,
-        groups: &mut Groups<'c>,
-        slots: &mut Slots<'c>,
+        short_vectors: &mut ShortVectors<'c>,
+        slots: &mut SpillSlots<'c>,
         record: &Record<'c>,
     ) {
         if record.members[0].1.op() == Op::Store {
-            self.store(pack, groups, slots, record);
+            self.store(pack, short_vectors, slots, record);
         } else {
-            self.load(pack, groups, slots, record);
+            self.load(pack, short_vectors, slots, record);
         }
     }
 
     fn load(
         &mut self,
         pack: &mut Pack<'_, 'c>,
-        groups: &mut Groups<'c>,
-        slots: &mut Slots<'c>,
+        short_vectors: &mut ShortVectors<'c>,
+        slots: &mut SpillSlots<'c>,
         record: &Record<'c>,
     ) {
         let mover = Mover::new(pack, record, self.small_range);
@@ -71,7 +71,7 @@ impl<'c> Memory<'c> {
             }
         };
         if let Some(records) = loaded.records {
-            groups.define_loaded(record, records);
+            short_vectors.define_loaded(record, records);
         }
         for (column, &(_, load)) in loaded.columns.into_iter().zip(&record.members) {
             let column = pack.build.reinterpret(column, pack.widened(load.ty()));
@@ -82,12 +82,12 @@ impl<'c> Memory<'c> {
     fn store(
         &mut self,
         pack: &Pack<'_, 'c>,
-        groups: &Groups<'c>,
-        slots: &mut Slots<'c>,
+        short_vectors: &ShortVectors<'c>,
+        slots: &mut SpillSlots<'c>,
         record: &Record<'c>,
     ) {
         let mover = Mover::new(pack, record, self.small_range);
-        let records = mover.stored_records(groups);
+        let records = mover.stored_records(short_vectors);
         let is_streamed = self.streamed.contains(&record.address.root);
         match mover.likely_span().and_then(|span| SpanStore::choose(&mover, span, records, is_streamed)) {
             Some(store) => store.emit(slots),
@@ -95,18 +95,17 @@ impl<'c> Memory<'c> {
             None if mover.appends() => mover.append(slots, records),
             None => {
                 self.scatters += 1;
-                match Pieces::ways(&mover).next() {
-                    _ if !pack.is_steady || self.scatters > MOST_UNROLLED_SCATTERS => {
-                        mover.scatter(slots, records)
-                    }
-                    Some(pieces) => {
-                        pack.do_either(
-                            pieces.apply(),
-                            || pieces.store(records),
-                            || mover.scatter(slots, records),
-                        );
-                    }
-                    None => mover.scatter_unrolled(slots, records),
+                let pieces = Pieces::ways(&mover).next();
+                if !pack.is_steady || self.scatters > MOST_UNROLLED_SCATTERS {
+                    mover.scatter(slots, records);
+                } else if let Some(pieces) = pieces {
+                    pack.do_if_likely(
+                        pieces.guesses_hold(),
+                        || pieces.store(records),
+                        || mover.scatter(slots, records),
+                    );
+                } else {
+                    mover.scatter_unrolled(slots, records);
                 }
             }
         }

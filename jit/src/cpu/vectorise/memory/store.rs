@@ -2,10 +2,10 @@
 
 use cruller_abi::cpu::Isa;
 
-use super::mover::{Mover, Span};
-use crate::cpu::vectorise::interleaved::Groups;
+use super::mover::{Mover, RecordSpan};
+use crate::cpu::vectorise::interleaved::ShortVectors;
 use crate::cpu::vectorise::lanes::for_each_active;
-use crate::cpu::vectorise::spill::Slots;
+use crate::cpu::vectorise::spill::SpillSlots;
 use crate::cpu::vectorise::transpose::interleave;
 use crate::ir::{IntTest, Value, space};
 
@@ -13,9 +13,9 @@ const LINE_BYTES: u32 = 64;
 
 impl<'c> Mover<'_, 'c> {
     /// What the record's stores write: lane 0's elements, then lane 1's, and so on.
-    pub fn stored_records(&self, groups: &Groups<'c>) -> Value<'c> {
+    pub fn stored_records(&self, short_vectors: &ShortVectors<'c>) -> Value<'c> {
         let stored: Vec<_> = self.record.members.iter().map(|(_, store)| store.operand(0)).collect();
-        groups.records_of(&stored).unwrap_or_else(|| {
+        short_vectors.records_of(&stored).unwrap_or_else(|| {
             let ty = self.element.vector(self.pack.lanes);
             let columns = stored.iter().map(|&each| self.build.reinterpret(self.pack.vector(each), ty));
             interleave(self.pack, &columns.collect::<Vec<_>>())
@@ -23,17 +23,23 @@ impl<'c> Mover<'_, 'c> {
     }
 
     /// Stores each active lane's record by itself, which is right for any addresses.
-    pub fn scatter(&self, slots: &mut Slots<'c>, records: Value<'c>) {
+    pub fn scatter(&self, slots: &mut SpillSlots<'c>, records: Value<'c>) {
         for_each_active(self.pack, self.store_of_lane(slots, records, false));
     }
 
-    /// The same, with no loop for a full pack.
-    pub fn scatter_unrolled(&self, slots: &mut Slots<'c>, records: Value<'c>) {
-        let (pack, store) = (self.pack, self.store_of_lane(slots, records, true));
-        let each = || (0..pack.lanes).for_each(|lane| store(self.build.i64(lane.into())));
-        match pack.is_full() {
-            true => each(),
-            false => pack.do_either(pack.has_lanes(-1), each, || for_each_active(pack, &store)),
+    /// As [`Self::scatter`], but with no loop for a full pack.
+    pub fn scatter_unrolled(&self, slots: &mut SpillSlots<'c>, records: Value<'c>) {
+        let pack = self.pack;
+        let store = self.store_of_lane(slots, records, true);
+        let unrolled = || {
+            for lane in 0..pack.lanes {
+                store(self.build.i64(lane.into()));
+            }
+        };
+        if pack.is_full() {
+            unrolled();
+        } else {
+            pack.do_if_likely(pack.has_lanes(-1), unrolled, || for_each_active(pack, &store));
         }
     }
 
@@ -41,11 +47,12 @@ impl<'c> Mover<'_, 'c> {
     /// constant lane, or LLVM would turn them into extractions, which cost more.
     fn store_of_lane(
         &self,
-        slots: &mut Slots<'c>,
+        slots: &mut SpillSlots<'c>,
         records: Value<'c>,
         is_volatile: bool,
     ) -> impl Fn(Value<'c>) + use<'_, 'c> {
-        let (pack, build, length, element) = (self.pack, self.build, self.record.length, self.element);
+        let Self { pack, build, element, .. } = *self;
+        let length = self.record.length;
         let to = self.scattered();
         let [indices, records] = [to.indices, records].map(|vector| slots.spill(pack, vector));
         move |lane| {
@@ -80,7 +87,7 @@ enum Method {
 /// A store of all the lanes' records at once, for when the guess of their span holds.
 pub struct SpanStore<'a, 'c> {
     mover: &'a Mover<'a, 'c>,
-    span: Span<'c>,
+    span: RecordSpan<'c>,
     records: Value<'c>,
     is_streamed: bool,
     method: Method,
@@ -90,11 +97,11 @@ impl<'a, 'c> SpanStore<'a, 'c> {
     /// `None` if the machine has no store that leaves the span's other bytes alone.
     pub fn choose(
         mover: &'a Mover<'a, 'c>,
-        span: Span<'c>,
+        span: RecordSpan<'c>,
         records: Value<'c>,
         is_streamed: bool,
     ) -> Option<Self> {
-        let (pack, record) = (mover.pack, mover.record);
+        let Mover { pack, record, .. } = *mover;
         let is_dense = (0..pack.lanes).all(|slot| span.places.contains(&(slot * record.length)));
         // AVX2 masks whole words only, and slowly, so there a masked store serves only a pack that is not full.
         let masks_cheaply = mover.has_masked_moves();
@@ -112,7 +119,7 @@ impl<'a, 'c> SpanStore<'a, 'c> {
         Some(Self { mover, span, records, is_streamed, method })
     }
 
-    pub fn emit(&self, slots: &mut Slots<'c>) {
+    pub fn emit(&self, slots: &mut SpillSlots<'c>) {
         let pack = self.mover.pack;
         let applies = match self.method {
             Method::PlainIfFull => pack.build.and(self.span.holds, pack.has_lanes(-1)),
@@ -121,32 +128,39 @@ impl<'a, 'c> SpanStore<'a, 'c> {
         let at_once = || match self.method {
             Method::Plain | Method::PlainIfFull => self.plain(),
             Method::PlainIfFullElseMasked { stride } => {
-                pack.do_either(pack.has_lanes(-1), || self.plain(), || self.masked(stride))
+                pack.do_if_likely(pack.has_lanes(-1), || self.plain(), || self.masked(stride))
             }
             Method::Masked { stride } => self.masked(stride),
         };
-        pack.do_either(applies, at_once, || self.mover.scatter(slots, self.records));
+        pack.do_if_likely(applies, at_once, || self.mover.scatter(slots, self.records));
     }
 
     fn plain(&self) {
         let Mover { pack, build, record, .. } = *self.mover;
-        let (start, elements) = (self.span.start, self.in_memory_order());
-        let store = |align: u32| build.store(elements, start).set_align(align.into());
+        let start = self.span.start;
+        let elements = self.in_memory_order();
+        let store = || {
+            build.store(elements, start).set_align(1);
+        };
+        let stream = || {
+            build.store(elements, start).set_align(LINE_BYTES.into()).mark("nontemporal");
+        };
         let bytes = pack.lanes * record.length * record.element_bytes;
         if !self.is_streamed || !bytes.is_multiple_of(LINE_BYTES) {
-            store(1);
+            store();
             return;
         }
         // Bypassing the cache pays only for whole lines.
         let address = build.reinterpret(start, build.int_type(64));
         let within_line = build.and(address, build.i64((LINE_BYTES - 1).into()));
         let starts_a_line = build.compare(IntTest::EQ, within_line, build.i64(0));
-        pack.do_either(starts_a_line, || _ = store(LINE_BYTES).mark("nontemporal"), || _ = store(1));
+        pack.do_if_likely(starts_a_line, stream, store);
     }
 
     /// The records of a dense span, whose lanes may lie in any order.
     fn in_memory_order(&self) -> Value<'c> {
-        let (pack, length) = (self.mover.pack, self.mover.record.length);
+        let pack = self.mover.pack;
+        let length = self.mover.record.length;
         let lane_in = |slot: u32| {
             let lane = self.span.places.iter().position(|&place| place == slot * length);
             lane.expect("a dense span has a lane in each slot") as u32

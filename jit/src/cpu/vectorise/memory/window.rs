@@ -7,7 +7,7 @@
 
 use cruller_abi::cpu::Isa;
 
-use super::runs::MAX_DEPTH;
+use super::mover::MAX_DEPTH;
 use crate::cpu::vectorise::pack::Pack;
 use crate::cpu::vectorise::records::Record;
 use crate::cpu::vectorise::scattered::Scattered;
@@ -26,7 +26,7 @@ pub struct Window<'a, 'c> {
     /// The bytes that may be read, and the most that this can be.
     size: Value<'c>,
     capacity: u32,
-    /// Of each lane's record, in bytes.
+    /// The bytes from `start` to each lane's record.
     offsets: Value<'c>,
     is_whole_words: bool,
     /// Whether every active lane's record lies in the window.
@@ -46,15 +46,16 @@ impl<'a, 'c> Window<'a, 'c> {
     }
 
     fn on_table(pack: &'a Pack<'a, 'c>, record: &'a Record<'c>, from: &Scattered<'c>) -> Option<Self> {
-        let (build, table) =
-            (&pack.build, Some(record.address.root).filter(|root| root.is_global_variable())?);
+        let build = &pack.build;
+        let table = Some(record.address.root).filter(|root| root.is_global_variable())?;
         let size = build.function().layout().size(table.held_type());
         let size = u32::try_from(size).ok().filter(|size| (1..=MAX_TABLE_BYTES).contains(size))?;
         let start = build.resize(build.reinterpret(table, build.int_type(64)), 32, false);
         let offsets = build.sub(from.low_words(pack), pack.splat(start));
         let is_whole_words =
             record.address.terms.iter().all(|term| term.scale % 4 == 0) && record.offset % 4 == 0;
-        let (capacity, size) = (size.next_multiple_of(PAIR_BYTES), build.i32(size.into()));
+        let capacity = size.next_multiple_of(PAIR_BYTES);
+        let size = build.i32(size.into());
         Some(Self {
             pack,
             record,
@@ -74,8 +75,9 @@ impl<'a, 'c> Window<'a, 'c> {
         from: &Scattered<'c>,
         step: i64,
     ) -> Option<Self> {
-        let (build, bytes) = (&pack.build, i64::from(record.length * record.element_bytes));
-        // A test of a sampled position, as for the end of a sound, mostly goes one way too.
+        let build = &pack.build;
+        let bytes = i64::from(record.length * record.element_bytes);
+        // A mask that tests a position computed from floats, as against the end of a sound, is mostly full too.
         let is_sampled = |term: &Term<'c>| {
             pack.shapes.comes_from(term.value, |op| matches!(op, Op::FpToSi | Op::FpToUi), MAX_DEPTH)
         };
@@ -85,8 +87,8 @@ impl<'a, 'c> Window<'a, 'c> {
         }
         let indices = build.resize(build.freeze(from.indices), from.indices.ty().bits().max(32), from.signed);
         let ends = [0, LANES - 1].map(|lane| build.lane(indices, lane));
-        let [least, greatest] = if from.signed { ["smin", "smax"] } else { ["umin", "umax"] }
-            .map(|name| build.intrinsic(name, ends[0].ty(), &ends));
+        let extrema = if from.signed { ["smin", "smax"] } else { ["umin", "umax"] };
+        let [least, greatest] = extrema.map(|name| build.intrinsic(name, ends[0].ty(), &ends));
         let (distances, span) = (build.sub(indices, pack.splat(least)), build.sub(greatest, least));
         let between =
             pack.bits(build.and(pack.mask, build.compare(IntTest::ULE, distances, pack.splat(span))));
@@ -108,40 +110,21 @@ impl<'a, 'c> Window<'a, 'c> {
 
     /// One vector of integers for each member.
     pub fn load(&self) -> Vec<Value<'c>> {
-        let (build, words) = (&self.pack.build, self.offsets.ty());
-        let (bytes, place) = (
-            build.int_type(8).vector(self.capacity),
-            build.int_type(if self.capacity < 256 { 8 } else { 16 }),
-        );
-        let size = build.splat(build.resize(self.size, place.bits(), false), self.capacity);
-        let wanted = build.compare(IntTest::ULT, place.ints(0..self.capacity.into()), size);
-        let window = build
-            .intrinsic("masked.load", bytes, &[self.start, wanted, bytes.zero()])
-            .set_argument_align(0, 1);
-        // Padding between the records may be poison, which must not spread through a word.
-        let window = build.reinterpret(build.freeze(window), words.element().vector(self.capacity / 4));
-
+        let build = &self.pack.build;
+        let words = self.offsets.ty();
+        let window = self.load_words();
         let first_words = build.binary(Op::LShr, build.freeze(self.offsets), words.int(2));
-        let aligned = |number: u32| {
-            let picks = build.add(first_words, words.int(number.into()));
-            let from_pair = |first| permute(build, window, first, picks);
-            let later_pairs = (0..self.capacity / 4).step_by(2 * LANES as usize).skip(1);
-            later_pairs.fold(from_pair(0), |earlier, first| {
-                build.select(
-                    build.compare(IntTest::UGE, picks, words.int(first.into())),
-                    from_pair(first),
-                    earlier,
-                )
-            })
-        };
-        let word = |number| match self.is_whole_words {
-            true => aligned(number),
+        let aligned = |number: u32| self.pick_words(window, build.add(first_words, words.int(number.into())));
+        let word = |number| {
+            if self.is_whole_words {
+                return aligned(number);
+            }
             // A funnel shift takes its count modulo 32.
-            false => build.intrinsic(
+            build.intrinsic(
                 "fshr",
                 words,
                 &[aligned(number + 1), aligned(number), build.scale(self.offsets, 8)],
-            ),
+            )
         };
         let member = |&(index, _): &(u32, _)| {
             let at = index * self.record.element_bytes;
@@ -149,6 +132,31 @@ impl<'a, 'c> Window<'a, 'c> {
             build.resize(shifted, 8 * self.record.element_bytes, false)
         };
         self.record.members.iter().map(member).collect()
+    }
+
+    /// The whole window, with zeros after the bytes that may be read.
+    fn load_words(&self) -> Value<'c> {
+        let build = &self.pack.build;
+        let bytes = build.int_type(8).vector(self.capacity);
+        let position = build.int_type(if self.capacity < 256 { 8 } else { 16 });
+        let size = build.splat(build.resize(self.size, position.bits(), false), self.capacity);
+        let wanted = build.compare(IntTest::ULT, position.ints(0..self.capacity.into()), size);
+        let window = build
+            .intrinsic("masked.load", bytes, &[self.start, wanted, bytes.zero()])
+            .set_argument_align(0, 1);
+        // Padding between the records may be poison, which must not spread through a word.
+        build.reinterpret(build.freeze(window), self.offsets.ty().element().vector(self.capacity / 4))
+    }
+
+    /// For each lane, the word of `window` that `picks` names. It takes one permute for each pair of machine vectors.
+    fn pick_words(&self, window: Value<'c>, picks: Value<'c>) -> Value<'c> {
+        let build = &self.pack.build;
+        let mut picked = permute(build, window, 0, picks);
+        for first in (2 * LANES..self.capacity / 4).step_by(2 * LANES as usize) {
+            let is_further_on = build.compare(IntTest::UGE, picks, picks.ty().int(first.into()));
+            picked = build.select(is_further_on, permute(build, window, first, picks), picked);
+        }
+        picked
     }
 }
 
