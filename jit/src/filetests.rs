@@ -189,7 +189,9 @@ fn regex(pattern: &str) -> Regex {
 fn run(path: &Path) -> Result<(), String> {
     let comment = if path.extension().is_some_and(|extension| extension == "ll") { ";" } else { "//" };
     let test = Test { text: std::fs::read_to_string(path).unwrap(), comment };
-    if test.values("check").chain(test.values("not")).next().is_none() { return Err("it has no `check` and no `not`".into()); }
+    if test.values("check").chain(test.values("not")).next().is_none() {
+        return Err("it has no `check` and no `not`".into());
+    }
     let output = test.output(None)?;
     test.check(&output)?;
     for needed in test.values("needs") {

@@ -28,6 +28,7 @@ struct Timing<C: Compiler> {
 }
 
 /// Why a launch is timed.
+#[expect(clippy::large_enum_variant, reason = "It is kept in a box already, as a part of `Timing`.")]
 pub(crate) enum Purpose<C: Compiler> {
     /// It began in tier 1 as no promotion covers these facts, and so heats their family up.
     Heat(Specialisation, FamilyId),

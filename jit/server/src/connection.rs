@@ -9,7 +9,7 @@ use cruller_host::helper::{self, Stream};
 use cruller_jit::{Client, Compiler, Session};
 use cruller_wire::{Greeting, ReceivedOrder, Reply, receive, send};
 
-use crate::{label, last_words};
+use crate::{crash_report, label};
 
 /// Enough to let the host's threads go first. Much more would starve promotions on a busy machine.
 const BACKGROUND_NICENESS: i32 = 2;
@@ -43,7 +43,7 @@ pub fn serve(stream: &Stream) {
     // A thread cannot get its priority back, and the next urgent compile may come to this one.
     std::thread::scope(|scope| {
         let in_background = || {
-            last_words::prepare_thread();
+            crash_report::prepare_thread();
             helper::lower_priority(BACKGROUND_NICENESS);
             answer_all(stream, orders);
         };
@@ -67,7 +67,7 @@ fn warm_up_once() {
 
 fn answer_all(stream: &Stream, orders: impl Iterator<Item = ReceivedOrder>) {
     let _reporting = crash_report::send_to(stream);
-let session = Session::new();
+    let session = Session::new();
     let mut compiler = Compiler::new(&session);
     for ReceivedOrder { request, dumps, is_traced, .. } in orders {
         if matches!(request, Request::Build { mode, .. } if mode.device == DeviceKind::Cpu) {

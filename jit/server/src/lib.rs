@@ -5,7 +5,7 @@
 //! the host's code has run. In the host's own process nothing of LLVM ever runs, not even its constructors.
 
 mod connection;
-mod last_words;
+mod crash_report;
 mod server;
 
 use std::ffi::{c_char, c_int};
@@ -23,7 +23,7 @@ static LABEL: [u8; 256] = {
         let text = parts[part].as_bytes();
         label.split_at_mut(end).1.split_at_mut(text.len()).0.copy_from_slice(text);
         part += 1;
-end += text.len();
+        end += text.len();
     }
     label
 };
@@ -46,7 +46,7 @@ extern "C" fn serve_if_asked(_count: c_int, _arguments: CStringArray, variables:
         static mut environ: CStringArray;
     }
     // SAFETY: `environ` is null only where the C library is run as the program, and then no other thread exists yet. The
-// library's own constructor, which would set it, comes after ours.
+    // library's own constructor, which would set it, comes after ours.
     unsafe {
         if environ.is_null() {
             environ = variables;

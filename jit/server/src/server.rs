@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use cruller_host::helper::{self, Listener, Stream, Watchdog, Watched};
 use parking_lot::Mutex;
 
-use crate::{connection, last_words};
+use crate::{connection, crash_report};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 /// A compile that nobody wants stops at its next pass. If that takes longer than this, the pass may never end, and only
@@ -33,7 +33,7 @@ struct ServerState {
 }
 
 pub fn serve(listener: Listener, host: u32) -> ! {
-    last_words::prepare_process();
+    crash_report::prepare_process();
     // SAFETY: no memory is involved.
     unsafe { libc::mallopt(libc::M_TOP_PAD, HEAP_STEP) };
     let state = ServerState { listening: 0, connections: Vec::new(), last_used: Instant::now() };
@@ -41,11 +41,15 @@ pub fn serve(listener: Listener, host: u32) -> ! {
     let (host, watchdog) = (Watched::new(host), Watchdog::new());
     let has_threads = server.add_thread(&mut server.state.lock());
     if has_threads {
-loop {
-if let Some(watchdog) = &watchdog { watchdog.put_off(MOST_SECONDS_STOPPED); }
-if host.ends_within(TICK) || !server.state.lock().is_of_use() { break; }
-}
-}
+        loop {
+            if let Some(watchdog) = &watchdog {
+                watchdog.put_off(MOST_SECONDS_STOPPED);
+            }
+            if host.ends_within(TICK) || !server.state.lock().is_of_use() {
+                break;
+            }
+        }
+    }
     helper::end()
 }
 
@@ -57,7 +61,7 @@ impl Server {
     }
 
     fn listen(&'static self) {
-        last_words::prepare_thread();
+        crash_report::prepare_thread();
         while let Ok((stream, _)) = self.listener.accept() {
             // The compiler reads files with the host's rights, so it serves nobody else.
             if helper::peer(&stream) != Some(self.host) {

@@ -88,7 +88,9 @@ fn resolve_dots(path: &Path) -> PathBuf {
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir if resolved.file_name().is_some() => { resolved.pop(); }
+            Component::ParentDir if resolved.file_name().is_some() => {
+                resolved.pop();
+            }
             _ => resolved.push(component),
         }
     }

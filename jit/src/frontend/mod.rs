@@ -211,23 +211,30 @@ fn arguments(dialect: Dialect, source: &Source) -> Result<Vec<CString>, CompileE
         words.push("-cl-fp32-correctly-rounded-divide-sqrt");
     }
     let mut all: Vec<Vec<u8>> = dialect.clang_arguments().into_iter().map(Into::into).collect();
-all.extend(words.into_iter().map(Vec::from));
-all.extend(debug_info::arguments(source).into_iter().map(Vec::from));
-for folder in include_folders(source) { all.extend([b"-I".to_vec(), folder.to_vec()]); }
-let all = all.into_iter().map(CString::new);
+    all.extend(words.into_iter().map(Vec::from));
+    all.extend(debug_info::arguments(source).into_iter().map(Vec::from));
+    for folder in include_folders(source) {
+        all.extend([b"-I".to_vec(), folder.to_vec()]);
+    }
+    let all = all.into_iter().map(CString::new);
     all.collect::<Result<_, _>>()
         .map_err(|_| CompileError::in_source("an include path or the source's name holds a NUL"))
 }
 
 /// In the order of the search: the embedded headers, each `-I`, the source's own folder, and the working folder.
 fn include_folders<'a>(source: &'a Source<'_>) -> Vec<&'a [u8]> {
-let mut folders = Vec::new();
-if !source.headers.is_empty() { folders.push(Source::HEADERS_DIR.as_bytes()); }
-folders.extend(source.options.include_dirs().iter().map(Vec::as_slice).filter(|folder| !folder.is_empty()));
-let name = source.options.source_name();
-if let Some(slash) = name.iter().rposition(|&byte| byte == b'/') { folders.push(&name[..slash.max(1)]); }
-folders.push(b".");
-folders
+    let mut folders = Vec::new();
+    if !source.headers.is_empty() {
+        folders.push(Source::HEADERS_DIR.as_bytes());
+    }
+    folders
+        .extend(source.options.include_dirs().iter().map(Vec::as_slice).filter(|folder| !folder.is_empty()));
+    let name = source.options.source_name();
+    if let Some(slash) = name.iter().rposition(|&byte| byte == b'/') {
+        folders.push(&name[..slash.max(1)]);
+    }
+    folders.push(b".");
+    folders
 }
 
 /// `-D` and `-U` as directives.

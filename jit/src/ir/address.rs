@@ -44,7 +44,7 @@ impl<'c> Term<'c> {
 
 impl<'c> Address<'c> {
     /// Takes `pointer` apart into an address and a constant offset. Terms are in the order of `position`. A sum of under
-/// 64 bits is split only if `splits` says so.
+    /// 64 bits is split only if `splits` says so.
     pub fn of(
         mut pointer: Value<'c>,
         position: impl Fn(Value<'c>) -> Option<usize>,

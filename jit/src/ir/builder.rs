@@ -272,8 +272,10 @@ impl<'c> Builder<'c> {
     pub fn build_vector(&self, lanes: &[Value<'c>]) -> Value<'c> {
         require!(lanes.iter().all(|lane| lane.ty() == lanes[0].ty()), lanes);
         let mut vector = lanes[0].ty().vector(lanes.len() as u32).poison();
-for (index, &lane) in (0..).zip(lanes) { vector = self.with_lane(vector, self.i32(index), lane); }
-vector
+        for (index, &lane) in (0..).zip(lanes) {
+            vector = self.with_lane(vector, self.i32(index), lane);
+        }
+        vector
     }
 
     /// Picks lanes from the two vectors laid end to end. `None` picks poison.
@@ -331,8 +333,10 @@ vector
 
     pub fn build_aggregate(&self, ty: Type<'c>, members: impl IntoIterator<Item = Value<'c>>) -> Value<'c> {
         let mut aggregate = ty.poison();
-for (index, member) in (0..).zip(members) { aggregate = self.with_member(aggregate, index, member); }
-aggregate
+        for (index, member) in (0..).zip(members) {
+            aggregate = self.with_member(aggregate, index, member);
+        }
+        aggregate
     }
 
     /// An alloca at the top of the function, wherever the builder is.

@@ -79,7 +79,7 @@ impl<'c> Function<'c> {
     }
 
     /// Takes the place of the erased function whose code this one has copied. Instructions that have no line get the erased
-/// function's first line.
+    /// function's first line.
     pub fn inherit(self, subprogram: Subprogram<'c>) {
         llvm!(debuginfo::LLVMSetSubprogram(self.0.0, subprogram.0));
         llvm!(cruller_fill_in_lines(self.described()));

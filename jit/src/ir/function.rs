@@ -253,8 +253,8 @@ impl<'c> Function<'c> {
     }
 
     /// Marks the function as flushing denormal singles if `is_wanted`. LLVM is told nothing of other types, which depend on
-/// the device. Nor is it told that operands are flushed: it would turn a test of a class into a comparison with zero,
-/// and that comparison into a test of the bits.
+    /// the device. Nor is it told that operands are flushed: it would turn a test of a class into a comparison with zero,
+    /// and that comparison into a test of the bits.
     pub fn flush_denormals_if(self, is_wanted: bool) {
         if is_wanted {
             self.add_text_attribute(SINGLE_DENORMALS, "preserve-sign,dynamic");
@@ -378,7 +378,7 @@ impl<'c> Function<'c> {
     }
 
     /// Replaces each null pointer that is cast `from` that space to the space of `replacement`, here and in the module's
-/// variables.
+    /// variables.
     pub fn replace_null(self, from: u32, replacement: Value<'c>) {
         assert!(replacement.is_constant() && replacement.ty().is_pointer());
         llvm!(shim::cruller_replace_cast_null(self.raw(), from, replacement.0));

@@ -226,8 +226,11 @@ impl<'c> Value<'c> {
 
     /// Whether an add, subtract, multiply or shift is poison if it overflows as signed, or as unsigned.
     pub fn never_wraps(self, signed: bool) -> bool {
-        matches!(self.op(), Op::Add | Op::Sub | Op::Mul | Op::Shl)
-            && if signed { llvm!(core::LLVMGetNSW(self.0)) != 0 } else { llvm!(core::LLVMGetNUW(self.0)) != 0 } else { llvm!(core::LLVMGetNUW(self.0)) }
+        if !matches!(self.op(), Op::Add | Op::Sub | Op::Mul | Op::Shl) {
+            return false;
+        }
+        let flag = if signed { llvm!(core::LLVMGetNSW(self.0)) } else { llvm!(core::LLVMGetNUW(self.0)) };
+        flag != 0
     }
 
     /// An `or` whose operands share no bit, so that it adds them.

@@ -19,7 +19,9 @@ pub(super) fn start_llvm() {
         let start = std::ptr::with_exposed_provenance::<extern "C" fn()>(start.expose_provenance());
         // SAFETY: the section holds only pointers to constructors, and none of them has run.
         let constructors = unsafe { std::slice::from_raw_parts(start, count) };
-for constructor in constructors { constructor(); }
+        for constructor in constructors {
+            constructor();
+        }
         // The peephole pass can recurse without end when it follows a copy through a cycle of phis.
         let is_set = llvm!(shim::cruller_set_switch(c"rewrite-phi-limit".as_ptr(), c"1".as_ptr()));
         assert!(is_set, "LLVM no longer has this switch");

@@ -178,10 +178,12 @@ impl<'c> Value<'c> {
     }
 
     pub fn is_noalias_parameter(self) -> bool {
-        if !self.is_parameter() { return false; }
-let function = Function(Self::new(llvm!(core::LLVMGetParamParent(self.0))));
-let index = function.parameters().iter().position(|&parameter| parameter == self);
-index.is_some_and(|index| function.has_parameter_attribute(index, "noalias"))
+        if !self.is_parameter() {
+            return false;
+        }
+        let function = Function(Self::new(llvm!(core::LLVMGetParamParent(self.0))));
+        let index = function.parameters().iter().position(|&parameter| parameter == self);
+        index.is_some_and(|index| function.has_parameter_attribute(index, "noalias"))
     }
 
     pub fn is_constant(self) -> bool {

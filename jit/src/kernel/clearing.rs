@@ -18,14 +18,16 @@ pub fn drop_needless_clearing(kernel: Function<'_>) {
     let is_clearing =
         |call: &Value<'_>| call.intrinsic() == Some("memset") && call.operand(0).op() == Op::Alloca;
     let clearings: Vec<_> = kernel.entry().instructions().filter(is_clearing).collect();
-    if clearings.is_empty() { return; }
-let Some(flow) = Flow::of(kernel) else { return };
+    if clearings.is_empty() {
+        return;
+    }
+    let Some(flow) = Flow::of(kernel) else { return };
     let loops = CountedLoops { trips: flow.trip_counts(), flow };
     let arrays: Vec<_> = clearings.iter().map(|clearing| clearing.operand(0)).collect();
     for (clearing, readable) in clearings.into_iter().zip(readable_bytes(kernel, &arrays)) {
-let length = clearing.operand(2);
-if length.as_int().is_some_and(|length| length > readable as i64) {
-clearing.set_operand(2, length.ty().int(readable as i64));
+        let length = clearing.operand(2);
+        if length.as_int().is_some_and(|length| length > readable as i64) {
+            clearing.set_operand(2, length.ty().int(readable as i64));
         }
         if loops.fill_before_any_read(clearing) == Some(true) {
             clearing.erase();
@@ -43,45 +45,55 @@ pub fn readable_bytes<'c>(kernel: Function<'c>, arrays: &[Value<'c>]) -> Vec<u64
         .filter(|array| array.is_global_variable())
         .for_each(|variable| variable.expand_constant_users());
     let loads: Vec<_> = arrays.iter().map(|&array| loads_from(array)).collect();
-let terms = loads.iter().flatten().flatten().flat_map(|load| &load.address.terms);
-let indices: Vec<_> = terms.map(|term| term.value).filter(|value| value.ty().bits() <= 64).collect();
-let ranges = FxHashMap::from_iter(indices.iter().copied().zip(kernel.signed_ranges(&indices)));
+    let terms = loads.iter().flatten().flatten().flat_map(|load| &load.address.terms);
+    let indices: Vec<_> = terms.map(|term| term.value).filter(|value| value.ty().bits() <= 64).collect();
+    let ranges = FxHashMap::from_iter(indices.iter().copied().zip(kernel.signed_ranges(&indices)));
 
-let mut readable = Vec::new();
-for (array, loads) in arrays.iter().zip(loads) {
-let size = layout.size(array.held_type());
-let end = loads.and_then(|loads| furthest_end(&loads, layout, &ranges));
-readable.push(end.map_or(size, |end| size.min((end as u64).next_multiple_of(WIDEST_STORE))));
-}
-readable
+    let mut readable = Vec::new();
+    for (array, loads) in arrays.iter().zip(loads) {
+        let size = layout.size(array.held_type());
+        let end = loads.and_then(|loads| furthest_end(&loads, layout, &ranges));
+        readable.push(end.map_or(size, |end| size.min((end as u64).next_multiple_of(WIDEST_STORE))));
+    }
+    readable
 }
 
-struct ArrayLoad<'c> { ty: Type<'c>, address: Address<'c>, offset: i64, }
+struct ArrayLoad<'c> {
+    ty: Type<'c>,
+    address: Address<'c>,
+    offset: i64,
+}
 
 /// `None` if the array's address may escape, so that other code may read it too.
 fn loads_from(array: Value<'_>) -> Option<Vec<ArrayLoad<'_>>> {
-let mut users = array.final_users();
-users.retain(|user| user.intrinsic() != Some("memset"));
-if !users.iter().all(|user| user.keeps_address_private(array)) { return None; }
-let loads = users.into_iter().filter(|user| user.op() == Op::Load).map(|load| {
-let (address, offset) = Address::of(load.pointer(), |_| None, &|_| false);
-ArrayLoad { ty: load.ty(), address, offset }
-});
-Some(loads.collect())
+    let mut users = array.final_users();
+    users.retain(|user| user.intrinsic() != Some("memset"));
+    if !users.iter().all(|user| user.keeps_address_private(array)) {
+        return None;
+    }
+    let loads = users.into_iter().filter(|user| user.op() == Op::Load).map(|load| {
+        let (address, offset) = Address::of(load.pointer(), |_| None, &|_| false);
+        ArrayLoad { ty: load.ty(), address, offset }
+    });
+    Some(loads.collect())
 }
 
 /// The offset just past the last byte that any of the loads can read, given the `ranges` of their indices.
-fn furthest_end<'c>(loads: &[ArrayLoad<'c>], layout: DataLayout<'c>, ranges: &FxHashMap<Value<'c>, [i64; 2]>) -> Option<i64> {
-let mut furthest: i64 = 1;
-for load in loads {
-let mut end = load.offset.checked_add(layout.size(load.ty) as i64)?;
-for term in &load.address.terms {
-let [low, high] = ranges.get(&term.value).copied().filter(|&[low, _]| term.signed || low >= 0)?;
-end = end.checked_add(low.checked_mul(term.scale)?.max(high.checked_mul(term.scale)?))?;
-}
-furthest = furthest.max(end);
-}
-Some(furthest)
+fn furthest_end<'c>(
+    loads: &[ArrayLoad<'c>],
+    layout: DataLayout<'c>,
+    ranges: &FxHashMap<Value<'c>, [i64; 2]>,
+) -> Option<i64> {
+    let mut furthest: i64 = 1;
+    for load in loads {
+        let mut end = load.offset.checked_add(layout.size(load.ty) as i64)?;
+        for term in &load.address.terms {
+            let [low, high] = ranges.get(&term.value).copied().filter(|&[low, _]| term.signed || low >= 0)?;
+            end = end.checked_add(low.checked_mul(term.scale)?.max(high.checked_mul(term.scale)?))?;
+        }
+        furthest = furthest.max(end);
+    }
+    Some(furthest)
 }
 
 struct CountedLoops<'c> {
@@ -132,14 +144,16 @@ impl<'c> CountedLoops<'c> {
             }
             let mut moves = vec![0i64; trips];
             let is_counter = |value: Value<'c>| value.op() == Op::Phi && value.block() == flow.blocks[header];
-for term in terms.extract_if(.., |term| is_counter(term.value)) {
+            for term in terms.extract_if(.., |term| is_counter(term.value)) {
                 let (first, step) = counter(term.value, flow.blocks[latch], trips)?;
                 let scale = i64::from(i32::try_from(term.scale).ok()?);
-                for (turn, distance) in moves.iter_mut().enumerate() { *distance += (first + turn as i64 * step) * scale; }
+                for (turn, distance) in moves.iter_mut().enumerate() {
+                    *distance += (first + turn as i64 * step) * scale;
+                }
             }
             offsets = offsets.iter().flat_map(|offset| moves.iter().map(move |by| offset + by)).collect();
             block = header;
-around = each.parent;
+            around = each.parent;
         }
         let comes_first = readers.iter().all(|&reader| reader != block && flow.dominates(block, reader));
         (terms.is_empty() && comes_first).then_some(offsets)
@@ -151,8 +165,10 @@ fn counter<'c>(phi: Value<'c>, latch: Block<'c>, trips: usize) -> Option<(i64, i
     let mut firsts = phi.incoming().filter(|&(_, from)| from != latch);
     let (first, next) = (firsts.next()?.0.as_int()?, phi.incoming_from(latch));
     let counts = firsts.next().is_none() && next.op() == Op::Add && next.operand(0) == phi;
-    if !counts { return None; }
-let step = next.operand(1).as_int()?;
+    if !counts {
+        return None;
+    }
+    let step = next.operand(1).as_int()?;
     let last = step.checked_mul(trips as i64 - 1)?.checked_add(first)?;
     let small = 0..1 << (phi.ty().bits() - 1).min(24);
     (small.contains(&first) && small.contains(&last)).then_some((first, step))

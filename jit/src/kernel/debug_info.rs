@@ -73,7 +73,7 @@ pub fn finish(module: &Module<'_>, info: &KernelInfo) {
     }
     let kernel = root_function(module);
     let buffer = implicit_parameter(kernel, info, |arg| matches!(arg, Implicit::Variables { .. }));
-kernel.describe_globals(buffer);
+    kernel.describe_globals(buffer);
     show_work_item(kernel, info);
     kernel.add_text_attribute(STEPPED, "");
 }

@@ -127,9 +127,11 @@ fn points_into<'c>(build: &Builder<'c>, pointer: Value<'c>, space: u32) -> Value
 
 fn space_number<'c>(build: &Builder<'c>, pointer: Value<'c>, escaped: &Spaces) -> Value<'c> {
     let mut spaces = spaces_of(pointer, escaped).into_iter();
-let mut number = build.i32(spaces.next().expect("there is a space").into());
-for space in spaces { number = build.select(points_into(build, pointer, space), build.i32(space.into()), number); }
-number
+    let mut number = build.i32(spaces.next().expect("there is a space").into());
+    for space in spaces {
+        number = build.select(points_into(build, pointer, space), build.i32(space.into()), number);
+    }
+    number
 }
 
 /// The pointer as one into `space`. It must not be null.
@@ -174,7 +176,9 @@ fn dispatch<'c>(build: &Builder<'c>, access: Value<'c>, operand: usize, spaces: 
         }
         copies.push((with_operand(build, access, operand, untagged(build, pointer, space)), build.block()));
         build.jump(after);
-        if let Some(otherwise) = otherwise { build.at_end(otherwise); }
+        if let Some(otherwise) = otherwise {
+            build.at_end(otherwise);
+        }
     }
     if access.is_used() {
         access.replace_uses(build.at_start(after).phi(access.ty(), &copies));

@@ -93,17 +93,23 @@ type Ranges<'c> = FxHashMap<Value<'c>, ValueRange>;
 
 pub fn split_indices<'c>(kernel: Function<'c>, facts: &Specialisation) {
     let accesses = indexed_accesses(kernel, facts);
-if accesses.is_empty() { return; }
-let values: Vec<_> = accesses.iter().flat_map(IndexedAccess::values).collect();
-let intervals = kernel.signed_ranges(&values).into_iter().map(|[low, high]| ValueRange(low.into(), high.into()));
-let ranges = values.iter().copied().zip(intervals).collect();
-let build = Builder::new(kernel);
-for access in &accesses { access.rebuild(build.before(access.instruction), &ranges); }
+    if accesses.is_empty() {
+        return;
+    }
+    let values: Vec<_> = accesses.iter().flat_map(IndexedAccess::values).collect();
+    let intervals =
+        kernel.signed_ranges(&values).into_iter().map(|[low, high]| ValueRange(low.into(), high.into()));
+    let ranges = values.iter().copied().zip(intervals).collect();
+    let build = Builder::new(kernel);
+    for access in &accesses {
+        access.rebuild(build.before(access.instruction), &ranges);
+    }
 }
 
 /// The accesses to arrays of known size whose addresses hold an `int` sum.
 fn indexed_accesses<'c>(kernel: Function<'c>, facts: &Specialisation) -> Vec<IndexedAccess<'c>> {
-let positions: FxHashMap<_, _> = kernel.parameters().into_iter().chain(kernel.instructions()).zip(0..).collect();
+    let positions: FxHashMap<_, _> =
+        kernel.parameters().into_iter().chain(kernel.instructions()).zip(0..).collect();
     let position = |value| positions.get(&value).copied();
     let largest_buffer = if facts.small_buffers { Specialisation::SMALL_BUFFER } else { u64::MAX };
     let stays_in_its_buffer = reaches_buffers_by_name(kernel);
@@ -123,19 +129,22 @@ let positions: FxHashMap<_, _> = kernel.parameters().into_iter().chain(kernel.in
         sum.addends.sort_by_key(|&(value, _)| position(value));
         sum
     };
-    
-let mut accesses = Vec::new();
-for instruction in kernel.instructions() {
-for operand in instruction.address_operands() {
-let (address, offset) = Address::of(instruction.operand(operand), position, &|_| false);
-let Some(limit) = size_of(address.root) else { continue };
-let sums: Vec<_> = address.terms.iter().map(sum_of).collect();
-let has_a_sum = sums.iter().any(|sum| !sum.addends.is_empty());
-let is_bounded = address.terms.iter().all(|term| term.value.ty().bits() <= 64 && term.scale.abs() < 1 << 32);
-if has_a_sum && is_bounded { accesses.push(IndexedAccess { instruction, operand, address, offset, limit, sums }); }
-}
-}
-accesses
+
+    let mut accesses = Vec::new();
+    for instruction in kernel.instructions() {
+        for operand in instruction.address_operands() {
+            let (address, offset) = Address::of(instruction.operand(operand), position, &|_| false);
+            let Some(limit) = size_of(address.root) else { continue };
+            let sums: Vec<_> = address.terms.iter().map(sum_of).collect();
+            let has_a_sum = sums.iter().any(|sum| !sum.addends.is_empty());
+            let is_bounded =
+                address.terms.iter().all(|term| term.value.ty().bits() <= 64 && term.scale.abs() < 1 << 32);
+            if has_a_sum && is_bounded {
+                accesses.push(IndexedAccess { instruction, operand, address, offset, limit, sums });
+            }
+        }
+    }
+    accesses
 }
 
 impl<'c> IndexedAccess<'c> {
@@ -190,7 +199,9 @@ fn split<'c>(
     let mut left = bounds;
     let mut takes = |addend: ValueRange| {
         let is_exact = addend.fits_an_int() && left.minus(addend).fits_an_int();
-        if is_exact { left = left.minus(addend); }
+        if is_exact {
+            left = left.minus(addend);
+        }
         is_exact
     };
     let constant = if takes(ValueRange::of(sum.constant.into())) { sum.constant } else { 0 };
@@ -206,11 +217,16 @@ fn split<'c>(
     let rest = wrapping.into_iter().rev().fold(build.i32(0), |rest, addend| build.add(rest, product(addend)));
     let rest = build.add(rest, build.i32((sum.constant - constant).into()));
     let mut value = rest;
-for &(addend, factor) in exact.into_iter().rev() {
-let addend = if factor == 1 { addend } else { build.without_overflow(Op::Mul, addend, build.i32(factor.into())) };
-value = if value.as_int() == Some(0) { addend } else { build.without_overflow(Op::Add, value, addend) };
-}
-(value, constant.into())
+    for &(addend, factor) in exact.into_iter().rev() {
+        let addend = if factor == 1 {
+            addend
+        } else {
+            build.without_overflow(Op::Mul, addend, build.i32(factor.into()))
+        };
+        value =
+            if value.as_int() == Some(0) { addend } else { build.without_overflow(Op::Add, value, addend) };
+    }
+    (value, constant.into())
 }
 
 fn is_id_along_x(value: Value<'_>) -> bool {

@@ -41,7 +41,11 @@ pub fn with_builtins<'c>(
     }
     drop(linker);
     // x86 and Arm disagree on which results are small enough to flush.
-    if info.lockstep.is_some() && let Some(kernel) = module.function(kernel) { kernel.keep_denormals(); }
+    if info.lockstep.is_some()
+        && let Some(kernel) = module.function(kernel)
+    {
+        kernel.keep_denormals();
+    }
     let flushes = module.function(kernel).is_some_and(Function::flushes_denormals);
     for builtin in
         names.iter().filter_map(|name| module.function(name)).filter(|builtin| !builtin.is_declaration())
@@ -52,14 +56,16 @@ pub fn with_builtins<'c>(
         }
     }
     set_flags(module, info, meaning, flushes);
-if !meaning.semantics.has_texture_unit { remove_texture_hooks(module); }
-Ok(())
+    if !meaning.semantics.has_texture_unit {
+        remove_texture_hooks(module);
+    }
+    Ok(())
 }
 
 /// Makes constants of the variables by which the builtins choose their code.
 fn set_flags(module: &Module<'_>, info: &KernelInfo, meaning: Meaning, flushes: bool) {
-let Meaning { fast_math, semantics, device } = meaning;
-for flag in module.variables() {
+    let Meaning { fast_math, semantics, device } = meaning;
+    for flag in module.variables() {
         let value = match &*flag.name() {
             FAST_MATH_FLAG => flag.held_type().int(fast_math.into()),
             FLUSH_FLAG => flag.held_type().int(flushes.into()),
@@ -77,12 +83,14 @@ for flag in module.variables() {
             .filter(|user| user.op() == Op::Load)
             .for_each(|load| load.replace_with(value));
     }
-    }
+}
 
 /// Without a texture unit these calls are never reached. But a builtin that stays a real call would have its callers make
 /// them for it.
 fn remove_texture_hooks(module: &Module<'_>) {
-let asks_for_texture = |call: &Value<'_>| Hook::of(*call) == Some(Hook::ImageTexture);
-let calls: Vec<_> = module.instructions().filter(asks_for_texture).collect();
-for call in calls { call.replace_with(call.ty().zero()); }
+    let asks_for_texture = |call: &Value<'_>| Hook::of(*call) == Some(Hook::ImageTexture);
+    let calls: Vec<_> = module.instructions().filter(asks_for_texture).collect();
+    for call in calls {
+        call.replace_with(call.ty().zero());
+    }
 }

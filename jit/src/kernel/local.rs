@@ -78,8 +78,12 @@ fn clear<'c>(
     width: i64,
     [item, items]: [Value<'c>; 2],
 ) {
-    let ty = if width > WORD { build.int_type(32).vector((width / WORD) as u32) } else { build.int_type(8 * width as u32) };
-let zero = ty.zero();
+    let ty = if width > WORD {
+        build.int_type(32).vector((width / WORD) as u32)
+    } else {
+        build.int_type(8 * width as u32)
+    };
+    let zero = ty.zero();
     let (first, step) = (build.scale(item, width), build.scale(items, width));
     let (before, turn, after) = (build.block(), build.new_block(), build.new_block());
     build.branch(build.compare(IntTest::ULT, first, bytes), turn, after);

@@ -97,11 +97,7 @@ pub(crate) fn untouched_module<'c>(
         Debugging::Off => VariableStorage::Hidden,
         _ => pass!(runner, "prepare_debug_info", debug_info::prepare(module, &info.name, is_stepped)),
     };
-    pass!(
-        runner,
-        "define_semantics",
-        semantics::define_semantics(module, meaning, info.lockstep.is_some())
-    );
+    pass!(runner, "define_semantics", semantics::define_semantics(module, meaning, info.lockstep.is_some()));
     // A sub-group's work-items run side by side only within one function.
     let inlining = if crosses_lanes(module) { Inlining::All } else { meaning.semantics.inlining };
     sub_groups::place_collective_slots(module, meaning.device);

@@ -86,12 +86,14 @@ fn find_entries<'c>(
         let is_entry = |block: &Block<'c>| predecessors[block].iter().any(|from| !members.contains(from));
         let (entries, inside): (Vec<_>, _) = cycle.into_iter().partition(is_entry);
         let mut group = None;
-if entries.len() > 1 {
-let index = around.unwrap_or(groups.len());
-if index == groups.len() { groups.push(Vec::new()); }
-groups[index].extend(entries);
-group = Some(index);
-}
+        if entries.len() > 1 {
+            let index = around.unwrap_or(groups.len());
+            if index == groups.len() {
+                groups.push(Vec::new());
+            }
+            groups[index].extend(entries);
+            group = Some(index);
+        }
         find_entries(inside, predecessors, group, groups);
     }
 }

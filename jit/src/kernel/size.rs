@@ -31,7 +31,7 @@ pub fn check_optimisable(
         return Err(CompileError::TooLarge(format!("the kernel has over {operations} operations")));
     }
     let mut flows = module.definitions().into_iter().filter_map(Flow::of);
-if flows.any(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
+    if flows.any(|flow| flow.loops.len() > MOST_OPTIMISED_LOOPS) {
         return Err(CompileError::TooLarge(format!("the kernel has over {MOST_OPTIMISED_LOOPS} loops")));
     }
     if most_blocks(module) > blocks {

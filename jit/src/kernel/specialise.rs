@@ -17,8 +17,8 @@ pub fn specialise(kernel: Function<'_>, facts: &Specialisation) -> Specialisatio
         fact.take_if(|fact| matches!(fact, KnownArg::Bytes(_)) || !parameter.is_used());
     }
     let synchronises = kernel.instructions().any(|access| access.is_atomic() || access.is_volatile())
-|| hook_calls(kernel).into_iter().any(|(hook, _)| hook.synchronises());
-fold_hooks(kernel, &parameters, facts);
+        || hook_calls(kernel).into_iter().any(|(hook, _)| hook.synchronises());
+    fold_hooks(kernel, &parameters, facts);
     // `noalias` tells LLVM that nothing else touches the memory during the call. Across a barrier, an atomic or
     // a volatile flag, other work-items do.
     relied_on.disjoint_buffers &= !synchronises && reaches_buffers_by_name(kernel);
@@ -48,20 +48,24 @@ fold_hooks(kernel, &parameters, facts);
 
 /// Replaces each hook whose answer is known with a constant, and gives the others their ranges.
 fn fold_hooks<'c>(kernel: Function<'c>, parameters: &[Value<'c>], facts: &Specialisation) {
-for (hook, call) in hook_calls(kernel) {
-let known = match hook {
-Hook::WorkDim => facts.dimensions.map(u64::from),
-Hook::Range(query, axis) => range_query(call, query, axis, facts),
-Hook::SubGroupId => sub_group_id(call, facts),
-Hook::SubGroupLane => {
-if let Some(size) = call.operand(0).as_int() { call.set_range(size as u64); }
-None
-}
-Hook::ImageWord => image_word(call, parameters, facts),
-_ => None,
-};
-if let Some(value) = known { call.replace_with(call.ty().int(value as i64)); }
-}
+    for (hook, call) in hook_calls(kernel) {
+        let known = match hook {
+            Hook::WorkDim => facts.dimensions.map(u64::from),
+            Hook::Range(query, axis) => range_query(call, query, axis, facts),
+            Hook::SubGroupId => sub_group_id(call, facts),
+            Hook::SubGroupLane => {
+                if let Some(size) = call.operand(0).as_int() {
+                    call.set_range(size as u64);
+                }
+                None
+            }
+            Hook::ImageWord => image_word(call, parameters, facts),
+            _ => None,
+        };
+        if let Some(value) = known {
+            call.replace_with(call.ty().int(value as i64));
+        }
+    }
 }
 
 /// Gives the answer if it is known. Otherwise the call is marked with the tightest range that is known.

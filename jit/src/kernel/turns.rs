@@ -56,7 +56,11 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vo
         // A loop that calls a sub-group's functions is written for lock step.
         if !flow.blocks[blocks.clone()].iter().any(|block| block.instructions().any(is_meeting)) {
             waiting.push(flow.blocks[blocks.start]);
-            for call in critical_section(&flow, blocks) { if may_part(call) { meetings.remove(&call); } }
+            for call in critical_section(&flow, blocks) {
+                if may_part(call) {
+                    meetings.remove(&call);
+                }
+            }
         }
     }
     if waiting.is_empty() {
@@ -163,7 +167,9 @@ fn wrap_in_turns<'c>(head: Block<'c>, pausing_edges: &[PausingEdge<'c>], vote: O
             build.at_end(otherwise);
         }
         match places.first() {
-            Some(&first) => { build.jump(first); }
+            Some(&first) => {
+                build.jump(first);
+            }
             // The region has no end.
             None => build.ret(),
         }

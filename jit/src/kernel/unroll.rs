@@ -58,8 +58,10 @@ pub fn unroll_tiny_loops(module: &Module<'_>, machine: Option<&TargetMachine>) -
 /// Gives each function the budgets to itself. Says whether it marked any loop.
 fn request_unrolling(module: &Module<'_>, size_of: fn(Value<'_>) -> usize, budgets: [usize; 2]) -> bool {
     let mut marked = false;
-for function in module.definitions() { marked |= mark_loops(function, size_of, budgets); }
-marked
+    for function in module.definitions() {
+        marked |= mark_loops(function, size_of, budgets);
+    }
+    marked
 }
 
 /// Marks each loop with a constant trip count whose unrolled size, inner loops included, is within

@@ -51,7 +51,11 @@ pub fn critical_section<'c>(flow: &Flow<'c>, blocks: Range<usize>) -> Vec<Value<
     while let Some(&block) = pending.pop() {
         if seen.insert(block) {
             section.extend(flow.blocks[block].instructions().take_while(|&each| !releases(each)));
-            if flow.blocks[block].instructions().any(releases) { is_released = true; } else { pending.extend(&flow.successors[block]); }
+            if flow.blocks[block].instructions().any(releases) {
+                is_released = true;
+            } else {
+                pending.extend(&flow.successors[block]);
+            }
         }
     }
     if is_released { section } else { Vec::new() }
@@ -154,7 +158,7 @@ impl<'c> LoopBody<'_, 'c> {
     }
 
     /// Recognises the usual atomic add of floats: a compare-and-swap that expects what the same address last held, and is
-/// tried until it succeeds. It fails only where another has succeeded, so some lane leaves in each turn.
+    /// tried until it succeeds. It fails only where another has succeeded, so some lane leaves in each turn.
     fn retries_an_update(&self, exit: usize, condition: Value<'c>) -> bool {
         let stays_if_true = self.blocks.contains(&self.flow.successors[exit][0]);
         let Some((swap, true_on_success)) = swap_tested_by(condition) else { return false };

@@ -94,29 +94,31 @@ pub struct Requirements<'c> {
 }
 
 impl Requirements<'_> {
-fn add_callee(&mut self, callee: Self) {
-self.operations = self.operations.saturating_add(callee.operations);
-self.barriers = self.barriers.saturating_add(callee.barriers);
-self.private_bytes = self.private_bytes.saturating_add(callee.private_bytes);
-self.local_variables.extend(callee.local_variables);
-self.prints |= callee.prints;
-self.atomics.add(callee.atomics);
-self.has_collectives |= callee.has_collectives;
-self.asks_about_the_whole_range |= callee.asks_about_the_whole_range;
-self.variables.extend(callee.variables);
-}
+    fn add_callee(&mut self, callee: Self) {
+        self.operations = self.operations.saturating_add(callee.operations);
+        self.barriers = self.barriers.saturating_add(callee.barriers);
+        self.private_bytes = self.private_bytes.saturating_add(callee.private_bytes);
+        self.local_variables.extend(callee.local_variables);
+        self.prints |= callee.prints;
+        self.atomics.add(callee.atomics);
+        self.has_collectives |= callee.has_collectives;
+        self.asks_about_the_whole_range |= callee.asks_about_the_whole_range;
+        self.variables.extend(callee.variables);
+    }
 
-fn add_builtin(&mut self, builtin: Function<'_>) -> Result<(), String> {
-let name = builtin.source_name();
-let Some(size) = cruller_stdlib::operations_in(&builtin.name()) else {
-return Err(absent_feature(&name).map_or_else(|| format!("undefined function '{name}'"), String::from));
-};
-self.operations = self.operations.saturating_add(size as u64);
-self.barriers = self.barriers.saturating_add(is_barrier(builtin).into());
-self.has_collectives |= is_collective(builtin);
-self.asks_about_the_whole_range |= ABOUT_THE_WHOLE_RANGE.iter().any(|start| name.starts_with(start));
-Ok(())
-}
+    fn add_builtin(&mut self, builtin: Function<'_>) -> Result<(), String> {
+        let name = builtin.source_name();
+        let Some(size) = cruller_stdlib::operations_in(&builtin.name()) else {
+            return Err(
+                absent_feature(&name).map_or_else(|| format!("undefined function '{name}'"), String::from)
+            );
+        };
+        self.operations = self.operations.saturating_add(size as u64);
+        self.barriers = self.barriers.saturating_add(is_barrier(builtin).into());
+        self.has_collectives |= is_collective(builtin);
+        self.asks_about_the_whole_range |= ABOUT_THE_WHOLE_RANGE.iter().any(|start| name.starts_with(start));
+        Ok(())
+    }
 }
 
 pub struct CallGraph<'c> {
@@ -183,10 +185,14 @@ impl<'c> CallGraph<'c> {
         let mut needs = Requirements::default();
         for instruction in function.instructions() {
             if let Err(reason) = self.visit(instruction, &mut needs) {
-// Only the innermost function is named.
-let names_a_function = reason.contains(", in '");
-return Err(if names_a_function { reason } else { format!("{reason}, in '{}'", function.source_name()) });
-}
+                // Only the innermost function is named.
+                let names_a_function = reason.contains(", in '");
+                return Err(if names_a_function {
+                    reason
+                } else {
+                    format!("{reason}, in '{}'", function.source_name())
+                });
+            }
         }
         self.walked.insert(function, Some(needs.clone()));
         Ok(needs)
@@ -242,12 +248,17 @@ return Err(if names_a_function { reason } else { format!("{reason}, in '{}'", fu
     }
 
     fn check_atomic(&self, atomic: Value<'c>) -> Result<(), String> {
-        let ty = match atomic.op() { Op::Load | Op::Store => atomic.accessed_type(), _ => atomic.operand(1).ty(), };
+        let ty = match atomic.op() {
+            Op::Load | Op::Store => atomic.accessed_type(),
+            _ => atomic.operand(1).ty(),
+        };
         let fits =
             ty.is_scalar() && (ty.bits() == 32 || ty.bits() == 64 && self.device.language().int64_atomics);
         let is_aligned = fits && atomic.align() * 8 >= ty.bits().into();
-        if !is_aligned { return Err("the device has no atomic operation of this size and alignment".into()); }
-Ok(())
+        if !is_aligned {
+            return Err("the device has no atomic operation of this size and alignment".into());
+        }
+        Ok(())
     }
 
     fn visit_constant(

@@ -191,18 +191,25 @@ fn attributes(kernel: Function<'_>) -> String {
     let sized = ["reqd_work_group_size", "work_group_size_hint"]
         .into_iter()
         .filter_map(|name| sizes(kernel, name).map(|[x, y, z]| format!("{name}({x},{y},{z})")));
-    let hinted = kernel.metadata("vec_type_hint").map(|hint| format!("vec_type_hint({})", hinted_type(&hint)));
-let sub_groups = required_sub_group_size(kernel).map(|size| format!("intel_reqd_sub_group_size({size})"));
-sized.chain(hinted).chain(sub_groups).collect::<Vec<_>>().join(" ")
+    let hinted =
+        kernel.metadata("vec_type_hint").map(|hint| format!("vec_type_hint({})", hinted_type(&hint)));
+    let sub_groups = required_sub_group_size(kernel).map(|size| format!("intel_reqd_sub_group_size({size})"));
+    sized.chain(hinted).chain(sub_groups).collect::<Vec<_>>().join(" ")
 }
 
 /// A `vec_type_hint` holds a value of the type, and whether the type is signed.
 fn hinted_type(hint: &[Value<'_>]) -> String {
-let ty = hint[0].ty();
-let name = match ty.scalar().kind() {
-TypeKind::Integer(8) => "char", TypeKind::Integer(16) => "short", TypeKind::Integer(32) => "int", TypeKind::Integer(_) => "long", TypeKind::Float(16) => "half", TypeKind::Float(32) => "float", _ => "double",
-};
-let sign = if ty.scalar().is_integer() && hint[1].as_int() == Some(0) { "u" } else { "" };
-let lanes = ty.lanes().map(|lanes| lanes.to_string()).unwrap_or_default();
-format!("{sign}{name}{lanes}")
+    let ty = hint[0].ty();
+    let name = match ty.scalar().kind() {
+        TypeKind::Integer(8) => "char",
+        TypeKind::Integer(16) => "short",
+        TypeKind::Integer(32) => "int",
+        TypeKind::Integer(_) => "long",
+        TypeKind::Float(16) => "half",
+        TypeKind::Float(32) => "float",
+        _ => "double",
+    };
+    let sign = if ty.scalar().is_integer() && hint[1].as_int() == Some(0) { "u" } else { "" };
+    let lanes = ty.lanes().map(|lanes| lanes.to_string()).unwrap_or_default();
+    format!("{sign}{name}{lanes}")
 }

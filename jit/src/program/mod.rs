@@ -149,12 +149,14 @@ fn finish(parsed: Parsed<'_>, mode: BuildMode) -> Result<Executable, CompileErro
     let Parsed { ref module, log, dependencies } = parsed;
     let mut calls = calls::CallGraph::new(device);
     let mut needs = Vec::new();
-for kernel in kernels_of(module) {
-match calls.needs_of_kernel(kernel) {
-Ok(found) => needs.push((kernel, found)),
-Err(reason) => return Err(CompileError::Invalid(format!("{log}{}", CompileError::in_source(reason)))),
-}
-}
+    for kernel in kernels_of(module) {
+        match calls.needs_of_kernel(kernel) {
+            Ok(found) => needs.push((kernel, found)),
+            Err(reason) => {
+                return Err(CompileError::Invalid(format!("{log}{}", CompileError::in_source(reason))));
+            }
+        }
+    }
     returns::return_through_memory(module);
     // A kernel is later pulled out by name, which a `static` one would not answer to.
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
@@ -178,6 +180,10 @@ Err(reason) => return Err(CompileError::Invalid(format!("{log}{}", CompileError:
         kernels.iter_mut().for_each(|kernel| describe::add_checks(kernel, texts.clone()));
     }
     let lowered = (has_variables || had_labels || !printf.calls.is_empty()).then(|| module.bitcode());
-    for (kernel, (_, needs)) in kernels.iter_mut().zip(&needs) { if needs.prints { kernel.printf = printf.clone(); } }
+    for (kernel, (_, needs)) in kernels.iter_mut().zip(&needs) {
+        if needs.prints {
+            kernel.printf = printf.clone();
+        }
+    }
     Ok(Executable { unit, lowered, kernels, fast_math })
 }

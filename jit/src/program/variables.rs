@@ -41,7 +41,9 @@ impl<'c> ProgramVariables<'c> {
     }
 
     fn must_take(&self, variable: Value<'c>) -> bool {
-        let points_to = |from: Value<'c>, to| from.initializer().is_some_and(|value| has_address_of(value, &|named| named == to));
+        let points_to = |from: Value<'c>, to| {
+            from.initializer().is_some_and(|value| has_address_of(value, &|named| named == to))
+        };
         variable.ty().address_space() == Some(space::GLOBAL)
             || self
                 .placed
@@ -62,7 +64,9 @@ impl<'c> ProgramVariables<'c> {
             self.placed.iter().filter_map(|&(variable, _)| Some((variable, variable.initializer()?)));
         let first_values: Vec<_> =
             first_values.filter(|(_, value)| !value.is_null() && !value.is_undefined()).collect();
-        if first_values.is_empty() { return None; }
+        if first_values.is_empty() {
+            return None;
+        }
         let any = module.functions()[0];
         let kernel = any.sibling(KernelInfo::INITIALISER, Builder::new(any).void_type().function(&[]));
         kernel.set_kernel(true);
@@ -107,7 +111,10 @@ impl<'c> ProgramVariables<'c> {
 fn has_address_of<'c>(constant: Value<'c>, is_wanted: &dyn Fn(Value<'c>) -> bool) -> bool {
     match constant.is_global_variable() {
         true => is_wanted(constant),
-        false => constant.as_function().is_none() && constant.operands().any(|part| has_address_of(part, is_wanted)),
+        false => {
+            constant.as_function().is_none()
+                && constant.operands().any(|part| has_address_of(part, is_wanted))
+        }
     }
 }
 

@@ -134,8 +134,6 @@ fn is_pointer_variable(value: Value<'_>) -> bool {
         && value.users().into_iter().all(moves_pointer)
 }
 
-
-
 fn only_reads(builtin: Function<'_>, argument: usize) -> bool {
     let name = builtin.intrinsic().map_or_else(|| builtin.source_name(), String::from);
     let is_copy = matches!(&*name, "memcpy" | "memmove") || name.starts_with("async_work_group");

@@ -154,7 +154,7 @@ impl<'m, 'c> Reader<'m, 'c> {
             by.scalar().is_integer() && by.lanes() == ty.lanes()
         })?;
         let wrapped = self.build.and(self.build.resize(by, bits, false), ty.int(i64::from(bits) - 1));
-Ok(self.build.binary(op, value, wrapped))
+        Ok(self.build.binary(op, value, wrapped))
     }
 
     /// The remainder that has the sign of the divisor.
@@ -177,7 +177,7 @@ Ok(self.build.binary(op, value, wrapped))
     }
 
     /// Folds the remainder of constants, which a specialisation constant needs. A remainder is exact, so the host's `double`
-/// serves for every type.
+    /// serves for every type.
     fn float_remainder(&self, left: Value<'c>, right: Value<'c>) -> Result<Value<'c>> {
         let fold = |(left, right): (Value<'c>, Value<'c>)| {
             Some(left.ty().float(left.as_float()? % right.as_float()?))
@@ -221,8 +221,12 @@ Ok(self.build.binary(op, value, wrapped))
         sign: Sign,
     ) -> Result<Value<'c>> {
         let mut arguments = Vec::new();
-for index in 0..values { arguments.push(BuiltinArg::new(self.integers(it, index)?, sign)); }
-for index in values..values + 2 { arguments.push(BuiltinArg::unsigned(self.count(it, index, 32)?)); }
+        for index in 0..values {
+            arguments.push(BuiltinArg::new(self.integers(it, index)?, sign));
+        }
+        for index in values..values + 2 {
+            arguments.push(BuiltinArg::unsigned(self.count(it, index, 32)?));
+        }
         self.call(name, &arguments)
     }
 

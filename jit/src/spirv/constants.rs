@@ -68,7 +68,7 @@ impl<'m, 'c> Reader<'m, 'c> {
     fn fold(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
         let mut inner = *it;
         inner.op = it.choice(0, Op::from_u32)?;
-inner.operands = it.rest(1);
+        inner.operands = it.rest(1);
         let value = self.operation(&inner)?;
         let is_folded = value.is_constant() && self.build.block().instructions().next().is_none();
         check!(is_folded, "Op{:?} gives no constant here", inner.op);

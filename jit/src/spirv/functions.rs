@@ -167,7 +167,9 @@ impl<'m, 'c> Reader<'m, 'c> {
                 let callee = self.functions.get(&it.word(0)?).copied();
                 let arguments = self.operands(it, 1)?;
                 let callee = callee.ok_or_else(|| format!("%{} is no function", it.operands[0]))?;
-self.call_function(callee, &arguments)? } _ => self.operation(it)?,
+                self.call_function(callee, &arguments)?
+            }
+            _ => self.operation(it)?,
         };
         if it.result == 0 || self.ty(it.result_type)?.llvm.kind() == TypeKind::Void {
             return Ok(());
@@ -187,7 +189,9 @@ self.call_function(callee, &arguments)? } _ => self.operation(it)?,
                 self.build.ret_value(value)
             }
             Op::Unreachable => self.build.unreachable(),
-            Op::Branch => { self.build.jump(self.block(it.word(0)?)?); }
+            Op::Branch => {
+                self.build.jump(self.block(it.word(0)?)?);
+            }
             Op::BranchConditional => {
                 let condition = self.operand_of(it, 0, self.build.int_type(1))?;
                 self.build.branch(condition, self.block(it.word(1)?)?, self.block(it.word(2)?)?);
@@ -222,7 +226,7 @@ self.call_function(callee, &arguments)? } _ => self.operation(it)?,
         self.spend(edges.len().saturating_sub(values.len()) as u64)?;
         for from in edges {
             let value = *values.get(from).ok_or("it has no value for one of its block's predecessors")?;
-phi.add_incoming(value, *from);
+            phi.add_incoming(value, *from);
         }
         Ok(())
     }

@@ -92,9 +92,11 @@ impl<'m, 'c> Reader<'m, 'c> {
             }
             Op::GroupNonUniformRotateKHR => {
                 let mut arguments = self.value_and_counts(it, 1, Signed)?;
-                if let Some(delta) = arguments.get_mut(1) { *delta = BuiltinArg::signed(delta.value); }
-let name = if arguments.len() > 2 { "clustered_rotate" } else { "rotate" };
-self.collective(it, name, &arguments)?
+                if let Some(delta) = arguments.get_mut(1) {
+                    *delta = BuiltinArg::signed(delta.value);
+                }
+                let name = if arguments.len() > 2 { "clustered_rotate" } else { "rotate" };
+                self.collective(it, name, &arguments)?
             }
             Op::GroupAsyncCopy => self.async_copy(it)?,
             Op::GroupWaitEvents => {

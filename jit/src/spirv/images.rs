@@ -56,7 +56,7 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     /// The image that is the first operand.
-pub(super) fn image(&mut self, it: &Instruction<'m>) -> Result<(BuiltinArg<'c>, ImageType)> {
+    pub(super) fn image(&mut self, it: &Instruction<'m>) -> Result<(BuiltinArg<'c>, ImageType)> {
         let object = self.object(it.word(0)?)?;
         self.as_image(object.value, object.ty)
     }

@@ -137,8 +137,6 @@ impl<'m, 'c> Reader<'m, 'c> {
         Ok(ty.members())
     }
 
-    
-
     pub(super) fn load(
         &mut self,
         ty: Type<'c>,
@@ -221,7 +219,7 @@ impl<'m, 'c> Reader<'m, 'c> {
                     let member =
                         ty.try_member(field).ok_or_else(|| format!("the struct has no member {field}"))?;
                     pointer = self.build.offset_by(pointer, self.layout.member_offset(ty, field) as i64);
-ty = member;
+                    ty = member;
                     continue;
                 }
                 _ => return Err(format!("it takes a member of {ty:?}")),

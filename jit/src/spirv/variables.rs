@@ -90,7 +90,7 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     /// Makes this function's copy of a built-in variable, at its entry. Any use of the pointer then works, and the calls
-/// whose results are not read go away with the copy.
+    /// whose results are not read go away with the copy.
     pub(super) fn built_in_variable(&mut self, id: Id) -> Result<TypedValue<'c>> {
         let found = self.built_in_variables.get(&id).copied().zip(self.body.entry);
         let (ty, entry) =

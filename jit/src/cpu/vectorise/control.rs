@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::linearise::{ControlPlan, Edge, Mask, is_rare};
 use super::pack::Pack;
 use super::steady::steady_masks;
-use crate::ir::{Block, Builder, Flow, IntTest, Op, Value};
+use crate::ir::{Block, Builder, Flow, IntTest, Value};
 use crate::kernel::Hook;
 
 struct Control<'p, 'c> {

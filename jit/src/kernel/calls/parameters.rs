@@ -17,35 +17,39 @@ fn launch_queries<'c>(function: Function<'c>) -> impl Iterator<Item = Value<'c>>
 /// Whether callers could call the function's hooks for it. They cannot if it computes a hook's argument, as it does when
 /// it chooses between images.
 pub fn can_hoist_hooks(function: Function<'_>) -> bool {
-launch_queries(function).all(|query| query.operands().all(|operand| !operand.is_instruction()))
+    launch_queries(function).all(|query| query.operands().all(|operand| !operand.is_instruction()))
 }
 
 /// Replaces the function with one whose callers call its hooks for it.
 pub fn hoist_hooks_to_callers<'c>(function: Function<'c>) {
-// Calls of one hook with the same arguments share a parameter.
-let mut distinct: Vec<Value<'c>> = Vec::new();
-let mut numbered = Vec::new();
-for query in launch_queries(function) {
-let known = distinct.iter().position(|known| known.operands().eq(query.operands()));
-numbered.push((query, known.unwrap_or(distinct.len())));
-if known.is_none() { distinct.push(query); }
-}
+    // Calls of one hook with the same arguments share a parameter.
+    let mut distinct: Vec<Value<'c>> = Vec::new();
+    let mut numbered = Vec::new();
+    for query in launch_queries(function) {
+        let known = distinct.iter().position(|known| known.operands().eq(query.operands()));
+        numbered.push((query, known.unwrap_or(distinct.len())));
+        if known.is_none() {
+            distinct.push(query);
+        }
+    }
 
-let types: Vec<_> = distinct.iter().map(|query| query.ty()).collect();
-let first = function.parameters().len();
-let function = add_parameters(function, &types);
-let parameters = function.parameters();
-for call in function.as_value().users() {
-let build = Builder::new(call.block().function());
-let in_caller = |operand| match parameters.iter().position(|&parameter| parameter == operand) {
-Some(index) => call.operand(index),
-None => operand,
-};
-for (index, &query) in (first..).zip(&distinct) {
-call.set_operand(index, build.before(call).copy(query, in_caller));
-}
-}
-for (query, number) in numbered { query.replace_with(parameters[first + number]); }
+    let types: Vec<_> = distinct.iter().map(|query| query.ty()).collect();
+    let first = function.parameters().len();
+    let function = add_parameters(function, &types);
+    let parameters = function.parameters();
+    for call in function.as_value().users() {
+        let build = Builder::new(call.block().function());
+        let in_caller = |operand| match parameters.iter().position(|&parameter| parameter == operand) {
+            Some(index) => call.operand(index),
+            None => operand,
+        };
+        for (index, &query) in (first..).zip(&distinct) {
+            call.set_operand(index, build.before(call).copy(query, in_caller));
+        }
+    }
+    for (query, number) in numbered {
+        query.replace_with(parameters[first + number]);
+    }
 }
 
 /// Replaces a function that stays a call. Its calls must then be given the new arguments.

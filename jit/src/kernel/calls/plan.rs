@@ -66,13 +66,17 @@ impl<'c> Planner<'c> {
         // Clang puts the kernel's statements in a function that the kernel calls.
         let is_kernel = |function| function == kernel || self.bodies[&kernel].callees == [function];
         let (sizes, kept) = self.sizes(&order, |function, operations| {
-            if is_kernel(function) { return false; }
-let is_shared = calls_to[&function] > 1;
-let is_noinline = function.has_attribute("noinline");
-if is_within_budget { is_noinline && is_shared && operations > LARGE } else {
-let most_inlined = if is_shared { SMALL } else { LARGE };
-is_noinline || operations > most_inlined
-}
+            if is_kernel(function) {
+                return false;
+            }
+            let is_shared = calls_to[&function] > 1;
+            let is_noinline = function.has_attribute("noinline");
+            if is_within_budget {
+                is_noinline && is_shared && operations > LARGE
+            } else {
+                let most_inlined = if is_shared { SMALL } else { LARGE };
+                is_noinline || operations > most_inlined
+            }
         });
         let compiled = kept.iter().chain([&kernel]).map(|function| sizes[function].operations);
         if compiled.fold(0, u64::saturating_add) > LIMIT {

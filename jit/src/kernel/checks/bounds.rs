@@ -137,7 +137,9 @@ impl<'a, 'c> Tracker<'a, 'c> {
         let pointers = call.operands().take(own).filter(|argument| argument.ty().is_pointer());
         let words: Vec<_> = pointers.flat_map(|pointer| self.bounds(pointer).words()).collect();
         call.set_operand(own, location);
-for (at, word) in (own + 1..).zip(words) { call.set_operand(at, word); }
+        for (at, word) in (own + 1..).zip(words) {
+            call.set_operand(at, word);
+        }
         if call.ty().is_pointer() {
             // This makes the place for the result's bounds, even if nothing reads them.
             self.bounds(call);
@@ -288,7 +290,9 @@ fn origins(pointer: Value<'_>) -> FxHashSet<Value<'_>> {
                 // Each variable starts as null.
                 pending.extend(values.into_iter().filter(|value| !value.is_null()))
             }
-            _ => { origins.insert(pointer); }
+            _ => {
+                origins.insert(pointer);
+            }
         }
     }
     origins

@@ -23,8 +23,12 @@ pub fn divergent_blocks(function: Function<'_>) -> FxHashSet<Block<'_>> {
             let join = joins.get(&value.block()).copied();
             pending.extend(join.into_iter().flat_map(Block::phis));
             let region = blocks_before_join(value.block(), join);
-// Work-items may leave a loop in different turns, and so with different values.
-            for block in region { if divergent.insert(block) { pending.extend(block.phis()); } }
+            // Work-items may leave a loop in different turns, and so with different values.
+            for block in region {
+                if divergent.insert(block) {
+                    pending.extend(block.phis());
+                }
+            }
         }
     }
     divergent
@@ -32,12 +36,14 @@ pub fn divergent_blocks(function: Function<'_>) -> FxHashSet<Block<'_>> {
 
 /// The blocks that can be reached from the end of `branch` without passing `join`.
 fn blocks_before_join<'c>(branch: Block<'c>, join: Option<Block<'c>>) -> FxHashSet<Block<'c>> {
-let mut pending: Vec<_> = branch.successors().collect();
-let mut seen = FxHashSet::default();
-while let Some(block) = pending.pop() {
-if Some(block) != join && seen.insert(block) { pending.extend(block.successors()); }
-}
-seen
+    let mut pending: Vec<_> = branch.successors().collect();
+    let mut seen = FxHashSet::default();
+    while let Some(block) = pending.pop() {
+        if Some(block) != join && seen.insert(block) {
+            pending.extend(block.successors());
+        }
+    }
+    seen
 }
 
 fn varies_by_itself(instruction: Value<'_>) -> bool {

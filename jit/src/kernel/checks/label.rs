@@ -48,8 +48,8 @@ pub fn name_of_global(variable: Value<'_>) -> String {
 
 /// A SPIR-V module need not name its arguments.
 pub fn name_of_argument(kernel: &KernelInfo, index: usize) -> String {
-let name = &kernel.args[index].name;
-if name.is_empty() { format!("argument {index}") } else { name.clone() }
+    let name = &kernel.args[index].name;
+    if name.is_empty() { format!("argument {index}") } else { name.clone() }
 }
 
 /// Builtins have no lines, and nor has the copy that inlining makes of a struct. So the line of each call that may lead
@@ -84,7 +84,9 @@ pub fn locations<'c>(
             if instruction.op() == Op::Call || !instruction.address_operands().is_empty() {
                 let location = labelled(instruction).unwrap_or(marked);
                 locations.insert(instruction, location);
-                if instruction.intrinsic() == Some(MARK) { marked = location; }
+                if instruction.intrinsic() == Some(MARK) {
+                    marked = location;
+                }
             }
         }
         pending.extend(block.successors().filter(|&to| seen.insert(to)).map(|to| (to, marked)));

@@ -112,7 +112,8 @@ impl<'c> Checker<'_, 'c> {
         // Last first, as each check moves all that follows it to a new block.
         for &instruction in instructions.iter().rev() {
             if let Some(&location) = locations.get(&instruction) {
-                self.check_instruction(instruction, location, &mut tracker, &stops); } else if instruction.op() == Op::Ret && function.result_type().is_pointer() {
+                self.check_instruction(instruction, location, &mut tracker, &stops);
+            } else if instruction.op() == Op::Ret && function.result_type().is_pointer() {
                 tracker.pass_result(instruction);
             }
         }
@@ -120,7 +121,7 @@ impl<'c> Checker<'_, 'c> {
         barriers::count_arrivals(self.module, &barriers, &locations, &stops);
 
         tidy_up(instructions);
-}
+    }
 
     fn check_instruction(
         &self,
@@ -143,7 +144,7 @@ impl<'c> Checker<'_, 'c> {
             }
         }
         check_accesses(&build, instruction, location, tracker, stops);
-shadows::update(tracker, instruction);
+        shadows::update(tracker, instruction);
     }
 
     /// Where a work-item may wait for one that has stopped.
@@ -162,29 +163,39 @@ shadows::update(tracker, instruction);
 }
 
 /// Tests each address that `instruction` touches against its bounds.
-fn check_accesses<'c>(build: &Builder<'c>, instruction: Value<'c>, location: Value<'c>, tracker: &mut Tracker<'_, 'c>, stops: &Stops<'c>) {
-// A copy reads before it writes.
-for operand in instruction.address_operands().rev() {
-let is_read = match instruction.op() {
-Op::Load => !is_start_of_a_partial_store(instruction),
-op => op == Op::Call && operand == 1,
-};
-let bounds = tracker.bounds(instruction.operand(operand));
-let size = bytes_accessed(build.before(instruction), instruction);
-let kind = if is_read { Kind::Read } else { Kind::Write };
-let Bounds { offset, capacity, subject } = bounds;
-let failure = FailedCheck { kind, subject, location, offset, size, capacity };
-stops.unless(instruction, holds(build, bounds, size), |_| failure);
-}
+fn check_accesses<'c>(
+    build: &Builder<'c>,
+    instruction: Value<'c>,
+    location: Value<'c>,
+    tracker: &mut Tracker<'_, 'c>,
+    stops: &Stops<'c>,
+) {
+    // A copy reads before it writes.
+    for operand in instruction.address_operands().rev() {
+        let is_read = match instruction.op() {
+            Op::Load => !is_start_of_a_partial_store(instruction),
+            op => op == Op::Call && operand == 1,
+        };
+        let bounds = tracker.bounds(instruction.operand(operand));
+        let size = bytes_accessed(build.before(instruction), instruction);
+        let kind = if is_read { Kind::Read } else { Kind::Write };
+        let Bounds { offset, capacity, subject } = bounds;
+        let failure = FailedCheck { kind, subject, location, offset, size, capacity };
+        stops.unless(instruction, holds(build, bounds, size), |_| failure);
+    }
 }
 
 /// Enlarges the variables that have shadows, and removes the labels, which have done their work.
 fn tidy_up(instructions: Vec<Value<'_>>) {
-for instruction in instructions {
-if shadows::is_shadowed(instruction) { shadows::make_room(instruction); }
-else if instruction.callee().is_some_and(label::is_holder) { label::remove(instruction); }
-else { instruction.clear_metadata(label::LINE); }
-}
+    for instruction in instructions {
+        if shadows::is_shadowed(instruction) {
+            shadows::make_room(instruction);
+        } else if instruction.callee().is_some_and(label::is_holder) {
+            label::remove(instruction);
+        } else {
+            instruction.clear_metadata(label::LINE);
+        }
+    }
 }
 
 /// For `vectors[i].x = 1`, Clang loads the whole vector, replaces the element, and stores the vector again.
@@ -225,7 +236,9 @@ fn if_then<'c>(
 ) -> Option<Value<'c>> {
     let build = Builder::new(instruction.block().function());
     if let Some(known) = condition.as_int() {
-        if known != 0 { body(build.before(instruction)); }
+        if known != 0 {
+            body(build.before(instruction));
+        }
         return None;
     }
     let (before, then, after) = (instruction.block(), build.new_block(), instruction.split_block());

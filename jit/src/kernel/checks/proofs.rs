@@ -45,7 +45,7 @@ pub fn drop_proved_checks(module: &Module<'_>) -> Result<(), String> {
         let mut prover = Prover::new(function, &flow, checks.iter().map(|(_, branch)| branch.operand(0)));
         for (block, branch) in checks {
             prover.block = block;
-prover.known = FxHashMap::default();
+            prover.known = FxHashMap::default();
             if let Some(outcome) = prover.truth(branch.operand(0), MAX_DEPTH) {
                 branch.set_operand(0, branch.operand(0).ty().int(outcome.into()));
             }
@@ -84,14 +84,35 @@ fn negated(condition: Value<'_>) -> Option<Value<'_>> {
 
 /// The test that holds wherever this one does not.
 fn inverse(test: IntTest) -> IntTest {
-use IntTest::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
-match test { EQ => NE, NE => EQ, SLT => SGE, SLE => SGT, SGT => SLE, SGE => SLT, ULT => UGE, ULE => UGT, UGT => ULE, UGE => ULT, }
+    use IntTest::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
+    match test {
+        EQ => NE,
+        NE => EQ,
+        SLT => SGE,
+        SLE => SGT,
+        SGT => SLE,
+        SGE => SLT,
+        ULT => UGE,
+        ULE => UGT,
+        UGT => ULE,
+        UGE => ULT,
+    }
 }
 
 /// The test that gives the same answer with its operands swapped.
 fn swapped(test: IntTest) -> IntTest {
-use IntTest::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
-match test { EQ | NE => test, SLT => SGT, SLE => SGE, SGT => SLT, SGE => SLE, ULT => UGT, ULE => UGE, UGT => ULT, UGE => ULE, }
+    use IntTest::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
+    match test {
+        EQ | NE => test,
+        SLT => SGT,
+        SLE => SGE,
+        SGT => SLT,
+        SGE => SLE,
+        ULT => UGT,
+        ULE => UGE,
+        UGT => ULT,
+        UGE => ULE,
+    }
 }
 
 /// The part of `own` that can pass a test against some number in `other`. It may be empty.
@@ -149,8 +170,7 @@ impl<'a, 'c> Prover<'a, 'c> {
         } else if let Some((sides, _)) = sides(condition).filter(|&(_, settles)| settles == outcome) {
             sides.into_iter().for_each(|side| self.learn(block, side, outcome, depth));
         } else if condition.op() == Op::ICmp {
-            let test =
-                if outcome { condition.int_test() } else { inverse(condition.int_test()) };
+            let test = if outcome { condition.int_test() } else { inverse(condition.int_test()) };
             let (left, right) = (condition.operand(0), condition.operand(1));
             for (value, test, other) in [(left, test, right), (right, swapped(test), left)] {
                 self.facts.entry(value).or_default().push(Fact { block, test, other });
@@ -167,14 +187,24 @@ impl<'a, 'c> Prover<'a, 'c> {
             return self.truth(inner, depth).map(|outcome| !outcome);
         } else if let Some((sides, settles)) = sides(condition) {
             let outcomes = sides.map(|side| self.truth(side, depth / 2));
-            if outcomes.contains(&Some(!settles)) { return Some(!settles); }
-return (outcomes == [Some(settles); 2]).then_some(settles);
+            if outcomes.contains(&Some(!settles)) {
+                return Some(!settles);
+            }
+            return (outcomes == [Some(settles); 2]).then_some(settles);
         }
-        if condition.op() != Op::ICmp || !is_followed(condition.operand(0)) { return None; }
+        if condition.op() != Op::ICmp || !is_followed(condition.operand(0)) {
+            return None;
+        }
         let [left, right] = [0, 1].map(|side| self.interval(condition.operand(side), depth));
         let never = |test| matches!(narrowed(left, test, right), [low, high] if low > high);
         let test = condition.int_test();
-        if never(inverse(test)) { Some(true) } else if never(test) { Some(false) } else { None }
+        if never(inverse(test)) {
+            Some(true)
+        } else if never(test) {
+            Some(false)
+        } else {
+            None
+        }
     }
 
     fn interval(&mut self, value: Value<'c>, depth: u32) -> SignedRange {
@@ -212,7 +242,9 @@ return (outcomes == [Some(settles); 2]).then_some(settles);
             let either = [then[0].min(otherwise[0]), then[1].max(otherwise[1])];
             return Some(outcome.map_or(either, |outcome| if outcome { then } else { otherwise }));
         }
-        if !(op.is_binary() || op.is_cast()) || !is_followed(value.operand(0)) { return None; }
+        if !(op.is_binary() || op.is_cast()) || !is_followed(value.operand(0)) {
+            return None;
+        }
         let left @ [low, high] = self.interval(value.operand(0), depth);
         if op.is_cast() {
             return (op != Op::ZExt || low >= 0).then_some(left);

@@ -48,10 +48,12 @@ pub fn make_room(variable: Value<'_>) {
 pub fn fold_shadows(module: &Module<'_>) -> Result<(), String> {
     let has_variables = || module.instructions().any(|each| each.op() == Op::Alloca);
     for _ in 0..ROUNDS {
-if !has_variables() { break; }
-module.optimise(FOLD, None)?;
-}
-Ok(())
+        if !has_variables() {
+            break;
+        }
+        module.optimise(FOLD, None)?;
+    }
+    Ok(())
 }
 
 /// An address, with the bounds that lead to its shadows.
@@ -67,7 +69,7 @@ impl<'c> ShadowedAddress<'c> {
         let is_private = matches!(address.ty().address_space(), Some(space::PRIVATE | space::GENERIC));
         let bounds = (tracker.has_shadows() && is_private).then(|| tracker.bounds(address))?;
         let may_have_shadows = bounds.subject.as_int().is_none_or(|subject| subject as u64 & FLAG != 0);
-may_have_shadows.then_some(Self { address, bounds })
+        may_have_shadows.then_some(Self { address, bounds })
     }
 
     fn has_shadows(self, build: &Builder<'c>) -> Value<'c> {

@@ -55,45 +55,47 @@ impl<'c> Alignments<'c> {
     fn of(module: &Module<'c>) -> Self {
         let mut known = Self { pointers: FxHashMap::default(), stored: WIDEST_ALIGN };
         let mut has_changed = true;
-while has_changed {
-has_changed = false;
-for instruction in module.instructions() {
-has_changed |= known.update_parameters(instruction);
-has_changed |= known.update(instruction);
-}
-}
-known
-}
+        while has_changed {
+            has_changed = false;
+            for instruction in module.instructions() {
+                has_changed |= known.update_parameters(instruction);
+                has_changed |= known.update(instruction);
+            }
+        }
+        known
+    }
 
-/// Lowers the alignments of a real call's parameters to those of its arguments. Says whether any has changed.
-fn update_parameters(&mut self, call: Value<'c>) -> bool {
-let Some(callee) = call.defined_callee() else { return false };
-let mut has_changed = false;
-for (parameter, argument) in callee.parameters().into_iter().zip(call.operands()) {
-if self.get(argument) < self.get(parameter) {
-self.pointers.insert(parameter, self.get(argument));
-has_changed = true;
-}
-}
-has_changed
-}
+    /// Lowers the alignments of a real call's parameters to those of its arguments. Says whether any has changed.
+    fn update_parameters(&mut self, call: Value<'c>) -> bool {
+        let Some(callee) = call.defined_callee() else { return false };
+        let mut has_changed = false;
+        for (parameter, argument) in callee.parameters().into_iter().zip(call.operands()) {
+            if self.get(argument) < self.get(parameter) {
+                self.pointers.insert(parameter, self.get(argument));
+                has_changed = true;
+            }
+        }
+        has_changed
+    }
 
-/// Notes the pointer that `instruction` makes, or the one that it stores or returns. Says whether anything has changed.
-fn update(&mut self, instruction: Value<'c>) -> bool {
-if is_private_pointer(instruction) {
-let align = self.transfer(instruction);
-return self.pointers.insert(instruction, align).unwrap_or(WIDEST_ALIGN) != align;
-}
-let kept = match instruction.op() {
-Op::Store | Op::PtrToInt | Op::Ret => instruction.operands().next(),
-Op::InsertValue => instruction.operands().nth(1),
-_ => None,
-};
-let Some(kept) = kept.filter(|&kept| is_private_pointer(kept)) else { return false };
-let is_lower = self.get(kept) < self.stored;
-if is_lower { self.stored = self.get(kept); }
-is_lower
-}
+    /// Notes the pointer that `instruction` makes, or the one that it stores or returns. Says whether anything has changed.
+    fn update(&mut self, instruction: Value<'c>) -> bool {
+        if is_private_pointer(instruction) {
+            let align = self.transfer(instruction);
+            return self.pointers.insert(instruction, align).unwrap_or(WIDEST_ALIGN) != align;
+        }
+        let kept = match instruction.op() {
+            Op::Store | Op::PtrToInt | Op::Ret => instruction.operands().next(),
+            Op::InsertValue => instruction.operands().nth(1),
+            _ => None,
+        };
+        let Some(kept) = kept.filter(|&kept| is_private_pointer(kept)) else { return false };
+        let is_lower = self.get(kept) < self.stored;
+        if is_lower {
+            self.stored = self.get(kept);
+        }
+        is_lower
+    }
 
     /// The kernel's own parameters keep the widest alignment. They are structs passed by value, which it only copies from.
     fn get(&self, pointer: Value<'c>) -> u64 {

@@ -65,6 +65,10 @@ fn define_call<'c>(build: &Builder<'c>, call: Value<'c>) {
         // Their flag makes the result poison for zero, or for the least value.
         Some("ctlz" | "cttz" | "abs") => call.set_operand(1, build.bool(false)),
         Some("assume" | "experimental.noalias.scope.decl") => call.erase(),
-        _ => { for index in 0..call.arguments().len() { call.remove_argument_attribute(index as u32, "noalias"); } }
+        _ => {
+            for index in 0..call.arguments().len() {
+                call.remove_argument_attribute(index as u32, "noalias");
+            }
+        }
     }
 }

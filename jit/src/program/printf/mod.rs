@@ -42,11 +42,11 @@ fn lower_call<'c>(call: Value<'c>, index: usize, strings: &mut ConstantStrings<'
 
     let record = build.at_end(write).offset(buffer, build.resize(start, 64, false));
     build.store(build.i64(index as i64), build.offset_by(record, HEADER_SIZE as i64)).set_align(8);
-let mut offset = HEADER_SIZE + 8;
-for (value, slot) in values.into_iter().zip(&slots) {
-build.store(value, build.offset_by(record, offset as i64)).set_align(8);
-offset += slot.size();
-}
+    let mut offset = HEADER_SIZE + 8;
+    for (value, slot) in values.into_iter().zip(&slots) {
+        build.store(value, build.offset_by(record, offset as i64)).set_align(8);
+        offset += slot.size();
+    }
     build.jump(after);
 
     let status = [(build.i32(-1), before), (build.i32(-1), reserve), (build.i32(0), write)];

@@ -36,8 +36,10 @@ impl<'c> ConstantStrings<'c> {
             root = root.operand(0);
         }
         let is_known = may_hold_text(root);
-if is_known && root == pointer { return self.start_of(build, root); }
-let candidates = if is_known { vec![root] } else { self.escaping.clone() };
+        if is_known && root == pointer {
+            return self.start_of(build, root);
+        }
+        let candidates = if is_known { vec![root] } else { self.escaping.clone() };
         let address_of = |pointer| build.reinterpret(pointer, build.int_type(64));
         let address = address_of(pointer);
         candidates.into_iter().fold(address, |otherwise, variable| {
