@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cruller_host::pool::{Options, Pool};
+use cruller_host::pool::{Pool, PoolOptions};
 
 use crate::disk::Disk;
 use crate::{Bytes, Key, backlog};
@@ -16,7 +16,8 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     pub(crate) fn new(disk: Disk) -> Self {
-        let [writer, trimmer] = ["cruller-cache", "cruller-trim"].map(|name| Pool::new(Options::named(name)));
+        let [writer, trimmer] =
+            ["cruller-cache", "cruller-trim"].map(|name| Pool::new(PoolOptions::named(name)));
         Self { disk: Arc::new(disk), writer, trimmer }
     }
 

@@ -22,8 +22,8 @@ use std::path::Path;
 
 use cruller_abi::cpu::{Layout, System, Target};
 use cruller_abi::{
-    BuildMode, BuildOptions, CompileError, DeviceKind, Dumps, Executable, Level, Note, Origin, Request, Rung,
-    Source, Specialisation, borrow,
+    BuildInput, BuildMode, BuildOptions, CompileError, DeviceKind, Dumps, Executable, Level, Note, Request,
+    Rung, Source, Specialisation, borrow,
 };
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
@@ -137,7 +137,7 @@ impl Test {
         let is_checked = self.values("checked").next() == Some("yes");
         let options = Cow::Owned(BuildOptions::default().checked_if(is_checked));
         let source = Source { options, ..Source::plain(self.text.as_bytes(), device) };
-        let (mut compiler, from) = (Compiler::new(session), Origin::Source(source));
+        let (mut compiler, from) = (Compiler::new(session), BuildInput::Source(source));
         let mode = BuildMode { is_checked, ..BuildMode::plain(device) };
         let built = compiler.answer_for(&Request::Build { from, mode }, observer)?;
         let program: Executable = postcard::from_bytes(&built).unwrap();

@@ -11,7 +11,7 @@ mod split;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use cruller_abi::{DeviceKind, Language, Version};
+use cruller_abi::{DeviceKind, Language, VersionNumber};
 use inkwell::context::Context;
 
 use crate::clang::Clang;
@@ -59,11 +59,15 @@ fn main() -> Result {
     };
     // Clang's command gives generic pointers the number of private ones, so `builtin.h` spells that space out.
     let language = Box::leak(Box::new(Language { generic_space: false, ..*DeviceKind::Cpu.language() }));
-    let ours =
-        clang.compile_all(Path::new("cl"), Dialect { language, ..widest(Version::V3_0) }, &prelude, &out)?;
+    let ours = clang.compile_all(
+        Path::new("cl"),
+        Dialect { language, ..widest(VersionNumber::V3_0) },
+        &prelude,
+        &out,
+    )?;
     let context = Context::create();
     let library = merge::merge(&context, &ours, &libclc)?;
-    for version in [Version::V1_2, Version::V3_0] {
+    for version in [VersionNumber::V1_2, VersionNumber::V3_0] {
         declared::check_defined(&clang, widest(version), &library)?;
     }
     split::write(library, &out)

@@ -3,7 +3,7 @@
 //! The build script compiles this file too. So a PCH is made with the very arguments that the front end
 //! will load it with, and the builtins are mangled as kernels will call them.
 
-use cruller_abi::{DeviceKind, Language, Version};
+use cruller_abi::{DeviceKind, Language, VersionNumber};
 
 /// Where Clang must see the prelude, for a PCH to be valid. No such file exists.
 pub const PRELUDE_PATH: &str = "/<cruller>/opencl-c-base.h";
@@ -12,7 +12,7 @@ pub const PRELUDE_PATH: &str = "/<cruller>/opencl-c-base.h";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dialect {
     pub language: &'static Language,
-    pub version: Version,
+    pub version: VersionNumber,
     pub single_precision_constants: bool,
 }
 
@@ -21,7 +21,7 @@ impl Dialect {
     pub(crate) fn precompiled() -> impl Iterator<Item = Self> {
         // NVIDIA speaks the CPU's language.
         [DeviceKind::Cpu, DeviceKind::Gen].into_iter().flat_map(|device| {
-            [Version::V1_2, Version::V2_0, Version::V3_0].map(|version| Self {
+            [VersionNumber::V1_2, VersionNumber::V2_0, VersionNumber::V3_0].map(|version| Self {
                 language: device.language(),
                 version,
                 single_precision_constants: false,
@@ -65,7 +65,7 @@ impl Dialect {
             arguments.push("-cl-single-precision-constant".into());
         }
 
-        let features = self.language.features().filter(|_| self.version >= Version::V2_0);
+        let features = self.language.features().filter(|_| self.version >= VersionNumber::V2_0);
         let mut offered = String::from("-cl-ext=-all");
         for capability in self.language.extensions().chain(features) {
             offered.extend([",+", capability.name]);

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use cruller_host::pool::{Options, Pool};
+use cruller_host::pool::{Pool, PoolOptions};
 
 /// Few promotions take longer than this.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -20,15 +20,15 @@ pub struct Promoter {
 
 impl Default for Promoter {
     fn default() -> Self {
-        let options = Options::named("cruller-promote");
+        let options = PoolOptions::named("cruller-promote");
         Self {
-            promotions: Pool::new(Options {
+            promotions: Pool::new(PoolOptions {
                 most_threads: MOST_AT_ONCE,
                 side_by_side: 1,
                 patience: PATIENCE,
                 ..options
             }),
-            ahead: Pool::new(Options::named("cruller-ahead")),
+            ahead: Pool::new(PoolOptions::named("cruller-ahead")),
         }
     }
 }

@@ -273,7 +273,7 @@ impl<C: Compiler> Tiered<C> {
         let began = Instant::now();
         let wanted = || kernel.strong_count() > 0;
         let compiled = turn
-            .map_err(CompileError::Passing)
+            .map_err(CompileError::Transient)
             .and_then(|()| compiler.promote(&facts, proof, Urgency::Background, &wanted));
         kernel.upgrade()?.publish(family, began, compiled).ok()
     }

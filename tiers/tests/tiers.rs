@@ -313,11 +313,11 @@ fn the_ladder_steps_past_only_what_a_lower_rung_may_avoid() {
         "O2" => Err(CompileError::OutOfRegisters("200 are needed".into())),
         "O1" => Err(too_large.clone()),
         "abandoned" => Err(CompileError::Abandoned),
-        "passing" => Err(CompileError::Passing("no thread".into())),
+        "passing" => Err(CompileError::Transient("no thread".into())),
         other => Ok(other.len()),
     };
     assert_eq!(descend(&["O2", "O1", "spills"], attempt), Ok(6));
     assert_eq!(descend(&["O2", "O1"], attempt), Err(too_large.clone()));
     assert_eq!(descend(&["abandoned", "spills"], attempt), Err(CompileError::Abandoned));
-    assert!(matches!(descend(&["passing", "spills"], attempt), Err(CompileError::Passing(_))));
+    assert!(matches!(descend(&["passing", "spills"], attempt), Err(CompileError::Transient(_))));
 }

@@ -49,7 +49,7 @@ pub fn serve(stream: &Stream) {
         };
         if let Err(error) = compile_thread().spawn_scoped(scope, in_background) {
             let reason = format!("the compiler cannot start a thread: {error}");
-            send(stream, &Reply::Answer(Err(CompileError::Passing(reason)))).ok();
+            send(stream, &Reply::Answer(Err(CompileError::Transient(reason)))).ok();
         }
     });
 }

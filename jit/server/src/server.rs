@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cruller_host::helper::{self, Listener, Stream, Watchdog, Watched};
+use cruller_host::helper::{self, Listener, Stream, Watchdog, WatchedProcess};
 use parking_lot::Mutex;
 
 use crate::{connection, crash_report};
@@ -38,7 +38,7 @@ pub fn serve(listener: Listener, host: u32) -> ! {
     unsafe { libc::mallopt(libc::M_TOP_PAD, HEAP_STEP) };
     let state = ServerState { listening: 0, connections: Vec::new(), last_used: Instant::now() };
     let server: &Server = Box::leak(Box::new(Server { listener, host, state: Mutex::new(state) }));
-    let (host, watchdog) = (Watched::new(host), Watchdog::new());
+    let (host, watchdog) = (WatchedProcess::new(host), Watchdog::new());
     let has_threads = server.add_thread(&mut server.state.lock());
     if has_threads {
         loop {

@@ -110,7 +110,7 @@ fn assert_compiler_ends_with_its_host(before_the_kill: fn(u32)) {
     assert!(BufReader::new(host.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "ready"));
     let [compiler] = compilers_of(host.id())[..] else { panic!("the host has not one compiler") };
     before_the_kill(compiler);
-    let compiler = helper::Watched::new(compiler);
+    let compiler = helper::WatchedProcess::new(compiler);
     host.kill().unwrap();
     host.wait().unwrap();
     // An idle compiler would stay for twice as long.

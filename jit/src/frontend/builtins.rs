@@ -1,6 +1,6 @@
 //! Lists the builtins of Clang's own that work on our devices. `__has_builtin` answers from this list.
 
-use cruller_abi::Version;
+use cruller_abi::VersionNumber;
 use cruller_stdlib::Dialect;
 
 /// (prefix, stems, suffixes). Not every combination exists, but only names that Clang knows are asked about.
@@ -62,7 +62,7 @@ pub(super) fn is_offered(name: &str, dialect: Dialect) -> bool {
     };
     EVERYWHERE.iter().any(is_of)
         || dialect.language.int64_atomics && WITH_INT64_ATOMICS.iter().any(is_of)
-        || dialect.version >= Version::V2_0 && WITH_ATOMIC_TYPES.iter().any(is_of)
+        || dialect.version >= VersionNumber::V2_0 && WITH_ATOMIC_TYPES.iter().any(is_of)
 }
 
 /// Why there is no such builtin, if it belongs to a part of OpenCL C 2.0 that no device has.

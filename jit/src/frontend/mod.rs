@@ -16,7 +16,7 @@ mod tests;
 use std::ffi::{CStr, CString};
 
 use cruller_abi::{
-    BuildOptions, CompileError, Dependency, DeviceKind, Note, Source, Unit, Version, Warnings,
+    BuildOptions, CompileError, Dependency, DeviceKind, Note, Source, Unit, VersionNumber, Warnings,
 };
 use cruller_stdlib::{Dialect, PRELUDE_PATH};
 use inkwell::context::Context;
@@ -186,7 +186,7 @@ fn absences(log: &str) -> String {
 
 fn dialect(source: &Source) -> Result<Dialect, CompileError> {
     // Clang does not know OpenCL C 3.1, which is 3.0 with extensions that every device has.
-    let version = source.options.version().min(Version::V3_0);
+    let version = source.options.version().min(VersionNumber::V3_0);
     check_options(source.device, &source.options)?;
     let single_precision_constants = source.options.single_precision_constants();
     Ok(Dialect { language: source.device.language(), version, single_precision_constants })
@@ -240,7 +240,7 @@ fn include_folders<'a>(source: &'a Source<'_>) -> Vec<&'a [u8]> {
 /// `-D` and `-U` as directives.
 fn definitions(options: &BuildOptions) -> Vec<u8> {
     let mut text = Vec::from(b"\n# 1 \"<options>\"\n");
-    if options.version() == Version::V3_1 {
+    if options.version() == VersionNumber::V3_1 {
         text.extend(b"#undef __OPENCL_C_VERSION__\n#define __OPENCL_C_VERSION__ CL_VERSION_3_1\n");
     }
     if options.fast_math() {

@@ -6,7 +6,7 @@
 
 use std::ffi::CStr;
 
-use cruller_abi::{Implicit, KernelInfo, Part};
+use cruller_abi::{Implicit, KernelInfo, UniformPart};
 use inkwell::module::Module;
 
 use super::generic::ADDRESS_BITS;
@@ -102,7 +102,8 @@ fn show_work_item(kernel: Function<'_>, info: &KernelInfo) {
         // The hook counts the groups of one part of the launch.
         let place = implicit_parameter(kernel, info, |arg| *arg == Implicit::Place(axis));
         if let (Query::GroupId, Some(place)) = (query, place) {
-            id = build.add(id, build.binary(Op::LShr, place, build.i64(Part::GROUPS_BEFORE_SHIFT.into())));
+            id = build
+                .add(id, build.binary(Op::LShr, place, build.i64(UniformPart::GROUPS_BEFORE_SHIFT.into())));
         }
         build.store(id, build.index(word, ids, build.i64(index)));
     }

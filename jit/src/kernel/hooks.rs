@@ -12,7 +12,7 @@ pub enum Hook {
     /// An `i64`, for one axis.
     Range(Query, usize),
     WorkDim,
-    /// A [place](cruller_abi::Part::places) along one axis. None is left in an untouched module.
+    /// A [place](cruller_abi::UniformPart::places) along one axis. None is left in an untouched module.
     Place(usize),
     /// The address of the program's variables. None is left in an untouched module.
     Variables,

@@ -1,7 +1,7 @@
 //! Gives a kernel the parameters of [`cruller_abi::nvidia`].
 
 use cruller_abi::nvidia::{
-    BUFFER_ALIGN, ENTRY_SYMBOL, Geometry, Grid, LOCAL_ALIGN, MAX_GROUP_SIZE, Needs, Target, image_size,
+    BUFFER_ALIGN, ENTRY_SYMBOL, Geometry, Grid, LOCAL_ALIGN, LaunchNeeds, MAX_GROUP_SIZE, Target, image_size,
     passes_images_by_address,
 };
 use cruller_abi::{AddressSpace, ArgKind, KernelInfo, Specialisation};
@@ -15,7 +15,7 @@ use crate::ir::{Block, Builder, Function, ModuleExt, Value, space};
 pub struct EntryPlan<'a> {
     pub target: Target,
     pub facts: &'a Specialisation,
-    pub needs: &'a Needs,
+    pub needs: &'a LaunchNeeds,
     pub grid: Grid,
     /// Whether the kernel can tell its groups apart.
     pub keeps_groups: bool,

@@ -24,7 +24,7 @@ mod warps;
 
 use std::sync::Once;
 
-use cruller_abi::nvidia::{Code, Needs, Target};
+use cruller_abi::nvidia::{Code, LaunchNeeds, Target};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Specialisation};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{
@@ -119,7 +119,8 @@ pub fn compile(
     };
     let GridChoice { grid, others, margins, tables, keeps_groups, is_interleaved } = choice;
     let of_grid = Specialisation { local_size: grid.block.or(facts.local_size), ..facts.clone() };
-    let needs = Needs { filtered_images: textures::filtered_images(kernel, info), holds_local_arguments };
+    let needs =
+        LaunchNeeds { filtered_images: textures::filtered_images(kernel, info), holds_local_arguments };
     let plan =
         EntryPlan { target, facts: &of_grid, needs: &needs, grid, keeps_groups, is_interleaved, margins };
     if let Some((tables, block)) = tables.zip(grid.block) {

@@ -3,7 +3,7 @@
 use cruller_abi::checks::Texts;
 use cruller_abi::{
     Access, AddressSpace, ArgInfo, ArgKind, BuildMode, Debugging, ImageType, Implicit, ItemOrder, KernelInfo,
-    Layout, Member, TypeQualifiers, printf,
+    Member, TypeLayout, TypeQualifiers, printf,
 };
 
 use super::calls::Requirements;
@@ -134,7 +134,7 @@ fn args(kernel: Function<'_>) -> Vec<ArgInfo> {
 
 /// The layout of each argument's type. Those of structs come from notes that `shim/frontend_structs.h` and the SPIR-V
 /// reader leave, which bitcode of release 0.1.0 lacks.
-fn layouts(kernel: Function<'_>) -> Vec<Option<Layout>> {
+fn layouts(kernel: Function<'_>) -> Vec<Option<TypeLayout>> {
     let of_struct = |index: usize| {
         let note = kernel.metadata(&format!("cruller.struct.{index}"))?;
         let (size, members) = note.split_first()?;
@@ -142,11 +142,11 @@ fn layouts(kernel: Function<'_>) -> Vec<Option<Layout>> {
             let declaration = declaration.metadata_text().into_owned();
             Some(Member { declaration, offset: offset.as_int()? as u64, size: size.as_int()? as u64 })
         });
-        Some(Layout::Struct { size: size.as_int()? as u64, members: members.collect::<Option<_>>()? })
+        Some(TypeLayout::Struct { size: size.as_int()? as u64, members: members.collect::<Option<_>>()? })
     };
     let base_types = kernel.metadata("kernel_arg_base_type").unwrap_or_default().into_iter().enumerate();
     base_types
-        .map(|(index, name)| of_struct(index).or_else(|| Layout::of_builtin(&name.metadata_text())))
+        .map(|(index, name)| of_struct(index).or_else(|| TypeLayout::of_builtin(&name.metadata_text())))
         .collect()
 }
 

@@ -16,7 +16,7 @@ mod work;
 mod writes;
 
 use cruller_abi::spirv::Input;
-use cruller_abi::{Bitcode, BuildMode, CompileError, Executable, Origin, Source, Unit, Version};
+use cruller_abi::{Bitcode, BuildInput, BuildMode, CompileError, Executable, Source, Unit, VersionNumber};
 use inkwell::module::Module;
 
 use crate::frontend::{self, Parsed};
@@ -56,20 +56,20 @@ pub fn link_library(
 
 pub fn build(
     session: &Session,
-    from: &Origin<'_>,
+    from: &BuildInput<'_>,
     mode: BuildMode,
     observer: &dyn Observer,
 ) -> Result<Executable, CompileError> {
     let parsed = match from {
-        Origin::Source(source) => parse(session, source, observer)?,
-        Origin::Spirv(input) => translate(session, input, observer)?,
-        Origin::Units(units, options) => {
+        BuildInput::Source(source) => parse(session, source, observer)?,
+        BuildInput::Spirv(input) => translate(session, input, observer)?,
+        BuildInput::Units(units, options) => {
             let module = observer.phase("link_units", || join(session, units))?;
             returns::adapt_calls_between_languages(&module);
             flush_denormals_if(&module, options.flushes_denormals());
             module.into()
         }
-        Origin::Binary(bitcode, formats) => {
+        BuildInput::Binary(bitcode, formats) => {
             let module = verified(session.parse(bitcode).map_err(CompileError::in_source)?)?;
             printf::restore(&module, formats).map_err(CompileError::in_source)?;
             module.into()
@@ -92,7 +92,7 @@ fn parse<'c>(
         }
     }
     flush_denormals_if(&parsed.module, source.options.flushes_denormals());
-    if source.options.version() >= Version::V2_0 && !source.options.uniform_groups() {
+    if source.options.version() >= VersionNumber::V2_0 && !source.options.uniform_groups() {
         allow_non_uniform_groups(&parsed.module);
     }
     Ok(parsed)

@@ -1,6 +1,6 @@
 //! How a checked kernel tells the host what it did wrong.
 //!
-//! The first work-item to fail writes one [`Record`]. That has a place of its own in the [`printf`](crate::printf)
+//! The first work-item to fail writes one [`FaultRecord`]. That has a place of its own in the [`printf`](crate::printf)
 //! buffer, ahead of all that is printed, so every device that can print can report too.
 
 use std::fmt;
@@ -34,7 +34,7 @@ impl Texts {
 
 /// The check that has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum CheckKind {
     Read = 1,
     Write,
     Barrier,
@@ -44,8 +44,8 @@ pub enum Kind {
 /// All zero until a check fails.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Record {
-    /// A [`Kind`]. Whoever changes it from zero writes the rest.
+pub struct FaultRecord {
+    /// A [`CheckKind`]. Whoever changes it from zero writes the rest.
     pub kind: u32,
     /// The number of the array's name or of the assertion's condition, or [`Self::NULL`].
     pub subject: u32,
@@ -57,7 +57,7 @@ pub struct Record {
     pub work_item: [u64; 3],
 }
 
-impl Record {
+impl FaultRecord {
     /// The subject of an access through a pointer whose origin is unknown. Only one that is null, or nearly, is caught.
     pub const NULL: u32 = 0;
     /// The subject of an array that has no name in the source.
@@ -70,11 +70,11 @@ impl Record {
     /// What has gone wrong in `kernel`, if anything has.
     pub fn fault(&self, kernel: &str, texts: &Texts) -> Option<Fault> {
         let Self { kind, subject, location, offset, size, capacity, work_item } = *self;
-        let is_write = kind == Kind::Write as u32;
+        let is_write = kind == CheckKind::Write as u32;
         let cause = match kind {
             0 => return None,
-            _ if kind == Kind::Barrier as u32 => Cause::Barrier,
-            _ if kind == Kind::Assertion as u32 => {
+            _ if kind == CheckKind::Barrier as u32 => Cause::Barrier,
+            _ if kind == CheckKind::Assertion as u32 => {
                 Cause::Assertion { condition: texts.get(subject).unwrap_or_default() }
             }
             _ if subject == Self::NULL => Cause::NullPointer { is_write, size },

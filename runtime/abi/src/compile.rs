@@ -24,7 +24,7 @@ pub enum Request<'a> {
     /// Gives a [`Unit`](crate::Unit) that joins these.
     LinkLibrary(Vec<Bitcode<'a>>),
     /// Gives an [`Executable`](crate::Executable).
-    Build { from: Origin<'a>, mode: BuildMode },
+    Build { from: BuildInput<'a>, mode: BuildMode },
     /// Gives the bitcode of one kernel's untouched module, which every tier starts from.
     Isolate {
         program: Bitcode<'a>,
@@ -81,7 +81,7 @@ impl BuildMode {
 
 /// What a whole program is made from.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Origin<'a> {
+pub enum BuildInput<'a> {
     Source(Source<'a>),
     Units(Vec<Bitcode<'a>>, Cow<'a, LinkOptions>),
     /// The bitcode of another release's binary. Release 0.1.0 stored that with `printf` lowered, and the table of
@@ -104,12 +104,12 @@ pub struct Source<'a> {
     pub folder: PathBuf,
     /// The id of the host's process, which `/proc/self` stands for.
     pub host: u32,
-    pub copies: Option<Copies>,
+    pub copies: Option<SourceCopies>,
 }
 
 /// The files that the runtime has written for a debugger, of the texts that are no files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Copies {
+pub struct SourceCopies {
     /// It has the [headers](Source::headers) in [`Source::HEADERS_DIR`].
     #[serde(with = "crate::program::path_bytes")]
     pub folder: PathBuf,
@@ -222,7 +222,7 @@ pub enum CompileError {
     OutOfRegisters(String),
     /// Something was lacking that may be there later, such as a thread or room on a GPU.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
     /// No compiler of this release is installed.
     #[error("{0}")]
     NoCompiler(String),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Debugging, DeviceKind, Layout, checks, printf};
+use crate::{Debugging, DeviceKind, TypeLayout, checks, printf};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KernelInfo {
@@ -34,7 +34,7 @@ pub struct KernelInfo {
     /// For each of `args`, whether the kernel may write that buffer or image. It is false only where that is proved.
     pub may_write: Vec<bool>,
     /// For each argument of the source, the layout of its value or of the elements that it points to, if that is known.
-    pub layouts: Vec<Option<Layout>>,
+    pub layouts: Vec<Option<TypeLayout>>,
     /// Roughly the most scalar operations that one work-item runs. `None` if no bound is known, as for any loop.
     pub most_operations: Option<u64>,
     /// What its reports refer to, if the kernel is checked.
@@ -59,7 +59,7 @@ pub enum ItemOrder {
 pub enum Implicit {
     /// The buffer that holds the program's variables.
     Variables { bytes: u64 },
-    /// A `ulong`: the [place](crate::Part::places) of a launch's part along this axis.
+    /// A `ulong`: the [place](crate::UniformPart::places) of a launch's part along this axis.
     Place(usize),
     /// For a checked kernel, a `ulong`: how many bytes of its allocation lie before this pointer argument.
     Offset(usize),

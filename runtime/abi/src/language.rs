@@ -65,12 +65,12 @@ impl SubGroups {
 
 /// A version of OpenCL C, of an extension or of a feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Version {
+pub struct VersionNumber {
     pub major: u8,
     pub minor: u8,
 }
 
-impl Version {
+impl VersionNumber {
     pub const V1_0: Self = Self { major: 1, minor: 0 };
     pub const V1_1: Self = Self { major: 1, minor: 1 };
     pub const V1_2: Self = Self { major: 1, minor: 2 };
@@ -84,7 +84,7 @@ impl Version {
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for VersionNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.major, self.minor)
     }
@@ -94,7 +94,7 @@ impl fmt::Display for Version {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capability {
     pub name: &'static str,
-    pub version: Version,
+    pub version: VersionNumber,
 }
 
 // These two features belong to an extension, so kernels have them before 3.0 too.
@@ -117,10 +117,15 @@ pub struct Language {
 impl Language {
     /// The versions of OpenCL C that every device has in full. `-cl-std` may name 2.0 too, but for its pipes and
     /// device-side enqueue.
-    pub const VERSIONS: [Version; 5] =
-        [Version::V1_0, Version::V1_1, Version::V1_2, Version::V3_0, Version::V3_1];
+    pub const VERSIONS: [VersionNumber; 5] = [
+        VersionNumber::V1_0,
+        VersionNumber::V1_1,
+        VersionNumber::V1_2,
+        VersionNumber::V3_0,
+        VersionNumber::V3_1,
+    ];
     /// Without `-cl-std`, the specification asks for the highest 1.x.
-    pub const DEFAULT_VERSION: Version = Version::V1_2;
+    pub const DEFAULT_VERSION: VersionNumber = VersionNumber::V1_2;
     /// A variable's first bytes are copied through every stage of the compiler.
     pub const MAX_VARIABLE_BYTES: u64 = 64 << 20;
     /// Macros beside those of the extensions, in every version of OpenCL C.
@@ -160,7 +165,8 @@ impl Language {
             ("cl_intel_subgroups_short", true),
             ("cl_intel_required_subgroup_size", true),
         ];
-        offered(table, Version::V1_0).chain(offered([("cl_khr_integer_dot_product", true)], Version::V2_0))
+        offered(table, VersionNumber::V1_0)
+            .chain(offered([("cl_khr_integer_dot_product", true)], VersionNumber::V2_0))
     }
 
     pub fn double_atomics(&self) -> bool {
@@ -194,13 +200,13 @@ impl Language {
             ("__opencl_c_ext_fp64_local_atomic_add", self.double_atomics()),
             ("__opencl_c_ext_fp64_local_atomic_min_max", self.double_atomics()),
         ];
-        offered(table, Version::V3_0)
+        offered(table, VersionNumber::V3_0)
     }
 }
 
 fn offered<const N: usize>(
     table: [(&'static str, bool); N],
-    version: Version,
+    version: VersionNumber,
 ) -> impl Iterator<Item = Capability> {
     table.into_iter().filter(|&(_, offered)| offered).map(move |(name, _)| Capability { name, version })
 }

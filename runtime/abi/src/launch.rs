@@ -28,9 +28,9 @@ impl Range {
     }
 
     /// Cuts the range into uniform ones: along each axis, the whole groups and then the rest.
-    pub fn uniform_parts(&self) -> impl Iterator<Item = Part> {
+    pub fn uniform_parts(&self) -> impl Iterator<Item = UniformPart> {
         let part = |corner: usize| {
-            let mut part = Part { range: *self, places: [0; 3] };
+            let mut part = UniformPart { range: *self, places: [0; 3] };
             for (axis, groups) in self.groups().into_iter().enumerate() {
                 let local = u64::from(self.local[axis]);
                 let rest = self.global[axis] % local;
@@ -40,7 +40,7 @@ impl Range {
                 } else {
                     part.range.offset[axis] += groups * local;
                     (part.range.global[axis], part.range.local[axis]) = (rest, rest as u32);
-                    part.places[axis] = groups << Part::GROUPS_BEFORE_SHIFT | (local - rest) << 16;
+                    part.places[axis] = groups << UniformPart::GROUPS_BEFORE_SHIFT | (local - rest) << 16;
                 }
             }
             part
@@ -54,14 +54,14 @@ impl Range {
 }
 
 /// A piece of a range whose groups all have one size.
-pub struct Part {
+pub struct UniformPart {
     pub range: Range,
     /// Where it lies in the whole, along each axis. From the top: the groups before it in 32 bits, what its groups lack
     /// of the enqueued size in 16, and the work-items after it in 16. All are zero for a range that is uniform itself.
     pub places: [u64; 3],
 }
 
-impl Part {
+impl UniformPart {
     pub const GROUPS_BEFORE_SHIFT: u32 = 32;
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Layout {
+pub enum TypeLayout {
     /// A scalar, which has one lane, or a vector.
     Numbers { number: Number, lanes: u64 },
     /// A struct or a union.
@@ -48,7 +48,7 @@ impl Number {
     }
 }
 
-impl Layout {
+impl TypeLayout {
     /// That of a scalar or a vector, or of a pointer's. The name is OpenCL C's own, or Clang's for the type behind it.
     pub fn of_builtin(type_name: &str) -> Option<Self> {
         let name = type_name.strip_suffix('*').unwrap_or(type_name);
@@ -80,7 +80,7 @@ impl Layout {
 }
 
 /// As in `16 bytes (3 x float, 4 bytes of padding)`.
-impl fmt::Display for Layout {
+impl fmt::Display for TypeLayout {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut parts: Vec<_> = match self {
             Self::Numbers { number, lanes } => {

@@ -20,16 +20,17 @@ mod specialisation;
 pub mod spirv;
 
 pub use compile::{
-    Bitcode, BuildMode, CompileError, Compiled, Copies, Note, Origin, Report, Request, Source, borrow,
+    Bitcode, BuildInput, BuildMode, CompileError, Compiled, Note, Report, Request, Source, SourceCopies,
+    borrow,
 };
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};
 pub use kernel::{
     Access, AddressSpace, ArgInfo, ArgKind, ImageType, Implicit, ItemOrder, KernelInfo, TypeQualifiers,
 };
-pub use language::{Capability, DeviceKind, Language, SubGroups, Version};
-pub use launch::{Argument, Part, Range, USUAL_ARGS};
-pub use layout::{Layout, Member, Number};
+pub use language::{Capability, DeviceKind, Language, SubGroups, VersionNumber};
+pub use launch::{Argument, Range, USUAL_ARGS, UniformPart};
+pub use layout::{Member, Number, TypeLayout};
 pub use options::{BuildOptions, Debugging, LinkOptions, Macro, OptionError, Warnings};
 pub use program::{Dependency, Executable, Unit};
 pub use rung::{Inlining, Level, Rung, Semantics};

@@ -119,19 +119,19 @@ pub struct Code {
     pub grid: Grid,
     /// The grids that may be faster, the likeliest first.
     pub others: Vec<Grid>,
-    pub needs: Needs,
+    pub needs: LaunchNeeds,
 }
 
 /// What each launch must give the code.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Needs {
+pub struct LaunchNeeds {
     /// The numbers of the arguments that are [`FilteredImage`]s.
     pub filtered_images: Vec<usize>,
     /// The code has room of its own for the `local` arguments, and so needs no dynamic shared memory.
     pub holds_local_arguments: bool,
 }
 
-impl Needs {
+impl LaunchNeeds {
     pub fn is_filtered(&self, arg: usize) -> bool {
         self.filtered_images.contains(&arg)
     }

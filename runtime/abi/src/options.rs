@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Language, Version};
+use crate::{Language, VersionNumber};
 
 /// Why an option string was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,7 +60,7 @@ pub struct BuildOptions {
     source_name: Option<Vec<u8>>,
     has_debug_info: bool,
     is_unoptimised: bool,
-    version: Option<Version>,
+    version: Option<VersionNumber>,
     warnings: Warnings,
     single_precision_constants: bool,
     fast_math: bool,
@@ -106,12 +106,12 @@ impl BuildOptions {
                 b"-s" => options = options.named(&value("-s", b"")?),
                 b"-g" => options.has_debug_info = true,
                 b"-cl-opt-disable" => options.is_unoptimised = true,
-                b"-cl-std=CL1.0" => options.version = Some(Version::V1_0),
-                b"-cl-std=CL1.1" => options.version = Some(Version::V1_1),
-                b"-cl-std=CL1.2" => options.version = Some(Version::V1_2),
-                b"-cl-std=CL2.0" => options.version = Some(Version::V2_0),
-                b"-cl-std=CL3.0" => options.version = Some(Version::V3_0),
-                b"-cl-std=CL3.1" => options.version = Some(Version::V3_1),
+                b"-cl-std=CL1.0" => options.version = Some(VersionNumber::V1_0),
+                b"-cl-std=CL1.1" => options.version = Some(VersionNumber::V1_1),
+                b"-cl-std=CL1.2" => options.version = Some(VersionNumber::V1_2),
+                b"-cl-std=CL2.0" => options.version = Some(VersionNumber::V2_0),
+                b"-cl-std=CL3.0" => options.version = Some(VersionNumber::V3_0),
+                b"-cl-std=CL3.1" => options.version = Some(VersionNumber::V3_1),
                 b"-w" => options.warnings = Warnings::Ignored,
                 b"-Werror" if options.warnings == Warnings::Ignored => {}
                 b"-Werror" => options.warnings = Warnings::Errors,
@@ -163,7 +163,7 @@ impl BuildOptions {
     }
 
     /// The version of OpenCL C asked for, which may be one that no device has.
-    pub fn version(&self) -> Version {
+    pub fn version(&self) -> VersionNumber {
         self.version.unwrap_or(Language::DEFAULT_VERSION)
     }
 
@@ -297,7 +297,7 @@ fn lossy(bytes: &[u8]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{BuildOptions, LinkOptions, OptionError, Version, Warnings, lossy};
+    use super::{BuildOptions, LinkOptions, OptionError, VersionNumber, Warnings, lossy};
 
     fn definitions(text: &str) -> Vec<String> {
         let options = BuildOptions::parse(text.as_bytes()).unwrap();
@@ -327,7 +327,7 @@ mod tests {
     #[test]
     fn flags_are_read() {
         let options = BuildOptions::parse(b"-w -Werror -cl-std=CL3.0 -cl-fast-relaxed-math -g").unwrap();
-        assert_eq!((options.warnings(), options.version()), (Warnings::Ignored, Version::V3_0));
+        assert_eq!((options.warnings(), options.version()), (Warnings::Ignored, VersionNumber::V3_0));
         assert!(options.fast_math());
         assert_eq!(
             BuildOptions::parse(b"-O3 -Wall -Wno-unused -cl-nv-maxrregcount=32"),

@@ -5,7 +5,7 @@
 //! [`Call`], then the arguments, each padded to 8 bytes. The buffer starts zeroed and indices start at 1,
 //! so a zero ends the records even where one did not fit.
 //!
-//! For a checked kernel, the first bytes after the header are reserved from the start, for a [`checks::Record`].
+//! For a checked kernel, the first bytes after the header are reserved from the start, for a [`checks::FaultRecord`].
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub struct Header {
 impl Header {
     /// `None` if the kernel needs no buffer.
     pub fn for_kernel(kernel: &KernelInfo) -> Option<Self> {
-        let reserved = if kernel.checks.is_some() { size_of::<checks::Record>() } else { 0 };
+        let reserved = if kernel.checks.is_some() { size_of::<checks::FaultRecord>() } else { 0 };
         let capacity = reserved + if kernel.printf.calls.is_empty() { 0 } else { BUFFER_SIZE };
         (capacity > 0).then_some(Self { reserved: reserved as u32, capacity: capacity as u32 })
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use crate::{BuildOptions, DeviceKind, Language, Version};
+use crate::{BuildOptions, DeviceKind, Language, VersionNumber};
 
 const MAGIC: u32 = 0x0723_0203;
 const HEADER_WORDS: usize = 5;
@@ -15,7 +15,7 @@ const MAX_BYTES: usize = 64 << 20;
 const MAX_ID_BOUND: u32 = 0x3f_ffff;
 
 /// The newest version that is read. So are all before it.
-pub const NEWEST: Version = Version { major: 1, minor: 4 };
+pub const NEWEST: VersionNumber = VersionNumber { major: 1, minor: 4 };
 
 pub const INSTRUCTION_SET: &str = "OpenCL.std";
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use cruller_host::float::DefaultFloatMode;
-use cruller_host::pool::{Options, Pool};
+use cruller_host::pool::{Pool, PoolOptions};
 use parking_lot::{Condvar, Mutex};
 
 /// Work that is shorter than this is over before a sleeping thread could join it.
@@ -130,8 +130,8 @@ pub(crate) struct Batches<'a> {
 
 impl Crew {
     pub fn new(threads: usize) -> Self {
-        let named = Options::named("cruller-worker");
-        let options = Options { most_threads: threads - 1, alert: ALERT, linger: LINGER, ..named };
+        let named = PoolOptions::named("cruller-worker");
+        let options = PoolOptions { most_threads: threads - 1, alert: ALERT, linger: LINGER, ..named };
         Self { own_threads: threads, helpers: Pool::new(options), executor: None }
     }
 

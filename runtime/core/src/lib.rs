@@ -38,7 +38,7 @@ pub use crew::{Executor, Job};
 pub use cruller_abi::checks::{Cause, Fault, Location};
 pub use cruller_abi::{
     Access, AddressSpace, ArgInfo, ArgKind, CompileError, Debugging, DeviceKind, ImageType, ItemOrder,
-    KernelInfo, Layout, Member, Number, Report,
+    KernelInfo, Member, Number, Report, TypeLayout,
 };
 /// The clock of [`Times`].
 #[doc(inline)]

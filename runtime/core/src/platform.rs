@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cruller_cache::Cache;
 use cruller_host::float::DefaultFloatMode;
-use cruller_host::pool::{Options, Pool};
+use cruller_host::pool::{Pool, PoolOptions};
 use cruller_host::thread::CALLBACK_STACK_SIZE;
 use cruller_tiers::Promoter;
 use tracing::dispatcher::DefaultGuard;
@@ -73,7 +73,11 @@ impl Platform {
             Recorder::open(path).inspect_err(complain).ok()
         });
         let pool = |name, most_threads| {
-            Pool::new(Options { most_threads, stack_size: CALLBACK_STACK_SIZE, ..Options::named(name) })
+            Pool::new(PoolOptions {
+                most_threads,
+                stack_size: CALLBACK_STACK_SIZE,
+                ..PoolOptions::named(name)
+            })
         };
         let threads = settings.threads.count();
         let shared = Arc::new(Shared {

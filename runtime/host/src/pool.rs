@@ -14,7 +14,7 @@ use crate::trace::Trace;
 
 /// What a [`Pool`] is like.
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct PoolOptions {
     /// The name of its threads.
     pub name: &'static str,
     /// The bytes of stack that each has.
@@ -31,7 +31,7 @@ pub struct Options {
     pub linger: Duration,
 }
 
-impl Options {
+impl PoolOptions {
     /// One thread, with a stack that is enough for our own code.
     pub const fn named(name: &'static str) -> Self {
         Self {
@@ -47,14 +47,14 @@ impl Options {
 }
 
 /// Tells a job where it runs. If the pool has no thread and can start none, that is on the caller's, with the reason.
-pub type Turn<'a> = Result<(), &'a io::Error>;
+pub type JobThread<'a> = Result<(), &'a io::Error>;
 
 /// Starts jobs in the order given. Each is traced where it was queued. Clones are handles to the same pool.
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
 
 struct Shared {
-    options: Options,
+    options: PoolOptions,
     state: Mutex<State>,
     /// Wakes the pool's threads.
     work: Condvar,
@@ -78,15 +78,15 @@ struct State {
 
 struct Job {
     trace: Trace,
-    body: Box<dyn FnOnce(Turn) + Send>,
+    body: Box<dyn FnOnce(JobThread) + Send>,
 }
 
 impl Job {
-    fn new(body: impl FnOnce(Turn) + Send + 'static) -> Self {
+    fn new(body: impl FnOnce(JobThread) + Send + 'static) -> Self {
         Self { trace: Trace::current(), body: Box::new(body) }
     }
 
-    fn run(self, turn: Turn, pool: &str) {
+    fn run(self, turn: JobThread, pool: &str) {
         let _scope = self.trace.enter();
         // The jobs behind this one are still owed their turn.
         if catch_unwind(AssertUnwindSafe(|| (self.body)(turn))).is_err() {
@@ -97,19 +97,19 @@ impl Job {
 
 impl Pool {
     /// Starts no thread yet.
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: PoolOptions) -> Self {
         let (work, idle) = Default::default();
         Self(Arc::new(Shared { options, state: Mutex::default(), work, calls: 0.into(), idle }))
     }
 
     /// Queues `job`, and [dispatches](Self::dispatch) it.
-    pub fn submit(&self, job: impl FnOnce(Turn) + Send + 'static) {
+    pub fn submit(&self, job: impl FnOnce(JobThread) + Send + 'static) {
         self.queue(job);
         self.dispatch();
     }
 
     /// Only gives the job its place, so the caller may hold a lock that the job takes.
-    pub fn queue(&self, job: impl FnOnce(Turn) + Send + 'static) {
+    pub fn queue(&self, job: impl FnOnce(JobThread) + Send + 'static) {
         let job = Job::new(job);
         self.0.state.lock().queued.push_back(job);
     }
@@ -167,7 +167,7 @@ impl Pool {
 
     /// Starts the threads that the queued jobs can use, with `coming` more.
     fn start_threads(&self, state: &mut State, coming: usize) -> io::Result<()> {
-        let Options { name, stack_size, most_threads, side_by_side, .. } = self.0.options;
+        let PoolOptions { name, stack_size, most_threads, side_by_side, .. } = self.0.options;
         let waiting = if state.holds == 0 { state.queued.len() + coming } else { 0 };
         // Where jobs take turns, one thread is enough to stand by for the next.
         let wanted = state.running + waiting.min(side_by_side.saturating_sub(state.running).max(1));
@@ -222,8 +222,8 @@ impl Pool {
         state.alert -= 1;
     }
 
-    fn run(&self, state: &mut MutexGuard<State>, job: Job, turn: Turn) {
-        let Options { side_by_side, patience, .. } = self.0.options;
+    fn run(&self, state: &mut MutexGuard<State>, job: Job, turn: JobThread) {
+        let PoolOptions { side_by_side, patience, .. } = self.0.options;
         state.running += 1;
         let patience_ends = (state.running >= side_by_side).then(|| Instant::now() + patience);
         state.next_start = patience_ends;

@@ -4,10 +4,10 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use cruller_host::pool::{Options, Pool};
+use cruller_host::pool::{Pool, PoolOptions};
 
 fn taking_turns(patience: Duration) -> Pool {
-    Pool::new(Options { most_threads: 4, side_by_side: 1, patience, ..Options::named("test") })
+    Pool::new(PoolOptions { most_threads: 4, side_by_side: 1, patience, ..PoolOptions::named("test") })
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn jobs_that_never_end_hold_up_no_other() {
 #[test]
 fn without_a_thread_a_job_runs_on_the_caller_and_is_told() {
     let (pool, (sender, ran)) =
-        (Pool::new(Options { stack_size: 1 << 60, ..Options::named("test") }), channel());
+        (Pool::new(PoolOptions { stack_size: 1 << 60, ..PoolOptions::named("test") }), channel());
     assert!(pool.submit_together([|| ()].into_iter()).is_err());
     pool.submit(move |turn| sender.send(turn.is_err()).unwrap());
     assert_eq!((ran.try_recv(), pool.pending()), (Ok(true), 0));

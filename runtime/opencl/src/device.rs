@@ -1,7 +1,7 @@
 //! Devices and what they advertise. What kernels may use comes from the table that the compiler reads too.
 
 use cruller::{DeviceKind, ImageShape, ImageType};
-use cruller_abi::{Capability, Language, Version};
+use cruller_abi::{Capability, Language, VersionNumber};
 use opencl_sys as cl;
 
 use crate::context::Context;
@@ -135,7 +135,7 @@ fn identity(device: &Device, name: u32) -> Option<Answer> {
         cl::CL_DEVICE_PLATFORM => handle(the_platform()),
         cl::CL_DEVICE_PROFILE => text(platform::PROFILE),
         cl::CL_DEVICE_VERSION => text(platform::VERSION),
-        cl::CL_DEVICE_NUMERIC_VERSION => uint(Version::V3_1.packed()),
+        cl::CL_DEVICE_NUMERIC_VERSION => uint(VersionNumber::V3_1.packed()),
         cl::CL_DRIVER_VERSION => text(env!("CARGO_PKG_VERSION")),
         // No version has been passed officially, but the answer must have this form.
         cl::CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => text("v0000-01-01-00"),

@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use cruller_abi::Version;
+use cruller_abi::VersionNumber;
 use opencl_sys as cl;
 
 use crate::context::Context;
@@ -171,7 +171,7 @@ fn describe(name: u32) -> Result<Answer> {
     Ok(match name {
         cl::CL_PLATFORM_PROFILE => text(PROFILE),
         cl::CL_PLATFORM_VERSION => text(VERSION),
-        cl::CL_PLATFORM_NUMERIC_VERSION => uint(Version::V3_1.packed()),
+        cl::CL_PLATFORM_NUMERIC_VERSION => uint(VersionNumber::V3_1.packed()),
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => text(VENDOR),
         cl::CL_PLATFORM_EXTENSIONS => names(extensions(devices())),
         cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => versions(extensions(devices())),

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::LazyLock;
 
 use cruller::Spirv;
-use cruller_abi::{Capability, DeviceKind, Language, Version, spirv};
+use cruller_abi::{Capability, DeviceKind, Language, VersionNumber, spirv};
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn clSetProgramSpecializationConstant(
 }
 
 pub fn describe_device(language: &Language, name: u32) -> Option<Answer> {
-    let all_versions = || (0..=spirv::NEWEST.minor).map(|minor| Version { minor, ..spirv::NEWEST });
+    let all_versions = || (0..=spirv::NEWEST.minor).map(|minor| VersionNumber { minor, ..spirv::NEWEST });
     Some(match name {
         cl::CL_DEVICE_IL_VERSION => {
             text(all_versions().map(|version| format!("SPIR-V_{version}")).collect::<Vec<_>>().join(" "))

@@ -2,7 +2,7 @@
 //!
 //! The runtime starts the compiler with a listening socket as its standard input, and connects once for each compile.
 //! So the host holds no descriptor between compiles, and closing a connection abandons one. On a connection, each
-//! [`Order`] gets any number of [`Reply::Note`]s and then one [`Reply::Answer`].
+//! [`CompileOrder`] gets any number of [`Reply::Note`]s and then one [`Reply::Answer`].
 
 use std::io::{self, Read, Write};
 
@@ -29,7 +29,7 @@ pub struct Greeting {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Order<Request> {
+pub struct CompileOrder<Request> {
     pub request: Request,
     pub dumps: Dumps,
     /// Whether to note where phases start and end.
@@ -38,7 +38,7 @@ pub struct Order<Request> {
     pub is_background: bool,
 }
 
-pub type ReceivedOrder = Order<Request<'static>>;
+pub type ReceivedOrder = CompileOrder<Request<'static>>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {

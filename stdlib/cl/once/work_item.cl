@@ -24,7 +24,7 @@ HOOK(global_size, 1)
 HOOK(num_groups, 1)
 
 // A launch whose groups differ in size comes in uniform parts, and those hooks tell of the part. This one tells where
-// that lies in the whole, as `cruller_abi::Part` says. The flag is defined at link time.
+// that lies in the whole, as `cruller_abi::UniformPart` says. The flag is defined at link time.
 HOOK(place, 0)
 extern constant int __ocl_parts_flag;
 #define IN_WHOLE(in_part, correction) (__ocl_parts_flag ? (in_part) + (correction) : (in_part))

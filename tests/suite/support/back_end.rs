@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use cruller_abi::{
-    BuildMode, BuildOptions, CompileError, Compiled, DeviceKind, Dumps, Executable, Note, Origin, Request,
-    Rung, Source, Specialisation, borrow,
+    BuildInput, BuildMode, BuildOptions, CompileError, Compiled, DeviceKind, Dumps, Executable, Note,
+    Request, Rung, Source, Specialisation, borrow,
 };
 use cruller_jit::{Client, Compiler, STACK_SIZE, Session};
 use serde::de::DeserializeOwned;
@@ -37,7 +37,7 @@ impl Case {
         facts: &Specialisation,
     ) -> Result<Code, CompileError> {
         let options = Cow::Owned(BuildOptions::parse(Self::options(&self.source).as_bytes()).unwrap());
-        let from = Origin::Source(Source { options, ..Source::plain(self.source.as_bytes(), device) });
+        let from = BuildInput::Source(Source { options, ..Source::plain(self.source.as_bytes(), device) });
         let program: Executable = ask(&Request::Build { from, mode: BuildMode::plain(device) })?;
         let untouched: Vec<u8> = ask(&Request::isolate(&program, 0, rung, false))?;
         let (kernel, facts) = (Cow::Borrowed(&program.kernels[0]), Cow::Borrowed(facts));

@@ -11,7 +11,7 @@
 //!
 //! Most kernels plainly reach each barrier with the whole group, and get none of this.
 
-use cruller_abi::checks::Kind;
+use cruller_abi::checks::CheckKind;
 use cruller_abi::cpu::MAX_GROUP_SIZE;
 use inkwell::module::Module;
 use rustc_hash::FxHashMap;
@@ -102,7 +102,7 @@ pub fn count_arrivals<'c>(
             build.before(call).store(location, last_suspect);
         }
         let failure = |build: &Builder<'c>| {
-            FailedCheck::new(Kind::Barrier, if is_suspect { location } else { build.read(last_suspect) })
+            FailedCheck::new(CheckKind::Barrier, if is_suspect { location } else { build.read(last_suspect) })
         };
         let turn_bits = build.before(call).scale(turns, 1 << TURN_SHIFT);
         let step = build.add(turn_bits, build.i32(1 + ((index as i64) << COUNT_BITS)));

@@ -7,7 +7,7 @@
 //! only tested for null.
 
 use cruller_abi::Implicit;
-use cruller_abi::checks::{Record, UNBOUNDED};
+use cruller_abi::checks::{FaultRecord, UNBOUNDED};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Checker, label, shadows, tables};
@@ -23,7 +23,7 @@ pub struct Bounds<'c> {
     /// The bytes from the array's start to the pointer, wrapping.
     pub offset: Value<'c>,
     pub capacity: Value<'c>,
-    /// A [`Record::subject`], with [`shadows::FLAG`] above it.
+    /// A [`FaultRecord::subject`], with [`shadows::FLAG`] above it.
     pub subject: Value<'c>,
 }
 
@@ -53,7 +53,7 @@ impl<'c> Bounds<'c> {
 
     /// Bounds that every access passes.
     fn none(build: &Builder<'c>) -> Self {
-        Self::constant(build, [UNBOUNDED[0], UNBOUNDED[1], Record::NULL.into()])
+        Self::constant(build, [UNBOUNDED[0], UNBOUNDED[1], FaultRecord::NULL.into()])
     }
 
     fn are_none(self) -> bool {
@@ -213,7 +213,7 @@ impl<'a, 'c> Tracker<'a, 'c> {
     }
 
     fn subject(&self, name: Option<&str>) -> u64 {
-        name.and_then(|name| self.program.texts.number_of(name)).unwrap_or(Record::NAMELESS).into()
+        name.and_then(|name| self.program.texts.number_of(name)).unwrap_or(FaultRecord::NAMELESS).into()
     }
 
     fn step(&mut self, gep: Value<'c>) -> Bounds<'c> {

@@ -1,7 +1,7 @@
 //! The labels that a build leaves for the checks, and the line that each instruction of a kernel is blamed on.
 
 use cruller_abi::KernelInfo;
-use cruller_abi::checks::{Record, Texts};
+use cruller_abi::checks::{FaultRecord, Texts};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{Builder, Function, Op, Value};
@@ -65,7 +65,7 @@ pub fn mark_calls(function: Function<'_>) {
     }
 }
 
-/// The location of each access and call, as a [`Record`] has it: that of its own label, or else of the last mark before
+/// The location of each access and call, as a [`FaultRecord`] has it: that of its own label, or else of the last mark before
 /// it. A function starts at the location `of_caller`.
 pub fn locations<'c>(
     function: Function<'c>,
@@ -74,7 +74,7 @@ pub fn locations<'c>(
 ) -> FxHashMap<Value<'c>, Value<'c>> {
     let labelled = |instruction: Value<'c>| {
         let (file, line) = instruction.label(LINE)?;
-        Some(of_caller.ty().int(Record::location(texts.number_of(&file)?, line as u32) as i64))
+        Some(of_caller.ty().int(FaultRecord::location(texts.number_of(&file)?, line as u32) as i64))
     };
     let (mut locations, mut seen) = (FxHashMap::default(), FxHashSet::default());
     // Every way into an inlined builtin passes its mark, so it does not matter which way is taken first.

@@ -29,7 +29,7 @@ mod stop;
 mod tables;
 
 use cruller_abi::KernelInfo;
-use cruller_abi::checks::{Kind, Texts};
+use cruller_abi::checks::{CheckKind, Texts};
 use inkwell::module::Module;
 use rustc_hash::FxHashMap;
 
@@ -135,7 +135,7 @@ impl<'c> Checker<'_, 'c> {
             let subject = build.i64(self.texts.number_of(&condition).unwrap_or(0).into());
             stops.stop(
                 build.before(instruction),
-                FailedCheck { subject, ..FailedCheck::new(Kind::Assertion, location) },
+                FailedCheck { subject, ..FailedCheck::new(CheckKind::Assertion, location) },
             );
         } else if let Some(callee) = instruction.defined_callee() {
             tracker.pass_arguments(instruction, location);
@@ -178,7 +178,7 @@ fn check_accesses<'c>(
         };
         let bounds = tracker.bounds(instruction.operand(operand));
         let size = bytes_accessed(build.before(instruction), instruction);
-        let kind = if is_read { Kind::Read } else { Kind::Write };
+        let kind = if is_read { CheckKind::Read } else { CheckKind::Write };
         let Bounds { offset, capacity, subject } = bounds;
         let failure = FailedCheck { kind, subject, location, offset, size, capacity };
         stops.unless(instruction, holds(build, bounds, size), |_| failure);

@@ -6,7 +6,7 @@
 
 use std::mem::offset_of;
 
-use cruller_abi::checks::{Kind, Record};
+use cruller_abi::checks::{CheckKind, FaultRecord};
 use cruller_abi::printf::HEADER_SIZE;
 use inkwell::module::Module;
 
@@ -17,21 +17,21 @@ use crate::kernel::{Hook, Query};
 /// Takes the record's address, and then a value for each of [`FIELDS`].
 const STOP: &str = "cruller.stop";
 const FIELDS: [usize; 9] = [
-    offset_of!(Record, kind),
-    offset_of!(Record, subject),
-    offset_of!(Record, location),
-    offset_of!(Record, offset),
-    offset_of!(Record, size),
-    offset_of!(Record, capacity),
-    offset_of!(Record, work_item),
-    offset_of!(Record, work_item) + 8,
-    offset_of!(Record, work_item) + 16,
+    offset_of!(FaultRecord, kind),
+    offset_of!(FaultRecord, subject),
+    offset_of!(FaultRecord, location),
+    offset_of!(FaultRecord, offset),
+    offset_of!(FaultRecord, size),
+    offset_of!(FaultRecord, capacity),
+    offset_of!(FaultRecord, work_item),
+    offset_of!(FaultRecord, work_item) + 8,
+    offset_of!(FaultRecord, work_item) + 16,
 ];
 
-/// The fields of a [`Record`], each as an `i64`.
+/// The fields of a [`FaultRecord`], each as an `i64`.
 #[derive(Clone, Copy)]
 pub struct FailedCheck<'c> {
-    pub kind: Kind,
+    pub kind: CheckKind,
     pub subject: Value<'c>,
     pub location: Value<'c>,
     pub offset: Value<'c>,
@@ -40,7 +40,7 @@ pub struct FailedCheck<'c> {
 }
 
 impl<'c> FailedCheck<'c> {
-    pub fn new(kind: Kind, location: Value<'c>) -> Self {
+    pub fn new(kind: CheckKind, location: Value<'c>) -> Self {
         let zero = location.ty().zero();
         Self { kind, subject: zero, location, offset: zero, size: zero, capacity: zero }
     }
@@ -95,7 +95,7 @@ impl<'c> Stops<'c> {
         let kind = build.before(instruction).load(build.int_type(32), self.record).set_volatile(true);
         let is_free = build.compare(IntTest::EQ, kind, kind.ty().zero());
         // This failure comes too late to be recorded.
-        self.unless(instruction, is_free, |build| FailedCheck::new(Kind::Read, build.i64(0)));
+        self.unless(instruction, is_free, |build| FailedCheck::new(CheckKind::Read, build.i64(0)));
     }
 }
 

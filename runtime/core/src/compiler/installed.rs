@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::sync_channel;
 
-use cruller_host::helper::{self, Helper, Started, Stream};
+use cruller_host::helper::{self, HelperFile, StartedHelper, Stream};
 use cruller_wire::{HOST_VARIABLE, LABEL_SECTION, PROGRAM, RELEASE};
 use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object, ObjectSection, ReadCache};
@@ -18,9 +18,9 @@ const FOLDERS: [&str; 2] = [".", "../lib/cruller"];
 const STARTER_STACK_SIZE: usize = 128 << 10;
 
 pub(crate) struct Installed {
-    file: Helper,
+    file: HelperFile,
     pub label: String,
-    last_used: Mutex<Option<Started>>,
+    last_used: Mutex<Option<StartedHelper>>,
 }
 
 impl Installed {
@@ -31,7 +31,7 @@ impl Installed {
         if let Some(&(_, installed)) = found.iter().find(|(known, _)| *known == named) {
             return Ok(installed);
         }
-        let files = named.as_deref().map_or_else(usual_files, |path| vec![Helper::Program(path.into())]);
+        let files = named.as_deref().map_or_else(usual_files, |path| vec![HelperFile::Program(path.into())]);
         let Some((file, label)) = files.iter().find_map(|file| Some((file.clone(), label_of(file.path())?)))
         else {
             let others = &files[usize::from(named.is_none())..];
@@ -76,7 +76,7 @@ impl Installed {
     }
 
     /// On a thread of ours, so that the compiler inherits no caller's pin or priority.
-    fn start(&'static self) -> io::Result<Started> {
+    fn start(&'static self) -> io::Result<StartedHelper> {
         let (sender, receiver) = sync_channel(1);
         let start = move || _ = sender.send(self.file.start(PROGRAM, HOST_VARIABLE));
         cruller_host::thread::spawn("cruller-start", STARTER_STACK_SIZE, start)?;
@@ -85,10 +85,11 @@ impl Installed {
 }
 
 /// A Rust host holds the compiler itself, so its own file comes first.
-fn usual_files() -> Vec<Helper> {
-    let own = Helper::own_file();
+fn usual_files() -> Vec<HelperFile> {
+    let own = HelperFile::own_file();
     let real = own.path().canonicalize().unwrap_or_default();
-    let beside = FOLDERS.map(|folder| Helper::Program(absolute(&real.with_file_name(folder).join(PROGRAM))));
+    let beside =
+        FOLDERS.map(|folder| HelperFile::Program(absolute(&real.with_file_name(folder).join(PROGRAM))));
     [own].into_iter().chain(beside).collect()
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use cruller_abi::{CompileError, Note, Request};
 use cruller_host::helper::Stream;
 use cruller_tiers::Urgency;
-use cruller_wire::{Greeting, Order, Reply, receive, send};
+use cruller_wire::{CompileOrder, Greeting, Reply, receive, send};
 use serde::de::DeserializeOwned;
 use tracing::span::EnteredSpan;
 
@@ -62,7 +62,7 @@ impl<'a> Session<'a> {
             };
             let has_greeted = self.connection.take().is_some_and(|connection| connection.has_greeted);
             let cannot_run = |why: &dyn Display| {
-                CompileError::Passing(format!("cannot run {}: {why}", installed.path().display()))
+                CompileError::Transient(format!("cannot run {}: {why}", installed.path().display()))
             };
             losses += 1;
             match error.kind() {
@@ -109,8 +109,10 @@ impl<'a> Session<'a> {
         let (is_traced, is_background) =
             (tracing::enabled!(tracing::Level::DEBUG), self.urgency == Urgency::Background);
         // The order does not wait for the greeting, which may still tell why it could not be sent.
-        let sent =
-            send(&mut patient, &Order { request, dumps: self.compiler.dumps, is_traced, is_background });
+        let sent = send(
+            &mut patient,
+            &CompileOrder { request, dumps: self.compiler.dumps, is_traced, is_background },
+        );
         let mut replies = BufReader::new(patient);
         if !*has_greeted {
             let greeting: Greeting = receive(&mut replies)?;

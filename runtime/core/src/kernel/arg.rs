@@ -9,8 +9,8 @@ use super::layout::RustType;
 use crate::error::ensure;
 use crate::memory::{Region, Terms};
 use crate::{
-    AddressSpace, ArgInfo, ArgKind, Borrowed, Buffer, Context, Error, ErrorKind, Image, KernelInfo, Layout,
-    Result, Sampler, SharedMemory,
+    AddressSpace, ArgInfo, ArgKind, Borrowed, Buffer, Context, Error, ErrorKind, Image, KernelInfo, Result,
+    Sampler, SharedMemory, TypeLayout,
 };
 
 /// Something that a kernel can take: plain data (a number, an array for a vector, a `#[repr(C)]` struct), a
@@ -163,11 +163,11 @@ impl<'a> Parameter<'a> {
         Ok(Self { kernel, index, info: &kernel.args[index] })
     }
 
-    pub fn layout(&self) -> Option<&'a Layout> {
+    pub fn layout(&self) -> Option<&'a TypeLayout> {
         self.kernel.layouts.get(self.index)?.as_ref()
     }
 
-    pub fn describe(&self, layout: &Layout) -> String {
+    pub fn describe(&self, layout: &TypeLayout) -> String {
         format!("`{}` has {layout}", self.info.type_name.trim_end_matches('*'))
     }
 

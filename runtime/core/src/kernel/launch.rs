@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use cruller_abi::checks::Record;
+use cruller_abi::checks::FaultRecord;
 use cruller_abi::{Argument, Implicit, Range, USUAL_ARGS};
 use smallvec::SmallVec;
 
@@ -348,9 +348,9 @@ impl Launch {
     pub(super) fn finish(&self, records: &[u8], turn: &Turn) -> Result<(), DeviceError> {
         let info = self.kernel.compiled();
         let Some(texts) = &info.checks else { return self.print(records, turn) };
-        let (record, printed) = records.split_at(size_of::<Record>());
+        let (record, printed) = records.split_at(size_of::<FaultRecord>());
         self.print(printed, turn)?;
-        let Some(fault) = bytemuck::pod_read_unaligned::<Record>(record).fault(&info.name, texts) else {
+        let Some(fault) = bytemuck::pod_read_unaligned::<FaultRecord>(record).fault(&info.name, texts) else {
             return Ok(());
         };
         // Few programs look at how a launch has ended. A log has the failure anyway.

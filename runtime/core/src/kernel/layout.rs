@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use cruller_abi::{Layout, Number};
+use cruller_abi::{Number, TypeLayout};
 
 use crate::{Error, ErrorKind, Kernel, Result};
 
@@ -49,9 +49,9 @@ impl RustType {
     }
 
     /// Whether the kernel would take its numbers for others, as an `i32` for a `float`.
-    pub fn has_other_numbers_than(self, layout: &Layout) -> bool {
+    pub fn has_other_numbers_than(self, layout: &TypeLayout) -> bool {
         let innermost = self.levels().last().unwrap_or(self);
-        let (Some(ours), &Layout::Numbers { number: theirs, .. }) = (innermost.number(), layout) else {
+        let (Some(ours), &TypeLayout::Numbers { number: theirs, .. }) = (innermost.number(), layout) else {
             return false;
         };
         // Bytes stand for raw memory, and a kernel may take any number apart as 16-bit integers.
@@ -67,7 +67,7 @@ impl RustType {
     }
 
     /// Whether a run of these can be a run of `layout`s.
-    pub fn lines_up_with(self, layout: &Layout) -> bool {
+    pub fn lines_up_with(self, layout: &TypeLayout) -> bool {
         let size = layout.size();
         if self.levels().any(|level| level.size == size) {
             return true;
@@ -75,7 +75,7 @@ impl RustType {
         // Plain numbers make no claim about where one record ends.
         let Some(record) = self.levels().filter(|level| level.number().is_none()).last() else { return true };
         // A Rust struct that lacks the padding is often just half as large, and is no way to spell the kernel's.
-        let is_padded_struct = matches!(layout, Layout::Struct { .. }) && layout.padding() > 0;
+        let is_padded_struct = matches!(layout, TypeLayout::Struct { .. }) && layout.padding() > 0;
         !is_padded_struct && (record.size.is_multiple_of(size) || size.is_multiple_of(record.size))
     }
 }
@@ -98,8 +98,8 @@ impl Fields {
         Self { ty: RustType::of::<T>(), offsets: offsets.into() }
     }
 
-    fn lie_as(&self, layout: &Layout) -> bool {
-        let Layout::Struct { size, members } = layout else { return false };
+    fn lie_as(&self, layout: &TypeLayout) -> bool {
+        let TypeLayout::Struct { size, members } = layout else { return false };
         let offsets = self.offsets.iter().map(|&(_, offset)| offset as u64);
         *size == self.ty.size && offsets.eq(members.iter().map(|member| member.offset))
     }

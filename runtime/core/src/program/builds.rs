@@ -11,8 +11,8 @@ use std::path::Path;
 use cruller_abi::printf::Table;
 use cruller_abi::spirv::Input;
 use cruller_abi::{
-    Bitcode, BuildMode, BuildOptions, CompileError, Debugging, Dependency, DeviceKind, Executable,
-    LinkOptions, Origin, Request, Unit, borrow,
+    Bitcode, BuildInput, BuildMode, BuildOptions, CompileError, Debugging, Dependency, DeviceKind,
+    Executable, LinkOptions, Request, Unit, borrow,
 };
 use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::Urgency;
@@ -37,7 +37,7 @@ pub(super) fn build(
 ) -> Result<Executable> {
     let input = input(device, source, options);
     let key = source_key("build", device, &input).map(|key| key.add([u8::from(fast_math)]));
-    whole_program(device, key, Origin::Source(input), fast_math)
+    whole_program(device, key, BuildInput::Source(input), fast_math)
 }
 
 pub(super) fn compile(device: &Device, source: &Source, options: &BuildOptions) -> Result<Unit> {
@@ -53,7 +53,7 @@ pub(super) fn build_spirv(
 ) -> Result<Executable> {
     let input = spirv_input(device, module, options);
     let key = base_key("build SPIR-V", device).add(encode(&(&input, fast_math)));
-    whole_program(device, Some(key), Origin::Spirv(input), fast_math)
+    whole_program(device, Some(key), BuildInput::Spirv(input), fast_math)
 }
 
 pub(super) fn compile_spirv(device: &Device, module: &Spirv, options: &BuildOptions) -> Result<Unit> {
@@ -69,7 +69,7 @@ pub(super) fn link(
     fast_math: bool,
 ) -> Result<Executable> {
     let key = units_key("link", device, units).add(encode(&(options, fast_math)));
-    whole_program(device, Some(key), Origin::Units(bitcode_of(units), Cow::Borrowed(options)), fast_math)
+    whole_program(device, Some(key), BuildInput::Units(bitcode_of(units), Cow::Borrowed(options)), fast_math)
 }
 
 pub(super) fn rebuild(
@@ -79,7 +79,7 @@ pub(super) fn rebuild(
     fast_math: bool,
 ) -> Result<Executable> {
     let key = base_key("rebuild", device).add(bitcode).add(encode(&(formats, fast_math)));
-    whole_program(device, Some(key), Origin::Binary(borrow(bitcode), Cow::Borrowed(formats)), fast_math)
+    whole_program(device, Some(key), BuildInput::Binary(borrow(bitcode), Cow::Borrowed(formats)), fast_math)
 }
 
 pub(super) fn link_library(device: &Device, units: &[&Unit]) -> Result<Unit> {
@@ -94,7 +94,7 @@ pub(super) fn link_library(device: &Device, units: &[&Unit]) -> Result<Unit> {
 fn whole_program(
     device: &Device,
     key: Option<KeyBuilder>,
-    from: Origin<'_>,
+    from: BuildInput<'_>,
     fast_math: bool,
 ) -> Result<Executable> {
     let mode = BuildMode { fast_math, ..mode_of(device) };
@@ -145,7 +145,7 @@ pub(super) fn base_key(step: &str, device: &Device) -> KeyBuilder {
 
 fn source_of<'a>(request: &'a Request<'_>) -> Option<&'a cruller_abi::Source<'a>> {
     match request {
-        Request::Compile(source) | Request::Build { from: Origin::Source(source), .. } => Some(source),
+        Request::Compile(source) | Request::Build { from: BuildInput::Source(source), .. } => Some(source),
         _ => None,
     }
 }

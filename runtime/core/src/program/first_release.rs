@@ -1,7 +1,7 @@
 //! What release 0.1.0 stored beside a program binary's bitcode. Its table of `printf` formats is nowhere else.
 
 use cruller_abi::printf::Table;
-use cruller_abi::{ArgInfo, Debugging, KernelInfo, Layout};
+use cruller_abi::{ArgInfo, Debugging, KernelInfo, TypeLayout};
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
@@ -25,7 +25,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
     let (kernels, code): (Vec<Kernel>, _) = postcard::from_bytes(finished).ok()?;
     let kernels = kernels.into_iter().map(|kernel| KernelInfo {
         may_write: kernel.args.iter().map(|arg| arg.kind.is_writable()).collect(),
-        layouts: kernel.args.iter().map(|arg| Layout::of_builtin(&arg.type_name)).collect(),
+        layouts: kernel.args.iter().map(|arg| TypeLayout::of_builtin(&arg.type_name)).collect(),
         name: kernel.name,
         args: kernel.args,
         debugging: Debugging::Off,

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use cruller_abi::{BuildOptions, Copies, Debugging};
+use cruller_abi::{BuildOptions, Debugging, SourceCopies};
 use cruller_host::file::name_from_bytes;
 
 use crate::{Error, ErrorKind, Result, copies};
@@ -95,7 +95,7 @@ impl Source {
     }
 
     /// Under `-g`, writes each text that is no file to one. Without those, a debugger only cannot list the lines.
-    pub(super) fn copy_for_debuggers(&self, options: &BuildOptions) -> Option<Copies> {
+    pub(super) fn copy_for_debuggers(&self, options: &BuildOptions) -> Option<SourceCopies> {
         if options.debugging() == Debugging::Off {
             return None;
         }
@@ -109,7 +109,7 @@ impl Source {
         let written = (!files.is_empty()).then(|| copies::write(&files))?;
         let folder =
             written.inspect_err(|error| tracing::warn!(%error, "a debugger will not find the source"));
-        Some(Copies { folder: folder.ok()?, has_source })
+        Some(SourceCopies { folder: folder.ok()?, has_source })
     }
 }
 

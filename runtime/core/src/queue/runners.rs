@@ -8,7 +8,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use cruller_host::pool::{Options, Pool, Turn};
+use cruller_host::pool::{JobThread, Pool, PoolOptions};
 use cruller_host::thread::CALLBACK_STACK_SIZE;
 use parking_lot::Mutex;
 
@@ -38,13 +38,17 @@ pub(crate) struct Runners {
 impl Runners {
     pub fn new(threads: usize) -> Self {
         // Whoever ends a command may free a buffer, and so run the host's callback.
-        let options = |name| Options {
+        let options = |name| PoolOptions {
             stack_size: CALLBACK_STACK_SIZE,
             most_threads: MOST_THREADS,
-            ..Options::named(name)
+            ..PoolOptions::named(name)
         };
-        let runners =
-            Options { side_by_side: threads, patience: PATIENCE, alert: ALERT, ..options("cruller-queue") };
+        let runners = PoolOptions {
+            side_by_side: threads,
+            patience: PATIENCE,
+            alert: ALERT,
+            ..options("cruller-queue")
+        };
         Self {
             side_by_side: threads,
             runners: Pool::new(runners),
@@ -58,7 +62,7 @@ impl Runners {
         self.runners.submit(move |_| run(&lane));
     }
 
-    pub(super) fn watch(&self, watcher: impl FnOnce(Turn) + Send + 'static) {
+    pub(super) fn watch(&self, watcher: impl FnOnce(JobThread) + Send + 'static) {
         self.watchers.submit(watcher);
     }
 

@@ -121,7 +121,7 @@ impl Backend for CpuBackend {
         check_runs_here(self.target.system, self.target.isa)?;
         let (object, name) =
             (std::mem::take(&mut layout.object), format!("{} (tier {})", kernel.name, tier as u8));
-        let image = Image::load(&object, &name, self.names_code_for_perf).map_err(CompileError::Passing)?;
+        let image = Image::load(&object, &name, self.names_code_for_perf).map_err(CompileError::Transient)?;
         Ok(Loaded { image, layout })
     }
 

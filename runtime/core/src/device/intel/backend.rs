@@ -31,7 +31,7 @@ impl Backend for GenBackend {
 
     fn load(&self, _: &KernelInfo, _: Tier, zebin: ByteBuf) -> Result<LoadedKernel, CompileError> {
         let kernel = Kernel::from_zebin(&zebin).map_err(|error| CompileError::Invalid(error.to_string()))?;
-        LoadedKernel::new(kernel).map_err(|error| CompileError::Passing(error.to_string()))
+        LoadedKernel::new(kernel).map_err(|error| CompileError::Transient(error.to_string()))
     }
 
     fn read_finished(&self, finished: &[u8]) -> Result<ByteBuf, CompileError> {

@@ -69,7 +69,7 @@ pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, Comp
     Ok(Assembled {
         code: code.map_err(|error| match error {
             // With no complaint about the PTX, it is the GPU that lacks something.
-            _ if errors.is_empty() => CompileError::Passing(error.to_string()),
+            _ if errors.is_empty() => CompileError::Transient(error.to_string()),
             _ => CompileError::TooLarge(format!("{error}: {errors}")),
         })?,
         registers: count_of(" registers"),

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cruller_abi::nvidia::{Code, ENTRY_SYMBOL, Grid, Needs, Target};
+use cruller_abi::nvidia::{Code, ENTRY_SYMBOL, Grid, LaunchNeeds, Target};
 use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Rung};
 use cruller_tiers::Tier;
 use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES};
@@ -27,7 +27,7 @@ pub struct Loaded {
     pub id: u64,
     pub function: sys::CUfunction,
     pub grid: Grid,
-    pub needs: Needs,
+    pub needs: LaunchNeeds,
     /// In bytes, with the padding between variables.
     pub static_shared_memory: u64,
 }
@@ -89,7 +89,7 @@ impl Backend for NvidiaBackend {
             loaded.static_shared_memory = shared as u64;
             Ok(loaded)
         });
-        loaded.map_err(|error| CompileError::Passing(error.to_string()))
+        loaded.map_err(|error| CompileError::Transient(error.to_string()))
     }
 
     fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use cruller_abi::nvidia::{Code, Grid, Needs, Target};
+use cruller_abi::nvidia::{Code, Grid, LaunchNeeds, Target};
 use cruller_abi::{Argument, CompileError, KernelInfo, Level, Range, Rung};
 use cruller_tiers::Tier;
 
@@ -45,7 +45,7 @@ impl Backend for PtxBackend {
                 image: ptx.to_vec(),
                 grid: Grid::PLAIN,
                 others: Vec::new(),
-                needs: Needs::default(),
+                needs: LaunchNeeds::default(),
             }),
             _ => Err(CompileError::Invalid("the binary's NVIDIA code is from a later release".into())),
         }

@@ -16,9 +16,9 @@ use std::time::Duration;
 
 /// Where a helper listens. The name is in no folder, so nothing is left behind.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address(String);
+pub struct HelperAddress(String);
 
-impl Address {
+impl HelperAddress {
     /// Is refused once the helper has ended.
     pub fn connect(&self) -> io::Result<Stream> {
         let stream = Stream::connect_addr(&SocketAddr::from_abstract_name(&self.0)?)?;
@@ -31,9 +31,9 @@ impl Address {
 }
 
 /// A helper's process, which may have ended since it was started.
-pub struct Started {
+pub struct StartedHelper {
     /// Where it listens.
-    pub address: Address,
+    pub address: HelperAddress,
     /// Its id.
     pub process: u32,
 }
@@ -51,14 +51,14 @@ pub fn peer(stream: &Stream) -> Option<u32> {
 
 /// A file that can be started as a helper.
 #[derive(Clone, Debug)]
-pub enum Helper {
+pub enum HelperFile {
     /// An executable.
     Program(PathBuf),
     /// Its constructor must take the process over.
     Library(PathBuf),
 }
 
-impl Helper {
+impl HelperFile {
     /// The file that holds this very code.
     pub fn own_file() -> Self {
         // SAFETY: it only reads what the kernel gave the process.
@@ -78,9 +78,9 @@ impl Helper {
 
     /// Starts it as `name`, with a listener as its standard input, and with `variable` set to this process's id. It
     /// inherits the calling thread's cores and priority.
-    pub fn start(&self, name: &str, variable: &str) -> io::Result<Started> {
+    pub fn start(&self, name: &str, variable: &str) -> io::Result<StartedHelper> {
         let address =
-            Address(format!("{name}-{:x}", std::hash::RandomState::new().hash_one(std::process::id())));
+            HelperAddress(format!("{name}-{:x}", std::hash::RandomState::new().hash_one(std::process::id())));
         let listener = Listener::bind_addr(&SocketAddr::from_abstract_name(&address.0)?)?;
         let (program, library) = match self {
             Self::Program(path) => (path.clone(), None),
@@ -106,7 +106,7 @@ impl Helper {
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => spawn_child(&mut command),
             spawned => spawned,
         };
-        process.map(|process| Started { address, process })
+        process.map(|process| StartedHelper { address, process })
     }
 }
 
@@ -224,13 +224,13 @@ pub fn lower_priority(by: i32) {
 }
 
 /// Another process, whose end can be waited for.
-pub struct Watched {
+pub struct WatchedProcess {
     id: libc::pid_t,
     /// Linux has these from 5.3 on.
     descriptor: Option<OwnedFd>,
 }
 
-impl Watched {
+impl WatchedProcess {
     /// Watches the process with this id.
     pub fn new(process: u32) -> Self {
         let id = process as libc::pid_t;
