@@ -55,7 +55,8 @@ pub(crate) fn find(root: &Path, key: &Key) -> Option<Bytes> {
 
 /// Removes the entry, unless it has been given other contents since `written` was found.
 pub(crate) fn remove(root: &Path, key: &Key, written: &Bytes) {
-    let (mut backlog, place) = (BACKLOG.lock(), (root.into(), *key));
+    let mut backlog = BACKLOG.lock();
+    let place = (root.into(), *key);
     if backlog.entries.get(&place).is_some_and(|latest| std::ptr::eq(&**latest, &**written)) {
         backlog.entries.remove(&place);
         backlog.bytes -= written.len();

@@ -10,8 +10,8 @@ use std::time::Duration;
 use cruller_abi::Specialisation;
 use parking_lot::Mutex;
 
-use crate::trial::{Side, Trial};
-use crate::{Agenda, Compiler, Promotion, Proof, Version, Winner};
+use crate::trial::{Contestant, Trial};
+use crate::{Agenda, KernelCompiler, Promotion, Proof, Version, Winner};
 
 /// Tier 2 loses to tier 1 where it takes this many times as long.
 const BASELINE_MARGIN: f64 = 1.15;
@@ -26,14 +26,14 @@ const THRESHOLDS_PER_CANDIDATE: u32 = 3;
 /// Tier 2 code, or `None` for tier 1.
 pub(crate) type Code<C> = Option<Arc<Version<C>>>;
 
-pub(crate) struct Contest<C: Compiler> {
+pub(crate) struct Contest<C: KernelCompiler> {
     pub relies_on: Specialisation,
     /// Once it is set, launches take no lock and are not timed.
     winner: OnceLock<Code<C>>,
-    state: Mutex<State<C>>,
+    state: Mutex<ContestState<C>>,
 }
 
-struct State<C: Compiler> {
+struct ContestState<C: KernelCompiler> {
     champion: Code<C>,
     agenda: Agenda<C::Candidate>,
     phase: Phase<C>,
@@ -41,7 +41,7 @@ struct State<C: Compiler> {
     round: u32,
 }
 
-enum Phase<C: Compiler> {
+enum Phase<C: KernelCompiler> {
     /// The champion runs. This is its time so far, and how many of its launches have looked slow.
     Running(Duration, u32),
     /// The rival is being made.
@@ -51,8 +51,8 @@ enum Phase<C: Compiler> {
 
 /// A timed launch's part in a contest.
 #[derive(Clone, Copy)]
-pub(crate) struct Turn {
-    side: Side,
+pub(crate) struct Measurement {
+    contestant: Contestant,
     round: u32,
     /// Otherwise the champion runs alone.
     pub is_in_trial: bool,
@@ -65,12 +65,12 @@ pub(crate) enum Task<Candidate> {
     Record(Winner<Candidate>, Agenda<Candidate>),
 }
 
-impl<C: Compiler> Contest<C> {
+impl<C: KernelCompiler> Contest<C> {
     /// If it is not `is_open`, the first champion stays.
     pub fn new(Promotion { relies_on, code, agenda }: Promotion<C>, is_open: bool) -> Arc<Self> {
         let champion = code.map(|code| Version::promoted(code, relies_on.clone()));
         let winner = if is_open && !agenda.is_done() { OnceLock::new() } else { champion.clone().into() };
-        let state = State { champion, agenda, phase: Phase::Running(Duration::ZERO, 0), round: 0 };
+        let state = ContestState { champion, agenda, phase: Phase::Running(Duration::ZERO, 0), round: 0 };
         Arc::new(Self { relies_on, winner, state: Mutex::new(state) })
     }
 
@@ -83,14 +83,17 @@ impl<C: Compiler> Contest<C> {
     }
 
     /// The code for the next launch.
-    pub fn next_turn(&self) -> (Code<C>, Turn) {
-        let State { champion, phase, round, .. } = &mut *self.state.lock();
-        let turn =
-            Turn { side: Side::Champion, round: *round, is_in_trial: matches!(phase, Phase::Trial(..)) };
+    pub fn next_turn(&self) -> (Code<C>, Measurement) {
+        let ContestState { champion, phase, round, .. } = &mut *self.state.lock();
+        let turn = Measurement {
+            contestant: Contestant::Champion,
+            round: *round,
+            is_in_trial: matches!(phase, Phase::Trial(..)),
+        };
         if let Phase::Trial(rival, trial) = phase
-            && trial.next_turn() == Side::Rival
+            && trial.next_turn() == Contestant::Rival
         {
-            return (rival.clone(), Turn { side: Side::Rival, ..turn });
+            return (rival.clone(), Measurement { contestant: Contestant::Rival, ..turn });
         }
         (champion.clone(), turn)
     }
@@ -99,24 +102,24 @@ impl<C: Compiler> Contest<C> {
     /// unless the compiler `has_leisure`, as other kernels gain more from their first.
     pub fn note(
         &self,
-        turn: Turn,
+        turn: Measurement,
         spent: Duration,
         cost: f64,
         threshold: Duration,
         has_leisure: impl FnOnce() -> bool,
     ) -> Option<Task<C::Candidate>> {
         let mut state = self.state.lock();
-        let State { agenda, phase, round, .. } = &mut *state;
+        let ContestState { agenda, phase, round, .. } = &mut *state;
         // The second is the champion's cost over the other side's.
         let (winner, ratio) = match phase {
             _ if turn.round != *round => return None,
             Phase::Waiting => return None,
-            Phase::Trial(_, trial) => (trial.note(turn.side, cost)?, trial.ratio()),
+            Phase::Trial(_, trial) => (trial.note(turn.contestant, cost)?, trial.ratio()),
             Phase::Running(..)
                 if let Proof::Against(baseline) = agenda.proof
                     && cost <= baseline * BASELINE_MARGIN =>
             {
-                (Side::Champion, cost / baseline)
+                (Contestant::Champion, cost / baseline)
             }
             Phase::Running(heat, slow_launches) => {
                 *heat += spent;
@@ -144,15 +147,15 @@ impl<C: Compiler> Contest<C> {
         let margin = if state.agenda.proof == Proof::Given { CANDIDATE_MARGIN } else { BASELINE_MARGIN };
         match rival {
             Some(rival) => state.enter(Phase::Trial(rival, Trial::new(margin))),
-            None => drop(self.close_round(&mut state, Side::Champion)),
+            None => drop(self.close_round(&mut state, Contestant::Champion)),
         }
     }
 
-    fn close_round(&self, state: &mut State<C>, winner: Side) -> Task<C::Candidate> {
+    fn close_round(&self, state: &mut ContestState<C>, winner: Contestant) -> Task<C::Candidate> {
         let was_proven = std::mem::replace(&mut state.agenda.proof, Proof::Given) == Proof::Given;
         let candidate = was_proven.then(|| state.agenda.untried.remove(0));
         let winner = match (winner, &mut state.phase) {
-            (Side::Rival, Phase::Trial(rival, _)) => {
+            (Contestant::Rival, Phase::Trial(rival, _)) => {
                 state.champion = rival.take();
                 candidate.map_or(Winner::TierOne, Winner::Candidate)
             }
@@ -167,7 +170,7 @@ impl<C: Compiler> Contest<C> {
     }
 }
 
-impl<C: Compiler> State<C> {
+impl<C: KernelCompiler> ContestState<C> {
     fn enter(&mut self, phase: Phase<C>) {
         self.phase = phase;
         self.round += 1;

@@ -1,6 +1,6 @@
 //! When a kernel is recompiled, how, and how its new code is published.
 //!
-//! This crate knows neither LLVM nor any device. A device implements [`Compiler`], and [`Tiered`] then
+//! This crate knows neither LLVM nor any device. A device implements [`KernelCompiler`], and [`Tiered`] then
 //! answers one question at each launch: which code runs now?
 //!
 //! Tier 2 is speculative. Each version relies on a [`Specialisation`], and its guard, [`Specialisation::covers`], is
@@ -52,7 +52,7 @@ pub enum Urgency {
 }
 
 /// Makes the code of one kernel for one device.
-pub trait Compiler: Sized + Send + Sync + 'static {
+pub trait KernelCompiler: Sized + Send + Sync + 'static {
     type Code: Send + Sync;
     /// One of several ways to compile tier 2 for the same facts.
     type Candidate: Clone + Send + Sync;
@@ -67,16 +67,16 @@ pub trait Compiler: Sized + Send + Sync + 'static {
     /// says no. The result's agenda has this `proof`.
     fn promote(
         &self,
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         proof: Proof,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Promotion<Self>, CompileError>;
 
-    /// Compiles another candidate of the promotion that relies on `facts`, in the background.
+    /// Compiles another candidate of the promotion that relies on `specialisation`, in the background.
     fn candidate(
         &self,
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         candidate: &Self::Candidate,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Self::Code, CompileError>;
@@ -84,7 +84,7 @@ pub trait Compiler: Sized + Send + Sync + 'static {
     /// Keeps a verdict on that promotion for later processes, with what is left to try.
     fn record(
         &self,
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         winner: Winner<Self::Candidate>,
         agenda: Agenda<Self::Candidate>,
     );
@@ -94,7 +94,7 @@ pub trait Compiler: Sized + Send + Sync + 'static {
 }
 
 /// Tier 2 for the launches that some facts cover.
-pub struct Promotion<C: Compiler> {
+pub struct Promotion<C: KernelCompiler> {
     pub relies_on: Specialisation,
     /// The fastest so far, or `None` if that is tier 1.
     pub code: Option<C::Code>,
@@ -131,7 +131,7 @@ pub enum Winner<Candidate> {
 }
 
 /// What earlier processes and builds have left of one kernel.
-pub struct History<C: Compiler> {
+pub struct History<C: KernelCompiler> {
     pub promotions: Vec<Promotion<C>>,
     pub heat: Duration,
     /// What the launches of its predecessor had in common. Tier 2 assumes no more than that.
@@ -144,7 +144,7 @@ impl<Candidate> Agenda<Candidate> {
     }
 }
 
-impl<C: Compiler> Default for History<C> {
+impl<C: KernelCompiler> Default for History<C> {
     fn default() -> Self {
         Self { promotions: Vec::new(), heat: Duration::ZERO, expected: Vec::new() }
     }

@@ -12,10 +12,10 @@ use cruller_abi::Specialisation;
 pub const MAX_VERSIONS: usize = 8;
 
 /// After a failed promotion, the least time until the next. What it lacked, such as memory, may be there by then.
-const LEAST_REST: Duration = Duration::from_secs(1);
+const LEAST_BACKOFF: Duration = Duration::from_secs(1);
 /// The rest is also this many times as long as the attempt, and doubles each time. So a kernel that can never be
 /// promoted costs little.
-const REST_PER_ATTEMPT: u32 = 10;
+const BACKOFF_PER_ATTEMPT: u32 = 10;
 
 pub(crate) struct Profile {
     families: Vec<Family>,
@@ -32,17 +32,17 @@ struct Family {
     /// Seconds for each work-item, in the fastest launch that ran wholly in tier 1. The latest ones shared
     /// the processor with the compile.
     baseline_cost: Option<f64>,
-    state: State,
+    state: FamilyState,
     /// How long the last rest was.
-    rest: Duration,
+    backoff: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum FamilyState {
     Warming,
     Promoting,
     /// A promotion failed, and none is tried before this time.
-    Resting(Instant),
+    BackingOff(Instant),
     /// The kernel has had all its compiles.
     Settled,
 }
@@ -68,9 +68,9 @@ impl Profile {
             None => {
                 // What a cached version got wrong about this launch will vary in this process too.
                 let mut common = launch.clone();
-                let mut learn = |facts: &Specialisation| {
-                    if facts.is_same_family(launch) {
-                        common.keep_common(facts);
+                let mut learn = |specialisation: &Specialisation| {
+                    if specialisation.is_same_family(launch) {
+                        common.keep_common(specialisation);
                     }
                 };
                 earlier.for_each(&mut learn);
@@ -79,8 +79,8 @@ impl Profile {
                     common,
                     heat: std::mem::take(&mut self.inherited_heat),
                     baseline_cost: None,
-                    state: State::Warming,
-                    rest: Duration::ZERO,
+                    state: FamilyState::Warming,
+                    backoff: Duration::ZERO,
                 };
                 self.families.push(family);
                 self.families.len() - 1
@@ -94,14 +94,14 @@ impl Profile {
     pub fn heat_up(&mut self, id: FamilyId, spent: Duration, threshold: Duration) -> bool {
         let family = &mut self.families[id.0];
         match family.state {
-            State::Warming => {}
-            State::Resting(until) if Instant::now() >= until => {}
-            State::Resting(_) | State::Promoting | State::Settled => return false,
+            FamilyState::Warming => {}
+            FamilyState::BackingOff(until) if Instant::now() >= until => {}
+            FamilyState::BackingOff(_) | FamilyState::Promoting | FamilyState::Settled => return false,
         }
         family.heat += spent;
         let hot = family.heat >= threshold;
         if hot {
-            family.state = State::Promoting;
+            family.state = FamilyState::Promoting;
         }
         hot
     }
@@ -109,7 +109,7 @@ impl Profile {
     /// The facts to compile for, or `None` once this kernel has had all its compiles.
     pub fn begin_compile(&mut self, id: FamilyId) -> Option<Specialisation> {
         if self.compiles == MAX_VERSIONS {
-            self.families[id.0].state = State::Settled;
+            self.families[id.0].state = FamilyState::Settled;
             return None;
         }
         self.compiles += 1;
@@ -120,15 +120,15 @@ impl Profile {
     /// Lets the family warm up again: its launches may yet break the new version's guards.
     pub fn rewarm(&mut self, id: FamilyId) {
         let family = &mut self.families[id.0];
-        (family.state, family.heat) = (State::Warming, Duration::ZERO);
+        (family.state, family.heat) = (FamilyState::Warming, Duration::ZERO);
     }
 
     /// Takes back the compile that [`Self::begin_compile`] counted, which failed after running for `spent`.
     pub fn fail_compile(&mut self, id: FamilyId, spent: Duration) {
         self.compiles -= 1;
         let family = &mut self.families[id.0];
-        family.rest = LEAST_REST.max(spent * REST_PER_ATTEMPT).max(family.rest * 2);
-        family.state = State::Resting(Instant::now() + family.rest);
+        family.backoff = LEAST_BACKOFF.max(spent * BACKOFF_PER_ATTEMPT).max(family.backoff * 2);
+        family.state = FamilyState::BackingOff(Instant::now() + family.backoff);
     }
 
     pub fn heat(&self, id: FamilyId) -> Duration {
@@ -137,7 +137,7 @@ impl Profile {
 
     /// Whether the family stays in tier 1 for good.
     pub fn is_settled(&self, id: FamilyId) -> bool {
-        self.families[id.0].state == State::Settled
+        self.families[id.0].state == FamilyState::Settled
     }
 
     pub fn baseline_cost(&self, id: FamilyId) -> Option<f64> {

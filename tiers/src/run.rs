@@ -6,20 +6,20 @@ use std::time::{Duration, Instant};
 use cruller_abi::Specialisation;
 use parking_lot::Mutex;
 
-use crate::contest::{Contest, Turn};
+use crate::contest::{Contest, Measurement};
 use crate::profile::FamilyId;
-use crate::{Compiler, Tiered, Version};
+use crate::{KernelCompiler, Tiered, Version};
 
 /// About how long a promotion takes, for a threshold that is set well.
 const THRESHOLDS_PER_COMPILE: f64 = 3.0;
 
 /// Any of the threads that work on the launch may use this.
-pub struct Run<C: Compiler> {
+pub struct Run<C: KernelCompiler> {
     first: Arc<Version<C>>,
     timing: Option<Box<Timing<C>>>,
 }
 
-struct Timing<C: Compiler> {
+struct Timing<C: KernelCompiler> {
     kernel: Arc<Tiered<C>>,
     purpose: Purpose<C>,
     started: Instant,
@@ -29,13 +29,13 @@ struct Timing<C: Compiler> {
 
 /// Why a launch is timed.
 #[expect(clippy::large_enum_variant, reason = "It is kept in a box already, as a part of `Timing`.")]
-pub(crate) enum Purpose<C: Compiler> {
+pub(crate) enum Purpose<C: KernelCompiler> {
     /// It began in tier 1 as no promotion covers these facts, and so heats their family up.
     Heat(Specialisation, FamilyId),
-    Contest(Arc<Contest<C>>, Turn),
+    Contest(Arc<Contest<C>>, Measurement),
 }
 
-impl<C: Compiler> Run<C> {
+impl<C: KernelCompiler> Run<C> {
     pub(crate) fn new(kernel: &Arc<Tiered<C>>, first: Arc<Version<C>>, purpose: Option<Purpose<C>>) -> Self {
         let timing = |purpose| Timing {
             kernel: kernel.clone(),
@@ -60,7 +60,8 @@ impl<C: Compiler> Run<C> {
             return contest.champion();
         }
         // A compile that cannot end before the launch does would only take a core from it.
-        let (spent, threshold) = (timing.started.elapsed(), timing.kernel.threshold()?);
+        let spent = timing.started.elapsed();
+        let threshold = timing.kernel.threshold()?;
         let seconds_left = spent.as_secs_f64() * (1.0 - share_done) / share_done;
         if share_done == 0.0 || seconds_left >= THRESHOLDS_PER_COMPILE * threshold.as_secs_f64() {
             timing.count(*family, spent);
@@ -91,7 +92,8 @@ impl<C: Compiler> Run<C> {
     /// Like [`Self::finish`], for a device that has a clock of its own.
     pub fn finish_in(&self, spent: Duration, work_items: u64) {
         let Some(timing) = &self.timing else { return };
-        let (kernel, cost) = (&timing.kernel, spent.as_secs_f64() / work_items as f64);
+        let kernel = &timing.kernel;
+        let cost = spent.as_secs_f64() / work_items as f64;
         match &timing.purpose {
             Purpose::Heat(launch, _) if kernel.covering(launch).is_some() => {}
             &Purpose::Heat(ref launch, family) => {
@@ -106,7 +108,7 @@ impl<C: Compiler> Run<C> {
     }
 }
 
-impl<C: Compiler> Timing<C> {
+impl<C: KernelCompiler> Timing<C> {
     /// `spent` is all of the launch's time so far.
     fn count(&self, family: FamilyId, spent: Duration) {
         let before = std::mem::replace(&mut *self.counted.lock(), spent);

@@ -12,15 +12,15 @@ use arc_swap::ArcSwap;
 use cruller_abi::{CompileError, Specialisation};
 use parking_lot::Mutex;
 
-use crate::contest::{Contest, Task, Turn};
+use crate::contest::{Contest, Measurement, Task};
 use crate::profile::{FamilyId, Profile};
 use crate::run::Purpose;
-use crate::{Compiler, History, Policy, Promoter, Promotion, Proof, Run, Tier, Urgency};
+use crate::{History, KernelCompiler, Policy, Promoter, Promotion, Proof, Run, Tier, Urgency};
 
 /// Heat is recorded in this many steps on the way to the threshold.
 const RECORDED_STEPS: u32 = 8;
 
-pub struct Tiered<C: Compiler> {
+pub struct Tiered<C: KernelCompiler> {
     compiler: Arc<C>,
     policy: Policy,
     promoter: Promoter,
@@ -35,21 +35,21 @@ pub struct Tiered<C: Compiler> {
 }
 
 /// Code that is ready to run.
-pub struct Version<C: Compiler> {
+pub struct Version<C: KernelCompiler> {
     pub code: C::Code,
     tier: Tier,
     /// `None` in the baseline.
     relies_on: Option<Specialisation>,
 }
 
-impl<C: Compiler> Version<C> {
+impl<C: KernelCompiler> Version<C> {
     pub(crate) fn promoted(code: C::Code, relies_on: Specialisation) -> Arc<Self> {
         Arc::new(Self { code, tier: Tier::Two, relies_on: Some(relies_on) })
     }
 
     /// The guard: whether this code is right for a launch with these facts.
     pub fn covers(&self, launch: &Specialisation) -> bool {
-        self.relies_on.as_ref().is_none_or(|facts| facts.covers(launch))
+        self.relies_on.as_ref().is_none_or(|specialisation| specialisation.covers(launch))
     }
 
     pub fn tier(&self) -> Tier {
@@ -57,7 +57,7 @@ impl<C: Compiler> Version<C> {
     }
 }
 
-impl<C: Compiler> Tiered<C> {
+impl<C: KernelCompiler> Tiered<C> {
     pub fn new(compiler: C, policy: Policy, promoter: Promoter, history: History<C>) -> Arc<Self> {
         let is_open = matches!(policy, Policy::WhenHot(_));
         // A host that insists on tier 2 gets it, even where tier 1 has won.
@@ -116,7 +116,8 @@ impl<C: Compiler> Tiered<C> {
         then: impl FnOnce(&Owner, Arc<Version<C>>) + Send + 'static,
     ) {
         let is_immediate = self.policy == Policy::AtOnce || self.covering(&launch).is_some();
-        let (kernel, owner) = (self.clone(), Arc::downgrade(owner));
+        let kernel = self.clone();
+        let owner = Arc::downgrade(owner);
         let promote = move |urgency| {
             let wanted = || owner.strong_count() > 0;
             // A failure is traced, and tier 1 then stays.
@@ -145,11 +146,12 @@ impl<C: Compiler> Tiered<C> {
             return Ok(());
         }
         let family = self.observe(launch);
-        let Some(facts) = self.profile.lock().begin_compile(family) else {
+        let Some(specialisation) = self.profile.lock().begin_compile(family) else {
             return Err(CompileError::TooLarge("the kernel has had all its tier 2 compiles".into()));
         };
-        let (began, proof) = (Instant::now(), self.proof(family));
-        self.publish(family, began, self.compiler.promote(&facts, proof, urgency, wanted))
+        let began = Instant::now();
+        let proof = self.proof(family);
+        self.publish(family, began, self.compiler.promote(&specialisation, proof, urgency, wanted))
     }
 
     /// Picks the code for a launch, which may mean waiting for a compile, and starts its clock.
@@ -247,7 +249,8 @@ impl<C: Compiler> Tiered<C> {
         let Some(threshold) = self.threshold() else { return };
         let mut profile = self.profile.lock();
         let before = profile.heat(family);
-        let (is_hot, heat) = (profile.heat_up(family, spent, threshold), profile.heat(family));
+        let is_hot = profile.heat_up(family, spent, threshold);
+        let heat = profile.heat(family);
         drop(profile);
         let step = |heat: Duration| {
             heat.min(threshold).as_nanos().checked_div((threshold / RECORDED_STEPS).as_nanos())
@@ -265,16 +268,16 @@ impl<C: Compiler> Tiered<C> {
 
     /// Holds the kernel weakly, so that releasing it abandons the compile.
     fn promote_in_background(kernel: &Weak<Self>, family: FamilyId, turn: Result<(), String>) -> Option<()> {
-        let (compiler, facts, proof) = {
+        let (compiler, specialisation, proof) = {
             let kernel = kernel.upgrade()?;
-            let facts = kernel.profile.lock().begin_compile(family)?;
-            (kernel.compiler.clone(), facts, kernel.proof(family))
+            let specialisation = kernel.profile.lock().begin_compile(family)?;
+            (kernel.compiler.clone(), specialisation, kernel.proof(family))
         };
         let began = Instant::now();
         let wanted = || kernel.strong_count() > 0;
         let compiled = turn
             .map_err(CompileError::Transient)
-            .and_then(|()| compiler.promote(&facts, proof, Urgency::Background, &wanted));
+            .and_then(|()| compiler.promote(&specialisation, proof, Urgency::Background, &wanted));
         kernel.upgrade()?.publish(family, began, compiled).ok()
     }
 
@@ -298,7 +301,7 @@ impl<C: Compiler> Tiered<C> {
     pub(crate) fn note_turn(
         self: &Arc<Self>,
         contest: &Arc<Contest<C>>,
-        turn: Turn,
+        turn: Measurement,
         spent: Duration,
         cost: f64,
     ) {
@@ -308,7 +311,8 @@ impl<C: Compiler> Tiered<C> {
             Some(Task::Record(winner, agenda)) => self.compiler.record(&contest.relies_on, winner, agenda),
             Some(Task::MakeRival(None)) if self.baseline.get().is_some() => contest.begin_trial(Some(None)),
             Some(Task::MakeRival(candidate)) => {
-                let (kernel, contest) = (Arc::downgrade(self), contest.clone());
+                let kernel = Arc::downgrade(self);
+                let contest = contest.clone();
                 self.promoter.submit(move |turn| {
                     contest
                         .begin_trial(turn.ok().and_then(|()| Self::make_rival(&kernel, &contest, candidate)));

@@ -11,7 +11,7 @@ const MOST_LAUNCHES: u32 = 8;
 const ROUT: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
+pub(crate) enum Contestant {
     Champion,
     Rival,
 }
@@ -30,11 +30,11 @@ impl Trial {
     }
 
     /// Whose turn the next launch is. They go in pairs, as a host's launches often alternate between two kinds.
-    pub fn next_turn(&mut self) -> Side {
+    pub fn next_turn(&mut self) -> Contestant {
         self.turns += 1;
         // A GPU's times come long after its launches, and the rival should not have half of them meanwhile.
         let is_far_ahead = self.turns > 4 * MOST_LAUNCHES + self.results[0].0;
-        if self.turns % 4 < 2 || is_far_ahead { Side::Champion } else { Side::Rival }
+        if self.turns % 4 < 2 || is_far_ahead { Contestant::Champion } else { Contestant::Rival }
     }
 
     /// The champion's cost over the rival's.
@@ -43,29 +43,30 @@ impl Trial {
     }
 
     /// Notes a launch's cost, and gives the winner once there is one.
-    pub fn note(&mut self, side: Side, cost: f64) -> Option<Side> {
-        let (launches, least) = &mut self.results[side as usize];
+    pub fn note(&mut self, contestant: Contestant, cost: f64) -> Option<Contestant> {
+        let (launches, least) = &mut self.results[contestant as usize];
         (*launches, *least) = (*launches + 1, least.min(cost));
-        let (launches, ratio) = (self.results[0].0.min(self.results[1].0), self.ratio());
+        let launches = self.results[0].0.min(self.results[1].0);
+        let ratio = self.ratio();
         let is_rout = launches >= FEWEST_LAUNCHES && !(1.0 / ROUT..ROUT).contains(&ratio);
         (is_rout || launches >= MOST_LAUNCHES).then_some(if ratio > self.margin {
-            Side::Rival
+            Contestant::Rival
         } else {
-            Side::Champion
+            Contestant::Champion
         })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Side, Trial};
+    use super::{Contestant, Trial};
 
     /// The winner and the number of launches, given each launch's cost by its number and its side.
-    fn verdict(cost: impl Fn(u32, Side) -> f64) -> (Side, u32) {
+    fn verdict(cost: impl Fn(u32, Contestant) -> f64) -> (Contestant, u32) {
         let mut trial = Trial::new(1.1);
         let mut launch = |number| {
-            let side = trial.next_turn();
-            Some((trial.note(side, cost(number, side))?, number))
+            let contestant = trial.next_turn();
+            Some((trial.note(contestant, cost(number, contestant))?, number))
         };
         (1..100).find_map(&mut launch).unwrap()
     }
@@ -73,23 +74,26 @@ mod tests {
     #[test]
     fn a_rout_ends_early_and_a_tie_goes_to_the_champion() {
         for (costs, expected) in [
-            ([9.0, 1.0], (Side::Rival, 4)),
-            ([1.0, 9.0], (Side::Champion, 4)),
-            ([1.05, 1.0], (Side::Champion, 16)),
+            ([9.0, 1.0], (Contestant::Rival, 4)),
+            ([1.0, 9.0], (Contestant::Champion, 4)),
+            ([1.05, 1.0], (Contestant::Champion, 16)),
         ] {
-            assert_eq!(verdict(|_, side| costs[side as usize]), expected);
+            assert_eq!(verdict(|_, contestant| costs[contestant as usize]), expected);
         }
     }
 
     #[test]
     fn neither_an_interruption_nor_launches_of_two_kinds_change_the_verdict() {
-        let cost = |side| if side == Side::Champion { 1.5 } else { 1.0 };
+        let cost = |contestant| if contestant == Contestant::Champion { 1.5 } else { 1.0 };
         for odd_one in 1..16 {
             assert_eq!(
-                verdict(|number, side| cost(side) * if number == odd_one { 50.0 } else { 1.0 }).0,
-                Side::Rival
+                verdict(|number, contestant| cost(contestant) * if number == odd_one { 50.0 } else { 1.0 }).0,
+                Contestant::Rival
             );
         }
-        assert_eq!(verdict(|number, side| cost(side) * f64::from(1 + number % 2 * 20)).0, Side::Rival);
+        assert_eq!(
+            verdict(|number, contestant| cost(contestant) * f64::from(1 + number % 2 * 20)).0,
+            Contestant::Rival
+        );
     }
 }

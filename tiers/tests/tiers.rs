@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use cruller_abi::{CompileError, Specialisation};
 use cruller_tiers::{
-    Agenda, Compiler, History, MAX_VERSIONS, Policy, Promoter, Promotion, Proof, Tier, Tiered, Urgency,
+    Agenda, History, KernelCompiler, MAX_VERSIONS, Policy, Promoter, Promotion, Proof, Tier, Tiered, Urgency,
     Winner, descend,
 };
 use parking_lot::Mutex;
@@ -22,7 +22,7 @@ fn launch([local, width, height]: [u32; 3]) -> Specialisation {
 }
 
 #[derive(Default)]
-struct Recorder {
+struct MockCompiler {
     asked: Arc<Mutex<Vec<Specialisation>>>,
     fails: Arc<AtomicBool>,
     gate: Option<Mutex<Receiver<()>>>,
@@ -33,7 +33,7 @@ struct Recorder {
     has_head_start: bool,
 }
 
-impl Recorder {
+impl MockCompiler {
     /// Each of its promotions waits for a message.
     fn gated() -> (Sender<()>, Self) {
         let (open, gate) = channel();
@@ -41,7 +41,7 @@ impl Recorder {
     }
 }
 
-impl Compiler for Recorder {
+impl KernelCompiler for MockCompiler {
     /// With its cost in milliseconds.
     type Code = (Specialisation, u32);
     type Candidate = u32;
@@ -56,12 +56,12 @@ impl Compiler for Recorder {
 
     fn promote(
         &self,
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         proof: Proof,
         _: Urgency,
         _: &(dyn Fn() -> bool + Sync),
     ) -> Result<Promotion<Self>, CompileError> {
-        self.asked.lock().push(facts.clone());
+        self.asked.lock().push(specialisation.clone());
         if let Some(gate) = &self.gate {
             gate.lock().recv().unwrap();
         }
@@ -69,17 +69,25 @@ impl Compiler for Recorder {
             Err(CompileError::TooLarge("no".into()))
         } else {
             let agenda = Agenda { proof, untried: self.others.clone(), last_resort: Some(1) };
-            Ok(Promotion { relies_on: facts.clone(), code: Some((facts.clone(), 10)), agenda })
+            Ok(Promotion {
+                relies_on: specialisation.clone(),
+                code: Some((specialisation.clone(), 10)),
+                agenda,
+            })
         }
     }
 
     fn candidate(
         &self,
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         cost: &u32,
         _: &(dyn Fn() -> bool + Sync),
     ) -> Result<(Specialisation, u32), CompileError> {
-        if *cost == 0 { Err(CompileError::TooLarge("no".into())) } else { Ok((facts.clone(), *cost)) }
+        if *cost == 0 {
+            Err(CompileError::TooLarge("no".into()))
+        } else {
+            Ok((specialisation.clone(), *cost))
+        }
     }
 
     fn record(&self, _: &Specialisation, winner: Winner<u32>, _: Agenda<u32>) {
@@ -99,7 +107,7 @@ fn drain(promoter: &Promoter) {
     }
 }
 
-fn run(kernel: &Arc<Tiered<Recorder>>, values: [u32; 3]) -> Tier {
+fn run(kernel: &Arc<Tiered<MockCompiler>>, values: [u32; 3]) -> Tier {
     let run = kernel.start(&launch(values)).unwrap();
     assert!(run.version().code.0.covers(&launch(values)), "ran code whose guards do not hold");
     run.finish(1);
@@ -109,7 +117,7 @@ fn run(kernel: &Arc<Tiered<Recorder>>, values: [u32; 3]) -> Tier {
 #[test]
 fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
     let promoter = Promoter::new();
-    let (open, compiler) = Recorder::gated();
+    let (open, compiler) = MockCompiler::gated();
     let kernel = Tiered::new(compiler, EAGER, promoter.clone(), History::default());
     let long = kernel.start(&launch([1, 2, 3])).unwrap();
     assert!(long.promoted(0.0).is_none());
@@ -122,7 +130,8 @@ fn a_launch_never_waits_for_tier_two_and_picks_it_up_midway() {
 
 #[test]
 fn a_head_start_serves_launches_like_the_first_and_proves_nothing_of_tier_two() {
-    let (promoter, compiler) = (Promoter::new(), Recorder { has_head_start: true, ..Recorder::default() });
+    let (promoter, compiler) =
+        (Promoter::new(), MockCompiler { has_head_start: true, ..MockCompiler::default() });
     let (verdicts, policy) = (compiler.verdicts.clone(), Policy::WhenHot(Duration::from_secs(3600)));
     let kernel = Tiered::new(compiler, policy, promoter.clone(), History::default());
     let first = kernel.start(&launch([1, 2, 3])).unwrap();
@@ -137,8 +146,8 @@ fn a_head_start_serves_launches_like_the_first_and_proves_nothing_of_tier_two() 
 
 #[test]
 fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
-    let (open, recorder) = Recorder::gated();
-    let kernel = Tiered::new(recorder, Policy::AtOnce, Promoter::new(), History::default());
+    let (open, compiler) = MockCompiler::gated();
+    let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), History::default());
     std::thread::scope(|scope| {
         let launches = [(); 4].map(|()| scope.spawn(|| run(&kernel, [1, 2, 3])));
         std::thread::sleep(Duration::from_millis(20));
@@ -148,7 +157,7 @@ fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
 }
 
 /// Makes launches that take as long as their code says. Returns the last one's cost, and whether it was timed.
-fn run_for_cost(kernel: &Arc<Tiered<Recorder>>, promoter: &Promoter, launches: usize) -> (u32, bool) {
+fn run_for_cost(kernel: &Arc<Tiered<MockCompiler>>, promoter: &Promoter, launches: usize) -> (u32, bool) {
     let run = |_| {
         let run = kernel.start(&launch([1, 2, 3])).unwrap();
         run.finish_in(Duration::from_millis(run.version().code.1.into()), 1);
@@ -161,7 +170,7 @@ fn run_for_cost(kernel: &Arc<Tiered<Recorder>>, promoter: &Promoter, launches: u
 #[test]
 fn the_fastest_candidate_wins_though_another_fails_to_compile() {
     let (promoter, compiler) =
-        (Promoter::new(), Recorder { others: vec![30, 0, 4, 6], ..Recorder::default() });
+        (Promoter::new(), MockCompiler { others: vec![30, 0, 4, 6], ..MockCompiler::default() });
     let verdicts = compiler.verdicts.clone();
     let kernel = Tiered::new(compiler, EAGER, promoter.clone(), History::default());
     assert_eq!(run_for_cost(&kernel, &promoter, 60), (4, false));
@@ -188,7 +197,7 @@ fn slower_code_from_an_earlier_process_is_taken_back_and_a_verdict_is_not_tried_
         (earlier(Some(900), Proof::Against(0.05)), &[Winner::TierOne]),
         (earlier(None, Proof::Given), &[]),
     ] {
-        let (promoter, compiler) = (Promoter::new(), Recorder::default());
+        let (promoter, compiler) = (Promoter::new(), MockCompiler::default());
         let (asked, verdicts) = (compiler.asked.clone(), compiler.verdicts.clone());
         let kernel = Tiered::new(compiler, EAGER, promoter.clone(), history);
         assert_eq!(run_for_cost(&kernel, &promoter, 12), (50, false));
@@ -198,11 +207,12 @@ fn slower_code_from_an_earlier_process_is_taken_back_and_a_verdict_is_not_tried_
 
 #[test]
 fn the_last_resort_is_tried_where_tier_two_gains_little() {
-    let (promoter, facts) = (Promoter::new(), launch([1, 2, 3]));
+    let (promoter, specialisation) = (Promoter::new(), launch([1, 2, 3]));
     let agenda = Agenda { proof: Proof::Owed, untried: Vec::new(), last_resort: Some(20) };
-    let promotions = vec![Promotion { relies_on: facts.clone(), code: Some((facts, 40)), agenda }];
+    let promotions =
+        vec![Promotion { relies_on: specialisation.clone(), code: Some((specialisation, 40)), agenda }];
     let kernel = Tiered::new(
-        Recorder::default(),
+        MockCompiler::default(),
         EAGER,
         promoter.clone(),
         History { promotions, ..History::default() },
@@ -215,7 +225,7 @@ fn processes_that_are_each_too_short_add_up_to_a_hot_kernel() {
     let (promoter, heat) = (Promoter::new(), Arc::new(Mutex::new(Duration::ZERO)));
     let process = |_| {
         let history = History { heat: *heat.lock(), ..History::default() };
-        let compiler = Recorder { heat: heat.clone(), ..Recorder::default() };
+        let compiler = MockCompiler { heat: heat.clone(), ..MockCompiler::default() };
         let kernel =
             Tiered::new(compiler, Policy::WhenHot(Duration::from_millis(140)), promoter.clone(), history);
         run_for_cost(&kernel, &promoter, 1);
@@ -228,7 +238,7 @@ fn processes_that_are_each_too_short_add_up_to_a_hot_kernel() {
 fn many_short_launches_do_not_make_a_kernel_hot() {
     let promoter = Promoter::new();
     let kernel = Tiered::new(
-        Recorder::default(),
+        MockCompiler::default(),
         Policy::WhenHot(Duration::from_secs(3600)),
         promoter.clone(),
         History::default(),
@@ -240,7 +250,7 @@ fn many_short_launches_do_not_make_a_kernel_hot() {
 #[test]
 fn a_failed_promotion_rests_and_is_then_tried_again() {
     for policy in [EAGER, Policy::AtOnce] {
-        let (promoter, compiler) = (Promoter::new(), Recorder::default());
+        let (promoter, compiler) = (Promoter::new(), MockCompiler::default());
         let (asked, fails) = (compiler.asked.clone(), compiler.fails.clone());
         let kernel = Tiered::new(compiler, policy, promoter.clone(), History::default());
         fails.store(true, Ordering::Relaxed);
@@ -260,7 +270,7 @@ fn a_failed_promotion_rests_and_is_then_tried_again() {
 
 #[test]
 fn a_value_that_changes_is_forgotten_and_the_steady_ones_are_kept() {
-    let compiler = Recorder::default();
+    let compiler = MockCompiler::default();
     let asked = compiler.asked.clone();
     let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), History::default());
     assert!((0..100).all(|tick| run(&kernel, [1, 2, tick]) == Tier::Two));
@@ -273,7 +283,7 @@ fn random_launches_cause_a_bounded_number_of_compiles() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let spread = random.u32(1..40);
-        let compiler = Recorder::default();
+        let compiler = MockCompiler::default();
         let asked = compiler.asked.clone();
         let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), History::default());
         for _ in 0..200 {
@@ -290,7 +300,7 @@ fn a_held_queue_starts_nothing_and_a_released_kernel_is_not_compiled() {
     let asked = Arc::new(Mutex::new(Vec::new()));
     let kernel = || {
         Tiered::new(
-            Recorder { asked: asked.clone(), ..Recorder::default() },
+            MockCompiler { asked: asked.clone(), ..MockCompiler::default() },
             EAGER,
             promoter.clone(),
             History::default(),

@@ -2,9 +2,9 @@
 
 use cruller_host::processor::copy_past_the_cache;
 
-use crate::crew::{Crew, Help};
-use crate::device::{DeviceError, Length, Turn};
+use crate::device::{DeviceError, ExpectedTime, Turn};
 use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
+use crate::workers::{Help, Workers};
 
 /// No more than this takes a moment only.
 pub(crate) const BRIEF_BYTES: usize = 32 << 10;
@@ -19,30 +19,30 @@ pub(crate) fn begin(turn: &Turn, bytes: usize) -> Result<(), DeviceError> {
     if bytes > BRIEF_BYTES {
         turn.may_block()?;
     }
-    (turn.begin)(if bytes < WORTH_SHARING { Length::Short } else { Length::Long });
+    (turn.begin)(if bytes < WORTH_SHARING { ExpectedTime::Short } else { ExpectedTime::Long });
     Ok(())
 }
 
 /// # Safety
 /// Both boxes must be valid, and no other thread may write either, or read the second.
-pub(crate) unsafe fn copy(crew: &Crew, from: Pitched, to: Pitched, extent: Extent) {
+pub(crate) unsafe fn copy(workers: &Workers, from: Pitched, to: Pitched, extent: Extent) {
     // SAFETY: the caller's promise is the same.
-    unsafe { copy_with(std::ptr::copy, crew, from, to, extent) }
+    unsafe { copy_with(std::ptr::copy, workers, from, to, extent) }
 }
 
 /// Like [`copy`], to memory of our own that a device reads next.
 ///
 /// # Safety
 /// As for [`copy`].
-pub(crate) unsafe fn stage(crew: &Crew, from: Pitched, to: Pitched, extent: Extent) {
+pub(crate) unsafe fn stage(workers: &Workers, from: Pitched, to: Pitched, extent: Extent) {
     let copy_row = if extent[0] < RUN_BYTES { std::ptr::copy } else { copy_past_the_cache };
     // SAFETY: the caller's promise, and the host has no pointer into our memory.
-    unsafe { copy_with(copy_row, crew, from, to, extent) }
+    unsafe { copy_with(copy_row, workers, from, to, extent) }
 }
 
 unsafe fn copy_with(
     copy_row: unsafe fn(*const u8, *mut u8, usize),
-    crew: &Crew,
+    workers: &Workers,
     from: Pitched,
     to: Pitched,
     extent: Extent,
@@ -58,16 +58,17 @@ unsafe fn copy_with(
     if overlap(&from.span(extent), &to.span(extent)) {
         return copy_piece([0; 3], extent);
     }
-    for_each_piece(crew, extent, PIECE_BYTES, copy_piece);
+    for_each_piece(workers, extent, PIECE_BYTES, copy_piece);
 }
 
 /// Repeats `pattern` along each row.
 ///
 /// # Safety
 /// The box must be valid, its rows must hold whole patterns, and no other thread may use it.
-pub(crate) unsafe fn fill(crew: &Crew, to: Pitched, extent: Extent, pattern: &[u8]) {
-    let (([to], extent), pattern) = (merged([to], extent), shortest_period(pattern));
-    for_each_piece(crew, extent, PIECE_BYTES.next_multiple_of(pattern.len()), |origin, piece| {
+pub(crate) unsafe fn fill(workers: &Workers, to: Pitched, extent: Extent, pattern: &[u8]) {
+    let ([to], extent) = merged([to], extent);
+    let pattern = shortest_period(pattern);
+    for_each_piece(workers, extent, PIECE_BYTES.next_multiple_of(pattern.len()), |origin, piece| {
         for row in to.at(origin).rows(piece) {
             // SAFETY: the piece starts and ends with a whole pattern.
             unsafe { fill_row(row.pointer(), piece[0], pattern) };
@@ -94,7 +95,8 @@ unsafe fn fill_row(row: *mut u8, width: usize, pattern: &[u8]) {
             return row.write_bytes(byte, width);
         }
         row.copy_from_nonoverlapping(pattern.as_ptr(), pattern.len());
-        let (mut done, mut run) = (pattern.len(), pattern.len());
+        let mut done = pattern.len();
+        let mut run = pattern.len();
         while done < width {
             row.add(done).copy_from_nonoverlapping(row, run.min(width - done));
             done += run;
@@ -105,12 +107,17 @@ unsafe fn fill_row(row: *mut u8, width: usize, pattern: &[u8]) {
     }
 }
 
-fn for_each_piece(crew: &Crew, extent: Extent, piece_bytes: usize, work: impl Fn(Extent, Extent) + Sync) {
+fn for_each_piece(
+    workers: &Workers,
+    extent: Extent,
+    piece_bytes: usize,
+    work: impl Fn(Extent, Extent) + Sync,
+) {
     if volume(extent) < WORTH_SHARING {
         return work([0; 3], extent);
     }
     let pieces = Pieces::new(extent, piece_bytes);
-    let shared = crew.share(pieces.count(), Help::AtOnce, &|batches| {
+    let shared = workers.share(pieces.count(), Help::AtOnce, &|batches| {
         batches.flatten().map(|index| pieces.get(index)).for_each(|(origin, piece)| work(origin, piece));
     });
     shared.expect("work that needs no helper cannot fail");

@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, ReentrantMutex};
 
-use crate::crew::Crew;
 use crate::error::ensure;
-use crate::memory::Blocks;
-use crate::queue::{Flights, Node, Runners};
-use crate::sweep::Roster;
+use crate::memory::SharedAllocations;
+use crate::queue::{InFlight, Node, Runners};
+use crate::sweep::WeakList;
+use crate::workers::Workers;
 use crate::{Device, Error, Executor, Platform, Result, Settings, host};
 
 type ErrorHandler = Box<dyn Fn(&Error) + Send + Sync>;
@@ -35,11 +35,11 @@ struct Inner {
     /// Held while the handler runs. The handler may make a call that delivers errors itself.
     delivery: ReentrantMutex<()>,
     /// In place of the platform's, once the host has given an executor.
-    crew: OnceLock<Crew>,
+    workers: OnceLock<Workers>,
     /// One for each device.
-    flights: Vec<Arc<Flights>>,
-    blocks: Blocks,
-    user_events: Roster<Node>,
+    in_flight: Vec<Arc<InFlight>>,
+    shared_allocations: SharedAllocations,
+    user_events: WeakList<Node>,
 }
 
 impl Context {
@@ -68,18 +68,18 @@ impl Context {
             on_error: OnceLock::new(),
             undelivered_errors: Mutex::default(),
             delivery: ReentrantMutex::default(),
-            crew: OnceLock::new(),
-            flights: devices.iter().map(|_| Arc::default()).collect(),
-            blocks: Blocks::default(),
-            user_events: Roster::new(),
+            workers: OnceLock::new(),
+            in_flight: devices.iter().map(|_| Arc::default()).collect(),
+            shared_allocations: SharedAllocations::default(),
+            user_events: WeakList::new(),
         })))
     }
 
-    pub(crate) fn blocks(&self) -> &Blocks {
-        &self.0.blocks
+    pub(crate) fn shared_allocations(&self) -> &SharedAllocations {
+        &self.0.shared_allocations
     }
 
-    pub(crate) fn user_events(&self) -> &Roster<Node> {
+    pub(crate) fn user_events(&self) -> &WeakList<Node> {
         &self.0.user_events
     }
 
@@ -104,13 +104,13 @@ impl Context {
     /// Kernels whose groups [wait for each other](crate::KernelInfo::may_wait) keep Cruller's threads, since no job
     /// system promises to run jobs side by side.
     pub fn set_executor(&self, executor: impl Executor) -> Result<()> {
-        let is_first = self.0.crew.set(self.platform().shared.crew.on(Arc::new(executor))).is_ok();
+        let is_first = self.0.workers.set(self.platform().shared.workers.on(Arc::new(executor))).is_ok();
         ensure!(is_first, Value, "the context has an executor already");
         Ok(())
     }
 
-    pub(crate) fn crew(&self) -> &Crew {
-        self.0.crew.get().unwrap_or(&self.platform().shared.crew)
+    pub(crate) fn workers(&self) -> &Workers {
+        self.0.workers.get().unwrap_or(&self.platform().shared.workers)
     }
 
     pub(crate) fn runners(&self) -> &Runners {
@@ -118,9 +118,9 @@ impl Context {
     }
 
     /// The commands that are under way on one of the context's devices.
-    pub(crate) fn flights_on(&self, device: &Device) -> Result<&Arc<Flights>> {
+    pub(crate) fn in_flight_on(&self, device: &Device) -> Result<&Arc<InFlight>> {
         let index = self.devices().iter().position(|own| own == device);
-        index.map(|index| &self.0.flights[index]).ok_or_else(|| device.is_not_in("context"))
+        index.map(|index| &self.0.in_flight[index]).ok_or_else(|| device.is_not_in("context"))
     }
 
     /// The platform of the devices.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::queue::{Node, Origin, Tell};
+use crate::queue::{FailureScope, Node, NodeOrigin};
 use crate::{Context, Error, ErrorKind, Result, host};
 
 /// How far a command has come.
@@ -44,7 +44,7 @@ pub struct Times {
 pub struct Event(Arc<Node>);
 
 impl Event {
-    pub(crate) fn new(origin: Origin) -> Self {
+    pub(crate) fn new(origin: NodeOrigin) -> Self {
         Self(Node::new(origin))
     }
 
@@ -83,12 +83,12 @@ impl Event {
     /// Blocks until the command has ended. Meanwhile this thread runs it, and those that it waits for in any queue.
     /// The error is the command's own, or else that of one ahead of it in its queue, if no caller has been told yet.
     pub fn wait(&self) -> Result<()> {
-        self.wait_and(Tell::AnyFailure)
+        self.wait_and(FailureScope::OwnOrEarlier)
     }
 
     /// Like [`Self::wait`], but the error is only ever the command's own. An earlier one is left for the next wait.
     pub fn wait_for_outcome(&self) -> Result<()> {
-        self.wait_and(Tell::OwnFailure)
+        self.wait_and(FailureScope::Own)
     }
 
     /// Blocks until all these commands have ended, which lets independent ones run side by side. The error is the first
@@ -100,9 +100,9 @@ impl Event {
         events.map(Self::wait_for_outcome).fold(Ok(()), Result::and)
     }
 
-    fn wait_and(&self, tell: Tell) -> Result<()> {
+    fn wait_and(&self, scope: FailureScope) -> Result<()> {
         host::require_threads()?;
-        let earlier = self.0.wait(tell);
+        let earlier = self.0.wait(scope);
         self.0.outcome.wait().clone().and(earlier)
     }
 
@@ -140,7 +140,7 @@ pub struct UserEvent(Event);
 impl Context {
     /// A new event for the host to end.
     pub fn user_event(&self) -> UserEvent {
-        let event = Event::new(Origin::Host(self.clone()));
+        let event = Event::new(NodeOrigin::Host(self.clone()));
         // The roster's lock may have been held at the fork.
         if !crate::has_lost_threads() {
             self.user_events().add(event.node());

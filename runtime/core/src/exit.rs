@@ -10,22 +10,22 @@ use std::time::{Duration, Instant};
 
 use cruller_host::float::DefaultFloatMode;
 
-use crate::crew::Crew;
 use crate::device::Turn;
 use crate::memory::Storage;
-use crate::queue::Lane;
-use crate::sweep::Roster;
+use crate::queue::QueueState;
+use crate::sweep::WeakList;
+use crate::workers::Workers;
 
 /// Most hosts read nothing at exit, so each step stops after this long.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The queues on accelerators, and the buffers of their contexts.
-pub(crate) static LANES: Roster<Lane> = Roster::new();
-pub(crate) static STORAGES: Roster<Storage> = Roster::new();
+pub(crate) static QUEUES: WeakList<QueueState> = WeakList::new();
+pub(crate) static STORAGES: WeakList<Storage> = WeakList::new();
 static HAS_LEFT: AtomicBool = AtomicBool::new(false);
 
 /// Follows the start of a driver.
-pub(crate) fn precede_the_driver() {
+pub(crate) fn register_handler() {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| cruller_host::process::at_exit(leave_accelerators));
 }
@@ -41,18 +41,21 @@ extern "C" fn leave_accelerators() {
     }
     let _mode = DefaultFloatMode::enter();
     let_queues_finish();
-    let (deadline, mut storages, alone) = (Instant::now() + PATIENCE, STORAGES.living(), Crew::new(1));
+    let deadline = Instant::now() + PATIENCE;
+    let mut storages = STORAGES.living();
+    let alone = Workers::new(1);
     storages.sort_by_key(|storage| storage.size);
     for storage in storages.iter().take_while(|_| Instant::now() < deadline) {
         // Whoever reads the buffer later is told of the failure.
-        storage.bring_home(&Turn::unqueued(&alone)).ok();
+        storage.fetch_to_host(&Turn::unqueued(&alone)).ok();
     }
     HAS_LEFT.store(true, Ordering::Release);
 }
 
 pub(crate) fn let_queues_finish() {
-    let (deadline, lanes) = (Instant::now() + PATIENCE, LANES.living());
-    while Instant::now() < deadline && lanes.iter().any(|lane| lane.has_commands_under_way()) {
+    let deadline = Instant::now() + PATIENCE;
+    let queues = QUEUES.living();
+    while Instant::now() < deadline && queues.iter().any(|queue| queue.has_commands_under_way()) {
         std::thread::sleep(Duration::from_micros(200));
     }
 }

@@ -10,8 +10,7 @@ mod bulk;
 mod command;
 mod compiler;
 mod context;
-mod copies;
-mod crew;
+mod debug_files;
 mod device;
 mod error;
 mod event;
@@ -27,6 +26,7 @@ mod queue;
 pub mod settings;
 mod sweep;
 mod trace;
+mod workers;
 
 use cruller_host::output;
 use cruller_host::process::has_lost_threads;
@@ -34,7 +34,6 @@ use cruller_host::process::has_lost_threads;
 pub use command::{CommandBuffer, Step};
 pub use compiler::CompileEvent;
 pub use context::Context;
-pub use crew::{Executor, Job};
 pub use cruller_abi::checks::{Cause, Fault, Location};
 pub use cruller_abi::{
     Access, AddressSpace, ArgInfo, ArgKind, CompileError, Debugging, DeviceKind, ImageType, ItemOrder,
@@ -61,6 +60,7 @@ pub use program::{
 };
 pub use queue::{Queue, QueueOptions, Semaphore};
 pub use settings::Settings;
+pub use workers::{Executor, Job};
 
 /// Whether this build can compile source. Without a compiler, it runs program binaries only.
 pub const HAS_COMPILER: bool = cfg!(has = "compiler");

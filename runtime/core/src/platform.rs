@@ -12,14 +12,14 @@ use cruller_host::thread::CALLBACK_STACK_SIZE;
 use cruller_tiers::Promoter;
 use tracing::dispatcher::DefaultGuard;
 
-use crate::compiler::{CompileEvent, Compiler};
-use crate::crew::Crew;
-use crate::device::{self, DeviceInfo, Legacies, Services};
+use crate::compiler::{CompileEvent, CompilerClient};
+use crate::device::{self, DeviceInfo, InheritedProfiles, Services};
 use crate::memory::Recycler;
 use crate::program::Recorder;
 use crate::queue::Runners;
 use crate::settings::{Settings, Threads};
 use crate::trace::Tracer;
+use crate::workers::Workers;
 use crate::{DeviceKind, Error, output};
 
 /// The devices that one set of [`Settings`] offers. Clones are handles to the same platform.
@@ -35,12 +35,12 @@ use crate::{DeviceKind, Error, output};
 /// ```
 #[derive(Clone)]
 pub struct Platform {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) shared: Arc<PlatformShared>,
     devices: Arc<[Device]>,
 }
 
 /// What every object of a platform can reach.
-pub(crate) struct Shared {
+pub(crate) struct PlatformShared {
     pub services: Arc<Services>,
     pub tracer: Tracer,
     pub recorder: Option<Recorder>,
@@ -48,7 +48,7 @@ pub(crate) struct Shared {
     /// a command, as that thread may hold a lock that they take.
     pub callbacks: Pool,
     pub runners: Runners,
-    pub crew: Crew,
+    pub workers: Workers,
     pub recycler: Arc<Recycler>,
     builders: Pool,
     pending_builds: AtomicUsize,
@@ -80,25 +80,26 @@ impl Platform {
             })
         };
         let threads = settings.threads.count();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(PlatformShared {
             services: Arc::new(Services {
-                compiler: Compiler::new(&settings),
+                compiler: CompilerClient::new(&settings),
                 settings,
                 cache,
                 promoter: Promoter::new(),
-                legacies: Legacies::default(),
+                inherited_profiles: InheritedProfiles::default(),
             }),
             tracer,
             recorder,
             callbacks: pool("cruller-notify", 1),
             runners: Runners::new(threads),
-            crew: Crew::new(threads),
+            workers: Workers::new(threads),
             recycler: Arc::default(),
             builders: pool("cruller-build", Threads::Percent(50).count()),
             pending_builds: AtomicUsize::new(0),
         });
-        let backends = device::open(&shared.services).into_iter();
-        let devices = backends.map(|backend| Device { backend, shared: shared.clone() }).collect();
+        let implementations = device::open(&shared.services).into_iter();
+        let devices =
+            implementations.map(|implementation| Device { implementation, shared: shared.clone() }).collect();
         Self { shared, devices }
     }
 
@@ -152,7 +153,7 @@ impl Platform {
     ) where
         T: Send + 'static,
     {
-        struct Pending(Arc<Shared>);
+        struct Pending(Arc<PlatformShared>);
         impl Drop for Pending {
             fn drop(&mut self) {
                 self.0.pending_builds.fetch_sub(1, Ordering::Release);
@@ -193,7 +194,7 @@ impl Platform {
     }
 }
 
-impl Shared {
+impl PlatformShared {
     /// While the result lives, this thread works for Cruller: in our trace, and without the host's floating-point
     /// traps, which even the trace's timestamps and the cache's bookkeeping could spring.
     pub(crate) fn enter(&self) -> (Option<DefaultGuard>, DefaultFloatMode) {
@@ -221,36 +222,36 @@ impl Drop for Hold {
 /// Something that runs kernels.
 #[derive(Clone)]
 pub struct Device {
-    pub(crate) backend: Arc<dyn device::Device>,
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) implementation: Arc<dyn device::DeviceImpl>,
+    pub(crate) shared: Arc<PlatformShared>,
 }
 
 impl Device {
     /// What the device is, and its limits.
     pub fn info(&self) -> &DeviceInfo {
-        self.backend.info()
+        self.implementation.info()
     }
 
     /// The back end that compiles for the device. Unlike [`Self::info`], this never starts a GPU's driver.
     pub fn kind(&self) -> DeviceKind {
-        self.backend.kind()
+        self.implementation.kind()
     }
 
     /// What a [fat binary](crate::fat_binary) calls the device's code, such as `x86_64-linux/x86-64-v3`.
     pub fn target(&self) -> String {
-        self.backend.targets().swap_remove(0)
+        self.implementation.targets().swap_remove(0)
     }
 
     /// Whether kernels work on the host's memory in place.
     pub fn shares_host_memory(&self) -> bool {
-        self.backend.accelerator().is_none()
+        self.implementation.accelerator().is_none()
     }
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.shared.services.settings
     }
 
-    pub(crate) fn compiler(&self) -> &Compiler {
+    pub(crate) fn compiler(&self) -> &CompilerClient {
         &self.shared.services.compiler
     }
 
@@ -261,7 +262,7 @@ impl Device {
 
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.backend, &other.backend)
+        Arc::ptr_eq(&self.implementation, &other.implementation)
     }
 }
 

@@ -161,7 +161,7 @@ impl Precompile {
         for device in &self.devices {
             match device {
                 DeviceKind::Cpu => {
-                    let each = common.for_target(&cargo_s_system(), &self.cpu_levels);
+                    let each = common.for_target(&cargo_target_system(), &self.cpu_levels);
                     targets.extend(each.map_err(|error| refusal(error.to_string()))?);
                 }
                 DeviceKind::Nvidia => targets.push(on(DeviceChoice::NvidiaPtx)),
@@ -187,7 +187,7 @@ impl Precompile {
     }
 }
 
-fn cargo_s_system() -> String {
+fn cargo_target_system() -> String {
     use std::env::consts::{ARCH, OS};
     let parts = [("CARGO_CFG_TARGET_ARCH", ARCH), ("CARGO_CFG_TARGET_OS", OS)];
     parts.map(|(variable, own)| std::env::var(variable).unwrap_or(own.into())).join("-")

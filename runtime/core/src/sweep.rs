@@ -5,15 +5,15 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 /// A list that keeps nothing alive.
-pub(crate) struct Roster<T>(Mutex<Vec<Weak<T>>>);
+pub(crate) struct WeakList<T>(Mutex<Vec<Weak<T>>>);
 
-impl<T> Default for Roster<T> {
+impl<T> Default for WeakList<T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T> Roster<T> {
+impl<T> WeakList<T> {
     pub const fn new() -> Self {
         Self(Mutex::new(Vec::new()))
     }

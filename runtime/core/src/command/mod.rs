@@ -12,8 +12,8 @@ pub(crate) use self::operation::Operation;
 use self::replay::Replay;
 use crate::Intent;
 use crate::bulk::BRIEF_BYTES;
-use crate::device::{DeviceError, DeviceSemaphore, Length, Passage, Turn};
-use crate::memory::{Cuboid, Home, Region, TransferLocks};
+use crate::device::{DeviceError, DeviceSemaphore, ExpectedTime, SemaphoreAction, Turn};
+use crate::memory::{BufferRegion, CheckedBox, Residence, TransferLocks};
 use crate::pitched::volume;
 
 pub(crate) enum Command {
@@ -23,16 +23,16 @@ pub(crate) enum Command {
     Keep(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send>),
     Operation(Operation),
     Replay(Replay),
-    Map(Cuboid, Intent),
+    Map(CheckedBox, Intent),
     Migrate {
-        regions: Vec<Arc<Region>>,
+        regions: Vec<Arc<BufferRegion>>,
         to_host: bool,
     },
     /// Takes buffers from another API, or gives them back, as that API's intent says.
-    HandOver(Vec<Arc<Region>>, Intent),
+    HandOver(Vec<Arc<BufferRegion>>, Intent),
     Semaphores {
         imported: Vec<Arc<dyn DeviceSemaphore>>,
-        passage: Passage,
+        action: SemaphoreAction,
         _kept: Box<dyn Send>,
     },
 }
@@ -66,28 +66,28 @@ impl Command {
             // SAFETY: as above.
             Self::Replay(replay) => unsafe { replay.start(turn) },
             Self::Map(mapped, intent) => {
-                (turn.begin)(Length::Short);
+                (turn.begin)(ExpectedTime::Short);
                 let Some(usage) = mapped.usage(*intent) else { return Ok(()) };
                 let _locks = TransferLocks::take([usage.clone()], turn)?;
                 usage.map(turn)
             }
             Self::Migrate { regions, to_host } => {
-                (turn.begin)(Length::Short);
+                (turn.begin)(ExpectedTime::Short);
                 for usage in regions.iter().map(|region| region.whole(Intent::Read)) {
                     let _locks = TransferLocks::take([usage.clone()], turn)?;
-                    usage.acquire(if *to_host { Home::Host } else { Home::Device }, turn)?;
+                    usage.acquire(if *to_host { Residence::Host } else { Residence::Device }, turn)?;
                 }
                 Ok(())
             }
             Self::HandOver(regions, intent) => {
-                (turn.begin)(Length::Short);
-                regions.iter().try_for_each(|region| region.acquire_outside(*intent, turn))
+                (turn.begin)(ExpectedTime::Short);
+                regions.iter().try_for_each(|region| region.acquire_external_copy(*intent, turn))
             }
-            Self::Semaphores { imported, passage, .. } => {
+            Self::Semaphores { imported, action, .. } => {
                 let stream = turn.stream.ok_or_else(DeviceError::shut_down)?;
-                (turn.begin)(Length::Short);
+                (turn.begin)(ExpectedTime::Short);
                 // SAFETY: `self` keeps them alive, and only a queue of their own device takes them.
-                imported.iter().try_for_each(|semaphore| unsafe { semaphore.pass(*passage, &**stream) })
+                imported.iter().try_for_each(|semaphore| unsafe { semaphore.pass(*action, &**stream) })
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use crate::device::{DeviceError, Point, Side, Turn, Work};
+use crate::device::{DeviceError, Side, StreamPoint, Turn, Work};
 use crate::error::ensure;
 use crate::kernel::Launch;
-use crate::memory::{Cuboid, Home, TransferLocks, Use};
+use crate::memory::{CheckedBox, Residence, TransferLocks, Use};
 use crate::pitched::{Extent, volume};
 use crate::{Context, Intent, Place, Result, bulk};
 
@@ -15,11 +15,11 @@ pub(crate) enum Operation {
     Empty,
     Launch(Launch),
     Copy {
-        from: Cuboid,
-        to: Cuboid,
+        from: CheckedBox,
+        to: CheckedBox,
     },
     Fill {
-        to: Cuboid,
+        to: CheckedBox,
         pattern: SmallVec<[u8; 16]>,
     },
 }
@@ -32,7 +32,8 @@ impl Operation {
     }
 
     pub fn fill(context: &Context, place: Place, extent: Extent, pattern: &[u8]) -> Result<Self> {
-        let (width, period) = (extent[0], pattern.len());
+        let width = extent[0];
+        let period = pattern.len();
         ensure!(
             width.is_multiple_of(period),
             Value,
@@ -94,12 +95,12 @@ impl Operation {
                 let _locks = TransferLocks::take(self.transfers(), turn)?;
                 // SAFETY: the caller keeps the buffers alive, and the host answers for its own memory.
                 self.with_work(turn, |work| unsafe { stream.submit(work, turn) })?;
-                let end = Point::end_of(stream);
+                let end = StreamPoint::end_of(stream);
                 self.transfers().for_each(|usage| usage.ends_at(&end));
                 return Ok(());
             }
             turn.may_block()?;
-            Point::end_of(stream).wait()?;
+            StreamPoint::end_of(stream).wait()?;
         }
         bulk::begin(turn, bytes)?;
         let turn = &Turn { stream: None, ..*turn };
@@ -108,11 +109,11 @@ impl Operation {
             match work {
                 // SAFETY: the boxes fit their memory, and the locks keep other transfers away.
                 Work::Copy { from, to, extent } => unsafe {
-                    bulk::copy(turn.crew, from.place(), to.place(), extent)
+                    bulk::copy(turn.workers, from.pitched(), to.pitched(), extent)
                 },
                 // SAFETY: as above.
                 Work::Fill { to, extent, pattern } => unsafe {
-                    bulk::fill(turn.crew, to.place(), extent, pattern)
+                    bulk::fill(turn.workers, to.pitched(), extent, pattern)
                 },
                 Work::Launch { .. } => unreachable!("a launch is no transfer"),
             }
@@ -134,9 +135,9 @@ impl Operation {
         turn: &Turn,
         then: impl FnOnce(Work<'_>) -> Result<T, DeviceError>,
     ) -> Result<Option<T>, DeviceError> {
-        let side = |cuboid: &Cuboid, intent| {
-            let Some(usage) = cuboid.usage(intent) else { return Ok(Side::Host(cuboid.in_host())) };
-            let place = cuboid.starting_at(usage.acquire(Home::Device, turn)?);
+        let side = |area: &CheckedBox, intent| {
+            let Some(usage) = area.usage(intent) else { return Ok(Side::Host(area.in_host())) };
+            let place = area.starting_at(usage.acquire(Residence::Device, turn)?);
             Ok::<_, DeviceError>(if turn.stream.is_some() { Side::Device(place) } else { Side::Host(place) })
         };
         let done = match self {

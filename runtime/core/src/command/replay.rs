@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use super::Operation;
-use crate::device::{DeviceError, Graph, Length, Point, Stream, Turn};
+use crate::device::{DeviceError, ExpectedTime, Graph, Stream, StreamPoint, Turn};
 use crate::kernel::Launch;
-use crate::memory::{Home, TransferLocks};
+use crate::memory::{Residence, TransferLocks};
 
 /// Clones share all that neither has changed.
 #[derive(Clone, Default)]
@@ -85,7 +85,7 @@ impl Replay {
         let _locks = TransferLocks::take(transfers(), turn)?;
         for (index, Recorded { operation, revision }) in self.steps.iter().enumerate() {
             if revisions.get(index) == Some(revision) {
-                operation.uses().try_for_each(|usage| usage.acquire(Home::Device, turn).map(drop))?;
+                operation.uses().try_for_each(|usage| usage.acquire(Residence::Device, turn).map(drop))?;
                 continue;
             }
             let suits = match operation.with_work(turn, |work| graph.set(index, Some(work), turn))? {
@@ -100,8 +100,8 @@ impl Replay {
         }
         let _span = tracing::info_span!("replay", steps = self.steps.len()).entered();
         // SAFETY: every step's bytes have been acquired, and the caller keeps them alive.
-        unsafe { graph.submit(&**stream, &Turn { begin: &|_| (turn.begin)(Length::Short), ..*turn }) }?;
-        let end = Point::end_of(stream);
+        unsafe { graph.submit(&**stream, &Turn { begin: &|_| (turn.begin)(ExpectedTime::Short), ..*turn }) }?;
+        let end = StreamPoint::end_of(stream);
         transfers().for_each(|usage| usage.ends_at(&end));
         Ok(true)
     }

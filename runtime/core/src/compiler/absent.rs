@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cruller_abi::{CompileError, Request};
 use cruller_tiers::Urgency;
 
-use super::Compiler;
+use super::CompilerClient;
 use crate::NO_COMPILER;
 
 pub(crate) struct Installed {
@@ -18,10 +18,14 @@ impl Installed {
     }
 }
 
-pub(crate) struct Session<'a>(&'a Compiler);
+pub(crate) struct Session<'a>(&'a CompilerClient);
 
 impl<'a> Session<'a> {
-    pub(super) fn new(compiler: &'a Compiler, _urgency: Urgency, _wanted: &'a dyn Fn() -> bool) -> Self {
+    pub(super) fn new(
+        compiler: &'a CompilerClient,
+        _urgency: Urgency,
+        _wanted: &'a dyn Fn() -> bool,
+    ) -> Self {
         Self(compiler)
     }
 

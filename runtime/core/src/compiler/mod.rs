@@ -51,7 +51,7 @@ pub enum CompileEvent<'a> {
 pub(crate) type Watcher = Box<dyn Fn(CompileEvent<'_>) + Send + Sync>;
 
 /// A platform's way to the compiler.
-pub(crate) struct Compiler {
+pub(crate) struct CompilerClient {
     named: Option<PathBuf>,
     dumps: Dumps,
     deadline: Duration,
@@ -59,7 +59,7 @@ pub(crate) struct Compiler {
     pub watcher: OnceLock<Watcher>,
 }
 
-impl Compiler {
+impl CompilerClient {
     /// Starts nothing.
     pub fn new(settings: &Settings) -> Self {
         Self {

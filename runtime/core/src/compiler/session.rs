@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tracing::span::EnteredSpan;
 
 use super::installed::Installed;
-use super::{CompileEvent, Compiler};
+use super::{CompileEvent, CompilerClient};
 
 /// How often a compile that is under way is asked whether it is still wanted.
 const TICK: Duration = Duration::from_millis(2);
@@ -29,7 +29,7 @@ const ENDINGS: [ErrorKind; 4] = [
 ];
 
 pub(crate) struct Session<'a> {
-    compiler: &'a Compiler,
+    compiler: &'a CompilerClient,
     urgency: Urgency,
     wanted: &'a dyn Fn() -> bool,
     connection: Option<Connection>,
@@ -48,13 +48,15 @@ impl Drop for Connection {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(compiler: &'a Compiler, urgency: Urgency, wanted: &'a dyn Fn() -> bool) -> Self {
+    pub(super) fn new(compiler: &'a CompilerClient, urgency: Urgency, wanted: &'a dyn Fn() -> bool) -> Self {
         Self { compiler, urgency, wanted, connection: None }
     }
 
     /// `T` is what the request says that it gives.
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request<'_>) -> Result<T, CompileError> {
-        let (installed, began, mut losses) = (self.compiler.installed()?, Instant::now(), 0);
+        let installed = self.compiler.installed()?;
+        let began = Instant::now();
+        let mut losses = 0;
         let answer = loop {
             let error = match self.exchange(installed, request, began + self.compiler.deadline) {
                 Ok(answer) => break answer?,
@@ -105,15 +107,15 @@ impl<'a> Session<'a> {
         let Connection { stream, has_greeted } = self.connection.insert(connection);
         stream.set_read_timeout(Some(TICK))?;
         stream.set_write_timeout(Some(TICK))?;
-        let mut patient = Patient { stream, deadline, wanted: self.wanted };
-        let (is_traced, is_background) =
-            (tracing::enabled!(tracing::Level::DEBUG), self.urgency == Urgency::Background);
+        let mut polling = PollingStream { stream, deadline, wanted: self.wanted };
+        let is_traced = tracing::enabled!(tracing::Level::DEBUG);
+        let is_background = self.urgency == Urgency::Background;
         // The order does not wait for the greeting, which may still tell why it could not be sent.
         let sent = send(
-            &mut patient,
+            &mut polling,
             &CompileOrder { request, dumps: self.compiler.dumps, is_traced, is_background },
         );
-        let mut replies = BufReader::new(patient);
+        let mut replies = BufReader::new(polling);
         if !*has_greeted {
             let greeting: Greeting = receive(&mut replies)?;
             if greeting.label != installed.label {
@@ -163,14 +165,14 @@ impl Drop for Phases {
 }
 
 /// Reads and writes for as long as the compile is wanted and within its deadline.
-struct Patient<'a> {
+struct PollingStream<'a> {
     stream: &'a Stream,
     deadline: Instant,
     wanted: &'a dyn Fn() -> bool,
 }
 
-impl Patient<'_> {
-    fn persist(&self, mut attempt: impl FnMut(&Stream) -> io::Result<usize>) -> io::Result<usize> {
+impl PollingStream<'_> {
+    fn retry(&self, mut attempt: impl FnMut(&Stream) -> io::Result<usize>) -> io::Result<usize> {
         loop {
             match attempt(self.stream) {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
@@ -183,15 +185,15 @@ impl Patient<'_> {
     }
 }
 
-impl Read for Patient<'_> {
+impl Read for PollingStream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.persist(|mut stream| stream.read(buffer))
+        self.retry(|mut stream| stream.read(buffer))
     }
 }
 
-impl Write for Patient<'_> {
+impl Write for PollingStream<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.persist(|mut stream| stream.write(bytes))
+        self.retry(|mut stream| stream.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

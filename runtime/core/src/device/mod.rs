@@ -21,19 +21,20 @@ use cruller_abi::{Argument, CompileError, DeviceKind, Executable, KernelInfo, Ra
 use cruller_cache::{Cache, Key};
 use cruller_tiers::{Promoter, Tier};
 
-pub(crate) use self::reload::Legacies;
+pub(crate) use self::reload::InheritedProfiles;
 pub(crate) use self::stream::{
-    Accelerator, DeviceAllocation, DeviceSemaphore, Graph, Passage, Pin, Point, Side, Stopwatch, Stream, Work,
+    Accelerator, DeviceAllocation, DeviceSemaphore, Graph, Pin, SemaphoreAction, Side, Stopwatch, Stream,
+    StreamPoint, Work,
 };
 pub(crate) use self::tiered::encode;
 use crate::Sharing;
-use crate::compiler::Compiler;
-use crate::crew::Crew;
+use crate::compiler::CompilerClient;
 use crate::settings::{DeviceChoice, Settings};
+use crate::workers::Workers;
 
 /// The devices that the settings ask for and this machine has, in that order.
-pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
-    let mut devices: Vec<Arc<dyn Device>> = Vec::new();
+pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn DeviceImpl>> {
+    let mut devices: Vec<Arc<dyn DeviceImpl>> = Vec::new();
     for choice in &services.settings.devices {
         #[cfg(has = "gen")]
         let no_gen = |error: &_| tracing::warn!(%error, "no Gen device");
@@ -59,7 +60,7 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn Device>> {
     devices
 }
 
-pub(crate) trait Device: Send + Sync {
+pub(crate) trait DeviceImpl: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
     fn kind(&self) -> DeviceKind {
@@ -138,14 +139,14 @@ pub(crate) trait Tiering {
 /// What a command is given when its turn has come.
 #[derive(Clone, Copy)]
 pub(crate) struct Turn<'a> {
-    pub crew: &'a Crew,
+    pub workers: &'a Workers,
     /// Where the command goes, on an [`Accelerator`].
     pub stream: Option<&'a Arc<dyn Stream>>,
     /// The thread only came to enqueue the command. Unless that is sure to take it no more than a moment, the
     /// answer is [`DeviceError::WouldBlock`], and another thread starts the command again.
-    pub is_hurried: bool,
+    pub is_nonblocking: bool,
     /// Called once code and memory are in place, just before the work itself.
-    pub begin: &'a dyn Fn(Length),
+    pub begin: &'a dyn Fn(ExpectedTime),
 }
 
 /// Whether a launch is sure to be short, whatever its data.
@@ -156,7 +157,7 @@ pub(crate) fn is_small(kernel: &KernelInfo, range: &Range) -> bool {
 
 /// How long a command is expected to keep the thread that starts it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Length {
+pub(crate) enum ExpectedTime {
     /// It will be over before a sleeping thread could wake.
     Short,
     Long,
@@ -165,7 +166,7 @@ pub(crate) enum Length {
 impl Turn<'_> {
     /// Stands before each step that may take long.
     pub fn may_block(&self) -> Result<(), DeviceError> {
-        if self.is_hurried { Err(DeviceError::WouldBlock) } else { Ok(()) }
+        if self.is_nonblocking { Err(DeviceError::WouldBlock) } else { Ok(()) }
     }
 
     /// Whether the command goes on a stream of `accelerator`.
@@ -182,7 +183,7 @@ impl Turn<'_> {
         self.may_block()?;
         let stream = accelerator.open_stream()?;
         let sent = work(&Turn { stream: Some(&stream), ..*self });
-        Point::end_of(&stream).wait().and(sent)
+        StreamPoint::end_of(&stream).wait().and(sent)
     }
 
     /// Takes a lock that another command may hold for long.
@@ -191,14 +192,14 @@ impl Turn<'_> {
         try_lock: impl FnOnce() -> Option<G>,
         lock: impl FnOnce() -> G,
     ) -> Result<G, DeviceError> {
-        if self.is_hurried { try_lock().ok_or(DeviceError::WouldBlock) } else { Ok(lock()) }
+        if self.is_nonblocking { try_lock().ok_or(DeviceError::WouldBlock) } else { Ok(lock()) }
     }
 }
 
 impl<'a> Turn<'a> {
     /// For work outside any queue.
-    pub fn unqueued(crew: &'a Crew) -> Self {
-        Self { crew, stream: None, is_hurried: false, begin: &|_| {} }
+    pub fn unqueued(workers: &'a Workers) -> Self {
+        Self { workers, stream: None, is_nonblocking: false, begin: &|_| {} }
     }
 }
 
@@ -284,7 +285,7 @@ pub enum DeviceError {
     /// A checked kernel has done something wrong.
     #[error("{0}")]
     Fault(Box<Fault>),
-    /// The answer to a [hurried](Turn::is_hurried) thread. No host ever sees it.
+    /// The answer to a [hurried](Turn::is_nonblocking) thread. No host ever sees it.
     #[error("the command cannot start at once")]
     WouldBlock,
 }
@@ -316,9 +317,9 @@ impl BuiltProgram {
 pub(crate) struct Services {
     pub settings: Settings,
     pub cache: Cache,
-    pub compiler: Compiler,
+    pub compiler: CompilerClient,
     pub promoter: Promoter,
-    pub legacies: Legacies,
+    pub inherited_profiles: InheritedProfiles,
 }
 
 /// Each two-dimensional group of at most `largest` work-items that divides `global`.

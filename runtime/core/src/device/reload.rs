@@ -12,51 +12,51 @@ use cruller_tiers::MAX_VERSIONS;
 use parking_lot::Mutex;
 
 /// Bounds the memory of a host that builds ever new kernels. A legacy that is lost only delays a promotion.
-const MOST_LEGACIES: usize = 4096;
+const MOST_PROFILES: usize = 4096;
 
 #[derive(Clone, Default)]
-pub(super) struct Legacy {
+pub(super) struct InheritedProfile {
     pub heat: Duration,
     /// What each family of launches had in common.
-    pub facts: Vec<Specialisation>,
+    pub families: Vec<Specialisation>,
     /// The parameters that the facts are about.
     parameters: Vec<ArgKind>,
 }
 
-impl Legacy {
-    pub fn learn(&mut self, facts: &Specialisation) {
-        self.facts.retain(|known| !known.is_same_family(facts));
-        self.facts.drain(..self.facts.len().saturating_sub(MAX_VERSIONS - 1));
-        self.facts.push(facts.clone());
+impl InheritedProfile {
+    pub fn learn(&mut self, specialisation: &Specialisation) {
+        self.families.retain(|known| !known.is_same_family(specialisation));
+        self.families.drain(..self.families.len().saturating_sub(MAX_VERSIONS - 1));
+        self.families.push(specialisation.clone());
     }
 
     fn passed_to(self, kernel: &KernelInfo) -> Self {
         let parameters: Vec<_> = kernel.args.iter().map(|arg| arg.kind).collect();
-        if self.parameters == parameters { self } else { Self { facts: Vec::new(), parameters, ..self } }
+        if self.parameters == parameters { self } else { Self { families: Vec::new(), parameters, ..self } }
     }
 }
 
 /// They stay within a platform, since other programs have unrelated kernels of the same names.
 #[derive(Default)]
-pub(crate) struct Legacies(Mutex<BTreeMap<[u8; 32], Legacy>>);
+pub(crate) struct InheritedProfiles(Mutex<BTreeMap<[u8; 32], InheritedProfile>>);
 
-impl Legacies {
-    pub(super) fn of(&self, lineage: &Key, kernel: &KernelInfo) -> Legacy {
+impl InheritedProfiles {
+    pub(super) fn of(&self, key: &Key, kernel: &KernelInfo) -> InheritedProfile {
         self.0
             .lock()
-            .get(lineage.as_bytes())
+            .get(key.as_bytes())
             .cloned()
-            .map(|legacy| legacy.passed_to(kernel))
+            .map(|inherited| inherited.passed_to(kernel))
             .unwrap_or_default()
     }
 
-    pub(super) fn edit(&self, lineage: &Key, kernel: &KernelInfo, edit: impl FnOnce(&mut Legacy)) {
+    pub(super) fn edit(&self, key: &Key, kernel: &KernelInfo, edit: impl FnOnce(&mut InheritedProfile)) {
         let mut all = self.0.lock();
-        let mut legacy = all.remove(lineage.as_bytes()).unwrap_or_default().passed_to(kernel);
-        edit(&mut legacy);
-        if all.len() == MOST_LEGACIES {
+        let mut inherited = all.remove(key.as_bytes()).unwrap_or_default().passed_to(kernel);
+        edit(&mut inherited);
+        if all.len() == MOST_PROFILES {
             all.pop_first();
         }
-        all.insert(*lineage.as_bytes(), legacy);
+        all.insert(*key.as_bytes(), inherited);
     }
 }

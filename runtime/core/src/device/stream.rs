@@ -52,12 +52,12 @@ pub(crate) trait DeviceAllocation: Send + Sync {
 pub(crate) trait DeviceSemaphore: Send + Sync {
     /// # Safety
     /// The semaphore must live until `stream`, which is its own device's, has passed it.
-    unsafe fn pass(&self, passage: Passage, stream: &dyn Stream) -> Result<(), DeviceError>;
+    unsafe fn pass(&self, action: SemaphoreAction, stream: &dyn Stream) -> Result<(), DeviceError>;
 }
 
 /// What a stream does at a semaphore.
 #[derive(Clone, Copy)]
-pub(crate) enum Passage {
+pub(crate) enum SemaphoreAction {
     Signal,
     Wait,
 }
@@ -80,17 +80,17 @@ pub(crate) enum Side {
 }
 
 impl Side {
-    pub fn place(self) -> Pitched {
-        let (Self::Host(place) | Self::Device(place)) = self;
-        place
+    pub fn pitched(self) -> Pitched {
+        let (Self::Host(pitched) | Self::Device(pitched)) = self;
+        pitched
     }
 
     /// Another box in the same kind of memory.
     #[must_use]
-    pub fn moved_to(self, place: Pitched) -> Self {
+    pub fn moved_to(self, pitched: Pitched) -> Self {
         match self {
-            Self::Host(_) => Self::Host(place),
-            Self::Device(_) => Self::Device(place),
+            Self::Host(_) => Self::Host(pitched),
+            Self::Device(_) => Self::Device(pitched),
         }
     }
 }
@@ -111,7 +111,7 @@ pub(crate) trait Stream: Any + Send + Sync {
     unsafe fn submit(&self, work: Work<'_>, turn: &Turn) -> Result<Vec<u8>, DeviceError>;
 
     /// Makes later work wait for `point`, which is another stream's.
-    fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError>;
+    fn follow(&self, point: &StreamPoint, turn: &Turn) -> Result<(), DeviceError>;
 
     /// Whether the stream has so much work that adding more may block.
     fn is_full(&self) -> bool;
@@ -145,12 +145,12 @@ pub(crate) trait Stream: Any + Send + Sync {
 
 /// A position, with its stream.
 #[derive(Clone)]
-pub(crate) struct Point {
+pub(crate) struct StreamPoint {
     pub stream: Arc<dyn Stream>,
     pub position: u64,
 }
 
-impl Point {
+impl StreamPoint {
     pub fn end_of(stream: &Arc<dyn Stream>) -> Self {
         Self { stream: stream.clone(), position: stream.position() }
     }
@@ -178,13 +178,13 @@ impl Point {
     }
 }
 
-impl PartialEq for Point {
+impl PartialEq for StreamPoint {
     fn eq(&self, other: &Self) -> bool {
         self.position == other.position && self.is_on(&other.stream)
     }
 }
 
-impl Eq for Point {}
+impl Eq for StreamPoint {}
 
 pub(crate) trait Stopwatch {
     /// `tell` is given the device's own times, on the [clock](crate::clock), before the work counts as ended. It

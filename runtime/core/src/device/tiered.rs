@@ -17,7 +17,8 @@ use cruller_abi::{
 };
 use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::{
-    Agenda, Compiler, History, MAX_VERSIONS, Policy, Promotion, Proof, Run, Tier, Tiered, Urgency, Winner,
+    Agenda, History, KernelCompiler, MAX_VERSIONS, Policy, Promotion, Proof, Run, Tier, Tiered, Urgency,
+    Winner,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -87,13 +88,13 @@ pub(crate) type Generate<'a, B> =
 
 /// One kernel of one program, on one device.
 pub(crate) struct TieredKernel<B: Backend> {
-    source: Source<B>,
+    source: CodeSource<B>,
     /// Made at first use, so that a program's unused kernels cost no look-up.
-    tiers: OnceLock<Arc<Tiered<Source<B>>>>,
+    tiers: OnceLock<Arc<Tiered<CodeSource<B>>>>,
 }
 
 /// Where a kernel's code comes from: a program binary, the cache or the compiler.
-pub(crate) struct Source<B> {
+pub(crate) struct CodeSource<B> {
     backend: Arc<B>,
     services: Arc<Services>,
     program: Arc<BuiltProgram>,
@@ -139,7 +140,7 @@ impl<B: Backend> TieredKernel<B> {
             (Debugging::OnDemand, Policy::WhenHot(_)) => cruller_host::debugger::is_attached(),
             (Debugging::OnDemand, Policy::Never) | (Debugging::Always, _) => true,
         };
-        let source = Source::new(backend, services.clone(), program.clone(), kernel, is_stepped);
+        let source = CodeSource::new(backend, services.clone(), program.clone(), kernel, is_stepped);
         Self { source, tiers: OnceLock::new() }
     }
 
@@ -157,9 +158,9 @@ impl<B: Backend> TieredKernel<B> {
         range: &Range,
         args: &[Argument<'_>],
         turn: &Turn,
-    ) -> Result<Run<Source<B>>, DeviceError> {
+    ) -> Result<Run<CodeSource<B>>, DeviceError> {
         let launch = self.specialisation(range, args);
-        if turn.is_hurried {
+        if turn.is_nonblocking {
             return self
                 .tiers
                 .get()
@@ -180,9 +181,9 @@ impl<B: Backend> TieredKernel<B> {
         if let Some(finished) = self.source.program.finished_code(self.source.kernel) {
             return Ok(finished.to_vec());
         }
-        let Source { services, program, kernel, .. } = self.source.clone();
+        let CodeSource { services, program, kernel, .. } = self.source.clone();
         let is_stepped = self.info().debugging == Debugging::Always;
-        let source = Source::new(backend, services, program, kernel, is_stepped);
+        let source = CodeSource::new(backend, services, program, kernel, is_stepped);
         if which == Export::Existing {
             let cached = source.stored("general");
             return Ok(cached.and_then(|encoded| decode(&encoded).ok()).map(pack).unwrap_or_default());
@@ -193,12 +194,13 @@ impl<B: Backend> TieredKernel<B> {
         encoded.and_then(|encoded| decode(&encoded)).map(pack).map_err(DeviceError::from)
     }
 
-    pub fn tiers(&self) -> &Arc<Tiered<Source<B>>> {
+    pub fn tiers(&self) -> &Arc<Tiered<CodeSource<B>>> {
         self.tiers.get_or_init(|| {
-            let (source, services) = (self.source.clone(), &self.source.services);
+            let source = self.source.clone();
+            let services = &self.source.services;
             let is_promoted = services.compiler.label().is_some() && !source.is_stepped;
             let policy = if is_promoted { services.settings.policy() } else { Policy::Never };
-            let history = if policy == Policy::Never { History::default() } else { source.past() };
+            let history = if policy == Policy::Never { History::default() } else { source.load_history() };
             Tiered::new(source, policy, services.promoter.clone(), history)
         })
     }
@@ -222,7 +224,7 @@ impl<B: Backend> Tiering for TieredKernel<B> {
     }
 }
 
-impl<B> Clone for Source<B> {
+impl<B> Clone for CodeSource<B> {
     fn clone(&self) -> Self {
         Self {
             backend: self.backend.clone(),
@@ -235,7 +237,7 @@ impl<B> Clone for Source<B> {
     }
 }
 
-impl<B: Backend> Compiler for Source<B> {
+impl<B: Backend> KernelCompiler for CodeSource<B> {
     type Code = B::Code;
     type Candidate = B::Candidate;
 
@@ -256,11 +258,13 @@ impl<B: Backend> Compiler for Source<B> {
             }
             None => {
                 // It has to serve until tier 2 comes, so it assumes only what seldom changes.
-                let facts = Specialisation { global_size: [None; 3], ..launch.clone().without_integers() };
+                let specialisation =
+                    Specialisation { global_size: [None; 3], ..launch.clone().without_integers() };
                 let session = &mut self.awaited_session();
                 (self.untouched_module(session).ok()?.len() <= MOST_FOR_A_HEAD_START).then_some(())?;
-                let compile =
-                    |session: &mut _| Ok(encode(&self.compile(Tier::One, &[rung], &facts, session)?));
+                let compile = |session: &mut _| {
+                    Ok(encode(&self.compile(Tier::One, &[rung], &specialisation, session)?))
+                };
                 self.cached("head start", session, compile).ok()?
             }
         };
@@ -270,28 +274,29 @@ impl<B: Backend> Compiler for Source<B> {
 
     fn promote(
         &self,
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         proof: Proof,
         urgency: Urgency,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Promotion<Self>, CompileError> {
         let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
         // The next edit may come before the compile ends.
-        self.bequeath_promotion(facts);
+        self.pass_on_promotion(specialisation);
         let (relies_on, artifact) = self.compile(
             Tier::Two,
             &self.ladder(Tier::Two),
-            facts,
+            specialisation,
             &mut self.services.compiler.session(urgency, wanted),
         )?;
         let (untried, last_resort) = self.backend.other_candidates(&artifact);
-        let (encoded, agenda) = (encode(&artifact), Agenda { proof, untried, last_resort });
+        let encoded = encode(&artifact);
+        let agenda = Agenda { proof, untried, last_resort };
         let code = self.backend.load(self.info(), Tier::Two, artifact)?;
         self.edit_history(|StoredHistory { promotions, heat }| {
             promotions.retain(|other| other.relies_on != relies_on);
             promotions.drain(..promotions.len().saturating_sub(MAX_VERSIONS - 1));
             promotions.push(StoredPromotion {
-                asked_for: facts.clone(),
+                asked_for: specialisation.clone(),
                 relies_on: relies_on.clone(),
                 code: Some(encoded.into()),
                 agenda: agenda.clone(),
@@ -303,7 +308,7 @@ impl<B: Backend> Compiler for Source<B> {
 
     fn candidate(
         &self,
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         candidate: &B::Candidate,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<B::Code, CompileError> {
@@ -312,12 +317,18 @@ impl<B: Backend> Compiler for Source<B> {
             .backend
             .rung_for(candidate)
             .ok_or_else(|| CompileError::Invalid("the device has no such candidate".into()))?;
-        let compile = |session: &mut _| Ok(encode(&self.compile(Tier::Two, &[rung], facts, session)?.1));
+        let compile =
+            |session: &mut _| Ok(encode(&self.compile(Tier::Two, &[rung], specialisation, session)?.1));
         let session = &mut self.services.compiler.session(Urgency::Background, wanted);
-        self.load(Tier::Two, &self.cached(&candidate_entry(facts, candidate), session, compile)?)
+        self.load(Tier::Two, &self.cached(&candidate_entry(specialisation, candidate), session, compile)?)
     }
 
-    fn record(&self, facts: &Specialisation, winner: Winner<B::Candidate>, agenda: Agenda<B::Candidate>) {
+    fn record(
+        &self,
+        specialisation: &Specialisation,
+        winner: Winner<B::Candidate>,
+        agenda: Agenda<B::Candidate>,
+    ) {
         let kernel = &self.info().name;
         match &winner {
             Winner::Champion => {}
@@ -327,7 +338,9 @@ impl<B: Backend> Compiler for Source<B> {
             }
         }
         self.edit_history(|history| {
-            let Some(stored) = history.promotions.iter_mut().find(|stored| stored.relies_on == *facts) else {
+            let Some(stored) =
+                history.promotions.iter_mut().find(|stored| stored.relies_on == *specialisation)
+            else {
                 return;
             };
             match winner {
@@ -335,7 +348,9 @@ impl<B: Backend> Compiler for Source<B> {
                 Winner::TierOne => stored.code = None,
                 Winner::Candidate(candidate) => {
                     // If the code has left the cache, the candidate stays on the agenda there.
-                    let Some(code) = self.stored(&candidate_entry(facts, &candidate)) else { return };
+                    let Some(code) = self.stored(&candidate_entry(specialisation, &candidate)) else {
+                        return;
+                    };
                     stored.code = Some(code.into());
                 }
             }
@@ -346,16 +361,16 @@ impl<B: Backend> Compiler for Source<B> {
     fn record_heat(&self, heat: Duration) {
         self.edit_history(|history| history.heat = heat);
         self.services
-            .legacies
-            .edit(&self.lineage(), self.info(), |legacy| legacy.heat = legacy.heat.max(heat));
+            .inherited_profiles
+            .edit(&self.profile_key(), self.info(), |inherited| inherited.heat = inherited.heat.max(heat));
     }
 }
 
-fn candidate_entry(facts: &Specialisation, candidate: &impl Debug) -> String {
-    format!("{candidate:?} for {facts:?}")
+fn candidate_entry(specialisation: &Specialisation, candidate: &impl Debug) -> String {
+    format!("{candidate:?} for {specialisation:?}")
 }
 
-impl<B: Backend> Source<B> {
+impl<B: Backend> CodeSource<B> {
     fn info(&self) -> &KernelInfo {
         &self.program.executable.kernels[self.kernel]
     }
@@ -390,8 +405,8 @@ impl<B: Backend> Source<B> {
         self.key("namesake").finish()
     }
 
-    fn lineage(&self) -> Key {
-        self.key("lineage").add(self.program.file).finish()
+    fn profile_key(&self) -> Key {
+        self.key("profile_key").add(self.program.file).finish()
     }
 
     /// What a code generator is told of the kernel. The table of `printf` is the whole program's, and only for the host.
@@ -437,13 +452,14 @@ impl<B: Backend> Source<B> {
 
     /// The encoded code of a tier that assumes nothing, from the cache's `entry` or else compiled into it.
     fn unspecialised(&self, entry: &str, tier: Tier) -> Result<Vec<u8>, CompileError> {
-        let (ladder, facts) = (self.ladder(tier), Specialisation::default());
-        let compile = |session: &mut _| Ok(encode(&self.compile(tier, &ladder, &facts, session)?.1));
+        let ladder = self.ladder(tier);
+        let specialisation = Specialisation::default();
+        let compile = |session: &mut _| Ok(encode(&self.compile(tier, &ladder, &specialisation, session)?.1));
         self.cached(entry, &mut self.awaited_session(), compile)
     }
 
     /// What the same code has left in the cache, or else what the kernel's predecessor has left.
-    fn past(&self) -> History<Self> {
+    fn load_history(&self) -> History<Self> {
         // Only the compiler can tell whether an earlier build had this very kernel. Without a namesake, none did, and
         // the first compile does that step in its own connection, which is sooner.
         if self.uses_cache()
@@ -455,12 +471,12 @@ impl<B: Backend> Source<B> {
         }
         let stored = self.history();
         if stored.promotions.is_empty() {
-            let legacy = self.services.legacies.of(&self.lineage(), self.info());
-            let expected = legacy.facts;
-            return History { promotions: Vec::new(), heat: stored.heat.max(legacy.heat), expected };
+            let inherited = self.services.inherited_profiles.of(&self.profile_key(), self.info());
+            let expected = inherited.families;
+            return History { promotions: Vec::new(), heat: stored.heat.max(inherited.heat), expected };
         }
         let load = |StoredPromotion { asked_for, relies_on, code, agenda }: StoredPromotion<_>| {
-            self.bequeath_promotion(&asked_for);
+            self.pass_on_promotion(&asked_for);
             let code = code.map(|encoded| self.load(Tier::Two, &encoded)).transpose().ok()?;
             Some(Promotion { relies_on, code, agenda })
         };
@@ -468,10 +484,10 @@ impl<B: Backend> Source<B> {
         History { promotions, heat: stored.heat, expected: Vec::new() }
     }
 
-    fn bequeath_promotion(&self, facts: &Specialisation) {
-        self.services.legacies.edit(&self.lineage(), self.info(), |legacy| {
-            legacy.heat = self.services.settings.hot_threshold;
-            legacy.learn(facts);
+    fn pass_on_promotion(&self, specialisation: &Specialisation) {
+        self.services.inherited_profiles.edit(&self.profile_key(), self.info(), |inherited| {
+            inherited.heat = self.services.settings.hot_threshold;
+            inherited.learn(specialisation);
         });
     }
 
@@ -501,10 +517,11 @@ impl<B: Backend> Source<B> {
         &self,
         tier: Tier,
         ladder: &[Rung],
-        facts: &Specialisation,
+        specialisation: &Specialisation,
         session: &mut Session<'_>,
     ) -> Result<(Specialisation, B::Artifact), CompileError> {
-        let (kernel, compiler) = (self.info().name.as_str(), &self.services.compiler);
+        let kernel = self.info().name.as_str();
+        let compiler = &self.services.compiler;
         let _span = tracing::info_span!("compile", kernel, tier = tier as u8).entered();
         let first_tier = self.ladder(Tier::One);
         let untouched = match tier {
@@ -514,21 +531,24 @@ impl<B: Backend> Source<B> {
             Tier::Two => self.untouched_module(&mut self.awaited_session())?,
         };
         let mut generate = |rung: &Rung| {
-            let (kernel, facts) = (Cow::Owned(self.info_for_generator()), Cow::Borrowed(facts));
+            let kernel = Cow::Owned(self.info_for_generator());
+            let specialisation = Cow::Borrowed(specialisation);
             session.ask(&Request::Generate {
                 untouched: borrow(&untouched),
                 kernel,
                 rung: rung.clone(),
-                facts,
+                facts: specialisation,
             })
         };
         let attempt = |rung: &Rung| {
-            let is_tier_one =
-                tier == Tier::Two && *facts == Specialisation::default() && first_tier.contains(rung);
+            let is_tier_one = tier == Tier::Two
+                && *specialisation == Specialisation::default()
+                && first_tier.contains(rung);
             if let Some(encoded) = is_tier_one.then(|| self.stored("tier 1")).flatten() {
                 return Ok((Specialisation::default(), decode(&encoded)?));
             }
-            let (compiled, rung) = (self.backend.finish(rung, &mut generate), &rung.to_string());
+            let compiled = self.backend.finish(rung, &mut generate);
+            let rung = &rung.to_string();
             compiler.tell(match &compiled {
                 Ok(Compiled { report, .. }) => CompileEvent::Compiled { kernel, rung, report: *report },
                 // A lower rung would give right results too, and hide the bug.

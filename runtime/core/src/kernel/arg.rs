@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::layout::RustType;
 use crate::error::ensure;
-use crate::memory::{Region, Terms};
+use crate::memory::{BufferRegion, LoanTerms};
 use crate::{
     AddressSpace, ArgInfo, ArgKind, Borrowed, Buffer, Context, Error, ErrorKind, Image, KernelInfo, Result,
     Sampler, SharedMemory, TypeLayout,
@@ -37,17 +37,17 @@ pub trait AsArg {
 /// One argument of a launch.
 #[derive(Clone, Copy)]
 pub struct Arg<'a> {
-    pub(super) given: Given<'a>,
+    pub(super) given: GivenArg<'a>,
     /// The Rust type of the value or of the buffer's elements, if it came with one.
     element: Option<RustType>,
     /// For a borrowed slice.
-    pub(super) terms: Option<Terms<'a>>,
+    pub(super) terms: Option<LoanTerms<'a>>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Given<'a> {
+pub(super) enum GivenArg<'a> {
     Value(&'a [u8]),
-    Buffer(Option<&'a Arc<Region>>),
+    Buffer(Option<&'a Arc<BufferRegion>>),
     Local(usize),
     Image(&'a Image),
     Sampler(Sampler),
@@ -84,12 +84,12 @@ impl Local {
 impl<'a> Arg<'a> {
     /// A value of any type, by its bytes.
     pub fn bytes(bytes: &'a [u8]) -> Self {
-        Self::untyped(Given::Value(bytes))
+        Self::untyped(GivenArg::Value(bytes))
     }
 
     /// A null pointer.
     pub fn null() -> Self {
-        Self::untyped(Given::Buffer(None))
+        Self::untyped(GivenArg::Buffer(None))
     }
 
     /// A pointer into [`SharedMemory`], or on the CPU into any memory of the host's.
@@ -97,15 +97,15 @@ impl<'a> Arg<'a> {
         if pointer.is_null() {
             Self::null()
         } else {
-            Self::untyped(Given::Pointer(pointer.expose_provenance()))
+            Self::untyped(GivenArg::Pointer(pointer.expose_provenance()))
         }
     }
 
-    fn untyped(given: Given<'a>) -> Self {
+    fn untyped(given: GivenArg<'a>) -> Self {
         Self { given, element: None, terms: None }
     }
 
-    fn of<T>(given: Given<'a>) -> Self {
+    fn of<T>(given: GivenArg<'a>) -> Self {
         Self { element: Some(RustType::of::<T>()), ..Self::untyped(given) }
     }
 
@@ -113,31 +113,31 @@ impl<'a> Arg<'a> {
         let parameter = Parameter::of(kernel, index)?;
         let refuse = |kind, given: &str| Err(parameter.refusal(kind, given));
         match (self.given, parameter.info.kind) {
-            (Given::Value(bytes), ArgKind::Value { size, .. }) if bytes.len() != size as usize => {
+            (GivenArg::Value(bytes), ArgKind::Value { size, .. }) if bytes.len() != size as usize => {
                 // The sizes say all that there is to say of a type without padding.
                 let padded = parameter.layout().filter(|layout| layout.padding() > 0);
                 let why =
                     padded.map(|layout| format!(": {}", parameter.describe(layout))).unwrap_or_default();
                 return refuse(ErrorKind::ArgSize, &format!("{} bytes in place of {size}{why}", bytes.len()));
             }
-            (Given::Buffer(region), ArgKind::Pointer(AddressSpace::Global | AddressSpace::Constant)) => {
+            (GivenArg::Buffer(region), ArgKind::Pointer(AddressSpace::Global | AddressSpace::Constant)) => {
                 region.map_or(Ok(()), |region| context.require_same(&region.context, "buffer"))?;
             }
-            (Given::Image(image), ArgKind::Image(kind, _)) if image.shape().kind == kind => {
+            (GivenArg::Image(image), ArgKind::Image(kind, _)) if image.shape().kind == kind => {
                 context.require_same(&image.buffer().region.context, "image")?;
             }
-            (Given::Value(_), ArgKind::Value { .. })
-            | (Given::Local(_), ArgKind::Pointer(AddressSpace::Local))
-            | (Given::Pointer(_), ArgKind::Pointer(AddressSpace::Global | AddressSpace::Constant))
-            | (Given::Sampler(_), ArgKind::Sampler) => {}
-            (Given::Pointer(_), _) => return refuse(ErrorKind::ArgValue, "a pointer"),
-            (Given::Value(_), _) => return refuse(ErrorKind::ArgValue, "a plain value"),
-            (Given::Buffer(_), _) => return refuse(ErrorKind::ArgValue, "a buffer"),
-            (Given::Local(_), _) => return refuse(ErrorKind::ArgValue, "local memory"),
-            (Given::Image(image), _) => {
+            (GivenArg::Value(_), ArgKind::Value { .. })
+            | (GivenArg::Local(_), ArgKind::Pointer(AddressSpace::Local))
+            | (GivenArg::Pointer(_), ArgKind::Pointer(AddressSpace::Global | AddressSpace::Constant))
+            | (GivenArg::Sampler(_), ArgKind::Sampler) => {}
+            (GivenArg::Pointer(_), _) => return refuse(ErrorKind::ArgValue, "a pointer"),
+            (GivenArg::Value(_), _) => return refuse(ErrorKind::ArgValue, "a plain value"),
+            (GivenArg::Buffer(_), _) => return refuse(ErrorKind::ArgValue, "a buffer"),
+            (GivenArg::Local(_), _) => return refuse(ErrorKind::ArgValue, "local memory"),
+            (GivenArg::Image(image), _) => {
                 return refuse(ErrorKind::ArgValue, &format!("a {:?} image", image.shape().kind));
             }
-            (Given::Sampler(_), _) => return refuse(ErrorKind::ArgValue, "a sampler"),
+            (GivenArg::Sampler(_), _) => return refuse(ErrorKind::ArgValue, "a sampler"),
         }
         if self.terms.is_some_and(|terms| !terms.is_mutable) && kernel.may_write[index] {
             return refuse(
@@ -158,7 +158,8 @@ pub(super) struct Parameter<'a> {
 
 impl<'a> Parameter<'a> {
     pub fn of(kernel: &'a KernelInfo, index: usize) -> Result<Self> {
-        let (name, count) = (&kernel.name, kernel.args.len());
+        let name = &kernel.name;
+        let count = kernel.args.len();
         ensure!(index < count, ArgCount, "kernel {name} has {count} parameters, so none is number {index}");
         Ok(Self { kernel, index, info: &kernel.args[index] })
     }
@@ -208,19 +209,19 @@ impl AsArg for Arg<'_> {
 
 impl<T: Pod> AsArg for T {
     fn as_arg(&self) -> Arg<'_> {
-        Arg::of::<T>(Given::Value(bytemuck::bytes_of(self)))
+        Arg::of::<T>(GivenArg::Value(bytemuck::bytes_of(self)))
     }
 }
 
 impl<T: Pod> AsArg for Buffer<T> {
     fn as_arg(&self) -> Arg<'_> {
-        Arg::of::<T>(Given::Buffer(Some(&self.region)))
+        Arg::of::<T>(GivenArg::Buffer(Some(&self.region)))
     }
 }
 
 impl<T: Pod> AsArg for Borrowed<'_, T> {
     fn as_arg(&self) -> Arg<'_> {
-        Arg { terms: Some(self.terms), ..Arg::of::<T>(Given::Buffer(self.region.as_ref())) }
+        Arg { terms: Some(self.terms), ..Arg::of::<T>(GivenArg::Buffer(self.region.as_ref())) }
     }
 }
 
@@ -232,18 +233,18 @@ impl AsArg for SharedMemory {
 
 impl AsArg for Image {
     fn as_arg(&self) -> Arg<'_> {
-        Arg::untyped(Given::Image(self))
+        Arg::untyped(GivenArg::Image(self))
     }
 }
 
 impl AsArg for Sampler {
     fn as_arg(&self) -> Arg<'_> {
-        Arg::untyped(Given::Sampler(*self))
+        Arg::untyped(GivenArg::Sampler(*self))
     }
 }
 
 impl AsArg for Local {
     fn as_arg(&self) -> Arg<'_> {
-        Arg::untyped(Given::Local(self.0))
+        Arg::untyped(GivenArg::Local(self.0))
     }
 }

@@ -8,12 +8,12 @@ use cruller_abi::checks::FaultRecord;
 use cruller_abi::{Argument, Implicit, Range, USUAL_ARGS};
 use smallvec::SmallVec;
 
-use super::arg::Given;
-use super::{Instance, printf};
+use super::arg::GivenArg;
+use super::{KernelInstance, printf};
 use crate::command::{Command, Operation};
 use crate::device::{self, DeviceError, Turn, Work};
 use crate::error::ensure;
-use crate::memory::{Home, Pointer, Region, Terms, Use};
+use crate::memory::{BufferRegion, LoanTerms, Pointer, Residence, Use};
 use crate::{
     Arg, AsArg, Context, Device, Error, ErrorKind, Event, Image, Intent, Kernel, Queue, Result, WorkSize,
     output,
@@ -21,10 +21,10 @@ use crate::{
 
 /// An argument that a launch owns.
 #[derive(Clone)]
-enum Held {
+enum OwnedArg {
     /// Within [`Launch::values`].
     Value(std::ops::Range<u32>),
-    Buffer(Option<Arc<Region>>),
+    Buffer(Option<Arc<BufferRegion>>),
     Image(Box<Image>),
     Local(u64),
     Sampler(u32),
@@ -39,11 +39,11 @@ pub(super) type Arguments<'a> = SmallVec<[Argument<'a>; USUAL_ARGS]>;
 
 #[derive(Clone)]
 pub(crate) struct Launch {
-    pub(super) kernel: Arc<Instance>,
+    pub(super) kernel: Arc<KernelInstance>,
     /// `None` if there is no work-item.
     pub(super) range: Option<Range>,
     is_local_chosen: bool,
-    args: SmallVec<[Held; 6]>,
+    args: SmallVec<[OwnedArg; 6]>,
     values: SmallVec<[u8; 32]>,
 }
 
@@ -72,17 +72,17 @@ impl Queue {
     }
 }
 
-impl Held {
+impl OwnedArg {
     /// A value's bytes go to `values` from `offset` on.
     fn new(
         context: &Context,
         device: &Device,
-        given: Given<'_>,
+        given: GivenArg<'_>,
         values: &mut SmallVec<[u8; 32]>,
         offset: usize,
     ) -> Result<Self> {
         Ok(match given {
-            Given::Value(bytes) => {
+            GivenArg::Value(bytes) => {
                 let end = offset + bytes.len();
                 match values.get_mut(offset..end) {
                     Some(old) => old.copy_from_slice(bytes),
@@ -90,15 +90,15 @@ impl Held {
                 }
                 Self::Value(offset as u32..end as u32)
             }
-            Given::Buffer(region) => Self::Buffer(region.cloned()),
-            Given::Local(size) => Self::Local(size as u64),
-            Given::Image(image) => Self::Image(Box::new(image.clone())),
-            Given::Sampler(sampler) => Self::Sampler(sampler.bits()),
-            Given::Pointer(address) => Self::Pointer(Pointer::new(context, device, address)?),
+            GivenArg::Buffer(region) => Self::Buffer(region.cloned()),
+            GivenArg::Local(size) => Self::Local(size as u64),
+            GivenArg::Image(image) => Self::Image(Box::new(image.clone())),
+            GivenArg::Sampler(sampler) => Self::Sampler(sampler.bits()),
+            GivenArg::Pointer(address) => Self::Pointer(Pointer::new(context, device, address)?),
         })
     }
 
-    fn region(&self) -> Option<&Region> {
+    fn region(&self) -> Option<&BufferRegion> {
         match self {
             Self::Buffer(region) => region.as_deref(),
             Self::Image(image) => Some(&image.buffer().region),
@@ -121,7 +121,7 @@ impl Held {
     }
 }
 
-fn refuse_borrowed(_: Terms<'_>) -> Result<()> {
+fn refuse_borrowed(_: LoanTerms<'_>) -> Result<()> {
     let reason = "a recorded or prepared launch could outlive a borrowed slice, so it needs a buffer";
     Err(Error::new(ErrorKind::ArgValue, reason))
 }
@@ -145,13 +145,14 @@ impl Launch {
         kernel: &Kernel,
         size: WorkSize,
         args: &[&'a dyn AsArg],
-        mut borrow: impl FnMut(Terms<'a>) -> Result<()>,
+        mut borrow: impl FnMut(LoanTerms<'a>) -> Result<()>,
     ) -> Result<Self> {
         context.require_same(&kernel.context, "kernel")?;
         let kernel = kernel.on(device)?;
         let info = kernel.info();
         let implicit = &kernel.compiled().implicit_args;
-        let (name, count) = (&info.name, kernel.compiled().args.len() - implicit.len());
+        let name = &info.name;
+        let count = kernel.compiled().args.len() - implicit.len();
         ensure!(
             args.len() == count,
             ArgCount,
@@ -169,14 +170,14 @@ impl Launch {
             arg.check(context, info, index)?;
             arg.terms.map_or(Ok(()), &mut borrow)?;
             let end = launch.values.len();
-            launch.args.push(Held::new(context, device, arg.given, &mut launch.values, end)?);
+            launch.args.push(OwnedArg::new(context, device, arg.given, &mut launch.values, end)?);
         }
         launch.args.extend(implicit.iter().map(|arg| match arg {
             Implicit::Variables { .. } => {
-                Held::Buffer(kernel.variables.as_ref().map(|buffer| buffer.region.clone()))
+                OwnedArg::Buffer(kernel.variables.as_ref().map(|buffer| buffer.region.clone()))
             }
-            Implicit::Place(axis) => Held::Place(*axis),
-            Implicit::Offset(_) | Implicit::Capacity(_) => Held::Bound(0),
+            Implicit::Place(axis) => OwnedArg::Place(*axis),
+            Implicit::Offset(_) | Implicit::Capacity(_) => OwnedArg::Bound(0),
         }));
         launch.update_bounds();
         launch.check_local_memory()?;
@@ -187,8 +188,8 @@ impl Launch {
     pub fn set_arg(&mut self, context: &Context, index: usize, arg: &Arg) -> Result<()> {
         arg.check(context, self.kernel.info(), index)?;
         arg.terms.map_or(Ok(()), refuse_borrowed)?;
-        let offset = if let Held::Value(bytes) = &self.args[index] { bytes.start as usize } else { 0 };
-        let held = Held::new(context, self.kernel.module.device(), arg.given, &mut self.values, offset)?;
+        let offset = if let OwnedArg::Value(bytes) = &self.args[index] { bytes.start as usize } else { 0 };
+        let held = OwnedArg::new(context, self.kernel.module.device(), arg.given, &mut self.values, offset)?;
         let before = std::mem::replace(&mut self.args[index], held);
         self.check_local_memory().inspect_err(|_| self.args[index] = before)?;
         self.update_bounds();
@@ -199,8 +200,8 @@ impl Launch {
         let implicit = &self.kernel.compiled().implicit_args;
         for (arg, index) in implicit.iter().zip(self.args.len() - implicit.len()..) {
             match *arg {
-                Implicit::Offset(of) => self.args[index] = Held::Bound(self.args[of].bounds()[0]),
-                Implicit::Capacity(of) => self.args[index] = Held::Bound(self.args[of].bounds()[1]),
+                Implicit::Offset(of) => self.args[index] = OwnedArg::Bound(self.args[of].bounds()[0]),
+                Implicit::Capacity(of) => self.args[index] = OwnedArg::Bound(self.args[of].bounds()[1]),
                 Implicit::Variables { .. } | Implicit::Place(_) => {}
             }
         }
@@ -213,8 +214,9 @@ impl Launch {
     }
 
     fn check_local_memory(&self) -> Result<()> {
-        let (info, most) = (self.kernel.info(), self.kernel.module.device().info().local_memory);
-        let sizes = self.args.iter().map(|arg| if let Held::Local(size) = arg { *size } else { 0 });
+        let info = self.kernel.info();
+        let most = self.kernel.module.device().info().local_memory;
+        let sizes = self.args.iter().map(|arg| if let OwnedArg::Local(size) = arg { *size } else { 0 });
         let needed = sizes.fold(info.local_memory, u64::saturating_add);
         ensure!(
             needed <= most,
@@ -249,19 +251,21 @@ impl Launch {
     /// Acquires the buffers where `turn` works, and puts the arguments in `args` as the device takes them.
     pub(super) fn resolve<'a>(&'a self, turn: &Turn, args: &mut Arguments<'a>) -> Result<(), DeviceError> {
         for (arg, usage) in self.args.iter().zip(self.use_of_each()) {
-            let address = usage.map_or(Ok(0), |usage| usage.acquire(Home::Device, turn))?;
+            let address = usage.map_or(Ok(0), |usage| usage.acquire(Residence::Device, turn))?;
             args.push(match arg {
-                Held::Value(bytes) => Argument::Value(&self.values[bytes.start as usize..bytes.end as usize]),
-                Held::Buffer(region) => Argument::Buffer {
+                OwnedArg::Value(bytes) => {
+                    Argument::Value(&self.values[bytes.start as usize..bytes.end as usize])
+                }
+                OwnedArg::Buffer(region) => Argument::Buffer {
                     address,
                     size: region.as_ref().map_or(0, |region| region.range.len() as u64),
                 },
-                Held::Image(image) => Argument::Image(image.descriptor(address)),
-                Held::Local(size) => Argument::Local(*size),
-                Held::Sampler(bits) => Argument::Sampler(*bits),
-                Held::Pointer(pointer) => pointer.argument(),
-                Held::Place(_) => Argument::Value(&[0; 8]),
-                Held::Bound(bound) => Argument::Value(bytemuck::bytes_of(bound)),
+                OwnedArg::Image(image) => Argument::Image(image.descriptor(address)),
+                OwnedArg::Local(size) => Argument::Local(*size),
+                OwnedArg::Sampler(bits) => Argument::Sampler(*bits),
+                OwnedArg::Pointer(pointer) => pointer.argument(),
+                OwnedArg::Place(_) => Argument::Value(&[0; 8]),
+                OwnedArg::Bound(bound) => Argument::Value(bytemuck::bytes_of(bound)),
             });
         }
         Ok(())
@@ -303,20 +307,22 @@ impl Launch {
         places: Option<&[u64; 3]>,
         turn: &Turn,
     ) -> Result<(), DeviceError> {
-        let (kernel, span) = (self.kernel.code(), OnceCell::new());
+        let kernel = self.kernel.code();
+        let span = OnceCell::new();
         let enter_span = || {
-            let (kernel, Range { global, local, .. }) = (&self.kernel.info().name, range);
+            let kernel = &self.kernel.info().name;
+            let Range { global, local, .. } = range;
             span.get_or_init(|| tracing::info_span!("launch", kernel, ?global, ?local).entered());
         };
         // A hurried start may come to nothing, and then leaves no trace.
-        if !turn.is_hurried {
+        if !turn.is_nonblocking {
             enter_span();
         }
         let mut args = Arguments::new();
         self.resolve(turn, &mut args)?;
         if let Some(places) = places {
             for (arg, held) in args.iter_mut().zip(&self.args) {
-                if let Held::Place(axis) = *held {
+                if let OwnedArg::Place(axis) = *held {
                     *arg = Argument::Value(bytemuck::bytes_of(&places[axis]));
                 }
             }
@@ -338,7 +344,7 @@ impl Launch {
     }
 
     pub(super) fn record(&self, range: &Range, args: &[Argument]) {
-        let Instance { module, index, .. } = &*self.kernel;
+        let KernelInstance { module, index, .. } = &*self.kernel;
         if let Some(recorder) = &module.device().shared.recorder {
             recorder.note(module, *index, range, self.is_local_chosen, args);
         }
@@ -364,7 +370,7 @@ impl Launch {
         if !records.is_empty() {
             let mut args = Arguments::new();
             self.resolve(turn, &mut args)?;
-            let string_at = |address| self.string_at(address, &args, &Turn::unqueued(turn.crew));
+            let string_at = |address| self.string_at(address, &args, &Turn::unqueued(turn.workers));
             printf::print(&printf::format(&self.kernel.info().printf, records, string_at));
         }
         Ok(())
@@ -373,11 +379,11 @@ impl Launch {
     /// The string that a kernel has at `address`, if that lies in one of its buffers.
     fn string_at(&self, address: u64, args: &[Argument], turn: &Turn) -> Option<Vec<u8>> {
         self.args.iter().zip(args).find_map(|pair| {
-            let (Held::Buffer(Some(region)), &Argument::Buffer { address: start, size }) = pair else {
+            let (OwnedArg::Buffer(Some(region)), &Argument::Buffer { address: start, size }) = pair else {
                 return None;
             };
             let rest = address.checked_sub(start).filter(|&offset| offset < size)? as usize..size as usize;
-            region.part(rest.clone(), Intent::Read).acquire(Home::Host, turn).ok()?;
+            region.part(rest.clone(), Intent::Read).acquire(Residence::Host, turn).ok()?;
             // SAFETY: the bytes lie in the buffer, and the launch that could write them has ended.
             let bytes =
                 unsafe { std::slice::from_raw_parts(region.host_pointer().add(rest.start), rest.len()) };

@@ -45,10 +45,10 @@ const GRACE: Duration = Duration::from_millis(1);
 pub struct Kernel {
     context: Context,
     /// One for each device that the program was built for.
-    instances: Arc<[Arc<Instance>]>,
+    instances: Arc<[Arc<KernelInstance>]>,
 }
 
-struct Instance {
+struct KernelInstance {
     module: Module,
     index: usize,
     variables: Option<Buffer<u8>>,
@@ -57,7 +57,7 @@ struct Instance {
     is_expected: Once,
 }
 
-impl Instance {
+impl KernelInstance {
     fn new(module: &Module, index: usize, variables: Option<Buffer<u8>>) -> Arc<Self> {
         Arc::new(Self {
             module: module.clone(),
@@ -93,7 +93,8 @@ impl Instance {
         let shared = &self.module.device().shared;
         let services = &shared.services;
         if services.compiler.has_been_asked() && matches!(services.settings.policy(), Policy::WhenHot(_)) {
-            let (_scope, since) = (shared.enter(), Instant::now());
+            let _scope = shared.enter();
+            let since = Instant::now();
             let code = Arc::downgrade(self.module.code(self.index));
             services.promoter.run_ahead(move || {
                 std::thread::sleep(GRACE.saturating_sub(since.elapsed()));
@@ -121,7 +122,9 @@ impl Kernel {
     pub(crate) fn new(context: &Context, modules: &[Module], name: &str) -> Result<Self> {
         let find = |module: &Module| {
             let index = module.kernels().iter().position(|kernel| kernel.name == name)?;
-            Some(variables::of(context, module).map(|variables| Instance::new(module, index, variables)))
+            Some(
+                variables::of(context, module).map(|variables| KernelInstance::new(module, index, variables)),
+            )
         };
         let instances: Arc<[_]> = modules.iter().filter_map(find).collect::<Result<_>>()?;
         let Some(first) = instances.first() else {
@@ -131,7 +134,8 @@ impl Kernel {
                 format!("there is no kernel {name:?}; the program has {names:?}"),
             ));
         };
-        let kinds = |instance: &Instance| instance.info().args.iter().map(|arg| arg.kind).collect::<Vec<_>>();
+        let kinds =
+            |instance: &KernelInstance| instance.info().args.iter().map(|arg| arg.kind).collect::<Vec<_>>();
         let same = instances.len() == modules.len()
             && instances[1..].iter().all(|other| kinds(other) == kinds(first));
         ensure!(same, KernelDefinition, "kernel {name} does not have the same parameters on every device");
@@ -188,7 +192,7 @@ impl Kernel {
         arg.check(&self.context, self.info(), index)
     }
 
-    fn on(&self, device: &Device) -> Result<&Arc<Instance>> {
+    fn on(&self, device: &Device) -> Result<&Arc<KernelInstance>> {
         self.instances.iter().find(|instance| instance.module.device() == device).ok_or_else(|| {
             Error::new(
                 ErrorKind::NotBuilt,

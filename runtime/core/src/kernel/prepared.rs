@@ -6,9 +6,9 @@ use cruller_host::float::DefaultFloatMode;
 
 use super::launch::{Arguments, Launch};
 use crate::device::Turn;
-use crate::device::cpu::Direct;
+use crate::device::cpu::DirectLaunch;
 use crate::error::ensure;
-use crate::memory::Home;
+use crate::memory::Residence;
 use crate::{AsArg, Context, DeviceKind, Error, ErrorKind, Kernel, Result, Tier, WorkSize, host};
 
 /// A launch on the CPU that is checked and compiled already, and cut into [parts](Self::parts). Any thread may run
@@ -36,7 +36,7 @@ use crate::{AsArg, Context, DeviceKind, Error, ErrorKind, Kernel, Result, Tier, 
 pub struct PreparedLaunch {
     context: Context,
     launch: Launch,
-    direct: Direct,
+    direct: DirectLaunch,
 }
 
 impl Context {
@@ -59,10 +59,10 @@ impl Context {
         ensure!(range.is_uniform(), GroupSize, "a prepared launch's local size must divide its global size");
         let _scope = cpu.shared.enter();
         let mut args = Arguments::new();
-        launch.resolve(&Turn::unqueued(self.crew()), &mut args)?;
+        launch.resolve(&Turn::unqueued(self.workers()), &mut args)?;
         launch.record(&range, &args);
         let code = launch.kernel.module.code(launch.kernel.index).clone();
-        let direct = Direct::new(code, &range, &args, self.crew().most_threads())?;
+        let direct = DirectLaunch::new(code, &range, &args, self.workers().most_threads())?;
         drop(args);
         Ok(PreparedLaunch { context: self.clone(), launch, direct })
     }
@@ -85,8 +85,9 @@ impl PreparedLaunch {
     pub fn set_arg(&mut self, index: usize, arg: &dyn AsArg) -> Result<()> {
         host::require_threads()?;
         self.launch.set_arg(&self.context, index, &arg.as_arg())?;
-        let (_mode, mut args) = (DefaultFloatMode::enter(), Arguments::new());
-        self.launch.resolve(&Turn::unqueued(self.context.crew()), &mut args)?;
+        let _mode = DefaultFloatMode::enter();
+        let mut args = Arguments::new();
+        self.launch.resolve(&Turn::unqueued(self.context.workers()), &mut args)?;
         self.direct.set_args(&args);
         Ok(())
     }
@@ -117,8 +118,9 @@ impl PreparedLaunch {
         if parts.is_empty() {
             return Ok(());
         }
-        let (_mode, turn) = (DefaultFloatMode::enter(), Turn::unqueued(self.context.crew()));
-        self.launch.uses().try_for_each(|usage| usage.acquire(Home::Host, &turn).map(drop))?;
+        let _mode = DefaultFloatMode::enter();
+        let turn = Turn::unqueued(self.context.workers());
+        self.launch.uses().try_for_each(|usage| usage.acquire(Residence::Host, &turn).map(drop))?;
         // SAFETY: the parts exist, `self` holds the buffers, and the caller answers for the kernel.
         let records = unsafe { self.direct.run(parts) }?;
         Ok(self.launch.finish(&records, &turn)?)

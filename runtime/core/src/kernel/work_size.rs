@@ -78,7 +78,8 @@ impl WorkSize {
                 "kernel {name} requires the local size {required:?}, not {local:?}"
             );
         }
-        let (most_along, most) = (device.info().max_work_item_sizes, code.limits().max_work_group_size);
+        let most_along = device.info().max_work_item_sizes;
+        let most = code.limits().max_work_group_size;
         let within_axes = (0..3).all(|axis| local[axis] <= most_along[axis].into());
         ensure!(within_axes, ItemSize, "the local size {local:?} exceeds the device's {most_along:?}");
         let size: u64 = local.iter().product();

@@ -36,11 +36,11 @@ const RECYCLED_BYTES: Range<usize> = 32 << 20..256 << 20;
 /// frame, and zeroing one again is several times cheaper than faulting fresh pages in and pinning them.
 #[derive(Default)]
 pub(crate) struct Recycler {
-    kept: Mutex<VecDeque<Mapping>>,
+    kept: Mutex<VecDeque<PageMapping>>,
     bytes_in_use: AtomicUsize,
 }
 
-pub(super) struct Allocation {
+pub(super) struct HostAllocation {
     start: NonNull<u8>,
     owner: Owner,
     /// A recycled mapping is cleared only once the host's copy is used, and then only where it must be.
@@ -49,11 +49,11 @@ pub(super) struct Allocation {
 
 enum Owner {
     Heap(Layout),
-    Mapping(Mapping, Arc<Recycler>),
+    Mapping(PageMapping, Arc<Recycler>),
     Host,
 }
 
-struct Mapping {
+struct PageMapping {
     /// Comes first, so that it is dropped before the pages.
     pin: Mutex<Option<Pin>>,
     pages: MmapRaw,
@@ -63,11 +63,11 @@ struct Mapping {
 }
 
 // SAFETY: this is plain memory with no tie to a thread, reached only through raw pointers.
-unsafe impl Send for Allocation {}
+unsafe impl Send for HostAllocation {}
 // SAFETY: as above.
-unsafe impl Sync for Allocation {}
+unsafe impl Sync for HostAllocation {}
 
-impl Allocation {
+impl HostAllocation {
     /// `size` is within a device's largest allocation, so sums with it do not overflow.
     pub(super) fn new(size: usize, recycler: &Arc<Recycler>) -> Result<Self> {
         let allocation = if size < MAP_FROM {
@@ -116,7 +116,7 @@ impl Allocation {
                         let extent = [used.len(), 1, 1];
                         // SAFETY: as above.
                         unsafe {
-                            bulk::fill(turn.crew, Pitched::solid(used.start as u64, extent), extent, &[0])
+                            bulk::fill(turn.workers, Pitched::solid(used.start as u64, extent), extent, &[0])
                         };
                     }
                 }
@@ -153,7 +153,7 @@ impl Allocation {
     fn mapped(size: usize, recycler: &Arc<Recycler>) -> Option<Self> {
         let recycled = recycler.take(size);
         let clearing = recycled.is_some().then(Once::new);
-        let mapping = recycled.or_else(|| Mapping::fresh(size))?;
+        let mapping = recycled.or_else(|| PageMapping::fresh(size))?;
         let start = NonNull::new(mapping.pages.as_mut_ptr().wrapping_add(mapping.offset))?;
         recycler.bytes_in_use.fetch_add(size, Ordering::Relaxed);
         Some(Self { start, owner: Owner::Mapping(mapping, recycler.clone()), clearing })
@@ -164,13 +164,13 @@ fn out_of_memory(size: usize) -> Error {
     Error::new(ErrorKind::OutOfMemory, format!("the host has no {size} bytes to spare"))
 }
 
-impl DeviceAllocation for Allocation {
+impl DeviceAllocation for HostAllocation {
     fn address(&self) -> u64 {
         Self::address(self, 0)
     }
 }
 
-impl Drop for Allocation {
+impl Drop for HostAllocation {
     fn drop(&mut self) {
         match std::mem::replace(&mut self.owner, Owner::Host) {
             // SAFETY: `on_heap` allocated it with this layout.
@@ -181,7 +181,7 @@ impl Drop for Allocation {
     }
 }
 
-impl Mapping {
+impl PageMapping {
     fn fresh(size: usize) -> Option<Self> {
         static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
         let stagger = MAPPINGS.fetch_add(1, Ordering::Relaxed) % STAGGERS * STAGGER;
@@ -197,13 +197,13 @@ impl Mapping {
 
 /// Neither of these waits for the lock, which a forked child may have inherited while it was held.
 impl Recycler {
-    fn take(&self, size: usize) -> Option<Mapping> {
+    fn take(&self, size: usize) -> Option<PageMapping> {
         let mut kept = self.kept.try_lock()?;
         let latest = kept.iter().rposition(|mapping| mapping.size == size)?;
         kept.remove(latest)
     }
 
-    fn keep(&self, mapping: Mapping) {
+    fn keep(&self, mapping: PageMapping) {
         let in_use = self.bytes_in_use.fetch_sub(mapping.size, Ordering::Relaxed) - mapping.size;
         let most_bytes = in_use.clamp(RECYCLED_BYTES.start, RECYCLED_BYTES.end);
         let Some(mut kept) = self.kept.try_lock() else { return };

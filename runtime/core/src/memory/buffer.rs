@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::allocation::Allocation;
+use super::allocation::HostAllocation;
 use super::storage::Storage;
 use super::{Intent, Use};
 use crate::device::Turn;
@@ -28,11 +28,11 @@ use crate::{BASE_ALIGNMENT, Context, Result, bulk};
 /// # Ok::<(), cruller::Error>(())
 /// ```
 pub struct Buffer<T> {
-    pub(crate) region: Arc<Region>,
+    pub(crate) region: Arc<BufferRegion>,
     element: PhantomData<T>,
 }
 
-pub(crate) struct Region {
+pub(crate) struct BufferRegion {
     pub context: Context,
     /// Within the storage.
     pub range: Range<usize>,
@@ -40,10 +40,10 @@ pub(crate) struct Region {
     pub(super) storage: Arc<Storage>,
     on_free: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
     /// Kept so that its callbacks come after those of its parts.
-    _whole: Option<Arc<Region>>,
+    _whole: Option<Arc<BufferRegion>>,
 }
 
-impl Region {
+impl BufferRegion {
     /// A use of some of this region's bytes.
     pub(crate) fn part(&self, bytes: Range<usize>, intent: Intent) -> Use<'_> {
         Use {
@@ -62,7 +62,7 @@ impl Region {
     }
 }
 
-impl Drop for Region {
+impl Drop for BufferRegion {
     fn drop(&mut self) {
         self.on_free.get_mut().drain(..).rev().for_each(|callback| callback());
     }
@@ -78,11 +78,14 @@ impl Context {
     /// A buffer that starts as a copy of `elements`.
     pub fn buffer_from<T: Pod>(&self, elements: &[T]) -> Result<Buffer<T>> {
         let size = self.buffer_size::<T>(elements.len())?;
-        let (host, extent) = (self.allocate(size)?, [size, 1, 1]);
-        host.ready(0..size, &Turn::unqueued(self.crew()))?;
+        let host = self.allocate(size)?;
+        let extent = [size, 1, 1];
+        host.ready(0..size, &Turn::unqueued(self.workers()))?;
         let [from, to] = [elements.as_ptr().expose_provenance() as u64, host.address(0)];
         // SAFETY: the allocation is new, and has `size` bytes.
-        unsafe { bulk::copy(self.crew(), Pitched::solid(from, extent), Pitched::solid(to, extent), extent) };
+        unsafe {
+            bulk::copy(self.workers(), Pitched::solid(from, extent), Pitched::solid(to, extent), extent)
+        };
         Ok(self.wrap(Storage::new(self, host, size, false), size))
     }
 
@@ -93,7 +96,7 @@ impl Context {
     /// host may touch them only as [`Queue::map`](crate::Queue::map) allows.
     pub unsafe fn buffer_in<T: Pod>(&self, start: NonNull<T>, len: usize) -> Result<Buffer<T>> {
         let size = self.buffer_size::<T>(len)?;
-        Ok(self.wrap(Storage::new(self, Allocation::borrowed(start.cast()), size, false), size))
+        Ok(self.wrap(Storage::new(self, HostAllocation::borrowed(start.cast()), size, false), size))
     }
 
     /// Checks that `len` elements make a buffer that some device can hold, and returns their size.
@@ -106,13 +109,15 @@ impl Context {
         Ok(size)
     }
 
-    pub(super) fn allocate(&self, size: usize) -> Result<Allocation> {
-        Allocation::new(size, &self.platform().shared.recycler)
+    pub(super) fn allocate(&self, size: usize) -> Result<HostAllocation> {
+        HostAllocation::new(size, &self.platform().shared.recycler)
     }
 
     pub(super) fn wrap<T>(&self, storage: Arc<Storage>, size: usize) -> Buffer<T> {
-        let (context, on_free) = (self.clone(), Mutex::default());
-        let region = Region { context, range: 0..size, kernels_write: true, storage, on_free, _whole: None };
+        let context = self.clone();
+        let on_free = Mutex::default();
+        let region =
+            BufferRegion { context, range: 0..size, kernels_write: true, storage, on_free, _whole: None };
         Buffer { region: Arc::new(region), element: PhantomData }
     }
 }
@@ -163,7 +168,7 @@ impl<T: Pod> Buffer<T> {
     /// the first map. Transfers to and from a pinned mapping need no stop on the way. Without this, a buffer is pinned
     /// by a map of a good part of it.
     pub fn pin(&self) {
-        self.region.storage.wish_for_pin();
+        self.region.storage.request_pin();
     }
 
     /// Calls `callback` once this buffer, its clones, its parts and the commands on them are all gone. The last
@@ -179,7 +184,7 @@ impl<T: Pod> Buffer<T> {
 
     pub(super) fn view(&self, bytes: Range<usize>, kernels_write: bool) -> Self {
         let whole = &self.region;
-        let region = Region {
+        let region = BufferRegion {
             context: whole.context.clone(),
             range: whole.range.start + bytes.start..whole.range.start + bytes.end,
             kernels_write,

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use cruller_host::descriptor;
 
-use super::allocation::Allocation;
-use super::{Buffer, Home, Intent, Region, Storage, TransferLocks};
+use super::allocation::HostAllocation;
+use super::{Buffer, BufferRegion, Intent, Residence, Storage, TransferLocks};
 use crate::command::Command;
-use crate::device::{Accelerator, DeviceError, Point, Turn};
+use crate::device::{Accelerator, DeviceError, StreamPoint, Turn};
 use crate::error::ensure;
 use crate::{BASE_ALIGNMENT, Context, Device, Error, ErrorKind, Event, Queue, Result};
 
@@ -33,7 +33,7 @@ pub struct ExternalMemory<'a> {
 }
 
 /// The copy of a storage that the other API works in.
-pub(super) enum Outside {
+pub(super) enum ExternalCopy {
     Host,
     Device(Arc<dyn Accelerator>),
 }
@@ -42,7 +42,7 @@ impl Device {
     /// Whether it can import [memory](Context::import_buffer) and [semaphores](Context::import_semaphore) by their
     /// descriptors. NVIDIA's GPUs can.
     pub fn imports_descriptors(&self) -> bool {
-        self.backend.accelerator().is_some()
+        self.implementation.accelerator().is_some()
     }
 }
 
@@ -65,8 +65,8 @@ impl Context {
     /// ```
     pub fn exportable_buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let size = self.buffer_size::<T>(len)?;
-        let storage = Storage::new(self, Allocation::in_pages(size, IMPORT_ALIGNMENT)?, size, false);
-        storage.outside.get_or_init(|| Outside::Host);
+        let storage = Storage::new(self, HostAllocation::in_pages(size, IMPORT_ALIGNMENT)?, size, false);
+        storage.external.get_or_init(|| ExternalCopy::Host);
         Ok(self.wrap(storage, size))
     }
 
@@ -97,7 +97,8 @@ impl Context {
         memory: ExternalMemory<'_>,
         len: usize,
     ) -> Result<Buffer<T>> {
-        let (size, ExternalMemory { offset, size: whole, .. }) = (self.buffer_size::<T>(len)?, memory);
+        let size = self.buffer_size::<T>(len)?;
+        let ExternalMemory { offset, size: whole, .. } = memory;
         let end = offset.saturating_add(size as u64);
         ensure!(
             end <= whole,
@@ -127,8 +128,8 @@ impl Context {
         import: impl FnOnce(Arc<dyn Accelerator>, descriptor::Owned) -> Result<T, DeviceError>,
     ) -> Result<T> {
         crate::host::require_threads()?;
-        self.flights_on(device)?;
-        let Some(accelerator) = device.backend.accelerator() else {
+        self.in_flight_on(device)?;
+        let Some(accelerator) = device.implementation.accelerator() else {
             return Err(Error::new(ErrorKind::Device, format!("{device:?} imports no descriptors")));
         };
         let _scope = self.platform().shared.enter();
@@ -146,7 +147,7 @@ impl<T: Pod> Buffer<T> {
     /// address and size suit every Vulkan driver. Keep the buffer until Vulkan has freed its import.
     pub fn host_pages(&self) -> Option<NonNull<[u8]>> {
         let storage = &self.region.storage;
-        matches!(storage.outside.get()?, Outside::Host).then(|| storage.host.heap_block())?
+        matches!(storage.external.get()?, ExternalCopy::Host).then(|| storage.host.heap_block())?
     }
 }
 
@@ -168,7 +169,7 @@ impl Queue {
         for Buffer { region, .. } in buffers {
             self.context().require_same(&region.context, "memory object")?;
             ensure!(
-                region.storage.outside.get().is_some(),
+                region.storage.external.get().is_some(),
                 Value,
                 "the buffer is neither imported nor exportable"
             );
@@ -177,21 +178,21 @@ impl Queue {
     }
 }
 
-impl Region {
+impl BufferRegion {
     /// Acquires the bytes in the copy that the other API works in.
-    pub(crate) fn acquire_outside(&self, intent: Intent, turn: &Turn) -> Result<(), DeviceError> {
+    pub(crate) fn acquire_external_copy(&self, intent: Intent, turn: &Turn) -> Result<(), DeviceError> {
         let usage = self.whole(intent);
         let _locks = TransferLocks::take([usage.clone()], turn)?;
-        let Some(Outside::Device(owner)) = self.storage.outside.get() else {
-            return usage.acquire(Home::Host, turn).map(drop);
+        let Some(ExternalCopy::Device(owner)) = self.storage.external.get() else {
+            return usage.acquire(Residence::Host, turn).map(drop);
         };
-        let acquire = |turn: &Turn| usage.acquire(Home::Device, turn).map(drop);
+        let acquire = |turn: &Turn| usage.acquire(Residence::Device, turn).map(drop);
         if turn.is_on(owner) {
             return acquire(turn);
         }
         turn.aside(owner.clone(), |aside| {
             // The commands ahead of this one may still be running on another GPU.
-            turn.stream.map_or(Ok(()), |stream| Point::end_of(stream).wait())?;
+            turn.stream.map_or(Ok(()), |stream| StreamPoint::end_of(stream).wait())?;
             acquire(aside)
         })
     }

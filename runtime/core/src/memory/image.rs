@@ -47,7 +47,9 @@ impl ImageShape {
 
     /// Checks the shape, and returns its row pitch, slice pitch and size. A pitch of 0 leaves no gap.
     pub fn layout(self, format: Format, [row_pitch, slice_pitch]: [usize; 2]) -> Result<[usize; 3]> {
-        let (kind, extent, limits) = (self.kind, self.extent(), Self::limits(self.kind));
+        let kind = self.kind;
+        let extent = self.extent();
+        let limits = Self::limits(self.kind);
         ensure!(format.is_supported(), ImageFormat, "no device reads images of {format:?}");
         ensure!(
             extent.iter().zip(limits).all(|(size, limit)| (1..=limit).contains(size)),

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{Buffer, Home, Intent, TransferLocks};
+use super::{Buffer, Intent, Residence, TransferLocks};
 use crate::device::{DeviceError, Turn};
 use crate::error::ensure;
 use crate::{Queue, Result};
@@ -19,7 +19,7 @@ use crate::{Queue, Result};
 pub struct Mapped<T> {
     buffer: Buffer<T>,
     elements: NonNull<[T]>,
-    claim: Claim,
+    range: MappedRange,
 }
 
 /// Elements of a buffer that the host changes in place. Until this is dropped, a command that would use them fails.
@@ -32,35 +32,35 @@ unsafe impl<T: Sync> Sync for Mapped<T> {}
 
 /// The bytes of one storage that the host has slices of.
 #[derive(Default)]
-pub(super) struct Claims {
+pub(super) struct MappedRanges {
     /// Spares all other commands the lock.
     has_any: AtomicBool,
-    open: Mutex<Vec<Claim>>,
+    open: Mutex<Vec<MappedRange>>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Claim {
+struct MappedRange {
     bytes: Range<usize>,
     is_exclusive: bool,
 }
 
-impl Claims {
+impl MappedRanges {
     pub fn allow(&self, bytes: &Range<usize>, intent: Intent) -> Result<(), DeviceError> {
         if !self.has_any.load(Ordering::Acquire) {
             return Ok(());
         }
-        let conflicts = |claim: &&Claim| {
-            let overlaps = claim.bytes.start.max(bytes.start) < claim.bytes.end.min(bytes.end);
-            overlaps && (claim.is_exclusive || intent != Intent::Read)
+        let conflicts = |range: &&MappedRange| {
+            let overlaps = range.bytes.start.max(bytes.start) < range.bytes.end.min(bytes.end);
+            overlaps && (range.is_exclusive || intent != Intent::Read)
         };
         self.open
             .lock()
             .iter()
             .find(conflicts)
-            .map_or(Ok(()), |claim| Err(DeviceError::Mapped(claim.bytes.clone())))
+            .map_or(Ok(()), |range| Err(DeviceError::Mapped(range.bytes.clone())))
     }
 
-    fn change(&self, change: impl FnOnce(&mut Vec<Claim>)) {
+    fn change(&self, change: impl FnOnce(&mut Vec<MappedRange>)) {
         let mut open = self.open.lock();
         change(&mut open);
         self.has_any.store(!open.is_empty(), Ordering::Release);
@@ -87,7 +87,7 @@ impl Queue {
         buffer: &Buffer<T>,
         elements: impl RangeBounds<usize>,
     ) -> Result<Mapped<T>> {
-        self.claim(buffer, within(buffer.len(), elements)?, Intent::Read)
+        self.map_elements(buffer, within(buffer.len(), elements)?, Intent::Read)
     }
 
     /// Like [`Self::map_slice`], for elements that the host may change too.
@@ -96,29 +96,34 @@ impl Queue {
         buffer: &Buffer<T>,
         elements: impl RangeBounds<usize>,
     ) -> Result<MappedMut<T>> {
-        self.claim(buffer, within(buffer.len(), elements)?, Intent::Modify).map(MappedMut)
+        self.map_elements(buffer, within(buffer.len(), elements)?, Intent::Modify).map(MappedMut)
     }
 
-    fn claim<T: Pod>(&self, buffer: &Buffer<T>, elements: Range<usize>, intent: Intent) -> Result<Mapped<T>> {
+    fn map_elements<T: Pod>(
+        &self,
+        buffer: &Buffer<T>,
+        elements: Range<usize>,
+        intent: Intent,
+    ) -> Result<Mapped<T>> {
         let start = buffer.host_pointer().wrapping_add(elements.start);
         ensure!(start.is_aligned(), Misaligned, "the buffer is not aligned to {} bytes", align_of::<T>());
         let start = NonNull::new(start).expect("the elements lie in a buffer");
         let bytes = elements.start * size_of::<T>()..elements.end * size_of::<T>();
         let usage = buffer.region.part(bytes.clone(), intent);
-        let claim = Claim { bytes: usage.bytes.clone(), is_exclusive: intent != Intent::Read };
+        let range = MappedRange { bytes: usage.bytes.clone(), is_exclusive: intent != Intent::Read };
         if !bytes.is_empty() {
             self.map(buffer.at(elements.start), [bytes.len(), 1, 1], intent)?.1.wait()?;
             // Another queue's transfer may have come since. Under the lock none is under way, and later ones see the claim.
-            let (_scope, turn) =
-                (self.context().platform().shared.enter(), Turn::unqueued(self.context().crew()));
+            let _scope = self.context().platform().shared.enter();
+            let turn = Turn::unqueued(self.context().workers());
             let _locks = TransferLocks::take([usage.clone()], &turn)?;
-            usage.acquire(Home::Host, &turn)?;
-            usage.storage.claims.change(|open| open.push(claim.clone()));
+            usage.acquire(Residence::Host, &turn)?;
+            usage.storage.mapped_ranges.change(|open| open.push(range.clone()));
         }
         Ok(Mapped {
             buffer: buffer.clone(),
             elements: NonNull::slice_from_raw_parts(start, elements.len()),
-            claim,
+            range,
         })
     }
 }
@@ -165,8 +170,8 @@ impl<T> DerefMut for MappedMut<T> {
 impl<T> Drop for Mapped<T> {
     fn drop(&mut self) {
         if !crate::has_lost_threads() {
-            self.buffer.region.storage.claims.change(|open| {
-                open.iter().position(|claim| *claim == self.claim).map(|own| open.swap_remove(own));
+            self.buffer.region.storage.mapped_ranges.change(|open| {
+                open.iter().position(|range| *range == self.range).map(|own| open.swap_remove(own));
             });
         }
     }

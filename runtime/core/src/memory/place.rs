@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{Buffer, Intent, Region, Use};
+use super::{Buffer, BufferRegion, Intent, Use};
 use crate::error::ensure;
 use crate::pitched::{Extent, Pitched, volume};
 use crate::{Context, Error, ErrorKind, Result};
@@ -23,15 +23,15 @@ use crate::{Context, Error, ErrorKind, Result};
 /// ```
 #[derive(Clone)]
 pub struct Place {
-    memory: Memory,
+    backing: Backing,
     offset: usize,
     /// The distances between rows and between slices; 0 leaves no gap.
     pitches: [usize; 2],
 }
 
 #[derive(Clone)]
-enum Memory {
-    Buffer(Arc<Region>),
+enum Backing {
+    Buffer(Arc<BufferRegion>),
     /// An exposed address.
     Host(usize),
 }
@@ -40,7 +40,7 @@ impl<T: Pod> Buffer<T> {
     /// The place of element `index`, for [`Queue::copy_box`](crate::Queue::copy_box).
     pub fn at(&self, index: usize) -> Place {
         let offset = index.saturating_mul(size_of::<T>());
-        Place { memory: Memory::Buffer(self.region.clone()), offset, pitches: [0; 2] }
+        Place { backing: Backing::Buffer(self.region.clone()), offset, pitches: [0; 2] }
     }
 }
 
@@ -51,7 +51,7 @@ impl Place {
     /// Until each command that is given this place has ended, its box must stay valid and nothing else may write
     /// to it, nor read it if the command writes.
     pub unsafe fn host(start: *const u8) -> Self {
-        Self { memory: Memory::Host(start.expose_provenance()), offset: 0, pitches: [0; 2] }
+        Self { backing: Backing::Host(start.expose_provenance()), offset: 0, pitches: [0; 2] }
     }
 
     /// Sets the bytes from one row to the next and from one slice to the next. With 0, they follow without a gap.
@@ -68,7 +68,7 @@ impl Place {
     }
 
     /// Checks that a box of `extent` fits here. An empty one fits if its corner does.
-    pub(crate) fn with_extent(mut self, context: &Context, extent: [usize; 3]) -> Result<Cuboid> {
+    pub(crate) fn with_extent(mut self, context: &Context, extent: [usize; 3]) -> Result<CheckedBox> {
         let extent = if extent.contains(&0) { [0, 1, 1] } else { extent };
         let overflow =
             || Error::new(ErrorKind::Value, format!("the region {extent:?} overflows the address space"));
@@ -88,36 +88,36 @@ impl Place {
             least_pitch = pitch.saturating_mul(count);
         }
         let span = self.offset..self.offset.checked_add(size).ok_or_else(overflow)?;
-        match &self.memory {
-            Memory::Buffer(region) => {
+        match &self.backing {
+            Backing::Buffer(region) => {
                 context.require_same(&region.context, "memory object")?;
                 let size = region.range.len();
                 ensure!(span.end <= size, Value, "bytes {span:?} are not within the buffer's {size}");
             }
-            Memory::Host(address) => _ = address.checked_add(span.end).ok_or_else(overflow)?,
+            Backing::Host(address) => _ = address.checked_add(span.end).ok_or_else(overflow)?,
         }
-        Ok(Cuboid { place: self, extent, span })
+        Ok(CheckedBox { place: self, extent, span })
     }
 }
 
 /// A box that is known to fit its memory. Its rows ascend and do not overlap.
 #[derive(Clone)]
-pub(crate) struct Cuboid {
+pub(crate) struct CheckedBox {
     place: Place,
     pub extent: Extent,
     /// From the first byte to the last.
     span: Range<usize>,
 }
 
-impl Cuboid {
+impl CheckedBox {
     pub fn is_empty(&self) -> bool {
         self.span.is_empty()
     }
 
-    fn region(&self) -> Option<&Arc<Region>> {
-        match &self.place.memory {
-            Memory::Buffer(region) => Some(region),
-            Memory::Host(_) => None,
+    fn region(&self) -> Option<&Arc<BufferRegion>> {
+        match &self.place.backing {
+            Backing::Buffer(region) => Some(region),
+            Backing::Host(_) => None,
         }
     }
 
@@ -134,9 +134,9 @@ impl Cuboid {
 
     /// The box in the host's own memory, or in the host's copy of its buffer.
     pub fn in_host(&self) -> Pitched {
-        let base = match &self.place.memory {
-            Memory::Buffer(region) => region.host_pointer().expose_provenance(),
-            Memory::Host(address) => *address,
+        let base = match &self.place.backing {
+            Backing::Buffer(region) => region.host_pointer().expose_provenance(),
+            Backing::Host(address) => *address,
         };
         self.starting_at((base + self.span.start) as u64)
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{Buffer, Home, Intent, Region};
+use super::{Buffer, BufferRegion, Intent, Residence};
 use crate::device::Turn;
 use crate::sweep::push_and_sweep;
 use crate::{BASE_ALIGNMENT, Context, DeviceKind, Event, Result, host};
@@ -33,19 +33,19 @@ struct Loan {
 /// A slice that a [`Scope`] lends. It is an argument for [`Queue::launch`](crate::Queue::launch), as a buffer is.
 pub struct Borrowed<'scope, T> {
     /// An empty slice has none, and is a null pointer to kernels.
-    pub(crate) region: Option<Arc<Region>>,
-    pub(crate) terms: Terms<'scope>,
+    pub(crate) region: Option<Arc<BufferRegion>>,
+    pub(crate) terms: LoanTerms<'scope>,
     element: PhantomData<T>,
 }
 
 /// What a launch must know of a borrowed slice.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms<'scope> {
+pub(crate) struct LoanTerms<'scope> {
     pub is_mutable: bool,
     launches: &'scope Mutex<Vec<Event>>,
 }
 
-impl Terms<'_> {
+impl LoanTerms<'_> {
     /// Keeps the scope from ending before `launch` has.
     pub fn note(self, launch: &Event) {
         let matters = |earlier: &Event| !matches!(earlier.node().outcome.get(), Some(Ok(())));
@@ -126,8 +126,9 @@ impl<'env> Scope<'env> {
 
     /// `elements` are borrowed for `'env`, mutably if that is said.
     fn lend<T: Pod>(&self, elements: NonNull<[T]>, is_mutable: bool) -> Result<Borrowed<'_, T>> {
-        let (start, size) = (elements.cast::<u8>(), elements.len() * size_of::<T>());
-        let terms = Terms { is_mutable, launches: &self.launches };
+        let start = elements.cast::<u8>();
+        let size = elements.len() * size_of::<T>();
+        let terms = LoanTerms { is_mutable, launches: &self.launches };
         if size == 0 {
             return Ok(Borrowed { region: None, terms, element: PhantomData });
         }
@@ -149,7 +150,7 @@ impl<'env> Scope<'env> {
         host::require_threads()?;
         let ran = Event::wait_for_all(&std::mem::take(self.launches.get_mut()));
         let _scope = self.context.platform().shared.enter();
-        let turn = Turn::unqueued(self.context.crew());
+        let turn = Turn::unqueued(self.context.workers());
         self.loans.get_mut().drain(..).map(|loan| loan.settle(&turn)).fold(ran, Result::and)
     }
 }
@@ -168,7 +169,7 @@ impl Loan {
     fn settle(self, turn: &Turn) -> Result<()> {
         let Some(slice) = self.writable_at else { return Ok(()) };
         let region = &self.buffer.region;
-        let fetched = region.whole(Intent::Read).acquire(Home::Host, turn);
+        let fetched = region.whole(Intent::Read).acquire(Residence::Host, turn);
         // A forgotten handle keeps the storage alive, and that must never again write to the slice.
         region.storage.abandon_devices();
         if fetched? != slice as u64 {

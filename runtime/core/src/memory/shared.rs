@@ -46,9 +46,9 @@ pub enum Sharing {
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct SharedMemory(Arc<Block>);
+pub struct SharedMemory(Arc<SharedAllocation>);
 
-struct Block {
+struct SharedAllocation {
     context: Context,
     memory: Box<dyn DeviceAllocation>,
     size: usize,
@@ -56,13 +56,13 @@ struct Block {
 
 /// A context's blocks, by their addresses.
 #[derive(Default)]
-pub(crate) struct Blocks(RwLock<BTreeMap<u64, Weak<Block>>>);
+pub(crate) struct SharedAllocations(RwLock<BTreeMap<u64, Weak<SharedAllocation>>>);
 
 /// A pointer as a launch holds it.
 #[derive(Clone)]
 pub(crate) struct Pointer {
     address: u64,
-    block: Option<SharedMemory>,
+    allocation: Option<SharedMemory>,
 }
 
 impl Context {
@@ -72,26 +72,26 @@ impl Context {
         let sharing = || self.devices().iter().filter(|device| device.info().sharing > Sharing::None);
         ensure!(sharing().next().is_some(), Device, "no device of the context shares virtual memory");
         let memory: Box<dyn DeviceAllocation> =
-            match sharing().find_map(|device| device.backend.accelerator()) {
+            match sharing().find_map(|device| device.implementation.accelerator()) {
                 Some(accelerator) => accelerator.allocate_shared(size + SLACK)?,
                 None => {
                     let allocation = self.allocate(size)?;
-                    allocation.ready(0..0, &Turn::unqueued(self.crew()))?;
+                    allocation.ready(0..0, &Turn::unqueued(self.workers()))?;
                     Box::new(allocation)
                 }
             };
-        let block = Arc::new(Block { context: self.clone(), memory, size });
-        self.blocks().0.write().insert(block.memory.address(), Arc::downgrade(&block));
-        Ok(SharedMemory(block))
+        let allocation = Arc::new(SharedAllocation { context: self.clone(), memory, size });
+        self.shared_allocations().0.write().insert(allocation.memory.address(), Arc::downgrade(&allocation));
+        Ok(SharedMemory(allocation))
     }
 
     /// The shared memory that `pointer` points into, or just past.
     pub fn shared_memory_at<T>(&self, pointer: *const T) -> Option<SharedMemory> {
         let address = pointer.addr() as u64;
-        let nearest = self.blocks().0.read().range(..=address).next_back()?.1.clone();
+        let nearest = self.shared_allocations().0.read().range(..=address).next_back()?.1.clone();
         nearest
             .upgrade()
-            .filter(|block| address - block.memory.address() <= block.size as u64)
+            .filter(|allocation| address - allocation.memory.address() <= allocation.size as u64)
             .map(SharedMemory)
     }
 }
@@ -108,37 +108,40 @@ impl SharedMemory {
     }
 }
 
-impl Drop for Block {
+impl Drop for SharedAllocation {
     fn drop(&mut self) {
-        self.context.blocks().0.write().remove(&self.memory.address());
+        self.context.shared_allocations().0.write().remove(&self.memory.address());
     }
 }
 
 impl Pointer {
     pub fn new(context: &Context, device: &Device, address: usize) -> Result<Self> {
-        let block = context.shared_memory_at(std::ptr::without_provenance::<u8>(address));
-        let needed = if block.is_some() { Sharing::Coarse } else { Sharing::System };
+        let allocation = context.shared_memory_at(std::ptr::without_provenance::<u8>(address));
+        let needed = if allocation.is_some() { Sharing::Coarse } else { Sharing::System };
         let name = &device.info().name;
         ensure!(
             device.info().sharing >= needed,
             ArgValue,
             "{name} does not share the memory at {address:#x}"
         );
-        Ok(Self { address: address as u64, block })
+        Ok(Self { address: address as u64, allocation })
     }
 
     /// The pointer's offset in its block, and the block's size.
     pub fn bounds(&self) -> [u64; 2] {
-        let within = |block: &SharedMemory| [self.address - block.0.memory.address(), block.size() as u64];
-        self.block.as_ref().map_or(UNBOUNDED, within)
+        let within = |allocation: &SharedMemory| {
+            [self.address - allocation.0.memory.address(), allocation.size() as u64]
+        };
+        self.allocation.as_ref().map_or(UNBOUNDED, within)
     }
 
     /// Tier 2's guards take a buffer to start at its argument, so only the start of a block has a known size.
     pub fn argument(&self) -> Argument<'static> {
-        let whole = self.block.as_ref().filter(|block| block.0.memory.address() == self.address);
+        let whole =
+            self.allocation.as_ref().filter(|allocation| allocation.0.memory.address() == self.address);
         Argument::Buffer {
             address: self.address,
-            size: whole.map_or(Argument::UNKNOWN_SIZE, |block| block.size() as u64),
+            size: whole.map_or(Argument::UNKNOWN_SIZE, |allocation| allocation.size() as u64),
         }
     }
 }

@@ -15,10 +15,10 @@ use rangemap::RangeMap;
 use smallvec::SmallVec;
 
 use super::Intent;
-use super::allocation::{Allocation, SLACK};
-use super::external::Outside;
-use super::mapping::Claims;
-use crate::device::{Accelerator, DeviceAllocation, DeviceError, Point, Side, Stream, Turn, Work};
+use super::allocation::{HostAllocation, SLACK};
+use super::external::ExternalCopy;
+use super::mapping::MappedRanges;
+use crate::device::{Accelerator, DeviceAllocation, DeviceError, Side, Stream, StreamPoint, Turn, Work};
 use crate::pitched::Pitched;
 use crate::{Context, Device, Sharing, exit};
 
@@ -34,37 +34,37 @@ const WINDOW_BYTES: usize = 16 << 20;
 
 /// Where bytes are wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Home {
+pub(crate) enum Residence {
     Host,
     /// Where the turn's kernels work: in the device of its stream, or without one in the host.
     Device,
 }
 
-/// A set of copies: [`HOST`], and the bit above it for each of [`Copies::mirrors`].
+/// A set of copies: [`HOST`], and the bit above it for each of [`Coherence::mirrors`].
 type Holders = u64;
 const HOST: Holders = 1;
 
 pub(crate) struct Storage {
-    pub(super) host: Allocation,
+    pub(super) host: HostAllocation,
     pub size: usize,
-    copies: Option<Mutex<Copies>>,
+    coherence: Option<Mutex<Coherence>>,
     /// The holders of all the bytes, if they all have the same and none is on its way; otherwise none. A command that
     /// finds them in place takes no lock, which a real-time thread must not.
     settled: AtomicU64,
     /// The accelerator and the address of the first mirror, for such a command.
     first_mirror: OnceLock<(Arc<dyn Accelerator>, u64)>,
-    is_pin_wished: AtomicBool,
+    is_pin_requested: AtomicBool,
     pub transfer_lock: RwLock<()>,
-    pub(super) claims: Claims,
+    pub(super) mapped_ranges: MappedRanges,
     /// Set at the start, if another API uses the bytes too.
-    pub(super) outside: OnceLock<Outside>,
+    pub(super) external: OnceLock<ExternalCopy>,
 }
 
-struct Copies {
+struct Coherence {
     mirrors: Vec<Mirror>,
     current: RangeMap<usize, Holders>,
     /// When the latest move or transfer into each range will have ended.
-    arrivals: RangeMap<usize, Point>,
+    arrivals: RangeMap<usize, StreamPoint>,
     /// Nothing has been written yet, so a fresh mirror need only be cleared.
     all_zero: bool,
 }
@@ -75,28 +75,29 @@ struct Mirror {
 }
 
 impl Storage {
-    pub(super) fn new(context: &Context, host: Allocation, size: usize, all_zero: bool) -> Arc<Self> {
+    pub(super) fn new(context: &Context, host: HostAllocation, size: usize, all_zero: bool) -> Arc<Self> {
         // A buffer in shared memory is that memory, for every device that can reach it.
         let is_shared = context.shared_memory_at(host.start()).is_some();
         let reaches = |device: &Device| {
             device.shares_host_memory() || is_shared && device.info().sharing > Sharing::None
         };
         let is_tracked = !context.devices().iter().all(reaches);
-        let copies = is_tracked.then(|| {
+        let coherence = is_tracked.then(|| {
             let current = [(0..size, HOST)].into();
-            Mutex::new(Copies { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
+            Mutex::new(Coherence { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
         });
-        let (settled, first_mirror, is_pin_wished, transfer_lock, claims, outside) = Default::default();
+        let (settled, first_mirror, is_pin_requested, transfer_lock, mapped_ranges, external) =
+            Default::default();
         let storage = Arc::new(Self {
             host,
             size,
-            copies,
+            coherence,
             settled,
             first_mirror,
-            is_pin_wished,
+            is_pin_requested,
             transfer_lock,
-            claims,
-            outside,
+            mapped_ranges,
+            external,
         });
         if is_tracked {
             exit::STORAGES.add(&storage);
@@ -106,39 +107,40 @@ impl Storage {
 
     /// Makes `memory`, which another API has written, the first mirror of a new storage, and its only current copy.
     pub(super) fn adopt(&self, accelerator: Arc<dyn Accelerator>, memory: Box<dyn DeviceAllocation>) {
-        let mut copies = self.copies.as_ref().expect("a context with an accelerator tracks copies").lock();
+        let mut coherence =
+            self.coherence.as_ref().expect("a context with an accelerator tracks coherence").lock();
         self.first_mirror.get_or_init(|| (accelerator.clone(), memory.address()));
-        self.outside.get_or_init(|| Outside::Device(accelerator.clone()));
-        copies.mirrors.push(Mirror { accelerator, memory });
-        copies.current.insert(0..self.size, bit_of(0));
+        self.external.get_or_init(|| ExternalCopy::Device(accelerator.clone()));
+        coherence.mirrors.push(Mirror { accelerator, memory });
+        coherence.current.insert(0..self.size, bit_of(0));
     }
 
     /// Takes the host's copy for current, whatever it holds. No command may use the storage again.
     pub(super) fn abandon_devices(&self) {
-        if let Some(copies) = &self.copies {
-            copies.lock().current.insert(0..self.size, HOST);
+        if let Some(coherence) = &self.coherence {
+            coherence.lock().current.insert(0..self.size, HOST);
             self.settled.store(HOST, Ordering::Release);
         }
     }
 
     /// Makes all of the host's copy current, unless that would mean waiting for other work.
-    pub fn bring_home(&self, turn: &Turn) -> Result<()> {
-        let hurried = &Turn { is_hurried: true, ..*turn };
-        if let Some(copies) = &self.copies {
-            lock(copies, hurried)?.await_arrivals(&(0..self.size), hurried)?;
+    pub fn fetch_to_host(&self, turn: &Turn) -> Result<()> {
+        let nonblocking = &Turn { is_nonblocking: true, ..*turn };
+        if let Some(coherence) = &self.coherence {
+            lock(coherence, nonblocking)?.await_arrivals(&(0..self.size), nonblocking)?;
         }
-        self.acquire(Home::Host, 0..self.size, Intent::Read, turn).map(drop)
+        self.acquire(Residence::Host, 0..self.size, Intent::Read, turn).map(drop)
     }
 
     pub(super) fn acquire(
         &self,
-        home: Home,
+        residence: Residence,
         range: Range<usize>,
         intent: Intent,
         turn: &Turn,
     ) -> Result<u64> {
-        self.claims.allow(&range, intent)?;
-        let stream = turn.stream.filter(|_| home == Home::Device);
+        self.mapped_ranges.allow(&range, intent)?;
+        let stream = turn.stream.filter(|_| residence == Residence::Device);
         let settled = self.settled.load(Ordering::Acquire);
         let is_settled_in = |here| settled == here || settled & here != 0 && intent == Intent::Read;
         if let Some((stream, (accelerator, address))) = stream.zip(self.first_mirror.get())
@@ -147,13 +149,14 @@ impl Storage {
         {
             return Ok(address + range.start as u64);
         }
-        if let Some(copies) = self.copies.as_ref().filter(|_| stream.is_some() || !is_settled_in(HOST)) {
-            let mut copies = lock(copies, turn)?;
+        if let Some(coherence) = self.coherence.as_ref().filter(|_| stream.is_some() || !is_settled_in(HOST))
+        {
+            let mut coherence = lock(coherence, turn)?;
             self.settled.store(0, Ordering::Relaxed);
-            let mirror = self.gather(&mut copies, stream, &range, intent, turn)?;
-            self.settled.store(copies.settled(), Ordering::Release);
+            let mirror = self.gather(&mut coherence, stream, &range, intent, turn)?;
+            self.settled.store(coherence.settled(), Ordering::Release);
             if let Some(mirror) = mirror {
-                return Ok(copies.mirrors[mirror].memory.address() + range.start as u64);
+                return Ok(coherence.mirrors[mirror].memory.address() + range.start as u64);
             }
         }
         self.host.ready(if intent == Intent::Overwrite { range.clone() } else { 0..0 }, turn)?;
@@ -163,90 +166,91 @@ impl Storage {
     /// Makes `range` current in the device of `stream`, and returns that mirror's number; or without one, in the host.
     fn gather(
         &self,
-        copies: &mut Copies,
+        coherence: &mut Coherence,
         stream: Option<&Arc<dyn Stream>>,
         range: &Range<usize>,
         intent: Intent,
         turn: &Turn,
     ) -> Result<Option<usize>> {
         let is_all_replaced = intent == Intent::Overwrite && range.len() == self.size;
-        let mirror = stream.map(|stream| self.mirror(copies, stream, is_all_replaced, turn)).transpose()?;
+        let mirror =
+            stream.map(|stream| self.mirror(coherence, stream, is_all_replaced, turn)).transpose()?;
         let here = mirror.map_or(HOST, bit_of);
-        copies.await_arrivals(range, turn)?;
+        coherence.await_arrivals(range, turn)?;
         if intent != Intent::Overwrite {
-            if copies.current.overlapping(range).nth(MOST_FRAGMENTS).is_some() {
-                self.defragment(copies, range, turn)?;
+            if coherence.current.overlapping(range).nth(MOST_FRAGMENTS).is_some() {
+                self.defragment(coherence, range, turn)?;
             }
-            let stale = copies.current.overlapping(range).filter(|(_, holders)| *holders & here == 0);
+            let stale = coherence.current.overlapping(range).filter(|(_, holders)| *holders & here == 0);
             let stale: SmallVec<[_; 2]> =
                 stale.map(|(part, &holders)| (clip(part, range), holders)).collect();
             for (part, holders) in stale {
                 if let Some(source) = first_mirror_of(holders) {
                     self.host.ready(part.clone(), turn)?;
-                    copies.fetch(source, &part, self.host.address(part.start), turn)?;
+                    coherence.fetch(source, &part, self.host.address(part.start), turn)?;
                 }
                 if let Some(mirror) = mirror {
                     self.host.ready(0..0, turn)?;
-                    let [host, device] = copies.sides(mirror, &part, self.host.address(part.start));
-                    copies.send(
+                    let [host, device] = coherence.sides(mirror, &part, self.host.address(part.start));
+                    coherence.send(
                         Work::Copy { from: host, to: device, extent: [part.len(), 1, 1] },
                         &part,
                         turn,
                     )?;
                 }
-                copies.current.insert(part, holders | HOST | here);
+                coherence.current.insert(part, holders | HOST | here);
             }
         }
         if intent != Intent::Read {
-            copies.current.insert(range.clone(), here);
+            coherence.current.insert(range.clone(), here);
         }
         // A copy that is settled may be written without our knowing.
-        copies.all_zero = false;
+        coherence.all_zero = false;
         Ok(mirror)
     }
 
     /// The number of the mirror in the device of `stream`, which is made if there is none.
     fn mirror(
         &self,
-        copies: &mut Copies,
+        coherence: &mut Coherence,
         stream: &Arc<dyn Stream>,
         is_all_replaced: bool,
         turn: &Turn,
     ) -> Result<usize> {
         let accelerator = stream.accelerator();
         if let Some(known) =
-            copies.mirrors.iter().position(|mirror| Arc::ptr_eq(&mirror.accelerator, accelerator))
+            coherence.mirrors.iter().position(|mirror| Arc::ptr_eq(&mirror.accelerator, accelerator))
         {
             return Ok(known);
         }
         let memory = accelerator.clone().allocate(self.size + SLACK)?;
-        let is_cleared = copies.all_zero && !is_all_replaced;
+        let is_cleared = coherence.all_zero && !is_all_replaced;
         let kept = if is_cleared { 0 } else { self.size };
         let extent = [self.size + SLACK - kept, 1, 1];
         let to = Side::Device(Pitched::solid(memory.address() + kept as u64, extent));
         // The new mirror's arrival takes the place of all others.
-        copies.await_arrivals(&(0..self.size), turn)?;
-        copies.send(Work::Fill { to, extent, pattern: &[0] }, &(0..self.size), turn)?;
+        coherence.await_arrivals(&(0..self.size), turn)?;
+        coherence.send(Work::Fill { to, extent, pattern: &[0] }, &(0..self.size), turn)?;
         self.first_mirror.get_or_init(|| (accelerator.clone(), memory.address()));
-        copies.mirrors.push(Mirror { accelerator: accelerator.clone(), memory });
+        coherence.mirrors.push(Mirror { accelerator: accelerator.clone(), memory });
         if is_cleared {
-            copies.current.insert(0..self.size, bit_of(copies.mirrors.len()) - 1);
+            coherence.current.insert(0..self.size, bit_of(coherence.mirrors.len()) - 1);
         }
-        Ok(copies.mirrors.len() - 1)
+        Ok(coherence.mirrors.len() - 1)
     }
 
     /// Makes the host the only holder of `range`, with a few large moves in place of many small ones.
-    fn defragment(&self, copies: &mut Copies, range: &Range<usize>, turn: &Turn) -> Result<()> {
+    fn defragment(&self, coherence: &mut Coherence, range: &Range<usize>, turn: &Turn) -> Result<()> {
         turn.may_block()?;
         self.host.ready(0..0, turn)?;
         // A move that is on its way to the host's copy must land before that is patched.
-        turn.stream.map_or(Ok(()), |stream| Point::end_of(stream).wait())?;
+        turn.stream.map_or(Ok(()), |stream| StreamPoint::end_of(stream).wait())?;
         let mut window = vec![0u8; range.len().min(WINDOW_BYTES)];
-        let mirrors = copies.mirrors.len();
+        let mirrors = coherence.mirrors.len();
         let starts = range.clone().step_by(WINDOW_BYTES);
         for (start, mirror) in starts.flat_map(|start| (0..mirrors).map(move |mirror| (start, mirror))) {
             let span = start..range.end.min(start + WINDOW_BYTES);
-            let its_own = copies
+            let its_own = coherence
                 .current
                 .overlapping(&span)
                 .filter(|(_, holders)| first_mirror_of(**holders) == Some(mirror));
@@ -254,8 +258,9 @@ impl Storage {
             if parts.is_empty() {
                 continue;
             }
-            let fetched = copies.fetch(mirror, &span, window.as_mut_ptr().expose_provenance() as u64, turn);
-            turn.stream.map_or(Ok(()), |stream| Point::end_of(stream).wait()).and(fetched)?;
+            let fetched =
+                coherence.fetch(mirror, &span, window.as_mut_ptr().expose_provenance() as u64, turn);
+            turn.stream.map_or(Ok(()), |stream| StreamPoint::end_of(stream).wait()).and(fetched)?;
             for part in parts {
                 // SAFETY: the part lies in the allocation, where it is stale, so nothing else uses it.
                 unsafe {
@@ -266,36 +271,36 @@ impl Storage {
                 };
             }
         }
-        copies.current.insert(range.clone(), HOST);
+        coherence.current.insert(range.clone(), HOST);
         Ok(())
     }
 
     pub(super) fn is_current_in_host(&self, range: &Range<usize>, turn: &Turn) -> Result<bool> {
-        let Some(copies) = &self.copies else { return Ok(true) };
-        Ok(lock(copies, turn)?.current.overlapping(range).all(|(_, holders)| holders & HOST != 0))
+        let Some(coherence) = &self.coherence else { return Ok(true) };
+        Ok(lock(coherence, turn)?.current.overlapping(range).all(|(_, holders)| holders & HOST != 0))
     }
 
-    pub(super) fn note_arrival(&self, range: Range<usize>, point: &Point) {
-        let Some(mut copies) = self.copies.as_ref().map(Mutex::lock) else { return };
-        copies.arrivals.insert(range, point.clone());
+    pub(super) fn note_arrival(&self, range: Range<usize>, point: &StreamPoint) {
+        let Some(mut coherence) = self.coherence.as_ref().map(Mutex::lock) else { return };
+        coherence.arrivals.insert(range, point.clone());
         self.settled.store(0, Ordering::Relaxed);
     }
 
-    pub(super) fn wish_for_pin(&self) {
-        self.is_pin_wished.store(true, Ordering::Relaxed);
+    pub(super) fn request_pin(&self) {
+        self.is_pin_requested.store(true, Ordering::Relaxed);
     }
 
     pub(super) fn pin_for_map(&self, mapped_bytes: usize, turn: &Turn) -> Result<()> {
         let is_worth =
-            self.is_pin_wished.load(Ordering::Relaxed) || mapped_bytes >= self.size / WORTH_PINNING;
+            self.is_pin_requested.load(Ordering::Relaxed) || mapped_bytes >= self.size / WORTH_PINNING;
         turn.stream
             .filter(|_| is_worth)
             .map_or(Ok(()), |stream| self.host.pin(stream.accelerator().clone(), turn))
     }
 }
 
-fn lock<'a>(copies: &'a Mutex<Copies>, turn: &Turn) -> Result<MutexGuard<'a, Copies>> {
-    turn.lock(|| copies.try_lock(), || copies.lock())
+fn lock<'a>(coherence: &'a Mutex<Coherence>, turn: &Turn) -> Result<MutexGuard<'a, Coherence>> {
+    turn.lock(|| coherence.try_lock(), || coherence.lock())
 }
 
 fn bit_of(mirror: usize) -> Holders {
@@ -311,7 +316,7 @@ fn clip(part: &Range<usize>, range: &Range<usize>) -> Range<usize> {
     part.start.max(range.start)..part.end.min(range.end)
 }
 
-impl Copies {
+impl Coherence {
     fn settled(&self) -> Holders {
         let is_uniform = self.current.len() == 1 && self.arrivals.is_empty();
         self.current.iter().next().filter(|_| is_uniform).map_or(0, |(_, &holders)| holders)
@@ -359,7 +364,7 @@ impl Copies {
         let stream = turn.stream.expect("only a turn with a stream moves bytes");
         // SAFETY: the command that acquires the bytes keeps the storage alive until its stream has passed it.
         unsafe { stream.submit(work, &Turn { begin: &|_| {}, ..*turn }) }?;
-        self.arrivals.insert(part.clone(), Point::end_of(stream));
+        self.arrivals.insert(part.clone(), StreamPoint::end_of(stream));
         // Other queues that read these bytes should not have to wait for the command too.
         stream.mark();
         Ok(())

@@ -41,7 +41,8 @@ impl Queue {
     /// Waits for its turn, and replaces all of an image's texels.
     pub fn write_image<T: Pod>(&self, image: &Image, texels: &[T]) -> Result<()> {
         let (place, extent) = image.cut([0; 3], image.shape().extent())?;
-        let (given, size) = (size_of_val(texels), extent.iter().product::<usize>());
+        let given = size_of_val(texels);
+        let size = extent.iter().product::<usize>();
         ensure!(given == size, Value, "the image has {size} bytes, but {given} were given");
         // SAFETY: `texels` is the box, is only read, and is borrowed until the command has ended.
         self.copy_box(unsafe { Place::host(texels.as_ptr().cast()) }, place, extent)?.wait()

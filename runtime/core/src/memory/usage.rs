@@ -5,8 +5,8 @@ use std::ops::Range;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use smallvec::SmallVec;
 
-use super::storage::{Home, Storage};
-use crate::device::{DeviceError, Point, Turn};
+use super::storage::{Residence, Storage};
+use crate::device::{DeviceError, StreamPoint, Turn};
 
 /// What is about to be done with some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,15 +28,15 @@ pub(crate) struct Use<'a> {
 }
 
 impl Use<'_> {
-    /// Makes the bytes current in `home` for what `turn` does next, and returns their address there.
-    pub fn acquire(&self, home: Home, turn: &Turn) -> Result<u64, DeviceError> {
-        self.storage.acquire(home, self.bytes.clone(), self.intent, turn)
+    /// Makes the bytes current in `residence` for what `turn` does next, and returns their address there.
+    pub fn acquire(&self, residence: Residence, turn: &Turn) -> Result<u64, DeviceError> {
+        self.storage.acquire(residence, self.bytes.clone(), self.intent, turn)
     }
 
     /// Like [`Self::acquire`], for the host to use through a mapping.
     pub fn map(&self, turn: &Turn) -> Result<(), DeviceError> {
         self.storage.pin_for_map(self.bytes.len(), turn)?;
-        self.acquire(Home::Host, turn).map(drop)
+        self.acquire(Residence::Host, turn).map(drop)
     }
 
     pub fn is_current_in_host(&self, turn: &Turn) -> Result<bool, DeviceError> {
@@ -44,7 +44,7 @@ impl Use<'_> {
     }
 
     /// Notes that a transfer writes the bytes until `point`, for any command that is not ordered after it.
-    pub fn ends_at(&self, point: &Point) {
+    pub fn ends_at(&self, point: &StreamPoint) {
         if self.intent != Intent::Read {
             self.storage.note_arrival(self.bytes.clone(), point);
         }

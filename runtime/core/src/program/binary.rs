@@ -72,7 +72,7 @@ pub(super) fn device_of(bytes: &[u8]) -> Option<DeviceKind> {
 }
 
 pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
-    let Choice { binary: bytes, misfit } = fat_binary::choose(device, bytes)?;
+    let Choice { binary: bytes, mismatch } = fat_binary::choose(device, bytes)?;
     let (Binary { device: made_for, kind, fast_math, bitcode, release, finished }, _) = FORMAT.open(bytes)?;
     let name = &device.info().name;
     ensure!(
@@ -129,8 +129,8 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         )?;
     }
     let mut existing = code.iter().filter(|code| !code.is_empty());
-    let check = |code: &ByteBuf| device.backend.check_finished(code).map_err(|why| why.to_string());
-    let suits = misfit.map_or_else(|| existing.try_for_each(check), Err);
+    let check = |code: &ByteBuf| device.implementation.check_finished(code).map_err(|why| why.to_string());
+    let suits = mismatch.map_or_else(|| existing.try_for_each(check), Err);
     let code = match suits {
         Ok(()) => code.into_iter().map(ByteBuf::into_vec).collect(),
         Err(why) => unusable(why).map(|()| Vec::new())?,
@@ -159,10 +159,10 @@ mod tests {
     use cruller_cache::Key;
 
     use super::*;
-    use crate::crew::Crew;
     use crate::device::BuiltProgram;
     use crate::device::Turn;
     use crate::settings::{CpuLevel, TierPolicy};
+    use crate::workers::Workers;
     use crate::{Platform, Settings};
 
     #[test]
@@ -198,12 +198,12 @@ mod tests {
             finished: code.into_iter().map(ByteBuf::into_vec).collect(),
         });
         let settings = Settings::default().cache_size(0).cpu_level(CpuLevel::V2).tier(TierPolicy::One);
-        let kernel = Platform::new(settings).devices()[0].backend.load(&program, 0);
+        let kernel = Platform::new(settings).devices()[0].implementation.load(&program, 0);
         let range = Range { dimensions: 1, offset: [0; 3], global: [64, 1, 1], local: [16, 1, 1] };
         let mut out = [0u32; 64];
         let args = [Argument::Buffer { address: out.as_mut_ptr() as u64, size: size_of_val(&out) as u64 }];
         // SAFETY: the kernel writes one word for each work-item.
-        let records = unsafe { kernel.run(&range, &args, &Turn::unqueued(&Crew::new(1))) }.unwrap();
+        let records = unsafe { kernel.run(&range, &args, &Turn::unqueued(&Workers::new(1))) }.unwrap();
         assert_eq!(out, std::array::from_fn(|item| 3 * item as u32));
         let last_argument = u64::from_le_bytes(*records.last_chunk().unwrap());
         assert_eq!(table.string(table.calls[0].slots[4], last_argument), Some(&b"text"[..]));

@@ -103,7 +103,8 @@ fn whole_program(
 
 /// What the settings ask of every program of a device.
 pub(super) fn mode_of(device: &Device) -> BuildMode {
-    let (settings, kind) = (device.settings(), device.info().kind);
+    let settings = device.settings();
+    let kind = device.info().kind;
     let is_lockstep = settings.lockstep && kind == DeviceKind::Cpu;
     // Under lockstep only the program's own options count, since machines may differ in their settings.
     let fast_math = !settings.strict_conformance && !is_lockstep;

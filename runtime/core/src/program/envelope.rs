@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result};
 
 const HEADER_SIZE: u64 = 20;
 
-struct Header {
+struct EnvelopeHeader {
     size: u32,
     checksum: u32,
 }
@@ -31,8 +31,9 @@ impl Envelope {
 
     /// The contents of the first envelope in `bytes`, and what follows it.
     pub(super) fn open<'a, T: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<(T, &'a [u8])> {
-        let (name, bad) = (self.name, |what| self.bad(what));
-        let (Header { size, checksum }, bytes) = self.header(bytes)?;
+        let name = self.name;
+        let bad = |what| self.bad(what);
+        let (EnvelopeHeader { size, checksum }, bytes) = self.header(bytes)?;
         let (payload, rest) = bytes.split_at_checked(size as usize).ok_or_else(|| bad("truncated"))?;
         ensure!(
             crc32fast::hash(payload) == checksum,
@@ -54,7 +55,7 @@ impl Envelope {
         self.header(&start).map(drop).map_err(std::io::Error::other)
     }
 
-    fn header<'a>(&self, bytes: &'a [u8]) -> Result<(Header, &'a [u8])> {
+    fn header<'a>(&self, bytes: &'a [u8]) -> Result<(EnvelopeHeader, &'a [u8])> {
         let Self { name, magic, version: newest } = *self;
         let bytes = bytes.strip_prefix(magic).ok_or_else(|| self.bad("not one of Cruller's"))?;
         let (header, bytes) = bytes.split_first_chunk::<12>().ok_or_else(|| self.bad("truncated"))?;
@@ -65,7 +66,7 @@ impl Envelope {
             Binary,
             "the {name} has format {version}, and this release reads format {newest}"
         );
-        Ok((Header { size, checksum }, bytes))
+        Ok((EnvelopeHeader { size, checksum }, bytes))
     }
 
     fn bad(&self, what: &str) -> Error {

@@ -13,7 +13,7 @@ const FORMAT: Envelope = Envelope { version: 2, ..binary::FORMAT };
 
 /// Format 2 is a list of these. Its fields stay as they are.
 #[derive(Serialize, Deserialize)]
-struct Entry<'a> {
+struct TargetBinary<'a> {
     target: &'a str,
     /// Of format 1.
     #[serde(with = "serde_bytes")]
@@ -39,10 +39,10 @@ struct Entry<'a> {
 pub fn fat_binary(modules: &[Module]) -> Result<Vec<u8>> {
     ensure!(!modules.is_empty(), Value, "a program binary needs at least one target");
     let targets: Vec<_> = modules.iter().map(|module| module.device().target()).collect();
-    let mut entries: Vec<Entry<'_>> = Vec::new();
+    let mut entries: Vec<TargetBinary<'_>> = Vec::new();
     for (module, target) in modules.iter().zip(&targets) {
         ensure!(entries.iter().all(|entry| entry.target != target), Value, "two modules are for {target}");
-        entries.push(Entry { target, binary: module.binary()? });
+        entries.push(TargetBinary { target, binary: module.binary()? });
     }
     Ok(FORMAT.seal(&entries))
 }
@@ -52,26 +52,26 @@ pub(super) struct Choice<'a> {
     /// Of format 1.
     pub binary: &'a [u8],
     /// Why only its bitcode is of use, if that is known already.
-    pub misfit: Option<String>,
+    pub mismatch: Option<String>,
 }
 
 pub(super) fn choose<'a>(device: &Device, bytes: &'a [u8]) -> Result<Choice<'a>> {
     if binary::FORMAT.starts(bytes) {
-        return Ok(Choice { binary: bytes, misfit: None });
+        return Ok(Choice { binary: bytes, mismatch: None });
     }
-    let (entries, _): (Vec<Entry<'a>>, _) = FORMAT.open(bytes)?;
-    let runnable = device.backend.targets();
+    let (entries, _): (Vec<TargetBinary<'a>>, _) = FORMAT.open(bytes)?;
+    let runnable = device.implementation.targets();
     if let Some(best) = runnable.iter().find_map(|target| entries.iter().find(|entry| entry.target == target))
     {
-        return Ok(Choice { binary: best.binary, misfit: None });
+        return Ok(Choice { binary: best.binary, mismatch: None });
     }
     let offered = entries.iter().map(|entry| entry.target).collect::<Vec<_>>().join(", ");
-    let misfit = format!("it is for {offered}, and the device is {}", device.target());
+    let mismatch = format!("it is for {offered}, and the device is {}", device.target());
     match entries.iter().find(|entry| binary::device_of(entry.binary) == Some(device.kind())) {
-        Some(akin) => Ok(Choice { binary: akin.binary, misfit: Some(misfit) }),
+        Some(same_kind) => Ok(Choice { binary: same_kind.binary, mismatch: Some(mismatch) }),
         None => Err(Error::new(
             ErrorKind::Binary,
-            format!("the program binary has no code for the device: {misfit}"),
+            format!("the program binary has no code for the device: {mismatch}"),
         )),
     }
 }

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 
 /// That release's [`KernelInfo`].
 #[derive(Deserialize)]
-struct Kernel {
+struct OldKernelInfo {
     name: String,
     args: Vec<ArgInfo>,
     required_local_size: Option<[u32; 3]>,
@@ -22,7 +22,7 @@ pub(super) fn read(release: &str, finished: &[u8]) -> Option<(Vec<KernelInfo>, V
     if !release.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return None;
     }
-    let (kernels, code): (Vec<Kernel>, _) = postcard::from_bytes(finished).ok()?;
+    let (kernels, code): (Vec<OldKernelInfo>, _) = postcard::from_bytes(finished).ok()?;
     let kernels = kernels.into_iter().map(|kernel| KernelInfo {
         may_write: kernel.args.iter().map(|arg| arg.kind.is_writable()).collect(),
         layouts: kernel.args.iter().map(|arg| TypeLayout::of_builtin(&arg.type_name)).collect(),

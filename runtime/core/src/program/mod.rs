@@ -68,7 +68,8 @@ impl Context {
     /// # Ok::<(), cruller::Error>(())
     /// ```
     pub fn build_in_background(&self, source: impl Into<Source>) -> PendingProgram {
-        let (context, source) = (self.clone(), source.into().in_working_directory());
+        let context = self.clone();
+        let source = source.into().in_working_directory();
         let build = move || {
             let program = context.build(source)?;
             program.modules.iter().try_for_each(Module::prepare)?;

@@ -42,7 +42,7 @@ pub struct Module(Arc<Inner>);
 
 struct Inner {
     device: Device,
-    body: Body,
+    body: ModuleBody,
     declared: OnceLock<Vec<KernelInfo>>,
     variables: Mutex<Option<Buffer<u8>>>,
     /// Kept only while a recording is being made.
@@ -51,7 +51,7 @@ struct Inner {
     binaries: [OnceLock<Vec<u8>>; 2],
 }
 
-enum Body {
+enum ModuleBody {
     Unlinked(ModuleKind, Unit),
     Executable(Arc<BuiltProgram>, Vec<OnceLock<Arc<dyn DeviceKernel>>>),
 }
@@ -202,9 +202,9 @@ impl Device {
         made
     }
 
-    fn body(&self, contents: Contents, source: Option<&Source>) -> Body {
+    fn body(&self, contents: Contents, source: Option<&Source>) -> ModuleBody {
         match contents {
-            Contents::Unlinked(kind, unit) => Body::Unlinked(kind, unit),
+            Contents::Unlinked(kind, unit) => ModuleBody::Unlinked(kind, unit),
             Contents::Executable(executable, finished) => {
                 let key = builds::base_key("program", self)
                     .add(&executable.unit.bitcode)
@@ -213,7 +213,7 @@ impl Device {
                 let file =
                     Key::builder("file").add(source.map(Source::identity).unwrap_or_default()).finish();
                 let loaded = executable.kernels.iter().map(|_| OnceLock::new()).collect();
-                Body::Executable(Arc::new(BuiltProgram { key, file, executable, finished }), loaded)
+                ModuleBody::Executable(Arc::new(BuiltProgram { key, file, executable, finished }), loaded)
             }
         }
     }
@@ -228,8 +228,8 @@ impl Module {
     /// How far the module has come.
     pub fn kind(&self) -> ModuleKind {
         match self.0.body {
-            Body::Unlinked(kind, _) => kind,
-            Body::Executable(..) => ModuleKind::Executable,
+            ModuleBody::Unlinked(kind, _) => kind,
+            ModuleBody::Executable(..) => ModuleKind::Executable,
         }
     }
 
@@ -303,32 +303,32 @@ impl Module {
 
     /// The device's side of one of [`Self::kernels`].
     pub(crate) fn code(&self, index: usize) -> &Arc<dyn DeviceKernel> {
-        let Body::Executable(program, loaded) = &self.0.body else {
+        let ModuleBody::Executable(program, loaded) = &self.0.body else {
             unreachable!("only executables have kernels")
         };
         loaded[index].get_or_init(|| {
             let _scope = self.device().shared.enter();
-            self.device().backend.load(program, index)
+            self.device().implementation.load(program, index)
         })
     }
 
     /// What names an executable in a recording, and how to make it again.
     pub(super) fn origin(&self) -> Option<(Key, &Recipe)> {
-        let Body::Executable(program, _) = &self.0.body else { return None };
+        let ModuleBody::Executable(program, _) = &self.0.body else { return None };
         Some((program.key, self.0.recipe.as_ref()?))
     }
 
     pub(super) fn executable(&self) -> Option<&Executable> {
         match &self.0.body {
-            Body::Unlinked(..) => None,
-            Body::Executable(program, _) => Some(&program.executable),
+            ModuleBody::Unlinked(..) => None,
+            ModuleBody::Executable(program, _) => Some(&program.executable),
         }
     }
 
     pub(crate) fn unit(&self) -> &Unit {
         match &self.0.body {
-            Body::Unlinked(_, unit) => unit,
-            Body::Executable(program, _) => &program.executable.unit,
+            ModuleBody::Unlinked(_, unit) => unit,
+            ModuleBody::Executable(program, _) => &program.executable.unit,
         }
     }
 }

@@ -24,7 +24,7 @@ const FORMAT: Envelope = Envelope { name: "recording", magic: b"CRULLERR", versi
 
 /// Format 1. The types below keep their fields, and their enums only grow at their ends.
 #[derive(Serialize, Deserialize)]
-enum Entry {
+enum RecordingEntry {
     Program { id: [u8; 32], device: DeviceKind, recipe: Recipe },
     Launch { program: [u8; 32], kernel: String, launch: RecordedLaunch },
 }
@@ -85,12 +85,12 @@ struct RecordedLaunch {
     global: [u64; 3],
     /// `None` where the device chose.
     local: Option<[u32; 3]>,
-    args: Vec<Arg>,
+    args: Vec<RecordedArg>,
 }
 
 /// Addresses are kept because they tell which buffers overlap.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-enum Arg {
+enum RecordedArg {
     Value(Vec<u8>),
     Buffer { address: u64, size: u64 },
     Local(u64),
@@ -98,7 +98,7 @@ enum Arg {
     Sampler(u32),
 }
 
-impl Arg {
+impl RecordedArg {
     fn new(argument: &Argument) -> Self {
         match *argument {
             Argument::Value(bytes) => Self::Value(bytes.into()),
@@ -161,27 +161,32 @@ impl Recorder {
         args: &[Argument],
     ) {
         let Some((key, recipe)) = module.origin() else { return };
-        let (id, info) = (*key.as_bytes(), &module.compiled_kernels()[kernel]);
+        let id = *key.as_bytes();
+        let info = &module.compiled_kernels()[kernel];
         let mut seen = self.seen.lock();
         let kernels = seen.entry(key).or_insert_with(|| {
-            self.append(&Entry::Program { id, device: module.device().info().kind, recipe: recipe.clone() });
+            self.append(&RecordingEntry::Program {
+                id,
+                device: module.device().info().kind,
+                recipe: recipe.clone(),
+            });
             HashMap::new()
         });
         let families = kernels.entry(kernel).or_default();
-        let facts = Specialisation::of_launch(info, range, args);
-        match families.iter_mut().find(|family| family.is_same_family(&facts)) {
-            Some(family) if family.covers(&facts) => return,
-            Some(family) => family.keep_common(&facts),
-            None => families.push(facts),
+        let specialisation = Specialisation::of_launch(info, range, args);
+        match families.iter_mut().find(|family| family.is_same_family(&specialisation)) {
+            Some(family) if family.covers(&specialisation) => return,
+            Some(family) => family.keep_common(&specialisation),
+            None => families.push(specialisation),
         }
         let Range { dimensions, offset, global, local } = *range;
-        let args = args.iter().map(Arg::new).collect();
+        let args = args.iter().map(RecordedArg::new).collect();
         let launch =
             RecordedLaunch { dimensions, offset, global, local: (!chosen_local).then_some(local), args };
-        self.append(&Entry::Launch { program: id, kernel: info.name.clone(), launch });
+        self.append(&RecordingEntry::Launch { program: id, kernel: info.name.clone(), launch });
     }
 
-    fn append(&self, entry: &Entry) {
+    fn append(&self, entry: &RecordingEntry) {
         if let Err(error) = with_lock(&self.file, |mut file| file.write_all(&FORMAT.seal(entry))) {
             crate::output::print(format_args!("cruller: OCL_RECORD: cannot write the recording: {error}\n"));
         }
@@ -240,10 +245,10 @@ impl Recording {
             let entry;
             (entry, bytes) = FORMAT.open(bytes)?;
             match entry {
-                Entry::Program { id, device, recipe } => {
+                RecordingEntry::Program { id, device, recipe } => {
                     _ = programs.insert(id, (device, std::sync::Arc::new(recipe)))
                 }
-                Entry::Launch { program, kernel: name, launch } => {
+                RecordingEntry::Launch { program, kernel: name, launch } => {
                     match kernels.iter_mut().find(|kernel| kernel.program == program && kernel.name == name) {
                         Some(kernel) if kernel.launches.contains(&launch) => {}
                         Some(kernel) => kernel.launches.push(launch),
@@ -276,7 +281,8 @@ impl RecordedKernel {
         let index = module.compiled_kernels().iter().position(|kernel| kernel.name == *name);
         let index = index
             .ok_or_else(|| Error::new(ErrorKind::Binary, format!("the program has no kernel {name}")))?;
-        let (info, code) = (&module.compiled_kernels()[index], module.code(index));
+        let info = &module.compiled_kernels()[index];
+        let code = module.code(index);
         let _scope = device.shared.enter();
         code.tiering().prepare()?;
         for RecordedLaunch { dimensions, offset, global, local, args } in &self.launches {

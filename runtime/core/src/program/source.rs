@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use cruller_abi::{BuildOptions, Debugging, SourceCopies};
 use cruller_host::file::name_from_bytes;
 
-use crate::{Error, ErrorKind, Result, copies};
+use crate::{Error, ErrorKind, Result, debug_files};
 
 /// OpenCL C, with its build options and any headers that are not files.
 ///
@@ -100,13 +100,13 @@ impl Source {
             return None;
         }
         let name = &PathBuf::from(&name_from_bytes(options.source_name()));
-        let has_source = !copies::holds(&self.folder().join(name), &self.text);
+        let has_source = !debug_files::holds(&self.folder().join(name), &self.text);
         let in_headers =
             |name: &str| Path::new(cruller_abi::Source::HEADERS_DIR).join(within_a_folder(name.as_ref()));
         let mut files: Vec<_> =
             self.headers.iter().map(|(name, text)| (in_headers(name), &text[..])).collect();
         files.extend(has_source.then(|| (within_a_folder(name).into(), &self.text[..])));
-        let written = (!files.is_empty()).then(|| copies::write(&files))?;
+        let written = (!files.is_empty()).then(|| debug_files::write(&files))?;
         let folder =
             written.inspect_err(|error| tracing::warn!(%error, "a debugger will not find the source"));
         Some(SourceCopies { folder: folder.ok()?, has_source })

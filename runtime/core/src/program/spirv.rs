@@ -95,7 +95,8 @@ impl Spirv {
 
     /// The bytes of the specialisation constant with this `SpecId`, if the module has it. A `bool` has one.
     pub fn constant_size(&self, id: u32) -> Option<usize> {
-        let (mut sizes, mut spec_ids) = (HashMap::new(), HashMap::new());
+        let mut sizes = HashMap::new();
+        let mut spec_ids = HashMap::new();
         for (_, opcode, operands) in Words::new(&self.bytes).ok()?.instructions() {
             match (opcode, operands) {
                 (OP_DECORATE, &[target, SPEC_ID, spec_id]) => _ = spec_ids.insert(target, spec_id),

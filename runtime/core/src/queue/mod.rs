@@ -4,31 +4,31 @@
 //! graph (`node`), and a command is started (`start`) by the first of these to claim it:
 //!
 //! - the thread that enqueues it, if nothing holds it up and that takes only a moment;
-//! - a thread that waits for it, or for one that depends on it (`helper`);
+//! - a thread that waits for it, or for one that depends on it (`waiter`);
 //! - a runner (`runners`).
 //!
-//! On an accelerator, starting a command only puts it on a stream, and it ends later (`flights`).
+//! On an accelerator, starting a command only puts it on a stream, and it ends later (`in_flight`).
 
-mod flights;
-mod helper;
-mod lane;
+mod in_flight;
 mod node;
 mod runners;
 mod semaphore;
 mod start;
+mod state;
+mod waiter;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-pub(crate) use self::flights::Flights;
-pub(crate) use self::lane::{Lane, Tell};
+pub(crate) use self::in_flight::InFlight;
 use self::node::Nodes;
-pub(crate) use self::node::{Node, Origin};
+pub(crate) use self::node::{Node, NodeOrigin};
 pub(crate) use self::runners::Runners;
 pub use self::semaphore::Semaphore;
 use self::start::Starter;
+pub(crate) use self::state::{FailureScope, QueueState};
 use crate::command::Command;
 use crate::sweep::push_and_sweep;
 use crate::{Context, Device, Event, Result, host};
@@ -66,13 +66,13 @@ pub struct Queue {
 }
 
 struct Inner {
-    lane: Arc<Lane>,
-    order: Mutex<Order>,
+    state: Arc<QueueState>,
+    frontier: Mutex<Frontier>,
 }
 
 /// What a new command may have to wait for.
 #[derive(Default)]
-struct Order {
+struct Frontier {
     /// The last command that no later one passes. In an in-order queue, that is each.
     barrier: Option<Arc<Node>>,
     /// Those after it, less some that have ended.
@@ -86,7 +86,7 @@ struct Fence {
     before_all_later: bool,
 }
 
-impl Order {
+impl Frontier {
     fn add(&mut self, node: &Arc<Node>, fence: Fence) {
         self.barrier.iter().for_each(|barrier| barrier.precede(node, false));
         if fence.after_all_earlier {
@@ -103,7 +103,7 @@ impl Order {
 impl Drop for Inner {
     fn drop(&mut self) {
         if !crate::has_lost_threads() {
-            self.lane.flush();
+            self.state.flush();
         }
     }
 }
@@ -116,7 +116,7 @@ impl Context {
 
     /// A new queue on one of the context's devices.
     pub fn queue_on(&self, device: &Device, options: QueueOptions) -> Result<Queue> {
-        let inner = Inner { lane: Lane::new(self, device, options)?, order: Mutex::default() };
+        let inner = Inner { state: QueueState::new(self, device, options)?, frontier: Mutex::default() };
         Ok(Queue { inner: Arc::new(inner), waits: SmallVec::new() })
     }
 }
@@ -124,17 +124,17 @@ impl Context {
 impl Queue {
     /// The queue's context.
     pub fn context(&self) -> &Context {
-        &self.inner.lane.context
+        &self.inner.state.context
     }
 
     /// The device that runs the queue's launches.
     pub fn device(&self) -> &Device {
-        &self.inner.lane.device
+        &self.inner.state.device
     }
 
     /// How the queue behaves.
     pub fn options(&self) -> QueueOptions {
-        self.inner.lane.options
+        self.inner.state.options
     }
 
     /// A handle to this queue whose commands also wait for `events`, and fail if one of those does.
@@ -179,27 +179,27 @@ impl Queue {
     /// Has the commands so far start as soon as they can, and returns at once.
     pub fn flush(&self) {
         if !crate::has_lost_threads() {
-            self.inner.lane.flush();
+            self.inner.state.flush();
         }
     }
 
     /// Runs the commands so far to their end. If one failed on the device and no caller has been told, this says so.
     pub fn finish(&self) -> Result<()> {
         host::require_threads()?;
-        let lane = &self.inner.lane;
-        let newest = lane.newest();
+        let state = &self.inner.state;
+        let newest = state.newest();
         Node::wait_for_all(self.unfinished().iter().map(Event::node));
-        lane.tell(newest, Tell::AnyFailure)
+        state.take_failure(newest, FailureScope::OwnOrEarlier)
     }
 
     /// Once these have ended, every command so far has.
     fn unfinished(&self) -> SmallVec<[Event; 1]> {
-        let mut order = self.inner.order.lock();
-        order.open.retain(|node| !node.has_ended());
-        order
+        let mut frontier = self.inner.frontier.lock();
+        frontier.open.retain(|node| !node.has_ended());
+        frontier
             .barrier
             .iter()
-            .chain(&order.open)
+            .chain(&frontier.open)
             .filter(|node| !node.has_ended())
             .map(Event::observing)
             .collect()
@@ -212,29 +212,29 @@ impl Queue {
 
     fn submit(&self, command: Box<Command>, fence: Fence) -> Result<Event> {
         host::require_threads()?;
-        let Inner { lane, order } = &*self.inner;
-        self.waits.iter().try_for_each(|event| lane.context.require_same(event.context(), "event"))?;
+        let Inner { state, frontier } = &*self.inner;
+        self.waits.iter().try_for_each(|event| state.context.require_same(event.context(), "event"))?;
         let in_order = Fence { after_all_earlier: false, before_all_later: true };
 
-        let mut order = order.lock();
-        let ticket = lane.new_ticket();
-        let event = Event::new(Origin::Queue(lane.clone(), ticket));
-        order.add(event.node(), if lane.options.out_of_order { fence } else { in_order });
-        drop(order);
+        let mut frontier = frontier.lock();
+        let ticket = state.new_ticket();
+        let event = Event::new(NodeOrigin::Queue(state.clone(), ticket));
+        frontier.add(event.node(), if state.options.out_of_order { fence } else { in_order });
+        drop(frontier);
         self.waits.iter().for_each(|earlier| earlier.node().precede(event.node(), true));
 
         let mut ready = Nodes::new();
         if let Some(claim) = event.node().arm(command)
-            && let Some(declined) = claim.start(Starter::Hurried, &mut ready)
+            && let Some(declined) = claim.start(Starter::Enqueuer, &mut ready)
         {
-            let _scope = lane.context.platform().shared.tracer.enter();
-            lane.run_soon(declined.give_up());
+            let _scope = state.context.platform().shared.tracer.enter();
+            state.run_soon(declined.give_up());
             // Another thread may have come to wait for it meanwhile.
-            if lane.has_flushed(ticket) {
-                lane.flush();
+            if state.has_flushed(ticket) {
+                state.flush();
             }
         }
-        Lane::run_now(ready);
+        QueueState::run_now(ready);
         Ok(event)
     }
 }
@@ -244,7 +244,7 @@ impl Node {
     pub fn end_by_host(self: &Arc<Self>, outcome: Result<()>) -> bool {
         let mut ready = Nodes::new();
         let was_open = self.end(outcome, &mut ready);
-        Lane::run_now(ready);
+        QueueState::run_now(ready);
         was_open
     }
 }

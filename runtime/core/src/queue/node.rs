@@ -14,32 +14,32 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::lane::{Lane, Ticket};
+use super::state::{QueueState, Ticket};
 use crate::command::Command;
-use crate::device::Point;
+use crate::device::StreamPoint;
 use crate::{Context, Error, ErrorKind, Event, Result, Status, Times};
 
 pub(crate) type Nodes = SmallVec<[Arc<Node>; 2]>;
 pub(crate) type Callback = Box<dyn FnOnce(&Event) + Send>;
 
 pub(crate) struct Node {
-    origin: Origin,
+    origin: NodeOrigin,
     pub outcome: OnceLock<Result<()>>,
     /// Nothing holds it up, and no thread has claimed it. It changes only under the lock.
     is_ready: AtomicBool,
     /// Counts the host's handles, and all else that may wait for this command apart from those after it.
     pub observers: AtomicU32,
-    state: Mutex<State>,
+    state: Mutex<NodeState>,
     /// Tells that it is in flight or has ended.
     moved_on: Condvar,
 }
 
-pub(crate) enum Origin {
+pub(crate) enum NodeOrigin {
     Host(Context),
-    Queue(Arc<Lane>, Ticket),
+    Queue(Arc<QueueState>, Ticket),
 }
 
-struct State {
+struct NodeState {
     status: Status,
     /// Until a thread claims it.
     command: Option<Box<Command>>,
@@ -49,7 +49,7 @@ struct State {
     successors: SmallVec<[Successor; 1]>,
     inherited: Inherited,
     /// Where it ends, while it is in flight.
-    point: Option<Point>,
+    point: Option<StreamPoint>,
     times: Option<Times>,
     callbacks: Vec<(Status, Callback)>,
 }
@@ -64,7 +64,7 @@ struct Successor {
 #[derive(Default)]
 pub(super) struct Inherited {
     /// Those that were still in flight: the last on each stream.
-    pub follows: SmallVec<[Point; 1]>,
+    pub follows: SmallVec<[StreamPoint; 1]>,
     /// Once it is in flight, its own.
     pub failure: Option<Error>,
 }
@@ -81,19 +81,19 @@ pub(super) enum Need {
     Start,
     HelpFirst(Nodes),
     /// It is in flight, and a successor on another device waits for its end.
-    Stream(Point),
+    Stream(StreamPoint),
     /// It has ended, holds nothing up, or is in other hands.
     Nothing,
 }
 
 impl Node {
     /// It is held up until it is [armed](Self::arm), and has one observer.
-    pub fn new(origin: Origin) -> Arc<Self> {
+    pub fn new(origin: NodeOrigin) -> Arc<Self> {
         let (status, is_timed) = match &origin {
-            Origin::Host(_) => (Status::Submitted, false),
-            Origin::Queue(lane, _) => (Status::Queued, lane.options.profiling),
+            NodeOrigin::Host(_) => (Status::Submitted, false),
+            NodeOrigin::Queue(queue, _) => (Status::Queued, queue.options.profiling),
         };
-        let state = State {
+        let state = NodeState {
             status,
             command: None,
             blockers: 1,
@@ -110,19 +110,19 @@ impl Node {
 
     pub fn context(&self) -> &Context {
         match &self.origin {
-            Origin::Host(context) => context,
-            Origin::Queue(lane, _) => &lane.context,
+            NodeOrigin::Host(context) => context,
+            NodeOrigin::Queue(queue, _) => &queue.context,
         }
     }
 
     /// `None` for a user event.
-    pub(super) fn place(&self) -> Option<(&Arc<Lane>, Ticket)> {
-        if let Origin::Queue(lane, ticket) = &self.origin { Some((lane, *ticket)) } else { None }
+    pub(super) fn queue_and_ticket(&self) -> Option<(&Arc<QueueState>, Ticket)> {
+        if let NodeOrigin::Queue(queue, ticket) = &self.origin { Some((queue, *ticket)) } else { None }
     }
 
     /// For a node that is known to be a command.
-    pub(super) fn lane(&self) -> &Arc<Lane> {
-        self.place().expect("only commands start").0
+    pub(super) fn queue(&self) -> &Arc<QueueState> {
+        self.queue_and_ticket().expect("only commands start").0
     }
 
     pub fn has_ended(&self) -> bool {
@@ -135,7 +135,7 @@ impl Node {
 
     pub fn status(&self) -> Status {
         let status = self.state.lock().status;
-        let is_flushed = self.place().is_some_and(|(lane, ticket)| lane.has_flushed(ticket));
+        let is_flushed = self.queue_and_ticket().is_some_and(|(queue, ticket)| queue.has_flushed(ticket));
         if is_flushed { status.max(Status::Submitted) } else { status }
     }
 
@@ -148,8 +148,9 @@ impl Node {
         if self.outcome.get().is_some_and(|outcome| outcome.is_ok() || !shares_failure) {
             return;
         }
-        let (mut state, mut theirs) = (self.state.lock(), later.state.lock());
-        if self.place().is_some_and(|(lane, _)| !Arc::ptr_eq(lane, later.lane())) {
+        let mut state = self.state.lock();
+        let mut theirs = later.state.lock();
+        if self.queue_and_ticket().is_some_and(|(queue, _)| !Arc::ptr_eq(queue, later.queue())) {
             self.observers.fetch_add(1, Ordering::Relaxed);
         }
         let failure =
@@ -165,13 +166,13 @@ impl Node {
     }
 
     fn shares_device_with(&self, other: &Self) -> bool {
-        self.lane().device == other.lane().device
+        self.queue().device == other.queue().device
     }
 
     /// Gives the node its command, or hands that back as a claim if nothing holds it up.
     pub(super) fn arm(self: &Arc<Self>, command: Box<Command>) -> Option<Claim> {
         let mut state = self.state.lock();
-        if state.unblock(self.lane()) {
+        if state.unblock(self.queue()) {
             return Some(Claim {
                 node: self.clone(),
                 command,
@@ -202,7 +203,7 @@ impl Node {
         }
     }
 
-    pub(super) fn point(&self) -> Option<Point> {
+    pub(super) fn point(&self) -> Option<StreamPoint> {
         self.state.lock().point.clone()
     }
 
@@ -217,7 +218,8 @@ impl Node {
         context: &Context,
         nodes: impl IntoIterator<Item = &'a Arc<Self>>,
     ) -> bool {
-        let (mut pending, mut seen) = (context.user_events().living(), HashSet::new());
+        let mut pending = context.user_events().living();
+        let mut seen = HashSet::new();
         while let Some(node) = pending.pop() {
             let state = node.state.lock();
             let unseen = state.successors.iter().filter(|next| seen.insert(Arc::as_ptr(&next.node)));
@@ -227,7 +229,7 @@ impl Node {
     }
 
     /// Sleeps until the node has ended, or is in flight and gives the point to wait for.
-    pub(super) fn sleep(&self) -> Option<Point> {
+    pub(super) fn sleep(&self) -> Option<StreamPoint> {
         let mut state = self.state.lock();
         self.moved_on.wait_while(&mut state, |state| state.status < Status::Ended && state.point.is_none());
         state.point.clone()
@@ -250,7 +252,7 @@ impl Node {
     }
 
     /// The command is on a stream, up to `point`. The successors that this makes ready go to `ready`.
-    pub(super) fn take_off(&self, point: Point, failure: Option<Error>, ready: &mut Nodes) {
+    pub(super) fn put_in_flight(&self, point: StreamPoint, failure: Option<Error>, ready: &mut Nodes) {
         let mut state = self.state.lock();
         if self.has_ended() {
             return;
@@ -280,7 +282,8 @@ impl Node {
             return false;
         }
         state.status = Status::Ended;
-        let (successors, _point) = (std::mem::take(&mut state.successors), state.point.take());
+        let successors = std::mem::take(&mut state.successors);
+        let _point = state.point.take();
         self.send_due_callbacks(state);
         self.moved_on.notify_all();
         let failure = self.outcome.wait().as_ref().err();
@@ -291,8 +294,8 @@ impl Node {
     pub fn add_callback(self: &Arc<Self>, status: Status, callback: Callback) {
         self.observers.fetch_add(1, Ordering::Relaxed);
         // Flushing goes through no node, so a callback would not hear of it.
-        let submitted = self.place().filter(|_| status == Status::Submitted);
-        submitted.inspect(|(lane, _)| lane.flush());
+        let submitted = self.queue_and_ticket().filter(|_| status == Status::Submitted);
+        submitted.inspect(|(queue, _)| queue.flush());
         let mut state = self.state.lock();
         if submitted.is_some() {
             state.status = state.status.max(Status::Submitted);
@@ -304,17 +307,17 @@ impl Node {
     }
 
     /// No thread may be waiting for the stream, and yet someone waits for this command.
-    fn watch_if_in_flight(&self, state: MutexGuard<'_, State>) {
+    fn watch_if_in_flight(&self, state: MutexGuard<'_, NodeState>) {
         let is_awaited = !state.successors.is_empty() || !state.callbacks.is_empty();
         if let Some(position) = state.point.as_ref().filter(|_| is_awaited).map(|point| point.position) {
             drop(state);
-            self.lane().flights.watch_closely(position);
+            self.queue().in_flight.watch_closely(position);
         }
     }
 
     /// They are queued under the lock, which keeps their order, and run without it.
     #[inline]
-    fn send_due_callbacks(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+    fn send_due_callbacks(self: &Arc<Self>, mut state: MutexGuard<'_, NodeState>) {
         let due = state.callbacks.partition_point(|(status, _)| *status <= state.status);
         if due == 0 {
             return;
@@ -329,23 +332,23 @@ impl Node {
     }
 }
 
-impl State {
+impl NodeState {
     /// Returns whether that was the last blocker.
-    fn unblock(&mut self, lane: &Lane) -> bool {
+    fn unblock(&mut self, queue: &QueueState) -> bool {
         self.blockers -= 1;
         if self.blockers == 0 {
             self.predecessors.clear();
-            lane.count_under_way(1);
+            queue.count_under_way(1);
         }
         self.blockers == 0
     }
 }
 
 impl Successor {
-    fn release(self, point: Option<&Point>, failure: Option<&Error>, ready: &mut Nodes) {
+    fn release(self, point: Option<&StreamPoint>, failure: Option<&Error>, ready: &mut Nodes) {
         let mut state = self.node.state.lock();
         state.inherited.add(point, failure.filter(|_| self.shares_failure));
-        if state.unblock(self.node.lane()) {
+        if state.unblock(self.node.queue()) {
             self.node.is_ready.store(true, Ordering::Relaxed);
             drop(state);
             ready.push(self.node);
@@ -354,7 +357,7 @@ impl Successor {
 }
 
 impl Inherited {
-    fn add(&mut self, point: Option<&Point>, failure: Option<&Error>) {
+    fn add(&mut self, point: Option<&StreamPoint>, failure: Option<&Error>) {
         if let Some(point) = point {
             match self.follows.iter_mut().find(|known| known.is_on(&point.stream)) {
                 Some(known) => known.position = known.position.max(point.position),

@@ -12,9 +12,9 @@ use cruller_host::pool::{JobThread, Pool, PoolOptions};
 use cruller_host::thread::CALLBACK_STACK_SIZE;
 use parking_lot::Mutex;
 
-use super::lane::Lane;
 use super::node::Nodes;
 use super::start::Starter;
+use super::state::QueueState;
 
 const GRACE: Duration = Duration::from_micros(400);
 /// How many ticks without a command end the timer.
@@ -32,7 +32,7 @@ pub(crate) struct Runners {
     /// For the timer, and the threads that watch streams.
     watchers: Pool,
     /// The lanes that the timer looks at, while it ticks.
-    timed: Arc<Mutex<Option<Vec<Weak<Lane>>>>>,
+    timed: Arc<Mutex<Option<Vec<Weak<QueueState>>>>>,
 }
 
 impl Runners {
@@ -57,20 +57,20 @@ impl Runners {
         }
     }
 
-    pub(super) fn call(&self, lane: &Arc<Lane>) {
-        let lane = lane.clone();
-        self.runners.submit(move |_| run(&lane));
+    pub(super) fn call(&self, queue: &Arc<QueueState>) {
+        let queue = queue.clone();
+        self.runners.submit(move |_| run(&queue));
     }
 
     pub(super) fn watch(&self, watcher: impl FnOnce(JobThread) + Send + 'static) {
         self.watchers.submit(watcher);
     }
 
-    /// Has the timer look at `lane` until that says that it need not.
-    pub(super) fn time(&self, lane: &Arc<Lane>) {
+    /// Has the timer look at `queue` until that says that it need not.
+    pub(super) fn time(&self, queue: &Arc<QueueState>) {
         let mut timed = self.timed.lock();
         let is_ticking = timed.is_some();
-        timed.get_or_insert_default().push(Arc::downgrade(lane));
+        timed.get_or_insert_default().push(Arc::downgrade(queue));
         drop(timed);
         if !is_ticking {
             let timed = self.timed.clone();
@@ -80,32 +80,33 @@ impl Runners {
     }
 }
 
-fn tick(timed: &Mutex<Option<Vec<Weak<Lane>>>>, pause: Duration) {
-    let (mut lanes, mut idle_ticks) = (Vec::new(), 0);
+fn tick(timed: &Mutex<Option<Vec<Weak<QueueState>>>>, pause: Duration) {
+    let mut queues = Vec::new();
+    let mut idle_ticks = 0;
     loop {
         std::thread::sleep(pause);
         let mut timed = timed.lock();
-        lanes.append(timed.get_or_insert_default());
-        idle_ticks = if lanes.is_empty() { idle_ticks + 1 } else { 0 };
+        queues.append(timed.get_or_insert_default());
+        idle_ticks = if queues.is_empty() { idle_ticks + 1 } else { 0 };
         if idle_ticks == IDLE_TICKS {
             return *timed = None;
         }
         drop(timed);
-        lanes.retain(|lane| lane.upgrade().is_some_and(|lane| lane.on_timer()));
+        queues.retain(|queue| queue.upgrade().is_some_and(|queue| queue.on_timer()));
     }
 }
 
 /// A runner's job. It goes on with a command that its last one has made ready, which saves waking another thread.
-fn run(lane: &Arc<Lane>) {
-    let mut next = lane.next_for_runner(true);
+fn run(queue: &Arc<QueueState>) {
+    let mut next = queue.next_for_runner(true);
     while let Some(claim) = next {
         let mut ready = Nodes::new();
         claim.start(Starter::Dedicated(&|| {}), &mut ready);
         // An out-of-order queue has only so many runners, so they stay in it.
-        let may_follow = |other: &Arc<Lane>| !lane.options.out_of_order || Arc::ptr_eq(lane, other);
-        next = ready.iter().filter(|node| may_follow(node.lane())).find_map(|node| node.claim());
+        let may_follow = |other: &Arc<QueueState>| !queue.options.out_of_order || Arc::ptr_eq(queue, other);
+        next = ready.iter().filter(|node| may_follow(node.queue())).find_map(|node| node.claim());
         ready.retain(|node| node.is_ready());
-        Lane::run_now(ready);
-        next = next.or_else(|| lane.next_for_runner(false));
+        QueueState::run_now(ready);
+        next = next.or_else(|| queue.next_for_runner(false));
     }
 }

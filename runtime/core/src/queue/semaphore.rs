@@ -10,7 +10,7 @@ use cruller_host::descriptor;
 use parking_lot::Mutex;
 
 use crate::command::Command;
-use crate::device::{DeviceSemaphore, Passage};
+use crate::device::{DeviceSemaphore, SemaphoreAction};
 use crate::error::ensure;
 use crate::{Context, Device, Event, Queue, Result, UserEvent, host};
 
@@ -30,11 +30,11 @@ use crate::{Context, Device, Event, Queue, Result, UserEvent, host};
 #[derive(Clone)]
 pub struct Semaphore {
     context: Context,
-    kind: Kind,
+    kind: SemaphoreKind,
 }
 
 #[derive(Clone)]
-enum Kind {
+enum SemaphoreKind {
     Own(Arc<Mutex<Balance>>),
     Imported(Device, Arc<dyn DeviceSemaphore>),
 }
@@ -48,12 +48,12 @@ struct Balance {
 
 /// Adds a signal, or else a wait, to a balance when it is dropped. A command drops what it holds just before it ends,
 /// also if it fails.
-struct Entry {
+struct BalanceChange {
     balance: Arc<Mutex<Balance>>,
     wait: Option<UserEvent>,
 }
 
-impl Drop for Entry {
+impl Drop for BalanceChange {
     fn drop(&mut self) {
         let mut balance = self.balance.lock();
         match self.wait.take() {
@@ -73,7 +73,7 @@ impl Drop for Entry {
 impl Context {
     /// A semaphore for any of the context's queues. It starts with no signal.
     pub fn semaphore(&self) -> Semaphore {
-        Semaphore { context: self.clone(), kind: Kind::Own(Arc::default()) }
+        Semaphore { context: self.clone(), kind: SemaphoreKind::Own(Arc::default()) }
     }
 
     /// A binary semaphore that Vulkan has exported on `device` as `VK_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD_BIT`, for
@@ -85,7 +85,7 @@ impl Context {
     ) -> Result<Semaphore> {
         let imported =
             self.import(device, descriptor, "semaphore", |gpu, descriptor| gpu.import_semaphore(descriptor))?;
-        Ok(Semaphore { context: self.clone(), kind: Kind::Imported(device.clone(), imported) })
+        Ok(Semaphore { context: self.clone(), kind: SemaphoreKind::Imported(device.clone(), imported) })
     }
 }
 
@@ -96,7 +96,7 @@ impl Semaphore {
     }
 
     fn own(&self) -> Option<&Arc<Mutex<Balance>>> {
-        if let Kind::Own(balance) = &self.kind { Some(balance) } else { None }
+        if let SemaphoreKind::Own(balance) = &self.kind { Some(balance) } else { None }
     }
 }
 
@@ -109,8 +109,8 @@ impl Queue {
     pub fn signal(&self, semaphores: &[&Semaphore]) -> Result<Event> {
         let imported = self.imported_among(semaphores)?;
         let own = semaphores.iter().filter_map(|semaphore| semaphore.own());
-        let entries = own.map(|balance| Entry { balance: balance.clone(), wait: None }).collect();
-        self.pass(imported, Passage::Signal, entries)
+        let changes = own.map(|balance| BalanceChange { balance: balance.clone(), wait: None }).collect();
+        self.pass(imported, SemaphoreAction::Signal, changes)
     }
 
     /// A command that ends once it has taken a signal from each of `semaphores`.
@@ -119,20 +119,21 @@ impl Queue {
     /// as [`Self::signal`] does.
     pub fn wait_for(&self, semaphores: &[&Semaphore]) -> Result<Event> {
         let imported = self.imported_among(semaphores)?;
-        let (mut entries, mut events) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut events = Vec::new();
         for balance in semaphores.iter().filter_map(|semaphore| semaphore.own()) {
             let wait = self.context().user_event();
             events.push(wait.event().clone());
-            entries.push(Entry { balance: balance.clone(), wait: Some(wait) });
+            changes.push(BalanceChange { balance: balance.clone(), wait: Some(wait) });
         }
-        if !entries.is_empty() {
+        if !changes.is_empty() {
             // A wait gets in line only at its turn, or it could take the signal that an earlier one needs.
-            events.push(self.keep_alive(entries)?);
+            events.push(self.keep_alive(changes)?);
         }
-        self.after(events).pass(imported, Passage::Wait, Vec::new())
+        self.after(events).pass(imported, SemaphoreAction::Wait, Vec::new())
     }
 
-    /// Checks all that could refuse the command, since an [`Entry`] counts once it is made.
+    /// Checks all that could refuse the command, since an [`BalanceChange`] counts once it is made.
     fn imported_among(&self, semaphores: &[&Semaphore]) -> Result<Vec<Arc<dyn DeviceSemaphore>>> {
         host::require_threads()?;
         for event in &self.waits {
@@ -146,7 +147,7 @@ impl Queue {
         let mut imported = Vec::new();
         for Semaphore { context, kind } in semaphores {
             self.context().require_same(context, "semaphore")?;
-            if let Kind::Imported(device, semaphore) = kind {
+            if let SemaphoreKind::Imported(device, semaphore) = kind {
                 ensure!(
                     device == self.device(),
                     Device,
@@ -162,13 +163,13 @@ impl Queue {
     fn pass(
         &self,
         imported: Vec<Arc<dyn DeviceSemaphore>>,
-        passage: Passage,
-        own: Vec<Entry>,
+        action: SemaphoreAction,
+        own: Vec<BalanceChange>,
     ) -> Result<Event> {
         if imported.is_empty() {
             return self.keep_alive(own);
         }
-        let event = self.enqueue(Command::Semaphores { imported, passage, _kept: Box::new(own) })?;
+        let event = self.enqueue(Command::Semaphores { imported, action, _kept: Box::new(own) })?;
         event.node().wait_until_started();
         // The other API would wait for ever for a signal that was never made.
         event.node().failure().map_or(Ok(event), Err)

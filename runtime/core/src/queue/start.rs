@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use super::node::{Claim, Node, Nodes};
 use crate::command::Command;
-use crate::device::{DeviceError, Length, Stopwatch, Stream, Turn};
+use crate::device::{DeviceError, ExpectedTime, Stopwatch, Stream, Turn};
 use crate::{Error, Result};
 
 /// Why a thread starts a command.
 #[derive(Clone, Copy)]
 pub(super) enum Starter<'a> {
     /// It has just enqueued it, and has other things to do.
-    Hurried,
+    Enqueuer,
     /// It is there to run commands. The function gets others to run what it has left, as it will be away for long.
     Dedicated(&'a dyn Fn()),
 }
@@ -21,17 +21,19 @@ pub(super) enum Starter<'a> {
 impl Claim {
     /// The successors that this makes ready go to `ready`. A hurried thread may get the claim back.
     pub fn start(self, starter: Starter<'_>, ready: &mut Nodes) -> Option<Self> {
-        let (node, inherited) = (&self.node, &self.inherited);
-        let (lane, is_hurried) = (node.lane(), matches!(starter, Starter::Hurried));
+        let node = &self.node;
+        let inherited = &self.inherited;
+        let queue = node.queue();
+        let is_nonblocking = matches!(starter, Starter::Enqueuer);
         let has_work = self.command.has_work() && inherited.failure.is_none();
         if !has_work && inherited.follows.is_empty() {
             end(&self.node, self.command, self.inherited.failure.map_or(Ok(()), Err), ready);
             return None;
         }
 
-        let _scope = lane.context.platform().shared.enter();
+        let _scope = queue.context.platform().shared.enter();
         let first_followed = || inherited.follows.first().map(|point| &point.stream);
-        let (stream, started) = match lane.stream_after(&inherited.follows, is_hurried) {
+        let (stream, started) = match queue.stream_after(&inherited.follows, is_nonblocking) {
             Ok(stream) => (stream, self.start_on(stream, has_work, starter)),
             // Even a command that fails must not end before those ahead of it.
             Err(error) => (first_followed(), Err(error)),
@@ -42,10 +44,10 @@ impl Claim {
         let outcome = inherited.failure.clone().map_or_else(|| started.map_err(Error::from), Err);
         match stream {
             Some(stream) => {
-                let point = lane.flights.add(stream, node, self.command, outcome.clone());
-                node.take_off(point, outcome.err(), ready);
+                let point = queue.in_flight.add(stream, node, self.command, outcome.clone());
+                node.put_in_flight(point, outcome.err(), ready);
                 // The host has flushed it already, or has left it for a runner, and no other comes right behind.
-                if !is_hurried && ready.is_empty() {
+                if !is_nonblocking && ready.is_empty() {
                     stream.flush();
                 }
             }
@@ -60,23 +62,25 @@ impl Claim {
         has_work: bool,
         starter: Starter<'_>,
     ) -> Result<(), DeviceError> {
-        let (node, lane) = (&self.node, self.node.lane());
-        let is_hurried = matches!(starter, Starter::Hurried);
-        let (has_begun, stopwatch) = (Cell::new(false), OnceCell::<Result<Box<dyn Stopwatch>, _>>::new());
+        let node = &self.node;
+        let queue = self.node.queue();
+        let is_nonblocking = matches!(starter, Starter::Enqueuer);
+        let has_begun = Cell::new(false);
+        let stopwatch = OnceCell::<Result<Box<dyn Stopwatch>, _>>::new();
         let begin = |length| {
-            if let (Length::Long, Starter::Dedicated(leave)) = (length, starter) {
+            if let (ExpectedTime::Long, Starter::Dedicated(leave)) = (length, starter) {
                 leave();
             }
             match stream {
                 _ if has_begun.replace(true) => {}
                 // Nobody has the event yet, so only its times could show that it has begun.
-                None if is_hurried && !lane.options.profiling => {}
+                None if is_nonblocking && !queue.options.profiling => {}
                 None => node.begin(),
-                Some(stream) if lane.options.profiling => _ = stopwatch.set(stream.start_stopwatch()),
+                Some(stream) if queue.options.profiling => _ = stopwatch.set(stream.start_stopwatch()),
                 Some(_) => {}
             }
         };
-        let turn = Turn { crew: lane.context.crew(), stream, is_hurried, begin: &begin };
+        let turn = Turn { workers: queue.context.workers(), stream, is_nonblocking, begin: &begin };
         let start = || {
             self.inherited.follows.iter().try_for_each(|point| point.precede(&turn))?;
             // SAFETY: the host has made its promises, and the command is dropped only when its node ends.
@@ -84,7 +88,7 @@ impl Claim {
         };
         let panicked = |_| Err(DeviceError::OutOfResources("Cruller panicked, which is a bug in it".into()));
         catch_unwind(AssertUnwindSafe(start)).unwrap_or_else(panicked)?;
-        begin(Length::Short);
+        begin(ExpectedTime::Short);
         if let Some(stopwatch) = stopwatch.into_inner() {
             let node = node.clone();
             stopwatch?.stop(Box::new(move |during| node.set_device_times(during)));
@@ -97,9 +101,9 @@ impl Claim {
 pub(super) fn end(node: &Arc<Node>, command: Box<Command>, outcome: Result<()>, ready: &mut Nodes) {
     // This may free a buffer, and so run the host's callback. The panic hook has told of a panic in it.
     drop(catch_unwind(AssertUnwindSafe(|| drop(command))));
-    if let Some((lane, ticket)) = node.place() {
-        lane.note_end(ticket, &outcome);
+    if let Some((queue, ticket)) = node.queue_and_ticket() {
+        queue.note_end(ticket, &outcome);
     }
     node.end(outcome, ready);
-    node.lane().count_under_way(-1);
+    node.queue().count_under_way(-1);
 }

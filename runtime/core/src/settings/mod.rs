@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use cruller_abi::Dumps;
 use cruller_tiers::Policy;
-use value::Value;
+use value::SettingValue;
 pub use value::{
     ByteSize, CpuLevel, CpuSystem, DeviceChoice, OptLevel, SimdLayout, SimdWidth, Threads, TierPolicy,
 };
@@ -89,7 +89,7 @@ macro_rules! settings {
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($field: Value::parse($default.as_ref()).expect("defaults parse"),)* }
+                Self { $($field: SettingValue::parse($default.as_ref()).expect("defaults parse"),)* }
             }
         }
 
@@ -100,7 +100,7 @@ macro_rules! settings {
                 default: $default,
                 accepts: <$type>::ACCEPTS,
                 meaning: concat!($($meaning),+),
-                parse: |settings, text| Value::parse(text).map(|value| settings.$field = value),
+                parse: |settings, text| SettingValue::parse(text).map(|value| settings.$field = value),
                 show: |settings| settings.$field.show(),
             }),*];
 

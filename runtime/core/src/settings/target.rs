@@ -2,7 +2,7 @@
 
 use cruller_abi::cpu::{Isa, System};
 
-use super::value::Value;
+use super::value::SettingValue;
 use super::{CpuLevel, CpuSystem, DeviceChoice, SettingError, Settings};
 
 /// Between them they serve every processor. `V2` would gain little over `V1`.

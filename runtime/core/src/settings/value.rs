@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(super) trait Value: Sized {
+pub(super) trait SettingValue: Sized {
     const ACCEPTS: &'static str;
     fn parse(text: &OsStr) -> Option<Self>;
     fn show(&self) -> String;
@@ -31,7 +31,7 @@ macro_rules! choice {
             }
         }
 
-        impl Value for $name {
+        impl SettingValue for $name {
             const ACCEPTS: &'static str = $accepts;
 
             fn parse(text: &OsStr) -> Option<Self> {
@@ -110,7 +110,7 @@ choice! {
     }
 }
 
-impl Value for Vec<DeviceChoice> {
+impl SettingValue for Vec<DeviceChoice> {
     const ACCEPTS: &'static str = DeviceChoice::ACCEPTS;
 
     fn parse(text: &OsStr) -> Option<Self> {
@@ -122,7 +122,7 @@ impl Value for Vec<DeviceChoice> {
     }
 }
 
-impl Value for bool {
+impl SettingValue for bool {
     const ACCEPTS: &'static str = "0 or 1";
 
     fn parse(text: &OsStr) -> Option<Self> {
@@ -138,7 +138,7 @@ impl Value for bool {
     }
 }
 
-impl Value for Option<PathBuf> {
+impl SettingValue for Option<PathBuf> {
     const ACCEPTS: &'static str = "a path";
 
     fn parse(text: &OsStr) -> Option<Self> {
@@ -159,7 +159,7 @@ pub(super) fn expand_home(path: &Path) -> Option<PathBuf> {
 }
 
 /// The one setting of this type is `OCL_LOG`.
-impl Value for Option<String> {
+impl SettingValue for Option<String> {
     const ACCEPTS: &'static str =
         "a level (error, warn, info, debug, trace), or TARGET=LEVEL pairs with commas";
 
@@ -197,7 +197,7 @@ fn show_quantity(amount: u64, units: &[(&str, u64)]) -> String {
 
 const TIME_UNITS: [(&str, u64); 4] = [("ns", 1), ("us", 1000), ("ms", 1_000_000), ("s", 1_000_000_000)];
 
-impl Value for Duration {
+impl SettingValue for Duration {
     const ACCEPTS: &'static str = "a duration with its unit (ns, us, ms or s), such as 2ms";
 
     fn parse(text: &OsStr) -> Option<Self> {
@@ -220,7 +220,7 @@ impl From<u64> for ByteSize {
     }
 }
 
-impl Value for ByteSize {
+impl SettingValue for ByteSize {
     const ACCEPTS: &'static str = "a size in bytes, KiB, MiB or GiB, such as 512MiB";
 
     fn parse(text: &OsStr) -> Option<Self> {
@@ -271,7 +271,7 @@ impl From<usize> for Threads {
     }
 }
 
-impl Value for Threads {
+impl SettingValue for Threads {
     const ACCEPTS: &'static str = "all, a count from 1 to 1024, or a share of the cores such as 50%";
 
     fn parse(text: &OsStr) -> Option<Self> {

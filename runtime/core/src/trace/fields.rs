@@ -4,9 +4,9 @@ use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 
 #[derive(Default)]
-pub(super) struct Fields(pub Map<String, Value>);
+pub(super) struct JsonFields(pub Map<String, Value>);
 
-impl Fields {
+impl JsonFields {
     pub(super) fn of(record: impl FnOnce(&mut dyn Visit)) -> Self {
         let mut fields = Self::default();
         record(&mut fields);
@@ -18,7 +18,7 @@ impl Fields {
     }
 }
 
-impl Visit for Fields {
+impl Visit for JsonFields {
     fn record_debug(&mut self, field: &Field, value: &dyn std::fmt::Debug) {
         self.set(field, format!("{value:?}"));
     }

@@ -12,7 +12,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::fields::Fields;
+use super::fields::JsonFields;
 use crate::output;
 
 /// By kernel name and tier.
@@ -25,7 +25,7 @@ struct Total {
     longest: Duration,
 }
 
-struct Run {
+struct OpenRun {
     row: (String, u64),
     started: Instant,
     /// By a GPU's own clock. Its span also covers the wait for earlier work.
@@ -42,24 +42,24 @@ pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for KernelPerf {
     fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
-        let Fields(fields) = Fields::of(|fields| attributes.record(fields));
+        let JsonFields(fields) = JsonFields::of(|fields| attributes.record(fields));
         let row = || Some((fields.get("kernel")?.as_str()?.into(), fields.get("tier")?.as_u64()?));
         if let (Some(row), Some(span)) = (row(), context.span(id)) {
-            span.extensions_mut().insert(Run { row, started: Instant::now(), on_device: None });
+            span.extensions_mut().insert(OpenRun { row, started: Instant::now(), on_device: None });
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record, context: Context<S>) {
-        let Fields(fields) = Fields::of(|fields| values.record(fields));
+        let JsonFields(fields) = JsonFields::of(|fields| values.record(fields));
         if let Some(span) = context.span(id)
-            && let Some(run) = span.extensions_mut().get_mut::<Run>()
+            && let Some(run) = span.extensions_mut().get_mut::<OpenRun>()
         {
             run.on_device = fields.get("device_ns").and_then(|time| time.as_u64()).map(Duration::from_nanos);
         }
     }
 
     fn on_close(&self, id: Id, context: Context<S>) {
-        let Some(Run { row, started, on_device }) =
+        let Some(OpenRun { row, started, on_device }) =
             context.span(&id).and_then(|span| span.extensions_mut().remove())
         else {
             return;

@@ -17,7 +17,7 @@ use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::fields::Fields;
+use super::fields::JsonFields;
 
 /// Platforms that name the same file share it.
 static FILES: Mutex<Vec<(PathBuf, Arc<Mutex<TraceFile>>)>> = Mutex::new(Vec::new());
@@ -76,7 +76,8 @@ impl TraceFile {
 
 impl Perfetto {
     fn write(&self, mut event: Value) {
-        let (process, thread) = (std::process::id(), thread::id());
+        let process = std::process::id();
+        let thread = thread::id();
         (event["pid"], event["tid"]) = (process.into(), thread.into());
         let mut text = format!(",\n{event}");
         let mut file = self.0.lock();
@@ -96,13 +97,13 @@ fn microseconds(nanoseconds: u64) -> f64 {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Perfetto {
     fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
         if let Some(span) = context.span(id) {
-            span.extensions_mut().insert(Fields::of(|fields| attributes.record(fields)));
+            span.extensions_mut().insert(JsonFields::of(|fields| attributes.record(fields)));
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record, context: Context<S>) {
         if let Some(span) = context.span(id)
-            && let Some(fields) = span.extensions_mut().get_mut::<Fields>()
+            && let Some(fields) = span.extensions_mut().get_mut::<JsonFields>()
         {
             values.record(fields);
         }
@@ -117,12 +118,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Perfetto {
     fn on_exit(&self, id: &Id, context: Context<S>) {
         let (now, Some(span)) = (clock::now(), context.span(id)) else { return };
         let extensions = span.extensions();
-        let (Some(&Entered(start)), Some(Fields(args))) = (extensions.get(), extensions.get()) else {
+        let (Some(&Entered(start)), Some(JsonFields(args))) = (extensions.get(), extensions.get()) else {
             return;
         };
         // A span's own name is a constant, so the compiler's phases carry theirs in a field.
         let phase = args.get("name").and_then(Value::as_str).filter(|_| span.name() == "phase");
-        let (name, category) = (phase.unwrap_or(span.name()), span.metadata().target());
+        let name = phase.unwrap_or(span.name());
+        let category = span.metadata().target();
         let (start, duration) = (microseconds(start), microseconds(now.saturating_sub(start)));
         self.write(
             json!({"ph": "X", "name": name, "cat": category, "ts": start, "dur": duration, "args": args}),
@@ -130,8 +132,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Perfetto {
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let Fields(mut args) = Fields::of(|fields| event.record(fields));
-        let (name, category) = (args.remove("message").unwrap_or("event".into()), event.metadata().target());
+        let JsonFields(mut args) = JsonFields::of(|fields| event.record(fields));
+        let name = args.remove("message").unwrap_or("event".into());
+        let category = event.metadata().target();
         self.write(json!({"ph": "i", "s": "t", "name": name, "cat": category, "ts": microseconds(clock::now()), "args": args}));
     }
 }

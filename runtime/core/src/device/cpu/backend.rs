@@ -4,7 +4,7 @@ use cruller_abi::cpu::{Architecture, Candidate, Code, Isa, Layout, System, Targe
 use cruller_abi::{CompileError, KernelInfo, Level, Rung};
 use cruller_tiers::Tier;
 
-use super::loader::Image;
+use super::loader::LoadedObject;
 use super::processor;
 use crate::device::Services;
 use crate::device::tiered::{Backend, decode, encode};
@@ -29,10 +29,10 @@ pub struct CpuBackend {
     level: Level,
 }
 
-pub struct Loaded {
-    pub image: Image,
-    /// Without its object file.
-    pub layout: Code,
+pub struct LoadedCode {
+    pub object: LoadedObject,
+    /// All that the compiler gave, apart from the object file.
+    pub info: Code,
 }
 
 impl CpuBackend {
@@ -54,7 +54,7 @@ impl CpuBackend {
         Self::for_target(Target { native: false, ..self.target.clone() }, self.level)
     }
 
-    /// See [`Device::targets`](crate::device::Device::targets).
+    /// See [`Device::targets`](crate::device::DeviceImpl::targets).
     pub fn targets(&self) -> Vec<String> {
         let Target { system, isa, .. } = self.target;
         let within = system.isas().iter().rev().filter(|&&other| other <= isa);
@@ -110,19 +110,20 @@ fn decode_finished(finished: &[u8]) -> Result<(System, Isa, Code), CompileError>
 
 impl Backend for CpuBackend {
     type Artifact = Code;
-    type Code = Loaded;
+    type Code = LoadedCode;
     type Candidate = Candidate;
 
     fn identity(&self) -> &[u8] {
         &self.identity
     }
 
-    fn load(&self, kernel: &KernelInfo, tier: Tier, mut layout: Code) -> Result<Loaded, CompileError> {
+    fn load(&self, kernel: &KernelInfo, tier: Tier, mut info: Code) -> Result<LoadedCode, CompileError> {
         check_runs_here(self.target.system, self.target.isa)?;
-        let (object, name) =
-            (std::mem::take(&mut layout.object), format!("{} (tier {})", kernel.name, tier as u8));
-        let image = Image::load(&object, &name, self.names_code_for_perf).map_err(CompileError::Transient)?;
-        Ok(Loaded { image, layout })
+        let file = std::mem::take(&mut info.object);
+        let name = format!("{} (tier {})", kernel.name, tier as u8);
+        let object =
+            LoadedObject::load(&file, &name, self.names_code_for_perf).map_err(CompileError::Transient)?;
+        Ok(LoadedCode { object, info })
     }
 
     fn read_finished(&self, finished: &[u8]) -> Result<Code, CompileError> {

@@ -12,20 +12,20 @@ use cruller_tiers::{Tier, Version};
 
 use super::CpuKernel;
 use super::backend::CpuBackend;
-use super::scratch::Scratches;
+use super::scratch::ScratchPool;
 use super::tiles::Tiles;
 use crate::device::printf_buffer::PrintfBuffer;
-use crate::device::tiered::Source;
+use crate::device::tiered::CodeSource;
 use crate::device::{DeviceError, DeviceKernel};
 
 /// Enough for any job system to even out its threads' work.
 const TILES: u64 = 1024;
 
-pub(crate) struct Direct {
+pub(crate) struct DirectLaunch {
     kernel: Arc<CpuKernel>,
     range: Range,
     tiles: Tiles,
-    facts: Specialisation,
+    specialisation: Specialisation,
     /// The most general launch for which a promotion has been asked.
     asked: Specialisation,
     threads: usize,
@@ -35,25 +35,25 @@ pub(crate) struct Direct {
 /// Best first.
 #[derive(Default)]
 struct Codes {
-    exact: OnceLock<Code>,
-    any_integers: OnceLock<Code>,
+    exact: OnceLock<ReadyCode>,
+    any_integers: OnceLock<ReadyCode>,
     /// Asked for only once a changed argument has broken the guards of both.
-    any_arguments: OnceLock<Code>,
-    baseline: OnceLock<Code>,
+    any_arguments: OnceLock<ReadyCode>,
+    baseline: OnceLock<ReadyCode>,
 }
 
-struct Code {
-    version: Arc<Version<Source<CpuBackend>>>,
-    scratches: Scratches,
+struct ReadyCode {
+    version: Arc<Version<CodeSource<CpuBackend>>>,
+    scratch_pool: ScratchPool,
 }
 
-impl Code {
+impl ReadyCode {
     fn new(
-        version: Arc<Version<Source<CpuBackend>>>,
+        version: Arc<Version<CodeSource<CpuBackend>>>,
         tiles: &Tiles,
         threads: usize,
     ) -> Result<Self, DeviceError> {
-        Ok(Self { scratches: Scratches::filled(threads, tiles.needs(&version.code))?, version })
+        Ok(Self { scratch_pool: ScratchPool::filled(threads, tiles.needs(&version.code))?, version })
     }
 }
 
@@ -62,7 +62,7 @@ fn specialisation_of(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>]) -
     Specialisation { may_be_recut: false, ..kernel.code.specialisation(range, args) }
 }
 
-impl Direct {
+impl DirectLaunch {
     /// `kernel` must be the CPU's. Up to `threads` may run the launch at once and keep their promises.
     pub fn new(
         kernel: Arc<dyn DeviceKernel>,
@@ -73,34 +73,39 @@ impl Direct {
         let kernel =
             (kernel as Arc<dyn Any + Send + Sync>).downcast::<CpuKernel>().expect("a kernel of the CPU");
         let baseline = kernel.code.tiers().baseline()?;
-        let mut tiles = Tiles::new(range, &baseline.code.layout, TILES, MAX_LANES)?;
+        let mut tiles = Tiles::new(range, &baseline.code.info, TILES, MAX_LANES)?;
         tiles.set_args(args);
-        let codes =
-            Arc::new(Codes { baseline: Code::new(baseline, &tiles, threads)?.into(), ..Codes::default() });
-        let facts = specialisation_of(&kernel, range, args);
-        let asked = facts.clone().without_integers();
-        let direct = Self { kernel, range: *range, tiles, facts, asked, threads, codes };
-        direct.ask_for(direct.facts.clone(), |codes| &codes.exact);
-        if direct.asked != direct.facts {
+        let codes = Arc::new(Codes {
+            baseline: ReadyCode::new(baseline, &tiles, threads)?.into(),
+            ..Codes::default()
+        });
+        let specialisation = specialisation_of(&kernel, range, args);
+        let asked = specialisation.clone().without_integers();
+        let direct = Self { kernel, range: *range, tiles, specialisation, asked, threads, codes };
+        direct.ask_for(direct.specialisation.clone(), |codes| &codes.exact);
+        if direct.asked != direct.specialisation {
             direct.ask_for(direct.asked.clone(), |codes| &codes.any_integers);
         }
         Ok(direct)
     }
 
-    fn ask_for(&self, launch: Specialisation, slot: fn(&Codes) -> &OnceLock<Code>) {
-        let (tiles, threads) = (self.tiles.clone(), self.threads);
-        self.kernel.code.tiers().promote_for(launch, &self.codes, move |codes, version| {
-            match Code::new(version, &tiles, threads) {
+    fn ask_for(&self, launch: Specialisation, slot: fn(&Codes) -> &OnceLock<ReadyCode>) {
+        let tiles = self.tiles.clone();
+        let threads = self.threads;
+        self.kernel.code.tiers().promote_for(
+            launch,
+            &self.codes,
+            move |codes, version| match ReadyCode::new(version, &tiles, threads) {
                 Ok(code) => _ = slot(codes).set(code),
                 Err(error) => tracing::warn!(%error, "a prepared launch stays in tier 1"),
-            }
-        });
+            },
+        );
     }
 
     pub fn set_args(&mut self, args: &[Argument<'_>]) {
         self.tiles.set_args(args);
-        self.facts = specialisation_of(&self.kernel, &self.range, args);
-        if !self.asked.covers(&self.facts) {
+        self.specialisation = specialisation_of(&self.kernel, &self.range, args);
+        if !self.asked.covers(&self.specialisation) {
             let Specialisation { dimensions, local_size, global_size, zero_offset, small_range, .. } =
                 self.asked;
             let of_range = Specialisation {
@@ -130,11 +135,11 @@ impl Direct {
     }
 
     /// A launch that fails the guards of all tier 2 code deoptimises to the baseline.
-    fn best_code(&self) -> &Code {
+    fn best_code(&self) -> &ReadyCode {
         let Codes { exact, any_integers, any_arguments, baseline } = &*self.codes;
         let mut arrived =
             [exact, any_integers, any_arguments, baseline].into_iter().filter_map(OnceLock::get);
-        arrived.find(|code| code.version.covers(&self.facts)).expect("tier 1 covers every launch")
+        arrived.find(|code| code.version.covers(&self.specialisation)).expect("tier 1 covers every launch")
     }
 
     /// Returns the `printf` records.
@@ -143,8 +148,8 @@ impl Direct {
     /// The parts must exist, and the rest is as for [`DeviceKernel::run`].
     pub unsafe fn run(&self, parts: std::ops::Range<u64>) -> Result<Vec<u8>, DeviceError> {
         let tiles = parts.start * self.tiles_in_part()..parts.end * self.tiles_in_part();
-        let Code { version, scratches } = self.best_code();
-        let mut loan = scratches.borrow(self.tiles.needs(&version.code))?;
+        let ReadyCode { version, scratch_pool } = self.best_code();
+        let mut loan = scratch_pool.borrow(self.tiles.needs(&version.code))?;
         let mut printed = PrintfBuffer::for_kernel(self.kernel.code.info())?;
         // Each call prints into a buffer of its own.
         let printing = (printed.address() != 0).then(|| {

@@ -14,12 +14,12 @@ use smallvec::SmallVec;
 
 use super::CpuKernel;
 use super::backend::CpuBackend;
-use super::scratch::Loan;
+use super::scratch::ScratchGuard;
 use super::tiles::Tiles;
-use crate::crew::{BATCHES_PER_THREAD, Batches, Help, WORTH_WAKING};
 use crate::device::printf_buffer::PrintfBuffer;
-use crate::device::tiered::Source;
-use crate::device::{DeviceError, Length, Turn, is_small};
+use crate::device::tiered::CodeSource;
+use crate::device::{DeviceError, ExpectedTime, Turn, is_small};
+use crate::workers::{BATCHES_PER_THREAD, Batches, Help, WORTH_WAKING};
 
 /// A launch that takes no longer than this costs less than handing it to another thread.
 const BRIEF: Duration = Duration::from_micros(4);
@@ -49,7 +49,8 @@ pub(super) unsafe fn run(
     args: &[Argument<'_>],
     turn: &Turn,
 ) -> Result<Vec<u8>, DeviceError> {
-    let (info, work_items) = (kernel.code.info(), range.work_items());
+    let info = kernel.code.info();
+    let work_items = range.work_items();
     let expected = kernel.speed.predict(work_items);
     // Other data may make this launch slower than the last, so its speed alone is not enough.
     let is_brief = expected <= BRIEF && is_small(info, range);
@@ -62,21 +63,21 @@ pub(super) unsafe fn run(
         short if short < WORTH_WAKING => Help::IfItLasts,
         _ => Help::AtOnce,
     };
-    let threads = if is_alone { 1 } else { turn.crew.threads(help) as u64 };
+    let threads = if is_alone { 1 } else { turn.workers.threads(help) as u64 };
 
     let run = kernel.code.start(range, args, turn)?;
     let code = &run.version().code;
     // A few work-items that each take long must still reach every thread.
-    let grain = if help == Help::AtOnce { code.layout.lanes } else { MAX_LANES };
+    let grain = if help == Help::AtOnce { code.info.lanes } else { MAX_LANES };
     let mut tiles =
-        Tiles::new(range, &code.layout, if is_brief { 1 } else { threads * BATCHES_PER_THREAD }, grain)?;
+        Tiles::new(range, &code.info, if is_brief { 1 } else { threads * BATCHES_PER_THREAD }, grain)?;
     let mut printed = PrintfBuffer::for_kernel(info)?;
     tiles.geometry.printf_buffer = printed.address();
     tiles.set_args(args);
     // Without this memory nothing can run, so it is found before any helper is asked.
-    let mut loan = kernel.scratches.borrow(tiles.needs(code))?;
+    let mut loan = kernel.scratch_pool.borrow(tiles.needs(code))?;
 
-    (turn.begin)(if help == Help::IfItLasts { Length::Short } else { Length::Long });
+    (turn.begin)(if help == Help::IfItLasts { ExpectedTime::Short } else { ExpectedTime::Long });
     let _span = tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
     // Reading the clock would take a good part of a brief launch's time.
     let started = (!is_brief).then(Instant::now);
@@ -86,11 +87,11 @@ pub(super) unsafe fn run(
     } else {
         // A helper that is missing would hang groups that wait for each other, so that is an error.
         let certain = if help == Help::Together { threads.min(tiles.count) } else { 1 };
-        let others = (1..certain).map(|_| kernel.scratches.borrow(tiles.needs(code)));
+        let others = (1..certain).map(|_| kernel.scratch_pool.borrow(tiles.needs(code)));
         let loans = Mutex::new([Ok(loan)].into_iter().chain(others).collect::<Result<_, _>>()?);
-        let shared = Shared { kernel, run: &run, tiles: &tiles, loans };
+        let shared = SharedLaunch { kernel, run: &run, tiles: &tiles, loans };
         // SAFETY: as above. No helper outlasts this call.
-        let ran = turn.crew.share(tiles.count, help, &|batches| unsafe { shared.work(batches) });
+        let ran = turn.workers.share(tiles.count, help, &|batches| unsafe { shared.work(batches) });
         ran.map_err(|error| DeviceError::OutOfResources(format!("no worker threads: {error}")))?;
     }
     if let Some(started) = started {
@@ -101,28 +102,29 @@ pub(super) unsafe fn run(
 }
 
 /// A launch that several threads work on.
-struct Shared<'a> {
+struct SharedLaunch<'a> {
     kernel: &'a CpuKernel,
-    run: &'a Run<Source<CpuBackend>>,
+    run: &'a Run<CodeSource<CpuBackend>>,
     tiles: &'a Tiles,
     /// For the first threads that come. Later ones find their own scratch, or stay away.
-    loans: Mutex<SmallVec<[Loan<'a>; 1]>>,
+    loans: Mutex<SmallVec<[ScratchGuard<'a>; 1]>>,
 }
 
-impl Shared<'_> {
+impl SharedLaunch<'_> {
     /// # Safety
     /// The arguments must be valid.
     unsafe fn work(&self, batches: Batches<'_>) {
         let mut version = self.run.version().clone();
-        let borrow = |code| self.kernel.scratches.borrow(self.tiles.needs(code)).ok();
+        let borrow = |code| self.kernel.scratch_pool.borrow(self.tiles.needs(code)).ok();
         let reserved = self.loans.lock().pop();
         let Some(mut loan) = reserved.or_else(|| borrow(&self.run.version().code)) else { return };
-        let (mut done, fair_share) = (0, batches.fair_share() as f64);
+        let mut done = 0;
+        let fair_share = batches.fair_share() as f64;
         for batch in batches {
             if version.tier() == Tier::One
                 && let Some(promoted) = self.run.promoted((done as f64 / fair_share).min(1.0))
-                && self.tiles.suit(&version.code.layout, &promoted.code.layout)
-                && let Ok(fitting) = self.kernel.scratches.borrow(self.tiles.needs(&promoted.code))
+                && self.tiles.suit(&version.code.info, &promoted.code.info)
+                && let Ok(fitting) = self.kernel.scratch_pool.borrow(self.tiles.needs(&promoted.code))
             {
                 (version, loan) = (promoted, fitting);
                 tracing::info!("changed to tier 2 in mid-launch");

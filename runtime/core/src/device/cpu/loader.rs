@@ -43,12 +43,13 @@ pub(super) struct Placement<'a> {
 impl<'a> Placement<'a> {
     fn of(file: &'a File<'a>) -> Result<Self, Failure> {
         let imports: Vec<_> = file.symbols().filter(|symbol| symbol.is_undefined()).collect();
-        let (mut sections, mut size) = (Vec::new(), imports.len() * STUB_SIZE);
+        let mut sections = Vec::new();
+        let mut size = imports.len() * STUB_SIZE;
         for section in file.sections() {
             if matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0)
             {
-                let (start, data) =
-                    (size.next_multiple_of(section.align().clamp(1, 4096) as usize), section.data()?);
+                let start = size.next_multiple_of(section.align().clamp(1, 4096) as usize);
+                let data = section.data()?;
                 if data.len() as u64 != section.size() {
                     return Err("it has variables of its own".into());
                 }
@@ -119,7 +120,7 @@ impl<'a> Placement<'a> {
     }
 }
 
-pub struct Image {
+pub struct LoadedObject {
     /// It goes before the code that it describes.
     symbols: Registration,
     memory: Arc<Mmap>,
@@ -127,7 +128,7 @@ pub struct Image {
     call_stack: usize,
 }
 
-impl Drop for Image {
+impl Drop for LoadedObject {
     /// gdb does not notice that code with a breakpoint in it has gone, and would write to the next code at that address.
     /// So such code stays mapped.
     fn drop(&mut self) {
@@ -138,7 +139,7 @@ impl Drop for Image {
     }
 }
 
-impl Image {
+impl LoadedObject {
     /// `name` is what debuggers call the code, and `perf` too if it `is_profiled`.
     pub fn load(object: &[u8], name: &str, is_profiled: bool) -> Result<Self, String> {
         Self::link(object, name, is_profiled)

@@ -16,12 +16,12 @@ use cruller_abi::{Argument, DeviceKind, Range};
 use cruller_host::processor;
 
 use self::backend::CpuBackend;
-pub(crate) use self::direct::Direct;
+pub(crate) use self::direct::DirectLaunch;
 use self::launch::Speed;
-use self::scratch::Scratches;
+use self::scratch::ScratchPool;
 use super::tiered::{Backend, TieredKernel};
 use super::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
+    BuiltProgram, DeviceError, DeviceImpl, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
     Turn,
 };
 use crate::Sharing;
@@ -39,7 +39,7 @@ pub(crate) struct Cpu {
     info: DeviceInfo,
     services: Arc<Services>,
     backend: Arc<CpuBackend>,
-    scratches: Arc<Scratches>,
+    scratch_pool: Arc<ScratchPool>,
 }
 
 impl Cpu {
@@ -68,11 +68,11 @@ impl Cpu {
             denormals: true,
             sharing: Sharing::System,
         };
-        Self { info, services, backend: Arc::new(backend), scratches: Arc::new(Scratches::new(threads)) }
+        Self { info, services, backend: Arc::new(backend), scratch_pool: Arc::new(ScratchPool::new(threads)) }
     }
 }
 
-impl Device for Cpu {
+impl DeviceImpl for Cpu {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }
@@ -88,7 +88,7 @@ impl Device for Cpu {
             },
             code,
             backend: self.backend.clone(),
-            scratches: self.scratches.clone(),
+            scratch_pool: self.scratch_pool.clone(),
             speed: Speed::default(),
         })
     }
@@ -106,7 +106,7 @@ struct CpuKernel {
     code: TieredKernel<CpuBackend>,
     limits: KernelLimits,
     backend: Arc<CpuBackend>,
-    scratches: Arc<Scratches>,
+    scratch_pool: Arc<ScratchPool>,
     speed: Speed,
 }
 

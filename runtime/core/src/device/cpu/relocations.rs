@@ -20,7 +20,7 @@ pub struct Site<'a> {
     pub is_import: bool,
 }
 
-pub struct Machine {
+pub struct ElfMachine {
     /// The `e_machine` of its object files.
     pub number: u16,
     /// Jumps to the address that follows it.
@@ -28,19 +28,19 @@ pub struct Machine {
     pub relocate: fn(Site<'_>) -> Result<(), Failure>,
 }
 
-pub const HOST: Machine = match System::HOST.architecture() {
+pub const HOST: ElfMachine = match System::HOST.architecture() {
     Architecture::X86_64 => X86_64,
     Architecture::Aarch64 => AARCH64,
 };
 
-const X86_64: Machine = Machine {
+const X86_64: ElfMachine = ElfMachine {
     number: elf::EM_X86_64,
     // `jmp *2(%rip)`, and padding.
     jump: [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc],
     relocate: relocate_x86_64,
 };
 
-const AARCH64: Machine = Machine {
+const AARCH64: ElfMachine = ElfMachine {
     number: elf::EM_AARCH64,
     // `ldr x16, .+8` and `br x16`. The calling convention leaves that register to such stubs.
     jump: [0x50, 0, 0, 0x58, 0, 0x02, 0x1f, 0xd6],
@@ -48,7 +48,8 @@ const AARCH64: Machine = Machine {
 };
 
 fn relocate_x86_64(site: Site<'_>) -> Result<(), Failure> {
-    let (target, distance) = (site.target, site.target.wrapping_sub(site.place));
+    let target = site.target;
+    let distance = site.target.wrapping_sub(site.place);
     match site.kind {
         elf::R_X86_64_64 => site.write(target.to_le_bytes()),
         elf::R_X86_64_32 => site.write(u32::try_from(target).map_err(|_| TOO_FAR)?.to_le_bytes()),
@@ -62,7 +63,8 @@ fn relocate_x86_64(site: Site<'_>) -> Result<(), Failure> {
 }
 
 fn relocate_aarch64(site: Site<'_>) -> Result<(), Failure> {
-    let (target, distance) = (site.target, site.target.wrapping_sub(site.place));
+    let target = site.target;
+    let distance = site.target.wrapping_sub(site.place);
     // A load or store counts its offset within the page in units of its own size.
     let within_page =
         |site: Site<'_>, size_log: u32| site.patch(0xfff << 10, (target as u32 & 0xfff) >> size_log << 10);

@@ -15,7 +15,7 @@ const MOST_KEPT: usize = 16 << 20;
 
 /// What a launch needs on each thread, in bytes.
 #[derive(Clone, Copy)]
-pub struct Needs {
+pub struct ScratchSize {
     pub memory: usize,
     pub stack: usize,
 }
@@ -28,59 +28,59 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    fn new(needs: Needs) -> io::Result<Box<Self>> {
+    fn new(needs: ScratchSize) -> io::Result<Box<Self>> {
         let memory = MmapMut::map_anon(needs.memory.max(LEAST_MEMORY))?;
         Ok(Box::new(Self { memory, stack: Stack::new(needs.stack)? }))
     }
 
-    fn size(&self) -> Needs {
-        Needs { memory: self.memory.len(), stack: self.stack.size() }
+    fn size(&self) -> ScratchSize {
+        ScratchSize { memory: self.memory.len(), stack: self.stack.size() }
     }
 }
 
 type Slot = CachePadded<AtomicCell<Option<Box<Scratch>>>>;
 
 /// Scratch that is not in use. Borrowing one that is large enough takes no lock and makes no system call.
-pub struct Scratches {
+pub struct ScratchPool {
     slots: Box<[Slot]>,
     most_kept: usize,
 }
 
 /// Goes back to its slot when dropped.
-pub struct Loan<'a> {
+pub struct ScratchGuard<'a> {
     scratch: Option<Box<Scratch>>,
-    home: usize,
-    lender: &'a Scratches,
+    slot: usize,
+    pool: &'a ScratchPool,
 }
 
-impl Scratches {
+impl ScratchPool {
     /// Maps nothing yet. Threads of the host's may launch beside our `threads`, so there are more slots than that.
     pub fn new(threads: usize) -> Self {
         Self { slots: (0..2 * threads).map(|_| Slot::default()).collect(), most_kept: MOST_KEPT }
     }
 
     /// With enough for `threads` at once, which is kept however large it is.
-    pub fn filled(threads: usize, needs: Needs) -> Result<Self, DeviceError> {
+    pub fn filled(threads: usize, needs: ScratchSize) -> Result<Self, DeviceError> {
         let slot = |_| Ok(AtomicCell::new(Some(Scratch::new(needs)?)).into());
         let slots = (0..threads).map(slot).collect::<io::Result<_>>().map_err(|error| needs.unmet(&error))?;
         Ok(Self { slots, most_kept: usize::MAX })
     }
 
-    pub fn borrow(&self, needs: Needs) -> Result<Loan<'_>, DeviceError> {
+    pub fn borrow(&self, needs: ScratchSize) -> Result<ScratchGuard<'_>, DeviceError> {
         // Threads' stacks lie apart, so most threads start at a slot of their own, whose memory is in their cache.
         let first = ((&raw const needs).addr() >> 16).wrapping_mul(0x9e37_79b9) >> 16;
-        let mut homes = (first..first + self.slots.len()).map(|index| index % self.slots.len());
-        let found = homes.find_map(|home| Some((home, self.slots[home].take()?)));
-        let (home, spare) = found.unzip();
+        let mut order = (first..first + self.slots.len()).map(|index| index % self.slots.len());
+        let found = order.find_map(|slot| Some((slot, self.slots[slot].take()?)));
+        let (slot, spare) = found.unzip();
         let wanted = spare.as_ref().map_or(needs, |spare| spare.size().max(needs));
         let fitting = spare.filter(|spare| spare.size().holds(needs));
         let scratch =
             fitting.map_or_else(|| Scratch::new(wanted), Ok).map_err(|error| needs.unmet(&error))?;
-        Ok(Loan { scratch: Some(scratch), home: home.unwrap_or(first), lender: self })
+        Ok(ScratchGuard { scratch: Some(scratch), slot: slot.unwrap_or(first), pool: self })
     }
 }
 
-impl Needs {
+impl ScratchSize {
     fn holds(self, other: Self) -> bool {
         self.memory >= other.memory && self.stack >= other.stack
     }
@@ -95,21 +95,21 @@ impl Needs {
     }
 }
 
-impl Loan<'_> {
+impl ScratchGuard<'_> {
     pub fn scratch(&mut self) -> &mut Scratch {
         self.scratch.as_mut().expect("it is taken only on drop")
     }
 }
 
-impl Drop for Loan<'_> {
+impl Drop for ScratchGuard<'_> {
     fn drop(&mut self) {
-        let Scratches { slots, most_kept } = self.lender;
-        let limit = Needs { memory: *most_kept, stack: *most_kept };
-        let mut homeless = self.scratch.take().filter(|scratch| limit.holds(scratch.size()));
+        let ScratchPool { slots, most_kept } = self.pool;
+        let limit = ScratchSize { memory: *most_kept, stack: *most_kept };
+        let mut unplaced = self.scratch.take().filter(|scratch| limit.holds(scratch.size()));
         // What another thread has left in the slot meanwhile moves on to the next.
-        for index in self.home..self.home + slots.len() {
-            let Some(scratch) = homeless else { break };
-            homeless = slots[index % slots.len()].swap(Some(scratch));
+        for index in self.slot..self.slot + slots.len() {
+            let Some(scratch) = unplaced else { break };
+            unplaced = slots[index % slots.len()].swap(Some(scratch));
         }
     }
 }

@@ -13,7 +13,7 @@ use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, Pod, SymbolKind, U32, U64, pod};
 
 use super::loader::{Failure, Placement};
-use crate::copies;
+use crate::debug_files;
 
 pub struct SymbolFile {
     pub bytes: Vec<u8>,
@@ -24,7 +24,8 @@ pub struct SymbolFile {
 impl SymbolFile {
     /// Each function gets the kernel's `name`, unless it is a real call.
     pub fn new(placement: &Placement<'_>, code: &[u8], name: &str) -> Result<Self, Failure> {
-        let (object, base) = (placement.file, code.as_ptr().addr());
+        let object = placement.file;
+        let base = code.as_ptr().addr();
         let symbols = object.elf_symbol_table();
         let old_names = object.section_by_index(symbols.string_section())?.data()?;
         let names = [old_names, name.as_bytes(), b"\0"].concat();
@@ -81,7 +82,7 @@ impl SymbolFile {
         if !self.has_lines {
             return Ok(());
         }
-        let file = std::fs::File::open(copies::write(&[(FILE.into(), &self.bytes)])?.join(FILE))?;
+        let file = std::fs::File::open(debug_files::write(&[(FILE.into(), &self.bytes)])?.join(FILE))?;
         // SAFETY: the file has the code there, only the user can write to it, and Cruller never does again.
         unsafe { run_from_file(code, &file, self.code_offset) }
     }

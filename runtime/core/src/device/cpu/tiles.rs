@@ -4,8 +4,8 @@ use cruller_abi::cpu::{Code, Geometry, MAX_LANES, SCRATCH_ALIGN, Tiling};
 use cruller_abi::{Argument, Range};
 use smallvec::SmallVec;
 
-use super::backend::Loaded;
-use super::scratch::{Needs, Scratch};
+use super::backend::LoadedCode;
+use super::scratch::{Scratch, ScratchSize};
 use crate::device::DeviceError;
 
 #[derive(Clone)]
@@ -53,7 +53,8 @@ impl Tiles {
 
     /// Lays the block out as [`cruller_abi::cpu::arg_offsets`] says.
     pub fn set_args(&mut self, args: &[Argument<'_>]) {
-        let (block, mut local_memory) = (&mut self.args, 0u64);
+        let block = &mut self.args;
+        let mut local_memory = 0u64;
         block.clear();
         for arg in args {
             match *arg {
@@ -70,16 +71,17 @@ impl Tiles {
         self.geometry.scratch_offset = local_memory;
     }
 
-    pub fn needs(&self, code: &Loaded) -> Needs {
-        let memory = self.geometry.scratch_offset + code.layout.scratch_size(self.geometry.tile_size);
-        Needs { memory: memory as usize, stack: code.image.stack_size() }
+    pub fn needs(&self, code: &LoadedCode) -> ScratchSize {
+        let memory = self.geometry.scratch_offset + code.info.scratch_size(self.geometry.tile_size);
+        ScratchSize { memory: memory as usize, stack: code.object.stack_size() }
     }
 
     /// # Safety
     /// `code` must be this kernel's, with guards that hold for this launch, and `scratch` must meet its
     /// [needs](Self::needs). The tiles must exist, and the arguments must be valid.
-    pub unsafe fn run(&self, code: &Loaded, scratch: &mut Scratch, tiles: std::ops::Range<u64>) {
-        let (entry, memory) = (code.image.entry(), scratch.memory.as_mut_ptr());
+    pub unsafe fn run(&self, code: &LoadedCode, scratch: &mut Scratch, tiles: std::ops::Range<u64>) {
+        let entry = code.object.entry();
+        let memory = scratch.memory.as_mut_ptr();
         cruller_host::code::prepare_to_run();
         // SAFETY: the caller's promise.
         scratch

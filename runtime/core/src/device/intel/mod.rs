@@ -14,8 +14,8 @@ use self::backend::GenBackend;
 use super::printf_buffer::PrintfBuffer;
 use super::tiered::{Backend, TieredKernel};
 use super::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Length, Services,
-    Tiering, Turn,
+    BuiltProgram, DeviceError, DeviceImpl, DeviceInfo, DeviceKernel, ExpectedTime, Export, KernelLimits,
+    Services, Tiering, Turn,
 };
 use crate::Sharing;
 
@@ -40,7 +40,7 @@ impl From<DispatchError> for DeviceError {
 }
 
 /// The machine's Gen12LP, once it has passed a self-test.
-pub(crate) fn hardware(services: &Arc<Services>) -> Result<Arc<dyn Device>, DeviceError> {
+pub(crate) fn hardware(services: &Arc<Services>) -> Result<Arc<dyn DeviceImpl>, DeviceError> {
     let driver = I915::open()?;
     let name = format!("Intel Gen12 graphics [{:#06x}]", driver.device_id());
     let mut dispatcher = Dispatcher::new(driver)?;
@@ -49,7 +49,7 @@ pub(crate) fn hardware(services: &Arc<Services>) -> Result<Arc<dyn Device>, Devi
 }
 
 #[cfg(has = "gen-sim")]
-pub(crate) fn simulator(services: &Arc<Services>) -> Result<Arc<dyn Device>, DeviceError> {
+pub(crate) fn simulator(services: &Arc<Services>) -> Result<Arc<dyn DeviceImpl>, DeviceError> {
     let driver = cruller_gen::dispatch::Simulated::default();
     Ok(Arc::new(Gen::new("Gen12 simulator".into(), Dispatcher::new(driver)?, services)))
 }
@@ -77,7 +77,7 @@ impl<D: Driver> Gen<D> {
     }
 }
 
-impl<D: Driver + 'static> Device for Gen<D> {
+impl<D: Driver + 'static> DeviceImpl for Gen<D> {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }
@@ -118,7 +118,7 @@ impl<D: Driver + 'static> DeviceKernel for GenKernel<D> {
         turn.may_block()?;
         let info = self.code.info();
         let run = self.code.start(range, args, turn)?;
-        (turn.begin)(Length::Long);
+        (turn.begin)(ExpectedTime::Long);
         let _span =
             tracing::info_span!("run", kernel = info.name, tier = run.version().tier() as u8).entered();
         let mut printed = PrintfBuffer::for_kernel(info)?;

@@ -22,7 +22,7 @@ const LOG_SIZE: usize = 4096;
 static IS_CLOSED: RwLock<bool> = RwLock::new(false);
 
 #[derive(Clone, Copy)]
-pub enum Effort {
+pub enum AssemblerLevel {
     /// Unrolls no loop, which is where most of the assembler's time can go.
     Quick = 1,
     Full = 4,
@@ -35,9 +35,11 @@ pub struct Assembled {
     pub spills: u32,
 }
 
-pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, CompileError> {
+pub fn assemble(gpu: &Gpu, ptx: &[u8], level: AssemblerLevel) -> Result<Assembled, CompileError> {
     let _span = tracing::debug_span!("assemble").entered();
-    let (mut info, mut errors, mut input) = ([0u8; LOG_SIZE + 1], [0u8; LOG_SIZE + 1], [ptx, &[0]].concat());
+    let mut info = [0u8; LOG_SIZE + 1];
+    let mut errors = [0u8; LOG_SIZE + 1];
+    let mut input = [ptx, &[0]].concat();
     let number = std::ptr::without_provenance_mut::<c_void>;
     let options = [
         (CU_JIT_INFO_LOG_BUFFER, info.as_mut_ptr().cast()),
@@ -45,14 +47,18 @@ pub fn assemble(gpu: &Gpu, ptx: &[u8], effort: Effort) -> Result<Assembled, Comp
         (CU_JIT_ERROR_LOG_BUFFER, errors.as_mut_ptr().cast()),
         (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, number(LOG_SIZE)),
         (CU_JIT_LOG_VERBOSE, number(1)),
-        (CU_JIT_OPTIMIZATION_LEVEL, number(effort as usize)),
+        (CU_JIT_OPTIMIZATION_LEVEL, number(level as usize)),
     ];
     let (mut names, mut values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
     // SAFETY: the options and logs outlive the link, and the code is copied before the link is destroyed.
     let link = || unsafe {
-        let (mut link, mut code, mut size) = (null_mut(), null_mut(), 0);
+        let mut link = null_mut();
+        let mut code = null_mut();
+        let mut size = 0;
         cuda::cuLinkCreate_v2(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr(), &mut link)?;
-        let (text, name, none) = (input.as_mut_ptr().cast(), c"kernel".as_ptr(), null_mut());
+        let text = input.as_mut_ptr().cast();
+        let name = c"kernel".as_ptr();
+        let none = null_mut();
         let linked =
             cuda::cuLinkAddData_v2(link, CU_JIT_INPUT_PTX, text, input.len(), name, 0, none, null_mut())
                 .and_then(|()| cuda::cuLinkComplete(link, &mut code, &mut size))

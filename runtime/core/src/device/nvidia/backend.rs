@@ -8,9 +8,9 @@ use cruller_abi::{CompileError, Compiled, KernelInfo, Level, Report, Rung};
 use cruller_tiers::Tier;
 use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES};
 
-use super::assembler::{Assembled, Effort, assemble, holding_off_exit};
+use super::assembler::{Assembled, AssemblerLevel, assemble, holding_off_exit};
 use super::cuda;
-use super::driver::{Gpu, Handle, trace_failure};
+use super::driver::{CudaHandle, Gpu, trace_failure};
 use super::ptx::PtxBackend;
 use crate::device::tiered::{Backend, Generate, encode};
 
@@ -20,7 +20,7 @@ pub struct NvidiaBackend {
     identity: Vec<u8>,
 }
 
-pub struct Loaded {
+pub struct LoadedModule {
     gpu: Arc<Gpu>,
     module: sys::CUmodule,
     /// No other code on this GPU has had it.
@@ -33,14 +33,14 @@ pub struct Loaded {
 }
 
 // SAFETY: the driver lets any thread use a module and its functions.
-unsafe impl Send for Loaded {}
+unsafe impl Send for LoadedModule {}
 // SAFETY: as above.
-unsafe impl Sync for Loaded {}
+unsafe impl Sync for LoadedModule {}
 
-impl Drop for Loaded {
+impl Drop for LoadedModule {
     fn drop(&mut self) {
         if !crate::has_lost_threads() {
-            self.gpu.unused_modules.lock().push(Handle(self.module));
+            self.gpu.unused_modules.lock().push(CudaHandle(self.module));
         }
     }
 }
@@ -53,7 +53,7 @@ impl NvidiaBackend {
 
 impl Backend for NvidiaBackend {
     type Artifact = Code;
-    type Code = Loaded;
+    type Code = LoadedModule;
     type Candidate = Grid;
 
     fn identity(&self) -> &[u8] {
@@ -65,17 +65,18 @@ impl Backend for NvidiaBackend {
         _: &KernelInfo,
         _: Tier,
         Code { mut image, grid, needs, .. }: Code,
-    ) -> Result<Loaded, CompileError> {
+    ) -> Result<LoadedModule, CompileError> {
         let _span = tracing::debug_span!("load").entered();
         image.push(0);
         let unused = std::mem::take(&mut *self.gpu.unused_modules.lock());
         // SAFETY: the image is the driver's own output, or text that ends in a NUL. The outputs are valid, and the wait
         // for a lull has given the driver every launch of the unused modules.
-        let loaded = self.gpu.enter_in_a_lull(|| unsafe {
+        let loaded = self.gpu.enter_when_idle(|| unsafe {
             unused.iter().for_each(|module| trace_failure(cuda::cuModuleUnload(module.0)));
-            let (mut module, mut shared) = (null_mut(), 0);
+            let mut module = null_mut();
+            let mut shared = 0;
             holding_off_exit(|| cuda::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            let mut loaded = Loaded {
+            let mut loaded = LoadedModule {
                 gpu: self.gpu.clone(),
                 module,
                 id: self.gpu.new_number(),
@@ -112,8 +113,12 @@ impl Backend for NvidiaBackend {
     fn finish(&self, rung: &Rung, generate: Generate<'_, Self>) -> Result<Compiled<Code>, CompileError> {
         let mut build = |rung: &Rung| {
             let Compiled { code: ptx, relied_on, .. } = generate(rung)?;
-            let effort = if matches!(rung, Rung::Nvidia(_, None)) { Effort::Quick } else { Effort::Full };
-            let Assembled { code: image, registers, spills } = assemble(&self.gpu, &ptx.image, effort)?;
+            let level = if matches!(rung, Rung::Nvidia(_, None)) {
+                AssemblerLevel::Quick
+            } else {
+                AssemblerLevel::Full
+            };
+            let Assembled { code: image, registers, spills } = assemble(&self.gpu, &ptx.image, level)?;
             let report = Report {
                 registers: registers.map(u64::from),
                 spills: Some(spills.into()),
@@ -123,7 +128,8 @@ impl Backend for NvidiaBackend {
             };
             Ok::<_, CompileError>(Compiled { code: Code { image, ..ptx }, relied_on, report })
         };
-        let (compiled, at) = (build(rung)?, |level| Rung::Nvidia(self.target, Some(level)));
+        let compiled = build(rung)?;
+        let at = |level| Rung::Nvidia(self.target, Some(level));
         if let Some(spills @ 1..) = compiled.report.spills
             && *rung == at(Level::O2)
             && build(&at(Level::O1))?.report.spills == Some(0)

@@ -8,8 +8,8 @@ use std::fs::{self, File};
 /// How many GPUs CUDA will list, if it is sure to start and Cruller is sure to run on them all. Otherwise CUDA must be asked.
 pub fn count() -> Option<i32> {
     // CUDA does not start with a module of another version, as after an upgrade until the next boot.
-    let (module, loaded) =
-        (fs::read_to_string("/proc/driver/nvidia/version").ok()?, fs::read("/proc/self/maps").ok()?);
+    let module = fs::read_to_string("/proc/driver/nvidia/version").ok()?;
+    let loaded = fs::read("/proc/self/maps").ok()?;
     let version =
         module.split_whitespace().find(|word| word.contains('.') && word.starts_with(char::is_numeric))?;
     memchr::memmem::find(&loaded, format!("libcuda.so.{version}\n").as_bytes())?;

@@ -17,20 +17,20 @@ use super::external::{ImportedMemory, ImportedSemaphore};
 use super::graph::CudaGraph;
 use super::managed::Managed;
 use super::mark::Clock;
-use super::memory::{Allocation, Pinned, Spare, Staging};
+use super::memory::{GpuAllocation, Pinned, Spare, Staging};
 use super::stream::CudaStream;
 use super::textures::Views;
 use super::transfer::Undelivered;
 use crate::ExternalMemory;
 use crate::device::{Accelerator, DeviceAllocation, DeviceError, DeviceSemaphore, Graph, Pin, Stream};
-use crate::sweep::Roster;
+use crate::sweep::WeakList;
 
 /// CUDA 11.0, the first to read PTX 7.0.
 const OLDEST_VERSION: i32 = 11_000;
 
 /// Work that the GPU clears in this time holds nobody up for long.
-const LULL: Duration = Duration::from_millis(2);
-const TRIES_FOR_A_LULL: u32 = 3;
+const NEARLY_IDLE: Duration = Duration::from_millis(2);
+const MOST_IDLE_WAITS: u32 = 3;
 
 /// For what cannot be reported to a caller, such as a release.
 pub fn trace_failure(outcome: Result<(), DeviceError>) {
@@ -45,37 +45,37 @@ pub struct Gpu {
     ordinal: i32,
     /// Not the primary one, which a host that uses CUDA itself may configure or reset. Made at first use,
     /// as it takes long and much memory.
-    context: OnceLock<Context>,
+    context: OnceLock<CudaContext>,
     creating: Mutex<()>,
     last_number: AtomicU64,
     /// Held while streams' debts are paid, some of which read this clock.
-    pub settling: Mutex<Clock>,
+    pub retiring: Mutex<Clock>,
     /// Why work on a stream has failed. The driver refuses all work after that.
     pub failure: OnceLock<DeviceError>,
-    pub streams: Roster<CudaStream>,
+    pub streams: WeakList<CudaStream>,
     /// Unloaded with the next load, as both need an idle GPU.
-    pub unused_modules: Mutex<Vec<Handle<sys::CUmodule>>>,
+    pub unused_modules: Mutex<Vec<CudaHandle<sys::CUmodule>>>,
     pub undelivered: Mutex<VecDeque<Undelivered>>,
     pub views: Views,
     pub staging: Mutex<Staging>,
     pub spare_memory: Mutex<Spare>,
-    pub spare_streams: Mutex<Vec<Handle<sys::CUstream>>>,
+    pub spare_streams: Mutex<Vec<CudaHandle<sys::CUstream>>>,
     /// Those without times, and those with.
-    pub spare_events: [Mutex<Vec<Handle<sys::CUevent>>>; 2],
+    pub spare_events: [Mutex<Vec<CudaHandle<sys::CUevent>>>; 2],
 }
 
 /// A context, a module, a stream or an event.
 #[derive(Clone, Copy)]
-pub struct Handle<T>(pub T);
+pub struct CudaHandle<T>(pub T);
 
 // SAFETY: the driver lets any number of threads use each of these at once.
-unsafe impl<T> Send for Handle<*mut T> {}
+unsafe impl<T> Send for CudaHandle<*mut T> {}
 // SAFETY: as above.
-unsafe impl<T> Sync for Handle<*mut T> {}
+unsafe impl<T> Sync for CudaHandle<*mut T> {}
 
-struct Context(Handle<sys::CUcontext>);
+struct CudaContext(CudaHandle<sys::CUcontext>);
 
-impl Drop for Context {
+impl Drop for CudaContext {
     fn drop(&mut self) {
         // SAFETY: each module and allocation keeps the `Gpu` alive, so none is left.
         trace_failure(unsafe { cuda::cuCtxDestroy_v2(self.0.0) });
@@ -148,7 +148,7 @@ impl Gpu {
     }
 
     /// A failure is not remembered, since a GPU that is full now may have room later.
-    fn create_context(&self) -> Result<&Context, DeviceError> {
+    fn create_context(&self) -> Result<&CudaContext, DeviceError> {
         let _alone = self.creating.lock();
         if let Some(context) = self.context.get() {
             return Ok(context);
@@ -159,11 +159,11 @@ impl Gpu {
             cuda::cuCtxCreate_v2(&mut context, 0, self.device()?)
                 .and_then(|()| cuda::cuCtxPopCurrent_v2(null_mut()))
         }?;
-        Ok(self.context.get_or_init(|| Context(Handle(context))))
+        Ok(self.context.get_or_init(|| CudaContext(CudaHandle(context))))
     }
 
     pub fn context(&self) -> Result<sys::CUcontext, DeviceError> {
-        self.context.get().map_or_else(|| self.create_context(), Ok).map(|Context(handle)| handle.0)
+        self.context.get().map_or_else(|| self.create_context(), Ok).map(|CudaContext(handle)| handle.0)
     }
 
     /// Runs `work` with our context current, and then gives the thread back the one that it had.
@@ -178,18 +178,18 @@ impl Gpu {
 
     /// Like [`Self::enter`], for calls in which the driver waits for the GPU to be idle, and holds up every other thread
     /// meanwhile. This waits outside the driver first.
-    pub fn enter_in_a_lull<T>(
+    pub fn enter_when_idle<T>(
         &self,
         work: impl FnOnce() -> Result<T, DeviceError>,
     ) -> Result<T, DeviceError> {
-        for _ in 0..TRIES_FOR_A_LULL {
+        for _ in 0..MOST_IDLE_WAITS {
             let began = Instant::now();
             let marks: Vec<_> =
                 self.streams.living().iter().filter_map(|stream| stream.mark_if_busy()).collect();
             while marks.iter().any(|mark| mark.is_reached(self) == Ok(false)) {
-                std::thread::sleep((began.elapsed() / 16).min(LULL));
+                std::thread::sleep((began.elapsed() / 16).min(NEARLY_IDLE));
             }
-            if began.elapsed() < LULL {
+            if began.elapsed() < NEARLY_IDLE {
                 break;
             }
         }
@@ -204,7 +204,7 @@ impl Gpu {
 
 impl Accelerator for Gpu {
     fn allocate(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {
-        Ok(Box::new(Allocation::new(&self, size)?))
+        Ok(Box::new(GpuAllocation::new(&self, size)?))
     }
 
     fn allocate_shared(self: Arc<Self>, size: usize) -> Result<Box<dyn DeviceAllocation>, DeviceError> {

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUexternalMemoryHandleType, CUexternalSemaphoreHandleType};
 
 use super::cuda;
-use super::driver::{Gpu, Handle, trace_failure};
+use super::driver::{CudaHandle, Gpu, trace_failure};
 use super::stream::CudaStream;
 use crate::ExternalMemory;
-use crate::device::{DeviceAllocation, DeviceError, DeviceSemaphore, Passage, Stream};
+use crate::device::{DeviceAllocation, DeviceError, DeviceSemaphore, SemaphoreAction, Stream};
 
 pub struct ImportedMemory {
     gpu: Arc<Gpu>,
-    handle: Handle<sys::CUexternalMemory>,
+    handle: CudaHandle<sys::CUexternalMemory>,
     /// Zero until it is mapped.
     address: u64,
     size: u64,
@@ -40,7 +40,7 @@ impl ImportedMemory {
             flags: if memory.is_dedicated { sys::CUDA_EXTERNAL_MEMORY_DEDICATED } else { 0 },
             reserved: [0; 16],
         };
-        let mut handle = Handle(null_mut());
+        let mut handle = CudaHandle(null_mut());
         // SAFETY: the description and the output are valid.
         gpu.enter(|| unsafe { cuda::cuImportExternalMemory(&mut handle.0, &whole) })?;
         give_away(descriptor);
@@ -73,7 +73,7 @@ impl Drop for ImportedMemory {
         }
         self.gpu.views.forget(self.address..self.address + self.size);
         // SAFETY: each command holds its buffers until it has ended. The mapping must go before the import.
-        trace_failure(self.gpu.enter_in_a_lull(|| unsafe {
+        trace_failure(self.gpu.enter_when_idle(|| unsafe {
             let unmapped = if self.address == 0 { Ok(()) } else { cuda::cuMemFree_v2(self.address) };
             cuda::cuDestroyExternalMemory(self.handle.0).and(unmapped)
         }));
@@ -82,7 +82,7 @@ impl Drop for ImportedMemory {
 
 pub struct ImportedSemaphore {
     gpu: Arc<Gpu>,
-    handle: Handle<sys::CUexternalSemaphore>,
+    handle: CudaHandle<sys::CUexternalSemaphore>,
 }
 
 impl ImportedSemaphore {
@@ -93,7 +93,7 @@ impl ImportedSemaphore {
             flags: 0,
             reserved: [0; 16],
         };
-        let mut handle = Handle(null_mut());
+        let mut handle = CudaHandle(null_mut());
         // SAFETY: the description and the output are valid.
         gpu.enter(|| unsafe { cuda::cuImportExternalSemaphore(&mut handle.0, &description) })?;
         give_away(descriptor);
@@ -102,17 +102,18 @@ impl ImportedSemaphore {
 }
 
 impl DeviceSemaphore for ImportedSemaphore {
-    unsafe fn pass(&self, passage: Passage, stream: &dyn Stream) -> Result<(), DeviceError> {
+    unsafe fn pass(&self, action: SemaphoreAction, stream: &dyn Stream) -> Result<(), DeviceError> {
         let stream: &CudaStream =
             (stream as &dyn Any).downcast_ref().expect("only its own GPU passes a semaphore");
-        let (semaphore, stream) = (&self.handle.0, stream.handle()?);
+        let semaphore = &self.handle.0;
+        let stream = stream.handle()?;
         // SAFETY: the caller keeps the semaphore alive. The parameters are plain data, and all zero for a binary one.
         self.gpu.enter(|| unsafe {
-            match passage {
-                Passage::Signal => {
+            match action {
+                SemaphoreAction::Signal => {
                     cuda::cuSignalExternalSemaphoresAsync(semaphore, &std::mem::zeroed(), 1, stream)
                 }
-                Passage::Wait => {
+                SemaphoreAction::Wait => {
                     cuda::cuWaitExternalSemaphoresAsync(semaphore, &std::mem::zeroed(), 1, stream)
                 }
             }

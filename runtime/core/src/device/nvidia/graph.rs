@@ -7,38 +7,38 @@ use std::sync::Arc;
 
 use cudarc::driver::sys;
 
+use super::calls::{self, BoxCopy, DriverCall, KernelCall};
 use super::driver::{Gpu, trace_failure};
-use super::operation::{self, BoxCopy, KernelCall, Operation};
-use super::stream::{CudaStream, Debt};
+use super::stream::{CudaStream, Deferred};
 use super::{NvidiaKernel, cuda, launch, transfer};
-use crate::device::{DeviceError, Graph, Length, Stream, Turn, Work};
+use crate::device::{DeviceError, ExpectedTime, Graph, Stream, Turn, Work};
 
 pub struct CudaGraph {
     gpu: Arc<Gpu>,
-    steps: Vec<Step>,
-    built: Option<Built>,
+    steps: Vec<GraphStep>,
+    built: Option<GraphExec>,
     /// The steps that are one kernel each, and have changed since `built` last had them.
     changed: BTreeSet<usize>,
 }
 
 #[derive(Default)]
-struct Step {
-    nodes: Vec<Node>,
+struct GraphStep {
+    nodes: Vec<GraphNode>,
     /// The number of its first node in the graph that is built.
     first_node: usize,
     /// What its nodes read, apart from the command's buffers.
     held: Option<Arc<dyn Send + Sync>>,
 }
 
-/// An [`Operation`] that owns its parameters.
-enum Node {
+/// An [`DriverCall`] that owns its parameters.
+enum GraphNode {
     Kernel(Box<KernelCall>),
     Copy(BoxCopy),
     Set(sys::CUDA_MEMSET_NODE_PARAMS),
 }
 
 /// The driver's graph of some operations, one after another.
-pub struct Built {
+pub struct GraphExec {
     gpu: Arc<Gpu>,
     graph: sys::CUgraph,
     executable: sys::CUgraphExec,
@@ -54,38 +54,38 @@ impl CudaGraph {
     }
 }
 
-impl Node {
-    fn operation(&self) -> Operation<'_> {
+impl GraphNode {
+    fn call(&self) -> DriverCall<'_> {
         match self {
-            Self::Kernel(call) => Operation::Kernel(call),
-            Self::Copy(copy) => Operation::Copy(*copy),
-            Self::Set(set) => Operation::Set(*set),
+            Self::Kernel(call) => DriverCall::Kernel(call),
+            Self::Copy(copy) => DriverCall::Copy(*copy),
+            Self::Set(set) => DriverCall::Set(*set),
         }
     }
 }
 
-impl Step {
+impl GraphStep {
     fn only_kernel(&self) -> Option<&KernelCall> {
-        if let [Node::Kernel(call)] = &self.nodes[..] { Some(call) } else { None }
+        if let [GraphNode::Kernel(call)] = &self.nodes[..] { Some(call) } else { None }
     }
 }
 
 impl Graph for CudaGraph {
     fn set(&mut self, index: usize, work: Option<Work<'_>>, turn: &Turn) -> Result<bool, DeviceError> {
-        let mut step = Step::default();
-        let sink = &mut |operation: Operation<'_>| {
-            step.nodes.push(match operation {
-                Operation::Kernel(call) => Node::Kernel(Box::new(call.clone())),
-                Operation::Copy(copy) => Node::Copy(copy),
-                Operation::Set(set) => Node::Set(set),
+        let mut step = GraphStep::default();
+        let sink = &mut |call: DriverCall<'_>| {
+            step.nodes.push(match call {
+                DriverCall::Kernel(call) => GraphNode::Kernel(Box::new(call.clone())),
+                DriverCall::Copy(copy) => GraphNode::Copy(copy),
+                DriverCall::Set(set) => GraphNode::Set(set),
             });
             Ok(())
         };
         match work {
             None => {}
-            Some(Work::Copy { from, to, extent }) => operation::copy(from, to, extent, sink)?,
+            Some(Work::Copy { from, to, extent }) => calls::copy(from, to, extent, sink)?,
             Some(Work::Fill { to, extent, pattern }) => {
-                let seed = transfer::fill(&self.gpu, to.place(), extent, pattern, sink)?;
+                let seed = transfer::fill(&self.gpu, to.pitched(), extent, pattern, sink)?;
                 step.held = (!seed.is_empty()).then(|| Arc::new(seed) as _);
             }
             Some(Work::Launch { kernel, range, args }) => {
@@ -97,13 +97,13 @@ impl Graph for CudaGraph {
                 step.held = (!filtered.is_empty()).then(|| Arc::new(filtered) as _);
             }
         }
-        self.steps.resize_with(self.steps.len().max(index + 1), Step::default);
+        self.steps.resize_with(self.steps.len().max(index + 1), GraphStep::default);
         if step.only_kernel().and(self.steps[index].only_kernel()).is_none() {
             self.built = None;
         } else {
             self.changed.insert(index);
         }
-        self.steps[index] = Step { first_node: self.steps[index].first_node, ..step };
+        self.steps[index] = GraphStep { first_node: self.steps[index].first_node, ..step };
         Ok(true)
     }
 
@@ -125,26 +125,26 @@ impl Graph for CudaGraph {
                     step.first_node = count;
                     count += step.nodes.len();
                 }
-                let operations = self.steps.iter().flat_map(|step| &step.nodes).map(Node::operation);
-                self.built.insert(Built::new(&self.gpu, operations)?)
+                let driver_calls = self.steps.iter().flat_map(|step| &step.nodes).map(GraphNode::call);
+                self.built.insert(GraphExec::new(&self.gpu, driver_calls)?)
             }
         };
-        (turn.begin)(Length::Short);
+        (turn.begin)(ExpectedTime::Short);
         // SAFETY: the caller keeps the buffers and the code alive, and the debt keeps the rest.
         unsafe { built.launch(stream.handle()?) }?;
         let held: Vec<_> = self.steps.iter().filter_map(|step| step.held.clone()).collect();
         if !held.is_empty() {
-            stream.owe(Debt::Holds(Box::new(held)), 0);
+            stream.defer(Deferred::Release(Box::new(held)), 0);
         }
         Ok(())
     }
 }
 
 /// Launches that are under way are affected neither by an update nor by the graph's end.
-impl Built {
+impl GraphExec {
     pub fn new<'a>(
         gpu: &Arc<Gpu>,
-        operations: impl Iterator<Item = Operation<'a>>,
+        driver_calls: impl Iterator<Item = DriverCall<'a>>,
     ) -> Result<Self, DeviceError> {
         let _span = tracing::debug_span!("graph").entered();
         let mut built =
@@ -152,18 +152,21 @@ impl Built {
         // SAFETY: the outputs are valid, and the driver copies each description.
         gpu.enter(|| unsafe {
             cuda::cuGraphCreate(&mut built.graph, 0)?;
-            let (graph, context) = (built.graph, gpu.context()?);
-            for operation in operations {
-                let (mut node, last) = (null_mut(), &built.nodes[built.nodes.len().saturating_sub(1)..]);
-                let (after, count) = (last.first().map_or(null(), std::ptr::from_ref), last.len());
-                match operation {
-                    Operation::Kernel(call) => {
+            let graph = built.graph;
+            let context = gpu.context()?;
+            for call in driver_calls {
+                let mut node = null_mut();
+                let last = &built.nodes[built.nodes.len().saturating_sub(1)..];
+                let after = last.first().map_or(null(), std::ptr::from_ref);
+                let count = last.len();
+                match call {
+                    DriverCall::Kernel(call) => {
                         call.describe(|call| cuda::cuGraphAddKernelNode(&mut node, graph, after, count, call))
                     }
-                    Operation::Copy(copy) => {
+                    DriverCall::Copy(copy) => {
                         cuda::cuGraphAddMemcpyNode(&mut node, graph, after, count, &copy.describe(), context)
                     }
-                    Operation::Set(set) => {
+                    DriverCall::Set(set) => {
                         cuda::cuGraphAddMemsetNode(&mut node, graph, after, count, &set, context)
                     }
                 }?;
@@ -183,14 +186,14 @@ impl Built {
     }
 
     /// # Safety
-    /// As for [`Operation::issue`], for each node.
+    /// As for [`DriverCall::issue`], for each node.
     pub unsafe fn launch(&self, stream: sys::CUstream) -> Result<(), DeviceError> {
         // SAFETY: the caller's promise.
         self.gpu.enter(|| unsafe { cuda::cuGraphLaunch(self.executable, stream) })
     }
 }
 
-impl Drop for Built {
+impl Drop for GraphExec {
     fn drop(&mut self) {
         if crate::has_lost_threads() {
             return;

@@ -16,12 +16,12 @@ const THREADS_IN_MULTIPROCESSOR: u64 = 2048;
 
 /// A box of blocks.
 #[derive(Clone, Copy)]
-pub struct Part {
+pub struct Subgrid {
     pub first: [u64; 3],
     pub size: [u64; 3],
 }
 
-impl Part {
+impl Subgrid {
     /// The largest grid from `first` on that has at most `most` of `blocks`, and leaves no gap behind it.
     pub fn starting_at(first: [u64; 3], blocks: [u64; 3], mut most: u64) -> Self {
         let mut size = [1; 3];
@@ -76,7 +76,7 @@ impl Pace {
 mod tests {
     use std::time::Duration;
 
-    use super::{Pace, Part};
+    use super::{Pace, Subgrid};
 
     #[test]
     fn grids_of_any_sizes_cover_each_block_once() {
@@ -86,7 +86,7 @@ mod tests {
             let (mut next, mut covered) = (Some([0; 3]), Vec::new());
             while let Some(first) = next {
                 let most = random.u64(1..80);
-                let part = Part::starting_at(first, blocks, most);
+                let part = Subgrid::starting_at(first, blocks, most);
                 assert!(part.size.iter().product::<u64>() <= most);
                 let along = |axis: usize| first[axis]..first[axis] + part.size[axis];
                 let rows = along(2).flat_map(|z| along(1).map(move |y| z * blocks[1] + y));

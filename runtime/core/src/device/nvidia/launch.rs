@@ -9,14 +9,14 @@ use cruller_abi::printf::{HEADER_SIZE, Header};
 use cruller_abi::{Argument, Range};
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 
-use super::backend::Loaded;
-use super::grids::Part;
-use super::memory::Allocation;
-use super::operation::{KernelCall, Operation, Parameters, Shape, Sink};
-use super::stream::{CudaStream, Debt};
+use super::backend::LoadedModule;
+use super::calls::{DriverCall, KernelCall, LaunchConfig, Parameters, Sink};
+use super::grids::Subgrid;
+use super::memory::GpuAllocation;
+use super::stream::{CudaStream, Deferred};
 use super::textures::Filtered;
 use super::{NvidiaKernel, cuda, shared, transfer};
-use crate::device::{DeviceAllocation, DeviceError, Length, Side, Stream, Turn};
+use crate::device::{DeviceAllocation, DeviceError, ExpectedTime, Side, Stream, Turn};
 use crate::pitched::Pitched;
 
 /// Timing would add over a tenth to a launch this short.
@@ -25,12 +25,12 @@ const SHORT_LAUNCHES_PER_SAMPLE: u32 = 16;
 
 /// Picks the launches that are timed for their heat.
 #[derive(Default)]
-pub struct Sampler {
+pub struct TimingSampler {
     is_short: AtomicBool,
     launches: AtomicU32,
 }
 
-impl Sampler {
+impl TimingSampler {
     /// How many launches the next one's time stands for.
     fn weight(&self) -> u32 {
         let is_sample =
@@ -52,7 +52,8 @@ pub(super) unsafe fn submit(
     args: &[Argument<'_>],
     turn: &Turn,
 ) -> Result<Vec<u8>, DeviceError> {
-    let (info, is_plain) = (kernel.code.info(), is_plain(kernel, range));
+    let info = kernel.code.info();
+    let is_plain = is_plain(kernel, range);
     if !is_plain {
         turn.may_block()?;
     }
@@ -69,7 +70,7 @@ pub(super) unsafe fn submit(
         [&printed, &images].map(|memory| memory.as_ref().map(|memory| memory.address()));
     let mut grids = Grids::new(kernel, code, range, args, &filtered, printf_buffer, image_table)?;
 
-    (turn.begin)(if is_plain { Length::Short } else { Length::Long });
+    (turn.begin)(if is_plain { ExpectedTime::Short } else { ExpectedTime::Long });
     let tier = run.version().tier() as u8;
     let span = tracing::info_span!("run", kernel = info.name, tier, device_ns = tracing::field::Empty);
     let weight = if run.may_be_sampled() { kernel.sampler.weight() } else { run.is_timed().into() };
@@ -80,11 +81,12 @@ pub(super) unsafe fn submit(
         grids.issue(stream, kernel)
     });
     if !filtered.is_empty() {
-        stream.owe(Debt::Holds(Box::new(filtered)), 0);
+        stream.defer(Deferred::Release(Box::new(filtered)), 0);
     }
     issued?;
     if let Some(stopwatch) = stopwatch {
-        let (work_items, sampler) = (range.work_items(), kernel.sampler.clone());
+        let work_items = range.work_items();
+        let sampler = kernel.sampler.clone();
         stopwatch.stop(Box::new(move |during| {
             let spent = Duration::from_nanos(during.end - during.start);
             span.record("device_ns", during.end - during.start);
@@ -95,7 +97,7 @@ pub(super) unsafe fn submit(
         }));
     }
     if let Some(images) = images {
-        stream.owe(Debt::Holds(Box::new(images)), 0);
+        stream.defer(Deferred::Release(Box::new(images)), 0);
     }
     printed.zip(header).map_or(Ok(Vec::new()), |(buffer, header)| records_in(stream, &buffer, header, aside))
 }
@@ -121,7 +123,7 @@ pub(super) fn lower_if_final(
     let mut grids = Grids::new(kernel, code, range, args, &filtered, None, None)?;
     filtered.refresh(sink)?;
     while let Some(call) = grids.next(u64::MAX) {
-        sink(Operation::Kernel(call))?;
+        sink(DriverCall::Kernel(call))?;
     }
     Ok(Some(filtered))
 }
@@ -134,13 +136,14 @@ fn is_plain(kernel: &NvidiaKernel, range: &Range) -> bool {
 }
 
 /// A copy of `bytes` on the GPU.
-fn upload(stream: &CudaStream, bytes: &[u8], turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
-    let (memory, extent) = (Arc::new(Allocation::new(&stream.gpu, bytes.len())?), [bytes.len(), 1, 1]);
+fn upload(stream: &CudaStream, bytes: &[u8], turn: &Turn) -> Result<Arc<GpuAllocation>, DeviceError> {
+    let memory = Arc::new(GpuAllocation::new(&stream.gpu, bytes.len())?);
+    let extent = [bytes.len(), 1, 1];
     let [from, to] = [bytes.as_ptr().expose_provenance() as u64, memory.address()]
         .map(|start| Pitched::solid(start, extent));
     // SAFETY: pageable bytes are staged before this returns, and the debt keeps the memory.
     unsafe { transfer::copy(stream, Side::Host(from), Side::Device(to), extent, turn) }?;
-    stream.owe(Debt::Holds(Box::new(memory.clone())), 0);
+    stream.defer(Deferred::Release(Box::new(memory.clone())), 0);
     Ok(memory)
 }
 
@@ -153,7 +156,11 @@ fn download(stream: &CudaStream, address: u64, bytes: &mut [u8], turn: &Turn) ->
     stream.drain().and(copied)
 }
 
-fn printf_buffer(stream: &CudaStream, header: Header, turn: &Turn) -> Result<Arc<Allocation>, DeviceError> {
+fn printf_buffer(
+    stream: &CudaStream,
+    header: Header,
+    turn: &Turn,
+) -> Result<Arc<GpuAllocation>, DeviceError> {
     let mut empty = vec![0; HEADER_SIZE + header.capacity as usize];
     empty[..HEADER_SIZE].copy_from_slice(bytemuck::bytes_of(&header));
     upload(stream, &empty, turn)
@@ -161,7 +168,7 @@ fn printf_buffer(stream: &CudaStream, header: Header, turn: &Turn) -> Result<Arc
 
 fn records_in(
     stream: &CudaStream,
-    buffer: &Allocation,
+    buffer: &GpuAllocation,
     header: Header,
     turn: &Turn,
 ) -> Result<Vec<u8>, DeviceError> {
@@ -182,7 +189,7 @@ fn image_table(
     args: &[Argument<'_>],
     filtered: &Filtered,
     turn: &Turn,
-) -> Result<Arc<Allocation>, DeviceError> {
+) -> Result<Arc<GpuAllocation>, DeviceError> {
     let images = args.iter().enumerate().map(|(index, arg)| match *arg {
         Argument::Image(image) => filtered.parameter(index, image),
         _ => FilteredImage::default(),
@@ -202,7 +209,7 @@ struct Grids {
 impl Grids {
     fn new(
         kernel: &NvidiaKernel,
-        code: &Loaded,
+        code: &LoadedModule,
         range: &Range,
         args: &[Argument<'_>],
         filtered: &Filtered,
@@ -210,7 +217,8 @@ impl Grids {
         image_table: Option<u64>,
     ) -> Result<Self, DeviceError> {
         let places = reserve_shared_memory(kernel, code, args)?;
-        let (mut parameters, mut offsets) = (Parameters::default(), places.offsets.iter());
+        let mut parameters = Parameters::default();
+        let mut offsets = places.offsets.iter();
         for (index, arg) in args.iter().enumerate() {
             let number = match (*arg, image_table) {
                 (Argument::Value(bytes), _) => {
@@ -240,18 +248,22 @@ impl Grids {
         parameters.push(bytemuck::bytes_of(&geometry));
         let mut blocks = geometry.groups;
         blocks[code.grid.axis] /= u64::from(code.grid.items);
-        let shape =
-            Shape { code: code.id, grid: [0; 3], block: range.local, shared_memory: places.size as u32 };
-        let call = KernelCall { function: code.function, shape, parameters };
+        let config = LaunchConfig {
+            code: code.id,
+            grid: [0; 3],
+            block: range.local,
+            shared_memory: places.size as u32,
+        };
+        let call = KernelCall { function: code.function, config, parameters };
         Ok(Self { call, geometry, blocks, next: Some([0; 3]) })
     }
 
     /// The next grid, of at most `most_threads`.
     fn next(&mut self, most_threads: u64) -> Option<&KernelCall> {
-        let threads_in_block: u32 = self.call.shape.block.iter().product();
-        let part = Part::starting_at(self.next?, self.blocks, most_threads / u64::from(threads_in_block));
+        let threads_in_block: u32 = self.call.config.block.iter().product();
+        let part = Subgrid::starting_at(self.next?, self.blocks, most_threads / u64::from(threads_in_block));
         self.next = part.end(self.blocks);
-        self.call.shape.grid = part.size.map(|size| size as u32);
+        self.call.config.grid = part.size.map(|size| size as u32);
         self.call
             .parameters
             .replace_last(bytemuck::bytes_of(&Geometry { first_group: part.first, ..self.geometry }));
@@ -263,15 +275,16 @@ impl Grids {
     /// # Safety
     /// As for [`Stream::submit`].
     unsafe fn issue(&mut self, stream: &CudaStream, kernel: &NvidiaKernel) -> Result<(), DeviceError> {
-        let (pace, all_blocks) = (kernel.pace.as_ref(), self.blocks);
+        let pace = kernel.pace.as_ref();
+        let all_blocks = self.blocks;
         while let Some(call) = self.next(pace.map_or(u64::MAX, |pace| pace.threads())) {
-            let pace = pace.filter(|_| call.shape.grid.map(u64::from) != all_blocks);
+            let pace = pace.filter(|_| call.config.grid.map(u64::from) != all_blocks);
             let started = pace.map(|_| stream.drain().map(|()| Instant::now())).transpose()?;
             // SAFETY: the caller's promise is the same.
-            unsafe { stream.issue(Operation::Kernel(call)) }?;
+            unsafe { stream.issue(DriverCall::Kernel(call)) }?;
             if let Some((pace, started)) = pace.zip(started) {
                 stream.drain()?;
-                pace.record(call.shape.threads(), started.elapsed());
+                pace.record(call.config.threads(), started.elapsed());
             }
         }
         Ok(())
@@ -280,11 +293,11 @@ impl Grids {
 
 fn reserve_shared_memory(
     kernel: &NvidiaKernel,
-    code: &Loaded,
+    code: &LoadedModule,
     args: &[Argument<'_>],
-) -> Result<shared::Places, DeviceError> {
+) -> Result<shared::LocalArguments, DeviceError> {
     if code.needs.holds_local_arguments {
-        return Ok(shared::Places::default());
+        return Ok(shared::LocalArguments::default());
     }
     let declared = code.static_shared_memory.next_multiple_of(LOCAL_ALIGN);
     let room = kernel.most_shared_memory.saturating_sub(declared);

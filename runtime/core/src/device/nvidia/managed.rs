@@ -34,7 +34,7 @@ impl Drop for Managed {
     fn drop(&mut self) {
         if !crate::has_lost_threads() {
             // SAFETY: the memory is ours, and no launch holds it any more.
-            trace_failure(self.gpu.enter_in_a_lull(|| unsafe { cuda::cuMemFree_v2(self.address) }));
+            trace_failure(self.gpu.enter_when_idle(|| unsafe { cuda::cuMemFree_v2(self.address) }));
         }
     }
 }

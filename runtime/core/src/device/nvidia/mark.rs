@@ -7,12 +7,12 @@ use std::sync::{Arc, Weak};
 use cudarc::driver::sys::{self, CUevent_flags};
 
 use super::cuda;
-use super::driver::{Gpu, Handle};
+use super::driver::{CudaHandle, Gpu};
 use crate::device::DeviceError;
 
 /// A place in a stream, which the host and other streams can wait for.
 pub struct Mark {
-    event: Handle<sys::CUevent>,
+    event: CudaHandle<sys::CUevent>,
     /// For its stream to tell how far behind the GPU is.
     pub calls_before: u64,
     /// When it was put on its stream, by the host's clock, if the GPU notes when it is reached.
@@ -29,7 +29,7 @@ impl Mark {
         let spare = gpu.spare_events[usize::from(is_timed)].lock().pop();
         // SAFETY: the output is valid, and so is the stream while its owner calls this.
         gpu.enter(|| unsafe {
-            let mut event = spare.unwrap_or(Handle(null_mut()));
+            let mut event = spare.unwrap_or(CudaHandle(null_mut()));
             if event.0.is_null() {
                 cuda::cuEventCreate(&mut event.0, flags as u32)?;
             }

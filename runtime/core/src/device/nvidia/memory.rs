@@ -28,7 +28,7 @@ pub const SLAB_BYTES: usize = 2 << 20;
 /// The end of each pinned range, by its start. Every GPU can reach them all.
 static PINNED: RwLock<BTreeMap<u64, u64>> = RwLock::new(BTreeMap::new());
 
-pub struct Allocation {
+pub struct GpuAllocation {
     gpu: Arc<Gpu>,
     address: u64,
     size: usize,
@@ -41,7 +41,7 @@ pub struct Spare {
     bytes: usize,
 }
 
-impl Allocation {
+impl GpuAllocation {
     pub fn new(gpu: &Arc<Gpu>, size: usize) -> Result<Self, DeviceError> {
         let size = size
             .next_multiple_of((size.next_power_of_two() / (2 * SIZES_PER_DOUBLING)).max(LEAST_ALLOCATION));
@@ -62,7 +62,7 @@ impl Allocation {
     }
 }
 
-impl Drop for Allocation {
+impl Drop for GpuAllocation {
     fn drop(&mut self) {
         if crate::has_lost_threads() {
             return;
@@ -82,10 +82,10 @@ fn free_spare(gpu: &Gpu) {
     let spare = std::mem::take(&mut *gpu.spare_memory.lock());
     // SAFETY: each command holds its buffers until it has ended.
     let free = |address| unsafe { cuda::cuMemFree_v2(address) };
-    trace_failure(gpu.enter_in_a_lull(|| spare.addresses.into_values().flatten().try_for_each(free)));
+    trace_failure(gpu.enter_when_idle(|| spare.addresses.into_values().flatten().try_for_each(free)));
 }
 
-impl DeviceAllocation for Allocation {
+impl DeviceAllocation for GpuAllocation {
     fn address(&self) -> u64 {
         self.address
     }
@@ -114,7 +114,7 @@ impl Drop for Pinned {
         if !crate::has_lost_threads() {
             PINNED.write().remove(&self.start);
             // SAFETY: it was registered above.
-            trace_failure(self.gpu.enter_in_a_lull(|| unsafe { cuda::cuMemHostUnregister(self.start) }));
+            trace_failure(self.gpu.enter_when_idle(|| unsafe { cuda::cuMemHostUnregister(self.start) }));
         }
     }
 }
@@ -142,7 +142,8 @@ pub struct Staged {
 impl Staged {
     /// `size` is at most [`SLAB_BYTES`].
     pub fn new(gpu: &Gpu, size: usize) -> Result<Self, DeviceError> {
-        let (mut staging, size) = (gpu.staging.lock(), size.next_multiple_of(crate::BASE_ALIGNMENT));
+        let mut staging = gpu.staging.lock();
+        let size = size.next_multiple_of(crate::BASE_ALIGNMENT);
         let (index, used) = match staging.current.filter(|(_, used)| used + size <= SLAB_BYTES) {
             Some(current) => current,
             None => (staging.free_slab(gpu)?, 0),

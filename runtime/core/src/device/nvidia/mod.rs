@@ -2,6 +2,8 @@
 
 mod assembler;
 mod backend;
+mod batching;
+mod calls;
 mod census;
 mod cuda;
 mod driver;
@@ -12,9 +14,7 @@ mod launch;
 mod managed;
 mod mark;
 mod memory;
-mod operation;
 mod ptx;
-mod rows;
 mod shared;
 mod stream;
 mod textures;
@@ -33,8 +33,8 @@ use self::grids::Pace;
 pub(crate) use self::ptx::PtxDevice;
 use super::tiered::{Backend, TieredKernel};
 use super::{
-    Accelerator, BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services,
-    Tiering,
+    Accelerator, BuiltProgram, DeviceError, DeviceImpl, DeviceInfo, DeviceKernel, Export, KernelLimits,
+    Services, Tiering,
 };
 use crate::Sharing;
 
@@ -50,10 +50,10 @@ pub(crate) struct Nvidia {
     services: Arc<Services>,
     gpu: Arc<Gpu>,
     /// Found at first use, since that starts CUDA.
-    traits: OnceLock<Traits>,
+    properties: OnceLock<Properties>,
 }
 
-struct Traits {
+struct Properties {
     info: DeviceInfo,
     backend: Arc<NvidiaBackend>,
     has_watchdog: bool,
@@ -66,7 +66,7 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Nvidia> {
     let nvidia = |ordinal| Nvidia {
         services: services.clone(),
         gpu: Arc::new(Gpu::new(ordinal)),
-        traits: OnceLock::new(),
+        properties: OnceLock::new(),
     };
     if !cuda::is_installed() {
         return Vec::new();
@@ -76,7 +76,7 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Nvidia> {
     let leave_out = |error: &DeviceError| tracing::info!(%error, "an NVIDIA device is left out");
     let checked = |device: Nvidia| {
         Some(Nvidia {
-            traits: Traits::of(&device.gpu, services).inspect_err(leave_out).ok()?.into(),
+            properties: Properties::of(&device.gpu, services).inspect_err(leave_out).ok()?.into(),
             ..device
         })
     };
@@ -105,9 +105,9 @@ fn describe(name: &str) -> DeviceInfo {
 
 impl Nvidia {
     /// If CUDA fails to start after all, so does each command, with the reason.
-    fn traits(&self) -> &Traits {
-        self.traits.get_or_init(|| {
-            Traits::of(&self.gpu, &self.services).unwrap_or_else(|error| Traits {
+    fn properties(&self) -> &Properties {
+        self.properties.get_or_init(|| {
+            Properties::of(&self.gpu, &self.services).unwrap_or_else(|error| Properties {
                 info: describe(&format!("GPU ({error})")),
                 backend: Arc::new(NvidiaBackend::new(self.gpu.clone(), Target::OLDEST, "")),
                 has_watchdog: true,
@@ -117,7 +117,7 @@ impl Nvidia {
     }
 }
 
-impl Traits {
+impl Properties {
     fn of(gpu: &Arc<Gpu>, services: &Services) -> Result<Self, DeviceError> {
         let capability = 10 * gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
@@ -148,9 +148,9 @@ impl Traits {
     }
 }
 
-impl Device for Nvidia {
+impl DeviceImpl for Nvidia {
     fn info(&self) -> &DeviceInfo {
-        &self.traits().info
+        &self.properties().info
     }
 
     fn kind(&self) -> DeviceKind {
@@ -158,7 +158,7 @@ impl Device for Nvidia {
     }
 
     fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
-        let Traits { info, backend, has_watchdog, most_shared_memory } = self.traits();
+        let Properties { info, backend, has_watchdog, most_shared_memory } = self.properties();
         Arc::new(NvidiaKernel {
             code: TieredKernel::new(backend.clone(), &self.services, program, kernel),
             gpu: self.gpu.clone(),
@@ -173,7 +173,7 @@ impl Device for Nvidia {
     }
 
     fn check_finished(&self, code: &[u8]) -> Result<(), DeviceError> {
-        self.traits().backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
+        self.properties().backend.read_finished(code).map(drop).map_err(DeviceError::Compile)
     }
 
     fn accelerator(&self) -> Option<Arc<dyn Accelerator>> {
@@ -187,7 +187,7 @@ struct NvidiaKernel {
     /// Only under a watchdog.
     pace: Option<Pace>,
     most_shared_memory: u64,
-    sampler: Arc<launch::Sampler>,
+    sampler: Arc<launch::TimingSampler>,
 }
 
 impl NvidiaKernel {

@@ -10,7 +10,7 @@ use cruller_tiers::Tier;
 use super::{LIMITS, describe};
 use crate::device::tiered::{Backend, TieredKernel, decode, encode};
 use crate::device::{
-    BuiltProgram, Device, DeviceError, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
+    BuiltProgram, DeviceError, DeviceImpl, DeviceInfo, DeviceKernel, Export, KernelLimits, Services, Tiering,
     Turn,
 };
 
@@ -67,7 +67,7 @@ impl PtxDevice {
     }
 }
 
-impl Device for PtxDevice {
+impl DeviceImpl for PtxDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }

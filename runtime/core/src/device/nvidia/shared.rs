@@ -11,23 +11,23 @@ const WIDEST_ACCESS: u64 = 16;
 const WORD: u64 = 4;
 
 #[derive(Default)]
-pub struct Places {
+pub struct LocalArguments {
     /// Of each `local` argument, in their order.
     pub offsets: Vec<u64>,
     pub size: u64,
 }
 
 /// Before Volta, a block has no `room` beyond what the device advertises, so padding may not fit.
-pub fn place(infos: &[ArgInfo], args: &[Argument<'_>], room: u64) -> Result<Places, DeviceError> {
+pub fn place(infos: &[ArgInfo], args: &[Argument<'_>], room: u64) -> Result<LocalArguments, DeviceError> {
     let pack = |alignment: &dyn Fn(usize) -> u64| {
         let sizes = args.iter().enumerate().filter_map(|(index, arg)| match *arg {
             Argument::Local(size) => Some((index, size)),
             _ => None,
         });
-        sizes.fold(Places::default(), |mut places, (index, size)| {
+        sizes.fold(LocalArguments::default(), |mut places, (index, size)| {
             let offset = places.size.next_multiple_of(alignment(index));
             places.offsets.push(offset);
-            Places { size: offset + size.next_multiple_of(WORD), ..places }
+            LocalArguments { size: offset + size.next_multiple_of(WORD), ..places }
         })
     };
     let roomy = pack(&|_| LOCAL_ALIGN);

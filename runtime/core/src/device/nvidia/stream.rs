@@ -14,13 +14,13 @@ use cudarc::driver::sys::{self, CUstream_flags};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use super::driver::{Gpu, Handle};
+use super::batching::Batcher;
+use super::calls::DriverCall;
+use super::driver::{CudaHandle, Gpu};
 use super::mark::Mark;
-use super::operation::Operation;
-use super::rows::Rows;
 use super::transfer::{self, Delivery};
 use super::{NvidiaKernel, cuda, launch};
-use crate::device::{Accelerator, DeviceError, Length, Point, Stopwatch, Stream, Turn, Work};
+use crate::device::{Accelerator, DeviceError, ExpectedTime, Stopwatch, Stream, StreamPoint, Turn, Work};
 
 /// The driver makes its caller wait once a stream has about 1,024 things to do.
 const MOST_CALLS_AHEAD: u64 = 900;
@@ -30,10 +30,10 @@ pub struct CudaStream {
     /// The same GPU, and this stream itself.
     accelerator: Arc<dyn Accelerator>,
     this: Weak<Self>,
-    handle: Handle<sys::CUstream>,
+    handle: CudaHandle<sys::CUstream>,
     /// Flushed before anything else goes on the stream.
-    rows: Mutex<Rows>,
-    state: Mutex<State>,
+    batcher: Mutex<Batcher>,
+    state: Mutex<StreamState>,
     /// How many times the driver has been given something for the stream, and how many of those are known to be done.
     calls: [AtomicU64; 2],
     /// The last position that has an outcome, and the last whose outcome is good.
@@ -43,21 +43,21 @@ pub struct CudaStream {
 
 /// Both lists are in the order of their positions.
 #[derive(Default)]
-struct State {
+struct StreamState {
     newest: u64,
     marks: VecDeque<(u64, Arc<Mark>)>,
-    debts: VecDeque<(u64, Debt)>,
+    deferred: VecDeque<(u64, Deferred)>,
     /// The staging memory that the debts hold, by their positions, and in all.
     staged: VecDeque<(u64, usize)>,
     staged_bytes: usize,
 }
 
-pub enum Debt {
+pub enum Deferred {
     /// The stream has waited for this position of another, so that has been reached too.
     Follows(Arc<CudaStream>, u64),
-    Holds(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send>),
-    Delivers(Delivery),
-    Times {
+    Release(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send>),
+    Deliver(Delivery),
+    ReadTimes {
         start: Mark,
         end: Mark,
         tell: Box<dyn FnOnce(Range<u64>) + Send>,
@@ -67,21 +67,21 @@ pub enum Debt {
 impl CudaStream {
     pub fn open(gpu: Arc<Gpu>) -> Result<Arc<Self>, DeviceError> {
         let spare = gpu.spare_streams.lock().pop();
-        let mut handle = spare.unwrap_or(Handle(null_mut()));
+        let mut handle = spare.unwrap_or(CudaHandle(null_mut()));
         if handle.0.is_null() {
             // SAFETY: the output is valid.
             gpu.enter(|| unsafe {
                 cuda::cuStreamCreate(&mut handle.0, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
             })?;
         }
-        let (rows, state, calls, reached, succeeded) = Default::default();
+        let (batcher, state, calls, reached, succeeded) = Default::default();
         let roster = gpu.clone();
         let stream = Arc::new_cyclic(|this| Self {
             accelerator: gpu.clone(),
             gpu,
             this: this.clone(),
             handle,
-            rows,
+            batcher,
             calls,
             state,
             reached,
@@ -98,7 +98,7 @@ impl CudaStream {
     /// The driver's stream, which by now has all the work so far.
     pub fn handle(&self) -> Result<sys::CUstream, DeviceError> {
         self.calls[0].fetch_add(1, Ordering::Relaxed);
-        self.rows.lock().flush(&self.gpu, self.handle.0).map(|()| self.handle.0)
+        self.batcher.lock().flush(&self.gpu, self.handle.0).map(|()| self.handle.0)
     }
 
     /// A mark after all the work so far, unless that is known to be done.
@@ -109,25 +109,25 @@ impl CudaStream {
 
     /// # Safety
     /// Each address must stay valid until the stream has passed the operation.
-    pub unsafe fn issue(&self, operation: Operation<'_>) -> Result<(), DeviceError> {
+    pub unsafe fn issue(&self, call: DriverCall<'_>) -> Result<(), DeviceError> {
         // SAFETY: the caller's promise.
         unsafe {
-            match operation {
-                Operation::Kernel(call) => {
+            match call {
+                DriverCall::Kernel(call) => {
                     self.calls[0].fetch_add(1, Ordering::Relaxed);
-                    self.rows.lock().add(&self.gpu, self.handle.0, call)
+                    self.batcher.lock().add(&self.gpu, self.handle.0, call)
                 }
-                _ => self.handle().and_then(|stream| self.gpu.enter(|| operation.issue(stream))),
+                _ => self.handle().and_then(|stream| self.gpu.enter(|| call.issue(stream))),
             }
         }
     }
 
-    /// Has `debt` paid after the work so far, and returns that position. It holds `staged_bytes` of staging memory.
-    pub fn owe(&self, debt: Debt, staged_bytes: usize) -> u64 {
+    /// Has `action` paid after the work so far, and returns that position. It holds `staged_bytes` of staging memory.
+    pub fn defer(&self, action: Deferred, staged_bytes: usize) -> u64 {
         let mut state = self.state.lock();
         let position = self.gpu.new_number();
         state.newest = position;
-        state.debts.push_back((position, debt));
+        state.deferred.push_back((position, action));
         if staged_bytes > 0 {
             state.staged.push_back((position, staged_bytes));
             state.staged_bytes += staged_bytes;
@@ -148,7 +148,7 @@ impl CudaStream {
 
     /// The first mark at or after `position`, with its own position. If there is none, the stream's end gets one.
     fn mark_for(&self, position: u64) -> Result<(u64, Arc<Mark>), DeviceError> {
-        let first = |state: &State| {
+        let first = |state: &StreamState| {
             state.marks.get(state.marks.partition_point(|(marked, _)| *marked < position)).cloned()
         };
         let state = self.state.lock();
@@ -170,35 +170,38 @@ impl CudaStream {
     fn wait_once(&self, position: u64) {
         let newest = self.state.lock().newest;
         match self.mark_for(position) {
-            Ok((marked, mark)) => self.settle(marked, mark.wait(&self.gpu)),
+            Ok((marked, mark)) => self.retire(marked, mark.wait(&self.gpu)),
             Err(_) => {
                 self.calls[1].fetch_max(self.calls[0].load(Ordering::Relaxed), Ordering::Relaxed);
                 // SAFETY: the stream is valid.
                 let waited = self.gpu.enter(|| unsafe { cuda::cuStreamSynchronize(self.handle.0) });
-                self.settle(newest, waited);
+                self.retire(newest, waited);
             }
         }
     }
 
     /// The GPU is done with the work up to `position`. This pays the debts for that, and for all that it followed.
-    fn settle(&self, position: u64, outcome: Result<(), DeviceError>) {
-        let mut clock = self.gpu.settling.lock();
+    fn retire(&self, position: u64, outcome: Result<(), DeviceError>) {
+        let mut clock = self.gpu.retiring.lock();
         let outcome = self.gpu.failure.get().cloned().map_or(outcome, Err);
-        let (mut debts, mut followed) = (Vec::new(), SmallVec::<[(Arc<Self>, u64); 1]>::new());
-        self.take_debts(position, &mut debts, &mut followed);
+        let mut deferred = Vec::new();
+        let mut followed = SmallVec::<[(Arc<Self>, u64); 1]>::new();
+        self.take_deferred(position, &mut deferred, &mut followed);
         let mut next = 0;
         while let Some((stream, position)) = followed.get(next).cloned() {
-            stream.take_debts(position, &mut debts, &mut followed);
+            stream.take_deferred(position, &mut deferred, &mut followed);
             next += 1;
         }
 
         // Two deliveries may write the same bytes.
-        debts.sort_by_key(|(position, _)| *position);
-        for (_, debt) in debts {
-            match debt {
-                Debt::Delivers(delivery) => delivery.finish(&self.gpu, outcome.is_ok()),
-                Debt::Times { start, end, tell } => clock.read(&self.gpu, &start, end).map_or((), tell),
-                Debt::Follows(..) | Debt::Holds(_) => {}
+        deferred.sort_by_key(|(position, _)| *position);
+        for (_, action) in deferred {
+            match action {
+                Deferred::Deliver(delivery) => delivery.finish(&self.gpu, outcome.is_ok()),
+                Deferred::ReadTimes { start, end, tell } => {
+                    clock.read(&self.gpu, &start, end).map_or((), tell)
+                }
+                Deferred::Follows(..) | Deferred::Release(_) => {}
             }
         }
 
@@ -215,10 +218,10 @@ impl CudaStream {
         }
     }
 
-    fn take_debts(
+    fn take_deferred(
         &self,
         until: u64,
-        debts: &mut Vec<(u64, Debt)>,
+        deferred: &mut Vec<(u64, Deferred)>,
         followed: &mut SmallVec<[(Arc<Self>, u64); 1]>,
     ) {
         let mut state = self.state.lock();
@@ -228,10 +231,10 @@ impl CudaStream {
         while let Some((_, bytes)) = state.staged.pop_front_if(|(position, _)| *position <= until) {
             state.staged_bytes -= bytes;
         }
-        while let Some(debt) = state.debts.pop_front_if(|(position, _)| *position <= until) {
-            match debt {
-                (_, Debt::Follows(stream, position)) => followed.push((stream, position)),
-                other => debts.push(other),
+        while let Some(action) = state.deferred.pop_front_if(|(position, _)| *position <= until) {
+            match action {
+                (_, Deferred::Follows(stream, position)) => followed.push((stream, position)),
+                other => deferred.push(other),
             }
         }
     }
@@ -259,12 +262,12 @@ impl Stream for CudaStream {
                 }
                 Work::Copy { from, to, extent } => transfer::copy(self, from, to, extent, turn)?,
                 Work::Fill { to, extent, pattern } => {
-                    (turn.begin)(Length::Short);
-                    let seed = transfer::fill(&self.gpu, to.place(), extent, pattern, &mut |operation| {
-                        self.issue(operation)
+                    (turn.begin)(ExpectedTime::Short);
+                    let seed = transfer::fill(&self.gpu, to.pitched(), extent, pattern, &mut |call| {
+                        self.issue(call)
                     })?;
                     if !seed.is_empty() {
-                        self.owe(Debt::Holds(Box::new(seed)), 0);
+                        self.defer(Deferred::Release(Box::new(seed)), 0);
                     }
                 }
             }
@@ -272,11 +275,11 @@ impl Stream for CudaStream {
         Ok(Vec::new())
     }
 
-    fn follow(&self, point: &Point, turn: &Turn) -> Result<(), DeviceError> {
+    fn follow(&self, point: &StreamPoint, turn: &Turn) -> Result<(), DeviceError> {
         match (point.stream.clone() as Arc<dyn Any + Send + Sync>).downcast::<Self>() {
             Ok(other) if Arc::ptr_eq(&other.gpu, &self.gpu) => {
                 other.mark_for(point.position)?.1.hold_up(&self.gpu, self.handle()?)?;
-                self.owe(Debt::Follows(other, point.position), 0);
+                self.defer(Deferred::Follows(other, point.position), 0);
                 Ok(())
             }
             _ => turn.may_block().and_then(|()| point.wait()),
@@ -285,7 +288,7 @@ impl Stream for CudaStream {
 
     fn flush(&self) {
         // The commands are told of a failure when they end.
-        self.rows.lock().flush(&self.gpu, self.handle.0).ok();
+        self.batcher.lock().flush(&self.gpu, self.handle.0).ok();
     }
 
     fn is_full(&self) -> bool {
@@ -316,7 +319,7 @@ impl Stream for CudaStream {
 
     fn start_stopwatch(&self) -> Result<Box<dyn Stopwatch>, DeviceError> {
         let start = Mark::record(&self.gpu, self.handle()?, true)?;
-        Ok(Box::new(Running { stream: self.shared(), start }))
+        Ok(Box::new(RunningStopwatch { stream: self.shared(), start }))
     }
 
     fn outcome(&self, position: u64) -> Option<Result<(), DeviceError>> {
@@ -331,7 +334,8 @@ impl Stream for CudaStream {
             return;
         }
         let Ok(first) = self.mark_for(position) else { return self.wait_once(position) };
-        let (mut next, mut known) = (Some(first), None);
+        let mut next = Some(first);
+        let mut known = None;
         while let Some((marked, mark)) = next {
             match mark.is_reached(&self.gpu) {
                 Ok(false) => break,
@@ -341,7 +345,7 @@ impl Stream for CudaStream {
             next = marks.get(marks.partition_point(|(position, _)| *position <= marked)).cloned();
         }
         if let Some((marked, outcome)) = known {
-            self.settle(marked, outcome);
+            self.retire(marked, outcome);
         }
     }
 
@@ -358,17 +362,17 @@ impl Stream for CudaStream {
     }
 }
 
-struct Running {
+struct RunningStopwatch {
     stream: Arc<CudaStream>,
     start: Mark,
 }
 
-impl Stopwatch for Running {
+impl Stopwatch for RunningStopwatch {
     fn stop(self: Box<Self>, tell: Box<dyn FnOnce(Range<u64>) + Send>) {
         let Self { stream, start } = *self;
         // If the GPU has failed, the work's own outcome says so.
         if let Ok(end) = stream.handle().and_then(|handle| Mark::record(&stream.gpu, handle, true)) {
-            stream.owe(Debt::Times { start, end, tell }, 0);
+            stream.defer(Deferred::ReadTimes { start, end, tell }, 0);
         }
     }
 }

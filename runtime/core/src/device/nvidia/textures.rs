@@ -15,10 +15,10 @@ use cudarc::driver::sys::{
 };
 use parking_lot::Mutex;
 
+use super::calls::{self, Sink};
 use super::cuda;
 use super::driver::{Gpu, trace_failure};
-use super::memory::Allocation;
-use super::operation::{self, Sink};
+use super::memory::GpuAllocation;
 use crate::ChannelType;
 use crate::device::{DeviceAllocation, DeviceError, Side, Turn};
 use crate::pitched::{Extent, Pitched};
@@ -36,7 +36,7 @@ struct View {
     image: ImageDescriptor,
     /// The aligned copy, if one is needed. Streams can share it: while a launch reads the image, all that another
     /// may copy here is the same bytes.
-    copy: Option<(Allocation, Pitched)>,
+    copy: Option<(GpuAllocation, Pitched)>,
     textures: [u64; 3],
 }
 
@@ -85,7 +85,7 @@ impl View {
             || image.row_pitch > most_pitch
         {
             let pitch = width.next_multiple_of(row_align as usize);
-            let memory = Allocation::new(gpu, pitch * rows + align as usize)?;
+            let memory = GpuAllocation::new(gpu, pitch * rows + align as usize)?;
             place = Pitched::solid(memory.address().next_multiple_of(align), [pitch, rows, 1]);
             view.copy = Some((memory, place));
         }
@@ -99,7 +99,7 @@ impl View {
 
     fn refresh(&self, sink: Sink) -> Result<(), DeviceError> {
         let (Some((_, copy)), (texels, extent)) = (&self.copy, self.texels()) else { return Ok(()) };
-        operation::copy(Side::Device(texels), Side::Device(*copy), extent, sink)
+        calls::copy(Side::Device(texels), Side::Device(*copy), extent, sink)
     }
 
     fn texels(&self) -> (Pitched, Extent) {

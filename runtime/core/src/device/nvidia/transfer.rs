@@ -6,14 +6,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::calls::{self, Sink};
 use super::driver::Gpu;
 use super::memory::{SLAB_BYTES, Staged, is_pinned};
-use super::operation::{self, Sink};
-use super::stream::{CudaStream, Debt};
+use super::stream::{CudaStream, Deferred};
 use crate::bulk;
-use crate::crew::Crew;
-use crate::device::{DeviceError, Length, Side, Stream, Turn};
+use crate::device::{DeviceError, ExpectedTime, Side, Stream, Turn};
 use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
+use crate::workers::Workers;
 
 /// A stream that holds more staging memory than this waits before it takes more.
 const MOST_STAGED_BYTES: usize = 16 << 20;
@@ -25,7 +25,7 @@ pub struct Delivery {
     staged: Staged,
     to: Pitched,
     extent: Extent,
-    crew: Crew,
+    workers: Workers,
 }
 
 /// Where a [`Delivery`] is still to write. Nothing else may take those bytes before it has.
@@ -38,10 +38,10 @@ pub struct Undelivered {
 
 impl Delivery {
     pub fn finish(self, gpu: &Gpu, has_arrived: bool) {
-        let Self { staged, to, extent, crew } = &self;
+        let Self { staged, to, extent, workers } = &self;
         if has_arrived {
             // SAFETY: the command has not ended, so its box is still valid and its own.
-            unsafe { bulk::copy(crew, Pitched::solid(staged.address, *extent), *to, *extent) };
+            unsafe { bulk::copy(workers, Pitched::solid(staged.address, *extent), *to, *extent) };
         }
         let mut undelivered = gpu.undelivered.lock();
         let own = undelivered.iter().position(|other| other.staged_at == staged.address);
@@ -63,11 +63,11 @@ pub unsafe fn copy(
     turn: &Turn,
 ) -> Result<(), DeviceError> {
     // SAFETY: the caller's promise, and debts hold the staging memory.
-    let issue: Sink = &mut |operation| unsafe { stream.issue(operation) };
+    let issue: Sink = &mut |call| unsafe { stream.issue(call) };
     let host = [from, to]
         .into_iter()
         .find(|side| matches!(side, Side::Host(_)))
-        .map(|side| side.place().span(extent));
+        .map(|side| side.pitched().span(extent));
     let is_staged = host.as_ref().is_some_and(|bytes| !is_pinned(bytes));
     let is_upload = matches!(from, Side::Host(_));
     // Deliveries keep their order among themselves.
@@ -75,34 +75,39 @@ pub unsafe fn copy(
         await_deliveries(&stream.gpu, &bytes, turn)?;
     }
     if !is_staged {
-        (turn.begin)(Length::Short);
-        return operation::copy(from, to, extent, issue);
+        (turn.begin)(ExpectedTime::Short);
+        return calls::copy(from, to, extent, issue);
     }
 
     if stream.staging_backlog(MOST_STAGED_BYTES).is_some() {
         turn.may_block()?;
     }
     bulk::begin(turn, volume(extent))?;
-    let ([source, target], extent) = merged([from.place(), to.place()], extent);
+    let ([source, target], extent) = merged([from.pitched(), to.pitched()], extent);
     let pieces = Pieces::new(extent, SLAB_BYTES);
     for (origin, extent) in (0..pieces.count()).map(|index| pieces.get(index)) {
         while let Some(position) = stream.staging_backlog(MOST_STAGED_BYTES) {
             stream.wait(position)?;
         }
-        let (source, target, bytes) = (source.at(origin), target.at(origin), volume(extent));
+        let source = source.at(origin);
+        let target = target.at(origin);
+        let bytes = volume(extent);
         let staged = Staged::new(&stream.gpu, bytes)?;
         let stop = Pitched::solid(staged.address, extent);
         if is_upload {
             // SAFETY: the caller's promise, and the staging memory is this piece's alone.
-            unsafe { bulk::stage(turn.crew, source, stop, extent) };
-            operation::copy(Side::Host(stop), Side::Device(target), extent, issue)?;
-            stream.owe(Debt::Holds(Box::new(staged)), bytes);
+            unsafe { bulk::stage(turn.workers, source, stop, extent) };
+            calls::copy(Side::Host(stop), Side::Device(target), extent, issue)?;
+            stream.defer(Deferred::Release(Box::new(staged)), bytes);
         } else {
-            operation::copy(Side::Device(source), Side::Host(stop), extent, issue)?;
+            calls::copy(Side::Device(source), Side::Host(stop), extent, issue)?;
             // The list is locked first, as another thread may pay the debt at once.
-            let (mut undelivered, staged_at) = (stream.gpu.undelivered.lock(), staged.address);
-            let position = stream
-                .owe(Debt::Delivers(Delivery { staged, to: target, extent, crew: turn.crew.clone() }), bytes);
+            let mut undelivered = stream.gpu.undelivered.lock();
+            let staged_at = staged.address;
+            let position = stream.defer(
+                Deferred::Deliver(Delivery { staged, to: target, extent, workers: turn.workers.clone() }),
+                bytes,
+            );
             undelivered.push_back(Undelivered {
                 staged_at,
                 bytes: target.span(extent),
@@ -138,19 +143,21 @@ pub fn fill(
     pattern: &[u8],
     sink: Sink,
 ) -> Result<Vec<Staged>, DeviceError> {
-    let (([to], extent), pattern) = (merged([to], extent), bulk::shortest_period(pattern));
-    if operation::can_set(to, pattern) {
-        return operation::set(to, extent, pattern, sink).map(|()| Vec::new());
+    let ([to], extent) = merged([to], extent);
+    let pattern = bulk::shortest_period(pattern);
+    if calls::can_set(to, pattern) {
+        return calls::set(to, extent, pattern, sink).map(|()| Vec::new());
     }
     let seed = pattern.repeat(extent[0].min(SEED_BYTES).div_ceil(pattern.len()));
     let mut kept = Vec::new();
     for (index, part) in seed.chunks(SLAB_BYTES).enumerate() {
-        let (staged, row) = (Staged::new(gpu, part.len())?, [part.len(), 1, 1]);
+        let staged = Staged::new(gpu, part.len())?;
+        let row = [part.len(), 1, 1];
         let stop = Pitched::solid(staged.address, row);
         // SAFETY: the staging memory has that many bytes, and is this part's alone.
         unsafe { stop.pointer().copy_from_nonoverlapping(part.as_ptr(), part.len()) };
-        operation::copy(Side::Host(stop), Side::Device(to.at([index * SLAB_BYTES, 0, 0])), row, sink)?;
+        calls::copy(Side::Host(stop), Side::Device(to.at([index * SLAB_BYTES, 0, 0])), row, sink)?;
         kept.push(staged);
     }
-    operation::spread(to, extent, seed.len(), sink).map(|()| kept)
+    calls::spread(to, extent, seed.len(), sink).map(|()| kept)
 }

@@ -57,7 +57,8 @@ impl Conversion<'_> {
 
     /// For `f`, `e`, `g`, `a` and their capitals.
     pub fn float(&self, value: f64) -> Vec<u8> {
-        let (sign, size) = (self.sign(value.is_sign_negative()), value.abs());
+        let sign = self.sign(value.is_sign_negative());
+        let size = value.abs();
         if !value.is_finite() {
             return self.number(sign, if value.is_nan() { "nan" } else { "inf" }, false);
         }
@@ -153,8 +154,8 @@ fn general(size: f64, significant: usize, keeps_zeros: bool) -> Parts {
 }
 
 fn hexadecimal(size: f64, precision: Option<usize>) -> Parts {
-    let (biased_exponent, fraction) =
-        (size.to_bits() >> FRACTION_BITS, size.to_bits() % (1 << FRACTION_BITS));
+    let biased_exponent = size.to_bits() >> FRACTION_BITS;
+    let fraction = size.to_bits() % (1 << FRACTION_BITS);
     let (significand, exponent) = match (biased_exponent, fraction) {
         (0, 0) => (0, 0),
         (0, _) => (fraction, f64::MIN_EXP - 1),
@@ -171,7 +172,8 @@ fn hexadecimal(size: f64, precision: Option<usize>) -> Parts {
 }
 
 fn divide_to_nearest_even(value: u64, unit: u64) -> u64 {
-    let (quotient, twice_the_rest) = (value / unit, value % unit * 2);
+    let quotient = value / unit;
+    let twice_the_rest = value % unit * 2;
     quotient + u64::from(twice_the_rest > unit || twice_the_rest == unit && quotient % 2 == 1)
 }
 

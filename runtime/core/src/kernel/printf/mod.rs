@@ -20,7 +20,7 @@ pub(super) fn format(
     string_at: impl Fn(u64) -> Option<Vec<u8>>,
 ) -> Vec<u8> {
     let mut text = Vec::new();
-    let string = |value: &Value| {
+    let string = |value: &PrintedValue| {
         let id = matches!(value.slot, Slot::String | Slot::Literal).then(|| value.bits(0))?;
         table.string(value.slot, id).map(Vec::from).or_else(|| string_at(id))
     };
@@ -33,12 +33,12 @@ pub(super) fn format(
     text
 }
 
-struct Value<'a> {
+struct PrintedValue<'a> {
     slot: Slot,
     bytes: &'a [u8],
 }
 
-impl Value<'_> {
+impl PrintedValue<'_> {
     /// The bytes in a lane, and the number of lanes.
     fn shape(&self) -> (usize, usize) {
         match self.slot {
@@ -71,10 +71,13 @@ impl Value<'_> {
     }
 }
 
-fn next_record<'a>(table: &Table, records: &mut &'a [u8]) -> Option<Vec<Value<'a>>> {
+fn next_record<'a>(table: &Table, records: &mut &'a [u8]) -> Option<Vec<PrintedValue<'a>>> {
     let index = u64::from_le_bytes(records.split_off(..8)?.try_into().ok()?);
     let call = table.calls.get(index.checked_sub(1)? as usize)?;
-    call.slots.iter().map(|&slot| Some(Value { slot, bytes: records.split_off(..slot.size())? })).collect()
+    call.slots
+        .iter()
+        .map(|&slot| Some(PrintedValue { slot, bytes: records.split_off(..slot.size())? }))
+        .collect()
 }
 
 /// What follows a `%`.
@@ -93,7 +96,7 @@ fn take(format: &mut &[u8], wanted: u8) -> bool {
     format.first() == Some(&wanted) && format.split_off_first().is_some()
 }
 
-fn take_number<'a>(format: &mut &[u8], values: &mut impl Iterator<Item = Value<'a>>) -> i64 {
+fn take_number<'a>(format: &mut &[u8], values: &mut impl Iterator<Item = PrintedValue<'a>>) -> i64 {
     if take(format, b'*') {
         return values.next().map_or(0, |value| value.signed(0, 4).clamp(-(WIDEST as i64), WIDEST as i64));
     }
@@ -102,7 +105,7 @@ fn take_number<'a>(format: &mut &[u8], values: &mut impl Iterator<Item = Value<'
 }
 
 impl<'f> Directive<'f> {
-    fn parse<'a>(format: &mut &'f [u8], values: &mut impl Iterator<Item = Value<'a>>) -> Option<Self> {
+    fn parse<'a>(format: &mut &'f [u8], values: &mut impl Iterator<Item = PrintedValue<'a>>) -> Option<Self> {
         let flags = take_while(format, b"-+ #0");
         let width = take_number(format, values) as i32;
         // A negative precision counts as none.
@@ -125,9 +128,9 @@ impl<'f> Directive<'f> {
     /// The text of one lane, unless the letter is not one of OpenCL C's.
     fn text(
         &self,
-        value: &Value,
+        value: &PrintedValue,
         lane: usize,
-        string: impl Fn(&Value) -> Option<Vec<u8>>,
+        string: impl Fn(&PrintedValue) -> Option<Vec<u8>>,
     ) -> Option<Vec<u8>> {
         let conversion = &self.conversion;
         let size = self.size.unwrap_or(if value.shape().1 == 1 { 4 } else { 8 });
@@ -147,8 +150,8 @@ impl<'f> Directive<'f> {
 fn format_call<'a>(
     text: &mut Vec<u8>,
     mut format: &[u8],
-    mut values: impl Iterator<Item = Value<'a>>,
-    string: impl Fn(&Value) -> Option<Vec<u8>>,
+    mut values: impl Iterator<Item = PrintedValue<'a>>,
+    string: impl Fn(&PrintedValue) -> Option<Vec<u8>>,
 ) {
     while let Some(&byte) = format.first() {
         let before = format;

@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::QueueOptions;
-use super::flights::Flights;
+use super::in_flight::InFlight;
 use super::node::{Claim, Node, Nodes};
-use crate::device::{Accelerator, DeviceError, Point, Stream};
+use crate::device::{Accelerator, DeviceError, Stream, StreamPoint};
 use crate::{Context, Device, Error, ErrorKind, Result, exit};
 
 /// For the independent commands of an out-of-order queue. A GPU has about as many queues in hardware.
@@ -18,11 +18,11 @@ const MOST_STREAMS: usize = 8;
 /// A command's place in its queue, from 1 on.
 pub(crate) type Ticket = u64;
 
-pub(crate) struct Lane {
+pub(crate) struct QueueState {
     pub context: Context,
     pub device: Device,
     pub options: QueueOptions,
-    pub(super) flights: Arc<Flights>,
+    pub(super) in_flight: Arc<InFlight>,
     accelerator: Option<Arc<dyn Accelerator>>,
     /// Opened from the first on, as they are needed.
     streams: [OnceLock<Arc<dyn Stream>>; MOST_STREAMS],
@@ -32,7 +32,7 @@ pub(crate) struct Lane {
     under_way: AtomicU64,
     ready: Mutex<Ready>,
     /// The first failure on the device that no waiting thread has been told of.
-    untold: Mutex<Option<(Ticket, Error)>>,
+    unreported: Mutex<Option<(Ticket, Error)>>,
 }
 
 #[derive(Default)]
@@ -48,32 +48,32 @@ struct Ready {
 
 /// Which failure on the device a waiting thread is told of.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tell {
+pub(crate) enum FailureScope {
     /// That of the awaited command, or of one ahead of it.
-    AnyFailure,
-    OwnFailure,
+    OwnOrEarlier,
+    Own,
 }
 
-impl Lane {
+impl QueueState {
     pub(super) fn new(context: &Context, device: &Device, options: QueueOptions) -> Result<Arc<Self>> {
-        let (streams, newest, flushed, under_way, ready, untold) = Default::default();
-        let lane = Arc::new(Self {
-            flights: context.flights_on(device)?.clone(),
+        let (streams, newest, flushed, under_way, ready, unreported) = Default::default();
+        let queue = Arc::new(Self {
+            in_flight: context.in_flight_on(device)?.clone(),
             context: context.clone(),
             device: device.clone(),
             options,
-            accelerator: device.backend.accelerator(),
+            accelerator: device.implementation.accelerator(),
             streams,
             newest,
             flushed,
             under_way,
             ready,
-            untold,
+            unreported,
         });
-        if lane.accelerator.is_some() {
-            exit::LANES.add(&lane);
+        if queue.accelerator.is_some() {
+            exit::QUEUES.add(&queue);
         }
-        Ok(lane)
+        Ok(queue)
     }
 
     /// One thread at a time may call this.
@@ -115,10 +115,10 @@ impl Lane {
     /// Has runners start commands that are ready.
     pub(super) fn run_now(nodes: Nodes) {
         for node in nodes {
-            let lane = node.lane().clone();
-            let mut ready = lane.ready.lock();
+            let queue = node.queue().clone();
+            let mut ready = queue.ready.lock();
             ready.nodes.push_back(node);
-            lane.call_runners(ready);
+            queue.call_runners(ready);
         }
     }
 
@@ -137,8 +137,8 @@ impl Lane {
     pub(super) fn on_timer(self: &Arc<Self>) -> bool {
         let mut ready = self.ready.lock();
         ready.forget_claimed();
-        let (oldest, seen) =
-            (ready.nodes.front().and_then(|node| node.place()).map(|place| place.1), ready.timed.take());
+        let oldest = ready.nodes.front().and_then(|node| node.queue_and_ticket()).map(|place| place.1);
+        let seen = ready.timed.take();
         if oldest > seen {
             ready.timed = Some(self.newest());
             return true;
@@ -176,8 +176,8 @@ impl Lane {
     /// The stream for a command that `follows` these points, if the device has streams.
     pub(super) fn stream_after(
         &self,
-        follows: &[Point],
-        is_hurried: bool,
+        follows: &[StreamPoint],
+        is_nonblocking: bool,
     ) -> Result<Option<&Arc<dyn Stream>>, DeviceError> {
         let Some(accelerator) = self.accelerator.as_ref().filter(|_| !exit::has_left_accelerators()) else {
             return Ok(None);
@@ -186,16 +186,16 @@ impl Lane {
         let stream = match slot.get() {
             Some(stream) => stream,
             // Opening the first stream may start the driver.
-            None if is_hurried && self.streams[0].get().is_none() => return Err(DeviceError::WouldBlock),
+            None if is_nonblocking && self.streams[0].get().is_none() => return Err(DeviceError::WouldBlock),
             None => {
                 let opened = accelerator.clone().open_stream()?;
-                exit::precede_the_driver();
+                exit::register_handler();
                 slot.get_or_init(|| opened)
             }
         };
-        self.flights.make_way(stream);
+        self.in_flight.make_way(stream);
         if stream.is_full() {
-            if is_hurried {
+            if is_nonblocking {
                 return Err(DeviceError::WouldBlock);
             }
             // The driver would make this thread wait too, but hold up others meanwhile.
@@ -205,8 +205,8 @@ impl Lane {
     }
 
     /// The first stream, open or not, that has the fewest commands which the new one need not wait for.
-    fn least_loaded(&self, follows: &[Point]) -> &OnceLock<Arc<dyn Stream>> {
-        let loads = self.flights.unrelated_loads(self.streams.each_ref().map(OnceLock::get), follows);
+    fn least_loaded(&self, follows: &[StreamPoint]) -> &OnceLock<Arc<dyn Stream>> {
+        let loads = self.in_flight.unrelated_loads(self.streams.each_ref().map(OnceLock::get), follows);
         self.streams
             .iter()
             .zip(loads)
@@ -219,14 +219,15 @@ impl Lane {
             && error.kind() != ErrorKind::Dependency
         {
             self.context.report(error);
-            self.untold.lock().get_or_insert((ticket, error.clone()));
+            self.unreported.lock().get_or_insert((ticket, error.clone()));
         }
     }
 
     /// The failure that a thread which has waited for `ticket` is told of. Each is told once.
-    pub(super) fn tell(&self, ticket: Ticket, tell: Tell) -> Result<()> {
-        let is_told = |failed: Ticket| failed == ticket || failed < ticket && tell == Tell::AnyFailure;
-        self.untold.lock().take_if(|(failed, _)| is_told(*failed)).map_or(Ok(()), |(_, error)| Err(error))
+    pub(super) fn take_failure(&self, ticket: Ticket, scope: FailureScope) -> Result<()> {
+        let is_told =
+            |failed: Ticket| failed == ticket || failed < ticket && scope == FailureScope::OwnOrEarlier;
+        self.unreported.lock().take_if(|(failed, _)| is_told(*failed)).map_or(Ok(()), |(_, error)| Err(error))
     }
 }
 

@@ -69,7 +69,7 @@ impl Job {
         let Self { work, thread } = self;
         let _mode = DefaultFloatMode::enter();
         if let Some(_inside) = work.enter() {
-            // SAFETY: `Crew::share` does not return while a helper is inside.
+            // SAFETY: `Workers::share` does not return while a helper is inside.
             unsafe { (*work.body)(Batches { work: &work, thread, visited: 0, call: None }) };
         }
     }
@@ -87,7 +87,7 @@ pub(crate) enum Help {
 
 /// Clones are handles to the same threads.
 #[derive(Clone)]
-pub(crate) struct Crew {
+pub(crate) struct Workers {
     /// Counts the caller.
     own_threads: usize,
     helpers: Pool,
@@ -125,10 +125,10 @@ pub(crate) struct Batches<'a> {
     /// How many stretches this thread has found empty.
     visited: usize,
     /// Whom the caller has yet to ask for help, and when.
-    call: Option<(&'a Crew, Instant)>,
+    call: Option<(&'a Workers, Instant)>,
 }
 
-impl Crew {
+impl Workers {
     pub fn new(threads: usize) -> Self {
         let named = PoolOptions::named("cruller-worker");
         let options = PoolOptions { most_threads: threads - 1, alert: ALERT, linger: LINGER, ..named };
@@ -259,8 +259,8 @@ impl Iterator for Batches<'_> {
             let stretch = &stretches[(self.thread + self.visited) % stretches.len()];
             let first = stretch.next.fetch_add(*batch, Ordering::Relaxed);
             if first < stretch.end {
-                if let Some((crew, _)) = self.call.take_if(|(_, when)| Instant::now() > *when) {
-                    crew.call(self.work);
+                if let Some((workers, _)) = self.call.take_if(|(_, when)| Instant::now() > *when) {
+                    workers.call(self.work);
                 }
                 return Some(first..stretch.end.min(first + batch));
             }

@@ -15,7 +15,7 @@ use crate::pitched::{Extent, Pieces, Pitched, merged, volume};
 const MOST_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
-pub enum Operation<'a> {
+pub enum DriverCall<'a> {
     Kernel(&'a KernelCall),
     /// A side in the host is pinned.
     Copy(BoxCopy),
@@ -23,18 +23,18 @@ pub enum Operation<'a> {
 }
 
 /// Whatever operations go to.
-pub type Sink<'a> = &'a mut dyn FnMut(Operation<'_>) -> Result<(), DeviceError>;
+pub type Sink<'a> = &'a mut dyn FnMut(DriverCall<'_>) -> Result<(), DeviceError>;
 
 #[derive(Clone)]
 pub struct KernelCall {
     pub function: sys::CUfunction,
-    pub shape: Shape,
+    pub config: LaunchConfig,
     pub parameters: Parameters,
 }
 
 /// All of a kernel's call but its parameters.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct LaunchConfig {
     /// Stands for the function, whose address another may get once it is unloaded.
     pub code: u64,
     pub grid: [u32; 3],
@@ -42,7 +42,7 @@ pub struct Shape {
     pub shared_memory: u32,
 }
 
-impl Shape {
+impl LaunchConfig {
     pub fn threads(&self) -> u64 {
         self.grid.into_iter().chain(self.block).fold(1, |product, size| product.saturating_mul(size.into()))
     }
@@ -90,13 +90,13 @@ impl KernelCall {
         let mut pointers: SmallVec<[_; USUAL_ARGS]> = offsets.iter().map(pointer).collect();
         call(&sys::CUDA_KERNEL_NODE_PARAMS_v1 {
             func: self.function,
-            gridDimX: self.shape.grid[0],
-            gridDimY: self.shape.grid[1],
-            gridDimZ: self.shape.grid[2],
-            blockDimX: self.shape.block[0],
-            blockDimY: self.shape.block[1],
-            blockDimZ: self.shape.block[2],
-            sharedMemBytes: self.shape.shared_memory,
+            gridDimX: self.config.grid[0],
+            gridDimY: self.config.grid[1],
+            gridDimZ: self.config.grid[2],
+            blockDimX: self.config.block[0],
+            blockDimY: self.config.block[1],
+            blockDimZ: self.config.block[2],
+            sharedMemBytes: self.config.shared_memory,
             kernelParams: pointers.as_mut_ptr(),
             extra: null_mut(),
         })
@@ -108,7 +108,8 @@ impl BoxCopy {
         let [width, rows, slices] = self.extent;
         // The memory's type, and its pitch and its height in rows. A pitch that is never stepped may be out of range.
         let layout = |side: Side| {
-            let (Pitched { pitches: [row, slice], .. }, is_solid) = (side.place(), rows == 1 && slices == 1);
+            let Pitched { pitches: [row, slice], .. } = side.pitched();
+            let is_solid = rows == 1 && slices == 1;
             let kind = match side {
                 Side::Host(_) => CUmemorytype::CU_MEMORYTYPE_HOST,
                 Side::Device(_) => CUmemorytype::CU_MEMORYTYPE_DEVICE,
@@ -122,8 +123,8 @@ impl BoxCopy {
             srcZ: 0,
             srcLOD: 0,
             srcMemoryType: from.0,
-            srcHost: self.from.place().pointer().cast(),
-            srcDevice: self.from.place().start,
+            srcHost: self.from.pitched().pointer().cast(),
+            srcDevice: self.from.pitched().start,
             srcArray: null_mut(),
             reserved0: null_mut(),
             srcPitch: from.1,
@@ -133,8 +134,8 @@ impl BoxCopy {
             dstZ: 0,
             dstLOD: 0,
             dstMemoryType: to.0,
-            dstHost: self.to.place().pointer().cast(),
-            dstDevice: self.to.place().start,
+            dstHost: self.to.pitched().pointer().cast(),
+            dstDevice: self.to.pitched().start,
             dstArray: null_mut(),
             reserved1: null_mut(),
             dstPitch: to.1,
@@ -146,7 +147,7 @@ impl BoxCopy {
     }
 }
 
-impl Operation<'_> {
+impl DriverCall<'_> {
     /// # Safety
     /// The stream's context must be current, and each address must stay valid until the stream has passed this.
     pub unsafe fn issue(&self, stream: sys::CUstream) -> Result<(), DeviceError> {
@@ -154,8 +155,10 @@ impl Operation<'_> {
         unsafe {
             match self {
                 Self::Kernel(call) => call.describe(|described| {
-                    let ([x, y, z], [width, height, depth]) = (call.shape.grid, call.shape.block);
-                    let (shared, parameters) = (call.shape.shared_memory, described.kernelParams);
+                    let [x, y, z] = call.config.grid;
+                    let [width, height, depth] = call.config.block;
+                    let shared = call.config.shared_memory;
+                    let parameters = described.kernelParams;
                     cuda::cuLaunchKernel(
                         call.function,
                         x,
@@ -171,7 +174,7 @@ impl Operation<'_> {
                     )
                 }),
                 Self::Copy(BoxCopy { from, to, extent: [size, 1, 1] }) => {
-                    cuda::cuMemcpyAsync(to.place().start, from.place().start, *size, stream)
+                    cuda::cuMemcpyAsync(to.pitched().start, from.pitched().start, *size, stream)
                 }
                 Self::Copy(copy) => cuda::cuMemcpy3DAsync_v2(&copy.describe(), stream),
                 &Self::Set(sys::CUDA_MEMSET_NODE_PARAMS {
@@ -213,10 +216,10 @@ fn describable(
 }
 
 pub fn copy(from: Side, to: Side, extent: Extent, sink: Sink) -> Result<(), DeviceError> {
-    let (places, extent) = merged([from.place(), to.place()], extent);
+    let (places, extent) = merged([from.pitched(), to.pitched()], extent);
     describable(&places, extent, true).try_for_each(|(origin, extent)| {
         let (from, to) = (from.moved_to(places[0].at(origin)), to.moved_to(places[1].at(origin)));
-        sink(Operation::Copy(BoxCopy { from, to, extent }))
+        sink(DriverCall::Copy(BoxCopy { from, to, extent }))
     })
 }
 
@@ -233,7 +236,7 @@ pub fn set(to: Pitched, extent: Extent, pattern: &[u8], sink: Sink) -> Result<()
     let ([to], extent) = merged([to], extent);
     let value = pattern.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
     describable(&[to], extent, false).try_for_each(|(origin, [width, height, _])| {
-        sink(Operation::Set(sys::CUDA_MEMSET_NODE_PARAMS {
+        sink(DriverCall::Set(sys::CUDA_MEMSET_NODE_PARAMS {
             dst: to.at(origin).start,
             pitch: if height == 1 { width } else { to.pitches[0] },
             value,
@@ -250,7 +253,8 @@ pub fn spread(to: Pitched, extent: Extent, filled: usize, sink: Sink) -> Result<
     let mut done = [filled, 1, 1];
     for axis in 0..3 {
         while done[axis] < extent[axis] {
-            let (mut origin, mut more) = ([0; 3], done);
+            let mut origin = [0; 3];
+            let mut more = done;
             origin[axis] = done[axis];
             more[axis] = done[axis].min(extent[axis] - done[axis]);
             copy(Side::Device(to), Side::Device(to.at(origin)), more, sink)?;

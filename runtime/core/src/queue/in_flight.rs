@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
 
-use super::lane::Lane;
 use super::node::{Node, Nodes};
 use super::runners::IDLE_TICKS;
 use super::start;
+use super::state::QueueState;
 use crate::command::Command;
-use crate::device::{Point, Stream};
+use crate::device::{Stream, StreamPoint};
 use crate::{Error, Result};
 
 const LONGEST_PAUSE: Duration = Duration::from_micros(500);
@@ -27,8 +27,8 @@ const PAUSES_PER_WAIT: u32 = 16;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 
 #[derive(Default)]
-pub(crate) struct Flights {
-    state: Mutex<State>,
+pub(crate) struct InFlight {
+    state: Mutex<InFlightState>,
     /// Wakes the watcher.
     awaited: Condvar,
     /// Held while commands are ended, so that they end in order. Ending one may run a callback that waits for another.
@@ -36,24 +36,24 @@ pub(crate) struct Flights {
 }
 
 #[derive(Default)]
-struct State {
+struct InFlightState {
     /// None is empty.
-    streams: Vec<Busy>,
+    streams: Vec<BusyStream>,
     has_watcher: bool,
     /// Up to which position the watch is close, and since when.
     close_watch: Option<(u64, Instant)>,
 }
 
-struct Busy {
+struct BusyStream {
     stream: Arc<dyn Stream>,
-    flights: VecDeque<Flight>,
+    commands: VecDeque<InFlightCommand>,
     /// The position of the last command that is not small.
     last_large: u64,
     /// Whether a command has come since the watcher last looked.
     is_growing: bool,
 }
 
-struct Flight {
+struct InFlightCommand {
     position: u64,
     node: Arc<Node>,
     /// Holds the buffers and the code.
@@ -61,28 +61,30 @@ struct Flight {
     started: Result<()>,
 }
 
-impl State {
+impl InFlightState {
     fn on(&self, stream: &Arc<dyn Stream>) -> Option<usize> {
         self.streams.iter().position(|busy| Arc::ptr_eq(&busy.stream, stream))
     }
 
     /// The oldest flight of each stream that the watcher should poll now.
-    fn due(&mut self) -> Vec<Point> {
+    fn due(&mut self) -> Vec<StreamPoint> {
         let is_close = self.close_watch.is_some();
-        let due = self.streams.iter_mut().filter_map(|Busy { stream, flights, is_growing, .. }| {
-            let is_due = !std::mem::take(is_growing) || is_close || flights.len() > WORTH_RETIRING;
-            is_due.then(|| Point { stream: stream.clone(), position: flights[0].position })
-        });
+        let due =
+            self.streams.iter_mut().filter_map(|BusyStream { stream, commands, is_growing, .. }| {
+                let is_due = !std::mem::take(is_growing) || is_close || commands.len() > WORTH_RETIRING;
+                is_due.then(|| StreamPoint { stream: stream.clone(), position: commands[0].position })
+            });
         due.collect()
     }
 
     /// The oldest flight that the device is known to have done, with its outcome.
-    fn take_done(&mut self) -> Option<(Flight, Result<()>)> {
+    fn take_done(&mut self) -> Option<(InFlightCommand, Result<()>)> {
         let oldest = |state: &Self| {
-            let done =
-                state.streams.iter().enumerate().filter_map(|(index, Busy { stream, flights, .. })| {
-                    Some((index, flights[0].position, stream.outcome(flights[0].position)?))
-                });
+            let done = state.streams.iter().enumerate().filter_map(
+                |(index, BusyStream { stream, commands, .. })| {
+                    Some((index, commands[0].position, stream.outcome(commands[0].position)?))
+                },
+            );
             done.min_by_key(|(_, position, _)| *position)
         };
         // A flight that this one followed may have been passed over just before both became known.
@@ -93,31 +95,31 @@ impl State {
             found = older;
         }
         let (index, _, outcome) = found;
-        let flight = self.streams[index].flights.pop_front()?;
-        if self.streams[index].flights.is_empty() {
+        let command = self.streams[index].commands.pop_front()?;
+        if self.streams[index].commands.is_empty() {
             self.streams.swap_remove(index);
         }
-        Some((flight, outcome.map_err(Error::from)))
+        Some((command, outcome.map_err(Error::from)))
     }
 }
 
-impl Flights {
+impl InFlight {
     /// How many commands each stream has that a command which `follows` these points need not wait for. Small ones
     /// alone count as none, since going to another stream would take longer than they do.
     pub(super) fn unrelated_loads<const N: usize>(
         &self,
         streams: [Option<&Arc<dyn Stream>>; N],
-        follows: &[Point],
+        follows: &[StreamPoint],
     ) -> [usize; N] {
         let state = self.state.lock();
         let load = |stream| {
             let followed = follows.iter().find(|point| point.is_on(stream)).map_or(0, |point| point.position);
-            let Busy { flights, last_large, .. } = &state.streams[state.on(stream)?];
-            let unrelated = flights.partition_point(|flight| flight.position <= followed);
-            flights
+            let BusyStream { commands, last_large, .. } = &state.streams[state.on(stream)?];
+            let unrelated = commands.partition_point(|command| command.position <= followed);
+            commands
                 .get(unrelated)
                 .filter(|first| first.position <= *last_large)
-                .map(|_| flights.len() - unrelated)
+                .map(|_| commands.len() - unrelated)
         };
         streams.map(|stream| stream.and_then(load).unwrap_or(0))
     }
@@ -125,7 +127,7 @@ impl Flights {
     /// Comes before a command goes on `stream`. The last one there gets a mark only if someone could wait for it.
     pub(super) fn make_way(&self, stream: &Arc<dyn Stream>) {
         let state = self.state.lock();
-        let last = state.on(stream).and_then(|index| state.streams[index].flights.back());
+        let last = state.on(stream).and_then(|index| state.streams[index].commands.back());
         let needs_mark = last.is_some_and(|last| last.node.observers.load(Ordering::Relaxed) > 0);
         drop(state);
         if needs_mark {
@@ -140,27 +142,33 @@ impl Flights {
         node: &Arc<Node>,
         command: Box<Command>,
         started: Result<()>,
-    ) -> Point {
+    ) -> StreamPoint {
         let mut state = self.state.lock();
         let index = state.on(stream).unwrap_or_else(|| {
-            state.streams.push(Busy {
+            state.streams.push(BusyStream {
                 stream: stream.clone(),
-                flights: VecDeque::new(),
+                commands: VecDeque::new(),
                 last_large: 0,
                 is_growing: true,
             });
             state.streams.len() - 1
         });
-        let (point, busy) = (Point::end_of(stream), &mut state.streams[index]);
+        let point = StreamPoint::end_of(stream);
+        let busy = &mut state.streams[index];
         busy.is_growing = true;
         if !command.is_small() {
             busy.last_large = point.position;
         }
-        busy.flights.push_back(Flight { position: point.position, node: node.clone(), command, started });
+        busy.commands.push_back(InFlightCommand {
+            position: point.position,
+            node: node.clone(),
+            command,
+            started,
+        });
         if !std::mem::replace(&mut state.has_watcher, true) {
             drop(state);
-            let flights = self.clone();
-            node.context().runners().watch(move |_| flights.watch());
+            let in_flight = self.clone();
+            node.context().runners().watch(move |_| in_flight.watch());
         }
         point
     }
@@ -174,9 +182,10 @@ impl Flights {
 
     /// Ends the commands that the device is known to have done, and returns those that this makes ready.
     pub(super) fn retire(&self) -> Nodes {
-        let (_in_order, mut ready) = (self.retiring.lock(), Nodes::new());
+        let _in_order = self.retiring.lock();
+        let mut ready = Nodes::new();
         let take_done = || self.state.lock().take_done();
-        while let Some((Flight { node, command, started, .. }, outcome)) = take_done() {
+        while let Some((InFlightCommand { node, command, started, .. }, outcome)) = take_done() {
             start::end(&node, command, started.and(outcome), &mut ready);
         }
         ready
@@ -189,10 +198,11 @@ impl Flights {
 
     /// The watcher's job.
     fn watch(&self) {
-        let (mut state, mut idle_ticks) = (self.state.lock(), 0);
+        let mut state = self.state.lock();
+        let mut idle_ticks = 0;
         while idle_ticks < IDLE_TICKS || !state.streams.is_empty() {
             idle_ticks = if state.streams.is_empty() { idle_ticks + 1 } else { 0 };
-            let first = state.streams.iter().map(|busy| busy.flights[0].position).min();
+            let first = state.streams.iter().map(|busy| busy.commands[0].position).min();
             state.close_watch.take_if(|(until, _)| first.is_none_or(|first| first > *until));
             let pause =
                 state.close_watch.map_or(LONGEST_PAUSE, |(_, since)| since.elapsed() / PAUSES_PER_WAIT);
@@ -204,7 +214,7 @@ impl Flights {
             let oldest = state.due();
             MutexGuard::unlocked(&mut state, || {
                 oldest.into_iter().for_each(|point| point.stream.poll(point.position));
-                Lane::run_now(self.try_retire());
+                QueueState::run_now(self.try_retire());
             });
         }
         state.has_watcher = false;

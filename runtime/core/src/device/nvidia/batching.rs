@@ -11,49 +11,49 @@ use cudarc::driver::sys;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::calls::{DriverCall, KernelCall, LaunchConfig, Parameters};
 use super::driver::Gpu;
-use super::graph::Built;
-use super::operation::{KernelCall, Operation, Parameters, Shape};
+use super::graph::GraphExec;
 use crate::device::DeviceError;
 
-const LONGEST_ROW: usize = 8;
+const LONGEST_BATCH: usize = 8;
 /// A longer pause ends a burst.
 const LONGEST_PAUSE: Duration = Duration::from_micros(20);
 /// A larger grid keeps the GPU busy for longer than its launch takes, so it should start at once.
 const MOST_HELD_THREADS: u64 = 1 << 16;
 /// Making a graph costs about as much as this many launches save.
 const SIGHTINGS_FOR_A_GRAPH: u32 = 16;
-const MOST_KNOWN_ROWS: usize = 1024;
+const MOST_KNOWN_BATCHES: usize = 1024;
 
-type Shapes = SmallVec<[Shape; LONGEST_ROW]>;
+type Configs = SmallVec<[LaunchConfig; LONGEST_BATCH]>;
 
 #[derive(Default)]
-pub struct Rows {
+pub struct Batcher {
     held: Vec<KernelCall>,
     /// How long the next row may be, less one. It grows while the burst lasts.
     room: usize,
     last_added: Option<Instant>,
-    known: Known,
+    known: KnownBatches,
 }
 
 /// The rows that the driver has taken.
 #[derive(Default)]
-struct Known(FxHashMap<Shapes, Sighted>);
+struct KnownBatches(FxHashMap<Configs, Sighted>);
 
 enum Sighted {
     Times(u32),
     /// With the parameters that each of its nodes has now.
-    Graph(Box<(Built, Vec<Parameters>)>),
+    Graph(Box<(GraphExec, Vec<Parameters>)>),
 }
 
 // SAFETY: the driver lets any thread use a function.
-unsafe impl Send for Rows {}
+unsafe impl Send for Batcher {}
 
-impl Rows {
+impl Batcher {
     /// Issues `call`, or holds it for the next [flush](Self::flush).
     ///
     /// # Safety
-    /// As for [`Operation::issue`].
+    /// As for [`DriverCall::issue`].
     pub unsafe fn add(
         &mut self,
         gpu: &Arc<Gpu>,
@@ -64,8 +64,8 @@ impl Rows {
         let is_burst = self.last_added.replace(now).is_some_and(|last| now - last < LONGEST_PAUSE);
         // A launch that the driver may refuse is not held, so that its own command gets the error.
         let may_wait = is_burst
-            && call.shape.threads() <= MOST_HELD_THREADS
-            && self.known.0.contains_key(&[call.shape][..]);
+            && call.config.threads() <= MOST_HELD_THREADS
+            && self.known.0.contains_key(&[call.config][..]);
         if !may_wait || self.room == 0 {
             self.flush(gpu, stream)?;
             self.room = 1;
@@ -74,7 +74,7 @@ impl Rows {
         }
         self.held.push(call.clone());
         if self.held.len() > self.room {
-            let longer = (2 * self.held.len()).min(LONGEST_ROW);
+            let longer = (2 * self.held.len()).min(LONGEST_BATCH);
             self.flush(gpu, stream)?;
             self.room = longer - 1;
         }
@@ -94,20 +94,20 @@ impl Rows {
     }
 }
 
-impl Known {
+impl KnownBatches {
     /// # Safety
-    /// As for [`Operation::issue`], for each call.
+    /// As for [`DriverCall::issue`], for each call.
     unsafe fn issue(
         &mut self,
         gpu: &Arc<Gpu>,
         stream: sys::CUstream,
-        row: &[KernelCall],
+        batch: &[KernelCall],
     ) -> Result<(), DeviceError> {
-        let mut shapes = Shapes::new();
-        row.iter().for_each(|call| shapes.push(call.shape));
-        if let Some(Sighted::Graph(graph)) = self.0.get_mut(&shapes) {
+        let mut configs = Configs::new();
+        batch.iter().for_each(|call| configs.push(call.config));
+        if let Some(Sighted::Graph(graph)) = self.0.get_mut(&configs) {
             let (built, parameters) = &mut **graph;
-            for (node, (call, had)) in row.iter().zip(parameters).enumerate() {
+            for (node, (call, had)) in batch.iter().zip(parameters).enumerate() {
                 if call.parameters != *had {
                     built.update(node, call)?;
                     had.clone_from(&call.parameters);
@@ -118,26 +118,31 @@ impl Known {
         }
         // SAFETY: as above.
         unsafe {
-            match row {
-                [call] => gpu.enter(|| Operation::Kernel(call).issue(stream)),
-                _ => row.chunks(1).try_for_each(|single| self.issue(gpu, stream, single)),
+            match batch {
+                [call] => gpu.enter(|| DriverCall::Kernel(call).issue(stream)),
+                _ => batch.chunks(1).try_for_each(|single| self.issue(gpu, stream, single)),
             }
         }?;
-        self.note_sighting(gpu, shapes, row);
+        self.note_sighting(gpu, configs, batch);
         Ok(())
     }
 
-    fn note_sighting(&mut self, gpu: &Arc<Gpu>, shapes: Shapes, row: &[KernelCall]) {
-        if self.0.len() >= MOST_KNOWN_ROWS {
+    fn note_sighting(&mut self, gpu: &Arc<Gpu>, configs: Configs, batch: &[KernelCall]) {
+        if self.0.len() >= MOST_KNOWN_BATCHES {
             self.0.clear();
         }
-        let sighted = self.0.entry(shapes).or_insert(Sighted::Times(0));
+        let sighted = self.0.entry(configs).or_insert(Sighted::Times(0));
         *sighted = match *sighted {
             Sighted::Times(times) if times < SIGHTINGS_FOR_A_GRAPH => Sighted::Times(times + 1),
             // Without a graph, the row is only slower.
-            _ => Built::new(gpu, row.iter().map(Operation::Kernel)).map_or(Sighted::Times(0), |built| {
-                Sighted::Graph(Box::new((built, row.iter().map(|call| call.parameters.clone()).collect())))
-            }),
+            _ => {
+                GraphExec::new(gpu, batch.iter().map(DriverCall::Kernel)).map_or(Sighted::Times(0), |built| {
+                    Sighted::Graph(Box::new((
+                        built,
+                        batch.iter().map(|call| call.parameters.clone()).collect(),
+                    )))
+                })
+            }
         };
     }
 }

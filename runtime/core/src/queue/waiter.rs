@@ -8,40 +8,41 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::lane::{Lane, Tell};
 use super::node::{Need, Node, Nodes};
 use super::start::Starter;
+use super::state::{FailureScope, QueueState};
 use crate::Result;
-use crate::crew::spin_until;
-use crate::device::Point;
+use crate::device::StreamPoint;
+use crate::workers::spin_until;
 
 #[derive(Default)]
-struct Helper {
+struct Waiter {
     /// Made ready by this thread, and known to no other yet.
     made_ready: Nodes,
     /// Those in which this thread may have passed a ready command.
-    lanes: SmallVec<[Arc<Lane>; 2]>,
+    queues: SmallVec<[Arc<QueueState>; 2]>,
 }
 
 impl Node {
     /// Blocks until the node has ended. The error is one that its queue had not told of yet.
-    pub fn wait(self: &Arc<Self>, tell: Tell) -> Result<()> {
+    pub fn wait(self: &Arc<Self>, scope: FailureScope) -> Result<()> {
         Self::wait_for_all([self]);
-        self.place().map_or(Ok(()), |(lane, ticket)| lane.tell(ticket, tell))
+        self.queue_and_ticket().map_or(Ok(()), |(queue, ticket)| queue.take_failure(ticket, scope))
     }
 
     pub fn wait_for_all<'a>(goals: impl IntoIterator<Item = &'a Arc<Self>, IntoIter: Clone>) {
-        let (goals, mut helper) = (goals.into_iter().filter(|goal| !goal.has_ended()), Helper::default());
-        goals.clone().for_each(|goal| helper.visit(goal));
-        goals.clone().for_each(|goal| helper.help(goal));
-        helper.hand_over();
+        let goals = goals.into_iter().filter(|goal| !goal.has_ended());
+        let mut waiter = Waiter::default();
+        goals.clone().for_each(|goal| waiter.visit(goal));
+        goals.clone().for_each(|goal| waiter.help(goal));
+        waiter.hand_over();
         for goal in goals {
             if goal.point().is_none() {
                 spin_until(|| goal.has_ended());
             }
             while let Some(point) = goal.sleep() {
-                helper.wait_for_stream(goal, &point);
-                helper.hand_over();
+                waiter.wait_for_stream(goal, &point);
+                waiter.hand_over();
             }
         }
     }
@@ -52,10 +53,10 @@ impl Node {
         {
             return;
         }
-        let mut helper = Helper::default();
-        helper.visit(self);
-        helper.help(self);
-        helper.hand_over();
+        let mut waiter = Waiter::default();
+        waiter.visit(self);
+        waiter.help(self);
+        waiter.hand_over();
         self.sleep();
     }
 
@@ -66,12 +67,12 @@ impl Node {
         {
             let _scope = self.context().platform().shared.enter();
             point.stream.poll(point.position);
-            Lane::run_now(self.lane().flights.try_retire());
+            QueueState::run_now(self.queue().in_flight.try_retire());
         }
     }
 }
 
-impl Helper {
+impl Waiter {
     /// Returns once `goal` has ended or is in flight, or all that it still needs is in other hands.
     fn help(&mut self, goal: &Arc<Node>) {
         let mut path = SmallVec::<[_; 8]>::from_iter([goal.clone()]);
@@ -93,35 +94,35 @@ impl Helper {
     }
 
     fn visit(&mut self, node: &Node) {
-        if let Some((lane, _)) = node.place()
-            && !self.lanes.iter().rev().any(|known| Arc::ptr_eq(known, lane))
+        if let Some((queue, _)) = node.queue_and_ticket()
+            && !self.queues.iter().rev().any(|known| Arc::ptr_eq(known, queue))
         {
-            lane.mark_flushed();
-            self.lanes.push(lane.clone());
+            queue.mark_flushed();
+            self.queues.push(queue.clone());
         }
     }
 
     fn start(&mut self, node: &Arc<Node>) {
         let Some(claim) = node.claim() else { return };
-        node.lane().forget_claimed();
+        node.queue().forget_claimed();
         for other in std::mem::take(&mut self.made_ready).into_iter().filter(|other| other.is_ready()) {
             self.visit(&other);
-            other.lane().clone().run_soon(other);
+            other.queue().clone().run_soon(other);
         }
-        let lanes = &self.lanes;
-        claim.start(Starter::Dedicated(&|| lanes.iter().for_each(Lane::flush)), &mut self.made_ready);
+        let queues = &self.queues;
+        claim.start(Starter::Dedicated(&|| queues.iter().for_each(QueueState::flush)), &mut self.made_ready);
     }
 
-    fn wait_for_stream(&mut self, node: &Node, point: &Point) {
+    fn wait_for_stream(&mut self, node: &Node, point: &StreamPoint) {
         let _scope = node.context().platform().shared.enter();
         // A failure is told through the node.
         point.wait().ok();
-        self.made_ready.extend(node.lane().flights.retire());
+        self.made_ready.extend(node.queue().in_flight.retire());
     }
 
     /// Gives runners all that is ready, since this thread is about to block or to return.
     fn hand_over(&mut self) {
-        Lane::run_now(std::mem::take(&mut self.made_ready));
-        self.lanes.iter().for_each(Lane::flush);
+        QueueState::run_now(std::mem::take(&mut self.made_ready));
+        self.queues.iter().for_each(QueueState::flush);
     }
 }
