@@ -45,7 +45,7 @@ pub enum CheckKind {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct FaultRecord {
-    /// A [`CheckKind`]. Whoever changes it from zero writes the rest.
+    /// A [`CheckKind`]. The work-item that changes it from zero writes the other fields.
     pub kind: u32,
     /// The number of the array's name or of the assertion's condition, or [`Self::NULL`].
     pub subject: u32,
@@ -94,7 +94,7 @@ pub struct Fault {
     pub kernel: String,
     /// `None` if the code came from SPIR-V, or from a binary that was built without checks.
     pub location: Option<Location>,
-    /// Its global ids.
+    /// The global ids of the work-item that failed.
     pub work_item: [u64; 3],
     /// The check that has failed.
     pub cause: Cause,
@@ -160,7 +160,8 @@ impl fmt::Display for Cause {
         match *self {
             Self::OutOfBounds { is_write, ref name, offset, size, capacity } => {
                 let name = name.as_ref().map_or("a variable".into(), |name| format!("`{name}`"));
-                let (access, capacity) = (access(is_write, size), bytes(capacity));
+                let access = access(is_write, size);
+                let capacity = bytes(capacity);
                 write!(out, "{access} at offset {offset} is outside {name}, which has {capacity}")
             }
             Self::NullPointer { is_write, size } => {

@@ -19,7 +19,7 @@ pub type Bitcode<'a> = Cow<'a, Bytes>;
 pub enum Request<'a> {
     /// Gives a [`Unit`](crate::Unit), which may call functions that it does not define.
     Compile(Source<'a>),
-    /// Gives such a [`Unit`](crate::Unit) too.
+    /// Gives a [`Unit`](crate::Unit), as `Compile` does.
     CompileSpirv(crate::spirv::Input<'a>),
     /// Gives a [`Unit`](crate::Unit) that joins these.
     LinkLibrary(Vec<Bitcode<'a>>),
@@ -32,7 +32,7 @@ pub enum Request<'a> {
         fast_math: bool,
         semantics: Semantics,
         device: DeviceKind,
-        /// Whether a kernel that has debug information is to be stepped, and not to be fast.
+        /// Whether a kernel with debug information is compiled for stepping in a debugger, at the cost of speed.
         is_stepped: bool,
     },
     /// Gives what is [`Compiled`] from a fresh clone of an untouched module. The code is a [`cpu::Code`](crate::cpu::Code),
@@ -48,8 +48,9 @@ pub enum Request<'a> {
 impl<'a> Request<'a> {
     /// Asks for the untouched module of kernel number `kernel`, for the device that `rung` is of.
     pub fn isolate(program: &'a Executable, kernel: usize, rung: &Rung, is_stepped: bool) -> Self {
-        let (kernel, mut semantics) = (&program.kernels[kernel], rung.semantics());
-        // Every processor can round twice at full speed, while only some can round once.
+        let kernel = &program.kernels[kernel];
+        let mut semantics = rung.semantics();
+        // Lockstep needs one result on every processor, and only some can fuse a multiply and an add at full speed.
         semantics.fuses_multiply_add &= kernel.lockstep.is_none();
         Self::Isolate {
             program: borrow(program.kernel_bitcode()),
@@ -107,13 +108,13 @@ pub struct Source<'a> {
     pub copies: Option<SourceCopies>,
 }
 
-/// The files that the runtime has written for a debugger, of the texts that are no files.
+/// A debugger can show only files, so the runtime writes out the texts that the host gave in memory.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SourceCopies {
-    /// It has the [headers](Source::headers) in [`Source::HEADERS_DIR`].
+    /// This folder has the [headers](Source::headers) in [`Source::HEADERS_DIR`].
     #[serde(with = "crate::program::path_bytes")]
     pub folder: PathBuf,
-    /// Whether it has the source too. Otherwise that is the file of its name.
+    /// Whether it has the source too. Otherwise the source's name is already the path of a file that holds it.
     pub has_source: bool,
 }
 
@@ -123,14 +124,13 @@ impl<'a> Source<'a> {
 
     /// With no options and no headers.
     pub fn plain(text: &'a [u8], device: DeviceKind) -> Self {
-        let (options, folder) = (Cow::default(), PathBuf::new());
         Self {
             text: borrow(text),
             headers: Vec::new(),
-            options,
+            options: Cow::default(),
             device,
             use_pch: true,
-            folder,
+            folder: PathBuf::new(),
             host: std::process::id(),
             copies: None,
         }
@@ -168,11 +168,11 @@ pub struct Compiled<Code> {
 pub struct Report {
     /// Work-items that run side by side.
     pub lanes: Option<u64>,
-    /// Which those are, on the CPU, unless they are neighbours along x.
+    /// On the CPU, which work-items share a pack. `None` stands for neighbours along x.
     pub layout: Option<Layout>,
     /// Loads whose lanes are not neighbours in memory.
     pub gathers: Option<u64>,
-    /// Such stores.
+    /// Stores whose lanes are not neighbours in memory.
     pub scatters: Option<u64>,
     /// Bytes of the CPU's stack.
     pub stack: Option<u64>,

@@ -8,7 +8,7 @@ use crate::{Debugging, DeviceKind, TypeLayout, checks, printf};
 pub struct KernelInfo {
     pub name: String,
     pub args: Vec<ArgInfo>,
-    /// What the last of `args` are, which the runtime gives by itself. A host never sees those.
+    /// The hidden arguments at the end of `args`, which the runtime supplies. A host never sees them.
     pub implicit_args: Vec<Implicit>,
     /// Whether the local size need not divide the global size.
     pub allows_non_uniform_groups: bool,
@@ -37,7 +37,7 @@ pub struct KernelInfo {
     pub layouts: Vec<Option<TypeLayout>>,
     /// Roughly the most scalar operations that one work-item runs. `None` if no bound is known, as for any loop.
     pub most_operations: Option<u64>,
-    /// What its reports refer to, if the kernel is checked.
+    /// If the kernel is checked, the texts that its fault records refer to.
     pub checks: Option<checks::Texts>,
     /// If the kernel is built for lockstep, the order that its work-items keep.
     pub lockstep: Option<ItemOrder>,
@@ -63,7 +63,7 @@ pub enum Implicit {
     Place(usize),
     /// For a checked kernel, a `ulong`: how many bytes of its allocation lie before this pointer argument.
     Offset(usize),
-    /// The same for the bytes of the whole allocation.
+    /// For a checked kernel, a `ulong`: the bytes of the whole allocation that this pointer argument lies in.
     Capacity(usize),
 }
 
@@ -74,7 +74,8 @@ impl KernelInfo {
     /// The kernel as its source declares it.
     #[must_use]
     pub fn without_implicit_args(&self) -> Self {
-        let (mut declared, count) = (self.clone(), self.args.len() - self.implicit_args.len());
+        let count = self.args.len() - self.implicit_args.len();
+        let mut declared = self.clone();
         declared.args.truncate(count);
         declared.may_write.truncate(count);
         declared.implicit_args.clear();

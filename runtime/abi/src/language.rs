@@ -49,10 +49,10 @@ impl DeviceKind {
 /// How a device divides its work-groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SubGroups {
-    /// Those that a kernel may require.
+    /// The sub-group sizes that a kernel may require.
     pub sizes: &'static [u32],
     pub usual_size: u32,
-    /// The most in one work-group, at the least size.
+    /// The most sub-groups in one work-group, at the smallest size.
     pub most: u32,
 }
 
@@ -110,7 +110,7 @@ pub struct Language {
     pub generic_space: bool,
     /// Whether float division and square roots can be rounded correctly.
     pub exact_division: bool,
-    /// Otherwise every call is inlined.
+    /// Whether a function may stay a real call. Otherwise every call is inlined.
     pub real_calls: bool,
 }
 
@@ -126,7 +126,7 @@ impl Language {
     ];
     /// Without `-cl-std`, the specification asks for the highest 1.x.
     pub const DEFAULT_VERSION: VersionNumber = VersionNumber::V1_2;
-    /// A variable's first bytes are copied through every stage of the compiler.
+    /// The limit on a program's variable, whose initial value is copied through every stage of the compiler.
     pub const MAX_VARIABLE_BYTES: u64 = 64 << 20;
     /// Macros beside those of the extensions, in every version of OpenCL C.
     pub const MACROS: [(&str, &str); 5] = [

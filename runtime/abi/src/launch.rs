@@ -29,23 +29,26 @@ impl Range {
 
     /// Cuts the range into uniform ones: along each axis, the whole groups and then the rest.
     pub fn uniform_parts(&self) -> impl Iterator<Item = UniformPart> {
-        let part = |corner: usize| {
-            let mut part = UniformPart { range: *self, places: [0; 3] };
-            for (axis, groups) in self.groups().into_iter().enumerate() {
-                let local = u64::from(self.local[axis]);
-                let rest = self.global[axis] % local;
-                if corner >> axis & 1 == 0 {
-                    part.range.global[axis] = groups * local;
-                    part.places[axis] = rest;
-                } else {
-                    part.range.offset[axis] += groups * local;
-                    (part.range.global[axis], part.range.local[axis]) = (rest, rest as u32);
-                    part.places[axis] = groups << UniformPart::GROUPS_BEFORE_SHIFT | (local - rest) << 16;
-                }
+        (0..8).map(|corner| self.part(corner)).filter(|part| !part.range.global.contains(&0))
+    }
+
+    /// Along each axis, that bit of `corner` picks the rest if it is set, and otherwise the whole groups.
+    fn part(&self, corner: usize) -> UniformPart {
+        let mut part = UniformPart { range: *self, places: [0; 3] };
+        for (axis, groups) in self.groups().into_iter().enumerate() {
+            let local = u64::from(self.local[axis]);
+            let rest = self.global[axis] % local;
+            if corner >> axis & 1 == 0 {
+                part.range.global[axis] = groups * local;
+                part.places[axis] = rest;
+            } else {
+                part.range.offset[axis] += groups * local;
+                part.range.global[axis] = rest;
+                part.range.local[axis] = rest as u32;
+                part.places[axis] = groups << UniformPart::GROUPS_BEFORE_SHIFT | (local - rest) << 16;
             }
-            part
-        };
-        (0..8).map(part).filter(|part| !part.range.global.contains(&0))
+        }
+        part
     }
 
     pub fn work_items(&self) -> u64 {
@@ -83,7 +86,7 @@ pub enum Argument<'a> {
 }
 
 impl Argument<'_> {
-    /// That of shared memory which may reach any distance to either side of the address.
+    /// The size of a pointer to shared memory, from which a kernel may reach any distance to either side.
     pub const UNKNOWN_SIZE: u64 = u64::MAX;
 
     /// The device addresses of a buffer or an image.

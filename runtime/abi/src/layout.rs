@@ -49,7 +49,8 @@ impl Number {
 }
 
 impl TypeLayout {
-    /// That of a scalar or a vector, or of a pointer's. The name is OpenCL C's own, or Clang's for the type behind it.
+    /// The layout of a scalar or vector type, or of what a pointer to one points to. A vector may be spelled as in
+    /// OpenCL C (`float4`) or as Clang spells the type behind that typedef.
     pub fn of_builtin(type_name: &str) -> Option<Self> {
         let name = type_name.strip_suffix('*').unwrap_or(type_name);
         let (scalar, lanes) = match name.split_once(" __attribute__((ext_vector_type(") {
@@ -91,7 +92,9 @@ impl fmt::Display for TypeLayout {
                 members.iter().map(|member| format!("{} at {}", member.declaration, member.offset)).collect()
             }
         };
-        parts.extend((self.padding() > 0).then(|| format!("{} bytes of padding", self.padding())));
+        if self.padding() > 0 {
+            parts.push(format!("{} bytes of padding", self.padding()));
+        }
         write!(out, "{} bytes ({})", self.size(), parts.join(", "))
     }
 }

@@ -39,9 +39,12 @@ pub fn passes_images_by_address(args: &[ArgInfo], is_filtered: impl Fn(usize) ->
         ArgKind::Pointer(AddressSpace::Local) => (4, 4),
         ArgKind::Pointer(_) | ArgKind::Sampler => (8, 8),
     });
-    let all = layouts.chain([(size_of::<Geometry>(), 8)]);
-    args.iter().any(|arg| matches!(arg.kind, ArgKind::Image(..)))
-        && all.fold(0usize, |end, (size, align)| end.next_multiple_of(align) + size) > MAX_PARAMETER_BYTES
+    let mut bytes = 0usize;
+    for (size, align) in layouts.chain([(size_of::<Geometry>(), 8)]) {
+        bytes = bytes.next_multiple_of(align) + size;
+    }
+    let has_images = args.iter().any(|arg| matches!(arg.kind, ArgKind::Image(..)));
+    has_images && bytes > MAX_PARAMETER_BYTES
 }
 
 pub fn image_size(is_filtered: bool) -> usize {
@@ -67,7 +70,7 @@ pub struct Geometry {
     pub first_group: [u64; 3],
     pub printf_buffer: u64,
     pub dimensions: u32,
-    /// Always 0, which no compiler can know.
+    /// Always 0. No compiler can know that, so code mixes it into a value that must not be folded.
     pub zero: u32,
 }
 
@@ -80,7 +83,7 @@ pub struct Target {
     pub has_watchdog: bool,
     /// One of the [`Code::others`] for the same facts, in place of the compiler's first choice.
     pub grid: Option<Grid>,
-    /// Settles the choice: as many work-items to a thread as can be, up to this.
+    /// Overrides the compiler's choice: each thread runs as many work-items as it can, up to this.
     pub items: Option<u32>,
 }
 
@@ -96,7 +99,7 @@ impl Target {
 /// How work-items are laid out on threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grid {
-    /// In place of the launch's local size.
+    /// The size of a block, where it differs from the launch's local size.
     pub block: Option<[u32; 3]>,
     /// How many work-items one thread runs. The grid is that many times smaller along `axis`.
     pub items: u32,

@@ -84,7 +84,7 @@ const MATH_LIBERTIES: [&[u8]; 5] = [
 const WITHOUT_EFFECT: [&[u8]; 2] = [b"-cl-mad-enable", b"-cl-strict-aliasing"];
 
 /// Whether an option only tunes another vendor's compiler, or its warnings.
-fn is_another_vendor_s(word: &[u8]) -> bool {
+fn is_foreign_option(word: &[u8]) -> bool {
     const PREFIXES: [&[u8]; 4] = [b"-W", b"-cl-nv-", b"-cl-intel-", b"-nv-"];
     let is_level = matches!(word, [b'-', b'O'] | [b'-', b'O', b'0'..=b'5' | b's' | b'z']);
     is_level || PREFIXES.iter().any(|prefix| word.starts_with(prefix))
@@ -122,7 +122,7 @@ impl BuildOptions {
                 b"-cl-uniform-work-group-size" => options.uniform_groups = true,
                 b"-cl-kernel-arg-info" => options.kernel_arg_info = true,
                 word if MATH_LIBERTIES.contains(&word) || WITHOUT_EFFECT.contains(&word) => {}
-                word if is_another_vendor_s(word) => {}
+                word if is_foreign_option(word) => {}
                 word => return Err(OptionError::Unknown(lossy(word))),
             }
         }
@@ -201,7 +201,7 @@ impl BuildOptions {
         self.is_checked
     }
 
-    /// A setting decides this, and no option.
+    /// No build option turns checks on: the runtime does, from its settings.
     #[must_use]
     pub fn checked_if(self, is_checked: bool) -> Self {
         Self { is_checked, ..self }

@@ -42,7 +42,7 @@ pub struct Table {
     pub constants: Vec<Vec<u8>>,
 }
 
-/// No address on any device has this bit.
+/// Tells a [`constant_id`] from an address. No address on any device has this bit.
 const IN_A_CONSTANT: u64 = 1 << 63;
 
 /// What a [`Slot::String`] holds for the start of `constants[index]`. An offset in bytes may be added.

@@ -13,7 +13,7 @@ pub enum Level {
     O2,
 }
 
-/// The choices of a device that change what a kernel computes. They are made before the tiers part.
+/// The choices of a device that change what a kernel computes. They are made before the tiers part, so both agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Semantics {
     /// Whether `a * b + c` is rounded once.
@@ -22,7 +22,7 @@ pub struct Semantics {
     pub has_special_functions: bool,
     /// Whether the hardware does the linear filter of a 2D image, with weights of its own.
     pub has_texture_unit: bool,
-    /// A function that stays a call starts with fresh private memory each time.
+    /// This can change a result, since a function that stays a call starts with fresh private memory each time.
     pub inlining: Inlining,
 }
 
@@ -39,9 +39,9 @@ pub enum Inlining {
 /// One way to compile a kernel for one target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rung {
-    /// Vectorised at that level, or else one work-item at a time and as quickly as can be.
+    /// Vectorised at that level. `None` is the scalar code that is quickest to compile.
     Cpu(cpu::Target, Option<Level>),
-    /// Specialised at that level, or else for every launch and as quickly as can be.
+    /// Specialised at that level. `None` is the general code that is quickest to compile.
     Nvidia(nvidia::Target, Option<Level>),
     Gen {
         level: Level,
@@ -51,7 +51,7 @@ pub enum Rung {
 }
 
 impl Rung {
-    /// The levels of a device whose tier 1 has only its quickest way.
+    /// The levels of the CPU's and NVIDIA's ladders, where tier 1 has a single rung.
     fn levels(top: Level) -> impl Iterator<Item = Option<Level>> {
         let levels: &[_] = if top == Level::O2 { &[Some(Level::O2), Some(Level::O1)] } else { &[None] };
         levels.iter().copied()
@@ -66,7 +66,7 @@ impl Rung {
         Self::levels(top).map(|level| Self::Nvidia(target, level)).collect()
     }
 
-    /// A `simd` of 8 or 16 rules out the other width, but not the last rung.
+    /// A `simd` of 8 or 16 rules out the other width, except in the last rung, which is always SIMD8 with spills.
     pub fn gen_ladder(simd: Option<u32>, top: Level) -> Vec<Self> {
         let widths = match simd {
             Some(8) => &[8][..],

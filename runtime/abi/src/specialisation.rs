@@ -87,7 +87,9 @@ impl Specialisation {
             may_be_recut: true,
             args: SmallVec::new(),
         };
-        known.for_each(|arg| facts.args.push(arg));
+        for arg in known {
+            facts.args.push(arg);
+        }
         facts
     }
 
@@ -113,14 +115,15 @@ impl Specialisation {
         fn holds<T: PartialEq>(fact: Option<T>, actual: Option<T>) -> bool {
             fact.is_none() || fact == actual
         }
+        let implies = |assumed: bool, actual: bool| !assumed || actual;
         holds(self.dimensions, launch.dimensions)
             && holds(self.local_size, launch.local_size)
             && (0..3).all(|axis| holds(self.global_size[axis], launch.global_size[axis]))
-            && self.zero_offset <= launch.zero_offset
-            && self.small_range <= launch.small_range
-            && self.small_buffers <= launch.small_buffers
-            && self.disjoint_buffers <= launch.disjoint_buffers
-            && self.may_be_recut <= launch.may_be_recut
+            && implies(self.zero_offset, launch.zero_offset)
+            && implies(self.small_range, launch.small_range)
+            && implies(self.small_buffers, launch.small_buffers)
+            && implies(self.disjoint_buffers, launch.disjoint_buffers)
+            && implies(self.may_be_recut, launch.may_be_recut)
             && self.args.iter().enumerate().all(|(index, &fact)| holds(fact, launch.arg(index)))
     }
 
@@ -144,13 +147,17 @@ impl Specialisation {
         }
         keep(&mut self.dimensions, other.dimensions);
         keep(&mut self.local_size, other.local_size);
-        self.global_size.iter_mut().zip(other.global_size).for_each(|(size, other)| keep(size, other));
+        for (size, other) in self.global_size.iter_mut().zip(other.global_size) {
+            keep(size, other);
+        }
         self.zero_offset &= other.zero_offset;
         self.small_range &= other.small_range;
         self.small_buffers &= other.small_buffers;
         self.disjoint_buffers &= other.disjoint_buffers;
         self.may_be_recut &= other.may_be_recut;
-        self.args.iter_mut().enumerate().for_each(|(index, fact)| keep(fact, other.arg(index)));
+        for (index, fact) in self.args.iter_mut().enumerate() {
+            keep(fact, other.arg(index));
+        }
     }
 }
 

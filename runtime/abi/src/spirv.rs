@@ -59,7 +59,8 @@ impl Words {
         } else if module.id_bound() > MAX_ID_BOUND {
             Err(format!("the module's bound on ids is over the limit of {MAX_ID_BOUND}"))
         } else if let Some(first) = module.0.get(end) {
-            let (count, left) = (first >> 16, module.0.len() - end);
+            let count = first >> 16;
+            let left = module.0.len() - end;
             Err(format!("the instruction at word {end} claims {count} words, of the {left} that are left"))
         } else {
             Ok(module)
@@ -75,7 +76,8 @@ impl Words {
     pub fn instructions(&self) -> impl Iterator<Item = (usize, u32, &[u32])> {
         let mut next = HEADER_WORDS;
         std::iter::from_fn(move || {
-            let (at, first) = (next, *self.0.get(next)?);
+            let at = next;
+            let first = *self.0.get(at)?;
             next += (first >> 16) as usize;
             Some((at, first & 0xffff, self.0.get(at + 1..next)?))
         })

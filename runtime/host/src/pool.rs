@@ -19,9 +19,9 @@ pub struct PoolOptions {
     pub name: &'static str,
     /// The bytes of stack that each has.
     pub stack_size: usize,
-    /// How many there may be.
+    /// The most threads that it may have.
     pub most_threads: usize,
-    /// How many jobs start at once.
+    /// How many jobs may start without waiting for one another.
     pub side_by_side: usize,
     /// A job beyond those starts when the newest has run for this long.
     pub patience: Duration,
@@ -46,14 +46,15 @@ impl PoolOptions {
     }
 }
 
-/// Tells a job where it runs. If the pool has no thread and can start none, that is on the caller's, with the reason.
+/// Tells a job where it runs. `Ok` is one of the pool's threads. If the pool has none and can start none, the job runs
+/// on the caller's thread, and is told why.
 pub type JobThread<'a> = Result<(), &'a io::Error>;
 
 /// Starts jobs in the order given. Each is traced where it was queued. Clones are handles to the same pool.
 #[derive(Clone)]
-pub struct Pool(Arc<Shared>);
+pub struct Pool(Arc<PoolCore>);
 
-struct Shared {
+struct PoolCore {
     options: PoolOptions,
     state: Mutex<State>,
     /// Wakes the pool's threads.
@@ -66,7 +67,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    queued: VecDeque<Job>,
+    queued: VecDeque<QueuedJob>,
     threads: usize,
     running: usize,
     /// The idle threads that are yielding, and will notice a job by themselves.
@@ -76,20 +77,20 @@ struct State {
     next_start: Option<Instant>,
 }
 
-struct Job {
+struct QueuedJob {
     trace: Trace,
     body: Box<dyn FnOnce(JobThread) + Send>,
 }
 
-impl Job {
+impl QueuedJob {
     fn new(body: impl FnOnce(JobThread) + Send + 'static) -> Self {
         Self { trace: Trace::current(), body: Box::new(body) }
     }
 
-    fn run(self, turn: JobThread, pool: &str) {
+    fn run(self, thread: JobThread, pool: &str) {
         let _scope = self.trace.enter();
         // The jobs behind this one are still owed their turn.
-        if catch_unwind(AssertUnwindSafe(|| (self.body)(turn))).is_err() {
+        if catch_unwind(AssertUnwindSafe(|| (self.body)(thread))).is_err() {
             tracing::error!(pool, "a job panicked");
         }
     }
@@ -98,8 +99,13 @@ impl Job {
 impl Pool {
     /// Starts no thread yet.
     pub fn new(options: PoolOptions) -> Self {
-        let (work, idle) = Default::default();
-        Self(Arc::new(Shared { options, state: Mutex::default(), work, calls: 0.into(), idle }))
+        Self(Arc::new(PoolCore {
+            options,
+            state: Mutex::default(),
+            work: Condvar::new(),
+            calls: AtomicUsize::new(0),
+            idle: Condvar::new(),
+        }))
     }
 
     /// Queues `job`, and [dispatches](Self::dispatch) it.
@@ -110,7 +116,7 @@ impl Pool {
 
     /// Only gives the job its place, so the caller may hold a lock that the job takes.
     pub fn queue(&self, job: impl FnOnce(JobThread) + Send + 'static) {
-        let job = Job::new(job);
+        let job = QueuedJob::new(job);
         self.0.state.lock().queued.push_back(job);
     }
 
@@ -137,7 +143,7 @@ impl Pool {
     ) -> io::Result<()> {
         let mut state = self.0.state.lock();
         self.start_threads(&mut state, jobs.len())?;
-        state.queued.extend(jobs.map(|job| Job::new(move |_| job())));
+        state.queued.extend(jobs.map(|job| QueuedJob::new(move |_| job())));
         self.call_for_work(state);
         Ok(())
     }
@@ -180,8 +186,8 @@ impl Pool {
     }
 
     fn call_for_work(&self, state: MutexGuard<State>) {
-        let useful =
-            state.queued.len().min(state.threads.saturating_sub(state.running)).saturating_sub(state.alert);
+        let idle = state.threads.saturating_sub(state.running);
+        let useful = state.queued.len().min(idle).saturating_sub(state.alert);
         drop(state);
         self.0.calls.fetch_add(1, Ordering::Relaxed);
         self.wake(useful);
@@ -189,7 +195,9 @@ impl Pool {
 
     /// Waking a thread takes the waker some microseconds, so each wakes only a few, and those wake the rest.
     fn wake(&self, wanted: usize) {
-        (0..wanted.min(2)).for_each(|_| _ = self.0.work.notify_one());
+        for _ in 0..wanted.min(2) {
+            self.0.work.notify_one();
+        }
     }
 
     /// The life of one of the pool's threads.
@@ -201,8 +209,10 @@ impl Pool {
                 self.0.work.wait_while_for(&mut state, |state| !state.has_work(), self.0.options.linger);
             }
             if !state.has_work() {
-                break state.threads -= 1;
-            } else if let Some(next_start) = state.next_start.filter(|&start| Instant::now() < start) {
+                state.threads -= 1;
+                return;
+            }
+            if let Some(next_start) = state.next_start.filter(|&start| Instant::now() < start) {
                 self.0.work.wait_until(&mut state, next_start);
             } else if let Some(job) = state.queued.pop_front() {
                 self.run(&mut state, job, Ok(()));
@@ -212,7 +222,8 @@ impl Pool {
 
     fn yield_for_work(&self, state: &mut MutexGuard<State>) {
         let calls = || self.0.calls.load(Ordering::Relaxed);
-        let (seen, sleep_at) = (calls(), Instant::now() + self.0.options.alert);
+        let seen = calls();
+        let sleep_at = Instant::now() + self.0.options.alert;
         state.alert += 1;
         MutexGuard::unlocked(state, || {
             while calls() == seen && Instant::now() < sleep_at {
@@ -222,13 +233,13 @@ impl Pool {
         state.alert -= 1;
     }
 
-    fn run(&self, state: &mut MutexGuard<State>, job: Job, turn: JobThread) {
+    fn run(&self, state: &mut MutexGuard<State>, job: QueuedJob, thread: JobThread) {
         let PoolOptions { side_by_side, patience, .. } = self.0.options;
         state.running += 1;
         let patience_ends = (state.running >= side_by_side).then(|| Instant::now() + patience);
         state.next_start = patience_ends;
         if patience_ends.is_some() && state.has_work() {
-            // Should no thread stand by for the next job, that only waits for this one.
+            // A failure does no harm: with no thread standing by, the next job waits until this one ends.
             self.start_threads(state, 0).ok();
             self.0.work.notify_one();
         }
@@ -239,7 +250,7 @@ impl Pool {
         };
         MutexGuard::unlocked(state, || {
             self.wake(waiting);
-            job.run(turn, self.0.options.name);
+            job.run(thread, self.0.options.name);
         });
         state.running -= 1;
         if state.running < side_by_side || state.next_start == patience_ends {

@@ -1,7 +1,7 @@
 //! What every thread that works for Cruller keeps to, in a process that is someone else's.
 //!
-//! Our threads block the host's signals, so one that stayed would keep a process alive, and deaf, after the host's
-//! own threads had left. Each must therefore end once it has been idle for a while.
+//! Our threads block the host's signals, so one that stayed after the host's own threads had left would keep the
+//! process alive, with no thread to take a signal. Each must therefore end once it has been idle for a while.
 
 use std::io;
 use std::time::Duration;

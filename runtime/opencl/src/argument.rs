@@ -11,12 +11,12 @@ use crate::entry::status;
 use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Handle, Object, Shared};
 use crate::kernel::Kernel;
-use crate::memory::{Body, Memory};
+use crate::memory::{Memory, MemoryBody};
 use crate::sampler::Sampler;
 
 /// An argument that has been set.
 #[derive(Clone)]
-pub enum Stored {
+pub enum StoredArg {
     Value(SmallVec<[u8; 16]>),
     Null,
     /// OpenCL does not let an argument keep its memory object alive.
@@ -27,8 +27,8 @@ pub enum Stored {
     Pointer(usize),
 }
 
-/// An argument that holds its memory object, and borrows its bytes.
-pub enum Live<'a> {
+/// An argument while it is checked or launched. It keeps its memory object alive, and borrows a value's bytes.
+pub enum LiveArg<'a> {
     Value(&'a [u8]),
     Null,
     Memory(Shared<Memory>),
@@ -38,41 +38,41 @@ pub enum Live<'a> {
     Pointer(usize),
 }
 
-impl Stored {
-    fn live(&self) -> Option<Live<'_>> {
+impl StoredArg {
+    fn live(&self) -> Option<LiveArg<'_>> {
         Some(match self {
-            Self::Value(bytes) => Live::Value(bytes),
-            Self::Null => Live::Null,
-            Self::Pointer(address) => Live::Pointer(*address),
-            Self::Memory(memory) => Live::Memory(memory.upgrade()?),
-            Self::Local(local) => Live::Local(*local),
-            Self::Sampler(sampler) => Live::Sampler(*sampler),
+            Self::Value(bytes) => LiveArg::Value(bytes),
+            Self::Null => LiveArg::Null,
+            Self::Pointer(address) => LiveArg::Pointer(*address),
+            Self::Memory(memory) => LiveArg::Memory(memory.upgrade()?),
+            Self::Local(local) => LiveArg::Local(*local),
+            Self::Sampler(sampler) => LiveArg::Sampler(*sampler),
         })
     }
 }
 
-impl From<Live<'_>> for Stored {
-    fn from(live: Live<'_>) -> Self {
+impl From<LiveArg<'_>> for StoredArg {
+    fn from(live: LiveArg<'_>) -> Self {
         match live {
-            Live::Value(bytes) => Self::Value(bytes.into()),
-            Live::Null => Self::Null,
-            Live::Pointer(address) => Self::Pointer(address),
-            Live::Memory(memory) => Self::Memory(Arc::downgrade(&memory)),
-            Live::Local(local) => Self::Local(local),
-            Live::Sampler(sampler) => Self::Sampler(sampler),
+            LiveArg::Value(bytes) => Self::Value(bytes.into()),
+            LiveArg::Null => Self::Null,
+            LiveArg::Pointer(address) => Self::Pointer(address),
+            LiveArg::Memory(memory) => Self::Memory(Arc::downgrade(&memory)),
+            LiveArg::Local(local) => Self::Local(local),
+            LiveArg::Sampler(sampler) => Self::Sampler(sampler),
         }
     }
 }
 
-impl AsArg for Live<'_> {
+impl AsArg for LiveArg<'_> {
     fn as_arg(&self) -> Arg<'_> {
         match self {
             Self::Value(bytes) => Arg::bytes(bytes),
             Self::Null => Arg::null(),
             Self::Pointer(address) => Arg::pointer(std::ptr::with_exposed_provenance::<u8>(*address)),
             Self::Memory(memory) => match &memory.body {
-                Body::Buffer(buffer) => buffer.as_arg(),
-                Body::Image(image) => image.as_arg(),
+                MemoryBody::Buffer(buffer) => buffer.as_arg(),
+                MemoryBody::Image(image) => image.as_arg(),
             },
             Self::Local(local) => local.as_arg(),
             Self::Sampler(sampler) => sampler.as_arg(),
@@ -80,8 +80,8 @@ impl AsArg for Live<'_> {
     }
 }
 
-impl Live<'_> {
-    /// Checks an argument as `clSetKernelArg` takes it. One that is right allocates nothing.
+impl LiveArg<'_> {
+    /// Checks an argument as `clSetKernelArg` takes it. A valid one allocates nothing.
     ///
     /// # Safety
     /// As for [`read`].
@@ -89,7 +89,8 @@ impl Live<'_> {
         let parameter = kernel.parameter(index)?;
         // SAFETY: as required above.
         let live = unsafe { read(parameter.kind, size, value) }.map_err(|Failure { code, reason }| {
-            let (kernel, name, type_name) = (&kernel.core.info().name, &parameter.name, &parameter.type_name);
+            let kernel = &kernel.core.info().name;
+            let cruller::ArgInfo { name, type_name, .. } = parameter;
             Failure {
                 code,
                 reason: format!("argument {index} of {kernel} is `{type_name} {name}`, but {reason}"),
@@ -102,7 +103,8 @@ impl Live<'_> {
     }
 
     pub fn pointer(kernel: &Kernel, index: u32, address: usize) -> Result<Self> {
-        let live = kernel.parameter(index).map(|_| Self::Pointer(address))?;
+        kernel.parameter(index)?;
+        let live = Self::Pointer(address);
         kernel.core.check_arg(index as usize, &live.as_arg())?;
         Ok(live)
     }
@@ -111,7 +113,7 @@ impl Live<'_> {
 /// Calls `then` with a full set of `kernel`'s arguments, as the Rust API takes them.
 pub fn with_args<T>(
     kernel: &Kernel,
-    stored: &[Option<Stored>],
+    stored: &[Option<StoredArg>],
     then: impl FnOnce(&[&dyn AsArg]) -> cruller::Result<T>,
 ) -> Result<T> {
     let name = &kernel.core.info().name;
@@ -135,7 +137,7 @@ pub unsafe extern "C" fn clSetKernelArg(
     status(kernel, || {
         let kernel = kernel.get()?;
         // SAFETY: `size` is that of `value`.
-        let live = unsafe { Live::new(&kernel, index, size, value) }?;
+        let live = unsafe { LiveArg::new(&kernel, index, size, value) }?;
         kernel.args.lock()[index as usize] = Some(live.into());
         Ok(())
     })
@@ -144,11 +146,11 @@ pub unsafe extern "C" fn clSetKernelArg(
 /// # Safety
 /// Unless it is null, `value` must be valid for `size` bytes throughout `'a`, and hold a handle where the parameter
 /// takes one.
-unsafe fn read<'a>(kind: ArgKind, size: usize, value: *const u8) -> Result<Live<'a>> {
+unsafe fn read<'a>(kind: ArgKind, size: usize, value: *const u8) -> Result<LiveArg<'a>> {
     let expected = match kind {
         ArgKind::Pointer(AddressSpace::Local) => {
             require!(value.is_null(), CL_INVALID_ARG_VALUE, "local memory takes a size and a null value");
-            return Ok(Live::Local(Local(size)));
+            return Ok(LiveArg::Local(Local(size)));
         }
         ArgKind::Value { size, .. } => size as usize,
         _ => size_of::<Handle<Memory>>(),
@@ -157,24 +159,24 @@ unsafe fn read<'a>(kind: ArgKind, size: usize, value: *const u8) -> Result<Live<
     if value.is_null() {
         require!(kind != ArgKind::Sampler, CL_INVALID_SAMPLER, "its value is null");
         require!(matches!(kind, ArgKind::Pointer(_)), CL_INVALID_ARG_VALUE, "its value is null");
-        return Ok(Live::Null);
+        return Ok(LiveArg::Null);
     }
     // SAFETY: as required above.
     let bytes = unsafe { std::slice::from_raw_parts(value, size) };
     let address = || bytemuck::pod_read_unaligned(bytes);
     match kind {
-        ArgKind::Value { .. } => Ok(Live::Value(bytes)),
-        ArgKind::Pointer(_) if address() == 0 => Ok(Live::Null),
+        ArgKind::Value { .. } => Ok(LiveArg::Value(bytes)),
+        ArgKind::Pointer(_) if address() == 0 => Ok(LiveArg::Null),
         ArgKind::Sampler => {
             // SAFETY: as required above.
-            Ok(Live::Sampler(unsafe { Handle::<Sampler>::from_address(address()) }.get()?.core))
+            Ok(LiveArg::Sampler(unsafe { Handle::<Sampler>::from_address(address()) }.get()?.core))
         }
         // SAFETY: as required above.
         _ => check_memory(kind, unsafe { Handle::from_address(address()) }.get()?),
     }
 }
 
-fn check_memory<'a>(kind: ArgKind, memory: Shared<Memory>) -> Result<Live<'a>> {
+fn check_memory<'a>(kind: ArgKind, memory: Shared<Memory>) -> Result<LiveArg<'a>> {
     if let ArgKind::Image(_, access) = kind {
         memory.image()?;
         let forbidding =
@@ -187,5 +189,5 @@ fn check_memory<'a>(kind: ArgKind, memory: Shared<Memory>) -> Result<Live<'a>> {
     } else {
         memory.buffer()?;
     }
-    Ok(Live::Memory(memory))
+    Ok(LiveArg::Memory(memory))
 }

@@ -6,13 +6,13 @@ use crate::context::Context;
 use crate::entry::create;
 use crate::failure::{Result, require};
 use crate::handle::{Handle, Shared};
-use crate::memory::{Body, Flags, Memory};
+use crate::memory::{Memory, MemoryBody, MemoryFlags};
 use crate::pointer::{Out, Properties, given};
 
 /// # Safety
 /// `pointer` must be valid for `size` bytes, for as long as `flags` say.
 unsafe fn new_buffer(context: Shared<Context>, flags: u64, size: usize, pointer: *mut u8) -> Result<Memory> {
-    let flags = Flags::new(flags)?;
+    let flags = MemoryFlags::new(flags)?;
     context.core.buffer_size::<u8>(size)?;
     if let Some(shared) = context.core.shared_memory_at(pointer) {
         let room = shared.size() - (pointer.addr() - shared.as_ptr().addr());
@@ -29,7 +29,7 @@ unsafe fn new_buffer(context: Shared<Context>, flags: u64, size: usize, pointer:
         // SAFETY: as required above.
         Some(start) => context.core.buffer_from(unsafe { std::slice::from_raw_parts(start.as_ptr(), size) }),
     };
-    Ok(Memory::new(context, flags, Body::Buffer(flags.restrict(buffer?)), None))
+    Ok(Memory::new(context, flags, MemoryBody::Buffer(flags.restrict(buffer?)), None))
 }
 
 #[unsafe(no_mangle)]
@@ -59,9 +59,9 @@ pub unsafe extern "C" fn clCreateBufferWithProperties(
                 // SAFETY: OpenCL asks the same of `pointer`.
                 return unsafe { new_buffer(context, flags, size, pointer) };
             };
-            let flags = Flags::new(flags)?;
+            let flags = MemoryFlags::new(flags)?;
             let buffer = flags.restrict(import.buffer(&context, flags, pointer, size)?);
-            Ok(Memory::new(context, flags, Body::Buffer(buffer), None))
+            Ok(Memory::new(context, flags, MemoryBody::Buffer(buffer), None))
         })
     })
 }
@@ -78,7 +78,7 @@ pub extern "C" fn clCreateSubBuffer(
         let whole = buffer.get()?;
         let bytes = whole.buffer()?;
         require!(whole.whole.is_none(), CL_INVALID_MEM_OBJECT, "a sub-buffer cannot have sub-buffers");
-        let flags = Flags::new(flags)?.within(whole.flags)?;
+        let flags = MemoryFlags::new(flags)?.within(whole.flags)?;
         require!(
             kind == cl::CL_BUFFER_CREATE_TYPE_REGION,
             CL_INVALID_VALUE,
@@ -86,6 +86,6 @@ pub extern "C" fn clCreateSubBuffer(
         );
         let cl::cl_buffer_region { origin, size } = given(region, "region")?;
         let part = flags.restrict(bytes.part(origin..origin.saturating_add(size))?);
-        Ok(Memory::new(whole.context.clone(), flags, Body::Buffer(part), Some((whole, origin))))
+        Ok(Memory::new(whole.context.clone(), flags, MemoryBody::Buffer(part), Some((whole, origin))))
     })
 }

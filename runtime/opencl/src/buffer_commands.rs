@@ -3,7 +3,7 @@
 use cruller::Place;
 use opencl_sys as cl;
 
-use crate::command::{Command, EventOut, WaitList};
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::entry::{status, value};
 use crate::failure::{Result, require};
 use crate::handle::Handle;
@@ -25,9 +25,10 @@ pub unsafe extern "C" fn clEnqueueReadBuffer(
     event: EventOut,
 ) -> i32 {
     status(queue, || {
-        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
-        let (command, host) =
-            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
+        // SAFETY: OpenCL asks of `pointer` what a host place needs.
+        let host = unsafe { host_place(pointer) };
         let buffer = command.memory(buffer)?;
         buffer.transfer(
             &command,
@@ -52,9 +53,10 @@ pub unsafe extern "C" fn clEnqueueWriteBuffer(
     event: EventOut,
 ) -> i32 {
     status(queue, || {
-        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
-        let (command, host) =
-            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
+        // SAFETY: OpenCL asks of `pointer` what a host place needs.
+        let host = unsafe { host_place(pointer) };
         let buffer = command.memory(buffer)?;
         buffer.transfer(
             &command,
@@ -111,10 +113,12 @@ pub unsafe extern "C" fn clEnqueueReadBufferRect(
     event: EventOut,
 ) -> i32 {
     status(queue, || {
-        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
-        let (command, host) =
-            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
-        let (buffer, region) = (command.memory(buffer)?, given(region, "region")?);
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
+        // SAFETY: OpenCL asks of `pointer` what a host place needs.
+        let host = unsafe { host_place(pointer) };
+        let buffer = command.memory(buffer)?;
+        let region = given(region, "region")?;
         let ours = rectangle(buffer.buffer()?.at(0), origin, [row_pitch, slice_pitch], region)?;
         let host = rectangle(host?, host_origin, [host_row_pitch, host_slice_pitch], region)?;
         buffer.transfer(&command, cl::CL_COMMAND_READ_BUFFER_RECT, ours, host, region)
@@ -139,10 +143,12 @@ pub unsafe extern "C" fn clEnqueueWriteBufferRect(
     event: EventOut,
 ) -> i32 {
     status(queue, || {
-        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
-        let (command, host) =
-            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
-        let (buffer, region) = (command.memory(buffer)?, given(region, "region")?);
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
+        // SAFETY: OpenCL asks of `pointer` what a host place needs.
+        let host = unsafe { host_place(pointer) };
+        let buffer = command.memory(buffer)?;
+        let region = given(region, "region")?;
         let ours = rectangle(buffer.buffer()?.at(0), origin, [row_pitch, slice_pitch], region)?;
         let host = rectangle(host?, host_origin, [host_row_pitch, host_slice_pitch], region)?;
         buffer.transfer(&command, cl::CL_COMMAND_WRITE_BUFFER_RECT, ours, host, region)
@@ -195,7 +201,7 @@ pub unsafe extern "C" fn clEnqueueMapBuffer(
 ) -> usize {
     value(queue, code, || {
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?.blocking(blocking);
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
         let buffer = command.memory(buffer)?;
         buffer.map(&command, cl::CL_COMMAND_MAP_BUFFER, flags, buffer.buffer()?.at(offset), [size, 1, 1])
     })

@@ -10,17 +10,18 @@ use crate::device::Device;
 use crate::entry::{status, value};
 use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Handle, Object, Shared};
-use crate::pointer::{Out, Text, UserData, array, optional_array};
-use crate::program::{Origin, Program, Slot};
+use crate::pointer::{CText, Out, UserData, array, optional_array};
+use crate::program::{DeviceBuild, Program, ProgramOrigin};
 
 type Notify = Option<extern "C" fn(Handle<Program>, UserData)>;
 
 /// One build, compile or link, for some of a program's devices.
-struct Job {
+struct Build {
     program: Shared<Program>,
+    /// Those devices' places among the program's.
     places: Vec<usize>,
     options: Vec<u8>,
-    /// The code for source that does not build.
+    /// The error code for a source that does not build.
     failure_code: i32,
 }
 
@@ -28,12 +29,12 @@ fn bad_options(code: i32) -> impl Fn(OptionError) -> Failure {
     move |error| Failure { code, reason: error.to_string() }
 }
 
-impl Job {
-    /// A job for the listed devices, or without a list for all.
+impl Build {
+    /// A build for the listed devices, or without a list for all.
     fn new(
         program: Shared<Program>,
         devices: &[Handle<Device>],
-        options: &Text,
+        options: &CText,
         failure_code: i32,
     ) -> Result<Self> {
         let places = match devices {
@@ -43,28 +44,30 @@ impl Job {
         Ok(Self { program, places, options: options.bytes().unwrap_or_default().into(), failure_code })
     }
 
-    /// Fills each slot with what `make` gives for its place and device. `verdict` can refuse the job before it
-    /// starts, in a way that shows in the build log.
+    /// Fills each slot with what `make` gives for its place and device. If `precondition` is an error, the
+    /// build fails with it, so that it shows in the build log.
     fn start(
         self,
-        verdict: Result<()>,
+        precondition: Result<()>,
         (notify, data): (Notify, UserData),
         make: impl Fn(usize, &cruller::Device) -> cruller::Result<Module> + Send + 'static,
     ) -> Result<()> {
         data.require_callback(&notify)?;
         self.claim_slots()?;
-        if let Err(failure) = verdict {
+        if let Err(failure) = precondition {
             return self.run(|_, _| Err(failure.clone()));
         }
         let Some(notify) = notify else { return self.run(|place, device| Ok(make(place, device)?)) };
         let program = self.program.clone();
         let platform = program.context.core.platform().clone();
-        let build = move || {
+        let build_and_prepare = move || {
             self.run(|place, device| {
-                Ok(make(place, device).and_then(|module| module.prepare().map(|()| module))?)
+                let module = make(place, device)?;
+                module.prepare()?;
+                Ok(module)
             })
         };
-        platform.in_background(build, move |outcome| {
+        platform.in_background(build_and_prepare, move |outcome| {
             if let Err(failure) = outcome {
                 program.context.report(&failure.reason);
             }
@@ -89,7 +92,7 @@ impl Job {
         for &place in &self.places {
             let options = self.options.clone();
             state.slots[place] =
-                Slot { status: cl::CL_BUILD_IN_PROGRESS, options, log: String::new(), module: None };
+                DeviceBuild { status: cl::CL_BUILD_IN_PROGRESS, options, log: String::new(), module: None };
         }
         Ok(())
     }
@@ -103,11 +106,13 @@ impl Job {
             let slot = &mut program.state.lock().slots[place];
             match made {
                 Ok(module) => {
-                    (slot.status, slot.log, slot.module) =
-                        (cl::CL_BUILD_SUCCESS, module.log().into(), Some(module))
+                    slot.status = cl::CL_BUILD_SUCCESS;
+                    slot.log = module.log().into();
+                    slot.module = Some(module);
                 }
                 Err(failure) => {
-                    (slot.status, slot.log) = (cl::CL_BUILD_ERROR, failure.reason.clone());
+                    slot.status = cl::CL_BUILD_ERROR;
+                    slot.log = failure.reason.clone();
                     outcome =
                         outcome.and(Err(failure.recoded(cl::CL_BUILD_PROGRAM_FAILURE, self.failure_code)));
                 }
@@ -127,7 +132,7 @@ pub unsafe extern "C" fn clBuildProgram(
     program: Handle<Program>,
     count: u32,
     devices: *const Handle<Device>,
-    options: Text,
+    options: CText,
     notify: Notify,
     data: UserData,
 ) -> i32 {
@@ -135,32 +140,36 @@ pub unsafe extern "C" fn clBuildProgram(
         let program = program.get()?;
         // SAFETY: `count` is the length of `devices`.
         let devices = unsafe { optional_array(devices, count, "list of devices") }?;
-        let job = Job::new(program.clone(), devices, &options, cl::CL_BUILD_PROGRAM_FAILURE)?;
-        let verdict =
-            BuildOptions::parse(&job.options).map(drop).map_err(bad_options(cl::CL_INVALID_BUILD_OPTIONS));
+        let build = Build::new(program.clone(), devices, &options, cl::CL_BUILD_PROGRAM_FAILURE)?;
+        let precondition =
+            BuildOptions::parse(&build.options).map(drop).map_err(bad_options(cl::CL_INVALID_BUILD_OPTIONS));
         match &program.origin {
-            Origin::Source(text) => {
-                let source = Source::new(text.clone()).options(job.options.clone()).in_working_directory();
-                let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
-                job.start(verdict, (notify, data), move |_, device| device.build(&source))
+            ProgramOrigin::Source(text) => {
+                let source = Source::new(text.clone()).options(build.options.clone()).in_working_directory();
+                let precondition = precondition.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
+                build.start(precondition, (notify, data), move |_, device| device.build(&source))
             }
-            Origin::Spirv(module) => {
-                let module = module.lock().clone().options(job.options.clone());
-                let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
-                job.start(verdict, (notify, data), move |_, device| device.build_spirv(&module))
+            ProgramOrigin::Spirv(module) => {
+                let module = module.lock().clone().options(build.options.clone());
+                let precondition = precondition.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
+                build.start(precondition, (notify, data), move |_, device| device.build_spirv(&module))
             }
-            Origin::Binary(modules) => {
+            ProgramOrigin::Binary(modules) => {
                 let modules = modules.clone();
-                job.start(verdict, (notify, data), move |place, _| modules[place].clone().into_executable())
+                build.start(precondition, (notify, data), move |place, _| {
+                    modules[place].clone().into_executable()
+                })
             }
-            Origin::Link => Err(failure!(CL_INVALID_OPERATION, "a program that was linked cannot be built")),
+            ProgramOrigin::Link => {
+                Err(failure!(CL_INVALID_OPERATION, "a program that was linked cannot be built"))
+            }
         }
     })
 }
 
 fn source_of(program: &Program) -> Result<Vec<u8>> {
     match &program.origin {
-        Origin::Source(text) => Ok(text.clone()),
+        ProgramOrigin::Source(text) => Ok(text.clone()),
         _ => Err(failure!(CL_INVALID_OPERATION, "the program has no source")),
     }
 }
@@ -170,10 +179,10 @@ pub unsafe extern "C" fn clCompileProgram(
     program: Handle<Program>,
     count: u32,
     devices: *const Handle<Device>,
-    options: Text,
+    options: CText,
     header_count: u32,
     headers: *const Handle<Program>,
-    header_names: *const Text,
+    header_names: *const CText,
     notify: Notify,
     data: UserData,
 ) -> i32 {
@@ -187,20 +196,21 @@ pub unsafe extern "C" fn clCompileProgram(
                 optional_array(header_names, header_count, "list of header names")?,
             )
         };
-        let job = Job::new(program, devices, &options, cl::CL_COMPILE_PROGRAM_FAILURE)?;
-        let verdict = BuildOptions::parse(&job.options).map_err(bad_options(cl::CL_INVALID_COMPILER_OPTIONS));
-        let verdict = verdict.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
-        if let Origin::Spirv(module) = &job.program.origin {
-            let module = module.lock().clone().options(job.options.clone());
-            return job.start(verdict, (notify, data), move |_, device| device.compile_spirv(&module));
+        let build = Build::new(program, devices, &options, cl::CL_COMPILE_PROGRAM_FAILURE)?;
+        let precondition =
+            BuildOptions::parse(&build.options).map_err(bad_options(cl::CL_INVALID_COMPILER_OPTIONS));
+        let precondition = precondition.and(require_compiler(cl::CL_COMPILER_NOT_AVAILABLE));
+        if let ProgramOrigin::Spirv(module) = &build.program.origin {
+            let module = module.lock().clone().options(build.options.clone());
+            return build.start(precondition, (notify, data), move |_, device| device.compile_spirv(&module));
         }
         let mut source =
-            Source::new(source_of(&job.program)?).options(job.options.clone()).in_working_directory();
+            Source::new(source_of(&build.program)?).options(build.options.clone()).in_working_directory();
         for (header, name) in headers.iter().zip(names) {
             let name = name.bytes().ok_or_else(|| failure!(CL_INVALID_VALUE, "a header's name is null"))?;
             source = source.header(String::from_utf8_lossy(name), source_of(&**header.get()?)?);
         }
-        job.start(verdict, (notify, data), move |_, device| device.compile(&source))
+        build.start(precondition, (notify, data), move |_, device| device.compile(&source))
     })
 }
 
@@ -227,7 +237,7 @@ pub unsafe extern "C" fn clLinkProgram(
     context: Handle<Context>,
     count: u32,
     devices: *const Handle<Device>,
-    options: Text,
+    options: CText,
     input_count: u32,
     inputs: *const Handle<Program>,
     notify: Notify,
@@ -251,24 +261,26 @@ pub unsafe extern "C" fn clLinkProgram(
             [] => context.devices.clone(),
             _ => devices.iter().map(|device| device.get()).collect::<Result<_>>()?,
         };
-        devices.iter().try_for_each(|device| context.core_device(device).map(drop))?;
+        for device in &devices {
+            context.core_device(device)?;
+        }
         LinkOptions::parse(options.bytes().unwrap_or_default())
             .map_err(bad_options(cl::CL_INVALID_LINKER_OPTIONS))?;
         require_compiler(cl::CL_LINKER_NOT_AVAILABLE)?;
         let modules =
             devices.iter().map(|device| modules_to_link(&inputs, device)).collect::<Result<Vec<_>>>()?;
 
-        let program = Object::new(Program::new(context, devices, Origin::Link));
-        let mut job = Job::new(program.clone(), &[], &options, cl::CL_LINK_PROGRAM_FAILURE)?;
-        job.places.retain(|&place| !modules[place].is_empty());
+        let program = Object::new(Program::new(context, devices, ProgramOrigin::Link));
+        let mut build = Build::new(program.clone(), &[], &options, cl::CL_LINK_PROGRAM_FAILURE)?;
+        build.places.retain(|&place| !modules[place].is_empty());
         require!(
-            !job.places.is_empty(),
+            !build.places.is_empty(),
             CL_INVALID_OPERATION,
             "the inputs are not compiled objects or libraries"
         );
         begun = program.retained();
-        let options = job.options.clone();
-        job.start(Ok(()), (notify, data), move |place, device| device.link(&modules[place], &options))
+        let options = build.options.clone();
+        build.start(Ok(()), (notify, data), move |place, device| device.link(&modules[place], &options))
     });
     begun
 }

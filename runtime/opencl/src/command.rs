@@ -17,15 +17,15 @@ pub type WaitList = *const Handle<Event>;
 pub type EventOut = Out<Handle<Event>>;
 
 /// A command that is about to be enqueued.
-pub struct Command {
+pub struct NewCommand {
     pub owner: Shared<Queue>,
-    /// The queue, with the wait list.
+    /// The owner's Rust queue, set to wait for the wait list.
     pub queue: cruller::Queue,
     event: Option<EventOut>,
     blocking: bool,
 }
 
-impl Command {
+impl NewCommand {
     /// # Safety
     /// Unless it is null, `waits` must be valid for `count` handles.
     pub unsafe fn new(
@@ -38,14 +38,10 @@ impl Command {
         let bad_list = |failure| Failure { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..failure };
         // SAFETY: as required above.
         let waits = unsafe { optional_array(waits, count, "wait list") }.map_err(bad_list)?;
-        let waits =
-            waits.iter().map(|event| Ok(event.get()?.core().clone())).collect::<Result<SmallVec<[_; 2]>>>();
-        Ok(Self {
-            queue: owner.core.after(waits.map_err(bad_list)?),
-            owner,
-            event: event.into(),
-            blocking: false,
-        })
+        let events: Result<SmallVec<[_; 2]>> =
+            waits.iter().map(|event| Ok(event.get()?.core().clone())).collect();
+        let queue = owner.core.after(events.map_err(bad_list)?);
+        Ok(Self { owner, queue, event: event.into(), blocking: false })
     }
 
     /// For a transfer or a map.
@@ -91,7 +87,7 @@ pub unsafe extern "C" fn clEnqueueMarkerWithWaitList(
     event: EventOut,
 ) -> i32 {
     // SAFETY: `count` is the length of `waits`.
-    status(queue, || unsafe { Command::new(queue, count, waits, event) }?.marker())
+    status(queue, || unsafe { NewCommand::new(queue, count, waits, event) }?.marker())
 }
 
 #[unsafe(no_mangle)]
@@ -102,7 +98,7 @@ pub unsafe extern "C" fn clEnqueueBarrierWithWaitList(
     event: EventOut,
 ) -> i32 {
     // SAFETY: `count` is the length of `waits`.
-    status(queue, || unsafe { Command::new(queue, count, waits, event) }?.barrier())
+    status(queue, || unsafe { NewCommand::new(queue, count, waits, event) }?.barrier())
 }
 
 #[unsafe(no_mangle)]
@@ -111,7 +107,7 @@ pub extern "C" fn clEnqueueMarker(queue: Handle<Queue>, event: EventOut) -> i32 
         queue.get()?;
         require!(event.is_wanted(), CL_INVALID_VALUE, "the event's pointer is null");
         // SAFETY: the list is null.
-        unsafe { Command::new(queue, 0, std::ptr::null(), event) }?.marker()
+        unsafe { NewCommand::new(queue, 0, std::ptr::null(), event) }?.marker()
     })
 }
 
@@ -125,9 +121,9 @@ pub unsafe extern "C" fn clEnqueueWaitForEvents(queue: Handle<Queue>, count: u32
     status(queue, || {
         queue.get()?;
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe {
-            array(waits, count as usize, "list of events").and(Command::new(queue, count, waits, None))
-        };
+        unsafe { array(waits, count as usize, "list of events") }?;
+        // SAFETY: as above.
+        let command = unsafe { NewCommand::new(queue, count, waits, None) };
         command
             .map_err(|failure| failure.recoded(cl::CL_INVALID_EVENT_WAIT_LIST, cl::CL_INVALID_EVENT))?
             .barrier()

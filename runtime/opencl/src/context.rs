@@ -11,7 +11,7 @@ use crate::device::Device;
 use crate::engine;
 use crate::entry::{status, value};
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Object, Shared};
+use crate::handle::{Handle, Object, ObjectKind, Shared};
 use crate::platform::{Platform, no_subject, the_platform};
 use crate::pointer::{Out, Properties, UserData, array};
 use crate::query::{Answer, handles, list, query, uint, unknown};
@@ -22,6 +22,7 @@ pub struct Context {
     pub core: cruller::Context,
     /// In the order of `core`'s.
     pub devices: Vec<Shared<Device>>,
+    /// One for each `clHoldPromotionsCRULLER` that has not been ended.
     pub holds: Mutex<Vec<cruller::Hold>>,
     /// What the host has allocated and not freed, by address.
     pub shared_memory: Mutex<BTreeMap<usize, cruller::SharedMemory>>,
@@ -30,7 +31,7 @@ pub struct Context {
     destructors: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
-impl Kind for Context {
+impl ObjectKind for Context {
     const NAME: &str = "cl_context";
     const INVALID: i32 = cl::CL_INVALID_CONTEXT;
 
@@ -49,7 +50,8 @@ impl Context {
         data.require_callback(&notify)?;
         let notify = notify.map(|notify| (notify, data));
         let platform = platform_for(properties).inspect_err(|failure| tell(notify, &failure.reason))?;
-        let (mut devices, mut seen) = (devices()?, BTreeSet::new());
+        let mut devices = devices()?;
+        let mut seen = BTreeSet::new();
         devices.retain(|device| seen.insert(device.index));
         let cores: Vec<_> =
             devices.iter().filter_map(|device| platform.devices().get(device.index).cloned()).collect();
@@ -59,20 +61,21 @@ impl Context {
             "a device cannot be opened a second time"
         );
         let core = cruller::Context::new(&platform, &cores)?;
-        let (holds, shared_memory, destructors) = Default::default();
         let context = Object::new(Self {
             core,
             devices,
-            holds,
-            shared_memory,
+            holds: Mutex::default(),
+            shared_memory: Mutex::default(),
             properties: properties.to_vec(),
             notify,
-            destructors,
+            destructors: Mutex::default(),
         });
         if notify.is_some() {
             let weak = Arc::downgrade(&context);
             context.core.on_error(move |error| {
-                _ = weak.upgrade().inspect(|alive| tell(alive.notify, &error.to_string()))
+                if let Some(context) = weak.upgrade() {
+                    tell(context.notify, &error.to_string());
+                }
             });
         }
         Ok(context.retained())
@@ -96,18 +99,16 @@ impl Context {
 
 fn tell(notify: Option<(Notify, UserData)>, message: &str) {
     if let Some((notify, data)) = notify {
-        notify(
-            CString::new(message.replace('\0', " ")).unwrap_or_default().as_ptr(),
-            std::ptr::null(),
-            0,
-            data,
-        );
+        let message = CString::new(message.replace('\0', " ")).unwrap_or_default();
+        notify(message.as_ptr(), std::ptr::null(), 0, data);
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        self.destructors.get_mut().drain(..).rev().for_each(|destructor| destructor());
+        for destructor in self.destructors.get_mut().drain(..).rev() {
+            destructor();
+        }
     }
 }
 
@@ -117,7 +118,7 @@ fn platform_for(properties: &Properties) -> Result<cruller::Platform> {
         match name as isize {
             cl::CL_CONTEXT_PLATFORM => {
                 // SAFETY: this property's value is a handle.
-                _ = unsafe { Handle::<Platform>::from_address(value as usize) }.get()?
+                unsafe { Handle::<Platform>::from_address(value as usize) }.get()?;
             }
             cl::CL_CONTEXT_INTEROP_USER_SYNC => {
                 require!(value <= 1, CL_INVALID_PROPERTY, "{value} is not a cl_bool")
@@ -163,7 +164,7 @@ pub extern "C" fn clCreateContextFromType(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn clRetainContext(context: Handle<Context>) -> i32 {
-    status(context, || context.get().map(|context| _ = context.retained()))
+    status(context, || context.retain())
 }
 
 #[unsafe(no_mangle)]
@@ -183,7 +184,8 @@ pub extern "C" fn clSetContextDestructorCallback(
     data: UserData,
 ) -> i32 {
     status(context, || {
-        let (object, address) = (context.get()?, context.address());
+        let object = context.get()?;
+        let address = context.address();
         let callback = callback.ok_or_else(|| failure!(CL_INVALID_VALUE, "the callback is null"))?;
         object.destructors.lock().push(Box::new(move || callback(address, data)));
         Ok(())

@@ -1,7 +1,7 @@
 //! The two symbols of gdb's JIT interface, in place of the runtime's weak ones. A library exports only what Rust defines,
 //! and gdb must find them also when the library is stripped.
 
-/// A list of version 1 that is empty.
+/// gdb's `jit_descriptor`: its version, which is 1, an action, and two pointers to entries.
 #[repr(C)]
 pub struct Descriptor([u32; 2], [usize; 2]);
 

@@ -7,7 +7,7 @@ use opencl_sys as cl;
 use crate::context::Context;
 use crate::entry::status;
 use crate::failure::{Result, require};
-use crate::handle::{Handle, Kind, Shared};
+use crate::handle::{Handle, ObjectKind, Shared};
 use crate::platform::{self, the_platform};
 use crate::pointer::Out;
 use crate::query::{
@@ -23,7 +23,7 @@ mod float_atomics {
     pub const ADD_MIN_MAX: u64 = 0b110 << 16 | 0b110;
 }
 
-/// The same for `cl_khr_integer_dot_product`.
+/// The names of `cl_khr_integer_dot_product`, which the bindings lack too.
 mod dot_products {
     pub const CAPABILITIES: u32 = 0x1073;
     pub const ACCELERATION_OF_VECTORS: u32 = 0x1074;
@@ -31,7 +31,7 @@ mod dot_products {
     pub const PACKED_AND_VECTORS: u64 = 0b11;
 }
 
-/// Drawn at random, once. Every release can use what another has shared.
+/// A random number that never changes, since every release can use the memory that another has shared.
 const DRIVER_UUID: [u8; 16] = 0x4bc2_25cf_0f97_4780_96d9_d373_eff3_a074_u128.to_be_bytes();
 
 pub struct Device {
@@ -41,7 +41,7 @@ pub struct Device {
     pub index: usize,
 }
 
-impl Kind for Device {
+impl ObjectKind for Device {
     const NAME: &str = "cl_device_id";
     const INVALID: i32 = cl::CL_INVALID_DEVICE;
 
@@ -123,7 +123,7 @@ fn identity(device: &Device, name: u32) -> Option<Answer> {
     Some(match name {
         cl::CL_DEVICE_TYPE => ulong(device.device_type()),
         cl::CL_DEVICE_NAME => text(&info.name),
-        // Clients choose kernels by vendor, and none of those was written for this compiler.
+        // Programs pick their kernels by vendor, and those for the hardware's vendor rely on that vendor's compiler.
         cl::CL_DEVICE_VENDOR => text(platform::VENDOR),
         cl::CL_DEVICE_VENDOR_ID => uint(0),
         cl::CL_DEVICE_UUID_KHR => list(&info.uuid),

@@ -4,20 +4,20 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 
 /// The bindings' table of OpenCL 3.0, and the function that 3.1 adds to its end.
 #[repr(C)]
-pub struct Table(pub cl_icd_dispatch, *const ());
+pub struct DispatchTable(pub cl_icd_dispatch, *const ());
 
 // SAFETY: the table never changes, and its pointers are those of functions.
-unsafe impl Sync for Table {}
+unsafe impl Sync for DispatchTable {}
 
 macro_rules! table {
     ($($module:ident: $($function:ident),+;)*) => {
         #[expect(clippy::missing_transmute_annotations, reason = "each field has a type of its own")]
         // SAFETY: every field is a nullable pointer, and each function takes what its field's type says, in types
         // of the same layout. The fields left null are those of Direct3D, and the loader refuses a call to one.
-        pub static TABLE: Table = unsafe {
+        pub static TABLE: DispatchTable = unsafe {
             let mut table: cl_icd_dispatch = std::mem::zeroed();
             $($(table.$function = std::mem::transmute(crate::$module::$function as *const ());)+)*
-            Table(table, crate::launch::clGetKernelSuggestedLocalWorkSize as *const ())
+            DispatchTable(table, crate::launch::clGetKernelSuggestedLocalWorkSize as *const ())
         };
     };
 }

@@ -6,23 +6,27 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use opencl_sys as cl;
 
 use crate::failure::{Failure, Result, failure};
-use crate::handle::{Handle, Kind, Object};
+use crate::handle::{Handle, Object, ObjectKind};
 use crate::pointer::Out;
 
 /// Runs the body of a call that returns its status. `subject` is the object that the call is about.
-pub fn status<S: Kind>(subject: Handle<S>, body: impl FnOnce() -> Result<()>) -> i32 {
+pub fn status<S: ObjectKind>(subject: Handle<S>, body: impl FnOnce() -> Result<()>) -> i32 {
     run(subject, body).err().unwrap_or(cl::CL_SUCCESS)
 }
 
 /// Runs the body of a call that returns a value, or null with the status in `code`.
-pub fn value<S: Kind, T: Default>(subject: Handle<S>, code: Out<i32>, body: impl FnOnce() -> Result<T>) -> T {
+pub fn value<S: ObjectKind, T: Default>(
+    subject: Handle<S>,
+    code: Out<i32>,
+    body: impl FnOnce() -> Result<T>,
+) -> T {
     let result = run(subject, body);
     code.set(*result.as_ref().err().unwrap_or(&cl::CL_SUCCESS));
     result.unwrap_or_default()
 }
 
 /// Runs the body of a call that makes an object.
-pub fn create<S: Kind, T: Kind>(
+pub fn create<S: ObjectKind, T: ObjectKind>(
     subject: Handle<S>,
     code: Out<i32>,
     body: impl FnOnce() -> Result<T>,
@@ -30,7 +34,10 @@ pub fn create<S: Kind, T: Kind>(
     value(subject, code, || Ok(Object::new(body()?).retained()))
 }
 
-fn run<S: Kind, T, F: FnOnce() -> Result<T>>(subject: Handle<S>, body: F) -> std::result::Result<T, i32> {
+fn run<S: ObjectKind, T, F: FnOnce() -> Result<T>>(
+    subject: Handle<S>,
+    body: F,
+) -> std::result::Result<T, i32> {
     // Any lock may have been held by a thread that is gone, those of the trace included.
     if cruller_host::process::has_lost_threads() {
         return Err(cl::CL_OUT_OF_RESOURCES);
@@ -44,9 +51,9 @@ fn run<S: Kind, T, F: FnOnce() -> Result<T>>(subject: Handle<S>, body: F) -> std
     })
 }
 
-/// `body` is the name of a closure's type, and holds that of the entry point around it.
+/// `body` is the name of a closure's type. That is a path through the entry point, so it tells which call has failed.
 #[cold]
-fn report<S: Kind>(subject: Handle<S>, body: &str, failure: &Failure) {
+fn report<S: ObjectKind>(subject: Handle<S>, body: &str, failure: &Failure) {
     let function = body.split("::").find(|part| part.starts_with("cl")).unwrap_or("OpenCL");
     let message = format!("{function}: {} (error {})", failure.reason.trim_end(), failure.code);
     match subject.get().ok().as_ref().and_then(|subject| subject.context()) {

@@ -8,7 +8,7 @@ use opencl_sys as cl;
 use crate::context::Context;
 use crate::entry::{create, status};
 use crate::failure::{Result, code_of, failure, require};
-use crate::handle::{Handle, Kind, Shared, counted};
+use crate::handle::{Handle, ObjectKind, Shared, counted};
 use crate::platform::no_subject;
 use crate::pointer::{Out, UserData, array};
 use crate::query::{Answer, handle, int, query, uint, ulong, unknown};
@@ -19,7 +19,7 @@ pub enum Event {
     User { core: cruller::UserEvent, context: Shared<Context> },
 }
 
-impl Kind for Event {
+impl ObjectKind for Event {
     const NAME: &str = "cl_event";
     const INVALID: i32 = cl::CL_INVALID_EVENT;
 
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn clWaitForEvents(count: u32, events: *const Handle<Event
         Ok(events) => events,
         Err(failure) => return status(no_subject(), || Err(failure)),
     };
-    // A callback may release an event meanwhile, so the subject must not be looked at after the wait.
+    // A callback may release the first event during the wait, so it is held here for an error's report.
     let first = events[0].get();
     status(first.as_ref().map_or(Handle::default(), |first| first.handle()), || {
         let events = events.iter().map(|event| event.get()).collect::<Result<Vec<_>>>()?;

@@ -7,7 +7,7 @@ use opencl_sys::make_version;
 use crate::device::Device;
 use crate::handle::{Handle, Shared};
 use crate::platform::Platform;
-use crate::pointer::Text;
+use crate::pointer::CText;
 use crate::query::NameVersion;
 
 /// Those that all of `devices` have.
@@ -70,7 +70,7 @@ const FUNCTIONS: &[&[(&str, *const c_void)]] = functions! {
 };
 
 #[unsafe(no_mangle)]
-pub extern "C" fn clGetExtensionFunctionAddress(name: Text) -> *const c_void {
+pub extern "C" fn clGetExtensionFunctionAddress(name: CText) -> *const c_void {
     let found =
         FUNCTIONS.iter().copied().flatten().find(|function| name.bytes() == Some(function.0.as_bytes()));
     found.map_or(std::ptr::null(), |function| function.1)
@@ -79,7 +79,7 @@ pub extern "C" fn clGetExtensionFunctionAddress(name: Text) -> *const c_void {
 #[unsafe(no_mangle)]
 pub extern "C" fn clGetExtensionFunctionAddressForPlatform(
     platform: Handle<Platform>,
-    name: Text,
+    name: CText,
 ) -> *const c_void {
     platform.get().map_or(std::ptr::null(), |_| clGetExtensionFunctionAddress(name))
 }

@@ -5,13 +5,13 @@ use cruller::{Buffer, ExternalMemory};
 use cruller_host::descriptor;
 use opencl_sys as cl;
 
-use crate::command::{Command, EventOut, WaitList};
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::context::Context;
 use crate::device::Device;
 use crate::entry::status;
 use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Handle, Shared};
-use crate::memory::{Flags, Memory};
+use crate::memory::{Memory, MemoryFlags};
 use crate::pointer::{Properties, optional_array};
 use crate::query::{Answer, list, nothing};
 use crate::queue::Queue;
@@ -30,11 +30,13 @@ impl Devices {
         let device = |&address: &u64| {
             // SAFETY: the host has passed it as a device.
             let device = unsafe { Handle::<Device>::from_address(address as usize) }.get()?;
-            context.core_device(&device).map(drop).map(|()| device)
+            context.core_device(&device)?;
+            Ok(device)
         };
         listed.iter().map(device).collect::<Result<_>>().map(Self)
     }
 
+    /// Checks that the queue's device is one of these.
     pub fn admit(&self, queue: &Queue, what: &str) -> Result<()> {
         let device = queue.core.device();
         let is_listed =
@@ -59,8 +61,11 @@ impl Devices {
             .ok_or_else(|| failure!(CL_INVALID_VALUE, "{} is not a file descriptor", property as i64))?;
         let try_on =
             |device: &Shared<Device>| Ok::<_, Failure>(import(context.core_device(device)?, descriptor)?);
-        let first = try_on(&self.0[0]);
-        let imported = self.0[1..].iter().fold(first, |so_far, device| so_far.or_else(|_| try_on(device)))?;
+        let mut attempt = try_on(&self.0[0]);
+        for device in &self.0[1..] {
+            attempt = attempt.or_else(|_| try_on(device));
+        }
+        let imported = attempt?;
         // SAFETY: the host gives it up with a successful import, and the driver has a duplicate.
         unsafe { descriptor::close(descriptor) };
         Ok(imported)
@@ -94,7 +99,7 @@ impl Import {
     pub fn buffer(
         &self,
         context: &Context,
-        flags: Flags,
+        flags: MemoryFlags,
         pointer: *mut u8,
         size: usize,
     ) -> Result<Buffer<u8>> {
@@ -113,6 +118,7 @@ impl Import {
     }
 }
 
+/// Whether there are devices, and each can import descriptors.
 pub fn all_import(devices: &[Shared<Device>]) -> bool {
     !devices.is_empty() && devices.iter().all(|device| device.core.imports_descriptors())
 }
@@ -148,7 +154,7 @@ pub fn describe_platform(devices: &[Shared<Device>], name: u32) -> Option<Answer
     describe(devices, of_devices)
 }
 
-fn imported_buffers(command: &Command, objects: &[Handle<Memory>]) -> Result<Vec<Buffer<u8>>> {
+fn imported_buffers(command: &NewCommand, objects: &[Handle<Memory>]) -> Result<Vec<Buffer<u8>>> {
     let buffer = |object: &Handle<Memory>| {
         let memory = object.get()?;
         let devices = memory.imported_for.as_ref();
@@ -172,7 +178,7 @@ macro_rules! hand_over {
         ) -> i32 {
             status(queue, || {
                 // SAFETY: `count` is the length of `waits`.
-                let command = unsafe { Command::new(queue, count, waits, event) }?;
+                let command = unsafe { NewCommand::new(queue, count, waits, event) }?;
                 // SAFETY: `object_count` is the length of `objects`.
                 let objects = unsafe { optional_array(objects, object_count, "list of objects") }?;
                 let event = command.queue.$enqueue(&imported_buffers(&command, objects)?)?;

@@ -13,7 +13,8 @@ use crate::context::Context;
 use crate::dispatch::TABLE;
 use crate::failure::{Failure, Result};
 
-pub trait Kind: Sized + Send + Sync + 'static {
+/// What each type of OpenCL object tells the code that is common to all.
+pub trait ObjectKind: Sized + Send + Sync + 'static {
     /// The C type of a handle.
     const NAME: &'static str;
     /// The error for a handle that is not one of these. No two kinds share it, so it also tags the objects.
@@ -25,7 +26,7 @@ pub trait Kind: Sized + Send + Sync + 'static {
 
 /// The first three fields lie alike in every kind of object, and the ICD loader reads the first.
 #[repr(C)]
-pub struct Object<T: Kind> {
+pub struct Object<T: ObjectKind> {
     dispatch: &'static cl_icd_dispatch,
     tag: AtomicU64,
     references: AtomicU32,
@@ -35,11 +36,11 @@ pub struct Object<T: Kind> {
 pub type Shared<T> = Arc<Object<T>>;
 
 // SAFETY: the body is `Send` and `Sync`, and the table holds only addresses of functions.
-unsafe impl<T: Kind> Send for Object<T> {}
+unsafe impl<T: ObjectKind> Send for Object<T> {}
 // SAFETY: as above.
-unsafe impl<T: Kind> Sync for Object<T> {}
+unsafe impl<T: ObjectKind> Sync for Object<T> {}
 
-impl<T: Kind> Object<T> {
+impl<T: ObjectKind> Object<T> {
     const TAG: u64 = u64::from_be_bytes(*b"Crull\0\0\0") | T::INVALID as u16 as u64;
 
     pub fn new(body: T) -> Shared<T> {
@@ -79,7 +80,7 @@ impl<T: Kind> Object<T> {
     }
 }
 
-impl<T: Kind> Deref for Object<T> {
+impl<T: ObjectKind> Deref for Object<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -87,7 +88,7 @@ impl<T: Kind> Deref for Object<T> {
     }
 }
 
-impl<T: Kind> Drop for Object<T> {
+impl<T: ObjectKind> Drop for Object<T> {
     /// Gives a stale handle a good chance of an error. The store is volatile so that it is not dropped as dead.
     fn drop(&mut self) {
         // SAFETY: the pointer comes from a reference.
@@ -95,29 +96,29 @@ impl<T: Kind> Drop for Object<T> {
     }
 }
 
-fn invalid<T: Kind>(why: &str) -> Failure {
+fn invalid<T: ObjectKind>(why: &str) -> Failure {
     Failure { code: T::INVALID, reason: format!("the {} {why}", T::NAME) }
 }
 
 /// A `cl_context`, `cl_mem` or the like, as C passes it: null, or some OpenCL object of any type and vendor.
 #[repr(transparent)]
-pub struct Handle<T: Kind>(*const Object<T>);
+pub struct Handle<T: ObjectKind>(*const Object<T>);
 
-impl<T: Kind> Clone for Handle<T> {
+impl<T: ObjectKind> Clone for Handle<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T: Kind> Copy for Handle<T> {}
+impl<T: ObjectKind> Copy for Handle<T> {}
 
-impl<T: Kind> Default for Handle<T> {
+impl<T: ObjectKind> Default for Handle<T> {
     fn default() -> Self {
         Self(std::ptr::null())
     }
 }
 
-impl<T: Kind> Handle<T> {
+impl<T: ObjectKind> Handle<T> {
     /// # Safety
     /// `address` must be what the host may pass as a handle.
     pub unsafe fn from_address(address: usize) -> Self {
@@ -137,12 +138,12 @@ impl<T: Kind> Handle<T> {
             return Err(invalid::<T>("is null"));
         }
         // SAFETY: every vendor's objects start with a dispatch pointer, and those with ours go on with a tag.
-        let is_one = self.0.is_aligned()
+        let is_valid = self.0.is_aligned()
             && unsafe {
                 std::ptr::eq(self.0.cast::<*const cl_icd_dispatch>().read(), &TABLE.0)
                     && (*self.0).tag.load(Ordering::Relaxed) == Object::<T>::TAG
             };
-        if !is_one {
+        if !is_valid {
             return Err(invalid::<T>("has been freed, or is of another type or platform"));
         }
         // SAFETY: the tag shows a live `Object<T>`, and those exist only in an `Arc`.
@@ -150,6 +151,12 @@ impl<T: Kind> Handle<T> {
             Arc::increment_strong_count(self.0);
             Ok(Arc::from_raw(self.0))
         }
+    }
+
+    /// Gives the host one more reference.
+    pub fn retain(self) -> Result<()> {
+        self.get()?.retained();
+        Ok(())
     }
 
     pub fn get_if_given(self) -> Result<Option<Shared<T>>> {
@@ -162,7 +169,7 @@ macro_rules! counted {
     ($kind:ty, $retain:ident, $release:ident) => {
         #[unsafe(no_mangle)]
         pub extern "C" fn $retain(object: $crate::handle::Handle<$kind>) -> i32 {
-            $crate::entry::status(object, || object.get().map(|object| _ = object.retained()))
+            $crate::entry::status(object, || object.retain())
         }
 
         #[unsafe(no_mangle)]

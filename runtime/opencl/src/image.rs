@@ -10,7 +10,7 @@ use crate::entry::create;
 use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Handle, Shared};
 use crate::image_format::{RawFormat, parse_format, raw};
-use crate::memory::{Body, Flags, Memory};
+use crate::memory::{Memory, MemoryBody, MemoryFlags};
 use crate::pointer::{Out, Properties};
 use crate::query::{Answer, handle, list, query, size, uint, unknown};
 
@@ -46,7 +46,7 @@ pub fn slice_pitch_of(image: &Image) -> usize {
 /// A `cl_image_desc`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Description {
+pub struct ImageDescription {
     object_type: u32,
     width: usize,
     height: usize,
@@ -59,7 +59,7 @@ pub struct Description {
     memory: Handle<Memory>,
 }
 
-impl Description {
+impl ImageDescription {
     fn shape(&self) -> Result<ImageShape> {
         let Some(kind) = image_type(self.object_type) else {
             return Err(failure!(
@@ -112,11 +112,11 @@ unsafe fn new_image(
     context: Shared<Context>,
     flags: u64,
     format: Option<&RawFormat>,
-    description: Option<&Description>,
+    description: Option<&ImageDescription>,
     pointer: *mut u8,
 ) -> Result<Memory> {
-    // It only asks for formats that kernels can both read and write.
-    let flags = Flags::new(flags & !cl::CL_MEM_KERNEL_READ_AND_WRITE)?;
+    // That flag only matters to the query of formats, so it is ignored here.
+    let flags = MemoryFlags::new(flags & !cl::CL_MEM_KERNEL_READ_AND_WRITE)?;
     let format = parse_format(format)?;
     let description =
         description.ok_or_else(|| failure!(CL_INVALID_IMAGE_DESCRIPTOR, "the description is null"))?;
@@ -148,7 +148,7 @@ unsafe fn new_image(
         Failure::from(error).recoded(cl::CL_INVALID_BUFFER_SIZE, cl::CL_INVALID_IMAGE_SIZE)
     })?;
     let image = Image::over(&flags.restrict(buffer), shape, format, pitches)?;
-    Ok(Memory::new(context, flags, Body::Image(image), None))
+    Ok(Memory::new(context, flags, MemoryBody::Image(image), None))
 }
 
 /// A buffer of the host's texels without the gaps, which may not be readable after the last row.
@@ -176,9 +176,9 @@ unsafe fn copy_rows(
 /// An image of a buffer's bytes, or of another image's with the channels in another order.
 fn new_view(
     context: Shared<Context>,
-    flags: Flags,
+    flags: MemoryFlags,
     format: Format,
-    description: &Description,
+    description: &ImageDescription,
 ) -> Result<Memory> {
     let shape = description.shape()?;
     let whole = description
@@ -192,8 +192,8 @@ fn new_view(
     );
     let flags = flags.within(whole.flags)?;
     let row_pitch = match (&whole.body, shape.kind) {
-        (Body::Buffer(_), ImageType::D1Buffer | ImageType::D2) => description.layout(shape, format)?[0],
-        (Body::Image(image), ImageType::D2) if image.shape() == shape => {
+        (MemoryBody::Buffer(_), ImageType::D1Buffer | ImageType::D2) => description.layout(shape, format)?[0],
+        (MemoryBody::Image(image), ImageType::D2) if image.shape() == shape => {
             let alike = image.format().channel == format.channel
                 && image.format().texel_size() == format.texel_size();
             require!(
@@ -212,7 +212,7 @@ fn new_view(
         }
     };
     let image = Image::over(&flags.restrict(whole.bytes().clone()), shape, format, [row_pitch, 0])?;
-    Ok(Memory::new(context, flags, Body::Image(image), Some((whole, 0))))
+    Ok(Memory::new(context, flags, MemoryBody::Image(image), Some((whole, 0))))
 }
 
 #[unsafe(no_mangle)]
@@ -220,7 +220,7 @@ pub unsafe extern "C" fn clCreateImage(
     context: Handle<Context>,
     flags: u64,
     format: Option<&RawFormat>,
-    description: Option<&Description>,
+    description: Option<&ImageDescription>,
     pointer: *mut u8,
     code: Out<i32>,
 ) -> Handle<Memory> {
@@ -234,7 +234,7 @@ pub unsafe extern "C" fn clCreateImageWithProperties(
     properties: Properties,
     flags: u64,
     format: Option<&RawFormat>,
-    description: Option<&Description>,
+    description: Option<&ImageDescription>,
     pointer: *mut u8,
     code: Out<i32>,
 ) -> Handle<Memory> {
@@ -269,7 +269,8 @@ pub unsafe extern "C" fn clCreateImage2D(
     code: Out<i32>,
 ) -> Handle<Memory> {
     let object_type = cl::CL_MEM_OBJECT_IMAGE2D;
-    let description = Description { object_type, width, height, row_pitch, ..Description::default() };
+    let description =
+        ImageDescription { object_type, width, height, row_pitch, ..ImageDescription::default() };
     create(context, code, || {
         // SAFETY: OpenCL asks the same of `pointer`.
         unsafe { new_image(context.get()?, flags, format, Some(&description), pointer) }
@@ -291,8 +292,15 @@ pub unsafe extern "C" fn clCreateImage3D(
     code: Out<i32>,
 ) -> Handle<Memory> {
     let object_type = cl::CL_MEM_OBJECT_IMAGE3D;
-    let description =
-        Description { object_type, width, height, depth, row_pitch, slice_pitch, ..Description::default() };
+    let description = ImageDescription {
+        object_type,
+        width,
+        height,
+        depth,
+        row_pitch,
+        slice_pitch,
+        ..ImageDescription::default()
+    };
     create(context, code, || {
         // SAFETY: OpenCL asks the same of `pointer`.
         unsafe { new_image(context.get()?, flags, format, Some(&description), pointer) }

@@ -3,7 +3,7 @@
 use cruller::{Image, ImageType, Place};
 use opencl_sys as cl;
 
-use crate::command::{Command, EventOut, WaitList};
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::entry::{status, value};
 use crate::failure::{Result, require};
 use crate::handle::Handle;
@@ -35,9 +35,10 @@ pub unsafe extern "C" fn clEnqueueReadImage(
     event: EventOut,
 ) -> i32 {
     status(queue, || {
-        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
-        let (command, host) =
-            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
+        // SAFETY: OpenCL asks of `pointer` what a host place needs.
+        let host = unsafe { host_place(pointer) };
         let image = command.memory(image)?;
         let (ours, extent) = cut(image.image()?, origin, region)?;
         let host = with_pitches(host?, image.image()?, row_pitch, slice_pitch)?;
@@ -60,9 +61,10 @@ pub unsafe extern "C" fn clEnqueueWriteImage(
     event: EventOut,
 ) -> i32 {
     status(queue, || {
-        // SAFETY: `count` is the length of `waits`, and OpenCL asks of `pointer` what a host place needs.
-        let (command, host) =
-            unsafe { (Command::new(queue, count, waits, event)?.blocking(blocking), host_place(pointer)) };
+        // SAFETY: `count` is the length of `waits`.
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
+        // SAFETY: OpenCL asks of `pointer` what a host place needs.
+        let host = unsafe { host_place(pointer) };
         let image = command.memory(image)?;
         let (ours, extent) = cut(image.image()?, origin, region)?;
         let host = with_pitches(host?, image.image()?, row_pitch, slice_pitch)?;
@@ -84,14 +86,20 @@ transfer! {
     |queue, from: Handle<Memory>, to: Handle<Memory>, from_origin: Triple, to_origin: Triple, region: Triple| {
         let (from, to) = (queue.memory(from)?, queue.memory(to)?);
         let (from, to) = (from.image()?, to.image()?);
-        let (ours, theirs) = (from.format(), to.format());
-        require!(ours == theirs, CL_IMAGE_FORMAT_MISMATCH, "one image has {ours:?}, and the other {theirs:?}");
-        let ((mut from_place, mut extent), (mut to_place, to_extent)) =
-            (cut(from, from_origin, region)?, cut(to, to_origin, region)?);
+        require!(
+            from.format() == to.format(),
+            CL_IMAGE_FORMAT_MISMATCH,
+            "one image has {:?}, and the other {:?}",
+            from.format(),
+            to.format()
+        );
+        let (mut from_place, mut extent) = cut(from, from_origin, region)?;
+        let (mut to_place, to_extent) = cut(to, to_origin, region)?;
         // Where the layers of a 1D array meet the rows of another image, step through both as slices.
         if extent != to_extent {
             let step = |image: &Image| image.pitches()[usize::from(image.shape().kind == ImageType::D1Array)];
-            (from_place, to_place) = (from_place.pitches(0, step(from)), to_place.pitches(0, step(to)));
+            from_place = from_place.pitches(0, step(from));
+            to_place = to_place.pitches(0, step(to));
             extent = [extent[0], 1, extent[1] * extent[2]];
         }
         Transfer::Copy { from: from_place, to: to_place, extent }
@@ -144,7 +152,7 @@ pub unsafe extern "C" fn clEnqueueMapImage(
 ) -> usize {
     value(queue, code, || {
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?.blocking(blocking);
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
         let memory = command.memory(image)?;
         let image = memory.image()?;
         let (place, extent) = cut(image, origin, region)?;

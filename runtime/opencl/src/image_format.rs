@@ -8,7 +8,7 @@ use crate::entry::status;
 use crate::failure::{Result, failure, require};
 use crate::handle::Handle;
 use crate::image::image_type;
-use crate::memory::Flags;
+use crate::memory::MemoryFlags;
 use crate::pointer::Out;
 
 /// A `cl_image_format`: a channel order and a channel type.
@@ -55,7 +55,7 @@ pub unsafe extern "C" fn clGetSupportedImageFormats(
 ) -> i32 {
     status(context, || {
         context.get()?;
-        Flags::new(flags & !cl::CL_MEM_KERNEL_READ_AND_WRITE)?;
+        MemoryFlags::new(flags & !cl::CL_MEM_KERNEL_READ_AND_WRITE)?;
         require!(
             image_type(object_type).is_some(),
             CL_INVALID_VALUE,

@@ -4,24 +4,24 @@ use cruller::{Access, AddressSpace, ArgKind, Local};
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
-use crate::argument::Stored;
+use crate::argument::StoredArg;
 use crate::context::Context;
 use crate::device::Device;
 use crate::engine;
 use crate::entry::{create, status};
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Object, Shared, counted};
-use crate::pointer::{Out, Text};
+use crate::handle::{Handle, Object, ObjectKind, Shared, counted};
+use crate::pointer::{CText, Out};
 use crate::program::Program;
 use crate::query::{Answer, handle, list, query, size, text, uint, ulong, unknown};
 
 pub struct Kernel {
     pub core: cruller::Kernel,
     pub program: Shared<Program>,
-    pub args: Mutex<Vec<Option<Stored>>>,
+    pub args: Mutex<Vec<Option<StoredArg>>>,
 }
 
-impl Kind for Kernel {
+impl ObjectKind for Kernel {
     const NAME: &str = "cl_kernel";
     const INVALID: i32 = cl::CL_INVALID_KERNEL;
 
@@ -73,7 +73,7 @@ impl Drop for Kernel {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn clCreateKernel(program: Handle<Program>, name: Text, code: Out<i32>) -> Handle<Kernel> {
+pub extern "C" fn clCreateKernel(program: Handle<Program>, name: CText, code: Out<i32>) -> Handle<Kernel> {
     create(program, code, || {
         let program = program.get()?;
         let name = name.bytes().ok_or_else(|| failure!(CL_INVALID_VALUE, "the kernel's name is null"))?;
@@ -183,7 +183,7 @@ fn describe_on_device(kernel: &Shared<Kernel>, device: Handle<Device>, name: u32
         }
         cl::CL_KERNEL_LOCAL_MEM_SIZE => {
             ulong(kernel.args.lock().iter().fold(info.local_memory, |sum, arg| match arg {
-                Some(Stored::Local(Local(size))) => sum.saturating_add(*size as u64),
+                Some(StoredArg::Local(Local(size))) => sum.saturating_add(*size as u64),
                 _ => sum,
             }))
         }

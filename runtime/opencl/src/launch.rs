@@ -4,18 +4,18 @@ use cruller::WorkSize;
 use opencl_sys as cl;
 
 use crate::argument::with_args;
-use crate::command::{Command, EventOut, WaitList};
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::entry::status;
 use crate::failure::{Result, require};
 use crate::handle::Handle;
 use crate::kernel::Kernel;
 use crate::pointer::Out;
 use crate::queue::Queue;
-use crate::range::Range;
+use crate::range::NdRange;
 
 /// # Safety
 /// As for [`cruller::Queue::launch`].
-unsafe fn launch(command: &Command, command_type: u32, kernel: &Kernel, size: WorkSize) -> Result<()> {
+unsafe fn launch(command: &NewCommand, command_type: u32, kernel: &Kernel, size: WorkSize) -> Result<()> {
     // SAFETY: as required above.
     let event = with_args(kernel, &kernel.args.lock(), |args| unsafe {
         command.queue.launch(&kernel.core, size, args)
@@ -37,10 +37,10 @@ pub unsafe extern "C" fn clEnqueueNDRangeKernel(
 ) -> i32 {
     status(queue, || {
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?;
         let kernel = command.owner.kernel(kernel)?;
         // SAFETY: `dimensions` is the length of each list that is given.
-        let size = unsafe { Range::new(dimensions, [offset, global, local]) }?.work_size();
+        let size = unsafe { NdRange::new(dimensions, [offset, global, local]) }?.work_size();
         // SAFETY: OpenCL leaves the behaviour of a wrong kernel undefined.
         unsafe { launch(&command, cl::CL_COMMAND_NDRANGE_KERNEL, &kernel, size) }
     })
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn clEnqueueTask(
 ) -> i32 {
     // SAFETY: `count` is the length of `waits`, and OpenCL leaves the behaviour of a wrong kernel undefined.
     status(queue, || unsafe {
-        let command = Command::new(queue, count, waits, event)?;
+        let command = NewCommand::new(queue, count, waits, event)?;
         let kernel = command.owner.kernel(kernel)?;
         launch(&command, cl::CL_COMMAND_TASK, &kernel, WorkSize::from(1).local([1]))
     })
@@ -75,7 +75,7 @@ pub unsafe extern "C" fn clGetKernelSuggestedLocalWorkSize(
         let queue = queue.get()?;
         let kernel = queue.kernel(kernel)?;
         // SAFETY: `dimensions` is the length of each list that is given.
-        let size = unsafe { Range::new(dimensions, [offset, global, std::ptr::null()]) }?.work_size();
+        let size = unsafe { NdRange::new(dimensions, [offset, global, std::ptr::null()]) }?.work_size();
         // The choice does not depend on the arguments, but the specification wants them set.
         let chosen =
             with_args(&kernel, &kernel.args.lock(), |_| kernel.core.local_size(queue.core.device(), size))?;

@@ -4,6 +4,8 @@
 //! and is not yet freed, and each other pointer is null or valid for what the specification says of it. Parameter
 //! types such as [`handle::Handle`] and [`pointer::Out`] carry that promise, so only pointers whose length is
 //! given apart need `unsafe`.
+//!
+//! Each object is named as in the Rust API, and holds its counterpart from there in a field named `core`.
 
 mod argument;
 mod buffer;

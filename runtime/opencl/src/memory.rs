@@ -7,12 +7,12 @@ use cruller::{Buffer, Image, Intent, Place};
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
-use crate::command::{Command, EventOut, WaitList};
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::context::Context;
 use crate::entry::status;
 use crate::external::{Devices, Import};
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Shared, counted};
+use crate::handle::{Handle, ObjectKind, Shared, counted};
 use crate::pointer::{Properties, UserData, array};
 use crate::query::{Answer, flag, handle, list, query, size, uint, ulong, unknown};
 use crate::queue::Queue;
@@ -23,9 +23,9 @@ const PLACEMENT: u64 = cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_ALLOC_HOST_PTR | cl:
 
 /// `cl_mem_flags` that do not contradict each other.
 #[derive(Clone, Copy)]
-pub struct Flags(u64);
+pub struct MemoryFlags(u64);
 
-impl Flags {
+impl MemoryFlags {
     pub fn new(bits: u64) -> Result<Self> {
         require!(
             bits & !(KERNEL_ACCESS | HOST_ACCESS | PLACEMENT) == 0,
@@ -58,7 +58,8 @@ impl Flags {
         for (group, widest, narrowest) in
             [(KERNEL_ACCESS, cl::CL_MEM_READ_WRITE, 0), (HOST_ACCESS, 0, cl::CL_MEM_HOST_NO_ACCESS)]
         {
-            let (ours, theirs) = (self.0 & group, whole.0 & group);
+            let ours = self.0 & group;
+            let theirs = whole.0 & group;
             let allowed = [0, theirs, narrowest].contains(&ours) || [0, widest].contains(&theirs);
             require!(allowed, CL_INVALID_VALUE, "access {ours:#x} exceeds the whole object's {theirs:#x}");
             bits |= if ours == 0 { theirs } else { ours };
@@ -83,18 +84,18 @@ impl Flags {
     }
 }
 
-pub enum Body {
+pub enum MemoryBody {
     Buffer(Buffer<u8>),
     Image(Image),
 }
 
 pub struct Memory {
     pub context: Shared<Context>,
-    pub flags: Flags,
-    pub body: Body,
+    pub flags: MemoryFlags,
+    pub body: MemoryBody,
     /// The object that this one is a view of, and the offset into it.
     pub whole: Option<(Shared<Memory>, usize)>,
-    /// If it was made from an external handle.
+    /// The devices that may use it, if it was made from an external handle.
     pub imported_for: Option<Devices>,
     properties: Vec<u64>,
     mappings: Mutex<Mappings>,
@@ -117,13 +118,15 @@ impl Mappings {
         let open = self.by_address.remove(&address);
         let open =
             open.ok_or_else(|| failure!(CL_INVALID_VALUE, "{address:#x} is not a mapping of this object"))?;
-        self.by_address.extend((open > 1).then_some((address, open - 1)));
+        if open > 1 {
+            self.by_address.insert(address, open - 1);
+        }
         self.count -= 1;
         Ok(())
     }
 }
 
-impl Kind for Memory {
+impl ObjectKind for Memory {
     const NAME: &str = "cl_mem";
     const INVALID: i32 = cl::CL_INVALID_MEM_OBJECT;
 
@@ -135,8 +138,8 @@ impl Kind for Memory {
 impl Memory {
     pub fn new(
         context: Shared<Context>,
-        flags: Flags,
-        body: Body,
+        flags: MemoryFlags,
+        body: MemoryBody,
         whole: Option<(Shared<Self>, usize)>,
     ) -> Self {
         let memory = Self {
@@ -154,7 +157,7 @@ impl Memory {
         memory
     }
 
-    /// Makes an object that has a list of properties. All that there are concern external memory.
+    /// Makes an object that has a list of properties. Every property that we know is about external memory.
     pub fn with_properties(
         context: Shared<Context>,
         properties: &Properties,
@@ -167,15 +170,15 @@ impl Memory {
 
     pub fn bytes(&self) -> &Buffer<u8> {
         match &self.body {
-            Body::Buffer(buffer) => buffer,
-            Body::Image(image) => image.buffer(),
+            MemoryBody::Buffer(buffer) => buffer,
+            MemoryBody::Image(image) => image.buffer(),
         }
     }
 
     pub fn buffer(&self) -> Result<&Buffer<u8>> {
         match &self.body {
-            Body::Buffer(buffer) => Ok(buffer),
-            Body::Image(_) => {
+            MemoryBody::Buffer(buffer) => Ok(buffer),
+            MemoryBody::Image(_) => {
                 Err(failure!(CL_INVALID_MEM_OBJECT, "the memory object is an image, not a buffer"))
             }
         }
@@ -183,8 +186,8 @@ impl Memory {
 
     pub fn image(&self) -> Result<&Image> {
         match &self.body {
-            Body::Image(image) => Ok(image),
-            Body::Buffer(_) => {
+            MemoryBody::Image(image) => Ok(image),
+            MemoryBody::Buffer(_) => {
                 Err(failure!(CL_INVALID_MEM_OBJECT, "the memory object is a buffer, not an image"))
             }
         }
@@ -208,7 +211,7 @@ impl Memory {
     /// Enqueues a copy between a box of this object and one of the host.
     pub fn transfer(
         &self,
-        command: &Command,
+        command: &NewCommand,
         command_type: u32,
         ours: Place,
         host: Place,
@@ -226,7 +229,7 @@ impl Memory {
     /// Enqueues a map of a box of this object.
     pub fn map(
         &self,
-        command: &Command,
+        command: &NewCommand,
         command_type: u32,
         flags: u64,
         place: Place,
@@ -265,7 +268,8 @@ pub extern "C" fn clSetMemObjectDestructorCallback(
     data: UserData,
 ) -> i32 {
     status(memory, || {
-        let (object, address) = (memory.get()?, memory.address());
+        let object = memory.get()?;
+        let address = memory.address();
         let callback = callback.ok_or_else(|| failure!(CL_INVALID_VALUE, "the callback is null"))?;
         let context = object.context.clone();
         object.bytes().on_free(move || {
@@ -277,8 +281,8 @@ pub extern "C" fn clSetMemObjectDestructorCallback(
     })
 }
 
-/// A mapping is the host's own copy, which the map has already marked as the current one. So this only orders,
-/// and keeps the bytes for a host that is still using them.
+/// A mapping is the host's own copy, which the map has already marked as the current one. So an unmap copies nothing.
+/// It only takes its place in the queue, and keeps the bytes alive until then for a host that is still using them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clEnqueueUnmapMemObject(
     queue: Handle<Queue>,
@@ -290,7 +294,7 @@ pub unsafe extern "C" fn clEnqueueUnmapMemObject(
 ) -> i32 {
     status(queue, || {
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?;
         let memory = command.memory(memory)?;
         memory.mappings.lock().close(address)?;
         let enqueued = command.queue.keep_alive(memory.bytes().clone());
@@ -313,7 +317,7 @@ pub unsafe extern "C" fn clEnqueueMigrateMemObjects(
         // SAFETY: each count is the length of its list.
         let (command, objects) = unsafe {
             (
-                Command::new(queue, count, waits, event)?,
+                NewCommand::new(queue, count, waits, event)?,
                 array(objects, object_count as usize, "list of objects")?,
             )
         };
@@ -326,7 +330,7 @@ pub unsafe extern "C" fn clEnqueueMigrateMemObjects(
     })
 }
 
-/// Checks the flags of a migration, too.
+/// Checks the flags of a migration, and tells whether it is to the host.
 pub fn migrates_to_host(flags: u64) -> Result<bool> {
     const KNOWN: u64 = cl::CL_MIGRATE_MEM_OBJECT_HOST | cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
     require!(flags & !KNOWN == 0, CL_INVALID_VALUE, "{flags:#x} are not migration flags");
@@ -338,8 +342,8 @@ query!(clGetMemObjectInfo(memory: Memory) => describe);
 fn describe(memory: &Shared<Memory>, name: u32) -> Result<Answer> {
     Ok(match name {
         cl::CL_MEM_TYPE => uint(match &memory.body {
-            Body::Buffer(_) => cl::CL_MEM_OBJECT_BUFFER,
-            Body::Image(image) => crate::image::object_type(image.shape().kind),
+            MemoryBody::Buffer(_) => cl::CL_MEM_OBJECT_BUFFER,
+            MemoryBody::Image(image) => crate::image::object_type(image.shape().kind),
         }),
         cl::CL_MEM_FLAGS => ulong(memory.flags.0),
         cl::CL_MEM_SIZE => size(memory.bytes().size()),

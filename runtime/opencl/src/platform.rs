@@ -10,7 +10,7 @@ use crate::device::Device;
 use crate::entry::status;
 use crate::extension::extensions;
 use crate::failure::{Result, require};
-use crate::handle::{Handle, Kind, Object, Shared};
+use crate::handle::{Handle, Object, ObjectKind, Shared};
 use crate::pointer::Out;
 use crate::query::{Answer, names, text, uint, ulong, unknown, versions};
 
@@ -24,7 +24,7 @@ pub struct Platform {
     pub devices: Vec<Shared<Device>>,
 }
 
-impl Kind for Platform {
+impl ObjectKind for Platform {
     const NAME: &str = "cl_platform_id";
     const INVALID: i32 = cl::CL_INVALID_PLATFORM;
 
@@ -51,7 +51,7 @@ fn open(settings: cruller::Settings) -> Shared<Platform> {
     Object::new(Platform { core, devices })
 }
 
-/// Opens the platform with the devices that suit the loader's other vendors, unless there are none.
+/// Opens the platform with the devices that displace none of the loader's other vendors. False if that leaves no device.
 fn open_for_loader() -> bool {
     #[cfg(target_os = "linux")]
     let settings = crate::vendors::default_settings().with_env();
@@ -91,7 +91,7 @@ impl Platform {
 ///
 /// # Safety
 /// Unless it is null, `handles` must have room for `room` handles.
-unsafe fn enumerate<T: Kind>(
+unsafe fn enumerate<T: ObjectKind>(
     objects: impl FnOnce() -> Result<Vec<Shared<T>>>,
     room: u32,
     handles: Out<Handle<T>>,

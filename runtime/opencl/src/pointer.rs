@@ -1,4 +1,4 @@
-//! The pointers that C passes, other than handles. Rust code cannot make a wanted [`Out`], a [`Text`] or a
+//! The pointers that C passes, other than handles. Rust code cannot make a wanted [`Out`], a [`CText`] or a
 //! [`Properties`], so each that exists comes with the caller's promise, and is safe to use.
 
 use std::ffi::{CStr, c_char, c_void};
@@ -40,20 +40,19 @@ impl<T> Out<T> {
     /// The caller must have passed room for all of `values`.
     pub unsafe fn set_all(&self, values: impl IntoIterator<Item = T>) {
         if self.is_wanted() {
-            // SAFETY: as required above.
-            values
-                .into_iter()
-                .enumerate()
-                .for_each(|(index, value)| unsafe { self.0.add(index).write_unaligned(value) });
+            for (index, value) in values.into_iter().enumerate() {
+                // SAFETY: as required above.
+                unsafe { self.0.add(index).write_unaligned(value) };
+            }
         }
     }
 }
 
 /// A C string, or null.
 #[repr(transparent)]
-pub struct Text(*const c_char);
+pub struct CText(*const c_char);
 
-impl Text {
+impl CText {
     pub fn bytes(&self) -> Option<&[u8]> {
         // SAFETY: the caller has passed a C string, for the length of the call.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
@@ -71,21 +70,23 @@ impl Properties {
     }
 
     /// Reads a list in which the value of each name in `lists` is itself a list that ends with zero.
-    pub fn with_lists(&self, lists: &[u64]) -> Entries {
+    pub fn with_lists(&self, lists: &[u64]) -> PropertyList {
         if self.0.is_null() {
-            return Entries::default();
+            return PropertyList::default();
         }
         // SAFETY: the caller has passed a list that goes on up to its first zero name.
         let word = |index| unsafe { self.0.add(index).read() };
-        let (mut values, mut next) = (Vec::new(), 0);
+        let mut values = Vec::new();
+        let mut next = 0;
         while word(next) != 0 {
-            let (name, start) = (word(next), next + 1);
+            let name = word(next);
+            let start = next + 1;
             let is_list = lists.contains(&name);
             let length = if is_list { (start..).take_while(|&index| word(index) != 0).count() } else { 1 };
             values.push((name, start..start + length));
             next = start + length + usize::from(is_list);
         }
-        Entries { words: (0..=next).map(word).collect(), values }
+        PropertyList { words: (0..=next).map(word).collect(), values }
     }
 
     /// The pairs, unless a name comes twice.
@@ -109,14 +110,14 @@ impl Properties {
 
 /// [`Properties`] whose values may be lists.
 #[derive(Default)]
-pub struct Entries {
+pub struct PropertyList {
     /// As queries give them back.
     pub words: Vec<u64>,
     /// Each name, and where its value lies in `words`.
     values: Vec<(u64, std::ops::Range<usize>)>,
 }
 
-impl Entries {
+impl PropertyList {
     /// The value of each of `names` that is given. No other name may come, and none twice.
     pub fn values<const N: usize>(&self, names: [u64; N]) -> Result<[Option<&[u64]>; N]> {
         let mut found = [None; N];

@@ -11,19 +11,19 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::entry::{create, status};
 use crate::failure::{Failure, Result, failure, require};
-use crate::handle::{Handle, Kind, Shared, counted};
+use crate::handle::{Handle, ObjectKind, Shared, counted};
 use crate::pointer::{Out, array};
 use crate::query::{Answer, flag, handle, handles, int, list, nothing, query, size, text, uint, unknown};
 
 pub struct Program {
     pub context: Shared<Context>,
     pub devices: Vec<Shared<Device>>,
-    pub origin: Origin,
-    pub state: Mutex<State>,
+    pub origin: ProgramOrigin,
+    pub state: Mutex<ProgramState>,
     pub build_ended: Condvar,
 }
 
-pub enum Origin {
+pub enum ProgramOrigin {
     Source(Vec<u8>),
     /// With the specialisation constants that the next build will use.
     Spirv(Mutex<Spirv>),
@@ -32,22 +32,23 @@ pub enum Origin {
     Link,
 }
 
-pub struct State {
+pub struct ProgramState {
     /// One for each of the program's devices.
-    pub slots: Vec<Slot>,
+    pub slots: Vec<DeviceBuild>,
     /// While a kernel object exists, the program cannot be built again.
     pub kernel_objects: usize,
 }
 
+/// The latest build for one device.
 #[derive(Clone)]
-pub struct Slot {
+pub struct DeviceBuild {
     pub status: i32,
     pub options: Vec<u8>,
     pub log: String,
     pub module: Option<Module>,
 }
 
-impl Kind for Program {
+impl ObjectKind for Program {
     const NAME: &str = "cl_program";
     const INVALID: i32 = cl::CL_INVALID_PROGRAM;
 
@@ -57,13 +58,17 @@ impl Kind for Program {
 }
 
 impl Program {
-    pub fn new(context: Shared<Context>, devices: Vec<Shared<Device>>, origin: Origin) -> Self {
+    pub fn new(context: Shared<Context>, devices: Vec<Shared<Device>>, origin: ProgramOrigin) -> Self {
         let slot = |place: usize| {
-            let module =
-                if let Origin::Binary(modules) = &origin { Some(modules[place].clone()) } else { None };
-            Slot { status: cl::CL_BUILD_NONE, options: Vec::new(), log: String::new(), module }
+            let module = if let ProgramOrigin::Binary(modules) = &origin {
+                Some(modules[place].clone())
+            } else {
+                None
+            };
+            DeviceBuild { status: cl::CL_BUILD_NONE, options: Vec::new(), log: String::new(), module }
         };
-        let state = Mutex::new(State { slots: (0..devices.len()).map(slot).collect(), kernel_objects: 0 });
+        let state =
+            Mutex::new(ProgramState { slots: (0..devices.len()).map(slot).collect(), kernel_objects: 0 });
         Self { context, devices, origin, state, build_ended: Condvar::new() }
     }
 
@@ -77,7 +82,7 @@ impl Program {
     }
 
     /// Waits for a build under way: many hosts pass a callback and then do not wait.
-    fn state_once_built(&self) -> MutexGuard<'_, State> {
+    fn state_once_built(&self) -> MutexGuard<'_, ProgramState> {
         let mut state = self.state.lock();
         self.build_ended.wait_while(&mut state, |state| {
             state.slots.iter().any(|slot| slot.status == cl::CL_BUILD_IN_PROGRESS)
@@ -97,9 +102,10 @@ impl Program {
 
     /// A build from source keeps its parameters' names and types only on request.
     pub fn describes_parameters(&self) -> bool {
-        let asked =
-            |slot: &Slot| BuildOptions::parse(&slot.options).is_ok_and(|options| options.kernel_arg_info());
-        !matches!(self.origin, Origin::Source(_)) || self.state.lock().slots.iter().any(asked)
+        let asked = |slot: &DeviceBuild| {
+            BuildOptions::parse(&slot.options).is_ok_and(|options| options.kernel_arg_info())
+        };
+        !matches!(self.origin, ProgramOrigin::Source(_)) || self.state.lock().slots.iter().any(asked)
     }
 
     /// Calls `each` with the binary of each device, which is empty where there is none.
@@ -112,6 +118,14 @@ impl Program {
     }
 }
 
+/// Each string is often a file of its own, which may start with a byte order mark. Its length is often a `sizeof`, which
+/// counts the final NUL.
+fn trim_source(bytes: &[u8]) -> &[u8] {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    &bytes[..end]
+}
+
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clCreateProgramWithSource(
     context: Handle<Context>,
@@ -121,7 +135,9 @@ pub unsafe extern "C" fn clCreateProgramWithSource(
     code: Out<i32>,
 ) -> Handle<Program> {
     create(context, code, || {
-        let (context, count, mut source) = (context.get()?, count as usize, Vec::new());
+        let context = context.get()?;
+        let count = count as usize;
+        let mut source = Vec::new();
         // SAFETY: `count` is the length of both lists, of which the second may be left out.
         let (strings, lengths) =
             unsafe { (array(strings, count, "list of strings")?, array(lengths, count, "").ok()) };
@@ -134,13 +150,9 @@ pub unsafe extern "C" fn clCreateProgramWithSource(
                     length => std::slice::from_raw_parts(string, length),
                 }
             };
-            // Each string is often a file of its own, and its length often a `sizeof` that counts the NUL.
-            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-            source.extend_from_slice(
-                &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
-            );
+            source.extend_from_slice(trim_source(bytes));
         }
-        Ok(Program::new(context.clone(), context.devices.clone(), Origin::Source(source)))
+        Ok(Program::new(context.clone(), context.devices.clone(), ProgramOrigin::Source(source)))
     })
 }
 
@@ -155,7 +167,8 @@ pub unsafe extern "C" fn clCreateProgramWithBinary(
     code: Out<i32>,
 ) -> Handle<Program> {
     create(context, code, || {
-        let (context, count) = (context.get()?, count as usize);
+        let context = context.get()?;
+        let count = count as usize;
         // SAFETY: `count` is the length of each list.
         let (devices, lengths, binaries) = unsafe {
             (
@@ -179,7 +192,7 @@ pub unsafe extern "C" fn clCreateProgramWithBinary(
         Ok(Program::new(
             context.clone(),
             devices,
-            Origin::Binary(modules.into_iter().collect::<Result<_>>()?),
+            ProgramOrigin::Binary(modules.into_iter().collect::<Result<_>>()?),
         ))
     })
 }
@@ -228,10 +241,10 @@ fn describe(program: &Shared<Program>, name: u32) -> Result<Answer> {
         cl::CL_PROGRAM_NUM_DEVICES => uint(program.devices.len() as u32),
         cl::CL_PROGRAM_DEVICES => handles(&program.devices),
         cl::CL_PROGRAM_SOURCE => {
-            text(if let Origin::Source(source) = &program.origin { &source[..] } else { b"" })
+            text(if let ProgramOrigin::Source(source) = &program.origin { &source[..] } else { b"" })
         }
         cl::CL_PROGRAM_IL => match &program.origin {
-            Origin::Spirv(module) => list(module.lock().bytes()),
+            ProgramOrigin::Spirv(module) => list(module.lock().bytes()),
             _ => nothing(),
         },
         cl::CL_PROGRAM_BINARY_SIZES => list(&program.binaries(<[u8]>::len)?),

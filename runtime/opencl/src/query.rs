@@ -5,7 +5,7 @@ use cruller_abi::Capability;
 use smallvec::SmallVec;
 
 use crate::failure::{Failure, Result, failure, require};
-use crate::handle::{Kind, Shared};
+use crate::handle::{ObjectKind, Shared};
 use crate::pointer::Out;
 
 /// A number needs no allocation, so a real-time thread may ask for one.
@@ -44,12 +44,12 @@ pub fn text(text: impl AsRef<[u8]>) -> Answer {
 }
 
 /// One handle for each object.
-pub fn handles<'a, T: Kind>(objects: impl IntoIterator<Item = &'a Shared<T>>) -> Answer {
+pub fn handles<'a, T: ObjectKind>(objects: impl IntoIterator<Item = &'a Shared<T>>) -> Answer {
     list(&objects.into_iter().map(|object| object.handle().address()).collect::<Vec<_>>())
 }
 
 /// A handle, or null.
-pub fn handle<'a, T: Kind>(object: impl Into<Option<&'a Shared<T>>>) -> Answer {
+pub fn handle<'a, T: ObjectKind>(object: impl Into<Option<&'a Shared<T>>>) -> Answer {
     size(object.into().map_or(0, |object| object.handle().address()))
 }
 

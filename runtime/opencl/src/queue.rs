@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::entry::{create, status};
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Shared};
+use crate::handle::{Handle, ObjectKind, Shared};
 use crate::kernel::Kernel;
 use crate::memory::Memory;
 use crate::pointer::{Out, Properties};
@@ -27,7 +27,7 @@ pub struct Queue {
     properties: Vec<u64>,
 }
 
-impl Kind for Queue {
+impl ObjectKind for Queue {
     const NAME: &str = "cl_command_queue";
     const INVALID: i32 = cl::CL_INVALID_COMMAND_QUEUE;
 
@@ -109,7 +109,10 @@ pub extern "C" fn clCreateCommandQueueWithProperties(
     code: Out<i32>,
 ) -> Handle<Queue> {
     create(context, code, || {
-        let (context, device, mut flags, mut has_size) = (context.get()?, device.get()?, 0, false);
+        let context = context.get()?;
+        let device = device.get()?;
+        let mut flags = 0;
+        let mut has_size = false;
         for [name, value] in properties.pairs_of_values()? {
             match u32::try_from(name) {
                 Ok(cl::CL_QUEUE_PROPERTIES) => flags = value,
@@ -125,7 +128,7 @@ pub extern "C" fn clCreateCommandQueueWithProperties(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn clRetainCommandQueue(queue: Handle<Queue>) -> i32 {
-    status(queue, || queue.get().map(|queue| _ = queue.retained()))
+    status(queue, || queue.retain())
 }
 
 #[unsafe(no_mangle)]
@@ -133,8 +136,8 @@ pub extern "C" fn clReleaseCommandQueue(queue: Handle<Queue>) -> i32 {
     status(queue, || {
         let queue = queue.get()?;
         queue.core.flush();
-        // Hosts free the memory of their last transfers once the queue is gone. But one that has yet to set a user
-        // event, or to signal a semaphore, might wait for itself here.
+        // Hosts free the memory of their last transfers once the queue is gone, so the last release waits for those.
+        // It must not wait for a user event or a semaphore, though, since this very thread may be the one to set it.
         if queue.references() == 1
             && queue.has_used_host_memory.load(Ordering::Relaxed)
             && !queue.core.waits_for_the_host()

@@ -8,14 +8,14 @@ use crate::failure::{Result, require};
 pub type Lists = [*const usize; 3];
 
 #[derive(Clone, Copy)]
-pub struct Range {
+pub struct NdRange {
     dimensions: usize,
     offset: Option<[usize; 3]>,
     global: Option<[usize; 3]>,
     local: Option<[usize; 3]>,
 }
 
-impl Range {
+impl NdRange {
     /// # Safety
     /// Each of the lists that is given must have `dimensions` elements.
     pub unsafe fn new(dimensions: u32, lists: Lists) -> Result<Self> {

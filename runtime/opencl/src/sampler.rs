@@ -6,7 +6,7 @@ use opencl_sys as cl;
 use crate::context::Context;
 use crate::entry::create;
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Shared, counted};
+use crate::handle::{Handle, ObjectKind, Shared, counted};
 use crate::pointer::{Out, Properties};
 use crate::query::{Answer, flag, handle, list, query, uint, unknown};
 
@@ -18,7 +18,7 @@ pub struct Sampler {
     properties: Vec<u64>,
 }
 
-impl Kind for Sampler {
+impl ObjectKind for Sampler {
     const NAME: &str = "cl_sampler";
     const INVALID: i32 = cl::CL_INVALID_SAMPLER;
 
@@ -74,8 +74,8 @@ pub extern "C" fn clCreateSamplerWithProperties(
     const NAMES: [u32; 3] =
         [cl::CL_SAMPLER_NORMALIZED_COORDS, cl::CL_SAMPLER_ADDRESSING_MODE, cl::CL_SAMPLER_FILTER_MODE];
     create(context, code, || {
-        let (context, mut modes) =
-            (context.get()?, [cl::CL_TRUE, cl::CL_ADDRESS_CLAMP, cl::CL_FILTER_NEAREST]);
+        let context = context.get()?;
+        let mut modes = [cl::CL_TRUE, cl::CL_ADDRESS_CLAMP, cl::CL_FILTER_NEAREST];
         for [name, value] in properties.pairs_of_values()? {
             let place = NAMES.iter().position(|&known| u64::from(known) == name);
             let place =

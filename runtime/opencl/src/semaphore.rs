@@ -2,13 +2,13 @@
 
 use opencl_sys as cl;
 
-use crate::command::{Command, EventOut, WaitList};
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::context::Context;
 use crate::device::Device;
 use crate::entry::{create, status};
 use crate::external::Devices;
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Shared, counted};
+use crate::handle::{Handle, ObjectKind, Shared, counted};
 use crate::pointer::{Out, Properties, array};
 use crate::query::{Answer, flag, handle, handles, list, nothing, query, uint, ulong, unknown};
 use crate::queue::Queue;
@@ -25,7 +25,7 @@ pub struct Semaphore {
     properties: Vec<u64>,
 }
 
-impl Kind for Semaphore {
+impl ObjectKind for Semaphore {
     const NAME: &str = "cl_semaphore_khr";
     const INVALID: i32 = cl::CL_INVALID_SEMAPHORE_KHR;
 
@@ -84,7 +84,7 @@ pub extern "C" fn clCreateSemaphoreWithPropertiesKHR(
 
 counted!(Semaphore, clRetainSemaphoreKHR, clReleaseSemaphoreKHR);
 
-fn cores_of(command: &Command, semaphores: &[Handle<Semaphore>]) -> Result<Vec<cruller::Semaphore>> {
+fn cores_of(command: &NewCommand, semaphores: &[Handle<Semaphore>]) -> Result<Vec<cruller::Semaphore>> {
     let core = |semaphore: &Handle<Semaphore>| {
         let semaphore = semaphore.get()?;
         semaphore.devices.admit(&command.owner, "semaphore").map(|()| semaphore.core.clone())
@@ -92,7 +92,7 @@ fn cores_of(command: &Command, semaphores: &[Handle<Semaphore>]) -> Result<Vec<c
     semaphores.iter().map(core).collect()
 }
 
-macro_rules! pass {
+macro_rules! semaphore_command {
     ($function:ident, $enqueue:ident, $command_type:ident) => {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $function(
@@ -106,7 +106,7 @@ macro_rules! pass {
         ) -> i32 {
             status(queue, || {
                 // SAFETY: `count` is the length of `waits`.
-                let command = unsafe { Command::new(queue, count, waits, event) }?;
+                let command = unsafe { NewCommand::new(queue, count, waits, event) }?;
                 // SAFETY: `semaphore_count` is the length of `semaphores`.
                 let list = unsafe { array(semaphores, semaphore_count as usize, "list of semaphores") }?;
                 let cores = cores_of(&command, list)?;
@@ -116,8 +116,8 @@ macro_rules! pass {
     };
 }
 
-pass!(clEnqueueSignalSemaphoresKHR, signal, CL_COMMAND_SEMAPHORE_SIGNAL_KHR);
-pass!(clEnqueueWaitSemaphoresKHR, wait_for, CL_COMMAND_SEMAPHORE_WAIT_KHR);
+semaphore_command!(clEnqueueSignalSemaphoresKHR, signal, CL_COMMAND_SEMAPHORE_SIGNAL_KHR);
+semaphore_command!(clEnqueueWaitSemaphoresKHR, wait_for, CL_COMMAND_SEMAPHORE_WAIT_KHR);
 
 /// No semaphore can have been made for export.
 #[unsafe(no_mangle)]

@@ -13,7 +13,7 @@ use crate::entry::{create, status};
 use crate::failure::{failure, require};
 use crate::handle::Handle;
 use crate::pointer::{Out, array};
-use crate::program::{Origin, Program};
+use crate::program::{Program, ProgramOrigin};
 use crate::query::{Answer, list, text, versions};
 
 /// From OpenCL 3.1 and `cl_khr_spirv_queries`.
@@ -32,7 +32,7 @@ pub unsafe extern "C" fn clCreateProgramWithIL(
         let context = context.get()?;
         // SAFETY: `length` is the size of the module.
         let module = Spirv::new(unsafe { array(bytes, length, "module") }?)?;
-        Ok(Program::new(context.clone(), context.devices.clone(), Origin::Spirv(Mutex::new(module))))
+        Ok(Program::new(context.clone(), context.devices.clone(), ProgramOrigin::Spirv(Mutex::new(module))))
     })
 }
 
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn clSetProgramSpecializationConstant(
 ) -> i32 {
     status(program, || {
         let program = program.get()?;
-        let Origin::Spirv(module) = &program.origin else {
+        let ProgramOrigin::Spirv(module) = &program.origin else {
             return Err(failure!(CL_INVALID_PROGRAM, "the program was not made from SPIR-V"));
         };
         let mut module = module.lock();

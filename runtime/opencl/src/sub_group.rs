@@ -68,7 +68,7 @@ fn describe_kernel(
     dimensions: usize,
 ) -> Result<Answer> {
     let (device, info) = kernel.on_device(device)?;
-    let full = info.sub_group_size(device.kind()) as usize;
+    let sub_group_size = info.sub_group_size(device.kind()) as usize;
     let most_items = kernel.core.limits(device)?.max_work_group_size as usize;
     let required_items = info.required_local_size.map(|size| size.iter().product::<u32>() as usize);
     let work_items = || match input.len() {
@@ -76,22 +76,24 @@ fn describe_kernel(
         _ => Err(failure!(CL_INVALID_VALUE, "the input must be a local size of 1 to 3 dimensions")),
     };
     Ok(match name {
-        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => size(work_items().map(|_| full)?),
-        cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => size(work_items()?.div_ceil(full)),
+        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => size(work_items().map(|_| sub_group_size)?),
+        cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => size(work_items()?.div_ceil(sub_group_size)),
         cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => {
             let &[count] = input else {
                 return Err(failure!(CL_INVALID_VALUE, "the input must be one count"));
             };
             let local = match info.required_local_size {
-                Some(local) if required_items.map(|items| items.div_ceil(full)) == Some(count) => {
+                Some(local) if required_items.map(|items| items.div_ceil(sub_group_size)) == Some(count) => {
                     local.map(|size| size as usize)
                 }
-                None if (1..=most_items / full).contains(&count) => [count * full, 1, 1],
+                None if (1..=most_items / sub_group_size).contains(&count) => [count * sub_group_size, 1, 1],
                 _ => [0; 3],
             };
             list(&local[..if dimensions == 0 { 3 } else { dimensions.min(3) }])
         }
-        cl::CL_KERNEL_MAX_NUM_SUB_GROUPS => size(required_items.unwrap_or(most_items).div_ceil(full)),
+        cl::CL_KERNEL_MAX_NUM_SUB_GROUPS => {
+            size(required_items.unwrap_or(most_items).div_ceil(sub_group_size))
+        }
         cl::CL_KERNEL_COMPILE_NUM_SUB_GROUPS => size(info.required_sub_groups.unwrap_or(0) as usize),
         cl::CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL => {
             size(info.required_sub_group_size.unwrap_or(0) as usize)

@@ -5,8 +5,8 @@ use std::ffi::c_void;
 use cruller::{BASE_ALIGNMENT, Place, Sharing};
 use opencl_sys as cl;
 
-use crate::argument::Live;
-use crate::command::{Command, EventOut, WaitList};
+use crate::argument::LiveArg;
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::context::Context;
 use crate::entry::{status, value};
 use crate::failure::{Result, failure, require};
@@ -70,12 +70,13 @@ pub extern "C" fn clSVMFree(context: Handle<Context>, address: usize) {
 
 fn free(context: &Context, address: usize) {
     let memory = context.shared_memory.lock().remove(&address);
+    // The lock is no longer held while the memory is freed.
     drop(memory);
 }
 
 type FreeCallback = unsafe extern "C" fn(Handle<Queue>, u32, *mut usize, UserData);
 
-/// Does its work when it is dropped, which is at its command's turn.
+/// Frees the pointers when it is dropped. The queue keeps it alive until its command's turn.
 struct Freeing {
     queue: Shared<Queue>,
     addresses: Vec<usize>,
@@ -84,7 +85,8 @@ struct Freeing {
 
 impl Drop for Freeing {
     fn drop(&mut self) {
-        let (count, addresses) = (self.addresses.len() as u32, self.addresses.as_mut_ptr());
+        let count = self.addresses.len() as u32;
+        let addresses = self.addresses.as_mut_ptr();
         match self.callback {
             // SAFETY: the host has given this function for these arguments.
             Some((callback, data)) => unsafe { callback(self.queue.handle(), count, addresses, data) },
@@ -108,7 +110,7 @@ pub unsafe extern "C" fn clEnqueueSVMFree(
         // SAFETY: `count` is the length of `waits`, and `pointers` that of `addresses`.
         let (command, addresses) = unsafe {
             (
-                Command::new(queue, count, waits, event)?,
+                NewCommand::new(queue, count, waits, event)?,
                 optional_array(addresses, pointers, "list of pointers")?,
             )
         };
@@ -145,7 +147,7 @@ pub unsafe extern "C" fn clEnqueueSVMMemcpy(
 ) -> i32 {
     // SAFETY: `count` is the length of `waits`, and OpenCL asks the same of the pointers.
     status(queue, || unsafe {
-        let command = Command::new(queue, count, waits, event)?.blocking(blocking);
+        let command = NewCommand::new(queue, count, waits, event)?.blocking(blocking);
         command
             .finish(cl::CL_COMMAND_SVM_MEMCPY, copy(&command.owner, to, from, size)?.enqueue(&command.queue)?)
     })
@@ -164,11 +166,14 @@ transfer!(clEnqueueSVMMemFill, clCommandSVMMemFillKHR, CL_COMMAND_SVM_MEMFILL:
         CL_INVALID_VALUE,
         "a pattern has 1, 2, 4 and so on up to {BASE_ALIGNMENT} bytes, and the pointer is aligned to that"
     );
-    // SAFETY: `period` is the size of `pattern`, and the host answers for `size` bytes at `to`.
-    unsafe { Transfer::Fill { place: Place::host(to), extent: [size, 1, 1], pattern: array(pattern, period, "pattern")?.into() } }
+    // SAFETY: `period` is the size of `pattern`.
+    let pattern = unsafe { array(pattern, period, "pattern") }?;
+    // SAFETY: the host answers for `size` bytes at `to`.
+    let place = unsafe { Place::host(to) };
+    Transfer::Fill { place, extent: [size, 1, 1], pattern: pattern.into() }
 });
 
-fn take_turn(command: &Command, command_type: u32) -> Result<()> {
+fn take_turn(command: &NewCommand, command_type: u32) -> Result<()> {
     command.finish(command_type, command.queue.keep_alive(())?)
 }
 
@@ -185,7 +190,7 @@ pub unsafe extern "C" fn clEnqueueSVMMap(
 ) -> i32 {
     status(queue, || {
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?.blocking(blocking);
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?.blocking(blocking);
         require_pointer(&command.owner, pointer)?;
         let is_valid =
             flags & !(cl::CL_MAP_READ | cl::CL_MAP_WRITE) == 0 || flags == cl::CL_MAP_WRITE_INVALIDATE_REGION;
@@ -204,7 +209,7 @@ pub unsafe extern "C" fn clEnqueueSVMUnmap(
 ) -> i32 {
     status(queue, || {
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?;
         require_pointer(&command.owner, pointer)?;
         take_turn(&command, cl::CL_COMMAND_SVM_UNMAP)
     })
@@ -225,7 +230,7 @@ pub unsafe extern "C" fn clEnqueueSVMMigrateMem(
         // SAFETY: `count` is the length of `waits`, and `pointer_count` that of `pointers`.
         let (command, pointers) = unsafe {
             (
-                Command::new(queue, count, waits, event)?,
+                NewCommand::new(queue, count, waits, event)?,
                 array(pointers, pointer_count as usize, "list of pointers")?,
             )
         };
@@ -240,7 +245,7 @@ pub extern "C" fn clSetKernelArgSVMPointer(kernel: Handle<Kernel>, index: u32, a
     status(kernel, || {
         let kernel = kernel.get()?;
         require_sharing(kernel.program.context.core.devices(), Sharing::Coarse)?;
-        kernel.args.lock()[index as usize] = Some(Live::pointer(&kernel, index, address)?.into());
+        kernel.args.lock()[index as usize] = Some(LiveArg::pointer(&kernel, index, address)?.into());
         Ok(())
     })
 }

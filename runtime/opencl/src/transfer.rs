@@ -38,7 +38,7 @@ macro_rules! transfer {
         ) -> i32 {
             $crate::entry::status(queue, || {
                 // SAFETY: `count` is the length of `waits`.
-                let command = unsafe { $crate::command::Command::new(queue, count, waits, event) }?;
+                let command = unsafe { $crate::command::NewCommand::new(queue, count, waits, event) }?;
                 let $queue = &command.owner;
                 command.finish(opencl_sys::$command_type, $check.enqueue(&command.queue)?)
             })

@@ -55,8 +55,12 @@ fn registered() -> Vec<PathBuf> {
 }
 
 fn open(name: &OsStr, flags: i32) -> Option<Library> {
-    // SAFETY: these are the libraries that the loader itself loads. An empty name would mean the program.
-    (!name.is_empty()).then(|| unsafe { Library::open(Some(name), RTLD_LAZY | flags) }.ok())?
+    // An empty name would mean the program.
+    if name.is_empty() {
+        return None;
+    }
+    // SAFETY: these are the libraries that the loader itself loads.
+    unsafe { Library::open(Some(name), RTLD_LAZY | flags) }.ok()
 }
 
 fn is_cruller(library: &Library) -> bool {
@@ -107,7 +111,9 @@ impl Vendor {
             let list =
                 find(name.as_ptr()).or_else(|| Some(*self.library.get(name.to_bytes_with_nul()).ok()?))?;
             let mut count = 0;
-            (list(0, std::ptr::null_mut(), &mut count) == cl::CL_SUCCESS).then_some(())?;
+            if list(0, std::ptr::null_mut(), &mut count) != cl::CL_SUCCESS {
+                return None;
+            }
             let mut platforms = vec![std::ptr::null_mut(); count as usize];
             (list(count, platforms.as_mut_ptr(), std::ptr::null_mut()) == cl::CL_SUCCESS).then_some(platforms)
         }

@@ -22,7 +22,8 @@ pub const LABEL_SECTION: &str = ".cruller.compiler";
 /// The variable that makes such a file serve the process with this id, and do nothing else.
 pub const HOST_VARIABLE: &str = "CRULLER_COMPILER_FOR";
 
-/// What the compiler says first on each connection. Every release must keep this, as it tells them apart.
+/// What the compiler says first on each connection. Its encoding must never change, as it is how a runtime
+/// recognises a compiler of another release.
 #[derive(Serialize, Deserialize)]
 pub struct Greeting {
     pub label: String,
@@ -47,7 +48,7 @@ pub enum Reply {
     Answer(Result<ByteBuf, CompileError>),
 }
 
-/// A message, after its length.
+/// Encodes a message, with its length in front.
 pub fn frame(message: &impl Serialize) -> Vec<u8> {
     let mut frame = postcard::to_extend(message, vec![0; 8]).expect("plain data always encodes");
     let length = frame.len() as u64 - 8;
@@ -62,7 +63,8 @@ pub fn send(mut output: impl Write, message: &impl Serialize) -> io::Result<()> 
 pub fn receive<T: DeserializeOwned>(mut input: impl Read) -> io::Result<T> {
     let mut length = [0; 8];
     input.read_exact(&mut length)?;
-    let (length, mut body) = (u64::from_le_bytes(length), Vec::new());
+    let length = u64::from_le_bytes(length);
+    let mut body = Vec::new();
     // A host that is short of memory gets an error, and is not aborted.
     body.try_reserve_exact(length as usize)?;
     if input.take(length).read_to_end(&mut body)? as u64 != length {

@@ -61,7 +61,7 @@ pub enum Layout {
     AlongZ,
     /// Neighbours in the order of their linear local ids, so that a pack may span several rows.
     AcrossRows,
-    /// None. The work-item's own loops and vectors are vectorised instead.
+    /// No work-items do. The work-item's own loops and vectors are vectorised instead.
     Single,
     /// Those with the same local id in groups that are neighbours along x. A tile is one pack's worth of groups.
     AcrossGroups,
@@ -80,7 +80,7 @@ impl Layout {
         }
     }
 
-    /// All the axes, the fastest first. Each has the other's place, so this order is its own inverse.
+    /// All the axes, the fastest first. It only swaps two of them, so the permutation is its own inverse.
     pub fn axes(self) -> [usize; 3] {
         let mut axes = [0, 1, 2];
         axes.swap(0, self.axis());
@@ -97,7 +97,7 @@ impl Layout {
         u64::from(lanes) / self.groups_in_tile(lanes)
     }
 
-    /// A tile's size in the order of [`Self::axes`], with rows that share packs as one.
+    /// A tile's size in the order of [`Self::axes`]. Where packs span rows, the whole tile counts as one row.
     pub fn rows(self, size: [u64; 3]) -> [u64; 3] {
         if self == Self::AcrossRows {
             [size.iter().product(), 1, 1]
@@ -129,7 +129,7 @@ pub struct Code {
     /// Scratch bytes for each pack's state across barriers.
     pub scratch_per_pack: u64,
     pub layout: Layout,
-    /// What else may be faster, the likeliest first.
+    /// Other candidates that may be faster, the likeliest first.
     pub others: Vec<Candidate>,
 }
 

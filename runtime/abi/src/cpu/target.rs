@@ -10,13 +10,13 @@ use super::Layout;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub system: System,
-    /// One of the system's.
+    /// One of [`System::isas`].
     pub isa: Isa,
     /// Whether to use and tune for everything that the host's x86-64 processor has, beyond `isa`.
     pub native: bool,
     /// Overrides the choice of how many work-items run side by side.
     pub lanes: Option<u32>,
-    /// Overrides the choice of which.
+    /// Overrides the choice of which work-items run side by side.
     pub layout: Option<Layout>,
 }
 
@@ -80,7 +80,7 @@ impl System {
     }
 }
 
-/// Rust's own words for the two parts.
+/// The architecture and the operating system, as Rust's target names spell them.
 impl fmt::Display for System {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
@@ -91,7 +91,7 @@ impl fmt::Display for System {
     }
 }
 
-/// An instruction set. Their order means something only within one architecture.
+/// An instruction set. Comparing two means something only within one architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Isa {
     Sse2,

@@ -6,25 +6,26 @@ use parking_lot::Mutex;
 
 use super::record::CommandOut;
 use super::{CommandBuffer, KNOWN_ASSERTS, bits};
-use crate::argument::{Stored, with_args};
+use crate::argument::{StoredArg, with_args};
 use crate::context::Context;
 use crate::entry::status;
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Object, Shared};
+use crate::handle::{Handle, Object, ObjectKind, Shared};
 use crate::kernel::Kernel;
 use crate::pointer::{Out, Properties};
 use crate::query::{Answer, handle, list, query, size, uint, unknown};
 use crate::queue::Queue;
-use crate::range::Range;
+use crate::range::NdRange;
 
-/// The one field that is missing, the execution info, is only about shared virtual memory.
+/// The fields of a launch that an update may change. The execution info is left out: it lists shared virtual memory,
+/// and a kernel can reach all of that anyway.
 pub const UPDATABLE: u64 = cl::CL_MUTABLE_DISPATCH_GLOBAL_OFFSET_KHR
     | cl::CL_MUTABLE_DISPATCH_GLOBAL_SIZE_KHR
     | cl::CL_MUTABLE_DISPATCH_LOCAL_SIZE_KHR
     | cl::CL_MUTABLE_DISPATCH_ARGUMENTS_KHR;
 
-/// Its command buffer owns it, and the host has no reference to it.
-pub struct RecordedLaunch {
+/// A recorded launch. Its command buffer owns it, so the host neither retains nor releases its handle.
+pub struct MutableCommand {
     /// The address of the command buffer's handle.
     pub(super) buffer: usize,
     pub(super) step: Step,
@@ -39,11 +40,11 @@ pub struct RecordedLaunch {
 /// What an update may change.
 #[derive(Clone)]
 pub(super) struct Inputs {
-    pub args: Vec<Option<Stored>>,
-    pub range: Range,
+    pub args: Vec<Option<StoredArg>>,
+    pub range: NdRange,
 }
 
-impl Kind for RecordedLaunch {
+impl ObjectKind for MutableCommand {
     const NAME: &str = "cl_mutable_command_khr";
     const INVALID: i32 = cl::CL_INVALID_MUTABLE_COMMAND_KHR;
 
@@ -69,7 +70,8 @@ impl Inputs {
 /// The fields that may be updated, and the assertions.
 fn read_properties(properties: &Properties) -> Result<(u64, u64)> {
     const EXEC_INFO: u64 = cl::CL_MUTABLE_DISPATCH_EXEC_INFO_KHR;
-    let (mut updatable, mut asserts) = (UPDATABLE, 0);
+    let mut updatable = UPDATABLE;
+    let mut asserts = 0;
     for pair in properties.pairs_of_values()? {
         match pair[0] {
             cl::CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR => updatable = bits(pair, UPDATABLE | EXEC_INFO)?,
@@ -100,16 +102,17 @@ pub unsafe extern "C" fn clCommandNDRangeKernelKHR(
         let buffer = buffer.get()?;
         // SAFETY: `count` is the length of `waits`.
         let mut recorder = unsafe { buffer.recorder(queue, count, waits) }?;
-        let (kernel, (updatable, asserts)) = (buffer.queue.kernel(kernel)?, read_properties(&properties)?);
+        let kernel = buffer.queue.kernel(kernel)?;
+        let (updatable, asserts) = read_properties(&properties)?;
         require!(
             asserts | buffer.asserts == 0 || !local.is_null(),
             CL_INVALID_VALUE,
             "a promise to add no work-groups needs a local size"
         );
         // SAFETY: `dimensions` is the length of each list that is given.
-        let range = unsafe { Range::new(dimensions, [offset, global, local]) }?;
-        let (inputs, contents) =
-            (Inputs { args: kernel.args.lock().clone(), range }, &mut *recorder.contents);
+        let range = unsafe { NdRange::new(dimensions, [offset, global, local]) }?;
+        let inputs = Inputs { args: kernel.args.lock().clone(), range };
+        let contents = &mut *recorder.contents;
         let may_get_args = buffer.is_mutable && updatable & cl::CL_MUTABLE_DISPATCH_ARGUMENTS_KHR != 0;
         let step = if may_get_args && !inputs.is_complete() {
             contents.incomplete += 1;
@@ -118,7 +121,7 @@ pub unsafe extern "C" fn clCommandNDRangeKernelKHR(
             // SAFETY: OpenCL leaves the behaviour of a wrong kernel undefined.
             unsafe { inputs.record(&kernel, &mut contents.core) }?
         };
-        let launch = Object::new(RecordedLaunch {
+        let launch = Object::new(MutableCommand {
             buffer: buffer.handle().address(),
             step,
             kernel,
@@ -134,9 +137,9 @@ pub unsafe extern "C" fn clCommandNDRangeKernelKHR(
     })
 }
 
-query!(clGetMutableCommandInfoKHR(launch: RecordedLaunch) => describe);
+query!(clGetMutableCommandInfoKHR(launch: MutableCommand) => describe);
 
-fn describe(launch: &Shared<RecordedLaunch>, name: u32) -> Result<Answer> {
+fn describe(launch: &Shared<MutableCommand>, name: u32) -> Result<Answer> {
     let range = launch.inputs.lock().range;
     Ok(match name {
         cl::CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR => handle(&launch.queue),

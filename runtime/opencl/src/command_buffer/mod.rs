@@ -10,12 +10,12 @@ pub mod update;
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
-use self::launch::RecordedLaunch;
-use crate::command::{Command, EventOut, WaitList};
+use self::launch::MutableCommand;
+use crate::command::{EventOut, NewCommand, WaitList};
 use crate::context::Context;
 use crate::entry::{create, status};
 use crate::failure::{Result, failure, require};
-use crate::handle::{Handle, Kind, Shared, counted};
+use crate::handle::{Handle, ObjectKind, Shared, counted};
 use crate::pointer::{Out, Properties, array, optional_array};
 use crate::query::{Answer, handle, list, query, uint, ulong, unknown};
 use crate::queue::Queue;
@@ -29,20 +29,20 @@ pub struct CommandBuffer {
     is_mutable: bool,
     asserts: u64,
     properties: Vec<u64>,
-    contents: Mutex<Contents>,
+    contents: Mutex<RecordedCommands>,
 }
 
-pub struct Contents {
+pub struct RecordedCommands {
     pub core: cruller::CommandBuffer,
     is_finalized: bool,
     /// How many commands there are. They are their own sync points, numbered from 1.
     commands: u32,
-    launches: Vec<Shared<RecordedLaunch>>,
+    launches: Vec<Shared<MutableCommand>>,
     /// How many of the launches still lack an argument.
     incomplete: usize,
 }
 
-impl Kind for CommandBuffer {
+impl ObjectKind for CommandBuffer {
     const NAME: &str = "cl_command_buffer_khr";
     const INVALID: i32 = cl::CL_INVALID_COMMAND_BUFFER_KHR;
 
@@ -51,7 +51,7 @@ impl Kind for CommandBuffer {
     }
 }
 
-impl Contents {
+impl RecordedCommands {
     fn require_finalized(&self, wanted: bool) -> Result<()> {
         let state = if self.is_finalized { "has been" } else { "has not been" };
         require!(self.is_finalized == wanted, CL_INVALID_OPERATION, "the command buffer {state} finalized");
@@ -82,7 +82,9 @@ pub unsafe extern "C" fn clCreateCommandBufferKHR(
     // SAFETY: `count` is the length of `queues`.
     let queues = unsafe { array(queues, count as usize, "list of queues") };
     create(queues.as_ref().map_or(Handle::default(), |queues| queues[0]), code, || {
-        let (queue, mut flags, mut asserts) = (only_queue(queues?)?.get()?, 0, 0);
+        let queue = only_queue(queues?)?.get()?;
+        let mut flags = 0;
+        let mut asserts = 0;
         for pair in properties.pairs_of_values()? {
             match pair[0] {
                 cl::CL_COMMAND_BUFFER_FLAGS_KHR => flags = bits(pair, FLAGS)?,
@@ -94,7 +96,7 @@ pub unsafe extern "C" fn clCreateCommandBufferKHR(
         }
         let core = queue.core.command_buffer();
         let contents =
-            Contents { core, is_finalized: false, commands: 0, launches: Vec::new(), incomplete: 0 };
+            RecordedCommands { core, is_finalized: false, commands: 0, launches: Vec::new(), incomplete: 0 };
         let is_mutable = flags & cl::CL_COMMAND_BUFFER_MUTABLE_KHR != 0;
         Ok(CommandBuffer {
             queue,
@@ -136,7 +138,7 @@ pub unsafe extern "C" fn clEnqueueCommandBufferKHR(
             queues => only_queue(queues)?,
         };
         // SAFETY: `count` is the length of `waits`.
-        let command = unsafe { Command::new(queue, count, waits, event) }?;
+        let command = unsafe { NewCommand::new(queue, count, waits, event) }?;
         let contents = buffer.contents.lock();
         contents.require_finalized(true)?;
         let incomplete = contents.incomplete;
@@ -157,8 +159,8 @@ fn describe(buffer: &Shared<CommandBuffer>, name: u32) -> Result<Answer> {
         cl::CL_COMMAND_BUFFER_NUM_QUEUES_KHR => uint(1),
         cl::CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR => uint(buffer.references()),
         cl::CL_COMMAND_BUFFER_STATE_KHR => uint(match *buffer.contents.lock() {
-            Contents { is_finalized: false, .. } => cl::CL_COMMAND_BUFFER_STATE_RECORDING_KHR,
-            Contents { incomplete: 0, .. } => cl::CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR,
+            RecordedCommands { is_finalized: false, .. } => cl::CL_COMMAND_BUFFER_STATE_RECORDING_KHR,
+            RecordedCommands { incomplete: 0, .. } => cl::CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR,
             _ => cl::CL_COMMAND_BUFFER_STATE_FINALIZED_KHR,
         }),
         cl::CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR => list(&buffer.properties),

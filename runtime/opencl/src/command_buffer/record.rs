@@ -3,19 +3,19 @@
 use opencl_sys as cl;
 use parking_lot::MutexGuard;
 
-use super::launch::RecordedLaunch;
-use super::{CommandBuffer, Contents};
+use super::launch::MutableCommand;
+use super::{CommandBuffer, RecordedCommands};
 use crate::entry::status;
 use crate::failure::{Failure, Result, failure, require};
 use crate::handle::Handle;
 use crate::pointer::{Out, Properties, optional_array};
 use crate::queue::Queue;
 
-pub type CommandOut = Out<Handle<RecordedLaunch>>;
+pub type CommandOut = Out<Handle<MutableCommand>>;
 
 /// A command that is about to be recorded.
-pub struct Recorder<'a> {
-    pub contents: MutexGuard<'a, Contents>,
+pub struct CommandRecorder<'a> {
+    pub contents: MutexGuard<'a, RecordedCommands>,
 }
 
 impl CommandBuffer {
@@ -26,7 +26,7 @@ impl CommandBuffer {
         queue: Handle<Queue>,
         count: u32,
         waits: *const u32,
-    ) -> Result<Recorder<'_>> {
+    ) -> Result<CommandRecorder<'_>> {
         require!(
             queue.is_null(),
             CL_INVALID_COMMAND_QUEUE,
@@ -43,11 +43,11 @@ impl CommandBuffer {
                 "{point} is not a sync point of this command buffer"
             );
         }
-        Ok(Recorder { contents })
+        Ok(CommandRecorder { contents })
     }
 }
 
-impl Recorder<'_> {
+impl CommandRecorder<'_> {
     /// Refuses what only a launch may have.
     pub fn plain(self, properties: &Properties, command: &CommandOut) -> Result<Self> {
         if let Some([name, _]) = properties.pairs_of_values()?.first() {

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use opencl_sys as cl;
 
-use super::launch::{Inputs, RecordedLaunch};
-use super::{CommandBuffer, Contents};
-use crate::argument::Live;
+use super::launch::{Inputs, MutableCommand};
+use super::{CommandBuffer, RecordedCommands};
+use crate::argument::LiveArg;
 use crate::entry::status;
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Shared};
@@ -18,7 +18,7 @@ use crate::pointer::optional_array;
 type Config = cl::cl_mutable_dispatch_config_khr;
 
 /// The launches' new inputs, by their handles' addresses. An update may name a launch more than once.
-type Changes = BTreeMap<usize, (Shared<RecordedLaunch>, Inputs)>;
+type Changes = BTreeMap<usize, (Shared<MutableCommand>, Inputs)>;
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clUpdateMutableCommandsKHR(
@@ -28,7 +28,8 @@ pub unsafe extern "C" fn clUpdateMutableCommandsKHR(
     configs: *const *const Config,
 ) -> i32 {
     status(buffer, || {
-        let (address, buffer) = (buffer.address(), buffer.get()?);
+        let address = buffer.address();
+        let buffer = buffer.get()?;
         let mut contents = buffer.contents.lock();
         contents.require_finalized(true)?;
         require!(
@@ -52,7 +53,7 @@ pub unsafe extern "C" fn clUpdateMutableCommandsKHR(
                 .ok_or_else(|| failure!(CL_INVALID_VALUE, "update {index} is null"))?;
             let command = config.command.expose_provenance();
             // SAFETY: this field is a handle.
-            let launch = unsafe { Handle::<RecordedLaunch>::from_address(command) }.get()?;
+            let launch = unsafe { Handle::<MutableCommand>::from_address(command) }.get()?;
             require!(
                 launch.buffer == address,
                 CL_INVALID_MUTABLE_COMMAND_KHR,
@@ -70,7 +71,7 @@ pub unsafe extern "C" fn clUpdateMutableCommandsKHR(
 
 /// # Safety
 /// Each pointer in `config` must be null, or valid for what the extension says of it.
-unsafe fn change(launch: &RecordedLaunch, inputs: &mut Inputs, config: &Config) -> Result<()> {
+unsafe fn change(launch: &MutableCommand, inputs: &mut Inputs, config: &Config) -> Result<()> {
     // SAFETY: as required above.
     let (args, shared_args, exec_infos) = unsafe {
         (
@@ -91,7 +92,8 @@ unsafe fn change(launch: &RecordedLaunch, inputs: &mut Inputs, config: &Config) 
         let is_allowed = !is_given || launch.updatable & field != 0;
         require!(is_allowed, CL_INVALID_OPERATION, "the launch's updatable fields leave out its {name}");
     }
-    let (recorded, given) = (inputs.range.dimensions(), config.work_dim);
+    let recorded = inputs.range.dimensions();
+    let given = config.work_dim;
     require!(
         [0, recorded].contains(&given),
         CL_INVALID_OPERATION,
@@ -101,24 +103,25 @@ unsafe fn change(launch: &RecordedLaunch, inputs: &mut Inputs, config: &Config) 
     unsafe { inputs.range.change(lists) };
     for arg in args {
         // SAFETY: as required above.
-        let live = unsafe { Live::new(&launch.kernel, arg.arg_index, arg.arg_size, arg.arg_value.cast()) }?;
+        let live =
+            unsafe { LiveArg::new(&launch.kernel, arg.arg_index, arg.arg_size, arg.arg_value.cast()) }?;
         inputs.args[arg.arg_index as usize] = Some(live.into());
     }
     for arg in shared_args {
-        let live = Live::pointer(&launch.kernel, arg.arg_index, arg.arg_value.expose_provenance())?;
+        let live = LiveArg::pointer(&launch.kernel, arg.arg_index, arg.arg_value.expose_provenance())?;
         inputs.args[arg.arg_index as usize] = Some(live.into());
     }
     Ok(())
 }
 
-/// `staged` is an empty command buffer like that in `contents`.
+/// Records the changed launches in `staged`, an empty command buffer of the same queue, and then swaps them in.
 ///
 /// # Safety
 /// As for [`cruller::CommandBuffer::launch`], of each launch with its new inputs.
 unsafe fn commit(
     changes: Changes,
     mut staged: cruller::CommandBuffer,
-    contents: &mut Contents,
+    contents: &mut RecordedCommands,
 ) -> Result<()> {
     let mut steps = Vec::with_capacity(changes.len());
     for (launch, inputs) in changes.values().filter(|(_, inputs)| inputs.is_complete()) {
@@ -129,7 +132,9 @@ unsafe fn commit(
     contents.core.replace(&steps, &staged)?;
     for (launch, inputs) in changes.into_values() {
         let mut kept = launch.inputs.lock();
-        contents.incomplete -= usize::from(inputs.is_complete() && !kept.is_complete());
+        if inputs.is_complete() && !kept.is_complete() {
+            contents.incomplete -= 1;
+        }
         *kept = inputs;
     }
     Ok(())

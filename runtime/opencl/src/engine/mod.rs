@@ -41,9 +41,10 @@ pub extern "C" fn clHoldPromotionsCRULLER(context: Handle<Context>, hold: u32) -
     status(context, || {
         let context = context.get()?;
         let mut holds = context.holds.lock();
-        match hold {
-            0 => require!(holds.pop().is_some(), CL_INVALID_OPERATION, "promotions are not being held"),
-            _ => holds.push(context.core.platform().hold_promotions()),
+        if hold != 0 {
+            holds.push(context.core.platform().hold_promotions());
+        } else {
+            require!(holds.pop().is_some(), CL_INVALID_OPERATION, "promotions are not being held");
         }
         Ok(())
     })

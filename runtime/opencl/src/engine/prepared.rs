@@ -3,28 +3,28 @@
 
 use parking_lot::{RwLock, RwLockReadGuard};
 
-use crate::argument::{Live, with_args};
+use crate::argument::{LiveArg, with_args};
 use crate::context::Context;
 use crate::entry::{create, status};
 use crate::failure::{Result, failure};
-use crate::handle::{Handle, Kind, Shared, counted};
+use crate::handle::{Handle, ObjectKind, Shared, counted};
 use crate::kernel::Kernel;
 use crate::pointer::Out;
 use crate::query::{Answer, query, uint, ulong, unknown};
-use crate::range::Range;
+use crate::range::NdRange;
 
 const PARTS: u32 = 0x4352_0005;
 const TIER: u32 = 0x4352_0006;
 const REFERENCE_COUNT: u32 = 0x4352_0007;
 
 pub struct PreparedLaunch {
-    /// Only ever tried, so no thread waits or has to be woken. It turns a host's data race into an error.
+    /// The lock is only ever tried, so no thread waits or has to be woken. It turns a host's data race into an error.
     core: RwLock<cruller::PreparedLaunch>,
     kernel: Shared<Kernel>,
     parts: u64,
 }
 
-impl Kind for PreparedLaunch {
+impl ObjectKind for PreparedLaunch {
     const NAME: &str = "cl_prepared_launch_cruller";
     const INVALID: i32 = -0x4352;
 
@@ -53,9 +53,10 @@ pub unsafe extern "C" fn clCreatePreparedLaunchCRULLER(
     create(kernel, code, || {
         let kernel = kernel.get()?;
         // SAFETY: `dimensions` is the length of each list that is given.
-        let size = unsafe { Range::new(dimensions, [offset, global, local]) }?.work_size();
-        // The kernel object stays free for other threads while this waits for the compiler.
-        let (context, stored) = (&kernel.program.context.core, kernel.args.lock().clone());
+        let size = unsafe { NdRange::new(dimensions, [offset, global, local]) }?.work_size();
+        // The arguments are copied, so that the kernel object is not locked while this waits for the compiler.
+        let stored = kernel.args.lock().clone();
+        let context = &kernel.program.context.core;
         let core = with_args(&kernel, &stored, |args| context.prepare_launch(&kernel.core, size, args))?;
         Ok(PreparedLaunch { parts: core.parts(), core: core.into(), kernel })
     })
@@ -73,7 +74,7 @@ pub unsafe extern "C" fn clSetPreparedLaunchArgCRULLER(
     status(launch, || {
         let launch = launch.get()?;
         // SAFETY: `size` is that of `value`.
-        let arg = unsafe { Live::new(&launch.kernel, index, size, value) }?;
+        let arg = unsafe { LiveArg::new(&launch.kernel, index, size, value) }?;
         let in_use = || failure!(CL_INVALID_OPERATION, "another thread is using the launch");
         Ok(launch.core.try_write().ok_or_else(in_use)?.set_arg(index as usize, &arg)?)
     })

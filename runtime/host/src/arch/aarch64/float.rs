@@ -35,7 +35,7 @@ impl Drop for DefaultFloatMode {
     }
 }
 
-/// Gives the old ones. A write to FPCR can drain the pipeline, so one that would change nothing is left out.
+/// Gives the old modes. A write to FPCR can drain the pipeline, so one that would change nothing is left out.
 #[inline]
 fn replace_modes(new: u64) -> u64 {
     let old;

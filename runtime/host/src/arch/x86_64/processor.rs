@@ -17,8 +17,10 @@ pub fn level() -> u8 {
 
 /// The model and every feature bit that code made for this very processor could rest on.
 pub fn fingerprint() -> [u32; 9] {
-    let (basic, extended, more, amd) =
-        (__cpuid(1), __cpuid_count(7, 0), __cpuid_count(7, 1), __cpuid(0x8000_0001));
+    let basic = __cpuid(1);
+    let extended = __cpuid_count(7, 0);
+    let more = __cpuid_count(7, 1);
+    let amd = __cpuid(0x8000_0001);
     [basic.eax, basic.ecx, basic.edx, extended.ebx, extended.ecx, extended.edx, more.eax, more.edx, amd.ecx]
 }
 
@@ -30,7 +32,7 @@ pub fn brand() -> String {
     String::from_utf8_lossy(&bytes).trim().to_owned()
 }
 
-/// Orders this thread's stores that bypassed the cache before its later ones, which nothing else does.
+/// Orders this thread's stores that bypassed the cache before its later ones. A release alone does not.
 #[inline]
 pub fn fence_streamed_stores() {
     // SAFETY: every x86-64 has it.
@@ -49,9 +51,9 @@ pub unsafe fn copy_past_the_cache(from: *const u8, to: *mut u8, size: usize) {
     // SAFETY: the three parts make up the bytes, and the middle one is aligned. The fence ends the streaming.
     unsafe {
         to.copy_from_nonoverlapping(from, head);
-        (head..tail)
-            .step_by(16)
-            .for_each(|at| _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast())));
+        for at in (head..tail).step_by(16) {
+            _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+        }
         to.add(tail).copy_from_nonoverlapping(from.add(tail), size - tail);
     }
     fence_streamed_stores();

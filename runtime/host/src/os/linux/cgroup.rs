@@ -3,13 +3,13 @@
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 
-pub struct Groups {
+pub struct ControlGroups {
     /// A line `id:controllers:path` for each hierarchy. Version 2 has one, which names no controller.
     listing: String,
     mounts: PathBuf,
 }
 
-impl Groups {
+impl ControlGroups {
     pub fn of_this_process() -> Self {
         Self {
             listing: read_to_string("/proc/self/cgroup").unwrap_or_default(),
@@ -59,7 +59,7 @@ fn number(group: &Path, file: &str, word: usize) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::Groups;
+    use super::ControlGroups;
 
     #[test]
     fn the_lowest_limit_of_a_group_and_its_ancestors_counts() {
@@ -78,7 +78,7 @@ mod tests {
             std::fs::write(file, limit).unwrap();
         }
         let limits = |listing: &str| {
-            let groups = Groups { listing: listing.into(), mounts: mounts.path().into() };
+            let groups = ControlGroups { listing: listing.into(), mounts: mounts.path().into() };
             (groups.most_memory(), groups.most_cores())
         };
         assert_eq!(limits("0::/pod/game\n"), (Some(4096), Some(2)));

@@ -26,21 +26,21 @@ std::arch::global_asm!(
 
 #[expect(improper_ctypes, reason = "a debugger reads only the start of an entry")]
 unsafe extern "C" {
-    static mut __jit_debug_descriptor: List;
+    static mut __jit_debug_descriptor: JitDescriptor;
     safe fn __jit_debug_register_code();
 }
 
-/// An entry that stays in the list for good, with all of ours behind it. Those other generators add theirs at the head,
-/// under locks of their own, so no link is written by both. This lock guards ours.
+/// An empty entry that stays in the list for good, with all of ours behind it. Other JITs in the process add their
+/// entries at the head, under locks of their own, so they and we never write the same link. This lock guards ours.
 static ANCHOR: Mutex<Option<Registration>> = Mutex::new(None);
 
 /// gdb's `jit_descriptor`.
 #[repr(C)]
-struct List {
+struct JitDescriptor {
     version: u32,
     action: u32,
-    changed: *mut Entry,
-    first: *mut Entry,
+    changed: *mut CodeEntry,
+    first: *mut CodeEntry,
 }
 
 const REGISTER: u32 = 1;
@@ -48,21 +48,22 @@ const UNREGISTER: u32 = 2;
 
 /// gdb's `jit_code_entry`, and then the owner of its bytes.
 #[repr(C)]
-struct Entry {
-    next: *mut Entry,
-    previous: *mut Entry,
+struct CodeEntry {
+    next: *mut CodeEntry,
+    previous: *mut CodeEntry,
     start: *const u8,
     size: u64,
     file: Vec<u8>,
 }
 
-impl Entry {
+impl CodeEntry {
     /// Puts a new entry where `link` points.
     ///
     /// # Safety
     /// `link` must be the `next` of `previous`, or the list's `first` if that is null, and the lock must be held.
     unsafe fn insert(file: Vec<u8>, previous: *mut Self, link: *mut *mut Self) -> *mut Self {
-        let (start, size) = (file.as_ptr(), file.len() as u64);
+        let start = file.as_ptr();
+        let size = file.len() as u64;
         // SAFETY: each entry lives for as long as it is in the list.
         unsafe {
             let next = *link;
@@ -77,7 +78,7 @@ impl Entry {
 }
 
 /// A symbol file, which debuggers know of until this is dropped.
-pub struct Registration(*mut Entry);
+pub struct Registration(*mut CodeEntry);
 
 // SAFETY: the entry's links are touched only under the lock.
 unsafe impl Send for Registration {}
@@ -95,8 +96,8 @@ impl Registration {
         unsafe {
             let first = &raw mut __jit_debug_descriptor.first;
             let anchor =
-                anchor.get_or_insert_with(|| Self(Entry::insert(empty_like(&file), null_mut(), first))).0;
-            let entry = Entry::insert(file, anchor, &raw mut (*anchor).next);
+                anchor.get_or_insert_with(|| Self(CodeEntry::insert(empty_like(&file), null_mut(), first))).0;
+            let entry = CodeEntry::insert(file, anchor, &raw mut (*anchor).next);
             notify(REGISTER, entry);
             Self(entry)
         }
@@ -111,14 +112,14 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // The thread that holds the lock may not have come along.
+        // The lock may be held by a thread that did not survive the fork.
         if is_forked_child() {
             return;
         }
         let _guard = ANCHOR.lock();
         // SAFETY: the lock is held. The entry came from a box, and lies behind the anchor.
         unsafe {
-            let Entry { next, previous, .. } = *self.0;
+            let CodeEntry { next, previous, .. } = *self.0;
             (*previous).next = next;
             if !next.is_null() {
                 (*next).previous = previous;
@@ -131,13 +132,16 @@ impl Drop for Registration {
 
 /// # Safety
 /// The lock must be held.
-unsafe fn notify(action: u32, entry: *mut Entry) {
+unsafe fn notify(action: u32, entry: *mut CodeEntry) {
     // SAFETY: only a debugger reads these two.
-    unsafe { (__jit_debug_descriptor.action, __jit_debug_descriptor.changed) = (action, entry) };
+    unsafe {
+        __jit_debug_descriptor.action = action;
+        __jit_debug_descriptor.changed = entry;
+    }
     __jit_debug_register_code();
 }
 
-/// An ELF file for the same machine that has nothing in it: the header's kind and version, and its own size.
+/// An empty ELF file for the same machine as `file`. It is only a header, with its kind, version and size filled in.
 fn empty_like(file: &[u8]) -> Vec<u8> {
     const KIND_AND_VERSION: usize = 24;
     const SIZE_FIELD: usize = 52;

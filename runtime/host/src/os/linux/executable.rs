@@ -58,7 +58,8 @@ fn map_from_a_file(code: Mmap) -> io::Result<Mmap> {
 /// # Safety
 /// The file must have the same bytes at `offset`, which is a multiple of the page size, and must never change.
 pub unsafe fn run_from_file(code: &Mmap, file: &File, offset: usize) -> io::Result<()> {
-    let (start, flags) = (code.as_ptr().cast_mut().cast(), libc::MAP_PRIVATE | libc::MAP_FIXED);
+    let start = code.as_ptr().cast_mut().cast();
+    let flags = libc::MAP_PRIVATE | libc::MAP_FIXED;
     // SAFETY: this replaces a mapping of ours with the same bytes, and `code` still unmaps the range.
     match unsafe { libc::mmap(start, code.len(), RUNNABLE, flags, file.as_raw_fd(), offset as _) } {
         libc::MAP_FAILED => Err(io::Error::last_os_error()),

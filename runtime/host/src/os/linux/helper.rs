@@ -22,11 +22,12 @@ impl HelperAddress {
     /// Is refused once the helper has ended.
     pub fn connect(&self) -> io::Result<Stream> {
         let stream = Stream::connect_addr(&SocketAddr::from_abstract_name(&self.0)?)?;
-        // Anyone may take the name once the helper has ended. Our own listener counts as ours wherever it is now.
-        match peer(&stream) == Some(std::process::id()) {
-            true => Ok(stream),
-            false => Err(io::ErrorKind::ConnectionRefused.into()),
+        // Anyone may take the name once the helper has ended. The peer that Linux reports is the process that began to
+        // listen, and that was this one, even though the helper holds the listener now.
+        if peer(&stream) != Some(std::process::id()) {
+            return Err(io::ErrorKind::ConnectionRefused.into());
         }
+        Ok(stream)
     }
 }
 
@@ -41,7 +42,8 @@ pub struct StartedHelper {
 /// The process that connected, or that began to listen.
 pub fn peer(stream: &Stream) -> Option<u32> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-    let (place, mut size) = ((&raw mut peer).cast(), size_of_val(&peer) as libc::socklen_t);
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    let place = (&raw mut peer).cast();
     // SAFETY: `size` is that of what `place` points to.
     let status = unsafe {
         libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size)
@@ -54,7 +56,7 @@ pub fn peer(stream: &Stream) -> Option<u32> {
 pub enum HelperFile {
     /// An executable.
     Program(PathBuf),
-    /// Its constructor must take the process over.
+    /// A shared library. It is preloaded into another program, and its constructor must take the process over.
     Library(PathBuf),
 }
 
@@ -93,15 +95,17 @@ impl HelperFile {
         };
         let mut command = Command::new(program);
         command.arg0(name).env_clear().env(variable, std::process::id().to_string());
-        command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|folders| ("LD_LIBRARY_PATH", folders)));
-        // A path in `LD_PRELOAD` can have no space, so the library goes as a descriptor. The streams that the helper
-        // has no use for get the listener too, as there may be no /dev/null.
-        command.envs(library.is_some().then_some(("LD_PRELOAD", "/proc/self/fd/1")));
+        if let Some(folders) = std::env::var_os("LD_LIBRARY_PATH") {
+            command.env("LD_LIBRARY_PATH", folders);
+        }
+        // The streams that the helper has no use for get the listener too, as there may be no /dev/null.
         let stream = || listener.try_clone().map(|copy| Stdio::from(OwnedFd::from(copy)));
-        command
-            .stdin(stream()?)
-            .stderr(stream()?)
-            .stdout(library.map_or_else(stream, |file| Ok(file.into()))?);
+        command.stdin(stream()?).stderr(stream()?);
+        match library {
+            // A path in `LD_PRELOAD` can have no space, so the library goes as a descriptor: that of standard output.
+            Some(file) => command.stdout(file).env("LD_PRELOAD", "/proc/self/fd/1"),
+            None => command.stdout(stream()?),
+        };
         let process = match spawn_orphan(&mut command) {
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => spawn_child(&mut command),
             spawned => spawned,
@@ -117,7 +121,9 @@ fn loaded_file(address: usize) -> Option<PathBuf> {
         let mut bounds =
             str::from_utf8(range).ok()?.split(['-', ' ']).map(|hex| usize::from_str_radix(hex, 16).ok());
         let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
-        (bounds.next()??..bounds.next()??).contains(&address).then(|| OsStr::from_bytes(path).into())
+        let start = bounds.next()??;
+        let end = bounds.next()??;
+        (start..end).contains(&address).then(|| OsStr::from_bytes(path).into())
     })
 }
 
@@ -126,22 +132,37 @@ fn loaded_file(address: usize) -> Option<PathBuf> {
 /// The go-between shares our memory, so no page table is copied. It has no exit signal, so the host gets no `SIGCHLD`
 /// for it, and the host's `wait` does not see it. The command could not be such a child itself: `exec` sets that signal.
 fn spawn_orphan(command: &mut Command) -> io::Result<u32> {
-    extern "C" fn go_between(job: *mut c_void) -> c_int {
-        // SAFETY: the thread that owns the job is suspended until this ends.
-        let (command, process) = unsafe { &mut *job.cast::<(&mut Command, u32)>() };
-        let spawned = command.spawn().map(|child| *process = child.id());
-        spawned.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EINVAL), |()| 0)
+    struct Handover<'a> {
+        command: &'a mut Command,
+        /// The go-between puts the id of what it has started here.
+        process: u32,
     }
-    let mut job = (command, 0u32);
+
+    /// Its exit status is 0, or else the `errno` of the failure.
+    extern "C" fn go_between(handover: *mut c_void) -> c_int {
+        // SAFETY: the thread that owns the handover is suspended until this ends.
+        let handover = unsafe { &mut *handover.cast::<Handover>() };
+        match handover.command.spawn() {
+            Ok(child) => {
+                handover.process = child.id();
+                0
+            }
+            Err(error) => error.raw_os_error().unwrap_or(libc::EINVAL),
+        }
+    }
+
+    let mut handover = Handover { command, process: 0 };
     let mut stack = Vec::<u128>::with_capacity(8 << 10);
-    let (top, mut status) = (stack.spare_capacity_mut().as_mut_ptr_range().end.cast(), 0);
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
+    let mut status = 0;
     // SAFETY: with `CLONE_VFORK` this thread waits while the go-between uses its thread-local state, the stack and the
-    // job. All signals are blocked meanwhile, so no handler of the host's runs there.
+    // handover. All signals are blocked meanwhile, so no handler of the host's runs there.
     let ended = unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let child = libc::clone(go_between, top, libc::CLONE_VM | libc::CLONE_VFORK, (&raw mut job).cast());
+        let child =
+            libc::clone(go_between, top, libc::CLONE_VM | libc::CLONE_VFORK, (&raw mut handover).cast());
         let ended = if child < 0 { child } else { libc::waitpid(child, &mut status, libc::__WALL) };
         let ended = if ended < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
@@ -149,8 +170,8 @@ fn spawn_orphan(command: &mut Command) -> io::Result<u32> {
     };
     ended.and(match libc::WEXITSTATUS(status) {
         // A go-between that was killed has no code, and may have started nothing.
-        0 if job.1 == 0 => Err(io::ErrorKind::BrokenPipe.into()),
-        0 => Ok(job.1),
+        0 if handover.process == 0 => Err(io::ErrorKind::BrokenPipe.into()),
+        0 => Ok(handover.process),
         code => Err(io::Error::from_raw_os_error(code)),
     })
 }
@@ -183,10 +204,11 @@ pub unsafe fn detach(name: &str) -> Listener {
         libc::prctl(libc::PR_SET_NAME, name.as_ptr());
         libc::chdir(c"/".as_ptr());
         if libc::syscall(libc::SYS_close_range, 3, c_int::MAX, 0) != 0 {
-            (3..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 20))
-                .for_each(|descriptor| _ = libc::close(descriptor as c_int));
+            for descriptor in 3..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 20) {
+                libc::close(descriptor as c_int);
+            }
         }
-        // A last message that could not be written would replace the `errno` that tells why the process is ending.
+        // Writes to stderr must succeed. A failed one, as the process aborts, would replace the `errno` that tells why.
         if let Ok(null) = File::options().write(true).open("/dev/null") {
             libc::dup2(null.as_raw_fd(), libc::STDERR_FILENO);
         }
@@ -242,12 +264,16 @@ impl WatchedProcess {
         Self { id, descriptor }
     }
 
-    /// Waits for at most `time`.
+    /// Whether the process has ended, after a wait of at most `time`.
     pub fn ends_within(&self, time: Duration) -> bool {
         let descriptor = self.descriptor.as_ref().map_or(-1, AsRawFd::as_raw_fd);
-        // SAFETY: signal 0 is only a question.
-        let is_gone = || unsafe { libc::kill(self.id, 0) } != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
-        poll(descriptor, libc::POLLIN, time) || is_gone()
+        poll(descriptor, libc::POLLIN, time) || self.is_gone()
+    }
+
+    fn is_gone(&self) -> bool {
+        // SAFETY: signal 0 sends nothing, and only checks that the process exists.
+        let status = unsafe { libc::kill(self.id, 0) };
+        status != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
     }
 }
 
@@ -255,14 +281,15 @@ impl WatchedProcess {
 pub struct Watchdog(c_int);
 
 impl Watchdog {
-    /// It does nothing until it is first put off. `None` if no timer can be had.
+    /// The timer is not armed until it is first put off. `None` if no timer can be had.
     pub fn new() -> Option<Self> {
         let mut timer = 0;
         // SAFETY: zeros are a valid event, and each pointer is to a value of the type that the call takes. The C
         // library has its own function only from 2.34 on.
         let status = unsafe {
             let mut event: libc::sigevent = std::mem::zeroed();
-            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGKILL);
+            event.sigev_notify = libc::SIGEV_SIGNAL;
+            event.sigev_signo = libc::SIGKILL;
             libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &raw mut event, &raw mut timer)
         };
         (status == 0).then_some(Self(timer))

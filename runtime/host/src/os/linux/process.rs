@@ -9,7 +9,7 @@ pub const WHY_THREADS_ARE_LOST: &str =
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 
-/// From now on there may be threads, which a forked child would wait for in vain.
+/// Must be called before our first thread starts. A child forked after that would wait for those threads in vain.
 pub fn watch_for_forks() {
     extern "C" fn in_child() {
         FORKED.store(true, Ordering::Relaxed);
@@ -34,6 +34,6 @@ pub fn has_lost_threads() -> bool {
 
 /// Runs `handler` when the process exits, even if that has already begun.
 pub fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: the handler outlives the process, as the C library is linked so that it is never unloaded.
+    // SAFETY: the handler outlives the process, as our shared library is linked so that it is never unloaded.
     unsafe { libc::atexit(handler) };
 }

@@ -6,7 +6,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use super::cgroup::Groups;
+use super::cgroup::ControlGroups;
 
 /// One bit for each core, for as many as Linux can be built for.
 pub(super) struct CoreSet([libc::c_ulong; 128]);
@@ -25,7 +25,9 @@ static ON_LOAD: extern "C" fn() = {
 
 pub(super) static PROCESS_CORES: LazyLock<Box<CoreSet>> = LazyLock::new(|| {
     let mut cores = Box::new(CoreSet::of_thread(0));
-    AT_LOAD.get().into_iter().for_each(|at_load| cores.add(at_load));
+    if let Some(at_load) = AT_LOAD.get() {
+        cores.add(at_load);
+    }
     let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     for thread in threads.filter_map(|thread| thread.file_name().to_str()?.parse().ok()) {
         cores.add(&CoreSet::of_thread(thread));
@@ -43,7 +45,9 @@ impl CoreSet {
     }
 
     fn add(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours |= theirs);
+        for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
+            *ours |= theirs;
+        }
     }
 
     /// # Safety
@@ -58,7 +62,7 @@ impl CoreSet {
 pub fn cores() -> usize {
     static COUNT: LazyLock<usize> = LazyLock::new(|| {
         let allowed: u64 = PROCESS_CORES.0.iter().map(|word| u64::from(word.count_ones())).sum();
-        allowed.min(Groups::of_this_process().most_cores().unwrap_or(u64::MAX)).max(1) as usize
+        allowed.min(ControlGroups::of_this_process().most_cores().unwrap_or(u64::MAX)).max(1) as usize
     });
     *COUNT
 }

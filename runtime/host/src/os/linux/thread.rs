@@ -10,14 +10,17 @@ use parking_lot::Mutex;
 
 use super::processor::PROCESS_CORES;
 
-/// The caller moves the new thread, which could otherwise wait for ever behind a real-time caller on its one core.
+/// The caller sets the new thread's cores and policy. Left to do that itself, the thread might never run: it starts
+/// on the caller's cores, and a real-time caller that is pinned to one would starve it.
 pub fn spawn(builder: Builder, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let (cores, gate) = (&*PROCESS_CORES, Arc::new(Mutex::new(())));
+    let cores = &*PROCESS_CORES;
+    let gate = Arc::new(Mutex::new(()));
     let _inherited = BlockedSignals::enter();
-    let (_closed, gate) = (gate.lock(), gate.clone());
+    let _closed = gate.lock();
+    let gate = gate.clone();
     let thread = builder.spawn(move || {
         drop(gate.lock());
-        take_the_main_thread_s_niceness();
+        take_main_thread_niceness();
         body();
     })?;
     // SAFETY: the thread cannot end while the gate is closed. If Linux refuses a change, as it refuses to lift an
@@ -30,7 +33,7 @@ pub fn spawn(builder: Builder, body: impl FnOnce() + Send + 'static) -> io::Resu
     Ok(())
 }
 
-fn take_the_main_thread_s_niceness() {
+fn take_main_thread_niceness() {
     // SAFETY: no memory is involved. On Linux both calls are about one thread, and 0 is the calling one.
     unsafe {
         libc::setpriority(libc::PRIO_PROCESS, 0, libc::getpriority(libc::PRIO_PROCESS, std::process::id()))

@@ -29,7 +29,7 @@ pub fn name_for_perf(_code: &[u8], _name: &str) -> io::Result<()> {
     Err(no_perf())
 }
 
-/// Fails likewise.
+/// Fails, as only Linux has `perf`.
 ///
 /// # Safety
 /// It asks nothing here.

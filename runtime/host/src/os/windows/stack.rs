@@ -5,8 +5,8 @@ use std::io;
 use corosensei::stack::{DefaultStack, Stack};
 use windows_sys::Win32::System::Memory::{MEM_COMMIT, PAGE_READWRITE, VirtualAlloc};
 
-/// Windows commits a stack page by page as it grows, and ends the process if memory then runs out. Committed now, a
-/// lack of memory is an error. The pages below stay reserved, as a guard.
+/// Windows commits a stack page by page as it grows, and ends the process if memory then runs out. So all is committed
+/// now, when a lack of memory is only an error. The pages below stay reserved, as a guard.
 pub fn allocate(size: usize) -> io::Result<DefaultStack> {
     let mut stack = DefaultStack::new(size)?;
     let lowest = stack.base().get() - size;
