@@ -14,8 +14,10 @@ use super::shim::{self, PassFilter, Runs};
 use super::{Function, Generator, Type, Value};
 
 /// LLVM's standard pipelines turn its vectorisers on, whatever they are told. Ours has mostly done their work,
-/// and the one for loops can take exponential time.
-pub const NEVER_OPTIMISED_WITH: [&str; 2] = ["LoopVectorizePass", "SLPVectorizerPass"];
+/// and the one for loops can take exponential time. The pass that turns a table of pointers into one of offsets knows
+/// no address spaces, and makes invalid IR of a table in `constant` memory.
+pub const NEVER_OPTIMISED_WITH: [&str; 3] =
+    ["LoopVectorizePass", "SLPVectorizerPass", "RelLookupTableConverterPass"];
 
 /// The kinds of metadata that only some kernels have. Bitcode lists every kind that its context has met, so one kernel's
 /// would otherwise change the bitcode of the others, by which their code is found in the cache.
