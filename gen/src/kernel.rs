@@ -49,7 +49,7 @@ pub(crate) struct PayloadField {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
-    Implicit(Implicit),
+    Implicit(LaunchValue),
     /// These name a kernel argument by its index.
     Value(u32),
     GlobalPointer(u32),
@@ -62,7 +62,7 @@ pub(crate) enum Content {
 
 /// What a kernel can ask about its launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Implicit {
+pub enum LaunchValue {
     GlobalOffset,
     LocalSize,
     GlobalSize,
@@ -71,7 +71,7 @@ pub enum Implicit {
     PrintfBuffer,
 }
 
-impl Implicit {
+impl LaunchValue {
     pub(crate) fn size(self) -> u32 {
         match self {
             Self::Dimensions => 4,

@@ -56,10 +56,12 @@ pub fn compile_and_show(
     let assignment = loop {
         match allocate::allocate(&program, &liveness, &classes) {
             Ok(assignment) => break assignment,
-            Err(_) if mode.may_spill && spiller.relieve(&mut program, &liveness, &mut classes) => {
+            Err(error) => {
+                if !mode.may_spill || !spiller.spill_more(&mut program, &liveness, &mut classes) {
+                    return Err(error);
+                }
                 liveness = Liveness::of(&program);
             }
-            Err(error) => return Err(error),
         }
     };
     if dumps.reg_alloc {

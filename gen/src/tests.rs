@@ -9,7 +9,7 @@ use fastrand::Rng;
 use crate::dispatch::{DispatchError, Dispatcher, Driver, LaunchParameters, LoadedKernel, Simulated};
 use crate::ir::Signedness::{Signed, Unsigned};
 use crate::ir::{Address, Binary, Builder, Condition, Function, Int, Parameter, Space, Unary, Value};
-use crate::machine::allocate::{Location, allocate};
+use crate::machine::allocate::{RegLocation, allocate};
 use crate::machine::check::check;
 use crate::machine::coalesce::coalesce;
 use crate::machine::liveness::Liveness;
@@ -268,10 +268,10 @@ fn the_checker_catches_a_value_that_is_overwritten() {
     // while those that have left the loop wait with what they saw.
     assert!(moved(fence, sound.location(seen)).contains("overwritten"));
     // Half of a wide register is enough to lose it.
-    let Location::Grf(byte) = sound.location(limit) else { panic!("nothing is spilled") };
-    assert!(moved(fence, Location::Grf(byte + 32)).contains("overwritten"));
-    assert!(moved(seen, Location::Grf(100 * 32 + 4)).contains("cannot be used"));
-    assert!(moved(seen, Location::Scratch(0)).contains("past the end"));
+    let RegLocation::Grf(byte) = sound.location(limit) else { panic!("nothing is spilled") };
+    assert!(moved(fence, RegLocation::Grf(byte + 32)).contains("overwritten"));
+    assert!(moved(seen, RegLocation::Grf(100 * 32 + 4)).contains("cannot be used"));
+    assert!(moved(seen, RegLocation::Scratch(0)).contains("past the end"));
 }
 
 #[test]

@@ -5,11 +5,12 @@
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader as _, Rela as _, SectionHeader as _};
-use object::write::elf::{FileHeader, Rel, SectionHeader, Sym, Writer};
+use object::write::StringId;
+use object::write::elf::{FileHeader, Rel, SectionHeader, SectionIndex, Sym, Writer};
 use object::{Endianness, LittleEndian as Le};
 use serde::Deserialize;
 
-use crate::kernel::{Content, Implicit, Kernel, LOCAL_ID_BYTES, PayloadField, Relocation};
+use crate::kernel::{Content, Kernel, LOCAL_ID_BYTES, LaunchValue, PayloadField, Relocation};
 
 const MACHINE_INTEL_GT: u16 = 205;
 const SECTION_ZE_INFO: u32 = 0xff00_0011;
@@ -20,13 +21,13 @@ const ADDRESS_HIGH: u32 = 3;
 const COMPATIBILITY: &[u8] = b"\x08\0\0\0\x04\0\0\0\x02\0\0\0IntelGT\0\x12\0\0\0";
 const CONSTANTS: &str = ".data.const";
 
-const IMPLICIT_NAMES: [(Implicit, &str); 6] = [
-    (Implicit::GlobalOffset, "global_id_offset"),
-    (Implicit::LocalSize, "local_size"),
-    (Implicit::GlobalSize, "global_size"),
-    (Implicit::GroupCount, "group_count"),
-    (Implicit::Dimensions, "work_dimensions"),
-    (Implicit::PrintfBuffer, "printf_buffer"),
+const IMPLICIT_NAMES: [(LaunchValue, &str); 6] = [
+    (LaunchValue::GlobalOffset, "global_id_offset"),
+    (LaunchValue::LocalSize, "local_size"),
+    (LaunchValue::GlobalSize, "global_size"),
+    (LaunchValue::GroupCount, "group_count"),
+    (LaunchValue::Dimensions, "work_dimensions"),
+    (LaunchValue::PrintfBuffer, "printf_buffer"),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,16 +39,16 @@ fn bad(reason: impl ToString) -> BadZebin {
 }
 
 #[derive(Deserialize)]
-struct Info {
-    kernels: Vec<KernelInfo>,
+struct ZeInfo {
+    kernels: Vec<ZeKernel>,
 }
 
 #[derive(Deserialize)]
-struct KernelInfo {
+struct ZeKernel {
     name: String,
     execution_env: Environment,
     #[serde(default)]
-    payload_arguments: Vec<Argument>,
+    payload_arguments: Vec<ZeArgument>,
     #[serde(default)]
     per_thread_memory_buffers: Vec<ThreadMemory>,
 }
@@ -60,7 +61,7 @@ struct Environment {
 }
 
 #[derive(Deserialize)]
-struct Argument {
+struct ZeArgument {
     arg_type: String,
     offset: u32,
     size: u32,
@@ -74,7 +75,7 @@ struct ThreadMemory {
     size: u32,
 }
 
-impl Argument {
+impl ZeArgument {
     fn field(&self) -> Result<PayloadField, BadZebin> {
         let implicit = IMPLICIT_NAMES.iter().find(|&&(_, name)| name == self.arg_type);
         let content =
@@ -155,14 +156,25 @@ impl Kernel {
                 Relocation::Pointer { at, target } => in_constants.push(relocation(at, ADDRESS_64, target)),
             }
         }
-        let (text, info) = (format!(".text.{}", self.name), self.info());
+        let text = format!(".text.{}", self.name);
+        let info = self.info();
         let mut sections = vec![
-            (text.as_str(), elf::SHT_PROGBITS, self.code.as_slice(), in_code),
-            (".ze_info", SECTION_ZE_INFO, info.as_bytes(), Vec::new()),
-            (".note.intelgt.compat", elf::SHT_NOTE, COMPATIBILITY, Vec::new()),
+            Section { name: &text, kind: elf::SHT_PROGBITS, data: &self.code, relocations: &in_code },
+            Section { name: ".ze_info", kind: SECTION_ZE_INFO, data: info.as_bytes(), relocations: &[] },
+            Section {
+                name: ".note.intelgt.compat",
+                kind: elf::SHT_NOTE,
+                data: COMPATIBILITY,
+                relocations: &[],
+            },
         ];
         if !self.constants.is_empty() {
-            sections.push((CONSTANTS, elf::SHT_PROGBITS, &self.constants, in_constants));
+            sections.push(Section {
+                name: CONSTANTS,
+                kind: elf::SHT_PROGBITS,
+                data: &self.constants,
+                relocations: &in_constants,
+            });
         }
         write_elf(&sections)
     }
@@ -176,7 +188,7 @@ impl Kernel {
         if header.e_machine(Le) != MACHINE_INTEL_GT || data(".note.intelgt.compat")? != COMPATIBILITY {
             return Err(bad("it was made for other hardware"));
         }
-        let info: Info = serde_yaml_ng::from_slice(data(".ze_info")?).map_err(bad)?;
+        let info: ZeInfo = serde_yaml_ng::from_slice(data(".ze_info")?).map_err(bad)?;
         let Ok([info]) = <[_; 1]>::try_from(info.kernels) else {
             return Err(bad("it does not hold exactly one kernel"));
         };
@@ -207,7 +219,7 @@ impl Kernel {
         {
             return Err(bad("its code, SIMD width or scratch size is out of range"));
         }
-        let payload = info.payload_arguments.iter().map(Argument::field).collect::<Result<_, _>>()?;
+        let payload = info.payload_arguments.iter().map(ZeArgument::field).collect::<Result<_, _>>()?;
         Ok(Self {
             name: info.name,
             simd,
@@ -222,40 +234,56 @@ impl Kernel {
     }
 }
 
-/// Takes (name, type, contents, relocations). These refer to one symbol, at the start of the constants.
-fn write_elf(sections: &[(&str, u32, &[u8], Vec<Rel>)]) -> Vec<u8> {
-    let relocation_names: Vec<_> = sections.iter().map(|(name, ..)| format!(".rela{name}")).collect();
+struct Section<'a> {
+    name: &'a str,
+    kind: u32,
+    data: &'a [u8],
+    /// They all refer to one symbol, at the start of the constants.
+    relocations: &'a [Rel],
+}
+
+/// What the writer has reserved for a [`Section`].
+struct Reserved {
+    name: StringId,
+    index: SectionIndex,
+    offset: usize,
+    /// The name and the offset of its table of relocations, if it has any.
+    table: Option<(StringId, usize)>,
+}
+
+fn write_elf(sections: &[Section]) -> Vec<u8> {
+    let table_names: Vec<_> = sections.iter().map(|section| format!(".rela{}", section.name)).collect();
     let mut bytes = Vec::new();
     let mut writer = Writer::new(Endianness::Little, true, &mut bytes);
+
+    // The writer takes two passes, in the same order: one reserves room for everything, and the next writes it.
     writer.reserve_file_header();
-    let mut placed = Vec::new();
-    for ((name, _, data, relocations), relocations_name) in sections.iter().zip(&relocation_names) {
-        let own = (
-            writer.add_section_name(name.as_bytes()),
-            writer.reserve_section_index(),
-            writer.reserve(data.len(), 8),
-        );
-        let table = (!relocations.is_empty()).then(|| {
+    let mut reserved = Vec::new();
+    for (section, table_name) in sections.iter().zip(&table_names) {
+        let name = writer.add_section_name(section.name.as_bytes());
+        let index = writer.reserve_section_index();
+        let offset = writer.reserve(section.data.len(), 8);
+        let table = (!section.relocations.is_empty()).then(|| {
             writer.reserve_section_index();
-            (
-                writer.add_section_name(relocations_name.as_bytes()),
-                writer.reserve_relocations(relocations.len(), true),
-            )
+            let name = writer.add_section_name(table_name.as_bytes());
+            (name, writer.reserve_relocations(section.relocations.len(), true))
         });
-        placed.push((own, table));
+        reserved.push(Reserved { name, index, offset, table });
     }
-    let constants = sections.iter().zip(&placed).find(|((name, ..), _)| *name == CONSTANTS);
-    let symbol = constants.map(|((_, _, data, _), &((_, section, _), _))| Sym {
+    let constants = sections.iter().zip(&reserved).find(|(section, _)| section.name == CONSTANTS);
+    let symbol = constants.map(|(section, reserved)| Sym {
         name: Some(writer.add_string(b"constants")),
-        section: Some(section),
+        section: Some(reserved.index),
         st_info: elf::STB_GLOBAL << 4 | elf::STT_OBJECT,
         st_other: 0,
         st_shndx: 0,
         st_value: 0,
-        st_size: data.len() as u64,
+        st_size: section.data.len() as u64,
     });
     writer.reserve_null_symbol_index();
-    symbol.iter().for_each(|symbol| _ = writer.reserve_symbol_index(symbol.section));
+    if let Some(symbol) = &symbol {
+        writer.reserve_symbol_index(symbol.section);
+    }
     let symbols = writer.reserve_symtab_section_index();
     writer.reserve_symtab();
     writer.reserve_strtab_section_index();
@@ -273,35 +301,45 @@ fn write_elf(sections: &[(&str, u32, &[u8], Vec<Rel>)]) -> Vec<u8> {
         e_flags: 0,
     };
     writer.write_file_header(&header).expect("a vector can grow");
-    for (_, _, data, relocations) in sections {
+    for &Section { data, relocations, .. } in sections {
         writer.write_align(8);
         writer.write(data);
         if !relocations.is_empty() {
             writer.write_align_relocation();
-            relocations.iter().for_each(|relocation| writer.write_relocation(true, relocation));
+            for relocation in relocations {
+                writer.write_relocation(true, relocation);
+            }
         }
     }
     writer.write_null_symbol();
-    symbol.iter().for_each(|symbol| writer.write_symbol(symbol));
+    if let Some(symbol) = &symbol {
+        writer.write_symbol(symbol);
+    }
     writer.write_strtab();
     writer.write_shstrtab();
     writer.write_null_section_header();
-    for (&(_, sh_type, data, ref relocations), ((name, index, offset), table)) in sections.iter().zip(placed)
-    {
+    for (section, Reserved { name, index, offset, table }) in sections.iter().zip(reserved) {
         writer.write_section_header(&SectionHeader {
             name: Some(name),
-            sh_type,
+            sh_type: section.kind,
             sh_flags: 0,
             sh_addr: 0,
             sh_offset: offset as u64,
-            sh_size: data.len() as u64,
+            sh_size: section.data.len() as u64,
             sh_link: 0,
             sh_info: 0,
             sh_addralign: 4,
             sh_entsize: 0,
         });
         if let Some((name, offset)) = table {
-            writer.write_relocation_section_header(name, index, symbols, offset, relocations.len(), true);
+            writer.write_relocation_section_header(
+                name,
+                index,
+                symbols,
+                offset,
+                section.relocations.len(),
+                true,
+            );
         }
     }
     writer.write_symtab_section_header(1);

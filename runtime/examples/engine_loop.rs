@@ -19,12 +19,13 @@ struct HotKernel<'a> {
 
 impl HotKernel<'_> {
     fn update(&mut self, context: &Context) {
-        // An editor may have the file away for a moment as it saves.
+        // The file may be missing for a moment while an editor saves it.
         let saved = self.path.metadata().and_then(|file| file.modified()).ok();
         if saved != self.saved
             && let Ok(source) = Source::from_file(self.path)
         {
-            (self.saved, self.pending) = (saved, Some(context.build_in_background(source)));
+            self.saved = saved;
+            self.pending = Some(context.build_in_background(source));
         }
         let Some(built) = self.pending.as_ref().and_then(PendingProgram::poll) else { return };
         self.pending = None;
@@ -55,8 +56,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             // SAFETY: `wave` writes one height for each work-item. Whoever edits it must keep to that.
             match unsafe { queue.launch(kernel, POINTS, &[&heights, &(frame as f32 / 60.0)]) } {
                 Ok(_) if frame % 30 == 0 => {
-                    let (first, tier) =
-                        (queue.read(&heights)?[0], kernel.tier().map_or(0, |tier| tier as u8));
+                    let first = queue.read(&heights)?[0];
+                    let tier = kernel.tier().map_or(0, |tier| tier as u8);
                     println!("frame {frame}: height {first:.3}, tier {tier}");
                 }
                 Ok(_) => queue.finish()?,

@@ -32,7 +32,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let pool = Arc::new(ThreadPoolBuilder::new().build()?);
     let context = Context::open(Settings::from_env())?;
     context.set_executor(Jobs(pool.clone()))?;
-    let (queue, fall) = (context.queue(), context.build(SOURCE)?.kernel("fall")?);
+    let queue = context.queue();
+    let fall = context.build(SOURCE)?.kernel("fall")?;
     let start: Vec<_> = (0..PARTICLES).map(|index| [10.0 + index as f32 * 1e-4, 0.0]).collect();
     let seconds = 1.0f32 / 60.0;
 

@@ -7,7 +7,8 @@ use cruller::{Context, Settings};
 fn square_in_a_kernel(value: i32) -> cruller::Result<i32> {
     let context = Context::open(Settings::from_env())?;
     let kernel = context.build("kernel void square(global int *x) { *x *= *x; }")?.kernel("square")?;
-    let (queue, buffer) = (context.queue(), context.buffer_from(&[value])?);
+    let queue = context.queue();
+    let buffer = context.buffer_from(&[value])?;
     // SAFETY: the one work-item touches the one element.
     unsafe { queue.launch(&kernel, 1, &[&buffer]) }?;
     Ok(queue.read(&buffer)?[0])

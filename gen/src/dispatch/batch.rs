@@ -19,14 +19,17 @@ const NOTIFY: u32 = 1 << 8;
 const INVALIDATE_TEXTURE_CACHE: u32 = 1 << 10;
 const WRITE_IMMEDIATE: u32 = 1 << 14;
 const STALL: u32 = 1 << 20;
+/// This one lies in the command's header.
+const FLUSH_HDC_PIPELINE: u32 = 1 << 9;
 
-/// The entry of the kernel driver's table of memory controls that caches in L3 and the LLC, in its field's form.
+/// Entry 2 of i915's table of memory object controls (MOCS), which caches in L3 and the LLC. Bit 0 is no part of the index.
 const CACHED: u32 = 2 << 1;
 /// Marks a base address or a size as changed.
 const MODIFY: u32 = 1;
 const WHOLE_4_GIB: u32 = 0xffff_f000 | MODIFY;
 
-pub(super) struct Walk<'a> {
+/// All that one launch's commands depend on. The addresses are the GPU's, which are also the host's.
+pub(super) struct BatchInputs<'a> {
     pub kernel: &'a Kernel,
     pub payload: &'a Payload,
     pub range: &'a Range,
@@ -51,11 +54,11 @@ fn pipe_control(flags: u32, address: u64, value: u32) -> Vec<u32> {
     command(0x7a00_0000, &[flags, low, high, value, 0])
 }
 
-impl Walk<'_> {
+impl BatchInputs<'_> {
     pub fn commands(&self) -> Vec<u32> {
         let stall = || pipe_control(STALL, 0, 0);
         let mut flush_data_port = pipe_control(STALL | INVALIDATE_TEXTURE_CACHE | FLUSH_DATA_CACHE, 0, 0);
-        flush_data_port[0] |= 1 << 9;
+        flush_data_port[0] |= FLUSH_HDC_PIPELINE;
         let media_state_flush = || command(0x7004_0000, &[0]);
         let completion = self.heap + heap::COMPLETION as u64;
         [
@@ -87,7 +90,9 @@ impl Walk<'_> {
     fn front_end_state(&self) -> Vec<u32> {
         let size_code = (self.kernel.scratch >> 10).checked_ilog2();
         let scratch = size_code.map_or(0, |code| PAGE as u32 | code << 4 | code);
-        let (threads, urb_entries, urb_entry_size) = (8 * self.execution_units, 1, 0x400);
+        let threads = 8 * self.execution_units;
+        let urb_entries = 1;
+        let urb_entry_size = 0x400;
         command(
             0x7000_0000,
             &[scratch, 0, (threads - 1) << 16 | urb_entries << 8, 0, urb_entry_size << 16, 0, 0, 0],
@@ -115,12 +120,14 @@ impl Walk<'_> {
     fn walker(&self) -> Vec<u32> {
         let [x, y, z] = self.range.groups().map(|count| count as u32);
         let threads = u32::from(self.kernel.simd / 16) << 30 | (self.payload.threads_in_group - 1);
-        let (length, mask) = (self.payload.indirect_data.len() as u32, self.payload.last_thread_mask);
+        let length = self.payload.indirect_data.len() as u32;
+        let mask = self.payload.last_thread_mask;
         command(0x7105_0000, &[0, length, 0, threads, 0, 0, x, 0, 0, y, 0, z, mask, u32::MAX])
     }
 
     pub fn interface_descriptor(&self) -> [u32; 8] {
-        let (kernel_sets_denormals, no_preemption_within_threads) = (1 << 19, 1 << 20);
+        let kernel_sets_denormals = 1 << 19;
+        let no_preemption_within_threads = 1 << 20;
         let local_size_code = match self.payload.local_memory {
             0 => 0,
             size => size.div_ceil(1024).next_power_of_two().ilog2() + 1,

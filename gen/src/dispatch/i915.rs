@@ -7,7 +7,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
-use super::loans::{self, Loan};
+use super::loans::{self, PageLoan};
 use super::{DispatchError, Driver, PAGE};
 
 /// Tiger Lake, Rocket Lake, Alder Lake and Raptor Lake. DG1 has the same units, but memory of its own.
@@ -31,7 +31,7 @@ const EXEC_NO_RELOCATIONS: u64 = 1 << 11;
 const CANNOT_PIN: io::ErrorKind = io::ErrorKind::AddrNotAvailable;
 
 /// The argument of an ioctl.
-trait Request: Sized {
+trait IoctlArg: Sized {
     const NUMBER: u8;
     const NAME: &str;
     /// Whether the kernel also writes to it.
@@ -44,7 +44,7 @@ macro_rules! request {
         #[derive(Default)]
         struct $name { $($field: $ty),* }
 
-        impl Request for $name {
+        impl IoctlArg for $name {
             const NUMBER: u8 = $number;
             const NAME: &str = stringify!($name);
             const ANSWERS: bool = $answers;
@@ -130,7 +130,8 @@ impl I915 {
 
     /// # Safety
     /// The addresses in `request` must be valid for what the ioctl does with them.
-    unsafe fn call<R: Request>(&self, mut request: R) -> io::Result<R> {
+    unsafe fn call<R: IoctlArg>(&self, mut request: R) -> io::Result<R> {
+        // This is what the kernel's `_IOWR` and `_IOW` macros compute, with DRM's type `d`.
         let direction: libc::Ioctl = if R::ANSWERS { 3 } else { 1 };
         let code =
             direction << 30 | (size_of::<R>() as libc::Ioctl) << 16 | 0x6400 | libc::Ioctl::from(R::NUMBER);
@@ -160,16 +161,28 @@ impl I915 {
         // SAFETY: the caller keeps the memory valid, and a page is mapped as a whole. `Close` holds no address.
         unsafe {
             let mut loans = loans::lend(memory, read_only).map_err(io::Error::other)?;
+            // i915 takes the last object for the batch.
             loans.sort_by_key(|loan| loan.pages.contains(&batch));
             let outcome = self.execute(&loans, batch, &mut objects);
-            objects.iter().for_each(|object| _ = self.call(Close { handle: object.handle, pad: 0 }));
-            outcome.map(|()| loans.iter().for_each(|loan| loan.write_back(memory)))
+            for object in &objects {
+                self.call(Close { handle: object.handle, pad: 0 }).ok();
+            }
+            outcome?;
+            for loan in &loans {
+                loan.write_back(memory);
+            }
         }
+        Ok(())
     }
 
     /// # Safety
     /// The pages of each loan must be valid. The batch lies in the last.
-    unsafe fn execute(&self, loans: &[Loan], batch: u64, objects: &mut Vec<ExecObject>) -> io::Result<()> {
+    unsafe fn execute(
+        &self,
+        loans: &[PageLoan],
+        batch: u64,
+        objects: &mut Vec<ExecObject>,
+    ) -> io::Result<()> {
         // SAFETY: the pages are valid, and the GPU is done with them when the wait returns.
         unsafe {
             for loan in loans {
@@ -207,7 +220,8 @@ impl Driver for I915 {
     unsafe fn submit(&mut self, memory: &[Range<u64>], batch: u64) -> Result<(), DispatchError> {
         // SAFETY: the caller's promise is the same.
         let attempt = |read_only: &[Range<u64>]| unsafe { self.lend_and_execute(memory, read_only, batch) };
-        // Read-only pages are rare and slow to find, and a submission that cannot be pinned has run nothing.
+        // Read-only pages are rare and slow to find, so they are looked for only once pinning has failed. Nothing has
+        // run by then, which makes a second attempt safe.
         let outcome = match attempt(&[]) {
             Err(error) if error.kind() == CANNOT_PIN => {
                 loans::read_only_pages(memory).map_err(io::Error::other).and_then(|pages| attempt(&pages))

@@ -14,7 +14,7 @@ use super::{DispatchError, PAGE, allocate, extent};
 
 const CACHE_LINE: u64 = 64;
 
-pub(super) struct Loan {
+pub(super) struct PageLoan {
     /// Where the GPU sees it.
     pub pages: Range<u64>,
     copy: Option<MmapMut>,
@@ -46,21 +46,23 @@ pub(super) fn read_only_pages(memory: &[Range<u64>]) -> Result<Vec<Range<u64>>, 
 pub(super) unsafe fn lend(
     memory: &[Range<u64>],
     read_only: &[Range<u64>],
-) -> Result<Vec<Loan>, DispatchError> {
+) -> Result<Vec<PageLoan>, DispatchError> {
     let ends = memory.iter().flat_map(|bytes| [bytes.start, bytes.end]);
     let shared = ends.filter(|end| !end.is_multiple_of(CACHE_LINE)).map(|end| pages_of(&(end..end)));
     let copied: RangeSet<u64> = shared.chain(read_only.iter().cloned()).collect();
     let mut direct: RangeSet<u64> = memory.iter().map(pages_of).collect();
-    copied.iter().for_each(|pages| direct.remove(pages.clone()));
+    for pages in copied.iter() {
+        direct.remove(pages.clone());
+    }
 
-    let mut loans: Vec<_> = direct.into_iter().map(|pages| Loan { pages, copy: None }).collect();
+    let mut loans: Vec<_> = direct.into_iter().map(|pages| PageLoan { pages, copy: None }).collect();
     for pages in copied {
         let mut copy = allocate((pages.end - pages.start) as usize)?;
         for (original, part) in parts(&pages, memory) {
             // SAFETY: the caller's promise. The copy is a mapping of its own.
             unsafe { original.copy_to_nonoverlapping(copy[part.clone()].as_mut_ptr(), part.len()) };
         }
-        loans.push(Loan { pages, copy: Some(copy) });
+        loans.push(PageLoan { pages, copy: Some(copy) });
     }
     Ok(loans)
 }
@@ -73,7 +75,7 @@ fn parts(pages: &Range<u64>, memory: &[Range<u64>]) -> impl Iterator<Item = (*mu
     })
 }
 
-impl Loan {
+impl PageLoan {
     pub fn host_address(&self) -> u64 {
         self.copy.as_ref().map_or(self.pages.start, |copy| extent(copy).start)
     }

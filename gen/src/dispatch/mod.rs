@@ -145,10 +145,11 @@ impl<D: Driver> Dispatcher<D> {
         loaded: &LoadedKernel,
         launch: &mut LaunchParameters,
     ) -> Result<(), DispatchError> {
-        let (kernel, heap_address) = (&loaded.kernel, extent(&self.heap).start);
+        let kernel = &loaded.kernel;
+        let heap_address = extent(&self.heap).start;
         let payload = payload::build(kernel, launch, heap_address + heap::IMAGES as u64)?;
         let scratch = self.scratch(kernel.scratch as usize * THREAD_SLOTS)?;
-        let walk = batch::Walk {
+        let batch = batch::BatchInputs {
             kernel,
             payload: &payload,
             range: launch.range,
@@ -157,7 +158,8 @@ impl<D: Driver> Dispatcher<D> {
             scratch: scratch.start,
             execution_units: self.driver.execution_units(),
         };
-        let (commands, descriptor) = (walk.commands(), walk.interface_descriptor());
+        let commands = batch.commands();
+        let descriptor = batch.interface_descriptor();
         for (at, bytes) in [
             (heap::BATCH, bytemuck::cast_slice(&commands)),
             (heap::COMPLETION, &[0; 8][..]),

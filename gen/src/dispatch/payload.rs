@@ -4,7 +4,7 @@ use cruller_abi::{Argument, ImageDescriptor};
 
 use super::{DispatchError, LaunchParameters};
 use crate::kernel::{
-    Content, Implicit, Kernel, LOCAL_ID_BYTES, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, payload_size,
+    Content, Kernel, LOCAL_ID_BYTES, LaunchValue, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, payload_size,
 };
 
 pub(super) struct Payload {
@@ -33,18 +33,19 @@ pub(super) fn build(
     }
 
     let mut indirect_data = vec![0; payload_size(&kernel.payload) as usize];
-    let (mut images, mut local_memory) = (Vec::new(), 0u64);
+    let mut images = Vec::new();
+    let mut local_memory = 0u64;
     for field in &kernel.payload {
         let triple = |values: [u64; 3]| values.map(|value| (value as u32).to_le_bytes()).concat();
         let mismatch = || DispatchError::Failed(format!("{} was compiled for other arguments", kernel.name));
         let arg = |index: u32| launch.args.get(index as usize).copied().ok_or_else(mismatch);
         let bytes = match field.content {
-            Content::Implicit(Implicit::GlobalOffset) => triple(range.offset),
-            Content::Implicit(Implicit::LocalSize) => triple(range.local.map(u64::from)),
-            Content::Implicit(Implicit::GlobalSize) => triple(range.global),
-            Content::Implicit(Implicit::GroupCount) => triple(range.groups()),
-            Content::Implicit(Implicit::Dimensions) => range.dimensions.to_le_bytes().into(),
-            Content::Implicit(Implicit::PrintfBuffer) => {
+            Content::Implicit(LaunchValue::GlobalOffset) => triple(range.offset),
+            Content::Implicit(LaunchValue::LocalSize) => triple(range.local.map(u64::from)),
+            Content::Implicit(LaunchValue::GlobalSize) => triple(range.global),
+            Content::Implicit(LaunchValue::GroupCount) => triple(range.groups()),
+            Content::Implicit(LaunchValue::Dimensions) => range.dimensions.to_le_bytes().into(),
+            Content::Implicit(LaunchValue::PrintfBuffer) => {
                 (launch.printf_buffer.as_ptr() as u64).to_le_bytes().into()
             }
             Content::Value(index) | Content::GlobalPointer(index) | Content::LocalPointer { index, .. } => {
@@ -55,8 +56,9 @@ pub(super) fn build(
                         address.to_le_bytes().into()
                     }
                     (Argument::Image(image), Content::GlobalPointer(_)) => {
+                        let address = images_address + size_of_val(&images[..]) as u64;
                         images.push(image);
-                        (images_address + size_of_val(&images[1..]) as u64).to_le_bytes().into()
+                        address.to_le_bytes().into()
                     }
                     (Argument::Local(size), Content::LocalPointer { alignment, .. }) => {
                         let offset = local_memory.next_multiple_of(alignment.into());
@@ -79,16 +81,8 @@ pub(super) fn build(
     }
 
     let simd = u32::from(kernel.simd);
-    let [width, height, _] = range.local;
     for first in (0..group_size).step_by(simd as usize) {
-        let mut ids = [[0u16; LOCAL_ID_BYTES as usize / 6]; 3];
-        for (channel, item) in (first..group_size.min(first + simd)).enumerate() {
-            for (axis, id) in
-                [item % width, item / width % height, item / width / height].into_iter().enumerate()
-            {
-                ids[axis][channel] = id as u16;
-            }
-        }
+        let ids = local_ids(first..group_size.min(first + simd), range.local);
         indirect_data.extend(bytemuck::bytes_of(&ids));
     }
     indirect_data.resize(indirect_data.len().next_multiple_of(64), 0);
@@ -102,4 +96,18 @@ pub(super) fn build(
         },
         local_memory: local_memory as u32,
     })
+}
+
+/// For each axis, the local id in each channel of the thread that runs `items`, which are linear local ids.
+fn local_ids(
+    items: std::ops::Range<u32>,
+    [width, height, _]: [u32; 3],
+) -> [[u16; LOCAL_ID_BYTES as usize / 6]; 3] {
+    let mut ids = [[0; _]; 3];
+    for (channel, item) in items.enumerate() {
+        ids[0][channel] = (item % width) as u16;
+        ids[1][channel] = (item / width % height) as u16;
+        ids[2][channel] = (item / width / height) as u16;
+    }
+    ids
 }

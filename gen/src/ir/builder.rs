@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::memory::Recent;
 use super::{
-    Binary, Block, BlockData, Exit, Function, Implicit, Instruction, Int, Late, Op, Value, layout, opt_dead,
-    opt_share, opt_unpack,
+    Binary, Block, BlockData, Exit, Function, Instruction, Int, Late, LaunchValue, Op, Value, layout,
+    opt_dead, opt_share, opt_unpack,
 };
 use crate::CompileError;
 use crate::kernel::{Content, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, PayloadField, Relocation};
@@ -22,9 +22,9 @@ pub enum Parameter {
 
 #[derive(Clone, Copy)]
 struct ValueInfo {
-    /// As an unsigned number.
+    /// An upper bound on the value, as an unsigned number.
     max: u32,
-    /// Whether it follows from the launch alone.
+    /// Whether it follows from the launch and the group alone, and so is the same in all of a thread's work-items.
     is_invariant: bool,
 }
 
@@ -37,6 +37,7 @@ pub struct Builder {
     pub(super) block: Block,
     pub(super) recent: Recent,
     info: Vec<ValueInfo>,
+    /// Value numbering: the pure instructions that each block has already.
     known: FxHashMap<(Block, Instruction), Value>,
 }
 
@@ -100,7 +101,8 @@ impl Builder {
     }
 
     pub fn resume(&mut self, Suspended(block, recent): Suspended) {
-        (self.block, self.recent) = (block, recent);
+        self.block = block;
+        self.recent = recent;
     }
 
     pub fn jump(&mut self, target: Block) {
@@ -151,9 +153,9 @@ impl Builder {
         }
     }
 
-    pub fn implicit(&mut self, what: Implicit, dword: usize) -> Value {
+    pub fn implicit(&mut self, what: LaunchValue, dword: usize) -> Value {
         let value = self.payload(Content::Implicit(what), what.size())[dword];
-        if what == Implicit::LocalSize {
+        if what == LaunchValue::LocalSize {
             self.assume_at_most(value, MAX_GROUP_SIZE);
         }
         value
@@ -172,6 +174,7 @@ impl Builder {
     }
 
     pub fn group_id(&mut self, axis: usize) -> Value {
+        // The hardware puts the ids in r0.1, r0.6 and r0.7.
         self.pure(Op::Header([1, 6, 7][axis]), &[])
     }
 
@@ -194,6 +197,7 @@ impl Builder {
     /// Gives each work-item `size` bytes, a multiple of their alignment, in its thread's scratch space.
     pub fn private_memory(&mut self, size: u32) -> Int {
         self.function.private_memory = size;
+        // The upper bits of r0.5 are the offset of the thread's scratch space. Spills come first in it.
         let header = self.pure(Op::Header(5), &[]);
         let scratch = self.binary_with(Binary::And, header, !0x3ff);
         let spills = self.pure(Op::Late(Late::SpillBytes), &[]);
@@ -258,15 +262,15 @@ impl Builder {
         value
     }
 
+    /// Appends an instruction that has no effect, unless the block has its like already. One without operands goes to
+    /// the entry block, where every block can use it.
     pub(super) fn pure(&mut self, op: Op, operands: &[Value]) -> Value {
-        let key = (
-            if operands.is_empty() { Block::ENTRY } else { self.block },
-            Instruction { op, operands: operands.into() },
-        );
+        let block = if operands.is_empty() { Block::ENTRY } else { self.block };
+        let key = (block, Instruction { op, operands: operands.into() });
         if let Some(&value) = self.known.get(&key) {
             return value;
         }
-        let value = self.append_to(key.0, key.1.clone());
+        let value = self.append_to(block, key.1.clone());
         self.known.insert(key, value);
         value
     }

@@ -35,10 +35,11 @@ impl Builder {
         if let Some(bits) = self.function.fold(Op::Unary(op), &[a]) {
             return self.constant(bits);
         }
-        let undone = self.function.as_unary(a, op);
+        // If `a` is itself the result of `op`, this is what that was applied to.
+        let inner = self.function.as_unary(a, op);
         match op {
-            Unary::Not | Unary::Negate | Unary::FNegate if let Some(original) = undone => original,
-            Unary::Extend(..) if undone.is_some() => a,
+            Unary::Not | Unary::Negate | Unary::FNegate if let Some(original) = inner => original,
+            Unary::Extend(..) if inner.is_some() => a,
             Unary::Extend(bytes, signedness)
                 if self.max(a) >> (8 * bytes - u8::from(signedness.is_signed())) == 0 =>
             {
@@ -60,6 +61,7 @@ impl Builder {
         use Signedness::{Signed, Unsigned};
 
         let commutes = matches!(op, Add | And | Or | Xor | Min(_) | Max(_) | MultiplyHigh | FAdd | FMultiply);
+        // One order for commutative operands lets value numbering match them, and puts a constant on the right.
         let rank = |value| (self.function.constant(value).is_some(), value);
         let (a, b) = if commutes && rank(a) > rank(b) { (b, a) } else { (a, b) };
         if let Some(bits) = self.function.fold(Op::Binary(op), &[a, b]) {
@@ -113,8 +115,9 @@ impl Builder {
         if let Some((a, b)) = [(a, b), (b, a)].into_iter().find(|&(_, b)| self.max(b) <= 0xffff) {
             return self.binary(Binary::MultiplyShort, a, b);
         }
-        // The factor that is shifted should be the one that can be shifted once for the whole thread.
+        // If a factor is invariant, it becomes `a`, whose shift is then done once for the whole thread.
         let (a, b) = if self.is_invariant(b) { (b, a) } else { (a, b) };
+        // a * b = a * low(b) + (a << 16) * high(b), as the multiplier takes only 16 bits of its second operand.
         let raised = self.binary_with(Binary::ShiftLeft, a, 16);
         let upper = self.binary_with(Binary::ShiftRight(Signedness::Unsigned), b, 16);
         let low = self.binary(Binary::MultiplyShort, a, b);
@@ -134,6 +137,7 @@ impl Builder {
             (Some(left), Some(right)) => Some((left as i32).cmp(&(right as i32))),
             (_, Some(right)) if is_unsigned && self.max(a) < right => Some(std::cmp::Ordering::Less),
             (_, Some(0)) if is_unsigned && matches!(condition, Condition::Lt | Condition::Ge) => {
+                // Nothing unsigned is below zero, and these two conditions take `Equal` as they take `Greater`.
                 Some(std::cmp::Ordering::Greater)
             }
             _ => None,
@@ -163,6 +167,7 @@ impl Builder {
         }
     }
 
+    /// Whether `value` is known to be 0 or all ones.
     fn is_truth(&self, value: Value) -> bool {
         matches!(self.function[value].op, Op::Compare(..) | Op::FCompare(_) | Op::Constant(0 | u32::MAX))
     }

@@ -30,7 +30,8 @@ impl Builder {
         }
     }
 
-    /// Whether `condition ? a : limit` is a minimum or maximum, to the bit.
+    /// The minimum or maximum that gives the same bits as `condition ? a : limit`, if there is one. The limit must be a
+    /// constant other than zero or a NaN, where the two would differ.
     pub(super) fn as_float_limit(&self, condition: Value, a: Value, limit: Value) -> Option<Binary> {
         let is_ordinary = f32::from_bits(self.function.constant(limit)?).abs() > 0.0;
         match self.function[condition].op {
@@ -46,7 +47,7 @@ impl Builder {
     /// `a / b`, from the hardware's reciprocal. One step of refinement makes exact quotients exact, and nearly
     /// all others correctly rounded.
     pub fn divide(&mut self, a: Value, b: Value) -> Value {
-        // The reciprocal of a very large or small divisor would leave the normal range.
+        // The reciprocal of a very large or small divisor would leave the normal range, so such a one is scaled first.
         let size = self.unary(Unary::FAbs, b);
         let mut scale = self.float(1.0);
         for (condition, exponent) in [(Condition::Gt, 96), (Condition::Lt, -96)] {
@@ -79,7 +80,7 @@ impl Builder {
         let size = self.int_negate_if(is_negative, a);
         let zeros = self.int_leading_zeros(&size);
         let normal = self.int_shift_left(&size, &Int::new([zeros], 32));
-        // The top dword decides the rounding, once its lowest bit tells whether anything lies below it.
+        // Converting only the top dword rounds correctly, if its lowest bit is a sticky bit for all that lies below.
         let top = self.field(&normal.words, a.bits - 32, 32).low();
         let nothing = self.int(0, a.bits - 32);
         let is_inexact = self.int_compare(Condition::Ne, Unsigned, &normal.truncated(a.bits - 32), &nothing);

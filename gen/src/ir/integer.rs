@@ -24,7 +24,7 @@ impl Signedness {
     }
 }
 
-/// Also the bits of a float or a pointer.
+/// An integer of any width. It also holds the bits of a float or a pointer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Int {
     /// The least significant first.
@@ -58,8 +58,10 @@ impl Builder {
     }
 
     fn int_constant(&mut self, a: &Int, signedness: Signedness) -> Option<i128> {
-        a.words.iter().all(|&word| self.function.constant(word).is_some()).then_some(())?;
-        let words = (a.bits < 128).then(|| self.resize(a, 128, signedness).words)?;
+        if a.bits >= 128 || a.words.iter().any(|&word| self.function.constant(word).is_none()) {
+            return None;
+        }
+        let words = self.resize(a, 128, signedness).words;
         words
             .iter()
             .rev()
@@ -84,7 +86,7 @@ impl Builder {
         Int::new(lower.chain([top]).chain(std::iter::repeat(fill)), bits)
     }
 
-    /// The dword that extends `word`.
+    /// The dword above `word` when that is extended: copies of its sign, or zero.
     fn fill(&mut self, word: Value, signedness: Signedness) -> Value {
         if signedness.is_signed() {
             self.binary_with(Binary::ShiftRight(Signed), word, 31)
@@ -93,12 +95,12 @@ impl Builder {
         }
     }
 
-    /// Extended to whole dwords.
+    /// `a` extended to whole dwords, so that no bit of it is undefined.
     fn clean(&mut self, a: &Int, signedness: Signedness) -> Int {
         self.resize(a, a.bits.next_multiple_of(32), signedness)
     }
 
-    /// As one dword, where the others are known to be only its extension.
+    /// The low dword of `a`, if the others are known to be only its extension.
     pub(super) fn narrow(&mut self, a: &Int, signedness: Signedness) -> Option<Value> {
         let a = self.clean(a, signedness);
         let fill = self.fill(a.low(), signedness);
@@ -120,6 +122,7 @@ impl Builder {
         if self.max(a).checked_add(self.max(b)).is_some() {
             return (sum, self.constant(0));
         }
+        // A sum that has wrapped is below both terms. An invariant one takes no register for each channel.
         let cheaper = if self.is_invariant(b) { b } else { a };
         (sum, self.compare(Condition::Lt, Unsigned, sum, cheaper))
     }
@@ -128,6 +131,7 @@ impl Builder {
         let mut carry = self.constant(0);
         let words = a.words.iter().zip(&b.words).map(|(&a, &b)| {
             let (partial, first) = self.add_with_carry(a, b);
+            // The carry is a truth value, so its negation is 0 or 1.
             let one = self.unary(Unary::Negate, carry);
             let (sum, second) = self.add_with_carry(partial, one);
             carry = self.binary(Binary::Or, first, second);
@@ -274,7 +278,8 @@ impl Builder {
         if count.bits < 8 || is_constant { self.clean(count, Unsigned).low() } else { count.low() }
     }
 
-    /// Shifts towards the front of `words`. The operations shift a word that way, the other way, and the last word.
+    /// A barrel shifter that moves bits towards the front of `words`: first by the count's low 5 bits, and then by whole
+    /// words. `forward` shifts a word that way and `back` the other way. `last` is `forward` for the last word.
     fn barrel(
         &mut self,
         words: Vec<Value>,
@@ -285,17 +290,18 @@ impl Builder {
         let rest = self.unary(Unary::Not, count);
         let shift = |index: usize| match words.get(index + 1) {
             None => self.binary(last, words[index], count),
-            // In two steps, as a count of 32 would be taken for 0.
+            // The next word goes back by 32 - count. That takes two steps, as a count of 32 would be taken for 0.
             Some(&next) => {
                 let next = self.binary_with(back, next, 1);
-                let (incoming, own) =
-                    (self.binary(back, next, rest), self.binary(forward, words[index], count));
+                let incoming = self.binary(back, next, rest);
+                let own = self.binary(forward, words[index], count);
                 self.binary(Binary::Or, own, incoming)
             }
         };
         let mut words: Vec<_> = (0..words.len()).map(shift).collect();
         for step in (0..words.len().next_power_of_two().ilog2()).map(|level| 1 << level) {
-            let (bit, zero) = (self.binary_with(Binary::And, count, 32 * step as u32), self.constant(0));
+            let bit = self.binary_with(Binary::And, count, 32 * step as u32);
+            let zero = self.constant(0);
             let moves = self.compare(Condition::Ne, Unsigned, bit, zero);
             for index in 0..words.len() {
                 words[index] = self.select(moves, *words.get(index + step).unwrap_or(&fill), words[index]);
@@ -343,7 +349,9 @@ impl Builder {
             && divisor.count_ones() == 1
         {
             let is_negative = if signedness.is_signed() { self.int_is_negative(a) } else { self.constant(0) };
-            let (rounding, count) = (self.int(divisor - 1, a.bits), self.int(divisor.ilog2().into(), 32));
+            // A shift rounds down, so a negative dividend first gets `divisor - 1` added, to round towards zero.
+            let rounding = self.int(divisor - 1, a.bits);
+            let count = self.int(divisor.ilog2().into(), 32);
             let rounding =
                 self.int_bitwise(Binary::And, &rounding, &Int::new(std::iter::repeat(is_negative), a.bits));
             let biased = self.int_add(a, &rounding);
@@ -383,11 +391,13 @@ impl Builder {
 
         let overflows = self.int_is_negative(&state);
         let shifted = self.int_shift_left_by(&state, 1);
-        let (mut quotient, partial) = (shifted.truncated(bits), self.field(&shifted.words, bits, bits));
+        let mut quotient = shifted.truncated(bits);
+        let partial = self.field(&shifted.words, bits, bits);
         let reaches = self.int_compare(Condition::Ge, Unsigned, &partial, &b);
         let fits = self.binary(Binary::Or, overflows, reaches);
         let reduced = self.int_subtract(&partial, &b);
         let remainder = self.int_select(fits, &reduced, &partial);
+        // `fits` is 0 or -1, so subtracting it sets the quotient's new bit.
         quotient.words[0] = self.subtract(quotient.low(), fits);
 
         let next = quotient.words.iter().chain(&remainder.words);
@@ -410,8 +420,8 @@ impl Builder {
         let mut count = self.unary(Unary::LeadingZeros, clean.low());
         for &word in &clean.words[1..] {
             let is_empty = self.compare(Condition::Eq, Unsigned, word, zero);
-            let (further, here) =
-                (self.binary_with(Binary::Add, count, 32), self.unary(Unary::LeadingZeros, word));
+            let further = self.binary_with(Binary::Add, count, 32);
+            let here = self.unary(Unary::LeadingZeros, word);
             count = self.select(is_empty, further, here);
         }
         self.binary_with(Binary::Add, count, a.bits.wrapping_sub(clean.bits))

@@ -7,15 +7,15 @@
 use super::{Block, BlockData, Exit, Function};
 use crate::CompileError;
 
-/// Blocks are named by their place in the order.
+/// The dominator tree and the loop depths. Blocks are named by their place in the order.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Layout {
+pub(crate) struct BlockLayout {
     dominator: Vec<usize>,
     /// How many loops each block is in.
     pub depth: Vec<u32>,
 }
 
-impl Layout {
+impl BlockLayout {
     pub fn dominates(&self, a: usize, mut b: usize) -> bool {
         while b > a {
             b = self.dominator[b];
@@ -45,13 +45,12 @@ pub(super) fn arrange(function: &mut Function) -> Result<(), CompileError> {
     reorder(blocks, &order);
 
     let last = Block(blocks.len() as u32);
-    blocks
-        .iter_mut()
-        .filter(|block| block.exit == Exit::Return)
-        .for_each(|block| block.exit = Exit::Jump(last));
+    for block in blocks.iter_mut().filter(|block| block.exit == Exit::Return) {
+        block.exit = Exit::Jump(last);
+    }
     blocks.push(BlockData::default());
     let depth = order.iter().map(|&block| loops.enclosing(block).count() as u32).chain([0]).collect();
-    function.layout = Layout { dominator: dominators(&predecessors(blocks)), depth };
+    function.layout = BlockLayout { dominator: dominators(&predecessors(blocks)), depth };
     Ok(())
 }
 
@@ -62,14 +61,8 @@ fn reverse_postorder(blocks: &[BlockData]) -> Vec<usize> {
     while let Some(&block) = stack.last() {
         seen[block] = true;
         // The successor visited first comes last, so this keeps the blocks near the order they were made in.
-        match blocks[block]
-            .exit
-            .targets()
-            .iter()
-            .map(|target| target.index())
-            .filter(|&next| !seen[next])
-            .max()
-        {
+        let successors = blocks[block].exit.targets().iter().map(|target| target.index());
+        match successors.filter(|&next| !seen[next]).max() {
             Some(next) => stack.push(next),
             None => order.extend(stack.pop()),
         }
@@ -81,7 +74,9 @@ fn reverse_postorder(blocks: &[BlockData]) -> Vec<usize> {
 /// Drops the blocks that are not in `order`.
 fn reorder(blocks: &mut Vec<BlockData>, order: &[usize]) {
     let mut place = vec![0; blocks.len()];
-    order.iter().zip(0..).for_each(|(&block, index)| place[block] = index);
+    for (&block, index) in order.iter().zip(0..) {
+        place[block] = index;
+    }
     *blocks = order.iter().map(|&block| std::mem::take(&mut blocks[block])).collect();
     for target in blocks.iter_mut().flat_map(|block| block.exit.targets_mut()) {
         *target = Block(place[target.index()]);
@@ -91,7 +86,9 @@ fn reorder(blocks: &mut Vec<BlockData>, order: &[usize]) {
 fn predecessors(blocks: &[BlockData]) -> Vec<Vec<usize>> {
     let mut predecessors = vec![Vec::new(); blocks.len()];
     for (index, block) in blocks.iter().enumerate() {
-        block.exit.targets().iter().for_each(|target| predecessors[target.index()].push(index));
+        for target in block.exit.targets() {
+            predecessors[target.index()].push(index);
+        }
     }
     predecessors
 }
@@ -168,10 +165,14 @@ fn add_latches(blocks: &mut Vec<BlockData>, loops: &Loops) -> bool {
     let count = blocks.len();
     for (header, latches) in loops.latches.iter().enumerate() {
         if latches.len() > 1 || latches.iter().any(|&latch| loops.enclosing(latch).next() != Some(header)) {
-            let (header, new) = (Block(header as u32), Block(blocks.len() as u32));
+            let header = Block(header as u32);
+            let new = Block(blocks.len() as u32);
             for &latch in latches {
-                let targets = blocks[latch].exit.targets_mut().iter_mut();
-                targets.filter(|target| **target == header).for_each(|target| *target = new);
+                for target in blocks[latch].exit.targets_mut() {
+                    if *target == header {
+                        *target = new;
+                    }
+                }
             }
             blocks.push(BlockData { exit: Exit::Jump(header), ..BlockData::default() });
         }

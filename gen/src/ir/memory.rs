@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Signedness::Unsigned;
 use super::{Atomic, Binary, Builder, Instruction, Int, Op, Space, Value, Width};
 
-/// A load waits for company while this many others come by. Longer would keep its result in registers longer.
+/// A load can join one of this many before it. Joining moves it up, so a longer reach would cost registers.
 const OPEN_LOADS: usize = 8;
 
 /// A pointer, with its constant part kept aside so that neighbours can be recognised.
@@ -41,7 +41,8 @@ impl Width {
         }
     }
 
-    /// The next piece of an access that has `left` bytes to go. Dwords go singly, and join up again.
+    /// The next piece of an access that has `left` bytes to go. Dwords are taken one at a time, and then joined
+    /// like any other neighbours.
     fn of_next(left: u32, alignment: u32) -> Self {
         match left {
             4.. if alignment >= 4 => Self::Dwords(1),
@@ -58,7 +59,7 @@ impl Width {
     }
 }
 
-struct Access {
+struct OpenAccess {
     start: Address,
     width: Width,
     message: Value,
@@ -66,7 +67,7 @@ struct Access {
     result: Value,
 }
 
-impl Access {
+impl OpenAccess {
     fn joined(&self, start: &Address, width: Width) -> Option<Width> {
         self.width.joined(width).filter(|_| self.start.plus(self.width.bytes()) == *start)
     }
@@ -75,8 +76,19 @@ impl Access {
 /// The accesses that later ones may still join.
 #[derive(Default)]
 pub(super) struct Recent {
-    loads: Vec<Access>,
-    store: Option<Access>,
+    loads: Vec<OpenAccess>,
+    store: Option<OpenAccess>,
+}
+
+impl Recent {
+    /// The index of the load that ends where `load` starts, and the width of both together.
+    fn load_to_join(&self, load: &OpenAccess) -> Option<(usize, Width)> {
+        let mut loads = self.loads.iter().enumerate();
+        let (index, width) =
+            loads.find_map(|(index, earlier)| Some((index, earlier.joined(&load.start, load.width)?)))?;
+        // Values are numbered in the order of their making, and a load cannot join one that comes after it.
+        (self.loads[index].message < load.message).then_some((index, width))
+    }
 }
 
 impl Builder {
@@ -119,24 +131,19 @@ impl Builder {
         let message = self.append(Op::Load { space: start.space, width, is_volatile }, &operands);
         let result = self.append(Op::Part(0), &[message]);
         if !is_volatile {
-            self.join_load(Access { start, width, message, result });
+            self.join_load(OpenAccess { start, width, message, result });
         }
         result
     }
 
     /// Widens an earlier load to cover `load`, whose result then comes from that one.
-    fn join_load(&mut self, load: Access) {
-        let mut loads = self.recent.loads.iter().enumerate();
-        let found =
-            loads.find_map(|(index, earlier)| Some((index, earlier.joined(&load.start, load.width)?)));
-        // Values are numbered in the order of their making, and a load cannot join one that comes after it.
-        let Some((index, width)) =
-            found.filter(|&(index, _)| self.recent.loads[index].message < load.message)
-        else {
+    fn join_load(&mut self, load: OpenAccess) {
+        let Some((index, width)) = self.recent.load_to_join(&load) else {
             if self.recent.loads.len() == OPEN_LOADS {
                 self.recent.loads.remove(0);
             }
-            return self.recent.loads.push(load);
+            self.recent.loads.push(load);
+            return;
         };
         let earlier = self.recent.loads.remove(index);
         self.function[earlier.message].op = Op::Load { space: load.start.space, width, is_volatile: false };
@@ -149,7 +156,7 @@ impl Builder {
                 operands: [earlier.result, self.constant(8 * u32::from(count))][..].into(),
             },
         };
-        self.join_load(Access { width, ..earlier });
+        self.join_load(OpenAccess { width, ..earlier });
     }
 
     /// `value` is a whole number of bytes.
@@ -165,7 +172,13 @@ impl Builder {
         }
     }
 
-    fn store_piece(&mut self, earlier: Option<Access>, start: Address, width: Width, data: Value) -> Access {
+    fn store_piece(
+        &mut self,
+        earlier: Option<OpenAccess>,
+        start: Address,
+        width: Width,
+        data: Value,
+    ) -> OpenAccess {
         let joined = earlier.and_then(|earlier| match earlier.joined(&start, width) {
             Some(width @ Width::Dwords(_)) => Some((earlier, width)),
             _ => None,
@@ -184,7 +197,7 @@ impl Builder {
         };
         operands.push(data);
         let message = self.append(Op::Store(start.space, width), &operands);
-        Access { start, width, message, result: message }
+        OpenAccess { start, width, message, result: message }
     }
 
     /// Gives the dword that was there before.

@@ -20,9 +20,9 @@ use smallvec::SmallVec;
 
 pub use self::builder::{Builder, Parameter, Suspended};
 pub use self::integer::{Int, Signedness};
-pub(crate) use self::layout::Layout;
+pub(crate) use self::layout::BlockLayout;
 pub use self::memory::Address;
-pub use crate::kernel::Implicit;
+pub use crate::kernel::LaunchValue;
 use crate::kernel::{PayloadField, Relocation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -208,6 +208,7 @@ impl Op {
         )
     }
 
+    /// Whether the value is there when the thread starts, so that no block computes it.
     pub(crate) fn is_given(self) -> bool {
         matches!(self, Self::Constant(_) | Self::Header(_) | Self::Payload(_))
     }
@@ -270,7 +271,7 @@ pub struct Function {
     pub(crate) name: String,
     values: Vec<Instruction>,
     pub(crate) blocks: Vec<BlockData>,
-    pub(crate) layout: Layout,
+    pub(crate) layout: BlockLayout,
     /// By value: whether all the work-items of a thread agree on it, so that one dword can hold it.
     pub(crate) uniform: Vec<bool>,
     pub(crate) payload: Vec<PayloadField>,

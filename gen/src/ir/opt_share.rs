@@ -1,7 +1,7 @@
-//! Finds the uniform values, lifts them out of loops, and computes equal values once.
+//! Finds the uniform values, lifts them out of loops, and computes equal values once (value numbering).
 //!
-//! A uniform value is written without the execution mask. Gen12LP also drags a thread through blocks that only
-//! its fused partner needs, and there such a write would advance a loop counter that should stand still. So no
+//! A uniform value is written without the execution mask. Gen12LP fuses threads in pairs, and drags each through
+//! the blocks that only its partner needs. There such a write would advance a loop counter that should stand still. So no
 //! phi is uniform, and no uniform value is computed in a loop: each is written once, and a needless write is
 //! harmless. A masked counter takes one instruction; guarding a scalar one would take three.
 
@@ -20,12 +20,11 @@ pub(super) fn share(function: &mut Function) {
             if replacement[value.index()] != value {
                 continue;
             }
-            function[value]
-                .operands
-                .iter_mut()
-                .for_each(|operand| *operand = resolve(&replacement, *operand));
-            // A phi may have turned out to be a constant. Selection counts on the folding: it would absorb a
-            // negation or an extension into its operand, which an immediate has no room for.
+            for operand in &mut function[value].operands {
+                *operand = resolve(&replacement, *operand);
+            }
+            // A phi may have turned out to be a constant. Its users must then be folded. Otherwise selection would
+            // absorb a negation or an extension into the operand, and an immediate cannot carry one.
             if let Some(bits) = function.fold(function[value].op, &function[value].operands) {
                 function[value] = Instruction { op: Op::Constant(bits), operands: Default::default() };
                 uniform[value.index()] = true;
@@ -54,7 +53,9 @@ pub(super) fn share(function: &mut Function) {
     }
     for block in &mut function.blocks {
         block.exports.retain(|&(phi, _)| replacement[phi.index()] == phi);
-        block.exports.iter_mut().for_each(|(_, value)| *value = resolve(&replacement, *value));
+        for (_, value) in &mut block.exports {
+            *value = resolve(&replacement, *value);
+        }
         if let Exit::Branch(condition, _) = &mut block.exit {
             *condition = resolve(&replacement, *condition);
         }

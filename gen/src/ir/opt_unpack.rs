@@ -1,4 +1,4 @@
-//! Unpacks bytes and words again where they are used, instead of keeping them.
+//! Rematerialises unpacked bytes and words where they are used, instead of keeping them.
 //!
 //! A loaded dword holds four bytes in one register, and unpacked they take four. Most users can read a packed byte
 //! in place, so unpacking it twice seldom costs an instruction.

@@ -11,11 +11,12 @@ use smallvec::SmallVec;
 
 use super::coalesce::Classes;
 use super::liveness::{Interval, Liveness};
-use super::{GRF_BYTES, GRF_COUNT, Program, Reg, RegKind};
+use super::message::Message;
+use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
 use crate::CompileError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Location {
+pub enum RegLocation {
     Unused,
     /// A byte of the general registers.
     Grf(u16),
@@ -26,101 +27,82 @@ pub enum Location {
 #[derive(Clone, Debug)]
 pub struct Assignment {
     /// By register.
-    pub locations: Vec<Location>,
+    pub locations: Vec<RegLocation>,
     pub spill_bytes: u32,
 }
 
 impl Assignment {
-    pub fn location(&self, reg: Reg) -> Location {
+    pub fn location(&self, reg: Reg) -> RegLocation {
         self.locations[reg.index()]
     }
 
     /// The first byte of a register that an instruction names, once copies are lowered.
     pub fn byte(&self, reg: Reg) -> u16 {
         match self.location(reg) {
-            Location::Grf(byte) => byte,
+            RegLocation::Grf(byte) => byte,
             location => unreachable!("the checker lets no instruction name {location:?}"),
         }
     }
 }
 
-/// By leader: how long each class holds its place.
-pub fn tenures(program: &Program, liveness: &Liveness, classes: &Classes) -> Vec<Option<Interval>> {
-    let mut tenures = vec![None::<Interval>; program.regs.len()];
+/// By leader: the live interval of each class, for which it holds its place.
+pub fn live_intervals(program: &Program, liveness: &Liveness, classes: &Classes) -> Vec<Option<Interval>> {
+    let mut intervals = vec![None::<Interval>; program.regs.len()];
     for (reg, ranges) in program.all_regs().zip(&liveness.ranges) {
-        let tenure = &mut tenures[classes.leader(reg).index()];
-        *tenure = ranges.iter().copied().chain(*tenure).reduce(Interval::hull);
+        let interval = &mut intervals[classes.leader(reg).index()];
+        *interval = ranges.iter().copied().chain(*interval).reduce(Interval::hull);
     }
     let loops = liveness.loops(program);
     let ending_before = |point| loops.partition_point(|whole| whole.end < point);
-    for tenure in tenures.iter_mut().flatten() {
-        let left = &loops[ending_before(tenure.start)..ending_before(tenure.end)];
-        *tenure = left.iter().copied().fold(*tenure, Interval::hull);
+    for interval in intervals.iter_mut().flatten() {
+        let loops_left = &loops[ending_before(interval.start)..ending_before(interval.end)];
+        *interval = loops_left.iter().copied().fold(*interval, Interval::hull);
     }
-    tenures
+    intervals
 }
 
-/// Whole registers, wanted for a time.
-struct Claim {
+/// A request for whole registers, for one interval.
+struct RegisterClaim {
     registers: usize,
-    tenure: Interval,
+    interval: Interval,
     /// The classes in it, and the byte where each starts.
-    tenants: SmallVec<[(Reg, u16); 1]>,
+    members: SmallVec<[(Reg, u16); 1]>,
 }
 
-/// Claims that must follow each other.
-type Run = SmallVec<[Claim; 1]>;
+/// Claims that must get adjacent registers.
+type AdjacentClaims = SmallVec<[RegisterClaim; 1]>;
 
 pub fn allocate(
     program: &Program,
     liveness: &Liveness,
     classes: &Classes,
 ) -> Result<Assignment, CompileError> {
-    let mut tenures = tenures(program, liveness, classes);
-    let mut locations = vec![Location::Unused; program.regs.len()];
+    let mut intervals = live_intervals(program, liveness, classes);
+    let mut locations = vec![RegLocation::Unused; program.regs.len()];
     let mut fixed = vec![Vec::new(); GRF_COUNT];
-    let (mut scalars, mut spilled) = (Vec::new(), Vec::new());
+    let mut scalars = Vec::new();
+    let mut spilled = Vec::new();
     for reg in program.all_regs() {
-        match (program.kind(reg), tenures[reg.index()]) {
-            (RegKind::Fixed(number), tenure) => {
-                fixed[usize::from(number)].extend(tenure);
-                locations[reg.index()] = Location::Grf(u16::from(number) * GRF_BYTES);
+        match (program.kind(reg), intervals[reg.index()]) {
+            (RegKind::Fixed(number), interval) => {
+                fixed[usize::from(number)].extend(interval);
+                locations[reg.index()] = RegLocation::Grf(u16::from(number) * GRF_BYTES);
             }
-            (RegKind::Scalar { .. }, Some(tenure)) => scalars.push((tenure, reg)),
-            (_, Some(tenure)) if classes.is_spilled(reg) => spilled.push((tenure, reg)),
+            (RegKind::Scalar { .. }, Some(interval)) => scalars.push((interval, reg)),
+            (_, Some(interval)) if classes.is_spilled(reg) => spilled.push((interval, reg)),
             _ => continue,
         }
-        tenures[reg.index()] = None;
+        intervals[reg.index()] = None;
     }
-    let mut claim = |reg: Reg| {
-        let leader = classes.leader(reg);
-        let registers = usize::from(program.size(reg) / GRF_BYTES);
-        Some(Claim { registers, tenure: tenures[leader.index()].take()?, tenants: [(leader, 0)].into() })
-    };
-    let lists = program
-        .instructions()
-        .filter_map(|instruction| instruction.message())
-        .flat_map(|message| message.lists());
-    let mut runs: Vec<Run> = lists
-        .filter(|list| list.len() > 1)
-        .map(|list| list.iter().filter_map(|&reg| claim(reg)).collect())
-        .collect();
-    runs.extend(
-        program
-            .all_regs()
-            .filter_map(claim)
-            .chain(pack_scalars(program, scalars))
-            .map(|claim| Run::from([claim])),
-    );
-    runs.sort_by_cached_key(|run| run.iter().map(|claim| claim.tenure.start).min());
+    let mut runs = runs_of_classes(program, classes, intervals);
+    runs.extend(pack_scalars(program, scalars).into_iter().map(|claim| AdjacentClaims::from([claim])));
+    runs.sort_by_cached_key(|run| run.iter().map(|claim| claim.interval.start).min());
 
-    // Going round the registers keeps a result away from what a recent send still reads. Packing them is tighter.
-    if ![true, false]
-        .into_iter()
-        .any(|rotates| place(&runs, fixed.clone(), rotates, &mut locations).is_some())
-    {
-        let claims = runs.iter().flatten().map(|claim| (claim.tenure, claim.registers));
-        let needed = peak(claims.chain(fixed.into_iter().flatten().map(|tenure| (tenure, 1))));
+    // Round robin comes first, as it keeps a result away from what a recent send still reads. First fit packs tighter.
+    let mut place_all = |rotates| place(&runs, fixed.clone(), rotates, &mut locations).is_some();
+    if !(place_all(true) || place_all(false)) {
+        let claims = runs.iter().flatten().map(|claim| (claim.interval, claim.registers));
+        let needed = peak(claims.chain(fixed.into_iter().flatten().map(|interval| (interval, 1))));
         return Err(CompileError::OutOfRegisters { simd: program.simd, needed });
     }
     let spill_bytes = place_spills(program, spilled, &mut locations)?;
@@ -128,76 +110,126 @@ pub fn allocate(
     Ok(Assignment { locations, spill_bytes })
 }
 
+/// A run for each list of a message, and one for each other class that has an interval.
+fn runs_of_classes(
+    program: &Program,
+    classes: &Classes,
+    mut intervals: Vec<Option<Interval>>,
+) -> Vec<AdjacentClaims> {
+    // The interval is taken, so each class makes one claim only.
+    let mut claim = |reg: Reg| {
+        let leader = classes.leader(reg);
+        let registers = usize::from(program.size(reg) / GRF_BYTES);
+        Some(RegisterClaim {
+            registers,
+            interval: intervals[leader.index()].take()?,
+            members: [(leader, 0)].into(),
+        })
+    };
+    let mut runs = Vec::<AdjacentClaims>::new();
+    for list in program.instructions().filter_map(Instruction::message).flat_map(Message::lists) {
+        if list.len() > 1 {
+            runs.push(list.iter().filter_map(|&reg| claim(reg)).collect());
+        }
+    }
+    runs.extend(program.all_regs().filter_map(claim).map(|claim| AdjacentClaims::from([claim])));
+    runs
+}
+
+/// The register pressure: the most registers that are claimed at once.
 fn peak(claims: impl Iterator<Item = (Interval, usize)>) -> u32 {
-    let changes = |(tenure, count): (Interval, usize)| {
-        [(tenure.start, count as i32), (tenure.end + 1, -(count as i32))]
+    let changes = |(interval, count): (Interval, usize)| {
+        [(interval.start, count as i32), (interval.end + 1, -(count as i32))]
     };
     let mut changes: Vec<_> = claims.flat_map(changes).collect();
     changes.sort_unstable();
-    changes.iter().fold((0, 0), |(now, most), &(_, change)| (now + change, most.max(now + change))).1 as u32
+    let mut now = 0;
+    let mut most = 0;
+    for (_, change) in changes {
+        now += change;
+        most = most.max(now);
+    }
+    most as u32
 }
 
-fn pack_scalars(program: &Program, mut scalars: Vec<(Interval, Reg)>) -> Vec<Claim> {
-    /// A register of scalars, with the first point at which each of its dwords is free.
-    struct Bank(Claim, [u32; 8]);
+/// A register that scalars share.
+struct Bank {
+    claim: RegisterClaim,
+    /// For each dword, the first point at which it is free.
+    free_from: [u32; 8],
+}
 
+impl Bank {
+    /// The aligned slot of so many `dwords` that has been free for longest at `point`.
+    fn free_slot(&self, dwords: usize, point: u32) -> Option<usize> {
+        let is_free = |&slot: &usize| self.free_from[slot..slot + dwords].iter().all(|&free| free <= point);
+        (0..8).step_by(dwords).filter(is_free).min_by_key(|&slot| self.free_from[slot])
+    }
+}
+
+fn pack_scalars(program: &Program, mut scalars: Vec<(Interval, Reg)>) -> Vec<RegisterClaim> {
     scalars.sort_unstable();
-    let (mut open, mut closed) = (Vec::<Bank>::new(), Vec::new());
-    for (tenure, reg) in scalars {
-        closed.extend(open.extract_if(.., |bank| bank.0.tenure.end < tenure.start).map(|bank| bank.0));
-        let step = usize::from(program.size(reg) / 4);
-        let slot_in = |bank: &Bank| {
-            let is_free = |&slot: &usize| bank.1[slot..slot + step].iter().all(|&free| free <= tenure.start);
-            (0..8).step_by(step).filter(is_free).min_by_key(|&slot| bank.1[slot])
-        };
-        // The bank that it prolongs least.
-        let choices = open.iter().enumerate().filter_map(|(index, bank)| Some((index, slot_in(bank)?)));
+    let mut open = Vec::<Bank>::new();
+    let mut closed = Vec::new();
+    for (interval, reg) in scalars {
+        closed.extend(
+            open.extract_if(.., |bank| bank.claim.interval.end < interval.start).map(|bank| bank.claim),
+        );
+        let dwords = usize::from(program.size(reg) / 4);
+        // The scalar goes to the bank whose interval it prolongs least, or else to a new one.
+        let choices = open
+            .iter()
+            .enumerate()
+            .filter_map(|(index, bank)| Some((index, bank.free_slot(dwords, interval.start)?)));
         let (index, slot) = choices
-            .min_by_key(|&(index, _)| tenure.end.saturating_sub(open[index].0.tenure.end))
+            .min_by_key(|&(index, _)| interval.end.saturating_sub(open[index].claim.interval.end))
             .unwrap_or((open.len(), 0));
         if index == open.len() {
-            open.push(Bank(Claim { registers: 1, tenure, tenants: SmallVec::new() }, [0; 8]));
+            let claim = RegisterClaim { registers: 1, interval, members: SmallVec::new() };
+            open.push(Bank { claim, free_from: [0; 8] });
         }
-        let Bank(claim, free) = &mut open[index];
-        claim.tenure = claim.tenure.hull(tenure);
-        claim.tenants.push((reg, 4 * slot as u16));
-        free[slot..slot + step].fill(tenure.end + 1);
+        let Bank { claim, free_from } = &mut open[index];
+        claim.interval = claim.interval.hull(interval);
+        claim.members.push((reg, 4 * slot as u16));
+        free_from[slot..slot + dwords].fill(interval.end + 1);
     }
-    closed.extend(open.into_iter().map(|bank| bank.0));
+    closed.extend(open.into_iter().map(|bank| bank.claim));
     closed
 }
 
-/// `taken` has, for each register, the times at which it is taken.
+/// Finds registers for every run, or gives `None`. `taken` has, for each register, the intervals in which it is taken.
+/// If it `rotates`, each search starts where the last one ended, and otherwise at r0.
 fn place(
-    runs: &[Run],
+    runs: &[AdjacentClaims],
     mut taken: Vec<Vec<Interval>>,
     rotates: bool,
-    locations: &mut [Location],
+    locations: &mut [RegLocation],
 ) -> Option<()> {
     let mut cursor = 0;
     for run in runs {
-        let now = run.iter().map(|claim| claim.tenure.start).min()?;
-        let tenures = || run.iter().flat_map(|claim| std::iter::repeat_n(claim.tenure, claim.registers));
-        let (count, alignment) = (tenures().count(), run[0].registers.min(2));
+        let now = run.iter().map(|claim| claim.interval.start).min()?;
+        let intervals = || run.iter().flat_map(|claim| std::iter::repeat_n(claim.interval, claim.registers));
+        let count = intervals().count();
+        let alignment = run[0].registers.min(2);
         let fits = |&first: &usize| {
             first.is_multiple_of(alignment)
                 && first + count <= GRF_COUNT
                 && taken[first..]
                     .iter()
-                    .zip(tenures())
-                    .all(|(times, tenure)| !times.iter().any(|time| time.overlaps(tenure)))
+                    .zip(intervals())
+                    .all(|(times, interval)| !times.iter().any(|time| time.overlaps(interval)))
         };
         // Scalars fill up from the bottom, where they split the fewest pairs.
-        let is_bank = run[0].registers == 1 && run[0].tenants.len() > 1;
+        let is_bank = run[0].registers == 1 && run[0].members.len() > 1;
         let start = if rotates && !is_bank { cursor } else { 0 };
         let mut register = (start..GRF_COUNT).chain(0..start).find(fits)?;
         for claim in run {
             for times in &mut taken[register..register + claim.registers] {
                 times.retain(|time| time.end >= now);
-                times.push(claim.tenure);
+                times.push(claim.interval);
             }
-            for &(reg, byte) in &claim.tenants {
-                locations[reg.index()] = Location::Grf(register as u16 * GRF_BYTES + byte);
+            for &(reg, byte) in &claim.members {
+                locations[reg.index()] = RegLocation::Grf(register as u16 * GRF_BYTES + byte);
             }
             register += claim.registers;
         }
@@ -212,16 +244,16 @@ fn place(
 fn place_spills(
     program: &Program,
     mut spilled: Vec<(Interval, Reg)>,
-    locations: &mut [Location],
+    locations: &mut [RegLocation],
 ) -> Result<u32, CompileError> {
     let slot_size = 4 * u32::from(program.simd);
     let mut last_use = Vec::new();
     spilled.sort_unstable();
-    for (tenure, reg) in spilled {
-        let slot = last_use.iter().position(|&end| end < tenure.start).unwrap_or(last_use.len());
+    for (interval, reg) in spilled {
+        let slot = last_use.iter().position(|&end| end < interval.start).unwrap_or(last_use.len());
         last_use.resize(last_use.len().max(slot + 1), 0);
-        last_use[slot] = tenure.end;
-        locations[reg.index()] = Location::Scratch(slot as u32 * slot_size);
+        last_use[slot] = interval.end;
+        locations[reg.index()] = RegLocation::Scratch(slot as u32 * slot_size);
     }
     match last_use.len() as u32 * slot_size {
         bytes @ ..=super::message::MAX_SPILL_BYTES => Ok(bytes.next_multiple_of(1024)),

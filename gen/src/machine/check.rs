@@ -9,21 +9,21 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::allocate::{Assignment, Location};
+use super::allocate::{Assignment, RegLocation};
 use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
 
 /// Places are bytes of the general registers, and then of scratch space. A row is one register's worth of them.
 const ROW: usize = GRF_BYTES as usize;
 const SCRATCH: usize = GRF_COUNT * ROW;
 
-/// By row, so that a write finds whom it evicts, and sorted in each. A register is held if all its rows have it.
-type Held = Vec<SmallVec<[Reg; 4]>>;
+/// For each row, the sorted virtual registers whose values it holds. A register is held if all its rows have it.
+type HeldRegs = Vec<SmallVec<[Reg; 4]>>;
 
-/// Blocks, in order.
+/// The numbers of some blocks, sorted.
 #[derive(Clone, Default)]
-struct Blocks(SmallVec<[u32; 4]>);
+struct BlockSet(SmallVec<[u32; 4]>);
 
-impl Blocks {
+impl BlockSet {
     fn add(&mut self, block: usize) {
         if self.0.last() != Some(&(block as u32)) {
             self.0.push(block as u32);
@@ -39,19 +39,19 @@ impl Blocks {
 /// Which blocks write where. A masked write to a varying register spares what waiting work-items have in
 /// other varying registers, and nothing else.
 struct Writers {
-    masked_by_row: Vec<Blocks>,
-    unmasked_by_row: Vec<Blocks>,
-    /// Scalars share their rows.
-    unmasked_by_dword: Vec<Blocks>,
+    masked_by_row: Vec<BlockSet>,
+    unmasked_by_row: Vec<BlockSet>,
+    /// Scalars share a row, so they need this finer table.
+    unmasked_by_dword: Vec<BlockSet>,
 }
 
-struct Checker<'a> {
+struct AllocationChecker<'a> {
     program: &'a Program,
     assignment: &'a Assignment,
 }
 
 pub fn check(program: &Program, assignment: &Assignment) -> Result<(), String> {
-    let checker = Checker { program, assignment };
+    let checker = AllocationChecker { program, assignment };
     if let Some(reg) = program.all_regs().find(|&reg| checker.bytes(reg).end > checker.end()) {
         return Err(format!("{reg:?} lies past the end"));
     }
@@ -59,16 +59,16 @@ pub fn check(program: &Program, assignment: &Assignment) -> Result<(), String> {
     checker.check_values()
 }
 
-impl Checker<'_> {
+impl AllocationChecker<'_> {
     fn end(&self) -> usize {
         SCRATCH + self.assignment.spill_bytes as usize
     }
 
     fn bytes(&self, reg: Reg) -> Range<usize> {
         let start = match self.assignment.location(reg) {
-            Location::Unused => return 0..0,
-            Location::Grf(byte) => byte.into(),
-            Location::Scratch(byte) => SCRATCH + byte as usize,
+            RegLocation::Unused => return 0..0,
+            RegLocation::Grf(byte) => byte.into(),
+            RegLocation::Scratch(byte) => SCRATCH + byte as usize,
         };
         start..start + usize::from(self.program.size(reg))
     }
@@ -84,7 +84,7 @@ impl Checker<'_> {
     }
 
     fn is_in_scratch(&self, reg: Reg) -> bool {
-        matches!(self.assignment.location(reg), Location::Scratch(_))
+        matches!(self.assignment.location(reg), RegLocation::Scratch(_))
     }
 
     fn is_varying(&self, reg: Reg) -> bool {
@@ -96,6 +96,7 @@ impl Checker<'_> {
         for reg in instruction.reads().chain(instruction.writes()) {
             let bytes = self.bytes(reg);
             let is_sound = match self.program.kind(reg) {
+                // Only a copy may name scratch space, and no message goes from one place in it to another.
                 _ if self.is_in_scratch(reg) => copy.is_some_and(|(to, from)| {
                     self.bytes(to) == self.bytes(from)
                         || !(self.is_in_scratch(to) && self.is_in_scratch(from))
@@ -125,11 +126,13 @@ impl Checker<'_> {
         let blocks = &self.program.blocks;
         let writers = self.writers();
         let loops: Vec<_> = self.program.loops().collect();
-        let mut on_entry = vec![None::<Held>; blocks.len()];
+        let mut on_entry = vec![None::<HeldRegs>; blocks.len()];
         let mut given = vec![SmallVec::new(); self.end().div_ceil(ROW)];
         let fixed =
             self.program.all_regs().filter(|&reg| matches!(self.program.kind(reg), RegKind::Fixed(_)));
-        fixed.for_each(|reg| self.hold(reg, &mut given));
+        for reg in fixed {
+            self.hold(reg, &mut given);
+        }
         on_entry[0] = Some(given);
 
         let mut pending = BTreeSet::from([0]);
@@ -140,9 +143,10 @@ impl Checker<'_> {
                     .map_err(|reg| format!("block {block} reads {reg:?}, which was overwritten"))?;
             }
             for &target in blocks[block].exit.targets() {
-                let left =
+                // While the work-item waits at the target, others may run the blocks between, and all of any loop that it leaves.
+                let loops_left =
                     loops.iter().filter(|&&(first, last)| (first..=last).contains(&block) && target > last);
-                let passed = left.map(|&(first, _)| first).min().unwrap_or(block + 1)..target;
+                let passed = loops_left.map(|&(first, _)| first).min().unwrap_or(block + 1)..target;
                 let mut arriving = on_entry[target].as_ref().unwrap_or(&held).clone();
                 for (row, regs) in arriving.iter_mut().enumerate() {
                     regs.retain(|reg| {
@@ -159,7 +163,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn step(&self, instruction: &Instruction, held: &mut Held) -> Result<(), Reg> {
+    /// Follows one instruction. The error is a register that it needs, and whose value is lost.
+    fn step(&self, instruction: &Instruction, held: &mut HeldRegs) -> Result<(), Reg> {
         let begun = instruction.writes().filter(|_| instruction.continues);
         let is_lost = |&reg: &Reg| held[self.rows(reg)].iter().any(|row| row.binary_search(&reg).is_err());
         if let Some(lost) = instruction.reads().chain(begun).find(is_lost) {
@@ -174,7 +179,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn hold(&self, reg: Reg, held: &mut Held) {
+    fn hold(&self, reg: Reg, held: &mut HeldRegs) {
         for row in &mut held[self.rows(reg)] {
             if let Err(index) = row.binary_search(&reg) {
                 row.insert(index, reg);
@@ -182,10 +187,12 @@ impl Checker<'_> {
         }
     }
 
-    fn evict_for(&self, reg: Reg, held: &mut Held) {
+    fn evict_for(&self, reg: Reg, held: &mut HeldRegs) {
         let written = self.bytes(reg);
         let is_apart = |bytes: Range<usize>| bytes.end <= written.start || written.end <= bytes.start;
-        held[self.rows(reg)].iter_mut().for_each(|row| row.retain(|other| is_apart(self.bytes(*other))));
+        for row in &mut held[self.rows(reg)] {
+            row.retain(|other| is_apart(self.bytes(*other)));
+        }
     }
 
     fn changes_nothing(&self, instruction: &Instruction) -> bool {
@@ -193,11 +200,11 @@ impl Checker<'_> {
     }
 
     fn writers(&self) -> Writers {
-        let none = |unit| vec![Blocks::default(); self.end().div_ceil(unit)];
+        let none = |unit| vec![BlockSet::default(); self.end().div_ceil(unit)];
         let mut writers =
             Writers { masked_by_row: none(ROW), unmasked_by_row: none(ROW), unmasked_by_dword: none(4) };
         for (index, block) in self.program.blocks.iter().enumerate() {
-            let add = |places: &mut [Blocks]| places.iter_mut().for_each(|blocks| blocks.add(index));
+            let add = |places: &mut [BlockSet]| places.iter_mut().for_each(|blocks| blocks.add(index));
             for instruction in
                 block.instructions.iter().filter(|instruction| !self.changes_nothing(instruction))
             {

@@ -30,8 +30,8 @@ impl Classes {
         self.spilled.get(self.leader(reg).index()).is_some_and(|&is_spilled| is_spilled)
     }
 
-    /// Registers that are younger than the classes carry values to and from scratch space, and must stay.
-    pub fn is_stand_in(&self, reg: Reg) -> bool {
+    /// A register that was made after coalescing carries a value to or from scratch space, so it cannot be spilled itself.
+    pub fn is_spill_temporary(&self, reg: Reg) -> bool {
         reg.index() >= self.spilled.len()
     }
 
@@ -48,9 +48,9 @@ struct Class {
     live: RangeInclusiveSet<u32>,
     /// Where its members are written, and from which register if by a copy.
     writes: BTreeMap<u32, Option<Reg>>,
-    /// A message has a say in its place. Two messages cannot both have.
+    /// Whether a member is in a message's list, which dictates its neighbours. Two such classes cannot be merged.
     is_listed: bool,
-    /// These are in one message with a member, as its other payload. The two must not overlap.
+    /// The registers that a member must not overlap: one is a message's address, and the other is its data.
     rivals: Vec<Reg>,
 }
 
@@ -98,7 +98,9 @@ pub fn coalesce(program: &Program, liveness: &Liveness) -> Classes {
         }
         let leader = classes[&keys[from.index()]].leader;
         let small = classes.remove(&pair[0]).expect("each key has a class");
-        small.members.iter().for_each(|member| keys[member.index()] = pair[1]);
+        for member in &small.members {
+            keys[member.index()] = pair[1];
+        }
         let large = classes.get_mut(&pair[1]).expect("each key has a class");
         large.absorb(small);
         large.leader = leader;
@@ -117,16 +119,26 @@ fn singletons(
     for reg in regs {
         classes.entry(reg).or_insert_with(|| Class::of(reg, liveness));
     }
-    let mut update = |reg: Reg, change: &dyn Fn(&mut Class)| classes.get_mut(&reg).map_or((), change);
     for (point, instruction) in liveness.numbered(program) {
         let source = program.as_copy(instruction).map(|(_, from)| from);
-        instruction.writes().for_each(|reg| update(reg, &|class| _ = class.writes.insert(point + 1, source)));
+        for reg in instruction.writes() {
+            if let Some(class) = classes.get_mut(&reg) {
+                class.writes.insert(point + 1, source);
+            }
+        }
         let Some(message) = instruction.message() else { continue };
-        let listed = message.lists().into_iter().filter(|list| list.len() > 1).flatten();
-        listed.for_each(|&reg| update(reg, &|class| class.is_listed = true));
-        for (address, &data) in message.address.into_iter().cycle().zip(&message.data) {
-            update(address, &|class| class.rivals.push(data));
-            update(data, &|class| class.rivals.push(address));
+        for reg in message.lists().into_iter().filter(|list| list.len() > 1).flatten() {
+            if let Some(class) = classes.get_mut(reg) {
+                class.is_listed = true;
+            }
+        }
+        let Some(address) = message.address else { continue };
+        for &data in &message.data {
+            for (reg, rival) in [(address, data), (data, address)] {
+                if let Some(class) = classes.get_mut(&reg) {
+                    class.rivals.push(rival);
+                }
+            }
         }
     }
     classes

@@ -29,14 +29,18 @@ pub fn encode(
     program: &Program,
     assignment: &Assignment,
 ) -> (Vec<u8>, Vec<Relocation>) {
-    let (mut labels, mut real) = (FxHashMap::default(), Vec::new());
+    let mut labels = FxHashMap::default();
+    let mut real = Vec::new();
     for instruction in code {
         match instruction.op {
-            Op::Label(label) => drop(labels.insert(label, real.len() as u32 * SIZE)),
+            Op::Label(label) => {
+                labels.insert(label, real.len() as u32 * SIZE);
+            }
             _ => real.push(instruction),
         }
     }
-    let (mut bytes, mut relocations) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut relocations = Vec::new();
     for instruction in real {
         let offset = bytes.len() as u32;
         let mut encoder = Encoder { program, assignment, labels: &labels, offset, bits: 0, relocation: None };
@@ -84,6 +88,37 @@ fn type_code(ty: Type) -> u32 {
     }
 }
 
+/// The software scoreboard's field (SWSB).
+fn scoreboard_code(distance: u8, token: Option<Token>) -> u8 {
+    match (distance, token) {
+        (_, None) => distance,
+        (0, Some(Token::WaitWritten(token))) => 0x20 | token,
+        (0, Some(Token::WaitRead(token))) => 0x30 | token,
+        (0, Some(Token::Set(token))) => 0x40 | token,
+        (_, Some(Token::Set(token) | Token::WaitWritten(token))) => 0x80 | distance << 4 | token,
+        (_, Some(Token::WaitRead(_))) => unreachable!("a wait for a read cannot share its instruction"),
+    }
+}
+
+fn predicate_code(predicate: Predicate) -> u32 {
+    match predicate {
+        Predicate::Set => 0x01,
+        Predicate::Clear => 0x11,
+        Predicate::Any(channels) => 2 * channels.ilog2() + 2,
+    }
+}
+
+fn condition_code(condition: Condition) -> u32 {
+    match condition {
+        Condition::Eq => 1,
+        Condition::Ne => 2,
+        Condition::Gt => 3,
+        Condition::Ge => 4,
+        Condition::Lt => 5,
+        Condition::Le => 6,
+    }
+}
+
 impl Message {
     /// The descriptor and the extended descriptor.
     pub(super) fn descriptors(&self, program: &Program) -> (u32, u32) {
@@ -105,46 +140,15 @@ impl Encoder<'_> {
         let &Instruction {
             width, first_channel, no_mask, predicate, condition, flag, distance, token, ..
         } = instruction;
-        self.set(
-            8..=15,
-            match (distance, token) {
-                (_, None) => distance,
-                (0, Some(Token::WaitWritten(token))) => 0x20 | token,
-                (0, Some(Token::WaitRead(token))) => 0x30 | token,
-                (0, Some(Token::Set(token))) => 0x40 | token,
-                (_, Some(Token::Set(token) | Token::WaitWritten(token))) => 0x80 | distance << 4 | token,
-                (_, Some(Token::WaitRead(_))) => {
-                    unreachable!("a wait for a read cannot share its instruction")
-                }
-            },
-        );
+        self.set(8..=15, scoreboard_code(distance, token));
         self.set(16..=18, width.ilog2());
         self.set(19..=21, first_channel / 4);
         if predicate.is_some() || condition.is_some() {
             self.set(22..=23, flag as u32);
         }
-        self.set(
-            24..=28,
-            match predicate {
-                None => 0,
-                Some(Predicate::Set) => 0x01,
-                Some(Predicate::Clear) => 0x11,
-                Some(Predicate::Any(channels)) => 2 * channels.ilog2() + 2,
-            },
-        );
+        self.set(24..=28, predicate.map_or(0, predicate_code));
         self.set(31..=31, no_mask);
-        self.set(
-            92..=95,
-            match condition {
-                None => 0u32,
-                Some(Condition::Eq) => 1,
-                Some(Condition::Ne) => 2,
-                Some(Condition::Gt) => 3,
-                Some(Condition::Ge) => 4,
-                Some(Condition::Lt) => 5,
-                Some(Condition::Le) => 6,
-            },
-        );
+        self.set(92..=95, condition.map_or(0, condition_code));
         let opcode = match &instruction.op {
             &Op::Alu(opcode) => {
                 self.set(33..=33, opcode == Opcode::Mach); // AccWrEn, without which it gives the low dword
@@ -214,6 +218,7 @@ impl Encoder<'_> {
         let at = self.offset + 12;
         match source.place {
             Place::Immediate(bits) if matches!(source.ty, Type::Uw | Type::W) => {
+                // A word must be repeated in both halves of the field.
                 return Some((bits & 0xffff) * 0x1_0001);
             }
             Place::Immediate(bits) => return Some(bits),

@@ -1,7 +1,8 @@
 //! Turns the exits of blocks into branches, and the blocks into one list.
 //!
 //! `goto` parks channels at a `join`, and serves any reducible flow. A loop that is only left at its end uses
-//! `while`, which takes one instruction less. There is no scalar jump: fused threads cannot take one apart.
+//! `while`, which takes one instruction less. There is no scalar jump: the two threads of a fused pair
+//! could not go different ways at one.
 
 use std::collections::BTreeSet;
 
@@ -52,6 +53,7 @@ pub fn linearise(program: &Program) -> Vec<Instruction> {
 }
 
 impl Lineariser<'_> {
+    /// The blocks outside a loop that it jumps to from any block but its last.
     fn early_exits(&self, first: usize, last: usize) -> Vec<usize> {
         let targets = self.program.blocks[first..last].iter().flat_map(|block| block.exit.targets());
         targets.copied().filter(|&target| target > last).collect()
@@ -84,7 +86,7 @@ impl Lineariser<'_> {
         self.skipping(predicate, |next| Branch::Goto { next, target: join_label(target) });
     }
 
-    /// A branch that, with no channel left, skips to the nearest place where some may wait.
+    /// Emits a branch whose `next` label, where the thread goes if no channel is left, is the nearest place where some may wait.
     fn skipping(&mut self, predicate: Option<Predicate>, branch: impl FnOnce(Label) -> Branch) {
         match self.awaited.first() {
             Some(&block) => self.branch(predicate, branch(join_label(block))),

@@ -34,18 +34,20 @@ pub struct Liveness {
 impl Liveness {
     pub fn of(program: &Program) -> Self {
         let mut next = 0;
-        let blocks: Vec<_> = (program.blocks.iter())
-            .map(|block| {
-                let start = next;
-                next += 2 * (block.instructions.len() as u32 + 1);
-                Interval { start, end: next - 1 }
-            })
-            .collect();
+        let mut blocks = Vec::with_capacity(program.blocks.len());
+        for block in &program.blocks {
+            let start = next;
+            next += 2 * (block.instructions.len() as u32 + 1);
+            blocks.push(Interval { start, end: next - 1 });
+        }
         let live_in = live_in(program);
         let mut ranges = vec![SmallVec::<[Interval; 1]>::new(); program.regs.len()];
         for (block, &whole) in program.blocks.iter().zip(&blocks).rev() {
             let mut live = live_out(program, block.exit.targets(), &live_in);
-            live.ones().for_each(|reg| ranges[reg].push(whole));
+            // Each range starts with its block, until the walk backwards meets the write that cuts it short.
+            for reg in live.ones() {
+                ranges[reg].push(whole);
+            }
             for (index, instruction) in block.instructions.iter().enumerate().rev() {
                 let point = whole.start + 2 * index as u32;
                 for reg in instruction.writes().map(Reg::index) {
@@ -83,8 +85,8 @@ impl Liveness {
     }
 }
 
-/// A result may take the place of its source only channel for channel: the hardware writes the first half of a
-/// wide result before it reads the second half of the sources.
+/// Whether `source` must stay live through the instruction's write. A result may take its source's place only if both
+/// have one layout, since the hardware writes the first half of a wide result before it reads the second half of the sources.
 fn outlives_write(program: &Program, instruction: &Instruction, source: Reg) -> bool {
     instruction.message().is_some()
         || instruction.writes().any(|result| program.kind(result) != program.kind(source))
@@ -92,7 +94,9 @@ fn outlives_write(program: &Program, instruction: &Instruction, source: Reg) -> 
 
 fn live_out(program: &Program, targets: &[usize], live_in: &[FixedBitSet]) -> FixedBitSet {
     let mut live = FixedBitSet::with_capacity(program.regs.len());
-    targets.iter().for_each(|&target| live.union_with(&live_in[target]));
+    for &target in targets {
+        live.union_with(&live_in[target]);
+    }
     live
 }
 
@@ -104,8 +108,12 @@ fn live_in(program: &Program) -> Vec<FixedBitSet> {
         for (index, block) in program.blocks.iter().enumerate().rev() {
             let mut live = live_out(program, block.exit.targets(), &live_in);
             for instruction in block.instructions.iter().rev() {
-                instruction.writes().for_each(|reg| live.set(reg.index(), instruction.continues));
-                instruction.reads().for_each(|reg| live.insert(reg.index()));
+                for reg in instruction.writes() {
+                    live.set(reg.index(), instruction.continues);
+                }
+                for reg in instruction.reads() {
+                    live.insert(reg.index());
+                }
             }
             has_changed |= live != live_in[index];
             live_in[index] = live;

@@ -9,7 +9,7 @@ pub type Regs = SmallVec<[Reg; 4]>;
 
 /// The numbers are the hardware's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
+pub enum SharedFunction {
     Gateway = 0x3,
     ThreadSpawner = 0x7,
     DataPort0 = 0xa,
@@ -19,16 +19,17 @@ pub enum Unit {
 /// The registers of each list must follow each other.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
-    pub unit: Unit,
+    pub unit: SharedFunction,
     /// The low 20 bits of the descriptor. The lengths above them follow from the lists.
     pub function: u32,
-    /// Or the header.
+    /// The addresses, or the header of a message that has none.
     pub address: Option<Reg>,
     pub data: Regs,
     pub response: Regs,
 }
 
 const HAS_HEADER: u32 = 1 << 19;
+const SCRATCH_BLOCK: u32 = 1 << 18;
 const LOCAL_SURFACE: u32 = 254;
 /// With a 32-bit address, this is relative to the general state base, as scratch space is.
 const STATELESS: u32 = 255;
@@ -41,22 +42,25 @@ fn surface(space: Space) -> u32 {
 }
 
 impl Message {
-    fn new(unit: Unit, function: u32, address: Reg) -> Self {
+    fn new(unit: SharedFunction, function: u32, address: Reg) -> Self {
         Self { unit, function, address: Some(address), data: Regs::new(), response: Regs::new() }
     }
 
     /// A gather, or with `data` a scatter, for 8 or 16 channels.
     pub fn scattered(space: Space, width: Width, simd: u8, address: Reg, data: Regs, response: Regs) -> Self {
-        let (is_wide, is_write) = (u32::from(simd == 16), !data.is_empty());
+        let is_wide = u32::from(simd == 16);
+        let is_write = !data.is_empty();
         let (unit, [read, write], control) = match (width, space) {
             (Width::Bytes(count), Space::Global) => {
-                (Unit::DataPort1, [0x10, 0x1a], is_wide << 4 | count.ilog2() << 2)
+                (SharedFunction::DataPort1, [0x10, 0x1a], is_wide << 4 | count.ilog2() << 2)
             }
-            (Width::Bytes(count), _) => (Unit::DataPort0, [0x04, 0x0c], count.ilog2() << 2 | is_wide),
+            (Width::Bytes(count), _) => {
+                (SharedFunction::DataPort0, [0x04, 0x0c], count.ilog2() << 2 | is_wide)
+            }
             (Width::Dwords(count), _) => {
                 let kinds = if space == Space::Global { [0x11, 0x19] } else { [0x01, 0x09] };
                 let left_out = 0xf << count & 0xf;
-                (Unit::DataPort1, kinds, (2 - is_wide) << 4 | left_out)
+                (SharedFunction::DataPort1, kinds, (2 - is_wide) << 4 | left_out)
             }
         };
         let kind = if is_write { write } else { read };
@@ -80,7 +84,7 @@ impl Message {
         };
         let kind = if space == Space::Global { 0x12 << 14 } else { 0x02 << 14 | u32::from(simd == 8) << 12 };
         let function = kind | u32::from(!response.is_empty()) << 13 | operation << 8 | surface(space);
-        Self { data, response, ..Self::new(Unit::DataPort1, function, address) }
+        Self { data, response, ..Self::new(SharedFunction::DataPort1, function, address) }
     }
 
     /// Answers in `response` once the thread's writes can be seen, and its next reads will see those of others.
@@ -95,36 +99,41 @@ impl Message {
 
     /// Answers in `response` once the thread's writes to global memory have landed.
     pub fn drain(response: Reg) -> Self {
-        let (fence, commit) = (0x07 << 14, 1 << 13);
+        let fence = 0x07 << 14;
+        let commit = 1 << 13;
         Self {
             response: [response][..].into(),
-            ..Self::new(Unit::DataPort0, HAS_HEADER | fence | commit, Reg::HEADER)
+            ..Self::new(SharedFunction::DataPort0, HAS_HEADER | fence | commit, Reg::HEADER)
         }
     }
 
     /// Reads one register from this byte of the thread's scratch space.
     pub fn fill(offset: u32, response: Reg) -> Self {
-        let function = HAS_HEADER | 1 << 18 | (offset / 32);
-        Self { response: [response][..].into(), ..Self::new(Unit::DataPort0, function, Reg::HEADER) }
+        let function = HAS_HEADER | SCRATCH_BLOCK | (offset / 32);
+        Self {
+            response: [response][..].into(),
+            ..Self::new(SharedFunction::DataPort0, function, Reg::HEADER)
+        }
     }
 
     /// Writes the dwords of the running channels.
     pub fn spill(offset: u32, data: Reg) -> Self {
-        let (write, obey_mask) = (1 << 17, 1 << 16);
-        let function = HAS_HEADER | 1 << 18 | write | obey_mask | (offset / 32);
-        Self { data: [data][..].into(), ..Self::new(Unit::DataPort0, function, Reg::HEADER) }
+        let write = 1 << 17;
+        let obey_mask = 1 << 16;
+        let function = HAS_HEADER | SCRATCH_BLOCK | write | obey_mask | (offset / 32);
+        Self { data: [data][..].into(), ..Self::new(SharedFunction::DataPort0, function, Reg::HEADER) }
     }
 
     pub fn signal_barrier(payload: Reg) -> Self {
-        Self::new(Unit::Gateway, 4, payload)
+        Self::new(SharedFunction::Gateway, 4, payload)
     }
 
     pub fn end_thread(header: Reg) -> Self {
-        Self::new(Unit::ThreadSpawner, 0x10, header)
+        Self::new(SharedFunction::ThreadSpawner, 0x10, header)
     }
 
     pub fn ends_thread(&self) -> bool {
-        self.unit == Unit::ThreadSpawner
+        self.unit == SharedFunction::ThreadSpawner
     }
 
     /// The address, the data and the response.

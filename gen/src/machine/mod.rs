@@ -227,6 +227,7 @@ pub enum Op {
     Label(Label),
 }
 
+/// What an instruction does with one of the scoreboard's 16 tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token {
     Set(u8),
@@ -306,7 +307,7 @@ impl Instruction {
             .chain(self.message().into_iter().flat_map(|message| message.response.iter().copied()))
     }
 
-    /// Sends and math finish in their own time.
+    /// Sends and math finish out of order, so they are waited for by token.
     pub fn is_out_of_order(&self) -> bool {
         matches!(self.op, Op::Send(_) | Op::Math(_))
     }

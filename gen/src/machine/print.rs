@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::allocate::{Assignment, Location};
+use super::allocate::{Assignment, RegLocation};
 use super::encode::{destination_step, region, ternary_region};
-use super::message::Unit;
+use super::message::SharedFunction;
 use super::{
     Branch, Flag, GRF_BYTES, Instruction, Op, Opcode, Operand, Place, Predicate, Program, Sync, Token,
 };
@@ -17,9 +17,9 @@ pub fn allocation(program: &Program, assignment: &Assignment) -> String {
     );
     for reg in program.all_regs() {
         let place = match assignment.location(reg) {
-            Location::Unused => continue,
-            Location::Grf(byte) => format!("r{}.{}", byte / GRF_BYTES, byte % GRF_BYTES / 4),
-            Location::Scratch(byte) => format!("scratch[{byte}]"),
+            RegLocation::Unused => continue,
+            RegLocation::Grf(byte) => format!("r{}.{}", byte / GRF_BYTES, byte % GRF_BYTES / 4),
+            RegLocation::Scratch(byte) => format!("scratch[{byte}]"),
         };
         _ = writeln!(text, "  %{:<6}{place:<16}{:?}", reg.0, program.kind(reg));
     }
@@ -64,10 +64,10 @@ impl Printer<'_> {
             }
             Op::Send(message) => {
                 let unit = match message.unit {
-                    Unit::Gateway => "gtwy",
-                    Unit::ThreadSpawner => "ts",
-                    Unit::DataPort0 => "dc0",
-                    Unit::DataPort1 => "dc1",
+                    SharedFunction::Gateway => "gtwy",
+                    SharedFunction::ThreadSpawner => "ts",
+                    SharedFunction::DataPort0 => "dc0",
+                    SharedFunction::DataPort1 => "dc1",
                 };
                 let [address, data, response] = message.lists().map(|list| {
                     list.first()
@@ -144,8 +144,8 @@ impl Printer<'_> {
                 format!("r{}.{}{region}", byte / GRF_BYTES, byte % GRF_BYTES / operand.ty.size())
             }
         };
-        let (sign, absolute) =
-            (if operand.negate { "-" } else { "" }, if operand.absolute { "(abs)" } else { "" });
+        let sign = if operand.negate { "-" } else { "" };
+        let absolute = if operand.absolute { "(abs)" } else { "" };
         format!("{sign}{absolute}{name}:{}", lower_case(operand.ty))
     }
 }

@@ -20,14 +20,15 @@ const DWORDS: usize = GRF_COUNT * GRF_BYTES as usize / 4;
 
 /// The general registers that the holder of a token may still touch, a bit for each.
 #[derive(Clone, Copy, Default)]
-struct Pending {
+struct TokenHolder {
     reads: u128,
     writes: u128,
-    /// Whether the holder may have run though no channel is on now: it has no mask, or a branch came after it.
+    /// Whether the holder may be in flight although no channel is on now: it has no mask, or a branch came after it. A
+    /// masked instruction cannot be trusted to wait for such a one.
     outlasts_mask: bool,
 }
 
-impl Pending {
+impl TokenHolder {
     fn is_free(&self) -> bool {
         self.reads | self.writes == 0
     }
@@ -37,14 +38,15 @@ struct Marker<'a> {
     program: &'a Program,
     assignment: &'a Assignment,
     code: Vec<Instruction>,
-    tokens: [Pending; 16],
+    tokens: [TokenHolder; 16],
     last_token: usize,
     /// In-order instructions are numbered from 1. These hold the last to write each dword, and to touch it.
     written: Vec<u32>,
     touched: Vec<u32>,
     issued: u32,
-    /// The last that has finished if any channel is on, and the last that has in any case.
+    /// The last that has finished, provided that some channel is on. The waits of masked instructions count for this.
     finished: u32,
+    /// The last that has finished even if every channel is off.
     surely_finished: u32,
     last_unmasked: u32,
 }
@@ -63,10 +65,11 @@ pub fn mark(code: Vec<Instruction>, program: &Program, assignment: &Assignment) 
         surely_finished: 0,
         last_unmasked: 0,
     };
-    let mut arriving = FxHashMap::<_, [Pending; 16]>::default();
-    let merge = |into: &mut [Pending; 16], from: &[Pending; 16]| {
+    // For each label, what may be in flight at the branches that go there.
+    let mut arriving = FxHashMap::<_, [TokenHolder; 16]>::default();
+    let merge = |into: &mut [TokenHolder; 16], from: &[TokenHolder; 16]| {
         for (a, b) in into.iter_mut().zip(from) {
-            *a = Pending { reads: a.reads | b.reads, writes: a.writes | b.writes, outlasts_mask: true };
+            *a = TokenHolder { reads: a.reads | b.reads, writes: a.writes | b.writes, outlasts_mask: true };
         }
     };
     for instruction in code {
@@ -78,7 +81,9 @@ pub fn mark(code: Vec<Instruction>, program: &Program, assignment: &Assignment) 
             _ => {}
         }
         if matches!(instruction.op, Op::Branch(_)) {
-            marker.tokens.iter_mut().for_each(|pending| pending.outlasts_mask = true);
+            for holder in &mut marker.tokens {
+                holder.outlasts_mask = true;
+            }
         }
         marker.issue(instruction);
     }
@@ -117,25 +122,24 @@ impl Marker<'_> {
         start / 4..(start + usize::from(self.program.size(reg))) / 4
     }
 
+    fn reads_and_writes(&self, instruction: &Instruction) -> (Vec<Dwords>, Vec<Dwords>) {
+        if instruction.message().is_some() {
+            let whole = |reg| self.whole(reg);
+            return (instruction.reads().map(whole).collect(), instruction.writes().map(whole).collect());
+        }
+        let dwords = |operand| self.operand_dwords(operand, instruction.width);
+        let reads = instruction.sources.iter().filter_map(dwords).collect();
+        (reads, dwords(&instruction.destination).into_iter().collect())
+    }
+
     fn issue(&mut self, mut instruction: Instruction) {
         if matches!(instruction.op, Op::Label(_) | Op::Sync(_)) {
             return self.code.push(instruction);
         }
-        let (mut reads, writes): (Vec<_>, Vec<_>) = if instruction.message().is_some() {
-            (
-                instruction.reads().map(|reg| self.whole(reg)).collect(),
-                instruction.writes().map(|reg| self.whole(reg)).collect(),
-            )
-        } else {
-            let dwords = |operand| self.operand_dwords(operand, instruction.width);
-            (
-                instruction.sources.iter().filter_map(dwords).collect(),
-                dwords(&instruction.destination).into_iter().collect(),
-            )
-        };
+        let (mut reads, writes) = self.reads_and_writes(&instruction);
         widen_shared_reads(&mut reads);
         self.wait_for_pipeline(&mut instruction, &reads, &writes);
-        let now = Pending {
+        let now = TokenHolder {
             reads: registers(&reads),
             writes: registers(&writes),
             outlasts_mask: instruction.no_mask,
@@ -147,8 +151,12 @@ impl Marker<'_> {
             if instruction.no_mask {
                 self.last_unmasked = self.issued;
             }
-            writes.iter().for_each(|span| self.written[span.clone()].fill(self.issued));
-            reads.iter().chain(&writes).for_each(|span| self.touched[span.clone()].fill(self.issued));
+            for span in &writes {
+                self.written[span.clone()].fill(self.issued);
+            }
+            for span in reads.iter().chain(&writes) {
+                self.touched[span.clone()].fill(self.issued);
+            }
         }
         self.code.push(instruction);
     }
@@ -158,8 +166,8 @@ impl Marker<'_> {
             spans.iter().flat_map(|span| &numbers[span.clone()]).copied().max().unwrap_or(0)
         };
         let is_control = |instruction: &Instruction| instruction.destination.place == Place::Control;
-        // A change of cr0 stands alone in the pipeline.
         let is_branch = matches!(instruction.op, Op::Branch(_));
+        // A change of cr0 needs the pipeline to itself, so it is drained before and after one.
         let awaited = if is_branch || is_control(instruction) || self.code.last().is_some_and(is_control) {
             self.issued
         } else if instruction.is_out_of_order() {
@@ -168,7 +176,8 @@ impl Marker<'_> {
             latest(&self.written, reads)
         };
         if is_branch && self.last_unmasked > self.surely_finished {
-            // A `join` must keep its labels, and whatever jumps to them has waited already.
+            // The branch is masked, so an unmasked `sync` waits in its stead. That goes before any labels, which a `join`
+            // must keep. Whatever jumps to them has waited already.
             let at = self
                 .code
                 .iter()
@@ -180,7 +189,8 @@ impl Marker<'_> {
             );
             self.finish(self.issued, true);
         }
-        if awaited > if instruction.no_mask { self.surely_finished } else { self.finished } {
+        let finished = if instruction.no_mask { self.surely_finished } else { self.finished };
+        if awaited > finished {
             let distance = (self.issued + 1 - awaited).min(MAX_DISTANCE);
             instruction.distance = distance as u8;
             self.finish(self.issued + 1 - distance, instruction.no_mask);
@@ -198,23 +208,24 @@ impl Marker<'_> {
         }
     }
 
-    fn wait_for_tokens(&mut self, instruction: &mut Instruction, now: Pending) {
+    fn wait_for_tokens(&mut self, instruction: &mut Instruction, now: TokenHolder) {
         let goes_back = matches!(instruction.op, Op::Branch(Branch::While { .. } | Branch::GotoBack { .. }));
-        let needed = if goes_back { Pending { reads: u128::MAX, writes: u128::MAX, ..now } } else { now };
-        let holders = |test: &dyn Fn(&Pending) -> bool| {
+        let needed = if goes_back { TokenHolder { reads: u128::MAX, writes: u128::MAX, ..now } } else { now };
+        let holders = |test: &dyn Fn(&TokenHolder) -> bool| {
             (0..16).filter(|&token| test(&self.tokens[token])).fold(0u16, |set, token| set | 1 << token)
         };
-        let mut to_finish = holders(&|pending| pending.writes & (needed.reads | needed.writes) != 0);
-        let mut to_read = holders(&|pending| pending.reads & needed.writes != 0) & !to_finish;
+        let mut to_finish = holders(&|holder| holder.writes & (needed.reads | needed.writes) != 0);
+        let mut to_read = holders(&|holder| holder.reads & needed.writes != 0) & !to_finish;
         // The tokens that the instruction itself cannot be trusted to wait for.
-        let by_sync = holders(&|pending| pending.outlasts_mask && !pending.is_free() && !instruction.no_mask);
-        for (token, pending) in self.tokens.iter_mut().enumerate() {
+        let by_sync = holders(&|holder| holder.outlasts_mask && !holder.is_free() && !instruction.no_mask);
+        for (token, holder) in self.tokens.iter_mut().enumerate() {
             if to_finish & 1 << token != 0 {
-                *pending = Pending::default();
+                *holder = TokenHolder::default();
             } else if to_read & 1 << token != 0 {
-                pending.reads = 0;
+                holder.reads = 0;
             }
         }
+        // An instruction can wait for one token itself. The others are left to `sync` instructions before it.
         let is_one = |set: u16| (set & !by_sync).count_ones() == 1;
         let take = |set: &mut u16| {
             let token = (*set & !by_sync).trailing_zeros();
@@ -222,7 +233,7 @@ impl Marker<'_> {
             token as u8
         };
         if instruction.is_out_of_order() {
-            // Taking a token waits for its last holder, so one that must be waited for anyway comes free.
+            // Taking a token waits for its last holder, so taking one that must be waited for anyway saves a `sync`.
             let mut in_turn = (1..=16).map(|step| (self.last_token + step) % 16);
             let token = match to_finish {
                 0 => {
@@ -231,7 +242,8 @@ impl Marker<'_> {
                 _ => to_finish.trailing_zeros() as usize,
             };
             to_finish = to_finish & !(1 << token) | by_sync & 1 << token;
-            (self.tokens[token], self.last_token) = (now, token);
+            self.tokens[token] = now;
+            self.last_token = token;
             let ends_thread = instruction.message().is_some_and(|message| message.ends_thread());
             instruction.token = (!ends_thread).then_some(Token::Set(token as u8));
         } else if is_one(to_finish) {

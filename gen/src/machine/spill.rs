@@ -3,13 +3,14 @@
 //! A spilled class simply gets a place in scratch space, and from then on only copies name it. Those become
 //! messages at the very end, so the checker sees them as the copies that they are.
 
-use super::allocate::{Assignment, Location, tenures};
+use super::allocate::{Assignment, RegLocation, live_intervals};
 use super::coalesce::Classes;
-use super::liveness::Liveness;
+use super::liveness::{Interval, Liveness};
 use super::message::Message;
 use super::{GRF_BYTES, GRF_COUNT, Instruction, Op, Place, Program, Reg, RegKind};
 
-/// Room for the values on their way in and out, and for gaps between the lists of messages.
+/// Each round of spilling keeps this many more registers free: for the temporaries of fills and spills, and for the gaps
+/// between the lists of messages.
 const RESERVE_STEP: u32 = 8;
 
 #[derive(Default)]
@@ -19,7 +20,7 @@ pub struct Spiller {
 
 impl Spiller {
     /// Spills enough to leave more registers free than the last time. False if that cannot help.
-    pub fn relieve(&mut self, program: &mut Program, liveness: &Liveness, classes: &mut Classes) -> bool {
+    pub fn spill_more(&mut self, program: &mut Program, liveness: &Liveness, classes: &mut Classes) -> bool {
         self.reserve += RESERVE_STEP;
         if program.simd != 8 || self.reserve >= GRF_COUNT as u32 {
             return false;
@@ -36,44 +37,52 @@ impl Spiller {
     }
 }
 
-/// Wherever more than `budget` bytes are live, evicts the class that is used least for the time that it stays.
-fn choose(program: &Program, liveness: &Liveness, classes: &mut Classes, budget: u32) {
+/// By leader: how often each class is read or written, taking each loop to run 8 times.
+fn spill_costs(program: &Program, classes: &Classes) -> Vec<f32> {
     let mut frequency = vec![1.0f32; program.blocks.len()];
-    program
-        .loops()
-        .for_each(|(first, last)| frequency[first..=last].iter_mut().for_each(|weight| *weight *= 8.0));
+    for (first, last) in program.loops() {
+        for weight in &mut frequency[first..=last] {
+            *weight *= 8.0;
+        }
+    }
     let mut cost = vec![0.0; program.regs.len()];
     for (block, weight) in program.blocks.iter().zip(frequency) {
         for instruction in &block.instructions {
-            if program
+            let is_coalesced = program
                 .as_copy(instruction)
-                .is_none_or(|(to, from)| classes.leader(to) != classes.leader(from))
-            {
-                instruction
-                    .reads()
-                    .chain(instruction.writes())
-                    .for_each(|reg| cost[classes.leader(reg).index()] += weight);
+                .is_some_and(|(to, from)| classes.leader(to) == classes.leader(from));
+            if is_coalesced {
+                continue;
+            }
+            for reg in instruction.reads().chain(instruction.writes()) {
+                cost[classes.leader(reg).index()] += weight;
             }
         }
     }
-    let tenures = program.all_regs().zip(tenures(program, liveness, classes));
-    let mut tenures: Vec<_> = tenures
+    cost
+}
+
+/// Wherever more than `budget` bytes are live, evicts the class that is used least for the time that it stays.
+fn choose(program: &Program, liveness: &Liveness, classes: &mut Classes, budget: u32) {
+    let cost = spill_costs(program, classes);
+    let intervals = program.all_regs().zip(live_intervals(program, liveness, classes));
+    let mut intervals: Vec<_> = intervals
         .filter(|&(reg, _)| !classes.is_spilled(reg))
-        .filter_map(|(reg, tenure)| Some((tenure?, reg)))
+        .filter_map(|(reg, interval)| Some((interval?, reg)))
         .collect();
-    tenures.sort_unstable();
+    intervals.sort_unstable();
     let mut live = Vec::new();
-    for (tenure, reg) in tenures {
-        live.push((tenure, reg));
-        live.retain(|(other, _)| other.end >= tenure.start);
+    for (interval, reg) in intervals {
+        live.push((interval, reg));
+        live.retain(|(other, _)| other.end >= interval.start);
         while live.iter().map(|&(_, reg)| u32::from(program.size(reg))).sum::<u32>() > budget {
-            let gain =
-                |&index: &usize| (live[index].0.end - tenure.start) as f32 / cost[live[index].1.index()];
-            let may_go = |&index: &usize| {
-                program.kind(live[index].1) == RegKind::Varying && !classes.is_stand_in(live[index].1)
+            let gain = |&(interval, reg): &(Interval, Reg)| {
+                (interval.end - interval.start) as f32 / cost[reg.index()]
             };
-            let Some(victim) = (0..live.len()).filter(may_go).max_by(|a, b| gain(a).total_cmp(&gain(b)))
-            else {
+            let may_spill =
+                |reg: Reg| program.kind(reg) == RegKind::Varying && !classes.is_spill_temporary(reg);
+            let candidates = live.iter().enumerate().filter(|&(_, &(_, reg))| may_spill(reg));
+            let Some((victim, _)) = candidates.max_by(|(_, a), (_, b)| gain(a).total_cmp(&gain(b))) else {
                 break;
             };
             classes.spill(live.swap_remove(victim).1);
@@ -81,18 +90,19 @@ fn choose(program: &Program, liveness: &Liveness, classes: &mut Classes, budget:
     }
 }
 
-/// Makes `instruction` work on short-lived stand-ins for its spilled registers.
+/// Makes `instruction` work on short-lived temporaries for its spilled registers.
 fn rewrite(
     program: &mut Program,
     classes: &Classes,
     mut instruction: Instruction,
     out: &mut Vec<Instruction>,
 ) {
-    // A fill ignores the execution mask, so it may only write a stand-in, which no waiting channel has a part in.
+    // A copy can stay as it is, and become the spill or the fill itself. But a fill ignores the execution mask, so it may
+    // only write a temporary, in which no waiting channel has a value.
     if let Some((to, from)) = program.as_copy(&instruction)
         && (classes.leader(to) == classes.leader(from)
             || !classes.is_spilled(from)
-            || classes.is_stand_in(to))
+            || classes.is_spill_temporary(to))
     {
         return out.push(instruction);
     }
@@ -102,15 +112,16 @@ fn rewrite(
         if !classes.is_spilled(*reg) {
             return;
         }
+        // Two sources can share a fill, unless a message dictates the register's place.
         let earlier = fills.iter().find(|&&(_, from)| from == *reg && !is_written && !is_listed);
-        *reg = earlier.map(|&(stand_in, _)| stand_in).unwrap_or_else(|| {
-            let stand_in = program.new_reg(RegKind::Varying);
+        *reg = earlier.map(|&(temporary, _)| temporary).unwrap_or_else(|| {
+            let temporary = program.new_reg(RegKind::Varying);
             if is_written {
-                spills.push((*reg, stand_in))
+                spills.push((*reg, temporary))
             } else {
-                fills.push((stand_in, *reg))
+                fills.push((temporary, *reg))
             }
-            stand_in
+            temporary
         });
     };
     let sources = instruction.sources.iter_mut().map(|source| (source, false));
@@ -120,11 +131,17 @@ fn rewrite(
         }
     }
     if let Op::Send(message) = &mut instruction.op {
-        message.address.iter_mut().chain(&mut message.data).for_each(|reg| replace(reg, false, true));
-        message.response.iter_mut().for_each(|reg| replace(reg, true, true));
+        for reg in message.address.iter_mut().chain(&mut message.data) {
+            replace(reg, false, true);
+        }
+        for reg in &mut message.response {
+            replace(reg, true, true);
+        }
     }
     let copy = |(to, from)| Instruction::copy(program.simd, to, from);
-    out.extend(fills.into_iter().map(copy).chain([instruction]).chain(spills.into_iter().map(copy)));
+    out.extend(fills.into_iter().map(copy));
+    out.push(instruction);
+    out.extend(spills.into_iter().map(copy));
 }
 
 /// Drops the copies within one place, and turns those to and from scratch space into messages.
@@ -138,10 +155,10 @@ pub fn lower_copies(program: &mut Program, assignment: &Assignment) {
             };
             match (assignment.location(to), assignment.location(from)) {
                 (destination, source) if destination == source => {}
-                (Location::Scratch(offset), _) => {
+                (RegLocation::Scratch(offset), _) => {
                     lowered.push(Instruction::send(Message::spill(offset, from), program.simd))
                 }
-                (_, Location::Scratch(offset)) => {
+                (_, RegLocation::Scratch(offset)) => {
                     lowered.push(Instruction::send(Message::fill(offset, to), program.simd))
                 }
                 _ => lowered.push(instruction),

@@ -37,9 +37,14 @@ impl Selector<'_> {
         self.finish(value, opcode, ty, &[source]);
     }
 
+    /// Emits the one instruction that defines `value`.
     fn finish(&mut self, value: Value, opcode: Opcode, ty: Type, sources: &[Operand]) {
         let destination = self.define(value).typed(ty);
-        if let (3, Some(reg), 0) = (sources.len(), destination.reg(), destination.stride) {
+        let is_scalar = destination.stride == 0;
+        if sources.len() == 3
+            && is_scalar
+            && let Some(reg) = destination.reg()
+        {
             self.program.regs[reg.index()] = RegKind::Scalar { alignment: 8 };
         }
         self.alu(opcode, destination, sources);
@@ -76,28 +81,12 @@ impl Selector<'_> {
                 (Opcode::Shl, Type::D, [self.in_register(self.integer(a, Signed, true)), self.plain(b)])
             }
             Binary::ShiftRight(signedness) => {
-                let (opcode, ty) =
-                    (if signedness.is_signed() { Opcode::Asr } else { Opcode::Shr }, dword_type(signedness));
+                let opcode = if signedness.is_signed() { Opcode::Asr } else { Opcode::Shr };
+                let ty = dword_type(signedness);
                 (opcode, ty, [self.in_register(self.plain(a).typed(ty)), self.plain(b)])
             }
             Binary::Min(_) | Binary::Max(_) | Binary::FMin | Binary::FMax => {
-                let (ty, (sources, _)) = match op {
-                    Binary::Min(signedness) | Binary::Max(signedness) => (
-                        dword_type(signedness),
-                        self.either_order(a, b, |this, value, may_be_bytes| {
-                            this.integer(value, signedness, may_be_bytes)
-                        }),
-                    ),
-                    _ => (Type::F, self.either_order(a, b, float)),
-                };
-                let destination = self.define(value).typed(ty);
-                let condition = Some(if matches!(op, Binary::Min(_) | Binary::FMin) {
-                    Condition::Lt
-                } else {
-                    Condition::Ge
-                });
-                return self
-                    .emit(Instruction { condition, ..self.build(Opcode::Sel, destination, &sources) });
+                return self.min_or_max(value, op, a, b);
             }
             Binary::Quotient(signedness) | Binary::Remainder(signedness) => {
                 let function = if op == Binary::Quotient(signedness) { Math::Iqot } else { Math::Irem };
@@ -107,6 +96,24 @@ impl Selector<'_> {
             Binary::FMultiply => (Opcode::Mul, Type::F, self.either_order(a, b, float).0),
         };
         self.finish(value, opcode, ty, &sources);
+    }
+
+    /// A `sel` with a condition in place of a predicate compares its own sources.
+    fn min_or_max(&mut self, value: Value, op: Binary, a: Value, b: Value) {
+        let (ty, (sources, _)) = match op {
+            Binary::Min(signedness) | Binary::Max(signedness) => {
+                let name = |this: &Self, value, may_be_bytes| this.integer(value, signedness, may_be_bytes);
+                (dword_type(signedness), self.either_order(a, b, name))
+            }
+            _ => (Type::F, self.either_order(a, b, |this, value, _| this.float(value))),
+        };
+        let destination = self.define(value).typed(ty);
+        let condition =
+            if matches!(op, Binary::Min(_) | Binary::FMin) { Condition::Lt } else { Condition::Ge };
+        self.emit(Instruction {
+            condition: Some(condition),
+            ..self.build(Opcode::Sel, destination, &sources)
+        });
     }
 
     fn short_factor(&self, value: Value) -> Operand {
@@ -134,7 +141,9 @@ impl Selector<'_> {
 
     /// `mul` leaves the product with the low half of `b` in the accumulator, and `mach` adds that with the high half.
     fn multiply_high(&mut self, value: Value, a: Value, b: Value) {
-        let (a, short, b) = (self.in_register(self.plain(a)), self.short_factor(b), self.plain(b));
+        let a = self.in_register(self.plain(a));
+        let short = self.short_factor(b);
+        let b = self.plain(b);
         let destination = self.define(value);
         let accumulator = Operand { place: Place::Accumulator, ..destination };
         let first = self.build(Opcode::Mul, accumulator, &[a, short]);
@@ -179,11 +188,32 @@ impl Selector<'_> {
         Instruction { condition, ..self.build(Opcode::Cmp, destination.typed(ty), &sources) }
     }
 
-    /// Comparing again costs no more than testing the stored result, but its operands should not live long for it.
+    /// Whether `value` is a comparison that is worth repeating for the flag. That costs no more than testing its stored
+    /// result, but keeps its operands alive, so it must be in this block.
     fn is_nearby_comparison(&self, value: Value, width: u8) -> bool {
         matches!(self.function[value].op, ir::Op::Compare(..) | ir::Op::FCompare(_))
             && self.defining_blocks[value.index()] == self.block
             && (width > 1 || self.is_uniform(value))
+    }
+
+    /// A predicated comparison leaves the other channels' flags alone, which gives `and` and `or` for nothing. If `value`
+    /// suits that, this gives the truth value to put in the flag first, the comparison, and its predicate.
+    fn as_chained_comparison(&self, value: Value, width: u8) -> Option<(Value, Value, Predicate)> {
+        let instruction = &self.function[value];
+        let predicate = match instruction.op {
+            ir::Op::Binary(Binary::And) => Predicate::Set,
+            ir::Op::Binary(Binary::Or) => Predicate::Clear,
+            _ => return None,
+        };
+        if self.defining_blocks[value.index()] != self.block || self.use_counts[value.index()] > 1 {
+            return None;
+        }
+        let (a, b) = (instruction.operands[0], instruction.operands[1]);
+        let is_plain = |value| self.function.as_unary(value, Unary::Not).is_none();
+        let (first, last) = [(a, b), (b, a)]
+            .into_iter()
+            .find(|&(first, last)| self.is_nearby_comparison(last, width) && is_plain(first))?;
+        Some((first, last, predicate))
     }
 
     /// Puts the truth `value` in the condition flag, for `width` channels. Says whether the flag is its opposite.
@@ -195,21 +225,7 @@ impl Selector<'_> {
             return !self.set_flag(opposite, width);
         }
         let nowhere = Operand { stride: if width == 1 { 0 } else { 4 }, ..Operand::NULL };
-        // A predicated comparison leaves the other channels' flags alone, which gives `and` and `or` for nothing.
-        let chained = [(Binary::And, Predicate::Set), (Binary::Or, Predicate::Clear)].into_iter().find_map(
-            |(op, predicate)| {
-                let (a, b) = self
-                    .function
-                    .as_binary(value, op)
-                    .filter(|_| self.defining_blocks[value.index()] == self.block)?;
-                let is_plain = |value| self.function.as_unary(value, Unary::Not).is_none();
-                let (first, last) = [(a, b), (b, a)]
-                    .into_iter()
-                    .find(|&(first, last)| self.is_nearby_comparison(last, width) && is_plain(first))?;
-                (self.use_counts[value.index()] <= 1).then_some((first, last, predicate))
-            },
-        );
-        let test = match chained {
+        let test = match self.as_chained_comparison(value, width) {
             Some((first, last, predicate)) => {
                 self.set_flag(first, width);
                 Instruction { predicate: Some(predicate), ..self.comparison(last, nowhere) }

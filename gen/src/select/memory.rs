@@ -8,6 +8,7 @@ use crate::machine::{Flag, Instruction, Op, Opcode, Operand, Place, Predicate, R
 /// r0.2 holds the group's barrier id in these bits.
 const BARRIER_ID: u32 = 0x7f00_0000;
 
+/// The address, and the data.
 fn split(space: Space, operands: &[Value]) -> (&[Value], &[Value]) {
     operands.split_at(if space == Space::Global { 2 } else { 1 })
 }
@@ -51,7 +52,8 @@ impl Selector<'_> {
         if self.is_uniform(value) {
             return self.load_once(value, space, width, address);
         }
-        let (address, response) = (self.address(address), self.new_response(value, width.dwords()));
+        let address = self.address(address);
+        let response = self.new_response(value, width.dwords());
         let simd = self.program.simd;
         self.emit(Instruction::send(
             Message::scattered(space, width, simd, address, Regs::new(), response),
@@ -86,10 +88,9 @@ impl Selector<'_> {
         }
         let simd = self.program.simd;
         if !std::mem::replace(&mut self.knows_running_channels, true) {
-            let (flag, anything) = (
-                Operand::new(Place::Flag(Flag::Running), Type::Uw, 0),
-                Operand::scalar(Reg::HEADER, 0).typed(Type::Uw),
-            );
+            // A comparison that always holds sets the cleared flag in just the channels that are running.
+            let flag = Operand::new(Place::Flag(Flag::Running), Type::Uw, 0);
+            let anything = Operand::scalar(Reg::HEADER, 0).typed(Type::Uw);
             self.alu(Opcode::Mov, flag, &[Operand::immediate(0, Type::Uw)]);
             let always =
                 Instruction::alu(Opcode::Cmp, simd, Operand::new(Place::Null, Type::Uw, 2), &[anything; 2]);
@@ -100,8 +101,8 @@ impl Selector<'_> {
 
     pub(super) fn store(&mut self, space: Space, width: Width, operands: &[Value]) {
         let (address, data) = split(space, operands);
-        let (address, data) =
-            (self.address(address), data.iter().map(|&dword| self.copy_of(dword)).collect());
+        let address = self.address(address);
+        let data = data.iter().map(|&dword| self.copy_of(dword)).collect();
         let simd = self.program.simd;
         self.emit(Instruction::send(
             Message::scattered(space, width, simd, address, data, Regs::new()),
@@ -114,13 +115,16 @@ impl Selector<'_> {
         let is_read = self.use_counts[value.index()] != 0;
         let response = self.new_response(value, is_read.into());
         let simd = self.program.simd;
-        if space != Space::Global || simd == 8 {
-            let (address, data) =
-                (self.address(address), data.iter().map(|&dword| self.copy_of(dword)).collect());
-            return self
-                .emit(Instruction::send(Message::atomic(space, op, simd, address, data, response), simd));
+        if space == Space::Global && simd != 8 {
+            return self.atomic_in_halves(op, address, data, &response);
         }
-        // With 64-bit addresses a message takes 8 channels, so each half gets payloads of its own.
+        let address = self.address(address);
+        let data = data.iter().map(|&dword| self.copy_of(dword)).collect();
+        self.emit(Instruction::send(Message::atomic(space, op, simd, address, data, response), simd));
+    }
+
+    /// With 64-bit addresses an atomic message takes only 8 channels, so at SIMD16 each half gets payloads of its own.
+    fn atomic_in_halves(&mut self, op: Atomic, address: &[Value], data: &[Value], response: &[Reg]) {
         for first_channel in [0, 8] {
             let move_half = |to: Operand, from: Operand, continues| Instruction {
                 first_channel,
@@ -129,6 +133,7 @@ impl Selector<'_> {
             };
             let [addresses, payload, result] =
                 [2, data.len() as u16, 1].map(|registers| self.new_registers(registers));
+            // The two dwords of each address are interleaved, while each operand has a register of its own.
             let parts = [(addresses, address, 4, 8), (payload, data, 32, 4)];
             for (reg, values, step, stride) in parts {
                 for (&part, index) in values.iter().zip(0..) {
@@ -137,7 +142,7 @@ impl Selector<'_> {
                 }
             }
             let message = Message::atomic(
-                space,
+                Space::Global,
                 op,
                 8,
                 addresses,

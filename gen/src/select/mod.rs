@@ -36,7 +36,7 @@ struct Selector<'a> {
     /// By value: where it is, as unsigned dwords.
     homes: Vec<Operand>,
     use_counts: Vec<u32>,
-    /// By value.
+    /// By value: the block that computes it.
     defining_blocks: Vec<usize>,
     /// Constants that are in registers, and the block that put each there.
     constants: FxHashMap<u32, (usize, Operand)>,
@@ -45,6 +45,7 @@ struct Selector<'a> {
     phis: FxHashMap<Value, Reg>,
     /// What the condition flag holds, and for how many channels.
     flag: Option<(Value, u8)>,
+    /// Whether this block has set the flag of the running channels.
     knows_running_channels: bool,
     /// By block: whether every thread runs it exactly once.
     is_unconditional: Vec<bool>,
@@ -83,7 +84,9 @@ pub fn select(function: &Function, mode: Mode) -> Result<Program, CompileError> 
         Instruction::alu(Opcode::Or, 1, control, &[control, Operand::immediate(mode, Type::Uw)]).unmasked(),
     );
     for (index, block) in function.blocks.iter().enumerate() {
-        (selector.block, selector.flag, selector.knows_running_channels) = (index, None, false);
+        selector.block = index;
+        selector.flag = None;
+        selector.knows_running_channels = false;
         for &value in &block.instructions {
             selector.defining_blocks[value.index()] = index;
             selector.instruction(value);
@@ -99,7 +102,9 @@ fn use_counts(function: &Function) -> Vec<u32> {
     let mut counts = vec![0; function.value_count()];
     let operands = function.instructions().flat_map(|value| function[value].operands.iter().copied());
     let exported = function.blocks.iter().flat_map(|block| &block.exports).map(|&(_, value)| value);
-    operands.chain(exported).for_each(|value| counts[value.index()] += 1);
+    for value in operands.chain(exported) {
+        counts[value.index()] += 1;
+    }
     counts
 }
 
@@ -114,15 +119,20 @@ fn unconditional_blocks(function: &Function) -> Vec<bool> {
     blocks.collect()
 }
 
+/// Dead code elimination. It goes backwards, so that dropping one instruction can free those that it reads.
 fn drop_unread(program: &mut Program) {
     let mut readers = vec![0u32; program.regs.len()];
-    program.instructions().flat_map(Instruction::reads).for_each(|reg| readers[reg.index()] += 1);
+    for reg in program.instructions().flat_map(Instruction::reads) {
+        readers[reg.index()] += 1;
+    }
     for block in program.blocks.iter_mut().rev() {
         block.instructions.reverse();
         block.instructions.retain(|instruction| {
             let is_dead = instruction.destination.reg().is_some_and(|reg| readers[reg.index()] == 0);
             if is_dead {
-                instruction.reads().for_each(|reg| readers[reg.index()] -= 1);
+                for reg in instruction.reads() {
+                    readers[reg.index()] -= 1;
+                }
             }
             !is_dead
         });
@@ -268,10 +278,11 @@ impl Selector<'_> {
         // Wa_14010017096: a thread that has used the accumulator must leave it clear.
         if self.program.instructions().any(|instruction| instruction.destination.place == Place::Accumulator)
         {
-            let (accumulator, zero) =
-                (Operand::new(Place::Accumulator, Type::F, 4), Operand::immediate(0, Type::F));
+            let accumulator = Operand::new(Place::Accumulator, Type::F, 4);
+            let zero = Operand::immediate(0, Type::F);
             self.emit(Instruction::alu(Opcode::Mov, 16, accumulator, &[zero]).unmasked());
         }
+        // The message that ends a thread must come from one of the last 16 registers.
         let header = self.program.new_reg(RegKind::Fixed(127));
         self.emit(Instruction::copy(8, header, Reg::HEADER).unmasked());
         self.emit(Instruction::send(Message::end_thread(header), 8).unmasked());

@@ -68,13 +68,15 @@ impl Selector<'_> {
             (_, Signedness::Signed) => Type::W,
             (_, Signedness::Unsigned) => Type::Uw,
         };
-        let (size, mut offset) = (u32::from(bytes), 0);
+        let size = u32::from(bytes);
+        let mut offset = 0;
         while let Some((inner, count)) =
             self.function.as_binary_with_constant(value, Binary::ShiftRight(Signedness::Unsigned))
             && count.is_multiple_of(8 * size)
             && offset + count / 8 + size <= 4
         {
-            (value, offset) = (inner, offset + count / 8);
+            value = inner;
+            offset += count / 8;
         }
         match self.function[value].op {
             Op::LocalId(axis) if offset == 0 && bytes == 2 => local_id(axis).typed(ty),
@@ -104,7 +106,8 @@ impl Selector<'_> {
         }
     }
 
-    /// Two sources for an instruction that takes them in either order. Says whether they were exchanged.
+    /// Two sources for an instruction that takes them in either order, and whether they were exchanged. Only the second
+    /// may be an immediate, and only the first may be bytes. `name` makes an operand, and is told whether it may be bytes.
     pub(super) fn either_order(
         &mut self,
         a: Value,

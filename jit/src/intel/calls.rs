@@ -1,7 +1,7 @@
 //! The calls that are left once everything is inlined: the stdlib's hooks, and LLVM's intrinsics.
 
 use cruller_gen::ir::Signedness::{Signed, Unsigned};
-use cruller_gen::ir::{self, Binary, Condition, Implicit, Int, Signedness, Space, Unary};
+use cruller_gen::ir::{self, Binary, Condition, Int, LaunchValue, Signedness, Space, Unary};
 
 use super::lower::{Lowering, Scalars};
 use super::seal::Sealed;
@@ -81,9 +81,11 @@ impl<'c> Lowering<'c, '_> {
                 self.out.resume(outer);
                 words.into()
             }
-            Hook::WorkDim => vec![self.out.implicit(Implicit::Dimensions, 0)],
+            Hook::WorkDim => vec![self.out.implicit(LaunchValue::Dimensions, 0)],
             Hook::LocalArgumentBytes => vec![self.out.local_argument_bytes()],
-            Hook::PrintfBuffer => [0, 1].map(|half| self.out.implicit(Implicit::PrintfBuffer, half)).into(),
+            Hook::PrintfBuffer => {
+                [0, 1].map(|half| self.out.implicit(LaunchValue::PrintfBuffer, half)).into()
+            }
             Hook::ImageData => self.image_descriptor(call.operand(0))?.words[..2].into(),
             Hook::ImageWord => {
                 let Some(index @ 0..8) = call.operand(1).as_int() else { return Ok(None) };
@@ -111,12 +113,12 @@ impl<'c> Lowering<'c, '_> {
             Query::GroupId => self.out.group_id(axis),
             Query::LocalSize => match self.facts.local_size {
                 Some(size) => self.out.constant(size[axis]),
-                None => self.out.implicit(Implicit::LocalSize, axis),
+                None => self.out.implicit(LaunchValue::LocalSize, axis),
             },
-            Query::GlobalSize => self.out.implicit(Implicit::GlobalSize, axis),
-            Query::NumGroups => self.out.implicit(Implicit::GroupCount, axis),
+            Query::GlobalSize => self.out.implicit(LaunchValue::GlobalSize, axis),
+            Query::NumGroups => self.out.implicit(LaunchValue::GroupCount, axis),
             Query::GlobalOffset if self.facts.zero_offset => self.out.constant(0),
-            Query::GlobalOffset => self.out.implicit(Implicit::GlobalOffset, axis),
+            Query::GlobalOffset => self.out.implicit(LaunchValue::GlobalOffset, axis),
             Query::GlobalId => {
                 let [group, size, offset, local] =
                     [Query::GroupId, Query::LocalSize, Query::GlobalOffset, Query::LocalId]

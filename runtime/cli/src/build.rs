@@ -11,7 +11,7 @@ use cruller::settings::CpuLevel;
 use cruller::{CompileEvent, Device, DeviceKind, Module, Platform, Settings};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct BuildArgs {
     /// OpenCL C, with any headers beside it, or a SPIR-V module
     file: PathBuf,
     /// Where to write the program binary
@@ -49,8 +49,9 @@ enum Emit {
     Ptx,
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
-    let (file, devices) = (&options.file, devices(options)?);
+pub fn run(options: &BuildArgs) -> Result<ExitCode> {
+    let file = &options.file;
+    let devices = devices(options)?;
     let mut modules: Vec<Module> = Vec::new();
     for (platform, device) in &devices {
         match (options.emit, device.kind()) {
@@ -69,6 +70,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             if modules.iter().all(|other| other.log() != module.log()) {
                 eprint!("{}", module.log());
             }
+            // This compiles every kernel, so it can fail too.
             module.binary()?;
             Ok(module)
         });
@@ -90,8 +92,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// One for each target, with a platform of its own.
-fn devices(options: &Options) -> Result<Vec<(Platform, Device)>> {
+/// One device for each target, with a platform of its own.
+fn devices(options: &BuildArgs) -> Result<Vec<(Platform, Device)>> {
     let each = if options.target.is_empty() { for_devices(options) } else { for_targets(options) };
     let mut devices: Vec<(Platform, Device)> = Vec::new();
     for settings in each? {
@@ -106,8 +108,9 @@ fn devices(options: &Options) -> Result<Vec<(Platform, Device)>> {
     Ok(devices)
 }
 
-fn for_targets(options: &Options) -> Result<Vec<Settings>> {
-    let (common, levels) = (settings(options), cpu_levels(options)?);
+fn for_targets(options: &BuildArgs) -> Result<Vec<Settings>> {
+    let common = settings(options);
+    let levels = cpu_levels(options)?;
     let mut each = Vec::new();
     for name in &options.target {
         each.extend(common.for_target(name, &levels).context("--target")?);
@@ -118,13 +121,14 @@ fn for_targets(options: &Options) -> Result<Vec<Settings>> {
     Ok(each)
 }
 
-fn for_devices(options: &Options) -> Result<Vec<Settings>> {
+fn for_devices(options: &BuildArgs) -> Result<Vec<Settings>> {
     let implied = match options.emit {
         Some(Emit::Gen) => Some("gen-sim"),
         Some(Emit::Ptx) => Some("nvidia-ptx"),
         _ => None,
     };
-    let (common, levels) = (settings(options), cpu_levels(options)?);
+    let common = settings(options);
+    let levels = cpu_levels(options)?;
     for level in &levels {
         let is_own =
             common.for_target(&format!("{}/{}", common.cpu_system.name(), level.name()), &[]).is_ok();
@@ -142,7 +146,7 @@ fn for_devices(options: &Options) -> Result<Vec<Settings>> {
     Ok(each)
 }
 
-fn cpu_levels(options: &Options) -> Result<Vec<CpuLevel>> {
+fn cpu_levels(options: &BuildArgs) -> Result<Vec<CpuLevel>> {
     let mut settings = Settings::default();
     let parse =
         |name| settings.set("OCL_CPU_LEVEL", name).map(|()| settings.cpu_level).context("--cpu-level");
@@ -153,8 +157,8 @@ fn each_or_default(given: &[String]) -> Vec<Option<&str>> {
     if given.is_empty() { vec![None] } else { given.iter().map(|each| Some(each.as_str())).collect() }
 }
 
-fn settings(options: &Options) -> Settings {
-    // Only a real compile reports, so the disk cache is left out.
+fn settings(options: &BuildArgs) -> Settings {
+    // Code from the cache would come with no report, so the disk cache is left out.
     let settings = Settings::from_env().cache_size(0);
     match options.emit {
         None => settings,
@@ -164,7 +168,7 @@ fn settings(options: &Options) -> Settings {
     }
 }
 
-/// What `--emit` asks for is the command's output, and otherwise the report is.
+/// With `--emit`, the dumps go to stdout and the report to stderr. Without it, they swap.
 fn show(event: &CompileEvent<'_>, prefix: &str, emits: bool) {
     let (text, is_output) = match *event {
         CompileEvent::Dump(text) => (text.to_owned(), emits),
@@ -181,8 +185,9 @@ fn show(event: &CompileEvent<'_>, prefix: &str, emits: bool) {
     output.write_all(text.as_bytes()).ok();
 }
 
-/// By rename, so that an engine that watches the file never reads half of it.
+/// Writes the file by a rename, so that an engine that watches the file never reads half of it.
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    // A rename would replace a link or a device such as /dev/stdout, rather than write to it.
     if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
         return Ok(std::fs::write(path, bytes)?);
     }

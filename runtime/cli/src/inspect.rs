@@ -11,7 +11,8 @@ pub fn devices() -> Result<ExitCode> {
     ensure!(!platform.devices().is_empty(), "this machine has none of the devices that OCL_DEVICES names");
     for (number, device) in platform.devices().iter().enumerate() {
         let info = device.info();
-        let (global, local) = (HumanBytes(info.global_memory), HumanBytes(info.local_memory));
+        let global = HumanBytes(info.global_memory);
+        let local = HumanBytes(info.local_memory);
         println!("{number}: {}", info.name);
         println!("   {} compute units, {global} of memory", info.compute_units);
         println!(
@@ -27,10 +28,13 @@ pub fn cache(clear: bool) -> Result<ExitCode> {
     let settings = platform.settings();
     let folder = settings.cache_folder().context("there is no place for a cache: set OCL_CACHE_DIR")?;
     let usage = if clear { platform.cache().clear() } else { platform.cache().usage() }?;
-    let (folder, entries, bytes) = (folder.display(), usage.entries, HumanBytes(usage.bytes));
-    match clear {
-        true => println!("{folder}: removed {entries} entries, {bytes}"),
-        false => println!("{folder}: {entries} entries, {bytes} of {}", HumanBytes(settings.cache_size.0)),
+    let folder = folder.display();
+    let entries = usage.entries;
+    let bytes = HumanBytes(usage.bytes);
+    if clear {
+        println!("{folder}: removed {entries} entries, {bytes}");
+    } else {
+        println!("{folder}: {entries} entries, {bytes} of {}", HumanBytes(settings.cache_size.0));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -15,11 +15,11 @@ enum Command {
     /// List the devices
     Devices,
     /// Build an OpenCL C file into a program binary, and report on each kernel's code
-    Build(build::Options),
+    Build(build::BuildArgs),
     /// Run a program, and note which kernels it launches and how
-    Record(recording::Record),
+    Record(recording::RecordArgs),
     /// Compile the kernels of a recording into this machine's cache
-    Warm(recording::Warm),
+    Warm(recording::WarmArgs),
     /// Show the disk cache, or empty it
     Cache {
         /// Remove every entry

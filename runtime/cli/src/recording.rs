@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
-pub struct Record {
+pub struct RecordArgs {
     /// Where to write the recording. If there is one already, this run is added to it
     #[arg(short, long, value_name = "FILE", default_value = "cruller.recording")]
     output: PathBuf,
@@ -24,7 +24,7 @@ pub struct Record {
 }
 
 #[derive(clap::Args)]
-pub struct Warm {
+pub struct WarmArgs {
     /// A file from `cruller record`. Headers are looked for from the working directory, as in the recorded run
     file: PathBuf,
 }
@@ -41,9 +41,10 @@ fn read(path: &Path) -> Result<Recording> {
     Recording::parse(&bytes).with_context(|| path.display().to_string())
 }
 
-pub fn record(options: &Record) -> Result<ExitCode> {
-    let (output, shown) = (std::path::absolute(&options.output)?, options.output.display());
-    // Nothing is added to a file of another kind, and a long session is not played for a file that cannot be written.
+pub fn record(options: &RecordArgs) -> Result<ExitCode> {
+    let output = std::path::absolute(&options.output)?;
+    let shown = options.output.display();
+    // The file is checked first, so that nobody plays a long session only to find that it cannot be recorded.
     if output.exists() {
         read(&options.output)?;
     } else {
@@ -70,7 +71,7 @@ fn run_to_its_end(command: &mut Command) -> std::io::Result<ExitStatus> {
     command.status()
 }
 
-pub fn warm(options: &Warm) -> Result<ExitCode> {
+pub fn warm(options: &WarmArgs) -> Result<ExitCode> {
     let kernels = read(&options.file)?.kernels;
     let platform = Platform::new(Settings::from_env().tier(TierPolicy::Auto));
     platform.cache().usage().context("there is no disk cache to warm")?;
@@ -89,7 +90,9 @@ pub fn warm(options: &Warm) -> Result<ExitCode> {
     progress.finish_and_clear();
 
     let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count();
-    let (total, warmed, failed) = (kernels.len(), count(Some(true)), count(None));
+    let total = kernels.len();
+    let warmed = count(Some(true));
+    let failed = count(None);
     if warmed > 0 {
         require_all_on_disk(&platform)?;
     }
@@ -103,14 +106,16 @@ pub fn warm(options: &Warm) -> Result<ExitCode> {
 fn require_all_on_disk(platform: &Platform) -> Result<()> {
     let audit = platform.cache().audit();
     ensure!(audit.used.entries > 0, "nothing was cached, since an OCL_OUTPUT_* setting bypasses the cache");
-    let (needed, limit) = (audit.used.bytes, platform.settings().cache_size.0);
+    let needed = audit.used.bytes;
+    let limit = platform.settings().cache_size.0;
     // A full cache evicts down to three quarters of its limit, so only that much is sure to stay.
-    let cause = match needed > limit - limit / 4 {
-        true => format!(
+    let cause = if needed > limit - limit / 4 {
+        format!(
             "it is too small. They take {needed} bytes, so raise OCL_CACHE_SIZE from {limit} to {} or more",
             2 * needed
-        ),
-        false => "its disk is full or read-only, or other programs have filled it".into(),
+        )
+    } else {
+        "its disk is full or read-only, or other programs have filled it".into()
     };
     ensure!(
         audit.lost == 0,
@@ -121,8 +126,12 @@ fn require_all_on_disk(platform: &Platform) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether there is a device of the kernel's kind.
+/// Warms the kernel on each device of its kind, and returns whether there is any.
 fn warm_kernel(platform: &Platform, kernel: &RecordedKernel) -> cruller::Result<bool> {
-    let mut devices = platform.devices().iter().filter(|device| device.info().kind == kernel.device);
-    devices.try_fold(false, |_, device| kernel.warm(device).map(|()| true))
+    let mut has_device = false;
+    for device in platform.devices().iter().filter(|device| device.info().kind == kernel.device) {
+        kernel.warm(device)?;
+        has_device = true;
+    }
+    Ok(has_device)
 }

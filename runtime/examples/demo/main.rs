@@ -16,18 +16,22 @@ fn main() -> Result<(), Box<dyn Error>> {
     let started = Instant::now();
     // With a disk cache, every run but the first would start in tier 2, and have nothing to show.
     let context = Context::open(Settings::from_env().cache_size(ByteSize(0)))?;
-    let (queue, program) = (context.queue(), context.build(include_str!("frame.cl"))?);
-    let [march, glow, tonemap] =
-        [program.kernel("march")?, program.kernel("glow")?, program.kernel("tonemap")?];
+    let queue = context.queue();
+    let program = context.build(include_str!("frame.cl"))?;
+    let march = program.kernel("march")?;
+    let glow = program.kernel("glow")?;
+    let tonemap = program.kernel("tonemap")?;
     let light = context.buffer::<[f32; 4]>(WIDTH * HEIGHT)?;
     let halo = context.buffer::<f32>(WIDTH * HEIGHT)?;
     let pixels = context.buffer::<[u8; 4]>(WIDTH * HEIGHT)?;
     println!("{WIDTH} x {HEIGHT} on {}", context.devices()[0].info().name);
 
     let mut waiting = vec![&march, &glow, &tonemap];
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let mut before = Vec::new();
+    let mut after = Vec::new();
     for frame in 0.. {
-        let (frame_started, kernels_waiting) = (Instant::now(), waiting.len());
+        let frame_started = Instant::now();
+        let kernels_waiting = waiting.len();
         // SAFETY: each buffer has an element for each pixel, and the kernels keep within the picture.
         unsafe {
             queue.launch(&march, [WIDTH, HEIGHT], &[&light, &(frame as f32 / 60.0)])?;

@@ -8,7 +8,7 @@ use anyhow::Context as _;
 use cruller::{Platform, Settings};
 
 use crate::drawing::{HEIGHT, Painter, WIDTH};
-use crate::sharing::Shared;
+use crate::sharing::SharedStars;
 use crate::vulkan::Gpu;
 
 const STARS: usize = 100_000;
@@ -18,7 +18,7 @@ const FRAME_SECONDS: f32 = 1.0 / 60.0;
 fn main() -> anyhow::Result<()> {
     let path = std::env::args_os().nth(1).context("usage: particles OUTPUT.png")?;
     let gpu = Gpu::open()?;
-    let mut stars = Shared::new(&gpu, &Platform::new(Settings::from_env()), STARS)?;
+    let mut stars = SharedStars::new(&gpu, &Platform::new(Settings::from_env()), STARS)?;
     println!("{} draws what {:?} simulates, {}", gpu.name, stars.queue.device(), stars.way());
 
     let program = stars.queue.context().build(include_str!("../galaxy.cl"))?;

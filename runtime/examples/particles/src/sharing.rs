@@ -9,7 +9,7 @@ use crate::vulkan::{self, Gpu};
 
 pub type Star = [f32; 4];
 
-pub struct Shared<'a> {
+pub struct SharedStars<'a> {
     gpu: &'a Gpu,
     pub queue: Queue,
     stars: Buffer<Star>,
@@ -19,13 +19,13 @@ pub struct Shared<'a> {
     has_drawn: bool,
 }
 
-/// Each as Cruller has it, and as Vulkan does.
+/// Each is one semaphore, with Cruller's handle and Vulkan's.
 struct Semaphores {
     simulated: (Semaphore, vulkan::Semaphore),
     drawn: (Semaphore, vulkan::Semaphore),
 }
 
-impl<'a> Shared<'a> {
+impl<'a> SharedStars<'a> {
     /// Simulates on the renderer's own GPU if Cruller has that, and otherwise on the CPU.
     pub fn new(gpu: &'a Gpu, platform: &Platform, len: usize) -> Result<Self> {
         let find = |suits: &dyn Fn(&Device) -> bool| platform.devices().iter().find(|device| suits(device));
@@ -86,7 +86,7 @@ impl<'a> Shared<'a> {
 }
 
 /// Neither side may be using a semaphore when it is destroyed.
-impl Drop for Shared<'_> {
+impl Drop for SharedStars<'_> {
     fn drop(&mut self) {
         self.queue.finish().ok();
         self.gpu.device.poll(wgpu::PollType::wait_indefinitely()).ok();

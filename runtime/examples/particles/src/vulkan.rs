@@ -49,7 +49,8 @@ impl Gpu {
             }
         };
         let wanted = wgpu::DeviceDescriptor::default();
-        let (instance, physical) = (hal.shared_instance().raw_instance().clone(), hal.raw_physical_device());
+        let instance = hal.shared_instance().raw_instance().clone();
+        let physical = hal.raw_physical_device();
         let mut identity = vk::PhysicalDeviceIDProperties::default();
         // SAFETY: the device is opened on this adapter, with what `wanted` says and extensions that it has.
         unsafe {
@@ -60,13 +61,13 @@ impl Gpu {
                 &wanted.memory_hints,
                 Some(Box::new(add_extensions)),
             )?;
-            let (raw, queue_family) =
-                (opened.device.raw_device().clone(), opened.device.queue_family_index());
+            let raw = opened.device.raw_device().clone();
+            let queue_family = opened.device.queue_family_index();
             let (device, queue) = adapter.create_device_from_hal(opened, &wanted)?;
             let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut identity);
             instance.get_physical_device_properties2(physical, &mut properties);
-            let (name, memory) =
-                (adapter.get_info().name, instance.get_physical_device_memory_properties(physical));
+            let name = adapter.get_info().name;
+            let memory = instance.get_physical_device_memory_properties(physical);
             Ok(Self { device, queue, name, uuid: identity.device_uuid, instance, raw, queue_family, memory })
         }
     }
@@ -100,8 +101,8 @@ impl Gpu {
         ensure!(imports_pages, "{} lacks VK_EXT_external_memory_host", self.name);
 
         let handle_type = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
-        let (pages, size) =
-            (stars.host_pages().context("the buffer is not exportable")?, stars.size() as u64);
+        let pages = stars.host_pages().context("the buffer is not exportable")?;
+        let size = stars.size() as u64;
         let (buffer, needs) = self.unbound_buffer(size, handle_type)?;
         let mut offers = vk::MemoryHostPointerPropertiesEXT::default();
         let ask = ext::external_memory_host::Device::new(&self.instance, &self.raw)
@@ -157,8 +158,8 @@ impl Gpu {
     }
 
     fn change_of_owner(&self, buffer: &wgpu::Buffer, from: u32, to: u32) -> wgpu::CommandBuffer {
-        let (mut encoder, all) =
-            (self.device.create_command_encoder(&Default::default()), vk::PipelineStageFlags::ALL_COMMANDS);
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        let all = vk::PipelineStageFlags::ALL_COMMANDS;
         // SAFETY: the encoder records only this barrier, for a buffer of the same device.
         unsafe {
             let barrier = vk::BufferMemoryBarrier::default()
