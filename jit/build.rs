@@ -79,8 +79,8 @@ fn link_without_constructors(llvm: &Path, archive: &Path, out: &Path) -> io::Res
 
 fn run(command: &mut Command) -> io::Result<String> {
     let output = command.output().map_err(|error| io::Error::other(format!("{command:?}: {error}")))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        false => Err(io::Error::other(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)))),
+    if !output.status.success() {
+        return Err(io::Error::other(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr))));
     }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

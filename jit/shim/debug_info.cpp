@@ -35,7 +35,7 @@ struct Prologue : IRBuilder<> {
         return new AllocaInst(type, 0, "", entry->begin());
     }
 
-    // What lies at an address that has been stored stays in memory.
+    // Makes the address escape, so that no pass can move what lies there into a register.
     void pin(Value *address) {
         if (!pinned) pinned = variable(getPtrTy());
         CreateStore(address, pinned, /*isVolatile=*/true);
@@ -45,7 +45,8 @@ struct Prologue : IRBuilder<> {
     AllocaInst *pinned = nullptr;
 };
 
-// A copy of such a pointer would keep that variable in memory. The numbers are `space::PRIVATE` and `space::GENERIC`.
+// A copy of a pointer to a variable would make the variable escape, and so change what is folded.
+// The numbers are `space::PRIVATE` and `space::GENERIC`.
 bool may_point_to_a_variable(Type *type) {
     return type->isPointerTy() && is_contained({0u, 2u}, type->getPointerAddressSpace());
 }
@@ -141,7 +142,7 @@ void cruller_describe_as_wrapper(LLVMValueRef function, const char *name, size_t
 void cruller_keep_only_lines(LLVMModuleRef module) { stripNonLineTableDebugInfo(*unwrap(module)); }
 
 // Keeps each variable of the source in memory. One that could have been a register starts as zero. With `as_copies`,
-// only those are kept, and as copies which the code never reads.
+// the variables are left to the optimiser, and each that could be a register gets a copy which the code never reads.
 void cruller_pin_variables(LLVMValueRef function, bool as_copies) {
     Function &body = *unwrap<Function>(function);
     Prologue prologue(body);
@@ -173,7 +174,8 @@ void cruller_pin_constants(LLVMValueRef kernel) {
         if (global.isConstant() && global.hasMetadata(LLVMContext::MD_dbg)) prologue.pin(&global);
 }
 
-// Puts a store before each jump, call and return that starts a line, as those may all come to no instruction.
+// Puts a store before each jump, call and return that starts a line, since those may compile to no instruction,
+// which would leave a breakpoint nowhere to stop.
 void cruller_pin_lines(LLVMValueRef function) {
     Function &body = *unwrap<Function>(function);
     Prologue prologue(body);

@@ -98,6 +98,7 @@ void hide_architecture(clang::CompilerInstance &compiler) {
 }
 
 // For NVPTX, generic pointers have the address space of private ones. This gives them `space::GENERIC`.
+// It derives from `TargetInfo` only to reach a protected member.
 struct SpaceNumbers : clang::TargetInfo {
   static void set_generic_apart(clang::TargetInfo &target) {
     struct Renumbered {

@@ -1,6 +1,6 @@
 // Keeps Clang from giving its own answers to divisions and conversions that C leaves undefined.
 //
-// `src/kernel/freeze/` defines them all, but it sees only the IR. By then Clang's IR builder has made poison of
+// `src/kernel/semantics/` defines them all, but it sees only the IR. By then Clang's IR builder has made poison of
 // `5 % 0`, and its constant evaluator has saturated `(uchar)256.0f`. So each declaration is rewritten first.
 
 #pragma once
@@ -36,7 +36,7 @@ class UndefinedFolds final : public clang::ASTConsumer {
       known->WasEvaluated = false;
   }
 
-  // Operands come first, since they are evaluated on the way.
+  // Operands are rewritten first, since rewriting a conversion evaluates its operand.
   void rewrite(clang::Stmt *statement) {
     if (auto *declarations = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
       for (clang::Decl *declaration : declarations->decls())
@@ -60,7 +60,8 @@ class UndefinedFolds final : public clang::ASTConsumer {
            operation.getType()->hasIntegerRepresentation();
   }
 
-  // A compound literal. The evaluator sees through it, but the IR builder gets a load.
+  // Wraps `value` in a compound literal. The constant evaluator sees through that, but the IR builder gets a load, which
+  // it cannot fold.
   clang::Expr *opaque(clang::Expr *value) {
     clang::QualType type = value->getType();
     return new (*context) clang::CompoundLiteralExpr(value->getBeginLoc(), context->getTrivialTypeSourceInfo(type), type,

@@ -19,7 +19,7 @@ inline clang::Expr *short_swizzle_under(clang::Stmt &statement) {
 }
 
 // Where such a swizzle is read, the inner one is read first, and becomes an ordinary vector. To write one is an error.
-// It must see a read before the swizzles within it.
+// The caller must visit a read before the swizzles within it.
 inline void mend_short_swizzles(clang::ASTContext &context, clang::Stmt &statement) {
   if (short_swizzle_under(statement)) {
     clang::DiagnosticsEngine &diagnostics = context.getDiagnostics();

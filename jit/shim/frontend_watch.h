@@ -1,4 +1,4 @@
-// Stops a source that would exhaust the host's stack, memory or patience.
+// Stops a source that would take too much of the compiler's stack, memory or time.
 //
 // Clang has no way to cancel a parse, but it shows a watcher every token. Past a limit, the watcher
 // reports a fatal error and turns all further tokens into the end of the file, so the parser unwinds.
@@ -43,7 +43,7 @@ public:
     if (!has_stopped())
       return;
     sema.getPreprocessor().SetMacroExpansionOnlyInDirectives();
-    // A directive reads on until it sees its own end.
+    // A directive reads on until it sees its own end, so that token must stay.
     if (token.isNot(clang::tok::eod) && !token.isAnnotation())
       replace(token, clang::tok::eof);
   }
@@ -55,9 +55,11 @@ private:
   // recursion, where no token comes by. Its depth is at most the tokens of the expression.
   struct Bracket {
     bool is_initialiser, is_designator;
+    // The expression's depth where the bracket opened, and the greatest within it.
     uint64_t at_open, deepest;
   };
 
+  // What has passed its limit, and that limit. The text is null if nothing has.
   using Excess = std::pair<const char *, uint64_t>;
 
   bool has_stopped() const { return stopped || sema.getDiagnostics().hasFatalErrorOccurred(); }
@@ -173,7 +175,7 @@ private:
 
   static uintptr_t stack_position() { return reinterpret_cast<uintptr_t>(__builtin_frame_address(0)); }
 
-  // Not the wall's time, which a busy or suspended machine would run out.
+  // This is processor time. By the wall clock, a busy or suspended machine would fail a good source.
   static uint64_t thread_seconds() {
     timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);

@@ -91,7 +91,8 @@ void cruller_promote_variables(LLVMValueRef function, bool start_as_zero) {
     PromoteMemToReg(variables, tree);
 }
 
-// Walks back from each load to the nearest stores. The other way walks the whole function for each variable.
+// Promotes one variable by walking back from each load to the nearest stores. `PromoteMemToReg` would walk the whole
+// function for each variable.
 void cruller_promote_short_lived(LLVMValueRef value) {
     auto *variable = unwrap<AllocaInst>(value);
     SmallVector<Instruction *> accesses;
@@ -143,7 +144,7 @@ void cruller_signed_ranges(LLVMValueRef function, const LLVMValueRef *integers, 
     }
 }
 
-// 0 times stands for fully.
+// Asks for the loop to be unrolled so many `times`, or fully if that is 0.
 void cruller_request_unrolling(LLVMValueRef latch_branch, unsigned times) {
     auto *branch = unwrap<Instruction>(latch_branch);
     LLVMContext &context = branch->getContext();
@@ -225,6 +226,7 @@ void cruller_expect(LLVMValueRef branch, bool taken) {
     unwrap<Instruction>(branch)->setMetadata(LLVMContext::MD_prof, weights);
 }
 
+// Whether the branch's weights strongly favour one side. If so, `taken` says which.
 bool cruller_expected(LLVMValueRef branch, bool *taken) {
     uint64_t first, second;
     if (!extractBranchWeights(*unwrap<Instruction>(branch), first, second)) return false;

@@ -32,9 +32,9 @@ struct Filter {
 namespace {
 
 class FilteredPasses final : public legacy::PassManager {
-    // It is valid only while passes are added.
+    // The filter's closure lives only while passes are added, and must not be called later.
     Filter filter;
-    // The target still looks at a pass after it has added it.
+    // The passes that are left out stay alive, since the target still looks at a pass after it has added it.
     SmallVector<std::unique_ptr<Pass>> unused;
 
   public:

@@ -1,4 +1,4 @@
-//! The compiler as a function of data.
+//! The compiler's interface. Requests and answers are plain data, so that they can pass between processes.
 
 use cruller_abi::{CompileError, Dumps, Note, Request, Rung};
 use inkwell::module::Module;
@@ -28,7 +28,7 @@ impl<'c> Compiler<'c> {
         Self { session, untouched: None }
     }
 
-    /// Gives the value that the request names, encoded.
+    /// Gives the answer, encoded as the type that its [`Request`] names.
     pub fn answer(
         &mut self,
         request: &Request<'_>,

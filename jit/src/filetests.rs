@@ -89,7 +89,8 @@ impl Test {
     }
 
     fn facts(&self) -> Specialisation {
-        let (global, local_size) = (self.sizes("global"), self.sizes("local"));
+        let global = self.sizes("global");
+        let local_size = self.sizes("local");
         let is_known = global.or(local_size).is_some();
         Specialisation {
             local_size,
@@ -137,12 +138,14 @@ impl Test {
         let is_checked = self.values("checked").next() == Some("yes");
         let options = Cow::Owned(BuildOptions::default().checked_if(is_checked));
         let source = Source { options, ..Source::plain(self.text.as_bytes(), device) };
-        let (mut compiler, from) = (Compiler::new(session), BuildInput::Source(source));
+        let mut compiler = Compiler::new(session);
+        let from = BuildInput::Source(source);
         let mode = BuildMode { is_checked, ..BuildMode::plain(device) };
         let built = compiler.answer_for(&Request::Build { from, mode }, observer)?;
         let program: Executable = postcard::from_bytes(&built).unwrap();
         let isolated = compiler.answer_for(&Request::isolate(&program, 0, &rung, false), observer)?;
-        let (untouched, facts) = (borrow(postcard::from_bytes(&isolated).unwrap()), Cow::Owned(self.facts()));
+        let untouched = borrow(postcard::from_bytes(&isolated).unwrap());
+        let facts = Cow::Owned(self.facts());
         let request =
             Request::Generate { untouched, kernel: Cow::Borrowed(&program.kernels[0]), rung, facts };
         compiler.answer_for(&request, observer).map(drop)
@@ -161,8 +164,8 @@ impl Test {
 
     /// The file, with the lines that it shows of `output` at its end.
     fn blessed(&self, output: &str) -> String {
-        let (marker, patterns) =
-            (format!("{} >", self.comment), Vec::from_iter(self.values("show").map(regex)));
+        let marker = format!("{} >", self.comment);
+        let patterns = Vec::from_iter(self.values("show").map(regex));
         let own = self.text.lines().filter(|line| !line.starts_with(&marker)).map(|line| format!("{line}\n"));
         // Values lose their numbers, which any change elsewhere in the kernel would shift.
         let numbered = regex(r"([%#!]|%r[ds]?|%p)\d+");
@@ -261,7 +264,8 @@ fn workarounds() {
 
 /// The passes that `pipeline` is about to run on a function that does nothing.
 fn passes_of(pipeline: impl FnOnce(&inkwell::module::Module<'_>, &dyn Fn(&str) -> bool)) -> Vec<String> {
-    let (session, names) = (Session::new(), RefCell::new(Vec::new()));
+    let session = Session::new();
+    let names = RefCell::new(Vec::new());
     pipeline(&session.parse(&assemble("define void @f() { ret void }").unwrap()).unwrap(), &|name| {
         names.borrow_mut().push(name.to_owned());
         true

@@ -45,7 +45,7 @@ impl dyn Observer + '_ {
     }
 }
 
-/// The runtime's part in a compile.
+/// The observer of a compile that the runtime has asked for. It skips no pass, and sends dumps to the client.
 pub struct Caller<'a> {
     pub dumps: Dumps,
     pub client: &'a dyn Client,
@@ -108,7 +108,7 @@ impl<'c> Runner<'_, 'c> {
         Ok(result)
     }
 
-    /// A fault of ours must be a step down the ladder, and not a crash in LLVM.
+    /// Turns invalid IR into a failed rung, where LLVM's later passes might crash on it.
     pub fn verify(&self, after: &str) -> Result<(), String> {
         self.module.verify().map_err(|error| format!("invalid IR after {after}: {}", error.to_string_lossy()))
     }

@@ -1,4 +1,5 @@
-//! When a compile kills the process, its own connection is told why. The others only see the end, and ask again.
+//! When a compile kills the process, its own connection is told why. Other connections only see the process end, and
+//! their compiles are asked for again.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
@@ -39,7 +40,9 @@ pub fn prepare_process() {
         let handler = report_fault as extern "C" fn(c_int) as usize;
         let action =
             libc::sigaction { sa_sigaction: handler, sa_flags: libc::SA_ONSTACK, ..std::mem::zeroed() };
-        FAULTS.iter().for_each(|&signal| _ = libc::sigaction(signal, &action, std::ptr::null_mut()));
+        for signal in FAULTS {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
     }
 }
 
@@ -67,19 +70,19 @@ pub fn send_to(stream: &Stream) -> impl Drop {
 }
 
 extern "C" fn report_fault(_signal: c_int) {
-    // The fault comes straight after an allocation has failed: an abort, or the use of a null pointer.
+    // A failed allocation leads straight to an abort or to the use of a null pointer, so `errno` still tells of it.
     let lacks_memory = std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM);
     let replies = REPLIES.get().expect("they are made before the handler is set");
-    say(if lacks_memory { &replies.out_of_memory } else { &replies.crashed })
+    reply_and_exit(if lacks_memory { &replies.out_of_memory } else { &replies.crashed })
 }
 
 extern "C" fn report_fatal_error(reason: *const c_char) {
     // SAFETY: LLVM passes a C string.
     let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
-    say(&frame(&Reply::Answer(Err(CompileError::Internal(reason.into())))))
+    reply_and_exit(&frame(&Reply::Answer(Err(CompileError::Internal(reason.into())))))
 }
 
-fn say(reply: &[u8]) -> ! {
+fn reply_and_exit(reply: &[u8]) -> ! {
     if let Some(connection) = CONNECTION.get() {
         // SAFETY: the bytes are valid for the call, and the descriptor is open while it is noted.
         unsafe { libc::write(connection, reply.as_ptr().cast(), reply.len()) };

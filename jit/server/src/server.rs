@@ -38,7 +38,8 @@ pub fn serve(listener: Listener, host: u32) -> ! {
     unsafe { libc::mallopt(libc::M_TOP_PAD, HEAP_STEP) };
     let state = ServerState { listening: 0, connections: Vec::new(), last_used: Instant::now() };
     let server: &Server = Box::leak(Box::new(Server { listener, host, state: Mutex::new(state) }));
-    let (host, watchdog) = (WatchedProcess::new(host), Watchdog::new());
+    let host = WatchedProcess::new(host);
+    let watchdog = Watchdog::new();
     let has_threads = server.add_thread(&mut server.state.lock());
     if has_threads {
         loop {

@@ -19,8 +19,9 @@ static TURN: Mutex<()> = Mutex::new(());
 fn settings() -> Settings {
     let mut settings = Settings::default();
     settings.compiler = Some(env!("CARGO_BIN_EXE_cruller-compiler").into());
-    (settings.devices, settings.cache_size, settings.hot_threshold) =
-        (vec![DeviceChoice::Cpu], ByteSize(0), Duration::ZERO);
+    settings.devices = vec![DeviceChoice::Cpu];
+    settings.cache_size = ByteSize(0);
+    settings.hot_threshold = Duration::ZERO;
     settings
 }
 
@@ -56,7 +57,8 @@ fn compilers_of(host: u32) -> Vec<u32> {
 #[test]
 fn hot_reloads_stay_right_while_the_compiler_is_killed_200_times() {
     let _turn = TURN.lock();
-    let (context, kills) = (Context::open(settings()).unwrap(), AtomicU32::new(0));
+    let context = Context::open(settings()).unwrap();
+    let kills = AtomicU32::new(0);
     std::thread::scope(|scope| {
         let frames = scope.spawn(|| {
             let versions = (1..).take_while(|_| kills.load(Ordering::Relaxed) < 200);
@@ -108,7 +110,7 @@ fn assert_compiler_ends_with_its_host(before_the_kill: fn(u32)) {
         .stdout(Stdio::piped());
     let mut host = command.spawn().unwrap();
     assert!(BufReader::new(host.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "ready"));
-    let [compiler] = compilers_of(host.id())[..] else { panic!("the host has not one compiler") };
+    let [compiler] = compilers_of(host.id())[..] else { panic!("the host should have exactly one compiler") };
     before_the_kill(compiler);
     let compiler = helper::WatchedProcess::new(compiler);
     host.kill().unwrap();
@@ -133,7 +135,8 @@ fn a_build_that_passes_its_deadline_fails_and_the_next_works() {
 #[test]
 fn a_compiler_that_is_missing_damaged_or_of_another_release_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    let (label, other) = (folder.path().join("label"), folder.path().join("other"));
+    let label = folder.path().join("label");
+    let other = folder.path().join("other");
     let error = || {
         let mut settings = settings();
         settings.compiler = Some(other.clone());
@@ -155,7 +158,9 @@ fn a_compiler_that_has_been_stopped_is_replaced() {
     let _turn = TURN.lock();
     let patient = Context::open(settings()).unwrap();
     patient.build(source(4)).unwrap();
-    let [compiler] = compilers_of(std::process::id())[..] else { panic!("the host has not one compiler") };
+    let [compiler] = compilers_of(std::process::id())[..] else {
+        panic!("the host should have exactly one compiler")
+    };
     stop(compiler);
     let mut hasty = settings();
     hasty.compile_deadline = Duration::from_millis(1);
@@ -167,7 +172,8 @@ fn a_compiler_that_has_been_stopped_is_replaced() {
 #[test]
 fn headers_come_from_the_folder_in_which_a_background_build_was_asked_for() {
     let _turn = TURN.lock();
-    let (context, folder) = (Context::open(settings()).unwrap(), tempfile::tempdir().unwrap());
+    let context = Context::open(settings()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("ramp.h"), source(7)).unwrap();
     std::env::set_current_dir(&folder).unwrap();
     let pending = context.build_in_background(Source::new("#include \"ramp.h\"").options("-I."));
@@ -178,7 +184,8 @@ fn headers_come_from_the_folder_in_which_a_background_build_was_asked_for() {
 #[test]
 fn paths_through_the_host_s_own_descriptors_name_its_files() {
     let _turn = TURN.lock();
-    let (context, folder) = (Context::open(settings()).unwrap(), tempfile::tempdir().unwrap());
+    let context = Context::open(settings()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let header = folder.path().join("ramp.h");
     std::fs::write(&header, source(8)).unwrap();
     let opened = [folder.path(), &header].map(|path| std::fs::File::open(path).unwrap());

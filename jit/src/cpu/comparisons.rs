@@ -7,16 +7,18 @@
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
 
 /// How far back selects are followed.
-const DEPTH: u32 = 3;
+const MAX_DEPTH: u32 = 3;
 
 pub fn keep_apart_from_extrema(function: Function<'_>) {
     let build = Builder::new(function);
     for comparison in function.instructions().filter(|&each| is_ordering(each)) {
         let build = build.before(comparison);
         for (index, operand) in comparison.operands().enumerate().filter(|(_, each)| !each.is_constant()) {
-            let hidden = match is_quiet(operand, DEPTH) {
-                true => build.fence(operand),
-                false => build.binary(Op::FMul, operand, build.fence(operand.ty().float(1.0))),
+            let hidden = if is_quiet(operand, MAX_DEPTH) {
+                build.fence(operand)
+            } else {
+                // Multiplying quiets a signalling NaN. The fence keeps the factor from being folded away.
+                build.binary(Op::FMul, operand, build.fence(operand.ty().float(1.0)))
             };
             comparison.set_operand(index, hidden);
         }
@@ -32,7 +34,7 @@ fn is_ordering(instruction: Value<'_>) -> bool {
 /// Whether `value` cannot be a signalling NaN. An operation on 0 or 1 may be folded to its other operand.
 fn is_quiet(value: Value<'_>, depth: u32) -> bool {
     let may_fold = |operand: Value<'_>| {
-        operand.is_constant() && !operand.is_floats_that(|each| each != 0.0 && each.abs() != 1.0)
+        operand.is_constant() && !operand.all_floats(|each| each != 0.0 && each.abs() != 1.0)
     };
     match value.op() {
         Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => !value.operands().any(may_fold),
@@ -41,7 +43,7 @@ fn is_quiet(value: Value<'_>, depth: u32) -> bool {
         _ => match value.intrinsic() {
             Some("fma" | "sqrt") => true,
             Some("arithmetic.fence" | "fabs") => is_quiet(value.operand(0), depth),
-            _ => value.is_floats_that(|each| !each.is_nan()),
+            _ => value.all_floats(|each| !each.is_nan()),
         },
     }
 }

@@ -1,7 +1,7 @@
 //! Works round a fault of LLVM 22 on vectors whose elements have no unsigned `max` instruction.
 //!
 //! Where it sees that `a >= b`, the code generator computes the distance between the two as the signed `abs(a - b)`,
-//! which is wrong from half the range up. So distances are put in a form that it does not know for one.
+//! which is wrong from half the range up. So distances are put in a form that it does not recognise.
 
 use cruller_abi::cpu::Isa;
 
@@ -22,17 +22,18 @@ pub fn spell_out(function: Function<'_>, isa: Isa) {
             Op::Select => by_choice(&build, instruction),
             _ => of_widened(instruction),
         };
-        if let Some(Distance { ends, is_negated }) = distance
-            && let bits = ends[0].ty().bits().max(ends[1].ty().bits())
-            && lacks_max(bits)
-        {
-            let build = build.before(instruction);
-            let [a, b] = ends.map(|end| build.resize(end, bits, false));
-            let test = if is_negated { IntTest::UGT } else { IntTest::ULT };
-            let flip = build.resize(build.compare(test, a, b), bits, true);
-            let spelt = build.sub(build.binary(Op::Xor, build.sub(a, b), flip), flip);
-            instruction.replace_with(build.resize(spelt, instruction.ty().bits(), false));
+        let Some(Distance { ends, is_negated }) = distance else { continue };
+        let bits = ends[0].ty().bits().max(ends[1].ty().bits());
+        if !lacks_max(bits) {
+            continue;
         }
+        let build = build.before(instruction);
+        let [a, b] = ends.map(|end| build.resize(end, bits, false));
+        let test = if is_negated { IntTest::UGT } else { IntTest::ULT };
+        // `(x ^ flip) - flip` negates `x` in the lanes where `flip` is all ones.
+        let flip = build.resize(build.compare(test, a, b), bits, true);
+        let spelt = build.sub(build.binary(Op::Xor, build.sub(a, b), flip), flip);
+        instruction.replace_with(build.resize(spelt, instruction.ty().bits(), false));
     }
 }
 

@@ -14,7 +14,7 @@ const FPCR_FLUSHING: i64 = 1 << 24;
 /// A sum with a term this large is zero, or far from the denormals.
 const LARGE_TERM: f64 = 1e-30;
 
-/// The new function takes the name of `entry`. Nothing may inline after this.
+/// Wraps `entry` in a function that switches the mode, and that takes its name. Nothing may inline after this.
 pub fn wrap(entry: Function<'_>, architecture: Architecture) {
     let name = entry.name().into_owned();
     entry.as_value().clear_name();
@@ -25,21 +25,23 @@ pub fn wrap(entry: Function<'_>, architecture: Architecture) {
     let build = Builder::new(outer);
     build.at_end(outer.append_block());
     let control = |name, operand| build.intrinsic(name, build.void_type(), &[operand]);
-    let (switch, callers, ours) = match architecture {
+    let (switch, old_mode, flushing_mode) = match architecture {
         Architecture::X86_64 => {
-            let [callers, ours] = [(); 2].map(|()| build.variable(build.int_type(32)));
-            control("x86.sse.stmxcsr", callers);
-            build.store(build.or(build.read(callers), build.i32(MXCSR_FLUSHING)), ours);
-            ("x86.sse.ldmxcsr", callers, ours)
+            // These instructions take the register's value through memory.
+            let old_mode = build.variable(build.int_type(32));
+            let flushing_mode = build.variable(build.int_type(32));
+            control("x86.sse.stmxcsr", old_mode);
+            build.store(build.or(build.read(old_mode), build.i32(MXCSR_FLUSHING)), flushing_mode);
+            ("x86.sse.ldmxcsr", old_mode, flushing_mode)
         }
         Architecture::Aarch64 => {
-            let callers = build.intrinsic("aarch64.get.fpcr", build.int_type(64), &[]);
-            ("aarch64.set.fpcr", callers, build.or(callers, build.i64(FPCR_FLUSHING)))
+            let old_mode = build.intrinsic("aarch64.get.fpcr", build.int_type(64), &[]);
+            ("aarch64.set.fpcr", old_mode, build.or(old_mode, build.i64(FPCR_FLUSHING)))
         }
     };
-    control(switch, ours);
+    control(switch, flushing_mode);
     build.call(entry, &outer.parameters());
-    control(switch, callers);
+    control(switch, old_mode);
     build.ret();
 }
 
@@ -53,7 +55,9 @@ pub fn round_before_flushing(function: Function<'_>) {
     let build = Builder::new(function);
     let results: Vec<_> = function.instructions().filter(|&each| may_round_up_to_normal(each)).collect();
     for result in results {
-        let (build, ty, uses) = (build.after(result), result.ty(), result.uses_where(|_, _| true));
+        let build = build.after(result);
+        let ty = result.ty();
+        let uses = result.uses_where(|_, _| true);
         let doubled = |index| build.binary(Op::FAdd, result.operand(index), result.operand(index));
         let twice = match result.op() {
             Op::FMul => build.binary(Op::FMul, result.operand(0), doubled(1)),
@@ -64,12 +68,14 @@ pub fn round_before_flushing(function: Function<'_>) {
         let least = ty.float(if ty.bits() == 32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE });
         let is_least = build.compare_floats(FloatTest::OEQ, build.intrinsic("fabs", ty, &[rounded]), least);
         let mended = build.select(is_least, rounded, result);
-        uses.into_iter().for_each(|(user, index)| user.set_operand(index, mended));
+        for (user, index) in uses {
+            user.set_operand(index, mended);
+        }
     }
 }
 
 fn may_round_up_to_normal(result: Value<'_>) -> bool {
-    let is_at_least = |index, least: f64| result.operand(index).is_floats_that(|each| each.abs() >= least);
+    let is_at_least = |index, least: f64| result.operand(index).all_floats(|each| each.abs() >= least);
     // No processor flushes halves.
     let is_flushed = result.ty().scalar().is_float() && result.ty().bits() >= 32;
     is_flushed

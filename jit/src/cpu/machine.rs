@@ -16,22 +16,24 @@ use crate::ir::{Builder, Generator, ModuleExt, Session, register_aarch64};
 use crate::kernel::size;
 use crate::passes::Observer;
 
+// Each of these lists names passes of the code generator that are skipped, and says why.
+
 /// It is quadratic in a long block, and of no use to a processor that reorders instructions itself.
-const NEVER: &str = "post-RA-sched";
+const TOO_SLOW: &str = "post-RA-sched";
 /// It can move the stack probe of a large frame to where the probe's register, r11, is in use.
-const WRONG: &str = "shrink-wrap";
+const MISCOMPILES: &str = "shrink-wrap";
 /// It clears a wide register that an instruction reads as undefined, even if the register's low half is in use.
 /// Only scalar code gains from it.
-const WRONG_WITH_VECTORS: &str = "break-false-deps";
-/// In instructions.
+const MISCOMPILES_VECTORS: &str = "break-false-deps";
+/// A function of more instructions than this is large.
 const LARGE_FUNCTION: usize = 2500;
 /// They keep constants in registers across the whole loop over work-items. A large kernel has far more
 /// constants than registers, and allocating them takes quadratic time.
 const NOT_WHEN_LARGE: &str = "consthoist,early-machinelicm,machine-cse,machinelicm";
-/// In instructions.
+/// A block of more instructions than this is cut, since the code generator is quadratic in a block's length.
 const LONGEST_BLOCK: usize = 2000;
 const MANY_BLOCKS: usize = 4000;
-/// They compare each of a block's predecessors with every other.
+/// They take quadratic time, as they compare each of a block's predecessors with every other.
 const NOT_WITH_MANY_BLOCKS: &str = "block-placement,branch-folder";
 /// Passes of the O1 code generator that take longer than they save in a first launch. Its level 0 is
 /// quicker still, but makes code that runs four times as long.
@@ -62,8 +64,8 @@ pub enum Effort {
 }
 
 pub struct Machine {
-    /// O1's, by the passes that each skips. Making one takes a tenth of the time that it then runs for. They are
-    /// dropped before `llvm`.
+    /// The pipelines of [`Effort::Quick`], keyed by the passes that each skips. They are kept because making one takes a
+    /// tenth of the time that it then runs for. This field comes first, so that they are dropped before `llvm`.
     quick_generators: RefCell<FxHashMap<Vec<&'static str>, Generator>>,
     llvm: TargetMachine,
     system: System,
@@ -92,8 +94,10 @@ impl Machine {
         };
         let kept = idle().extract_if(.., fits).next();
         let machine = kept.map_or_else(|| Self::new(target, effort), Ok)?;
-        // One that has failed may be in any state.
-        work(&machine).inspect(|_| idle().push(machine))
+        // A machine whose work has failed may be in any state, so it is not kept.
+        let result = work(&machine)?;
+        idle().push(machine);
+        Ok(result)
     }
 
     fn new(target: &Target, effort: Effort) -> Result<Self, String> {
@@ -152,6 +156,7 @@ impl Machine {
         for function in module.definitions() {
             function.set_kernel(false);
             function.add_text_attribute("prefer-vector-width", "512");
+            // This makes LLVM report the size of every frame.
             function.add_text_attribute("warn-stack-size", "0");
             // Windows grows a stack only when its guard page is touched, and elsewhere a frame must not step over that.
             function.add_text_attribute("probe-stack", "inline-asm");
@@ -171,30 +176,34 @@ impl Machine {
             .into_owned())
     }
 
-    fn emit(
-        &self,
-        module: &Module<'_>,
-        kind: FileType,
-        skips: &dyn Fn(&str) -> bool,
-    ) -> Result<Vec<u8>, String> {
+    /// The code generator's passes that `module` goes without. This also cuts the blocks that are too long.
+    fn skipped_passes(&self, module: &Module<'_>, skips: &dyn Fn(&str) -> bool) -> Vec<&'static str> {
         let is_large =
             module.definitions().iter().any(|function| function.instructions().nth(LARGE_FUNCTION).is_some());
         let has_vectors = module.instructions().any(|instruction| instruction.ty().lanes().is_some());
         let lists = [
-            (true, NEVER),
+            (true, TOO_SLOW),
             (true, NEEDLESS),
-            (!skips("avoid_shrink_wrap"), WRONG),
-            (has_vectors && !skips("avoid_break_false_deps"), WRONG_WITH_VECTORS),
+            (!skips("avoid_shrink_wrap"), MISCOMPILES),
+            (has_vectors && !skips("avoid_break_false_deps"), MISCOMPILES_VECTORS),
             (self.effort == Effort::Quick, NOT_WHEN_QUICK),
             (self.effort == Effort::Quick && !is_large, NOT_WHEN_QUICK_AND_SMALL),
             (size::most_blocks(module) > MANY_BLOCKS, NOT_WITH_MANY_BLOCKS),
             (is_large, NOT_WHEN_LARGE),
             (size::cut_long_blocks(module, LONGEST_BLOCK), size::JOINS_BLOCKS),
         ];
-        let skipped: Vec<_> =
-            lists.iter().filter(|(applies, _)| *applies).flat_map(|(_, list)| list.split(',')).collect();
+        lists.iter().filter(|(applies, _)| *applies).flat_map(|(_, list)| list.split(',')).collect()
+    }
+
+    fn emit(
+        &self,
+        module: &Module<'_>,
+        kind: FileType,
+        skips: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<u8>, String> {
+        let skipped = self.skipped_passes(module, skips);
         let runs = |pass: &str| !skipped.contains(&pass) && !skips(pass);
-        if (self.effort, kind) != (Effort::Quick, FileType::Object) {
+        if self.effort != Effort::Quick || kind != FileType::Object {
             return module.generate(&self.llvm, kind, &runs);
         }
         Ok(match self.quick_generators.borrow_mut().entry(skipped.clone()) {
@@ -251,16 +260,16 @@ mod tests {
         let _llvm = crate::Session::new();
         let machine = Machine::new(&Target::new(System::X86_64Linux, Isa::Avx512), Effort::Quick).unwrap();
         let lists = [
-            NEVER,
+            TOO_SLOW,
             NEEDLESS,
-            WRONG,
-            WRONG_WITH_VECTORS,
+            MISCOMPILES,
+            MISCOMPILES_VECTORS,
             NOT_WHEN_QUICK,
             NOT_WHEN_QUICK_AND_SMALL,
             NOT_WITH_MANY_BLOCKS,
             NOT_WHEN_LARGE,
         ];
-        // Ours is offered only if the pass that it comes before is there.
+        // Our own pass, `keep-mask-clearing`, is added only if LLVM still has the one that it runs before.
         assert_generator_has(
             &machine.llvm,
             lists.into_iter().chain([size::JOINS_BLOCKS, "keep-mask-clearing"]),

@@ -29,7 +29,7 @@ use crate::passes::{ASSEMBLY, Runner, pass};
 /// Our part of `default<O1>`: what pays for itself within one launch.
 const QUICK: &str = "function(early-cse,simplifycfg,loop-mssa(licm),simplifycfg)";
 
-/// For a kernel with over so many blocks before it is widened, in place of a standard pipeline. Those hoist invariants
+/// The pipelines for a kernel that has over so many blocks before it is widened. The standard ones hoist invariants
 /// that then live through every block, and run `instcombine` many times, which is quadratic in the tests of one value.
 const WHEN_LARGE: [(usize, &str); 2] = [
     (2048, "function(sroa,early-cse,simplifycfg<no-simplify-cond-branch>)"),
@@ -44,7 +44,7 @@ const VECTORISE_LOOPS: &str = "function(loop-simplify,lcssa,loop-vectorize)";
 const AFTER_LOOPS: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,slp-vectorizer,vector-combine,\
     loop-mssa(licm),instcombine<no-verify-fixpoint>)";
 /// LLVM's vectorisers can take exponential time, so they get only kernels of up to so many instructions.
-const MOST_FOR_LLVM_S_VECTORISERS: usize = 1500;
+const MOST_AUTO_VECTORISED: usize = 1500;
 
 /// A pack that spills more than this is slower than single work-items.
 const MAX_STACK_FRAME: u64 = 128 << 10;
@@ -85,10 +85,14 @@ fn compile_with(
     let (runner, kernel) = untouched.fresh_clone();
     let module = &runner.module;
     machine.retarget(module);
-    let (flushes, is_stepped) = (kernel.flushes_denormals(), is_stepped(kernel));
+    let flushes = kernel.flushes_denormals();
+    let is_stepped = is_stepped(kernel);
     let tiling = tiles::tiling(module, kernel, info);
     let mut facts = facts.clone();
-    facts.local_size.take_if(|_| tiling == Tiling::Rows);
+    if tiling == Tiling::Rows {
+        // Such code runs along whole rows, and so serves any local size.
+        facts.local_size = None;
+    }
 
     pass!(runner, "order_atomics", runner.for_each(order_atomics));
     let packs = match level {
@@ -98,7 +102,7 @@ fn compile_with(
             Packs::scalar(facts)
         }
         Some(level) => {
-            let job = packs::Job { machine, info, target, tiling, level };
+            let job = packs::Task { machine, info, target, tiling, level };
             match packs::form(&runner, kernel, &job, &facts)? {
                 Outcome::Formed(packs) => *packs,
                 Outcome::Retry(other) => {
@@ -107,16 +111,10 @@ fn compile_with(
             }
         }
     };
-    let Packs {
-        layout,
-        report: vectorise::PackReport { lanes, gathers, scatters },
-        facts,
-        cleared,
-        others,
-        blocks,
-    } = packs;
+    let Packs { layout, report, facts, cleared, others, blocks } = packs;
+    let vectorise::PackReport { lanes, gathers, scatters } = report;
     pass!(runner, "expand_dot_products", runner.for_each(expand_dot_products));
-    let shape = tiles::Shape { tiling, layout, lanes, facts: &facts, cleared: &cleared, is_stepped };
+    let shape = tiles::TileShape { tiling, layout, lanes, facts: &facts, cleared: &cleared, is_stepped };
     let scratch = pass!(runner, "tile", tiles::wrap(module, kernel, info, &shape)?);
     if info.checks.is_some() {
         pass!(runner, "lower_stops", checks::lower_stops(module));
@@ -129,11 +127,11 @@ fn compile_with(
     if !is_stepped {
         pass!(runner, "optimise", module.optimise(pipeline(level, blocks), machine.llvm())?);
     }
-    let is_small = || module.instructions().nth(MOST_FOR_LLVM_S_VECTORISERS).is_none();
+    let is_small = || module.instructions().nth(MOST_AUTO_VECTORISED).is_none();
     if layout == Layout::Single && level == Some(Level::O2) && is_small() {
         pass!(runner, "vectorise_loops", vectorise_loops(&runner, machine)?);
     }
-    // Stores have been forwarded to loads across the barriers.
+    // This finds more now that the optimiser has forwarded stores to loads across the barriers.
     pass!(runner, "sink_nan_tests", runner.for_each(sink_nan_tests));
     if lanes > 1 && target.isa == Isa::Avx512 {
         pass!(runner, "split_masks", vectorise::split_masks(root_function(module)));

@@ -3,7 +3,7 @@
 use cruller_abi::cpu::{Candidate, Layout, MAX_LANES, Target, Tiling};
 use cruller_abi::{CompileError, DeviceKind, KernelInfo, Level, Specialisation};
 
-use super::layout::walks::{self, Bound};
+use super::layout::walks::{self, Bottleneck};
 use super::machine::Machine;
 use super::{layout, vectorise};
 use crate::ir::{Flow, Function, ModuleExt, Value};
@@ -20,8 +20,8 @@ const FEWEST_LANES: u32 = 8;
 const MOST_ROWS_AT_ONCE: u32 = 8;
 const UNROLL_MARKED: &str = "function(loop-unroll<no-partial;no-runtime;no-peeling>,simplifycfg,early-cse)";
 
-/// What is asked for.
-pub struct Job<'a> {
+/// The compile that a kernel's packs are formed for.
+pub struct Task<'a> {
     pub machine: &'a Machine,
     pub info: &'a KernelInfo,
     pub target: &'a Target,
@@ -33,7 +33,7 @@ pub struct Job<'a> {
 pub struct Packs<'c> {
     pub layout: Layout,
     pub report: vectorise::PackReport,
-    /// Those that the code relies on.
+    /// The assumptions that the code relies on.
     pub facts: Specialisation,
     /// The `local` variables of which a group need clear only so many bytes.
     pub cleared: Vec<(Value<'c>, u64)>,
@@ -44,7 +44,7 @@ pub struct Packs<'c> {
 }
 
 impl Packs<'_> {
-    /// Those of a kernel that is left as it is.
+    /// The packs of a kernel that is left as it is: one work-item each.
     pub fn scalar(facts: Specialisation) -> Self {
         let report = vectorise::PackReport::default();
         Self { layout: Layout::AlongX, report, facts, cleared: Vec::new(), others: Vec::new(), blocks: 0 }
@@ -60,7 +60,7 @@ pub enum Outcome<'c> {
 pub fn form<'c>(
     runner: &Runner<'_, 'c>,
     kernel: Function<'c>,
-    &Job { machine, info, target, tiling, level }: &Job<'_>,
+    &Task { machine, info, target, tiling, level }: &Task<'_>,
     facts: &Specialisation,
 ) -> Result<Outcome<'c>, CompileError> {
     let module = &runner.module;
@@ -95,17 +95,19 @@ pub fn form<'c>(
         Some(layout) => vec![layout],
         None => pass!(runner, "rank_layouts", layouts(kernel, info, target, launch)),
     };
-    let (layout, mut report, mut bound) = (ranked[0], vectorise::PackReport::default(), None);
+    let layout = ranked[0];
+    let mut report = vectorise::PackReport::default();
+    let mut bottleneck = None;
     if layout != Layout::Single {
         pass!(runner, "turn_to_x", layout::turn_to_x(kernel, layout, &facts));
         if level == Level::O2 {
-            bound = pass!(runner, "unroll_walks", unroll_walks(runner, kernel, machine, &facts)?);
+            bottleneck = pass!(runner, "unroll_walks", unroll_walks(runner, kernel, machine, &facts)?);
         }
         let native = launch.isa.vector_bytes() / 4;
-        let most_lanes = match bound {
-            Some(Bound::Memory) => MOST_ROWS_AT_ONCE,
+        let most_lanes = match bottleneck {
+            Some(Bottleneck::Memory) => MOST_ROWS_AT_ONCE,
             // A narrower pack compiles sooner, and leaves more tiles for the threads to share.
-            _ if bound.is_some() || level == Level::O1 || layout == Layout::AcrossGroups => native,
+            _ if bottleneck.is_some() || level == Level::O1 || layout == Layout::AcrossGroups => native,
             _ => MAX_LANES,
         };
         let request = vectorise::PackRequest {
@@ -123,7 +125,7 @@ pub fn form<'c>(
             let next = ranked.get(1).copied().unwrap_or(Layout::AlongX);
             return Ok(Outcome::Retry(Target { layout: Some(next), ..target.clone() }));
         } else if report.lanes == 1 && has_vectors {
-            // It has taken the kernel's own vectors apart, and made none.
+            // The vectoriser has taken the kernel's own vectors apart, and has made none in their place.
             return Ok(Outcome::Retry(Target { lanes: Some(1), ..target.clone() }));
         }
         layout::turn_back(kernel, layout);
@@ -132,7 +134,7 @@ pub fn form<'c>(
     let others = if is_settled {
         Vec::new()
     } else {
-        other_candidates(&ranked, launch, report, has_vectors, bound.is_some())
+        other_candidates(&ranked, launch, report, has_vectors, bottleneck.is_some())
     };
     facts.may_be_recut &= ranked.iter().any(|&layout| launch.recuts(layout));
     // Across groups, the variables have made way for interleaved ones.
@@ -145,14 +147,14 @@ fn unroll_walks<'c>(
     kernel: Function<'c>,
     machine: &Machine,
     facts: &Specialisation,
-) -> Result<Option<Bound>, String> {
-    let bound = walks::request_unrolling(kernel);
-    if bound.is_some() {
+) -> Result<Option<Bottleneck>, String> {
+    let bottleneck = walks::request_unrolling(kernel);
+    if bottleneck.is_some() {
         runner.module.optimise(UNROLL_MARKED, machine.llvm())?;
         // Each turn's index now has a constant in it.
         split_indices(kernel, facts);
     }
-    Ok(bound)
+    Ok(bottleneck)
 }
 
 /// The layouts that are worth a compile, the likeliest first.
@@ -162,7 +164,7 @@ fn layouts(
     target: &Target,
     launch: layout::Constraints<'_>,
 ) -> Vec<Layout> {
-    // What waits ends in tier 1's order of work-items, and may not in another.
+    // A wait that ends in tier 1's order of work-items may never end in another order.
     let keeps_order = info.may_wait || Flow::of(kernel).is_none_or(|flow| !waiting_loops(&flow).is_empty());
     match (target.lanes, target.layout) {
         _ if kernel.has_real_calls() || info.orders_work_items() => vec![Layout::Single],

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use crate::ir::{Builder, Function, ModuleExt, Op, space};
 use crate::kernel::callees;
 
-/// Nothing may add a variable after this.
+/// Exports the bytes of the deepest chain of calls as a symbol. No pass may add a private variable after this.
 pub fn declare_call_stack(module: &Module<'_>) {
-    let (callees, mut known) = (callees(module), FxHashMap::default());
+    let callees = callees(module);
+    let mut known = FxHashMap::default();
     if let Some(bytes) = callees.iter().map(|&callee| deepest_chain(callee, &mut known)).max() {
         let bytes = Builder::new(callees[0]).i64(bytes as i64);
         let symbol = module.add_variable(bytes.ty(), space::PRIVATE, CALL_STACK_SYMBOL);

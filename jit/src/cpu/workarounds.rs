@@ -32,14 +32,15 @@ pub fn fence_masked_stores(function: Function<'_>) {
     }
 }
 
-/// Only floats can be fenced.
+/// Hides `vector` from LLVM's folds. Its fence takes only floats, so other types are padded to whole words and cast.
 pub fn fence<'c>(build: &Builder<'c>, vector: Value<'c>) -> Value<'c> {
     let ty = vector.ty();
     let size = ty.lanes().unwrap_or(1) * ty.bits();
     if ty.scalar().is_pointer() {
         let addresses = build.reinterpret(vector, ty.with_element(build.int_type(64)));
         return build.reinterpret(fence(build, addresses), ty);
-    } else if size > 32 && !size.is_multiple_of(32) {
+    }
+    if size > 32 && !size.is_multiple_of(32) {
         let lanes = vector.operations() as u32;
         let padded = build.shuffle(
             vector,
@@ -47,7 +48,8 @@ pub fn fence<'c>(build: &Builder<'c>, vector: Value<'c>) -> Value<'c> {
             (0..lanes.next_power_of_two()).map(|lane| Some(lane.min(lanes))),
         );
         return build.pick(fence(build, padded), 0..lanes);
-    } else if size < 32 {
+    }
+    if size < 32 {
         let word = build.resize(build.reinterpret(vector, build.int_type(size)), 32, false);
         return build.reinterpret(build.resize(fence(build, word), size, false), ty);
     }

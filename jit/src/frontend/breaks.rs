@@ -43,7 +43,9 @@ pub fn keep_in_their_loops(module: &Module<'_>) {
                 end_trips_in_one_latch(&[looping, leaving].concat());
                 // For the loops further out, the new blocks lie within this one.
                 let position = positions[&header];
-                function.blocks().for_each(|block| _ = positions.entry(block).or_insert(position));
+                for block in function.blocks() {
+                    positions.entry(block).or_insert(position);
+                }
             }
         }
     }
@@ -95,7 +97,8 @@ fn end_trips_in_one_latch(body: &[Block<'_>]) {
     let (header, function) = (body[0], body[0].function());
     let build = Builder::new(function);
     let word = build.int_type(32);
-    let (choice, latch) = (build.variable(word), function.append_block());
+    let choice = build.variable(word);
+    let latch = function.append_block();
     let mut targets = vec![header];
     for &block in body {
         if block.successors().next().is_none() {

@@ -189,7 +189,8 @@ fn files_read_as_people_save_them() {
 #[test]
 fn every_path_tried_is_recorded() {
     let dir = tempfile::tempdir().unwrap();
-    let (missing, found) = (dir.path().join("missing"), dir.path().join("found"));
+    let missing = dir.path().join("missing");
+    let found = dir.path().join("found");
     fs::create_dir(&found).unwrap();
     fs::write(found.join("a.h"), "#pragma once\nconstant int a = 1;").unwrap();
     let options = format!("-I {} -I {}", missing.display(), found.display());
@@ -258,7 +259,8 @@ fn sources_that_would_kill_the_host_are_refused() {
         "#pragma clang __debug crash\n#pragma clang __debug overflow_stack\n#pragma clang module load m";
     assert_eq!(build(pragmas, "").unwrap().log, "");
 
-    let (endless, options) = (doubling(";", 40) + "M40", BuildOptions::default());
+    let endless = doubling(";", 40) + "M40";
+    let options = BuildOptions::default();
     let limits = ParseLimits { seconds: 0, tokens: u64::MAX, ..LIMITS };
     let log = run_job(&source(endless.as_bytes(), &options), None, limits).unwrap_err();
     assert!(log.contains("too many seconds"), "{log}");

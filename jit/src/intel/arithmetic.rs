@@ -27,7 +27,7 @@ impl<'c> Lowering<'c, '_> {
         })
     }
 
-    /// A float as a single. Halves are computed as singles, and rounded after each operation.
+    /// A float in single precision. Halves are computed in that, and rounded after each operation.
     pub(super) fn single(&mut self, float: &Int) -> Option<ir::Value> {
         match float.bits {
             32 => Some(float.low()),
@@ -47,7 +47,7 @@ impl<'c> Lowering<'c, '_> {
     fn unary(&mut self, op: Op, a: &Int, bits: u32) -> Option<Int> {
         let signedness = if matches!(op, Op::SiToFp | Op::FpToSi) { Signed } else { Unsigned };
         let single = match op {
-            // A truth value is its own extension.
+            // A truth value is held as all ones or all zeros, so it is sign-extended already.
             Op::SExt if a.bits == 1 => return Some(Int::new(std::iter::repeat(a.low()), bits)),
             Op::SExt => return Some(self.out.resize(a, bits, Signed)),
             Op::Trunc | Op::ZExt | Op::PtrToInt | Op::IntToPtr => {

@@ -153,7 +153,8 @@ impl<'c> Lowering<'c, '_> {
                 Some(Scalars::new())
             }
             Op::CmpXchg if value.operand(1).ty().bits() == 32 => {
-                let (expected, new) = (self.dword(value.operand(1))?, self.dword(value.operand(2))?);
+                let expected = self.dword(value.operand(1))?;
+                let new = self.dword(value.operand(2))?;
                 let old = self.out.atomic(&address, Atomic::CompareExchange, &[expected, new]);
                 let succeeded = self.out.compare(Condition::Eq, Unsigned, old, expected);
                 Some([Int::new([old], 32), Int::new([succeeded], 1)].into_iter().collect())

@@ -45,7 +45,8 @@ pub(super) fn seal(kernel: Function<'_>) {
             continue;
         }
         build.before(instruction);
-        let (a, b) = (instruction.operand(0), instruction.operand(1));
+        let a = instruction.operand(0);
+        let b = instruction.operand(1);
         let is_root =
             |value: Value<'_>| value.intrinsic() == Some("sqrt") || Sealed::of(value) == Some(Sealed::Sqrt);
         let one = a.ty().float(1.0);

@@ -137,7 +137,8 @@ impl<'c> Builder<'c> {
     }
 
     pub fn binary(&self, op: Op, left: Value<'c>, right: Value<'c>) -> Value<'c> {
-        let (ty, is_for_floats) = (left.ty(), matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv));
+        let ty = left.ty();
+        let is_for_floats = matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv);
         let suits = if is_for_floats { ty.scalar().is_float() } else { ty.scalar().is_integer() };
         require!(op.is_binary() && suits && ty == right.ty(), op, left, right);
         Value::new(llvm!(core::LLVMBuildBinOp(self.raw, op.raw(), left.0, right.0, UNNAMED)))
@@ -286,7 +287,8 @@ impl<'c> Builder<'c> {
         picks: impl IntoIterator<Item = Option<u32>>,
     ) -> Value<'c> {
         require!(left.ty().lanes().is_some() && left.ty() == right.ty(), left, right);
-        let (index, choices) = (self.int_type(32), 2 * left.operations());
+        let index = self.int_type(32);
+        let choices = 2 * left.operations();
         let picks: Vec<_> = picks
             .into_iter()
             .inspect(|pick| require!(pick.is_none_or(|lane| u64::from(lane) < choices), pick, left))
@@ -398,14 +400,15 @@ impl<'c> Builder<'c> {
 
     pub fn atomic_add(&self, pointer: Value<'c>, value: Value<'c>) -> Value<'c> {
         require!(pointer.ty().is_pointer() && value.ty().is_integer(), pointer, value);
-        let (add, relaxed) =
-            (LLVMAtomicRMWBinOp::LLVMAtomicRMWBinOpAdd, LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic);
+        let add = LLVMAtomicRMWBinOp::LLVMAtomicRMWBinOpAdd;
+        let relaxed = LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic;
         Value::new(llvm!(core::LLVMBuildAtomicRMW(self.placed(), add, pointer.0, value.0, relaxed, 0)))
     }
 
     pub fn call(&self, callee: Function<'c>, arguments: &[Value<'c>]) -> Value<'c> {
         require!(callee.takes(arguments), callee.name(), arguments);
-        let (callee, count) = (callee.as_value(), arguments.len() as _);
+        let callee = callee.as_value();
+        let count = arguments.len() as _;
         Value::new(llvm!(core::LLVMBuildCall2(
             self.raw,
             callee.held_type().0,

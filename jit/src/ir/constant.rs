@@ -23,7 +23,7 @@ impl<'c> Value<'c> {
     }
 
     /// Whether this is a constant float, or a vector of them, and each passes `test`.
-    pub fn is_floats_that(self, test: impl Fn(f64) -> bool) -> bool {
+    pub fn all_floats(self, test: impl Fn(f64) -> bool) -> bool {
         let passes = |element: Option<Self>| element.and_then(Self::as_float).is_some_and(&test);
         self.is_constant()
             && match self.ty().lanes() {

@@ -33,6 +33,7 @@ pub struct Loop {
 impl<'c> Flow<'c> {
     /// `None` if the flow is irreducible.
     pub fn of(function: Function<'c>) -> Option<Self> {
+        // The loops are found once to order the blocks, and again under the blocks' final numbers.
         let draft = Self::numbered(reverse_postorder(function));
         let headers = draft.innermost_headers()?;
         let mut flow = Self::numbered(draft.compact_order(&headers));
@@ -81,7 +82,8 @@ impl<'c> Flow<'c> {
     /// How many times each loop's header runs, where that is a constant.
     pub fn trip_counts(&self) -> Vec<Option<u32>> {
         let headers: Vec<_> = self.loops.iter().map(|each| self.blocks[each.blocks.start]).collect();
-        let (function, mut trips) = (self.blocks[0].function().as_value(), vec![0; headers.len()]);
+        let function = self.blocks[0].function().as_value();
+        let mut trips = vec![0; headers.len()];
         llvm!(shim::cruller_trip_counts(
             function.0,
             headers.as_ptr().cast(),
@@ -123,6 +125,7 @@ impl<'c> Flow<'c> {
         }
     }
 
+    /// `None` if a back edge leads to a block that does not dominate it, which makes the flow irreducible.
     fn innermost_headers(&self) -> Option<Headers> {
         let count = self.blocks.len();
         let mut headers = Headers { is_header: vec![false; count], around: vec![None; count] };

@@ -8,7 +8,8 @@ use super::{Builder, Function, Type, TypeKind, Value};
 impl<'c> Type<'c> {
     /// A struct of `members` with no padding, in this type's context.
     pub fn packed_structure(self, members: &[Self]) -> Self {
-        let (start, count) = (members.as_ptr() as _, members.len() as _);
+        let start = members.as_ptr() as _;
+        let count = members.len() as _;
         Self::new(llvm!(core::LLVMStructTypeInContext(self.context(), start, count, 1)))
     }
 
@@ -62,7 +63,8 @@ fn node<'c>(any: Type<'c>, operands: &[Value<'c>]) -> LLVMMetadataRef {
 impl<'c> Value<'c> {
     /// Attaches a metadata node to an instruction or a function.
     pub fn set_metadata(self, kind: &str, operands: &[Self]) {
-        let (kind, node) = (self.metadata_kind(kind), node(self.ty(), operands));
+        let kind = self.metadata_kind(kind);
+        let node = node(self.ty(), operands);
         if self.as_function().is_some() {
             llvm!(core::LLVMGlobalSetMetadata(self.0, kind, node));
         } else {

@@ -139,8 +139,8 @@ impl<'c> Function<'c> {
 
     /// Whether a call may pass `arguments`.
     pub fn takes(self, arguments: &[Value<'c>]) -> bool {
-        let (count, is_variadic) =
-            (self.parameter_count(), llvm!(core::LLVMIsFunctionVarArg(self.0.held_type().0)) != 0);
+        let count = self.parameter_count();
+        let is_variadic = llvm!(core::LLVMIsFunctionVarArg(self.0.held_type().0)) != 0;
         (arguments.len() == count || is_variadic && arguments.len() > count)
             && (0..count).all(|index| self.parameter(index).ty() == arguments[index].ty())
     }
@@ -236,7 +236,9 @@ impl<'c> Function<'c> {
     }
 
     pub fn add_text_attribute(self, key: &str, value: &str) {
-        let (context, key_size, value_size) = (self.0.ty().context(), key.len() as _, value.len() as _);
+        let context = self.0.ty().context();
+        let key_size = key.len() as _;
+        let value_size = value.len() as _;
         let text = llvm!(core::LLVMCreateStringAttribute(
             context,
             key.as_ptr().cast(),

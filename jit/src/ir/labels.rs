@@ -1,4 +1,4 @@
-//! What the source calls things: read from debug information, and kept in metadata of our own, which costs nothing.
+//! What the source calls things: read from debug information, and kept in metadata of our own, which changes no code.
 
 use inkwell::llvm_sys::{LLVMDbgRecordKind, core};
 

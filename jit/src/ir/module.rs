@@ -61,7 +61,9 @@ impl Session {
         let reports = std::ptr::from_ref(&*session.reports).cast_mut().cast();
         llvm!(core::LLVMContextSetDiagnosticHandler(session.context.raw(), Some(keep_report), reports));
         llvm!(core::LLVMContextSetDiscardValueNames(session.context.raw(), 1));
-        OPTIONAL_METADATA.iter().for_each(|kind| _ = session.context.get_kind_id(kind));
+        for kind in OPTIONAL_METADATA {
+            session.context.get_kind_id(kind);
+        }
         session
     }
 

@@ -14,7 +14,8 @@ unsafe extern "C" {
 pub(super) fn start_llvm() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        let (start, end) = (&raw const __start_cruller_constructors, &raw const __stop_cruller_constructors);
+        let start = &raw const __start_cruller_constructors;
+        let end = &raw const __stop_cruller_constructors;
         let count = (end.addr() - start.addr()) / size_of::<usize>();
         let start = std::ptr::with_exposed_provenance::<extern "C" fn()>(start.expose_provenance());
         // SAFETY: the section holds only pointers to constructors, and none of them has run.

@@ -1,17 +1,18 @@
-//! Each kind of slip is a panic, where LLVM would read or write memory that is not the value's.
+//! Each kind of misuse is a panic, where LLVM would read or write memory that is not the value's.
 
 use super::{Builder, ModuleExt, Op, Session, Value};
 
-/// Runs `slip` at the end of a function that has added its two `i32` parameters, and squared that sum.
-fn after_a_sum(slip: impl for<'c> FnOnce(&Builder<'c>, Value<'c>)) {
+/// Runs `misuse` at the end of a function that has added its two `i32` parameters, and squared that sum.
+fn after_a_sum(misuse: impl for<'c> FnOnce(&Builder<'c>, Value<'c>)) {
     let session = Session::new();
-    let (context, module) = (session.context(), session.context().create_module(""));
+    let context = session.context();
+    let module = session.context().create_module("");
     module.add_function("f", context.void_type().fn_type(&[context.i32_type().into(); 2], false), None);
     let function = module.function("f").unwrap();
     let build = Builder::new(function);
     let sum = build.at_end(function.append_block()).add(function.parameter(0), function.parameter(1));
     build.mul(sum, sum);
-    slip(&build, sum);
+    misuse(&build, sum);
 }
 
 #[test]

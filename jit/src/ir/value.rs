@@ -252,9 +252,10 @@ impl<'c> Value<'c> {
 
     /// What a global or an alloca holds.
     pub fn held_type(self) -> Type<'c> {
-        Type::new(match self.is_instruction() {
-            true => llvm!(core::LLVMGetAllocatedType(self.one_of(&[Op::Alloca]))),
-            false => llvm!(core::LLVMGlobalGetValueType(self.global())),
+        Type::new(if self.is_instruction() {
+            llvm!(core::LLVMGetAllocatedType(self.one_of(&[Op::Alloca])))
+        } else {
+            llvm!(core::LLVMGlobalGetValueType(self.global()))
         })
     }
 

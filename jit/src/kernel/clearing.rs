@@ -103,7 +103,8 @@ struct CountedLoops<'c> {
 
 impl<'c> CountedLoops<'c> {
     fn fill_before_any_read(&self, clearing: Value<'c>) -> Option<bool> {
-        let (layout, size) = (clearing.block().function().layout(), clearing.operand(2).as_int()? as usize);
+        let layout = clearing.block().function().layout();
+        let size = clearing.operand(2).as_int()? as usize;
         let mut uses = clearing.operand(0).final_users();
         uses.retain(|&user| user != clearing);
         let (loads, stores): (Vec<_>, Vec<_>) = uses.into_iter().partition(|user| user.op() == Op::Load);
@@ -134,8 +135,10 @@ impl<'c> CountedLoops<'c> {
         while let Some(index) =
             around.filter(|&at| !readers.iter().any(|each| flow.loops[at].blocks.contains(each)))
         {
-            let (each, trips) = (&flow.loops[index], self.trips[index]? as usize);
-            let (header, latch) = (each.blocks.start, each.blocks.end - 1);
+            let each = &flow.loops[index];
+            let trips = self.trips[index]? as usize;
+            let header = each.blocks.start;
+            let latch = each.blocks.end - 1;
             let is_in_every_turn = flow.latches(header).eq([latch])
                 && flow.exits(each).eq([latch])
                 && flow.dominates(block, latch);
@@ -163,7 +166,8 @@ impl<'c> CountedLoops<'c> {
 /// The first value and the step of a phi that counts, if it stays small and is never negative.
 fn counter<'c>(phi: Value<'c>, latch: Block<'c>, trips: usize) -> Option<(i64, i64)> {
     let mut firsts = phi.incoming().filter(|&(_, from)| from != latch);
-    let (first, next) = (firsts.next()?.0.as_int()?, phi.incoming_from(latch));
+    let first = firsts.next()?.0.as_int()?;
+    let next = phi.incoming_from(latch);
     let counts = firsts.next().is_none() && next.op() == Op::Add && next.operand(0) == phi;
     if !counts {
         return None;

@@ -4,14 +4,20 @@ use crate::ir::{Builder, Value};
 
 /// The arithmetic works on a new private variable, which is left for the caller to promote.
 pub fn expand_to_compare_exchange(update: Value<'_>) {
-    let (before, kernel, ty) = (update.block(), update.block().function(), update.ty());
-    let (build, after, retry) = (Builder::new(kernel), update.split_block(), kernel.append_block());
+    let before = update.block();
+    let kernel = before.function();
+    let ty = update.ty();
+    let build = Builder::new(kernel);
+    let after = update.split_block();
+    let retry = kernel.append_block();
     let word = build.int_type(ty.bits());
     let first = build.before(before.terminator()).load(word, update.pointer()).set_volatile(true);
     before.terminator().set_successor(0, retry);
 
     let expected = build.at_end(retry).phi(word, &[(first, before)]);
-    let (old, copy) = (build.reinterpret(expected, ty), build.variable(ty));
+    // The update runs on a private copy of the word, where LLVM can lower it to plain arithmetic.
+    let old = build.reinterpret(expected, ty);
+    let copy = build.variable(ty);
     build.store(old, copy);
     let on_copy = build.copy(update, |operand| operand);
     on_copy.set_operand(0, copy);

@@ -100,7 +100,9 @@ fn lower(function: Function<'_>, escaped: &Spaces) {
 }
 
 fn spaces_of(pointer: Value<'_>, escaped: &Spaces) -> Spaces {
-    let (mut spaces, mut pending, mut seen) = (Spaces::new(), vec![pointer], FxHashSet::default());
+    let mut spaces = Spaces::new();
+    let mut pending = vec![pointer];
+    let mut seen = FxHashSet::default();
     while let Some(pointer) = pending.pop() {
         match pointer.op() {
             _ if !seen.insert(pointer) => {}
@@ -163,7 +165,9 @@ fn lower_cast<'c>(build: &Builder<'c>, cast: Value<'c>) {
 
 /// Replaces an access with one for each of the `spaces` that its `operand` may point into, and gives the new ones.
 fn dispatch<'c>(build: &Builder<'c>, access: Value<'c>, operand: usize, spaces: &Spaces) -> Vec<Value<'c>> {
-    let (pointer, before, after) = (access.operand(operand), access.block(), access.split_block());
+    let pointer = access.operand(operand);
+    let before = access.block();
+    let after = access.split_block();
     before.terminator().erase();
     build.at_end(before);
     let mut copies = Vec::new();

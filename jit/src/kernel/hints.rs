@@ -21,6 +21,7 @@ pub fn lower_hints(kernel: Function<'_>) {
     }
     let build = Builder::new(kernel);
     for trap in traps {
+        // The trap and all after it move to a block that nothing reaches.
         let before = trap.block();
         trap.split_block();
         before.terminator().erase();

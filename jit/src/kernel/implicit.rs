@@ -10,7 +10,8 @@ pub fn add_parameters(kernel: Function<'_>, implicit: &[Implicit]) {
     if implicit.is_empty() {
         return;
     }
-    let (build, first) = (Builder::new(kernel), kernel.parameters().len());
+    let build = Builder::new(kernel);
+    let first = kernel.parameters().len();
     let hook_and_type = |arg: &Implicit| match *arg {
         Implicit::Variables { .. } => (Some(Hook::Variables), build.pointer_type(space::GLOBAL)),
         Implicit::Place(axis) => (Some(Hook::Place(axis)), build.int_type(64)),

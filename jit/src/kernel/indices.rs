@@ -35,7 +35,8 @@ impl ValueRange {
     }
 
     fn times(self, factor: i64) -> Self {
-        let (a, b) = (self.0 * i128::from(factor), self.1 * i128::from(factor));
+        let a = self.0 * i128::from(factor);
+        let b = self.1 * i128::from(factor);
         Self(a.min(b), a.max(b))
     }
 
@@ -154,7 +155,8 @@ impl<'c> IndexedAccess<'c> {
     }
 
     fn rebuild(&self, build: &Builder<'c>, ranges: &Ranges<'c>) {
-        let (mut pointer, mut offset) = (self.address.root, self.offset);
+        let mut pointer = self.address.root;
+        let mut offset = self.offset;
         for (number, (term, sum)) in self.address.terms.iter().zip(&self.sums).enumerate() {
             let (value, constant) = match sum.addends[..] {
                 [] => (term.value, 0),
@@ -182,7 +184,8 @@ impl<'c> IndexedAccess<'c> {
         if own.0 < i64::MIN.into() {
             return ranges[&terms[number].value];
         }
-        let (scale, known) = (i128::from(terms[number].scale), ranges[&terms[number].value]);
+        let scale = i128::from(terms[number].scale);
+        let known = ranges[&terms[number].value];
         ValueRange(known.0.max(own.0 / scale), known.1.min(own.1 / scale))
     }
 }

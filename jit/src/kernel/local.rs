@@ -43,7 +43,8 @@ pub fn clear_local_memory<'c>(module: &Module<'c>, kernel: Function<'c>, local_s
     if variables.is_empty() && arguments.is_none() {
         return;
     }
-    let (build, sizes) = (Builder::new(kernel), readable_bytes(kernel, &variables));
+    let build = Builder::new(kernel);
+    let sizes = readable_bytes(kernel, &variables);
     // The loads that come before any use of local memory are then under way while it is cleared.
     let may_come_first = |instruction: &Value<'_>| match instruction.op() {
         Op::Alloca => true,
@@ -84,8 +85,11 @@ fn clear<'c>(
         build.int_type(8 * width as u32)
     };
     let zero = ty.zero();
-    let (first, step) = (build.scale(item, width), build.scale(items, width));
-    let (before, turn, after) = (build.block(), build.new_block(), build.new_block());
+    let first = build.scale(item, width);
+    let step = build.scale(items, width);
+    let before = build.block();
+    let turn = build.new_block();
+    let after = build.new_block();
     build.branch(build.compare(IntTest::ULT, first, bytes), turn, after);
     let offset = build.at_end(turn).phi(first.ty(), &[(first, before)]);
     build.store(zero, build.offset(start, offset));

@@ -50,12 +50,14 @@ fn add_dispatchers<'c>(module: &Module<'c>, kernel: Function<'c>) -> Result<(), 
     kernel.remove_unreachable_blocks();
     // No block will dominate another as it did, so every value waits in a variable meanwhile.
     module.optimise("function(reg2mem)", None)?;
-    let (predecessors, mut groups) = (kernel.predecessors(), Vec::new());
+    let predecessors = kernel.predecessors();
+    let mut groups = Vec::new();
     find_entries(kernel.blocks().collect(), &predecessors, None, &mut groups);
 
     let build = Builder::new(kernel);
     for entries in groups {
-        let (next, dispatcher) = (build.variable(build.int_type(32)), build.new_block());
+        let next = build.variable(build.int_type(32));
+        let dispatcher = build.new_block();
         let cases: Vec<_> = (0..).zip(entries).collect();
         for &(number, entry) in &cases {
             // A block shared by a jump from inside and one from outside would be another entry.
@@ -103,9 +105,9 @@ fn cycles_among<'c>(blocks: &[Block<'c>]) -> Vec<Vec<Block<'c>>> {
     let mut graph = DiGraph::<Block<'c>, ()>::new();
     let nodes: FxHashMap<_, NodeIndex> = blocks.iter().map(|&block| (block, graph.add_node(block))).collect();
     for from in blocks {
-        from.successors()
-            .filter_map(|to| nodes.get(&to))
-            .for_each(|&to| _ = graph.add_edge(nodes[from], to, ()));
+        for &to in from.successors().filter_map(|to| nodes.get(&to)) {
+            graph.add_edge(nodes[from], to, ());
+        }
     }
     let cycles = tarjan_scc(&graph).into_iter().filter(|component| component.len() > 1);
     cycles.map(|cycle| cycle.into_iter().map(|node| graph[node]).collect()).collect()

@@ -64,6 +64,8 @@ pub fn cut_long_blocks<'c>(module: &Module<'c>, longest: usize) -> bool {
     let cuts: Vec<_> =
         module.definitions().into_iter().flat_map(Function::blocks).flat_map(cuts_of).collect();
     // Last first, as a split moves all that follows it.
-    cuts.iter().rev().for_each(|cut| _ = cut.split_block());
+    for cut in cuts.iter().rev() {
+        cut.split_block();
+    }
     !cuts.is_empty()
 }

@@ -36,14 +36,17 @@ pub fn pin_meetings(kernel: Function<'_>) {
     if !asks && !waits {
         return;
     }
-    let (build, predecessors) = (Builder::new(kernel), kernel.predecessors());
+    let build = Builder::new(kernel);
+    let predecessors = kernel.predecessors();
     let pin = kernel.sibling(PIN, build.void_type().function(&[build.int_type(32)]));
     ["convergent", "nounwind", "willreturn"].iter().for_each(|name| pin.add_attribute(name));
     for join in kernel.blocks().filter(|block| predecessors.get(block).is_some_and(|from| from.len() > 1)) {
         build.before(join.terminator()).call(pin, &[build.i32(0)]);
     }
     if waits {
-        hooks.into_iter().for_each(|(_, call)| _ = build.after(call).call(pin, &[call]));
+        for (_, call) in hooks {
+            build.after(call).call(pin, &[call]);
+        }
     }
 }
 

@@ -68,7 +68,9 @@ pub fn take_turns<'c>(module: &Module<'c>, kernel: Function<'c>, vote: Option<Vo
     }
     let cuts: Vec<_> =
         kernel.instructions().filter(|&each| meetings.contains(&each) || Hook::is_barrier(each)).collect();
-    cuts.into_iter().for_each(|cut| _ = cut.split_block());
+    for cut in cuts {
+        cut.split_block();
+    }
     // No block will dominate another as it did, so every value waits in a variable meanwhile.
     module.optimise("function(loop-simplify,reg2mem)", None)?;
 
@@ -129,7 +131,8 @@ fn pausing_edges<'c>(
         to: flow.blocks[to],
         pause,
     };
-    let (mut pausing_edges, mut pauses) = (Vec::new(), waiting.to_vec());
+    let mut pausing_edges = Vec::new();
+    let mut pauses = waiting.to_vec();
     for &block in region {
         if let Some(barrier) = flow.blocks[block].instructions().find(|&each| Hook::is_barrier(each)) {
             barrier.erase();
@@ -175,7 +178,8 @@ fn wrap_in_turns<'c>(head: Block<'c>, pausing_edges: &[PausingEdge<'c>], vote: O
         }
     };
 
-    let (mut resumes, mut exits) = (vec![head.terminator().split_block()], Vec::new());
+    let mut resumes = vec![head.terminator().split_block()];
+    let mut exits = Vec::new();
     for pausing_edge in pausing_edges {
         let places = if pausing_edge.pause == TurnEnd::Leave { &mut exits } else { &mut resumes };
         if !places.contains(&pausing_edge.to) {

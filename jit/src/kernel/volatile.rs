@@ -12,7 +12,9 @@ pub fn forget_volatile_copies(function: Function<'_>) {
         let accesses: Vec<_> = volatile.collect();
         let count = |op| accesses.iter().filter(|access| access.op() == op).count();
         if count(Op::Store) == 1 && count(Op::Load) > 0 {
-            accesses.iter().for_each(|access| _ = access.set_volatile(false));
+            for access in accesses {
+                access.set_volatile(false);
+            }
         }
     }
 }

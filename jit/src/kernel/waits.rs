@@ -111,7 +111,8 @@ impl<'c> LoopBody<'_, 'c> {
 
     /// Whether anything in the loop that `value` is computed from passes `test`.
     fn follows_from(&self, value: Value<'c>, test: impl Fn(Value<'c>) -> bool) -> bool {
-        let (mut pending, mut seen) = (vec![value], FxHashSet::default());
+        let mut pending = vec![value];
+        let mut seen = FxHashSet::default();
         while let Some(value) = pending.pop() {
             if self.holds(value) && seen.insert(value) {
                 if test(value) {

@@ -59,7 +59,8 @@ fn byte_of_word(value: Value<'_>) -> Option<(Value<'_>, i64)> {
 
 /// `max(a, b) - min(a, b)` of bytes or shorts, which the GPU would otherwise do in emulated 16-bit arithmetic.
 fn absolute_difference<'c>(build: &Builder<'c>, difference: Value<'c>) -> Option<Value<'c>> {
-    let (larger, smaller) = (difference.operand(0), difference.operand(1));
+    let larger = difference.operand(0);
+    let smaller = difference.operand(1);
     let signed = match (larger.intrinsic()?, smaller.intrinsic()?) {
         ("smax", "smin") => true,
         ("umax", "umin") => false,

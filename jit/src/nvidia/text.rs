@@ -39,7 +39,8 @@ fn respelt(line: &str) -> Option<String> {
         // `(float)(uint)(char)(x >> 8)` comes out negative.
         ("bfe.s32", [result, x, start, length]) => {
             let (start, length): (u32, u32) = (start.parse().ok()?, length.parse().ok()?);
-            let (up, down) = (32u32.checked_sub(start + length)?, 32 - length);
+            let up = 32u32.checked_sub(start + length)?;
+            let down = 32 - length;
             format!("\tshl.b32 {result}, {x}, {up}; shr.s32 {result}, {result}, {down};")
         }
         // LLVM makes these of bit operations, but they need not keep a NaN's bits.
@@ -75,12 +76,14 @@ fn widened(operation: &str, sign: char, result: &str, operands: &[&str]) -> Stri
 fn narrowed(line: &str) -> Option<String> {
     let (head, values) = line.trim().strip_prefix("st.")?.split_once("], ")?;
     let stored: u32 = head.split_whitespace().next()?.rsplit('.').next()?[1..].parse().ok()?;
-    let (mut conversions, mut narrow_values) = (String::new(), String::new());
+    let mut conversions = String::new();
+    let mut narrow_values = String::new();
     for (index, piece) in values.split_inclusive([' ', '{', '}', ',', ';']).enumerate() {
         let (register, punctuation) = piece.split_at(piece.len() - 1);
         match bits_of(register).filter(|&bits| bits > stored) {
             Some(bits) => {
-                let (name, width) = (format!("narrow{index}"), stored.max(16));
+                let name = format!("narrow{index}");
+                let width = stored.max(16);
                 write!(conversions, ".reg .b{width} {name}; cvt.u{stored}.u{bits} {name}, {register}; ")
                     .ok()?;
                 narrow_values += &(name + punctuation);

@@ -7,8 +7,8 @@ use crate::kernel::{Hook, hook_calls};
 
 /// The numbers of the arguments whose textures the kernel asks for.
 pub fn filtered_images(kernel: Function<'_>, info: &KernelInfo) -> Vec<usize> {
-    let questions = hook_calls(kernel).into_iter().filter(|&(hook, _)| hook == Hook::ImageTexture);
-    let images = Vec::from_iter(questions.map(|(_, call)| call.operand(0)));
+    let queries = hook_calls(kernel).into_iter().filter(|&(hook, _)| hook == Hook::ImageTexture);
+    let images = Vec::from_iter(queries.map(|(_, call)| call.operand(0)));
     // A kernel that chooses between images may choose any.
     let chooses = images.iter().any(|image| !image.is_parameter());
     let is_filtered = |&index: &usize| {

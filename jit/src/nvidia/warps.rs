@@ -1,4 +1,4 @@
-//! A sub-group is a warp.
+//! Lowers the hooks that cross lanes to PTX's warp instructions. On NVIDIA, a sub-group is a warp.
 
 use crate::ir::{Builder, Function, IntTest, Value};
 use crate::kernel::{Hook, hook_calls, takes_active_lanes};
@@ -15,7 +15,8 @@ pub fn in_any_lane<'c>(build: &Builder<'c>, holds: Value<'c>) -> Value<'c> {
 pub fn lower_cross_lane_hooks(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     for (hook, call) in hook_calls(kernel).into_iter().filter(|(hook, _)| hook.is_cross_lane()) {
-        let (build, arguments) = (build.before(call), call.arguments());
+        let build = build.before(call);
+        let arguments = call.arguments();
         let members = if takes_active_lanes(call) {
             build.intrinsic("nvvm.activemask", build.int_type(32), &[])
         } else {

@@ -34,7 +34,8 @@ impl<'c> Describer<'c> {
         BuildMode { device, is_lockstep, .. }: BuildMode,
         variables: &ProgramVariables<'c>,
     ) -> KernelInfo {
-        let (args, written) = (args(kernel), &self.writes.summary(kernel).written);
+        let args = args(kernel);
+        let written = &self.writes.summary(kernel).written;
         let may_write =
             |(index, arg): (usize, &ArgInfo)| arg.kind.is_writable() && written.may_include(index);
         let local_sizes =
@@ -115,9 +116,11 @@ fn args(kernel: Function<'_>) -> Vec<ArgInfo> {
             .map(|text| text.metadata_text().into_owned())
             .collect()
     };
-    let (names, types, base_types) =
-        (texts("kernel_arg_name"), texts("kernel_arg_type"), texts("kernel_arg_base_type"));
-    let (qualifiers, access) = (texts("kernel_arg_type_qual"), texts("kernel_arg_access_qual"));
+    let names = texts("kernel_arg_name");
+    let types = texts("kernel_arg_type");
+    let base_types = texts("kernel_arg_base_type");
+    let qualifiers = texts("kernel_arg_type_qual");
+    let access = texts("kernel_arg_access_qual");
     let args = kernel.parameters().into_iter().enumerate().map(|(index, parameter)| ArgInfo {
         name: names[index].clone(),
         type_name: types[index].clone(),

@@ -162,8 +162,8 @@ fn finish(parsed: Parsed<'_>, mode: BuildMode) -> Result<Executable, CompileErro
     needs.iter().for_each(|(kernel, _)| kernel.as_value().set_exported(true));
     // Other releases build on this bitcode, so it is taken before this release's hooks are put in.
     let unit = Unit { bitcode: module.bitcode(), log, dependencies };
-    let (mut describer, variables) =
-        (describe::Describer::default(), variables::ProgramVariables::of(module));
+    let mut describer = describe::Describer::default();
+    let variables = variables::ProgramVariables::of(module);
     if let Some(initialiser) = variables.add_initialiser(module) {
         // The first graph remembers functions that have been erased since, and the new one may lie where one of them did.
         let mut calls = calls::CallGraph::new(device);

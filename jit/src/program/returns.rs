@@ -14,7 +14,8 @@ const MAX_BYTES_IN_A_VALUE: u64 = 128;
 /// The program must be whole, as its functions change their signatures.
 pub fn return_through_memory(module: &Module<'_>) {
     for function in module.functions() {
-        let (result, layout) = (function.result_type(), function.layout());
+        let result = function.result_type();
+        let layout = function.layout();
         if result.kind() == TypeKind::Struct
             && !function.is_declaration()
             && (layout.size(result) > MAX_BYTES_IN_A_VALUE || has_gaps(result, layout))
@@ -30,7 +31,8 @@ pub fn return_through_memory(module: &Module<'_>) {
 pub fn adapt_calls_between_languages(module: &Module<'_>) {
     let calls = module.instructions().filter_map(|call| Some((call, call.defined_callee()?)));
     for (call, callee) in calls.filter(|&(call, callee)| !callee.accepts(call)).collect::<Vec<_>>() {
-        let (build, arguments) = (Builder::new(call.block().function()), call.arguments());
+        let build = Builder::new(call.block().function());
+        let arguments = call.arguments();
         build.before(call);
         match (call.ty().kind(), callee.result_type().kind(), &arguments[..]) {
             (TypeKind::Struct, TypeKind::Void, _) => {

@@ -109,20 +109,19 @@ impl<'c> ProgramVariables<'c> {
 
 /// Whether a constant has the address of a variable that `is_wanted` picks.
 fn has_address_of<'c>(constant: Value<'c>, is_wanted: &dyn Fn(Value<'c>) -> bool) -> bool {
-    match constant.is_global_variable() {
-        true => is_wanted(constant),
-        false => {
-            constant.as_function().is_none()
-                && constant.operands().any(|part| has_address_of(part, is_wanted))
-        }
+    if constant.is_global_variable() {
+        is_wanted(constant)
+    } else {
+        constant.as_function().is_none() && constant.operands().any(|part| has_address_of(part, is_wanted))
     }
 }
 
 /// Not every back end can cast between `global` and `constant`, but in each they share their addresses.
 fn in_space<'c>(build: &Builder<'c>, address: Value<'c>, ty: Type<'c>) -> Value<'c> {
-    match address.ty() == ty {
-        true => address,
-        false => build.cast(Op::IntToPtr, build.cast(Op::PtrToInt, address, build.int_type(64)), ty),
+    if address.ty() == ty {
+        address
+    } else {
+        build.cast(Op::IntToPtr, build.cast(Op::PtrToInt, address, build.int_type(64)), ty)
     }
 }
 

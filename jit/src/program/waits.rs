@@ -32,8 +32,10 @@ impl<'c> Waits<'c> {
         }
         let blocks: Vec<_> = function.blocks().collect();
         let places: FxHashMap<_, usize> = blocks.iter().copied().zip(0..).collect();
-        let (mut reads, mut earliest_target) = (Reads::Nowhere, usize::MAX);
-        // Every cycle through a block, a `goto`'s too, has a jump from that block or a later one to it or an earlier one.
+        let mut reads = Reads::Nowhere;
+        let mut earliest_target = usize::MAX;
+        // A block may be in a loop if it, or a later block, jumps to it or to an earlier one. That finds every cycle, an
+        // irreducible one too.
         for (place, block) in blocks.into_iter().enumerate().rev() {
             earliest_target =
                 block.successors().map(|target| places[&target]).fold(earliest_target, usize::min);

@@ -52,7 +52,9 @@ impl<'c> Writes<'c> {
             return known.clone();
         }
         self.variables.extend(function.instructions().filter(|&each| is_pointer_variable(each)));
-        let (mut written, mut returned, mut writes_anywhere) = (Vec::new(), Vec::new(), false);
+        let mut written = Vec::new();
+        let mut returned = Vec::new();
+        let mut writes_anywhere = false;
         for instruction in function.instructions() {
             let pointers = instruction.operands().enumerate().filter(|&(_, operand)| is_global(operand));
             if let Some(callee) = instruction.defined_callee() {
@@ -84,7 +86,8 @@ impl<'c> Writes<'c> {
     }
 
     fn origins(&self, function: Function<'c>, mut pending: Vec<Value<'c>>) -> Origins {
-        let (mut seen, mut is_unknown) = (FxHashSet::default(), false);
+        let mut seen = FxHashSet::default();
+        let mut is_unknown = false;
         while let Some(value) = pending.pop() {
             let is_in_a_variable = Address::of(value, |_| None, &|_| false).0.root.is_global_variable();
             if !seen.insert(value) || value.is_parameter() || is_in_a_variable {

@@ -159,7 +159,8 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     /// The remainder that has the sign of the divisor.
     fn integer_modulo(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
-        let ([left, right], build) = (self.two_integers(it)?, &self.build);
+        let [left, right] = self.two_integers(it)?;
+        let build = &self.build;
         let rest = build.binary(ir::Op::SRem, left, right);
         let signs_differ =
             build.compare(IntTest::SLT, build.binary(ir::Op::Xor, rest, right), rest.ty().zero());
@@ -167,8 +168,10 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     fn float_modulo(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
-        let ([left, right], build) = (self.two_floats(it)?, &self.build);
-        let (rest, zero) = (self.float_remainder(left, right)?, left.ty().zero());
+        let [left, right] = self.two_floats(it)?;
+        let build = &self.build;
+        let rest = self.float_remainder(left, right)?;
+        let zero = left.ty().zero();
         let [rest_is_negative, right_is_negative] =
             [rest, right].map(|each| build.compare_floats(FloatTest::OLT, each, zero));
         let signs_differ = build.binary(ir::Op::Xor, rest_is_negative, right_is_negative);
@@ -198,7 +201,8 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     /// Gives a struct of the low part and the high part.
     fn with_high_part(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
-        let ([left, right], build) = (self.two_integers(it)?, &self.build);
+        let [left, right] = self.two_integers(it)?;
+        let build = &self.build;
         let ty = left.ty();
         let is_less = |left, right| build.resize(build.compare(IntTest::ULT, left, right), ty.bits(), false);
         let parts = match it.op {

@@ -75,7 +75,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     /// Gives the value that was there, which the builtin leaves in place of the expected one.
     fn compare_exchange(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
         let ty = self.result_type(it)?;
-        let (new, expected) = (self.operand_of(it, 4, ty)?, self.operand_of(it, 5, ty)?);
+        let new = self.operand_of(it, 4, ty)?;
+        let expected = self.operand_of(it, 5, ty)?;
         let seen = self.build.variable(ty);
         self.build.store(expected, seen);
         let arguments = [

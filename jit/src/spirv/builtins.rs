@@ -85,7 +85,8 @@ impl<'c> BuiltinArg<'c> {
 }
 
 fn mangle(name: &str, arguments: &[BuiltinArg<'_>]) -> String {
-    let (mut symbol, mut known) = (format!("_Z{}{name}", name.len()), Vec::new());
+    let mut symbol = format!("_Z{}{name}", name.len());
+    let mut known = Vec::new();
     for BuiltinArg { layers, scalar, .. } in arguments {
         let from = |depth: usize| layers[depth..].join(" ") + scalar;
         let repeat =
@@ -131,7 +132,8 @@ pub fn from_spir(symbol: &str) -> Option<String> {
 
 impl<'c> Reader<'_, 'c> {
     pub(super) fn call(&self, name: &str, arguments: &[BuiltinArg<'c>]) -> Result<Value<'c>> {
-        let (symbol, values) = (mangle(name, arguments), arguments.iter().map(|argument| argument.value));
+        let symbol = mangle(name, arguments);
+        let values = arguments.iter().map(|argument| argument.value);
         if cruller_stdlib::bitcode_for(&symbol).is_none() {
             let types: Vec<_> = values.map(|value| format!("{:?}", value.ty())).collect();
             return Err(format!("the device has no builtin {name}({})", types.join(", ")));
@@ -141,7 +143,8 @@ impl<'c> Reader<'_, 'c> {
 
     /// Calls a builtin for each lane of its first argument, if it takes no such vector.
     pub(super) fn call_by_lanes(&self, name: &str, arguments: &[BuiltinArg<'c>]) -> Result<Value<'c>> {
-        let (vector, mut scalars) = (arguments[0].value, arguments.to_vec());
+        let vector = arguments[0].value;
+        let mut scalars = arguments.to_vec();
         let is_missing = cruller_stdlib::bitcode_for(&mangle(name, arguments)).is_none();
         let Some(lanes) = vector.ty().lanes().filter(|_| is_missing) else {
             return self.call(name, arguments);

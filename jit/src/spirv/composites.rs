@@ -21,32 +21,38 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.to_declared(part, self.result_type(it)?)
             }
             Op::CompositeInsert => {
-                let (part, whole) = (self.operand(it, 0)?, self.operand(it, 1)?);
+                let part = self.operand(it, 0)?;
+                let whole = self.operand(it, 1)?;
                 self.insert(whole, it.rest(2), part)?
             }
             Op::VectorExtractDynamic => {
-                let (vector, lane) = (self.vector(it, 0)?, self.count(it, 1, 32)?);
+                let vector = self.vector(it, 0)?;
+                let lane = self.count(it, 1, 32)?;
                 self.build.extract(vector, lane)
             }
             Op::VectorInsertDynamic => {
-                let (vector, lane) = (self.vector(it, 0)?, self.count(it, 2, 32)?);
+                let vector = self.vector(it, 0)?;
+                let lane = self.count(it, 2, 32)?;
                 let value = self.operand_of(it, 1, vector.ty().element())?;
                 self.build.with_lane(vector, lane, value)
             }
             Op::VectorShuffle => self.shuffle(it)?,
             Op::Select => {
-                let (ty, boolean) = (self.result_type(it)?, self.build.int_type(1));
+                let ty = self.result_type(it)?;
+                let boolean = self.build.int_type(1);
                 let suits = |condition| condition == boolean || condition == ty.with_element(boolean);
                 let condition = self.operand_that(it, 0, "a condition for its result", suits)?;
-                let (then, otherwise) = (self.operand_of(it, 1, ty)?, self.operand_of(it, 2, ty)?);
+                let then = self.operand_of(it, 1, ty)?;
+                let otherwise = self.operand_of(it, 2, ty)?;
                 self.select(condition, then, otherwise)?
             }
             Op::Any | Op::All => {
                 // Clang passes the integers of OpenCL C's `any` and `all`. Their sign is their truth.
                 let values = self.integers(it, 0)?;
-                let truths = match is_boolean(values.ty()) {
-                    true => values,
-                    false => self.build.compare(IntTest::SLT, values, values.ty().zero()),
+                let truths = if is_boolean(values.ty()) {
+                    values
+                } else {
+                    self.build.compare(IntTest::SLT, values, values.ty().zero())
                 };
                 let op = if it.op == Op::Any { ir::Op::Or } else { ir::Op::And };
                 self.lanes(truths)
@@ -76,7 +82,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     pub(super) fn construct(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
-        let (ty, parts) = (self.result_type(it)?, self.operands(it, 0)?);
+        let ty = self.result_type(it)?;
+        let parts = self.operands(it, 0)?;
         let misfit = || format!("its {} operands are not the members of its type", parts.len());
         if let Some(count) = ty.lanes() {
             check!(parts.len() <= count as usize, "{}", misfit());
@@ -88,9 +95,10 @@ impl<'m, 'c> Reader<'m, 'c> {
         let fits = |(member, index): (&Value<'c>, u32)| ty.try_member(index) == Some(member.ty());
         let is_whole = is_aggregate(ty) && ty.try_member(members.len() as u32).is_none();
         check!(is_whole && members.iter().zip(0..).all(fits), "{}", misfit());
-        Ok(match members.iter().all(|member| member.is_constant()) {
-            true => ty.aggregate(&members),
-            false => self.build.build_aggregate(ty, members),
+        Ok(if members.iter().all(|member| member.is_constant()) {
+            ty.aggregate(&members)
+        } else {
+            self.build.build_aggregate(ty, members)
         })
     }
 
@@ -130,11 +138,9 @@ impl<'m, 'c> Reader<'m, 'c> {
         );
         // LLVM's two vectors must be of one length.
         let width = in_left.max(in_right);
-        let [left, right] =
-            [(left, in_left), (right, in_right)].map(|(vector, lanes)| match lanes == width {
-                true => vector,
-                false => self.build.pick(vector, (0..width).map(|lane| lane % lanes)),
-            });
+        let [left, right] = [(left, in_left), (right, in_right)].map(|(vector, lanes)| {
+            if lanes == width { vector } else { self.build.pick(vector, (0..width).map(|lane| lane % lanes)) }
+        });
         let place = |&pick: &u32| {
             (pick != ANY_LANE).then(|| if pick < in_left { pick } else { pick - in_left + width })
         };

@@ -35,7 +35,9 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.construct(it)?
             }
             Op::ConstantSampler => {
-                let (addressing, is_normalised, filter) = (it.word(0)?, it.word(1)?, it.word(2)?);
+                let addressing = it.word(0)?;
+                let is_normalised = it.word(1)?;
+                let filter = it.word(2)?;
                 check!(addressing <= 4 && is_normalised <= 1 && filter <= 1, "there is no such sampler");
                 let bits = is_normalised | addressing << 1 | 0x10 << filter;
                 self.build.reinterpret(self.build.i64(bits.into()), self.build.pointer_type(space::CONSTANT))

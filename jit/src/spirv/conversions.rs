@@ -43,7 +43,8 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.bit_cast(address, self.result_type(it)?)?
             }
             Op::PtrCastToGeneric | Op::GenericCastToPtr => {
-                let (pointer, to) = (self.pointer(it, 0)?, self.result_type(it)?);
+                let pointer = self.pointer(it, 0)?;
+                let to = self.result_type(it)?;
                 let spaces = [pointer.ty(), to].map(Type::address_space);
                 let is_valid = to.is_pointer()
                     && spaces.contains(&Some(space::GENERIC))

@@ -38,7 +38,8 @@ impl<'m, 'c> Reader<'m, 'c> {
             _ if let Some(name) = name.strip_prefix("u_") => (name, Sign::Unsigned),
             _ => (name.strip_prefix("s_").unwrap_or(name), Sign::Signed),
         };
-        let (result, values) = (self.result_type(it)?, self.operands(it, FIRST)?);
+        let result = self.result_type(it)?;
+        let values = self.operands(it, FIRST)?;
         check!(values.len() <= 3, "it has too many operands");
         let argument = |(index, &value): (usize, &Value<'c>)| match name {
             _ if index + 1 < values.len() => BuiltinArg::new(value, sign),

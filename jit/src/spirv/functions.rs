@@ -178,7 +178,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     fn terminator(&mut self, it: &Instruction<'m>) -> Result<()> {
-        let (result, here) = (self.build.function().result_type(), self.build.block());
+        let result = self.build.function().result_type();
+        let here = self.build.block();
         match it.op {
             Op::Return => {
                 check!(result.kind() == TypeKind::Void, "the function must return a value");

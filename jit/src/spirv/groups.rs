@@ -67,7 +67,8 @@ impl<'m, 'c> Reader<'m, 'c> {
             }
             Op::GroupBroadcast => {
                 let bits = if self.group_prefix(it)? == "work_group" { 64 } else { 32 };
-                let (mut arguments, ids) = (vec![self.shared_value(it, 1, Signed)?], self.integers(it, 2)?);
+                let mut arguments = vec![self.shared_value(it, 1, Signed)?];
+                let ids = self.integers(it, 2)?;
                 arguments.extend(
                     self.lanes(self.build.resize(ids, bits, false)).into_iter().map(BuiltinArg::unsigned),
                 );
@@ -224,7 +225,8 @@ impl<'m, 'c> Reader<'m, 'c> {
                 self.call(&block("read", self.result_type(it)?), &arguments)?
             }
             Op::SubgroupImageBlockWriteINTEL => {
-                let (at, data) = (BuiltinArg::signed(self.operand(it, 1)?), self.operand(it, 2)?);
+                let at = BuiltinArg::signed(self.operand(it, 1)?);
+                let data = self.operand(it, 2)?;
                 let arguments = [self.image(it)?.0, at, BuiltinArg::unsigned(data)];
                 self.call(&block("write", data.ty()), &arguments)?
             }

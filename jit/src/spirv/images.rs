@@ -135,7 +135,8 @@ impl<'m, 'c> Reader<'m, 'c> {
             return write(suffix, at);
         }
         // A write outside the image is dropped.
-        let (is_signed, outside) = (self.is_signed(&image)?, at.ty().int(-1));
+        let is_signed = self.is_signed(&image)?;
+        let outside = at.ty().int(-1);
         write("i", self.build.select(is_signed, at, outside))?;
         write("ui", self.build.select(is_signed, outside, at))
     }

@@ -39,7 +39,8 @@ pub fn decode(words: &Words) -> Result<Vec<Instruction<'_>>> {
             check!((1..words.id_bound()).contains(&id), "Op{op:?} at word {at}: %{id} is out of bounds");
             Ok(id)
         };
-        let (result_type, result) = (take(OperandKind::IdResultType)?, take(OperandKind::IdResult)?);
+        let result_type = take(OperandKind::IdResultType)?;
+        let result = take(OperandKind::IdResult)?;
         let is_new = result == 0 || !is_defined.put(result as usize);
         check!(is_new, "Op{op:?} at word {at}: %{result} is defined twice");
         if !matches!(op, Op::Nop | Op::Line | Op::NoLine) {
@@ -78,7 +79,8 @@ impl<'m> Instruction<'m> {
 
     /// An operand that is one of an enumeration.
     pub fn choice<T>(&self, index: usize, parse: fn(u32) -> Option<T>) -> Result<T> {
-        let (word, kind) = (self.word(index)?, std::any::type_name::<T>());
+        let word = self.word(index)?;
+        let kind = std::any::type_name::<T>();
         parse(word).ok_or_else(|| format!("{word} is no {}", kind.rsplit(':').next().unwrap_or(kind)))
     }
 

@@ -53,7 +53,8 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     /// Gives what the kernel passes on to its function for one parameter.
     fn receive(&mut self, kernel: Function<'c>, index: usize, it: &Instruction<'m>) -> Result<Value<'c>> {
-        let (ty, value) = (self.ty(it.result_type)?, kernel.parameter(index));
+        let ty = self.ty(it.result_type)?;
+        let value = kernel.parameter(index);
         match (ty.kind, ty.llvm.address_space()) {
             (TyKind::Plain, None) if is_aggregate(ty.llvm) => {
                 kernel.pass_by_value(index, ty.llvm, self.layout.align(ty.llvm));

@@ -50,12 +50,14 @@ impl<'m, 'c> Reader<'m, 'c> {
     pub(super) fn memory_operation(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
         Ok(Some(match it.op {
             Op::Load => {
-                let (ty, pointer) = (self.result_type(it)?, self.pointer(it, 0)?);
+                let ty = self.result_type(it)?;
+                let pointer = self.pointer(it, 0)?;
                 let value = self.load(stored(ty), pointer, self.natural_access(ty).take(&mut it.rest(1))?)?;
                 self.to_declared(value, ty)
             }
             Op::Store => {
-                let (pointer, value) = (self.writable_pointer(it, 0)?, self.operand(it, 1)?);
+                let pointer = self.writable_pointer(it, 0)?;
+                let value = self.operand(it, 1)?;
                 let access = self.natural_access(value.ty()).take(&mut it.rest(2))?;
                 self.store(self.to_stored(value), pointer, access)?;
                 pointer
@@ -168,13 +170,14 @@ impl<'m, 'c> Reader<'m, 'c> {
             self.build.clear(pointer, self.build.i64(self.layout.size(ty) as i64), access.align);
         } else if value.is_constant() {
             self.spend_on_copy(value)?;
-            let (source, natural) =
-                (self.module.add_variable(ty, space::CONSTANT, SPIRV_PREFIX), self.natural_access(ty));
+            let source = self.module.add_variable(ty, space::CONSTANT, SPIRV_PREFIX);
+            let natural = self.natural_access(ty);
             source.set_align(natural.align).define_constant(value);
             self.copy([pointer, source], self.build.i64(self.layout.size(ty) as i64), [access, natural]);
         } else {
             for index in 0..self.members_of(ty)?.len() as u32 {
-                let (part, offset) = (self.build.member(value, index), self.layout.member_offset(ty, index));
+                let part = self.build.member(value, index);
+                let offset = self.layout.member_offset(ty, index);
                 self.store(part, self.build.offset_by(pointer, offset as i64), access.at(offset))?;
             }
         }
@@ -207,7 +210,8 @@ impl<'m, 'c> Reader<'m, 'c> {
 
     /// With `starts_with_element`, the first index steps over whole pointees.
     fn access_chain(&mut self, it: &Instruction<'m>, starts_with_element: bool) -> Result<Value<'c>> {
-        let (mut pointer, mut ty) = (self.pointer(it, 0)?, self.type_at(it, 0)?);
+        let mut pointer = self.pointer(it, 0)?;
+        let mut ty = self.type_at(it, 0)?;
         for place in 1..it.operands.len() {
             let index = self.operand_that(it, place, "an integer", Type::is_integer)?;
             match ty.kind() {

@@ -115,7 +115,8 @@ impl<'m, 'c> Reader<'m, 'c> {
                 _ => return Err(format!("the device has no such floats of {} bits", it.word(0)?)),
             }),
             Op::TypeVector => {
-                let (element, lanes) = (self.value_type(it.word(0)?)?, it.word(1)?);
+                let element = self.value_type(it.word(0)?)?;
+                let lanes = it.word(1)?;
                 let is_valid =
                     (element.is_integer() || element.is_float()) && [2, 3, 4, 8, 16].contains(&lanes);
                 check!(is_valid, "there is no vector of {lanes} of {element:?}");
@@ -151,7 +152,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     fn array(&self, it: &Instruction<'m>) -> Result<Ty<'m, 'c>> {
-        let (element, length) = (self.ty(it.word(0)?)?, self.number(it.word(1)?)?);
+        let element = self.ty(it.word(0)?)?;
+        let length = self.number(it.word(1)?)?;
         Ok(Ty {
             llvm: stored(self.value_type(it.word(0)?)?).array(length),
             kind: TyKind::Plain,
@@ -162,7 +164,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     fn structure(&self, it: &Instruction<'m>) -> Result<Ty<'m, 'c>> {
-        let (void, mut fields) = (self.build.void_type(), Vec::new());
+        let void = self.build.void_type();
+        let mut fields = Vec::new();
         let mut whole = Ty::leaf(void, TyKind::Plain);
         for &id in it.operands {
             let member = self.ty(id)?;

@@ -13,7 +13,8 @@ use crate::ir::{ModuleExt, Type, Value, space};
 impl<'m, 'c> Reader<'m, 'c> {
     /// A built-in variable has no value outside a function.
     pub(super) fn global_variable(&mut self, it: &Instruction<'m>) -> MaybeValue<'c> {
-        let (ty, class) = (self.held_type(it.result_type)?, it.choice(0, StorageClass::from_u32)?);
+        let ty = self.held_type(it.result_type)?;
+        let class = it.choice(0, StorageClass::from_u32)?;
         if self.annotations.has(it.result, Annotation::BuiltIn) {
             self.built_in_variables.insert(it.result, it.result_type);
             return Ok(None);
@@ -45,7 +46,8 @@ impl<'m, 'c> Reader<'m, 'c> {
     }
 
     pub(super) fn private_variable(&mut self, it: &Instruction<'m>) -> Result<Value<'c>> {
-        let (ty, class) = (self.held_type(it.result_type)?, it.choice(0, StorageClass::from_u32)?);
+        let ty = self.held_type(it.result_type)?;
+        let class = it.choice(0, StorageClass::from_u32)?;
         check!(class == StorageClass::Function, "a function has no variables in {class:?}");
         let variable = self.build.variable(ty).set_align(self.alignment(it.result, ty)?);
         if let Some(value) = self.initialiser(it)? {
@@ -98,7 +100,8 @@ impl<'m, 'c> Reader<'m, 'c> {
         let which = self.annotations.word(id, Annotation::BuiltIn).and_then(BuiltIn::from_u32);
         let (name, takes_axis) =
             which.and_then(query).ok_or_else(|| format!("%{id} is no built-in of kernels"))?;
-        let (held, resume) = (self.held_type(ty)?, self.build.block());
+        let held = self.held_type(ty)?;
+        let resume = self.build.block();
         self.build.before(entry.terminator());
         let value = if takes_axis {
             let along = |axis| self.call(name, &[BuiltinArg::unsigned(self.build.i32(axis))]);

@@ -6,34 +6,45 @@ use cruller_abi::Specialisation;
 use cruller_abi::cpu::{Isa, Layout};
 use rustc_hash::FxHashSet;
 
-use super::steps::{CACHE_LINE, SCATTERED, Steps, counter_step, next_of, size_of_access};
+use super::steps::{CACHE_LINE, SCATTERED, Steps, counter_step, next_value, size_of_access};
 use super::walks::walks_in;
 use crate::ir::{Flow, IntTest, Loop, Op, Value, space};
 use crate::kernel::{Hook, Query};
 
 const SCALAR_OPERATION: f64 = 0.6;
-/// For each lane that goes to memory by itself, and on top for one whose neighbour is in another cache line.
+/// For each lane that goes to memory by itself.
 const GATHERED_LANE: f64 = 1.0;
+/// On top of that, for a lane whose neighbour is in another cache line.
 const FAR_ACCESS: f64 = 1.0;
 /// For each lane that walks along a row of its own.
 const TRANSPOSED_LANE: f64 = 0.5;
 /// Addresses that lie a multiple of this apart fall in one set of the cache, and push each other out.
 const CACHE_WAY: f64 = 4096.0;
 const SAME_SET_ACCESS: f64 = 5.0;
+/// The guess for a loop whose trip count is no constant.
 const UNKNOWN_TRIPS: f64 = 32.0;
-/// One work-item in this many passes a test for one id.
+/// One work-item in this many is taken to pass a test such as `id == 0`. The code behind such a test is *solo*.
 const SOLO_SHARE: f64 = 64.0;
 
 pub struct Model<'a, 'c> {
     flow: &'a Flow<'c>,
-    /// Along each axis.
+    /// From one work-item to the next, along each axis.
     steps: [Steps<'c>; 3],
     /// From one group to the next along x.
     group_steps: Steps<'c>,
+    /// For each loop.
     trips: Vec<f64>,
-    /// For each block, how often a work-item that gets there runs it, and whether only one in a pack does.
-    visits: Vec<(f64, bool)>,
+    /// For each block.
+    visits: Vec<Visits>,
     vector_bytes: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Visits {
+    /// How often a work-item that gets to the block runs it.
+    count: f64,
+    /// Whether only one work-item of a pack gets there.
+    is_solo: bool,
 }
 
 impl<'a, 'c> Model<'a, 'c> {
@@ -57,9 +68,10 @@ impl<'a, 'c> Model<'a, 'c> {
         };
         for block in 0..flow.blocks.len() {
             let around = std::iter::successors(flow.loop_of[block], |&index| flow.loops[index].parent);
-            let is_solo =
-                block > 0 && (model.visits[flow.dominator[block]].1 || model.follows_test_for_one_id(block));
-            model.visits.push((around.map(|index| model.trips[index]).product(), is_solo));
+            let is_solo = block > 0
+                && (model.visits[flow.dominator[block]].is_solo || model.follows_test_for_one_id(block));
+            let count = around.map(|index| model.trips[index]).product();
+            model.visits.push(Visits { count, is_solo });
         }
         model
     }
@@ -71,7 +83,7 @@ impl<'a, 'c> Model<'a, 'c> {
 
     /// Whether one work-item runs a loop while its neighbours idle.
     pub fn has_solo_loop(&self) -> bool {
-        self.flow.loops.iter().any(|each| self.visits[each.blocks.start].1)
+        self.flow.loops.iter().any(|each| self.visits[each.blocks.start].is_solo)
     }
 
     /// `row` is how many work-items lie side by side in that layout, if it is known.
@@ -106,8 +118,8 @@ impl<'a, 'c> Model<'a, 'c> {
             }
         };
         let of_item = |(block, instruction): (usize, _)| {
-            let (visits, is_solo) = self.visits[block];
-            visits * of_pack(instruction) / if is_solo { solo_share } else { lanes }
+            let Visits { count, is_solo } = self.visits[block];
+            count * of_pack(instruction) / if is_solo { solo_share } else { lanes }
         };
         self.instructions().map(of_item).sum()
     }
@@ -115,11 +127,13 @@ impl<'a, 'c> Model<'a, 'c> {
     fn cost_of_pack(&self, instruction: Value<'c>, steps: &Steps<'c>, lanes: f64) -> f64 {
         if instruction.is_atomic() || instruction.is_volatile() {
             return 2.0 * GATHERED_LANE * lanes;
-        } else if !matches!(instruction.op(), Op::Load | Op::Store) {
+        }
+        if !matches!(instruction.op(), Op::Load | Op::Store) {
             let is_scalar = steps.of(instruction).is_finite() || instruction.op() == Op::Br;
             return if is_scalar { SCALAR_OPERATION } else { vectors_in(instruction) };
         }
-        let (step, size) = (steps.of(instruction.pointer()).abs(), size_of_access(instruction));
+        let step = steps.of(instruction.pointer()).abs();
+        let size = size_of_access(instruction);
         let elements = instruction.accessed_type().lanes().map_or(1.0, f64::from);
         // A lane that stores must first be taken out of its vector.
         let lanes = if instruction.op() == Op::Store { 2.0 * lanes } else { lanes };
@@ -136,14 +150,15 @@ impl<'a, 'c> Model<'a, 'c> {
     fn cost_of_single(&self) -> f64 {
         let widths: Vec<_> = (0..self.flow.loops.len()).map(|index| self.vector_width(index)).collect();
         let of_item = |(block, instruction): (usize, Value<'c>)| {
-            let ((visits, is_solo), within) = (self.visits[block], self.flow.loop_of[block]);
+            let Visits { count, is_solo } = self.visits[block];
+            let within = self.flow.loop_of[block];
             // Within a loop, the work-item's own earlier turns have fetched the line.
             let is_far = within.is_none()
                 && instruction.is_plain_access()
                 && (CACHE_LINE..SCATTERED).contains(&self.steps[0].of(instruction.pointer()).abs());
             let alone = SCALAR_OPERATION + if is_far { FAR_ACCESS } else { 0.0 };
             let each = within.and_then(|index| widths[index]).map_or(alone, |width| 1.0 / width);
-            visits * each / if is_solo { SOLO_SHARE } else { 1.0 }
+            count * each / if is_solo { SOLO_SHARE } else { 1.0 }
         };
         self.instructions().map(of_item).sum()
     }
@@ -153,38 +168,48 @@ impl<'a, 'c> Model<'a, 'c> {
         let each = &self.flow.loops[index];
         let blocks = &self.flow.blocks[each.blocks.clone()];
         let is_innermost = each.blocks.clone().all(|block| self.flow.loop_of[block] == Some(index));
-        let carried =
+        let is_vectorisable =
             |phi| counter_step(self.flow, each, phi).is_some() || self.is_integer_reduction(each, phi);
-        (is_innermost && self.flow.exits(each).count() == 1 && blocks[0].phis().all(carried)).then_some(())?;
+        if !is_innermost || self.flow.exits(each).count() != 1 || !blocks[0].phis().all(is_vectorisable) {
+            return None;
+        }
         let steps = Steps::between_turns(self.flow, each);
         let mut widest = 1.0f64;
         for instruction in blocks.iter().flat_map(|block| block.instructions()) {
-            let (ty, is_barrier) = (instruction.ty(), Hook::is_barrier(instruction));
-            if is_barrier || instruction.is_atomic() || instruction.is_volatile() || ty.lanes().is_some() {
+            let is_ordered =
+                Hook::is_barrier(instruction) || instruction.is_atomic() || instruction.is_volatile();
+            if is_ordered || instruction.ty().lanes().is_some() {
                 return None;
-            } else if instruction.is_plain_access() {
-                let (step, size) = (steps.of(instruction.pointer()).abs(), size_of_access(instruction));
-                (step <= 4.0 * size && (step > 0.0 || instruction.op() == Op::Load)).then_some(())?;
+            }
+            if instruction.is_plain_access() {
+                let step = steps.of(instruction.pointer()).abs();
+                let size = size_of_access(instruction);
+                let is_dense = step <= 4.0 * size && (step > 0.0 || instruction.op() == Op::Load);
+                if !is_dense {
+                    return None;
+                }
                 widest = widest.max(step).max(size);
             }
         }
         Some((self.vector_bytes / widest.max(2.0)).min(self.trips[index] / 2.0)).filter(|&width| width >= 2.0)
     }
 
-    /// A sum of floats must keep its order.
+    /// Only integers count, since a sum of floats must keep its order.
     fn is_integer_reduction(&self, each: &Loop, phi: Value<'c>) -> bool {
         let folds = |next: Value<'c>| {
             matches!(next.op(), Op::Add | Op::And | Op::Or | Op::Xor)
                 || matches!(next.intrinsic(), Some("smin" | "smax" | "umin" | "umax"))
         };
-        next_of(self.flow, each, phi).is_some_and(|next| folds(next) && phi.users().len() == 1)
+        next_value(self.flow, each, phi).is_some_and(|next| folds(next) && phi.users().len() == 1)
     }
 
+    /// Whether the one way into `block` is the true side of `id == constant`.
     fn follows_test_for_one_id(&self, block: usize) -> bool {
         let outside = |from: &&usize| **from < block;
         let mut ways_in = self.flow.predecessors[block].iter().filter(outside);
         let (Some(&from), None) = (ways_in.next(), ways_in.next()) else { return false };
-        let (branch, targets) = (self.flow.blocks[from].terminator(), &self.flow.successors[from]);
+        let branch = self.flow.blocks[from].terminator();
+        let targets = &self.flow.successors[from];
         let test = (branch.op() == Op::Br && targets.len() == 2).then(|| branch.operand(0));
         test.filter(|test| test.op() == Op::ICmp).is_some_and(|test| {
             let wanted = if targets[0] == block { IntTest::EQ } else { IntTest::NE };
@@ -193,7 +218,7 @@ impl<'a, 'c> Model<'a, 'c> {
         })
     }
 
-    /// Those that take time, each with its block.
+    /// The instructions that take time, each with its block's number.
     fn instructions(&self) -> impl Iterator<Item = (usize, Value<'c>)> {
         let all = self
             .flow

@@ -22,8 +22,8 @@ const PREFERENCE_FOR_X: f64 = 1.25;
 const NARROW_ROW: u64 = 4;
 
 /// Across groups, the group's id steps from lane to lane as a global id usually does, and the local id is the same in all.
-const GROUP_S_STAND_IN: Query = Query::GlobalId;
-const MEMBER_S_STAND_IN: Query = Query::GroupId;
+const AS_GROUP_ID: Query = Query::GlobalId;
+const AS_LOCAL_ID: Query = Query::GroupId;
 
 /// What the layouts depend on, other than the kernel.
 #[derive(Clone, Copy)]
@@ -87,8 +87,8 @@ pub fn rank(kernel: Function<'_>, launch: Constraints<'_>) -> Vec<Layout> {
     };
     let mut costs: Vec<_> = Layout::ALL.into_iter().filter(|&layout| is_of_use(layout)).map(cost).collect();
     costs.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let (limit, x_s_place) =
-        (costs[0].1 * MOST_DOUBT, costs.iter().position(|&(layout, _)| layout == Layout::AlongX));
+    let limit = costs[0].1 * MOST_DOUBT;
+    let x_s_place = costs.iter().position(|&(layout, _)| layout == Layout::AlongX);
     // The estimates of different axes err in the same way, so their order is not in doubt.
     let is_in_doubt = |&(place, &(layout, cost)): &(usize, &(Layout, f64))| {
         cost <= limit && (layout.axis() == 0 || Some(place) < x_s_place)
@@ -113,8 +113,8 @@ pub fn turn_back(kernel: Function<'_>, layout: Layout) {
     let build = Builder::new(kernel);
     for (hook, call) in hook_calls(kernel) {
         let query = match hook {
-            Hook::Range(GROUP_S_STAND_IN, 0) => Query::GroupId,
-            Hook::Range(MEMBER_S_STAND_IN, 0) => Query::LocalId,
+            Hook::Range(AS_GROUP_ID, 0) => Query::GroupId,
+            Hook::Range(AS_LOCAL_ID, 0) => Query::LocalId,
             _ => continue,
         };
         call.replace_with(Hook::Range(query, 0).call(build.before(call)));
@@ -172,8 +172,8 @@ fn number_groups_along_x(kernel: Function<'_>, width: u32, facts: &Specialisatio
         end.inspect(|&end| call.set_range(end));
         call
     };
-    let group = || ask(GROUP_S_STAND_IN, most_items.map(|items| items.div_ceil(width.into())));
-    let member = || ask(MEMBER_S_STAND_IN, Some(width.into()));
+    let group = || ask(AS_GROUP_ID, most_items.map(|items| items.div_ceil(width.into())));
+    let member = || ask(AS_LOCAL_ID, Some(width.into()));
     let offset = || if facts.zero_offset { build.i64(0) } else { ask(Query::GlobalOffset, None) };
     for (hook, call) in hook_calls(kernel) {
         build.before(call);

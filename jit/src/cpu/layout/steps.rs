@@ -1,6 +1,6 @@
 //! Estimates how much each value changes from one work-item to its neighbour, or from one turn of a loop to the next.
 //!
-//! Unlike the vectoriser's shapes this proves nothing, and so can take it that no index wraps and no clamp bites.
+//! Unlike the vectoriser's shapes this proves nothing, and so may assume that no index wraps and no clamp changes its value.
 
 use rustc_hash::FxHashMap;
 
@@ -17,7 +17,7 @@ const UNKNOWN_FACTOR: f64 = 1000.0;
 pub struct Steps<'c>(FxHashMap<Value<'c>, f64>);
 
 impl<'c> Steps<'c> {
-    /// `seed` gives the steps of the values that all others follow from. Those outside `blocks` have none.
+    /// `seed` gives the steps of the values that all others follow from. A value outside `blocks` has the step 0.
     pub fn new(blocks: &[Block<'c>], seed: impl Fn(Value<'c>) -> Option<f64>) -> Self {
         let mut steps = Self(FxHashMap::default());
         // The second pass sees what comes round loops.
@@ -42,17 +42,19 @@ impl<'c> Steps<'c> {
         })
     }
 
-    /// In bytes, for a pointer.
+    /// The step of `value`. That of a pointer is in bytes.
     pub fn of(&self, value: Value<'c>) -> f64 {
         self.0.get(&value).copied().unwrap_or(0.0)
     }
 
     fn derive(&self, instruction: Value<'c>) -> Option<f64> {
         let op = instruction.op();
+        // Each work-item has its own private memory, so one address there holds unrelated values.
         let is_own = op == Op::Load && instruction.pointer().ty().address_space() == Some(space::PRIVATE);
         if is_own || instruction.is_atomic() || instruction.is_volatile() {
             return None;
-        } else if instruction.operands().all(|operand| self.of(operand) == 0.0) {
+        }
+        if instruction.operands().all(|operand| self.of(operand) == 0.0) {
             return Some(0.0);
         }
         let step = |index| self.of(instruction.operand(index));
@@ -84,24 +86,24 @@ impl<'c> Steps<'c> {
             }
             Op::Gep => {
                 let (_, scaled) = instruction.block().function().layout().gep_offsets(instruction);
-                Some(
-                    step(0)
-                        + scaled.into_iter().map(|(index, scale)| self.of(index) * scale as f64).sum::<f64>(),
-                )
+                let of_indices: f64 =
+                    scaled.into_iter().map(|(index, scale)| self.of(index) * scale as f64).sum();
+                Some(step(0) + of_indices)
             }
             _ => None,
         }
     }
 }
 
-/// What a header's phi becomes on the way round.
-pub fn next_of<'c>(flow: &Flow<'c>, each: &Loop, phi: Value<'c>) -> Option<Value<'c>> {
+/// The value that a header's phi takes from the loop's back edge.
+pub fn next_value<'c>(flow: &Flow<'c>, each: &Loop, phi: Value<'c>) -> Option<Value<'c>> {
     let is_within = |block| flow.number(block).is_some_and(|number| each.blocks.contains(&number));
     phi.incoming().find(|&(value, from)| is_within(from) && value.is_instruction()).map(|(value, _)| value)
 }
 
+/// The constant that each turn adds to `phi`, if it is an induction variable.
 pub fn counter_step<'c>(flow: &Flow<'c>, each: &Loop, phi: Value<'c>) -> Option<f64> {
-    let next = next_of(flow, each, phi)
+    let next = next_value(flow, each, phi)
         .filter(|next| matches!(next.op(), Op::Add | Op::Gep) && next.operand(0) == phi)?;
     if next.op() == Op::Add {
         return next.operand(1).as_int().map(|step| step as f64);

@@ -14,6 +14,7 @@ pub enum Carry {
     Recompute,
     /// Every pack has the same value, so the group keeps one.
     Shared,
+    /// Each pack saves its own in scratch memory.
     PerPack,
 }
 
@@ -46,38 +47,46 @@ impl<'c> Crossings<'c> {
                 }
             }
             if crosses {
-                let carry = match (is_recomputable(value, &mut { RECOMPUTE_LIMIT }), varying.contains(&value))
-                {
-                    (true, _) => Carry::Recompute,
-                    (false, false) => Carry::Shared,
-                    (false, true) => Carry::PerPack,
+                let mut budget = RECOMPUTE_LIMIT;
+                let carry = if is_recomputable(value, &mut budget) {
+                    Carry::Recompute
+                } else if varying.contains(&value) {
+                    Carry::PerPack
+                } else {
+                    Carry::Shared
                 };
                 found.values.push((value, carry));
             }
         }
-
-        let within_region = |from: Vec<Block<'c>>| {
-            walk(from, |block| {
-                if found.live.contains_key(&block) {
-                    &[]
-                } else {
-                    predecessors.get(&block).map_or(&[], Vec::as_slice)
-                }
-            })
-        };
-        let returning =
-            within_region(kernel.blocks().filter(|block| block.terminator().op() == Op::Ret).collect());
-        let waiting = within_region(resumes.iter().map(|resume| predecessors[resume][0]).collect());
-        found.packs_may_leave = kernel.blocks().any(|block| {
-            let fates: FxHashSet<_> =
-                block.successors().map(|to| (returning.contains(&to), waiting.contains(&to))).collect();
-            fates.len() > 1 && varying.contains(&block.terminator().operand(0))
-        });
+        found.packs_may_leave = packs_may_leave(kernel, resumes, &predecessors, &varying);
         found
     }
 }
 
-/// Each use of `value`, as the user and the block in which the value must be at hand.
+/// Whether a branch on a value that differs between packs decides between a return and a barrier.
+fn packs_may_leave<'c>(
+    kernel: Function<'c>,
+    resumes: &[Block<'c>],
+    predecessors: &FxHashMap<Block<'c>, Vec<Block<'c>>>,
+    varying: &FxHashSet<Value<'c>>,
+) -> bool {
+    let is_resume: FxHashSet<_> = resumes.iter().copied().collect();
+    // The blocks that lead to one of `ends` without passing a barrier.
+    let leading_to = |ends: Vec<Block<'c>>| {
+        walk(ends, |block| {
+            if is_resume.contains(&block) { &[] } else { predecessors.get(&block).map_or(&[], Vec::as_slice) }
+        })
+    };
+    let returning = leading_to(kernel.blocks().filter(|block| block.terminator().op() == Op::Ret).collect());
+    let waiting = leading_to(resumes.iter().map(|resume| predecessors[resume][0]).collect());
+    kernel.blocks().any(|block| {
+        let fates: FxHashSet<_> =
+            block.successors().map(|to| (returning.contains(&to), waiting.contains(&to))).collect();
+        fates.len() > 1 && varying.contains(&block.terminator().operand(0))
+    })
+}
+
+/// Each use of `value`: the user, the operand's index, and the block in which the value must be at hand.
 pub fn uses<'c>(value: Value<'c>) -> impl Iterator<Item = (Value<'c>, usize, Block<'c>)> {
     value.uses_where(|_, _| true).into_iter().map(|(user, index)| match user.op() {
         Op::Phi => (user, index, user.incoming().nth(index).expect("each value has its block").1),
@@ -85,6 +94,7 @@ pub fn uses<'c>(value: Value<'c>) -> impl Iterator<Item = (Value<'c>, usize, Blo
     })
 }
 
+/// The blocks at whose start `value` is live.
 fn live_in<'c>(
     value: Value<'c>,
     predecessors: &FxHashMap<Block<'c>, Vec<Block<'c>>>,
@@ -96,6 +106,7 @@ fn live_in<'c>(
     live
 }
 
+/// The blocks that `next` reaches from `pending`, those included.
 fn walk<'a, 'c: 'a>(
     mut pending: Vec<Block<'c>>,
     next: impl Fn(Block<'c>) -> &'a [Block<'c>],

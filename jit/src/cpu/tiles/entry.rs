@@ -7,12 +7,12 @@ use cruller_abi::cpu::{ENTRY_SYMBOL, Geometry, SCRATCH_ALIGN, arg_offsets};
 use cruller_abi::{AddressSpace, ArgKind, KernelInfo};
 use inkwell::module::Module;
 
-use super::Shape;
+use super::TileShape;
 use super::scratch::{Arena, ScratchSize};
 use crate::ir::{Builder, Function, Op, Value, space};
 use crate::kernel::local_variables;
 
-/// Structs that end past this many bytes of arguments are copied to scratch memory, as the stack is the host's.
+/// Structs that end past this many bytes of arguments are copied to scratch memory, and not to the stack.
 const ARGUMENTS_ON_STACK: u64 = 1024;
 
 /// The function that runs tiles, while it is being built.
@@ -26,15 +26,16 @@ pub struct Frame<'c> {
     pub first_tile: Value<'c>,
     pub end_tile: Value<'c>,
     /// Private memory that packs use in turn.
-    pub reused: Region<'c>,
+    pub reused: ScratchArea<'c>,
     /// An array with one arena for each pack of a group.
-    pub per_pack: Region<'c>,
+    pub per_pack: ScratchArea<'c>,
     local_variables: Vec<Value<'c>>,
-    /// The kernel's structs that are passed by value, with their alignments.
+    /// For each of the kernel's parameters, its alignment if it is a struct that is passed by value.
     structs: Vec<Option<u64>>,
 }
 
-pub struct Region<'c> {
+/// A part of the thread's scratch memory: the body's parameter for it, and what has been placed there.
+pub struct ScratchArea<'c> {
     pub base: Value<'c>,
     pub arena: Arena,
 }
@@ -47,7 +48,8 @@ impl<'c> Frame<'c> {
         local_variables.iter().for_each(|variable| variable.expand_constant_users());
         let originals: Vec<_> =
             kernel.parameters().into_iter().chain(local_variables.iter().copied()).collect();
-        let (pointer, count) = (build.pointer_type(space::PRIVATE), build.int_type(64));
+        let pointer = build.pointer_type(space::PRIVATE);
+        let count = build.int_type(64);
         let sizes = originals.iter().filter(|original| is_local(original)).map(|_| count);
         let types = originals.iter().map(|value| value.ty()).chain(sizes);
         let types = types.chain([pointer, pointer, pointer, count, count]);
@@ -56,7 +58,7 @@ impl<'c> Frame<'c> {
         let parameters = body.parameters();
         let (inputs, &[geometry, reused, per_pack, first_tile, end_tile]) =
             parameters.split_last_chunk().expect("they were just declared");
-        let noalias = inputs.len()..inputs.len() + 3;
+        let geometry_and_scratch = inputs.len()..inputs.len() + 3;
         let (inputs, sizes) = inputs.split_at(originals.len());
         for (index, original) in originals.iter().enumerate() {
             // Unlike one work-item, the body as a whole has its groups' local memory to itself.
@@ -66,7 +68,9 @@ impl<'c> Frame<'c> {
                 body.add_parameter_attribute(index, "noalias", 0);
             }
         }
-        noalias.for_each(|index| body.add_parameter_attribute(index, "noalias", 0));
+        for index in geometry_and_scratch {
+            body.add_parameter_attribute(index, "noalias", 0);
+        }
         let structs = (0..kernel.parameters().len())
             .map(|index| kernel.by_value_type(index).and(kernel.parameter_align(index)));
         Self {
@@ -76,16 +80,33 @@ impl<'c> Frame<'c> {
             geometry,
             first_tile,
             end_tile,
-            reused: Region { base: reused, arena: Arena::default() },
-            per_pack: Region { base: per_pack, arena: Arena::default() },
+            reused: ScratchArea { base: reused, arena: Arena::default() },
+            per_pack: ScratchArea { base: per_pack, arena: Arena::default() },
             local_variables,
             structs: structs.collect(),
         }
     }
 
+    /// For each argument, the offset of its copy in scratch memory, if it is a struct that is kept off the stack.
+    fn place_large_structs(&self, info: &KernelInfo, arena: &mut Arena) -> Vec<Option<u64>> {
+        let mut places = Vec::new();
+        for ((arg, offset), &align) in info.args.iter().zip(arg_offsets(info)).zip(&self.structs) {
+            places.push(match (arg.kind, align) {
+                (ArgKind::Value { size, .. }, Some(align))
+                    if offset + u64::from(size) > ARGUMENTS_ON_STACK =>
+                {
+                    Some(arena.place(size.into(), align))
+                }
+                _ => None,
+            });
+        }
+        places
+    }
+
     /// Builds the entry point round the finished body.
-    pub fn finish(self, info: &KernelInfo, shape: &Shape<'_, 'c>) -> Result<ScratchSize, String> {
-        let (pointer, count) = (self.geometry.ty(), self.first_tile.ty());
+    pub fn finish(self, info: &KernelInfo, shape: &TileShape<'_, 'c>) -> Result<ScratchSize, String> {
+        let pointer = self.geometry.ty();
+        let count = self.first_tile.ty();
         let void = Builder::new(self.body).void_type();
         let entry =
             self.body.sibling(ENTRY_SYMBOL, void.function(&[pointer, pointer, pointer, count, count]));
@@ -101,27 +122,23 @@ impl<'c> Frame<'c> {
             fixed.place(entry.layout().size(variable.held_type()), variable.align().max(least_align))
         };
         let locals: Vec<_> = self.local_variables.iter().map(place).collect();
-        let large_structs = info.args.iter().zip(arg_offsets(info)).zip(&self.structs);
-        let large_structs = large_structs.map(|((arg, offset), &align)| match (arg.kind, align?) {
-            (ArgKind::Value { size, .. }, align) if offset + u64::from(size) > ARGUMENTS_ON_STACK => {
-                Some(fixed.place(size.into(), align))
-            }
-            _ => None,
-        });
-        let large_structs: Vec<_> = large_structs.collect();
+        let large_structs = self.place_large_structs(info, &mut fixed);
         let reused = fixed.place(self.reused.arena.stride(), self.reused.arena.align());
         let per_pack = fixed.place(0, self.per_pack.arena.align());
         let start = build.load(count, build.offset_by(geometry, offset_of!(Geometry, scratch_offset) as i64));
         let mut base = build.offset(scratch, start);
         if fixed.align() > SCRATCH_ALIGN {
-            let below = build.sub(build.i64(0), build.cast(Op::PtrToInt, base, count));
-            base = build.offset(base, build.and(below, build.i64(fixed.align() as i64 - 1)));
+            // The runtime's alignment is not enough, so the base is rounded up.
+            let negated = build.sub(build.i64(0), build.cast(Op::PtrToInt, base, count));
+            base = build.offset(base, build.and(negated, build.i64(fixed.align() as i64 - 1)));
         }
         let at = |offset: u64| build.offset_by(base, offset as i64);
 
-        let (mut arguments, mut local_starts) = (Vec::new(), Vec::new());
+        let mut arguments = Vec::new();
+        let mut local_starts = Vec::new();
         for (index, (arg, offset)) in info.args.iter().zip(arg_offsets(info)).enumerate() {
-            let (ty, slot) = (self.inputs[index].1.ty(), build.offset_by(args, offset as i64));
+            let ty = self.inputs[index].1.ty();
+            let slot = build.offset_by(args, offset as i64);
             arguments.push(match (arg.kind, self.structs[index]) {
                 (ArgKind::Value { size, .. }, Some(align)) => {
                     let on_stack = || build.variable(build.int_type(8).array(size.into())).set_align(align);
@@ -131,7 +148,8 @@ impl<'c> Frame<'c> {
                 }
                 (ArgKind::Image(..), _) => build.reinterpret(slot, ty),
                 (ArgKind::Pointer(AddressSpace::Local), _) => {
-                    let start = *local_starts.push_mut(build.load(count, slot).set_align(1));
+                    let start = build.load(count, slot).set_align(1);
+                    local_starts.push(start);
                     build.reinterpret(build.offset(scratch, start), ty)
                 }
                 _ => build.load(ty, slot).set_align(1),

@@ -32,7 +32,8 @@ pub enum Home<'c> {
     },
 }
 
-/// Finds a place for each of the kernel's allocas, and gives those that each pack needs its own of.
+/// Finds a place for each of the kernel's allocas. Those that the packs can use in turn go in `everywhere`, with their
+/// addresses. Those of which each pack needs its own are returned, with their offsets in the pack's arena.
 pub fn place_arrays<'c>(
     build: &Builder<'c>,
     kernel: Function<'c>,
@@ -40,19 +41,19 @@ pub fn place_arrays<'c>(
     has_barriers: bool,
     everywhere: &mut FxHashMap<Value<'c>, Value<'c>>,
 ) -> Vec<(Value<'c>, u64)> {
-    let (mut per_pack, mut stack) = (Vec::new(), 0);
+    let mut per_pack = Vec::new();
+    let mut stack = 0;
     for array in kernel.instructions().filter(|instruction| instruction.op() == Op::Alloca) {
-        let (size, is_temporary) = (kernel.layout().size(array.held_type()), array.is_marked(TEMPORARY));
+        let size = kernel.layout().size(array.held_type());
+        let is_temporary = array.is_marked(TEMPORARY);
         if has_barriers && !is_temporary {
             per_pack.push((array, frame.per_pack.arena.place(size, array.align())));
         } else if is_temporary || stack + size <= STACK_BUDGET {
             stack += if is_temporary { 0 } else { size };
             everywhere.insert(array, build.variable(array.held_type()).set_align(array.align()));
         } else {
-            everywhere.insert(
-                array,
-                build.offset_by(frame.reused.base, frame.reused.arena.place(size, array.align()) as i64),
-            );
+            let offset = frame.reused.arena.place(size, array.align());
+            everywhere.insert(array, build.offset_by(frame.reused.base, offset as i64));
         }
     }
     per_pack
@@ -66,7 +67,8 @@ pub fn carry<'c>(
     values: &[(Value<'c>, Carry)],
 ) -> Vec<Carried<'c>> {
     let edit = Builder::new(kernel);
-    let give_home = |&(value, carry): &(Value<'c>, Carry)| {
+    let mut carried = Vec::new();
+    for &(value, carry) in values {
         let home = match carry {
             Carry::Recompute => Home::Recomputed(recipe(value)),
             Carry::Shared => {
@@ -80,24 +82,28 @@ pub fn carry<'c>(
                 }
             }
         };
-        Carried { value, variable: edit.variable(value.ty()), home }
-    };
-    let carried: Vec<_> = values.iter().map(give_home).collect();
-    for Carried { value, variable, .. } in &carried {
-        for (user, operand, block) in
-            uses(*value).filter(|&(_, _, block)| block != value.block()).collect::<Vec<_>>()
-        {
-            // A phi that names one predecessor twice must have one value for it.
-            let twin =
-                (user.op() == Op::Phi).then(|| user.incoming_from(block)).filter(|first| first != value);
-            edit.before(if user.op() == Op::Phi { block.terminator() } else { user });
-            user.set_operand(operand, twin.unwrap_or_else(|| edit.read(*variable)));
-        }
-        edit.after(*value).store(*value, *variable);
+        carried.push(Carried { value, variable: edit.variable(value.ty()), home });
+    }
+    for each in &carried {
+        demote(&edit, each.value, each.variable);
     }
     carried
 }
 
+/// Stores `value` in `variable`, and makes its uses in other blocks read that.
+fn demote<'c>(edit: &Builder<'c>, value: Value<'c>, variable: Value<'c>) {
+    let elsewhere: Vec<_> = uses(value).filter(|&(_, _, block)| block != value.block()).collect();
+    for (user, operand, block) in elsewhere {
+        let is_phi = user.op() == Op::Phi;
+        // A phi that names one predecessor twice must have one value for it, so it reuses the earlier read.
+        let earlier_read = is_phi.then(|| user.incoming_from(block)).filter(|&first| first != value);
+        edit.before(if is_phi { block.terminator() } else { user });
+        user.set_operand(operand, earlier_read.unwrap_or_else(|| edit.read(variable)));
+    }
+    edit.after(value).store(value, variable);
+}
+
+/// The instructions that compute `value`, as [`Home::Recomputed`] holds them.
 fn recipe<'c>(value: Value<'c>) -> Vec<(Value<'c>, Vec<Value<'c>>)> {
     if !value.is_instruction() || value.op() == Op::Alloca {
         return Vec::new();

@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use cruller_abi::ImageDescriptor;
 use cruller_abi::cpu::{Geometry, Layout, Tiling};
 
-use super::Shape;
+use super::TileShape;
 use super::entry::Frame;
 use crate::ir::{Block, Builder, IntTest, Op, Value, space};
 use crate::kernel::{Hook, Query};
@@ -39,7 +39,7 @@ pub struct Tile<'c> {
     size: [Value<'c>; 3],
 }
 
-pub struct Pack<'c> {
+pub struct PackIds<'c> {
     /// The local id of its first lane.
     id: [Value<'c>; 3],
     /// Its place among the tile's packs.
@@ -47,7 +47,7 @@ pub struct Pack<'c> {
 }
 
 impl<'c> LaunchValues<'c> {
-    pub fn load(build: &Builder<'c>, frame: &Frame<'c>, shape: &Shape<'_, 'c>) -> Self {
+    pub fn load(build: &Builder<'c>, frame: &Frame<'c>, shape: &TileShape<'_, 'c>) -> Self {
         let word =
             |offset: usize| build.load(build.int_type(64), build.offset_by(frame.geometry, offset as i64));
         let axes = |offset: usize, known: &dyn Fn(usize) -> Option<u64>| {
@@ -90,7 +90,8 @@ impl<'c> LaunchValues<'c> {
         body: impl FnOnce(&Tile<'c>),
     ) {
         let order = if self.tiling == Tiling::Rows { self.layout.axes() } else { [0, 1, 2] };
-        let (mut rest, counters) = (first, [(); 3].map(|()| build.variable(first.ty())));
+        let mut rest = first;
+        let counters = [(); 3].map(|()| build.variable(first.ty()));
         for axis in order {
             build.store(build.binary(Op::URem, rest, self.tiles[axis]), counters[axis]);
             rest = build.binary(Op::UDiv, rest, self.tiles[axis]);
@@ -125,9 +126,10 @@ impl<'c> LaunchValues<'c> {
         build: &Builder<'c>,
         tile: &Tile<'c>,
         instructions: usize,
-        body: impl FnOnce(&Pack<'c>),
+        body: impl FnOnce(&PackIds<'c>),
     ) {
-        let (counter, [row, rows, slices]) = (self.pack_counter, self.rows(build, tile));
+        let counter = self.pack_counter;
+        let [row, rows, slices] = self.rows(build, tile);
         let step = self.layout.members_in_pack(self.lanes);
         build.store(build.i64(0), counter);
         build.counted_loop(slices, 1, |z| {
@@ -135,7 +137,7 @@ impl<'c> LaunchValues<'c> {
                 let latch = build.counted_loop(row, step as i64, |x| {
                     let index = build.read(counter);
                     build.store(build.add_counts(index, build.i64(1)), counter);
-                    body(&Pack { id: self.layout.axes().map(|place| [x, y, z][place]), index });
+                    body(&PackIds { id: self.layout.axes().map(|place| [x, y, z][place]), index });
                 });
                 // Tests of the local id, as in a reduction, then fold away.
                 let packs = row.as_int().map(|row| (row as usize).div_ceil(step as usize));
@@ -163,7 +165,7 @@ impl<'c> LaunchValues<'c> {
         hook: Hook,
         arguments: &[Value<'c>],
         tile: &Tile<'c>,
-        pack: &Pack<'c>,
+        pack: &PackIds<'c>,
     ) -> Value<'c> {
         match hook {
             Hook::Range(Query::GlobalId, axis) => build.add(tile.origin[axis], pack.id[axis]),

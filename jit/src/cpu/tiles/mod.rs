@@ -30,7 +30,7 @@ use crate::ir::{Function, ModuleExt, Op, Value, space};
 use crate::kernel::{root_function, sees_groups};
 
 /// How packs make up a tile.
-pub struct Shape<'a, 'c> {
+pub struct TileShape<'a, 'c> {
     pub tiling: Tiling,
     pub layout: Layout,
     pub lanes: u32,
@@ -41,7 +41,8 @@ pub struct Shape<'a, 'c> {
     pub is_stepped: bool,
 }
 
-/// Must be asked of the untouched kernel, so that all tiers get one answer.
+/// Whether a tile is a group or a piece of a row. This must be asked of the untouched kernel, so that all
+/// tiers get one answer.
 pub fn tiling<'c>(module: &Module<'c>, kernel: Function<'c>, info: &KernelInfo) -> Tiling {
     // A row would put groups that wait for each other one after another on one thread.
     let keeps_groups = info.may_wait || info.orders_work_items();
@@ -53,7 +54,7 @@ pub fn wrap<'c>(
     module: &Module<'c>,
     kernel: Function<'c>,
     info: &KernelInfo,
-    shape: &Shape<'_, 'c>,
+    shape: &TileShape<'_, 'c>,
 ) -> Result<ScratchSize, String> {
     // No name of the user's may collide with ours, or with a routine that LLVM calls.
     kernel.as_value().clear_name();
@@ -75,12 +76,14 @@ pub fn wrap<'c>(
     Ok(scratch)
 }
 
-/// One thread runs a whole group, one work-item or lane at a time wherever an atomic is concerned.
+/// Makes atomics on local and private memory plain accesses. That is safe, as one thread runs a whole group, and the
+/// lanes of a pack update a word one after another.
 fn lower_local_atomics(kernel: Function<'_>) {
-    for instruction in
-        kernel.instructions().filter(|instruction| matches!(instruction.op(), Op::AtomicRmw | Op::CmpXchg))
-    {
-        if matches!(instruction.pointer().ty().address_space(), Some(space::LOCAL | space::PRIVATE)) {
+    for instruction in kernel.instructions() {
+        let is_update = matches!(instruction.op(), Op::AtomicRmw | Op::CmpXchg);
+        if is_update
+            && matches!(instruction.pointer().ty().address_space(), Some(space::LOCAL | space::PRIVATE))
+        {
             instruction.lower_atomic();
         }
     }

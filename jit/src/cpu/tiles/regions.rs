@@ -11,11 +11,11 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Shape;
+use super::TileShape;
 use super::crossing::{Carry, Crossings};
 use super::entry::Frame;
 use super::homes::{Carried, Home, carry, place_arrays};
-use super::ids::{LaunchValues, Pack, Tile};
+use super::ids::{LaunchValues, PackIds, Tile};
 use crate::ir::{Block, Builder, Function, IntTest, Op, Value};
 use crate::kernel::{Hook, hook_calls};
 
@@ -53,7 +53,7 @@ struct PackLoop<'c> {
     blocks: Vec<Block<'c>>,
 }
 
-pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &Shape<'_, 'c>) {
+pub fn emit<'c>(kernel: Function<'c>, frame: &mut Frame<'c>, shape: &TileShape<'_, 'c>) {
     let resumes = split_at_barriers(kernel);
     let Crossings { mut values, live, packs_may_leave } = Crossings::find(kernel, &resumes);
     let starts: Vec<_> = [kernel.entry()].into_iter().chain(resumes.iter().copied()).collect();
@@ -113,7 +113,8 @@ fn split_at_barriers<'c>(kernel: Function<'c>) -> Vec<Block<'c>> {
 /// One for each region, or one for them all.
 fn pack_loops<'c>(kernel: Function<'c>, starts: &[Block<'c>], is_stepped: bool) -> Vec<PackLoop<'c>> {
     let pack_loop = |regions: Range<usize>| {
-        let (mut blocks, mut done) = (starts[regions.clone()].to_vec(), 0);
+        let mut blocks = starts[regions.clone()].to_vec();
+        let mut done = 0;
         // A region ends where another starts.
         let mut seen = FxHashSet::from_iter(starts.iter().copied());
         while let Some(&block) = blocks.get(done) {
@@ -163,8 +164,12 @@ impl<'c> Regions<'_, 'c> {
             let returns = blocks.iter().any(|block| block.terminator().op() == Op::Ret);
             build.at_end(here);
             match cases[..] {
-                [(_, only)] if !returns && self.left_flag.is_none() => _ = build.jump(only),
-                [] => _ = build.jump(end),
+                [(_, only)] if !returns && self.left_flag.is_none() => {
+                    build.jump(only);
+                }
+                [] => {
+                    build.jump(end);
+                }
                 _ => build.switch(build.read(self.next_region), &cases, end),
             }
         }
@@ -189,7 +194,7 @@ impl<'c> Regions<'_, 'c> {
         own: &PackLoop<'c>,
         region: Value<'c>,
         tile: &Tile<'c>,
-        pack: &Pack<'c>,
+        pack: &PackIds<'c>,
     ) -> Vec<usize> {
         let (build, blocks) = (self.build, &own.blocks);
         let within = FxHashSet::from_iter(blocks.iter().copied());
@@ -212,7 +217,9 @@ impl<'c> Regions<'_, 'c> {
 
         let ways_in: Vec<_> = own.regions.clone().map(|number| (number as i64, build.new_block())).collect();
         match &ways_in[..] {
-            [(_, only)] => _ = build.jump(*only),
+            [(_, only)] => {
+                build.jump(*only);
+            }
             all => build.switch(region, &all[1..], all[0].1),
         }
         for (&start, &(_, way_in)) in self.starts[own.regions.clone()].iter().zip(&ways_in) {
@@ -238,9 +245,11 @@ impl<'c> Regions<'_, 'c> {
                     let value = build.read(self.everywhere[&each.variable]);
                     match each.home {
                         Home::Recomputed(_) => {}
-                        Home::Shared { next, .. } => _ = build.store(value, next),
+                        Home::Shared { next, .. } => {
+                            build.store(value, next);
+                        }
                         Home::PerPack { offset, align } => {
-                            _ = build.store(value, at(offset)).set_align(align);
+                            build.store(value, at(offset)).set_align(align);
                         }
                     }
                 }
@@ -280,11 +289,14 @@ impl<'c> Regions<'_, 'c> {
         let at = |offset: u64| build.offset_by(state, offset as i64);
         match (self.left_flag, self.live.contains_key(&start)) {
             (Some(flag), true) => {
-                let (has_left, stays) = (build.load(build.int_type(8), at(flag)), build.new_block());
+                let has_left = build.load(build.int_type(8), at(flag));
+                let stays = build.new_block();
                 build.branch(build.compare(IntTest::EQ, has_left, has_left.ty().zero()), stays, done);
                 build.at_end(stays);
             }
-            (Some(flag), false) => _ = build.store(build.int_type(8).zero(), at(flag)),
+            (Some(flag), false) => {
+                build.store(build.int_type(8).zero(), at(flag));
+            }
             (None, _) => {}
         }
         for each in self.live.get(&start).into_iter().flatten().map(|&index| &self.carried[index]) {
@@ -302,7 +314,7 @@ impl<'c> Regions<'_, 'c> {
 struct Copies<'a, 'c> {
     regions: &'a Regions<'a, 'c>,
     tile: &'a Tile<'c>,
-    pack: &'a Pack<'c>,
+    pack: &'a PackIds<'c>,
     values: FxHashMap<Value<'c>, Value<'c>>,
 }
 
@@ -332,7 +344,8 @@ impl<'c> Copies<'_, 'c> {
     }
 
     fn build_like(&self, instruction: Value<'c>, operands: &[Value<'c>]) -> Value<'c> {
-        let (build, mut operands) = (self.regions.build, operands.iter().map(|&operand| self.get(operand)));
+        let build = self.regions.build;
+        let mut operands = operands.iter().map(|&operand| self.get(operand));
         match Hook::of(instruction) {
             Some(hook) => {
                 let arguments: Vec<_> = operands.take(instruction.arguments().len()).collect();

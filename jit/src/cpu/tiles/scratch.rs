@@ -1,5 +1,4 @@
-//! Laying out a thread's scratch memory. Kernels run on the host's threads too, so anything large lives
-//! here and not on the stack.
+//! Laying out a thread's scratch memory. A kernel's stack is small, so anything large lives here.
 
 use cruller_abi::cpu::SCRATCH_ALIGN;
 

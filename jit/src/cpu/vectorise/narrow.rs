@@ -84,7 +84,8 @@ impl<'c> Narrower<'c> {
             op if matches!(op, Op::Add | Op::Sub | Op::Mul)
                 || is_bitwise(value) && self.comes_from_products(value, MAX_DEPTH) =>
             {
-                let (left, right) = (self.low(value.operand(0)), self.low(value.operand(1)));
+                let left = self.low(value.operand(0));
+                let right = self.low(value.operand(1));
                 self.build.before(value).binary(op, left, right)
             }
             Op::Phi => {

@@ -116,7 +116,8 @@ fn split_what_the_scalariser_leaves(build: &Builder<'_>) {
     for instruction in build.function().instructions() {
         build.before(instruction);
         if instruction.op() == Op::BitCast {
-            let (from, to) = (instruction.operand(0).ty(), instruction.ty());
+            let from = instruction.operand(0).ty();
+            let to = instruction.ty();
             if from.lanes() != to.lanes() {
                 instruction.replace_with(recut(build, instruction.operand(0), to));
             }

@@ -51,7 +51,8 @@ impl<'c> Scattered<'c> {
 
     /// The low 32 bits of each lane's address. The lanes must have a base in common.
     pub fn low_words(&self, pack: &Pack<'_, 'c>) -> Value<'c> {
-        let (build, base) = (&pack.build, self.base.expect("the lanes have a base"));
+        let build = &pack.build;
+        let base = self.base.expect("the lanes have a base");
         let base = build.resize(build.reinterpret(base, build.int_type(64)), 32, false);
         build.add(build.scale(build.resize(self.indices, 32, self.signed), self.scale), pack.splat(base))
     }

@@ -6,7 +6,7 @@ use crate::ir::{Flow, Op, Value};
 /// With its inputs, a larger output overflows the last cache of most processors.
 const LEAST_BYTES: u64 = 12 << 20;
 
-/// The parameters that `items` work-items only write, each in one place outside any loop.
+/// The parameters that `items` work-items only write, each in one block outside any loop.
 pub fn outputs<'c>(flow: &Flow<'c>, items: u64) -> Vec<Value<'c>> {
     let kernel = flow.blocks[0].function();
     let is_streamed = |&buffer: &Value<'c>| {

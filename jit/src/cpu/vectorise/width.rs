@@ -45,12 +45,13 @@ pub fn choose<'c>(flow: &Flow<'c>, shapes: &Shapes<'c>, request: &PackRequest) -
     // For rows of any length. One NEON vector would leave most of the registers and pipes idle.
     let for_any_row = if request.isa.has_neon() { 2 * native } else { native };
     let is_too_wide = |lanes: u32| {
-        let leaves_lanes_idle = |row: u64| match lanes > native {
-            true => {
+        let leaves_lanes_idle = |row: u64| {
+            if lanes > native {
                 !row.is_multiple_of(lanes.into())
                     && (row.is_multiple_of(native.into()) || row < 8 * u64::from(lanes))
+            } else {
+                row <= u64::from(lanes / 2)
             }
-            false => row <= u64::from(lanes / 2),
         };
         request.row.map_or(lanes > for_any_row, leaves_lanes_idle)
             || lanes > request.most_lanes

@@ -21,7 +21,8 @@ pub fn inline(module: &Module<'_>, name: &str, inlining: Inlining) -> Result<(),
         .function(name)
         .filter(|kernel| !kernel.is_declaration())
         .ok_or("the program lacks this kernel")?;
-    let (kept, flushes) = (Planner::new(inlining).plan(kernel)?.kept, kernel.flushes_denormals());
+    let kept = Planner::new(inlining).plan(kernel)?.kept;
+    let flushes = kernel.flushes_denormals();
     module.definitions().into_iter().for_each(|function| function.remove_attribute("noinline"));
     for function in kept {
         function.inline_calls()?;

@@ -72,6 +72,8 @@ pub fn copy_structs(function: Function<'_>) {
         let arguments = [copy, parameter, build.i64(layout.size(ty) as i64), build.bool(false)];
         let call =
             build.before(function.after_variables()).intrinsic("memcpy", build.void_type(), &arguments);
-        (0..2).for_each(|pointer| _ = call.set_argument_align(pointer, align));
+        for pointer in 0..2 {
+            call.set_argument_align(pointer, align);
+        }
     }
 }

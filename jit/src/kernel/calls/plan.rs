@@ -60,7 +60,8 @@ impl<'c> Planner<'c> {
 
     /// The kernel must have passed the check for recursion.
     pub fn plan(&mut self, kernel: Function<'c>) -> Result<InliningPlan<'c>, String> {
-        let (mut order, mut calls_to) = (Vec::new(), FxHashMap::default());
+        let mut order = Vec::new();
+        let mut calls_to = FxHashMap::default();
         self.walk(kernel, &mut order, &mut calls_to);
         let is_within_budget = self.sizes(&order, |_, _| false).0[&kernel].operations <= BUDGET;
         // Clang puts the kernel's statements in a function that the kernel calls.
@@ -185,10 +186,9 @@ fn belongs_in_kernel(instruction: Value<'_>) -> bool {
 }
 
 fn names_local_variable(value: Value<'_>) -> bool {
-    match value.is_global_variable() {
-        true => value.ty().address_space() == Some(space::LOCAL),
-        false => {
-            value.is_constant() && value.as_function().is_none() && value.operands().any(names_local_variable)
-        }
+    if value.is_global_variable() {
+        value.ty().address_space() == Some(space::LOCAL)
+    } else {
+        value.is_constant() && value.as_function().is_none() && value.operands().any(names_local_variable)
     }
 }

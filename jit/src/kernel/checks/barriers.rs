@@ -57,7 +57,8 @@ pub fn find(function: Function<'_>) -> Vec<Barrier<'_>> {
     if !calls.iter().any(|call| divergent.contains(&call.block())) {
         return Vec::new();
     }
-    let (flow, mut counters) = (Flow::of(function), FxHashMap::default());
+    let flow = Flow::of(function);
+    let mut counters = FxHashMap::default();
     let build = Builder::new(function);
     let mut barriers = Vec::new();
     for call in calls {

@@ -107,7 +107,9 @@ impl<'a, 'c> Tracker<'a, 'c> {
     }
 
     fn take_from_launch(&mut self) {
-        let (info, kernel, build) = (self.program.info, self.function, Builder::new(self.function));
+        let info = self.program.info;
+        let kernel = self.function;
+        let build = Builder::new(self.function);
         let first_implicit = info.args.len() - info.implicit_args.len();
         let implicit = |wanted| {
             let at = info.implicit_args.iter().position(|&arg| arg == wanted)?;
@@ -147,7 +149,8 @@ impl<'a, 'c> Tracker<'a, 'c> {
     }
 
     pub fn pass_result(&mut self, ret: Value<'c>) {
-        let (build, bounds) = (Builder::new(self.function), self.bounds(ret.operand(0)));
+        let build = Builder::new(self.function);
+        let bounds = self.bounds(ret.operand(0));
         let place = *self.function.parameters().last().expect("the function has a place for them");
         for (word, at) in bounds.words().into_iter().zip(0..) {
             build.before(ret).store(word, build.offset_by(place, 8 * at));
@@ -217,7 +220,8 @@ impl<'a, 'c> Tracker<'a, 'c> {
     }
 
     fn step(&mut self, gep: Value<'c>) -> Bounds<'c> {
-        let (build, base) = (Builder::new(self.function), self.bounds(gep.operand(0)));
+        let build = Builder::new(self.function);
+        let base = self.bounds(gep.operand(0));
         let (constant, scaled) = self.function.layout().gep_offsets(gep);
         if gep.is_instruction() {
             build.after(gep);
@@ -279,7 +283,9 @@ fn address_derived<'c>(function: Function<'c>) -> FxHashSet<Value<'c>> {
 }
 
 fn origins(pointer: Value<'_>) -> FxHashSet<Value<'_>> {
-    let (mut origins, mut seen, mut pending) = (FxHashSet::default(), FxHashSet::default(), vec![pointer]);
+    let mut origins = FxHashSet::default();
+    let mut seen = FxHashSet::default();
+    let mut pending = vec![pointer];
     while let Some(pointer) = pending.pop() {
         match pointer.operation() {
             _ if !seen.insert(pointer) => {}

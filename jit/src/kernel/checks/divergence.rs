@@ -12,7 +12,8 @@ use crate::kernel::Hook;
 
 pub fn divergent_blocks(function: Function<'_>) -> FxHashSet<Block<'_>> {
     let joins = post_dominators(function);
-    let (mut varying, mut divergent) = (FxHashSet::default(), FxHashSet::default());
+    let mut varying = FxHashSet::default();
+    let mut divergent = FxHashSet::default();
     let mut pending: Vec<_> = function.instructions().filter(|&each| varies_by_itself(each)).collect();
     while let Some(value) = pending.pop() {
         if !varying.insert(value) {

@@ -76,7 +76,8 @@ pub fn locations<'c>(
         let (file, line) = instruction.label(LINE)?;
         Some(of_caller.ty().int(FaultRecord::location(texts.number_of(&file)?, line as u32) as i64))
     };
-    let (mut locations, mut seen) = (FxHashMap::default(), FxHashSet::default());
+    let mut locations = FxHashMap::default();
+    let mut seen = FxHashSet::default();
     // Every way into an inlined builtin passes its mark, so it does not matter which way is taken first.
     let mut pending = vec![(function.entry(), of_caller)];
     while let Some((block, mut marked)) = pending.pop() {

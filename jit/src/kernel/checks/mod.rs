@@ -81,7 +81,8 @@ pub fn insert(module: &Module<'_>, info: &KernelInfo, texts: &Texts, constants: 
 /// Gives a function that stays a call more parameters: its caller's location, the bounds of each pointer that it takes,
 /// and a place for those of the pointer that it returns. Gives the new function, and how many parameters it had.
 fn pass_bounds_to(function: Function<'_>) -> (Function<'_>, usize) {
-    let (build, own) = (Builder::new(function), function.parameters());
+    let build = Builder::new(function);
+    let own = function.parameters();
     let pointers = own.iter().filter(|parameter| parameter.ty().is_pointer()).count();
     let mut types = vec![build.int_type(64); 1 + Bounds::WORDS * pointers];
     types.extend(function.result_type().is_pointer().then(|| build.pointer_type(space::PRIVATE)));
@@ -102,13 +103,16 @@ struct Checker<'a, 'c> {
 impl<'c> Checker<'_, 'c> {
     fn check(&self, function: Function<'c>) {
         function.remove_unreachable_blocks();
-        let (build, own_parameters) = (Builder::new(function), self.own_parameters.get(&function).copied());
+        let build = Builder::new(function);
+        let own_parameters = self.own_parameters.get(&function).copied();
         let of_caller = own_parameters.map_or(build.i64(0), |first| function.parameter(first));
         let locations = label::locations(function, self.texts, of_caller);
-        let (instructions, waits) = (Vec::from_iter(function.instructions()), self.waits(function));
+        let instructions = Vec::from_iter(function.instructions());
+        let waits = self.waits(function);
         let barriers = barriers::find(function);
 
-        let (mut tracker, stops) = (Tracker::new(self, function), Stops::new(function));
+        let mut tracker = Tracker::new(self, function);
+        let stops = Stops::new(function);
         // Last first, as each check moves all that follows it to a new block.
         for &instruction in instructions.iter().rev() {
             if let Some(&location) = locations.get(&instruction) {
@@ -241,7 +245,9 @@ fn if_then<'c>(
         }
         return None;
     }
-    let (before, then, after) = (instruction.block(), build.new_block(), instruction.split_block());
+    let before = instruction.block();
+    let then = build.new_block();
+    let after = instruction.split_block();
     before.terminator().erase();
     body(build.at_end(then));
     build.jump(after);

@@ -149,8 +149,9 @@ impl<'a, 'c> Prover<'a, 'c> {
         }
 
         // Scalar evolution is asked once, and only about what the conditions rest on.
-        let (mut pending, mut seen, mut values) =
-            (Vec::from_iter(conditions), FxHashSet::default(), Vec::new());
+        let mut pending = Vec::from_iter(conditions);
+        let mut seen = FxHashSet::default();
+        let mut values = Vec::new();
         while let Some(value) = pending.pop() {
             if is_followed(value) && value.as_int().is_none() && seen.insert(value) {
                 values.push(value);
@@ -171,7 +172,8 @@ impl<'a, 'c> Prover<'a, 'c> {
             sides.into_iter().for_each(|side| self.learn(block, side, outcome, depth));
         } else if condition.op() == Op::ICmp {
             let test = if outcome { condition.int_test() } else { inverse(condition.int_test()) };
-            let (left, right) = (condition.operand(0), condition.operand(1));
+            let left = condition.operand(0);
+            let right = condition.operand(1);
             for (value, test, other) in [(left, test, right), (right, swapped(test), left)] {
                 self.facts.entry(value).or_default().push(Fact { block, test, other });
             }

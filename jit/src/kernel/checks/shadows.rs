@@ -98,7 +98,8 @@ pub fn update<'c>(tracker: &mut Tracker<'_, 'c>, access: Value<'c>) {
 
 fn remember<'c>(tracker: &mut Tracker<'_, 'c>, store: Value<'c>) {
     let Some(slot) = ShadowedAddress::at(tracker, store.pointer()) else { return };
-    let (build, pointer) = (Builder::new(store.block().function()), store.operand(0));
+    let build = Builder::new(store.block().function());
+    let pointer = store.operand(0);
     let contents = [pointer].into_iter().chain(tracker.bounds(pointer).words());
     if_then(store, slot.has_shadows(build.before(store)), |build| {
         for (shadow, value) in slot.shadows(build).into_iter().zip(contents) {

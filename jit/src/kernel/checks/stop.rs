@@ -70,8 +70,9 @@ impl<'c> Stops<'c> {
 
     pub fn stop(&self, build: &Builder<'c>, failure: FailedCheck<'c>) {
         let FailedCheck { kind, subject, location, offset, size, capacity } = failure;
-        let (kind, subject, [x, y, z]) =
-            (build.i32(kind as i64), build.resize(subject, 32, false), self.work_item);
+        let kind = build.i32(kind as i64);
+        let subject = build.resize(subject, 32, false);
+        let [x, y, z] = self.work_item;
         build.call(self.stop, &[self.record, kind, subject, location, offset, size, capacity, x, y, z]);
     }
 

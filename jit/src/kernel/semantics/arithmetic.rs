@@ -81,11 +81,13 @@ fn number_that_is<'c>(
 /// Clamps to the floats that fit, with NaN as the lowest. Types narrower than `int` wrap from `int`, as
 /// they do in C on x86.
 fn float_to_integer<'c>(build: &Builder<'c>, conversion: Value<'c>) -> Value<'c> {
-    let (mut value, bits) = (conversion.operand(0), conversion.ty().bits());
+    let mut value = conversion.operand(0);
+    let bits = conversion.ty().bits();
     if value.ty().bits() < 32 {
         value = build.cast(Op::FpExt, value, value.ty().with_element(build.float_type()));
     }
-    let (wide, signed) = (bits.max(32), conversion.op() == Op::FpToSi || bits < 32);
+    let wide = bits.max(32);
+    let signed = conversion.op() == Op::FpToSi || bits < 32;
     let limit = 2f64.powi((wide - u32::from(signed)).min(127) as i32);
     let highest = if value.ty().bits() == 32 { (limit as f32).next_down().into() } else { limit.next_down() };
     let lowest = if signed { -limit } else { 0.0 };
@@ -101,10 +103,12 @@ fn divide<'c>(build: &Builder<'c>, op: Op, dividend: Value<'c>, divisor: Value<'
     if divisor.as_int().is_some_and(|constant| constant > 0) {
         return None;
     }
-    let (ty, signed) = (divisor.ty(), matches!(op, Op::SDiv | Op::SRem));
-    let traps = match signed {
-        true => build.compare(IntTest::ULE, build.add(divisor, ty.int(1)), ty.int(1)),
-        false => build.compare(IntTest::EQ, divisor, ty.zero()),
+    let ty = divisor.ty();
+    let signed = matches!(op, Op::SDiv | Op::SRem);
+    let traps = if signed {
+        build.compare(IntTest::ULE, build.add(divisor, ty.int(1)), ty.int(1))
+    } else {
+        build.compare(IntTest::EQ, divisor, ty.zero())
     };
     let result = build.binary(op, dividend, build.select(traps, ty.int(1), divisor));
     Some(match op {

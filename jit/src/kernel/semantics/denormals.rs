@@ -100,5 +100,5 @@ fn is_inert_constant(operation: Value<'_>, index: usize) -> bool {
 
 /// Whether `value` is a constant, and each element passes `test` as a single. A double too small for a single fails.
 fn holds_for_constant(value: Value<'_>, test: impl Fn(f32) -> bool) -> bool {
-    value.is_floats_that(|wide| (wide == 0.0 || wide as f32 != 0.0) && test(wide as f32))
+    value.all_floats(|wide| (wide == 0.0 || wide as f32 != 0.0) && test(wide as f32))
 }

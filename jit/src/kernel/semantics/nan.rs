@@ -34,7 +34,9 @@ pub fn trust_builtin(builtin: Function<'_>) {
     let name = precise_name(builtin);
     // A sub-group's arithmetic moves its floats between lanes as integers.
     if BLIND_BUILTINS.contains(&&*name) || name.contains("_reduce_") || name.contains("_scan_") {
-        builtin.instructions().filter(|cast| cast.op() == Op::BitCast).for_each(|cast| _ = cast.mark(BLIND));
+        for cast in builtin.instructions().filter(|cast| cast.op() == Op::BitCast) {
+            cast.mark(BLIND);
+        }
     }
 }
 
@@ -214,7 +216,8 @@ fn place_tests<'c>(kernel: Function<'c>, sources: Vec<(Value<'c>, Value<'c>)>) {
 /// The moves that `values` reach through moves alone, short of any of `ends`.
 fn moves_from<'c>(values: impl Iterator<Item = Value<'c>>, ends: &FxHashSet<Value<'c>>) -> Vec<Value<'c>> {
     let mut pending: Vec<_> = values.collect();
-    let (mut moves, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut moves = Vec::new();
+    let mut seen = FxHashSet::default();
     while let Some(value) = pending.pop() {
         for user in value.users() {
             if is_move(user) && !ends.contains(&user) && seen.insert(user) {

@@ -48,7 +48,8 @@ fn define_lanes<'c>(build: &Builder<'c>, shuffle: Value<'c>) {
 
 /// `.hi` and `.odd` name the fourth element of a 3-vector. An element that is not there reads as zero, and keeps nothing.
 fn define_element<'c>(build: &Builder<'c>, access: Value<'c>) {
-    let (vector, index) = (access.operand(0), access.operand(access.operands().len() - 1));
+    let vector = access.operand(0);
+    let index = access.operand(access.operands().len() - 1);
     let lanes = index.ty().int(vector.ty().lanes().unwrap_or(1).into());
     let is_there = build.before(access).compare(IntTest::ULT, index, lanes);
     if is_there != build.bool(true) {

@@ -29,7 +29,9 @@ fn lower_call<'c>(call: Value<'c>, index: usize, strings: &mut ConstantStrings<'
     let size = build.i32(8 + slots.iter().map(|slot| slot.size() as i64).sum::<i64>());
 
     let before = call.block();
-    let (reserve, write, after) = (build.new_block(), build.new_block(), call.split_block());
+    let reserve = build.new_block();
+    let write = build.new_block();
+    let after = call.split_block();
     before.terminator().erase();
     let buffer = Hook::PrintfBuffer.call(build.at_end(before));
     let capacity = build.load(size.ty(), build.offset_by(buffer, 4));

@@ -50,7 +50,8 @@ fn restore_call<'c>(
     literals: &[Value<'c>],
 ) -> Option<()> {
     let before = buffer.block();
-    let (reserve, after) = (before.successors().next()?, before.successors().nth(1)?);
+    let reserve = before.successors().next()?;
+    let after = before.successors().nth(1)?;
     let write = reserve.successors().next()?;
     let status = after.phis().next()?;
     let mut stored =

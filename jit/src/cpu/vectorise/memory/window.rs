@@ -89,7 +89,8 @@ impl<'a, 'c> Window<'a, 'c> {
         let ends = [0, LANES - 1].map(|lane| build.lane(indices, lane));
         let extrema = if from.signed { ["smin", "smax"] } else { ["umin", "umax"] };
         let [least, greatest] = extrema.map(|name| build.intrinsic(name, ends[0].ty(), &ends));
-        let (distances, span) = (build.sub(indices, pack.splat(least)), build.sub(greatest, least));
+        let distances = build.sub(indices, pack.splat(least));
+        let span = build.sub(greatest, least);
         let between =
             pack.bits(build.and(pack.mask, build.compare(IntTest::ULE, distances, pack.splat(span))));
         let is_close =
