@@ -2,7 +2,8 @@
 //! and a write that fails is only traced.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::disk::{Disk, size_on_disk};
 use crate::{Bytes, Key, Usage};
@@ -22,11 +23,11 @@ pub(crate) struct Used(Mutex<HashMap<Key, Bytes>>);
 
 impl Used {
     pub(crate) fn note(&self, key: &Key, bytes: &Bytes) {
-        self.entries().insert(*key, bytes.clone());
+        self.0.lock().insert(*key, bytes.clone());
     }
 
     pub(crate) fn compare_with(&self, disk: Option<&Disk>) -> Audit {
-        let entries = self.entries();
+        let entries = self.0.lock();
         let is_lost =
             |(key, bytes): &(&Key, &Bytes)| disk.and_then(|disk| disk.read(key)).as_ref() != Some(bytes);
         let bytes = entries.values().map(|bytes| size_on_disk(bytes)).sum();
@@ -34,9 +35,5 @@ impl Used {
             used: Usage { entries: entries.len() as u64, bytes },
             lost: entries.iter().filter(is_lost).count() as u64,
         }
-    }
-
-    fn entries(&self) -> MutexGuard<'_, HashMap<Key, Bytes>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

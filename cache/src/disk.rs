@@ -21,6 +21,7 @@ use crate::{Bytes, Key, entry};
 const LAYOUT: &str = "kernels-1";
 /// Locked by the one trim that may be under way.
 const TRIMMING: &str = "trimming";
+/// The name that an entry is written under, before it is renamed.
 const INCOMING: &str = "incoming";
 
 /// A file takes whole blocks.
@@ -105,21 +106,24 @@ impl Disk {
             .open(&incoming)
             .and_then(|mut file| entry::write(&mut file, key, bytes))
             .and_then(|()| fs::rename(&incoming, folder.join(key.file_name().as_ref())));
-        written.inspect_err(|_| drop(fs::remove_file(&incoming)))?;
+        if let Err(error) = written {
+            fs::remove_file(&incoming).ok();
+            return Err(error);
+        }
         Ok(used > self.limit)
     }
 
     /// Brings a cache that is over its limit down to three quarters of it, so that it is not listed on every write.
     pub(crate) fn trim(&self) -> io::Result<()> {
         let folder = self.folder()?;
-        let _turn = Lock::take(&folder.join(TRIMMING))?;
+        let _lock = Lock::take(&folder.join(TRIMMING))?;
         let Some(before) = Ledger::lock(folder)?.read().filter(|&used| used > self.limit) else {
             return Ok(());
         };
         let _span = tracing::debug_span!("cache trim", bytes = before).entered();
         let left = evict(folder, self.limit - self.limit / 4)?;
         let ledger = Ledger::lock(folder)?;
-        // A count that has fallen meanwhile was made afresh by someone else.
+        // What was written during the trim is added. If the count has fallen instead, someone else has made it afresh.
         let added = ledger.read().and_then(|now| now.checked_sub(before));
         added.map_or(Ok(()), |added| ledger.write(left.saturating_add(added)))
     }

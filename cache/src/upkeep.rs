@@ -1,4 +1,4 @@
-//! Writes and trims on threads that nobody waits for. Each has its own, so that no write queues behind a trim.
+//! Writes and trims on threads that nobody waits for. Each kind has its own thread, so that no write queues behind a trim.
 
 use std::sync::Arc;
 
@@ -59,8 +59,8 @@ impl Upkeep {
         // A trim under way may have missed this write, but one that is still queued will not.
         if self.trimmer.pending() < 2 {
             let disk = self.disk.clone();
-            self.trimmer.submit(move |turn| {
-                if turn.is_ok()
+            self.trimmer.submit(move |thread| {
+                if thread.is_ok()
                     && let Err(error) = disk.trim()
                 {
                     tracing::debug!(%error, "the cache is left for a later trim");

@@ -1,4 +1,4 @@
-//! Finds the fastest code for the launches that one set of facts covers.
+//! Finds the fastest code for the launches that one specialisation covers.
 //!
 //! The compiler's likeliest candidate starts as the *champion*. It must first prove no slower than tier 1. Then, for as
 //! long as the kernel stays hot, each other candidate is compiled and tried against the champion. Every verdict is
@@ -16,7 +16,7 @@ use crate::{Agenda, KernelCompiler, Promotion, Proof, Version, Winner};
 /// Tier 2 loses to tier 1 where it takes this many times as long.
 const BASELINE_MARGIN: f64 = 1.15;
 const CANDIDATE_MARGIN: f64 = 1.05;
-/// Tier 2 that takes over this share of tier 1's time has not done what the compiler expected.
+/// Tier 2 that takes more than this share of tier 1's time has not done what the compiler expected.
 const DISAPPOINTING: f64 = 0.5;
 /// Launches that must all look slower than tier 1 did before the two take turns.
 const SUSPICIOUS_LAUNCHES: u32 = 4;
@@ -42,11 +42,18 @@ struct ContestState<C: KernelCompiler> {
 }
 
 enum Phase<C: KernelCompiler> {
-    /// The champion runs. This is its time so far, and how many of its launches have looked slow.
-    Running(Duration, u32),
+    /// The champion runs alone. It has run for `heat` so far, and so many of its launches have not proved it fast.
+    Running {
+        heat: Duration,
+        slow_launches: u32,
+    },
     /// The rival is being made.
     Waiting,
     Trial(Code<C>, Trial),
+}
+
+impl<C: KernelCompiler> Phase<C> {
+    const START: Self = Self::Running { heat: Duration::ZERO, slow_launches: 0 };
 }
 
 /// A timed launch's part in a contest.
@@ -54,23 +61,28 @@ enum Phase<C: KernelCompiler> {
 pub(crate) struct Measurement {
     contestant: Contestant,
     round: u32,
-    /// Otherwise the champion runs alone.
+    /// Whether the champion is taking turns with a rival.
     pub is_in_trial: bool,
 }
 
 /// What the caller must now see to.
 pub(crate) enum Task<Candidate> {
-    /// Make tier 1, or else this candidate, and [begin the trial](Contest::begin_trial).
-    MakeRival(Option<Candidate>),
+    /// Make this rival's code, and then [begin the trial](Contest::begin_trial) or [skip it](Contest::skip_trial).
+    MakeRival(Rival<Candidate>),
     Record(Winner<Candidate>, Agenda<Candidate>),
 }
 
+pub(crate) enum Rival<Candidate> {
+    TierOne,
+    Candidate(Candidate),
+}
+
 impl<C: KernelCompiler> Contest<C> {
-    /// If it is not `is_open`, the first champion stays.
+    /// Unless it `is_open`, nothing is measured and the first champion stays.
     pub fn new(Promotion { relies_on, code, agenda }: Promotion<C>, is_open: bool) -> Arc<Self> {
         let champion = code.map(|code| Version::promoted(code, relies_on.clone()));
         let winner = if is_open && !agenda.is_done() { OnceLock::new() } else { champion.clone().into() };
-        let state = ContestState { champion, agenda, phase: Phase::Running(Duration::ZERO, 0), round: 0 };
+        let state = ContestState { champion, agenda, phase: Phase::START, round: 0 };
         Arc::new(Self { relies_on, winner, state: Mutex::new(state) })
     }
 
@@ -98,39 +110,39 @@ impl<C: KernelCompiler> Contest<C> {
         (champion.clone(), turn)
     }
 
-    /// Notes a launch that took `spent` in all, and `cost` seconds for each work-item. No further candidate is asked for
-    /// unless the compiler `has_leisure`, as other kernels gain more from their first.
+    /// Notes a launch that took `spent` in all, and `cost` seconds for each work-item. A further candidate is asked for
+    /// only while the compiler is idle, as other kernels gain more from their first promotion.
     pub fn note(
         &self,
         turn: Measurement,
         spent: Duration,
         cost: f64,
         threshold: Duration,
-        has_leisure: impl FnOnce() -> bool,
+        is_compiler_idle: impl FnOnce() -> bool,
     ) -> Option<Task<C::Candidate>> {
         let mut state = self.state.lock();
         let ContestState { agenda, phase, round, .. } = &mut *state;
-        // The second is the champion's cost over the other side's.
+        // The ratio is the champion's cost over its rival's.
         let (winner, ratio) = match phase {
             _ if turn.round != *round => return None,
             Phase::Waiting => return None,
             Phase::Trial(_, trial) => (trial.note(turn.contestant, cost)?, trial.ratio()),
-            Phase::Running(..)
+            Phase::Running { .. }
                 if let Proof::Against(baseline) = agenda.proof
                     && cost <= baseline * BASELINE_MARGIN =>
             {
                 (Contestant::Champion, cost / baseline)
             }
-            Phase::Running(heat, slow_launches) => {
+            Phase::Running { heat, slow_launches } => {
                 *heat += spent;
                 *slow_launches = slow_launches.saturating_add(1);
                 let rival = match agenda.proof {
-                    Proof::Against(_) => (*slow_launches >= SUSPICIOUS_LAUNCHES).then_some(None)?,
-                    Proof::Owed => (*heat >= threshold).then_some(None)?,
-                    Proof::Given if *heat < threshold * THRESHOLDS_PER_CANDIDATE || !has_leisure() => {
-                        return None;
+                    Proof::Against(_) if *slow_launches >= SUSPICIOUS_LAUNCHES => Rival::TierOne,
+                    Proof::Owed if *heat >= threshold => Rival::TierOne,
+                    Proof::Given if *heat >= threshold * THRESHOLDS_PER_CANDIDATE && is_compiler_idle() => {
+                        Rival::Candidate(agenda.untried.first()?.clone())
                     }
-                    Proof::Given => Some(agenda.untried.first()?.clone()),
+                    _ => return None,
                 };
                 state.enter(Phase::Waiting);
                 return Some(Task::MakeRival(rival));
@@ -141,17 +153,19 @@ impl<C: KernelCompiler> Contest<C> {
         Some(self.close_round(&mut state, winner))
     }
 
-    /// Without a rival, which could not be made, the champion stays.
-    pub fn begin_trial(&self, rival: Option<Code<C>>) {
+    pub fn begin_trial(&self, rival: Code<C>) {
         let mut state = self.state.lock();
         let margin = if state.agenda.proof == Proof::Given { CANDIDATE_MARGIN } else { BASELINE_MARGIN };
-        match rival {
-            Some(rival) => state.enter(Phase::Trial(rival, Trial::new(margin))),
-            None => drop(self.close_round(&mut state, Contestant::Champion)),
-        }
+        state.enter(Phase::Trial(rival, Trial::new(margin)));
+    }
+
+    /// For a rival that could not be made. The champion stays, but no verdict is recorded.
+    pub fn skip_trial(&self) {
+        self.close_round(&mut self.state.lock(), Contestant::Champion);
     }
 
     fn close_round(&self, state: &mut ContestState<C>, winner: Contestant) -> Task<C::Candidate> {
+        // The first round is against tier 1, and each later one against the first untried candidate.
         let was_proven = std::mem::replace(&mut state.agenda.proof, Proof::Given) == Proof::Given;
         let candidate = was_proven.then(|| state.agenda.untried.remove(0));
         let winner = match (winner, &mut state.phase) {
@@ -161,7 +175,7 @@ impl<C: KernelCompiler> Contest<C> {
             }
             _ => Winner::Champion,
         };
-        state.enter(Phase::Running(Duration::ZERO, 0));
+        state.enter(Phase::START);
         if state.agenda.is_done() {
             self.winner.get_or_init(|| state.champion.clone());
             state.enter(Phase::Waiting);

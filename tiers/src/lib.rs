@@ -54,13 +54,13 @@ pub enum Urgency {
 /// Makes the code of one kernel for one device.
 pub trait KernelCompiler: Sized + Send + Sync + 'static {
     type Code: Send + Sync;
-    /// One of several ways to compile tier 2 for the same facts.
+    /// One of several ways to compile tier 2 for the same specialisation.
     type Candidate: Clone + Send + Sync;
 
     fn baseline(&self) -> Result<Self::Code, CompileError>;
 
-    /// Code that ends a large first launch sooner than the baseline would, compile included, with the facts that it
-    /// relies on.
+    /// Code that ends a large first launch sooner than the baseline would, compile included, with the
+    /// specialisation that it relies on.
     fn head_start(&self, launch: &Specialisation) -> Option<(Specialisation, Self::Code)>;
 
     /// Compiles the likeliest candidate for tier 2, and keeps it for later processes. It may give up as soon as `wanted`
@@ -93,7 +93,7 @@ pub trait KernelCompiler: Sized + Send + Sync + 'static {
     fn record_heat(&self, heat: Duration);
 }
 
-/// Tier 2 for the launches that some facts cover.
+/// Tier 2 for the launches that one specialisation covers.
 pub struct Promotion<C: KernelCompiler> {
     pub relies_on: Specialisation,
     /// The fastest so far, or `None` if that is tier 1.

@@ -1,7 +1,7 @@
 //! What the launches of one kernel had in common, and how long they ran in tier 1.
 //!
-//! Launches are sorted into families by the facts that are worth a version each, such as an image's
-//! format. Within a family, facts are only ever forgotten, so an argument that changes is specialised
+//! Launches are sorted into families by the properties that are worth a version each, such as an image's
+//! format. Within a family, assumptions are only ever dropped, so an argument that changes is specialised
 //! on once at most.
 
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ pub const MAX_VERSIONS: usize = 8;
 
 /// After a failed promotion, the least time until the next. What it lacked, such as memory, may be there by then.
 const LEAST_BACKOFF: Duration = Duration::from_secs(1);
-/// The rest is also this many times as long as the attempt, and doubles each time. So a kernel that can never be
+/// The backoff is also this many times as long as the attempt, and doubles each time. So a kernel that can never be
 /// promoted costs little.
 const BACKOFF_PER_ATTEMPT: u32 = 10;
 
@@ -29,11 +29,11 @@ pub(crate) struct Profile {
 struct Family {
     common: Specialisation,
     heat: Duration,
-    /// Seconds for each work-item, in the fastest launch that ran wholly in tier 1. The latest ones shared
-    /// the processor with the compile.
+    /// Seconds for each work-item, in the fastest launch that ran wholly in tier 1. The latest launches would mislead, as
+    /// they shared the processor with the compile.
     baseline_cost: Option<f64>,
     state: FamilyState,
-    /// How long the last rest was.
+    /// How long the last backoff was.
     backoff: Duration,
 }
 
@@ -56,7 +56,7 @@ impl Profile {
         Self { families: Vec::new(), compiles: compiles.min(MAX_VERSIONS - 1), inherited_heat, expected }
     }
 
-    /// Notes a launch that no version covers. `earlier` are the facts of the versions that missed it.
+    /// Notes a launch that no version covers. `earlier` are what the versions that missed it rely on.
     pub fn observe<'a>(
         &mut self,
         launch: &Specialisation,
@@ -64,6 +64,7 @@ impl Profile {
     ) -> FamilyId {
         let index = match self.families.iter().position(|family| family.common.is_same_family(launch)) {
             Some(index) => index,
+            // Any further families are merged into the last.
             None if self.families.len() == MAX_VERSIONS => MAX_VERSIONS - 1,
             None => {
                 // What a cached version got wrong about this launch will vary in this process too.
@@ -106,7 +107,7 @@ impl Profile {
         hot
     }
 
-    /// The facts to compile for, or `None` once this kernel has had all its compiles.
+    /// The specialisation to compile for, or `None` once this kernel has had all its compiles.
     pub fn begin_compile(&mut self, id: FamilyId) -> Option<Specialisation> {
         if self.compiles == MAX_VERSIONS {
             self.families[id.0].state = FamilyState::Settled;
@@ -120,7 +121,8 @@ impl Profile {
     /// Lets the family warm up again: its launches may yet break the new version's guards.
     pub fn rewarm(&mut self, id: FamilyId) {
         let family = &mut self.families[id.0];
-        (family.state, family.heat) = (FamilyState::Warming, Duration::ZERO);
+        family.state = FamilyState::Warming;
+        family.heat = Duration::ZERO;
     }
 
     /// Takes back the compile that [`Self::begin_compile`] counted, which failed after running for `spent`.

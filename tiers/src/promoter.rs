@@ -56,12 +56,17 @@ impl Promoter {
 
     /// Starts tier 1 work that nobody waits for yet. If there is no thread for it, it is left out.
     pub fn run_ahead(&self, job: impl FnOnce() + Send + 'static) {
-        self.ahead.submit(|turn| turn.map_or((), |()| job()));
+        self.ahead.submit(|thread| {
+            if thread.is_ok() {
+                job();
+            }
+        });
     }
 
-    /// `job` is given an error, on the thread that found it, if there is no thread to do its work on.
+    /// Runs `job` in the background. If no thread can be started for it, it is called with the reason instead, and must
+    /// not compile.
     pub(crate) fn submit(&self, job: impl FnOnce(Result<(), String>) + Send + 'static) {
         self.promotions
-            .submit(|turn| job(turn.map_err(|error| format!("no thread for promotions: {error}"))));
+            .submit(|thread| job(thread.map_err(|error| format!("no thread for promotions: {error}"))));
     }
 }

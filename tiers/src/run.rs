@@ -30,7 +30,7 @@ struct Timing<C: KernelCompiler> {
 /// Why a launch is timed.
 #[expect(clippy::large_enum_variant, reason = "It is kept in a box already, as a part of `Timing`.")]
 pub(crate) enum Purpose<C: KernelCompiler> {
-    /// It began in tier 1 as no promotion covers these facts, and so heats their family up.
+    /// It began in tier 1 as no promotion covers it, and so heats its family up.
     Heat(Specialisation, FamilyId),
     Contest(Arc<Contest<C>>, Measurement),
 }

@@ -12,7 +12,7 @@ use arc_swap::ArcSwap;
 use cruller_abi::{CompileError, Specialisation};
 use parking_lot::Mutex;
 
-use crate::contest::{Contest, Measurement, Task};
+use crate::contest::{Code, Contest, Measurement, Rival, Task};
 use crate::profile::{FamilyId, Profile};
 use crate::run::Purpose;
 use crate::{History, KernelCompiler, Policy, Promoter, Promotion, Proof, Run, Tier, Urgency};
@@ -31,6 +31,7 @@ pub struct Tiered<C: KernelCompiler> {
     /// Oldest first, which is most specialised first.
     contests: ArcSwap<Vec<Arc<Contest<C>>>>,
     profile: Mutex<Profile>,
+    /// Held while a launch waits for tier 2 under [`Policy::AtOnce`].
     awaited_compile: Mutex<()>,
 }
 
@@ -47,7 +48,7 @@ impl<C: KernelCompiler> Version<C> {
         Arc::new(Self { code, tier: Tier::Two, relies_on: Some(relies_on) })
     }
 
-    /// The guard: whether this code is right for a launch with these facts.
+    /// The guard: whether this code is right for such a launch.
     pub fn covers(&self, launch: &Specialisation) -> bool {
         self.relies_on.as_ref().is_none_or(|specialisation| specialisation.covers(launch))
     }
@@ -86,7 +87,7 @@ impl<C: KernelCompiler> Tiered<C> {
 
     /// The code that serves every launch, which each caller tries to compile until one has.
     pub fn baseline(&self) -> Result<Arc<Version<C>>, CompileError> {
-        let _turn = self.baseline.get().is_none().then(|| self.tier_one_compile.lock());
+        let _lock = self.baseline.get().is_none().then(|| self.tier_one_compile.lock());
         if let Some(version) = self.baseline.get() {
             return Ok(version.clone());
         }
@@ -121,18 +122,22 @@ impl<C: KernelCompiler> Tiered<C> {
         let promote = move |urgency| {
             let wanted = || owner.strong_count() > 0;
             // A failure is traced, and tier 1 then stays.
-            if wanted()
-                && kernel.promote(&launch, urgency, &wanted).is_ok()
-                && let Some((owner, version)) =
-                    owner.upgrade().zip(kernel.covering(&launch).and_then(|contest| contest.champion()))
-            {
+            if !wanted() || kernel.promote(&launch, urgency, &wanted).is_err() {
+                return;
+            }
+            let version = kernel.covering(&launch).and_then(|contest| contest.champion());
+            if let Some((owner, version)) = owner.upgrade().zip(version) {
                 then(&owner, version);
             }
         };
         if is_immediate {
             promote(Urgency::Awaited);
         } else if self.policy != Policy::Never {
-            self.promoter.submit(move |turn| turn.map_or((), |()| promote(Urgency::Background)));
+            self.promoter.submit(move |thread| {
+                if thread.is_ok() {
+                    promote(Urgency::Background);
+                }
+            });
         }
     }
 
@@ -159,7 +164,8 @@ impl<C: KernelCompiler> Tiered<C> {
         if self.must_promote_first(launch) {
             let family = self.observe(launch);
             // A launch on another thread waits for this compile too.
-            let _turn = self.awaited_compile.lock();
+            let _lock = self.awaited_compile.lock();
+            // With a threshold of zero, `heat_up` refuses only while the family backs off or has had all its compiles.
             if self.covering(launch).is_none()
                 && self.profile.lock().heat_up(family, Duration::ZERO, Duration::ZERO)
             {
@@ -181,9 +187,9 @@ impl<C: KernelCompiler> Tiered<C> {
         if self.must_promote_first(launch) { None } else { self.choose(launch) }
     }
 
-    /// Says whether there now is one for this launch. Only a kernel that has no code at all gets one.
+    /// Returns whether there is now a head start for this launch. Only a kernel that has no code at all gets one.
     fn make_head_start(&self, launch: &Specialisation) -> bool {
-        let _turn = self.tier_one_compile.lock();
+        let _lock = self.tier_one_compile.lock();
         if self.threshold().is_some()
             && self.tier().is_none()
             && let Some((relies_on, code)) = self.compiler.head_start(launch)
@@ -260,14 +266,18 @@ impl<C: KernelCompiler> Tiered<C> {
         }
         if is_hot {
             let kernel = Arc::downgrade(self);
-            self.promoter.submit(move |turn| {
-                Self::promote_in_background(&kernel, family, turn);
+            self.promoter.submit(move |thread| {
+                Self::promote_in_background(&kernel, family, thread);
             });
         }
     }
 
     /// Holds the kernel weakly, so that releasing it abandons the compile.
-    fn promote_in_background(kernel: &Weak<Self>, family: FamilyId, turn: Result<(), String>) -> Option<()> {
+    fn promote_in_background(
+        kernel: &Weak<Self>,
+        family: FamilyId,
+        thread: Result<(), String>,
+    ) -> Option<()> {
         let (compiler, specialisation, proof) = {
             let kernel = kernel.upgrade()?;
             let specialisation = kernel.profile.lock().begin_compile(family)?;
@@ -275,7 +285,7 @@ impl<C: KernelCompiler> Tiered<C> {
         };
         let began = Instant::now();
         let wanted = || kernel.strong_count() > 0;
-        let compiled = turn
+        let compiled = thread
             .map_err(CompileError::Transient)
             .and_then(|()| compiler.promote(&specialisation, proof, Urgency::Background, &wanted));
         kernel.upgrade()?.publish(family, began, compiled).ok()
@@ -309,27 +319,36 @@ impl<C: KernelCompiler> Tiered<C> {
         match contest.note(turn, spent, cost, threshold, || self.promoter.pending() == 0) {
             None => {}
             Some(Task::Record(winner, agenda)) => self.compiler.record(&contest.relies_on, winner, agenda),
-            Some(Task::MakeRival(None)) if self.baseline.get().is_some() => contest.begin_trial(Some(None)),
-            Some(Task::MakeRival(candidate)) => {
+            Some(Task::MakeRival(Rival::TierOne)) if self.baseline.get().is_some() => {
+                contest.begin_trial(None)
+            }
+            Some(Task::MakeRival(rival)) => {
                 let kernel = Arc::downgrade(self);
                 let contest = contest.clone();
-                self.promoter.submit(move |turn| {
-                    contest
-                        .begin_trial(turn.ok().and_then(|()| Self::make_rival(&kernel, &contest, candidate)));
+                self.promoter.submit(move |thread| {
+                    match thread.ok().and_then(|()| Self::make_rival(&kernel, &contest, rival)) {
+                        Some(code) => contest.begin_trial(code),
+                        None => contest.skip_trial(),
+                    }
                 });
             }
         }
     }
 
-    /// A failure has been traced.
-    fn make_rival(
-        kernel: &Weak<Self>,
-        contest: &Contest<C>,
-        candidate: Option<C::Candidate>,
-    ) -> Option<Option<Arc<Version<C>>>> {
-        let Some(candidate) = candidate else { return kernel.upgrade()?.baseline().ok().map(|_| None) };
-        let compiler = kernel.upgrade()?.compiler.clone();
-        let code = compiler.candidate(&contest.relies_on, &candidate, &|| kernel.strong_count() > 0).ok()?;
-        Some(Some(Version::promoted(code, contest.relies_on.clone())))
+    /// Gives `None` if the kernel is gone or the compile fails. The trace then has the reason.
+    fn make_rival(kernel: &Weak<Self>, contest: &Contest<C>, rival: Rival<C::Candidate>) -> Option<Code<C>> {
+        let code = match rival {
+            Rival::TierOne => {
+                kernel.upgrade()?.baseline().ok()?;
+                None
+            }
+            Rival::Candidate(candidate) => {
+                let compiler = kernel.upgrade()?.compiler.clone();
+                let wanted = || kernel.strong_count() > 0;
+                let code = compiler.candidate(&contest.relies_on, &candidate, &wanted).ok()?;
+                Some(Version::promoted(code, contest.relies_on.clone()))
+            }
+        };
+        Some(code)
     }
 }

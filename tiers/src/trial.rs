@@ -20,40 +20,50 @@ pub(crate) struct Trial {
     /// The rival wins only if the champion takes this many times as long.
     margin: f64,
     turns: u32,
-    /// For each side, how many launches have ended, and the fewest seconds that a work-item took.
-    results: [(u32, f64); 2],
+    champion: Score,
+    rival: Score,
+}
+
+#[derive(Clone, Copy)]
+struct Score {
+    /// How many launches have ended.
+    launches: u32,
+    /// The fewest seconds that a work-item took.
+    least_cost: f64,
 }
 
 impl Trial {
     pub fn new(margin: f64) -> Self {
-        Self { margin, turns: 0, results: [(0, f64::INFINITY); 2] }
+        let unmeasured = Score { launches: 0, least_cost: f64::INFINITY };
+        Self { margin, turns: 0, champion: unmeasured, rival: unmeasured }
     }
 
     /// Whose turn the next launch is. They go in pairs, as a host's launches often alternate between two kinds.
     pub fn next_turn(&mut self) -> Contestant {
         self.turns += 1;
-        // A GPU's times come long after its launches, and the rival should not have half of them meanwhile.
-        let is_far_ahead = self.turns > 4 * MOST_LAUNCHES + self.results[0].0;
+        // A GPU reports its times long after the launches. Until they come, an unproven rival gets no more turns.
+        let is_far_ahead = self.turns > 4 * MOST_LAUNCHES + self.champion.launches;
         if self.turns % 4 < 2 || is_far_ahead { Contestant::Champion } else { Contestant::Rival }
     }
 
     /// The champion's cost over the rival's.
     pub fn ratio(&self) -> f64 {
-        self.results[0].1 / self.results[1].1
+        self.champion.least_cost / self.rival.least_cost
     }
 
     /// Notes a launch's cost, and gives the winner once there is one.
     pub fn note(&mut self, contestant: Contestant, cost: f64) -> Option<Contestant> {
-        let (launches, least) = &mut self.results[contestant as usize];
-        (*launches, *least) = (*launches + 1, least.min(cost));
-        let launches = self.results[0].0.min(self.results[1].0);
+        let score = match contestant {
+            Contestant::Champion => &mut self.champion,
+            Contestant::Rival => &mut self.rival,
+        };
+        score.launches += 1;
+        score.least_cost = score.least_cost.min(cost);
+        let launches = self.champion.launches.min(self.rival.launches);
         let ratio = self.ratio();
         let is_rout = launches >= FEWEST_LAUNCHES && !(1.0 / ROUT..ROUT).contains(&ratio);
-        (is_rout || launches >= MOST_LAUNCHES).then_some(if ratio > self.margin {
-            Contestant::Rival
-        } else {
-            Contestant::Champion
-        })
+        let leader = if ratio > self.margin { Contestant::Rival } else { Contestant::Champion };
+        (is_rout || launches >= MOST_LAUNCHES).then_some(leader)
     }
 }
 

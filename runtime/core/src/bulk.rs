@@ -1,4 +1,4 @@
-//! Copies and fills of the host's memory. One core cannot use all of its bandwidth, so the crew shares large ones.
+//! Copies and fills of the host's memory. One core cannot use all of its bandwidth, so the workers share large ones.
 
 use cruller_host::processor::copy_past_the_cache;
 
@@ -6,12 +6,12 @@ use crate::device::{DeviceError, ExpectedTime, Turn};
 use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
 use crate::workers::{Help, Workers};
 
-/// No more than this takes a moment only.
+/// A transfer of at most this size is so quick that the thread which enqueues it may as well do it.
 pub(crate) const BRIEF_BYTES: usize = 32 << 10;
-/// Less than this is over before a helper could join in.
+/// A smaller transfer is over before a worker could join in.
 const WORTH_SHARING: usize = 1 << 20;
 const PIECE_BYTES: usize = 128 << 10;
-/// Long enough for `memcpy` to reach its speed, and short enough to stay in the first cache.
+/// Long enough for `memcpy` to reach its speed, and short enough to stay in the L1 cache.
 const RUN_BYTES: usize = 8 << 10;
 
 /// Begins a command that has this thread move `bytes`.
@@ -30,7 +30,7 @@ pub(crate) unsafe fn copy(workers: &Workers, from: Pitched, to: Pitched, extent:
     unsafe { copy_with(std::ptr::copy, workers, from, to, extent) }
 }
 
-/// Like [`copy`], to memory of our own that a device reads next.
+/// Like [`copy`], into staging memory that a GPU reads next. Long rows bypass the cache, as the CPU will not read them.
 ///
 /// # Safety
 /// As for [`copy`].
@@ -40,6 +40,8 @@ pub(crate) unsafe fn stage(workers: &Workers, from: Pitched, to: Pitched, extent
     unsafe { copy_with(copy_row, workers, from, to, extent) }
 }
 
+/// # Safety
+/// As for [`copy`]. `copy_row` must accept each pair of rows.
 unsafe fn copy_with(
     copy_row: unsafe fn(*const u8, *mut u8, usize),
     workers: &Workers,
@@ -54,7 +56,7 @@ unsafe fn copy_with(
             unsafe { copy_row(from.pointer(), to.pointer(), piece[0]) };
         }
     };
-    // A host may read a buffer into the very memory that it gave for that buffer.
+    // A host may read a buffer into the very memory that it gave for that buffer. Threads would then race.
     if overlap(&from.span(extent), &to.span(extent)) {
         return copy_piece([0; 3], extent);
     }
@@ -76,7 +78,7 @@ pub(crate) unsafe fn fill(workers: &Workers, to: Pitched, extent: Extent, patter
     });
 }
 
-/// The shortest pattern that halving gives, and that fills memory as `pattern` does.
+/// Halves `pattern` for as long as its halves are equal. The result fills memory with the same bytes.
 pub(crate) fn shortest_period(mut pattern: &[u8]) -> &[u8] {
     while let (first, second) = pattern.split_at(pattern.len() / 2)
         && first == second
@@ -95,6 +97,7 @@ unsafe fn fill_row(row: *mut u8, width: usize, pattern: &[u8]) {
             return row.write_bytes(byte, width);
         }
         row.copy_from_nonoverlapping(pattern.as_ptr(), pattern.len());
+        // Each copy doubles what is filled, until its source would no longer fit in the cache.
         let mut done = pattern.len();
         let mut run = pattern.len();
         while done < width {
@@ -118,7 +121,10 @@ fn for_each_piece(
     }
     let pieces = Pieces::new(extent, piece_bytes);
     let shared = workers.share(pieces.count(), Help::AtOnce, &|batches| {
-        batches.flatten().map(|index| pieces.get(index)).for_each(|(origin, piece)| work(origin, piece));
+        for index in batches.flatten() {
+            let (origin, piece) = pieces.get(index);
+            work(origin, piece);
+        }
     });
-    shared.expect("work that needs no helper cannot fail");
+    shared.expect("only `Help::Together` can fail");
 }

@@ -34,7 +34,7 @@ struct Inner {
     undelivered_errors: Mutex<VecDeque<Error>>,
     /// Held while the handler runs. The handler may make a call that delivers errors itself.
     delivery: ReentrantMutex<()>,
-    /// In place of the platform's, once the host has given an executor.
+    /// Used in place of the platform's workers, once the host has given an executor.
     workers: OnceLock<Workers>,
     /// One for each device.
     in_flight: Vec<Arc<InFlight>>,
@@ -104,7 +104,8 @@ impl Context {
     /// Kernels whose groups [wait for each other](crate::KernelInfo::may_wait) keep Cruller's threads, since no job
     /// system promises to run jobs side by side.
     pub fn set_executor(&self, executor: impl Executor) -> Result<()> {
-        let is_first = self.0.workers.set(self.platform().shared.workers.on(Arc::new(executor))).is_ok();
+        let is_first =
+            self.0.workers.set(self.platform().shared.workers.with_executor(Arc::new(executor))).is_ok();
         ensure!(is_first, Value, "the context has an executor already");
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! Files for debuggers and profilers, which read nothing from memory: the texts that are no files, and code for `perf`.
+//! Writes source texts and loaded code to files, for debuggers and profilers, which cannot read them from memory.
 //!
-//! They lie among the user's temporary files, in a folder that is named by what it holds. So they never change, and
-//! cached code that names one finds it written again.
+//! The files lie among the user's temporary files, in a folder that is named by a hash of its contents. So a file never
+//! changes, and a path in cached debug information is valid again as soon as a later process has written the same files.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use cruller_cache::Key;
 use cruller_host::file;
 
-/// Gives the folder that has these files. Their names must be relative, and stay within it.
+/// Writes these files, and returns their folder. Their names must be relative, and stay within it.
 pub(crate) fn write(files: &[(PathBuf, &[u8])]) -> io::Result<PathBuf> {
     let key = files.iter().fold(Key::builder("copies"), |key, (name, contents)| {
         key.add(name.as_os_str().as_encoded_bytes()).add(contents)
@@ -20,13 +20,14 @@ pub(crate) fn write(files: &[(PathBuf, &[u8])]) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
+/// Whether the file at `path` has exactly these contents.
 pub(crate) fn holds(path: &Path, contents: &[u8]) -> bool {
     let is_likely =
         path.metadata().is_ok_and(|found| found.is_file() && found.len() == contents.len() as u64);
     is_likely && std::fs::read(path).is_ok_and(|found| found == contents)
 }
 
-/// By rename, as another thread or process may be writing or reading the same file.
+/// The file appears by rename, as another thread or process may be writing or reading it.
 fn write_one(path: &Path, contents: &[u8]) -> io::Result<()> {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     if holds(path, contents) {

@@ -137,7 +137,7 @@ impl From<DeviceError> for Error {
     }
 }
 
-/// As a build meets it.
+/// For errors in a build. Those that come later, when a kernel is launched, are a [`DeviceError`].
 impl From<CompileError> for Error {
     fn from(error: CompileError) -> Self {
         match error {
@@ -164,9 +164,10 @@ macro_rules! ensure {
 }
 pub(crate) use ensure;
 
+pub(crate) const PANICKED: &str = "Cruller panicked, which is a bug in it";
+
 /// Runs `work`, turning a panic into an error, so that whoever waits for it is not left waiting.
 pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Err(Error::new(ErrorKind::OutOfResources, "Cruller panicked, which is a bug in it"))
-    })
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::new(ErrorKind::OutOfResources, PANICKED)))
 }

@@ -83,12 +83,12 @@ impl Event {
     /// Blocks until the command has ended. Meanwhile this thread runs it, and those that it waits for in any queue.
     /// The error is the command's own, or else that of one ahead of it in its queue, if no caller has been told yet.
     pub fn wait(&self) -> Result<()> {
-        self.wait_and(FailureScope::OwnOrEarlier)
+        self.wait_reporting(FailureScope::OwnOrEarlier)
     }
 
     /// Like [`Self::wait`], but the error is only ever the command's own. An earlier one is left for the next wait.
     pub fn wait_for_outcome(&self) -> Result<()> {
-        self.wait_and(FailureScope::Own)
+        self.wait_reporting(FailureScope::Own)
     }
 
     /// Blocks until all these commands have ended, which lets independent ones run side by side. The error is the first
@@ -100,7 +100,7 @@ impl Event {
         events.map(Self::wait_for_outcome).fold(Ok(()), Result::and)
     }
 
-    fn wait_and(&self, scope: FailureScope) -> Result<()> {
+    fn wait_reporting(&self, scope: FailureScope) -> Result<()> {
         host::require_threads()?;
         let earlier = self.0.wait(scope);
         self.0.outcome.wait().clone().and(earlier)
@@ -141,7 +141,7 @@ impl Context {
     /// A new event for the host to end.
     pub fn user_event(&self) -> UserEvent {
         let event = Event::new(NodeOrigin::Host(self.clone()));
-        // The roster's lock may have been held at the fork.
+        // Another thread may have held the list's lock at the fork.
         if !crate::has_lost_threads() {
             self.user_events().add(event.node());
         }

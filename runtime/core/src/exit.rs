@@ -24,7 +24,7 @@ pub(crate) static QUEUES: WeakList<QueueState> = WeakList::new();
 pub(crate) static STORAGES: WeakList<Storage> = WeakList::new();
 static HAS_LEFT: AtomicBool = AtomicBool::new(false);
 
-/// Follows the start of a driver.
+/// Must be called after a driver has started, so that our exit handler runs before the driver's.
 pub(crate) fn register_handler() {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| cruller_host::process::at_exit(leave_accelerators));
@@ -43,11 +43,12 @@ extern "C" fn leave_accelerators() {
     let_queues_finish();
     let deadline = Instant::now() + PATIENCE;
     let mut storages = STORAGES.living();
-    let alone = Workers::new(1);
+    let this_thread = Workers::new(1);
+    // Small buffers go first, so that as many as possible are saved in time.
     storages.sort_by_key(|storage| storage.size);
     for storage in storages.iter().take_while(|_| Instant::now() < deadline) {
         // Whoever reads the buffer later is told of the failure.
-        storage.fetch_to_host(&Turn::unqueued(&alone)).ok();
+        storage.fetch_to_host(&Turn::unqueued(&this_thread)).ok();
     }
     HAS_LEFT.store(true, Ordering::Release);
 }

@@ -30,7 +30,7 @@ impl Pitched {
         Self { start: self.start + (x + y * self.pitches[0] + z * self.pitches[1]) as u64, ..self }
     }
 
-    /// From the first byte to the last.
+    /// The addresses from the first byte to the last, with the gaps between rows.
     pub fn span(self, [width, rows, slices]: Extent) -> Range<u64> {
         self.start..self.at([width, rows - 1, slices - 1]).start
     }
@@ -74,6 +74,7 @@ pub(crate) struct Pieces {
 impl Pieces {
     /// A row that is longer than `most_bytes` is cut at multiples of that.
     pub fn new(whole: Extent, most_bytes: usize) -> Self {
+        // A piece takes as much as fits along each axis, and grows along the next only if it spans this one.
         let mut room = most_bytes;
         let piece = whole.map(|size| {
             let taken = size.min(room).max(1);

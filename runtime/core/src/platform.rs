@@ -2,6 +2,7 @@
 //!
 //! Nothing here is global, so a process may have several, and opening one starts no thread.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -63,15 +64,7 @@ impl Platform {
             Some(folder) => Cache::on_disk(folder, settings.cache_size.0),
             None => Cache::in_memory(),
         };
-        let recorder = settings.record.as_deref().and_then(|path| {
-            let complain = |error: &_| {
-                output::print(format_args!(
-                    "cruller: OCL_RECORD: cannot add to {}: {error}\n",
-                    path.display()
-                ))
-            };
-            Recorder::open(path).inspect_err(complain).ok()
-        });
+        let recorder = settings.record.as_deref().and_then(open_recorder);
         let pool = |name, most_threads| {
             Pool::new(PoolOptions {
                 most_threads,
@@ -153,6 +146,7 @@ impl Platform {
     ) where
         T: Send + 'static,
     {
+        // The count falls even if `build` panics.
         struct Pending(Arc<PlatformShared>);
         impl Drop for Pending {
             fn drop(&mut self) {
@@ -194,9 +188,16 @@ impl Platform {
     }
 }
 
+fn open_recorder(path: &Path) -> Option<Recorder> {
+    let complain = |error: &_| {
+        output::print(format_args!("cruller: OCL_RECORD: cannot add to {}: {error}\n", path.display()));
+    };
+    Recorder::open(path).inspect_err(complain).ok()
+}
+
 impl PlatformShared {
-    /// While the result lives, this thread works for Cruller: in our trace, and without the host's floating-point
-    /// traps, which even the trace's timestamps and the cache's bookkeeping could spring.
+    /// Must be held while a thread works for Cruller. It selects our tracing subscriber, and masks any floating-point
+    /// traps that the host has enabled, as even the trace's timestamps and the cache's bookkeeping could raise one.
     pub(crate) fn enter(&self) -> (Option<DefaultGuard>, DefaultFloatMode) {
         (self.tracer.enter(), DefaultFloatMode::enter())
     }

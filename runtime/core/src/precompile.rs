@@ -125,9 +125,10 @@ impl Precompile {
         let mut targets = BTreeSet::new();
         modules.retain(|module| targets.insert(module.device().target()));
 
-        BTreeSet::from_iter(modules.iter().map(Module::log))
-            .into_iter()
-            .for_each(|log| tell_cargo("warning", log));
+        // Most targets give the same warnings, which are shown once.
+        for log in BTreeSet::from_iter(modules.iter().map(Module::log)) {
+            tell_cargo("warning", log);
+        }
         for path in self.watched(&modules, &output) {
             // Cargo reads a line of UTF-8, so a file of any other name is watched through a folder above it.
             let text = path.ancestors().filter_map(Path::to_str).find(|text| !text.contains(['\n', '\r']));
@@ -153,7 +154,7 @@ impl Precompile {
         Ok(output)
     }
 
-    /// The settings of a platform for each.
+    /// For each target, the settings of a platform that makes its code.
     fn targets(&self) -> Result<Vec<Settings>> {
         let mut targets = Vec::new();
         let common = Settings::default().cache_size(0).check(self.is_checked).lockstep(self.is_lockstep);
@@ -174,8 +175,8 @@ impl Precompile {
     /// The files that were read, and the folders in which a new header would take the place of one of those.
     fn watched(&self, modules: &[Module], output: &Path) -> BTreeSet<PathBuf> {
         let mut watched = BTreeSet::from([self.file.clone()]);
-        // Cargo takes a folder to change with anything in it, so one that has the package or the output would do so
-        // all the time. It takes a missing file to have changed too.
+        // Cargo counts a folder as changed if anything in it is, so watching one that holds the package or the output would
+        // run the script in every build. So would watching a missing file, whose folder is watched in its place.
         let busy = [Path::new("."), output.parent().unwrap_or(output)].map(Path::canonicalize);
         let is_busy = |folder: &Path| busy.iter().flatten().any(|busy| busy.starts_with(folder));
         for tried in modules.iter().flat_map(|module| &module.unit().dependencies) {

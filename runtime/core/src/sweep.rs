@@ -1,4 +1,4 @@
-//! Lists whose members go out of date unnoticed.
+//! Lists whose members expire without telling them, and that are therefore swept as they grow.
 
 use std::sync::{Arc, Weak};
 
@@ -27,8 +27,7 @@ impl<T> WeakList<T> {
     }
 }
 
-/// Adds to `list`, and now and then drops the members that are not `wanted`. All calls together cost time in line with
-/// their number.
+/// Adds to `list`, and now and then drops the members that are not `wanted`. It takes amortised constant time.
 pub(crate) fn push_and_sweep<T>(list: &mut Vec<T>, member: T, wanted: impl FnMut(&T) -> bool) {
     if list.len() == list.capacity() {
         list.retain(wanted);

@@ -1,8 +1,8 @@
 //! The threads that share one launch or one large copy: ours, or the host's own.
 //!
 //! Each thread starts on its own stretch of the parts, which keeps its data in its own cache from one launch to the
-//! next, and then helps with the others'. The caller always takes part, and waits only for helpers that have
-//! begun. So work ends even if no helper ever comes.
+//! next, and then steals from the others'. The caller always takes part, and waits only for workers that have
+//! begun. So work ends even if no worker ever comes.
 
 use std::io;
 use std::ops::Range;
@@ -21,9 +21,9 @@ pub(crate) const WORTH_WAKING: Duration = Duration::from_micros(25);
 const WORTH_SPINNING: Duration = Duration::from_micros(100);
 /// Enough to even out uneven work, and to change tier midway.
 pub(crate) const BATCHES_PER_THREAD: u64 = 32;
-/// A launch that has to start threads is slower, so they outlast a pause in the host's work.
+/// How long an idle worker lives. Starting threads slows a launch, so they outlast a pause in the host's work.
 const LINGER: Duration = Duration::from_secs(5);
-/// Enough that a helper is still awake for a launch that follows the last at once.
+/// How long an idle worker spins before it sleeps, so that it is still awake for a launch that follows at once.
 const ALERT: Duration = Duration::from_micros(200);
 
 /// The host's own job system, to help with launches and large copies in place of Cruller's threads. See
@@ -69,28 +69,28 @@ impl Job {
         let Self { work, thread } = self;
         let _mode = DefaultFloatMode::enter();
         if let Some(_inside) = work.enter() {
-            // SAFETY: `Workers::share` does not return while a helper is inside.
-            unsafe { (*work.body)(Batches { work: &work, thread, visited: 0, call: None }) };
+            // SAFETY: `Workers::share` does not return while a worker is inside.
+            unsafe { (*work.body)(Batches { work: &work, thread, visited: 0, wake_later: None }) };
         }
     }
 }
 
-/// When helpers are asked for.
+/// When workers are asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Help {
     AtOnce,
     /// Once the work has outlasted [`WORTH_WAKING`].
     IfItLasts,
-    /// Parts may wait for each other, so every helper must come. Only our own threads can promise that.
+    /// Parts may wait for each other, so every worker must come. Only our own threads can promise that.
     Together,
 }
 
 /// Clones are handles to the same threads.
 #[derive(Clone)]
 pub(crate) struct Workers {
-    /// Counts the caller.
+    /// How many threads share work when there is no executor, counting the caller.
     own_threads: usize,
-    helpers: Pool,
+    pool: Pool,
     executor: Option<Arc<dyn Executor>>,
 }
 
@@ -99,20 +99,23 @@ type Body<'a> = dyn Fn(Batches<'_>) + Sync + 'a;
 struct SharedWork {
     body: *const Body<'static>,
     stretches: Box<[CachePadded<Stretch>]>,
+    /// How many parts a thread takes at a time.
     batch: u64,
-    /// How many helpers are at work, and [`CLOSED`] once no more may begin.
+    /// How many workers are at work, and [`CLOSED`] once no more may begin.
     inside: AtomicUsize,
-    /// Wakes the caller. That may be running a host's thread-exit handler, where Rust can no longer park it.
+    /// Wakes the caller. Parking would not do: the caller may be in a thread-exit handler of the host's, where Rust can
+    /// no longer park a thread.
     all_left: (Mutex<()>, Condvar),
 }
 
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
-// SAFETY: the body is `Sync`, and the other fields are both.
+// SAFETY: the body is `Sync`, and the other fields are `Send` and `Sync`.
 unsafe impl Send for SharedWork {}
 // SAFETY: as above.
 unsafe impl Sync for SharedWork {}
 
+/// The parts that one thread starts on, and that others may steal from.
 struct Stretch {
     next: AtomicU64,
     end: u64,
@@ -124,18 +127,18 @@ pub(crate) struct Batches<'a> {
     thread: usize,
     /// How many stretches this thread has found empty.
     visited: usize,
-    /// Whom the caller has yet to ask for help, and when.
-    call: Option<(&'a Workers, Instant)>,
+    /// Under [`Help::IfItLasts`], the workers that the caller will wake, and from what time on.
+    wake_later: Option<(&'a Workers, Instant)>,
 }
 
 impl Workers {
     pub fn new(threads: usize) -> Self {
         let named = PoolOptions::named("cruller-worker");
         let options = PoolOptions { most_threads: threads - 1, alert: ALERT, linger: LINGER, ..named };
-        Self { own_threads: threads, helpers: Pool::new(options), executor: None }
+        Self { own_threads: threads, pool: Pool::new(options), executor: None }
     }
 
-    pub fn on(&self, executor: Arc<dyn Executor>) -> Self {
+    pub fn with_executor(&self, executor: Arc<dyn Executor>) -> Self {
         Self { executor: Some(executor), ..self.clone() }
     }
 
@@ -159,36 +162,36 @@ impl Workers {
         let boundary = |thread: u64| (u128::from(parts) * u128::from(thread) / u128::from(threads)) as u64;
         let stretch = |thread| Stretch { next: boundary(thread).into(), end: boundary(thread + 1) }.into();
         let work = Arc::new(SharedWork {
-            // SAFETY: only the lifetime changes, and `Closing` outlasts every use.
+            // SAFETY: only the lifetime changes, and `JoinGuard` outlasts every use.
             body: unsafe { std::mem::transmute::<*const Body<'_>, *const Body<'static>>(body) },
             stretches: (0..threads).map(stretch).collect(),
             batch: parts.div_ceil(threads * BATCHES_PER_THREAD),
             inside: AtomicUsize::new(0),
             all_left: Default::default(),
         });
-        let _closing = Closing(&work);
+        let _join = JoinGuard(&work);
         match help {
-            Help::AtOnce => self.call(&work),
+            Help::AtOnce => self.wake(&work),
             Help::IfItLasts => {}
-            Help::Together => self.call_own_threads(&work)?,
+            Help::Together => self.wake_own_threads(&work)?,
         }
-        let call = (help == Help::IfItLasts).then(|| (self, Instant::now() + WORTH_WAKING));
-        body(Batches { work: &work, thread: 0, visited: 0, call });
+        let wake_later = (help == Help::IfItLasts).then(|| (self, Instant::now() + WORTH_WAKING));
+        body(Batches { work: &work, thread: 0, visited: 0, wake_later });
         Ok(())
     }
 
-    fn call(&self, work: &Arc<SharedWork>) {
+    fn wake(&self, work: &Arc<SharedWork>) {
         if let Some(executor) = &self.executor {
             work.jobs().for_each(|job| executor.spawn(job));
-        } else if let Err(error) = self.call_own_threads(work) {
+        } else if let Err(error) = self.wake_own_threads(work) {
             tracing::warn!(%error, "the work uses one core");
         }
     }
 
     /// The jobs all start before any that comes later. Otherwise two launches whose groups wait for each other could
-    /// each get some of the helpers, and wait for the rest for ever.
-    fn call_own_threads(&self, work: &Arc<SharedWork>) -> io::Result<()> {
-        self.helpers.submit_together(work.jobs().map(|job| move || job.run()))
+    /// each get some of the workers, and wait for the rest for ever.
+    fn wake_own_threads(&self, work: &Arc<SharedWork>) -> io::Result<()> {
+        self.pool.submit_together(work.jobs().map(|job| move || job.run()))
     }
 }
 
@@ -197,16 +200,16 @@ impl SharedWork {
         (1..self.stretches.len()).map(|thread| Job { work: self.clone(), thread })
     }
 
-    fn enter(&self) -> Option<Inside<'_>> {
+    fn enter(&self) -> Option<WorkGuard<'_>> {
         let one_more = |inside: usize| (inside & CLOSED == 0).then_some(inside + 1);
-        self.inside.fetch_update(Ordering::Acquire, Ordering::Relaxed, one_more).ok().map(|_| Inside(self))
+        self.inside.fetch_update(Ordering::Acquire, Ordering::Relaxed, one_more).ok().map(|_| WorkGuard(self))
     }
 }
 
-/// A helper's hold on the work.
-struct Inside<'a>(&'a SharedWork);
+/// A worker's hold on the work.
+struct WorkGuard<'a>(&'a SharedWork);
 
-impl Drop for Inside<'_> {
+impl Drop for WorkGuard<'_> {
     fn drop(&mut self) {
         if self.0.inside.fetch_sub(1, Ordering::Release) == CLOSED + 1 {
             let (lock, all_left) = &self.0.all_left;
@@ -217,10 +220,10 @@ impl Drop for Inside<'_> {
     }
 }
 
-/// Waits for the helpers that have begun, even after a panic, and turns the others away.
-struct Closing<'a>(&'a SharedWork);
+/// Waits for the workers that have begun, even after a panic, and turns the others away.
+struct JoinGuard<'a>(&'a SharedWork);
 
-impl Drop for Closing<'_> {
+impl Drop for JoinGuard<'_> {
     fn drop(&mut self) {
         let SharedWork { inside, all_left: (lock, all_left), .. } = self.0;
         inside.fetch_or(CLOSED, Ordering::Relaxed);
@@ -259,8 +262,8 @@ impl Iterator for Batches<'_> {
             let stretch = &stretches[(self.thread + self.visited) % stretches.len()];
             let first = stretch.next.fetch_add(*batch, Ordering::Relaxed);
             if first < stretch.end {
-                if let Some((workers, _)) = self.call.take_if(|(_, when)| Instant::now() > *when) {
-                    workers.call(self.work);
+                if let Some((workers, _)) = self.wake_later.take_if(|(_, when)| Instant::now() > *when) {
+                    workers.wake(self.work);
                 }
                 return Some(first..stretch.end.min(first + batch));
             }

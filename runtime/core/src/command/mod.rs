@@ -28,7 +28,7 @@ pub(crate) enum Command {
         regions: Vec<Arc<BufferRegion>>,
         to_host: bool,
     },
-    /// Takes buffers from another API, or gives them back, as that API's intent says.
+    /// Takes buffers from another API, or gives them back. The intent is what that API has done, or will do, with them.
     HandOver(Vec<Arc<BufferRegion>>, Intent),
     Semaphores {
         imported: Vec<Arc<dyn DeviceSemaphore>>,

@@ -59,7 +59,7 @@ impl Operation {
         read.into_iter().chain(written)
     }
 
-    /// Whether it is one piece of work, of which no side is the host's own memory.
+    /// Whether a GPU's graph can hold it: a launch must be uniform, and a transfer must not touch the host's own memory.
     pub fn suits_a_graph(&self) -> bool {
         match self {
             Self::Empty => true,
@@ -90,6 +90,7 @@ impl Operation {
             Self::Copy { .. } => tracing::debug_span!("copy", bytes).entered(),
             _ => tracing::debug_span!("fill", bytes).entered(),
         };
+        // On a GPU, a read of bytes that the host has already is a plain copy, once the stream is done with them.
         if let Some(stream) = turn.stream {
             if !self.stays_in_the_host(turn)? {
                 let _locks = TransferLocks::take(self.transfers(), turn)?;
@@ -124,9 +125,12 @@ impl Operation {
 
     /// Whether it writes the host's own memory, and the host has all that it reads.
     fn stays_in_the_host(&self, turn: &Turn) -> Result<bool, DeviceError> {
-        self.transfers().try_fold(true, |so_far, usage| {
-            Ok(so_far && usage.intent == Intent::Read && usage.is_current_in_host(turn)?)
-        })
+        for usage in self.transfers() {
+            if usage.intent != Intent::Read || !usage.is_current_in_host(turn)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Acquires the operation's bytes where `turn` works, and gives `then` their addresses. An empty one gives `None`.

@@ -23,7 +23,7 @@ pub(crate) struct Replay {
 #[derive(Clone)]
 pub(super) struct Recorded {
     operation: Arc<Operation>,
-    /// No other operation has had this number, nor this one before its last change.
+    /// Unique in the process, and new after each change, so that a graph can tell whether its step is up to date.
     revision: u64,
 }
 
@@ -65,7 +65,7 @@ impl Replay {
         {
             return Ok(());
         }
-        // Once a step has run, the command cannot be started again.
+        // A step that would block could not be retried, as those before it would then run twice.
         turn.may_block()?;
         // SAFETY: as above.
         self.operations().try_for_each(|operation| unsafe { operation.start(turn) })

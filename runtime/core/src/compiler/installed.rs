@@ -34,6 +34,7 @@ impl Installed {
         let files = named.as_deref().map_or_else(usual_files, |path| vec![HelperFile::Program(path.into())]);
         let Some((file, label)) = files.iter().find_map(|file| Some((file.clone(), label_of(file.path())?)))
         else {
+            // The message lists only the places where a compiler could be installed, and not the host's own file.
             let others = &files[usize::from(named.is_none())..];
             let paths: Vec<_> = others.iter().map(|file| file.path().display().to_string()).collect();
             return Err(match others.iter().position(|file| file.path().exists()) {
@@ -72,13 +73,17 @@ impl Installed {
 
     /// Ends a compiler that is still there but does not answer. The next connection starts another.
     pub fn give_up(&self) {
-        self.last_used.lock().take().into_iter().for_each(|started| helper::kill(started.process));
+        if let Some(started) = self.last_used.lock().take() {
+            helper::kill(started.process);
+        }
     }
 
-    /// On a thread of ours, so that the compiler inherits no caller's pin or priority.
+    /// Starts the compiler from a thread of ours, so that it inherits no caller's affinity or priority.
     fn start(&'static self) -> io::Result<StartedHelper> {
         let (sender, receiver) = sync_channel(1);
-        let start = move || _ = sender.send(self.file.start(PROGRAM, HOST_VARIABLE));
+        let start = move || {
+            sender.send(self.file.start(PROGRAM, HOST_VARIABLE)).ok();
+        };
         cruller_host::thread::spawn("cruller-start", STARTER_STACK_SIZE, start)?;
         receiver.recv().map_err(io::Error::other)?
     }

@@ -76,7 +76,7 @@ impl CompilerClient {
         self.installed().ok().map(|installed| installed.label.as_str())
     }
 
-    /// One that is missing is looked for again, as an installer may not have finished.
+    /// A missing compiler is looked for again each time, as an installer may not have finished.
     fn installed(&self) -> Result<&'static Installed, CompileError> {
         Installed::find(self.named.clone()).map_err(CompileError::NoCompiler)
     }
@@ -87,11 +87,12 @@ impl CompilerClient {
         Session::new(self, urgency, wanted)
     }
 
-    /// It has not, for as long as the cache has had all that was needed.
+    /// Whether anything has missed the cache yet.
     pub fn has_been_asked(&self) -> bool {
         self.has_been_asked.load(Ordering::Relaxed)
     }
 
+    /// Passes an event to the trace and to the host's watcher.
     pub fn tell(&self, event: CompileEvent<'_>) {
         if let CompileEvent::Compiled { kernel, rung, report } = event {
             let Report {

@@ -18,9 +18,10 @@ use super::{CompileEvent, CompilerClient};
 /// How often a compile that is under way is asked whether it is still wanted.
 const TICK: Duration = Duration::from_millis(2);
 /// The compiler may end under a request that is not at fault: another compile has crashed, or someone has killed it. So
-/// the request is made again, but not for ever, since the kernel's own killer may be what ends it each time.
+/// the request is made again, but not for ever, since the system's out-of-memory killer may be what ends it each time.
 const MOST_LOSSES: u32 = 100;
 const MOST_TIME_LOST: Duration = Duration::from_secs(30);
+/// The errors that mean that the compiler's process has ended.
 const ENDINGS: [ErrorKind; 4] = [
     ErrorKind::UnexpectedEof,
     ErrorKind::ConnectionReset,
@@ -79,7 +80,7 @@ impl<'a> Session<'a> {
                 _ if losses < MOST_LOSSES && (losses == 1 || began.elapsed() < MOST_TIME_LOST) => {
                     tracing::debug!("the compiler has ended, so it is asked again");
                 }
-                // One that never said hello has not seen this kernel.
+                // A compiler that never sent its greeting has not seen this kernel, so the kernel is not at fault.
                 _ if !has_greeted => {
                     return Err(cannot_run(&"it ends as it starts, so it is damaged or memory is short"));
                 }
@@ -100,17 +101,17 @@ impl<'a> Session<'a> {
         request: &Request<'_>,
         deadline: Instant,
     ) -> io::Result<Result<Vec<u8>, CompileError>> {
-        let connection = self.connection.take().map_or_else(
-            || installed.connect().map(|stream| Connection { stream, has_greeted: false }),
-            Ok,
-        )?;
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => Connection { stream: installed.connect()?, has_greeted: false },
+        };
         let Connection { stream, has_greeted } = self.connection.insert(connection);
         stream.set_read_timeout(Some(TICK))?;
         stream.set_write_timeout(Some(TICK))?;
         let mut polling = PollingStream { stream, deadline, wanted: self.wanted };
         let is_traced = tracing::enabled!(tracing::Level::DEBUG);
         let is_background = self.urgency == Urgency::Background;
-        // The order does not wait for the greeting, which may still tell why it could not be sent.
+        // The order is sent before the greeting is read, which saves a round trip. If that fails, the greeting may tell why.
         let sent = send(
             &mut polling,
             &CompileOrder { request, dumps: self.compiler.dumps, is_traced, is_background },
@@ -134,7 +135,9 @@ impl<'a> Session<'a> {
             match receive(&mut replies)? {
                 Reply::Answer(answer) => return Ok(answer.map(|bytes| bytes.into_vec())),
                 Reply::Note(Note::Dump(text)) => self.compiler.tell(CompileEvent::Dump(&text)),
-                Reply::Note(Note::UsesPch(uses_pch)) => _ = phases.outermost.record("pch", uses_pch),
+                Reply::Note(Note::UsesPch(uses_pch)) => {
+                    phases.outermost.record("pch", uses_pch);
+                }
                 Reply::Note(Note::PhaseStarts(name)) => {
                     phases.open.push(tracing::debug_span!("phase", name).entered())
                 }

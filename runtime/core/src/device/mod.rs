@@ -60,6 +60,7 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Arc<dyn DeviceImpl>> {
     devices
 }
 
+/// What is behind a [`Device`](crate::Device).
 pub(crate) trait DeviceImpl: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
@@ -85,6 +86,7 @@ pub(crate) trait DeviceImpl: Send + Sync {
     }
 }
 
+/// One kernel of one program, on one device.
 pub(crate) trait DeviceKernel: Any + Send + Sync {
     fn limits(&self) -> KernelLimits;
 
@@ -92,8 +94,8 @@ pub(crate) trait DeviceKernel: Any + Send + Sync {
     fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3];
 
     /// Runs one launch to its end, with the calling thread's help, and returns the `printf` records without their
-    /// header. Any thread may call this, and several may at once. An [`Accelerator`] leaves it out, and is asked
-    /// only once it has no streams any more.
+    /// header. Any thread may call this, and several may at once. The kernels of an [`Accelerator`] go to its streams
+    /// instead, and get here only at exit, when those are gone.
     ///
     /// # Safety
     /// `args` must match the kernel's parameters, their addresses must stay valid throughout, and the kernel must
@@ -117,7 +119,7 @@ pub(crate) trait DeviceKernel: Any + Send + Sync {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Export {
     All,
-    /// That which needs no compile.
+    /// Only the code that is in the binary or the cache already.
     Existing,
 }
 
@@ -136,14 +138,14 @@ pub(crate) trait Tiering {
     fn warm(&self, range: &Range, args: &[Argument<'_>]) -> Result<(), DeviceError>;
 }
 
-/// What a command is given when its turn has come.
+/// What a command is given when its turn has come: where to do its work, and whether it may block.
 #[derive(Clone, Copy)]
 pub(crate) struct Turn<'a> {
     pub workers: &'a Workers,
     /// Where the command goes, on an [`Accelerator`].
     pub stream: Option<&'a Arc<dyn Stream>>,
-    /// The thread only came to enqueue the command. Unless that is sure to take it no more than a moment, the
-    /// answer is [`DeviceError::WouldBlock`], and another thread starts the command again.
+    /// The thread only came to enqueue the command. A step that may take more than a moment then fails with
+    /// [`DeviceError::WouldBlock`], and another thread starts the command again.
     pub is_nonblocking: bool,
     /// Called once code and memory are in place, just before the work itself.
     pub begin: &'a dyn Fn(ExpectedTime),
@@ -164,7 +166,7 @@ pub(crate) enum ExpectedTime {
 }
 
 impl Turn<'_> {
-    /// Stands before each step that may take long.
+    /// Fails in a non-blocking turn. Each step that may take long calls this first.
     pub fn may_block(&self) -> Result<(), DeviceError> {
         if self.is_nonblocking { Err(DeviceError::WouldBlock) } else { Ok(()) }
     }
@@ -175,7 +177,7 @@ impl Turn<'_> {
     }
 
     /// Gives `work` a turn on a new stream of `accelerator`, and waits for that stream.
-    pub fn aside(
+    pub fn on_new_stream(
         &self,
         accelerator: Arc<dyn Accelerator>,
         work: impl FnOnce(&Turn) -> Result<(), DeviceError>,
@@ -184,6 +186,11 @@ impl Turn<'_> {
         let stream = accelerator.open_stream()?;
         let sent = work(&Turn { stream: Some(&stream), ..*self });
         StreamPoint::end_of(&stream).wait().and(sent)
+    }
+
+    /// Blocks until the turn's stream, if it has one, has done all its work so far.
+    pub fn wait_for_stream(&self) -> Result<(), DeviceError> {
+        self.stream.map_or(Ok(()), |stream| StreamPoint::end_of(stream).wait())
     }
 
     /// Takes a lock that another command may hold for long.
@@ -285,7 +292,7 @@ pub enum DeviceError {
     /// A checked kernel has done something wrong.
     #[error("{0}")]
     Fault(Box<Fault>),
-    /// The answer to a [hurried](Turn::is_nonblocking) thread. No host ever sees it.
+    /// The answer to a [non-blocking](Turn::is_nonblocking) thread. No host ever sees it.
     #[error("the command cannot start at once")]
     WouldBlock,
 }
@@ -300,7 +307,7 @@ impl DeviceError {
 pub(crate) struct BuiltProgram {
     /// Covers the executable's contents and the build ids of Cruller and its compiler.
     pub key: Key,
-    /// What it shares with earlier and later builds of its file, whatever was edited.
+    /// The same for earlier and later builds of the same source file, whatever was edited.
     pub file: Key,
     pub executable: Executable,
     /// Each kernel's [`DeviceKernel::export`], if the program came from a binary that suits the device; else empty.

@@ -17,9 +17,10 @@ impl PrintfBuffer {
         let Some(header) = Header::for_kernel(kernel) else { return Ok(Self::Small(Vec::new())) };
         let no_memory = |error| DeviceError::OutOfResources(format!("no memory for printf: {error}"));
         let size = HEADER_SIZE + header.capacity as usize;
-        let mut buffer = match kernel.printf.calls.is_empty() {
-            true => Self::Small(vec![0; size.div_ceil(size_of::<u64>())]),
-            false => Self::Mapped(MmapMut::map_anon(size).map_err(no_memory)?),
+        let mut buffer = if kernel.printf.calls.is_empty() {
+            Self::Small(vec![0; size.div_ceil(size_of::<u64>())])
+        } else {
+            Self::Mapped(MmapMut::map_anon(size).map_err(no_memory)?)
         };
         buffer.bytes()[..HEADER_SIZE].copy_from_slice(bytemuck::bytes_of(&header));
         Ok(buffer)

@@ -1,4 +1,4 @@
-//! What a kernel leaves to its successor: the kernel of the same name in a later build of its file.
+//! The profile that a kernel passes on to its successor: the kernel of the same name in a later build of its file.
 //!
 //! A kernel that was hot before an edit will be hot after it, and its launches will vary in the same ways. So the
 //! successor is promoted at once, and assumes only what held so far. None of this decides which code may run.
@@ -11,7 +11,7 @@ use cruller_cache::Key;
 use cruller_tiers::MAX_VERSIONS;
 use parking_lot::Mutex;
 
-/// Bounds the memory of a host that builds ever new kernels. A legacy that is lost only delays a promotion.
+/// Bounds the memory of a host that builds ever new kernels. A profile that is lost only delays a promotion.
 const MOST_PROFILES: usize = 4096;
 
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ pub(super) struct InheritedProfile {
     pub heat: Duration,
     /// What each family of launches had in common.
     pub families: Vec<Specialisation>,
-    /// The parameters that the facts are about.
+    /// The parameters that `families` describe.
     parameters: Vec<ArgKind>,
 }
 
@@ -30,24 +30,21 @@ impl InheritedProfile {
         self.families.push(specialisation.clone());
     }
 
+    /// If an edit has changed the parameters, only the heat still applies.
     fn passed_to(self, kernel: &KernelInfo) -> Self {
         let parameters: Vec<_> = kernel.args.iter().map(|arg| arg.kind).collect();
         if self.parameters == parameters { self } else { Self { families: Vec::new(), parameters, ..self } }
     }
 }
 
-/// They stay within a platform, since other programs have unrelated kernels of the same names.
+/// Each platform has its own, since other programs have unrelated kernels of the same names.
 #[derive(Default)]
 pub(crate) struct InheritedProfiles(Mutex<BTreeMap<[u8; 32], InheritedProfile>>);
 
 impl InheritedProfiles {
     pub(super) fn of(&self, key: &Key, kernel: &KernelInfo) -> InheritedProfile {
-        self.0
-            .lock()
-            .get(key.as_bytes())
-            .cloned()
-            .map(|inherited| inherited.passed_to(kernel))
-            .unwrap_or_default()
+        let found = self.0.lock().get(key.as_bytes()).cloned();
+        found.map(|inherited| inherited.passed_to(kernel)).unwrap_or_default()
     }
 
     pub(super) fn edit(&self, key: &Key, kernel: &KernelInfo, edit: impl FnOnce(&mut InheritedProfile)) {

@@ -1,4 +1,4 @@
-//! What a device has that works in memory of its own, and takes work without waiting for it.
+//! The traits of an *accelerator*: a device that has memory of its own, and takes work on asynchronous streams.
 
 use std::any::Any;
 use std::ops::Range;
@@ -125,7 +125,7 @@ pub(crate) trait Stream: Any + Send + Sync {
     /// The position after all the work so far.
     fn position(&self) -> u64;
 
-    /// Lets the work so far be waited for by itself. Without that, a wait for it may include later work.
+    /// Records an event, so that a wait for the work so far does not include later work.
     fn mark(&self);
 
     /// Times the work that is added until the result is stopped.
@@ -167,7 +167,7 @@ impl StreamPoint {
         self.stream.wait(self.position)
     }
 
-    /// Puts what `turn` does next after this point: by its stream if it has one, and otherwise by waiting.
+    /// Orders what `turn` does next after this point: on the device if the turn has a stream, and otherwise by blocking.
     pub fn precede(&self, turn: &Turn) -> Result<(), DeviceError> {
         match (self.outcome(), turn.stream) {
             (Some(outcome), _) => outcome,

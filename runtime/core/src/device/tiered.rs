@@ -1,9 +1,9 @@
 //! Joins a device's back end to the tiers and the cache. Every device's kernels get their code this way.
 //!
-//! The cache has a kernel's untouched module under the key of its program. The rest is under the kernel's *id*, a hash of
-//! all that a code generator is given of it: its tier 1 code, and its history, which is each promotion with its specialisation, its
-//! fastest code and what is left to try. So a kernel keeps its code for as long as edits of its file do not reach it, and
-//! can never get stale code.
+//! The cache has a kernel's untouched module under the key of its program. Its other entries are under the
+//! kernel's *id*, a hash of all that a code generator is given of it. Those are its tier 1 code and its *history*: each
+//! promotion, with its specialisation, its fastest code and the candidates that are left to try. So a kernel keeps its
+//! code for as long as edits of its file do not reach it, and can never get stale code.
 
 use std::borrow::Cow;
 use std::fmt::Debug;
@@ -37,7 +37,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
     type Artifact: Serialize + DeserializeOwned + Send;
     /// Code that is ready to run.
     type Code: Send + Sync;
-    /// One of several ways to compile tier 2 for the same facts.
+    /// One of several ways to compile tier 2 for the same specialisation.
     type Candidate: Clone + Debug + Serialize + DeserializeOwned + Send + Sync;
 
     /// All that the code depends on, other than the program.
@@ -53,7 +53,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
     /// Reads what a program binary holds for one kernel.
     fn read_finished(&self, finished: &[u8]) -> Result<Self::Artifact, CompileError>;
 
-    /// Tier 1's has O1 at its `top`, and tier 2's has O2.
+    /// The rungs from `top` down. That is O1 for tier 1, and O2 for tier 2.
     fn ladder(&self, top: Level) -> Vec<Rung>;
 
     /// The rung that gives the result of so large a first launch sooner than the baseline, if any does.
@@ -61,7 +61,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
         None
     }
 
-    /// What may be faster than `artifact` for the same facts, and a [last resort](Agenda::last_resort).
+    /// The candidates that may be faster than `artifact`, and a [last resort](Agenda::last_resort).
     fn other_candidates(
         &self,
         _artifact: &Self::Artifact,
@@ -73,7 +73,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
         None
     }
 
-    /// Makes one rung's artifact from what the compiler can `generate`, which for most devices is that already.
+    /// Makes one rung's artifact. The compiler can `generate` it whole, unless the device's driver has a step to add.
     fn finish(
         &self,
         rung: &Rung,
@@ -161,11 +161,8 @@ impl<B: Backend> TieredKernel<B> {
     ) -> Result<Run<CodeSource<B>>, DeviceError> {
         let launch = self.specialisation(range, args);
         if turn.is_nonblocking {
-            return self
-                .tiers
-                .get()
-                .and_then(|tiers| tiers.try_start(&launch))
-                .ok_or(DeviceError::WouldBlock);
+            let run = self.tiers.get().and_then(|tiers| tiers.try_start(&launch));
+            return run.ok_or(DeviceError::WouldBlock);
         }
         Ok(self.tiers().start(&launch)?)
     }
@@ -188,7 +185,7 @@ impl<B: Backend> TieredKernel<B> {
             let cached = source.stored("general");
             return Ok(cached.and_then(|encoded| decode(&encoded).ok()).map(pack).unwrap_or_default());
         }
-        // Tier 1 keeps to its own entry, so that tier 2 is tried again next time.
+        // If tier 2 fails, tier 1 stands in. That is not cached as the general code, so tier 2 is tried again next time.
         let encoded =
             source.unspecialised("general", Tier::Two).or_else(|_| source.unspecialised("tier 1", Tier::One));
         encoded.and_then(|encoded| decode(&encoded)).map(pack).map_err(DeviceError::from)
@@ -242,6 +239,7 @@ impl<B: Backend> KernelCompiler for CodeSource<B> {
     type Candidate = B::Candidate;
 
     fn baseline(&self) -> Result<B::Code, CompileError> {
+        // A binary's code is optimised, so a kernel that is to be stepped through is compiled anew if it can be.
         let needs_its_own = self.is_stepped && self.services.compiler.label().is_some();
         if let Some(finished) = self.program.finished_code(self.kernel).filter(|_| !needs_its_own) {
             return self.backend.load(self.info(), Tier::One, self.backend.read_finished(finished)?);
@@ -261,7 +259,9 @@ impl<B: Backend> KernelCompiler for CodeSource<B> {
                 let specialisation =
                     Specialisation { global_size: [None; 3], ..launch.clone().without_integers() };
                 let session = &mut self.awaited_session();
-                (self.untouched_module(session).ok()?.len() <= MOST_FOR_A_HEAD_START).then_some(())?;
+                if self.untouched_module(session).ok()?.len() > MOST_FOR_A_HEAD_START {
+                    return None;
+                }
                 let compile = |session: &mut _| {
                     Ok(encode(&self.compile(Tier::One, &[rung], &specialisation, session)?))
                 };
@@ -280,7 +280,7 @@ impl<B: Backend> KernelCompiler for CodeSource<B> {
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Promotion<Self>, CompileError> {
         let _span = tracing::info_span!("promote", kernel = self.info().name).entered();
-        // The next edit may come before the compile ends.
+        // This comes first, as the next edit may replace the kernel before its compile ends.
         self.pass_on_promotion(specialisation);
         let (relies_on, artifact) = self.compile(
             Tier::Two,
@@ -347,7 +347,7 @@ impl<B: Backend> KernelCompiler for CodeSource<B> {
                 Winner::Champion => {}
                 Winner::TierOne => stored.code = None,
                 Winner::Candidate(candidate) => {
-                    // If the code has left the cache, the candidate stays on the agenda there.
+                    // If its code has been evicted, the stored agenda keeps the candidate, and a later process tries it again.
                     let Some(code) = self.stored(&candidate_entry(specialisation, &candidate)) else {
                         return;
                     };
@@ -383,7 +383,7 @@ impl<B: Backend> CodeSource<B> {
         is_stepped: bool,
     ) -> Self {
         let source = Self { backend, services, program, kernel, is_stepped, id: OnceLock::new() };
-        // A kernel that came with its code must run without the compiler, so its program stands for it.
+        // Finding the id takes the compiler, which a kernel from a binary must do without. Its program's key serves instead.
         if source.program.finished_code(kernel).is_some() {
             source.id.get_or_init(|| source.untouched_key());
         }
@@ -400,13 +400,14 @@ impl<B: Backend> CodeSource<B> {
         self.key("untouched module").add(self.program.key).add([u8::from(self.is_stepped)]).finish()
     }
 
-    /// This entry only says that the cache has met a kernel of this name.
+    /// The key of an empty entry, which says that the cache has met a kernel of this name.
     fn namesake_key(&self) -> Key {
         self.key("namesake").finish()
     }
 
+    /// Names the profile that this kernel shares with earlier and later builds of its file.
     fn profile_key(&self) -> Key {
-        self.key("profile_key").add(self.program.file).finish()
+        self.key("profile").add(self.program.file).finish()
     }
 
     /// What a code generator is told of the kernel. The table of `printf` is the whole program's, and only for the host.
@@ -421,7 +422,9 @@ impl<B: Backend> CodeSource<B> {
 
     /// The key of one of the kernel's entries, if its id can be had without the compiler.
     fn entry_key(&self, entry: &str) -> Option<Key> {
-        self.uses_cache().then_some(())?;
+        if !self.uses_cache() {
+            return None;
+        }
         let from_cache = || Some(self.identify(&self.services.cache.get(&self.untouched_key())?));
         Some(Key::builder(entry).add(self.id.get().copied().or_else(from_cache)?).finish())
     }
@@ -458,15 +461,15 @@ impl<B: Backend> CodeSource<B> {
         self.cached(entry, &mut self.awaited_session(), compile)
     }
 
-    /// What the same code has left in the cache, or else what the kernel's predecessor has left.
+    /// The kernel's history from the cache, or else the profile that its predecessor has passed on.
     fn load_history(&self) -> History<Self> {
-        // Only the compiler can tell whether an earlier build had this very kernel. Without a namesake, none did, and
-        // the first compile does that step in its own connection, which is sooner.
+        // The history is under the kernel's id, which after an edit only the compiler can tell. It is asked now only if an
+        // earlier kernel had this name. Otherwise there is no history, and the first compile finds the id more cheaply.
         if self.uses_cache()
             && self.entry_key("history").is_none()
             && self.services.cache.get(&self.namesake_key()).is_some()
         {
-            // The launch reports a failure.
+            // If this fails, the launch will meet the same failure and report it.
             self.untouched_module(&mut self.awaited_session()).ok();
         }
         let stored = self.history();
@@ -512,7 +515,7 @@ impl<B: Backend> CodeSource<B> {
         self.backend.load(self.info(), tier, decode(encoded)?)
     }
 
-    /// Gives the facts that the code relies on too.
+    /// Descends `ladder`, and returns the code with the part of `specialisation` that it relies on.
     fn compile(
         &self,
         tier: Tier,
@@ -541,6 +544,7 @@ impl<B: Backend> CodeSource<B> {
             })
         };
         let attempt = |rung: &Rung| {
+            // With nothing to assume, the low rungs of tier 2 give the very code of tier 1, which the cache may have.
             let is_tier_one = tier == Tier::Two
                 && *specialisation == Specialisation::default()
                 && first_tier.contains(rung);
@@ -551,7 +555,7 @@ impl<B: Backend> CodeSource<B> {
             let rung = &rung.to_string();
             compiler.tell(match &compiled {
                 Ok(Compiled { report, .. }) => CompileEvent::Compiled { kernel, rung, report: *report },
-                // A lower rung would give right results too, and hide the bug.
+                // Under test, a bug must not be hidden by a lower rung that happens to work.
                 Err(bug @ CompileError::Internal(_)) if self.services.settings.verify_passes => {
                     panic!("{kernel}, {rung}: {bug}")
                 }

@@ -73,7 +73,7 @@ impl Queue {
 }
 
 impl OwnedArg {
-    /// A value's bytes go to `values` from `offset` on.
+    /// A plain value is stored in `values` at `offset`: over its old bytes, or at the end if it is new.
     fn new(
         context: &Context,
         device: &Device,
@@ -127,7 +127,7 @@ fn refuse_borrowed(_: LoanTerms<'_>) -> Result<()> {
 }
 
 impl Launch {
-    /// A launch that may be kept.
+    /// A launch that may be kept and run later, and that therefore refuses borrowed slices.
     pub fn new(
         context: &Context,
         device: &Device,
@@ -191,7 +191,10 @@ impl Launch {
         let offset = if let OwnedArg::Value(bytes) = &self.args[index] { bytes.start as usize } else { 0 };
         let held = OwnedArg::new(context, self.kernel.module.device(), arg.given, &mut self.values, offset)?;
         let before = std::mem::replace(&mut self.args[index], held);
-        self.check_local_memory().inspect_err(|_| self.args[index] = before)?;
+        if let Err(error) = self.check_local_memory() {
+            self.args[index] = before;
+            return Err(error);
+        }
         self.update_bounds();
         Ok(())
     }
@@ -239,7 +242,7 @@ impl Launch {
         self.range.as_ref().is_none_or(|range| device::is_small(self.kernel.info(), range))
     }
 
-    /// Otherwise a device gets it in several parts.
+    /// Whether all its work-groups are of one size. Otherwise a device gets it as several uniform launches.
     pub fn is_uniform(&self) -> bool {
         self.range.as_ref().is_none_or(Range::is_uniform)
     }
@@ -291,12 +294,13 @@ impl Launch {
             // SAFETY: the caller's promise is the same.
             return unsafe { self.start_part(range, None, turn) };
         }
-        // Once a part has run, the command cannot be started again.
+        // A part that would block could not be retried, as those before it would then run twice.
         turn.may_block()?;
-        // SAFETY: as above.
-        range
-            .uniform_parts()
-            .try_for_each(|part| unsafe { self.start_part(&part.range, Some(&part.places), turn) })
+        for part in range.uniform_parts() {
+            // SAFETY: as above.
+            unsafe { self.start_part(&part.range, Some(&part.places), turn) }?;
+        }
+        Ok(())
     }
 
     /// # Safety
@@ -314,7 +318,7 @@ impl Launch {
             let Range { global, local, .. } = range;
             span.get_or_init(|| tracing::info_span!("launch", kernel, ?global, ?local).entered());
         };
-        // A hurried start may come to nothing, and then leaves no trace.
+        // A non-blocking start may give up, and should then leave no span. So its span opens only when the work begins.
         if !turn.is_nonblocking {
             enter_span();
         }
@@ -359,7 +363,7 @@ impl Launch {
         let Some(fault) = bytemuck::pod_read_unaligned::<FaultRecord>(record).fault(&info.name, texts) else {
             return Ok(());
         };
-        // Few programs look at how a launch has ended. A log has the failure anyway.
+        // Few programs look at how a launch has ended, so the fault is printed, unless a log will show it anyway.
         if !tracing::enabled!(tracing::Level::WARN) {
             output::print(format_args!("cruller: {fault}\n"));
         }

@@ -1,7 +1,7 @@
 //! Compares a Rust type with what a kernel's parameter holds or points to.
 //!
-//! Rust tells only a type's name, size and alignment. So a launch refuses what cannot match by those, and lets a host
-//! go on cutting the same numbers into other groups. Offsets are compared only where the host lists its [`Fields`].
+//! Rust tells only a type's name, size and alignment. So a launch refuses only what cannot match by those, and a host
+//! may still pass `[f32; 4]`s for `float`s. Offsets are compared only where the host lists its [`Fields`].
 
 use std::fmt;
 
@@ -48,7 +48,7 @@ impl RustType {
         })
     }
 
-    /// Whether the kernel would take its numbers for others, as an `i32` for a `float`.
+    /// Whether the kernel would read its numbers as another type, such as an `i32` as a `float`.
     pub fn has_other_numbers_than(self, layout: &TypeLayout) -> bool {
         let innermost = self.levels().last().unwrap_or(self);
         let (Some(ours), &TypeLayout::Numbers { number: theirs, .. }) = (innermost.number(), layout) else {
@@ -66,7 +66,7 @@ impl RustType {
         ours != theirs && !is_raw && !is_packed && !is_bits
     }
 
-    /// Whether a run of these can be a run of `layout`s.
+    /// Whether an array of this type can pass for an array of the kernel's.
     pub fn lines_up_with(self, layout: &TypeLayout) -> bool {
         let size = layout.size();
         if self.levels().any(|level| level.size == size) {
@@ -74,7 +74,8 @@ impl RustType {
         }
         // Plain numbers make no claim about where one record ends.
         let Some(record) = self.levels().filter(|level| level.number().is_none()).last() else { return true };
-        // A Rust struct that lacks the padding is often just half as large, and is no way to spell the kernel's.
+        // One size may be a multiple of the other, unless the kernel's struct has padding. A Rust struct that has forgotten
+        // that padding is often exactly half as large.
         let is_padded_struct = matches!(layout, TypeLayout::Struct { .. }) && layout.padding() > 0;
         !is_padded_struct && (record.size.is_multiple_of(size) || size.is_multiple_of(record.size))
     }
@@ -98,7 +99,7 @@ impl Fields {
         Self { ty: RustType::of::<T>(), offsets: offsets.into() }
     }
 
-    fn lie_as(&self, layout: &TypeLayout) -> bool {
+    fn matches(&self, layout: &TypeLayout) -> bool {
         let TypeLayout::Struct { size, members } = layout else { return false };
         let offsets = self.offsets.iter().map(|&(_, offset)| offset as u64);
         *size == self.ty.size && offsets.eq(members.iter().map(|member| member.offset))
@@ -143,7 +144,7 @@ impl Kernel {
     pub fn check_fields(&self, index: usize, fields: &Fields) -> Result<()> {
         let parameter = super::arg::Parameter::of(self.info(), index)?;
         let theirs = match parameter.layout() {
-            Some(layout) if fields.lie_as(layout) => return Ok(()),
+            Some(layout) if fields.matches(layout) => return Ok(()),
             Some(layout) => parameter.describe(layout),
             None => "the program does not tell its layout".into(),
         };

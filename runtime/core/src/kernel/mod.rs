@@ -28,7 +28,8 @@ use crate::{Buffer, Context, Device, Error, ErrorKind, KernelInfo, KernelLimits,
 /// Whoever takes a kernel from a program of no more kernels than this is likely to launch it. Some hosts take every
 /// kernel of a library, and use few.
 const FEW_KERNELS: usize = 3;
-/// A launch that follows within this time compiles for itself, since it knows its size.
+/// How long a background compile of tier 1 holds back. A launch that comes within this time knows its size, and so can
+/// choose a head start instead.
 const GRACE: Duration = Duration::from_millis(1);
 
 /// A function of a [`Program`](crate::Program) that a [`Queue`](crate::Queue) can launch.
@@ -48,6 +49,7 @@ pub struct Kernel {
     instances: Arc<[Arc<KernelInstance>]>,
 }
 
+/// A kernel on one device.
 struct KernelInstance {
     module: Module,
     index: usize,
@@ -68,12 +70,12 @@ impl KernelInstance {
         })
     }
 
-    /// With its implicit arguments.
+    /// The kernel as it is compiled, with its implicit arguments.
     fn compiled(&self) -> &KernelInfo {
         &self.module.compiled_kernels()[self.index]
     }
 
-    /// As a host sees it.
+    /// The kernel as a host sees it, without its implicit arguments.
     fn info(&self) -> &KernelInfo {
         self.module.kernels().get(self.index).unwrap_or(self.compiled())
     }
@@ -88,7 +90,8 @@ impl KernelInstance {
         self.code().tiering().tier()
     }
 
-    /// A process that has not needed the compiler yet is likely to find this kernel in the cache too.
+    /// Starts to compile tier 1, unless the process has not needed the compiler yet. Then this kernel is likely to be in
+    /// the cache too.
     fn prepare_in_background(&self) {
         let shared = &self.module.device().shared;
         let services = &shared.services;
@@ -98,7 +101,9 @@ impl KernelInstance {
             let code = Arc::downgrade(self.module.code(self.index));
             services.promoter.run_ahead(move || {
                 std::thread::sleep(GRACE.saturating_sub(since.elapsed()));
-                code.upgrade().inspect(|code| code.tiering().anticipate());
+                if let Some(code) = code.upgrade() {
+                    code.tiering().anticipate();
+                }
             });
         }
     }
@@ -108,7 +113,7 @@ impl KernelInstance {
         size.resolve(self.module.device(), self.info(), self.code(), |global| self.local_size_for(global))
     }
 
-    /// Choosing takes longer than a launch on a GPU does.
+    /// The last choice is remembered, since choosing takes longer than a launch on a GPU does.
     fn local_size_for(&self, global: [u64; 3]) -> [u32; 3] {
         let mut chosen = self.chosen.lock();
         if chosen.0 != global {

@@ -97,6 +97,7 @@ impl WorkSize {
             );
         }
         let range = Range { dimensions, offset, global, local: local.map(|size| size as u32) };
+        // A non-uniform launch tells each of its parts where it lies in 32 bits.
         let may_differ =
             || kernel.allows_non_uniform_groups && range.groups().iter().all(|&count| count >> 32 == 0);
         ensure!(

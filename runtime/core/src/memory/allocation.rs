@@ -29,7 +29,7 @@ const STAGGER: usize = (4 << 10) + 5 * BASE_ALIGNMENT;
 const STAGGERS: usize = 16;
 
 const MOST_RECYCLED: usize = 16;
-/// As many bytes are kept as the host still has in use, within these bounds.
+/// The recycler keeps as many bytes as the host still has in use, within these bounds.
 const RECYCLED_BYTES: Range<usize> = 32 << 20..256 << 20;
 
 /// The latest mappings that were released, oldest first. Some hosts make and release a frame's buffers in every
@@ -78,7 +78,7 @@ impl HostAllocation {
         allocation.ok_or_else(|| out_of_memory(size))
     }
 
-    /// One whose [block](Self::heap_block) starts and ends at multiples of `alignment`.
+    /// An allocation whose [block](Self::heap_block) starts and ends at multiples of `alignment`.
     pub(super) fn in_pages(size: usize, alignment: usize) -> Result<Self> {
         Self::on_heap((size + SLACK).next_multiple_of(alignment), alignment)
             .ok_or_else(|| out_of_memory(size))
@@ -102,7 +102,8 @@ impl HostAllocation {
         (self.start().expose_provenance() + offset) as u64
     }
 
-    /// Comes before each use. The caller is about to write all of `overwritten`.
+    /// Clears a recycled mapping, and so must be called before each use. It leaves out `overwritten`, which the caller is
+    /// about to write.
     pub(super) fn ready(&self, overwritten: Range<usize>, turn: &Turn) -> Result<(), DeviceError> {
         if let Some(clearing) = self.clearing.as_ref().filter(|clearing| !clearing.is_completed())
             && let Owner::Mapping(mapping, _) = &self.owner
@@ -207,7 +208,9 @@ impl Recycler {
         let in_use = self.bytes_in_use.fetch_sub(mapping.size, Ordering::Relaxed) - mapping.size;
         let most_bytes = in_use.clamp(RECYCLED_BYTES.start, RECYCLED_BYTES.end);
         let Some(mut kept) = self.kept.try_lock() else { return };
-        kept.extend(Some(mapping).filter(|mapping| mapping.size <= most_bytes));
+        if mapping.size <= most_bytes {
+            kept.push_back(mapping);
+        }
         while kept.len() > MOST_RECYCLED
             || kept.iter().map(|mapping| mapping.size).sum::<usize>() > most_bytes
         {

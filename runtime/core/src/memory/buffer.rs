@@ -32,6 +32,7 @@ pub struct Buffer<T> {
     element: PhantomData<T>,
 }
 
+/// The bytes that a buffer or a sub-buffer stands for.
 pub(crate) struct BufferRegion {
     pub context: Context,
     /// Within the storage.

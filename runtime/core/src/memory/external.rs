@@ -12,7 +12,7 @@ use cruller_host::descriptor;
 use super::allocation::HostAllocation;
 use super::{Buffer, BufferRegion, Intent, Residence, Storage, TransferLocks};
 use crate::command::Command;
-use crate::device::{Accelerator, DeviceError, StreamPoint, Turn};
+use crate::device::{Accelerator, DeviceError, Turn};
 use crate::error::ensure;
 use crate::{BASE_ALIGNMENT, Context, Device, Error, ErrorKind, Event, Queue, Result};
 
@@ -128,6 +128,7 @@ impl Context {
         import: impl FnOnce(Arc<dyn Accelerator>, descriptor::Owned) -> Result<T, DeviceError>,
     ) -> Result<T> {
         crate::host::require_threads()?;
+        // This fails for a device of another context.
         self.in_flight_on(device)?;
         let Some(accelerator) = device.implementation.accelerator() else {
             return Err(Error::new(ErrorKind::Device, format!("{device:?} imports no descriptors")));
@@ -190,9 +191,9 @@ impl BufferRegion {
         if turn.is_on(owner) {
             return acquire(turn);
         }
-        turn.aside(owner.clone(), |aside| {
+        turn.on_new_stream(owner.clone(), |aside| {
             // The commands ahead of this one may still be running on another GPU.
-            turn.stream.map_or(Ok(()), |stream| StreamPoint::end_of(stream).wait())?;
+            turn.wait_for_stream()?;
             acquire(aside)
         })
     }

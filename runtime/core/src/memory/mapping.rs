@@ -33,7 +33,7 @@ unsafe impl<T: Sync> Sync for Mapped<T> {}
 /// The bytes of one storage that the host has slices of.
 #[derive(Default)]
 pub(super) struct MappedRanges {
-    /// Spares all other commands the lock.
+    /// Lets commands skip the lock in the usual case, where nothing is mapped.
     has_any: AtomicBool,
     open: Mutex<Vec<MappedRange>>,
 }
@@ -45,6 +45,7 @@ struct MappedRange {
 }
 
 impl MappedRanges {
+    /// Fails if treating `bytes` as `intent` says would conflict with a slice that the host has.
     pub fn allow(&self, bytes: &Range<usize>, intent: Intent) -> Result<(), DeviceError> {
         if !self.has_any.load(Ordering::Acquire) {
             return Ok(());
@@ -113,7 +114,7 @@ impl Queue {
         let range = MappedRange { bytes: usage.bytes.clone(), is_exclusive: intent != Intent::Read };
         if !bytes.is_empty() {
             self.map(buffer.at(elements.start), [bytes.len(), 1, 1], intent)?.1.wait()?;
-            // Another queue's transfer may have come since. Under the lock none is under way, and later ones see the claim.
+            // Another queue's transfer may have come since. Under the lock none is under way, and later ones see the range.
             let _scope = self.context().platform().shared.enter();
             let turn = Turn::unqueued(self.context().workers());
             let _locks = TransferLocks::take([usage.clone()], &turn)?;
@@ -147,7 +148,7 @@ impl<T> Deref for Mapped<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: the elements are plain data in the host's copy, and the claim keeps writers away.
+        // SAFETY: the elements are plain data in the host's copy, and the mapped range keeps writers away.
         unsafe { self.elements.as_ref() }
     }
 }
@@ -162,7 +163,7 @@ impl<T> Deref for MappedMut<T> {
 
 impl<T> DerefMut for MappedMut<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: the claim is exclusive, and the host's copy of these bytes is the only current one.
+        // SAFETY: the mapped range is exclusive, and the host's copy of these bytes is the only current one.
         unsafe { self.0.elements.as_mut() }
     }
 }
@@ -171,7 +172,9 @@ impl<T> Drop for Mapped<T> {
     fn drop(&mut self) {
         if !crate::has_lost_threads() {
             self.buffer.region.storage.mapped_ranges.change(|open| {
-                open.iter().position(|range| *range == self.range).map(|own| open.swap_remove(own));
+                if let Some(own) = open.iter().position(|range| *range == self.range) {
+                    open.swap_remove(own);
+                }
             });
         }
     }

@@ -94,7 +94,9 @@ impl Place {
                 let size = region.range.len();
                 ensure!(span.end <= size, Value, "bytes {span:?} are not within the buffer's {size}");
             }
-            Backing::Host(address) => _ = address.checked_add(span.end).ok_or_else(overflow)?,
+            Backing::Host(address) => {
+                address.checked_add(span.end).ok_or_else(overflow)?;
+            }
         }
         Ok(CheckedBox { place: self, extent, span })
     }
@@ -121,7 +123,8 @@ impl CheckedBox {
         }
     }
 
-    /// What treating the box as `intent` says does to its buffer, if it lies in one.
+    /// The use of the box's buffer, if it lies in one. Overwriting a box with gaps only modifies its span, as the gaps
+    /// keep their bytes.
     pub fn usage(&self, intent: Intent) -> Option<Use<'_>> {
         let keeps_gaps = intent == Intent::Overwrite && self.span.len() > volume(self.extent);
         Some(self.region()?.part(self.span.clone(), if keeps_gaps { Intent::Modify } else { intent }))
@@ -149,6 +152,7 @@ impl CheckedBox {
             return false;
         }
         let [mut ours, mut theirs] = [self, other].map(|side| side.in_host().rows(side.extent).peekable());
+        // The rows of both boxes ascend, so one merging pass finds any two that meet.
         while let (Some(a), Some(b)) = (ours.peek(), theirs.peek()) {
             if a.start.abs_diff(b.start) < self.extent[0] as u64 {
                 return true;

@@ -1,7 +1,7 @@
 //! Kernels borrow the host's own slices within a scope, as threads do in [`std::thread::scope`].
 //!
 //! The scope itself waits for the launches, so nothing rests on a destructor that the host could forget. Only a queue
-//! takes a borrowed slice, and tells the scope of the launch: what keeps its arguments for later refuses one.
+//! takes a borrowed slice, and it tells the scope of the launch. Command buffers and prepared launches refuse one.
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -20,7 +20,7 @@ pub struct Scope<'env> {
     context: Context,
     launches: Mutex<Vec<Event>>,
     loans: Mutex<Vec<Loan>>,
-    /// It is invariant, so that it cannot shrink to admit a slice that dies within the scope.
+    /// Makes `'env` invariant, so that it cannot shrink to admit a slice that dies within the scope.
     env: PhantomData<&'env mut &'env ()>,
 }
 
@@ -151,7 +151,7 @@ impl<'env> Scope<'env> {
         let ran = Event::wait_for_all(&std::mem::take(self.launches.get_mut()));
         let _scope = self.context.platform().shared.enter();
         let turn = Turn::unqueued(self.context.workers());
-        self.loans.get_mut().drain(..).map(|loan| loan.settle(&turn)).fold(ran, Result::and)
+        self.loans.get_mut().drain(..).map(|loan| loan.write_back(&turn)).fold(ran, Result::and)
     }
 }
 
@@ -166,11 +166,11 @@ impl Drop for Scope<'_> {
 
 impl Loan {
     /// Gives the slice what kernels wrote. Their launches have ended.
-    fn settle(self, turn: &Turn) -> Result<()> {
+    fn write_back(self, turn: &Turn) -> Result<()> {
         let Some(slice) = self.writable_at else { return Ok(()) };
         let region = &self.buffer.region;
         let fetched = region.whole(Intent::Read).acquire(Residence::Host, turn);
-        // A forgotten handle keeps the storage alive, and that must never again write to the slice.
+        // `mem::forget` on a `Borrowed` would keep the storage alive, and the exit handler must not write to the slice then.
         region.storage.abandon_devices();
         if fetched? != slice as u64 {
             let slice = std::ptr::with_exposed_provenance_mut::<u8>(slice);

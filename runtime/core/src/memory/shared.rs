@@ -54,7 +54,7 @@ struct SharedAllocation {
     size: usize,
 }
 
-/// A context's blocks, by their addresses.
+/// A context's shared allocations, by their addresses.
 #[derive(Default)]
 pub(crate) struct SharedAllocations(RwLock<BTreeMap<u64, Weak<SharedAllocation>>>);
 
@@ -127,7 +127,7 @@ impl Pointer {
         Ok(Self { address: address as u64, allocation })
     }
 
-    /// The pointer's offset in its block, and the block's size.
+    /// The pointer's offset in its allocation, and the allocation's size.
     pub fn bounds(&self) -> [u64; 2] {
         let within = |allocation: &SharedMemory| {
             [self.address - allocation.0.memory.address(), allocation.size() as u64]
@@ -135,7 +135,7 @@ impl Pointer {
         self.allocation.as_ref().map_or(UNBOUNDED, within)
     }
 
-    /// Tier 2's guards take a buffer to start at its argument, so only the start of a block has a known size.
+    /// Tier 2's guards take a buffer to start at its argument, so only the start of an allocation has a known size.
     pub fn argument(&self) -> Argument<'static> {
         let whole =
             self.allocation.as_ref().filter(|allocation| allocation.0.memory.address() == self.address);

@@ -3,8 +3,8 @@
 //! Which copies are current is tracked by byte range, so bytes move only when the other side needs them, and
 //! devices may work on different parts at once. Where every device shares the host's memory, nothing is tracked.
 //!
-//! A copy counts as current as soon as its bytes are on their way. The host has ordered its commands, but knows
-//! nothing of these moves, so whoever acquires such bytes is first put after their arrival.
+//! A copy counts as current as soon as its bytes are on their way. The host orders its own commands, but knows
+//! nothing of these moves. So each move leaves an *arrival*, and whoever acquires those bytes first waits for that.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -24,12 +24,12 @@ use crate::{Context, Device, Sharing, exit};
 
 type Result<T> = std::result::Result<T, DeviceError>;
 
-/// Pinning costs about as much as moving this share of a buffer a few times.
+/// A map pins its buffer if it covers one part in this many. Pinning costs about as much as moving that part a few times.
 const WORTH_PINNING: usize = 4;
 
-/// A move for each of more fragments than this takes longer than one for them all.
+/// With more fragments than this, moving each by itself takes longer than fetching the whole range.
 const MOST_FRAGMENTS: usize = 256;
-/// How much is fetched at once to pick fragments from.
+/// How much [`Storage::defragment`] fetches at once.
 const WINDOW_BYTES: usize = 16 << 20;
 
 /// Where bytes are wanted.
@@ -40,18 +40,19 @@ pub(crate) enum Residence {
     Device,
 }
 
-/// A set of copies: [`HOST`], and the bit above it for each of [`Coherence::mirrors`].
+/// A set of copies, as bits: [`HOST`], and above it one for each of [`Coherence::mirrors`].
 type Holders = u64;
 const HOST: Holders = 1;
 
 pub(crate) struct Storage {
     pub(super) host: HostAllocation,
     pub size: usize,
+    /// `None` if every device works in the host's copy.
     coherence: Option<Mutex<Coherence>>,
-    /// The holders of all the bytes, if they all have the same and none is on its way; otherwise none. A command that
-    /// finds them in place takes no lock, which a real-time thread must not.
+    /// The fast path: the holders of all the bytes, if they all have the same ones and no move is under way. Otherwise it
+    /// is empty. A command that finds its bytes in place by this takes no lock, as a real-time thread requires.
     settled: AtomicU64,
-    /// The accelerator and the address of the first mirror, for such a command.
+    /// The accelerator and the address of the first mirror, for the fast path.
     first_mirror: OnceLock<(Arc<dyn Accelerator>, u64)>,
     is_pin_requested: AtomicBool,
     pub transfer_lock: RwLock<()>,
@@ -60,6 +61,7 @@ pub(crate) struct Storage {
     pub(super) external: OnceLock<ExternalCopy>,
 }
 
+/// Which copies are current.
 struct Coherence {
     mirrors: Vec<Mirror>,
     current: RangeMap<usize, Holders>,
@@ -86,18 +88,17 @@ impl Storage {
             let current = [(0..size, HOST)].into();
             Mutex::new(Coherence { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
         });
-        let (settled, first_mirror, is_pin_requested, transfer_lock, mapped_ranges, external) =
-            Default::default();
+
         let storage = Arc::new(Self {
             host,
             size,
             coherence,
-            settled,
-            first_mirror,
-            is_pin_requested,
-            transfer_lock,
-            mapped_ranges,
-            external,
+            settled: AtomicU64::new(0),
+            first_mirror: OnceLock::new(),
+            is_pin_requested: AtomicBool::new(false),
+            transfer_lock: RwLock::new(()),
+            mapped_ranges: MappedRanges::default(),
+            external: OnceLock::new(),
         });
         if is_tracked {
             exit::STORAGES.add(&storage);
@@ -108,7 +109,7 @@ impl Storage {
     /// Makes `memory`, which another API has written, the first mirror of a new storage, and its only current copy.
     pub(super) fn adopt(&self, accelerator: Arc<dyn Accelerator>, memory: Box<dyn DeviceAllocation>) {
         let mut coherence =
-            self.coherence.as_ref().expect("a context with an accelerator tracks coherence").lock();
+            self.coherence.as_ref().expect("a context with an accelerator tracks copies").lock();
         self.first_mirror.get_or_init(|| (accelerator.clone(), memory.address()));
         self.external.get_or_init(|| ExternalCopy::Device(accelerator.clone()));
         coherence.mirrors.push(Mirror { accelerator, memory });
@@ -153,7 +154,7 @@ impl Storage {
         {
             let mut coherence = lock(coherence, turn)?;
             self.settled.store(0, Ordering::Relaxed);
-            let mirror = self.gather(&mut coherence, stream, &range, intent, turn)?;
+            let mirror = self.make_current(&mut coherence, stream, &range, intent, turn)?;
             self.settled.store(coherence.settled(), Ordering::Release);
             if let Some(mirror) = mirror {
                 return Ok(coherence.mirrors[mirror].memory.address() + range.start as u64);
@@ -164,7 +165,7 @@ impl Storage {
     }
 
     /// Makes `range` current in the device of `stream`, and returns that mirror's number; or without one, in the host.
-    fn gather(
+    fn make_current(
         &self,
         coherence: &mut Coherence,
         stream: Option<&Arc<dyn Stream>>,
@@ -178,35 +179,44 @@ impl Storage {
         let here = mirror.map_or(HOST, bit_of);
         coherence.await_arrivals(range, turn)?;
         if intent != Intent::Overwrite {
-            if coherence.current.overlapping(range).nth(MOST_FRAGMENTS).is_some() {
-                self.defragment(coherence, range, turn)?;
-            }
-            let stale = coherence.current.overlapping(range).filter(|(_, holders)| *holders & here == 0);
-            let stale: SmallVec<[_; 2]> =
-                stale.map(|(part, &holders)| (clip(part, range), holders)).collect();
-            for (part, holders) in stale {
-                if let Some(source) = first_mirror_of(holders) {
-                    self.host.ready(part.clone(), turn)?;
-                    coherence.fetch(source, &part, self.host.address(part.start), turn)?;
-                }
-                if let Some(mirror) = mirror {
-                    self.host.ready(0..0, turn)?;
-                    let [host, device] = coherence.sides(mirror, &part, self.host.address(part.start));
-                    coherence.send(
-                        Work::Copy { from: host, to: device, extent: [part.len(), 1, 1] },
-                        &part,
-                        turn,
-                    )?;
-                }
-                coherence.current.insert(part, holders | HOST | here);
-            }
+            self.refresh(coherence, mirror, range, turn)?;
         }
         if intent != Intent::Read {
             coherence.current.insert(range.clone(), here);
         }
-        // A copy that is settled may be written without our knowing.
+        // Even a read ends this, since the fast path may write a settled copy without coming here.
         coherence.all_zero = false;
         Ok(mirror)
+    }
+
+    /// Brings the stale bytes of `range` to `mirror`, or without one to the host. Bytes pass between devices through the host.
+    fn refresh(
+        &self,
+        coherence: &mut Coherence,
+        mirror: Option<usize>,
+        range: &Range<usize>,
+        turn: &Turn,
+    ) -> Result<()> {
+        if coherence.current.overlapping(range).nth(MOST_FRAGMENTS).is_some() {
+            self.defragment(coherence, range, turn)?;
+        }
+        let here = mirror.map_or(HOST, bit_of);
+        let stale = coherence.current.overlapping(range).filter(|(_, holders)| *holders & here == 0);
+        let stale: SmallVec<[_; 2]> = stale.map(|(part, &holders)| (clip(part, range), holders)).collect();
+        for (part, holders) in stale {
+            if let Some(source) = first_mirror_of(holders) {
+                self.host.ready(part.clone(), turn)?;
+                coherence.fetch(source, &part, self.host.address(part.start), turn)?;
+            }
+            if let Some(mirror) = mirror {
+                self.host.ready(0..0, turn)?;
+                let [host, device] = coherence.sides(mirror, &part, self.host.address(part.start));
+                let upload = Work::Copy { from: host, to: device, extent: [part.len(), 1, 1] };
+                coherence.send(upload, &part, turn)?;
+            }
+            coherence.current.insert(part, holders | HOST | here);
+        }
+        Ok(())
     }
 
     /// The number of the mirror in the device of `stream`, which is made if there is none.
@@ -224,17 +234,19 @@ impl Storage {
             return Ok(known);
         }
         let memory = accelerator.clone().allocate(self.size + SLACK)?;
+        // The slack is always cleared. Clearing the rest too makes the mirror current without an upload.
         let is_cleared = coherence.all_zero && !is_all_replaced;
         let kept = if is_cleared { 0 } else { self.size };
         let extent = [self.size + SLACK - kept, 1, 1];
         let to = Side::Device(Pitched::solid(memory.address() + kept as u64, extent));
-        // The new mirror's arrival takes the place of all others.
+        // The fill's arrival will replace those of all earlier moves, so it must come after them.
         coherence.await_arrivals(&(0..self.size), turn)?;
         coherence.send(Work::Fill { to, extent, pattern: &[0] }, &(0..self.size), turn)?;
         self.first_mirror.get_or_init(|| (accelerator.clone(), memory.address()));
         coherence.mirrors.push(Mirror { accelerator: accelerator.clone(), memory });
         if is_cleared {
-            coherence.current.insert(0..self.size, bit_of(coherence.mirrors.len()) - 1);
+            let every_copy = bit_of(coherence.mirrors.len()) - 1;
+            coherence.current.insert(0..self.size, every_copy);
         }
         Ok(coherence.mirrors.len() - 1)
     }
@@ -244,7 +256,7 @@ impl Storage {
         turn.may_block()?;
         self.host.ready(0..0, turn)?;
         // A move that is on its way to the host's copy must land before that is patched.
-        turn.stream.map_or(Ok(()), |stream| StreamPoint::end_of(stream).wait())?;
+        turn.wait_for_stream()?;
         let mut window = vec![0u8; range.len().min(WINDOW_BYTES)];
         let mirrors = coherence.mirrors.len();
         let starts = range.clone().step_by(WINDOW_BYTES);
@@ -260,7 +272,7 @@ impl Storage {
             }
             let fetched =
                 coherence.fetch(mirror, &span, window.as_mut_ptr().expose_provenance() as u64, turn);
-            turn.stream.map_or(Ok(()), |stream| StreamPoint::end_of(stream).wait()).and(fetched)?;
+            turn.wait_for_stream().and(fetched)?;
             for part in parts {
                 // SAFETY: the part lies in the allocation, where it is stale, so nothing else uses it.
                 unsafe {
@@ -293,9 +305,10 @@ impl Storage {
     pub(super) fn pin_for_map(&self, mapped_bytes: usize, turn: &Turn) -> Result<()> {
         let is_worth =
             self.is_pin_requested.load(Ordering::Relaxed) || mapped_bytes >= self.size / WORTH_PINNING;
-        turn.stream
-            .filter(|_| is_worth)
-            .map_or(Ok(()), |stream| self.host.pin(stream.accelerator().clone(), turn))
+        match turn.stream {
+            Some(stream) if is_worth => self.host.pin(stream.accelerator().clone(), turn),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -353,7 +366,7 @@ impl Coherence {
         if turn.is_on(&source) {
             return self.send(work, part, turn);
         }
-        turn.aside(source, |aside| {
+        turn.on_new_stream(source, |aside| {
             self.await_arrivals(part, aside)?;
             self.send(work, part, aside)
         })
@@ -365,7 +378,7 @@ impl Coherence {
         // SAFETY: the command that acquires the bytes keeps the storage alive until its stream has passed it.
         unsafe { stream.submit(work, &Turn { begin: &|_| {}, ..*turn }) }?;
         self.arrivals.insert(part.clone(), StreamPoint::end_of(stream));
-        // Other queues that read these bytes should not have to wait for the command too.
+        // With a mark here, another queue that reads these bytes waits only for the move, and not for the command after it.
         stream.mark();
         Ok(())
     }

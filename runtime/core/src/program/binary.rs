@@ -26,7 +26,7 @@ struct Binary<'a> {
     fast_math: bool,
     #[serde(with = "serde_bytes")]
     bitcode: &'a [u8],
-    /// Who can read `finished`.
+    /// The release that wrote the binary, and that alone can read `finished`.
     release: &'a str,
     /// An encoded [`Finished`].
     #[serde(with = "serde_bytes")]
@@ -73,7 +73,8 @@ pub(super) fn device_of(bytes: &[u8]) -> Option<DeviceKind> {
 
 pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let Choice { binary: bytes, mismatch } = fat_binary::choose(device, bytes)?;
-    let (Binary { device: made_for, kind, fast_math, bitcode, release, finished }, _) = FORMAT.open(bytes)?;
+    let (binary, _): (Binary, _) = FORMAT.open(bytes)?;
+    let Binary { device: made_for, kind, fast_math, bitcode, release, finished } = binary;
     let name = &device.info().name;
     ensure!(
         made_for == device.info().kind,
@@ -85,6 +86,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         return Ok(Contents::Unlinked(kind, unit));
     }
     let compiler = device.compiler().label();
+    // Code that cannot be used is made again from the bitcode, so it is an error only where there is no compiler.
     let unusable = |why: String| {
         let advice = "there is no compiler here to make new code, so run `cruller build` for it";
         ensure!(
@@ -95,7 +97,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
         tracing::debug!(why, "the binary's finished code is left aside");
         Ok(())
     };
-    // Hosts keep binaries from run to run, so the setting of the moment decides. Without a compiler, nothing can change.
+    // A host may have kept the binary from a run with other settings. It is then rebuilt, if there is a compiler.
     let BuildMode { is_checked, is_lockstep, .. } = builds::mode_of(device);
     let agrees_on_checks = |kernel: &KernelInfo| kernel.checks.is_some() == is_checked;
     let agrees_on_lockstep = |kernel: &KernelInfo| kernel.lockstep.is_some() == is_lockstep;
@@ -106,13 +108,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let found = usable(release, finished, made_for, compiler).filter(suits_the_setting);
     let Some(Finished { kernels, lowered, code, .. }) = found else {
         unusable("another release of Cruller made it".into())?;
-        // Every kernel that prints has the whole program's table.
-        let kernels = first_release::read(release, finished).into_iter().flat_map(|(kernels, _)| kernels);
-        let formats = kernels.map(|kernel| kernel.printf).find(|table| !table.calls.is_empty());
-        let rebuilt = builds::rebuild(device, bitcode, &formats.unwrap_or_default(), fast_math);
-        let refused =
-            |error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}"));
-        return Ok(Contents::Executable(rebuilt.map_err(refused)?, Vec::new()));
+        return Ok(Contents::Executable(rebuild(device, &binary)?, Vec::new()));
     };
     ensure!(
         !is_checked || kernels.iter().all(|kernel| kernel.checks.is_some()),
@@ -133,10 +129,23 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let suits = mismatch.map_or_else(|| existing.try_for_each(check), Err);
     let code = match suits {
         Ok(()) => code.into_iter().map(ByteBuf::into_vec).collect(),
-        Err(why) => unusable(why).map(|()| Vec::new())?,
+        Err(why) => {
+            unusable(why)?;
+            Vec::new()
+        }
     };
     let lowered = lowered.map(ByteBuf::into_vec);
     Ok(Contents::Executable(Executable { unit, lowered, kernels, fast_math }, code))
+}
+
+/// Builds a binary's program again from its bitcode.
+fn rebuild(device: &Device, binary: &Binary) -> Result<Executable> {
+    // The first release's bitcode lacks its `printf` formats. Each of its kernels that prints has the whole table.
+    let kernels =
+        first_release::read(binary.release, binary.finished).into_iter().flat_map(|(kernels, _)| kernels);
+    let formats = kernels.map(|kernel| kernel.printf).find(|table| !table.calls.is_empty());
+    builds::rebuild(device, binary.bitcode, &formats.unwrap_or_default(), binary.fast_math)
+        .map_err(|error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}")))
 }
 
 /// The finished part of a binary, if this build may run its code.
@@ -145,7 +154,8 @@ fn usable(release: &str, finished: &[u8], device: DeviceKind, compiler: Option<&
         let finished: Finished = postcard::from_bytes(finished).ok()?;
         return compiler.is_none_or(|label| label == finished.compiler).then_some(finished);
     }
-    // With no compiler nothing is promoted. Only the CPU keeps to that release's way of calling a kernel.
+    // The first release's code can run where there is no compiler, as no promotion could then change its results. Only
+    // the CPU still calls a kernel in the way that it did then.
     let (kernels, code) =
         first_release::read(release, finished).filter(|_| compiler.is_none() && device == DeviceKind::Cpu)?;
     Some(Finished { compiler: String::new(), kernels, lowered: None, code })

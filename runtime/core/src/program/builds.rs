@@ -1,4 +1,4 @@
-//! The only door to the compiler's front end, and it leads through the cache.
+//! Every request to the compiler's front end, each of which is looked up in the cache first.
 //!
 //! A key cannot cover the files that a source includes, since only the preprocessor knows them. So an entry lists
 //! the paths that its build tried, with what it found there. If one has changed, the next key is made from this key
@@ -183,30 +183,28 @@ fn cached<T: Serialize + DeserializeOwned>(
     request: &Request<'_>,
 ) -> Result<T> {
     let make = || ask(device, request);
+    // A dump is printed while compiling, so it rules out the cache.
     let Some(mut key) = key.filter(|_| !device.settings().dumps().any()).map(KeyBuilder::finish) else {
         return Ok(make()?);
     };
     let folder = source_of(request).map_or(Path::new(""), |source| &source.folder);
     for _ in 0..MOST_HOPS {
         let mut fresh = None;
-        let entry = device
-            .shared
-            .services
-            .cache
-            .get_or_compute(&key, || make().map(|made| encode(fresh.insert(made))))?;
+        let cache = &device.shared.services.cache;
+        let entry = cache.get_or_compute(&key, || make().map(|made| encode(fresh.insert(made))))?;
         if let Some(made) = fresh {
             return Ok(made);
         }
         let Ok(found) = postcard::from_bytes(&entry) else { break };
-        let then = &unit_of(&found).dependencies;
+        let dependencies = &unit_of(&found).dependencies;
         let files: Vec<_> =
-            then.iter().map(|Dependency { path, .. }| read_header(&folder.join(path))).collect();
+            dependencies.iter().map(|Dependency { path, .. }| read_header(&folder.join(path))).collect();
         if files.iter().flatten().any(|file| asks_the_time(file)) {
             break;
         }
         let now: Vec<Option<[u8; 32]>> =
             files.iter().map(|file| Some(blake3::hash(file.as_ref()?).into())).collect();
-        if then.iter().map(|dependency| &dependency.contents).eq(&now) {
+        if dependencies.iter().map(|dependency| &dependency.contents).eq(&now) {
             return Ok(found);
         }
         key = Key::builder("headers changed").add(key).add(encode(&now)).finish();

@@ -15,7 +15,7 @@ const FORMAT: Envelope = Envelope { version: 2, ..binary::FORMAT };
 #[derive(Serialize, Deserialize)]
 struct TargetBinary<'a> {
     target: &'a str,
-    /// Of format 1.
+    /// A program binary of format 1.
     #[serde(with = "serde_bytes")]
     binary: &'a [u8],
 }
@@ -49,9 +49,9 @@ pub fn fat_binary(modules: &[Module]) -> Result<Vec<u8>> {
 
 /// The part of a program binary that is for one device.
 pub(super) struct Choice<'a> {
-    /// Of format 1.
+    /// A program binary of format 1.
     pub binary: &'a [u8],
-    /// Why only its bitcode is of use, if that is known already.
+    /// Why the device cannot run its finished code, if the target's name shows that. Its bitcode is still of use.
     pub mismatch: Option<String>,
 }
 

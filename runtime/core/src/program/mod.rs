@@ -78,8 +78,12 @@ impl Context {
         let result: Arc<Build> = Arc::new(LazyLock::new(Box::new(|| contain(build))));
         // A build that nobody wants any more, as after a second edit of a file, is skipped.
         let wanted = Arc::downgrade(&result);
-        self.platform()
-            .in_background(move || _ = wanted.upgrade().inspect(|build| _ = LazyLock::force(build)), drop);
+        let run = move || {
+            if let Some(build) = wanted.upgrade() {
+                LazyLock::force(&build);
+            }
+        };
+        self.platform().in_background(run, drop);
         PendingProgram(result)
     }
 

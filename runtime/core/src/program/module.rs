@@ -43,11 +43,12 @@ pub struct Module(Arc<Inner>);
 struct Inner {
     device: Device,
     body: ModuleBody,
+    /// What [`Module::kernels`] returns.
     declared: OnceLock<Vec<KernelInfo>>,
     variables: Mutex<Option<Buffer<u8>>>,
     /// Kept only while a recording is being made.
     recipe: Option<Recipe>,
-    /// By the value of [`Export`].
+    /// Indexed by [`Export`].
     binaries: [OnceLock<Vec<u8>>; 2],
 }
 
@@ -59,16 +60,12 @@ enum ModuleBody {
 impl Device {
     /// Compiles and links one source, as `clBuildProgram` does.
     pub fn build(&self, source: &Source) -> Result<Module> {
-        self.make(
-            "build",
-            Some(source),
-            || Recipe::Build(source.clone()).named(source),
-            || {
-                let options = self.options_of(source)?;
-                let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
-                Ok(Contents::Executable(builds::build(self, source, &options, fast_math)?, Vec::new()))
-            },
-        )
+        let recipe = || Recipe::Build(source.clone()).named(source);
+        self.make("build", Some(source), recipe, || {
+            let options = self.options_of(source)?;
+            let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
+            Ok(Contents::Executable(builds::build(self, source, &options, fast_math)?, Vec::new()))
+        })
     }
 
     /// Builds a file of SPIR-V, or of OpenCL C that is [named](Source::name) by its path.
@@ -83,44 +80,30 @@ impl Device {
 
     /// Compiles one source to an object, as `clCompileProgram` does.
     pub fn compile(&self, source: &Source) -> Result<Module> {
-        self.make(
-            "compile",
-            Some(source),
-            || Recipe::Compile(source.clone()).named(source),
-            || {
-                Ok(Contents::Unlinked(
-                    ModuleKind::Object,
-                    builds::compile(self, source, &self.options_of(source)?)?,
-                ))
-            },
-        )
+        let recipe = || Recipe::Compile(source.clone()).named(source);
+        self.make("compile", Some(source), recipe, || {
+            let unit = builds::compile(self, source, &self.options_of(source)?)?;
+            Ok(Contents::Unlinked(ModuleKind::Object, unit))
+        })
     }
 
     /// Like [`Self::build`], for a SPIR-V module.
     pub fn build_spirv(&self, module: &Spirv) -> Result<Module> {
-        self.make(
-            "build",
-            None,
-            || Recipe::BuildSpirv(module.clone()),
-            || {
-                let options = BuildOptions::parse(&module.options)?;
-                let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
-                Ok(Contents::Executable(builds::build_spirv(self, module, &options, fast_math)?, Vec::new()))
-            },
-        )
+        let recipe = || Recipe::BuildSpirv(module.clone());
+        self.make("build", None, recipe, || {
+            let options = BuildOptions::parse(&module.options)?;
+            let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
+            Ok(Contents::Executable(builds::build_spirv(self, module, &options, fast_math)?, Vec::new()))
+        })
     }
 
     /// Like [`Self::compile`], for a SPIR-V module. Its object links with those of OpenCL C.
     pub fn compile_spirv(&self, module: &Spirv) -> Result<Module> {
-        self.make(
-            "compile",
-            None,
-            || Recipe::CompileSpirv(module.clone()),
-            || {
-                let options = BuildOptions::parse(&module.options)?;
-                Ok(Contents::Unlinked(ModuleKind::Object, builds::compile_spirv(self, module, &options)?))
-            },
-        )
+        let recipe = || Recipe::CompileSpirv(module.clone());
+        self.make("compile", None, recipe, || {
+            let options = BuildOptions::parse(&module.options)?;
+            Ok(Contents::Unlinked(ModuleKind::Object, builds::compile_spirv(self, module, &options)?))
+        })
     }
 
     /// Links objects and libraries, with the options of `clLinkProgram`.
@@ -172,6 +155,7 @@ impl Device {
         Ok(source.parsed_options()?.checked_if(self.settings().check))
     }
 
+    /// What all the steps share. `recipe` is called only while a recording is being made.
     fn make(
         &self,
         step: &str,

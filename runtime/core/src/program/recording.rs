@@ -1,13 +1,14 @@
 //! Recordings: which programs a run built and how it launched their kernels, so that another machine can compile
 //! them ahead of time. They hold no buffer's contents, and nothing that depends on the machine's code.
 //!
-//! A recording is a row of envelopes, each appended in one write, so that several processes can share it and a
+//! A recording is a series of envelopes, each appended in one write, so that several processes can share it and a
 //! crash loses nothing. A launch is noted only if it breaks an assumption that held in all before it.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use cruller_abi::{ArgKind, Argument, DeviceKind, ImageDescriptor, Range, Specialisation};
 use cruller_cache::Key;
@@ -38,7 +39,7 @@ pub(super) enum Recipe {
     Link(#[serde(deserialize_with = "shallow")] Vec<Recipe>, Vec<u8>),
     BuildSpirv(Spirv),
     CompileSpirv(Spirv),
-    /// With the source's name, which is no part of its own format.
+    /// A source with its name, which [`Source`] does not serialise.
     BuildNamed(Source, Vec<u8>),
     CompileNamed(Source, Vec<u8>),
 }
@@ -72,8 +73,10 @@ impl Recipe {
             Self::BuildSpirv(module) => device.build_spirv(module),
             Self::CompileSpirv(module) => device.compile_spirv(module),
             Self::Load(binary) => device.load(binary),
-            Self::Link(parts, options) => device
-                .link(&parts.iter().map(|part| part.follow(device)).collect::<Result<Vec<_>>>()?, options),
+            Self::Link(parts, options) => {
+                let modules = parts.iter().map(|part| part.follow(device)).collect::<Result<Vec<_>>>()?;
+                device.link(&modules, options)
+            }
         }
     }
 }
@@ -138,7 +141,7 @@ impl Recorder {
             return Err(std::io::Error::other("it is not a plain file"));
         }
         let file = File::options().create(true).read(true).append(true).open(path)?;
-        // Whatever followed a damaged entry would be lost.
+        // The whole file is checked, since whatever we added after a damaged entry could never be read.
         with_lock(&file, |mut file| {
             if file.metadata()?.len() == 0 {
                 return Ok(());
@@ -232,7 +235,7 @@ pub struct RecordedKernel {
     /// The kind of device that ran it.
     pub device: DeviceKind,
     program: [u8; 32],
-    recipe: std::sync::Arc<Recipe>,
+    recipe: Arc<Recipe>,
     launches: Vec<RecordedLaunch>,
 }
 
@@ -242,32 +245,26 @@ impl Recording {
         let mut programs = HashMap::new();
         let mut kernels: Vec<RecordedKernel> = Vec::new();
         while !bytes.is_empty() {
-            let entry;
-            (entry, bytes) = FORMAT.open(bytes)?;
-            match entry {
+            let (entry, rest) = FORMAT.open(bytes)?;
+            bytes = rest;
+            let (program, name, launch) = match entry {
                 RecordingEntry::Program { id, device, recipe } => {
-                    _ = programs.insert(id, (device, std::sync::Arc::new(recipe)))
+                    programs.insert(id, (device, Arc::new(recipe)));
+                    continue;
                 }
-                RecordingEntry::Launch { program, kernel: name, launch } => {
-                    match kernels.iter_mut().find(|kernel| kernel.program == program && kernel.name == name) {
-                        Some(kernel) if kernel.launches.contains(&launch) => {}
-                        Some(kernel) => kernel.launches.push(launch),
-                        None => {
-                            let missing = || {
-                                Error::new(ErrorKind::Binary, format!("the recording lacks {name}'s program"))
-                            };
-                            let (device, recipe) = programs.get(&program).ok_or_else(missing)?.clone();
-                            kernels.push(RecordedKernel {
-                                name,
-                                device,
-                                program,
-                                recipe,
-                                launches: vec![launch],
-                            });
-                        }
-                    }
+                RecordingEntry::Launch { program, kernel, launch } => (program, kernel, launch),
+            };
+            if let Some(known) =
+                kernels.iter_mut().find(|kernel| kernel.program == program && kernel.name == name)
+            {
+                if !known.launches.contains(&launch) {
+                    known.launches.push(launch);
                 }
+                continue;
             }
+            let missing = || Error::new(ErrorKind::Binary, format!("the recording lacks {name}'s program"));
+            let (device, recipe) = programs.get(&program).ok_or_else(missing)?.clone();
+            kernels.push(RecordedKernel { name, device, program, recipe, launches: vec![launch] });
         }
         Ok(Self { kernels })
     }

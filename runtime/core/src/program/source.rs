@@ -88,13 +88,15 @@ impl Source {
         })
     }
 
-    /// What an edit leaves as it is: the name, or else the options. Libraries tell the variants of a kernel apart by those.
+    /// What tells a later build that it is of the same file after an edit: the name, or else the options, by which
+    /// libraries tell the variants of a kernel apart.
     pub(super) fn identity(&self) -> Vec<u8> {
         let named = self.parsed_options().ok().filter(BuildOptions::has_source_name);
         named.map_or_else(|| self.options.clone(), |options| options.source_name().into())
     }
 
-    /// Under `-g`, writes each text that is no file to one. Without those, a debugger only cannot list the lines.
+    /// Under `-g`, writes each text that is not a file already to one, so that a debugger can list it. A failure costs
+    /// only that listing.
     pub(super) fn copy_for_debuggers(&self, options: &BuildOptions) -> Option<SourceCopies> {
         if options.debugging() == Debugging::Off {
             return None;

@@ -99,13 +99,17 @@ impl Spirv {
         let mut spec_ids = HashMap::new();
         for (_, opcode, operands) in Words::new(&self.bytes).ok()?.instructions() {
             match (opcode, operands) {
-                (OP_DECORATE, &[target, SPEC_ID, spec_id]) => _ = spec_ids.insert(target, spec_id),
+                (OP_DECORATE, &[target, SPEC_ID, spec_id]) => {
+                    spec_ids.insert(target, spec_id);
+                }
                 (OP_GROUP_DECORATE, [group, targets @ ..]) if let Some(&spec_id) = spec_ids.get(group) => {
                     spec_ids.extend(targets.iter().map(|&target| (target, spec_id)))
                 }
-                (OP_TYPE_BOOL, &[ty]) => _ = sizes.insert(ty, 1),
+                (OP_TYPE_BOOL, &[ty]) => {
+                    sizes.insert(ty, 1);
+                }
                 (OP_TYPE_INT | OP_TYPE_FLOAT, &[ty, bits @ 8..=64, ..]) => {
-                    _ = sizes.insert(ty, bits as usize / 8)
+                    sizes.insert(ty, bits as usize / 8);
                 }
                 (OP_SPEC_CONSTANT_TRUE..=OP_SPEC_CONSTANT, [ty, constant, ..])
                     if spec_ids.get(constant) == Some(&id) =>

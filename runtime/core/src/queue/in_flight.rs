@@ -15,13 +15,14 @@ use super::runners::IDLE_TICKS;
 use super::start;
 use super::state::QueueState;
 use crate::command::Command;
-use crate::device::{Stream, StreamPoint};
+use crate::device::{DeviceError, Stream, StreamPoint};
 use crate::{Error, Result};
 
 const LONGEST_PAUSE: Duration = Duration::from_micros(500);
-/// Polling gets in the way of a thread that is adding to the stream. So that waits until the stream has so many commands.
+/// Polling slows a thread that is adding to the stream, so a growing stream is polled only once it has this many
+/// commands.
 const WORTH_RETIRING: usize = 256;
-/// A close watch pauses for this share of the time that it has lasted.
+/// A close watch backs off: each pause is the time that the watch has lasted, divided by this.
 const PAUSES_PER_WAIT: u32 = 16;
 /// No sleep is shorter than this, so a shorter pause only yields.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
@@ -37,10 +38,10 @@ pub(crate) struct InFlight {
 
 #[derive(Default)]
 struct InFlightState {
-    /// None is empty.
+    /// Only streams that have a command in flight.
     streams: Vec<BusyStream>,
     has_watcher: bool,
-    /// Up to which position the watch is close, and since when.
+    /// While someone waits for a command, the position up to which streams are polled closely, and since when.
     close_watch: Option<(u64, Instant)>,
 }
 
@@ -56,56 +57,66 @@ struct BusyStream {
 struct InFlightCommand {
     position: u64,
     node: Arc<Node>,
-    /// Holds the buffers and the code.
+    /// Keeps the buffers and the code alive.
     command: Box<Command>,
     started: Result<()>,
 }
 
+/// The first command of a stream, once it has an outcome.
+struct Done {
+    stream: usize,
+    position: u64,
+    outcome: Result<(), DeviceError>,
+}
+
 impl InFlightState {
-    fn on(&self, stream: &Arc<dyn Stream>) -> Option<usize> {
+    fn index_of(&self, stream: &Arc<dyn Stream>) -> Option<usize> {
         self.streams.iter().position(|busy| Arc::ptr_eq(&busy.stream, stream))
     }
 
-    /// The oldest flight of each stream that the watcher should poll now.
+    /// The oldest command of each stream that the watcher should poll now.
     fn due(&mut self) -> Vec<StreamPoint> {
         let is_close = self.close_watch.is_some();
-        let due =
-            self.streams.iter_mut().filter_map(|BusyStream { stream, commands, is_growing, .. }| {
-                let is_due = !std::mem::take(is_growing) || is_close || commands.len() > WORTH_RETIRING;
-                is_due.then(|| StreamPoint { stream: stream.clone(), position: commands[0].position })
-            });
-        due.collect()
+        let mut due = Vec::new();
+        for BusyStream { stream, commands, is_growing, .. } in &mut self.streams {
+            let has_grown = std::mem::take(is_growing);
+            if !has_grown || is_close || commands.len() > WORTH_RETIRING {
+                due.push(StreamPoint { stream: stream.clone(), position: commands[0].position });
+            }
+        }
+        due
     }
 
-    /// The oldest flight that the device is known to have done, with its outcome.
+    /// Removes the oldest command that the device is known to have done, and returns it with its outcome.
     fn take_done(&mut self) -> Option<(InFlightCommand, Result<()>)> {
-        let oldest = |state: &Self| {
-            let done = state.streams.iter().enumerate().filter_map(
-                |(index, BusyStream { stream, commands, .. })| {
-                    Some((index, commands[0].position, stream.outcome(commands[0].position)?))
-                },
-            );
-            done.min_by_key(|(_, position, _)| *position)
-        };
-        // A flight that this one followed may have been passed over just before both became known.
-        let mut found = oldest(self)?;
+        // Outcomes arrive while the streams are scanned. So a scan may miss a command and yet find a later one that waited
+        // for it on another stream. Scanning until nothing older turns up keeps them in order.
+        let mut found = self.oldest_done()?;
         while self.streams.len() > 1
-            && let Some(older) = oldest(self).filter(|older| older.1 < found.1)
+            && let Some(older) = self.oldest_done().filter(|older| older.position < found.position)
         {
             found = older;
         }
-        let (index, _, outcome) = found;
+        let Done { stream: index, outcome, .. } = found;
         let command = self.streams[index].commands.pop_front()?;
         if self.streams[index].commands.is_empty() {
             self.streams.swap_remove(index);
         }
         Some((command, outcome.map_err(Error::from)))
     }
+
+    fn oldest_done(&self) -> Option<Done> {
+        let done = self.streams.iter().enumerate().filter_map(|(index, busy)| {
+            let position = busy.commands[0].position;
+            Some(Done { stream: index, position, outcome: busy.stream.outcome(position)? })
+        });
+        done.min_by_key(|done| done.position)
+    }
 }
 
 impl InFlight {
-    /// How many commands each stream has that a command which `follows` these points need not wait for. Small ones
-    /// alone count as none, since going to another stream would take longer than they do.
+    /// For each stream, how many commands would delay a new one needlessly, given that it `follows` these points anyway.
+    /// If they are all small they count as none, since moving to another stream would take longer than they do.
     pub(super) fn unrelated_loads<const N: usize>(
         &self,
         streams: [Option<&Arc<dyn Stream>>; N],
@@ -114,7 +125,7 @@ impl InFlight {
         let state = self.state.lock();
         let load = |stream| {
             let followed = follows.iter().find(|point| point.is_on(stream)).map_or(0, |point| point.position);
-            let BusyStream { commands, last_large, .. } = &state.streams[state.on(stream)?];
+            let BusyStream { commands, last_large, .. } = &state.streams[state.index_of(stream)?];
             let unrelated = commands.partition_point(|command| command.position <= followed);
             commands
                 .get(unrelated)
@@ -124,10 +135,11 @@ impl InFlight {
         streams.map(|stream| stream.and_then(load).unwrap_or(0))
     }
 
-    /// Comes before a command goes on `stream`. The last one there gets a mark only if someone could wait for it.
+    /// Must be called before a command goes on `stream`. It marks the end of the last one if anyone could wait for that,
+    /// so that the wait does not include the new command.
     pub(super) fn make_way(&self, stream: &Arc<dyn Stream>) {
         let state = self.state.lock();
-        let last = state.on(stream).and_then(|index| state.streams[index].commands.back());
+        let last = state.index_of(stream).and_then(|index| state.streams[index].commands.back());
         let needs_mark = last.is_some_and(|last| last.node.observers.load(Ordering::Relaxed) > 0);
         drop(state);
         if needs_mark {
@@ -144,7 +156,7 @@ impl InFlight {
         started: Result<()>,
     ) -> StreamPoint {
         let mut state = self.state.lock();
-        let index = state.on(stream).unwrap_or_else(|| {
+        let index = state.index_of(stream).unwrap_or_else(|| {
             state.streams.push(BusyStream {
                 stream: stream.clone(),
                 commands: VecDeque::new(),
@@ -165,7 +177,8 @@ impl InFlight {
             command,
             started,
         });
-        if !std::mem::replace(&mut state.has_watcher, true) {
+        if !state.has_watcher {
+            state.has_watcher = true;
             drop(state);
             let in_flight = self.clone();
             node.context().runners().watch(move |_| in_flight.watch());

@@ -70,12 +70,12 @@ struct Inner {
     frontier: Mutex<Frontier>,
 }
 
-/// What a new command may have to wait for.
+/// The earlier commands that a new one may have to wait for.
 #[derive(Default)]
 struct Frontier {
-    /// The last command that no later one passes. In an in-order queue, that is each.
+    /// The last command that no later one may pass. In an in-order queue, every command is such a barrier.
     barrier: Option<Arc<Node>>,
-    /// Those after it, less some that have ended.
+    /// The commands since the barrier. Those that have ended are dropped now and then.
     open: Vec<Arc<Node>>,
 }
 
@@ -88,7 +88,9 @@ struct Fence {
 
 impl Frontier {
     fn add(&mut self, node: &Arc<Node>, fence: Fence) {
-        self.barrier.iter().for_each(|barrier| barrier.precede(node, false));
+        if let Some(barrier) = &self.barrier {
+            barrier.precede(node, false);
+        }
         if fence.after_all_earlier {
             self.open.drain(..).for_each(|earlier| earlier.precede(node, false));
         }
@@ -243,8 +245,8 @@ impl Node {
     /// Ends a user event, unless it has ended already.
     pub fn end_by_host(self: &Arc<Self>, outcome: Result<()>) -> bool {
         let mut ready = Nodes::new();
-        let was_open = self.end(outcome, &mut ready);
+        let was_pending = self.end(outcome, &mut ready);
         QueueState::run_now(ready);
-        was_open
+        was_pending
     }
 }

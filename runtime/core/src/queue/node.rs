@@ -27,10 +27,11 @@ pub(crate) struct Node {
     pub outcome: OnceLock<Result<()>>,
     /// Nothing holds it up, and no thread has claimed it. It changes only under the lock.
     is_ready: AtomicBool,
-    /// Counts the host's handles, and all else that may wait for this command apart from those after it.
+    /// How many could wait for this very command: the host's handles, callbacks, and commands of other queues. Without
+    /// any, its end needs no mark on a stream.
     pub observers: AtomicU32,
     state: Mutex<NodeState>,
-    /// Tells that it is in flight or has ended.
+    /// Notified when the command is put in flight, and when it ends.
     moved_on: Condvar,
 }
 
@@ -41,10 +42,11 @@ pub(crate) enum NodeOrigin {
 
 struct NodeState {
     status: Status,
-    /// Until a thread claims it.
+    /// Taken by the thread that claims it.
     command: Option<Box<Command>>,
+    /// The predecessors that still hold it up, and one more until it is [armed](Node::arm).
     blockers: usize,
-    /// Until a waiting thread has taken them, to help with.
+    /// Taken by a thread that waits for this node, which then runs them.
     predecessors: Nodes,
     successors: SmallVec<[Successor; 1]>,
     inherited: Inherited,
@@ -56,16 +58,17 @@ struct NodeState {
 
 struct Successor {
     node: Arc<Node>,
-    /// It has this node in its wait list. Its place in a queue alone passes on no failure.
+    /// Whether it has this node in its wait list, and so fails with it. Merely coming later in a queue passes on no
+    /// failure.
     shares_failure: bool,
 }
 
 /// What predecessors leave to a command.
 #[derive(Default)]
 pub(super) struct Inherited {
-    /// Those that were still in flight: the last on each stream.
+    /// Where the predecessors end that were still in flight: the last point on each stream.
     pub follows: SmallVec<[StreamPoint; 1]>,
-    /// Once it is in flight, its own.
+    /// The first failure in its wait list. Once the command is in flight, this is its own failure, for its successors.
     pub failure: Option<Error>,
 }
 
@@ -87,7 +90,8 @@ pub(super) enum Need {
 }
 
 impl Node {
-    /// It is held up until it is [armed](Self::arm), and has one observer.
+    /// A node with one observer. It cannot start until it is [armed](Self::arm), so that its predecessors can be added
+    /// first.
     pub fn new(origin: NodeOrigin) -> Arc<Self> {
         let (status, is_timed) = match &origin {
             NodeOrigin::Host(_) => (Status::Submitted, false),
@@ -104,8 +108,14 @@ impl Node {
             times: is_timed.then(|| Times { queued: crate::clock(), ..Times::default() }),
             callbacks: Vec::new(),
         };
-        let (outcome, is_ready, moved_on) = Default::default();
-        Arc::new(Self { origin, outcome, is_ready, observers: 1.into(), state: Mutex::new(state), moved_on })
+        Arc::new(Self {
+            origin,
+            outcome: OnceLock::new(),
+            is_ready: AtomicBool::new(false),
+            observers: AtomicU32::new(1),
+            state: Mutex::new(state),
+            moved_on: Condvar::new(),
+        })
     }
 
     pub fn context(&self) -> &Context {
@@ -153,10 +163,10 @@ impl Node {
         if self.queue_and_ticket().is_some_and(|(queue, _)| !Arc::ptr_eq(queue, later.queue())) {
             self.observers.fetch_add(1, Ordering::Relaxed);
         }
-        let failure =
-            self.outcome.get().map_or(state.inherited.failure.as_ref(), |outcome| outcome.as_ref().err());
         if self.has_ended() || state.point.is_some() && self.shares_device_with(later) {
-            return theirs.inherited.add(state.point.as_ref(), failure.filter(|_| shares_failure));
+            let failure = self.failure_in(&state).filter(|_| shares_failure);
+            theirs.inherited.add(state.point.as_ref(), failure);
+            return;
         }
         theirs.blockers += 1;
         theirs.predecessors.push(self.clone());
@@ -210,10 +220,18 @@ impl Node {
     /// Why the command has failed or will, as far as that is known.
     pub(super) fn failure(&self) -> Option<Error> {
         let state = self.state.lock();
-        self.outcome.get().map_or(state.inherited.failure.as_ref(), |outcome| outcome.as_ref().err()).cloned()
+        self.failure_in(&state).cloned()
     }
 
-    /// Whether any of `nodes` is. It searches from the user events, since waiting threads take away the edges that lead back.
+    fn failure_in<'a>(&'a self, state: &'a NodeState) -> Option<&'a Error> {
+        match self.outcome.get() {
+            Some(outcome) => outcome.as_ref().err(),
+            None => state.inherited.failure.as_ref(),
+        }
+    }
+
+    /// Whether a user event holds up any of `nodes`. The search goes forward from the user events, since waiting threads
+    /// take away the edges that lead back.
     pub(super) fn are_behind_a_user_event<'a>(
         context: &Context,
         nodes: impl IntoIterator<Item = &'a Arc<Self>>,
@@ -235,7 +253,7 @@ impl Node {
         state.point.clone()
     }
 
-    /// The host's thread has begun the work itself.
+    /// Notes that a thread has begun to do the command, on a device without streams.
     pub(super) fn begin(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.status = Status::Running;
@@ -276,13 +294,16 @@ impl Node {
         let mut state = self.state.lock();
         if let Some(times) = state.times.as_mut().filter(|times| times.ended == 0) {
             times.ended = crate::clock();
-            times.started = if times.started == 0 { times.ended } else { times.started };
+            if times.started == 0 {
+                times.started = times.ended;
+            }
         }
         if self.outcome.set(outcome).is_err() {
             return false;
         }
         state.status = Status::Ended;
         let successors = std::mem::take(&mut state.successors);
+        // The point may be the last handle to its stream, which must not be dropped under the lock.
         let _point = state.point.take();
         self.send_due_callbacks(state);
         self.moved_on.notify_all();
@@ -293,11 +314,13 @@ impl Node {
 
     pub fn add_callback(self: &Arc<Self>, status: Status, callback: Callback) {
         self.observers.fetch_add(1, Ordering::Relaxed);
-        // Flushing goes through no node, so a callback would not hear of it.
-        let submitted = self.queue_and_ticket().filter(|_| status == Status::Submitted);
-        submitted.inspect(|(queue, _)| queue.flush());
+        // A flush tells no node, so such a callback would never hear of it. The queue is flushed now instead.
+        let to_flush = self.queue_and_ticket().filter(|_| status == Status::Submitted);
+        if let Some((queue, _)) = to_flush {
+            queue.flush();
+        }
         let mut state = self.state.lock();
-        if submitted.is_some() {
+        if to_flush.is_some() {
             state.status = state.status.max(Status::Submitted);
         }
         let place = state.callbacks.partition_point(|(earlier, _)| *earlier <= status);
@@ -306,7 +329,8 @@ impl Node {
         self.watch_if_in_flight(self.state.lock());
     }
 
-    /// No thread may be waiting for the stream, and yet someone waits for this command.
+    /// Has the watcher poll closely if a callback or a successor waits for this command, as no other thread may be
+    /// polling its stream.
     fn watch_if_in_flight(&self, state: MutexGuard<'_, NodeState>) {
         let is_awaited = !state.successors.is_empty() || !state.callbacks.is_empty();
         if let Some(position) = state.point.as_ref().filter(|_| is_awaited).map(|point| point.position) {
@@ -315,7 +339,8 @@ impl Node {
         }
     }
 
-    /// They are queued under the lock, which keeps their order, and run without it.
+    /// Queues the callbacks whose status has been reached. That is done under the lock, which keeps their order. They run
+    /// without it.
     #[inline]
     fn send_due_callbacks(self: &Arc<Self>, mut state: MutexGuard<'_, NodeState>) {
         let due = state.callbacks.partition_point(|(status, _)| *status <= state.status);

@@ -19,10 +19,11 @@ use super::state::QueueState;
 const GRACE: Duration = Duration::from_micros(400);
 /// How many ticks without a command end the timer.
 pub(super) const IDLE_TICKS: u32 = 8;
-/// Commands of different queues may wait for each other, so each gets a thread in the end. This is how soon.
+/// How long a ready command waits for a busy runner before it gets a new one. Commands of different queues may wait for
+/// each other, so each must get a thread in the end.
 const PATIENCE: Duration = Duration::from_millis(1);
 const MOST_THREADS: usize = 1024;
-/// Enough that a runner is still awake for a command that is flushed as soon as the last has ended.
+/// How long an idle runner spins, so that it is still awake for a command that is flushed as soon as the last has ended.
 const ALERT: Duration = Duration::from_micros(50);
 
 pub(crate) struct Runners {
@@ -31,7 +32,7 @@ pub(crate) struct Runners {
     runners: Pool,
     /// For the timer, and the threads that watch streams.
     watchers: Pool,
-    /// The lanes that the timer looks at, while it ticks.
+    /// The queues that the timer looks at, while it ticks.
     timed: Arc<Mutex<Option<Vec<Weak<QueueState>>>>>,
 }
 
@@ -66,16 +67,16 @@ impl Runners {
         self.watchers.submit(watcher);
     }
 
-    /// Has the timer look at `queue` until that says that it need not.
-    pub(super) fn time(&self, queue: &Arc<QueueState>) {
+    /// Has the timer call [`QueueState::on_timer`] at each tick, until that returns `false`.
+    pub(super) fn add_to_timer(&self, queue: &Arc<QueueState>) {
         let mut timed = self.timed.lock();
         let is_ticking = timed.is_some();
         timed.get_or_insert_default().push(Arc::downgrade(queue));
         drop(timed);
         if !is_ticking {
             let timed = self.timed.clone();
-            // If there is no thread for it, this runs on the caller's, which must not be kept.
-            self.watch(move |turn| tick(&timed, if turn.is_ok() { GRACE } else { Duration::ZERO }));
+            // If no thread can be started, the timer runs on the caller's, and must not put that to sleep.
+            self.watch(move |thread| tick(&timed, if thread.is_ok() { GRACE } else { Duration::ZERO }));
         }
     }
 }
@@ -89,7 +90,8 @@ fn tick(timed: &Mutex<Option<Vec<Weak<QueueState>>>>, pause: Duration) {
         queues.append(timed.get_or_insert_default());
         idle_ticks = if queues.is_empty() { idle_ticks + 1 } else { 0 };
         if idle_ticks == IDLE_TICKS {
-            return *timed = None;
+            *timed = None;
+            return;
         }
         drop(timed);
         queues.retain(|queue| queue.upgrade().is_some_and(|queue| queue.on_timer()));

@@ -39,7 +39,7 @@ enum SemaphoreKind {
     Imported(Device, Arc<dyn DeviceSemaphore>),
 }
 
-/// At least one of the two is empty.
+/// The signals that no wait has taken, and the waits that have had no signal. At least one of the two is empty.
 #[derive(Default)]
 struct Balance {
     signals: usize,
@@ -133,7 +133,7 @@ impl Queue {
         self.after(events).pass(imported, SemaphoreAction::Wait, Vec::new())
     }
 
-    /// Checks all that could refuse the command, since an [`BalanceChange`] counts once it is made.
+    /// Checks all that could refuse the command, since a [`BalanceChange`] counts once it is made.
     fn imported_among(&self, semaphores: &[&Semaphore]) -> Result<Vec<Arc<dyn DeviceSemaphore>>> {
         host::require_threads()?;
         for event in &self.waits {

@@ -7,19 +7,22 @@ use std::sync::Arc;
 use super::node::{Claim, Node, Nodes};
 use crate::command::Command;
 use crate::device::{DeviceError, ExpectedTime, Stopwatch, Stream, Turn};
+use crate::error::PANICKED;
 use crate::{Error, Result};
 
 /// Why a thread starts a command.
 #[derive(Clone, Copy)]
 pub(super) enum Starter<'a> {
-    /// It has just enqueued it, and has other things to do.
+    /// It has just enqueued the command, and must not block.
     Enqueuer,
-    /// It is there to run commands. The function gets others to run what it has left, as it will be away for long.
+    /// It is a runner or waits for a command, and so may block. Before long work it calls the function, which hands its
+    /// other ready commands to runners.
     Dedicated(&'a dyn Fn()),
 }
 
 impl Claim {
-    /// The successors that this makes ready go to `ready`. A hurried thread may get the claim back.
+    /// Starts the command, and adds the successors that this makes ready to `ready`. If an [enqueuer](Starter::Enqueuer)
+    /// would have to block, it gets the claim back.
     pub fn start(self, starter: Starter<'_>, ready: &mut Nodes) -> Option<Self> {
         let node = &self.node;
         let inherited = &self.inherited;
@@ -46,7 +49,7 @@ impl Claim {
             Some(stream) => {
                 let point = queue.in_flight.add(stream, node, self.command, outcome.clone());
                 node.put_in_flight(point, outcome.err(), ready);
-                // The host has flushed it already, or has left it for a runner, and no other comes right behind.
+                // A stream holds small launches back to batch them. That is of no use unless another command follows at once.
                 if !is_nonblocking && ready.is_empty() {
                     stream.flush();
                 }
@@ -68,15 +71,19 @@ impl Claim {
         let has_begun = Cell::new(false);
         let stopwatch = OnceCell::<Result<Box<dyn Stopwatch>, _>>::new();
         let begin = |length| {
-            if let (ExpectedTime::Long, Starter::Dedicated(leave)) = (length, starter) {
-                leave();
+            if let (ExpectedTime::Long, Starter::Dedicated(hand_over)) = (length, starter) {
+                hand_over();
+            }
+            if has_begun.replace(true) {
+                return;
             }
             match stream {
-                _ if has_begun.replace(true) => {}
                 // Nobody has the event yet, so only its times could show that it has begun.
                 None if is_nonblocking && !queue.options.profiling => {}
                 None => node.begin(),
-                Some(stream) if queue.options.profiling => _ = stopwatch.set(stream.start_stopwatch()),
+                Some(stream) if queue.options.profiling => {
+                    stopwatch.set(stream.start_stopwatch()).ok();
+                }
                 Some(_) => {}
             }
         };
@@ -86,8 +93,9 @@ impl Claim {
             // SAFETY: the host has made its promises, and the command is dropped only when its node ends.
             if has_work { unsafe { self.command.start(&turn) } } else { Ok(()) }
         };
-        let panicked = |_| Err(DeviceError::OutOfResources("Cruller panicked, which is a bug in it".into()));
+        let panicked = |_| Err(DeviceError::OutOfResources(PANICKED.into()));
         catch_unwind(AssertUnwindSafe(start)).unwrap_or_else(panicked)?;
+        // A command with no work has not called this itself.
         begin(ExpectedTime::Short);
         if let Some(stopwatch) = stopwatch.into_inner() {
             let node = node.clone();

@@ -1,4 +1,4 @@
-//! The part of a queue that its commands share, and that outlives it: those that are ready, and its streams.
+//! The part of a queue that its commands share, and that outlives it: its ready list, its streams and its failures.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -26,6 +26,7 @@ pub(crate) struct QueueState {
     accelerator: Option<Arc<dyn Accelerator>>,
     /// Opened from the first on, as they are needed.
     streams: [OnceLock<Arc<dyn Stream>>; MOST_STREAMS],
+    /// The tickets of the last command to be enqueued, and of the last to be flushed.
     newest: AtomicU64,
     flushed: AtomicU64,
     /// On an accelerator, how many commands have not ended though nothing holds them up.
@@ -37,16 +38,17 @@ pub(crate) struct QueueState {
 
 #[derive(Default)]
 struct Ready {
-    /// Waiting threads claim nodes where they stand, so some may be ready no longer.
+    /// A waiting thread claims a node without taking it off this list, so some may no longer be ready.
     nodes: VecDeque<Arc<Node>>,
+    /// How many runners have been called for this queue, and not dismissed.
     runners: usize,
-    /// Those of the runners that have been called, and have not come yet.
+    /// How many of them have not arrived yet.
     coming: usize,
-    /// The newest ticket when the timer last looked, if it has the lane on its list.
+    /// While the timer watches this queue, the newest ticket at its last tick.
     timed: Option<Ticket>,
 }
 
-/// Which failure on the device a waiting thread is told of.
+/// Which command's failure on the device a waiting thread is told of.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FailureScope {
     /// That of the awaited command, or of one ahead of it.
@@ -56,19 +58,18 @@ pub(crate) enum FailureScope {
 
 impl QueueState {
     pub(super) fn new(context: &Context, device: &Device, options: QueueOptions) -> Result<Arc<Self>> {
-        let (streams, newest, flushed, under_way, ready, unreported) = Default::default();
         let queue = Arc::new(Self {
             in_flight: context.in_flight_on(device)?.clone(),
             context: context.clone(),
             device: device.clone(),
             options,
             accelerator: device.implementation.accelerator(),
-            streams,
-            newest,
-            flushed,
-            under_way,
-            ready,
-            unreported,
+            streams: Default::default(),
+            newest: AtomicU64::new(0),
+            flushed: AtomicU64::new(0),
+            under_way: AtomicU64::new(0),
+            ready: Mutex::default(),
+            unreported: Mutex::default(),
         });
         if queue.accelerator.is_some() {
             exit::QUEUES.add(&queue);
@@ -129,7 +130,7 @@ impl QueueState {
         if ready.timed.is_none() {
             ready.timed = Some(0);
             drop(ready);
-            self.context.runners().time(self);
+            self.context.runners().add_to_timer(self);
         }
     }
 
@@ -137,7 +138,7 @@ impl QueueState {
     pub(super) fn on_timer(self: &Arc<Self>) -> bool {
         let mut ready = self.ready.lock();
         ready.forget_claimed();
-        let oldest = ready.nodes.front().and_then(|node| node.queue_and_ticket()).map(|place| place.1);
+        let oldest = ready.nodes.front().and_then(|node| node.queue_and_ticket()).map(|(_, ticket)| ticket);
         let seen = ready.timed.take();
         if oldest > seen {
             ready.timed = Some(self.newest());
@@ -168,7 +169,7 @@ impl QueueState {
         claim
     }
 
-    /// Follows a claim by anyone but a runner, so that the list keeps no node, and so no context, alive.
+    /// Must be called after anyone but a runner has claimed a node. Left on the list, it would keep its context alive.
     pub(super) fn forget_claimed(&self) {
         self.ready.lock().forget_claimed();
     }
@@ -198,7 +199,7 @@ impl QueueState {
             if is_nonblocking {
                 return Err(DeviceError::WouldBlock);
             }
-            // The driver would make this thread wait too, but hold up others meanwhile.
+            // The driver would block this thread too, but would hold up other threads while it did.
             stream.make_room();
         }
         Ok(Some(stream))
@@ -223,11 +224,14 @@ impl QueueState {
         }
     }
 
-    /// The failure that a thread which has waited for `ticket` is told of. Each is told once.
+    /// The failure to report to a thread that has waited for `ticket`. Each is reported once.
     pub(super) fn take_failure(&self, ticket: Ticket, scope: FailureScope) -> Result<()> {
-        let is_told =
-            |failed: Ticket| failed == ticket || failed < ticket && scope == FailureScope::OwnOrEarlier;
-        self.unreported.lock().take_if(|(failed, _)| is_told(*failed)).map_or(Ok(()), |(_, error)| Err(error))
+        let is_in_scope = |failed: Ticket| match scope {
+            FailureScope::OwnOrEarlier => failed <= ticket,
+            FailureScope::Own => failed == ticket,
+        };
+        let failure = self.unreported.lock().take_if(|(failed, _)| is_in_scope(*failed));
+        failure.map_or(Ok(()), |(_, error)| Err(error))
     }
 }
 

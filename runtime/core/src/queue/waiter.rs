@@ -1,8 +1,8 @@
 //! A thread that waits for a command runs it, and all that it depends on, in any queue.
 //!
-//! Handing a command to another thread and back costs more than a small kernel does. The helper takes the edges that it
-//! walks, so all waits together cost no more than the graph's size. Progress never rests on it: whoever ends a command
-//! sees to those that this makes ready.
+//! Handing a command to another thread and back costs more than a small kernel does. A waiter removes the edges that it
+//! walks, so all waits together cost no more than the graph's size. Progress never depends on a waiter: whoever ends a
+//! command runs those that this makes ready, or hands them to runners.
 
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ use crate::workers::spin_until;
 struct Waiter {
     /// Made ready by this thread, and known to no other yet.
     made_ready: Nodes,
-    /// Those in which this thread may have passed a ready command.
+    /// The queues that this thread has walked through. They may have ready commands that it has left, so it flushes them
+    /// before it blocks.
     queues: SmallVec<[Arc<QueueState>; 2]>,
 }
 
@@ -47,7 +48,8 @@ impl Node {
         }
     }
 
-    /// Blocks until the command is in flight or has ended, unless it may be for this very thread to let it go.
+    /// Blocks until the command is in flight or has ended. It does not if a user event holds the command up, since this
+    /// very thread may be the one to set that.
     pub(super) fn wait_until_started(self: &Arc<Self>) {
         if self.has_ended() || self.point().is_some() || Self::are_behind_a_user_event(self.context(), [self])
         {
@@ -88,7 +90,9 @@ impl Waiter {
                     self.wait_for_stream(node, &point);
                     path.pop();
                 }
-                Need::Nothing => _ = path.pop(),
+                Need::Nothing => {
+                    path.pop();
+                }
             }
         }
     }

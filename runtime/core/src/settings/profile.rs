@@ -54,9 +54,9 @@ impl Settings {
                 }
                 "OCL_PROFILE" => errors.push(format!("line {number}: a profile cannot name another")),
                 variable => {
-                    errors.extend(
-                        self.set(variable, value).err().map(|error| format!("line {number}: {error}")),
-                    );
+                    if let Err(error) = self.set(variable, value) {
+                        errors.push(format!("line {number}: {error}"));
+                    }
                 }
             }
         }

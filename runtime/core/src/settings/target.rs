@@ -47,7 +47,7 @@ impl Settings {
     }
 }
 
-/// A target's name spells the lowest level of x86-64 out, which the setting does not.
+/// A target calls the lowest level of x86-64 by another name than `OCL_CPU_LEVEL` does. Both are accepted.
 fn level_named(name: &str) -> Option<CpuLevel> {
     if name == Isa::Sse2.to_string() { Some(CpuLevel::V1) } else { CpuLevel::parse(name.as_ref()) }
 }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// The type of a setting.
 pub(super) trait SettingValue: Sized {
     const ACCEPTS: &'static str;
     fn parse(text: &OsStr) -> Option<Self>;

@@ -74,7 +74,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for KernelPerf {
         });
         total.launches = total.launches.saturating_add(1);
         total.time += time;
-        (total.shortest, total.longest) = (total.shortest.min(time), total.longest.max(time));
+        total.shortest = total.shortest.min(time);
+        total.longest = total.longest.max(time);
     }
 }
 
@@ -82,11 +83,9 @@ extern "C" fn print_table() {
     if crate::is_forked_child() {
         return;
     }
-    // A thread that has been lost would never give the lock back.
-    let Some(totals) = (if crate::has_lost_threads() { TOTALS.try_lock() } else { Some(TOTALS.lock()) })
-    else {
-        return;
-    };
+    // A thread that was ended by the exit would never give the lock back.
+    let totals = if crate::has_lost_threads() { TOTALS.try_lock() } else { Some(TOTALS.lock()) };
+    let Some(totals) = totals else { return };
     let Some(width) = totals.keys().map(|(kernel, _)| kernel.len().max(6)).max() else { return };
     let mut table =
         format!("{:width$}  tier  launches       total        mean    shortest     longest\n", "kernel");

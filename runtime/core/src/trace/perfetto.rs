@@ -78,7 +78,8 @@ impl Perfetto {
     fn write(&self, mut event: Value) {
         let process = std::process::id();
         let thread = thread::id();
-        (event["pid"], event["tid"]) = (process.into(), thread.into());
+        event["pid"] = process.into();
+        event["tid"] = thread.into();
         let mut text = format!(",\n{event}");
         let mut file = self.0.lock();
         if file.named_threads.insert(thread) {
@@ -116,7 +117,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Perfetto {
     }
 
     fn on_exit(&self, id: &Id, context: Context<S>) {
-        let (now, Some(span)) = (clock::now(), context.span(id)) else { return };
+        let now = clock::now();
+        let Some(span) = context.span(id) else { return };
         let extensions = span.extensions();
         let (Some(&Entered(start)), Some(JsonFields(args))) = (extensions.get(), extensions.get()) else {
             return;

@@ -57,8 +57,8 @@ impl CpuBackend {
     /// See [`Device::targets`](crate::device::DeviceImpl::targets).
     pub fn targets(&self) -> Vec<String> {
         let Target { system, isa, .. } = self.target;
-        let within = system.isas().iter().rev().filter(|&&other| other <= isa);
-        within.map(|&isa| Target::new(system, isa).to_string()).collect()
+        let runnable = system.isas().iter().rev().filter(|&&other| other <= isa);
+        runnable.map(|&isa| Target::new(system, isa).to_string()).collect()
     }
 
     pub fn write_finished(&self, code: &Code) -> Vec<u8> {
@@ -159,7 +159,8 @@ impl Backend for CpuBackend {
     fn other_candidates(&self, code: &Code) -> (Vec<Candidate>, Option<Candidate>) {
         let single = Candidate { layout: Layout::Single, lanes: None };
         let is_free = self.target.layout.is_none() && self.target.lanes.is_none();
-        (code.others.clone(), (is_free && code.lanes > 1 && !code.others.contains(&single)).then_some(single))
+        let is_last_resort = is_free && code.lanes > 1 && !code.others.contains(&single);
+        (code.others.clone(), is_last_resort.then_some(single))
     }
 
     fn rung_for(&self, &Candidate { layout, lanes }: &Candidate) -> Option<Rung> {

@@ -57,7 +57,7 @@ impl ReadyCode {
     }
 }
 
-/// The parts of one run may fall to different codes, which must then agree on them.
+/// One run's parts may be run by different versions, which must then agree on the tiles. So none may cut them anew.
 fn specialisation_of(kernel: &CpuKernel, range: &Range, args: &[Argument<'_>]) -> Specialisation {
     Specialisation { may_be_recut: false, ..kernel.code.specialisation(range, args) }
 }
@@ -96,7 +96,9 @@ impl DirectLaunch {
             launch,
             &self.codes,
             move |codes, version| match ReadyCode::new(version, &tiles, threads) {
-                Ok(code) => _ = slot(codes).set(code),
+                Ok(code) => {
+                    slot(codes).set(code).ok();
+                }
                 Err(error) => tracing::warn!(%error, "a prepared launch stays in tier 1"),
             },
         );
@@ -108,7 +110,8 @@ impl DirectLaunch {
         if !self.asked.covers(&self.specialisation) {
             let Specialisation { dimensions, local_size, global_size, zero_offset, small_range, .. } =
                 self.asked;
-            let of_range = Specialisation {
+            // Only what is known of the range is kept, as that never changes.
+            self.asked = Specialisation {
                 dimensions,
                 local_size,
                 global_size,
@@ -116,7 +119,7 @@ impl DirectLaunch {
                 small_range,
                 ..Default::default()
             };
-            self.asked = of_range;
+
             self.ask_for(self.asked.clone(), |codes| &codes.any_arguments);
         }
     }

@@ -1,6 +1,6 @@
-//! Runs one launch of a queue: alone if it is brief, and otherwise with the crew.
+//! Runs one launch of a queue: alone if it is brief, and otherwise with the workers.
 //!
-//! Groups that may wait for each other are one tile each, and get their helpers before any of them runs. So as many
+//! Groups that may wait for each other are one tile each, and get their workers before any of them runs. So as many
 //! of them as there are threads run at the same time.
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -58,23 +58,25 @@ pub(super) unsafe fn run(
         turn.may_block()?;
     }
     let is_alone = is_brief || info.orders_groups();
-    let help = match expected {
-        _ if info.may_wait => Help::Together,
-        short if short < WORTH_WAKING => Help::IfItLasts,
-        _ => Help::AtOnce,
+    let help = if info.may_wait {
+        Help::Together
+    } else if expected < WORTH_WAKING {
+        Help::IfItLasts
+    } else {
+        Help::AtOnce
     };
     let threads = if is_alone { 1 } else { turn.workers.threads(help) as u64 };
 
     let run = kernel.code.start(range, args, turn)?;
     let code = &run.version().code;
-    // A few work-items that each take long must still reach every thread.
+    // A slow launch is cut as finely as its packs allow, so that even a few work-items are spread over the threads.
     let grain = if help == Help::AtOnce { code.info.lanes } else { MAX_LANES };
-    let mut tiles =
-        Tiles::new(range, &code.info, if is_brief { 1 } else { threads * BATCHES_PER_THREAD }, grain)?;
+    let wanted_tiles = if is_brief { 1 } else { threads * BATCHES_PER_THREAD };
+    let mut tiles = Tiles::new(range, &code.info, wanted_tiles, grain)?;
     let mut printed = PrintfBuffer::for_kernel(info)?;
     tiles.geometry.printf_buffer = printed.address();
     tiles.set_args(args);
-    // Without this memory nothing can run, so it is found before any helper is asked.
+    // Without this memory nothing can run, so it is found before any worker is asked.
     let mut loan = kernel.scratch_pool.borrow(tiles.needs(code))?;
 
     (turn.begin)(if help == Help::IfItLasts { ExpectedTime::Short } else { ExpectedTime::Long });
@@ -85,12 +87,12 @@ pub(super) unsafe fn run(
         // SAFETY: the tiers chose the code for this launch, and the caller vouches for the arguments.
         unsafe { tiles.run(code, loan.scratch(), 0..tiles.count) };
     } else {
-        // A helper that is missing would hang groups that wait for each other, so that is an error.
+        // Groups that wait for each other would hang if a worker stayed away for want of scratch, so theirs is borrowed now.
         let certain = if help == Help::Together { threads.min(tiles.count) } else { 1 };
         let others = (1..certain).map(|_| kernel.scratch_pool.borrow(tiles.needs(code)));
         let loans = Mutex::new([Ok(loan)].into_iter().chain(others).collect::<Result<_, _>>()?);
         let shared = SharedLaunch { kernel, run: &run, tiles: &tiles, loans };
-        // SAFETY: as above. No helper outlasts this call.
+        // SAFETY: as above. No worker outlasts this call.
         let ran = turn.workers.share(tiles.count, help, &|batches| unsafe { shared.work(batches) });
         ran.map_err(|error| DeviceError::OutOfResources(format!("no worker threads: {error}")))?;
     }
@@ -121,6 +123,7 @@ impl SharedLaunch<'_> {
         let mut done = 0;
         let fair_share = batches.fair_share() as f64;
         for batch in batches {
+            // Tier 2 takes over between batches, if it has arrived and can run tiles that were cut for tier 1.
             if version.tier() == Tier::One
                 && let Some(promoted) = self.run.promoted((done as f64 / fair_share).min(1.0))
                 && self.tiles.suit(&version.code.info, &promoted.code.info)

@@ -23,8 +23,9 @@ const STUB_SIZE: usize = 16;
 
 /// For the kernel's variables that stay on the stack, the routines that it calls, and a signal handler of the host's.
 const LEAST_STACK: usize = 128 << 10;
-/// The rest of a frame is spills. Each has an instruction that stores it, and none stores more than 8 times its own
-/// size. Code probes its frame page by page, so it could not step over the guard page in any case.
+/// Bounds the stack for spills by the size of the code: each spill has an instruction that stores it, and no instruction
+/// stores more than 8 times its own size. Code probes its frame page by page, so it could not step over the guard page in
+/// any case.
 const STACK_PER_CODE_BYTE: usize = 8;
 
 pub(super) type File<'a> = ElfFile64<'a, LittleEndian>;
@@ -46,16 +47,17 @@ impl<'a> Placement<'a> {
         let mut sections = Vec::new();
         let mut size = imports.len() * STUB_SIZE;
         for section in file.sections() {
-            if matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0)
-            {
-                let start = size.next_multiple_of(section.align().clamp(1, 4096) as usize);
-                let data = section.data()?;
-                if data.len() as u64 != section.size() {
-                    return Err("it has variables of its own".into());
-                }
-                size = start + data.len();
-                sections.push((section, start));
+            if !is_allocated(&section) {
+                continue;
             }
+            let start = size.next_multiple_of(section.align().clamp(1, 4096) as usize);
+            let data = section.data()?;
+            // Only `.bss` is larger than its data.
+            if data.len() as u64 != section.size() {
+                return Err("it has variables of its own".into());
+            }
+            size = start + data.len();
+            sections.push((section, start));
         }
         Ok(Self { file, imports, sections, size })
     }
@@ -120,8 +122,13 @@ impl<'a> Placement<'a> {
     }
 }
 
+fn is_allocated(section: &Section<'_>) -> bool {
+    matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0)
+}
+
+/// An object file that is mapped, relocated and registered with debuggers.
 pub struct LoadedObject {
-    /// It goes before the code that it describes.
+    /// Comes first, so that it is dropped before the code that it describes.
     symbols: Registration,
     memory: Arc<Mmap>,
     entry: usize,
@@ -132,6 +139,7 @@ impl Drop for LoadedObject {
     /// gdb does not notice that code with a breakpoint in it has gone, and would write to the next code at that address.
     /// So such code stays mapped.
     fn drop(&mut self) {
+        // The symbol file ends with a copy of the code as it was loaded, and a breakpoint changes the code.
         let has_breakpoint = !self.symbols.file().ends_with(&self.memory);
         if has_breakpoint {
             std::mem::forget(self.memory.clone());
@@ -163,18 +171,19 @@ impl LoadedObject {
         if is_profiled && let Err(error) = symbols.show_to_perf(&memory, name) {
             tracing::warn!(%error, "the files for perf cannot be written");
         }
-        // SAFETY: the image drops the registration before the memory.
+        // SAFETY: the result drops the registration before the memory.
         let symbols = unsafe { Registration::new(symbols.bytes, &memory) };
         Ok(Self { symbols, entry, call_stack, memory: Arc::new(memory) })
     }
 
-    /// Valid while this image lives.
+    /// Valid while `self` lives.
     pub fn entry(&self) -> Entry<Geometry> {
         // SAFETY: the compiler gives the entry point this type.
         unsafe { std::mem::transmute::<*const u8, Entry<Geometry>>(self.memory[self.entry..].as_ptr()) }
     }
 
-    /// The most stack that a call of the entry point can take. Stored code tells only a part, so this is a bound.
+    /// An upper bound on the stack that a call of the entry point takes. The object file tells only the part for real
+    /// calls.
     pub fn stack_size(&self) -> usize {
         (LEAST_STACK + STACK_PER_CODE_BYTE * self.memory.len()).saturating_add(self.call_stack)
     }

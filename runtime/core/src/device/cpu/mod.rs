@@ -30,8 +30,8 @@ const LOCAL_MEMORY: u64 = 1 << 20;
 /// For the private memory of one work-group. A kernel with large arrays gets smaller groups.
 const GROUP_PRIVATE_MEMORY: u64 = 64 << 20;
 
-/// Hosts choose sizes and build options by these answers, so under lockstep every machine gives the same. Groups that
-/// wait for each other then have one thread.
+/// Hosts choose sizes and build options by these answers, so under lockstep every machine gives the same. With one
+/// compute unit, no host expects groups to run at the same time.
 const LOCKSTEP_COMPUTE_UNITS: u32 = 1;
 const LOCKSTEP_VECTOR_BYTES: u32 = 64;
 

@@ -59,7 +59,7 @@ impl ScratchPool {
         Self { slots: (0..2 * threads).map(|_| Slot::default()).collect(), most_kept: MOST_KEPT }
     }
 
-    /// With enough for `threads` at once, which is kept however large it is.
+    /// A pool with enough scratch for `threads` at once, which it keeps however large that is.
     pub fn filled(threads: usize, needs: ScratchSize) -> Result<Self, DeviceError> {
         let slot = |_| Ok(AtomicCell::new(Some(Scratch::new(needs)?)).into());
         let slots = (0..threads).map(slot).collect::<io::Result<_>>().map_err(|error| needs.unmet(&error))?;
@@ -67,15 +67,17 @@ impl ScratchPool {
     }
 
     pub fn borrow(&self, needs: ScratchSize) -> Result<ScratchGuard<'_>, DeviceError> {
-        // Threads' stacks lie apart, so most threads start at a slot of their own, whose memory is in their cache.
+        // The search starts from a hash of a stack address. So a thread mostly gets the scratch that it had last time, which
+        // is still in its cache.
         let first = ((&raw const needs).addr() >> 16).wrapping_mul(0x9e37_79b9) >> 16;
         let mut order = (first..first + self.slots.len()).map(|index| index % self.slots.len());
         let found = order.find_map(|slot| Some((slot, self.slots[slot].take()?)));
         let (slot, spare) = found.unzip();
         let wanted = spare.as_ref().map_or(needs, |spare| spare.size().max(needs));
-        let fitting = spare.filter(|spare| spare.size().holds(needs));
-        let scratch =
-            fitting.map_or_else(|| Scratch::new(wanted), Ok).map_err(|error| needs.unmet(&error))?;
+        let scratch = match spare.filter(|spare| spare.size().holds(needs)) {
+            Some(fitting) => fitting,
+            None => Scratch::new(wanted).map_err(|error| needs.unmet(&error))?,
+        };
         Ok(ScratchGuard { scratch: Some(scratch), slot: slot.unwrap_or(first), pool: self })
     }
 }

@@ -88,7 +88,7 @@ impl SymbolFile {
     }
 }
 
-/// Number `index` of the table at `offset`.
+/// Entry number `index` of the ELF table at `offset`.
 fn record<T: Pod>(bytes: &mut [u8], offset: usize, index: usize) -> Result<&mut T, Failure> {
     let rest = bytes.get_mut(offset.saturating_add(index * size_of::<T>())..).unwrap_or_default();
     Ok(pod::from_bytes_mut(rest).map_err(|()| "a table is out of range")?.0)

@@ -18,9 +18,10 @@ use crate::device::DeviceError;
 
 const LOG_SIZE: usize = 4096;
 
-/// Each thread that is in the assembler has a share of this.
+/// Each thread that is in the assembler holds this for reading, so the exit handler waits for them by writing it.
 static IS_CLOSED: RwLock<bool> = RwLock::new(false);
 
+/// The driver's optimisation level.
 #[derive(Clone, Copy)]
 pub enum AssemblerLevel {
     /// Unrolls no loop, which is where most of the assembler's time can go.
@@ -72,12 +73,16 @@ pub fn assemble(gpu: &Gpu, ptx: &[u8], level: AssemblerLevel) -> Result<Assemble
     let [info, errors] =
         [&info, &errors].map(|log| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy());
     let count_of = |what| info.split_once(what)?.0.split_whitespace().next_back()?.parse().ok();
+    let code = code.map_err(|error| {
+        // With no complaint about the PTX, it is the GPU that lacks something.
+        if errors.is_empty() {
+            CompileError::Transient(error.to_string())
+        } else {
+            CompileError::TooLarge(format!("{error}: {errors}"))
+        }
+    })?;
     Ok(Assembled {
-        code: code.map_err(|error| match error {
-            // With no complaint about the PTX, it is the GPU that lacks something.
-            _ if errors.is_empty() => CompileError::Transient(error.to_string()),
-            _ => CompileError::TooLarge(format!("{error}: {errors}")),
-        })?,
+        code,
         registers: count_of(" registers"),
         spills: count_of(" bytes spill stores").unwrap_or(0),
     })
@@ -91,7 +96,8 @@ pub fn holding_off_exit<T>(work: impl FnOnce() -> Result<T, DeviceError>) -> Res
     if *is_closed {
         return Err(DeviceError::Lost("the process is exiting".into()));
     }
-    // The assembler adds handlers in its first few runs, and the C library keeps each one for good.
+    // The assembler registers more handlers in its first few runs, and ours must be registered after them. It is done ever
+    // more seldom, since the C library keeps each one for good.
     if CALLS.fetch_add(1, Ordering::Relaxed).is_power_of_two() {
         cruller_host::process::at_exit(close);
     }

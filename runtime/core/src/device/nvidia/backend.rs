@@ -23,7 +23,7 @@ pub struct NvidiaBackend {
 pub struct LoadedModule {
     gpu: Arc<Gpu>,
     module: sys::CUmodule,
-    /// No other code on this GPU has had it.
+    /// Unique among all the code that this GPU has loaded.
     pub id: u64,
     pub function: sys::CUfunction,
     pub grid: Grid,
@@ -70,7 +70,7 @@ impl Backend for NvidiaBackend {
         image.push(0);
         let unused = std::mem::take(&mut *self.gpu.unused_modules.lock());
         // SAFETY: the image is the driver's own output, or text that ends in a NUL. The outputs are valid, and the wait
-        // for a lull has given the driver every launch of the unused modules.
+        // for an idle GPU has given the driver every launch of the unused modules.
         let loaded = self.gpu.enter_when_idle(|| unsafe {
             unused.iter().for_each(|module| trace_failure(cuda::cuModuleUnload(module.0)));
             let mut module = null_mut();
@@ -109,7 +109,8 @@ impl Backend for NvidiaBackend {
         Some(Rung::Nvidia(Target { grid: Some(grid), ..self.target }, Some(Level::O2)))
     }
 
-    /// Only the driver can assemble the PTX. That names its group size, so the driver spills before it would outgrow the group.
+    /// Has the driver assemble the compiler's PTX. The PTX names its group size, so the driver spills rather than take
+    /// more registers than such a group has. If O2 spills and O1 does not, the O2 rung fails.
     fn finish(&self, rung: &Rung, generate: Generate<'_, Self>) -> Result<Compiled<Code>, CompileError> {
         let mut build = |rung: &Rung| {
             let Compiled { code: ptx, relied_on, .. } = generate(rung)?;

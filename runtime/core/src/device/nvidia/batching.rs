@@ -1,8 +1,8 @@
 //! Gives a stream's kernels to the driver in the cheapest way.
 //!
 //! Launching a graph whose kernels have only new arguments costs the host about half of a plain launch, and little more
-//! for eight kernels than for one. So small launches that come in quick succession are gathered into *rows*, and a row
-//! whose shapes keep coming back gets a graph. The first launch of a burst never waits.
+//! for eight kernels than for one. So small launches that come in quick succession are gathered into *batches*, and a
+//! batch whose configurations keep coming back gets a graph. The first launch of a burst never waits.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -30,13 +30,13 @@ type Configs = SmallVec<[LaunchConfig; LONGEST_BATCH]>;
 #[derive(Default)]
 pub struct Batcher {
     held: Vec<KernelCall>,
-    /// How long the next row may be, less one. It grows while the burst lasts.
+    /// How long the next batch may be, less one. It grows while the burst lasts.
     room: usize,
     last_added: Option<Instant>,
     known: KnownBatches,
 }
 
-/// The rows that the driver has taken.
+/// The batches that the driver has accepted before.
 #[derive(Default)]
 struct KnownBatches(FxHashMap<Configs, Sighted>);
 
@@ -87,10 +87,13 @@ impl Batcher {
         if self.held.is_empty() {
             return Ok(());
         }
-        // SAFETY: whoever added each call has promised that.
+        // SAFETY: the caller of `add` has promised this for each call.
         let issued = unsafe { self.known.issue(gpu, stream, &self.held) };
         self.held.clear();
-        issued.inspect_err(|error| _ = gpu.failure.set(error.clone()))
+        if let Err(error) = &issued {
+            gpu.failure.get_or_init(|| error.clone());
+        }
+        issued
     }
 }
 
@@ -104,7 +107,9 @@ impl KnownBatches {
         batch: &[KernelCall],
     ) -> Result<(), DeviceError> {
         let mut configs = Configs::new();
-        batch.iter().for_each(|call| configs.push(call.config));
+        for call in batch {
+            configs.push(call.config);
+        }
         if let Some(Sighted::Graph(graph)) = self.0.get_mut(&configs) {
             let (built, parameters) = &mut **graph;
             for (node, (call, had)) in batch.iter().zip(parameters).enumerate() {
@@ -134,7 +139,7 @@ impl KnownBatches {
         let sighted = self.0.entry(configs).or_insert(Sighted::Times(0));
         *sighted = match *sighted {
             Sighted::Times(times) if times < SIGHTINGS_FOR_A_GRAPH => Sighted::Times(times + 1),
-            // Without a graph, the row is only slower.
+            // Without a graph, the batch is only slower.
             _ => {
                 GraphExec::new(gpu, batch.iter().map(DriverCall::Kernel)).map_or(Sighted::Times(0), |built| {
                     Sighted::Graph(Box::new((

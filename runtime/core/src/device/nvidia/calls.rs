@@ -11,18 +11,18 @@ use super::cuda;
 use crate::device::{DeviceError, Side};
 use crate::pitched::{Extent, Pieces, Pitched, merged, volume};
 
-/// The most that the driver takes for a pitch is twice this, less one.
+/// The largest piece and pitch. The driver takes pitches below 2 GiB.
 const MOST_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
 pub enum DriverCall<'a> {
     Kernel(&'a KernelCall),
-    /// A side in the host is pinned.
+    /// A side that is in the host must be pinned.
     Copy(BoxCopy),
     Set(sys::CUDA_MEMSET_NODE_PARAMS),
 }
 
-/// Whatever operations go to.
+/// Takes calls: a stream, or a graph that is being made.
 pub type Sink<'a> = &'a mut dyn FnMut(DriverCall<'_>) -> Result<(), DeviceError>;
 
 #[derive(Clone)]
@@ -35,7 +35,8 @@ pub struct KernelCall {
 /// All of a kernel's call but its parameters.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LaunchConfig {
-    /// Stands for the function, whose address another may get once it is unloaded.
+    /// The [id](super::backend::LoadedModule::id) of the code. The function's address would not do, as another may get
+    /// that once this one is unloaded.
     pub code: u64,
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -62,7 +63,7 @@ pub struct BoxCopy {
     extent: Extent,
 }
 
-/// The derived one would copy byte by byte.
+/// A derived `clone` would copy byte by byte.
 impl Clone for Parameters {
     fn clone(&self) -> Self {
         Self { bytes: SmallVec::from_slice(&self.bytes), offsets: SmallVec::from_slice(&self.offsets) }
@@ -75,7 +76,7 @@ impl Parameters {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// With as many bytes as it had.
+    /// Replaces the last parameter with one of the same size.
     pub fn replace_last(&mut self, bytes: &[u8]) {
         let start = self.bytes.len() - bytes.len();
         self.bytes[start..].copy_from_slice(bytes);
@@ -116,30 +117,31 @@ impl BoxCopy {
             };
             (kind, if is_solid { width } else { row }, if slices == 1 { rows } else { slice / row })
         };
-        let (from, to) = (layout(self.from), layout(self.to));
+        let (from_kind, from_pitch, from_height) = layout(self.from);
+        let (to_kind, to_pitch, to_height) = layout(self.to);
         sys::CUDA_MEMCPY3D {
             srcXInBytes: 0,
             srcY: 0,
             srcZ: 0,
             srcLOD: 0,
-            srcMemoryType: from.0,
+            srcMemoryType: from_kind,
             srcHost: self.from.pitched().pointer().cast(),
             srcDevice: self.from.pitched().start,
             srcArray: null_mut(),
             reserved0: null_mut(),
-            srcPitch: from.1,
-            srcHeight: from.2,
+            srcPitch: from_pitch,
+            srcHeight: from_height,
             dstXInBytes: 0,
             dstY: 0,
             dstZ: 0,
             dstLOD: 0,
-            dstMemoryType: to.0,
+            dstMemoryType: to_kind,
             dstHost: self.to.pitched().pointer().cast(),
             dstDevice: self.to.pitched().start,
             dstArray: null_mut(),
             reserved1: null_mut(),
-            dstPitch: to.1,
-            dstHeight: to.2,
+            dstPitch: to_pitch,
+            dstHeight: to_height,
             WidthInBytes: width,
             Height: rows,
             Depth: slices,
@@ -197,7 +199,7 @@ impl DriverCall<'_> {
     }
 }
 
-/// Cuts a box into those that the driver can describe. It counts a slice's pitch in whole rows.
+/// Cuts a box into pieces that one call can describe. The driver counts a slice's pitch in whole rows.
 fn describable(
     places: &[Pitched],
     extent: Extent,

@@ -1,7 +1,7 @@
 //! Counts the GPUs without starting CUDA.
 //!
 //! Starting it takes a quarter of a second, and no child that is forked afterwards can use it. An ICD loader counts
-//! every vendor's GPUs as soon as a program lists the platforms, so the count comes from the kernel's module instead.
+//! every vendor's GPUs as soon as a program lists the platforms, so the count comes from the Linux kernel module instead.
 
 use std::fs::{self, File};
 
@@ -14,9 +14,12 @@ pub fn count() -> Option<i32> {
         module.split_whitespace().find(|word| word.contains('.') && word.starts_with(char::is_numeric))?;
     memchr::memmem::find(&loaded, format!("libcuda.so.{version}\n").as_bytes())?;
     // Earlier drivers have GPUs from before compute capability 5.0.
-    version.split('.').next()?.parse::<u32>().ok().filter(|&major| major >= 495)?;
+    let major: u32 = version.split('.').next()?.parse().ok()?;
+    if major < 495 {
+        return None;
+    }
     let can_open = |path: &str| File::options().read(true).write(true).open(path).is_ok();
-    // Each part of a partitioned GPU adds to these two, and CUDA then lists one part only.
+    // This folder has two entries, and more for each MIG instance. CUDA lists only one such instance.
     let is_partitioned = fs::read_dir("/dev/nvidia-caps").is_ok_and(|entries| entries.count() > 2);
     if is_partitioned || !can_open("/dev/nvidia-uvm") {
         return None;
@@ -28,14 +31,14 @@ pub fn count() -> Option<i32> {
         Some(format!("/dev/nvidia{}", text.split_once("Device Minor:")?.1.split_whitespace().next()?))
     };
     let present = descriptions.filter_map(node).filter(|node| can_open(node)).count();
-    let chosen = std::env::var_os("CUDA_VISIBLE_DEVICES");
-    chosen
-        .map_or(Some(present), |list| count_visible(list.to_str()?, present))
-        .map(|count| count as i32)
-        .filter(|&count| count > 0)
+    let count = match std::env::var_os("CUDA_VISIBLE_DEVICES") {
+        Some(list) => count_visible(list.to_str()?, present)?,
+        None => present,
+    };
+    (count > 0).then_some(count as i32)
 }
 
-/// For a plain list of different GPUs' numbers.
+/// Counts the GPUs in `CUDA_VISIBLE_DEVICES`, if it is a plain list of different, valid numbers.
 fn count_visible(list: &str, present: usize) -> Option<usize> {
     let numbers: Vec<usize> = list.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
     let is_plain = numbers

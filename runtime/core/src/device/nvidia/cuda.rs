@@ -26,7 +26,8 @@ pub fn is_installed() -> bool {
     DRIVER.is_some()
 }
 
-/// The driver would load its assembler in the midst of the first use.
+/// Loads the assembler's library now, so that its exit handlers are registered before ours. The driver would load it
+/// during the first use.
 pub fn load_assembler() {
     // SAFETY: as for the driver.
     static ASSEMBLER: LazyLock<Option<Library>> =
@@ -58,7 +59,8 @@ fn check(call: &str, status: u32) -> Result<(), DeviceError> {
     ];
     if status == CUresult::CUDA_SUCCESS as u32 {
         return Ok(());
-    } else if status == CUresult::CUDA_ERROR_NOT_READY as u32 {
+    }
+    if status == CUresult::CUDA_ERROR_NOT_READY as u32 {
         return Err(DeviceError::WouldBlock);
     }
     let error = if SHORTAGES.contains(&status) { DeviceError::OutOfResources } else { DeviceError::Lost };

@@ -28,7 +28,7 @@ use crate::sweep::WeakList;
 /// CUDA 11.0, the first to read PTX 7.0.
 const OLDEST_VERSION: i32 = 11_000;
 
-/// Work that the GPU clears in this time holds nobody up for long.
+/// A GPU that clears its work in this time is idle enough for a call that blocks other threads.
 const NEARLY_IDLE: Duration = Duration::from_millis(2);
 const MOST_IDLE_WAITS: u32 = 3;
 
@@ -48,7 +48,7 @@ pub struct Gpu {
     context: OnceLock<CudaContext>,
     creating: Mutex<()>,
     last_number: AtomicU64,
-    /// Held while streams' debts are paid, some of which read this clock.
+    /// Held while streams' deferred actions run, some of which read this clock.
     pub retiring: Mutex<Clock>,
     /// Why work on a stream has failed. The driver refuses all work after that.
     pub failure: OnceLock<DeviceError>,
@@ -60,7 +60,7 @@ pub struct Gpu {
     pub staging: Mutex<Staging>,
     pub spare_memory: Mutex<Spare>,
     pub spare_streams: Mutex<Vec<CudaHandle<sys::CUstream>>>,
-    /// Those without times, and those with.
+    /// Those without timing, and those with.
     pub spare_events: [Mutex<Vec<CudaHandle<sys::CUevent>>>; 2],
 }
 
@@ -196,7 +196,7 @@ impl Gpu {
         self.enter(work)
     }
 
-    /// A higher one each time, for a stream's position or for loaded code.
+    /// Returns a higher number each time, for a stream's position or the id of loaded code.
     pub fn new_number(&self) -> u64 {
         self.last_number.fetch_add(1, Ordering::Relaxed) + 1
     }

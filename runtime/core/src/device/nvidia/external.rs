@@ -1,7 +1,7 @@
 //! Memory and semaphores that another API has exported on this GPU.
 
 use std::any::Any;
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub struct ImportedMemory {
 
 /// The driver owns a descriptor from the moment that it has imported it.
 fn give_away(descriptor: OwnedFd) {
-    _ = descriptor.into_raw_fd();
+    std::mem::forget(descriptor);
 }
 
 impl ImportedMemory {

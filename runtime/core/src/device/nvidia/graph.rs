@@ -30,14 +30,14 @@ struct GraphStep {
     held: Option<Arc<dyn Send + Sync>>,
 }
 
-/// An [`DriverCall`] that owns its parameters.
+/// A [`DriverCall`] that owns its parameters.
 enum GraphNode {
     Kernel(Box<KernelCall>),
     Copy(BoxCopy),
     Set(sys::CUDA_MEMSET_NODE_PARAMS),
 }
 
-/// The driver's graph of some operations, one after another.
+/// The driver's executable graph of some calls, one after another.
 pub struct GraphExec {
     gpu: Arc<Gpu>,
     graph: sys::CUgraph,
@@ -98,10 +98,11 @@ impl Graph for CudaGraph {
             }
         }
         self.steps.resize_with(self.steps.len().max(index + 1), GraphStep::default);
-        if step.only_kernel().and(self.steps[index].only_kernel()).is_none() {
-            self.built = None;
-        } else {
+        // The driver can update a kernel node in place. Any other change needs a new graph.
+        if step.only_kernel().is_some() && self.steps[index].only_kernel().is_some() {
             self.changed.insert(index);
+        } else {
+            self.built = None;
         }
         self.steps[index] = GraphStep { first_node: self.steps[index].first_node, ..step };
         Ok(true)
@@ -109,13 +110,16 @@ impl Graph for CudaGraph {
 
     unsafe fn submit(&mut self, stream: &dyn Stream, turn: &Turn) -> Result<(), DeviceError> {
         let stream = (stream as &dyn Any).downcast_ref::<CudaStream>().expect("a stream of this GPU's");
-        let mut changed = std::mem::take(&mut self.changed).into_iter().map(|index| &self.steps[index]);
-        // Some changes, such as one of the function on an older driver, need a new graph.
-        self.built.take_if(|built| {
-            !changed.all(|step| {
+        let changed = std::mem::take(&mut self.changed);
+        if let Some(built) = &self.built {
+            let update = |step: &GraphStep| {
                 step.only_kernel().is_some_and(|call| built.update(step.first_node, call).is_ok())
-            })
-        });
+            };
+            // The driver refuses some updates, such as one of the function on an older driver.
+            if !changed.into_iter().all(|index| update(&self.steps[index])) {
+                self.built = None;
+            }
+        }
         let built = match &self.built {
             Some(built) => built,
             None => {
@@ -130,7 +134,7 @@ impl Graph for CudaGraph {
             }
         };
         (turn.begin)(ExpectedTime::Short);
-        // SAFETY: the caller keeps the buffers and the code alive, and the debt keeps the rest.
+        // SAFETY: the caller keeps the buffers and the code alive, and the deferred release keeps the rest.
         unsafe { built.launch(stream.handle()?) }?;
         let held: Vec<_> = self.steps.iter().filter_map(|step| step.held.clone()).collect();
         if !held.is_empty() {

@@ -23,7 +23,7 @@ use crate::pitched::Pitched;
 const SHORT: Duration = Duration::from_micros(50);
 const SHORT_LAUNCHES_PER_SAMPLE: u32 = 16;
 
-/// Picks the launches that are timed for their heat.
+/// Picks the launches that are timed for their heat. Of short ones, only a sample is.
 #[derive(Default)]
 pub struct TimingSampler {
     is_short: AtomicBool,
@@ -31,7 +31,7 @@ pub struct TimingSampler {
 }
 
 impl TimingSampler {
-    /// How many launches the next one's time stands for.
+    /// How many launches the next one's time stands for, or 0 if it is not timed.
     fn weight(&self) -> u32 {
         let is_sample =
             self.launches.fetch_add(1, Ordering::Relaxed).is_multiple_of(SHORT_LAUNCHES_PER_SAMPLE);
@@ -58,6 +58,7 @@ pub(super) unsafe fn submit(
         turn.may_block()?;
     }
     let run = kernel.code.start(range, args, turn)?;
+    // The transfers around the kernel are not the command's own work, so they do not begin it.
     let aside = &Turn { begin: &|_| {}, ..*turn };
     let header = Header::for_kernel(info);
     let printed = header.map(|header| printf_buffer(stream, header, aside)).transpose()?;
@@ -75,7 +76,7 @@ pub(super) unsafe fn submit(
     let span = tracing::info_span!("run", kernel = info.name, tier, device_ns = tracing::field::Empty);
     let weight = if run.may_be_sampled() { kernel.sampler.weight() } else { run.is_timed().into() };
     let stopwatch = (weight > 0 || !span.is_disabled()).then(|| stream.start_stopwatch()).transpose()?;
-    // SAFETY: the caller's promise is the same, and the debt below keeps the views.
+    // SAFETY: the caller's promise is the same, and the deferred release below keeps the views.
     let issued = span.in_scope(|| unsafe {
         filtered.refresh(&mut |copy| stream.issue(copy))?;
         grids.issue(stream, kernel)
@@ -99,11 +100,14 @@ pub(super) unsafe fn submit(
     if let Some(images) = images {
         stream.defer(Deferred::Release(Box::new(images)), 0);
     }
-    printed.zip(header).map_or(Ok(Vec::new()), |(buffer, header)| records_in(stream, &buffer, header, aside))
+    match printed.zip(header) {
+        Some((buffer, header)) => records_in(stream, &buffer, header, aside),
+        None => Ok(Vec::new()),
+    }
 }
 
-/// Gives `sink` the launch's calls, if they will be the same for every such launch from now on. The result must be
-/// kept for as long as they may run.
+/// Gives `sink` the launch's calls, for a graph, if they will be the same for every such launch from now on. The result
+/// must be kept for as long as they may run.
 pub(super) fn lower_if_final(
     kernel: &NvidiaKernel,
     range: &Range,
@@ -141,7 +145,7 @@ fn upload(stream: &CudaStream, bytes: &[u8], turn: &Turn) -> Result<Arc<GpuAlloc
     let extent = [bytes.len(), 1, 1];
     let [from, to] = [bytes.as_ptr().expose_provenance() as u64, memory.address()]
         .map(|start| Pitched::solid(start, extent));
-    // SAFETY: pageable bytes are staged before this returns, and the debt keeps the memory.
+    // SAFETY: pageable bytes are staged before this returns, and the deferred release keeps the memory.
     unsafe { transfer::copy(stream, Side::Host(from), Side::Device(to), extent, turn) }?;
     stream.defer(Deferred::Release(Box::new(memory.clone())), 0);
     Ok(memory)
@@ -302,7 +306,7 @@ fn reserve_shared_memory(
     let declared = code.static_shared_memory.next_multiple_of(LOCAL_ALIGN);
     let room = kernel.most_shared_memory.saturating_sub(declared);
     let places = shared::place(&kernel.code.info().args, args, room)?;
-    // Only alignment can take a launch past the limit that it was checked against.
+    // Padding can take a launch past the advertised limit. A kernel must opt in to more than that.
     if places.size > 0 && declared + places.size > LOCAL_MEMORY {
         let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is loaded.

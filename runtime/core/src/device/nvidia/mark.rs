@@ -13,11 +13,11 @@ use crate::device::DeviceError;
 /// A place in a stream, which the host and other streams can wait for.
 pub struct Mark {
     event: CudaHandle<sys::CUevent>,
-    /// For its stream to tell how far behind the GPU is.
+    /// How many calls its stream had been given by then. That tells the stream how far behind the GPU is.
     pub calls_before: u64,
     /// When it was put on its stream, by the host's clock, if the GPU notes when it is reached.
     recorded_at: Option<u64>,
-    /// Takes the event back. The GPU's own clock holds a mark, so this cannot be a strong handle.
+    /// Gets the event back for reuse. It is weak since the GPU's own clock holds a mark.
     gpu: Weak<Gpu>,
 }
 

@@ -22,7 +22,7 @@ const LEAST_ALLOCATION: usize = 512;
 const SIZES_PER_DOUBLING: usize = 16;
 /// A renderer shares the GPU with us, so only this much is kept that no buffer uses.
 const MOST_SPARE_BYTES: usize = 256 << 20;
-/// Large enough for the crew to share its copy, and small enough for that to overlap the GPU's.
+/// Large enough for the workers to share its copy, and small enough for that to overlap the GPU's.
 pub const SLAB_BYTES: usize = 2 << 20;
 
 /// The end of each pinned range, by its start. Every GPU can reach them all.
@@ -43,8 +43,8 @@ pub struct Spare {
 
 impl GpuAllocation {
     pub fn new(gpu: &Arc<Gpu>, size: usize) -> Result<Self, DeviceError> {
-        let size = size
-            .next_multiple_of((size.next_power_of_two() / (2 * SIZES_PER_DOUBLING)).max(LEAST_ALLOCATION));
+        let size_step = size.next_power_of_two() / (2 * SIZES_PER_DOUBLING);
+        let size = size.next_multiple_of(size_step.max(LEAST_ALLOCATION));
         let mut spare = gpu.spare_memory.lock();
         if let Some(address) = spare.addresses.get_mut(&size).and_then(Vec::pop) {
             spare.bytes -= size;

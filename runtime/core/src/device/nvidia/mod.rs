@@ -57,7 +57,7 @@ struct Properties {
     info: DeviceInfo,
     backend: Arc<NvidiaBackend>,
     has_watchdog: bool,
-    /// What a block can have if it asks.
+    /// The shared memory that a block can have if its kernel opts in.
     most_shared_memory: u64,
 }
 
@@ -70,20 +70,19 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Nvidia> {
     };
     if !cuda::is_installed() {
         return Vec::new();
-    } else if let Some(count) = census::count() {
+    }
+    if let Some(count) = census::count() {
         return (0..count).map(nvidia).collect();
     }
     let leave_out = |error: &DeviceError| tracing::info!(%error, "an NVIDIA device is left out");
     let checked = |device: Nvidia| {
-        Some(Nvidia {
-            properties: Properties::of(&device.gpu, services).inspect_err(leave_out).ok()?.into(),
-            ..device
-        })
+        let properties = Properties::of(&device.gpu, services).inspect_err(leave_out).ok()?;
+        Some(Nvidia { properties: properties.into(), ..device })
     };
     (0..Gpu::count().inspect_err(leave_out).unwrap_or(0)).map(nvidia).filter_map(checked).collect()
 }
 
-/// What all the GPUs have in common, with the least of what differs.
+/// What all NVIDIA GPUs have in common, and the least value of what differs.
 fn describe(name: &str) -> DeviceInfo {
     DeviceInfo {
         name: format!("NVIDIA {name}"),

@@ -1,5 +1,5 @@
 //! PTX as a product in itself. A program binary holds it, since the driver of any later GPU can assemble it.
-//! So a machine with no GPU can make those binaries, on a device that compiles and runs nothing.
+//! So a machine with no GPU can make those binaries, on a device that only compiles.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! A CUDA stream, with what is known of its progress.
 //!
-//! Some work leaves a *debt*, which is paid when the stream is found to have passed it: bytes to hand to the host, a time
-//! to read, memory to let go. A position has an outcome only once the debts up to it are paid.
+//! Some work leaves a *deferred* action, which runs when the stream is found to have passed it: bytes to hand to the host,
+//! a time to read, memory to release. A position has an outcome only once the actions up to it have run.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -34,20 +34,21 @@ pub struct CudaStream {
     /// Flushed before anything else goes on the stream.
     batcher: Mutex<Batcher>,
     state: Mutex<StreamState>,
-    /// How many times the driver has been given something for the stream, and how many of those are known to be done.
-    calls: [AtomicU64; 2],
+    /// How many calls the driver has been given for the stream, and how many of those are known to be done.
+    calls_made: AtomicU64,
+    calls_done: AtomicU64,
     /// The last position that has an outcome, and the last whose outcome is good.
     reached: AtomicU64,
     succeeded: AtomicU64,
 }
 
-/// Both lists are in the order of their positions.
+/// The lists are in the order of their positions.
 #[derive(Default)]
 struct StreamState {
     newest: u64,
     marks: VecDeque<(u64, Arc<Mark>)>,
     deferred: VecDeque<(u64, Deferred)>,
-    /// The staging memory that the debts hold, by their positions, and in all.
+    /// The staging memory that the deferred actions hold, by their positions, and in all.
     staged: VecDeque<(u64, usize)>,
     staged_bytes: usize,
 }
@@ -74,20 +75,20 @@ impl CudaStream {
                 cuda::cuStreamCreate(&mut handle.0, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
             })?;
         }
-        let (batcher, state, calls, reached, succeeded) = Default::default();
-        let roster = gpu.clone();
+
         let stream = Arc::new_cyclic(|this| Self {
             accelerator: gpu.clone(),
-            gpu,
+            gpu: gpu.clone(),
             this: this.clone(),
             handle,
-            batcher,
-            calls,
-            state,
-            reached,
-            succeeded,
+            batcher: Mutex::default(),
+            state: Mutex::default(),
+            calls_made: AtomicU64::new(0),
+            calls_done: AtomicU64::new(0),
+            reached: AtomicU64::new(0),
+            succeeded: AtomicU64::new(0),
         });
-        roster.streams.add(&stream);
+        gpu.streams.add(&stream);
         Ok(stream)
     }
 
@@ -97,14 +98,17 @@ impl CudaStream {
 
     /// The driver's stream, which by now has all the work so far.
     pub fn handle(&self) -> Result<sys::CUstream, DeviceError> {
-        self.calls[0].fetch_add(1, Ordering::Relaxed);
+        self.calls_made.fetch_add(1, Ordering::Relaxed);
         self.batcher.lock().flush(&self.gpu, self.handle.0).map(|()| self.handle.0)
     }
 
     /// A mark after all the work so far, unless that is known to be done.
     pub fn mark_if_busy(&self) -> Option<Arc<Mark>> {
         let newest = self.state.lock().newest;
-        self.outcome(newest).is_none().then(|| self.mark_for(newest).ok()).flatten().map(|(_, mark)| mark)
+        if self.outcome(newest).is_some() {
+            return None;
+        }
+        self.mark_for(newest).ok().map(|(_, mark)| mark)
     }
 
     /// # Safety
@@ -114,7 +118,7 @@ impl CudaStream {
         unsafe {
             match call {
                 DriverCall::Kernel(call) => {
-                    self.calls[0].fetch_add(1, Ordering::Relaxed);
+                    self.calls_made.fetch_add(1, Ordering::Relaxed);
                     self.batcher.lock().add(&self.gpu, self.handle.0, call)
                 }
                 _ => self.handle().and_then(|stream| self.gpu.enter(|| call.issue(stream))),
@@ -122,7 +126,8 @@ impl CudaStream {
         }
     }
 
-    /// Has `action` paid after the work so far, and returns that position. It holds `staged_bytes` of staging memory.
+    /// Has `action` run after the work so far, and returns that position. The action holds `staged_bytes` of staging
+    /// memory.
     pub fn defer(&self, action: Deferred, staged_bytes: usize) -> u64 {
         let mut state = self.state.lock();
         let position = self.gpu.new_number();
@@ -148,17 +153,15 @@ impl CudaStream {
 
     /// The first mark at or after `position`, with its own position. If there is none, the stream's end gets one.
     fn mark_for(&self, position: u64) -> Result<(u64, Arc<Mark>), DeviceError> {
-        let first = |state: &StreamState| {
-            state.marks.get(state.marks.partition_point(|(marked, _)| *marked < position)).cloned()
-        };
         let state = self.state.lock();
-        if let Some(mark) = first(&state) {
-            return Ok(mark);
+        let first = state.marks.partition_point(|(marked, _)| *marked < position);
+        if let Some(mark) = state.marks.get(first) {
+            return Ok(mark.clone());
         }
         let newest = state.newest;
         drop(state);
         let mut mark = Mark::record(&self.gpu, self.handle()?, false)?;
-        mark.calls_before = self.calls[0].load(Ordering::Relaxed);
+        mark.calls_before = self.calls_made.load(Ordering::Relaxed);
         let new = (newest, Arc::new(mark));
         let mut state = self.state.lock();
         let place = state.marks.partition_point(|(marked, _)| *marked < newest);
@@ -166,13 +169,13 @@ impl CudaStream {
         Ok(new)
     }
 
-    /// Waits for the whole stream where there is no mark to be had.
+    /// Blocks until the GPU has reached `position`. If no mark can be recorded, it waits for the whole stream.
     fn wait_once(&self, position: u64) {
         let newest = self.state.lock().newest;
         match self.mark_for(position) {
             Ok((marked, mark)) => self.retire(marked, mark.wait(&self.gpu)),
             Err(_) => {
-                self.calls[1].fetch_max(self.calls[0].load(Ordering::Relaxed), Ordering::Relaxed);
+                self.calls_done.fetch_max(self.calls_made.load(Ordering::Relaxed), Ordering::Relaxed);
                 // SAFETY: the stream is valid.
                 let waited = self.gpu.enter(|| unsafe { cuda::cuStreamSynchronize(self.handle.0) });
                 self.retire(newest, waited);
@@ -180,7 +183,8 @@ impl CudaStream {
         }
     }
 
-    /// The GPU is done with the work up to `position`. This pays the debts for that, and for all that it followed.
+    /// Notes that the GPU is done with the work up to `position`. This runs the deferred actions of that work, and of all
+    /// that it followed on other streams.
     fn retire(&self, position: u64, outcome: Result<(), DeviceError>) {
         let mut clock = self.gpu.retiring.lock();
         let outcome = self.gpu.failure.get().cloned().map_or(outcome, Err);
@@ -193,13 +197,15 @@ impl CudaStream {
             next += 1;
         }
 
-        // Two deliveries may write the same bytes.
+        // The actions run in order, since two deliveries may write the same bytes.
         deferred.sort_by_key(|(position, _)| *position);
         for (_, action) in deferred {
             match action {
                 Deferred::Deliver(delivery) => delivery.finish(&self.gpu, outcome.is_ok()),
                 Deferred::ReadTimes { start, end, tell } => {
-                    clock.read(&self.gpu, &start, end).map_or((), tell)
+                    if let Ok(during) = clock.read(&self.gpu, &start, end) {
+                        tell(during);
+                    }
                 }
                 Deferred::Follows(..) | Deferred::Release(_) => {}
             }
@@ -213,7 +219,9 @@ impl CudaStream {
         reached.extend(followed.iter().map(|(stream, position)| (&**stream, *position)));
         reached.sort_by_key(|(_, position)| *position);
         for (stream, position) in reached {
-            stream.succeeded.fetch_max(if outcome.is_ok() { position } else { 0 }, Ordering::Relaxed);
+            if outcome.is_ok() {
+                stream.succeeded.fetch_max(position, Ordering::Relaxed);
+            }
             stream.reached.fetch_max(position, Ordering::Release);
         }
     }
@@ -226,7 +234,7 @@ impl CudaStream {
     ) {
         let mut state = self.state.lock();
         while let Some((_, mark)) = state.marks.pop_front_if(|(position, _)| *position <= until) {
-            self.calls[1].fetch_max(mark.calls_before, Ordering::Relaxed);
+            self.calls_done.fetch_max(mark.calls_before, Ordering::Relaxed);
         }
         while let Some((_, bytes)) = state.staged.pop_front_if(|(position, _)| *position <= until) {
             state.staged_bytes -= bytes;
@@ -292,7 +300,7 @@ impl Stream for CudaStream {
     }
 
     fn is_full(&self) -> bool {
-        self.calls[0].load(Ordering::Relaxed) > self.calls[1].load(Ordering::Relaxed) + MOST_CALLS_AHEAD
+        self.calls_made.load(Ordering::Relaxed) > self.calls_done.load(Ordering::Relaxed) + MOST_CALLS_AHEAD
     }
 
     fn make_room(&self) {
@@ -323,9 +331,13 @@ impl Stream for CudaStream {
     }
 
     fn outcome(&self, position: u64) -> Option<Result<(), DeviceError>> {
-        let has_succeeded = || position <= self.succeeded.load(Ordering::Relaxed);
-        (position <= self.reached.load(Ordering::Acquire))
-            .then(|| self.gpu.failure.get().filter(|_| !has_succeeded()).cloned().map_or(Ok(()), Err))
+        if position > self.reached.load(Ordering::Acquire) {
+            return None;
+        }
+        Some(match self.gpu.failure.get() {
+            Some(failure) if position > self.succeeded.load(Ordering::Relaxed) => Err(failure.clone()),
+            _ => Ok(()),
+        })
     }
 
     /// Goes on through the marks that follow, as many may have been reached.

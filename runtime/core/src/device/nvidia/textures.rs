@@ -49,7 +49,7 @@ impl Views {
     /// Forgets each view that has some of these bytes.
     pub fn forget(&self, bytes: Range<u64>) {
         let forgotten = take_overlapping(&mut self.0.lock(), bytes);
-        // The lock is free by now, since dropping a copy comes back here.
+        // They are dropped without the lock, since freeing a view's copy calls this function again.
         drop(forgotten);
     }
 }
@@ -70,7 +70,8 @@ impl View {
         let mut views = gpu.views.0.lock();
         let replaced = take_overlapping(&mut views, view.bytes());
         views.insert(image.data, view.clone());
-        drop((views, replaced));
+        drop(views);
+        drop(replaced);
         Ok(view)
     }
 
@@ -98,7 +99,8 @@ impl View {
     }
 
     fn refresh(&self, sink: Sink) -> Result<(), DeviceError> {
-        let (Some((_, copy)), (texels, extent)) = (&self.copy, self.texels()) else { return Ok(()) };
+        let Some((_, copy)) = &self.copy else { return Ok(()) };
+        let (texels, extent) = self.texels();
         calls::copy(Side::Device(texels), Side::Device(*copy), extent, sink)
     }
 
@@ -141,7 +143,8 @@ fn describe_memory(image: ImageDescriptor, place: Pitched) -> sys::CUDA_RESOURCE
     sys::CUDA_RESOURCE_DESC { resType: CUresourcetype::CU_RESOURCE_TYPE_PITCH2D, res, flags: 0 }
 }
 
-/// With its bytes. No kernel may filter integers, so any format of their size will do for them.
+/// The driver's format for a channel, and its size. No kernel may filter integers, so any format of their size will do
+/// for them.
 fn channel_format(channel_type: u32) -> (CUarray_format, u32) {
     use ChannelType::{F16, I8, I16, Snorm8, Snorm16, U8, U16, Unorm8, Unorm16};
     let formats: [(&[ChannelType], _); 5] = [

@@ -1,7 +1,7 @@
 //! Copies and fills on a stream.
 //!
 //! The GPU reaches only pinned memory. The driver would stage other memory with one core, and make the caller wait for
-//! the stream. So it is staged here: piece by piece, with the crew, while the GPU moves the pieces before.
+//! the stream. So it is staged here: piece by piece, by the workers, while the GPU moves the pieces before.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -62,7 +62,7 @@ pub unsafe fn copy(
     extent: Extent,
     turn: &Turn,
 ) -> Result<(), DeviceError> {
-    // SAFETY: the caller's promise, and debts hold the staging memory.
+    // SAFETY: the caller's promise, and deferred actions hold the staging memory.
     let issue: Sink = &mut |call| unsafe { stream.issue(call) };
     let host = [from, to]
         .into_iter()
@@ -70,7 +70,7 @@ pub unsafe fn copy(
         .map(|side| side.pitched().span(extent));
     let is_staged = host.as_ref().is_some_and(|bytes| !is_pinned(bytes));
     let is_upload = matches!(from, Side::Host(_));
-    // Deliveries keep their order among themselves.
+    // The host's bytes may still be waiting for a delivery. Another delivery need not wait, as they run in order.
     if let Some(bytes) = host.filter(|_| is_upload || !is_staged) {
         await_deliveries(&stream.gpu, &bytes, turn)?;
     }
@@ -93,21 +93,19 @@ pub unsafe fn copy(
         let target = target.at(origin);
         let bytes = volume(extent);
         let staged = Staged::new(&stream.gpu, bytes)?;
-        let stop = Pitched::solid(staged.address, extent);
+        let staging = Pitched::solid(staged.address, extent);
         if is_upload {
             // SAFETY: the caller's promise, and the staging memory is this piece's alone.
-            unsafe { bulk::stage(turn.workers, source, stop, extent) };
-            calls::copy(Side::Host(stop), Side::Device(target), extent, issue)?;
+            unsafe { bulk::stage(turn.workers, source, staging, extent) };
+            calls::copy(Side::Host(staging), Side::Device(target), extent, issue)?;
             stream.defer(Deferred::Release(Box::new(staged)), bytes);
         } else {
-            calls::copy(Side::Device(source), Side::Host(stop), extent, issue)?;
-            // The list is locked first, as another thread may pay the debt at once.
+            calls::copy(Side::Device(source), Side::Host(staging), extent, issue)?;
+            // The list is locked first, as another thread may run the delivery at once.
             let mut undelivered = stream.gpu.undelivered.lock();
             let staged_at = staged.address;
-            let position = stream.defer(
-                Deferred::Deliver(Delivery { staged, to: target, extent, workers: turn.workers.clone() }),
-                bytes,
-            );
+            let delivery = Delivery { staged, to: target, extent, workers: turn.workers.clone() };
+            let position = stream.defer(Deferred::Deliver(delivery), bytes);
             undelivered.push_back(Undelivered {
                 staged_at,
                 bytes: target.span(extent),
@@ -135,7 +133,7 @@ fn await_deliveries(gpu: &Gpu, bytes: &Range<u64>, turn: &Turn) -> Result<(), De
     Ok(())
 }
 
-/// Returns staging memory that must be kept until the operations have run, if they read any.
+/// Returns staging memory that must be kept until the calls have run, if they read any.
 pub fn fill(
     gpu: &Gpu,
     to: Pitched,
@@ -153,10 +151,10 @@ pub fn fill(
     for (index, part) in seed.chunks(SLAB_BYTES).enumerate() {
         let staged = Staged::new(gpu, part.len())?;
         let row = [part.len(), 1, 1];
-        let stop = Pitched::solid(staged.address, row);
+        let staging = Pitched::solid(staged.address, row);
         // SAFETY: the staging memory has that many bytes, and is this part's alone.
-        unsafe { stop.pointer().copy_from_nonoverlapping(part.as_ptr(), part.len()) };
-        calls::copy(Side::Host(stop), Side::Device(to.at([index * SLAB_BYTES, 0, 0])), row, sink)?;
+        unsafe { staging.pointer().copy_from_nonoverlapping(part.as_ptr(), part.len()) };
+        calls::copy(Side::Host(staging), Side::Device(to.at([index * SLAB_BYTES, 0, 0])), row, sink)?;
         kept.push(staged);
     }
     calls::spread(to, extent, seed.len(), sink).map(|()| kept)

@@ -39,22 +39,29 @@ struct PrintedValue<'a> {
 }
 
 impl PrintedValue<'_> {
-    /// The bytes in a lane, and the number of lanes.
-    fn shape(&self) -> (usize, usize) {
+    fn lane_bytes(&self) -> usize {
         match self.slot {
-            Slot::Integer { bytes, lanes } | Slot::Float { bytes, lanes } => (bytes.into(), lanes.into()),
-            Slot::Literal | Slot::String => (8, 1),
+            Slot::Integer { bytes, .. } | Slot::Float { bytes, .. } => bytes.into(),
+            Slot::Literal | Slot::String => 8,
+        }
+    }
+
+    /// The number of elements in a vector, or 1.
+    fn lanes(&self) -> usize {
+        match self.slot {
+            Slot::Integer { lanes, .. } | Slot::Float { lanes, .. } => lanes.into(),
+            Slot::Literal | Slot::String => 1,
         }
     }
 
     fn bits(&self, lane: usize) -> u64 {
-        let size = self.shape().0;
+        let size = self.lane_bytes();
         self.bytes[lane * size..][..size].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
 
     /// The low `size` bytes of a lane that C has promoted, as a signed number.
     fn signed(&self, lane: usize, size: usize) -> i64 {
-        let unused = 64 - 8 * size.min(self.shape().0).clamp(1, 8);
+        let unused = 64 - 8 * size.min(self.lane_bytes()).clamp(1, 8);
         (self.bits(lane) << unused) as i64 >> unused
     }
 
@@ -63,7 +70,7 @@ impl PrintedValue<'_> {
     }
 
     fn float(&self, lane: usize) -> f64 {
-        match (self.shape().0, self.bits(lane)) {
+        match (self.lane_bytes(), self.bits(lane)) {
             (2, bits) => half::f16::from_bits(bits as u16).into(),
             (4, bits) => f32::from_bits(bits as u32).into(),
             (_, bits) => f64::from_bits(bits),
@@ -133,7 +140,7 @@ impl<'f> Directive<'f> {
         string: impl Fn(&PrintedValue) -> Option<Vec<u8>>,
     ) -> Option<Vec<u8>> {
         let conversion = &self.conversion;
-        let size = self.size.unwrap_or(if value.shape().1 == 1 { 4 } else { 8 });
+        let size = self.size.unwrap_or(if value.lanes() == 1 { 4 } else { 8 });
         Some(match conversion.letter {
             b'd' | b'i' => conversion.signed(value.signed(lane, size)),
             b'o' | b'u' | b'x' | b'X' => conversion.unsigned(value.unsigned(lane, size)),
@@ -162,10 +169,13 @@ fn format_call<'a>(
         }
         let written = Directive::parse(&mut format, &mut values).and_then(|directive| {
             let value = values.next()?;
-            (0..value.shape().1).try_for_each(|lane| {
-                text.extend((lane > 0).then_some(b','));
-                directive.text(&value, lane, &string).map(|lane| text.extend(lane))
-            })
+            for lane in 0..value.lanes() {
+                if lane > 0 {
+                    text.push(b',');
+                }
+                text.extend(directive.text(&value, lane, &string)?);
+            }
+            Some(())
         });
         if written.is_none() {
             text.extend(&before[..before.len() - format.len()]);
