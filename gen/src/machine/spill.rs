@@ -76,9 +76,8 @@ fn choose(program: &Program, liveness: &Liveness, classes: &mut Classes, budget:
         live.push((interval, reg));
         live.retain(|(other, _)| other.end >= interval.start);
         while live.iter().map(|&(_, reg)| u32::from(program.size(reg))).sum::<u32>() > budget {
-            let gain = |&(interval, reg): &(Interval, Reg)| {
-                (interval.end - interval.start) as f32 / cost[reg.index()]
-            };
+            let gain =
+                |&(other, reg): &(Interval, Reg)| (other.end - interval.start) as f32 / cost[reg.index()];
             let may_spill =
                 |reg: Reg| program.kind(reg) == RegKind::Varying && !classes.is_spill_temporary(reg);
             let candidates = live.iter().enumerate().filter(|&(_, &(_, reg))| may_spill(reg));
