@@ -41,7 +41,8 @@ pub(crate) fn add(root: &Path, key: &Key, bytes: &Bytes) -> bool {
     let replaced = backlog.entries.insert((root.into(), *key), bytes.clone());
     backlog.bytes = backlog.bytes + bytes.len() - replaced.map_or(0, |replaced| replaced.len());
     drop(backlog);
-    // Our exit handler clears the flag. So if one of the host's builds a program after that, ours is registered again.
+    // Our exit handler clears the flag. If a later exit handler of the host's builds a program, ours is registered
+    // again.
     let process = std::process::id();
     if WAITS_AT_EXIT.swap(process, Ordering::Relaxed) != process {
         at_exit(wait_at_exit);

@@ -1,4 +1,5 @@
-//! Writes and trims on threads that nobody waits for. Each kind has its own thread, so that no write queues behind a trim.
+//! Writes and trims on threads that nobody waits for. Each kind has its own thread, so that no write queues behind a
+//! trim.
 
 use std::sync::Arc;
 

@@ -97,7 +97,7 @@ impl<C: KernelCompiler> Contest<C> {
     /// The code for the next launch.
     pub fn next_turn(&self) -> (Code<C>, Measurement) {
         let ContestState { champion, phase, round, .. } = &mut *self.state.lock();
-        let turn = Measurement {
+        let measurement = Measurement {
             contestant: Contestant::Champion,
             round: *round,
             is_in_trial: matches!(phase, Phase::Trial(..)),
@@ -105,16 +105,16 @@ impl<C: KernelCompiler> Contest<C> {
         if let Phase::Trial(rival, trial) = phase
             && trial.next_turn() == Contestant::Rival
         {
-            return (rival.clone(), Measurement { contestant: Contestant::Rival, ..turn });
+            return (rival.clone(), Measurement { contestant: Contestant::Rival, ..measurement });
         }
-        (champion.clone(), turn)
+        (champion.clone(), measurement)
     }
 
     /// Notes a launch that took `spent` in all, and `cost` seconds for each work-item. A further candidate is asked for
     /// only while the compiler is idle, as other kernels gain more from their first promotion.
     pub fn note(
         &self,
-        turn: Measurement,
+        measurement: Measurement,
         spent: Duration,
         cost: f64,
         threshold: Duration,
@@ -124,9 +124,9 @@ impl<C: KernelCompiler> Contest<C> {
         let ContestState { agenda, phase, round, .. } = &mut *state;
         // The ratio is the champion's cost over its rival's.
         let (winner, ratio) = match phase {
-            _ if turn.round != *round => return None,
+            _ if measurement.round != *round => return None,
             Phase::Waiting => return None,
-            Phase::Trial(_, trial) => (trial.note(turn.contestant, cost)?, trial.ratio()),
+            Phase::Trial(_, trial) => (trial.note(measurement.contestant, cost)?, trial.ratio()),
             Phase::Running { .. }
                 if let Proof::Against(baseline) = agenda.proof
                     && cost <= baseline * BASELINE_MARGIN =>

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use cruller_abi::CompileError;
 
-/// Tries each rung until one gives code, or fails for a reason that a lower one would meet too. The error is that of the
-/// last rung tried, and the trace has those before it.
+/// Tries each rung until one gives code, or fails for a reason that a lower one would meet too. The error is that of
+/// the last rung tried, and the trace has those before it.
 pub fn descend<Rung: Display, Code>(
     rungs: &[Rung],
     mut attempt: impl FnMut(&Rung) -> Result<Code, CompileError>,

@@ -63,8 +63,8 @@ pub trait KernelCompiler: Sized + Send + Sync + 'static {
     /// specialisation that it relies on.
     fn head_start(&self, launch: &Specialisation) -> Option<(Specialisation, Self::Code)>;
 
-    /// Compiles the likeliest candidate for tier 2, and keeps it for later processes. It may give up as soon as `wanted`
-    /// says no. The result's agenda has this `proof`.
+    /// Compiles the likeliest candidate for tier 2, and keeps it for later processes. It may give up as soon as
+    /// `wanted` says no. The result's agenda has this `proof`.
     fn promote(
         &self,
         specialisation: &Specialisation,

@@ -29,8 +29,8 @@ pub(crate) struct Profile {
 struct Family {
     common: Specialisation,
     heat: Duration,
-    /// Seconds for each work-item, in the fastest launch that ran wholly in tier 1. The latest launches would mislead, as
-    /// they shared the processor with the compile.
+    /// Seconds for each work-item, in the fastest launch that ran wholly in tier 1. The latest launches would mislead,
+    /// as they shared the processor with the compile.
     baseline_cost: Option<f64>,
     state: FamilyState,
     /// How long the last backoff was.

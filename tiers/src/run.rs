@@ -77,8 +77,7 @@ impl<C: KernelCompiler> Run<C> {
 
     /// Whether it is timed outside a trial, where a sample of such launches would do.
     pub fn may_be_sampled(&self) -> bool {
-        let is_in_trial =
-            |purpose: &Purpose<C>| matches!(purpose, Purpose::Contest(_, turn) if turn.is_in_trial);
+        let is_in_trial = |purpose: &Purpose<C>| matches!(purpose, Purpose::Contest(_, measurement) if measurement.is_in_trial);
         self.timing.as_ref().is_some_and(|timing| !is_in_trial(&timing.purpose))
     }
 
@@ -103,7 +102,9 @@ impl<C: KernelCompiler> Run<C> {
                 }
                 timing.count(family, spent);
             }
-            Purpose::Contest(contest, turn) => kernel.note_turn(contest, *turn, spent, cost),
+            Purpose::Contest(contest, measurement) => {
+                kernel.note_measurement(contest, *measurement, spent, cost)
+            }
         }
     }
 }

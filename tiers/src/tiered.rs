@@ -215,8 +215,8 @@ impl<C: KernelCompiler> Tiered<C> {
             Some(contest) => match contest.winner() {
                 Some(winner) => (winner.clone(), None),
                 None => {
-                    let (code, turn) = contest.next_turn();
-                    (code, Some(Purpose::Contest(contest.clone(), turn)))
+                    let (code, measurement) = contest.next_turn();
+                    (code, Some(Purpose::Contest(contest.clone(), measurement)))
                 }
             },
             // The launch has failed the guard of every tier 2 version, if there are any, so it deoptimises to tier 1.
@@ -308,15 +308,15 @@ impl<C: KernelCompiler> Tiered<C> {
         Ok(())
     }
 
-    pub(crate) fn note_turn(
+    pub(crate) fn note_measurement(
         self: &Arc<Self>,
         contest: &Arc<Contest<C>>,
-        turn: Measurement,
+        measurement: Measurement,
         spent: Duration,
         cost: f64,
     ) {
         let threshold = self.threshold().unwrap_or_default();
-        match contest.note(turn, spent, cost, threshold, || self.promoter.pending() == 0) {
+        match contest.note(measurement, spent, cost, threshold, || self.promoter.pending() == 0) {
             None => {}
             Some(Task::Record(winner, agenda)) => self.compiler.record(&contest.relies_on, winner, agenda),
             Some(Task::MakeRival(Rival::TierOne)) if self.baseline.get().is_some() => {

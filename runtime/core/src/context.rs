@@ -88,7 +88,8 @@ impl Context {
         self.0.on_error.get_or_init(|| Box::new(handler));
     }
 
-    /// Returns once the [handler](Self::on_error) has heard of every failure so far. It may run on this thread for that.
+    /// Returns once the [handler](Self::on_error) has heard of every failure so far. It may run on this thread for
+    /// that.
     pub fn deliver_errors(&self) {
         let Some(handler) = self.0.on_error.get() else { return };
         let _delivering = self.0.delivery.lock();

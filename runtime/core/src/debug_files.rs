@@ -1,7 +1,8 @@
 //! Writes source texts and loaded code to files, for debuggers and profilers, which cannot read them from memory.
 //!
 //! The files lie among the user's temporary files, in a folder that is named by a hash of its contents. So a file never
-//! changes, and a path in cached debug information is valid again as soon as a later process has written the same files.
+//! changes, and a path in cached debug information is valid again as soon as a later process has written the same
+//! files.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

@@ -1,8 +1,8 @@
 //! Keeps buffers readable for the host's exit handlers.
 //!
 //! A GPU's driver shuts down in an exit handler of its own, which runs before those that the host had registered
-//! earlier. Ours is registered after the driver's, and so runs before it. It lets the queues finish, and brings what only
-//! a GPU has to the host. From then on, transfers work on the host's copies.
+//! earlier. Ours is registered after the driver's, and so runs before it. It lets the queues finish, and brings what
+//! only a GPU has to the host. From then on, transfers work on the host's copies.
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};

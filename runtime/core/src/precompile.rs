@@ -14,7 +14,8 @@ static WRITTEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// The bytes of the program binary that the build script has made under this name, with [`Precompile`].
 ///
-/// The name is that of the source without its folder and its extension: `include_binary!("wave")` for `kernels/wave.cl`.
+/// The name is that of the source without its folder and its extension: `include_binary!("wave")` for
+/// `kernels/wave.cl`.
 #[macro_export]
 macro_rules! include_binary {
     ($name:literal) => {
@@ -24,7 +25,8 @@ macro_rules! include_binary {
 
 /// Compiles a file of OpenCL C or SPIR-V to finished code, from a `build.rs`. [`include_binary!`] embeds the result.
 ///
-/// The CPU's code is for the system that Cargo builds for. No `OCL_*` variable has a say, so every machine makes the same binary.
+/// The CPU's code is for the system that Cargo builds for. No `OCL_*` variable has a say, so every machine makes the
+/// same binary.
 ///
 /// ```
 /// use cruller::settings::CpuLevel;
@@ -74,8 +76,8 @@ impl Precompile {
         Self { options: options.into(), ..self }
     }
 
-    /// Sets the levels that the CPU gets code for. Those of another architecture than Cargo's target are passed over. If
-    /// none is left, it gets `V1`, `V3` and `V4`, or `Armv8` and `Armv8_2`, which serve every processor.
+    /// Sets the levels that the CPU gets code for. Those of another architecture than Cargo's target are passed over.
+    /// If none is left, it gets `V1`, `V3` and `V4`, or `Armv8` and `Armv8_2`, which serve every processor.
     pub fn cpu_levels(self, levels: impl IntoIterator<Item = CpuLevel>) -> Self {
         Self { cpu_levels: levels.into_iter().collect(), ..self }
     }
@@ -105,8 +107,8 @@ impl Precompile {
         Self { out_dir: Some(folder.into()), ..self }
     }
 
-    /// Writes the binary, and has Cargo run the script again when the file or one of its headers changes. Cargo is given
-    /// the warnings and the errors, and fails the build after the script if there is an error.
+    /// Writes the binary, and has Cargo run the script again when the file or one of its headers changes. Cargo is
+    /// given the warnings and the errors, and fails the build after the script if there is an error.
     pub fn compile(self) {
         if let Err(error) = self.write() {
             tell_cargo("error", &error.to_string());
@@ -175,8 +177,8 @@ impl Precompile {
     /// The files that were read, and the folders in which a new header would take the place of one of those.
     fn watched(&self, modules: &[Module], output: &Path) -> BTreeSet<PathBuf> {
         let mut watched = BTreeSet::from([self.file.clone()]);
-        // Cargo counts a folder as changed if anything in it is, so watching one that holds the package or the output would
-        // run the script in every build. So would watching a missing file, whose folder is watched in its place.
+        // Cargo counts a folder as changed if anything in it is, so watching one that holds the package or the output
+        // would run the script in every build. So would watching a missing file, whose folder is watched in its place.
         let busy = [Path::new("."), output.parent().unwrap_or(output)].map(Path::canonicalize);
         let is_busy = |folder: &Path| busy.iter().flatten().any(|busy| busy.starts_with(folder));
         for tried in modules.iter().flat_map(|module| &module.unit().dependencies) {

@@ -59,7 +59,8 @@ impl Operation {
         read.into_iter().chain(written)
     }
 
-    /// Whether a GPU's graph can hold it: a launch must be uniform, and a transfer must not touch the host's own memory.
+    /// Whether a GPU's graph can hold it: a launch must be uniform, and a transfer must not touch the host's own
+    /// memory.
     pub fn suits_a_graph(&self) -> bool {
         match self {
             Self::Empty => true,
@@ -90,7 +91,6 @@ impl Operation {
             Self::Copy { .. } => tracing::debug_span!("copy", bytes).entered(),
             _ => tracing::debug_span!("fill", bytes).entered(),
         };
-        // On a GPU, a read of bytes that the host has already is a plain copy, once the stream is done with them.
         if let Some(stream) = turn.stream {
             if !self.stays_in_the_host(turn)? {
                 let _locks = TransferLocks::take(self.transfers(), turn)?;
@@ -100,6 +100,7 @@ impl Operation {
                 self.transfers().for_each(|usage| usage.ends_at(&end));
                 return Ok(());
             }
+            // The host has the bytes already, so they are copied here once the stream is done with them.
             turn.may_block()?;
             StreamPoint::end_of(stream).wait()?;
         }

@@ -111,7 +111,8 @@ impl<'a> Session<'a> {
         let mut polling = PollingStream { stream, deadline, wanted: self.wanted };
         let is_traced = tracing::enabled!(tracing::Level::DEBUG);
         let is_background = self.urgency == Urgency::Background;
-        // The order is sent before the greeting is read, which saves a round trip. If that fails, the greeting may tell why.
+        // The order is sent before the greeting is read, which saves a round trip. If that fails, the greeting may tell
+        // why.
         let sent = send(
             &mut polling,
             &CompileOrder { request, dumps: self.compiler.dumps, is_traced, is_background },

@@ -7,7 +7,8 @@ use memmap2::MmapMut;
 use super::DeviceError;
 
 pub(crate) enum PrintfBuffer {
-    /// For a kernel that prints nothing. It is empty unless the kernel is checked, and then too small to repay a mapping.
+    /// For a kernel that prints nothing. It is empty unless the kernel is checked, and then too small to repay a
+    /// mapping.
     Small(Vec<u64>),
     Mapped(MmapMut),
 }

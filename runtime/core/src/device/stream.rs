@@ -167,7 +167,8 @@ impl StreamPoint {
         self.stream.wait(self.position)
     }
 
-    /// Orders what `turn` does next after this point: on the device if the turn has a stream, and otherwise by blocking.
+    /// Orders what `turn` does next after this point: on the device if the turn has a stream, and otherwise by
+    /// blocking.
     pub fn precede(&self, turn: &Turn) -> Result<(), DeviceError> {
         match (self.outcome(), turn.stream) {
             (Some(outcome), _) => outcome,
@@ -194,8 +195,8 @@ pub(crate) trait Stopwatch {
 
 /// A list of steps that a stream takes as one piece of work.
 pub(crate) trait Graph: Send {
-    /// Sets step number `index`, which is at most one past the last, to some work or none. Returns whether such work can be in a graph
-    /// yet. A launch cannot while the tiers still time it.
+    /// Sets step number `index`, which is at most one past the last, to some work or none. Returns whether such work
+    /// can be in a graph yet. A launch cannot while the tiers still time it.
     fn set(&mut self, index: usize, work: Option<Work<'_>>, turn: &Turn) -> Result<bool, DeviceError>;
 
     /// # Safety

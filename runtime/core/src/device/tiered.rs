@@ -185,7 +185,8 @@ impl<B: Backend> TieredKernel<B> {
             let cached = source.stored("general");
             return Ok(cached.and_then(|encoded| decode(&encoded).ok()).map(pack).unwrap_or_default());
         }
-        // If tier 2 fails, tier 1 stands in. That is not cached as the general code, so tier 2 is tried again next time.
+        // If tier 2 fails, tier 1 stands in. That is not cached as the general code, so tier 2 is tried again next
+        // time.
         let encoded =
             source.unspecialised("general", Tier::Two).or_else(|_| source.unspecialised("tier 1", Tier::One));
         encoded.and_then(|encoded| decode(&encoded)).map(pack).map_err(DeviceError::from)
@@ -347,7 +348,8 @@ impl<B: Backend> KernelCompiler for CodeSource<B> {
                 Winner::Champion => {}
                 Winner::TierOne => stored.code = None,
                 Winner::Candidate(candidate) => {
-                    // If its code has been evicted, the stored agenda keeps the candidate, and a later process tries it again.
+                    // If its code has been evicted, the stored agenda keeps the candidate, and a later process tries it
+                    // again.
                     let Some(code) = self.stored(&candidate_entry(specialisation, &candidate)) else {
                         return;
                     };
@@ -383,7 +385,8 @@ impl<B: Backend> CodeSource<B> {
         is_stepped: bool,
     ) -> Self {
         let source = Self { backend, services, program, kernel, is_stepped, id: OnceLock::new() };
-        // Finding the id takes the compiler, which a kernel from a binary must do without. Its program's key serves instead.
+        // Finding the id takes the compiler, which a kernel from a binary must do without. Its program's key serves
+        // instead.
         if source.program.finished_code(kernel).is_some() {
             source.id.get_or_init(|| source.untouched_key());
         }
@@ -410,7 +413,8 @@ impl<B: Backend> CodeSource<B> {
         self.key("profile").add(self.program.file).finish()
     }
 
-    /// What a code generator is told of the kernel. The table of `printf` is the whole program's, and only for the host.
+    /// What a code generator is told of the kernel. The table of `printf` is the whole program's, and only for the
+    /// host.
     fn info_for_generator(&self) -> KernelInfo {
         KernelInfo { printf: Table::default(), ..self.info().clone() }
     }
@@ -463,8 +467,9 @@ impl<B: Backend> CodeSource<B> {
 
     /// The kernel's history from the cache, or else the profile that its predecessor has passed on.
     fn load_history(&self) -> History<Self> {
-        // The history is under the kernel's id, which after an edit only the compiler can tell. It is asked now only if an
-        // earlier kernel had this name. Otherwise there is no history, and the first compile finds the id more cheaply.
+        // The history is under the kernel's id, which after an edit only the compiler can tell. It is asked now only if
+        // an earlier kernel had this name. Otherwise there is no history, and the first compile finds the id more
+        // cheaply.
         if self.uses_cache()
             && self.entry_key("history").is_none()
             && self.services.cache.get(&self.namesake_key()).is_some()

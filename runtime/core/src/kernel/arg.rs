@@ -14,8 +14,8 @@ use crate::{
 };
 
 /// Something that a kernel can take: plain data (a number, an array for a vector, a `#[repr(C)]` struct), a
-/// [`Buffer`], a [`Borrowed`] slice, an [`Image`], a [`Sampler`] or [`Local`] memory. A three-element vector is passed as
-/// four.
+/// [`Buffer`], a [`Borrowed`] slice, an [`Image`], a [`Sampler`] or [`Local`] memory. A three-element vector is passed
+/// as four.
 ///
 /// A buffer is refused if its elements cannot line up with those of the parameter. [`Buffer::bytes`] suit any.
 ///

@@ -53,8 +53,8 @@ impl Queue {
     /// # Safety
     /// A kernel is native code with raw pointers, and is not sandboxed. With this size and these arguments it must
     /// stay within its buffers and arrays, and have no data race, with itself or with commands that are not ordered
-    /// before or after it. A [checked](crate::Settings::check) kernel fails instead of making an access that it knows to
-    /// be out of bounds.
+    /// before or after it. A [checked](crate::Settings::check) kernel fails instead of making an access that it knows
+    /// to be out of bounds.
     pub unsafe fn launch(
         &self,
         kernel: &Kernel,

@@ -74,8 +74,8 @@ impl RustType {
         }
         // Plain numbers make no claim about where one record ends.
         let Some(record) = self.levels().filter(|level| level.number().is_none()).last() else { return true };
-        // One size may be a multiple of the other, unless the kernel's struct has padding. A Rust struct that has forgotten
-        // that padding is often exactly half as large.
+        // One size may be a multiple of the other, unless the kernel's struct has padding. A Rust struct that has
+        // forgotten that padding is often exactly half as large.
         let is_padded_struct = matches!(layout, TypeLayout::Struct { .. }) && layout.padding() > 0;
         !is_padded_struct && (record.size.is_multiple_of(size) || size.is_multiple_of(record.size))
     }

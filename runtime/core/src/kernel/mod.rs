@@ -90,8 +90,8 @@ impl KernelInstance {
         self.code().tiering().tier()
     }
 
-    /// Starts to compile tier 1, unless the process has not needed the compiler yet. Then this kernel is likely to be in
-    /// the cache too.
+    /// Starts to compile tier 1, unless the process has not needed the compiler yet. Then this kernel is likely to be
+    /// in the cache too.
     fn prepare_in_background(&self) {
         let shared = &self.module.device().shared;
         let services = &shared.services;
@@ -185,7 +185,8 @@ impl Kernel {
         Ok(self.on(device)?.code().limits())
     }
 
-    /// The local size that a launch of `size` has on `device`, which the device chooses unless `size` or the kernel names one.
+    /// The local size that a launch of `size` has on `device`, which the device chooses unless `size` or the kernel
+    /// names one.
     pub fn local_size(&self, device: &Device, size: impl Into<WorkSize>) -> Result<[usize; 3]> {
         let range = self.on(device)?.resolve(size.into())?;
         let range = range.ok_or_else(|| Error::new(ErrorKind::GlobalSize, "the launch has no work-item"))?;

@@ -14,9 +14,9 @@ use crate::{AsArg, Context, DeviceKind, Error, ErrorKind, Kernel, Result, Tier, 
 /// A launch on the CPU that is checked and compiled already, and cut into [parts](Self::parts). Any thread may run
 /// any of them, as an engine's jobs or its audio thread do. It holds its buffers.
 ///
-/// Running it allocates nothing, takes no lock and makes no system call, unless the kernel prints or is checked, a GPU has used one
-/// of its buffers since the last run, or more threads run it at once than the CPU device has compute units. Tier 2 is
-/// compiled in the background from the start, and runs as soon as it is there.
+/// Running it allocates nothing, takes no lock and makes no system call, unless the kernel prints or is checked, a GPU
+/// has used one of its buffers since the last run, or more threads run it at once than the CPU device has compute
+/// units. Tier 2 is compiled in the background from the start, and runs as soon as it is there.
 ///
 /// ```
 /// # fn main() -> cruller::Result<()> {

@@ -102,8 +102,8 @@ impl HostAllocation {
         (self.start().expose_provenance() + offset) as u64
     }
 
-    /// Clears a recycled mapping, and so must be called before each use. It leaves out `overwritten`, which the caller is
-    /// about to write.
+    /// Clears a recycled mapping, and so must be called before each use. It leaves out `overwritten`, which the caller
+    /// is about to write.
     pub(super) fn ready(&self, overwritten: Range<usize>, turn: &Turn) -> Result<(), DeviceError> {
         if let Some(clearing) = self.clearing.as_ref().filter(|clearing| !clearing.is_completed())
             && let Owner::Mapping(mapping, _) = &self.owner

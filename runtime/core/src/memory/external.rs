@@ -1,7 +1,8 @@
 //! Buffers whose bytes another API uses too, such as a renderer's Vulkan.
 //!
-//! That API works in one of the storage's copies: the host's, or a GPU's that it exported. Acquiring makes that copy the
-//! only current one, and releasing first brings to it what other devices wrote. With one device, neither moves a byte.
+//! That API works in one of the storage's copies: the host's, or a GPU's that it exported. Acquiring makes that copy
+//! the only current one, and releasing first brings to it what other devices wrote. With one device, neither moves a
+//! byte.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -89,8 +90,8 @@ impl Context {
     /// ```
     ///
     /// # Safety
-    /// `memory` must describe the allocation truly. The other API must leave the bytes alone while commands use them, which
-    /// they may only between an [acquire](Queue::acquire_external) and a [release](Queue::release_external).
+    /// `memory` must describe the allocation truly. The other API must leave the bytes alone while commands use them,
+    /// which they may only between an [acquire](Queue::acquire_external) and a [release](Queue::release_external).
     pub unsafe fn import_buffer<T: Pod>(
         &self,
         device: &Device,

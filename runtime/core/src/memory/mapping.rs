@@ -1,7 +1,7 @@
 //! A buffer's elements as a Rust slice.
 //!
-//! Any clone of a buffer can enqueue a command, so the borrow checker cannot keep commands away from a slice. The storage
-//! does, as a `RefCell` would: a command that conflicts with a mapping fails.
+//! Any clone of a buffer can enqueue a command, so the borrow checker cannot keep commands away from a slice. The
+//! storage does, as a `RefCell` would: a command that conflicts with a mapping fails.
 
 use std::ops::{Bound, Deref, DerefMut, Range, RangeBounds};
 use std::ptr::NonNull;
@@ -114,7 +114,8 @@ impl Queue {
         let range = MappedRange { bytes: usage.bytes.clone(), is_exclusive: intent != Intent::Read };
         if !bytes.is_empty() {
             self.map(buffer.at(elements.start), [bytes.len(), 1, 1], intent)?.1.wait()?;
-            // Another queue's transfer may have come since. Under the lock none is under way, and later ones see the range.
+            // Another queue's transfer may have come since. Under the lock none is under way, and later ones see the
+            // range.
             let _scope = self.context().platform().shared.enter();
             let turn = Turn::unqueued(self.context().workers());
             let _locks = TransferLocks::take([usage.clone()], &turn)?;

@@ -170,7 +170,8 @@ impl Loan {
         let Some(slice) = self.writable_at else { return Ok(()) };
         let region = &self.buffer.region;
         let fetched = region.whole(Intent::Read).acquire(Residence::Host, turn);
-        // `mem::forget` on a `Borrowed` would keep the storage alive, and the exit handler must not write to the slice then.
+        // `mem::forget` on a `Borrowed` would keep the storage alive, and the exit handler must not write to the slice
+        // then.
         region.storage.abandon_devices();
         if fetched? != slice as u64 {
             let slice = std::ptr::with_exposed_provenance_mut::<u8>(slice);

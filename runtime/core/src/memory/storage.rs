@@ -24,7 +24,8 @@ use crate::{Context, Device, Sharing, exit};
 
 type Result<T> = std::result::Result<T, DeviceError>;
 
-/// A map pins its buffer if it covers one part in this many. Pinning costs about as much as moving that part a few times.
+/// A map pins its buffer if it covers one part in this many. Pinning costs about as much as moving that part a few
+/// times.
 const WORTH_PINNING: usize = 4;
 
 /// With more fragments than this, moving each by itself takes longer than fetching the whole range.
@@ -49,8 +50,8 @@ pub(crate) struct Storage {
     pub size: usize,
     /// `None` if every device works in the host's copy.
     coherence: Option<Mutex<Coherence>>,
-    /// The fast path: the holders of all the bytes, if they all have the same ones and no move is under way. Otherwise it
-    /// is empty. A command that finds its bytes in place by this takes no lock, as a real-time thread requires.
+    /// The fast path: the holders of all the bytes, if they all have the same ones and no move is under way. Otherwise
+    /// it is empty. A command that finds its bytes in place by this takes no lock, as a real-time thread requires.
     settled: AtomicU64,
     /// The accelerator and the address of the first mirror, for the fast path.
     first_mirror: OnceLock<(Arc<dyn Accelerator>, u64)>,
@@ -88,7 +89,6 @@ impl Storage {
             let current = [(0..size, HOST)].into();
             Mutex::new(Coherence { mirrors: Vec::new(), current, arrivals: RangeMap::new(), all_zero })
         });
-
         let storage = Arc::new(Self {
             host,
             size,
@@ -189,7 +189,8 @@ impl Storage {
         Ok(mirror)
     }
 
-    /// Brings the stale bytes of `range` to `mirror`, or without one to the host. Bytes pass between devices through the host.
+    /// Brings the stale bytes of `range` to `mirror`, or without one to the host. Bytes pass between devices through
+    /// the host.
     fn refresh(
         &self,
         coherence: &mut Coherence,
@@ -378,7 +379,8 @@ impl Coherence {
         // SAFETY: the command that acquires the bytes keeps the storage alive until its stream has passed it.
         unsafe { stream.submit(work, &Turn { begin: &|_| {}, ..*turn }) }?;
         self.arrivals.insert(part.clone(), StreamPoint::end_of(stream));
-        // With a mark here, another queue that reads these bytes waits only for the move, and not for the command after it.
+        // With a mark here, another queue that reads these bytes waits only for the move, and not for the command after
+        // it.
         stream.mark();
         Ok(())
     }

@@ -51,8 +51,8 @@ impl Use<'_> {
     }
 }
 
-/// Keeps other transfers away from the buffers of one transfer while it starts. Transfers are safe functions, so those of
-/// different queues must not race. Launches need no lock, as their callers promise that there is no race.
+/// Keeps other transfers away from the buffers of one transfer while it starts. Transfers are safe functions, so those
+/// of different queues must not race. Launches need no lock, as their callers promise that there is no race.
 #[derive(Default)]
 pub(crate) struct TransferLocks<'a> {
     reading: SmallVec<[RwLockReadGuard<'a, ()>; 1]>,

@@ -87,7 +87,8 @@ impl Context {
         PendingProgram(result)
     }
 
-    /// Opens a program binary, which `cruller build`, [`Precompile`](crate::Precompile) or [`Module::binary`] made, on every device.
+    /// Opens a program binary, which `cruller build`, [`Precompile`](crate::Precompile) or [`Module::binary`] made, on
+    /// every device.
     pub fn load(&self, binary: &[u8]) -> Result<Program> {
         let load = |device: &crate::Device| device.load(binary)?.into_executable();
         Program::new(self, self.devices().iter().map(load).collect::<Result<_>>()?)

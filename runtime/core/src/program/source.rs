@@ -42,8 +42,9 @@ impl Source {
         Ok(Self::new(std::fs::read(path).map_err(unreadable)?).name(path))
     }
 
-    /// Gives the source a name in place of `program.cl`, for diagnostics, `__FILE__`, debuggers and profilers. The option
-    /// `-s NAME` does the same. The name need not be a file's, but `#include` also looks in the folder that it has.
+    /// Gives the source a name in place of `program.cl`, for diagnostics, `__FILE__`, debuggers and profilers. The
+    /// option `-s NAME` does the same. The name need not be a file's, but `#include` also looks in the folder that it
+    /// has.
     ///
     /// ```
     /// # let context = cruller::Context::open(cruller::Settings::from_env())?;

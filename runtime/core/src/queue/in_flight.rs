@@ -89,8 +89,8 @@ impl InFlightState {
 
     /// Removes the oldest command that the device is known to have done, and returns it with its outcome.
     fn take_done(&mut self) -> Option<(InFlightCommand, Result<()>)> {
-        // Outcomes arrive while the streams are scanned. So a scan may miss a command and yet find a later one that waited
-        // for it on another stream. Scanning until nothing older turns up keeps them in order.
+        // Outcomes arrive while the streams are scanned. So a scan may miss a command and yet find a later one that
+        // waited for it on another stream. Scanning until nothing older turns up keeps them in order.
         let mut found = self.oldest_done()?;
         while self.streams.len() > 1
             && let Some(older) = self.oldest_done().filter(|older| older.position < found.position)
@@ -115,8 +115,8 @@ impl InFlightState {
 }
 
 impl InFlight {
-    /// For each stream, how many commands would delay a new one needlessly, given that it `follows` these points anyway.
-    /// If they are all small they count as none, since moving to another stream would take longer than they do.
+    /// For each stream, how many commands would delay a new one needlessly, given that it `follows` these points
+    /// anyway. If they are all small they count as none, since moving to another stream would take longer than they do.
     pub(super) fn unrelated_loads<const N: usize>(
         &self,
         streams: [Option<&Arc<dyn Stream>>; N],
@@ -135,8 +135,8 @@ impl InFlight {
         streams.map(|stream| stream.and_then(load).unwrap_or(0))
     }
 
-    /// Must be called before a command goes on `stream`. It marks the end of the last one if anyone could wait for that,
-    /// so that the wait does not include the new command.
+    /// Must be called before a command goes on `stream`. It marks the end of the last one if anyone could wait for
+    /// that, so that the wait does not include the new command.
     pub(super) fn make_way(&self, stream: &Arc<dyn Stream>) {
         let state = self.state.lock();
         let last = state.index_of(stream).and_then(|index| state.streams[index].commands.back());

@@ -230,8 +230,8 @@ impl Node {
         }
     }
 
-    /// Whether a user event holds up any of `nodes`. The search goes forward from the user events, since waiting threads
-    /// take away the edges that lead back.
+    /// Whether a user event holds up any of `nodes`. The search goes forward from the user events, since waiting
+    /// threads take away the edges that lead back.
     pub(super) fn are_behind_a_user_event<'a>(
         context: &Context,
         nodes: impl IntoIterator<Item = &'a Arc<Self>>,
@@ -303,7 +303,7 @@ impl Node {
         }
         state.status = Status::Ended;
         let successors = std::mem::take(&mut state.successors);
-        // The point may be the last handle to its stream, which must not be dropped under the lock.
+        // The point may be the last handle to its stream, so it is dropped after the lock.
         let _point = state.point.take();
         self.send_due_callbacks(state);
         self.moved_on.notify_all();
@@ -339,8 +339,8 @@ impl Node {
         }
     }
 
-    /// Queues the callbacks whose status has been reached. That is done under the lock, which keeps their order. They run
-    /// without it.
+    /// Queues the callbacks whose status has been reached. That is done under the lock, which keeps their order. They
+    /// run without it.
     #[inline]
     fn send_due_callbacks(self: &Arc<Self>, mut state: MutexGuard<'_, NodeState>) {
         let due = state.callbacks.partition_point(|(status, _)| *status <= state.status);

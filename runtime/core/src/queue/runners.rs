@@ -23,7 +23,8 @@ pub(super) const IDLE_TICKS: u32 = 8;
 /// each other, so each must get a thread in the end.
 const PATIENCE: Duration = Duration::from_millis(1);
 const MOST_THREADS: usize = 1024;
-/// How long an idle runner spins, so that it is still awake for a command that is flushed as soon as the last has ended.
+/// How long an idle runner spins, so that it is still awake for a command that is flushed as soon as the last has
+/// ended.
 const ALERT: Duration = Duration::from_micros(50);
 
 pub(crate) struct Runners {

@@ -76,8 +76,8 @@ impl Context {
         Semaphore { context: self.clone(), kind: SemaphoreKind::Own(Arc::default()) }
     }
 
-    /// A binary semaphore that Vulkan has exported on `device` as `VK_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD_BIT`, for
-    /// that device's queues. The descriptor stays the caller's, and may be closed now.
+    /// A binary semaphore that Vulkan has exported on `device` as `VK_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD_BIT`,
+    /// for that device's queues. The descriptor stays the caller's, and may be closed now.
     pub fn import_semaphore(
         &self,
         device: &Device,
@@ -104,8 +104,8 @@ impl Queue {
     /// Signals `semaphores` at this command's turn.
     ///
     /// Vulkan may be given a wait only once the signal has reached the driver. So with an imported semaphore, this call
-    /// starts the commands up to here, which may mean compiling a kernel. It does not wait for the GPU. Nor does it wait
-    /// if a user event, or a semaphore that is not imported, holds the command up.
+    /// starts the commands up to here, which may mean compiling a kernel. It does not wait for the GPU. Nor does it
+    /// wait if a user event, or a semaphore that is not imported, holds the command up.
     pub fn signal(&self, semaphores: &[&Semaphore]) -> Result<Event> {
         let imported = self.imported_among(semaphores)?;
         let own = semaphores.iter().filter_map(|semaphore| semaphore.own());
@@ -115,8 +115,8 @@ impl Queue {
 
     /// A command that ends once it has taken a signal from each of `semaphores`.
     ///
-    /// The other API must have been given the signal of an imported semaphore before this call, which then starts commands
-    /// as [`Self::signal`] does.
+    /// The other API must have been given the signal of an imported semaphore before this call, which then starts
+    /// commands as [`Self::signal`] does.
     pub fn wait_for(&self, semaphores: &[&Semaphore]) -> Result<Event> {
         let imported = self.imported_among(semaphores)?;
         let mut changes = Vec::new();

@@ -21,8 +21,8 @@ pub(super) enum Starter<'a> {
 }
 
 impl Claim {
-    /// Starts the command, and adds the successors that this makes ready to `ready`. If an [enqueuer](Starter::Enqueuer)
-    /// would have to block, it gets the claim back.
+    /// Starts the command, and adds the successors that this makes ready to `ready`. If an
+    /// [enqueuer](Starter::Enqueuer) would have to block, it gets the claim back.
     pub fn start(self, starter: Starter<'_>, ready: &mut Nodes) -> Option<Self> {
         let node = &self.node;
         let inherited = &self.inherited;
@@ -49,7 +49,8 @@ impl Claim {
             Some(stream) => {
                 let point = queue.in_flight.add(stream, node, self.command, outcome.clone());
                 node.put_in_flight(point, outcome.err(), ready);
-                // A stream holds small launches back to batch them. That is of no use unless another command follows at once.
+                // A stream holds small launches back to batch them. That is of no use unless another command follows at
+                // once.
                 if !is_nonblocking && ready.is_empty() {
                     stream.flush();
                 }

@@ -19,8 +19,8 @@ use crate::workers::spin_until;
 struct Waiter {
     /// Made ready by this thread, and known to no other yet.
     made_ready: Nodes,
-    /// The queues that this thread has walked through. They may have ready commands that it has left, so it flushes them
-    /// before it blocks.
+    /// The queues that this thread has walked through. They may have ready commands that it has left, so it flushes
+    /// them before it blocks.
     queues: SmallVec<[Arc<QueueState>; 2]>,
 }
 

@@ -33,8 +33,9 @@ impl Tracer {
         if layers.is_empty() {
             return Self(None);
         }
-        // While `tracing` knows only one subscriber, the first thread to reach a span decides for good whether it is enabled,
-        // even a thread that has not entered our subscriber. A second one, which does nothing, turns that shortcut off.
+        // While `tracing` knows only one subscriber, the first thread to reach a span decides for good whether it is
+        // enabled, even a thread that has not entered our subscriber. A second one, which does nothing, turns that
+        // shortcut off.
         static SECOND: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(NoSubscriber::new()));
         LazyLock::force(&SECOND);
         Self(Some(Dispatch::new(tracing_subscriber::registry().with(layers))))

@@ -1,7 +1,8 @@
 //! `OCL_TRACE`: spans in the JSON trace format that Perfetto opens, one event a line.
 //!
 //! Each event is written at once, by the thread that it happened on, and followed by the closing bracket, which the
-//! next overwrites. So there is no writer thread and nothing to do at exit, and a host that crashes leaves a whole file.
+//! next overwrites. So there is no writer thread and nothing to do at exit, and a host that crashes leaves a whole
+//! file.
 
 use std::collections::HashSet;
 use std::fs::File;

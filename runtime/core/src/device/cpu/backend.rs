@@ -15,7 +15,8 @@ const FINISHED_FORMAT: u8 = 3;
 /// What the [`Code`] of format 1 lacks at its end: the layout along x, and no other candidates.
 const SINCE_FORMAT_1: [u8; 2] = [0, 0];
 
-/// The fewest work-items that are likely to repay the vectoriser within one launch, for a kernel with a loop and without.
+/// The fewest work-items that are likely to repay the vectoriser within one launch, for a kernel with a loop and
+/// without.
 const LARGE_WITH_LOOPS: u64 = 1 << 10;
 const LARGE_WITHOUT: u64 = 1 << 23;
 
@@ -54,7 +55,7 @@ impl CpuBackend {
         Self::for_target(Target { native: false, ..self.target.clone() }, self.level)
     }
 
-    /// See [`Device::targets`](crate::device::DeviceImpl::targets).
+    /// See [`DeviceImpl::targets`](crate::device::DeviceImpl::targets).
     pub fn targets(&self) -> Vec<String> {
         let Target { system, isa, .. } = self.target;
         let runnable = system.isas().iter().rev().filter(|&&other| other <= isa);

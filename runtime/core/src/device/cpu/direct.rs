@@ -119,7 +119,6 @@ impl DirectLaunch {
                 small_range,
                 ..Default::default()
             };
-
             self.ask_for(self.asked.clone(), |codes| &codes.any_arguments);
         }
     }

@@ -87,7 +87,8 @@ pub(super) unsafe fn run(
         // SAFETY: the tiers chose the code for this launch, and the caller vouches for the arguments.
         unsafe { tiles.run(code, loan.scratch(), 0..tiles.count) };
     } else {
-        // Groups that wait for each other would hang if a worker stayed away for want of scratch, so theirs is borrowed now.
+        // Groups that wait for each other would hang if a worker stayed away for want of scratch, so theirs is borrowed
+        // now.
         let certain = if help == Help::Together { threads.min(tiles.count) } else { 1 };
         let others = (1..certain).map(|_| kernel.scratch_pool.borrow(tiles.needs(code)));
         let loans = Mutex::new([Ok(loan)].into_iter().chain(others).collect::<Result<_, _>>()?);

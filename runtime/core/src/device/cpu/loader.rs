@@ -23,9 +23,9 @@ const STUB_SIZE: usize = 16;
 
 /// For the kernel's variables that stay on the stack, the routines that it calls, and a signal handler of the host's.
 const LEAST_STACK: usize = 128 << 10;
-/// Bounds the stack for spills by the size of the code: each spill has an instruction that stores it, and no instruction
-/// stores more than 8 times its own size. Code probes its frame page by page, so it could not step over the guard page in
-/// any case.
+/// Bounds the stack for spills by the size of the code: each spill has an instruction that stores it, and no
+/// instruction stores more than 8 times its own size. Code probes its frame page by page, so it could not step over the
+/// guard page in any case.
 const STACK_PER_CODE_BYTE: usize = 8;
 
 pub(super) type File<'a> = ElfFile64<'a, LittleEndian>;
@@ -136,8 +136,8 @@ pub struct LoadedObject {
 }
 
 impl Drop for LoadedObject {
-    /// gdb does not notice that code with a breakpoint in it has gone, and would write to the next code at that address.
-    /// So such code stays mapped.
+    /// gdb does not notice that code with a breakpoint in it has gone, and would write to the next code at that
+    /// address. So such code stays mapped.
     fn drop(&mut self) {
         // The symbol file ends with a copy of the code as it was loaded, and a breakpoint changes the code.
         let has_breakpoint = !self.symbols.file().ends_with(&self.memory);

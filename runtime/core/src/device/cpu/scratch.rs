@@ -67,8 +67,8 @@ impl ScratchPool {
     }
 
     pub fn borrow(&self, needs: ScratchSize) -> Result<ScratchGuard<'_>, DeviceError> {
-        // The search starts from a hash of a stack address. So a thread mostly gets the scratch that it had last time, which
-        // is still in its cache.
+        // The search starts from a hash of a stack address. So a thread mostly gets the scratch that it had last time,
+        // which is still in its cache.
         let first = ((&raw const needs).addr() >> 16).wrapping_mul(0x9e37_79b9) >> 16;
         let mut order = (first..first + self.slots.len()).map(|index| index % self.slots.len());
         let found = order.find_map(|slot| Some((slot, self.slots[slot].take()?)));

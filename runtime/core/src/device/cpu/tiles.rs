@@ -17,14 +17,15 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    /// Cuts a launch into tiles, with no arguments yet. Where the kernel leaves the size of a tile open, there are about
-    /// `wanted` of them, each a multiple of `grain` long.
+    /// Cuts a launch into tiles, with no arguments yet. Where the kernel leaves the size of a tile open, there are
+    /// about `wanted` of them, each a multiple of `grain` long.
     pub fn new(range: &Range, code: &Code, wanted: u64, grain: u32) -> Result<Self, DeviceError> {
         let mut tile_size = range.local.map(u64::from);
         if code.tiling == Tiling::Rows {
             tile_size = [1; 3];
             let share = range.work_items().div_ceil(wanted);
-            // With whole packs of the greatest width in each tile, tier 2 can take over midway whatever its own width is.
+            // With whole packs of the greatest width in each tile, tier 2 can take over midway whatever its own width
+            // is.
             let grain = if share >= MAX_LANES.into() { MAX_LANES } else { grain };
             tile_size[code.tile_axis()] = share.next_multiple_of(grain.into());
         }

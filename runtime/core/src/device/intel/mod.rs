@@ -107,7 +107,8 @@ impl<D: Driver + 'static> DeviceKernel for GenKernel<D> {
         KernelLimits { max_work_group_size: MAX_GROUP_SIZE, preferred_multiple: PREFERRED_MULTIPLE }
     }
 
-    /// The group of at most 256 that leaves the fewest channels idle; then the largest; then the one with the longest rows.
+    /// The group of at most 256 that leaves the fewest channels idle; then the largest; then the one with the longest
+    /// rows.
     fn choose_local_size(&self, global: [u64; 3]) -> [u32; 3] {
         let merit =
             |&[x, y, _]: &[u32; 3]| (1024 * x * y / (x * y).next_multiple_of(PREFERRED_MULTIPLE), x * y, x);

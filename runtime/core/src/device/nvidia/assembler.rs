@@ -96,8 +96,8 @@ pub fn holding_off_exit<T>(work: impl FnOnce() -> Result<T, DeviceError>) -> Res
     if *is_closed {
         return Err(DeviceError::Lost("the process is exiting".into()));
     }
-    // The assembler registers more handlers in its first few runs, and ours must be registered after them. It is done ever
-    // more seldom, since the C library keeps each one for good.
+    // The assembler registers more handlers in its first few runs, and ours must be registered after them. The gaps
+    // between ours double, since the C library keeps each one for good.
     if CALLS.fetch_add(1, Ordering::Relaxed).is_power_of_two() {
         cruller_host::process::at_exit(close);
     }

@@ -249,8 +249,8 @@ pub fn set(to: Pitched, extent: Extent, pattern: &[u8], sink: Sink) -> Result<()
     })
 }
 
-/// Fills a box whose first `filled` bytes hold whole patterns already. Each copy doubles what has been filled: along the
-/// first row, then across the rows, then across the slices.
+/// Fills a box whose first `filled` bytes hold whole patterns already. Each copy doubles what has been filled: along
+/// the first row, then across the rows, then across the slices.
 pub fn spread(to: Pitched, extent: Extent, filled: usize, sink: Sink) -> Result<(), DeviceError> {
     let mut done = [filled, 1, 1];
     for axis in 0..3 {

@@ -1,11 +1,13 @@
 //! Counts the GPUs without starting CUDA.
 //!
 //! Starting it takes a quarter of a second, and no child that is forked afterwards can use it. An ICD loader counts
-//! every vendor's GPUs as soon as a program lists the platforms, so the count comes from the Linux kernel module instead.
+//! every vendor's GPUs as soon as a program lists the platforms, so the count comes from the Linux kernel module
+//! instead.
 
 use std::fs::{self, File};
 
-/// How many GPUs CUDA will list, if it is sure to start and Cruller is sure to run on them all. Otherwise CUDA must be asked.
+/// How many GPUs CUDA will list, if it is sure to start and Cruller is sure to run on them all. Otherwise CUDA must be
+/// asked.
 pub fn count() -> Option<i32> {
     // CUDA does not start with a module of another version, as after an upgrade until the next boot.
     let module = fs::read_to_string("/proc/driver/nvidia/version").ok()?;

@@ -176,8 +176,8 @@ impl Gpu {
         outcome.and_then(|value| popped.map(|()| value))
     }
 
-    /// Like [`Self::enter`], for calls in which the driver waits for the GPU to be idle, and holds up every other thread
-    /// meanwhile. This waits outside the driver first.
+    /// Like [`Self::enter`], for calls in which the driver waits for the GPU to be idle, and holds up every other
+    /// thread meanwhile. This waits outside the driver first.
     pub fn enter_when_idle<T>(
         &self,
         work: impl FnOnce() -> Result<T, DeviceError>,

@@ -274,7 +274,8 @@ impl Grids {
         Some(&self.call)
     }
 
-    /// Under a watchdog, each grid of a launch that needs several is waited for, and its time sets the size of the next.
+    /// Under a watchdog, each grid of a launch that needs several is waited for, and its time sets the size of the
+    /// next.
     ///
     /// # Safety
     /// As for [`Stream::submit`].

@@ -1,7 +1,7 @@
 //! A CUDA stream, with what is known of its progress.
 //!
-//! Some work leaves a *deferred* action, which runs when the stream is found to have passed it: bytes to hand to the host,
-//! a time to read, memory to release. A position has an outcome only once the actions up to it have run.
+//! Some work leaves a *deferred* action, which runs when the stream is found to have passed it: bytes to hand to the
+//! host, a time to read, memory to release. A position has an outcome only once the actions up to it have run.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -75,7 +75,6 @@ impl CudaStream {
                 cuda::cuStreamCreate(&mut handle.0, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
             })?;
         }
-
         let stream = Arc::new_cyclic(|this| Self {
             accelerator: gpu.clone(),
             gpu: gpu.clone(),
@@ -183,8 +182,8 @@ impl CudaStream {
         }
     }
 
-    /// Notes that the GPU is done with the work up to `position`. This runs the deferred actions of that work, and of all
-    /// that it followed on other streams.
+    /// Notes that the GPU is done with the work up to `position`. This runs the deferred actions of that work, and of
+    /// all that it followed on other streams.
     fn retire(&self, position: u64, outcome: Result<(), DeviceError>) {
         let mut clock = self.gpu.retiring.lock();
         let outcome = self.gpu.failure.get().cloned().map_or(outcome, Err);
