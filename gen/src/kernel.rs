@@ -1,6 +1,6 @@
 //! A compiled kernel: machine code, and what a driver must know to launch it.
 
-use crate::CompileError;
+use crate::CodegenError;
 use crate::ir::{Function, Op};
 
 /// A group has at most 64 threads. This many work-items fit at any SIMD width, so no tier has a lower limit.
@@ -88,10 +88,10 @@ impl Kernel {
         code: Vec<u8>,
         mut relocations: Vec<Relocation>,
         spill_bytes: u32,
-    ) -> Result<Self, CompileError> {
+    ) -> Result<Self, CodegenError> {
         let scratch = u64::from(spill_bytes) + u64::from(function.private_memory) * u64::from(simd);
         if scratch > MAX_SCRATCH {
-            return Err(CompileError::Unsupported(format!(
+            return Err(CodegenError::Unsupported(format!(
                 "private memory takes {scratch} bytes for {simd} work-items, and a thread has {MAX_SCRATCH}"
             )));
         }

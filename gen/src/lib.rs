@@ -28,7 +28,7 @@ pub struct Mode {
 
 /// Why a kernel got no code.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CompileError {
+pub enum CodegenError {
     #[error("out of registers at SIMD{simd}: {needed} are needed at once, of 128")]
     OutOfRegisters { simd: u8, needed: u32 },
     #[error("{0}")]
@@ -38,7 +38,7 @@ pub enum CompileError {
     BadAllocation(String),
 }
 
-pub fn compile(function: &ir::Function, mode: Mode) -> Result<Kernel, CompileError> {
+pub fn compile(function: &ir::Function, mode: Mode) -> Result<Kernel, CodegenError> {
     compile_and_show(function, mode, Dumps::default(), &drop)
 }
 
@@ -48,7 +48,7 @@ pub fn compile_and_show(
     mode: Mode,
     dumps: Dumps,
     show: &dyn Fn(String),
-) -> Result<Kernel, CompileError> {
+) -> Result<Kernel, CodegenError> {
     let mut program = select::select(function, mode)?;
     let mut liveness = Liveness::of(&program);
     let mut classes = coalesce::coalesce(&program, &liveness);
@@ -67,7 +67,7 @@ pub fn compile_and_show(
     if dumps.reg_alloc {
         show(machine::print::allocation(&program, &assignment).to_string());
     }
-    check::check(&program, &assignment).map_err(CompileError::BadAllocation)?;
+    check::check(&program, &assignment).map_err(CodegenError::BadAllocation)?;
     spill::lower_copies(&mut program, &assignment);
     let code = flow::linearise(&program);
     let code = scoreboard::mark(code, &program, &assignment);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use cruller_abi::Argument;
-use cruller_gen_sim::Options;
+use cruller_gen_sim::SimOptions;
 use fastrand::Rng;
 
 use crate::dispatch::{DispatchError, Dispatcher, Driver, LaunchParameters, LoadedKernel, Simulated};
@@ -44,7 +44,7 @@ fn run(function: &Function, mode: Mode, pairs: &[[u128; 2]]) -> Vec<u128> {
     };
     let args = [Argument::Buffer { address: pairs.as_mut_ptr() as u64, size }];
     let mut dispatcher =
-        Dispatcher::new(Simulated::new(Options { contrary_partner: true, checks_shared_reads: true }))
+        Dispatcher::new(Simulated::new(SimOptions { contrary_partner: true, checks_shared_reads: true }))
             .unwrap();
     // SAFETY: the one buffer outlives the call.
     unsafe {

@@ -75,8 +75,8 @@ fn declared(clang: &Clang, dialect: Dialect) -> Result<Vec<String>> {
     Ok(names.iter().map(|name| in_our_spaces(name)).collect())
 }
 
-/// SPIR tells generic pointers from private ones, as our front end does. It has our numbers for `generic` and
-/// `constant` the other way round.
+/// The header is parsed for SPIR, which tells generic pointers from private ones as our front end does. But its numbers
+/// for `generic` and `constant` are ours the other way round, so this swaps them in a mangled name.
 fn in_our_spaces(symbol: &str) -> String {
     symbol.split("U3AS2").map(|part| part.replace("U3AS4", "U3AS2")).collect::<Vec<_>>().join("U3AS4")
 }

@@ -12,11 +12,11 @@ use inkwell::values::{AsValueRef, BasicValue, InstructionOpcode, InstructionValu
 use crate::Result;
 use crate::merge::{builtins, name};
 
-/// Our `sin` reaches the one that it replaces as `libclc_sin`.
+/// A builtin of ours calls the one that it replaces by this prefix, as our `tanpi` calls `libclc_tanpi`.
 const ORIGINAL: &str = "libclc_";
 
 /// Lets each of `ours` replace libclc's builtin of that name when they are linked.
-pub fn give_way(libclc: &Module<'_>, ours: &Module<'_>) -> Result {
+pub fn make_overridable(libclc: &Module<'_>, ours: &Module<'_>) -> Result {
     for function in builtins(libclc) {
         function.set_linkage(Linkage::WeakAny);
     }

@@ -52,12 +52,14 @@ fn main() -> Result {
     fs::write(out.join("prelude.h.nul"), text + "\0")?;
     precompile(&clang, &prelude, &out)?;
 
+    // The CPU's language has every feature that any device has.
     let widest = |version| Dialect {
         language: DeviceKind::Cpu.language(),
         version,
         single_precision_constants: false,
     };
-    // Clang's command gives generic pointers the number of private ones, so `builtin.h` spells that space out.
+    // Unlike our front end, the `clang` command gives generic and private pointers one address space. So the builtins are
+    // compiled without that feature, and `builtin.h` names the generic space by its number.
     let language = Box::leak(Box::new(Language { generic_space: false, ..*DeviceKind::Cpu.language() }));
     let ours = clang.compile_all(
         Path::new("cl"),

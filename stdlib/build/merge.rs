@@ -88,9 +88,9 @@ pub fn merge<'c>(context: &'c Context, ours: &[PathBuf], libclc_path: &Path) -> 
         joined.link_in_module(load(path)?).map_err(|error| error.to_string())?;
     }
     optimiser.run(&joined, TIDY)?;
-    libclc::give_way(&library, &joined)?;
+    libclc::make_overridable(&library, &joined)?;
     library.link_in_module(joined).map_err(|error| error.to_string())?;
-    let library = without_notes(context, &library)?;
+    let library = without_metadata(context, &library)?;
     replace_min_and_max(&library)?;
 
     let always_inline = context.create_enum_attribute(Attribute::get_named_enum_kind_id("alwaysinline"), 0);
@@ -124,10 +124,10 @@ pub fn merge<'c>(context: &'c Context, ours: &[PathBuf], libclc_path: &Path) -> 
     Ok(library)
 }
 
-/// Drops named metadata, which every small module would repeat, and libclc's notes on aliasing, as kernels
-/// pun types, and on precision, as all devices must agree.
+/// Drops named metadata, which every small module would repeat. It also drops libclc's `!tbaa`, since kernels pun types,
+/// and its `!fpmath`, since all devices must agree.
 /// LLVM's C API cannot erase named metadata, so this goes through the text.
-fn without_notes<'c>(context: &'c Context, library: &Module<'c>) -> Result<Module<'c>> {
+fn without_metadata<'c>(context: &'c Context, library: &Module<'c>) -> Result<Module<'c>> {
     let mut text = String::new();
     for line in library.to_string().lines() {
         if !line.strip_prefix('!').is_some_and(|rest| rest.starts_with(char::is_alphabetic)) {

@@ -45,7 +45,7 @@ fn source_name(symbol: &str) -> &str {
     mangled[..mangled.len() - rest.len()].parse().map_or(symbol, |length: usize| &rest[..length])
 }
 
-/// In scalar operations.
+/// The size of a builtin, where each lane of a vector instruction counts as one operation.
 fn operations_in(module: &Module<'_>, builtin: &str) -> usize {
     let blocks = module.get_function(builtin).into_iter().flat_map(|function| function.get_basic_blocks());
     let lanes = |instruction: InstructionValue<'_>| match instruction.get_type() {

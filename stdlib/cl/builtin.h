@@ -54,7 +54,7 @@
 #define AND() &
 #define MAP(type, F, ...) ((VECTOR(type))(LANES(F, COMMA, __VA_ARGS__)))
 
-// Whether a comparison holds for any element, which it seldom should.
+// Whether a comparison holds for any element, with a hint that it seldom does.
 #define RARELY(comparison) __builtin_expect(({ __auto_type holds = (comparison); (LANES(, OR, holds)) != 0; }), 0)
 
 // `?:` where the comparison is of another size than the values. `mask` is the signed type of theirs.
@@ -102,7 +102,7 @@ typedef VECTOR(bits) bitsN;
 #define POLY7(x, c0, ...) FMA(x, POLY6(x, __VA_ARGS__), c0)
 #define POLY8(x, c0, ...) FMA(x, POLY7(x, __VA_ARGS__), c0)
 #define POLY9(x, c0, ...) FMA(x, POLY8(x, __VA_ARGS__), c0)
-// Longer ones end in two chains, which a processor can overlap.
+// Longer ones split their last ten terms into even and odd powers: two chains that a processor can overlap.
 #define POLY10(x, c0, c1, c2, c3, c4, c5, c6, c7, c8, c9)                                                    \
     FMA(x, POLY5((x) * (x), c1, c3, c5, c7, c9), POLY5((x) * (x), c0, c2, c4, c6, c8))
 #define POLY11(x, c0, ...) FMA(x, POLY10(x, __VA_ARGS__), c0)
@@ -110,10 +110,11 @@ typedef VECTOR(bits) bitsN;
 
 #endif
 
-// Added to a number under a third of its size, this rounds it to an integer, and leaves that in the low bits.
+// Adding this to x rounds x to the nearest integer, and leaves that integer in the low bits of the sum. |x| must be under
+// a third of it.
 #define ROUNDER BY_PRECISION(0x1.8p23f, 0x1.8p52)
 
-// A constant with a REST is the sum of the two.
+// Each REST is the rounding error of the constant before it, so the pair has twice the precision.
 #define LN2 BY_PRECISION(0x1.62e43p-1f, 0x1.62e42fefa39efp-1)
 #define LN2_REST BY_PRECISION(-0x1.05c61p-29f, 0x1.abc9e3b39803fp-56)
 #define LOG2_E BY_PRECISION(0x1.715476p0f, 0x1.71547652b82fep0)

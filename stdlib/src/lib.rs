@@ -6,18 +6,21 @@
 
 mod dialect;
 
+use std::ops::Range;
+
 pub use dialect::{Dialect, PRELUDE_PATH};
 
 /// Clang's `opencl-c-base.h`, corrected, and with the triple's macros hidden. Clang declares the builtin
 /// functions themselves on demand.
-pub static PRELUDE: Text = Text(include_bytes!(concat!(env!("OUT_DIR"), "/prelude.h.nul")));
+pub static PRELUDE: TerminatedText =
+    TerminatedText(include_bytes!(concat!(env!("OUT_DIR"), "/prelude.h.nul")));
 
 /// A hash of what the build took from its machine: Clang's header and libclc.
 pub const IMPORTS_ID: &str = env!("CRULLER_IMPORTS_ID");
 
 static MODULES: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/modules")));
 static NAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/names"));
-/// For each builtin, sorted by name: its range in `NAMES`, that of its module in `MODULES`, and its size.
+/// An `IndexEntry` for each builtin, sorted by name.
 static INDEX: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/index"));
 /// One for each of `Dialect::precompiled`.
 static PCHS: &[&Aligned<[u8]>] = &include!(concat!(env!("OUT_DIR"), "/pchs.rs"));
@@ -27,9 +30,9 @@ static PCHS: &[&Aligned<[u8]>] = &include!(concat!(env!("OUT_DIR"), "/pchs.rs"))
 struct Aligned<T: ?Sized>(T);
 
 /// Source text that a NUL follows in memory, which lets Clang lex it without a copy.
-pub struct Text(&'static [u8]);
+pub struct TerminatedText(&'static [u8]);
 
-impl Text {
+impl TerminatedText {
     /// Without the NUL.
     pub fn bytes(&self) -> &'static [u8] {
         &self.0[..self.0.len() - 1]
@@ -41,20 +44,35 @@ impl Text {
 /// Its builtins are `linkonce_odr`, optimised, and call nothing but LLVM's intrinsics and the
 /// `__cruller_*` hooks that each back end lowers.
 pub fn bitcode_for(symbol: &str) -> Option<&'static [u8]> {
-    entry_of(symbol).map(|[_, _, start, end, _]| &MODULES.0[start..end])
+    IndexEntry::find(symbol).map(|entry| &MODULES.0[entry.module])
 }
 
 /// The scalar operations that a call of this builtin becomes.
 pub fn operations_in(symbol: &str) -> Option<usize> {
-    entry_of(symbol).map(|[.., size]| size)
+    IndexEntry::find(symbol).map(|entry| entry.operations)
 }
 
-fn entry_of(symbol: &str) -> Option<[usize; 5]> {
-    let (entries, _) = INDEX.as_chunks::<4>().0.as_chunks::<5>();
-    let numbers = |entry: &[[u8; 4]; 5]| entry.map(|word| u32::from_le_bytes(word) as usize);
-    let name = |[start, end, ..]: [usize; 5]| &NAMES[start..end];
-    let at = entries.binary_search_by(|entry| name(numbers(entry)).cmp(symbol.as_bytes())).ok()?;
-    Some(numbers(&entries[at]))
+/// What the index says of one builtin, in five words.
+struct IndexEntry {
+    /// Its bytes in `NAMES`.
+    name: Range<usize>,
+    /// Its module's bytes in `MODULES`.
+    module: Range<usize>,
+    operations: usize,
+}
+
+impl IndexEntry {
+    fn read(words: &[[u8; 4]; 5]) -> Self {
+        let word = |index: usize| u32::from_le_bytes(words[index]) as usize;
+        Self { name: word(0)..word(1), module: word(2)..word(3), operations: word(4) }
+    }
+
+    fn find(symbol: &str) -> Option<Self> {
+        let (entries, _) = INDEX.as_chunks::<4>().0.as_chunks::<5>();
+        let at =
+            entries.binary_search_by(|words| NAMES[Self::read(words).name].cmp(symbol.as_bytes())).ok()?;
+        Some(Self::read(&entries[at]))
+    }
 }
 
 impl Dialect {

@@ -1,7 +1,7 @@
 //! The command streamer. It knows the commands of a compute batch, and refuses every other.
 
-use crate::memory::Memory;
-use crate::{Fault, Options, Report, walker};
+use crate::memory::GpuMemory;
+use crate::{Refusal, SimOptions, SubmissionReport, walker};
 
 const MI_NOOP: u32 = 0x00;
 const MI_ARB_CHECK: u32 = 0x05;
@@ -42,7 +42,7 @@ pub(crate) struct FrontEnd {
 
 /// What earlier commands have set. A hardware context keeps it from one submission to the next.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct State {
+pub(crate) struct StreamerState {
     pipeline: Option<u32>,
     bases: Option<Bases>,
     front_end: Option<FrontEnd>,
@@ -52,8 +52,13 @@ pub(crate) struct State {
     busy: bool,
 }
 
-pub(crate) fn run(state: &mut State, memory: &Memory, start: u64, options: Options) -> Result<Report, Fault> {
-    let mut report = Report::default();
+pub(crate) fn run(
+    state: &mut StreamerState,
+    memory: &GpuMemory,
+    start: u64,
+    options: SimOptions,
+) -> Result<SubmissionReport, Refusal> {
+    let mut report = SubmissionReport::default();
     let mut address = start;
     let mut caller = None;
     loop {
@@ -61,7 +66,8 @@ pub(crate) fn run(state: &mut State, memory: &Memory, start: u64, options: Optio
         address += 4 * command.len() as u64;
         match command[0] >> 23 {
             MI_BATCH_BUFFER_START => {
-                if command[0] & 1 << 22 != 0 {
+                let is_second_level = command[0] & 1 << 22 != 0;
+                if is_second_level {
                     caller = Some(address);
                 }
                 address = address_at(&command, 1);
@@ -82,10 +88,10 @@ pub(crate) fn run(state: &mut State, memory: &Memory, start: u64, options: Optio
     }
 }
 
-fn fetch(memory: &Memory, address: u64) -> Result<Vec<u32>, Fault> {
+fn fetch(memory: &GpuMemory, address: u64) -> Result<Vec<u32>, Refusal> {
     let dword = |index: u32| {
         let address = address + 4 * u64::from(index);
-        let unmapped = || Fault::Batch(format!("a command at unmapped address {address:#x}"));
+        let unmapped = || Refusal::Batch(format!("a command at unmapped address {address:#x}"));
         memory.dwords(address).map(|[dword]| dword).ok_or_else(unmapped)
     };
     let header = dword(0)?;
@@ -99,10 +105,10 @@ fn fetch(memory: &Memory, address: u64) -> Result<Vec<u32>, Fault> {
         (_, MEDIA_INTERFACE_DESCRIPTOR_LOAD) => 4,
         (_, GPGPU_WALKER) => 15,
         (_, PIPE_CONTROL) => 6,
-        _ => return Err(Fault::Batch(format!("unknown command {header:#010x}"))),
+        _ => return Err(Refusal::Batch(format!("unknown command {header:#010x}"))),
     };
     if (header & 0xff) + 2 != length {
-        return Err(Fault::Batch(format!("command {header:#010x} must be {length} dwords long")));
+        return Err(Refusal::Batch(format!("command {header:#010x} must be {length} dwords long")));
     }
     (0..length).map(dword).collect()
 }
@@ -111,14 +117,14 @@ fn address_at(command: &[u32], index: usize) -> u64 {
     u64::from(command[index]) | u64::from(command[index + 1]) << 32
 }
 
-impl State {
+impl StreamerState {
     fn execute(
         &mut self,
-        memory: &Memory,
+        memory: &GpuMemory,
         command: &[u32],
-        options: Options,
-        report: &mut Report,
-    ) -> Result<(), Fault> {
+        options: SimOptions,
+        report: &mut SubmissionReport,
+    ) -> Result<(), Refusal> {
         let opcode = command[0] >> 16;
         if opcode >> 8 == 0x70 || opcode == GPGPU_WALKER {
             require(self.pipeline == Some(PIPELINE_GPGPU), "a media command outside the GPGPU pipeline")?;
@@ -164,7 +170,7 @@ impl State {
                 require(offset < length, "the walker's interface descriptor was not loaded")?;
                 let descriptor = memory
                     .dwords(bases.dynamic + u64::from(table + offset))
-                    .ok_or_else(|| Fault::Batch("the interface descriptor is unmapped".into()))?;
+                    .ok_or_else(|| Refusal::Batch("the interface descriptor is unmapped".into()))?;
                 report.walks.push(walker::run(memory, bases, front_end, descriptor, command, options)?);
                 self.busy = true;
             }
@@ -174,11 +180,13 @@ impl State {
         Ok(())
     }
 
-    fn pipe_control(&mut self, memory: &Memory, command: &[u32]) -> Result<(), Fault> {
-        if command[1] & 1 << 20 != 0 {
+    fn pipe_control(&mut self, memory: &GpuMemory, command: &[u32]) -> Result<(), Refusal> {
+        let stalls = command[1] & 1 << 20 != 0;
+        if stalls {
             self.busy = false;
         }
-        match command[1] >> 14 & 3 {
+        let post_sync_operation = command[1] >> 14 & 3;
+        match post_sync_operation {
             0 => Ok(()),
             1 => {
                 require(!self.busy, "completion is written with no stall for the walker")?;
@@ -190,6 +198,6 @@ impl State {
     }
 }
 
-pub(crate) fn require(holds: bool, otherwise: &str) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(Fault::Batch(otherwise.into())) }
+pub(crate) fn require(holds: bool, otherwise: &str) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(Refusal::Batch(otherwise.into())) }
 }

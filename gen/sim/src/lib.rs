@@ -1,7 +1,7 @@
 //! A Gen12LP GPU in software: the command streamer, the GPGPU walker and the execution units.
 //!
 //! It is a judge first. It shares no code with Cruller's back end, sees only the bytes of a submission, and
-//! stops with a [`Fault`] wherever hardware would carry on and be wrong. Intel's compiler and driver run on
+//! stops with a [`Refusal`] wherever hardware would carry on and be wrong. Intel's compiler and driver run on
 //! it, which is how we know that it reads those bytes as Intel does.
 
 mod batch;
@@ -12,7 +12,7 @@ mod walker;
 
 use serde::{Deserialize, Serialize};
 
-pub use memory::Mapping;
+pub use memory::PinnedObject;
 
 /// The PCI id of the part that is simulated: Tiger Lake GT2.
 pub const DEVICE_ID: u32 = 0x9a49;
@@ -21,7 +21,7 @@ pub const DUAL_SUBSLICES: u32 = 6;
 
 /// How a submission is run.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
+pub struct SimOptions {
     /// Gen12LP's execution units run in fused pairs, so a thread is dragged, with every channel off, through
     /// code that only its partner wants. This plays the worst partner: one that skips no block and makes an
     /// extra trip round every loop. A masked instruction there is dropped, with its waits (Wa_1407528679).
@@ -33,7 +33,7 @@ pub struct Options {
 
 /// What a submission did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct SubmissionReport {
     /// Each command as it was executed, without the jumps between batch buffers.
     pub commands: Vec<Vec<u32>>,
     pub walks: Vec<Walk>,
@@ -58,7 +58,7 @@ pub struct Counters {
 
 /// Why the simulator refused to go on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum Refusal {
     #[error("bad batch: {0}")]
     Batch(String),
     #[error("illegal instruction at byte {offset}: {reason}")]
@@ -73,23 +73,27 @@ pub enum Fault {
 
 /// A hardware context: the state that commands set lasts from one submission to the next.
 #[derive(Clone, Debug, Default)]
-pub struct Context {
-    state: batch::State,
-    options: Options,
+pub struct HardwareContext {
+    state: batch::StreamerState,
+    options: SimOptions,
 }
 
-impl Context {
-    pub fn new(options: Options) -> Self {
-        Self { state: batch::State::default(), options }
+impl HardwareContext {
+    pub fn new(options: SimOptions) -> Self {
+        Self { state: batch::StreamerState::default(), options }
     }
 
-    /// Runs the batch buffer at GPU address `batch`, with only `mappings` resident. A fault resets the context.
+    /// Runs the batch buffer at GPU address `batch`, with only `mappings` resident. A refusal resets the context.
     ///
     /// # Safety
     /// Each mapping's host memory must be valid for reads and writes until this returns.
-    pub unsafe fn execute(&mut self, mappings: &[Mapping], batch: u64) -> Result<Report, Fault> {
-        // SAFETY: the caller's promise is the one that `Memory` asks for.
-        let memory = unsafe { memory::Memory::new(mappings) }?;
+    pub unsafe fn execute(
+        &mut self,
+        mappings: &[PinnedObject],
+        batch: u64,
+    ) -> Result<SubmissionReport, Refusal> {
+        // SAFETY: the caller's promise is the one that `GpuMemory` asks for.
+        let memory = unsafe { memory::GpuMemory::new(mappings) }?;
         batch::run(&mut self.state, &memory, batch, self.options)
             .inspect_err(|_| *self = Self::new(self.options))
     }

@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use crate::Fault;
+use crate::Refusal;
 
 /// A buffer object, pinned at a GPU address.
 #[derive(Clone, Copy, Debug)]
-pub struct Mapping {
+pub struct PinnedObject {
     pub address: u64,
     pub size: u64,
     pub host: *mut u8,
@@ -15,33 +15,33 @@ pub struct Mapping {
 /// Addresses have 48 bits; the rest is sign extension.
 const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
-pub(crate) struct Memory {
+pub(crate) struct GpuMemory {
     /// Sorted by address.
-    mappings: Vec<Mapping>,
+    mappings: Vec<PinnedObject>,
     /// The lanes of a message nearly always hit one object.
-    last_hit: Cell<Mapping>,
+    last_hit: Cell<PinnedObject>,
 }
 
-impl Memory {
+impl GpuMemory {
     /// # Safety
     /// Each mapping's host memory must be valid for reads and writes while the result lives.
-    pub unsafe fn new(mappings: &[Mapping]) -> Result<Self, Fault> {
+    pub unsafe fn new(mappings: &[PinnedObject]) -> Result<Self, Refusal> {
         let mut mappings: Vec<_> = mappings
             .iter()
-            .map(|&mapping| Mapping { address: mapping.address & ADDRESS_MASK, ..mapping })
+            .map(|&mapping| PinnedObject { address: mapping.address & ADDRESS_MASK, ..mapping })
             .collect();
         mappings.sort_by_key(|mapping| mapping.address);
         if let Some(pair) = mappings.windows(2).find(|pair| pair[0].address + pair[0].size > pair[1].address)
         {
-            return Err(Fault::Batch(format!("two objects are pinned at {:#x}", pair[1].address)));
+            return Err(Refusal::Batch(format!("two objects are pinned at {:#x}", pair[1].address)));
         }
-        let nothing = Mapping { address: 0, size: 0, host: std::ptr::null_mut() };
+        let nothing = PinnedObject { address: 0, size: 0, host: std::ptr::null_mut() };
         Ok(Self { mappings, last_hit: Cell::new(nothing) })
     }
 
     #[inline]
     fn translate(&self, address: u64, size: usize) -> Option<*mut u8> {
-        let inside = |mapping: Mapping, address: u64| {
+        let inside = |mapping: PinnedObject, address: u64| {
             let offset = address.wrapping_sub(mapping.address);
             (offset < mapping.size && size as u64 <= mapping.size - offset)
                 .then(|| mapping.host.wrapping_add(offset as usize))

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use crate::batch::{Bases, FrontEnd, require};
 use crate::eu::{Pause, Ports, Thread};
 use crate::isa::{GRF_BYTES, Program};
-use crate::memory::Memory;
-use crate::{Counters, DUAL_SUBSLICES, Fault, Options, Walk};
+use crate::memory::GpuMemory;
+use crate::{Counters, DUAL_SUBSLICES, Refusal, SimOptions, Walk};
 
 /// What memory holds before a kernel writes it, so that no kernel gets away with counting on zeros.
 pub(crate) const POISON: u8 = 0xcd;
@@ -26,17 +26,18 @@ struct Group<'a> {
     ports: Ports<'a>,
     /// Each with why it last stopped.
     threads: Vec<(Thread, Pause)>,
+    /// Each thread's place among the GPU's, which selects its scratch space.
     slots: Vec<u32>,
 }
 
 pub(crate) fn run(
-    memory: &Memory,
+    memory: &GpuMemory,
     bases: Bases,
     front_end: FrontEnd,
     descriptor: [u32; 8],
     walker: &[u32],
-    options: Options,
-) -> Result<Walk, Fault> {
+    options: SimOptions,
+) -> Result<Walk, Refusal> {
     let simd = 8 << (walker[4] >> 30);
     let thread_count = (walker[4] & 0x3f) + 1;
     let per_thread = (descriptor[5] >> 16) as usize * GRF_BYTES;
@@ -85,7 +86,8 @@ pub(crate) fn run(
     });
     // Slots are handed out from the top, so a scratch buffer that is too small shows at once.
     let mut free_slots: VecDeque<u32> = (0..front_end.threads).rev().collect();
-    let (mut running, mut ended) = (Vec::new(), Vec::new());
+    let mut running = Vec::new();
+    let mut ended = Vec::new();
     let mut counters = Counters::default();
     let mut barrier_id = 0;
 
@@ -105,7 +107,7 @@ pub(crate) fn run(
                 let is_last = index as u32 == thread_count - 1;
                 let channels = if is_last { walker[13] & all_channels } else { all_channels };
                 thread.start(channels, header, &local_ids[index * per_thread..][..per_thread], shared);
-                *pause = Pause::Turn;
+                *pause = Pause::Runnable;
                 counters.threads += 1;
             }
             running.push(group);
@@ -126,20 +128,23 @@ pub(crate) fn run(
 
 impl Group<'_> {
     /// Runs each thread that can run, and says whether the group has ended.
-    fn take_turns(&mut self, program: &Program, counters: &mut Counters) -> Result<bool, Fault> {
+    fn take_turns(&mut self, program: &Program, counters: &mut Counters) -> Result<bool, Refusal> {
         for _ in 0..BARRIERS_IN_A_ROUND {
-            for (thread, pause) in self.threads.iter_mut().filter(|(_, pause)| *pause == Pause::Turn) {
+            for (thread, pause) in self.threads.iter_mut().filter(|(_, pause)| *pause == Pause::Runnable) {
                 *pause = thread.run(program, &mut self.ports, counters)?;
             }
             let count = |wanted| self.threads.iter().filter(|(_, pause)| *pause == wanted).count();
-            let (waiting, all) = (count(Pause::Barrier), self.threads.len());
-            if count(Pause::Turn) > 0 || waiting == 0 {
+            let waiting = count(Pause::Barrier);
+            let all = self.threads.len();
+            if count(Pause::Runnable) > 0 || waiting == 0 {
                 return Ok(count(Pause::End) == all);
             }
             if waiting < all {
-                return Err(Fault::Hang(format!("only {waiting} of its {all} threads reach a barrier")));
+                return Err(Refusal::Hang(format!("only {waiting} of its {all} threads reach a barrier")));
             }
-            self.threads.iter_mut().for_each(|(_, pause)| *pause = Pause::Turn);
+            for (_, pause) in &mut self.threads {
+                *pause = Pause::Runnable;
+            }
         }
         Ok(false)
     }

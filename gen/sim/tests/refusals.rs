@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use cruller_gen_sim::{Context, Fault, Mapping, Options};
+use cruller_gen_sim::{HardwareContext, PinnedObject, Refusal, SimOptions};
 
 /// Doubles 8 floats at address 0x14000, and adds the local ids to them.
 const PROGRAM: &str = "
@@ -44,7 +44,7 @@ fn batch() -> Vec<Vec<u32>> {
     ]
 }
 
-fn run(code: &[u8], batch: &[Vec<u32>], options: Options) -> Result<Vec<f32>, Fault> {
+fn run(code: &[u8], batch: &[Vec<u32>], options: SimOptions) -> Result<Vec<f32>, Refusal> {
     let mut memory = vec![0u8; 0x4020];
     let mut put = |at: usize, bytes: &[u8]| memory[at..][..bytes.len()].copy_from_slice(bytes);
     put(0, bytemuck::cast_slice(&batch.concat()));
@@ -52,13 +52,13 @@ fn run(code: &[u8], batch: &[Vec<u32>], options: Options) -> Result<Vec<f32>, Fa
     put(0x2000, bytemuck::cast_slice(&[0u16, 1, 2, 3, 4, 5, 6, 7]));
     put(0x3000, code);
     put(0x4000, bytemuck::cast_slice(&[10f32; 8]));
-    let mapping = Mapping { address: 0x10000, size: memory.len() as u64, host: memory.as_mut_ptr() };
+    let mapping = PinnedObject { address: 0x10000, size: memory.len() as u64, host: memory.as_mut_ptr() };
     // SAFETY: the one mapping is a vector that outlives the call.
-    unsafe { Context::new(options).execute(&[mapping], 0x10000) }?;
+    unsafe { HardwareContext::new(options).execute(&[mapping], 0x10000) }?;
     Ok(memory[0x4000..].chunks(4).map(bytemuck::pod_read_unaligned).collect())
 }
 
-fn run_changed(old: &str, new: &str, options: Options) -> Result<Vec<f32>, Fault> {
+fn run_changed(old: &str, new: &str, options: SimOptions) -> Result<Vec<f32>, Refusal> {
     assert!(PROGRAM.contains(old), "{old}");
     run(&assemble(&PROGRAM.replacen(old, new, 1)), &batch(), options)
 }
@@ -66,7 +66,7 @@ fn run_changed(old: &str, new: &str, options: Options) -> Result<Vec<f32>, Fault
 #[test]
 fn the_unchanged_program_runs() {
     assert_eq!(
-        run(&assemble(PROGRAM), &batch(), Options::default()).unwrap(),
+        run(&assemble(PROGRAM), &batch(), SimOptions::default()).unwrap(),
         [20., 21., 22., 23., 24., 25., 26., 27.]
     );
 }
@@ -115,7 +115,7 @@ fn wrong_programs_are_refused_with_their_reason() {
             "cover all",
         ),
     ] {
-        let fault = run_changed(old, new, Options { checks_shared_reads: true, ..Options::default() })
+        let fault = run_changed(old, new, SimOptions { checks_shared_reads: true, ..SimOptions::default() })
             .expect_err(new)
             .to_string();
         assert!(fault.contains(reason), "{new}: {fault}");
@@ -126,8 +126,12 @@ fn wrong_programs_are_refused_with_their_reason() {
 fn a_contrary_partner_shows_an_unguarded_scalar_write() {
     let skipped = "goto (8) L1 L1\n (W) mov (1) r8.0<1>:f 0.0:f {$0.dst}\n (W) sync.nop null {@1}\n L1:\n join (8) L2\n L2:\n mov (8) r9.0<1>:f r1.0";
     let first = |contrary_partner| {
-        run_changed("mov (8) r9.0<1>:f r1.0", skipped, Options { contrary_partner, ..Options::default() })
-            .unwrap()[0]
+        run_changed(
+            "mov (8) r9.0<1>:f r1.0",
+            skipped,
+            SimOptions { contrary_partner, ..SimOptions::default() },
+        )
+        .unwrap()[0]
     };
     assert_eq!([first(false), first(true)], [20.0, 0.0]);
 }
@@ -139,7 +143,7 @@ fn a_contrary_partner_shows_a_wait_that_only_a_masked_instruction_makes() {
             "goto (8) L1 L1\n (W) mov (1) r20.0<1>:ud 0:ud\n {wait}\n (W) mov (1) r21.0<1>:ud r20.0<0;1,0>:ud
              L1:\n join (8) L2\n L2:\n nop"
         );
-        run_changed("nop", &skipped, Options { contrary_partner: true, ..Options::default() })
+        run_changed("nop", &skipped, SimOptions { contrary_partner: true, ..SimOptions::default() })
             .map_err(|fault| fault.to_string())
     };
     assert!(outcome("(W) sync.nop null {@1}").is_ok());
@@ -154,7 +158,7 @@ fn wrong_batches_are_refused_with_their_reason() {
     let refusal = |change: fn(&mut Vec<Vec<u32>>)| {
         let mut batch = batch();
         change(&mut batch);
-        run(&code, &batch, Options::default()).unwrap_err().to_string()
+        run(&code, &batch, SimOptions::default()).unwrap_err().to_string()
     };
     assert!(refusal(|batch| batch[0][0] = 0x6904_1310).contains("outside the GPGPU pipeline"));
     assert!(refusal(|batch| batch[3][0] = 0x7003_0002).contains("unknown command"));

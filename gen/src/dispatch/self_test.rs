@@ -9,13 +9,13 @@ use cruller_abi::{Argument, Range};
 use super::{DispatchError, Dispatcher, Driver, LaunchParameters, LoadedKernel};
 use crate::ir::Signedness::Unsigned;
 use crate::ir::{Address, Binary, Builder, Condition, Function, Int, Parameter, Space, Unary, Value};
-use crate::{CompileError, Mode, compile};
+use crate::{CodegenError, Mode, compile};
 
 const GROUP_SIZE: u32 = 37;
 const GROUPS: u32 = 3;
 
 /// Each work-item sums the numbers up to its global id, and stores the sum of its mirror image in the group.
-fn kernel() -> Result<Function, CompileError> {
+fn kernel() -> Result<Function, CodegenError> {
     let mut b = Builder::new("self_test");
     let output = Int::new(b.parameter(0, Parameter::GlobalPointer), 64);
     let (shared, own) = (b.local_variable(4 * GROUP_SIZE, 4), b.private_memory(4));

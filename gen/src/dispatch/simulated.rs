@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cruller_gen_sim::{Context, Counters, EXECUTION_UNITS, Mapping, Options};
+use cruller_gen_sim::{Counters, EXECUTION_UNITS, HardwareContext, PinnedObject, SimOptions};
 
 use super::{DispatchError, Driver, merged};
 
@@ -13,12 +13,12 @@ const GRANULE: u64 = 128;
 /// its host.
 #[derive(Default)]
 pub struct Simulated {
-    context: Context,
+    context: HardwareContext,
 }
 
 impl Simulated {
-    pub fn new(options: Options) -> Self {
-        Self { context: Context::new(options) }
+    pub fn new(options: SimOptions) -> Self {
+        Self { context: HardwareContext::new(options) }
     }
 }
 
@@ -29,7 +29,7 @@ impl Driver for Simulated {
 
     unsafe fn submit(&mut self, memory: &[Range<u64>], batch: u64) -> Result<(), DispatchError> {
         let padded = merged(memory.iter().map(|range| range.start..range.end.next_multiple_of(GRANULE)));
-        let mapping = |range: &Range<u64>| Mapping {
+        let mapping = |range: &Range<u64>| PinnedObject {
             address: range.start,
             size: range.end - range.start,
             host: range.start as *mut u8,
@@ -37,7 +37,7 @@ impl Driver for Simulated {
         let mappings: Vec<_> = padded.iter().map(mapping).collect();
         // SAFETY: the caller keeps the memory valid, and the padding is in the same pages.
         let report = unsafe { self.context.execute(&mappings, batch) }
-            .map_err(|fault| DispatchError::Failed(format!("Gen12 simulator: {fault}")))?;
+            .map_err(|refusal| DispatchError::Failed(format!("Gen12 simulator: {refusal}")))?;
         let Counters { threads, instructions, messages } =
             report.walks.last().map(|walk| walk.counters).unwrap_or_default();
         tracing::debug!(threads, instructions, messages, "simulated");

@@ -9,7 +9,7 @@ use super::{
     Binary, Block, BlockData, Exit, Function, Instruction, Int, Late, LaunchValue, Op, Value, layout,
     opt_dead, opt_share, opt_unpack,
 };
-use crate::CompileError;
+use crate::CodegenError;
 use crate::kernel::{Content, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, PayloadField, Relocation};
 
 /// How a kernel argument is passed.
@@ -64,11 +64,11 @@ impl Builder {
     }
 
     /// The control flow must be reducible.
-    pub fn finish(self) -> Result<Function, CompileError> {
+    pub fn finish(self) -> Result<Function, CodegenError> {
         let mut function = self.function;
         if function.local_memory > MAX_LOCAL_MEMORY {
             let size = function.local_memory;
-            return Err(CompileError::Unsupported(format!(
+            return Err(CodegenError::Unsupported(format!(
                 "{size} bytes of local memory, of {MAX_LOCAL_MEMORY}"
             )));
         }

@@ -5,7 +5,7 @@
 //! of each loop, and a loop's blocks stand together. The only return is the last block.
 
 use super::{Block, BlockData, Exit, Function};
-use crate::CompileError;
+use crate::CodegenError;
 
 /// The dominator tree and the loop depths. Blocks are named by their place in the order.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +33,7 @@ impl BlockLayout {
 }
 
 /// The entry block must have no predecessor.
-pub(super) fn arrange(function: &mut Function) -> Result<(), CompileError> {
+pub(super) fn arrange(function: &mut Function) -> Result<(), CodegenError> {
     let blocks = &mut function.blocks;
     reorder(blocks, &reverse_postorder(blocks));
     let mut loops = Loops::find(blocks)?;
@@ -117,7 +117,7 @@ struct Loops {
 }
 
 impl Loops {
-    fn find(blocks: &[BlockData]) -> Result<Self, CompileError> {
+    fn find(blocks: &[BlockData]) -> Result<Self, CodegenError> {
         let predecessors = predecessors(blocks);
         let back_edges = |(block, from): (usize, &Vec<usize>)| {
             from.iter().copied().filter(|&from| from >= block).collect()
@@ -131,7 +131,7 @@ impl Loops {
                     block = outer;
                 }
                 if block < header {
-                    return Err(CompileError::Unsupported("a loop with more than one entrance".into()));
+                    return Err(CodegenError::Unsupported("a loop with more than one entrance".into()));
                 }
                 if block != header {
                     parent[block] = Some(header);

@@ -13,7 +13,7 @@ use super::coalesce::Classes;
 use super::liveness::{Interval, Liveness};
 use super::message::Message;
 use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
-use crate::CompileError;
+use crate::CodegenError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RegLocation {
@@ -76,7 +76,7 @@ pub fn allocate(
     program: &Program,
     liveness: &Liveness,
     classes: &Classes,
-) -> Result<Assignment, CompileError> {
+) -> Result<Assignment, CodegenError> {
     let mut intervals = live_intervals(program, liveness, classes);
     let mut locations = vec![RegLocation::Unused; program.regs.len()];
     let mut fixed = vec![Vec::new(); GRF_COUNT];
@@ -103,7 +103,7 @@ pub fn allocate(
     if !(place_all(true) || place_all(false)) {
         let claims = runs.iter().flatten().map(|claim| (claim.interval, claim.registers));
         let needed = peak(claims.chain(fixed.into_iter().flatten().map(|interval| (interval, 1))));
-        return Err(CompileError::OutOfRegisters { simd: program.simd, needed });
+        return Err(CodegenError::OutOfRegisters { simd: program.simd, needed });
     }
     let spill_bytes = place_spills(program, spilled, &mut locations)?;
     let locations = program.all_regs().map(|reg| locations[classes.leader(reg).index()]).collect();
@@ -245,7 +245,7 @@ fn place_spills(
     program: &Program,
     mut spilled: Vec<(Interval, Reg)>,
     locations: &mut [RegLocation],
-) -> Result<u32, CompileError> {
+) -> Result<u32, CodegenError> {
     let slot_size = 4 * u32::from(program.simd);
     let mut last_use = Vec::new();
     spilled.sort_unstable();
@@ -257,7 +257,7 @@ fn place_spills(
     }
     match last_use.len() as u32 * slot_size {
         bytes @ ..=super::message::MAX_SPILL_BYTES => Ok(bytes.next_multiple_of(1024)),
-        _ => Err(CompileError::Unsupported(format!(
+        _ => Err(CodegenError::Unsupported(format!(
             "{} values are live at once, too many to spill",
             last_use.len()
         ))),

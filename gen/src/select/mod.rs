@@ -16,7 +16,7 @@ use crate::machine::message::Message;
 use crate::machine::{
     self, Block, Exit, GRF_BYTES, Instruction, Opcode, Operand, Place, Program, Reg, RegKind, Type,
 };
-use crate::{CompileError, Mode};
+use crate::{CodegenError, Mode};
 
 /// Keeps denormals of every precision. Rounding is to nearest from the start.
 const FLOAT_MODE: u32 = 0x4c0;
@@ -51,10 +51,10 @@ struct Selector<'a> {
     is_unconditional: Vec<bool>,
 }
 
-pub fn select(function: &Function, mode: Mode) -> Result<Program, CompileError> {
+pub fn select(function: &Function, mode: Mode) -> Result<Program, CodegenError> {
     let payload_registers = FIRST_PAYLOAD_REGISTER + payload_size(&function.payload) / u32::from(GRF_BYTES);
     if payload_registers > MAX_PAYLOAD_REGISTERS {
-        return Err(CompileError::Unsupported("the kernel's arguments overflow the registers".into()));
+        return Err(CodegenError::Unsupported("the kernel's arguments overflow the registers".into()));
     }
     let empty = Block { instructions: Vec::new(), exit: Exit::End };
     let mut selector = Selector {

@@ -50,11 +50,11 @@ pub fn compile(
     let kernel =
         observer.phase("codegen", || cruller_gen::compile_and_show(&function, mode, observer.dumps(), &show));
     let kernel = kernel.map_err(|error| match error {
-        cruller_gen::CompileError::OutOfRegisters { simd, needed } => {
+        cruller_gen::CodegenError::OutOfRegisters { simd, needed } => {
             CompileError::OutOfRegisters(format!("{needed} are needed at once at SIMD{simd}, of 128"))
         }
-        cruller_gen::CompileError::Unsupported(reason) => CompileError::TooLarge(reason),
-        bug @ cruller_gen::CompileError::BadAllocation(_) => CompileError::Internal(bug.to_string()),
+        cruller_gen::CodegenError::Unsupported(reason) => CompileError::TooLarge(reason),
+        bug @ cruller_gen::CodegenError::BadAllocation(_) => CompileError::Internal(bug.to_string()),
     })?;
     let report = Report {
         lanes: Some(kernel.simd().into()),

@@ -16,7 +16,7 @@ BUILTIN realN min(realN x, real y) { return min(x, (realN)y); }
 BUILTIN realN max(realN x, real y) { return max(x, (realN)y); }
 #endif
 
-// With a whole half, the sum would round the largest number below it up to 1.
+// This adds just under 0.5. Adding 0.5 itself would take the largest number below 0.5 up to 1, as the sum is rounded.
 BUILTIN realN round(realN x) {
     return trunc(x + copysign((realN)(BELOW_ONE / 2), x));
 }
@@ -33,7 +33,7 @@ BUILTIN realN ldexp(realN x, intN n) {
 BUILTIN realN ldexp(realN x, int n) { return ldexp(x, (intN)n); }
 #endif
 
-// A quotient under this is off by at most 1, and that only upwards.
+// Below this, trunc(x / y) is the true quotient or 1 more.
 #define EXACT_QUOTIENT BY_PRECISION(0x1p22f, 0x1p51)
 
 static realN remainder_of_sizes(realN x, realN y) {

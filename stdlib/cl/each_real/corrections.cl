@@ -1,4 +1,4 @@
-// libclc's functions, put right where they lose the sign of a zero, and passed by where an argument is easy.
+// libclc's functions, put right where they lose the sign of a zero, and bypassed where an argument is easy.
 
 #include "../builtin.h"
 
@@ -18,7 +18,7 @@ BUILTIN realN tanpi(realN x) {
 }
 
 // A small power is at most six roundings and a reciprocal, and folds to its few products for a constant n.
-// A double holds any n exactly, which a float does not.
+// A large one goes to `pow` for doubles, which hold any n exactly. Floats do not, so they take libclc's `pown`.
 #if REAL_BITS == 32
 ORIGINAL(pown, intN)
 #endif

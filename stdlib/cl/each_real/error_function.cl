@@ -18,7 +18,7 @@ static realN upper_tail(realN x) {
                POLY11(t, 0x1.fdf5931209919p-16, -0x1.2513a5e5b6e61p-16, -0x1.3e43b1f7457c9p-18, 0x1.72ae9e0ab0c16p-19,
                       0x1.089ad4806ab0cp-20, -0x1.b1ede3190578ap-22, -0x1.d2202532e4e51p-23, 0x1.7f646937908e5p-25,
                       0x1.47bda4ea271b8p-25, -0x1.0db1df7761fc9p-29, -0x1.cbb5cb3ddcb33p-29)));
-    // This takes the rounding of x^2 back out.
+    // This corrects for the rounding of x^2, which the exponential would magnify.
     inverse = FMA(inverse, FMA(-x, x, square), inverse);
     return exp(-square) * (q * inverse);
 }

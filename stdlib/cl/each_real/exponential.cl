@@ -85,7 +85,7 @@ static bitsN is_irregular(realN x) {
     return AS(ubits, x) - (ubits)BITS_OF(LEAST_NORMAL) >= (ubits)(BITS_OF(INFINITY) - BITS_OF(LEAST_NORMAL));
 }
 
-// Before AVX-512, x86 converts vectors of ints but not of longs.
+// The exponent goes through an int, since x86 before AVX-512 converts vectors of ints but not of longs.
 static Split split_regular(realN x) {
     bitsN exponent = (AS(bits, x) - BITS_OF(M_SQRT1_2)) >> FRACTION_BITS;
     return (Split){CAST(real, CAST(int, exponent)), AS(real, AS(bits, x) - (exponent << FRACTION_BITS)) - 1};
@@ -179,7 +179,7 @@ static Logarithm fine_log2(Split parts) {
     Logarithm log = {parts.exponent, FMA(s, tail, s_rest * factor)};
     log = add_product(log, s, factor);
 #else
-    // A double's exponent has three bits more, so the cubic term needs its rest too.
+    // A double's exponent has three bits more, so the cubic term is kept in two words too.
     const real third = 0x1.ec709dc3a03fdp-1, third_rest = 0x1.d27f05548af0cp-55;
     realN cube = s * square, cube_rest = FMA(s, FMA(s, s, -square), FMA(s, square, -cube));
     realN tail = POLY8(square, third_rest, 0x1.2776c50ef9d33p-1, 0x1.a61762a75691bp-2, 0x1.484b142361ba2p-2,
@@ -200,7 +200,7 @@ typedef struct {
 static Power power(realN x, realN y, bool conformant) {
     Split parts = split(x);
     Logarithm log = BY_PRECISION(rough_log2(parts), fine_log2(parts));
-    // Gamma curves and Fresnel terms need no more.
+    // The rough logarithm is accurate enough up to |y| = 8, which covers gamma curves and Fresnel terms.
     bitsN is_steep = fabs(y) > 8;
     if (REAL_BITS == 32 & conformant && RARELY(is_steep)) {
         Logarithm fine = fine_log2(parts);
@@ -263,7 +263,8 @@ BUILTIN floatN native_log(floatN x) { return native_log2(x) * LN2; }
 BUILTIN floatN native_log10(floatN x) { return native_log2(x) * LOG10_2; }
 BUILTIN floatN native_powr(floatN x, floatN y) { return native_exp2(y * native_log2(x)); }
 
-// These may be 8192 ulp off, which rules out flushing a result to 0 and an absolute error.
+// These may be 8192 ulp off. That is a relative bound, so unlike `native_*` they can neither flush a small result to 0
+// nor take a logarithm whose error is absolute.
 BUILTIN floatN half_exp2(floatN x) { return CAN_APPROXIMATE ? native_exp2(x) : exp2(x); }
 BUILTIN floatN half_exp(floatN x) { return CAN_APPROXIMATE ? native_exp(x) : exp(x); }
 BUILTIN floatN half_exp10(floatN x) { return CAN_APPROXIMATE ? native_exp10(x) : exp10(x); }

@@ -5,7 +5,7 @@
 #if REAL_BITS == 32
 static floatN to_float(floatN x) { return x; }
 #else
-// Towards zero, with the last bit set if anything was lost, so that the half is not rounded twice.
+// Rounds to odd: towards zero, with the last bit set if anything was lost. That avoids double rounding on the way to a half.
 static floatN to_float(realN x) {
     floatN nearest = CAST(float, x);
     realN size = fabs(x), rounded_size = fabs(CAST(double, nearest));

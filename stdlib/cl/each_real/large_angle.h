@@ -2,7 +2,7 @@
 
 #include "../builtin.h"
 
-// Up to here, three parts of pi leave enough bits of the smallest remainder.
+// Up to here, Cody and Waite's reduction with pi in three parts is accurate enough, even for the smallest remainder.
 #define LARGE_ANGLE BY_PRECISION(0x1p17f, 0x1p36)
 
 // A number in units of 2^-128, which wraps at 1. Floats need no low word.

@@ -1,4 +1,5 @@
-// Conversions between halves and integers. An integer that a float must round is too large for a half either way.
+// Conversions between halves and integers. Going through a float never rounds twice, since an integer that a float
+// must round is too large for a half anyway.
 
 #include "../half.h"
 

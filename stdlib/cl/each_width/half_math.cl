@@ -30,7 +30,7 @@ UNARY(degrees) UNARY(radians) UNARY(sign) BINARY(step) TERNARY(smoothstep) TERNA
 
 BUILTIN halfN fabs(halfN x) { return __builtin_elementwise_abs(x); }
 BUILTIN halfN copysign(halfN x, halfN y) { return __builtin_elementwise_copysign(x, y); }
-// The compiler's `freeze` spells these two out.
+// The compiler expands these two itself (`jit/src/kernel/semantics/halves.rs`), so that every device rounds them alike.
 BUILTIN halfN fma(halfN x, halfN y, halfN z) { return __builtin_elementwise_fma(x, y, z); }
 BUILTIN halfN mad(halfN x, halfN y, halfN z) {
 #pragma OPENCL FP_CONTRACT ON

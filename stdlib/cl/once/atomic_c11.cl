@@ -1,7 +1,7 @@
 // The atomics of OpenCL C 2.0 and later.
 //
 // Each is one non-volatile instruction with the order that is asked for. The scope is left to the back ends, which give
-// each address space the widest that it can need.
+// each address space the widest scope that it can need.
 
 #include "../builtin.h"
 
@@ -22,7 +22,8 @@
 #define ARITHMETIC(...) FETCH(add, __VA_ARGS__) FETCH(sub, __VA_ARGS__) FETCH(min, __VA_ARGS__) FETCH(max, __VA_ARGS__)
 #define BITWISE(...) FETCH(and, __VA_ARGS__) FETCH(or, __VA_ARGS__) FETCH(xor, __VA_ARGS__)
 
-// T is held as the integer I. A failure has the strongest order that it can, so that there are five cases and not fifteen.
+// T is held as the integer I. The order on failure is ignored, and the strongest that the order on success allows is
+// taken. That leaves five cases in place of fifteen.
 #define COMPARE(expected_space, strength, space, T, I)                                                       \
     BUILTIN bool atomic_compare_exchange_##strength##_explicit(volatile space atomic_##T *p,                 \
         expected_space T *expected, T value, memory_order order, memory_order on_failure) {                  \

@@ -24,7 +24,7 @@ static Place place_on_axis(int sampler, int index, int size, int pitch) {
     return (Place){clamped * pitch, addressing(sampler) == CLK_ADDRESS_CLAMP & clamped != index};
 }
 
-// In this order, LLVM sees that the first layer is always there.
+// With `max` outermost, LLVM folds layer 0 to an offset of 0 without knowing the depth.
 static Place place_of_layer(Image image, int layer) { return (Place){max(min(layer, image.depth - 1), 0) * image.slice_pitch}; }
 
 static uint4 fetch(Image image, Place place) {

@@ -10,12 +10,12 @@ local ulong *__cruller_collective_slots(void) __attribute__((const));
 #define RESULT(T) (*(local T *)__cruller_collective_slots())
 #define PART(T, sub_group) (*(local T *)(__cruller_collective_slots() + 1 + (sub_group)))
 
-// Defined at link time.
+// Defined at link time: whether the device runs one sub-group after the other.
 extern constant int __ocl_in_order_flag;
-// There, the slots after the result hold a running total for each lane.
+// On such a device, the slots after the result hold a running total for each lane.
 #define TOTAL(T, lane) ((local T *)(__cruller_collective_slots() + 1))[lane]
 
-static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+static void local_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
 // The first sub-group is full, unless it is the only one.
 #define FOR_EACH_RUN_OF_PARTS for (uint first = 0; first < get_num_sub_groups(); first += FULL_SIZE)
@@ -23,10 +23,10 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 #define COLLECTIVES(op, T, COMBINE, identity)                                                                \
     static BUILTIN T reduce_in_order_##op(T x) {                                                             \
         TOTAL(T, LANE) = get_sub_group_id() == 0 ? x : (T)COMBINE(TOTAL(T, LANE), x);                        \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         if (get_sub_group_id() == 0) RESULT(T) = sub_group_reduce_##op(TOTAL(T, LANE));                      \
-        /* The order would do. But behind a barrier, what follows from the result is computed only once. */  \
-        meet();                                                                                              \
+        /* The order alone makes this safe. The barrier lets what uses the result be computed only once. */  \
+        local_barrier();                                                                                     \
         return RESULT(T);                                                                                    \
     }                                                                                                        \
     static BUILTIN T before_in_order_##op(T own_total) {                                                     \
@@ -34,14 +34,14 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
         __cruller_sub_group_barrier();                                                                       \
         TOTAL(T, 0) = COMBINE(before, own_total);                                                            \
         /* The first sub-group must not start the next collective yet. */                                    \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         return before;                                                                                       \
     }                                                                                                        \
     ACROSS T work_group_reduce_##op(T x) {                                                                   \
         if (get_num_sub_groups() == 1) return sub_group_reduce_##op(x);                                      \
         if (__ocl_in_order_flag) return reduce_in_order_##op(x);                                             \
         PART(T, get_sub_group_id()) = sub_group_reduce_##op(x);                                              \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         if (get_sub_group_id() == 0) {                                                                       \
             T total = identity;                                                                              \
             FOR_EACH_RUN_OF_PARTS {                                                                          \
@@ -49,7 +49,7 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
             }                                                                                                \
             RESULT(T) = sub_group_reduce_##op(total);                                                        \
         }                                                                                                    \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         return RESULT(T);                                                                                    \
     }                                                                                                        \
     /* Takes the inclusive scan within the sub-group, and gives the total of the sub-groups before. */       \
@@ -57,7 +57,7 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
         T own_total = shuffled(scanned, get_sub_group_size() - 1, EVERYONE);                                 \
         if (__ocl_in_order_flag) return before_in_order_##op(own_total);                                     \
         PART(T, get_sub_group_id()) = own_total;                                                             \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         if (get_sub_group_id() == 0) {                                                                       \
             T total = identity;                                                                              \
             FOR_EACH_RUN_OF_PARTS {                                                                          \
@@ -68,7 +68,7 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
                 total = shuffled(COMBINE(before, part), get_sub_group_size() - 1, EVERYONE);                 \
             }                                                                                                \
         }                                                                                                    \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         return PART(T, get_sub_group_id());                                                                  \
     }                                                                                                        \
     ACROSS T work_group_scan_inclusive_##op(T x) {                                                           \
@@ -86,9 +86,9 @@ static void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 #define BROADCASTS(T)                                                                                        \
     ACROSS T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                                   \
         /* Others may still be reading the last result. */                                                   \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         if (get_local_id(0) == x & get_local_id(1) == y & get_local_id(2) == z) RESULT(T) = value;           \
-        meet();                                                                                              \
+        local_barrier();                                                                                     \
         return RESULT(T);                                                                                    \
     }                                                                                                        \
     ACROSS T work_group_broadcast(T value, size_t x, size_t y) { return work_group_broadcast(value, x, y, 0); } \

@@ -2,7 +2,7 @@
 
 #include "../builtin.h"
 
-// A switch, as inlining it with a constant copies only one case.
+// `beyond` is the answer past the third dimension. A switch is used because inlining it with a constant copies one case only.
 #define HOOK(name, beyond)                                                                                   \
     ulong __cruller_##name##_x(void) __attribute__((const));                                                 \
     ulong __cruller_##name##_y(void) __attribute__((const));                                                 \

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use cruller_gen_sim::Report;
+use cruller_gen_sim::SubmissionReport;
 
 use crate::support::Case;
 
@@ -34,7 +34,7 @@ static CLRUN: LazyLock<PathBuf> = LazyLock::new(|| {
     program
 });
 
-pub fn reports_in(path: &Path) -> Vec<Report> {
+pub fn reports_in(path: &Path) -> Vec<SubmissionReport> {
     std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -49,7 +49,7 @@ pub struct IntelDriver<'a> {
 
 pub struct Outcome {
     pub output: Vec<u32>,
-    pub report: Report,
+    pub report: SubmissionReport,
     #[allow(dead_code, reason = "the benchmark reads it")]
     pub build_ms: f64,
 }

@@ -8,7 +8,7 @@ use half::f16;
 
 use super::channels;
 use super::registers::{Registers, extend};
-use crate::Fault;
+use crate::Refusal;
 use crate::isa::{ACCUMULATOR, Alu, AluOp, CONTROL, Condition, Instruction, Math, Operand, Type};
 
 /// cr0's rounding mode and its bit that keeps half denormals.
@@ -23,10 +23,10 @@ pub(super) fn execute(
     alu: &Alu,
     enabled: u32,
     predicate: u32,
-) -> Result<(), Fault> {
+) -> Result<(), Refusal> {
     // The predicate of a `sel` chooses between the sources instead of disabling channels.
     let enabled = if alu.op == AluOp::Sel { enabled } else { enabled & predicate };
-    let step = Step { registers, instruction, alu, enabled, predicate };
+    let step = AluStep { registers, instruction, alu, enabled, predicate };
     match instruction.width {
         _ if enabled == 0 => Ok(()),
         1 => step.run::<1>(),
@@ -36,7 +36,7 @@ pub(super) fn execute(
     }
 }
 
-struct Step<'a> {
+struct AluStep<'a> {
     registers: &'a mut Registers,
     instruction: &'a Instruction,
     alu: &'a Alu,
@@ -82,8 +82,8 @@ fn clamp<const N: usize>(values: [i64; N], ty: Type) -> [i64; N] {
     each(&values, |value| value.clamp(lowest, lowest + span - 1))
 }
 
-impl Step<'_> {
-    fn run<const N: usize>(mut self) -> Result<(), Fault> {
+impl AluStep<'_> {
+    fn run<const N: usize>(mut self) -> Result<(), Refusal> {
         let Alu { op, destination, sources, .. } = self.alu;
         let bits = match (op, sources[0].ty.is_float()) {
             (AluOp::Cmp, is_float) => {
@@ -128,7 +128,7 @@ impl Step<'_> {
         source.ty == self.alu.destination.ty && !(source.negate || source.absolute || self.alu.saturate)
     }
 
-    fn check_float_mode(&self) -> Result<(), Fault> {
+    fn check_float_mode(&self) -> Result<(), Refusal> {
         if self.registers.dword(CONTROL.into()) & FLOAT_MODE_BITS == NEAREST_WITH_HALF_DENORMALS {
             return Ok(());
         }
@@ -137,7 +137,7 @@ impl Step<'_> {
             .illegal("float arithmetic while cr0 flushes denormals of halves or does not round to nearest"))
     }
 
-    /// The bits of singles as arithmetic takes and gives them.
+    /// Flushes denormal singles to zero, unless cr0 says to keep them.
     #[inline]
     fn flushed<const N: usize>(&self, bits: [u32; N]) -> [u32; N] {
         if self.registers.dword(CONTROL.into()) & KEEPS_SINGLE_DENORMALS != 0 {
@@ -152,25 +152,26 @@ impl Step<'_> {
     }
 
     #[inline]
-    fn bits<const N: usize>(&self, source: &Operand) -> Result<[u32; N], Fault> {
+    fn bits<const N: usize>(&self, source: &Operand) -> Result<[u32; N], Refusal> {
         let stray =
             || self.instruction.stray("an indirect operand is misaligned or outside the registers".into());
         self.registers.read(source, self.enabled).ok_or_else(stray)
     }
 
     #[inline]
-    fn floats<const N: usize>(&self, index: usize) -> Result<[f32; N], Fault> {
+    fn floats<const N: usize>(&self, index: usize) -> Result<[f32; N], Refusal> {
         let source = &self.alu.sources[index];
         let mut bits = self.bits(source)?;
         if source.ty == Type::Hf {
             bits = each(&bits, |bits| f16::from_bits(bits as u16).to_f32().to_bits());
         }
-        let (keep, flip) = (u32::MAX >> u32::from(source.absolute), u32::from(source.negate) << 31);
+        let keep = u32::MAX >> u32::from(source.absolute);
+        let flip = u32::from(source.negate) << 31;
         Ok(each(&self.flushed(bits), |bits| f32::from_bits(bits & keep ^ flip)))
     }
 
     #[inline]
-    fn integers<const N: usize>(&self, index: usize) -> Result<[i64; N], Fault> {
+    fn integers<const N: usize>(&self, index: usize) -> Result<[i64; N], Refusal> {
         let source = &self.alu.sources[index];
         let mut values = widen(self.bits(source)?, source.ty);
         if source.absolute {
@@ -183,7 +184,7 @@ impl Step<'_> {
         })
     }
 
-    fn float_result<const N: usize>(&self) -> Result<[f32; N], Fault> {
+    fn float_result<const N: usize>(&self) -> Result<[f32; N], Refusal> {
         let a = self.floats(0)?;
         if self.alu.op == AluOp::Sel && self.alu.condition.is_none() {
             return Ok(choose(self.predicate, &a, &self.floats(1)?));
@@ -222,7 +223,7 @@ impl Step<'_> {
         })
     }
 
-    fn integer_result<const N: usize>(&mut self) -> Result<[i64; N], Fault> {
+    fn integer_result<const N: usize>(&mut self) -> Result<[i64; N], Refusal> {
         let Alu { op, destination, sources, condition, .. } = self.alu;
         let a = self.integers(0)?;
         let b = if sources.len() > 1 { self.integers(1)? } else { a };
@@ -257,8 +258,9 @@ impl Step<'_> {
             (AluOp::Mul, _) => {
                 let products = zip(&a, &b, i64::wrapping_mul);
                 if destination.span.is_accumulator() {
-                    channels(self.enabled & 0xff)
-                        .for_each(|channel| self.registers.products[channel] = products[channel]);
+                    for channel in channels(self.enabled & 0xff) {
+                        self.registers.products[channel] = products[channel];
+                    }
                 }
                 products
             }

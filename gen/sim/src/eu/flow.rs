@@ -1,10 +1,10 @@
 //! Control flow. A channel that branches away is parked at its target, until the thread gets there.
 
 use crate::isa::{Branch, BranchOp, Instruction};
-use crate::{Fault, Options};
+use crate::{Refusal, SimOptions};
 
 #[derive(Default)]
-pub(super) struct Flow {
+pub(super) struct ChannelFlow {
     /// The index of the next instruction.
     pub next: u32,
     pub active: u32,
@@ -13,9 +13,11 @@ pub(super) struct Flow {
     parked: Vec<(u32, u32)>,
 }
 
-impl Flow {
+impl ChannelFlow {
     pub fn reset(&mut self, channels: u32) {
-        (self.next, self.active, self.dispatched) = (0, channels, channels);
+        self.next = 0;
+        self.active = channels;
+        self.dispatched = channels;
         self.parked.clear();
     }
 
@@ -24,15 +26,16 @@ impl Flow {
         instruction: &Instruction,
         Branch { op, jip, uip }: Branch,
         predicate: u32,
-        options: Options,
-    ) -> Result<(), Fault> {
+        options: SimOptions,
+    ) -> Result<(), Refusal> {
         if instruction.no_mask
             || instruction.first_channel != 0
             || u64::from(self.dispatched) >> instruction.width != 0
         {
             return Err(instruction.illegal("a branch must cover all of the thread's channels"));
         }
-        let (here, after) = (self.next - 1, self.next);
+        let after = self.next;
+        let here = after - 1;
         match op {
             BranchOp::If => self.park(!predicate, jip),
             BranchOp::Else => {
@@ -65,7 +68,7 @@ impl Flow {
         self.check_none_left_behind(instruction)
     }
 
-    pub fn check_converged(&self, instruction: &Instruction) -> Result<(), Fault> {
+    pub fn check_converged(&self, instruction: &Instruction) -> Result<(), Refusal> {
         if self.parked.is_empty() {
             Ok(())
         } else {
@@ -73,7 +76,7 @@ impl Flow {
         }
     }
 
-    fn check_none_left_behind(&self, instruction: &Instruction) -> Result<(), Fault> {
+    fn check_none_left_behind(&self, instruction: &Instruction) -> Result<(), Refusal> {
         if self.parked.iter().any(|&(at, _)| at < self.next) {
             return Err(
                 instruction.illegal("the thread has passed the place where some of its channels wait")

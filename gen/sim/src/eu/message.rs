@@ -4,10 +4,10 @@
 //! shape needs: the hardware would hang, or read registers that were not meant for it.
 
 use super::{Thread, channels};
-use crate::Fault;
+use crate::Refusal;
 use crate::batch::Bases;
 use crate::isa::{Instruction, Send, Span};
-use crate::memory::Memory;
+use crate::memory::GpuMemory;
 use crate::walker::POISON;
 
 const GATEWAY: u32 = 0x3;
@@ -25,7 +25,7 @@ const FLOAT_MIN: u32 = ON_FLOATS | 2;
 
 /// What the threads of a work-group share.
 pub(crate) struct Ports<'a> {
-    pub memory: &'a Memory,
+    pub memory: &'a GpuMemory,
     pub bases: Bases,
     pub binding_table: u32,
     pub local: Vec<u8>,
@@ -47,15 +47,15 @@ enum Surface {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Action {
+enum MessageAction {
     Read,
     Write,
     Atomic { operation: u32, returns: bool },
 }
 
 /// A message with an address for each channel.
-struct Scattered {
-    action: Action,
+struct ScatteredMessage {
+    action: MessageAction,
     simd: usize,
     address_size: usize,
     alignment: u64,
@@ -65,7 +65,7 @@ struct Scattered {
     elements: u32,
 }
 
-pub(super) fn end_thread(instruction: &Instruction, send: &Send) -> Result<(), Fault> {
+pub(super) fn end_thread(instruction: &Instruction, send: &Send) -> Result<(), Refusal> {
     if send.unit == THREAD_SPAWNER && send.descriptor == 0x10 {
         return check_lengths(instruction, send, 32, 0);
     }
@@ -81,7 +81,7 @@ fn check_lengths(
     send: &Send,
     payload: usize,
     response: usize,
-) -> Result<(), Fault> {
+) -> Result<(), Refusal> {
     let stated = (length(send.payload[0]) + length(send.payload[1]), length(send.response));
     if stated == (payload, response) {
         return Ok(());
@@ -99,35 +99,38 @@ fn payload_offset(send: &Send, index: usize) -> usize {
 }
 
 /// Reads the descriptors of gathers, scatters and atomics.
-fn scattered(unit: u32, descriptor: u32) -> Option<Scattered> {
+fn scattered(unit: u32, descriptor: u32) -> Option<ScatteredMessage> {
     let control = |high: u32, low: u32| descriptor >> low & ((2 << (high - low)) - 1);
     let kind = control(18, 14);
-    let action = |is_write| if is_write { Action::Write } else { Action::Read };
-    let dwords = Scattered {
-        action: Action::Read,
+    let action = |is_write| if is_write { MessageAction::Write } else { MessageAction::Read };
+    let dwords = ScatteredMessage {
+        action: MessageAction::Read,
         simd: 8,
         address_size: 4,
         alignment: 4,
         element_size: 4,
         elements: 1,
     };
-    let atomic = Action::Atomic { operation: control(11, 8), returns: control(13, 13) == 1 };
+    let atomic = MessageAction::Atomic { operation: control(11, 8), returns: control(13, 13) == 1 };
     Some(match (unit, kind) {
         _ if control(19, 19) == 1 => return None,
-        (DATA_PORT_0, 0x04 | 0x0c) if control(11, 10) < 3 => Scattered {
+        // Byte scattered reads and writes.
+        (DATA_PORT_0, 0x04 | 0x0c) if control(11, 10) < 3 => ScatteredMessage {
             action: action(kind == 0x0c),
             simd: 8 << control(8, 8),
             alignment: 1,
             element_size: 1 << control(11, 10),
             ..dwords
         },
-        (DATA_PORT_1, 0x01 | 0x09 | 0x11 | 0x19) if matches!(control(13, 12), 1 | 2) => Scattered {
+        // Untyped surface reads and writes, with addresses of 32 or 64 bits.
+        (DATA_PORT_1, 0x01 | 0x09 | 0x11 | 0x19) if matches!(control(13, 12), 1 | 2) => ScatteredMessage {
             action: action(kind & 8 != 0),
             simd: 32 >> control(13, 12),
             address_size: 4 << (kind >> 4),
             elements: !control(11, 8) & 0xf,
             ..dwords
         },
+        // Scattered reads and writes with 64-bit addresses.
         (DATA_PORT_1, 0x10 | 0x1a) => {
             let count = 1 << control(11, 10);
             let (alignment, element_size, elements) = match control(9, 8) {
@@ -137,7 +140,7 @@ fn scattered(unit: u32, descriptor: u32) -> Option<Scattered> {
                 _ => return None,
             };
             let simd = 8 << control(12, 12);
-            Scattered {
+            ScatteredMessage {
                 action: action(kind == 0x1a),
                 simd,
                 address_size: 8,
@@ -146,14 +149,17 @@ fn scattered(unit: u32, descriptor: u32) -> Option<Scattered> {
                 elements,
             }
         }
-        (DATA_PORT_1, 0x02) => Scattered { action: atomic, simd: 16 >> control(12, 12), ..dwords },
+        // Atomics: on integers with addresses of 32 bits and of 64, and then on floats.
+        (DATA_PORT_1, 0x02) => ScatteredMessage { action: atomic, simd: 16 >> control(12, 12), ..dwords },
         (DATA_PORT_1, 0x12) if control(12, 12) == 0 => {
-            Scattered { action: atomic, address_size: 8, ..dwords }
+            ScatteredMessage { action: atomic, address_size: 8, ..dwords }
         }
         (DATA_PORT_1, 0x1d) if control(12, 12) == 0 => {
-            let action =
-                Action::Atomic { operation: ON_FLOATS | control(11, 8), returns: control(13, 13) == 1 };
-            Scattered { action, address_size: 8, ..dwords }
+            let action = MessageAction::Atomic {
+                operation: ON_FLOATS | control(11, 8),
+                returns: control(13, 13) == 1,
+            };
+            ScatteredMessage { action, address_size: 8, ..dwords }
         }
         _ => return None,
     })
@@ -161,8 +167,8 @@ fn scattered(unit: u32, descriptor: u32) -> Option<Scattered> {
 
 fn atomic_operand_count(operation: u32) -> usize {
     match operation {
-        5 | 6 | 15 => 0,
-        14 => 2,
+        5 | 6 | 15 => 0, // increment and the two decrements
+        14 => 2,         // compare and exchange
         _ => 1,
     }
 }
@@ -191,7 +197,12 @@ fn atomic_result(operation: u32, old: u32, [a, b]: [u32; 2]) -> Option<u32> {
 }
 
 impl Ports<'_> {
-    fn surface(&self, instruction: &Instruction, index: u32, address_size: usize) -> Result<Surface, Fault> {
+    fn surface(
+        &self,
+        instruction: &Instruction,
+        index: u32,
+        address_size: usize,
+    ) -> Result<Surface, Refusal> {
         match (index, address_size) {
             (253 | 255, 8) => Ok(Surface::Stateless(0)),
             (_, 8) => Err(instruction.illegal("a 64-bit address on a surface that is not stateless")),
@@ -208,6 +219,7 @@ impl Ports<'_> {
         let state: [u32; 10] = self.memory.dwords(self.bases.surface + u64::from(entry & !0x3f))?;
         let last = state[2] & 0x7f | (state[2] >> 16 & 0x3fff) << 7 | state[3] & !0x1f_ffff;
         let base = u64::from(state[8]) | u64::from(state[9]) << 32;
+        // Surface type 4 is a buffer, and 7 is null.
         match state[0] >> 29 {
             4 => Some(Surface::Buffer { base, size: u64::from(last) + 1 }),
             7 => Some(Surface::Buffer { base, size: 0 }),
@@ -240,7 +252,7 @@ impl Ports<'_> {
     }
 }
 
-fn stray(instruction: &Instruction, surface: Surface, address: u64) -> Fault {
+fn stray(instruction: &Instruction, surface: Surface, address: u64) -> Refusal {
     let space = if matches!(surface, Surface::Local) { "local" } else { "global" };
     instruction.stray(format!("{space} address {address:#x} is outside the kernel's memory"))
 }
@@ -252,7 +264,7 @@ impl Thread {
         send: &Send,
         enabled: u32,
         ports: &mut Ports,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Refusal> {
         let descriptor = send.descriptor;
         if let Some(message) = scattered(send.unit, descriptor) {
             return self.scatter(instruction, send, &message, enabled, ports);
@@ -265,7 +277,7 @@ impl Thread {
         let (surface, address) = match (send.unit, descriptor >> 14) {
             (GATEWAY, 0) if descriptor == 4 => {
                 if ports.barrier != Some(header(2) >> 24 & 0x7f) || self.signalled_barrier {
-                    return Err(Fault::Hang(
+                    return Err(Refusal::Hang(
                         "a thread signals a barrier that is not its group's to signal".into(),
                     ));
                 }
@@ -277,6 +289,7 @@ impl Thread {
                 return check_lengths(instruction, send, 32, 32 * (descriptor as usize >> 13 & 1));
             }
             (DATA_PORT_0, 0x30..) => return self.scratch_block(instruction, send, enabled, ports),
+            // Block reads: at an offset in units of 16 bytes, at one in bytes, and at a 64-bit address.
             (DATA_PORT_0, 0x20) => {
                 (ports.surface(instruction, descriptor & 0xff, 4)?, u64::from(header(2) << 4))
             }
@@ -308,9 +321,10 @@ impl Thread {
         send: &Send,
         enabled: u32,
         ports: &mut Ports,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Refusal> {
         let is_write = send.descriptor & 1 << 17 != 0;
-        let (offset, size) = (32 * (send.descriptor & 0xfff), 32 << (send.descriptor >> 12 & 3));
+        let offset = 32 * (send.descriptor & 0xfff);
+        let size = 32 << (send.descriptor >> 12 & 3);
         let (payload, response) = if is_write { (32 + size, 0) } else { (32, size) };
         check_lengths(instruction, send, payload, response)?;
         let base = self.registers.dword(usize::from(send.payload[0].start) + 20) & !0x3ff;
@@ -344,17 +358,18 @@ impl Thread {
         &mut self,
         instruction: &Instruction,
         send: &Send,
-        message: &Scattered,
+        message: &ScatteredMessage,
         enabled: u32,
         ports: &mut Ports,
-    ) -> Result<(), Fault> {
-        let &Scattered { action, simd, address_size, alignment, element_size, elements } = message;
+    ) -> Result<(), Refusal> {
+        let &ScatteredMessage { action, simd, address_size, alignment, element_size, elements } = message;
         let slot_size = element_size.max(4);
-        let (addresses_size, row) = (simd * address_size, simd * slot_size);
+        let addresses_size = simd * address_size;
+        let row = simd * slot_size;
         let (sent, received) = match action {
-            Action::Read => (0, elements.count_ones() as usize),
-            Action::Write => (elements.count_ones() as usize, 0),
-            Action::Atomic { operation, returns } => (atomic_operand_count(operation), returns.into()),
+            MessageAction::Read => (0, elements.count_ones() as usize),
+            MessageAction::Write => (elements.count_ones() as usize, 0),
+            MessageAction::Atomic { operation, returns } => (atomic_operand_count(operation), returns.into()),
         };
         check_lengths(instruction, send, addresses_size + sent * row, received * row)?;
         if instruction.width as usize > simd {
@@ -375,7 +390,8 @@ impl Thread {
         for (index, element) in channels(elements).enumerate() {
             for channel in channels(enabled) {
                 let slot = index * row + channel * slot_size;
-                let (sent_at, response_at) = (addresses_size + slot, usize::from(send.response.start) + slot);
+                let sent_at = addresses_size + slot;
+                let response_at = usize::from(send.response.start) + slot;
                 for part in (0..slot_size).step_by(4) {
                     let address = addresses[channel] + (element * element_size + part) as u64;
                     let mut transfer = |value: u32, is_write| {
@@ -391,12 +407,12 @@ impl Thread {
                         |index| self.registers.dword(payload_offset(send, sent_at + index * row + part));
                     // The bytes above a narrow element are undefined.
                     let undefined = u32::from_le_bytes([POISON; 4]);
-                    let value = if action == Action::Write {
+                    let value = if action == MessageAction::Write {
                         transfer(operand(0), true)?
                     } else {
                         transfer(undefined, false)?
                     };
-                    if let Action::Atomic { operation, .. } = action {
+                    if let MessageAction::Atomic { operation, .. } = action {
                         let operands =
                             std::array::from_fn(|index| if index < sent { operand(index) } else { 0 });
                         let unknown = || instruction.illegal(format!("unknown atomic operation {operation}"));

@@ -6,20 +6,20 @@ mod message;
 mod registers;
 mod scoreboard;
 
-use self::flow::Flow;
+use self::flow::ChannelFlow;
 pub(crate) use self::message::Ports;
 use self::registers::Registers;
 use self::scoreboard::Scoreboard;
-use crate::isa::{Instruction, Kind, Predicate, Program};
-use crate::{Counters, Fault, Options};
+use crate::isa::{Instruction, InstructionKind, Predicate, Program};
+use crate::{Counters, Refusal, SimOptions};
 
 /// Why a thread stopped running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pause {
     Barrier,
     End,
-    /// It has had its turn, and may be waiting for another thread.
-    Turn,
+    /// Its turn is over, or has not begun. Turns are limited, since it may be spinning until another thread acts.
+    Runnable,
 }
 
 /// How many times a thread may jump back before the others get their turn.
@@ -27,19 +27,19 @@ const TRIPS_IN_A_TURN: u32 = 256;
 
 pub(crate) struct Thread {
     registers: Registers,
-    flow: Flow,
+    flow: ChannelFlow,
     scoreboard: Scoreboard,
-    options: Options,
+    options: SimOptions,
     /// The start of this thread's scratch space, from the general state base.
     scratch: u32,
     signalled_barrier: bool,
 }
 
 impl Thread {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: SimOptions) -> Self {
         Self {
             registers: Registers::new(),
-            flow: Flow::default(),
+            flow: ChannelFlow::default(),
             scoreboard: Scoreboard::new(options),
             options,
             scratch: 0,
@@ -60,7 +60,7 @@ impl Thread {
         program: &Program,
         ports: &mut Ports,
         counters: &mut Counters,
-    ) -> Result<Pause, Fault> {
+    ) -> Result<Pause, Refusal> {
         let mut trips = 0;
         while trips < TRIPS_IN_A_TURN {
             let instruction = &program.instructions[self.flow.next as usize];
@@ -76,9 +76,11 @@ impl Thread {
                 if instruction.no_mask { all } else { self.flow.active >> instruction.first_channel & all };
             let predicate = self.predicate(instruction);
             match &instruction.kind {
-                Kind::Alu(_) if enabled == 0 => {}
-                Kind::Alu(alu) => alu::execute(&mut self.registers, instruction, alu, enabled, predicate)?,
-                Kind::Branch(branch) => {
+                InstructionKind::Alu(_) if enabled == 0 => {}
+                InstructionKind::Alu(alu) => {
+                    alu::execute(&mut self.registers, instruction, alu, enabled, predicate)?
+                }
+                InstructionKind::Branch(branch) => {
                     let after = self.flow.next;
                     self.flow.branch(instruction, *branch, predicate, self.options)?;
                     if self.flow.next != after {
@@ -86,7 +88,7 @@ impl Thread {
                     }
                     trips += u32::from(self.flow.next < after);
                 }
-                Kind::Send(send) => {
+                InstructionKind::Send(send) => {
                     counters.messages += 1;
                     if send.ends_thread {
                         self.flow.check_converged(instruction)?;
@@ -94,17 +96,17 @@ impl Thread {
                     }
                     self.send(instruction, send, enabled & predicate, ports)?;
                 }
-                Kind::WaitForBarrier if self.signalled_barrier => {
+                InstructionKind::WaitForBarrier if self.signalled_barrier => {
                     self.signalled_barrier = false;
                     return Ok(Pause::Barrier);
                 }
-                Kind::WaitForBarrier if self.flow.active != 0 => {
-                    return Err(Fault::Hang("a thread waits for a barrier that it did not signal".into()));
+                InstructionKind::WaitForBarrier if self.flow.active != 0 => {
+                    return Err(Refusal::Hang("a thread waits for a barrier that it did not signal".into()));
                 }
-                Kind::WaitForBarrier | Kind::Nop | Kind::Sync { .. } => {}
+                InstructionKind::WaitForBarrier | InstructionKind::Nop | InstructionKind::Sync { .. } => {}
             }
         }
-        Ok(Pause::Turn)
+        Ok(Pause::Runnable)
     }
 
     /// A bit for each of the instruction's channels.

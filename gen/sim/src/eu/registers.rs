@@ -52,7 +52,8 @@ impl Registers {
     }
 
     pub fn set_flags(&mut self, flag: u32, which: u32, values: u32) {
-        let (at, shift) = (usize::from(FLAGS) + 4 * (flag as usize / 2), 16 * (flag % 2));
+        let at = usize::from(FLAGS) + 4 * (flag as usize / 2);
+        let shift = 16 * (flag % 2);
         self.set_dword(at, self.dword(at) & !(which << shift) | (values & which) << shift);
     }
 

@@ -7,8 +7,8 @@
 //! and that a jump outlasts the pipeline.
 
 use super::channels;
-use crate::isa::{GRF_END, Instruction, Kind, Span, Token};
-use crate::{Fault, Options};
+use crate::isa::{GRF_END, Instruction, InstructionKind, Span, Token};
+use crate::{Refusal, SimOptions};
 
 /// An in-order instruction has finished once this many more have been issued.
 const PIPELINE_DEPTH: u64 = 10;
@@ -18,7 +18,7 @@ const PIPELINE_DEPTH: u64 = 10;
 struct Footprint {
     reads: [Span; 3],
     writes: Span,
-    /// Where it is a send.
+    /// For a send, the unit that it goes to.
     unit: Option<u32>,
     channels: u32,
 }
@@ -27,7 +27,7 @@ impl Footprint {
     fn of(instruction: &Instruction, active: u32) -> Self {
         let channels = if instruction.no_mask { u32::MAX } else { active };
         match &instruction.kind {
-            Kind::Alu(alu) => Self {
+            InstructionKind::Alu(alu) => Self {
                 reads: std::array::from_fn(|index| {
                     alu.sources.get(index).map_or_else(Span::default, |source| source.span)
                 }),
@@ -35,7 +35,7 @@ impl Footprint {
                 unit: None,
                 channels,
             },
-            Kind::Send(send) => Self {
+            InstructionKind::Send(send) => Self {
                 reads: [send.payload[0], send.payload[1], Span::default()],
                 writes: send.response,
                 unit: Some(send.unit),
@@ -69,10 +69,11 @@ pub(super) struct Scoreboard {
     token_registers: [u128; 16],
     /// For each token, those that were taken before it by messages to the same unit.
     ahead: [u16; 16],
+    /// The tokens that have a holder in flight.
     held: u16,
     /// The last in-order instructions, by their number modulo 16.
     pipeline: [Footprint; 16],
-    /// As `token_registers`.
+    /// For each of those, the whole registers that it names: a quick filter.
     pipeline_registers: [u128; 16],
     issued: u64,
     finished: u64,
@@ -80,7 +81,7 @@ pub(super) struct Scoreboard {
 }
 
 impl Scoreboard {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: SimOptions) -> Self {
         Self { checks_shared_reads: options.checks_shared_reads, ..Self::default() }
     }
 
@@ -91,14 +92,14 @@ impl Scoreboard {
     /// An instruction that is dropped waits for nothing and touches nothing, but has its place in the pipeline.
     pub fn drop_instruction(&mut self, instruction: &Instruction) {
         if !instruction.is_out_of_order()
-            && !matches!(instruction.kind, Kind::Sync { .. } | Kind::WaitForBarrier)
+            && !matches!(instruction.kind, InstructionKind::Sync { .. } | InstructionKind::WaitForBarrier)
         {
             self.record(instruction, Footprint::default());
         }
     }
 
     #[inline]
-    pub fn issue(&mut self, instruction: &Instruction, active: u32) -> Result<(), Fault> {
+    pub fn issue(&mut self, instruction: &Instruction, active: u32) -> Result<(), Refusal> {
         if instruction.distance != 0 {
             self.finished = self.finished.max((self.issued + 1).saturating_sub(instruction.distance.into()));
         }
@@ -109,8 +110,8 @@ impl Scoreboard {
             Token::Destination(token) | Token::Set(token) => self.wait(1 << token, true),
         }
         match instruction.kind {
-            Kind::Sync { tokens, finished } => self.wait(tokens, finished),
-            Kind::WaitForBarrier => {}
+            InstructionKind::Sync { tokens, finished } => self.wait(tokens, finished),
+            InstructionKind::WaitForBarrier => {}
             _ => {
                 let footprint = Footprint::of(instruction, active);
                 self.check(instruction, &footprint)?;
@@ -121,9 +122,9 @@ impl Scoreboard {
     }
 
     #[inline]
-    fn check(&self, instruction: &Instruction, now: &Footprint) -> Result<(), Fault> {
+    fn check(&self, instruction: &Instruction, now: &Footprint) -> Result<(), Refusal> {
         let early = |span: Span, what: &str| {
-            Err(Fault::Scoreboard {
+            Err(Refusal::Scoreboard {
                 offset: instruction.offset,
                 reason: format!("r{} {what}", span.start / 32),
             })
@@ -131,6 +132,7 @@ impl Scoreboard {
         let named = instruction.reads | instruction.writes;
         for token in channels(self.held.into()).filter(|&token| self.token_registers[token] & named != 0) {
             let holder = &self.tokens[token];
+            // Sharing a register with a result in flight is safe if the two have no channel in common.
             let is_apart = |span: Span| {
                 span == holder.writes
                     && now.channels & holder.channels == 0
@@ -175,7 +177,9 @@ impl Scoreboard {
                 |&other: &usize| footprint.unit.is_some() && self.tokens[other].unit == footprint.unit;
             self.ahead[usize::from(token)] =
                 channels(self.held.into()).filter(is_ahead).fold(0, |set, other| set | 1 << other);
-            self.ahead.iter_mut().for_each(|ahead| *ahead &= !(1 << token));
+            for ahead in &mut self.ahead {
+                *ahead &= !(1 << token);
+            }
             self.tokens[usize::from(token)] = footprint;
             self.token_registers[usize::from(token)] = instruction.reads | instruction.writes;
             self.held |= 1 << token;
@@ -188,6 +192,7 @@ impl Scoreboard {
     }
 
     fn wait(&mut self, tokens: u16, until_finished: bool) {
+        // A unit reads payloads in order, so those of the messages ahead have been read too.
         let read = channels((tokens & self.held).into()).fold(tokens, |read, token| read | self.ahead[token]);
         for token in channels((read & self.held).into()) {
             self.tokens[token].reads = Default::default();

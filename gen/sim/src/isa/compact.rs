@@ -5,7 +5,7 @@
 
 use super::decode::{field, has_three_sources};
 
-struct Table<const N: usize> {
+struct CompactionTable<const N: usize> {
     /// The lowest bit of the index, in the compacted instruction.
     index_at: u32,
     /// (highest bit, lowest bit), from the top of an entry down.
@@ -13,7 +13,7 @@ struct Table<const N: usize> {
     entries: [u32; N],
 }
 
-impl<const N: usize> Table<N> {
+impl<const N: usize> CompactionTable<N> {
     fn expand(&self, compacted: u64) -> u128 {
         let mut entry = u128::from(self.entries[(compacted >> self.index_at) as usize % N]);
         self.ranges.iter().rev().fold(0, |bits, &(high, low)| {
@@ -44,6 +44,7 @@ pub(super) fn expand(compacted: u64) -> u128 {
         _ => field(bits, 91, 88),
     };
     let short = (compacted >> 52) as u32;
+    // A float's 12 bits are its top ones, and a signed integer's are extended.
     let immediate = match immediate_type {
         0b1010 => short << 20,
         0b1001 => short << 4,
@@ -53,7 +54,7 @@ pub(super) fn expand(compacted: u64) -> u128 {
     bits & (u128::MAX >> 32) | u128::from(immediate) << 96
 }
 
-const CONTROL: Table<32> = Table {
+const CONTROL: CompactionTable<32> = CompactionTable {
     index_at: 24,
     ranges: &[(95, 92), (34, 31), (28, 16)],
     entries: [
@@ -63,7 +64,7 @@ const CONTROL: Table<32> = Table {
     ],
 };
 
-const TYPES: Table<32> = Table {
+const TYPES: CompactionTable<32> = CompactionTable {
     index_at: 30,
     ranges: &[(98, 98), (91, 88), (66, 66), (50, 46), (43, 35)],
     entries: [
@@ -73,7 +74,7 @@ const TYPES: Table<32> = Table {
     ],
 };
 
-const SUBREGISTERS: Table<32> = Table {
+const SUBREGISTERS: CompactionTable<32> = CompactionTable {
     index_at: 35,
     ranges: &[(103, 99), (71, 67), (55, 51)],
     entries: [
@@ -83,7 +84,7 @@ const SUBREGISTERS: Table<32> = Table {
     ],
 };
 
-const SOURCE_0: Table<16> = Table {
+const SOURCE_0: CompactionTable<16> = CompactionTable {
     index_at: 48,
     ranges: &[(87, 80), (65, 64), (45, 44)],
     entries: [
@@ -92,7 +93,7 @@ const SOURCE_0: Table<16> = Table {
     ],
 };
 
-const SOURCE_1: Table<16> = Table {
+const SOURCE_1: CompactionTable<16> = CompactionTable {
     index_at: 52,
     ranges: &[(121, 112), (97, 96)],
     entries: [
@@ -101,7 +102,7 @@ const SOURCE_1: Table<16> = Table {
     ],
 };
 
-const CONTROL_3: Table<32> = Table {
+const CONTROL_3: CompactionTable<32> = CompactionTable {
     index_at: 24,
     ranges: &[(90, 88), (82, 80), (50, 50), (48, 48), (42, 36), (34, 31), (28, 16)],
     entries: [
@@ -112,7 +113,7 @@ const CONTROL_3: Table<32> = Table {
     ],
 };
 
-const SOURCES_3: Table<32> = Table {
+const SOURCES_3: CompactionTable<32> = CompactionTable {
     index_at: 30,
     ranges: &[(114, 112), (98, 96), (91, 91), (87, 83), (66, 64), (47, 43), (35, 35)],
     entries: [
@@ -123,7 +124,7 @@ const SOURCES_3: Table<32> = Table {
     ],
 };
 
-const SUBREGISTERS_3: Table<32> = Table {
+const SUBREGISTERS_3: CompactionTable<32> = CompactionTable {
     index_at: 35,
     ranges: &[(119, 115), (103, 99), (71, 67), (55, 51)],
     entries: [

@@ -2,7 +2,7 @@
 
 use super::{
     ACCUMULATOR, ADDRESS, Alu, AluOp, Branch, BranchOp, CONTROL, Condition, FLAGS, GRF_END, Instruction,
-    Kind, Math, Operand, Place, Predicate, Send, Span, Token, Type,
+    InstructionKind, Math, Operand, Place, Predicate, Send, Span, Token, Type,
 };
 
 type Decoded<T> = Result<T, String>;
@@ -28,7 +28,7 @@ pub(super) fn instruction(bits: u128, offset: u32) -> Decoded<Instruction> {
     let branch = |op| {
         let target = |low| offset.wrapping_add(field(bits, low + 31, low));
         let has_uip = !matches!(op, BranchOp::Endif | BranchOp::While | BranchOp::Join);
-        Kind::Branch(Branch { op, jip: target(96), uip: target(if has_uip { 64 } else { 96 }) })
+        InstructionKind::Branch(Branch { op, jip: target(96), uip: target(if has_uip { 64 } else { 96 }) })
     };
     let kind = match field(bits, 6, 0) {
         0x01 => sync(bits)?,
@@ -39,16 +39,16 @@ pub(super) fn instruction(bits: u128, offset: u32) -> Decoded<Instruction> {
         0x28 => branch(BranchOp::Break),
         0x2e => branch(if bit(bits, 33) { BranchOp::GotoBack } else { BranchOp::Goto }),
         0x2f => branch(BranchOp::Join),
-        0x31 => Kind::Send(send(bits)?),
-        0x60 => Kind::Nop,
-        opcode => Kind::Alu(Box::new(alu(bits, opcode, width as u16)?)),
+        0x31 => InstructionKind::Send(send(bits)?),
+        0x60 => InstructionKind::Nop,
+        opcode => InstructionKind::Alu(Box::new(alu(bits, opcode, width as u16)?)),
     };
     let (reads, writes) = match &kind {
-        Kind::Alu(alu) => (
+        InstructionKind::Alu(alu) => (
             alu.sources.iter().fold(0, |set, source| set | source.span.registers()),
             alu.destination.span.registers(),
         ),
-        Kind::Send(send) => {
+        InstructionKind::Send(send) => {
             (send.payload[0].registers() | send.payload[1].registers(), send.response.registers())
         }
         _ => (0, 0),
@@ -88,13 +88,13 @@ pub(super) fn instruction(bits: u128, offset: u32) -> Decoded<Instruction> {
     Ok(instruction)
 }
 
-fn sync(bits: u128) -> Decoded<Kind> {
+fn sync(bits: u128) -> Decoded<InstructionKind> {
     let tokens = if bit(bits, 46) { field(bits, 111, 96) as u16 } else { u16::MAX };
     match field(bits, 95, 92) {
-        0x0 => Ok(Kind::Sync { tokens: 0, finished: false }),
-        0x2 => Ok(Kind::Sync { tokens, finished: false }),
-        0x3 => Ok(Kind::Sync { tokens, finished: true }),
-        0xe => Ok(Kind::WaitForBarrier),
+        0x0 => Ok(InstructionKind::Sync { tokens: 0, finished: false }),
+        0x2 => Ok(InstructionKind::Sync { tokens, finished: false }),
+        0x3 => Ok(InstructionKind::Sync { tokens, finished: true }),
+        0xe => Ok(InstructionKind::WaitForBarrier),
         function => Err(format!("sync function {function:#x}")),
     }
 }
@@ -177,7 +177,7 @@ fn alu(bits: u128, opcode: u32, width: u16) -> Decoded<Alu> {
         6 => Some(Condition::Le),
         code => return Err(format!("condition modifier {code}")),
     };
-    let fields = Fields { bits, width };
+    let fields = OperandFields { bits, width };
     let (destination, sources) =
         if count == 3 { fields.ternary_operands()? } else { fields.operands(count)? };
     Ok(Alu {
@@ -215,24 +215,24 @@ fn unplaced(place: Place, ty: Type) -> Operand {
 
 /// `<vertical; row, horizontal>`, in elements.
 #[derive(Clone, Copy)]
-struct Region {
+struct RegisterRegion {
     vertical: u16,
     row: u16,
     horizontal: u16,
 }
 
-impl Region {
+impl RegisterRegion {
     fn linear(stride: u16) -> Self {
         Self { vertical: stride, row: 1, horizontal: 0 }
     }
 }
 
-struct Fields {
+struct OperandFields {
     bits: u128,
     width: u16,
 }
 
-impl Fields {
+impl OperandFields {
     fn get(&self, high: u32, low: u32) -> u32 {
         field(self.bits, high, low)
     }
@@ -247,8 +247,11 @@ impl Fields {
         if count == 2 && bit(self.bits, 46) {
             return Err("only the last source may be immediate".into());
         }
-        let destination =
-            self.register(50, data_type(self.get(39, 36))?, Region::linear(stride(self.get(49, 48))))?;
+        let destination = self.register(
+            50,
+            data_type(self.get(39, 36))?,
+            RegisterRegion::linear(stride(self.get(49, 48))),
+        )?;
         let mut sources = vec![self.source(64, self.get(43, 40), bit(self.bits, 46), 44)?];
         if count == 2 {
             sources.push(self.source(96, self.get(91, 88), bit(self.bits, 47), 120)?);
@@ -266,7 +269,8 @@ impl Fields {
             });
         }
         let ty = data_type(type_code)?;
-        let (vertical, row) = (self.get(at + 23, at + 20), 1 << self.get(at + 19, at + 17));
+        let vertical = self.get(at + 23, at + 20);
+        let row = 1 << self.get(at + 19, at + 17);
         if bit(self.bits, at + 16) {
             let addresses = match (vertical, row) {
                 (0xf, 1) => self.width,
@@ -287,7 +291,8 @@ impl Fields {
             return Ok(self
                 .modified(Operand { offsets, ..unplaced(Place::Indirect(displacement), ty) }, modifiers_at));
         }
-        let region = Region { vertical: stride(vertical), row, horizontal: stride(self.get(at + 1, at)) };
+        let region =
+            RegisterRegion { vertical: stride(vertical), row, horizontal: stride(self.get(at + 1, at)) };
         let is_legal = vertical <= 6
             && row <= self.width
             && (row != 1 || region.horizontal == 0)
@@ -313,22 +318,26 @@ impl Fields {
             let vertical =
                 [0, 1, 4, 8][(self.get(high_bit, high_bit) << 1 | self.get(low_bit, low_bit)) as usize];
             let horizontal = stride(self.get(at + 1, at));
-            Region { vertical, row: vertical.checked_div(horizontal).unwrap_or(1).max(1), horizontal }
+            RegisterRegion { vertical, row: vertical.checked_div(horizontal).unwrap_or(1).max(1), horizontal }
         };
-        let source = |is_immediate: bool, at: u32, ty: Type, region, modifiers_at| match is_immediate {
-            true if ty.size() == 2 => Ok(unplaced(Place::Immediate(self.get(at + 15, at)), ty)),
-            true => Err("the immediates of a three-source instruction have 16 bits".to_owned()),
-            false => Ok(self.modified(self.register(at + 2, ty, region)?, modifiers_at)),
+        let source = |is_immediate: bool, at: u32, ty: Type, region, modifiers_at| {
+            if !is_immediate {
+                Ok(self.modified(self.register(at + 2, ty, region)?, modifiers_at))
+            } else if ty.size() == 2 {
+                Ok(unplaced(Place::Immediate(self.get(at + 15, at)), ty))
+            } else {
+                Err("the immediates of a three-source instruction have 16 bits".to_owned())
+            }
         };
         let sources = vec![
             source(bit(self.bits, 46), 64, ty(40)?, region(43, 35, 64), 44)?,
             source(false, 96, ty(88)?, region(91, 83, 96), 86)?,
-            source(bit(self.bits, 47), 112, ty(80)?, Region::linear(stride(self.get(113, 112))), 84)?,
+            source(bit(self.bits, 47), 112, ty(80)?, RegisterRegion::linear(stride(self.get(113, 112))), 84)?,
         ];
         if self.get(53, 51) != 0 {
             return Err("the destination of a three-source instruction is aligned to 8 bytes".into());
         }
-        Ok((self.register(50, ty(36)?, Region::linear(1 << self.get(48, 48)))?, sources))
+        Ok((self.register(50, ty(36)?, RegisterRegion::linear(1 << self.get(48, 48)))?, sources))
     }
 
     fn modified(&self, operand: Operand, at: u32) -> Operand {
@@ -336,8 +345,9 @@ impl Fields {
     }
 
     /// From bit `at` up: the file, 5 bits of byte offset, 8 bits of register number.
-    fn register(&self, at: u32, ty: Type, region: Region) -> Decoded<Operand> {
-        let (byte, number) = (self.get(at + 5, at + 1) as u16, self.get(at + 13, at + 6) as u16);
+    fn register(&self, at: u32, ty: Type, region: RegisterRegion) -> Decoded<Operand> {
+        let byte = self.get(at + 5, at + 1) as u16;
+        let number = self.get(at + 13, at + 6) as u16;
         let (base, limit) = match (bit(self.bits, at), number) {
             (true, _) => (number * 32, GRF_END),
             (false, 0x00) => return Ok(unplaced(Place::Null, ty)),
@@ -361,10 +371,12 @@ impl Fields {
         }
         let is_packed =
             (0..self.width).all(|channel| offsets[usize::from(channel)] == span.start + channel * ty.size());
-        let place = match span.end - span.start == ty.size() {
-            true => Place::Scalar,
-            false if is_packed => Place::Packed,
-            false => Place::Strided,
+        let place = if span.end - span.start == ty.size() {
+            Place::Scalar
+        } else if is_packed {
+            Place::Packed
+        } else {
+            Place::Strided
         };
         Ok(Operand { offsets, span, ..unplaced(place, ty) })
     }

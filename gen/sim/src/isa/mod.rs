@@ -6,8 +6,8 @@ mod compact;
 mod decode;
 mod rules;
 
-use crate::Fault;
-use crate::memory::Memory;
+use crate::Refusal;
+use crate::memory::GpuMemory;
 
 pub(crate) const GRF_BYTES: usize = 32;
 /// Where each register file starts in a thread's bytes. The general registers come first.
@@ -200,7 +200,7 @@ pub(crate) struct Branch {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Kind {
+pub(crate) enum InstructionKind {
     Alu(Box<Alu>),
     Send(Send),
     Branch(Branch),
@@ -233,7 +233,7 @@ pub(crate) enum Token {
 #[derive(Clone, Debug)]
 pub(crate) struct Instruction {
     pub offset: u32,
-    pub kind: Kind,
+    pub kind: InstructionKind,
     pub width: u32,
     pub first_channel: u32,
     pub no_mask: bool,
@@ -250,21 +250,21 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
-    /// Sends and extended math finish in their own time, and are tracked by tokens.
+    /// Sends and extended math finish out of order, and are tracked by tokens.
     pub fn is_out_of_order(&self) -> bool {
         match &self.kind {
-            Kind::Send(_) => true,
-            Kind::Alu(alu) => matches!(alu.op, AluOp::Math(_)),
+            InstructionKind::Send(_) => true,
+            InstructionKind::Alu(alu) => matches!(alu.op, AluOp::Math(_)),
             _ => false,
         }
     }
 
-    pub fn illegal(&self, reason: impl Into<String>) -> Fault {
-        Fault::Illegal { offset: self.offset, reason: reason.into() }
+    pub fn illegal(&self, reason: impl Into<String>) -> Refusal {
+        Refusal::Illegal { offset: self.offset, reason: reason.into() }
     }
 
-    pub fn stray(&self, reason: String) -> Fault {
-        Fault::Stray { offset: self.offset, reason }
+    pub fn stray(&self, reason: String) -> Refusal {
+        Refusal::Stray { offset: self.offset, reason }
     }
 }
 
@@ -274,24 +274,27 @@ pub(crate) struct Program {
 
 impl Program {
     /// Reads as far as the first end of thread that no branch leads past.
-    pub fn decode(memory: &Memory, start: u64) -> Result<Self, Fault> {
+    pub fn decode(memory: &GpuMemory, start: u64) -> Result<Self, Refusal> {
         let mut instructions = Vec::new();
-        let (mut offset, mut furthest_target) = (0, 0);
+        let mut offset = 0;
+        let mut furthest_target = 0;
         loop {
-            let illegal = |reason: String| Fault::Illegal { offset, reason };
+            let illegal = |reason: String| Refusal::Illegal { offset, reason };
             let mut bytes = [0; 16];
             memory
                 .read(start + u64::from(offset), &mut bytes)
                 .ok_or_else(|| illegal("the code runs into unmapped memory".into()))?;
             let bits = u128::from_le_bytes(bytes);
-            let (bits, size) =
-                if bits & 1 << 29 == 0 { (bits, 16) } else { (compact::expand(bits as u64), 8) };
+            let is_compacted = bits & 1 << 29 != 0;
+            let (bits, size) = if is_compacted { (compact::expand(bits as u64), 8) } else { (bits, 16) };
             let instruction = decode::instruction(bits, offset).map_err(illegal)?;
             rules::check(&instruction).map_err(|reason| instruction.illegal(reason))?;
             let mut is_last = false;
             match instruction.kind {
-                Kind::Branch(branch) => furthest_target = furthest_target.max(branch.jip).max(branch.uip),
-                Kind::Send(send) => is_last = send.ends_thread && furthest_target <= offset,
+                InstructionKind::Branch(branch) => {
+                    furthest_target = furthest_target.max(branch.jip).max(branch.uip)
+                }
+                InstructionKind::Send(send) => is_last = send.ends_thread && furthest_target <= offset,
                 _ => {}
             }
             instructions.push(instruction);
@@ -302,15 +305,16 @@ impl Program {
         }
     }
 
-    fn resolve_targets(mut instructions: Vec<Instruction>) -> Result<Self, Fault> {
+    fn resolve_targets(mut instructions: Vec<Instruction>) -> Result<Self, Refusal> {
         for index in 0..instructions.len() {
-            let Kind::Branch(Branch { op, jip, uip }) = instructions[index].kind else { continue };
+            let InstructionKind::Branch(Branch { op, jip, uip }) = instructions[index].kind else { continue };
             let find = |target| {
                 let found = instructions.binary_search_by_key(&target, |instruction| instruction.offset);
                 found.map_err(|_| instructions[index].illegal("a branch into the middle of an instruction"))
             };
             let (jip, uip) = (find(jip)?, find(uip)?);
-            let is_join = matches!(instructions[uip].kind, Kind::Branch(Branch { op: BranchOp::Join, .. }));
+            let is_join =
+                matches!(instructions[uip].kind, InstructionKind::Branch(Branch { op: BranchOp::Join, .. }));
             let is_sound = match op {
                 BranchOp::Goto => index < jip && jip <= uip && is_join,
                 BranchOp::GotoBack => index < jip && uip <= index,
@@ -322,7 +326,8 @@ impl Program {
                     instructions[index].illegal(format!("the targets of this {op:?} are out of place"))
                 );
             }
-            instructions[index].kind = Kind::Branch(Branch { op, jip: jip as u32, uip: uip as u32 });
+            instructions[index].kind =
+                InstructionKind::Branch(Branch { op, jip: jip as u32, uip: uip as u32 });
         }
         Ok(Self { instructions })
     }

@@ -1,16 +1,16 @@
 //! Combinations that encode, but that the hardware does not execute correctly.
 
-use super::{Alu, AluOp, Instruction, Kind, Math, Operand, Place, Predicate, Send, Token, Type};
+use super::{Alu, AluOp, Instruction, InstructionKind, Math, Operand, Place, Predicate, Send, Token, Type};
 
-type Verdict = Result<(), &'static str>;
+type Legality = Result<(), &'static str>;
 
-fn forbid(happens: bool, what: &'static str) -> Verdict {
+fn forbid(happens: bool, what: &'static str) -> Legality {
     if happens { Err(what) } else { Ok(()) }
 }
 
-pub(super) fn check(instruction: &Instruction) -> Verdict {
+pub(super) fn check(instruction: &Instruction) -> Legality {
     let sets_token = matches!(instruction.token, Token::Set(_));
-    let ends_thread = matches!(instruction.kind, Kind::Send(Send { ends_thread: true, .. }));
+    let ends_thread = matches!(instruction.kind, InstructionKind::Send(Send { ends_thread: true, .. }));
     forbid(sets_token && !instruction.is_out_of_order(), "only sends and math can set a token")?;
     forbid(!sets_token && instruction.is_out_of_order() && !ends_thread, "a send or math with no token")?;
     forbid(
@@ -18,7 +18,7 @@ pub(super) fn check(instruction: &Instruction) -> Verdict {
         "the upper half of a flag register has 16 channels",
     )?;
     match &instruction.kind {
-        Kind::Alu(alu) => {
+        InstructionKind::Alu(alu) => {
             check_types(alu, instruction.width)?;
             check_layout(alu, instruction.width)?;
             let is_predicated = instruction.predicate != Predicate::None;
@@ -27,7 +27,7 @@ pub(super) fn check(instruction: &Instruction) -> Verdict {
                 "sel needs either a predicate or a condition",
             )
         }
-        Kind::Send(send) => {
+        InstructionKind::Send(send) => {
             forbid(send.payload[0].registers() == 0, "a message with no payload")?;
             forbid(send.payload[0].overlaps(send.payload[1]), "the two payloads of a message overlap")?;
             forbid(ends_thread && send.payload[0].start < 112 * 32, "an end-of-thread payload below r112")
@@ -36,7 +36,7 @@ pub(super) fn check(instruction: &Instruction) -> Verdict {
     }
 }
 
-fn check_types(alu: &Alu, width: u32) -> Verdict {
+fn check_types(alu: &Alu, width: u32) -> Legality {
     let Alu { op, destination, sources, .. } = alu;
     let is_float = sources[0].ty.is_float();
     let is_modified = sources.iter().any(|source| source.negate || source.absolute);
@@ -90,7 +90,7 @@ fn check_types(alu: &Alu, width: u32) -> Verdict {
     }
 }
 
-fn check_layout(alu: &Alu, width: u32) -> Verdict {
+fn check_layout(alu: &Alu, width: u32) -> Legality {
     let Alu { op, destination, sources, .. } = alu;
     let executed_size = sources.iter().map(|source| source.ty.size()).fold(2, u16::max);
     forbid(width * u32::from(executed_size) > 64, "more than 16 channels of dwords")?;
@@ -117,7 +117,8 @@ fn check_layout(alu: &Alu, width: u32) -> Verdict {
     )?;
     // An instruction that writes two registers runs as two halves, and the second reads what the first wrote.
     if destination.span.registers().count_ones() == 2 {
-        let (first, second) = (..width as usize / 2, width as usize / 2..width as usize);
+        let first = ..width as usize / 2;
+        let second = first.end..width as usize;
         let clobbers = |source: &Operand| {
             source.span.overlaps(destination.span)
                 && source.offsets[second.clone()].iter().any(|&read| {

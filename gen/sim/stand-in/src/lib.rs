@@ -1,12 +1,12 @@
 //! A stand-in for the i915 kernel driver. Preloaded into a process, it answers for `/dev/dri/renderD128`, and
 //! runs each submission on the simulator. Intel's OpenCL driver and Cruller's hardware device both run on it.
-//! A fault ends the process, with its reason on standard error.
+//! A refusal ends the process, with its reason on standard error.
 //!
 //! | Variable | Meaning |
 //! |---|---|
 //! | `I915_STAND_IN_DEVICE_ID` | The PCI id to claim, in hexadecimal |
 //! | `I915_STAND_IN_REPORT` | A file that gets one line of JSON for each submission |
-//! | `I915_STAND_IN_CONTRARY` | If set, turns on all of the simulator's `Options` |
+//! | `I915_STAND_IN_CONTRARY` | If set, turns on all of the simulator's `SimOptions` |
 //!
 //! C declares `open` and `ioctl` as variadic. On x86-64 a third integer argument travels the same either way.
 
@@ -17,9 +17,9 @@ use std::os::fd::BorrowedFd;
 
 use parking_lot::Mutex;
 
-use self::node::Node;
+use self::node::RenderNode;
 
-static NODE: Mutex<Node> = Mutex::new(Node::new());
+static NODE: Mutex<RenderNode> = Mutex::new(RenderNode::new());
 
 /// The inodes of the memory files that stand for the node; a descriptor's number could be reused.
 static INODES: Mutex<Vec<u64>> = Mutex::new(Vec::new());

@@ -8,7 +8,9 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::BorrowedFd;
 
-use cruller_gen_sim::{Context, DEVICE_ID, DUAL_SUBSLICES, EXECUTION_UNITS, Mapping, Options, Report};
+use cruller_gen_sim::{
+    DEVICE_ID, DUAL_SUBSLICES, EXECUTION_UNITS, HardwareContext, PinnedObject, SimOptions, SubmissionReport,
+};
 use memmap2::{MmapOptions, MmapRaw};
 
 const VERSION: u8 = 0x00;
@@ -29,7 +31,7 @@ const GEM_CONTEXT_SETPARAM: u8 = 0x75;
 const GEM_VM_CREATE: u8 = 0x7a;
 const GEM_VM_DESTROY: u8 = 0x7b;
 
-/// Gen12's page tables cannot honour it.
+/// i915 refuses this flag on Gen12, whose page tables cannot honour it.
 const USERPTR_READ_ONLY: u32 = 1;
 const EXEC_BATCH_FIRST: u64 = 1 << 18;
 const OBJECT_48_BIT_AND_PINNED: u64 = 0x18;
@@ -98,30 +100,31 @@ struct MmapOffset {
     offset: u64,
 }
 
-struct Object {
+struct BufferObject {
     host: u64,
     size: u64,
     /// Unless it is the user's memory: where it lies in the node's file, which the user maps, and our own view of that.
     in_file: Option<(u64, MmapRaw)>,
 }
 
-impl Object {
+impl BufferObject {
     fn create(node: BorrowedFd, size: u64) -> std::io::Result<Self> {
         let file = File::from(node.try_clone_to_owned()?);
-        let (offset, size) = (file.metadata()?.len(), size.next_multiple_of(PAGE));
+        let offset = file.metadata()?.len();
+        let size = size.next_multiple_of(PAGE);
         file.set_len(offset + size)?;
         let view = MmapOptions::new().offset(offset).len(size as usize).map_raw(&file)?;
         Ok(Self { host: view.as_ptr() as u64, size, in_file: Some((offset, view)) })
     }
 }
 
-pub struct Node {
+pub struct RenderNode {
     last_id: u32,
-    objects: BTreeMap<u32, Object>,
-    contexts: BTreeMap<u32, Context>,
+    objects: BTreeMap<u32, BufferObject>,
+    contexts: BTreeMap<u32, HardwareContext>,
 }
 
-impl Node {
+impl RenderNode {
     pub const fn new() -> Self {
         Self { last_id: 0, objects: BTreeMap::new(), contexts: BTreeMap::new() }
     }
@@ -177,14 +180,16 @@ impl Node {
                     request.handle = self.new_id();
                     self.objects.insert(
                         request.handle,
-                        Object { host: request.host, size: request.size, in_file: None },
+                        BufferObject { host: request.host, size: request.size, in_file: None },
                     );
                 }
                 GEM_CREATE => {
                     let request = &mut *argument.cast::<Create>();
                     request.handle = self.new_id();
-                    self.objects
-                        .insert(request.handle, Object::create(node, request.size).or(Err(libc::ENOMEM))?);
+                    self.objects.insert(
+                        request.handle,
+                        BufferObject::create(node, request.size).or(Err(libc::ENOMEM))?,
+                    );
                 }
                 GEM_MMAP_OFFSET => {
                     let request = &mut *argument.cast::<MmapOffset>();
@@ -209,7 +214,7 @@ impl Node {
         // SAFETY: the caller's promise.
         let listed = unsafe { std::slice::from_raw_parts(request.objects, request.object_count as usize) };
         let mappings = listed.iter().map(|object| {
-            let &Object { host, size, .. } = self.objects.get(&object.handle).ok_or(libc::ENOENT)?;
+            let &BufferObject { host, size, .. } = self.objects.get(&object.handle).ok_or(libc::ENOENT)?;
             let is_canonical = (object.address << 16) as i64 >> 16 == object.address as i64;
             let is_pinned = object.flags & OBJECT_48_BIT_AND_PINNED == OBJECT_48_BIT_AND_PINNED;
             if !(is_canonical
@@ -224,7 +229,7 @@ impl Node {
             if !regions.all(|region| region.is_ok_and(|region| region.is_writable())) {
                 return Err(libc::EFAULT);
             }
-            Ok(Mapping { address: object.address, size, host: host as *mut u8 })
+            Ok(PinnedObject { address: object.address, size, host: host as *mut u8 })
         });
         let mappings = mappings.collect::<Result<Vec<_>, _>>()?;
         let batch = if request.flags & EXEC_BATCH_FIRST != 0 { mappings.first() } else { mappings.last() };
@@ -233,11 +238,13 @@ impl Node {
             return Err(libc::EINVAL);
         }
         let is_contrary = std::env::var_os("I915_STAND_IN_CONTRARY").is_some();
-        let options = Options { contrary_partner: is_contrary, checks_shared_reads: is_contrary };
-        let context = self.contexts.entry(request.context as u32).or_insert_with(|| Context::new(options));
+        let options = SimOptions { contrary_partner: is_contrary, checks_shared_reads: is_contrary };
+        let context =
+            self.contexts.entry(request.context as u32).or_insert_with(|| HardwareContext::new(options));
         // SAFETY: the caller's promise.
         let outcome = unsafe { context.execute(&mappings, batch.address + u64::from(request.batch_start)) };
-        if let Err(reason) = outcome.map_err(|fault| fault.to_string()).and_then(|report| record(&report)) {
+        if let Err(reason) = outcome.map_err(|refusal| refusal.to_string()).and_then(|report| record(&report))
+        {
             // Given an error, Intel's driver would go on to wait for the completion for ever.
             eprintln!("i915 stand-in: {reason}");
             // SAFETY: `_exit` has no precondition.
@@ -261,7 +268,7 @@ fn parameter(param: c_int) -> Option<u32> {
     }
 }
 
-fn record(report: &Report) -> Result<(), String> {
+fn record(report: &SubmissionReport) -> Result<(), String> {
     let Some(path) = std::env::var_os("I915_STAND_IN_REPORT") else { return Ok(()) };
     let append = || -> std::io::Result<()> {
         let mut file = File::options().create(true).append(true).open(&path)?;
