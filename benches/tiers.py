@@ -46,7 +46,7 @@ class Runner:
 
     def promotion_ms(self) -> list[float]:
         """From a kernel's first launch to its tier 2, while its launches keep every core busy."""
-        log = self.run(KERNELS, 0.7, OCL_LOG="cruller::device::tiered=info")[1]
+        log = self.run(KERNELS, 0.7, OCL_LOG="cruller_core::device::tiered=info")[1]
         def closed(span: str) -> float:
             found = re.search(rf"^ *([\d.]+)s .* {span}: \S+ close", log, re.MULTILINE)
             return 1000 * float(found[1]) if found else float("inf")

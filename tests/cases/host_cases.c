@@ -177,7 +177,7 @@ static void exit_after(int round)
     if (round % 2)
         atexit(use_at_exit);
     if (round % 4 == 3)
-        setenv("OCL_TRACE", "trace.json", 1), setenv("OCL_LOG", "cruller::kernel=info", 1), freopen("log", "w", stderr);
+        setenv("OCL_TRACE", "trace.json", 1), setenv("OCL_LOG", "cruller_core::kernel=info", 1), freopen("log", "w", stderr);
     setenv("OCL_CACHE_SIZE", "0", 1);
     start_work();
     CHECK(clBuildProgram(new_program(RAMP_SOURCE), 0, NULL, "-DBASE=1", ignore_build, NULL));

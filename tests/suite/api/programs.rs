@@ -56,7 +56,8 @@ fn a_binary_runs_without_the_compiler() {
     let binary = context().program(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
     let (context, trace) = (context(), Trace::start());
     assert_folds(&context, &context.load(&binary).unwrap());
-    assert_eq!(trace.named("compile").len() + trace.named("link_units").len(), 0);
+    assert!(trace.named("compile").is_empty());
+    assert!(!trace.values("phase", "name").contains(&"link_units".into()));
 }
 
 #[test]

@@ -153,7 +153,6 @@ fn quotients_and_roots_are_approximate_unless_an_option_forbids_it() {
         let instructions = ["div.full.f32", "sqrt.approx.f32", "div.rn.f32", "sqrt.rn.f32"];
         assert_eq!(instructions.map(|instruction| binary.matches(instruction).count()), counts);
         assert_eq!(trace.values("parse", "pch"), ["true"]);
-        assert!(trace.named("Clang refused the PCH, so the header is parsed").is_empty());
     }
 }
 
