@@ -23,20 +23,14 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(options.icd, Path(scratch))
-
-        def launch_ms(check: str) -> list[float]:
-            rows = runner.run(options.kernels, options.seconds, OCL_CHECK=check, OCL_TIER=options.tier, OCL_CACHE_SIZE="1G")[0]
-            return [row["steady_ms"] for row in rows]
-
-        # The two take turns, since the speed of a shared machine drifts.
-        turns = [(launch_ms("0"), launch_ms("1")) for _ in range(options.rounds)]
-        plain, checked = ([min(times) for times in zip(*runs)] for runs in zip(*turns))
+        ways = [{"OCL_CHECK": check, "OCL_TIER": options.tier} for check in ("0", "1")]
+        plain, checked = runner.fastest_launches(options.kernels, options.seconds, options.rounds, *ways)
         columns = {"Unchecked, ms": plain, "Checked, ms": checked, "Ratio": [b / a for a, b in zip(plain, checked)]}
         if options.oclgrind:
-            grinder = Runner(options.oclgrind, Path(tempfile.mkdtemp(dir=scratch)))
+            oclgrind = Runner(options.oclgrind, Path(tempfile.mkdtemp(dir=scratch)))
             # It interprets, so its first launch is as fast as any.
-            ground = [row["first_ms"] - row["build_ms"] for row in grinder.run(options.kernels, 0)[0]]
-            columns |= {"Oclgrind, ms": ground, "Times as fast": [b / a for a, b in zip(checked, ground)]}
+            interpreted = [row["first_ms"] - row["build_ms"] for row in oclgrind.run(options.kernels, 0).rows]
+            columns |= {"Oclgrind, ms": interpreted, "Times as fast": [b / a for a, b in zip(checked, interpreted)]}
     rows = [[kernel.stem, *values] for kernel, *values in zip(options.kernels, *columns.values())]
     print_table(["Kernel", *columns], [*rows, ["**geometric mean**", *map(statistics.geometric_mean, columns.values())]])
 

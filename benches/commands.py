@@ -7,7 +7,7 @@ An ICD's path may end in @cpu, @gpu or @ and a part of a device's name.
 import tempfile
 from pathlib import Path
 
-from runtimes import compile_c, measure_rows, parser_for, program_on, show_rows, show_summary
+from runtimes import Times, compile_c, measure_rows, parser_for, program_on, show_rows, show_summary
 
 
 def main() -> None:
@@ -18,11 +18,14 @@ def main() -> None:
     if len(options.runtimes) < 2:
         parser.error("name at least two runtimes")
     with tempfile.TemporaryDirectory() as scratch:
-        commands, replay = (
-            measure_rows({name: program_on(runtime, program, options.seconds, Path(scratch, name))
-                          for name, runtime in options.runtimes}, options.rounds)
-            for program in (compile_c(name, Path(scratch)) for name in ("commands", "replay"))
-        )
+
+        def measure(source: str) -> Times:
+            program = compile_c(source, Path(scratch))
+            runs = {name: program_on(runtime, program, options.seconds, Path(scratch, name)) for name, runtime in options.runtimes}
+            return measure_rows(runs, options.rounds)
+
+        commands = measure("commands")
+        replay = measure("replay")
     names = [name for name, _ in options.runtimes]
     show_summary(show_rows("One round, µs", commands, names))
     show_rows("One round, µs", replay, names)

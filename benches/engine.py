@@ -12,7 +12,7 @@ from pathlib import Path
 
 from runtimes import HERE, compile_c, measure_rows, parser_for, program_on, show_rows, show_summary
 
-# By the processor's flag.
+# ispc's targets, by the flag in /proc/cpuinfo that they need.
 TARGETS = {"avx512bw": ["avx512skx-i32x16", "avx512skx-i32x8"], "avx2": ["avx2-i32x16", "avx2-i32x8"]}
 
 

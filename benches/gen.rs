@@ -27,7 +27,8 @@ fn median(mut times: [f64; 3]) -> f64 {
 }
 
 fn our_compile_ms(case: &Case) -> f64 {
-    let (context, start) = (simulator(TierPolicy::One), Instant::now());
+    let context = simulator(TierPolicy::One);
+    let start = Instant::now();
     context.build(case.source.as_str()).unwrap().modules()[0].prepare().unwrap();
     start.elapsed().as_secs_f64() * 1e3
 }
@@ -63,8 +64,8 @@ fn main() {
         let global = sizes.iter().fold("// global:".to_owned(), |line, size| format!("{line} {size}"));
         let brief = Case { source: format!("{global}\n{}", case.source), ..case.clone() };
         let outcomes = intel.run(&[empty.clone(), brief.clone(), brief, case.clone()]);
-        let (their_ms, our_ms) =
-            (median([1, 2, 3].map(|run| outcomes[run].build_ms)), median([&case; 3].map(our_compile_ms)));
+        let their_ms = median([1, 2, 3].map(|run| outcomes[run].build_ms));
+        let our_ms = median([&case; 3].map(our_compile_ms));
         let theirs = outcomes[3].report.walks[0].counters;
         let (rung, [instructions, messages]) = our_counts(&case);
         let row =

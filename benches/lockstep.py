@@ -27,13 +27,8 @@ def main() -> None:
     kernels = [*KERNELS, ORDERED]
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(options.icd, Path(scratch))
-
-        def launch_ms(settings: dict[str, str]) -> list[float]:
-            return [row["steady_ms"] for row in runner.run(kernels, 0.1, OCL_TIER="2", OCL_CACHE_SIZE="1G", **settings)[0]]
-
-        # The ways take turns, since the speed of a shared machine drifts.
-        turns = [[launch_ms(settings) for settings in WAYS.values()] for _ in range(options.rounds)]
-    default, *others = ([min(times) for times in zip(*runs)] for runs in zip(*turns))
+        ways = [settings | {"OCL_TIER": "2"} for settings in WAYS.values()]
+        default, *others = runner.fastest_launches(kernels, 0.1, options.rounds, *ways)
     columns = [default, *([time / base for time, base in zip(times, default)] for times in others)]
     *rows, ordered = ([kernel.stem, *values] for kernel, *values in zip(kernels, *columns))
     mean = ["**geometric mean**", *(statistics.geometric_mean(column[:-1]) for column in columns)]

@@ -28,14 +28,8 @@ def main() -> None:
         sources = {kernel.stem: kernel.read_bytes() for kernel in options.kernels} | {"touch": TOUCH}
         for name, source in sources.items():
             subprocess.run([*CLANG, "-xcl", "-", "-o", f"{scratch}/{name}.bin"], input=source, check=True)
-
-        def launch_ms(**settings: str) -> list[float]:
-            rows = runner.run(options.kernels, 0.1, OCL_TIER="2", OCL_CACHE_SIZE="1G", **settings)[0]
-            return [row["steady_ms"] for row in rows]
-
-        # The two take turns, since the speed of a shared machine drifts.
-        turns = [(launch_ms(), launch_ms(CLRUN_BINARIES=scratch)) for _ in range(options.rounds)]
-    best = [[min(times) for times in zip(*runs)] for runs in zip(*turns)]
+        tier_2 = {"OCL_TIER": "2"}
+        best = runner.fastest_launches(options.kernels, 0.1, options.rounds, tier_2, tier_2 | {"CLRUN_BINARIES": scratch})
     rows = [[kernel.stem, text, spirv, spirv / text] for kernel, text, spirv in zip(options.kernels, *best)]
     rows.append(["**geometric mean**", "", "", statistics.geometric_mean(row[3] for row in rows)])
     print_table(["ms", "Source", "SPIR-V", "Ratio"], rows)

@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import math
 import os
 import re
 import statistics
@@ -10,6 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from runtimes import HERE, compile_c, environment, print_table
 
@@ -17,13 +19,21 @@ KERNELS = sorted((HERE / "kernels").glob("*.cl"))
 HEADER = "// global: 4096\n// args: out:f32:4096\n"
 
 
+class Outcome(NamedTuple):
+    rows: list[dict]  # One for each kernel.
+    log: str
+    peak_mib: float
+
+
 class Runner:
+    """Runs clrun on one runtime, by default with no disk cache."""
+
     def __init__(self, icd: str, folder: Path) -> None:
-        self.folder, self.program = folder, compile_c("clrun", folder)
+        self.folder = folder
+        self.program = compile_c("clrun", folder)
         self.env = environment(icd, folder) | {"OCL_CACHE_SIZE": "0"}
 
-    def run(self, kernels: Sequence[Path], seconds: float, **settings: str) -> tuple[list[dict], str, float]:
-        """Each kernel's figures, what was logged, and the process's peak memory in MiB."""
+    def run(self, kernels: Sequence[Path], seconds: float, **settings: str) -> Outcome:
         command = [str(self.program), "cpu", str(seconds), str(self.folder), *map(str, kernels)]
         with tempfile.TemporaryFile("w+") as log:
             child = subprocess.Popen(command, env=self.env | settings, stdout=subprocess.PIPE, stderr=log, text=True)
@@ -32,24 +42,34 @@ class Runner:
             log.seek(0)
             if child.returncode:
                 raise SystemExit(log.read())
-            return rows, log.read(), usage.ru_maxrss / 1024
+            return Outcome(rows, log.read(), usage.ru_maxrss / 1024)
+
+    def fastest_launches(self, kernels: Sequence[Path], seconds: float, rounds: int, *ways: dict[str, str]) -> list[list[float]]:
+        """For each set of variables, each kernel's best time in ms. The sets take turns, since a shared machine's speed drifts."""
+        fastest = [[math.inf] * len(kernels) for _ in ways]
+        for _ in range(rounds):
+            for times, settings in zip(fastest, ways):
+                for index, row in enumerate(self.run(kernels, seconds, OCL_CACHE_SIZE="1G", **settings).rows):
+                    times[index] = min(times[index], row["steady_ms"])
+        return fastest
 
     def figures(self, key: str, seconds: float, rounds: int = 1, **settings: str) -> list[float]:
-        runs = [self.run(KERNELS, seconds, **settings)[0] for _ in range(rounds)]
+        runs = [self.run(KERNELS, seconds, **settings).rows for _ in range(rounds)]
         return [statistics.median(row[key] for row in rows) for rows in zip(*runs)]
 
     def gain_of_second_thread(self, kernel: Path) -> float:
         """The two take turns, since the speed of a shared machine drifts by more than the gain."""
         def launch_ms(threads: str) -> float:
-            return float(self.run([kernel], 0.1, OCL_TIER="2", OCL_THREADS=threads)[0][0]["steady_ms"])
+            return float(self.run([kernel], 0.1, OCL_TIER="2", OCL_THREADS=threads).rows[0]["steady_ms"])
         return statistics.median(launch_ms("1") / launch_ms("2") for _ in range(7))
 
     def promotion_ms(self) -> list[float]:
         """From a kernel's first launch to its tier 2, while its launches keep every core busy."""
-        log = self.run(KERNELS, 0.7, OCL_LOG="cruller_core::device::tiered=info")[1]
+        log = self.run(KERNELS, 0.7, OCL_LOG="cruller_core::device::tiered=info").log
+
         def closed(span: str) -> float:
             found = re.search(rf"^ *([\d.]+)s .* {span}: \S+ close", log, re.MULTILINE)
-            return 1000 * float(found[1]) if found else float("inf")
+            return 1000 * float(found[1]) if found else math.inf
         return [closed(rf'promote{{kernel="{k.stem}"}}') - closed(rf'compile{{kernel="{k.stem}" tier=1}}') for k in KERNELS]
 
 
@@ -67,9 +87,11 @@ def scaling(runner: Runner) -> None:
     rows = []
     for title, source in programs.items():
         (runner.folder / "big.cl").write_text(HEADER + source)
-        tiers = [[runner.run([runner.folder / "big.cl"], 0, OCL_TIER=tier) for _ in range(3)] for tier in "12"]
-        times = [statistics.median(run[0][0]["first_ms"] for run in runs) for runs in tiers]
-        rows.append([title, times[0], tiers[0][0][2], times[1], tiers[1][0][2]])
+        row: list[str | float] = [title]
+        for tier in ("1", "2"):
+            runs = [runner.run([runner.folder / "big.cl"], 0, OCL_TIER=tier) for _ in range(3)]
+            row += [statistics.median(run.rows[0]["first_ms"] for run in runs), runs[0].peak_mib]
+        rows.append(row)
     print_table(["Source to first result", "Tier 1, ms", "Peak MiB", "Tier 2, ms", "Peak MiB"], rows)
 
 

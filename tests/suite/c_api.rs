@@ -29,7 +29,8 @@ pub fn client(program: impl AsRef<Path>) -> Command {
 
 /// Builds a file of cases against `-lOpenCL`, which is the loader, or against our library itself.
 pub fn build(name: &str, linked: impl AsRef<Path>) -> (TempDir, PathBuf) {
-    let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join(Path::new(name).file_name().unwrap());
     let mut cc = Command::new("cc");
     cc.args(["-pthread", "-Wall", "-Wno-parentheses", "-o"])

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::c_api::{build, client, output_of};
 use crate::kernels::expected;
-use crate::support::{Case, Prepared, Trace, open, own_process, settings};
+use crate::support::{BuiltCase, Case, Trace, open, own_process, settings};
 
 const SOURCE: &str = "constant int WEIGHTS[2] = {10, 20};
 typedef struct { int low; float4 wide; } Pair;
@@ -52,7 +52,8 @@ impl Host {
     }
 
     fn tool(&self, name: &str) -> Command {
-        let (mut command, folder) = (client(name), self.folder.path());
+        let mut command = client(name);
+        let folder = self.folder.path();
         command.current_dir(folder).env("TMPDIR", folder).env("OCL_CACHE_DIR", folder.join("cache"));
         command.env("OCL_VERIFY_PASSES", "1").env("OCL_THREADS", "1");
         command
@@ -231,7 +232,8 @@ fn rust_host() {
     let source = Source::new("#include \"twice.h\"\nkernel void k(global int *p) { *p = twice(*p); }")
         .header("twice.h", "int twice(int half_of_it)\n{\n    return 2 * half_of_it;\n}")
         .options("-g");
-    let (queue, value) = (context.queue(), context.buffer_from(&[21]).unwrap());
+    let queue = context.queue();
+    let value = context.buffer_from(&[21]).unwrap();
     // The first program is gone by the time of the second.
     for name in ["first.cl", "../no/such/second.cl"] {
         let kernel = context.build(source.clone().name(name)).unwrap().kernel("k").unwrap();
@@ -242,11 +244,13 @@ fn rust_host() {
 
 #[test]
 fn gdb_lists_the_texts_of_a_rust_host_that_are_no_files() {
-    let (folder, host) = (tempfile::tempdir().unwrap(), own_process("debugging::rust_host", &[]));
+    let folder = tempfile::tempdir().unwrap();
+    let host = own_process("debugging::rust_host", &[]);
     let mut gdb = Command::new("gdb");
     batch(&mut gdb, &["break twice.h:3", "run", "up", "continue", "up", "continue"]);
     let printed = transcript(gdb.env("TMPDIR", folder.path()).arg(host.get_program()).args(host.get_args()));
-    let (header, kernel) = ("3\t    return 2 * half_of_it;", "2\tkernel void k(");
+    let header = "3\t    return 2 * half_of_it;";
+    let kernel = "2\tkernel void k(";
     assert_in_order(
         &printed,
         &["half_of_it=21", header, "first.cl:2", kernel, "=42", header, "second.cl:2", kernel],
@@ -326,9 +330,9 @@ fn units_with_and_without_debug_information_link() {
         let objects =
             [0, 1].map(|unit| device.compile(&Source::new(units[unit]).options(options[unit])).unwrap());
         let program = Program::new(&context, vec![device.link(&objects, b"").unwrap()]).unwrap();
-        let prepared = Prepared { context, kernel: program.kernel("k").unwrap() };
+        let built = BuiltCase { context, kernel: program.kernel("k").unwrap() };
         assert_eq!(
-            prepared.run(&Case::parse("k", "// global: 1\n// args: out:i32:1")),
+            built.run(&Case::parse("k", "// global: 1\n// args: out:i32:1")),
             [42],
             "{tier:?} {options:?}"
         );
@@ -337,8 +341,8 @@ fn units_with_and_without_debug_information_link() {
 
 #[test]
 fn a_source_s_name_is_in_its_diagnostics_and_its_recording() {
-    let (folder, source) =
-        (tempfile::tempdir().unwrap(), "kernel void k(global char *p) { *p = __FILE__[0]; }");
+    let folder = tempfile::tempdir().unwrap();
+    let source = "kernel void k(global char *p) { *p = __FILE__[0]; }";
     let recording = folder.path().join("run");
     let context = open(settings(TierPolicy::One).record(recording.clone()));
     let error = context.build(Source::new("oops").options("-s \"a b.cl\"")).err().unwrap();
@@ -354,7 +358,8 @@ fn a_source_s_name_is_in_its_diagnostics_and_its_recording() {
 
     let named = Source::new(format!("#include \"beside.h\"\n{source}")).name(folder.path().join("k.cl"));
     std::fs::write(folder.path().join("beside.h"), "").unwrap();
-    let (queue, letter) = (context.queue(), context.buffer::<u8>(1).unwrap());
+    let queue = context.queue();
+    let letter = context.buffer::<u8>(1).unwrap();
     // SAFETY: the one work-item has its element.
     unsafe { queue.launch(&context.build(named).unwrap().kernel("k").unwrap(), 1, &[&letter]) }.unwrap();
     assert_eq!(queue.read(&letter).unwrap(), b"/");

@@ -27,8 +27,9 @@ fn binary_for(levels: &[CpuLevel]) -> Vec<u8> {
 }
 
 fn run(context: &Context, binary: &[u8]) -> cruller::Result<i32> {
-    let (kernel, queue, out) =
-        (context.load(binary)?.kernel("k")?, context.queue(), context.buffer::<i32>(1)?);
+    let kernel = context.load(binary)?.kernel("k")?;
+    let queue = context.queue();
+    let out = context.buffer::<i32>(1)?;
     // SAFETY: the one work-item has its element.
     unsafe { queue.launch(&kernel, 1, &[&out]) }?;
     Ok(queue.read(&out)?[0])
@@ -106,8 +107,8 @@ fn among_several_systems_the_host_s_own_is_taken() {
 #[test]
 fn a_binary_for_one_other_system_is_compiled_anew_or_refused() {
     for system in other_systems() {
-        let (module, reason) =
-            (module_for(system, 5), format!("the code is for {}, and this", system.name()));
+        let module = module_for(system, 5);
+        let reason = format!("the code is for {}, and this", system.name());
         let binary = module.binary().unwrap();
         let makers = open(at(CpuLevel::Native).cpu_system(system));
         for context in [without_compiler(CpuLevel::Native), makers] {

@@ -32,7 +32,8 @@ fn a_large_first_launch_is_vectorised_and_one_that_breaks_its_guards_gets_the_ba
     let scalar = large.build(&open(settings(TierPolicy::One)));
     let expected = cases.map(|case| scalar.run(case));
 
-    let (trace, built) = (Trace::start(), large.build(&open(never_hot())));
+    let trace = Trace::start();
+    let built = large.build(&open(never_hot()));
     assert!([built.run(&large), built.run(&other_rounds)] == expected[..2]);
     assert_eq!(trace.values("compiled", "rung"), ["O1 vectorised"]);
     assert!(built.run(&other_groups) == expected[2]);

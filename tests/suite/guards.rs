@@ -1,10 +1,10 @@
-//! Each fact that tier 2 specialises on, broken by a later launch.
+//! Each assumption that tier 2 specialises on is broken by a later launch, whose guards must then fail.
 
 use cruller::settings::TierPolicy;
 
 use crate::support::{Case, Parameter, Trace, open, settings};
 
-/// Every fact changes what this kernel writes: `noalias` would let it keep `before` for the second read.
+/// Every assumption changes what this kernel writes: `noalias` would let it keep `before` for the second read.
 const SOURCE: &str = "
 // global: 128
 // local: 32

@@ -12,7 +12,7 @@ pub fn expected(case: &Case) -> Vec<u32> {
     Case::words(&case.source, "expect").map(|word| word.parse::<i64>().unwrap() as u32).collect()
 }
 
-/// Those that this processor can run.
+/// The levels that this processor can run.
 pub fn cpu_levels() -> Vec<CpuLevel> {
     let all: &[_] = match System::HOST.architecture() {
         Architecture::X86_64 => &[CpuLevel::V1, CpuLevel::V2, CpuLevel::V3, CpuLevel::V4],
@@ -101,10 +101,8 @@ fn tier_two_gives_the_stated_results_at_every_level_and_width() {
     for settings in levels.chain(widths) {
         let context = open(settings.clone());
         for case in Case::all_in("tests/kernels") {
-            let (trace, what) = (
-                Trace::start(),
-                format!("{} at {:?}, {:?}", case.name, settings.cpu_level, settings.simd_width),
-            );
+            let trace = Trace::start();
+            let what = format!("{} at {:?}, {:?}", case.name, settings.cpu_level, settings.simd_width);
             assert_eq!(case.run(&context), expected(&case), "{what}");
             if case.name == "locks" {
                 assert_eq!(trace.values("compiled", "rung"), ["O2 vectorised"], "{what}");
@@ -124,9 +122,12 @@ fn benchmark_kernels_write_the_same_bits_in_each_tier_and_across_a_promotion() {
         let scalar = case.run(&first);
         // Its own short vectors fill registers of 16 bytes, so it forms no packs there.
         let forms_packs = case.name != "motion_search" || first.devices()[0].info().vector_bytes > 16;
-        let assert_promoted = |trace: &Trace| match forms_packs {
-            true => trace.assert_vectorised_at_o2(&case.name),
-            false => assert_eq!(trace.values("compiled", "rung").last().unwrap(), "O2 vectorised"),
+        let assert_promoted = |trace: &Trace| {
+            if forms_packs {
+                trace.assert_vectorised_at_o2(&case.name)
+            } else {
+                assert_eq!(trace.values("compiled", "rung").last().unwrap(), "O2 vectorised")
+            }
         };
 
         let trace = Trace::start();
@@ -134,10 +135,10 @@ fn benchmark_kernels_write_the_same_bits_in_each_tier_and_across_a_promotion() {
         assert_promoted(&trace);
 
         // Launches follow each other until the swap has come, wherever it falls.
-        let (trace, prepared) =
-            (Trace::start(), case.build(&open(settings(TierPolicy::Auto).hot_threshold(Duration::ZERO))));
+        let trace = Trace::start();
+        let built = case.build(&open(settings(TierPolicy::Auto).hot_threshold(Duration::ZERO)));
         while trace.values("run", "tier").last().is_none_or(|tier| tier == "1") {
-            assert!(prepared.run(&case) == scalar, "{} differs round its promotion", case.name);
+            assert!(built.run(&case) == scalar, "{} differs round its promotion", case.name);
             assert!(trace.named("rung failed").is_empty(), "{}", case.name);
         }
         assert_eq!(trace.values("run", "tier")[0], "1");
@@ -156,8 +157,10 @@ fn one_long_launch_changes_tier_midway() {
     }";
     let trace = Trace::start();
     let context = open(settings(TierPolicy::Auto).hot_threshold(Duration::ZERO).threads(Threads::Count(1)));
-    let (queue, kernel) = (context.queue(), context.build(source).unwrap().kernel("long_one").unwrap());
-    let (out, gate) = (context.buffer::<u32>(1 << 16).unwrap(), context.buffer::<u32>(1).unwrap());
+    let queue = context.queue();
+    let kernel = context.build(source).unwrap().kernel("long_one").unwrap();
+    let out = context.buffer::<u32>(1 << 16).unwrap();
+    let gate = context.buffer::<u32>(1).unwrap();
     // SAFETY: the buffer has an element for each work-item.
     unsafe { queue.launch(&kernel, out.len(), &[&out, &gate]) }.unwrap();
     queue.flush();

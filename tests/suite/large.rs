@@ -44,7 +44,8 @@ fn very_many_values_and_copies_are_right_on_gen() {
 
 #[test]
 fn a_kernel_of_very_many_loops_stays_in_tier_one() {
-    let (case, trace) = (repeating("do x = x * 5 + 1; while (x & 1); x += 3;", 11), Trace::start());
+    let case = repeating("do x = x * 5 + 1; while (x & 1); x += 3;", 11);
+    let trace = Trace::start();
     let step = |x: u32| {
         let mut turns = std::iter::successors(Some(x), |x| Some(x.wrapping_mul(5).wrapping_add(1))).skip(1);
         turns.find(|x| x & 1 == 0).unwrap().wrapping_add(3)

@@ -36,7 +36,8 @@ fn swarm() -> Source {
 fn simulate(context: &Context, program: &Program) -> u32 {
     let [start, advance, measure, steer] =
         ["start", "move", "measure", "steer"].map(|name| program.kernel(name).unwrap());
-    let (bodies, world) = (context.buffer::<f32>(4 * BODIES).unwrap(), context.buffer::<u32>(18).unwrap());
+    let bodies = context.buffer::<f32>(4 * BODIES).unwrap();
+    let world = context.buffer::<u32>(18).unwrap();
     let (queue, world) = (context.queue(), world.bytes());
     // SAFETY: there is a body for each work-item, and the world has the size of its struct.
     unsafe {
@@ -160,8 +161,8 @@ fn the_answers_that_hosts_choose_sizes_by_are_the_same_everywhere() {
 fn a_prepared_launch_that_keeps_its_order_is_one_part() {
     let context = open(lockstep(TierPolicy::One));
     let source = "kernel void append(global uint *list) { list[1 + atomic_inc(list)] = get_global_id(0); }";
-    let (kernel, list) =
-        (context.program(source).unwrap().kernel("append").unwrap(), context.buffer::<u32>(4097).unwrap());
+    let kernel = context.program(source).unwrap().kernel("append").unwrap();
+    let list = context.buffer::<u32>(4097).unwrap();
     let prepared = context.prepare_launch(&kernel, 4096, &[&list]).unwrap();
     assert_eq!(prepared.parts(), 1);
     // SAFETY: the list has a place for each work-item, and no queue uses it.

@@ -2,7 +2,7 @@
 //!
 //! Windows has no compiler, so it runs those that a program binary serves as well as a source.
 
-// What only the other tests use lies beside what all do.
+// Helpers that only Linux's tests use share their files with those that all systems use.
 #![cfg_attr(windows, allow(dead_code, unused_imports))]
 
 mod api;

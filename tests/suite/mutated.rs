@@ -41,8 +41,9 @@ fn mutated_source(random: &mut Rng) -> Vec<u8> {
     let mut tokens: Vec<_> =
         FILES[random.usize(..FILES.len())].iter().map(|token| token.as_bytes().to_vec()).collect();
     for _ in 0..random.usize(1..4) {
-        let (at, other) = (random.usize(..tokens.len()), &FILES[random.usize(..FILES.len())]);
-        let kin =
+        let at = random.usize(..tokens.len());
+        let other = &FILES[random.usize(..FILES.len())];
+        let alike =
             |token: &[u8]| ALIKE.iter().find(|words| words.split(' ').any(|word| word.as_bytes() == token));
         match random.u8(..12) {
             0 => tokens[at].clear(),
@@ -57,7 +58,7 @@ fn mutated_source(random: &mut Rng) -> Vec<u8> {
             3 => tokens[at] = tokens[random.usize(..tokens.len())].repeat(1 << random.u8(..12)),
             _ => {
                 if let Some((token, words)) =
-                    tokens[at..].iter_mut().find_map(|token| kin(token).map(|words| (token, words)))
+                    tokens[at..].iter_mut().find_map(|token| alike(token).map(|words| (token, words)))
                 {
                     *token = random.choice(words.split(' ').collect::<Vec<_>>()).unwrap().into();
                 }
@@ -78,8 +79,8 @@ fn a_source_compiles_at_both_tiers_or_says_why_not() {
             DeviceChoice::GenSimulator,
             DeviceChoice::NvidiaPtx,
         ]);
-        let (text, context) =
-            (mutated_source(&mut random), open(settings(TierPolicy::One).devices([device.unwrap()])));
+        let text = mutated_source(&mut random);
+        let context = open(settings(TierPolicy::One).devices([device.unwrap()]));
         keep(&format!("mutated_{seed}"), &text);
         let shown = format!("seed {seed} on {device:?}:\n{}", String::from_utf8_lossy(&text));
         match context.build(Source::new(text)) {
@@ -99,8 +100,8 @@ fn a_source_compiles_at_both_tiers_or_says_why_not() {
         }
     };
     let seeds = seeds(600);
-    let (tried, built) =
-        (seeds.end - seeds.start, seeds.into_par_iter().filter(|&seed| builds(seed)).count());
+    let tried = seeds.end - seeds.start;
+    let built = seeds.into_par_iter().filter(|&seed| builds(seed)).count();
     println!("{built} of {tried} sources built");
     assert!(built as u64 >= tried / 10);
 }
@@ -108,7 +109,8 @@ fn a_source_compiles_at_both_tiers_or_says_why_not() {
 #[test]
 fn options_are_taken_or_refused_by_name() {
     const PIECES: &str = "-D|-U|-I| | |\"|'|\\|=|(|)|A|x,y|...|\n|#|/*|é|-w|-Werror|-cl-std=CL3.0|-cl-std=|-cl-fast-relaxed-math|-Xclang|@file";
-    let (context, mut random) = (open(settings(TierPolicy::One)), Rng::with_seed(3));
+    let context = open(settings(TierPolicy::One));
+    let mut random = Rng::with_seed(3);
     let pieces: Vec<_> = PIECES.split('|').collect();
     for _ in 0..3000 {
         let options: String = (0..random.usize(1..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();

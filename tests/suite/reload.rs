@@ -9,7 +9,8 @@ use crate::support::{Trace, open, settings, wait_for_promotions};
 
 /// Gives the first word that the kernel writes.
 fn launch(context: &Context, program: &Program, kernel: &str, frame: i32) -> i32 {
-    let (queue, out) = (context.queue(), context.buffer::<i32>(64).unwrap());
+    let queue = context.queue();
+    let out = context.buffer::<i32>(64).unwrap();
     // SAFETY: each kernel here writes one word for each work-item.
     unsafe { queue.launch(&program.kernel(kernel).unwrap(), out.len(), &[&out, &frame]) }.unwrap();
     queue.read(&out).unwrap()[0]
@@ -41,14 +42,17 @@ fn after_one_kernel_of_thirteen_is_edited_only_that_one_is_compiled() {
     for (settings, restarts) in [(settings(TierPolicy::Two), false), (on_disk, true)] {
         let mut context = open(settings.clone());
         let first = context.build(file(&kernel("k5", "5"))).unwrap();
-        names.iter().for_each(|name| _ = launch(&context, &first, name, 1));
+        for name in &names {
+            launch(&context, &first, name, 1);
+        }
         drop(first);
         if restarts {
             context.platform().cache().flush();
             context = open(settings);
         }
 
-        let (trace, second) = (Trace::start(), context.build(file(&edited)).unwrap());
+        let trace = Trace::start();
+        let second = context.build(file(&edited)).unwrap();
         let results: Vec<_> = names.iter().map(|name| launch(&context, &second, name, 1)).collect();
         assert_eq!(results, [2, 3, 4, 5, 6, 500, 8, 9, 10, 11, 12, 13, 14]);
         assert_eq!(trace.values("compile", "kernel"), ["k5"]);
@@ -108,7 +112,9 @@ fn an_edited_kernel_inherits_its_heat_and_what_was_learnt_of_its_launches() {
     let context = open(settings(TierPolicy::Auto).hot_threshold(Duration::from_secs(3600)));
     let build = |file: &str, value| context.build(Source::new(kernel("k", value)).name(file)).unwrap();
     let first = build("hot.cl", "frame");
-    (0..2).for_each(|frame| _ = launch(&context, &first, "k", frame));
+    for frame in 0..2 {
+        launch(&context, &first, "k", frame);
+    }
     let out = context.buffer::<i32>(64).unwrap();
     let prepared = context.prepare_launch(&first.kernel("k").unwrap(), out.len(), &[&out, &2]).unwrap();
     wait_for_promotions(&context);

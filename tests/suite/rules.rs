@@ -26,10 +26,13 @@ impl<S: tracing::Subscriber> Layer<S> for Rendezvous {
 fn builds_run_side_by_side() {
     const THREADS: u32 = 4;
     let _second_subscriber = Trace::start();
-    let (context, all_there) = (open(settings(TierPolicy::Two)), Arc::new(Barrier::new(THREADS as usize)));
+    let context = open(settings(TierPolicy::Two));
+    let all_there = Arc::new(Barrier::new(THREADS as usize));
     let (done, results) = std::sync::mpsc::channel();
     for thread in 0..THREADS {
-        let (context, all_there, done) = (context.clone(), all_there.clone(), done.clone());
+        let context = context.clone();
+        let all_there = all_there.clone();
+        let done = done.clone();
         std::thread::spawn(move || {
             let _scope =
                 tracing::subscriber::set_default(tracing_subscriber::registry().with(Rendezvous(all_there)));
@@ -143,15 +146,15 @@ fn the_math_flag_is_set_at_link_time() {
     let [strict, fast] = ["", "-cl-fast-relaxed-math"].map(|options| {
         let linked = device.link(std::slice::from_ref(&unit), options.as_bytes()).unwrap();
         let kernel = cruller::Program::new(&context, vec![linked]).unwrap().kernel("wave").unwrap();
-        crate::support::Prepared { context: context.clone(), kernel }.run(&case)
+        crate::support::BuiltCase { context: context.clone(), kernel }.run(&case)
     });
     assert!(strict != fast);
     assert_eq!(strict, case.run(&context));
     assert_eq!(fast, case.run(&open(settings(TierPolicy::Two).strict_conformance(false))));
 }
 
-/// Unrolled, the loop keeps every one of its 384 values until the end, far more than any stack frame may
-/// spill. O1 leaves the loop and its array alone.
+/// Unrolled, the loops keep all their values until the end, far more than a stack frame may spill. O1 leaves the loops
+/// and their arrays alone.
 #[test]
 fn a_failed_o2_compile_is_tried_again_at_o1_from_a_fresh_clone() {
     let source = "

@@ -1,5 +1,5 @@
-//! Ways in which a compiler inside someone else's process can harm it. `restrict` across a barrier is in
-//! `tests/kernels`, and the priorities of compiles are tested beside the compiler's threads.
+//! Ways in which a runtime with a compiler could harm its host: hostile sources, an exit during a compile, and a launch
+//! that waits for one. `jit/server/tests/` has what may become of the compiler's own process.
 
 use std::time::Duration;
 
@@ -62,13 +62,13 @@ fn sources_that_would_kill_the_host_are_build_errors() {
 fn exit_with_a_promotion_under_way() {
     let case = Case::all_in("benches/kernels").into_iter().find(|case| case.name == "motion_search").unwrap();
     let context = open(settings(TierPolicy::Auto).hot_threshold(Duration::ZERO));
-    let prepared = case.build(&context);
-    prepared.run(&case);
+    let built = case.build(&context);
+    built.run(&case);
     std::thread::sleep(Duration::from_millis(std::env::var("DELAY").unwrap().parse().unwrap()));
     match std::env::var("FROM").unwrap().as_str() {
         "this thread" => std::process::exit(0),
         // The harness's main thread exits when the test returns.
-        _ => std::mem::forget(prepared),
+        _ => std::mem::forget(built),
     }
 }
 
@@ -88,13 +88,13 @@ fn a_launch_never_waits_on_a_held_promotion() {
     let context = open(settings(TierPolicy::Auto).hot_threshold(Duration::ZERO));
     let hold = context.platform().hold_promotions();
     let cases = Case::all_in("tests/kernels");
-    let prepared: Vec<_> = cases[..3].iter().map(|case| case.build(&context)).collect();
-    for (prepared, case) in prepared.iter().zip(&cases) {
-        assert_eq!(prepared.run(case), prepared.run(case));
-        assert_eq!(prepared.kernel.tier(), Some(Tier::One));
+    let built: Vec<_> = cases[..3].iter().map(|case| case.build(&context)).collect();
+    for (built, case) in built.iter().zip(&cases) {
+        assert_eq!(built.run(case), built.run(case));
+        assert_eq!(built.kernel.tier(), Some(Tier::One));
     }
     assert_eq!(context.platform().pending_promotions(), 3);
     drop(hold);
     wait_for_promotions(&context);
-    assert!(prepared.iter().all(|prepared| prepared.kernel.tier() == Some(Tier::Two)));
+    assert!(built.iter().all(|built| built.kernel.tier() == Some(Tier::Two)));
 }

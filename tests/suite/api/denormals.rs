@@ -10,7 +10,8 @@ const FLUSH: &str = "-cl-denorms-are-zero";
 const HALVE: &str = "kernel void halve(global float *values) { values[get_global_id(0)] *= 0.5f; }";
 
 fn flushes(context: &Context, program: &Program) -> bool {
-    let (queue, values) = (context.queue(), context.buffer_from(&vec![f32::MIN_POSITIVE; 1 << 16]).unwrap());
+    let queue = context.queue();
+    let values = context.buffer_from(&vec![f32::MIN_POSITIVE; 1 << 16]).unwrap();
     // SAFETY: the buffer has an element for each work-item.
     unsafe { queue.launch(&program.kernel("halve").unwrap(), values.len(), &[&values]) }.unwrap();
     let halves = queue.read(&values).unwrap();

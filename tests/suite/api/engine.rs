@@ -24,7 +24,9 @@ fn promoting() -> Context {
 #[test]
 fn a_replay_keeps_the_commands_that_it_had_when_it_was_enqueued() {
     let context = context();
-    let (fold, queue, gate) = (Fold::new(&context), context.queue(), context.user_event());
+    let fold = Fold::new(&context);
+    let queue = context.queue();
+    let gate = context.user_event();
     let mut frame = queue.command_buffer();
     // SAFETY: one work-item touches the one element, or none does.
     unsafe {
@@ -50,8 +52,8 @@ fn a_replay_keeps_the_commands_that_it_had_when_it_was_enqueued() {
 #[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_kernel_is_promoted_under_a_replay() {
     let context = promoting();
-    let (fold, queue) =
-        (Fold::of(&context, context.build(FOLD).unwrap().kernel("fold").unwrap()), context.queue());
+    let fold = Fold::of(&context, context.build(FOLD).unwrap().kernel("fold").unwrap());
+    let queue = context.queue();
     let mut frame = queue.command_buffer();
     // SAFETY: one work-item touches the one element.
     unsafe { frame.launch(&fold.kernel, 1, &[&fold.total, &5u32]) }.unwrap();
@@ -66,9 +68,10 @@ fn a_kernel_is_promoted_under_a_replay() {
 #[test]
 fn the_parts_of_a_prepared_launch_run_on_any_threads_at_both_tiers_whatever_is_changed() {
     let context = promoting();
-    let (kernel, queue) = (context.program(SUMS).unwrap().kernel("sums").unwrap(), context.queue());
-    let (out, input) =
-        (context.buffer::<u32>(4096).unwrap(), context.buffer_from(&Vec::from_iter(0..4096u32)).unwrap());
+    let kernel = context.program(SUMS).unwrap().kernel("sums").unwrap();
+    let queue = context.queue();
+    let out = context.buffer::<u32>(4096).unwrap();
+    let input = context.buffer_from(&Vec::from_iter(0..4096u32)).unwrap();
     let hold = context.platform().hold_promotions();
     let size = WorkSize::from(4096).local([64]);
     let mut launch =
@@ -114,10 +117,12 @@ impl Executor for Careless {
 
 #[test]
 fn the_host_s_executor_helps_with_launches_and_copies_and_may_drop_its_jobs() {
-    let (context, jobs) = (context(), Arc::new(AtomicUsize::new(0)));
+    let context = context();
+    let jobs = Arc::new(AtomicUsize::new(0));
     context.set_executor(Careless(jobs.clone())).unwrap();
     assert!(context.set_executor(Careless(jobs.clone())).is_err());
-    let (kernel, queue) = (context.program(SUMS).unwrap().kernel("sums").unwrap(), context.queue());
+    let kernel = context.program(SUMS).unwrap().kernel("sums").unwrap();
+    let queue = context.queue();
     let [out, input] = [(); 2].map(|()| context.buffer::<u32>(1 << 20).unwrap());
     queue.fill(&input, 3).unwrap().wait().unwrap();
     assert_eq!(jobs.load(Ordering::Relaxed), 4);

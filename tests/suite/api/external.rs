@@ -16,7 +16,8 @@ use crate::support::settings;
 #[test]
 fn semaphores_make_queues_take_turns_whichever_is_filled_first() {
     let context = context();
-    let (fold, queues) = (Fold::new(&context), [context.queue(), context.queue()]);
+    let fold = Fold::new(&context);
+    let queues = [context.queue(), context.queue()];
     let turns = [context.semaphore(), context.semaphore()];
     for side in [1, 0] {
         for round in 0..20 {
@@ -35,7 +36,8 @@ fn semaphores_make_queues_take_turns_whichever_is_filled_first() {
 fn a_wait_that_is_held_up_leaves_the_signal_to_one_that_is_not() {
     let context = context();
     let options = QueueOptions { out_of_order: true, ..QueueOptions::default() };
-    let (queue, semaphore) = (context.queue_on(&context.devices()[0], options).unwrap(), context.semaphore());
+    let queue = context.queue_on(&context.devices()[0], options).unwrap();
+    let semaphore = context.semaphore();
     let gate = context.user_event();
     let late = queue.after([gate.event().clone()]).wait_for(&[&semaphore]).unwrap();
     queue.signal(&[&semaphore]).unwrap();
@@ -101,11 +103,12 @@ pub fn check_on_the_stand_in() {
     assert_eq!(refusal(ExternalMemory { offset: 4, ..whole }, 1), ErrorKind::Misaligned);
     assert_eq!(refusal(ExternalMemory { descriptor: pipe.as_fd(), ..whole }, 1), ErrorKind::Value);
 
-    let (imported, pages) = (import(whole, 4).unwrap(), context.exportable_buffer::<u32>(4).unwrap());
+    let imported = import(whole, 4).unwrap();
+    let pages = context.exportable_buffer::<u32>(4).unwrap();
     let semaphore = context.import_semaphore(gpu.device(), counts.as_fd()).unwrap();
     assert_eq!(cpu.signal(&[&semaphore]).err().unwrap().kind(), ErrorKind::Device);
-    let (mix, both) =
-        (context.build(model::SOURCE).unwrap().kernel("mix").unwrap(), [imported.bytes(), pages.bytes()]);
+    let mix = context.build(model::SOURCE).unwrap().kernel("mix").unwrap();
+    let both = [imported.bytes(), pages.bytes()];
     let in_pages = pages.host_pointer().cast::<[u32; 4]>();
     for (queue, frame) in [&gpu, &cpu, &cpu, &gpu, &gpu].into_iter().zip(1u32..) {
         memory.write_all_at(bytemuck::cast_slice(&[frame; 4]), 256).unwrap();

@@ -21,23 +21,28 @@ fn new_buffers_are_zeroed_and_aligned_though_memory_is_reused() {
 #[test]
 fn a_copy_within_a_buffer_is_refused_exactly_when_it_leaves_it_or_overlaps() {
     const SIZE: usize = 250;
-    let (context, mut random) = (context(), fastrand::Rng::with_seed(2));
-    let (queue, mut model) = (context.queue(), Vec::from_iter(0..SIZE as u8));
+    let context = context();
+    let mut random = fastrand::Rng::with_seed(2);
+    let queue = context.queue();
+    let mut model = Vec::from_iter(0..SIZE as u8);
     let buffer = context.buffer_from(&model).unwrap();
     let mut outcomes = std::collections::BTreeSet::new();
     for _ in 0..3000 {
         let extent @ [width, rows, slices] = [random.usize(1..6), random.usize(1..4), random.usize(1..4)];
         let [(from, from_bytes), (to, to_bytes)] = [(); 2].map(|()| {
-            let (start, row) = (random.usize(..SIZE), width + random.usize(..8));
+            let start = random.usize(..SIZE);
+            let row = width + random.usize(..8);
             let slice = row * rows + random.usize(..8);
             let bytes = (0..slices * rows * width)
                 .map(|n| start + n / (rows * width) * slice + n / width % rows * row + n % width);
             (buffer.at(start).pitches(row, slice), Vec::from_iter(bytes))
         });
-        let expected = match () {
-            () if from_bytes.iter().chain(&to_bytes).any(|&byte| byte >= SIZE) => Some(ErrorKind::Value),
-            () if from_bytes.iter().any(|byte| to_bytes.contains(byte)) => Some(ErrorKind::Overlap),
-            () => None,
+        let expected = if from_bytes.iter().chain(&to_bytes).any(|&byte| byte >= SIZE) {
+            Some(ErrorKind::Value)
+        } else if from_bytes.iter().any(|byte| to_bytes.contains(byte)) {
+            Some(ErrorKind::Overlap)
+        } else {
+            None
         };
         assert_eq!(queue.copy_box(from, to, extent).err().map(|error| error.kind()), expected);
         if expected.is_none() {
@@ -54,7 +59,8 @@ fn a_wrong_argument_is_named() {
     let (context, other) = (context(), context());
     let kernel =
         context.program("kernel void k(global float4 *points, uint count) {}").unwrap().kernel("k").unwrap();
-    let (floats, ints) = (context.buffer::<f32>(4).unwrap(), context.buffer::<i32>(4).unwrap());
+    let floats = context.buffer::<f32>(4).unwrap();
+    let ints = context.buffer::<i32>(4).unwrap();
     let launch = |args: &[&dyn AsArg]| {
         // SAFETY: the kernel does nothing.
         unsafe { context.queue().launch(&kernel, 1, args) }.err().map(|error| error.to_string())

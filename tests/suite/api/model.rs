@@ -57,7 +57,7 @@ pub fn check(devices: impl Into<Vec<DeviceChoice>>) {
     }
 }
 
-/// Some memory that commands may use side by side with any other.
+/// A piece of memory, with the bytes that the serial model expects there and the commands that last used it.
 struct Memory {
     buffer: Option<Buffer<u8>>,
     /// Where the host's own memory lies.
@@ -67,6 +67,7 @@ struct Memory {
     readers: Vec<(Event, usize)>,
 }
 
+/// Where a box of bytes lies in one of the memories.
 #[derive(Clone)]
 struct Cut {
     memory: usize,
@@ -87,6 +88,7 @@ struct Frame {
     actions: Vec<(Action, Option<Step>)>,
 }
 
+/// One thread's part in the test.
 struct Host<'a> {
     random: Rng,
     kernels: &'a [Kernel; 2],
@@ -154,9 +156,11 @@ impl Action {
 
 impl<'a> Host<'a> {
     fn new(seed: u64, kernels: &'a [Kernel; 2], queues: &'a [Queue]) -> Self {
-        let (mut random, size) = (Rng::with_seed(seed), SIZES[SIZES.len() - 1]);
+        let mut random = Rng::with_seed(seed);
+        let size = SIZES[SIZES.len() - 1];
         let mut pageable = [SIZES[1], size].map(|size| (0..size).map(|_| random.u8(..)).collect::<Vec<_>>());
-        let (last, pinned) = (queues.last().unwrap(), queues[0].context().buffer::<u8>(size).unwrap());
+        let last = queues.last().unwrap();
+        let pinned = queues[0].context().buffer::<u8>(size).unwrap();
         let (start, mapped) = last.map(pinned.at(0), [size, 1, 1], Intent::Modify).unwrap();
         mapped.wait().unwrap();
         let mut memories: Vec<_> =
@@ -197,7 +201,8 @@ impl<'a> Host<'a> {
         for index in 0..MEMORIES {
             let queue = self.random.usize(..self.queues.len());
             self.open_gate();
-            let (queue, memory) = (self.ordered(queue, &[], &[index]).0, &self.memories[index]);
+            let queue = self.ordered(queue, &[], &[index]).0;
+            let memory = &self.memories[index];
             queue.marker().unwrap().wait().unwrap();
             // SAFETY: every command on the host's memory has ended.
             let own = || unsafe { std::slice::from_raw_parts(memory.start, memory.model.len()) }.to_vec();
@@ -207,13 +212,15 @@ impl<'a> Host<'a> {
     }
 
     /// No thread blocks with its gate closed, as others' commands may be behind that.
+    /// Gives `None` if no gate was closed.
     fn open_gate(&mut self) -> Option<bool> {
         self.gate.take().map(|gate| gate.complete())
     }
 
     /// Replaces a buffer with a new one, whatever is still to be done with the old.
     fn renew(&mut self, buffer: usize) {
-        let (context, size) = (self.queues[0].context(), SIZES[buffer]);
+        let context = self.queues[0].context();
+        let size = SIZES[buffer];
         let byte = if self.random.bool() { 0 } else { self.random.u8(1..) };
         let whole =
             if byte == 0 { context.buffer(2 * size) } else { context.buffer_from(&vec![byte; 2 * size]) }
@@ -343,8 +350,8 @@ impl<'a> Host<'a> {
 
     fn record(&mut self) -> Frame {
         let queue = self.random.usize(..self.queues.len());
-        let (mut commands, memories) =
-            (self.queues[queue].command_buffer(), self.random.choice([HALVES, HALVES, MEMORIES]).unwrap());
+        let mut commands = self.queues[queue].command_buffer();
+        let memories = self.random.choice([HALVES, HALVES, MEMORIES]).unwrap();
         let actions = (0..self.random.usize(..5)).map(|_| {
             let action = self.action(memories);
             let recorded = match &action {
@@ -392,7 +399,8 @@ impl<'a> Host<'a> {
         let intent = self.random.choice([Intent::Read, Intent::Modify, Intent::Overwrite]).unwrap();
         let size = self.memories[index].model.len();
         let start = self.random.usize(..size) * self.random.usize(..2);
-        let (bytes, mut pointer) = (start..self.random.usize(start + 1..=size), std::ptr::null_mut());
+        let bytes = start..self.random.usize(start + 1..=size);
+        let mut pointer = std::ptr::null_mut();
         let (reads, writes) =
             if intent == Intent::Read { (&[index][..], &[][..]) } else { (&[][..], &[index][..]) };
         let mapped = self.enqueue(queue, reads, writes, |host, queue| {
@@ -418,7 +426,8 @@ impl<'a> Host<'a> {
 
     /// Leaves a buffer's bytes in very many fragments, wherever they were.
     fn shred(&mut self, queue: usize) {
-        let (memory, byte) = (self.random.usize(..HALVES), self.random.u8(..));
+        let memory = self.random.usize(..HALVES);
+        let byte = self.random.u8(..);
         for offset in (0..600).step_by(3) {
             let to = Cut { memory, offset, pitches: [1; 2] };
             self.enqueue(queue, &[], &[memory], |host, queue| {
@@ -429,7 +438,8 @@ impl<'a> Host<'a> {
     }
 
     fn migrate(&mut self, queue: usize) {
-        let (index, to_host) = (self.random.usize(..HALVES), self.random.bool());
+        let index = self.random.usize(..HALVES);
+        let to_host = self.random.bool();
         self.enqueue(queue, &[index], &[], |host, queue| {
             queue.migrate(vec![host.buffer(index).clone()], to_host).unwrap()
         });

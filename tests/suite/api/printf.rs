@@ -29,7 +29,8 @@ const STRINGS: &str = r#"
 
 /// Launches `k` on 64 work-items, and gives its buffer.
 pub fn run(context: &Context, program: &Program) -> Vec<u32> {
-    let (queue, out) = (context.queue(), context.buffer::<u32>(64).unwrap());
+    let queue = context.queue();
+    let out = context.buffer::<u32>(64).unwrap();
     // SAFETY: each of these kernels keeps to its work-item's word.
     unsafe { queue.launch(&program.kernel("k").unwrap(), WorkSize::from(64).local([16]), &[&out]) }.unwrap();
     queue.read(&out).unwrap()
@@ -39,7 +40,8 @@ pub fn run(context: &Context, program: &Program) -> Vec<u32> {
 #[ignore = "the child process of `printed_by`"]
 fn run_a_file() {
     let Some(path) = std::env::var_os("KERNEL_FILE") else { return };
-    let (context, bytes) = (Context::open(Settings::from_env()).unwrap(), std::fs::read(&path).unwrap());
+    let context = Context::open(Settings::from_env()).unwrap();
+    let bytes = std::fs::read(&path).unwrap();
     let is_source = Path::new(&path).extension().is_some_and(|extension| extension == "cl");
     let program = if is_source { context.program(bytes) } else { context.load(&bytes) }.unwrap();
     println!("<<<");
@@ -67,7 +69,8 @@ pub fn printed_by(file: &Path, device: DeviceChoice) -> String {
 
 fn assert_prints_any_constant_string(device: DeviceChoice) {
     let folder = tempfile::tempdir().unwrap();
-    let (source, binary) = (folder.path().join("strings.cl"), folder.path().join("strings.bin"));
+    let source = folder.path().join("strings.cl");
+    let binary = folder.path().join("strings.bin");
     let context = open(settings(TierPolicy::Auto).devices([device]));
     std::fs::write(&source, STRINGS).unwrap();
     std::fs::write(&binary, context.program(STRINGS).unwrap().modules()[0].binary().unwrap()).unwrap();

@@ -13,7 +13,8 @@ fn cached_in(folder: &Path) -> Context {
 }
 
 fn assert_folds(context: &Context, program: &cruller::Program) {
-    let (fold, queue) = (Fold::of(context, program.kernel("fold").unwrap()), context.queue());
+    let fold = Fold::of(context, program.kernel("fold").unwrap());
+    let queue = context.queue();
     (1..4).for_each(|link| drop(fold.add(&queue, link)));
     fold.assert_is(&queue, 1..4);
 }
@@ -78,7 +79,8 @@ fn only_a_recording_is_added_to() {
 
 #[test]
 fn damage_to_a_binary_or_a_recording_is_an_error() {
-    let (context, mut random) = (context(), fastrand::Rng::with_seed(9));
+    let context = context();
+    let mut random = fastrand::Rng::with_seed(9);
     let binary = context.program(FOLD).unwrap().modules()[0].binary().unwrap().to_vec();
     let recording = include_bytes!("../../stored/wave-0.1.0.recording");
     let mut flipped = |bytes: &[u8]| {

@@ -25,7 +25,9 @@ fn commands_run_though_nobody_flushes_or_waits() {
 #[test]
 fn an_out_of_order_queue_passes_a_waiting_command_but_not_a_barrier() {
     let context = context();
-    let (fold, queue, gate) = (Fold::new(&context), out_of_order(&context), context.user_event());
+    let fold = Fold::new(&context);
+    let queue = out_of_order(&context);
+    let gate = context.user_event();
     let held = fold.add(&queue.after([gate.event().clone()]), 2);
     fold.add(&queue, 1).wait().unwrap();
     queue.barrier().unwrap();
@@ -41,7 +43,9 @@ fn an_out_of_order_queue_passes_a_waiting_command_but_not_a_barrier() {
 #[test]
 fn a_failure_reaches_only_the_commands_that_wait_for_it() {
     let context = context();
-    let (fold, queue, gate) = (Fold::new(&context), context.queue(), context.user_event());
+    let fold = Fold::new(&context);
+    let queue = context.queue();
+    let gate = context.user_event();
     let chain = (0..100_000).fold(gate.event().clone(), |before, _| fold.add(&queue.after([before]), 1));
     fold.add(&queue, 5);
     drop(gate);
@@ -96,7 +100,9 @@ fn a_chain_across_queues_keeps_its_order_while_threads_wait_flush_and_finish() {
 #[test]
 fn a_panic_as_a_failed_command_frees_its_buffer_leaves_the_queue_running() {
     let context = context();
-    let (doomed, queue, gate) = (Fold::new(&context), context.queue(), context.user_event());
+    let doomed = Fold::new(&context);
+    let queue = context.queue();
+    let gate = context.user_event();
     doomed.total.on_free(|| panic!("the host's callback"));
     let failed = doomed.add(&queue.after([gate.event().clone()]), 1);
     drop((doomed, gate));

@@ -46,8 +46,10 @@ unsafe fn elements<T>(memory: &SharedMemory) -> &mut [T] {
 }
 
 pub fn check_shared_memory(context: &Context) {
-    let (queue, program) = (context.queue(), build(context, SHARED));
-    let (nodes, sums) = (context.shared_memory(16 * ITEMS).unwrap(), context.buffer::<i64>(ITEMS).unwrap());
+    let queue = context.queue();
+    let program = build(context, SHARED);
+    let nodes = context.shared_memory(16 * ITEMS).unwrap();
+    let sums = context.buffer::<i64>(ITEMS).unwrap();
     // SAFETY: nothing has been launched yet.
     for (index, node) in unsafe { elements::<[usize; 2]>(&nodes) }.iter_mut().enumerate() {
         *node = [if index == 0 { 0 } else { nodes.as_ptr().addr() + 16 * (index - 1) }, index];
@@ -61,8 +63,8 @@ pub fn check_shared_memory(context: &Context) {
     );
 
     // Code that was made for pointers apart must not serve pointers that meet.
-    let (overwrite, memory) =
-        (program.kernel("overwrite").unwrap(), context.shared_memory(8 * ITEMS).unwrap());
+    let overwrite = program.kernel("overwrite").unwrap();
+    let memory = context.shared_memory(8 * ITEMS).unwrap();
     let half = |index: usize| Arg::pointer(memory.as_ptr().wrapping_add(4 * ITEMS * index));
     for (out, input, expected) in [(0, 1, 0), (1, 0, 0), (1, 1, 4), (0, 0, 4)] {
         // SAFETY: both halves have an element for each work-item, and the host waits before it looks.
@@ -76,7 +78,8 @@ pub fn check_shared_memory(context: &Context) {
 
 /// The context must promote its kernels as soon as they have run.
 pub fn check_variables(context: &Context) {
-    let (queue, out) = (context.queue(), context.buffer::<i32>(ITEMS).unwrap());
+    let queue = context.queue();
+    let out = context.buffer::<i32>(ITEMS).unwrap();
     // The second build finds the first one's code, and must not find its values.
     for program in [build(context, VARIABLES), build(context, VARIABLES)] {
         let [add, tell] = ["add", "tell"].map(|name| program.kernel(name).unwrap());
@@ -110,7 +113,8 @@ fn a_program_s_kernels_and_tiers_share_its_variables() {
 #[test]
 fn a_running_kernel_and_the_host_take_turns_through_an_atomic_on_the_stack() {
     for tier in [TierPolicy::One, TierPolicy::Two] {
-        let (context, turn) = (open(settings(tier)), AtomicU32::new(0));
+        let context = open(settings(tier));
+        let turn = AtomicU32::new(0);
         let answer = build(&context, SHARED).kernel("answer").unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| {

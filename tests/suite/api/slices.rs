@@ -16,15 +16,17 @@ fn kernel(context: &Context, source: &str) -> Kernel {
 
 /// Uses only the kernel that the stand-in for NVIDIA's driver knows.
 pub fn check_scopes(context: &Context) {
-    let (queue, mix) = (context.queue(), context.program(model::SOURCE).unwrap().kernel("mix").unwrap());
+    let queue = context.queue();
+    let mix = context.program(model::SOURCE).unwrap().kernel("mix").unwrap();
     let terms = Vec::from_iter(0..70_000u32);
     for (start, len) in [(0, 0), (1, 1), (3, 1001), (32, 69_000)] {
         for way_out in ["return", "forget", "error", "panic"] {
-            let (mut sums, part) = (vec![1u32; terms.len()], start..start + len);
+            let mut sums = vec![1u32; terms.len()];
+            let part = start..start + len;
             let scope = AssertUnwindSafe(|| {
                 context.scope(|scope| {
-                    let (to, from) =
-                        (scope.borrow_mut(&mut sums[part.clone()])?, scope.borrow(&terms[part.clone()])?);
+                    let to = scope.borrow_mut(&mut sums[part.clone()])?;
+                    let from = scope.borrow(&terms[part.clone()])?;
                     // Nothing has run by the time that the closure ends.
                     let gate = context.user_event();
                     let held = queue.after([gate.event().clone()]);
@@ -58,12 +60,14 @@ pub fn check_scopes(context: &Context) {
 
 pub fn check_unaligned_vectors(context: &Context) {
     let source = "kernel void k(global uint4 *to, global const uint4 *from) { to[get_global_id(0)] += from[get_global_id(0)]; }";
-    let (queue, add, terms) = (context.queue(), kernel(context, source), [1u8; 1100]);
+    let queue = context.queue();
+    let add = kernel(context, source);
+    let terms = [1u8; 1100];
     for start in 0..20 {
         let (mut sums, part) = ([2u8; 1100], start..start + 1024);
         let launched = context.scope(|scope| {
-            let (to, from) =
-                (scope.borrow_mut(&mut sums[part.clone()])?, scope.borrow(&terms[20 - start..][..1024])?);
+            let to = scope.borrow_mut(&mut sums[part.clone()])?;
+            let from = scope.borrow(&terms[20 - start..][..1024])?;
             // SAFETY: both slices have 64 vectors.
             unsafe { queue.launch(&add, 64, &[&to, &from]) }
         });
@@ -73,7 +77,9 @@ pub fn check_unaligned_vectors(context: &Context) {
 }
 
 pub fn check_maps(context: &Context) {
-    let (queue, other, values) = (context.queue(), context.queue(), context.buffer::<u32>(100).unwrap());
+    let queue = context.queue();
+    let other = context.queue();
+    let values = context.buffer::<u32>(100).unwrap();
     let kind = |outcome: cruller::Result<()>| outcome.err().map(|error| error.kind());
     queue.fill(&values, 1).unwrap();
     let mut middle = queue.map_slice_mut(&values, 40..50).unwrap();
@@ -86,7 +92,8 @@ pub fn check_maps(context: &Context) {
     assert_eq!(*middle, [2; 10]);
     drop(middle);
 
-    let (expected, copy) = ([&[1; 40][..], &[2; 10], &[3; 50]].concat(), context.buffer(100).unwrap());
+    let expected = [&[1; 40][..], &[2; 10], &[3; 50]].concat();
+    let copy = context.buffer(100).unwrap();
     let [first, second] = [&queue, &other].map(|queue| queue.map_slice(&values, ..).unwrap());
     queue.copy(&values, &copy).unwrap();
     assert_eq!([&*first, &*second, &queue.read(&copy).unwrap()], [&expected; 3]);
@@ -125,7 +132,8 @@ fn the_cpu_works_in_the_slices_themselves() {
     let source = "kernel void k(global ulong *out, global uchar *a, global uchar *b) { out[0] = (ulong)a, out[1] = (ulong)b; }";
     let (mut addresses, mut bytes) = ([1u64; 2], [0u8; 9]);
     let launched = context.scope(|scope| {
-        let (a, b) = (scope.borrow_mut(&mut bytes[1..])?, scope.borrow_mut::<u8>(&mut [])?);
+        let a = scope.borrow_mut(&mut bytes[1..])?;
+        let b = scope.borrow_mut::<u8>(&mut [])?;
         // SAFETY: the kernel writes the two addresses.
         unsafe {
             context.queue().launch(
@@ -166,8 +174,8 @@ fn a_shared_slice_is_refused_to_a_kernel_that_writes_it() {
 #[test]
 fn nothing_that_outlives_a_scope_takes_its_slices() {
     let context = context();
-    let (kernel, buffer) =
-        (kernel(&context, "kernel void k(global int *p) {}"), context.buffer::<i32>(1).unwrap());
+    let kernel = kernel(&context, "kernel void k(global int *p) {}");
+    let buffer = context.buffer::<i32>(1).unwrap();
     let mut frame = context.queue().command_buffer();
     // SAFETY: the kernel does nothing.
     let step = unsafe { frame.launch(&kernel, 1, &[&buffer]) }.unwrap();
@@ -187,10 +195,12 @@ fn nothing_that_outlives_a_scope_takes_its_slices() {
 #[test]
 fn a_scope_tells_of_a_launch_that_failed() {
     let context = context();
-    let (queue, kernel) = (context.queue(), kernel(&context, "kernel void k(global int *p) { ++*p; }"));
+    let queue = context.queue();
+    let kernel = kernel(&context, "kernel void k(global int *p) { ++*p; }");
     let mut count = [0];
     let outcome = context.scope(|scope| {
-        let (count, never_set) = (scope.borrow_mut(&mut count)?, context.user_event());
+        let count = scope.borrow_mut(&mut count)?;
+        let never_set = context.user_event();
         // SAFETY: there is one element, and the queue is in order.
         unsafe {
             queue.after([never_set.event().clone()]).launch(&kernel, 1, &[&count])?;
@@ -206,7 +216,8 @@ fn commands_keep_away_from_mapped_slices() {
     let context = context();
     check_maps(&context);
 
-    let (queue, buffer) = (context.queue(), context.buffer::<i32>(1).unwrap());
+    let queue = context.queue();
+    let buffer = context.buffer::<i32>(1).unwrap();
     let mapped = queue.map_slice(&buffer, ..).unwrap();
     assert_eq!(mapped.as_ptr(), buffer.host_pointer());
     // SAFETY: there is one element.

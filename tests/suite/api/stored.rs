@@ -36,7 +36,8 @@ pub(super) fn as_if_of_another_release(binary: &[u8]) -> Vec<u8> {
 fn binaries_are_built_anew_and_compute_what_their_sources_do() {
     let context = context();
     let program = context.load(&read("fold-0.1.0.bin")).unwrap();
-    let (fold, queue) = (Fold::of(&context, program.kernel("fold").unwrap()), context.queue());
+    let fold = Fold::of(&context, program.kernel("fold").unwrap());
+    let queue = context.queue();
     (1..4).for_each(|link| drop(fold.add(&queue, link)));
     fold.assert_is(&queue, 1..4);
 
@@ -68,7 +69,8 @@ fn binaries_print_what_their_sources_do() {
 #[test]
 #[cfg_attr(windows, ignore = "needs the compiler")]
 fn a_binary_that_prints_opens_in_the_next_release_too() {
-    let (context, file) = (context(), tempfile::NamedTempFile::new().unwrap());
+    let context = context();
+    let file = tempfile::NamedTempFile::new().unwrap();
     for program in [context.build(read("prints.cl")), context.load(&read("prints-cpu-0.1.0.bin"))] {
         std::fs::write(&file, as_if_of_another_release(program.unwrap().modules()[0].binary().unwrap()))
             .unwrap();

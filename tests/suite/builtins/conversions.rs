@@ -30,7 +30,8 @@ fn check<T: Real>(statements: &[String], want: impl Fn(usize, f64) -> Option<u64
         }}",
         statements.len()
     );
-    let (tiers, values) = (Tiers::build(&source, ""), arguments::<T>());
+    let tiers = Tiers::build(&source, "");
+    let values = arguments::<T>();
     for tier in [1, 2] {
         let results: Vec<u64> = tiers.run_at(tier, "convert", &[&values], [values.len(), statements.len()]);
         for (&x, row) in values.iter().zip(results.chunks(statements.len())) {

@@ -29,7 +29,8 @@ impl Half {
 
 impl From<Half> for f64 {
     fn from(Half(bits): Half) -> Self {
-        let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
+        let exponent = i32::from(bits >> 10 & 31);
+        let fraction = f64::from(bits & 1023);
         let size = match exponent {
             0 => fraction * 2f64.powi(-24),
             31 if fraction == 0.0 => f64::INFINITY,
@@ -71,7 +72,8 @@ fn check(
     others: impl Fn(Half, &mut fastrand::Rng) -> [Half; 2],
     want: impl Fn([f64; 3]) -> f64,
 ) {
-    let (xs, mut rng) = (Half::every().repeat(4), fastrand::Rng::with_seed(5));
+    let xs = Half::every().repeat(4);
+    let mut rng = fastrand::Rng::with_seed(5);
     let (ys, zs): (Vec<_>, Vec<_>) = xs.iter().map(|&x| others(x, &mut rng).into()).unzip();
     for (ty, width) in [("half", 1), ("half4", 4)] {
         let source = format!(

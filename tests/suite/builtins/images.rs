@@ -56,7 +56,8 @@ fn taps(sampler: Sampler, coordinate: f32, size: i32) -> [(Option<i32>, f32); 2]
     };
     let linear = sampler.filter == Filter::Linear;
     let position = coordinate * size as f32 - if linear { 0.5 } else { 0.0 };
-    let (first, share) = (position.floor() as i32, if linear { position - position.floor() } else { 0.0 });
+    let first = position.floor() as i32;
+    let share = if linear { position - position.floor() } else { 0.0 };
     [(index(first), 1.0 - share), (index(first + 1), share)]
 }
 
@@ -74,11 +75,12 @@ fn every_sampler_follows_the_specification() {
     let checked = places.len();
     places.extend([f32::NAN, f32::INFINITY, -1e30, 3e9].map(|wild| [wild, -wild]));
     for (context, program) in Tiers::build(source, "").built {
-        let (queue, format) = (context.queue(), Format { order: ChannelOrder::R, channel: ChannelType::F32 });
+        let queue = context.queue();
+        let format = Format { order: ChannelOrder::R, channel: ChannelType::F32 };
         let image = context.image(ImageShape::d2(4, 2), format).unwrap();
         queue.write_image(&image, &texels).unwrap();
-        let (at, out) =
-            (context.buffer_from(&places).unwrap(), context.buffer::<[f32; 4]>(places.len()).unwrap());
+        let at = context.buffer_from(&places).unwrap();
+        let out = context.buffer::<[f32; 4]>(places.len()).unwrap();
         for addressing in [None, ClampToEdge, Clamp, Repeat, MirroredRepeat] {
             for filter in [Filter::Nearest, Filter::Linear] {
                 let sampler = Sampler { normalized: true, addressing, filter };
@@ -115,7 +117,8 @@ fn a_linear_filter_blends_each_format_and_gives_the_same_bits_wherever_the_texel
         out[2 * id] = read_imagef(image, linear, at);
         out[2 * id + 1] = mix(mix(TEXEL(0, 0), TEXEL(1, 0), share.x), mix(TEXEL(0, 1), TEXEL(1, 1), share.x), share.y);
     }";
-    let (tiers, mut random) = (Tiers::build(source, ""), fastrand::Rng::with_seed(1));
+    let tiers = Tiers::build(source, "");
+    let mut random = fastrand::Rng::with_seed(1);
     let integers = [
         ChannelType::I8,
         ChannelType::I16,
@@ -129,7 +132,8 @@ fn a_linear_filter_blends_each_format_and_gives_the_same_bits_wherever_the_texel
         let texels = colours.map(|colour| format.texel(colour)).concat();
         let mut results = Vec::new();
         for (context, program) in &tiers.built {
-            let (queue, out) = (context.queue(), context.buffer::<[f32; 4]>(512).unwrap());
+            let queue = context.queue();
+            let out = context.buffer::<[f32; 4]>(512).unwrap();
             for (start, pitch) in [(0, 128), (0, 0), (128, 128)] {
                 let memory = context.buffer::<u8>(1024).unwrap().part(start..1024).unwrap();
                 let image = Image::over(&memory, ImageShape::d2(5, 3), format, [pitch, 0]).unwrap();

@@ -73,7 +73,8 @@ fn every_bit_field_is_extracted_and_inserted() {
             });
         check(forms.as_flattened(), &inputs, |number, [x, y, z]| {
             let (offset, count, ones) = (z >> 8, z & 255, |count: u64| (1u128 << count) - 1);
-            let (wide, mask) = (u128::from(x) & ones(bits), ones(count) << offset);
+            let wide = u128::from(x) & ones(bits);
+            let mask = ones(count) << offset;
             let field = (wide & mask) >> offset;
             (match number % 4 {
                 1 if field > ones(count) / 2 => field | !ones(count),

@@ -186,10 +186,11 @@ fn hard_arguments<T: Real>(rng: &mut fastrand::Rng) -> Vec<(T, T)> {
     let closest = [16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797)];
     let mut pairs: Vec<_> = closest.into_iter().flat_map(|x| [(x, 1.0), (-x, 1.0)]).collect();
     for _ in 0..500 {
-        // That of a result which is about to overflow, or to underflow.
+        // The exponent of a result which is about to overflow, or to underflow.
         let exponent = (f64::from(T::MIN_EXPONENT) + 12.0 - rng.f64() * f64::from(T::DIGITS + 16))
             * if rng.bool() { 1.0 } else { -1.0 };
-        let (base, quarter_turns) = (0.7 + 0.75 * rng.f64(), (rng.f64() * 60.0).exp2().round());
+        let base = 0.7 + 0.75 * rng.f64();
+        let quarter_turns = (rng.f64() * 60.0).exp2().round();
         pairs.extend([(base, exponent / base.log2()), (quarter_turns * FRAC_PI_2, base)]);
         pairs.extend([1.0, LN_2, LOG10_2].map(|factor| (exponent * factor, base)));
     }
@@ -198,7 +199,8 @@ fn hard_arguments<T: Real>(rng: &mut fastrand::Rng) -> Vec<(T, T)> {
 
 fn check<T: Real>(functions: &[Function], options: &str) {
     let samples = env::var("MATH_SAMPLES").map_or(30_000, |count| count.parse().unwrap());
-    let (mut rng, specials) = (fastrand::Rng::with_seed(7), specials::<T>());
+    let mut rng = fastrand::Rng::with_seed(7);
+    let specials = specials::<T>();
     let mut constants: Vec<_> = [(0, 1), (1, 0), (20, 6), (7, 20), (3, 8), (19, 9), (16, 12)]
         .map(|(x, y)| (specials[x], specials[y]))
         .into();
@@ -225,7 +227,9 @@ fn check<T: Real>(functions: &[Function], options: &str) {
         let (error, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         println!("{} {call}: {error:.2} ulp", T::NAME);
         let is_nvidia = std::env::var("CRULLER_TEST_DEVICE").is_ok_and(|device| device == "nvidia");
-        if error > if is_nvidia && call == "sqrt(x)" && T::NAME == "float" { 2.0 } else { bound } {
+        // NVIDIA's square root of a float is approximate, which the specification allows.
+        let bound = if is_nvidia && call == "sqrt(x)" && T::NAME == "float" { 2.0 } else { bound };
+        if error > bound {
             faults.push(format!("{}: {error:.2} ulp off", show(at)));
         }
         for (tier, form, size) in

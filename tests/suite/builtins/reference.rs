@@ -33,7 +33,8 @@ impl Judge {
             include_str!("reference.h")
         );
         let dir = tempfile::tempdir().unwrap();
-        let (text, object) = (dir.path().join("judge.c"), dir.path().join("judge.so"));
+        let text = dir.path().join("judge.c");
+        let object = dir.path().join("judge.so");
         fs::write(&text, source).unwrap();
         let status = c_compiler().args(["-shared", "-fPIC", "-o"]).args([&object, &text]).arg("-lm").status();
         assert!(status.unwrap().success());
@@ -44,7 +45,7 @@ impl Judge {
         }
     }
 
-    /// Infinite for a wrong NaN or a zero of the wrong sign.
+    /// The error of `got` against reference number `which`. It is infinite for a wrong NaN or a zero of the wrong sign.
     pub fn ulp_error<T: Real>(&self, which: usize, x: T, y: T, got: T) -> f64 {
         (self.ulp_error)(which, x.into(), y.into(), got.into(), T::DIGITS, T::MIN_EXPONENT)
     }

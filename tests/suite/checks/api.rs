@@ -37,7 +37,8 @@ fn is_caught(context: &Context, program: &Program) -> bool {
 }
 
 pub fn assert_memory_has_its_own_bounds(context: &Context) {
-    let (program, whole) = (context.program(POKE).unwrap(), context.buffer::<i32>(96).unwrap());
+    let program = context.program(POKE).unwrap();
+    let whole = context.buffer::<i32>(96).unwrap();
     let middle = whole.part(32..64).unwrap();
     for at in [-1, 32] {
         assert_eq!(cause(poke(context, &program, &middle, at)), write_outside(4 * i64::from(at), 128));
@@ -53,8 +54,10 @@ pub fn assert_memory_has_its_own_bounds(context: &Context) {
 }
 
 pub fn assert_a_replay_ends_at_its_fault(context: &Context) {
-    let (kernel, queue) = (context.program(POKE).unwrap().kernel("poke").unwrap(), context.queue());
-    let (long, short) = (context.buffer::<i32>(8).unwrap(), context.buffer::<i32>(2).unwrap());
+    let kernel = context.program(POKE).unwrap().kernel("poke").unwrap();
+    let queue = context.queue();
+    let long = context.buffer::<i32>(8).unwrap();
+    let short = context.buffer::<i32>(2).unwrap();
     let mut frame = queue.command_buffer();
     // SAFETY: the kernel is checked.
     let step = unsafe { frame.launch(&kernel, 1, &[&long, &5]) }.unwrap();
@@ -113,7 +116,8 @@ fn a_report_gives_the_source_s_name() {
 #[test]
 fn a_prepared_launch_is_checked_against_its_present_arguments() {
     let context = checked();
-    let (long, short) = (context.buffer::<i32>(8).unwrap(), context.buffer::<i32>(2).unwrap());
+    let long = context.buffer::<i32>(8).unwrap();
+    let short = context.buffer::<i32>(2).unwrap();
     let kernel = context.program(POKE).unwrap().kernel("poke").unwrap();
     let mut prepared = context.prepare_launch(&kernel, 1, &[&long, &5]).unwrap();
     wait_for_promotions(&context);
@@ -209,8 +213,8 @@ fn an_assertion_is_not_evaluated_without_checks_or_with_ndebug() {
     let source = "kernel void poke(global int *out, int at) { assert(++*out == at); }";
     for (context, options) in [(open(settings(TierPolicy::One)), "-Werror"), (checked(), "-Werror -DNDEBUG")]
     {
-        let (program, out) =
-            (context.program(Source::new(source).options(options)).unwrap(), context.buffer(1).unwrap());
+        let program = context.program(Source::new(source).options(options)).unwrap();
+        let out = context.buffer(1).unwrap();
         poke(&context, &program, &out, 5).unwrap();
         assert_eq!(context.queue().read::<i32>(&out).unwrap(), [0]);
     }
@@ -226,8 +230,8 @@ fn a_source_keeps_its_own_assert() {
         ("constant int assert = 3;", "*out = assert;"),
     ] {
         let source = format!("{own}\nkernel void poke(global int *out, int at) {{ {body} }}");
-        let (program, out) =
-            (context.program(Source::new(source).options("-Werror")).unwrap(), context.buffer(1).unwrap());
+        let program = context.program(Source::new(source).options("-Werror")).unwrap();
+        let out = context.buffer(1).unwrap();
         poke(&context, &program, &out, 0).unwrap();
         assert_eq!(context.queue().read::<i32>(&out).unwrap(), [3], "{own}");
     }

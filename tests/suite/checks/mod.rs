@@ -6,7 +6,7 @@ use cruller::Context;
 use cruller::settings::{DeviceChoice, TierPolicy};
 
 use crate::kernels::expected;
-use crate::support::{Case, Prepared, Programs, RUNNING_DEVICES, Trace, open, settings};
+use crate::support::{BuiltCase, Case, Programs, RUNNING_DEVICES, Trace, open, settings};
 
 pub fn both_tiers(device: DeviceChoice) -> [Context; 2] {
     [TierPolicy::One, TierPolicy::Two].map(|tier| open(settings(tier).devices([device]).check(true)))
@@ -34,7 +34,7 @@ pub fn assert_faults_are_reported(context: &Context, options: &str) {
         assert_eq!(reports.len(), program.kernels().len(), "{}", file.name);
         for (line, report) in reports {
             let (name, rest) = report.split_once(' ').unwrap();
-            let outcome = Prepared::new(context, &program, name).try_run(&file);
+            let outcome = BuiltCase::new(context, &program, name).try_run(&file);
             let got = outcome.map_or_else(|error| error.to_string(), |_| "no report".into());
             let wanted = format!("program.cl:{line}: kernel {name}, work-item {rest}");
             let (start, end) = wanted.split_once("(*)").unwrap_or((&wanted, &wanted));
@@ -88,9 +88,11 @@ fn right_kernels_give_their_stated_results() {
 #[test]
 #[cfg_attr(windows, ignore = "needs the compiler")]
 fn benchmark_kernels_stay_vectorised_and_write_the_same_bits() {
-    let ([_, checked], unchecked) = (both_tiers(DeviceChoice::Cpu), open(settings(TierPolicy::One)));
+    let [_, checked] = both_tiers(DeviceChoice::Cpu);
+    let unchecked = open(settings(TierPolicy::One));
     for case in Case::all_in("benches/kernels") {
-        let (expected, trace) = (case.run(&unchecked), Trace::start());
+        let expected = case.run(&unchecked);
+        let trace = Trace::start();
         assert!(case.run(&checked) == expected, "{}", case.name);
         trace.assert_vectorised_at_o2(&case.name);
     }

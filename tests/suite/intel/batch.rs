@@ -43,7 +43,8 @@ fn our_batch_differs_from_intels_only_on_purpose() {
         .remove(0);
     let report = tempfile::NamedTempFile::new().unwrap();
     on_stand_in("batch::launch", &[("I915_STAND_IN_REPORT", report.path().to_str().unwrap())]);
-    let (ours, theirs) = (reports_in(report.path()).pop().unwrap(), outcome.report);
+    let ours = reports_in(report.path()).pop().unwrap();
+    let theirs = outcome.report;
 
     assert_eq!(ours.commands.len(), theirs.commands.len(), "{:x?}\n{:x?}", ours.commands, theirs.commands);
     for (ours, theirs) in ours.commands.iter().zip(&theirs.commands) {

@@ -126,11 +126,13 @@ fn a_kernel_that_fits_nowhere_spills() {
 
 #[test]
 fn a_program_binary_holds_a_zebin_that_runs() {
-    let (case, context) = (named("gen/kernels", "mathk"), open(on_simulator(TierPolicy::One)));
+    let case = named("gen/kernels", "mathk");
+    let context = open(on_simulator(TierPolicy::One));
     let binary = context.build(case.source.as_str()).unwrap().modules()[0].binary().unwrap().to_vec();
-    let (trace, context) = (Trace::start(), open(on_simulator(TierPolicy::One)));
+    let trace = Trace::start();
+    let context = open(on_simulator(TierPolicy::One));
     let kernel = context.load(&binary).unwrap().kernel("mathk").unwrap();
-    let output = crate::support::Prepared { context, kernel }.run(&case);
+    let output = crate::support::BuiltCase { context, kernel }.run(&case);
     assert!(trace.named("compiled").is_empty());
     assert_right(&case, &output);
 }

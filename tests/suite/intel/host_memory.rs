@@ -19,7 +19,8 @@ fn copy_a_table() {
     static TABLE: [u32; LENGTH] = [7; LENGTH];
     let context = open(settings(TierPolicy::One).devices([DeviceChoice::Gen]));
     let source = "kernel void copy(global uint *to, global const uint *from) { to[get_global_id(0)] += from[get_global_id(0)]; }";
-    let (kernel, mut host) = (context.build(source).unwrap().kernel("copy").unwrap(), vec![1u32; LENGTH + 2]);
+    let kernel = context.build(source).unwrap().kernel("copy").unwrap();
+    let mut host = vec![1u32; LENGTH + 2];
     // SAFETY: both arrays outlive their buffers, each has an element for every work-item, and the table is only read.
     unsafe {
         let from = context.buffer_in(NonNull::from(&TABLE).cast::<u32>(), LENGTH).unwrap().read_only();

@@ -32,7 +32,8 @@ pub fn benchmarks() -> Vec<Case> {
     Case::all_in("benches/kernels").into_iter().map(shorten).collect()
 }
 
-/// In two lists, as some names occur in both. Intel's compiler reads images through the sampler unit.
+/// Images are left out because Intel's compiler reads them through the sampler unit, which the simulator lacks. There are
+/// two lists, as some names occur in both.
 fn cases_without_images() -> [Vec<Case>; 2] {
     let has_no_image =
         |case: &Case| !case.parameters.iter().any(|parameter| matches!(parameter, Parameter::Image(..)));
@@ -52,11 +53,13 @@ pub fn assert_right(case: &Case, got: &[u32]) {
     let expected = case.run(&open(settings(TierPolicy::One)));
     let setting =
         |key, default| Case::words(&case.source, key).next().map_or(default, |word| word.parse().unwrap());
-    let (tolerance, outliers) = (setting("tolerance", 1e-3f32), setting("outliers", 0.0));
+    let tolerance = setting("tolerance", 1e-3f32);
+    let outliers = setting("outliers", 0.0);
     let is_close = |&(&got, &expected): &(&u32, &u32)| match Case::words(&case.source, "args").next().unwrap()
     {
         output if output.starts_with("out:f32") => {
-            let (got, expected) = (f32::from_bits(got), f32::from_bits(expected));
+            let got = f32::from_bits(got);
+            let expected = f32::from_bits(expected);
             (got - expected).abs() <= tolerance * expected.abs().max(1.0)
         }
         output if output.starts_with("out:u8") => {
@@ -95,7 +98,7 @@ fn intels_compiler_agrees_on_sub_groups_halves_and_opencl_c_2() {
         case.source =
             case.source.replace("\nkernel ", "\n__attribute__((intel_reqd_sub_group_size(8))) kernel ");
     }
-    // It would move the barrier that follows a compare-and-exchange loop into that loop.
+    // Intel's compiler would move the barrier that follows a compare-and-exchange loop into that loop.
     cases[0].source = cases[0].source.replace("    add_by_exchange(", "    atomic_fetch_add(");
     let outcomes = IntelDriver { options: "-cl-std=CL3.0", ..IntelDriver::default() }.run(&cases);
     for (case, outcome) in cases.iter().zip(outcomes) {

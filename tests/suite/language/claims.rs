@@ -159,7 +159,8 @@ fn builtins_on_atomic_types_are_claimed_where_those_exist() {
     for context in everywhere() {
         assert!(context.build(source).unwrap().kernel("k").is_err());
         let program = context.build(cruller::Source::new(source).options("-cl-std=CL3.0")).unwrap();
-        let (queue, words) = (context.queue(), context.buffer_from(&[3, 0, 0]).unwrap());
+        let queue = context.queue();
+        let words = context.buffer_from(&[3, 0, 0]).unwrap();
         // SAFETY: the one work-item touches three words.
         unsafe { queue.launch(&program.kernel("k").unwrap(), 1, &[&words]) }.unwrap();
         assert_eq!(queue.read(&words).unwrap(), [!2, 3, 3]);

@@ -76,10 +76,12 @@ fn halves_are_passed_by_value() {
     let source = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
         kernel void k(global float *out, char a, half b, half c, half4 d) { *out = a + b * c + d.w; }";
     for context in everywhere() {
-        let (kernel, out) =
-            (context.program(source).unwrap().kernel("k").unwrap(), context.buffer::<f32>(1).unwrap());
+        let kernel = context.program(source).unwrap().kernel("k").unwrap();
+        let out = context.buffer::<f32>(1).unwrap();
         let queue = context.queue();
-        let (two, three, quarter) = (0x4000u16, 0x4200u16, 0x3400u16);
+        let two = 0x4000u16;
+        let three = 0x4200u16;
+        let quarter = 0x3400u16;
         // SAFETY: the one work-item writes the one float.
         unsafe { queue.launch(&kernel, 1, &[&out, &1i8, &two, &three, &[0, 0, 0, quarter]]) }.unwrap();
         assert_eq!(queue.read(&out).unwrap(), [7.25]);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cruller::settings::{DeviceChoice, SimdWidth, TierPolicy};
 use cruller::{Context, Platform, Tier, WorkSize};
 
-use super::{PARTING_KERNELS, limits, on_gpu};
+use super::{DIVERGING_KERNELS, limits, on_gpu};
 use crate::checks;
 use crate::kernels::expected;
 use crate::language;
@@ -45,7 +45,8 @@ fn checks_report_a_planted_access_and_nothing_else() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn benchmark_kernels_write_the_same_bits_in_each_tier() {
-    let ([first, second], several) = (both_tiers(), open(on_gpu(TierPolicy::Two).simd_width(SimdWidth::W4)));
+    let [first, second] = both_tiers();
+    let several = open(on_gpu(TierPolicy::Two).simd_width(SimdWidth::W4));
     for case in ["benches/kernels", "benches/science"].into_iter().flat_map(Case::all_in) {
         let (general, trace) = (case.run(&first), Trace::start());
         assert!(case.run(&second) == general, "{}", case.name);
@@ -66,7 +67,8 @@ fn every_grid_of_a_stencil_writes_the_same_bits() {
                     if (x + dx >= 0) sum = sum * 3 + in[clamp(y + dy, 0, 1535) * 2048 + min(x + dx, 2047)];
             out[y * 2048 + x] = sum;
         }";
-    let (case, [first, second]) = (Case::parse("stencil", source), both_tiers());
+    let case = Case::parse("stencil", source);
+    let [first, second] = both_tiers();
     let (general, trace) = (case.run(&first), Trace::start());
     assert!(case.run(&second) == general);
     assert_eq!(trace.values("compiled", "items_per_thread"), ["4"]);
@@ -77,12 +79,12 @@ fn every_grid_of_a_stencil_writes_the_same_bits() {
 
 /// Runs the case until its candidates have had their trials.
 fn try_every_grid(case: &Case, expected: &[u32]) -> Trace {
-    let (trace, context) =
-        (Trace::start(), open(on_gpu(TierPolicy::Auto).hot_threshold(Duration::from_micros(1))));
-    let prepared = case.build(&context);
+    let trace = Trace::start();
+    let context = open(on_gpu(TierPolicy::Auto).hot_threshold(Duration::from_micros(1)));
+    let built = case.build(&context);
     // Each trial takes at most 16 launches.
     for _ in 0..130 {
-        assert!(prepared.run(case) == expected);
+        assert!(built.run(case) == expected);
         wait_for_promotions(&context);
     }
     trace
@@ -113,7 +115,8 @@ fn a_kernel_that_spills_only_at_o2_is_compiled_at_o1() {
             for (int k = 0; k < 160; k++) sum += window[k] = in[k * 1024 + get_local_id(0)] / (sum + 9.0f);
             for (int k = 0; k < 160; k++) out[k * 1024 + get_local_id(0)] = window[k] * sum;
         }";
-    let (case, [first, second]) = (Case::parse("normalise", source), both_tiers());
+    let case = Case::parse("normalise", source);
+    let [first, second] = both_tiers();
     let (general, trace) = (case.run(&first), Trace::start());
     assert!(case.run(&second) == general);
     assert!(trace.values("rung failed", "reason")[0].starts_with("out of registers"));
@@ -141,9 +144,10 @@ fn random_arithmetic_agrees_with_the_cpu() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn threads_that_part_in_a_loop_count_its_turns_apart() {
-    let (cpu, tiers) = (open(settings(TierPolicy::One)), both_tiers());
-    for case in Case::all_in(PARTING_KERNELS) {
+fn threads_that_diverge_in_a_loop_count_its_turns_apart() {
+    let cpu = open(settings(TierPolicy::One));
+    let tiers = both_tiers();
+    for case in Case::all_in(DIVERGING_KERNELS) {
         let expected = case.run(&cpu);
         assert!(tiers.iter().all(|gpu| case.run(gpu) == expected), "{}", case.name);
     }
@@ -156,9 +160,15 @@ fn binaries_made_without_a_gpu_run_on_one() {
     for case in Case::all_in("tests/kernels") {
         let binary =
             maker.build(Case::with_options(&case.source)).unwrap().modules()[0].binary().unwrap().to_vec();
-        let (trace, context) = (Trace::start(), open(on_gpu(TierPolicy::One)));
+        let trace = Trace::start();
+        let context = open(on_gpu(TierPolicy::One));
         let kernel = context.load(&binary).unwrap().kernel(&case.name).unwrap();
-        assert_eq!(crate::support::Prepared { context, kernel }.run(&case), expected(&case), "{}", case.name);
+        assert_eq!(
+            crate::support::BuiltCase { context, kernel }.run(&case),
+            expected(&case),
+            "{}",
+            case.name
+        );
         assert!(trace.named("compile").is_empty());
     }
 }
@@ -168,7 +178,8 @@ fn binaries_made_without_a_gpu_run_on_one() {
 fn a_range_beyond_one_grid_runs_whole() {
     let source = "kernel void ids(global uint *out) { out[get_global_id(1) - 7] = get_group_id(1) * 3 + get_num_groups(1); }";
     for context in both_tiers() {
-        let (queue, out) = (context.queue(), context.buffer::<u32>(200_000).unwrap());
+        let queue = context.queue();
+        let out = context.buffer::<u32>(200_000).unwrap();
         let size = WorkSize::new(&[1, out.len()]).local([1, 1]).offset([0, 7]);
         // SAFETY: the buffer has an element for each work-item.
         unsafe { queue.launch(&context.build(source).unwrap().kernel("ids").unwrap(), size, &[&out]) }
@@ -189,7 +200,8 @@ fn launches_in_flight_keep_their_order_across_a_promotion_and_between_devices() 
     let queues = [&platform.devices()[0], platform.devices().last().unwrap()]
         .map(|device| context.queue_on(device, Default::default()).unwrap());
     let kernel = context.build("kernel void fold(global uint *x, uint step) { x[get_global_id(0)] = x[get_global_id(0)] * 3 + step; }").unwrap().kernel("fold").unwrap();
-    let (values, mut expected) = (context.buffer::<u32>(4096).unwrap(), 0u32);
+    let values = context.buffer::<u32>(4096).unwrap();
+    let mut expected = 0u32;
     for queue in queues.iter().cycle().take(6) {
         for step in 0..500u32 {
             // SAFETY: the buffer has an element for each work-item.
@@ -253,7 +265,8 @@ fn extensions_of_c_and_claimed_builtins_work() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn kernels_at_the_advertised_limits_run() {
-    let (cpu, tiers) = (open(settings(TierPolicy::One)), both_tiers());
+    let cpu = open(settings(TierPolicy::One));
+    let tiers = both_tiers();
     let images =
         [[100, 106, 107, 127].map(limits::images), [2, 66, 67, 127].map(limits::filtered_images)].concat();
     for case in [limits::full_local_variables(), limits::full_local_arguments()].iter().chain(&images) {

@@ -13,7 +13,7 @@ use cruller::{Buffer, ChannelOrder, ChannelType, Context, Format, ImageShape, Pl
 use crate::support::{Case, open, settings};
 
 /// Random kernels in which NVIDIA's assembler would count a loop's turns once for the whole warp.
-const PARTING_KERNELS: &str = "tests/suite/nvidia/parting";
+const DIVERGING_KERNELS: &str = "tests/suite/nvidia/diverging";
 
 #[test]
 fn the_device_is_there_exactly_where_its_driver_is() {
@@ -42,8 +42,10 @@ fn filter_changing_image(context: &Context) -> Vec<f32> {
         *out = read_imagef(image, linear, (float2)(1, 1)).x;
     }";
     let format = Format { order: ChannelOrder::R, channel: ChannelType::F32 };
-    let (queue, image) = (context.queue(), context.image(ImageShape::d2(3, 2), format).unwrap());
-    let (out, mut commands) = (context.buffer::<f32>(1).unwrap(), queue.command_buffer());
+    let queue = context.queue();
+    let image = context.image(ImageShape::d2(3, 2), format).unwrap();
+    let out = context.buffer::<f32>(1).unwrap();
+    let mut commands = queue.command_buffer();
     // SAFETY: the one work-item writes the one element.
     unsafe { commands.launch(&context.build(source).unwrap().kernel("read").unwrap(), 1, &[&out, &image]) }
         .unwrap();
@@ -73,10 +75,11 @@ fn fault() {
     assert!(event.wait().unwrap_err().to_string().contains("illegal memory access"));
 }
 
-/// Sevens that only the GPU has.
+/// Fills a buffer with sevens, which are then on the GPU and not on the host.
 fn fill_on(platform: &Platform) -> (Queue, Buffer<u32>) {
     let context = Context::new(platform, platform.devices()).unwrap();
-    let (queue, sevens) = (context.queue(), context.buffer(2).unwrap());
+    let queue = context.queue();
+    let sevens = context.buffer(2).unwrap();
     queue.fill(&sevens, 7).unwrap().wait().unwrap();
     (queue, sevens)
 }
@@ -88,7 +91,8 @@ fn print((queue, buffer): &(Queue, Buffer<u32>)) {
 #[test]
 #[ignore = "run by another test, in a process that has not started CUDA"]
 fn fork_after_listing() {
-    let (platform, mut status) = (Platform::new(on_gpu(TierPolicy::One)), -1);
+    let platform = Platform::new(on_gpu(TierPolicy::One));
+    let mut status = -1;
     // SAFETY: the only other thread is the harness's, which is waiting.
     unsafe {
         let child = libc::fork();
@@ -115,7 +119,8 @@ fn read_at_exit() {
     assert_eq!(unsafe { libc::atexit(at_exit) }, 0);
     let (queue, _) = FILLED.get_or_init(|| fill_on(&Platform::new(on_gpu(TierPolicy::One))));
     // A queue that will never finish must not keep the buffer on the GPU.
-    let (stuck, gate) = (queue.context().queue(), queue.context().user_event());
+    let stuck = queue.context().queue();
+    let gate = queue.context().user_event();
     stuck.after([gate.event().clone()]).marker().unwrap();
     std::mem::forget(gate);
 }

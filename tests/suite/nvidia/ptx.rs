@@ -4,7 +4,7 @@ use cruller::settings::{DeviceChoice, TierPolicy};
 use cruller_abi::nvidia::{Code, Target};
 use cruller_abi::{DeviceKind, KnownArg, Level, Rung, Specialisation};
 
-use super::{PARTING_KERNELS, limits};
+use super::{DIVERGING_KERNELS, limits};
 use crate::language;
 use crate::support::{Case, Parameter, Trace, open, settings};
 
@@ -60,7 +60,7 @@ fn keep(name: &str, ptx: &str) {
     }
 }
 
-/// What NVIDIA's assembler gets wrong in some company.
+/// The instructions that NVIDIA's assembler miscompiles beside certain others.
 const MISASSEMBLED: &str =
     "neg.s16 neg.s32 sub.s16 abs.s16 abs.s64 min.s16 max.s16 min.u16 max.u16 mul.hi.s32 mul.hi.u32 bfe.s32";
 
@@ -111,7 +111,7 @@ fn every_test_kernel_gives_ptx_that_stands_alone_and_rounds_each_operation() {
             assert_eq!(count(&|word| MISASSEMBLED.split(' ').any(|opcode| opcode == word)), 0, "{ptx}");
             // A random kernel's barrier may be in dead code.
             let has_barrier = count(&|word| word.starts_with("bar.sync")) > 0;
-            // One follows the clearing of local memory.
+            // A barrier also follows the clearing of local memory.
             let may_have =
                 ["barrier(", "local ", "work_group_reduce"].iter().any(|word| case.source.contains(word));
             assert!(has_barrier == may_have || may_have && case.name.starts_with("random"), "{ptx}");
@@ -134,21 +134,19 @@ fn real_calls_stay_in_the_ptx_but_before_volta_none_that_may_wait() {
 }
 
 #[test]
-fn only_loops_whose_threads_may_part_carry_their_counters_for_each_thread() {
+fn only_loops_whose_threads_may_diverge_carry_their_counters_for_each_thread() {
     let is_apart = |case: &Case| ptx_of_each_rung(case, Target::OLDEST)[2].contains("%laneid");
-    assert!(Case::all_in(PARTING_KERNELS).iter().all(is_apart));
+    assert!(Case::all_in(DIVERGING_KERNELS).iter().all(is_apart));
     assert!(!Case::all_in("benches/kernels").iter().any(is_apart));
 }
 
 #[test]
 fn quotients_and_roots_are_approximate_unless_an_option_forbids_it() {
-    let (source, context) = (
-        "kernel void k(global float2 *p) { *p /= sqrt(p[1]) + native_sqrt(p[2].x); }",
-        open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx])),
-    );
+    let source = "kernel void k(global float2 *p) { *p /= sqrt(p[1]) + native_sqrt(p[2].x); }";
+    let context = open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx]));
     for (options, counts) in [("", [2, 3, 0, 0]), ("-cl-fp32-correctly-rounded-divide-sqrt", [0, 1, 2, 2])] {
-        let (trace, program) =
-            (Trace::start(), context.build(cruller::Source::new(source).options(options)).unwrap());
+        let trace = Trace::start();
+        let program = context.build(cruller::Source::new(source).options(options)).unwrap();
         let binary = String::from_utf8_lossy(program.modules()[0].binary().unwrap()).into_owned();
         let instructions = ["div.full.f32", "sqrt.approx.f32", "div.rn.f32", "sqrt.rn.f32"];
         assert_eq!(instructions.map(|instruction| binary.matches(instruction).count()), counts);
@@ -231,7 +229,7 @@ fn only_the_linear_filter_of_a_2d_image_takes_the_texture_unit() {
 }
 
 #[test]
-fn work_items_are_interleaved_unless_they_part_at_a_barrier_or_wait() {
+fn work_items_are_interleaved_unless_they_diverge_at_a_barrier_or_wait() {
     let items = |body: &str| {
         let head = "// global: 512\n// local: 64\n// args: out:i32:512 local:256";
         let source = format!(

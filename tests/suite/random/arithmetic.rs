@@ -114,7 +114,8 @@ fn expressions(seed: u64) -> [String; EXPRESSIONS] {
 pub fn case(seed: u64) -> Case {
     let store = |(row, expression)| format!("    out[{row} * {ITEMS} + i] = {expression};\n");
     let body: String = expressions(seed).iter().enumerate().map(store).collect();
-    let (name, words) = (format!("arithmetic_{seed}"), 2 * ITEMS * EXPRESSIONS);
+    let name = format!("arithmetic_{seed}");
+    let words = 2 * ITEMS * EXPRESSIONS;
     let header = format!("// global: {ITEMS}\n// args: out:i32:{words} in:u8:8192 i32:-2023406815\n");
     Case::parse(&name, &format!("{header}{}{body}}}\n", PROLOGUE.replace("NAME", &name)))
 }

@@ -11,7 +11,7 @@ pub struct Writer<'a> {
     budget: u32,
 }
 
-/// Who goes through a graph.
+/// Whether a whole group takes one path through a graph, or each work-item its own.
 #[derive(Clone, Copy)]
 enum Travellers {
     Group,
@@ -56,7 +56,8 @@ impl<'a> Writer<'a> {
         if !self.has(&BARRIERS) || depth == 3 || self.budget == 0 {
             return self.apart(0, &[]);
         }
-        let (shape, shared) = (self.grammar.random.u8(..9), self.grammar.expand("$uniform"));
+        let shape = self.grammar.random.u8(..9);
+        let shared = self.grammar.expand("$uniform");
         let mut inner = || self.together(depth + 1) + &self.together(depth + 1);
         match shape {
             0 => format!("if ({shared} & 1) {{\n{}}} else {{\n{}}}\n", inner(), inner()),
@@ -78,7 +79,8 @@ impl<'a> Writer<'a> {
     fn apart(&mut self, depth: u32, exits: &[String]) -> String {
         self.budget = self.budget.saturating_sub(1);
         let first_shape = if depth < 4 && self.budget > 0 { 0 } else { 8 };
-        let (shape, test) = (self.grammar.random.u8(first_shape..16), self.grammar.expand("$condition"));
+        let shape = self.grammar.random.u8(first_shape..16);
+        let test = self.grammar.expand("$condition");
         let with = |more: &[&str]| {
             exits.iter().cloned().chain(more.iter().map(|exit| exit.to_string())).collect::<Vec<_>>()
         };
@@ -104,8 +106,10 @@ impl<'a> Writer<'a> {
             }
             // A loop with two ways in.
             6 => {
-                let (top, middle) = (self.fresh("top"), self.fresh("middle"));
-                let (first, second) = (self.several(depth, exits), self.several(depth, exits));
+                let top = self.fresh("top");
+                let middle = self.fresh("middle");
+                let first = self.several(depth, exits);
+                let second = self.several(depth, exits);
                 let again = self.grammar.expand("$condition && fuel > 0");
                 format!(
                     "if ({test}) goto {middle};\n{top}: {first}{middle}: {second}if ({again}) {{ fuel--; goto {top}; }}\n"

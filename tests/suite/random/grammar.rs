@@ -46,7 +46,8 @@ impl Grammar {
         let (mut text, mut named) = (String::new(), HashMap::new());
         while let Some(at) = template.find(['$', '`']) {
             text += &template[..at];
-            let (is_rule, rest) = (template[at..].starts_with('$'), &template[at + 1..]);
+            let is_rule = template[at..].starts_with('$');
+            let rest = &template[at + 1..];
             if is_rule {
                 let end = rest.find(|c: char| !c.is_ascii_lowercase() && c != '_').unwrap_or(rest.len());
                 text += &self.apply(&rest[..end], depth);

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::control::Writer;
 use super::expression::RULES;
 use super::grammar::Grammar;
-use super::kinds::{self, CALLS, Kind, MASKS, MEETINGS, NARROWING, POINTERS, Parameter, Setting};
+use super::kinds::{self, CALLS, Kind, MASKS, MEETINGS, NARROWING, POINTERS, Parameter, Scaffolding};
 use super::launch::{Argument, RandomLaunch};
 
 const DEFINITIONS: &str = "#pragma OPENCL FP_CONTRACT OFF
@@ -65,8 +65,8 @@ impl Subject {
         let mut random = Rng::with_seed(seed);
         let kinds = kinds::choose(seed, &mut random);
         let launches = launches(&mut random, &kinds);
-        let settings: Vec<_> = kinds.iter().map(|kind| (kind.setting)(&mut random)).collect();
-        let added = settings.iter().flat_map(|setting| &setting.parameters);
+        let settings: Vec<_> = kinds.iter().map(|kind| (kind.scaffolding)(&mut random)).collect();
+        let added = settings.iter().flat_map(|scaffolding| &scaffolding.parameters);
         let parameters: Vec<_> = PARAMETERS.iter().chain(added).chain(more).copied().collect();
         // A pointer that an earlier launch left would break the promise.
         let restrict = if random.bool() && !kinds.contains(&&POINTERS) { "restrict" } else { "" };
@@ -74,14 +74,17 @@ impl Subject {
         let rules = RULES.iter().chain(kinds.iter().flat_map(|kind| kind.rules));
         let mut grammar = Grammar::new(random, rules.copied());
         let body = edit(&Writer::new(&mut grammar, &kinds).body());
-        let mut gather = |part: fn(&Setting) -> &str| -> String {
-            settings.iter().map(|setting| grammar.expand(part(setting))).collect()
+        let mut gather = |part: fn(&Scaffolding) -> &str| -> String {
+            settings.iter().map(|scaffolding| grammar.expand(part(scaffolding))).collect()
         };
-        let (definitions, variables) = (gather(|it| &it.definitions), gather(|it| it.variables));
-        let (results, other_kernels) = (gather(|it| it.results), gather(|it| it.other_kernels));
+        let definitions = gather(|it| &it.definitions);
+        let variables = gather(|it| it.variables);
+        let results = gather(|it| it.results);
+        let other_kernels = gather(|it| it.other_kernels);
         let ending = gather(|it| it.ending);
 
-        let (name, header) = (format!("random_{seed}"), header(&launches, &parameters));
+        let name = format!("random_{seed}");
+        let header = header(&launches, &parameters);
         let list = parameters.iter().map(|(declaration, _)| *declaration).collect::<Vec<_>>().join(", ");
         let body = format!("{PROLOGUE}{variables}\n{body}\nend:\n{results}{EPILOGUE}{ending}");
         let kernel = match kinds.contains(&&CALLS) && grammar.random.bool() {

@@ -166,7 +166,8 @@ impl Subject {
 
     /// Fresh arguments, and the buffers behind them.
     fn arguments(&self, context: &Context, launch: &RandomLaunch) -> (Vec<Box<dyn AsArg>>, Buffers<'_>) {
-        let (mut arguments, mut buffers) = (Vec::<Box<dyn AsArg>>::new(), Buffers::new());
+        let mut arguments = Vec::<Box<dyn AsArg>>::new();
+        let mut buffers = Buffers::new();
         let mut input = None;
         for (&(declaration, argument), place) in self.parameters.iter().zip(1..) {
             let mut buffer = |bytes: Vec<u8>| {

@@ -69,7 +69,8 @@ impl Planted {
             (target.is_writable || !is_write) && (target.space != "private" || !text.contains("atomic"))
         };
         let &(template, words, is_write) = random.choice(Vec::from_iter(WAYS.iter().filter(suits))).unwrap();
-        let (end, far) = (target.bytes as i64 / 4, random.i64(1..1 << 28));
+        let end = target.bytes as i64 / 4;
+        let far = random.i64(1..1 << 28);
         let at = random.choice([end, end - words + 1, end + 17, end + far, -1, -words, -far]).unwrap();
 
         // Only a read may be made by the others too.
@@ -85,7 +86,8 @@ impl Planted {
             format!("{VARIABLES}{}", insert(body, |line| (line == place).then(|| statement.clone())))
         });
         let [x, y] = [victim % launch.global[0], victim / launch.global[0]];
-        let (name, capacity) = (Some(target.name.into()), target.bytes as u64);
+        let name = Some(target.name.into());
+        let capacity = target.bytes as u64;
         Self {
             line: 1 + subject.source.lines().position(|line| line.ends_with(MARK)).unwrap() as u32,
             work_item: [x as u64, y as u64, 0],

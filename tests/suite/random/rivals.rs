@@ -1,4 +1,4 @@
-//! Who runs a kernel, to be compared with the CPU's tier 1.
+//! The devices and settings whose results are compared with those of the reference, which is the CPU's tier 1.
 
 use cruller::settings::{CpuLevel, DeviceChoice, OptLevel, SimdLayout, SimdWidth, TierPolicy};
 use cruller::{Context, Settings};
@@ -17,7 +17,7 @@ pub enum Rivals {
     Local,
     /// The first of those alone.
     Cpu,
-    /// For a comparison with another machine.
+    /// Only the reference runs, so that its results can be compared with another machine's.
     Nobody,
     Gen,
     Nvidia,

@@ -35,7 +35,8 @@ const STEPS: &[&str] = &[
 fn kernel(seed: u64) -> Case {
     let mut random = fastrand::Rng::with_seed(seed);
     let element = ["uchar", "uchar", "char", "ushort", "short"][random.usize(..5)];
-    let (length, width) = (2 << random.u32(..4), [64, 76, 5][random.usize(..3)]);
+    let length = 2 << random.u32(..4);
+    let width = [64, 76, 5][random.usize(..3)];
     let places = ["i + 1", "i + 128", "min(i + 9, 200)", "2 * i", "i ^ 21"];
     let mut body =
         format!("V v0 = vloadN(i, in), v1 = vloadN({}, in + 1);\n", places[random.usize(..places.len())]);

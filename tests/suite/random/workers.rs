@@ -64,7 +64,8 @@ impl Worker {
     /// Starts another process if this seed is the end of the present one.
     fn judge(&mut self, seed: u64) -> Verdict {
         writeln!(self.process.stdin.as_ref().unwrap(), "{seed}").unwrap();
-        let (mut verdict, mut running) = (Verdict { seed, ..Verdict::default() }, String::new());
+        let mut verdict = Verdict { seed, ..Verdict::default() };
+        let mut running = String::new();
         for line in (&mut self.reports).lines().map(Result::unwrap) {
             match line.split_once(MARK).and_then(|(_, report)| report.split_once(' ')) {
                 Some(("starts", rival)) => running = rival.into(),
@@ -117,7 +118,8 @@ fn serve() {
     for seed in std::io::stdin().lines() {
         let subject = Subject::new(seed.unwrap().parse().unwrap());
         keep(&subject.name, subject.source.as_bytes());
-        let (reference, mut planted) = (start(&settings(TierPolicy::One)), None);
+        let reference = start(&settings(TierPolicy::One));
+        let mut planted = None;
         let expected = subject.run(&reference, Role::Reference);
         let written: Vec<_> = expected.iter().map(|buffer| &buffer.bytes[..]).collect();
         keep_file(&format!("{}.bytes", subject.name), &written.concat());
@@ -151,14 +153,17 @@ fn serve() {
 /// out of registers, and only a kernel that waits may be refused.
 fn report_falls(trace: &Trace, subject: &Subject, rival: &Settings) {
     for fall in trace.named("rung failed") {
-        let (rung, reason) = (&fall.fields["rung"], &fall.fields["reason"]);
-        let is_allowed = match is_cpu(rival) {
-            true => subject.has(&WAITS) || subject.has(&MEETINGS),
-            false => reason.starts_with("out of registers"),
+        let rung = &fall.fields["rung"];
+        let reason = &fall.fields["reason"];
+        let is_allowed = if is_cpu(rival) {
+            subject.has(&WAITS) || subject.has(&MEETINGS)
+        } else {
+            reason.starts_with("out of registers")
         };
-        match is_allowed {
-            true => report("falls", rung),
-            false => report("fails", &format!("{rung} gives way: {reason}")),
+        if is_allowed {
+            report("falls", rung)
+        } else {
+            report("fails", &format!("{rung} gives way: {reason}"))
         }
     }
 }

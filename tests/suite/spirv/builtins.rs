@@ -111,7 +111,8 @@ fn each_family_gives_what_its_source_does() {
             }}"
         );
         let case = Case::parse("k", &source);
-        let (got, wanted) = (run(&case, &clang(&source), &context), case.run(&context));
+        let got = run(&case, &clang(&source), &context);
+        let wanted = case.run(&context);
         for ((got, wanted), expression) in got.chunks(32).zip(wanted.chunks(32)).zip(*family) {
             assert_eq!(got, wanted, "{expression}");
         }
@@ -128,12 +129,15 @@ fn an_image_decides_the_sign_that_the_module_leaves_open() -> cruller::Result<()
         }",
     );
     let context = open(settings(TierPolicy::One));
-    let (queue, kernel) = (context.queue(), context.build_spirv(&module)?.kernel("k")?);
+    let queue = context.queue();
+    let kernel = context.build_spirv(&module)?.kernel("k")?;
     for (channel, read, doubled) in
         [(ChannelType::I8, -112, [0x80, 2, 0x7f, 0xfe]), (ChannelType::U8, 144, [0xff, 2, 0xe0, 0xff])]
     {
         let image = || context.image(ImageShape::d2(1, 1), Format { order: ChannelOrder::Rgba, channel });
-        let (from, to, out) = (image()?, image()?, context.buffer::<i32>(1)?);
+        let from = image()?;
+        let to = image()?;
+        let out = context.buffer::<i32>(1)?;
         queue.write_image(&from, &[0x90_u8, 1, 0x70, 0xff])?;
         // SAFETY: the one work-item writes one element.
         unsafe { queue.launch(&kernel, 1, &[&from as &dyn AsArg, &to, &out]) }?;

@@ -4,7 +4,7 @@ use cruller::settings::{ByteSize, TierPolicy};
 use cruller::{ErrorKind, Recording, Source};
 
 use super::{clang, run};
-use crate::support::{Case, Prepared, Trace, open, settings};
+use crate::support::{BuiltCase, Case, Trace, open, settings};
 
 const SOURCE: &str = "// global: 1\n// args: out:i32:5
     #define SPECIAL(T) __attribute__((overloadable)) T __spirv_SpecConstant(int id, T usual);
@@ -19,7 +19,9 @@ const SOURCE: &str = "// global: 1\n// args: out:i32:5
 
 #[test]
 fn constants_keep_their_defaults_until_they_are_set() -> cruller::Result<()> {
-    let (case, module, context) = (Case::parse("k", SOURCE), clang(SOURCE), open(settings(TierPolicy::One)));
+    let case = Case::parse("k", SOURCE);
+    let module = clang(SOURCE);
+    let context = open(settings(TierPolicy::One));
     assert_eq!(run(&case, &module, &context), [7, 3, 5, 3, 8]);
     let module = module.constant(10, 70)?.constant(11, -2_i8)?;
     assert_eq!(run(&case, &module, &context), [70, -2_i32 as u32, 5, 3, 8]);
@@ -39,7 +41,9 @@ fn a_constant_must_exist_and_be_given_its_size() {
 
 #[test]
 fn the_cache_keeps_a_build_for_each_value() {
-    let (case, module, folder) = (Case::parse("k", SOURCE), clang(SOURCE), tempfile::tempdir().unwrap());
+    let case = Case::parse("k", SOURCE);
+    let module = clang(SOURCE);
+    let folder = tempfile::tempdir().unwrap();
     for (value, is_new) in [(1, true), (2, true), (1, false), (2, false)] {
         let cached =
             settings(TierPolicy::One).cache_dir(folder.path().join("cache")).cache_size(ByteSize(1 << 30));
@@ -55,7 +59,8 @@ fn a_recording_holds_the_module() {
     let path = folder.path().join("recording");
     run(&Case::parse("k", SOURCE), &clang(SOURCE), &open(settings(TierPolicy::One).record(path.clone())));
     let recording = Recording::parse(&std::fs::read(path).unwrap()).unwrap();
-    let (trace, context) = (Trace::start(), open(settings(TierPolicy::Auto)));
+    let trace = Trace::start();
+    let context = open(settings(TierPolicy::Auto));
     assert_eq!(recording.kernels.len(), 1);
     recording.kernels[0].warm(&context.devices()[0]).unwrap();
     assert!(!trace.named("compiled").is_empty());
@@ -80,7 +85,7 @@ fn modules_link_with_each_other_and_with_source() -> cruller::Result<()> {
         device.compile(&Source::new(source))?,
     ];
     let kernel = cruller::Program::new(&context, vec![device.link(&objects, b"")?])?.kernel("k")?;
-    assert_eq!(Prepared { context: context.clone(), kernel }.run(&Case::parse("k", caller)), [41]);
+    assert_eq!(BuiltCase { context: context.clone(), kernel }.run(&Case::parse("k", caller)), [41]);
     let error = device.link(&objects[..2], b"").err().unwrap();
     assert!(error.to_string().contains("undefined") && !error.to_string().contains("spirv.own"), "{error}");
     Ok(())

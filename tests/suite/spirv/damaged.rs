@@ -20,7 +20,8 @@ type Pieces = Vec<Vec<u32>>;
 
 fn pieces(bytes: &[u8]) -> Pieces {
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(bytes);
-    let (mut pieces, mut rest) = (vec![words[..5].to_vec()], &words[5..]);
+    let mut pieces = vec![words[..5].to_vec()];
+    let mut rest = &words[5..];
     while let Some(first) = rest.first() {
         pieces.push(rest.split_off(..(first >> 16) as usize).unwrap().to_vec());
     }
@@ -53,8 +54,8 @@ fn each_kind_of_damage_is_named() {
         ("neither branches nor returns", |all| first(all, OP_RETURN).clear()),
         ("the function has no end", |all| _ = all.pop()),
     ];
-    let (context, sound) =
-        (open(settings(TierPolicy::One)), clang("kernel void k(global int *p) { *p += 3; }"));
+    let context = open(settings(TierPolicy::One));
+    let sound = clang("kernel void k(global int *p) { *p += 3; }");
     for (reason, damage) in damages {
         let mut pieces = pieces(sound.bytes());
         damage(&mut pieces);
@@ -76,9 +77,10 @@ fn a_module_may_have_either_byte_order() {
 
 /// Most changes keep the framing and use ids that exist, so that they get past the first checks.
 fn mutate(pieces: &mut Pieces, random: &mut Rng) {
-    let (bound, [at, other]) = (pieces[0][3], [(); 2].map(|()| random.usize(1..pieces.len())));
+    let bound = pieces[0][3];
+    let [at, other] = [(); 2].map(|()| random.usize(1..pieces.len()));
     let word = random.usize(..pieces[at].len());
-    let akin: Vec<_> = (1..pieces.len()).filter(|&each| pieces[each][0] == pieces[at][0]).collect();
+    let same_opcode: Vec<_> = (1..pieces.len()).filter(|&each| pieces[each][0] == pieces[at][0]).collect();
     match random.u8(..12) {
         0 => _ = pieces.remove(at),
         1 => pieces.swap(at, other),
@@ -93,7 +95,7 @@ fn mutate(pieces: &mut Pieces, random: &mut Rng) {
         6 => pieces[at][word] = random.choice([0, 1, 2, 3, 16, 64, 1 << 16, 1 << 31, u32::MAX]).unwrap(),
         7 => pieces[at][word] = random.u32(..bound),
         8 => pieces[at][word] = pieces[at][word].wrapping_add_signed(random.i32(-3..=3)),
-        _ => pieces[at][word] = pieces[random.choice(akin).unwrap()].get(word).copied().unwrap_or(0),
+        _ => pieces[at][word] = pieces[random.choice(same_opcode).unwrap()].get(word).copied().unwrap_or(0),
     }
 }
 
@@ -107,7 +109,8 @@ fn a_mutated_module_compiles_or_says_why_not() {
     let contexts = devices.map(|device| open(settings(TierPolicy::One).devices([device])));
     let builds = |seed| {
         let mut random = Rng::with_seed(seed);
-        let (mut pieces, device) = (pieces(random.choice(&modules).unwrap()), random.usize(..devices.len()));
+        let mut pieces = pieces(random.choice(&modules).unwrap());
+        let device = random.usize(..devices.len());
         (0..random.usize(1..3)).for_each(|_| mutate(&mut pieces, &mut random));
         let failure = |error: cruller::Error| {
             if let Some(folder) = std::env::var_os("KEEP") {

@@ -7,7 +7,7 @@ use super::{clang, run, try_clang};
 use crate::intel::devices::HANGS_A_GPU;
 use crate::intel::{assert_right, benchmarks};
 use crate::kernels::expected;
-use crate::support::{Case, Prepared, Trace, open, settings};
+use crate::support::{BuiltCase, Case, Trace, open, settings};
 
 /// Clang's module does not mean what the file does.
 const LOST_IN_CLANG: &[&str] = &[
@@ -39,8 +39,8 @@ fn kernel_files_give_their_stated_results() {
     ];
     let contexts = ways.map(|(device, tier)| open(settings(tier).devices([device])));
     let is_wrong = |case: Case| {
-        let (module, ways) =
-            (clang(&case.source), if case.name == HANGS_A_GPU { &contexts[..2] } else { &contexts });
+        let module = clang(&case.source);
+        let ways = if case.name == HANGS_A_GPU { &contexts[..2] } else { &contexts };
         ways.iter().any(|context| run(&case, &module, context) != expected(&case)).then_some(case.name)
     };
     let cases =
@@ -52,9 +52,10 @@ fn kernel_files_give_their_stated_results() {
 fn a_module_is_checked_too() {
     let source =
         "// global: 9\n// args: out:i32:8\nkernel void k(global int *out) { out[get_global_id(0)] = 1; }";
-    let (case, context) = (Case::parse("k", source), open(settings(TierPolicy::One).check(true)));
+    let case = Case::parse("k", source);
+    let context = open(settings(TierPolicy::One).check(true));
     let program = context.build_spirv(&clang(source)).unwrap();
-    let report = Prepared::new(&context, &program, "k").try_run(&case).unwrap_err().to_string();
+    let report = BuiltCase::new(&context, &program, "k").try_run(&case).unwrap_err().to_string();
     assert!(
         report.starts_with("kernel k, work-item (8, 0, 0): a write of 4 bytes at offset 32 is outside `"),
         "{report}"

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 
 use cruller::{Context, Spirv};
 
-use crate::support::{Case, Prepared};
+use crate::support::{BuiltCase, Case};
 
 const EXTENSIONS: &str = "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max,\
     +SPV_INTEL_subgroups,+SPV_KHR_subgroup_rotate,+SPV_KHR_bit_instructions,+SPV_KHR_integer_dot_product";
@@ -63,5 +63,5 @@ pub fn clang(source: &str) -> Spirv {
 /// Launches the kernel of `module` as `case` says.
 fn run(case: &Case, module: &Spirv, context: &Context) -> Vec<u32> {
     let program = context.build_spirv(module).unwrap_or_else(|error| panic!("{}: {error}", case.name));
-    Prepared::new(context, &program, &case.name).run(case)
+    BuiltCase::new(context, &program, &case.name).run(case)
 }

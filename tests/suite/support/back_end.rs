@@ -40,7 +40,8 @@ impl Case {
         let from = BuildInput::Source(Source { options, ..Source::plain(self.source.as_bytes(), device) });
         let program: Executable = ask(&Request::Build { from, mode: BuildMode::plain(device) })?;
         let untouched: Vec<u8> = ask(&Request::isolate(&program, 0, rung, false))?;
-        let (kernel, facts) = (Cow::Borrowed(&program.kernels[0]), Cow::Borrowed(facts));
+        let kernel = Cow::Borrowed(&program.kernels[0]);
+        let facts = Cow::Borrowed(facts);
         ask(&Request::Generate { untouched: borrow(&untouched), kernel, rung: rung.clone(), facts })
             .map(|compiled: Compiled<Code>| compiled.code)
     }

@@ -36,7 +36,7 @@ pub struct Case {
 }
 
 /// A case's kernel, built.
-pub struct Prepared {
+pub struct BuiltCase {
     pub context: Context,
     pub kernel: Kernel,
 }
@@ -101,11 +101,11 @@ impl Case {
         Source::new(source).options(Self::options(source))
     }
 
-    pub fn build(&self, context: &Context) -> Prepared {
+    pub fn build(&self, context: &Context) -> BuiltCase {
         let program = context
             .program(Self::with_options(&self.source))
             .unwrap_or_else(|error| panic!("{}: {error}", self.name));
-        Prepared::new(context, &program, &self.name)
+        BuiltCase::new(context, &program, &self.name)
     }
 
     pub fn run(&self, context: &Context) -> Vec<u32> {
@@ -113,7 +113,7 @@ impl Case {
     }
 }
 
-impl Prepared {
+impl BuiltCase {
     pub fn new(context: &Context, program: &Program, kernel: &str) -> Self {
         Self { context: context.clone(), kernel: program.kernel(kernel).unwrap() }
     }

@@ -15,7 +15,7 @@ use std::process::{Command, Output};
 use cruller::settings::{ByteSize, DeviceChoice, TierPolicy};
 use cruller::{Context, Settings};
 
-pub use self::case::{Case, Parameter, Prepared, data};
+pub use self::case::{BuiltCase, Case, Parameter, data};
 #[cfg(target_os = "linux")]
 pub use self::guarded::{Edge, guarded_buffer};
 pub use self::programs::Programs;
@@ -25,7 +25,7 @@ pub use self::trace::Trace;
 pub const RUNNING_DEVICES: &[DeviceChoice] =
     if cfg!(windows) { &[DeviceChoice::Cpu] } else { &[DeviceChoice::Cpu, DeviceChoice::GenSimulator] };
 
-/// The defaults, on the CPU alone, with every pass verified, no disk cache, and whatever the environment says.
+/// The defaults, on the CPU alone, with every pass verified and no disk cache. No `OCL_*` variable has any effect.
 /// `CRULLER_TEST_COMPILER` names another compiler than the tests' own file.
 pub fn settings(tier: TierPolicy) -> Settings {
     let compiler = std::env::var_os("CRULLER_TEST_COMPILER").map(PathBuf::from);

@@ -89,7 +89,8 @@ fn wide_divisions_and_large_copies_reach_their_routines() {
     let output: Vec<u128> =
         bytemuck::pod_collect_to_vec(&Case::parse("k", source).run(&open(settings(TierPolicy::One))));
     for (id, results) in output.chunks(6).enumerate() {
-        let (a, b) = (input[129 * id], input[129 * id + 9] >> id | 2);
+        let a = input[129 * id];
+        let b = input[129 * id + 9] >> id | 2;
         let signed = [a as i128 / b as i128, a as i128 % b as i128].map(|result| result as u128);
         assert_eq!(results, [a, b, a / b, a % b, signed[0], signed[1]]);
     }

@@ -6,7 +6,7 @@
 
 use fastrand::Rng;
 
-use super::{Kind, Setting};
+use super::{Kind, Scaffolding};
 
 pub const CALLS: Kind = Kind {
     name: "calls",
@@ -28,7 +28,7 @@ pub const CALLS: Kind = Kind {
         ("word", &["$called"]),
         ("statement", &["record = bumped(record, $word);", "store(own + `0..7`, element(array, $word));"]),
     ],
-    setting,
+    scaffolding,
 };
 
 const FUNCTIONS: &str = "#define CALLED __attribute__((noinline))
@@ -46,7 +46,7 @@ CALLED uint4 shuffled(uint4 quad, uint by) {
 }
 ";
 
-fn setting(_: &mut Rng) -> Setting {
+fn scaffolding(_: &mut Rng) -> Scaffolding {
     let definitions = format!("{FUNCTIONS}{}", crate::calls::ballast());
-    Setting { definitions, variables: "v = ballast(v, false);\n", ..Setting::default() }
+    Scaffolding { definitions, variables: "v = ballast(v, false);\n", ..Scaffolding::default() }
 }

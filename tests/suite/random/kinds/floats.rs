@@ -2,7 +2,7 @@
 //!
 //! A NaN that arithmetic made is seen as the canonical one, and one that is only moved keeps its bits.
 
-use super::{Argument, Kind, Setting};
+use super::{Argument, Kind, Scaffolding};
 
 pub const NANS: Kind = Kind {
     name: "nans",
@@ -56,12 +56,12 @@ pub const NANS: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "float replaced(float x, float by) { return isnan(x) ? by : x; }\n".into(),
         parameters: vec![("global float4 *floats", Argument::Random(16))],
         variables: "float f = (short)u;\n",
         results: "v += as_uint(f);\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -101,11 +101,11 @@ pub const DOUBLES: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         parameters: vec![("global double2 *doubles", Argument::Random(16))],
         variables: "double d = (int)u * 0.125;\n",
         results: "ul ^= as_ulong(d + 0.0);\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -167,7 +167,7 @@ pub const DENORMALS: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "// options: -cl-denorms-are-zero
 float lesser(float x, float y) { return x < y ? x : y; }
 float added_if(bool adds, float x, float y) { return adds ? x + y : x; }
@@ -176,6 +176,6 @@ float added_if(bool adds, float x, float y) { return adds ? x + y : x; }
         parameters: vec![("global float4 *smalls", Argument::Random(16))],
         variables: "float g = as_float(u >> 7);\n",
         results: "v += as_uint(g);\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };

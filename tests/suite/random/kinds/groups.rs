@@ -1,6 +1,6 @@
 //! Work-items that know of each other: by their places in a group, through barriers, and by waiting.
 
-use super::{Argument, Kind, Setting, bare};
+use super::{Argument, Kind, Scaffolding, bare};
 
 pub const BARRIERS: Kind = Kind {
     name: "barriers",
@@ -26,9 +26,9 @@ pub const BARRIERS: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         parameters: vec![("local uint *restrict shared", Argument::Local(512))],
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -38,7 +38,7 @@ pub const MASKS: Kind = Kind {
     percent: 15,
     showpieces: &["if ($lanes) { $statement }", "if ($lanes) { $statement } else { $statement }"],
     rules: &[("condition", &["$lanes"]), ("condition_leaf", &["$lanes"]), ("lanes", LANES)],
-    setting: bare,
+    scaffolding: bare,
 };
 
 pub const LANES: &[&str] = &[
@@ -94,11 +94,11 @@ pub const WAITS: Kind = Kind {
         ),
         ("fence", &["mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"]),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "typedef struct { uint lock, tickets, sum, flag; } Post;\n".into(),
         parameters: vec![("volatile global Post *posts", Argument::Zeroed(16))],
         variables: "local uint latch, total;\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -111,8 +111,8 @@ pub const MEETINGS: Kind = Kind {
                    if (MEMBER == 0) { atomic_inc(arrivals); while (atomic_add(arrivals, 0) < n * get_num_groups(0)); }\n\
                    barrier(CLK_GLOBAL_MEM_FENCE);\n}\nv += atomic_add(arrivals + 1, 0);"],
     rules: &[],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         parameters: vec![("volatile global uint *arrivals", Argument::Zeroed(4))],
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };

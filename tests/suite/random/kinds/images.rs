@@ -5,7 +5,7 @@
 use cruller::{ChannelOrder, ChannelType, Format};
 use fastrand::Rng;
 
-use super::{Argument, Kind, Setting};
+use super::{Argument, Kind, Scaffolding};
 
 pub const IMAGES: Kind = Kind {
     name: "images",
@@ -25,10 +25,10 @@ pub const IMAGES: Kind = Kind {
         ("word", &["$texel.`x y z w`", "(uint)get_image_width(`picture canvas`)"]),
         ("statement", &["quad += $texel;", "WRITE(quad + $word);", "WRITE(quad); quad += READ_BACK;"]),
     ],
-    setting,
+    scaffolding,
 };
 
-fn setting(random: &mut Rng) -> Setting {
+fn scaffolding(random: &mut Rng) -> Scaffolding {
     use ChannelType::{F16, F32, I8, I16, I32, Snorm8, Snorm16, U8, U16, U32, Unorm8, Unorm16};
     let channels = [Unorm8, Unorm8, Unorm16, Snorm8, Snorm16, F32, U8, U16, U32, I8, I16, I32, F16];
     // Halves are only written: random ones would hold NaNs, whose payloads a conversion need not keep.
@@ -46,13 +46,14 @@ fn setting(random: &mut Rng) -> Setting {
         _ => ("f", "convert_float4(as_int4(bits) >> 20) * 0x1p-10f"),
     };
     let ((reads, _), (writes, colour)) = (access(read), access(written));
-    let (options, canvas, read_back) = match random.bool() {
-        true => (
+    let (options, canvas, read_back) = if random.bool() {
+        (
             "// options: -cl-std=CL3.0\n",
             "read_write image2d_t canvas",
             format!("read_image{writes}(canvas, PLACE)"),
-        ),
-        false => ("", "write_only image2d_t canvas", "quad".into()),
+        )
+    } else {
+        ("", "write_only image2d_t canvas", "quad".into())
     };
     // Some kernels write beside the image, which is dropped.
     let definitions = format!(
@@ -69,5 +70,5 @@ constant sampler_t mirror = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_MIRRORED_RE
     );
     let parameters =
         vec![("read_only image2d_t picture", Argument::Picture(read)), (canvas, Argument::Canvas(written))];
-    Setting { definitions, parameters, ..Setting::default() }
+    Scaffolding { definitions, parameters, ..Scaffolding::default() }
 }

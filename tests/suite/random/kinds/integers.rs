@@ -1,6 +1,6 @@
 //! Integer arithmetic that C leaves undefined, and Cruller does not.
 
-use super::{Kind, Setting, bare};
+use super::{Kind, Scaffolding, bare};
 
 /// Signed arithmetic that wraps, followed by what an optimiser would get wrong if it assumed otherwise.
 pub const OVERFLOW: Kind = Kind {
@@ -62,7 +62,7 @@ pub const OVERFLOW: Kind = Kind {
             ],
         ),
     ],
-    setting: bare,
+    scaffolding: bare,
 };
 
 /// Indices in `int` that are in bounds in the end, though some wrap or stray on the way.
@@ -133,7 +133,7 @@ pub const INDICES: Kind = Kind {
             ],
         ),
     ],
-    setting: bare,
+    scaffolding: bare,
 };
 
 /// Conversions and divisions whose operands are out of range, wherever a compiler might fold them. The reference
@@ -183,7 +183,7 @@ pub const CONSTANTS: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "\
 #ifdef REFERENCE
 #define KNOWN(x) ((x) + (int)get_global_offset(2))
@@ -198,6 +198,6 @@ int quotient(int x, int by) { return x / by; }
 int rest(int x, int by) { return x % by; }
 "
         .into(),
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::groups::LANES;
-use super::{Argument, Kind, Setting};
+use super::{Argument, Kind, Scaffolding};
 
 /// Stores of the low part of a wide value. Each buffer has one element for each work-item, so a store that is too
 /// wide meets a neighbour or the guard.
@@ -33,7 +33,7 @@ pub const NARROWING: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "#define PLACE_OF(item) (`item item item items-1-item`)\n".into(),
         parameters: vec![
             ("global uchar *octets", Argument::Random(1)),
@@ -41,7 +41,7 @@ pub const NARROWING: Kind = Kind {
             ("global uint *words", Argument::Random(4)),
             ("global ulong *longs", Argument::Random(8)),
         ],
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -72,12 +72,12 @@ pub const ROWS: Kind = Kind {
             ],
         ),
     ],
-    setting: |random| {
+    scaffolding: |random| {
         let (cell, size) = random.choice([("ushort", 2), ("uint", 4), ("uint", 4), ("ulong", 8)]).unwrap();
-        Setting {
+        Scaffolding {
             definitions: format!("typedef {cell} Cell;\n"),
             parameters: vec![("global Cell *rows", Argument::Random(41 * size))],
-            ..Setting::default()
+            ..Scaffolding::default()
         }
     },
 };
@@ -129,10 +129,10 @@ pub const TRIPLES: Kind = Kind {
             &["near_triples[MEMBER] = $triple; $sync triples[item] = near_triples[$neighbour]; $sync"],
         ),
     ],
-    setting: |random| {
+    scaffolding: |random| {
         let elements = [("uchar", 1), ("short", 2), ("uint", 4), ("float", 4), ("float", 4), ("ulong", 8)];
         let (element, size) = random.choice(elements).unwrap();
-        Setting {
+        Scaffolding {
             definitions: format!(
                 "typedef {element} Element;\ntypedef {element}3 Triple;\n#define TRIPLE convert_{element}3\n\
                  Triple turned(Triple t) {{ return t.yzx; }}\n"
@@ -140,7 +140,7 @@ pub const TRIPLES: Kind = Kind {
             parameters: vec![("global Triple *triples", Argument::Random(4 * size))],
             variables: "local Triple near_triples[128];\nTriple three = (Element)x;\n",
             results: "v += (uint)three.x + (uint)three.y * 3 + (uint)three.z * 5;\n",
-            ..Setting::default()
+            ..Scaffolding::default()
         }
     },
 };
@@ -168,10 +168,10 @@ pub const PADDING: Kind = Kind {
         ),
         ("exchange", &["near_padded[MEMBER] = $padded; $sync padded[item] = near_padded[$neighbour]; $sync"]),
     ],
-    setting: padding,
+    scaffolding: padding,
 };
 
-fn padding(random: &mut Rng) -> Setting {
+fn padding(random: &mut Rng) -> Scaffolding {
     let layouts = [
         ("struct { uchar tag; ushort a; uchar b; }", 6),
         ("struct { uchar tag, b; uint a; }", 8),
@@ -183,7 +183,7 @@ fn padding(random: &mut Rng) -> Setting {
         ("union { struct { uchar tag; uint a; }; ushort b; uchar raw[11]; }", 12),
     ];
     let (layout, size) = random.choice(layouts).unwrap();
-    Setting {
+    Scaffolding {
         definitions: format!(
             "typedef {layout} Padded;\n\
              Padded made(uint x) {{ Padded p; p.b = x >> 3; p.a = x; p.tag = x >> 9; return p; }}\n\
@@ -192,7 +192,7 @@ fn padding(random: &mut Rng) -> Setting {
         parameters: vec![("global Padded *padded", Argument::Random(size))],
         variables: "local Padded near_padded[128];\nPadded held = `made(u) padded[item] {0}`;\n",
         results: "v += held.tag + held.a * 3u + (uint)held.b * 5;\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     }
 }
 
@@ -216,7 +216,7 @@ pub const UNWRITTEN: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "uint perhaps(uint x) { uint y; if (x & 4) y = x; return y; }\n".into(),
         parameters: vec![("local uint *scratch", Argument::Local(512))],
         variables: "\
@@ -228,7 +228,7 @@ for (int k = 0; k < 9; k++) blanks[k] = 0;
 #endif
 ",
         results: "v += blank + blank4.x * 3 + blank4.w * 5 + blanks[u % 9];\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -255,10 +255,10 @@ pub const PUNNING: Kind = Kind {
     ],
     // Plain stores fill the array, since one that `memset` touches is not interleaved with other lanes'. `raw` hides
     // its alignment from Clang, which then takes each pointer's type at its word.
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         variables: "`uchar ushort uint` cells[24];\nuchar *raw = (uchar *)cells;\nfor (int k = 0; k < 24; k++) cells[k] = u * k + x;\n",
         results: "for (int k = 0; k < 24; k++) v = v * 3 + cells[k];\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -301,7 +301,7 @@ pub const POINTERS: Kind = Kind {
         ),
     ],
     // `relocate` leaves the pointers before a launch. Afterwards it makes offsets of them, which can be compared.
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "typedef union { global uint *pointer; ulong bits; } Link;\n".into(),
         parameters: vec![("global Link *links", Argument::Zeroed(8))],
         variables: "global uint *ways[2] = {own, own + 1};\n",
@@ -311,6 +311,6 @@ kernel void relocate(global Link *links, global uint *out, int attaches) {
     if (attaches) links[item].pointer = out + 8 * item; else links[item].bits -= (ulong)out;
 }
 ",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };

@@ -59,7 +59,7 @@ pub const FIRST_FLUSHING_SEED: u64 = 1_000_000_000;
 pub const FIRST_CALLING_SEED: u64 = FIRST_FLUSHING_SEED / 2;
 
 /// Arbitrary control flow, which takes more than templates: `control` writes it.
-pub const GRAPHS: Kind = Kind { name: "graphs", percent: 20, showpieces: &[], rules: &[], setting: bare };
+pub const GRAPHS: Kind = Kind { name: "graphs", percent: 20, showpieces: &[], rules: &[], scaffolding: bare };
 
 pub struct Kind {
     pub name: &'static str,
@@ -69,7 +69,7 @@ pub struct Kind {
     pub showpieces: &'static [&'static str],
     /// Its own rules, and what it adds to the common ones.
     pub rules: &'static [Rule],
-    pub setting: fn(&mut Rng) -> Setting,
+    pub scaffolding: fn(&mut Rng) -> Scaffolding,
 }
 
 impl PartialEq for Kind {
@@ -83,7 +83,7 @@ pub type Parameter = (&'static str, Argument);
 
 /// What a kind's rules need round them. The texts are templates.
 #[derive(Default)]
-pub struct Setting {
+pub struct Scaffolding {
     /// These come before the kernel.
     pub definitions: String,
     pub parameters: Vec<Parameter>,
@@ -95,8 +95,8 @@ pub struct Setting {
     pub other_kernels: &'static str,
 }
 
-fn bare(_: &mut Rng) -> Setting {
-    Setting::default()
+fn bare(_: &mut Rng) -> Scaffolding {
+    Scaffolding::default()
 }
 
 /// Those of `KINDS`, or a random few.
@@ -107,7 +107,7 @@ pub fn choose(seed: u64, random: &mut Rng) -> Vec<&'static Kind> {
         _ => random.u8(..100) < kind.percent,
     };
     let mut by_chance: Vec<_> = ALL.iter().copied().filter(is_chosen).collect();
-    // The work-items of a sub-group cannot wait for each other.
+    // A loop that calls a sub-group's function runs in lock step, so a wait in such a loop might never end.
     if by_chance.contains(&&WAITS) {
         by_chance.retain(|&kind| *kind != SUB_GROUPS);
     }

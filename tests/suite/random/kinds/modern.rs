@@ -1,6 +1,6 @@
 //! What came with OpenCL C 2.0.
 
-use super::{Argument, Kind, Setting};
+use super::{Argument, Kind, Scaffolding};
 
 /// Pointers whose space only shows at run time. Those that the other kinds leave unqualified become generic too.
 pub const GENERIC: Kind = Kind {
@@ -29,13 +29,13 @@ pub const GENERIC: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: "// options: -cl-std=CL`2.0 3.0`\ntypedef struct { uint words[4]; } Quad;\n\
                       uint *onward(uint *p) { return p - 3 + 3; }\n"
             .into(),
         variables: "local uint nearby[128][4];\nuint *places[3] = {own, array, nearby[MEMBER]}, *here = own;\n",
         results: "v += nearby[MEMBER][0] + nearby[MEMBER][1] * 3 + nearby[MEMBER][2] * 5 + nearby[MEMBER][3] * 7;\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -76,9 +76,9 @@ pub const SUB_GROUPS: Kind = Kind {
     percent: 15,
     showpieces: &["v += by_`scans ballot turns shuffles`($word);", "v += sum_before($word, sums);"],
     rules: &[("word", &["by_`scans ballot turns shuffles`($word)"])],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions: SUB_GROUP_IDENTITIES.into(),
         parameters: vec![("local uint *sums", Argument::Local(512))],
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };

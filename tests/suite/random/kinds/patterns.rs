@@ -1,6 +1,6 @@
 //! The patterns of tiles, stencils and lists, for each of which the CPU has a way of its own.
 
-use super::{Argument, Kind, Setting};
+use super::{Argument, Kind, Scaffolding};
 
 /// Records in short rows that lie a constant or a variable distance apart.
 pub const TILES: Kind = Kind {
@@ -31,7 +31,7 @@ pub const TILES: Kind = Kind {
             ],
         ),
     ],
-    setting: |random| {
+    scaffolding: |random| {
         let patches =
             [("uint", 4), ("uchar4", 4), ("uint2", 8), ("uint4", 16), ("ushort8", 16), ("ulong2", 16)];
         let (patch, size) = random.choice(patches).unwrap();
@@ -40,10 +40,10 @@ pub const TILES: Kind = Kind {
             "item % `W: 2 4 8` * items + item / `W`",
         ];
         let spot = random.choice(spots).unwrap();
-        Setting {
+        Scaffolding {
             definitions: format!("typedef {patch} Patch;\n#define OWN_SPOT ({spot})\n"),
             parameters: vec![("global Patch *tiles", Argument::Random(8 * size))],
-            ..Setting::default()
+            ..Scaffolding::default()
         }
     },
 };
@@ -76,7 +76,7 @@ pub const EDGES: Kind = Kind {
             ],
         ),
     ],
-    setting: super::bare,
+    scaffolding: super::bare,
 };
 
 /// A kernel that ends by taking places in a list. What it leaves there depends on the place alone, so the order in which
@@ -111,12 +111,12 @@ pub const TICKETS: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         parameters: vec![
             ("global uint *counts", Argument::Zeroed(8)),
             ("global uint *list", Argument::Zeroed(16)),
         ],
         ending: "$take\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };

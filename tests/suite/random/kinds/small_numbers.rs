@@ -1,6 +1,6 @@
 //! Halves, dot products of bytes, and bit fields.
 
-use super::{Argument, Kind, Setting};
+use super::{Argument, Kind, Scaffolding};
 
 /// The operations that every device rounds alike. Whether `a * b + c` is fused is not among them, so no rule has both.
 pub const HALVES: Kind = Kind {
@@ -53,14 +53,14 @@ pub const HALVES: Kind = Kind {
             ],
         ),
     ],
-    setting: |_| Setting {
+    scaffolding: |_| Scaffolding {
         definitions:
             "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\nhalf product(half a, half b) { return a * b; }\n"
                 .into(),
         parameters: vec![("global half4 *tints", Argument::Random(8))],
         variables: "half hf = (char)u;\n",
         results: "v += as_ushort(hf);\n",
-        ..Setting::default()
+        ..Scaffolding::default()
     },
 };
 
@@ -86,5 +86,5 @@ pub const BYTES_AND_BITS: Kind = Kind {
             ],
         ),
     ],
-    setting: super::bare,
+    scaffolding: super::bare,
 };
