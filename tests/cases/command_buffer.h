@@ -40,10 +40,16 @@ typedef struct {
 } cl_mutable_dispatch_arg_khr;
 
 typedef struct {
+    cl_uint param_name;
+    size_t param_value_size;
+    const void *param_value;
+} cl_mutable_dispatch_exec_info_khr;
+
+typedef struct {
     cl_mutable_command_khr command;
     cl_uint num_args, num_svm_args, num_exec_infos, work_dim;
     const cl_mutable_dispatch_arg_khr *arg_list, *arg_svm_list;
-    const void *exec_info_list;
+    const cl_mutable_dispatch_exec_info_khr *exec_info_list;
     const size_t *global_work_offset, *global_work_size, *local_work_size;
 } cl_mutable_dispatch_config_khr;
 

@@ -252,7 +252,6 @@ static void wrong_recordings_are_refused(void)
     EXPECT(CL_INVALID_COMMAND_QUEUE, clCommandBarrierWithWaitListKHR(commands, queue, NULL, PLAIN));
     EXPECT(CL_INVALID_VALUE, clCommandBarrierWithWaitListKHR(commands, NULL, exec_info, PLAIN));
     EXPECT(CL_INVALID_VALUE, clCommandBarrierWithWaitListKHR(INTO(commands), 0, NULL, NULL, &launch));
-    EXPECT(CL_INVALID_OPERATION, clCommandNDRangeKernelKHR(commands, NULL, exec_info, append, 1, NULL, &words, NULL, PLAIN));
     EXPECT(CL_INVALID_WORK_DIMENSION, clCommandNDRangeKernelKHR(INTO(commands), append, 4, NULL, &words, NULL, PLAIN));
     EXPECT(CL_MEM_COPY_OVERLAP, clCommandCopyBufferKHR(INTO(commands), digits, digits, 0, 4, 8, PLAIN));
     EXPECT(CL_INVALID_VALUE, clCommandFillBufferKHR(INTO(commands), digits, &words, 4, SIZE_MAX - 3, 8, PLAIN));
@@ -295,6 +294,20 @@ static void wrong_updates_are_refused(void)
     expect_digits(1);
 }
 
+static void execution_info_is_checked_as_for_a_kernel(void)
+{
+    set_up();
+    cl_command_buffer_khr commands = new_commands(CL_COMMAND_BUFFER_MUTABLE_KHR);
+    cl_mutable_command_khr launch = record_digit(commands, 1);
+    CHECK(clFinalizeCommandBufferKHR(commands));
+    cl_mutable_dispatch_exec_info_khr no_pointers = {CL_KERNEL_EXEC_INFO_SVM_PTRS, 0, NULL}, unknown = {1, 0, NULL};
+    EXPECT(clSetKernelExecInfo(append, CL_KERNEL_EXEC_INFO_SVM_PTRS, 0, NULL),
+           update_launch(commands, (config){launch, .num_exec_infos = 1, .exec_info_list = &no_pointers}));
+    EXPECT(CL_INVALID_VALUE, update_launch(commands, (config){launch, .num_exec_infos = 1, .exec_info_list = &unknown}));
+    CHECK(replay(commands));
+    expect_digits(1);
+}
+
 static void other_contexts_and_devices_are_refused(void)
 {
     set_up();
@@ -328,6 +341,7 @@ int main(int argc, char **argv)
         CASE(each_replay_prints),
         CASE(wrong_recordings_are_refused),
         CASE(wrong_updates_are_refused),
+        CASE(execution_info_is_checked_as_for_a_kernel),
         CASE(other_contexts_and_devices_are_refused),
     };
     return run_cases(cases, COUNT(cases), argc, argv);

@@ -250,7 +250,6 @@ pub extern "C" fn clSetKernelArgSVMPointer(kernel: Handle<Kernel>, index: u32, a
     })
 }
 
-/// A kernel can reach all shared memory without being told of it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clSetKernelExecInfo(
     kernel: Handle<Kernel>,
@@ -258,29 +257,35 @@ pub unsafe extern "C" fn clSetKernelExecInfo(
     size: usize,
     value: *const c_void,
 ) -> i32 {
-    status(kernel, || {
-        let kernel = kernel.get()?;
-        let needed = match name {
-            cl::CL_KERNEL_EXEC_INFO_SVM_PTRS
-                if size.is_multiple_of(size_of::<usize>()) && (size == 0 || !value.is_null()) =>
-            {
+    // SAFETY: `size` is that of `value`.
+    status(kernel, || unsafe { check_exec_info(&*kernel.get()?, name, size, value) })
+}
+
+/// A kernel can reach all shared memory without being told of it, so execution info is only checked, and not kept.
+///
+/// # Safety
+/// `value` must be null, or valid for `size` bytes.
+pub unsafe fn check_exec_info(kernel: &Kernel, name: u32, size: usize, value: *const c_void) -> Result<()> {
+    let needed = match name {
+        cl::CL_KERNEL_EXEC_INFO_SVM_PTRS
+            if size.is_multiple_of(size_of::<usize>()) && (size == 0 || !value.is_null()) =>
+        {
+            Sharing::Coarse
+        }
+        cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM if size == size_of::<u32>() && !value.is_null() => {
+            // SAFETY: as required above.
+            if unsafe { value.cast::<u32>().read_unaligned() } == 0 {
                 Sharing::Coarse
+            } else {
+                Sharing::System
             }
-            cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM if size == size_of::<u32>() && !value.is_null() => {
-                // SAFETY: `size` is that of `value`.
-                if unsafe { value.cast::<u32>().read_unaligned() } == 0 {
-                    Sharing::Coarse
-                } else {
-                    Sharing::System
-                }
-            }
-            _ => {
-                return Err(failure!(
-                    CL_INVALID_VALUE,
-                    "{name:#x} with {size} bytes is nothing that a kernel can be told"
-                ));
-            }
-        };
-        require_sharing(kernel.program.context.core.devices(), needed)
-    })
+        }
+        _ => {
+            return Err(failure!(
+                CL_INVALID_VALUE,
+                "{name:#x} with {size} bytes is nothing that a kernel can be told"
+            ));
+        }
+    };
+    require_sharing(kernel.program.context.core.devices(), needed)
 }

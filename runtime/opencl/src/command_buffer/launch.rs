@@ -17,12 +17,12 @@ use crate::query::{Answer, handle, list, query, size, uint, unknown};
 use crate::queue::Queue;
 use crate::range::NdRange;
 
-/// The fields of a launch that an update may change. The execution info is left out: it lists shared virtual memory,
-/// and a kernel can reach all of that anyway.
+/// The fields of a launch that an update may change.
 pub const UPDATABLE: u64 = cl::CL_MUTABLE_DISPATCH_GLOBAL_OFFSET_KHR
     | cl::CL_MUTABLE_DISPATCH_GLOBAL_SIZE_KHR
     | cl::CL_MUTABLE_DISPATCH_LOCAL_SIZE_KHR
-    | cl::CL_MUTABLE_DISPATCH_ARGUMENTS_KHR;
+    | cl::CL_MUTABLE_DISPATCH_ARGUMENTS_KHR
+    | cl::CL_MUTABLE_DISPATCH_EXEC_INFO_KHR;
 
 /// A recorded launch. Its command buffer owns it, so the host neither retains nor releases its handle.
 pub struct MutableCommand {
@@ -69,17 +69,15 @@ impl Inputs {
 
 /// The fields that may be updated, and the assertions.
 fn read_properties(properties: &Properties) -> Result<(u64, u64)> {
-    const EXEC_INFO: u64 = cl::CL_MUTABLE_DISPATCH_EXEC_INFO_KHR;
     let mut updatable = UPDATABLE;
     let mut asserts = 0;
     for pair in properties.pairs_of_values()? {
         match pair[0] {
-            cl::CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR => updatable = bits(pair, UPDATABLE | EXEC_INFO)?,
+            cl::CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR => updatable = bits(pair, UPDATABLE)?,
             cl::CL_MUTABLE_DISPATCH_ASSERTS_KHR => asserts = bits(pair, KNOWN_ASSERTS)?,
             name => return Err(failure!(CL_INVALID_VALUE, "{name:#x} is not a property of launches")),
         }
     }
-    require!(updatable & EXEC_INFO == 0, CL_INVALID_OPERATION, "no device has execution info to update");
     Ok((updatable, asserts))
 }
 

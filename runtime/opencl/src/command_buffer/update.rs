@@ -14,6 +14,7 @@ use crate::entry::status;
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Shared};
 use crate::pointer::optional_array;
+use crate::svm::check_exec_info;
 
 type Config = cl::cl_mutable_dispatch_config_khr;
 
@@ -110,6 +111,10 @@ unsafe fn change(launch: &MutableCommand, inputs: &mut Inputs, config: &Config) 
     for arg in shared_args {
         let live = LiveArg::pointer(&launch.kernel, arg.arg_index, arg.arg_value.expose_provenance())?;
         inputs.args[arg.arg_index as usize] = Some(live.into());
+    }
+    for info in exec_infos {
+        // SAFETY: as required above.
+        unsafe { check_exec_info(&launch.kernel, info.param_name, info.param_value_size, info.param_value) }?;
     }
     Ok(())
 }
