@@ -31,7 +31,7 @@ def main() -> None:
         default, *others = runner.fastest_launches(kernels, 0.1, options.rounds, *ways)
     columns = [default, *([time / base for time, base in zip(times, default)] for times in others)]
     *rows, ordered = ([kernel.stem, *values] for kernel, *values in zip(kernels, *columns))
-    mean = ["**geometric mean**", *(statistics.geometric_mean(column[:-1]) for column in columns)]
+    mean: list[str | float] = ["**geometric mean**", *(statistics.geometric_mean(column[:-1]) for column in columns)]
     print_table(["Time over the default", *WAYS], [*rows, mean, ordered])
 
 

@@ -3,7 +3,8 @@
 ARM := aarch64-unknown-linux-gnu
 ARM_TOOLS := $(abspath target/aarch64)
 ARM_BUILT = $(BUILT)/../$(ARM)/release
-ARM_C_PACKAGES := clang-22 libc6-dev-arm64-cross
+# Clang finds the cross C library through the cross libgcc.
+ARM_C_PACKAGES := clang-22 libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 ARM_PACKAGES := $(ARM_C_PACKAGES) libstdc++-12-dev-arm64-cross lld-22 qemu-user
 ARM_LIBRARIES := llvm-22-dev libclang-22-dev libffi-dev libzstd-dev zlib1g-dev
 ARM_LINK_FLAGS := --target=$(ARM) -fuse-ld=lld -L$(ARM_TOOLS)/debian/usr/lib/aarch64-linux-gnu
