@@ -1,4 +1,4 @@
-//! The files in `tests/stored` were written by release 0.1.0, and are never written again.
+//! Each file in `tests/stored` was written by the release in its name, and is never written again.
 
 use std::path::{Path, PathBuf};
 
@@ -54,6 +54,16 @@ fn binaries_are_built_anew_and_compute_what_their_sources_do() {
     let context = open(settings(TierPolicy::One).devices([DeviceChoice::NvidiaPtx]));
     for name in ["mixed-nvidia-0.1.0.bin", "prints-nvidia-0.1.0.bin"] {
         assert_ne!(context.load(&read(name)).unwrap().modules()[0].binary().unwrap(), read(name));
+    }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
+fn a_binary_for_several_targets_opens_on_each_of_its_devices() {
+    for device in [DeviceChoice::Cpu, DeviceChoice::GenSimulator] {
+        let context = open(settings(TierPolicy::One).devices([device]));
+        let stored = context.load(&read("mixed-fat-0.2.0.bin")).unwrap();
+        assert_eq!(run(&context, &stored), run(&context, &context.build(read("mixed.cl")).unwrap()));
     }
 }
 
