@@ -4,7 +4,7 @@ use cruller_abi::{CompileError, Dumps, Note, Request, Rung};
 use inkwell::module::Module;
 use serde::Serialize;
 
-use crate::ir::{ModuleExt, Session};
+use crate::ir::{LlvmSession, ModuleExt};
 use crate::kernel::{Meaning, Untouched, untouched_module};
 use crate::passes::{Caller, Observer};
 use crate::{cpu, program};
@@ -18,13 +18,13 @@ pub trait Client {
 
 /// Answers requests one after another, typically the rungs of one ladder. It needs a thread with [`crate::STACK_SIZE`].
 pub struct Compiler<'c> {
-    session: &'c Session,
+    session: &'c LlvmSession,
     /// The untouched module that was last made or given, as bitcode and parsed. Each rung gets a clone of it.
     untouched: Option<(Vec<u8>, Module<'c>)>,
 }
 
 impl<'c> Compiler<'c> {
-    pub fn new(session: &'c Session) -> Self {
+    pub fn new(session: &'c LlvmSession) -> Self {
         Self { session, untouched: None }
     }
 

@@ -30,7 +30,7 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::targets::{FileType, TargetMachine};
 use regex_lite::Regex;
 
-use crate::ir::{ModuleExt, NEVER_OPTIMISED_WITH, Session};
+use crate::ir::{LlvmSession, ModuleExt, NEVER_OPTIMISED_WITH};
 use crate::passes::{Observer, Runner};
 use crate::{Client, Compiler, STACK_SIZE, cpu};
 
@@ -112,11 +112,11 @@ impl Test {
     fn output(&self, skipped: Option<&str>) -> Result<String, String> {
         let after = self.values("after").next().ok_or("it has no `after`")?;
         let probe = Probe { after, skipped, output: RefCell::default() };
-        let outcome = self.compile(&Session::new(), &probe);
+        let outcome = self.compile(&LlvmSession::new(), &probe);
         probe.output.into_inner().ok_or_else(|| format!("{after} did not run: {outcome:?}"))
     }
 
-    fn compile(&self, session: &Session, observer: &dyn Observer) -> Result<(), CompileError> {
+    fn compile(&self, session: &LlvmSession, observer: &dyn Observer) -> Result<(), CompileError> {
         let named = self.values("layout").next().unwrap_or("AlongX");
         let layout = Layout::ALL.into_iter().find(|layout| format!("{layout:?}") == named);
         let target = Target { lanes: self.number("lanes"), layout, ..self.cpu_target() };
@@ -264,7 +264,7 @@ fn workarounds() {
 
 /// The passes that `pipeline` is about to run on a function that does nothing.
 fn passes_of(pipeline: impl FnOnce(&inkwell::module::Module<'_>, &dyn Fn(&str) -> bool)) -> Vec<String> {
-    let session = Session::new();
+    let session = LlvmSession::new();
     let names = RefCell::new(Vec::new());
     pipeline(&session.parse(&assemble("define void @f() { ret void }").unwrap()).unwrap(), &|name| {
         names.borrow_mut().push(name.to_owned());

@@ -3,7 +3,7 @@
 //! A [`Compiler`] answers [requests](cruller_abi::Request). A build gives checked bitcode for a whole program. When a
 //! kernel is first needed its untouched module is made, and every tier of every device starts from a clone of that.
 //!
-//! Each [`Session`] is an LLVM context of its own, so builds need no lock. LLVM may abort, crash or never end, so the
+//! Each [`LlvmSession`] is an LLVM context of its own, so builds need no lock. LLVM may abort, crash or never end, so the
 //! runtime calls this crate only in another process: see `server/`.
 
 // The passes that only GPUs need lie beside those that all devices share.
@@ -27,7 +27,7 @@ mod spirv;
 pub use compiler::{Client, Compiler};
 pub use cpu::warm_up_cpu;
 pub use cruller_stdlib::IMPORTS_ID;
-pub use ir::{Session, on_fatal_error};
+pub use ir::{LlvmSession, on_fatal_error};
 
 /// A hash of the LLVM and Clang that are linked in.
 pub const LLVM_ID: &str = env!("CRULLER_LLVM_ID");

@@ -7,7 +7,7 @@ use cruller_abi::{Dumps, Note};
 use inkwell::module::Module;
 
 use crate::Client;
-use crate::ir::{Function, ModuleExt, Session};
+use crate::ir::{Function, LlvmSession, ModuleExt};
 
 /// Runs an expression as a pass. It may use `?`.
 macro_rules! pass {
@@ -82,7 +82,7 @@ impl Observer for Caller<'_> {
 
 /// Runs passes on one module.
 pub struct Runner<'a, 'c> {
-    pub session: &'c Session,
+    pub session: &'c LlvmSession,
     pub module: Module<'c>,
     pub observer: &'a dyn Observer,
 }

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use cruller_abi::{CompileError, DeviceKind, Note, Request};
 use cruller_host::helper::{self, Stream};
-use cruller_jit::{Client, Compiler, Session};
+use cruller_jit::{Client, Compiler, LlvmSession};
 use cruller_wire::{Greeting, ReceivedOrder, Reply, receive, send};
 
 use crate::{crash_report, label};
@@ -67,7 +67,7 @@ fn warm_up_once() {
 
 fn answer_all(stream: &Stream, orders: impl Iterator<Item = ReceivedOrder>) {
     let _reporting = crash_report::send_to(stream);
-    let session = Session::new();
+    let session = LlvmSession::new();
     let mut compiler = Compiler::new(&session);
     for ReceivedOrder { request, dumps, is_traced, .. } in orders {
         if matches!(request, Request::Build { mode, .. } if mode.device == DeviceKind::Cpu) {

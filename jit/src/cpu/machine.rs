@@ -12,7 +12,7 @@ use inkwell::targets::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Builder, Generator, ModuleExt, Session, register_aarch64};
+use crate::ir::{Builder, Generator, LlvmSession, ModuleExt, register_aarch64};
 use crate::kernel::size;
 use crate::passes::Observer;
 
@@ -125,7 +125,7 @@ impl Machine {
             Architecture::X86_64 => Target { native: true, ..Target::new(System::HOST, Isa::Sse2) },
             Architecture::Aarch64 => Target::new(System::HOST, Isa::Armv8_2),
         };
-        let session = Session::new();
+        let session = LlvmSession::new();
         let module = session.context().create_module("empty");
         module.add_function("empty", session.context().void_type().fn_type(&[], false), None);
         let function = module.functions()[0];
@@ -257,7 +257,7 @@ mod tests {
 
     #[test]
     fn each_pass_that_is_skipped_by_name_exists() {
-        let _llvm = crate::Session::new();
+        let _llvm = crate::LlvmSession::new();
         let machine = Machine::new(&Target::new(System::X86_64Linux, Isa::Avx512), Effort::Quick).unwrap();
         let lists = [
             TOO_SLOW,

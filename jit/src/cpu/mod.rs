@@ -102,8 +102,8 @@ fn compile_with(
             Packs::scalar(facts)
         }
         Some(level) => {
-            let job = packs::Task { machine, info, target, tiling, level };
-            match packs::form(&runner, kernel, &job, &facts)? {
+            let request = packs::PackRequest { machine, info, target, tiling, level };
+            match packs::form(&runner, kernel, &request, &facts)? {
                 Outcome::Formed(packs) => *packs,
                 Outcome::Retry(other) => {
                     return compile_with(machine, untouched, info, &other, Some(level), &facts);

@@ -6,7 +6,7 @@ use cruller_abi::{BuildOptions, Dependency, DeviceKind, Source, borrow};
 
 use super::shim::{ClangJob, ParseLimits};
 use super::{LIMITS, arguments, dialect, parse, run};
-use crate::Session;
+use crate::LlvmSession;
 use crate::filetests::{Probe, on_compiler_stack};
 
 const KERNEL: &str = "kernel void k(global float4 *p, sampler_t s, read_only image2d_t i) {
@@ -24,7 +24,7 @@ struct ParsedText {
 
 fn build_source(source: &Source) -> Result<ParsedText, String> {
     on_compiler_stack(|| {
-        let session = Session::new();
+        let session = LlvmSession::new();
         let parsed =
             parse(session.context(), source, &Probe::default()).map_err(|error| error.to_string())?;
         Ok(ParsedText { ir: parsed.module.to_string(), log: parsed.log, dependencies: parsed.dependencies })
@@ -50,7 +50,7 @@ fn run_job(source: &Source, pch: Option<&[u8]>, limits: ParseLimits) -> Result<b
         definitions: b"",
         limits,
     };
-    on_compiler_stack(|| run(Session::new().context(), &mut job, source, &Probe::default()).map(drop))
+    on_compiler_stack(|| run(LlvmSession::new().context(), &mut job, source, &Probe::default()).map(drop))
         .map_err(|error| error.to_string())?;
     Ok(job.pch.is_some())
 }

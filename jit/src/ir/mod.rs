@@ -58,7 +58,7 @@ pub use generator::Generator;
 pub use instruction::{FloatTest, IntTest, Op};
 #[cfg(test)]
 pub use module::NEVER_OPTIMISED_WITH;
-pub use module::{Linker, ModuleExt, Session};
+pub use module::{Linker, LlvmSession, ModuleExt};
 pub use startup::{on_fatal_error, register_aarch64};
 pub use types::{DataLayout, Type, TypeKind};
 pub use value::Value;

@@ -25,7 +25,7 @@ const OPTIONAL_METADATA: [&str; 4] =
     ["vec_type_hint", "work_group_size_hint", "reqd_work_group_size", "intel_reqd_sub_group_size"];
 
 /// One compile's LLVM context. Left to itself, LLVM would print an error and exit the process.
-pub struct Session {
+pub struct LlvmSession {
     context: Context,
     /// Boxed, as the context holds its address.
     reports: Box<RefCell<Reports>>,
@@ -38,7 +38,7 @@ struct Reports {
 }
 
 extern "C" fn keep_report(diagnostic: LLVMDiagnosticInfoRef, reports: *mut c_void) {
-    // SAFETY: `Session::new` registered this cell, which outlives the context.
+    // SAFETY: `LlvmSession::new` registered this cell, which outlives the context.
     let mut reports = unsafe { &*reports.cast::<RefCell<Reports>>() }.borrow_mut();
     reports.frame_size = reports.frame_size.max(llvm!(shim::cruller_reported_frame_size(diagnostic)));
     if llvm!(core::LLVMGetDiagInfoSeverity(diagnostic)) == LLVMDiagnosticSeverity::LLVMDSError {
@@ -48,13 +48,13 @@ extern "C" fn keep_report(diagnostic: LLVMDiagnosticInfoRef, reports: *mut c_voi
     }
 }
 
-impl Default for Session {
+impl Default for LlvmSession {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl Session {
+impl LlvmSession {
     pub fn new() -> Self {
         super::startup::start_llvm();
         let session = Self { context: Context::create(), reports: Box::default() };
@@ -91,11 +91,11 @@ impl Session {
 /// Links bitcode into one module, reading only the function bodies that it takes.
 pub struct Linker<'m> {
     raw: *mut c_void,
-    session: &'m Session,
+    session: &'m LlvmSession,
 }
 
 impl<'m> Linker<'m> {
-    pub fn new(session: &'m Session, destination: &'m Module<'_>) -> Self {
+    pub fn new(session: &'m LlvmSession, destination: &'m Module<'_>) -> Self {
         Self { raw: llvm!(shim::cruller_linker_new(destination.as_mut_ptr())), session }
     }
 

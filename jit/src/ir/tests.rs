@@ -1,10 +1,10 @@
 //! Each kind of misuse is a panic, where LLVM would read or write memory that is not the value's.
 
-use super::{Builder, ModuleExt, Op, Session, Value};
+use super::{Builder, LlvmSession, ModuleExt, Op, Value};
 
 /// Runs `misuse` at the end of a function that has added its two `i32` parameters, and squared that sum.
 fn after_a_sum(misuse: impl for<'c> FnOnce(&Builder<'c>, Value<'c>)) {
-    let session = Session::new();
+    let session = LlvmSession::new();
     let context = session.context();
     let module = session.context().create_module("");
     module.add_function("f", context.void_type().fn_type(&[context.i32_type().into(); 2], false), None);

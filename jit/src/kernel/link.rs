@@ -7,7 +7,7 @@ use inkwell::module::Module;
 
 use super::semantics::{flush_arguments, trust_builtin};
 use super::{Hook, Meaning};
-use crate::ir::{Function, Linker, ModuleExt, Op, Session, Value};
+use crate::ir::{Function, Linker, LlvmSession, ModuleExt, Op, Value};
 
 const FAST_MATH_FLAG: &str = "__ocl_math_fastpath_flag";
 const FLUSH_FLAG: &str = "__ocl_flush_flag";
@@ -19,7 +19,7 @@ const SUB_GROUP_SIZE: &str = "__ocl_sub_group_size";
 
 /// Fills an empty module with the kernel, all that it calls, and the builtins' flags.
 pub fn with_builtins<'c>(
-    session: &'c Session,
+    session: &'c LlvmSession,
     module: &Module<'c>,
     program: &[u8],
     info: &KernelInfo,

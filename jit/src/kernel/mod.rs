@@ -61,7 +61,7 @@ pub(crate) use volatile::forget_volatile_copies;
 pub(crate) use waits::waiting_loops;
 
 use self::debug_info::VariableStorage;
-use crate::ir::{Function, ModuleExt, Session};
+use crate::ir::{Function, LlvmSession, ModuleExt};
 use crate::passes::{Observer, Runner, pass};
 
 /// Moves variables to registers, and removes the hints that Clang leaves for the optimiser.
@@ -81,7 +81,7 @@ pub(crate) struct Meaning {
 
 /// Makes a kernel's untouched module: linked with the builtins, inlined up to a budget, and with every value defined.
 pub(crate) fn untouched_module<'c>(
-    session: &'c Session,
+    session: &'c LlvmSession,
     program: &[u8],
     info: &KernelInfo,
     meaning: Meaning,
@@ -137,7 +137,7 @@ pub(crate) fn untouched_module<'c>(
 
 /// An untouched module, parsed. Back ends only ever get clones of it.
 pub(crate) struct Untouched<'a, 'c> {
-    pub session: &'c Session,
+    pub session: &'c LlvmSession,
     pub module: &'a Module<'c>,
     pub observer: &'a dyn Observer,
 }

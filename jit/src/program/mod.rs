@@ -20,12 +20,12 @@ use cruller_abi::{Bitcode, BuildInput, BuildMode, CompileError, Executable, Sour
 use inkwell::module::Module;
 
 use crate::frontend::{self, Parsed};
-use crate::ir::{Function, Linker, ModuleExt, Session};
+use crate::ir::{Function, Linker, LlvmSession, ModuleExt};
 use crate::passes::Observer;
 
 /// Compiles one source, which may call functions that it does not define.
 pub fn compile(
-    session: &Session,
+    session: &LlvmSession,
     source: &Source<'_>,
     observer: &dyn Observer,
 ) -> Result<Unit, CompileError> {
@@ -36,7 +36,7 @@ pub fn compile(
 
 /// Like [`compile`], for a SPIR-V module.
 pub fn compile_spirv(
-    session: &Session,
+    session: &LlvmSession,
     input: &Input<'_>,
     observer: &dyn Observer,
 ) -> Result<Unit, CompileError> {
@@ -47,7 +47,7 @@ pub fn compile_spirv(
 
 /// Joins units into one, which may still call functions that none of them defines.
 pub fn link_library(
-    session: &Session,
+    session: &LlvmSession,
     units: &[Bitcode<'_>],
     observer: &dyn Observer,
 ) -> Result<Unit, CompileError> {
@@ -55,7 +55,7 @@ pub fn link_library(
 }
 
 pub fn build(
-    session: &Session,
+    session: &LlvmSession,
     from: &BuildInput<'_>,
     mode: BuildMode,
     observer: &dyn Observer,
@@ -80,7 +80,7 @@ pub fn build(
 }
 
 fn parse<'c>(
-    session: &'c Session,
+    session: &'c LlvmSession,
     source: &Source<'_>,
     observer: &dyn Observer,
 ) -> Result<Parsed<'c>, CompileError> {
@@ -99,7 +99,7 @@ fn parse<'c>(
 }
 
 fn translate<'c>(
-    session: &'c Session,
+    session: &'c LlvmSession,
     input: &Input<'_>,
     observer: &dyn Observer,
 ) -> Result<Parsed<'c>, CompileError> {
@@ -136,7 +136,7 @@ fn verified(module: Module<'_>) -> Result<Module<'_>, CompileError> {
     module.verify().map(|()| module).map_err(|reason| invalid(&reason.to_string_lossy()))
 }
 
-fn join<'c>(session: &'c Session, units: &[Bitcode<'_>]) -> Result<Module<'c>, CompileError> {
+fn join<'c>(session: &'c LlvmSession, units: &[Bitcode<'_>]) -> Result<Module<'c>, CompileError> {
     let module = session.context().create_module("program");
     let linker = Linker::new(session, &module);
     units.iter().try_for_each(|unit| linker.add_all(unit)).map_err(CompileError::in_source)?;

@@ -43,7 +43,7 @@ use self::annotations::Annotations;
 use self::functions::{FunctionState, parts};
 use self::instruction::{Id, Instruction};
 use self::types::Ty;
-use crate::ir::{Builder, DataLayout, Function, ModuleExt, SPIRV_PREFIX, Session, Type, Value};
+use crate::ir::{Builder, DataLayout, Function, LlvmSession, ModuleExt, SPIRV_PREFIX, Type, Value};
 
 /// The triple and the data layout are those of Clang's output and of the builtins.
 const TRIPLE: &str = "nvptx64-unknown-unknown";
@@ -63,7 +63,7 @@ struct TypedValue<'c> {
 }
 
 struct Reader<'m, 'c> {
-    session: &'c Session,
+    session: &'c LlvmSession,
     module: &'m Module<'c>,
     input: &'m Input<'m>,
     build: Builder<'c>,
@@ -80,7 +80,7 @@ struct Reader<'m, 'c> {
 }
 
 pub(crate) fn translate<'c>(
-    session: &'c Session,
+    session: &'c LlvmSession,
     input: &Input<'_>,
 ) -> std::result::Result<Module<'c>, CompileError> {
     let module = session.context().create_module("program");
@@ -91,7 +91,7 @@ pub(crate) fn translate<'c>(
     Ok(module)
 }
 
-fn fill<'c>(session: &'c Session, module: &Module<'c>, input: &Input<'_>) -> Result<()> {
+fn fill<'c>(session: &'c LlvmSession, module: &Module<'c>, input: &Input<'_>) -> Result<()> {
     let words = Words::new(&input.bytes)?;
     let instructions = instruction::decode(&words)?;
     // Constants are folded in this function.

@@ -3,7 +3,7 @@
 use cruller_host::processor::copy_past_the_cache;
 
 use crate::device::{DeviceError, ExpectedTime, Turn};
-use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
+use crate::pitched::{Extent, Pitched, Subdivision, merged, overlap, volume};
 use crate::workers::{Help, Workers};
 
 /// A transfer of at most this size is so quick that the thread which enqueues it may as well do it.
@@ -119,7 +119,7 @@ fn for_each_piece(
     if volume(extent) < WORTH_SHARING {
         return work([0; 3], extent);
     }
-    let pieces = Pieces::new(extent, piece_bytes);
+    let pieces = Subdivision::new(extent, piece_bytes);
     let shared = workers.share(pieces.count(), Help::AtOnce, &|batches| {
         for index in batches.flatten() {
             let (origin, piece) = pieces.get(index);

@@ -65,13 +65,13 @@ pub(crate) fn overlap<T: PartialOrd>(a: &Range<T>, b: &Range<T>) -> bool {
 }
 
 /// A box, cut into smaller ones in the order of memory.
-pub(crate) struct Pieces {
+pub(crate) struct Subdivision {
     whole: Extent,
     piece: Extent,
     counts: Extent,
 }
 
-impl Pieces {
+impl Subdivision {
     /// A row that is longer than `most_bytes` is cut at multiples of that.
     pub fn new(whole: Extent, most_bytes: usize) -> Self {
         // A piece takes as much as fits along each axis, and grows along the next only if it spans this one.
@@ -102,7 +102,7 @@ impl Pieces {
 
 #[cfg(test)]
 mod tests {
-    use super::{Extent, Pieces, Pitched, merged, volume};
+    use super::{Extent, Pitched, Subdivision, merged, volume};
 
     fn addresses(place: Pitched, extent: Extent) -> impl Iterator<Item = u64> {
         place.rows(extent).flat_map(move |row| row.start..row.start + extent[0] as u64)
@@ -118,7 +118,7 @@ mod tests {
                 Pitched { start: 0, pitches: [row, row * extent[1] + random.usize(..2)] }
             });
             let ((simpler, whole), most) = (merged(boxes, extent), random.usize(1..40));
-            let pieces = Pieces::new(whole, most);
+            let pieces = Subdivision::new(whole, most);
             for (before, after) in boxes.into_iter().zip(simpler) {
                 let cut = (0..pieces.count()).map(|index| pieces.get(index));
                 assert!(cut.clone().all(|(_, piece)| volume(piece) <= most));

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::cuda;
 use crate::device::{DeviceError, Side};
-use crate::pitched::{Extent, Pieces, Pitched, merged, volume};
+use crate::pitched::{Extent, Pitched, Subdivision, merged, volume};
 
 /// The largest piece and pitch. The driver takes pitches below 2 GiB.
 const MOST_BYTES: usize = 1 << 30;
@@ -213,7 +213,7 @@ fn describable(
     } else {
         width * rows
     };
-    let pieces = Pieces::new(extent, most.min(MOST_BYTES));
+    let pieces = Subdivision::new(extent, most.min(MOST_BYTES));
     (0..pieces.count()).map(move |index| pieces.get(index))
 }
 

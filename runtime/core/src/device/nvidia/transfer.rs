@@ -12,7 +12,7 @@ use super::memory::{SLAB_BYTES, Staged, is_pinned};
 use super::stream::{CudaStream, Deferred};
 use crate::bulk;
 use crate::device::{DeviceError, ExpectedTime, Side, Stream, Turn};
-use crate::pitched::{Extent, Pieces, Pitched, merged, overlap, volume};
+use crate::pitched::{Extent, Pitched, Subdivision, merged, overlap, volume};
 use crate::workers::Workers;
 
 /// A stream that holds more staging memory than this waits before it takes more.
@@ -84,7 +84,7 @@ pub unsafe fn copy(
     }
     bulk::begin(turn, volume(extent))?;
     let ([source, target], extent) = merged([from.pitched(), to.pitched()], extent);
-    let pieces = Pieces::new(extent, SLAB_BYTES);
+    let pieces = Subdivision::new(extent, SLAB_BYTES);
     for (origin, extent) in (0..pieces.count()).map(|index| pieces.get(index)) {
         while let Some(position) = stream.staging_backlog(MOST_STAGED_BYTES) {
             stream.wait(position)?;

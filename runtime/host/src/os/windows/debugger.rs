@@ -1,11 +1,11 @@
 //! Tells Windows about generated code. Its debuggers read no ELF, so it learns only where the code lies.
 
-use super::faults::Table;
+use super::faults::FunctionTable;
 
 /// Code that Windows knows of until this is dropped.
 pub struct Registration {
     file: Vec<u8>,
-    _table: Table,
+    _table: FunctionTable,
 }
 
 impl Registration {
@@ -15,7 +15,7 @@ impl Registration {
     /// `code` must be a whole [allocation](super::executable::allocate), and outlive the result.
     pub unsafe fn new(file: Vec<u8>, code: &[u8]) -> Self {
         // SAFETY: the caller's promise.
-        Self { file, _table: unsafe { Table::add(code) } }
+        Self { file, _table: unsafe { FunctionTable::add(code) } }
     }
 
     /// The bytes that it was made from.

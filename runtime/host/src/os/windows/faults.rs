@@ -50,9 +50,9 @@ pub fn write_table(mapping: &mut [u8]) {
 }
 
 /// The address of a table, which Windows knows of until this is dropped.
-pub struct Table(usize);
+pub struct FunctionTable(usize);
 
-impl Table {
+impl FunctionTable {
     /// # Safety
     /// `mapping` must end in a table, and outlive the result.
     pub unsafe fn add(mapping: &[u8]) -> Self {
@@ -63,7 +63,7 @@ impl Table {
     }
 }
 
-impl Drop for Table {
+impl Drop for FunctionTable {
     fn drop(&mut self) {
         // SAFETY: the table is still mapped.
         unsafe { RtlDeleteFunctionTable(std::ptr::with_exposed_provenance(self.0)) };

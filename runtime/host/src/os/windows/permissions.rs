@@ -150,13 +150,13 @@ unsafe fn writers_in(list: *const ACL) -> io::Result<Vec<String>> {
 /// The user that the process runs as.
 fn own_account() -> io::Result<String> {
     #[repr(C)]
-    struct Answer(TOKEN_USER, [u8; SECURITY_MAX_SID_SIZE as usize]);
-    let (mut token, mut answer, mut size) = (null_mut(), Answer(TOKEN_USER::default(), [0; _]), 0);
+    struct UserWithSid(TOKEN_USER, [u8; SECURITY_MAX_SID_SIZE as usize]);
+    let (mut token, mut answer, mut size) = (null_mut(), UserWithSid(TOKEN_USER::default(), [0; _]), 0);
     // SAFETY: the token is new, so nothing else owns it. The answer has room for the account that it points to.
     unsafe {
         check(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
         let _owner = OwnedHandle::from_raw_handle(token);
-        let (place, room) = ((&raw mut answer).cast(), size_of::<Answer>() as u32);
+        let (place, room) = ((&raw mut answer).cast(), size_of::<UserWithSid>() as u32);
         check(GetTokenInformation(token, TokenUser, place, room, &mut size))?;
         account_name(answer.0.User.Sid)
     }
