@@ -15,6 +15,7 @@
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar/InferAddressSpaces.h>
 
+#include "codegen_bit_selects.h"
 #include "codegen_masks.h"
 
 using namespace llvm;
@@ -37,13 +38,19 @@ class FilteredPasses final : public legacy::PassManager {
     // The passes that are left out stay alive, since the target still looks at a pass after it has added it.
     SmallVector<std::unique_ptr<Pass>> unused;
 
+    template <typename Workaround> void addWorkaround(StringRef next) {
+        if (next == Workaround::RUNS_BEFORE && filter.runs(Workaround::NAME)) legacy::PassManager::add(new Workaround);
+    }
+
   public:
     explicit FilteredPasses(Filter filter) : filter(filter) {}
 
     void add(Pass *pass) override {
         const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
-        if (info && info->getPassArgument() == KeepMaskClearing::RUNS_BEFORE && filter.runs(KeepMaskClearing::NAME))
-            legacy::PassManager::add(new KeepMaskClearing);
+        if (info) {
+            addWorkaround<MendBitSelects>(info->getPassArgument());
+            addWorkaround<KeepMaskClearing>(info->getPassArgument());
+        }
         if (!info || filter.runs(info->getPassArgument())) legacy::PassManager::add(pass);
         else unused.emplace_back(pass);
     }

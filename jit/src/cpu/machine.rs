@@ -269,10 +269,10 @@ mod tests {
             NOT_WITH_MANY_BLOCKS,
             NOT_WHEN_LARGE,
         ];
-        // Our own pass, `keep-mask-clearing`, is added only if LLVM still has the one that it runs before.
+        // Each of our own two passes is added only if LLVM still has the one that it runs before.
         assert_generator_has(
             &machine.llvm,
-            lists.into_iter().chain([size::JOINS_BLOCKS, "keep-mask-clearing"]),
+            lists.into_iter().chain([size::JOINS_BLOCKS, "keep-mask-clearing", "mend-bit-selects"]),
         );
     }
 }

@@ -11,6 +11,7 @@
 //! which need their buffers prepared.
 
 pub mod arithmetic;
+mod bit_selects;
 mod control;
 mod expression;
 mod grammar;

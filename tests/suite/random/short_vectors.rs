@@ -61,7 +61,7 @@ fn kernel(seed: u64) -> Case {
     Case::parse("steps", &source)
 }
 
-fn assert_tiers_agree(cases: impl Iterator<Item = Case>) {
+pub(super) fn assert_tiers_agree(cases: impl Iterator<Item = Case>) {
     let scalar = open(settings(TierPolicy::One));
     let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
     let rivals: Vec<_> = levels
