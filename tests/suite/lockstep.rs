@@ -92,6 +92,8 @@ fn atomics_are_reached_in_one_order() {
         (ItemOrder::Any, "atomic_inc(out + id % 7); atomic_sub(out + id % 5, id);"),
         (ItemOrder::Total, "atomic_add(out, id); atomic_xor(out, id * id);"),
         (ItemOrder::Total, "for (int i = 0; i < in[id] * 3; i++) out[1 + atomic_inc(out) % 60000] = id;"),
+        (ItemOrder::Total, "atomic_inc(out); out[1 + id] = *(volatile global uint *)out;"),
+        (ItemOrder::Any, "((volatile global uint *)out)[id] += id;"),
         (ItemOrder::Total, "atomic_xchg(out + (int)(in[id] * 99), id);"),
         (ItemOrder::Total, "__sync_fetch_and_nand(out + id % 3, id * id);"),
         (ItemOrder::Total, "atomic_fetch_add((global atomic_float *)out + id % 3, exp(20 * in[id]));"),

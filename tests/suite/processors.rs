@@ -11,6 +11,7 @@ use crate::support::{Case, open, settings};
 fn assert_gives(expected: u32, options: &str, statements: &str) {
     let source = format!(
         "// options: -cl-std=CL3.0 {options}\n// global: 64\n// args: out:i32:64
+        #pragma OPENCL EXTENSION cl_khr_fp16 : enable
         #define UNSEEN(number) as_float(as_uint(number) + zero)
         #define UNSEEN_DOUBLE(number) as_double(as_ulong(number) + zero)
         kernel void k(global uint *out) {{
@@ -59,6 +60,37 @@ fn an_atomic_minimum_or_maximum_treats_zeros_and_nans_as_fmin_and_fmax_do() {
             atomic_fetch_{operation}((global atomic_float *)word, UNSEEN({operand}));"
         );
         assert_gives(expected.to_bits(), "", &statements);
+    }
+}
+
+#[test]
+fn a_zero_keeps_its_sign() {
+    for result in [
+        "-fma(UNSEEN(1.0f), UNSEEN(1.0f), UNSEEN(-1.0f))",
+        "(float)-fma(UNSEEN_DOUBLE(1.0), UNSEEN_DOUBLE(1.0), UNSEEN_DOUBLE(-1.0))",
+        "(float)fmax(0.0, (double)UNSEEN(-0.0f))",
+        "(float)fmin(0.0, (double)UNSEEN(-0.0f))",
+        "fmax(0.0f, (float)UNSEEN_DOUBLE(-0.0))",
+        "fmax(0.0f, (float)(half)UNSEEN(-0.0f))",
+    ] {
+        assert_gives(1 << 31, "", &format!("*word = as_uint({result});"));
+    }
+}
+
+#[test]
+fn the_processor_s_own_nan_never_shows() {
+    const NAN: u32 = 0x7fff_ffff;
+    for (expected, statements) in [
+        (NAN, "*word = as_uint(work_group_reduce_add(UNSEEN(as_float(0x7fc00005))));"),
+        (NAN, "*word = as_uint(work_group_reduce_add(get_local_id(0) & 1 ? INFINITY : UNSEEN(-INFINITY)));"),
+        // This is the key of a radix sort of floats.
+        (
+            u32::MAX,
+            "uint bits = as_uint(UNSEEN(0.0f) / UNSEEN(0.0f)); *word = bits >> 31 ? ~bits : bits ^ 1u << 31;",
+        ),
+        (0xc07f_ffff, "*word = as_uint(bitselect(UNSEEN(0.0f) * UNSEEN(INFINITY), -0.0f, UNSEEN(-1.0f)));"),
+    ] {
+        assert_gives(expected, "", statements);
     }
 }
 

@@ -207,6 +207,7 @@ fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> 
     }
     if target.isa.has_neon() {
         pass!(runner, "keep_comparisons", runner.for_each(comparisons::keep_apart_from_extrema));
+        pass!(runner, "fence_fused_multiply_adds", runner.for_each(workarounds::fence_fused_multiply_adds));
     }
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     Ok(())

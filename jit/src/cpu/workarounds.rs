@@ -1,4 +1,4 @@
-//! Keeps LLVM 22 from the folds of masked moves that give wrong code.
+//! Keeps LLVM 22 from the folds that give wrong code.
 
 use crate::ir::{Builder, Function, Value};
 
@@ -29,6 +29,15 @@ pub fn fence_masked_stores(function: Function<'_>) {
     let build = Builder::new(function);
     for store in calls_to(function, "masked.store") {
         store.set_operand(0, fence(build.before(store), store.operand(0)));
+    }
+}
+
+/// On AArch64 the code generator turns `-fma(a, b, c)` into `fnmadd`, which negates the addends and not the sum. Where
+/// they cancel, its zero has the other sign.
+pub fn fence_fused_multiply_adds(function: Function<'_>) {
+    let build = Builder::new(function);
+    for sum in calls_to(function, "fma") {
+        sum.pass_through(|sum| build.after(sum).fence(sum));
     }
 }
 

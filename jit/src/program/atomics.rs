@@ -20,6 +20,8 @@ enum Updates {
     #[default]
     None,
     Commuting(CommutingUpdate),
+    /// OpenCL C 1.x has no other atomic load or store, so these count as such beside any update.
+    Volatile,
     Ordered,
 }
 
@@ -72,7 +74,8 @@ impl Updates {
 fn as_atomic(instruction: Value<'_>) -> Option<(Value<'_>, Updates)> {
     if instruction.op() != Op::Call {
         let is_access = instruction.op() != Op::Fence && instruction.is_atomic();
-        return is_access.then(|| (instruction.pointer(), Updates::Ordered));
+        let updates = if is_access { Updates::Ordered } else { Updates::Volatile };
+        return (is_access || instruction.is_volatile()).then(|| (instruction.pointer(), updates));
     }
     let builtin = instruction.callee().filter(|callee| callee.is_declaration())?;
     let name = builtin.source_name();

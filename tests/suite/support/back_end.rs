@@ -6,7 +6,7 @@ use cruller_abi::{
     BuildInput, BuildMode, BuildOptions, CompileError, Compiled, DeviceKind, Dumps, Executable, Note,
     Request, Rung, Source, Specialisation, borrow,
 };
-use cruller_jit::{Client, Compiler, STACK_SIZE, Session};
+use cruller_jit::{Client, Compiler, LlvmSession, STACK_SIZE};
 use serde::de::DeserializeOwned;
 
 use super::Case;
@@ -22,7 +22,7 @@ impl Client for Silent {
 }
 
 fn ask<T: DeserializeOwned>(request: &Request<'_>) -> Result<T, CompileError> {
-    let answer = || Compiler::new(&Session::new()).answer(request, Dumps::default(), &Silent);
+    let answer = || Compiler::new(&LlvmSession::new()).answer(request, Dumps::default(), &Silent);
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE);
     let answer = std::thread::scope(|scope| thread.spawn_scoped(scope, answer).unwrap().join().unwrap())?;
     Ok(postcard::from_bytes(&answer).unwrap())

@@ -33,9 +33,19 @@ const MAX_DEPTH: u32 = 4;
 pub fn trust_builtin(builtin: Function<'_>) {
     let name = precise_name(builtin);
     // A sub-group's arithmetic moves its floats between lanes as integers.
-    if BLIND_BUILTINS.contains(&&*name) || name.contains("_reduce_") || name.contains("_scan_") {
+    let combines_lanes = name.contains("_reduce_") || name.contains("_scan_");
+    if BLIND_BUILTINS.contains(&&*name) || combines_lanes {
         for cast in builtin.instructions().filter(|cast| cast.op() == Op::BitCast) {
             cast.mark(BLIND);
+        }
+    }
+    if combines_lanes {
+        // The result may have been stored as an integer and loaded as a float. The fence keeps it known as arithmetic.
+        let build = Builder::new(builtin);
+        for ret in builtin.instructions().filter(|each| each.op() == Op::Ret) {
+            if ret.operand(0).ty().is_float() {
+                ret.set_operand(0, build.before(ret).fence(ret.operand(0)));
+            }
         }
     }
 }
@@ -60,6 +70,7 @@ pub fn canonicalise_nans(kernel: Function<'_>) {
     let fences: Vec<_> =
         kernel.instructions().filter(|call| call.intrinsic() == Some("arithmetic.fence")).collect();
     fences.into_iter().for_each(|fence| fence.replace_with(fence.operand(0)));
+    fence_chosen_conversions(kernel);
     // LLVM is about to merge the builtins' casts with the kernel's own.
     kernel.instructions().for_each(|instruction| instruction.clear_metadata(BLIND));
 }
@@ -69,6 +80,24 @@ pub fn sink_nan_tests(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     let tests = kernel.instructions().filter_map(|test| Some((test, tested_value(&build, test)?)));
     place_tests(kernel, tests.collect());
+    fence_chosen_conversions(kernel);
+}
+
+/// LLVM 22 takes `x < 0 ? 0 : (double)x` for a maximum, and moves the conversion out of it. The maximum that it then
+/// writes picks the other of two zeros. A conversion that is tested is safe, so only the untested ones are hidden.
+fn fence_chosen_conversions(kernel: Function<'_>) {
+    let build = Builder::new(kernel);
+    let conversions: Vec<_> =
+        kernel.instructions().filter(|each| matches!(each.op(), Op::FpExt | Op::FpTrunc)).collect();
+    for conversion in conversions {
+        let choices = conversion.uses_where(|user, _| {
+            matches!(user.op(), Op::Phi | Op::Select) && tested_value(&build, user).is_none()
+        });
+        if !choices.is_empty() {
+            let fenced = build.after(conversion).fence(conversion);
+            choices.into_iter().for_each(|(user, index)| user.set_operand(index, fenced));
+        }
+    }
 }
 
 /// Takes the tests off the chains of arithmetic that unrolling has joined.
@@ -119,6 +148,21 @@ fn ignores_payload(user: Value<'_>, index: usize) -> bool {
         _ if user.op() == Op::BitCast => user.is_marked(BLIND),
         _ => is_arithmetic(user) || matches!(user.op(), Op::FCmp | Op::FpToSi | Op::FpToUi),
     }
+}
+
+/// Whether the bits of a NaN in an operand of `user` may show further on. All arithmetic of the source is tested. But the
+/// optimiser also makes `fneg`, `copysign` and the like out of operations on integers, and those have no test.
+fn leaks_payload<'c>(build: &Builder<'c>, user: Value<'c>, depth: u32) -> bool {
+    let may_be_new =
+        user.op() == Op::FNeg || user.intrinsic().is_some_and(|name| !matches!(name, "fma" | "sqrt"));
+    let shows = |next: Value<'c>, index| {
+        if ignores_payload(next, index) {
+            depth == 0 || leaks_payload(build, next, depth - 1)
+        } else {
+            tested_value(build, next).is_none()
+        }
+    };
+    may_be_new && is_arithmetic(user) && !user.uses_where(shows).is_empty()
 }
 
 /// Whether `instruction` passes on floats with their bits.
@@ -195,7 +239,10 @@ fn place_tests<'c>(kernel: Function<'c>, sources: Vec<(Value<'c>, Value<'c>)>) {
         moves.iter().map(|&each| (each, build.before(each).copy(each, |same| same))).collect();
     let untested: FxHashMap<_, _> = sources.iter().chain(&twins).copied().collect();
     let is_twin: FxHashSet<_> = twins.iter().map(|&(_, twin)| twin).collect();
-    let takes_untested = |user, index| is_twin.contains(&user) || ignores_payload(user, index);
+    let takes_untested = |user, index| {
+        let is_covered = || is_source.contains(&user) || !leaks_payload(&build, user, MAX_DEPTH);
+        is_twin.contains(&user) || ignores_payload(user, index) && is_covered()
+    };
     let is_obsolete = |user| is_reached.contains(&user) && !is_mixed.contains(&user) && is_move(user);
     let shows_bits = |user, index| !takes_untested(user, index) && !is_obsolete(user);
 
