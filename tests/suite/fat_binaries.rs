@@ -21,7 +21,7 @@ fn without_compiler(level: CpuLevel) -> Context {
 fn binary_for(levels: &[CpuLevel]) -> Vec<u8> {
     let build = |(place, &level)| {
         let source = format!("kernel void k(global int *out) {{ *out = {place}; }}");
-        open(at(level)).devices()[0].build(&source.into()).unwrap()
+        open(at(level).cpu_system(CpuSystem::Native.named())).devices()[0].build(&source.into()).unwrap()
     };
     fat_binary(&levels.iter().enumerate().map(build).collect::<Vec<_>>()).unwrap()
 }
@@ -44,6 +44,15 @@ fn the_best_level_that_the_setting_allows_is_taken_and_nothing_is_compiled() {
             assert_eq!(run(&context, &binary), Ok(place), "{level:?}");
             assert!(trace.named("compile").is_empty() && trace.named("isolate").is_empty(), "{level:?}");
         }
+    }
+}
+
+#[test]
+fn a_level_that_the_processor_lacks_is_only_a_limit() {
+    let binary = binary_for(&[CpuLevel::V1, CpuLevel::V4]);
+    let has_avx_512 = cpu_levels().contains(&CpuLevel::V4);
+    for context in [open(at(CpuLevel::V4)), without_compiler(CpuLevel::V4)] {
+        assert_eq!(run(&context, &binary), Ok(has_avx_512.into()));
     }
 }
 

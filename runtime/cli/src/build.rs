@@ -116,7 +116,10 @@ fn for_targets(options: &BuildArgs) -> Result<Vec<Settings>> {
         each.extend(common.for_target(name, &levels).context("--target")?);
     }
     if let Some(unused) = levels.iter().find(|&&level| each.iter().all(|made| made.cpu_level != level)) {
-        bail!("--cpu-level {} is for none of the targets", unused.name());
+        bail!(
+            "--cpu-level {} is for none of the targets: each is of another architecture, or names its own level",
+            unused.name()
+        );
     }
     Ok(each)
 }
@@ -159,7 +162,8 @@ fn each_or_default(given: &[String]) -> Vec<Option<&str>> {
 
 fn settings(options: &BuildArgs) -> Settings {
     // Code from the cache would come with no report, so the disk cache is left out.
-    let settings = Settings::from_env().cache_size(0);
+    let mut settings = Settings::from_env().cache_size(0);
+    settings.cpu_system = settings.cpu_system.named();
     match options.emit {
         None => settings,
         Some(Emit::Llvm) => settings.output_llvm_after_gen(true),

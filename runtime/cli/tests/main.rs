@@ -176,11 +176,13 @@ fn mistakes_are_named_and_cost_no_file() {
     fails(&mut desk.cruller(&["build", "wave.cl", "--options", "-Dsin=oops"]), "'oops'");
     fails(&mut desk.cruller(&["build", "wave.cl", "--cpu-level", "avx"]), "accepts native, x86-64,");
     fails(&mut desk.cruller(&["build", "wave.cl", "--cpu-level", "armv8-a"]), "needs a --target");
-    for target in ["aarch64-macos", "aarch64-linux/x86-64-v3"] {
+    for target in ["aarch64-macos", "aarch64-linux/x86-64-v3", "x86_64-windows/native"] {
         fails(&mut desk.cruller(&["build", "wave.cl", "--target", target]), "its targets are x86_64-linux");
     }
     let unused_level = ["build", "wave.cl", "--target", "aarch64-linux", "--cpu-level", "x86-64"];
     fails(&mut desk.cruller(&unused_level), "for none of the targets");
+    succeeds(&mut desk.cruller(&["build", "wave.cl", "--cpu-level", "x86-64-v1", "-o", "wave.bin"]));
+    fails(&mut desk.cruller(&["build", "wave.bin"]), "is a program binary, and not a source");
     fails(&mut desk.cruller(&["build", "wave.cl", "-o", "./wave.cl"]), "would overwrite its source");
     fails(&mut desk.cruller(&["record", "-o", "wave.cl", "--", "true"]), "not one of Cruller's");
     fails(&mut desk.cruller(&["record", "--", "true"]), "true did not use Cruller");

@@ -12,6 +12,13 @@ use crate::query::NameVersion;
 
 /// Those that all of `devices` have.
 pub fn extensions(devices: &[Shared<Device>]) -> impl Iterator<Item = NameVersion> + use<> {
+    let of_compilers = [
+        ("cl_khr_il_program", make_version(1, 0, 0)),
+        ("cl_khr_expect_assume", make_version(1, 0, 0)),
+        ("cl_khr_spirv_linkonce_odr", make_version(1, 0, 0)),
+        ("cl_khr_spirv_no_integer_wrap_decoration", make_version(1, 0, 0)),
+        ("cl_khr_spirv_queries", make_version(1, 0, 0)),
+    ];
     let of_importers = [
         ("cl_khr_external_memory", make_version(1, 0, 1)),
         ("cl_khr_external_memory_opaque_fd", make_version(1, 0, 0)),
@@ -22,17 +29,13 @@ pub fn extensions(devices: &[Shared<Device>]) -> impl Iterator<Item = NameVersio
         ("cl_khr_icd", make_version(1, 0, 0)),
         ("cl_khr_device_uuid", make_version(1, 0, 0)),
         ("cl_khr_suggested_local_work_size", make_version(1, 0, 0)),
-        ("cl_khr_il_program", make_version(1, 0, 0)),
-        ("cl_khr_expect_assume", make_version(1, 0, 0)),
-        ("cl_khr_spirv_linkonce_odr", make_version(1, 0, 0)),
-        ("cl_khr_spirv_no_integer_wrap_decoration", make_version(1, 0, 0)),
-        ("cl_khr_spirv_queries", make_version(1, 0, 0)),
         ("cl_khr_command_buffer", make_version(0, 9, 8)),
         ("cl_khr_command_buffer_mutable_dispatch", make_version(0, 9, 5)),
         ("cl_khr_semaphore", make_version(1, 0, 0)),
         ("cl_cruller_engine", make_version(1, 1, 0)),
     ]
     .into_iter()
+    .chain(cruller::HAS_COMPILER.then_some(of_compilers).into_iter().flatten())
     .chain(crate::external::all_import(devices).then_some(of_importers).into_iter().flatten())
     .map(|(name, version)| NameVersion { name, version })
 }

@@ -71,7 +71,8 @@ pub unsafe extern "C" fn clSetProgramSpecializationConstant(
 }
 
 pub fn describe_device(language: &Language, name: u32) -> Option<Answer> {
-    let all_versions = || (0..=spirv::NEWEST.minor).map(|minor| VersionNumber { minor, ..spirv::NEWEST });
+    let minors = if cruller::HAS_COMPILER { spirv::NEWEST.minor + 1 } else { 0 };
+    let all_versions = || (0..minors).map(|minor| VersionNumber { minor, ..spirv::NEWEST });
     Some(match name {
         cl::CL_DEVICE_IL_VERSION => {
             text(all_versions().map(|version| format!("SPIR-V_{version}")).collect::<Vec<_>>().join(" "))

@@ -104,8 +104,7 @@ fn any_constant_string_is_printed() {
 #[test]
 #[cfg_attr(windows, ignore = "needs the compiler")]
 fn any_constant_string_compiles_to_ptx() {
-    let context =
-        Context::open(Settings::default().devices([DeviceChoice::NvidiaPtx]).cache_size(0)).unwrap();
+    let context = open(settings(TierPolicy::Auto).devices([DeviceChoice::NvidiaPtx]));
     assert!(context.program(STRINGS).unwrap().modules()[0].binary().is_ok());
 }
 

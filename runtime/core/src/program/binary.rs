@@ -79,7 +79,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     ensure!(
         made_for == device.info().kind,
         Binary,
-        "the program binary is for a {made_for:?} device, not for {name}"
+        "the program binary is for another kind of device ({made_for:?}), not for {name}"
     );
     let unit = Unit { bitcode: bitcode.to_vec(), log: String::new(), dependencies: Vec::new() };
     if kind != ModuleKind::Executable {
@@ -88,11 +88,12 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let compiler = device.compiler().label();
     // Code that cannot be used is made again from the bitcode, so it is an error only where there is no compiler.
     let unusable = |why: String| {
-        let advice = "there is no compiler here to make new code, so run `cruller build` for it";
         ensure!(
             compiler.is_some(),
             Binary,
-            "the program binary's code does not suit {name}: {why}; {advice}"
+            "the program binary's code does not suit {name}: {why}; there is no compiler here to make new code, \
+             so run `cruller build --target {}` for it, with the settings of this run",
+            device.target()
         );
         tracing::debug!(why, "the binary's finished code is left aside");
         Ok(())

@@ -28,8 +28,8 @@ struct TargetBinary<'a> {
 /// use cruller::{Context, Settings};
 ///
 /// let mut modules = Vec::new();
-/// for level in [CpuLevel::V1, CpuLevel::V3] {
-///     let maker = Context::open(Settings::default().cpu_level(level))?;
+/// for settings in Settings::default().for_target("native", &[CpuLevel::V1, CpuLevel::V3]).unwrap() {
+///     let maker = Context::open(settings)?;
 ///     modules.push(maker.devices()[0].build(&"kernel void idle() {}".into())?);
 /// }
 /// let binary = cruller::fat_binary(&modules)?;

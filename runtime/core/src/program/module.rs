@@ -71,6 +71,8 @@ impl Device {
     /// Builds a file of SPIR-V, or of OpenCL C that is [named](Source::name) by its path.
     pub fn build_file(&self, path: &Path, options: &[u8]) -> Result<Module> {
         let source = Source::from_file(path)?;
+        let is_binary = source.text.starts_with(binary::FORMAT.magic);
+        ensure!(!is_binary, Value, "{} is a program binary, and not a source", path.display());
         if Spirv::is_spirv(&source.text) || path.extension().is_some_and(|end| end == "spv") {
             self.build_spirv(&Spirv::new(source.text)?.options(options))
         } else {

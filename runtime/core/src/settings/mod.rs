@@ -147,7 +147,7 @@ settings! {
     /// How hard tier 2 is optimised on the CPU. O1 compiles about three times sooner, and runs slower.
     cpu_opt_level: OptLevel = "OCL_CPU_OPT_LEVEL", "2";
     /// The instruction set that CPU code may use, that of program binaries included. A level of another
-    /// architecture counts as `native`.
+    /// architecture counts as `native`. So does one that the processor lacks, unless `OCL_CPU_SYSTEM` names a system.
     cpu_level: CpuLevel = "OCL_CPU_LEVEL", "native";
     /// The system that CPU code is made for. For another than the host's, the CPU device makes program binaries and
     /// runs nothing.

@@ -33,10 +33,13 @@ impl Settings {
         let unknown = || SettingError::Target(name.into());
         let (system, level) =
             name.split_once('/').map_or((name, None), |(system, level)| (system, Some(level)));
-        let system = CpuSystem::parse(system.as_ref()).ok_or_else(unknown)?;
-        let fits = |level: &CpuLevel| level.isa().is_none_or(|isa| system.system().isas().contains(&isa));
+        let system = CpuSystem::parse(system.as_ref()).ok_or_else(unknown)?.named();
+        let fits = |level: &CpuLevel| match level.isa() {
+            Some(isa) => system.system().isas().contains(&isa),
+            None => system.system() == System::HOST,
+        };
         let levels: Vec<_> = match level {
-            Some(level) => vec![level_named(level).filter(fits).ok_or_else(unknown)?],
+            Some(level) => vec![CpuLevel::parse(level.as_ref()).filter(fits).ok_or_else(unknown)?],
             None if levels.iter().any(fits) => levels.iter().copied().filter(fits).collect(),
             None => USUAL_LEVELS.into_iter().filter(fits).collect(),
         };
@@ -45,11 +48,6 @@ impl Settings {
             .map(|level| on(DeviceChoice::Cpu).cpu_system(system).cpu_level(level))
             .collect())
     }
-}
-
-/// A target calls the lowest level of x86-64 by another name than `OCL_CPU_LEVEL` does. Both are accepted.
-fn level_named(name: &str) -> Option<CpuLevel> {
-    if name == Isa::Sse2.to_string() { Some(CpuLevel::V1) } else { CpuLevel::parse(name.as_ref()) }
 }
 
 /// For the message about a name that is none of them.
@@ -62,6 +60,11 @@ pub(super) fn known_targets() -> String {
 }
 
 impl CpuSystem {
+    /// The same system, by its own name in place of `Native`. Code for it may be of a level that this processor lacks.
+    pub fn named(self) -> Self {
+        Self::parse(self.system().to_string().as_ref()).unwrap_or(self)
+    }
+
     pub(crate) fn system(self) -> System {
         System::named(self.name()).unwrap_or(System::HOST)
     }

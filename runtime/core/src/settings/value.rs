@@ -16,7 +16,7 @@ fn word(text: &OsStr) -> Option<String> {
 }
 
 macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident accepts $accepts:literal { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident accepts $accepts:literal { $($(#[$variant_doc:meta])* $variant:ident = $text:literal $(| $alias:literal)?,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum $name {
@@ -37,7 +37,7 @@ macro_rules! choice {
 
             fn parse(text: &OsStr) -> Option<Self> {
                 match word(text)?.as_str() {
-                    $($text => Some(Self::$variant),)*
+                    $($text $(| $alias)? => Some(Self::$variant),)*
                     _ => None,
                 }
             }
@@ -92,12 +92,13 @@ choice! {
 }
 
 choice! {
-    /// An instruction set. One of another architecture counts as `Native`.
+    /// An instruction set. One of another architecture counts as `Native`, and so does one that the processor lacks,
+    /// unless the [`CpuSystem`] is named.
     CpuLevel accepts "native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4, armv8-a or armv8.2-a" {
         /// All that the host has. For another system, its lowest level.
         Native = "native",
-        /// SSE2.
-        V1 = "x86-64",
+        /// SSE2. The names of targets call it `x86-64-v1`.
+        V1 = "x86-64" | "x86-64-v1",
         /// SSE4.2.
         V2 = "x86-64-v2",
         /// AVX2 and FMA.

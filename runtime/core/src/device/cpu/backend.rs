@@ -8,7 +8,7 @@ use super::loader::LoadedObject;
 use super::processor;
 use crate::device::Services;
 use crate::device::tiered::{Backend, decode, encode};
-use crate::settings::Settings;
+use crate::settings::{CpuSystem, Settings};
 
 /// Changes with [`Code`], or with how an entry point is called.
 const FINISHED_FORMAT: u8 = 3;
@@ -73,7 +73,10 @@ fn host_isa() -> Isa {
 
 fn target_of(settings: &Settings) -> Target {
     let system = settings.cpu_system.system();
-    let named = settings.cpu_level.isa().filter(|isa| system.isas().contains(isa));
+    // Whoever names the system makes a binary, perhaps for a better processor. For anyone else the level is a limit.
+    let may_exceed_host = settings.cpu_system != CpuSystem::Native;
+    let is_usable = |isa: &Isa| system.isas().contains(isa) && (may_exceed_host || *isa <= host_isa());
+    let named = settings.cpu_level.isa().filter(is_usable);
     let is_own = system == System::HOST;
     Target {
         system,
