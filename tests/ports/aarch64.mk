@@ -22,7 +22,7 @@ ARM_SUITE = CRULLER_TEST_COMPILER="$(abspath $(1))" OCL_COMPILER="$(abspath $(1)
 # LLVM is slow under QEMU, so most tests take this machine's compiler as a cross compiler.
 CROSS_COMPILER = $(BUILT)/cruller-compiler
 ARM_COMPILER := $(ARM_TOOLS)/cruller-compiler
-BUILTINS := --skip spirv:: --skip every_float_keeps builtins::
+ARITHMETIC := --skip spirv:: --skip every_float_keeps builtins:: special_values::the_cpu
 RESULTS := $(ARM_TOOLS)/results
 
 .PHONY: build-aarch64 lint-aarch64 test-aarch64 test-aarch64-compiler test-aarch64-kernels test-aarch64-same-bytes
@@ -49,9 +49,9 @@ test-aarch64-kernels: build build-aarch64
 # Each side keeps what its kernels wrote. The tests on AArch64 also compare the tiers.
 test-aarch64-same-bytes: build build-aarch64
 	rm -rf $(RESULTS) && mkdir -p $(RESULTS)/x86_64 $(RESULTS)/aarch64
-	KEEP=$(RESULTS)/x86_64 $(CARGO) $(SUITE) -- --include-ignored $(BUILTINS) random::tier_one_runs_500
+	KEEP=$(RESULTS)/x86_64 $(CARGO) $(SUITE) -- --include-ignored $(ARITHMETIC) random::tier_one_runs_500
 	KEEP=$(RESULTS)/aarch64 $(call ARM_SUITE,$(CROSS_COMPILER),$(QEMU_PROCESSOR)) -- \
-	    --include-ignored $(BUILTINS) random::both_tiers_agree_on_500
+	    --include-ignored $(ARITHMETIC) random::both_tiers_agree_on_500
 	diff --recursive --brief $(RESULTS)/x86_64 $(RESULTS)/aarch64
 
 test-aarch64-compiler: build-aarch64

@@ -144,6 +144,12 @@ fn random_arithmetic_agrees_with_the_cpu() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn the_tiers_agree_on_special_values() {
+    crate::random::special_values::assert_tiers_agree_on(DeviceChoice::Nvidia);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 fn threads_that_diverge_in_a_loop_count_its_turns_apart() {
     let cpu = open(settings(TierPolicy::One));
     let tiers = both_tiers();

@@ -21,6 +21,7 @@ mod launch;
 mod planted;
 mod rivals;
 mod short_vectors;
+pub mod special_values;
 mod workers;
 
 use std::collections::BTreeMap;
