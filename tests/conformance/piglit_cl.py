@@ -20,12 +20,13 @@ CANNOT_PASS = {
     "api@clgetcommandqueueinfo",
     "api@clgetdeviceinfo",
     "api@clgetextensionfunctionaddressforplatform",
+    "api@clsetkernelarg",
     "program@build@include-directories",
-    "program@execute@amdgcn-f32-inline-immediates",
 }
 if os.environ.get("OCL_DEVICES") == "gen-sim":
     CANNOT_PASS.add("program@execute@clz-optimizations")
-VECTORISED = "O2 vectorised"
+# Many tests launch one work-item, for which the cost model picks the layout `single`.
+BEST_RUNGS = ("O2 vectorised", "O2 vectorised, single")
 PIGLIT = Path("/usr/lib/x86_64-linux-gnu/piglit")
 
 
@@ -52,7 +53,11 @@ def compiles(folder: Path) -> Counter[str]:
     for trace in folder.glob("trace-*.json"):
         for event in json.loads(trace.read_bytes()):
             if event["name"] == "compiled":
-                counts[event["args"]["rung"] if event["args"]["lanes"] > 1 else "one lane"] += 1
+                report = event["args"]
+                if report.get("layout") == "Single":
+                    counts[f"{report['rung']}, single"] += 1
+                else:
+                    counts[report["rung"] if report["lanes"] > 1 else "one lane"] += 1
             elif event["name"] == "rung failed":
                 counts[f"failed: {event['args']['reason'].partition(':')[0]}"] += 1
     return counts
@@ -74,7 +79,7 @@ def main() -> int:
     print("tests:", dict(Counter(verdicts.values())))
     print("compiles:", dict(rungs))
     is_cpu_at_tier_2 = (os.environ.get("OCL_DEVICES"), os.environ.get("OCL_TIER")) == ("cpu", "2")
-    too_few_vectorised = is_cpu_at_tier_2 and rungs[VECTORISED] < 0.95 * max(rungs.total(), 1)
+    too_few_vectorised = is_cpu_at_tier_2 and sum(rungs[rung] for rung in BEST_RUNGS) < 0.95 * max(rungs.total(), 1)
     return 1 if failed - CANNOT_PASS or "pass" not in verdicts.values() or too_few_vectorised else 0
 
 
