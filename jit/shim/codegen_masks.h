@@ -3,42 +3,25 @@
 
 #pragma once
 
-#include <llvm/CodeGen/MachineFunctionPass.h>
+#include <llvm/CodeGen/MachineInstr.h>
 #include <llvm/CodeGen/TargetInstrInfo.h>
-#include <llvm/CodeGen/TargetSubtargetInfo.h>
 
 // Turns each such move into a `kor` of the mask with itself. Real copies are not `kmov`s until after allocation.
-class KeepMaskClearing final : public llvm::MachineFunctionPass {
-    static inline char ID = 0;
-
-    void getAnalysisUsage(llvm::AnalysisUsage &usage) const override {
-        usage.setPreservesAll();
-        MachineFunctionPass::getAnalysisUsage(usage);
-    }
-
-    bool runOnMachineFunction(llvm::MachineFunction &function) override {
-        const llvm::TargetInstrInfo &info = *function.getSubtarget().getInstrInfo();
-        bool changed = false;
-        for (llvm::MachineBasicBlock &block : function)
-            for (llvm::MachineInstr &move : block) {
-                // The target's own numbers for its opcodes are in no installed header.
-                llvm::StringRef name = info.getName(move.getOpcode());
-                if (!move.isMoveReg() || !name.consume_front("KMOV") || !name.substr(1).starts_with("kk")) continue;
-                std::string wanted = ("KOR" + name.take_front(3)).str();
-                auto opcodes = llvm::seq(info.getNumOpcodes());
-                auto found = llvm::find_if(opcodes, [&](unsigned each) { return info.getName(each) == wanted; });
-                if (found == opcodes.end()) continue;
-                move.setDesc(info.get(*found));
-                move.addOperand(function, llvm::MachineOperand(move.getOperand(1)));
-                changed = true;
-            }
-        return changed;
-    }
-
-  public:
+struct KeepMaskClearing {
     static constexpr llvm::StringRef NAME = "keep-mask-clearing";
     // The first pass of register allocation.
     static constexpr llvm::StringRef RUNS_BEFORE = "processimpdefs";
 
-    KeepMaskClearing() : MachineFunctionPass(ID) {}
+    static bool mend(llvm::MachineInstr &move, const llvm::TargetInstrInfo &info) {
+        // The target's own numbers for its opcodes are in no installed header.
+        llvm::StringRef name = info.getName(move.getOpcode());
+        if (!move.isMoveReg() || !name.consume_front("KMOV") || !name.substr(1).starts_with("kk")) return false;
+        std::string wanted = ("KOR" + name.take_front(3)).str();
+        auto opcodes = llvm::seq(info.getNumOpcodes());
+        auto found = llvm::find_if(opcodes, [&](unsigned each) { return info.getName(each) == wanted; });
+        if (found == opcodes.end()) return false;
+        move.setDesc(info.get(*found));
+        move.addOperand(llvm::MachineOperand(move.getOperand(1)));
+        return true;
+    }
 };

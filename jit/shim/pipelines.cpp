@@ -17,6 +17,7 @@
 
 #include "codegen_bit_selects.h"
 #include "codegen_masks.h"
+#include "codegen_workaround.h"
 
 using namespace llvm;
 
@@ -39,7 +40,8 @@ class FilteredPasses final : public legacy::PassManager {
     SmallVector<std::unique_ptr<Pass>> unused;
 
     template <typename Workaround> void addWorkaround(StringRef next) {
-        if (next == Workaround::RUNS_BEFORE && filter.runs(Workaround::NAME)) legacy::PassManager::add(new Workaround);
+        if (next == Workaround::RUNS_BEFORE && filter.runs(Workaround::NAME))
+            legacy::PassManager::add(new WorkaroundPass<Workaround>);
     }
 
   public:
