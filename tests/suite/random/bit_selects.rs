@@ -1,8 +1,9 @@
 //! Seeded kernels that choose bits by constants, under conditions. With AVX-512 each choice becomes one `vpternlog`,
 //! into which the code generator folds the mask and the constant in many orders.
 
+use super::grammar::pick;
+use super::rivals::assert_tiers_agree;
 use super::seeds;
-use super::short_vectors::assert_tiers_agree;
 use crate::support::Case;
 
 const CHOICES: &[&str] = &[
@@ -19,13 +20,14 @@ const VARIABLES: &[&str] = &["a", "b", "c"];
 const STEPS: usize = 24;
 
 fn kernel(seed: u64) -> Case {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let mut pick = |list: &[&'static str]| list[random.usize(..list.len())];
+    let random = &mut fastrand::Rng::with_seed(seed);
     let mut body = String::new();
     for step in 0..STEPS {
-        let choice = pick(CHOICES).replace('X', pick(VARIABLES)).replace('Y', pick(VARIABLES));
-        let choice = choice.replace('K', pick(CONSTANTS));
-        let (result, condition, other) = (pick(VARIABLES), pick(CONDITIONS), pick(VARIABLES));
+        let choice =
+            pick(random, CHOICES).replace('X', pick(random, VARIABLES)).replace('Y', pick(random, VARIABLES));
+        let choice = choice.replace('K', pick(random, CONSTANTS));
+        let (result, condition, other) =
+            (pick(random, VARIABLES), pick(random, CONDITIONS), pick(random, VARIABLES));
         body += &format!("{result} = {condition} ? {choice} : {other};\n");
         body += &format!("a += b; b ^= c * 2654435761u; c += in[i + {step}];\n");
     }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::kernel::Subject;
 use super::kinds::{DENORMALS, DOUBLES};
 use crate::kernels::cpu_levels;
-use crate::support::{open, settings};
+use crate::support::{Case, Trace, open, settings};
 
 const TIERS: [TierPolicy; 2] = [TierPolicy::One, TierPolicy::Two];
 
@@ -108,6 +108,29 @@ fn at_both_tiers(device: DeviceChoice) -> [Settings; 2] {
 
 pub(super) fn both_tiers(device: DeviceChoice) -> Vec<Context> {
     at_both_tiers(device).map(open).into()
+}
+
+/// Compares the CPU's tier 1 with its tier 2, which must vectorise each case at every level.
+pub(super) fn assert_tiers_agree(cases: impl Iterator<Item = Case>) {
+    let scalar = open(settings(TierPolicy::One));
+    let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
+    let rivals: Vec<_> = levels
+        .chain([settings(TierPolicy::Two).simd_width(SimdWidth::W32)])
+        .map(|settings| open(settings.simd_layout(SimdLayout::X)))
+        .collect();
+    for case in cases {
+        let expected = case.run(&scalar);
+        for context in &rivals {
+            let trace = Trace::start();
+            assert!(
+                case.run(context) == expected,
+                "tier 2 differs on {}:\n{}",
+                describe(context.platform().settings()),
+                case.source
+            );
+            trace.assert_vectorised_at_o2(&case.source);
+        }
+    }
 }
 
 pub(super) fn is_cpu(settings: &Settings) -> bool {

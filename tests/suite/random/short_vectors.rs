@@ -1,11 +1,8 @@
 //! Seeded kernels on short vectors of bytes and shorts, which tier 2 keeps in memory's order where it can.
 
-use cruller::settings::{SimdLayout, SimdWidth, TierPolicy};
-
-use super::rivals::describe;
+use super::rivals::assert_tiers_agree;
 use super::seeds;
-use crate::kernels::cpu_levels;
-use crate::support::{Case, Trace, open, settings};
+use crate::support::Case;
 
 const STEPS: &[&str] = &[
     "A + B",
@@ -59,28 +56,6 @@ fn kernel(seed: u64) -> Case {
          int x = get_global_id(0), i = get_global_id(1) * {width} + x;\n{body}}}"
     );
     Case::parse("steps", &source)
-}
-
-pub(super) fn assert_tiers_agree(cases: impl Iterator<Item = Case>) {
-    let scalar = open(settings(TierPolicy::One));
-    let levels = cpu_levels().into_iter().map(|level| settings(TierPolicy::Two).cpu_level(level));
-    let rivals: Vec<_> = levels
-        .chain([settings(TierPolicy::Two).simd_width(SimdWidth::W32)])
-        .map(|settings| open(settings.simd_layout(SimdLayout::X)))
-        .collect();
-    for case in cases {
-        let expected = case.run(&scalar);
-        for context in &rivals {
-            let trace = Trace::start();
-            assert!(
-                case.run(context) == expected,
-                "tier 2 differs on {}:\n{}",
-                describe(context.platform().settings()),
-                case.source
-            );
-            trace.assert_vectorised_at_o2(&case.source);
-        }
-    }
 }
 
 #[test]

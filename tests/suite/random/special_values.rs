@@ -5,9 +5,8 @@ use cruller::settings::{DeviceChoice, TierPolicy};
 use fastrand::Rng;
 
 use super::grammar::pick;
-use super::rivals::both_tiers;
+use super::rivals::{assert_tiers_agree, both_tiers};
 use super::seeds;
-use super::short_vectors::assert_tiers_agree;
 use crate::support::{Case, keep_file, open, settings};
 
 /// A type of float, and the integer that holds its bits.
