@@ -12,7 +12,8 @@ use super::assembler::{Assembled, AssemblerLevel, assemble, holding_off_exit};
 use super::cuda;
 use super::driver::{CudaHandle, Gpu, trace_failure};
 use super::ptx::PtxBackend;
-use crate::device::tiered::{Backend, Generate, encode};
+use crate::device::tiered::backend::Generate;
+use crate::device::tiered::{Backend, encode};
 
 pub struct NvidiaBackend {
     gpu: Arc<Gpu>,
