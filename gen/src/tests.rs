@@ -13,7 +13,7 @@ use crate::machine::allocate::{RegLocation, allocate};
 use crate::machine::check::check;
 use crate::machine::coalesce::coalesce;
 use crate::machine::liveness::Liveness;
-use crate::machine::{Program, Reg, RegKind};
+use crate::machine::{MachineProgram, Reg, RegKind};
 use crate::{Kernel, Mode, compile, select};
 
 const ITEMS: usize = 200;
@@ -220,7 +220,7 @@ fn a_phi_of_one_constant_is_that_constant_to_every_user() {
 }
 
 /// Has a loop that work-items leave at different times, with a message in it.
-fn looping_program() -> Program {
+fn looping_program() -> MachineProgram {
     let function = kernel(|out, a, b| {
         let (before, body, after) = (out.current_block(), out.new_block(), out.new_block());
         out.jump(body);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use crate::batch::{Bases, FrontEnd, require};
 use crate::eu::{Pause, Ports, Thread};
-use crate::isa::{GRF_BYTES, Program};
+use crate::isa::{DecodedProgram, GRF_BYTES};
 use crate::memory::GpuMemory;
 use crate::{Counters, DUAL_SUBSLICES, Refusal, SimOptions, Walk};
 
@@ -63,7 +63,7 @@ pub(crate) fn run(
     require(found.is_some(), "the indirect data is unmapped")?;
     let (shared, local_ids) = indirect_data.split_at(cross_thread);
 
-    let program = Program::decode(memory, bases.instruction + u64::from(descriptor[0] & !0x3f))?;
+    let program = DecodedProgram::decode(memory, bases.instruction + u64::from(descriptor[0] & !0x3f))?;
     let local_size = if local_size_code == 0 { 0 } else { 512 << local_size_code };
     let scratch_size = if front_end.scratch == 0 { 0 } else { 1024 << front_end.scratch_size_code };
     let binding_table = descriptor[4] & 0xffe0;
@@ -128,7 +128,7 @@ pub(crate) fn run(
 
 impl Group<'_> {
     /// Runs each thread that can run, and says whether the group has ended.
-    fn take_turns(&mut self, program: &Program, counters: &mut Counters) -> Result<bool, Refusal> {
+    fn take_turns(&mut self, program: &DecodedProgram, counters: &mut Counters) -> Result<bool, Refusal> {
         for _ in 0..BARRIERS_IN_A_ROUND {
             for (thread, pause) in self.threads.iter_mut().filter(|(_, pause)| *pause == Pause::Runnable) {
                 *pause = thread.run(program, &mut self.ports, counters)?;

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::coalesce::Classes;
 use super::liveness::{Interval, Liveness};
 use super::message::Message;
-use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
+use super::{GRF_BYTES, GRF_COUNT, Instruction, MachineProgram, Reg, RegKind};
 use crate::CodegenError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,11 @@ impl Assignment {
 }
 
 /// By leader: the live interval of each class, for which it holds its place.
-pub fn live_intervals(program: &Program, liveness: &Liveness, classes: &Classes) -> Vec<Option<Interval>> {
+pub fn live_intervals(
+    program: &MachineProgram,
+    liveness: &Liveness,
+    classes: &Classes,
+) -> Vec<Option<Interval>> {
     let mut intervals = vec![None::<Interval>; program.regs.len()];
     for (reg, ranges) in program.all_regs().zip(&liveness.ranges) {
         let interval = &mut intervals[classes.leader(reg).index()];
@@ -73,7 +77,7 @@ struct RegisterClaim {
 type AdjacentClaims = SmallVec<[RegisterClaim; 1]>;
 
 pub fn allocate(
-    program: &Program,
+    program: &MachineProgram,
     liveness: &Liveness,
     classes: &Classes,
 ) -> Result<Assignment, CodegenError> {
@@ -112,7 +116,7 @@ pub fn allocate(
 
 /// A run for each list of a message, and one for each other class that has an interval.
 fn runs_of_classes(
-    program: &Program,
+    program: &MachineProgram,
     classes: &Classes,
     mut intervals: Vec<Option<Interval>>,
 ) -> Vec<AdjacentClaims> {
@@ -167,7 +171,7 @@ impl Bank {
     }
 }
 
-fn pack_scalars(program: &Program, mut scalars: Vec<(Interval, Reg)>) -> Vec<RegisterClaim> {
+fn pack_scalars(program: &MachineProgram, mut scalars: Vec<(Interval, Reg)>) -> Vec<RegisterClaim> {
     scalars.sort_unstable();
     let mut open = Vec::<Bank>::new();
     let mut closed = Vec::new();
@@ -242,7 +246,7 @@ fn place(
 
 /// Gives the bytes used, rounded up so that any private variable may follow.
 fn place_spills(
-    program: &Program,
+    program: &MachineProgram,
     mut spilled: Vec<(Interval, Reg)>,
     locations: &mut [RegLocation],
 ) -> Result<u32, CodegenError> {

@@ -10,7 +10,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::allocate::{Assignment, RegLocation};
-use super::{GRF_BYTES, GRF_COUNT, Instruction, Program, Reg, RegKind};
+use super::{GRF_BYTES, GRF_COUNT, Instruction, MachineProgram, Reg, RegKind};
 
 /// Places are bytes of the general registers, and then of scratch space. A row is one register's worth of them.
 const ROW: usize = GRF_BYTES as usize;
@@ -46,11 +46,11 @@ struct Writers {
 }
 
 struct AllocationChecker<'a> {
-    program: &'a Program,
+    program: &'a MachineProgram,
     assignment: &'a Assignment,
 }
 
-pub fn check(program: &Program, assignment: &Assignment) -> Result<(), String> {
+pub fn check(program: &MachineProgram, assignment: &Assignment) -> Result<(), String> {
     let checker = AllocationChecker { program, assignment };
     if let Some(reg) = program.all_regs().find(|&reg| checker.bytes(reg).end > checker.end()) {
         return Err(format!("{reg:?} lies past the end"));

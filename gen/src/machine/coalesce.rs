@@ -10,7 +10,7 @@ use rangemap::RangeInclusiveSet;
 use rustc_hash::FxHashMap;
 
 use super::liveness::Liveness;
-use super::{Program, Reg};
+use super::{MachineProgram, Reg};
 
 /// The sets of registers that share a place. Each is named by one of its members.
 #[derive(Clone, Debug, Default)]
@@ -75,7 +75,7 @@ impl Class {
     }
 }
 
-pub fn coalesce(program: &Program, liveness: &Liveness) -> Classes {
+pub fn coalesce(program: &MachineProgram, liveness: &Liveness) -> Classes {
     let mut copies: Vec<_> = liveness
         .numbered(program)
         .filter_map(|(point, instruction)| Some((point, program.as_copy(instruction)?)))
@@ -111,7 +111,7 @@ pub fn coalesce(program: &Program, liveness: &Liveness) -> Classes {
 
 /// A class for each of `regs`.
 fn singletons(
-    program: &Program,
+    program: &MachineProgram,
     liveness: &Liveness,
     regs: impl Iterator<Item = Reg>,
 ) -> FxHashMap<Reg, Class> {

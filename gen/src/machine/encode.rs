@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::allocate::Assignment;
 use super::message::Message;
 use super::{
-    Branch, GRF_BYTES, Instruction, Label, Op, Opcode, Operand, Place, Predicate, Program, Reg, Sync, Token,
-    Type,
+    Branch, GRF_BYTES, Instruction, Label, MachineProgram, Op, Opcode, Operand, OperandKind, Predicate, Reg,
+    Sync, Token, Type,
 };
 use crate::ir::{Condition, Late};
 use crate::kernel::Relocation;
@@ -16,7 +16,7 @@ use crate::kernel::Relocation;
 const SIZE: u32 = 16;
 
 struct Encoder<'a> {
-    program: &'a Program,
+    program: &'a MachineProgram,
     assignment: &'a Assignment,
     labels: &'a FxHashMap<Label, u32>,
     offset: u32,
@@ -26,7 +26,7 @@ struct Encoder<'a> {
 
 pub fn encode(
     code: &[Instruction],
-    program: &Program,
+    program: &MachineProgram,
     assignment: &Assignment,
 ) -> (Vec<u8>, Vec<Relocation>) {
     let mut labels = FxHashMap::default();
@@ -121,7 +121,7 @@ fn condition_code(condition: Condition) -> u32 {
 
 impl Message {
     /// The descriptor and the extended descriptor.
-    pub(super) fn descriptors(&self, program: &Program) -> (u32, u32) {
+    pub(super) fn descriptors(&self, program: &MachineProgram) -> (u32, u32) {
         let length =
             |list: &[Reg]| list.iter().map(|&reg| u32::from(program.size(reg) / GRF_BYTES)).sum::<u32>();
         let [address, data, response] = self.lists().map(length);
@@ -173,14 +173,16 @@ impl Encoder<'_> {
     }
 
     /// From bit `at` up: the file, the byte within the register, and the register's number.
-    fn register(&mut self, at: u32, place: Place) {
-        let (is_general, byte) = match place {
-            Place::Reg(reg, offset) => (true, self.assignment.byte(reg) + offset),
-            Place::Null => (false, 0),
-            Place::Accumulator => (false, 0x20 * GRF_BYTES),
-            Place::Flag(flag) => (false, (0x30 + flag as u16 / 2) * GRF_BYTES + 2 * (flag as u16 % 2)),
-            Place::Control => (false, 0x80 * GRF_BYTES),
-            Place::Immediate(_) | Place::Late(_) => unreachable!("selection puts no immediate here"),
+    fn register(&mut self, at: u32, kind: OperandKind) {
+        let (is_general, byte) = match kind {
+            OperandKind::Reg(reg, offset) => (true, self.assignment.byte(reg) + offset),
+            OperandKind::Null => (false, 0),
+            OperandKind::Accumulator => (false, 0x20 * GRF_BYTES),
+            OperandKind::Flag(flag) => (false, (0x30 + flag as u16 / 2) * GRF_BYTES + 2 * (flag as u16 % 2)),
+            OperandKind::Control => (false, 0x80 * GRF_BYTES),
+            OperandKind::Immediate(_) | OperandKind::Late(_) => {
+                unreachable!("selection puts no immediate here")
+            }
         };
         self.set(at..=at, is_general);
         self.set(at + 1..=at + 13, byte);
@@ -194,7 +196,7 @@ impl Encoder<'_> {
     fn operands(&mut self, Instruction { destination, sources, width, .. }: &Instruction) {
         self.set(36..=39, type_code(destination.ty));
         self.set(48..=49, stride_code(destination_step(destination)));
-        self.register(50, destination.place);
+        self.register(50, destination.kind);
         for (source, (type_at, immediate_at, modifiers_at, at)) in
             sources.iter().zip([(40, 46, 44, 64), (88, 47, 120, 96)])
         {
@@ -207,7 +209,7 @@ impl Encoder<'_> {
             }
             let (vertical, row, horizontal) = region(source, *width);
             self.modifiers(modifiers_at, source);
-            self.register(at + 2, source.place);
+            self.register(at + 2, source.kind);
             self.set(at..=at + 1, stride_code(horizontal));
             self.set(at + 17..=at + 19, row.ilog2());
             self.set(at + 20..=at + 23, stride_code(vertical));
@@ -216,15 +218,15 @@ impl Encoder<'_> {
 
     fn immediate(&mut self, source: &Operand) -> Option<u32> {
         let at = self.offset + 12;
-        match source.place {
-            Place::Immediate(bits) if matches!(source.ty, Type::Uw | Type::W) => {
+        match source.kind {
+            OperandKind::Immediate(bits) if matches!(source.ty, Type::Uw | Type::W) => {
                 // A word must be repeated in both halves of the field.
                 return Some((bits & 0xffff) * 0x1_0001);
             }
-            Place::Immediate(bits) => return Some(bits),
-            Place::Late(Late::SpillBytes) => return Some(self.assignment.spill_bytes),
-            Place::Late(Late::ConstantsLow) => self.relocation = Some(Relocation::CodeLow(at)),
-            Place::Late(Late::ConstantsHigh) => self.relocation = Some(Relocation::CodeHigh(at)),
+            OperandKind::Immediate(bits) => return Some(bits),
+            OperandKind::Late(Late::SpillBytes) => return Some(self.assignment.spill_bytes),
+            OperandKind::Late(Late::ConstantsLow) => self.relocation = Some(Relocation::CodeLow(at)),
+            OperandKind::Late(Late::ConstantsHigh) => self.relocation = Some(Relocation::CodeHigh(at)),
             _ => return None,
         }
         Some(0)
@@ -232,18 +234,18 @@ impl Encoder<'_> {
 
     fn ternary_operands(&mut self, Instruction { destination, sources, width, .. }: &Instruction) {
         self.set(36..=39, type_code(destination.ty));
-        self.register(50, destination.place);
+        self.register(50, destination.kind);
         let fields = [(40, 44, 64, Some((43, 35))), (88, 86, 96, Some((91, 83))), (80, 84, 112, None)];
         for (source, (type_at, modifiers_at, at, vertical_at)) in sources.iter().zip(fields) {
             self.set(type_at..=type_at + 2, type_code(source.ty) & 7);
-            if let Place::Immediate(bits) = source.place {
+            if let OperandKind::Immediate(bits) = source.kind {
                 assert!(vertical_at.is_none(), "selection makes only the last of three sources immediate");
                 self.set(47..=47, true);
                 self.set(112..=127, bits);
                 continue;
             }
             self.modifiers(modifiers_at, source);
-            self.register(at + 2, source.place);
+            self.register(at + 2, source.kind);
             let Some((high, low)) = vertical_at else {
                 self.set(at..=at + 1, stride_code(source.stride / source.ty.size()));
                 continue;
@@ -257,7 +259,7 @@ impl Encoder<'_> {
 
     fn send(&mut self, message: &Message) -> u32 {
         for (list, at) in message.lists().into_iter().zip([66, 98, 50]) {
-            self.register(at, list.first().map_or(Place::Null, |&reg| Place::Reg(reg, 0)));
+            self.register(at, list.first().map_or(OperandKind::Null, |&reg| OperandKind::Reg(reg, 0)));
         }
         let (descriptor, extended) = message.descriptors(self.program);
         self.set(34..=34, message.ends_thread());

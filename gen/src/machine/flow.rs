@@ -6,11 +6,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Branch, Exit, Instruction, Label, Op, Opcode, Operand, Place, Predicate, Program, Reg, Type};
+use super::{
+    Branch, Exit, Instruction, Label, MachineProgram, Op, Opcode, Operand, OperandKind, Predicate, Reg, Type,
+};
 use crate::ir::Condition;
 
 struct Lineariser<'a> {
-    program: &'a Program,
+    program: &'a MachineProgram,
     code: Vec<Instruction>,
     /// The blocks further on at which channels may be waiting.
     awaited: BTreeSet<usize>,
@@ -26,7 +28,7 @@ fn body_label(block: usize) -> Label {
     Label(2 * block as u32 + 1)
 }
 
-pub fn linearise(program: &Program) -> Vec<Instruction> {
+pub fn linearise(program: &MachineProgram) -> Vec<Instruction> {
     let label_count = 2 * program.blocks.len() as u32;
     let mut lineariser = Lineariser { program, code: Vec::new(), awaited: BTreeSet::new(), label_count };
     let loops: Vec<_> = program.loops().collect();
@@ -103,7 +105,7 @@ impl Lineariser<'_> {
         if predicate.is_some() {
             // Intel's compiler puts this instruction, which changes nothing, before every conditional branch on
             // Gen12LP. Without the silicon to test on, we keep its precaution.
-            let r0 = Operand::new(Place::Reg(Reg::HEADER, 0), Type::W, 2);
+            let r0 = Operand::new(OperandKind::Reg(Reg::HEADER, 0), Type::W, 2);
             let dummy = Instruction::alu(Opcode::Csel, 4, r0, &[r0; 3]).unmasked();
             self.code.push(Instruction { condition: Some(Condition::Eq), ..dummy });
         }

@@ -6,7 +6,7 @@
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
-use super::{Instruction, Program, Reg};
+use super::{Instruction, MachineProgram, Reg};
 
 /// From one point to another, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    pub fn of(program: &Program) -> Self {
+    pub fn of(program: &MachineProgram) -> Self {
         let mut next = 0;
         let mut blocks = Vec::with_capacity(program.blocks.len());
         for block in &program.blocks {
@@ -71,12 +71,12 @@ impl Liveness {
     }
 
     /// The points of each loop, in the order of their ends.
-    pub fn loops(&self, program: &Program) -> Vec<Interval> {
+    pub fn loops(&self, program: &MachineProgram) -> Vec<Interval> {
         program.loops().map(|(first, last)| self.blocks[first].hull(self.blocks[last])).collect()
     }
 
     /// Each instruction, with the point where it reads.
-    pub fn numbered<'a>(&self, program: &'a Program) -> impl Iterator<Item = (u32, &'a Instruction)> {
+    pub fn numbered<'a>(&self, program: &'a MachineProgram) -> impl Iterator<Item = (u32, &'a Instruction)> {
         program
             .blocks
             .iter()
@@ -87,12 +87,12 @@ impl Liveness {
 
 /// Whether `source` must stay live through the instruction's write. A result may take its source's place only if both
 /// have one layout, since the hardware writes the first half of a wide result before it reads the second half of the sources.
-fn outlives_write(program: &Program, instruction: &Instruction, source: Reg) -> bool {
+fn outlives_write(program: &MachineProgram, instruction: &Instruction, source: Reg) -> bool {
     instruction.message().is_some()
         || instruction.writes().any(|result| program.kind(result) != program.kind(source))
 }
 
-fn live_out(program: &Program, targets: &[usize], live_in: &[FixedBitSet]) -> FixedBitSet {
+fn live_out(program: &MachineProgram, targets: &[usize], live_in: &[FixedBitSet]) -> FixedBitSet {
     let mut live = FixedBitSet::with_capacity(program.regs.len());
     for &target in targets {
         live.union_with(&live_in[target]);
@@ -100,7 +100,7 @@ fn live_out(program: &Program, targets: &[usize], live_in: &[FixedBitSet]) -> Fi
     live
 }
 
-fn live_in(program: &Program) -> Vec<FixedBitSet> {
+fn live_in(program: &MachineProgram) -> Vec<FixedBitSet> {
     let mut live_in = vec![FixedBitSet::with_capacity(program.regs.len()); program.blocks.len()];
     let has_loops = program.loops().next().is_some();
     loop {

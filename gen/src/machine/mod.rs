@@ -72,7 +72,7 @@ impl Type {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum OperandKind {
     Null,
     /// From this byte of the register on.
     Reg(Reg, u16),
@@ -85,7 +85,7 @@ pub enum Place {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operand {
-    pub place: Place,
+    pub kind: OperandKind,
     pub ty: Type,
     /// Bytes from one channel to the next; 0 where all share one element.
     pub stride: u16,
@@ -94,22 +94,22 @@ pub struct Operand {
 }
 
 impl Operand {
-    pub const NULL: Self = Self::new(Place::Null, Type::Ud, 4);
+    pub const NULL: Self = Self::new(OperandKind::Null, Type::Ud, 4);
 
-    pub const fn new(place: Place, ty: Type, stride: u16) -> Self {
-        Self { place, ty, stride, negate: false, absolute: false }
+    pub const fn new(kind: OperandKind, ty: Type, stride: u16) -> Self {
+        Self { kind, ty, stride, negate: false, absolute: false }
     }
 
     pub fn immediate(bits: u32, ty: Type) -> Self {
-        Self::new(Place::Immediate(bits), ty, 0)
+        Self::new(OperandKind::Immediate(bits), ty, 0)
     }
 
     pub fn varying(reg: Reg) -> Self {
-        Self::new(Place::Reg(reg, 0), Type::Ud, 4)
+        Self::new(OperandKind::Reg(reg, 0), Type::Ud, 4)
     }
 
     pub fn scalar(reg: Reg, byte: u16) -> Self {
-        Self::new(Place::Reg(reg, byte), Type::Ud, 0)
+        Self::new(OperandKind::Reg(reg, byte), Type::Ud, 0)
     }
 
     pub fn typed(self, ty: Type) -> Self {
@@ -117,8 +117,8 @@ impl Operand {
     }
 
     pub fn advanced(self, bytes: u16) -> Self {
-        match self.place {
-            Place::Reg(reg, start) => Self { place: Place::Reg(reg, start + bytes), ..self },
+        match self.kind {
+            OperandKind::Reg(reg, start) => Self { kind: OperandKind::Reg(reg, start + bytes), ..self },
             _ => self,
         }
     }
@@ -129,14 +129,14 @@ impl Operand {
     }
 
     pub fn reg(self) -> Option<Reg> {
-        match self.place {
-            Place::Reg(reg, _) => Some(reg),
+        match self.kind {
+            OperandKind::Reg(reg, _) => Some(reg),
             _ => None,
         }
     }
 
     pub fn is_immediate(self) -> bool {
-        matches!(self.place, Place::Immediate(_) | Place::Late(_))
+        matches!(self.kind, OperandKind::Immediate(_) | OperandKind::Late(_))
     }
 }
 
@@ -339,14 +339,14 @@ pub struct Block {
 
 /// The blocks keep the order that `ir::layout` gave them.
 #[derive(Clone, Debug)]
-pub struct Program {
+pub struct MachineProgram {
     pub name: String,
     pub simd: u8,
     pub regs: Vec<RegKind>,
     pub blocks: Vec<Block>,
 }
 
-impl Program {
+impl MachineProgram {
     pub fn new_reg(&mut self, kind: RegKind) -> Reg {
         self.regs.push(kind);
         Reg(self.regs.len() as u32 - 1)

@@ -6,11 +6,12 @@ use super::allocate::{Assignment, RegLocation};
 use super::encode::{destination_step, region, ternary_region};
 use super::message::SharedFunction;
 use super::{
-    Branch, Flag, GRF_BYTES, Instruction, Op, Opcode, Operand, Place, Predicate, Program, Sync, Token,
+    Branch, Flag, GRF_BYTES, Instruction, MachineProgram, Op, Opcode, Operand, OperandKind, Predicate, Sync,
+    Token,
 };
 use crate::ir::Late;
 
-pub fn allocation(program: &Program, assignment: &Assignment) -> String {
+pub fn allocation(program: &MachineProgram, assignment: &Assignment) -> String {
     let mut text = format!(
         "Registers of {} at SIMD{}, {} bytes spilled\n",
         program.name, program.simd, assignment.spill_bytes
@@ -26,14 +27,14 @@ pub fn allocation(program: &Program, assignment: &Assignment) -> String {
     text
 }
 
-pub fn assembly(code: &[Instruction], program: &Program, assignment: &Assignment) -> String {
+pub fn assembly(code: &[Instruction], program: &MachineProgram, assignment: &Assignment) -> String {
     let printer = Printer { program, assignment };
     let lines = code.iter().map(|instruction| printer.line(instruction).trim_end().to_owned() + "\n");
     std::iter::once(format!("// {} at SIMD{}\n", program.name, program.simd)).chain(lines).collect()
 }
 
 struct Printer<'a> {
-    program: &'a Program,
+    program: &'a MachineProgram,
     assignment: &'a Assignment,
 }
 
@@ -131,15 +132,15 @@ impl Printer<'_> {
     }
 
     fn operand(&self, operand: &Operand, region: String) -> String {
-        let name = match operand.place {
-            Place::Immediate(bits) => format!("{bits:#x}"),
-            Place::Late(Late::SpillBytes) => format!("{:#x}", self.assignment.spill_bytes),
-            Place::Late(half) => format!("/* {half:?} */ 0x0"),
-            Place::Null => format!("null{region}"),
-            Place::Accumulator => format!("acc0.0{region}"),
-            Place::Control => format!("cr0.0{region}"),
-            Place::Flag(flag) => flag_name(flag) + &region,
-            Place::Reg(reg, offset) => {
+        let name = match operand.kind {
+            OperandKind::Immediate(bits) => format!("{bits:#x}"),
+            OperandKind::Late(Late::SpillBytes) => format!("{:#x}", self.assignment.spill_bytes),
+            OperandKind::Late(half) => format!("/* {half:?} */ 0x0"),
+            OperandKind::Null => format!("null{region}"),
+            OperandKind::Accumulator => format!("acc0.0{region}"),
+            OperandKind::Control => format!("cr0.0{region}"),
+            OperandKind::Flag(flag) => flag_name(flag) + &region,
+            OperandKind::Reg(reg, offset) => {
                 let byte = self.assignment.byte(reg) + offset;
                 format!("r{}.{}{region}", byte / GRF_BYTES, byte % GRF_BYTES / operand.ty.size())
             }

@@ -11,7 +11,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::allocate::Assignment;
-use super::{Branch, GRF_BYTES, GRF_COUNT, Instruction, Op, Operand, Place, Program, Reg, Sync, Token};
+use super::{
+    Branch, GRF_BYTES, GRF_COUNT, Instruction, MachineProgram, Op, Operand, OperandKind, Reg, Sync, Token,
+};
 
 /// An in-order instruction has finished once this many more have been issued.
 const PIPELINE_DEPTH: u32 = 10;
@@ -35,7 +37,7 @@ impl TokenHolder {
 }
 
 struct Marker<'a> {
-    program: &'a Program,
+    program: &'a MachineProgram,
     assignment: &'a Assignment,
     code: Vec<Instruction>,
     tokens: [TokenHolder; 16],
@@ -51,7 +53,7 @@ struct Marker<'a> {
     last_unmasked: u32,
 }
 
-pub fn mark(code: Vec<Instruction>, program: &Program, assignment: &Assignment) -> Vec<Instruction> {
+pub fn mark(code: Vec<Instruction>, program: &MachineProgram, assignment: &Assignment) -> Vec<Instruction> {
     let mut marker = Marker {
         program,
         assignment,
@@ -111,7 +113,7 @@ fn widen_shared_reads(reads: &mut [Dwords]) {
 
 impl Marker<'_> {
     fn operand_dwords(&self, operand: &Operand, width: u8) -> Option<Dwords> {
-        let Place::Reg(reg, offset) = operand.place else { return None };
+        let OperandKind::Reg(reg, offset) = operand.kind else { return None };
         let start = usize::from(self.assignment.byte(reg) + offset);
         let size = usize::from(u16::from(width - 1) * operand.stride + operand.ty.size());
         Some(start / 4..(start + size).div_ceil(4))
@@ -165,7 +167,7 @@ impl Marker<'_> {
         let latest = |numbers: &[u32], spans: &[Dwords]| {
             spans.iter().flat_map(|span| &numbers[span.clone()]).copied().max().unwrap_or(0)
         };
-        let is_control = |instruction: &Instruction| instruction.destination.place == Place::Control;
+        let is_control = |instruction: &Instruction| instruction.destination.kind == OperandKind::Control;
         let is_branch = matches!(instruction.op, Op::Branch(_));
         // A change of cr0 needs the pipeline to itself, so it is drained before and after one.
         let awaited = if is_branch || is_control(instruction) || self.code.last().is_some_and(is_control) {

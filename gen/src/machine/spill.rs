@@ -7,7 +7,7 @@ use super::allocate::{Assignment, RegLocation, live_intervals};
 use super::coalesce::Classes;
 use super::liveness::{Interval, Liveness};
 use super::message::Message;
-use super::{GRF_BYTES, GRF_COUNT, Instruction, Op, Place, Program, Reg, RegKind};
+use super::{GRF_BYTES, GRF_COUNT, Instruction, MachineProgram, Op, OperandKind, Reg, RegKind};
 
 /// Each round of spilling keeps this many more registers free: for the temporaries of fills and spills, and for the gaps
 /// between the lists of messages.
@@ -20,7 +20,12 @@ pub struct Spiller {
 
 impl Spiller {
     /// Spills enough to leave more registers free than the last time. False if that cannot help.
-    pub fn spill_more(&mut self, program: &mut Program, liveness: &Liveness, classes: &mut Classes) -> bool {
+    pub fn spill_more(
+        &mut self,
+        program: &mut MachineProgram,
+        liveness: &Liveness,
+        classes: &mut Classes,
+    ) -> bool {
         self.reserve += RESERVE_STEP;
         if program.simd != 8 || self.reserve >= GRF_COUNT as u32 {
             return false;
@@ -38,7 +43,7 @@ impl Spiller {
 }
 
 /// By leader: how often each class is read or written, taking each loop to run 8 times.
-fn spill_costs(program: &Program, classes: &Classes) -> Vec<f32> {
+fn spill_costs(program: &MachineProgram, classes: &Classes) -> Vec<f32> {
     let mut frequency = vec![1.0f32; program.blocks.len()];
     for (first, last) in program.loops() {
         for weight in &mut frequency[first..=last] {
@@ -63,7 +68,7 @@ fn spill_costs(program: &Program, classes: &Classes) -> Vec<f32> {
 }
 
 /// Wherever more than `budget` bytes are live, evicts the class that is used least for the time that it stays.
-fn choose(program: &Program, liveness: &Liveness, classes: &mut Classes, budget: u32) {
+fn choose(program: &MachineProgram, liveness: &Liveness, classes: &mut Classes, budget: u32) {
     let cost = spill_costs(program, classes);
     let intervals = program.all_regs().zip(live_intervals(program, liveness, classes));
     let mut intervals: Vec<_> = intervals
@@ -91,7 +96,7 @@ fn choose(program: &Program, liveness: &Liveness, classes: &mut Classes, budget:
 
 /// Makes `instruction` work on short-lived temporaries for its spilled registers.
 fn rewrite(
-    program: &mut Program,
+    program: &mut MachineProgram,
     classes: &Classes,
     mut instruction: Instruction,
     out: &mut Vec<Instruction>,
@@ -125,7 +130,7 @@ fn rewrite(
     };
     let sources = instruction.sources.iter_mut().map(|source| (source, false));
     for (operand, is_written) in sources.chain([(&mut instruction.destination, true)]) {
-        if let Place::Reg(reg, _) = &mut operand.place {
+        if let OperandKind::Reg(reg, _) = &mut operand.kind {
             replace(reg, is_written, false);
         }
     }
@@ -144,7 +149,7 @@ fn rewrite(
 }
 
 /// Drops the copies within one place, and turns those to and from scratch space into messages.
-pub fn lower_copies(program: &mut Program, assignment: &Assignment) {
+pub fn lower_copies(program: &mut MachineProgram, assignment: &Assignment) {
     for block in 0..program.blocks.len() {
         let mut lowered = Vec::new();
         for instruction in std::mem::take(&mut program.blocks[block].instructions) {

@@ -4,7 +4,7 @@ use super::Selector;
 use super::operands::dword_type;
 use crate::ir::Signedness::{Signed, Unsigned};
 use crate::ir::{self, Binary, Condition, Unary, Value};
-use crate::machine::{Instruction, Math, Op, Opcode, Operand, Place, Predicate, RegKind, Type};
+use crate::machine::{Instruction, Math, Op, Opcode, Operand, OperandKind, Predicate, RegKind, Type};
 
 impl Selector<'_> {
     pub(super) fn unary(&mut self, value: Value, op: Unary, a: Value) {
@@ -145,7 +145,7 @@ impl Selector<'_> {
         let short = self.short_factor(b);
         let b = self.plain(b);
         let destination = self.define(value);
-        let accumulator = Operand { place: Place::Accumulator, ..destination };
+        let accumulator = Operand { kind: OperandKind::Accumulator, ..destination };
         let first = self.build(Opcode::Mul, accumulator, &[a, short]);
         let second = self.build(Opcode::Mach, destination, &[a, b]);
         for (first, second) in Self::in_eights(&first).zip(Self::in_eights(&second)) {

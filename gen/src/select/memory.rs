@@ -3,7 +3,9 @@
 use super::Selector;
 use crate::ir::{Atomic, Binary, Condition, Space, Value, Width};
 use crate::machine::message::{Message, Regs};
-use crate::machine::{Flag, Instruction, Op, Opcode, Operand, Place, Predicate, Reg, RegKind, Sync, Type};
+use crate::machine::{
+    Flag, Instruction, Op, Opcode, Operand, OperandKind, Predicate, Reg, RegKind, Sync, Type,
+};
 
 /// r0.2 holds the group's barrier id in these bits.
 const BARRIER_ID: u32 = 0x7f00_0000;
@@ -20,7 +22,7 @@ impl Selector<'_> {
 
     /// The instruction that writes one half of a 64-bit address to its place among the others.
     fn address_half(&mut self, half: Value, payload: Reg, is_upper: bool) -> Instruction {
-        let destination = Operand::new(Place::Reg(payload, if is_upper { 4 } else { 0 }), Type::Ud, 8);
+        let destination = Operand::new(OperandKind::Reg(payload, if is_upper { 4 } else { 0 }), Type::Ud, 8);
         let instruction =
             match self.function.as_binary(half, Binary::Add).filter(|_| self.is_absorbable(half)) {
                 Some((a, b)) => {
@@ -89,11 +91,15 @@ impl Selector<'_> {
         let simd = self.program.simd;
         if !std::mem::replace(&mut self.knows_running_channels, true) {
             // A comparison that always holds sets the cleared flag in just the channels that are running.
-            let flag = Operand::new(Place::Flag(Flag::Running), Type::Uw, 0);
+            let flag = Operand::new(OperandKind::Flag(Flag::Running), Type::Uw, 0);
             let anything = Operand::scalar(Reg::HEADER, 0).typed(Type::Uw);
             self.alu(Opcode::Mov, flag, &[Operand::immediate(0, Type::Uw)]);
-            let always =
-                Instruction::alu(Opcode::Cmp, simd, Operand::new(Place::Null, Type::Uw, 2), &[anything; 2]);
+            let always = Instruction::alu(
+                Opcode::Cmp,
+                simd,
+                Operand::new(OperandKind::Null, Type::Uw, 2),
+                &[anything; 2],
+            );
             self.emit(Instruction { condition: Some(Condition::Eq), flag: Flag::Running, ..always });
         }
         self.emit(Instruction { predicate: Some(Predicate::Any(simd)), flag: Flag::Running, ..send });
@@ -137,7 +143,7 @@ impl Selector<'_> {
             let parts = [(addresses, address, 4, 8), (payload, data, 32, 4)];
             for (reg, values, step, stride) in parts {
                 for (&part, index) in values.iter().zip(0..) {
-                    let to = Operand::new(Place::Reg(reg, step * index), Type::Ud, stride);
+                    let to = Operand::new(OperandKind::Reg(reg, step * index), Type::Ud, stride);
                     self.emit(move_half(to, self.plain(part).at_channel(first_channel), index != 0));
                 }
             }

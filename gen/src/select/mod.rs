@@ -14,7 +14,8 @@ use crate::ir::{self, Function, Op, Space, Value};
 use crate::kernel::{LOCAL_ID_BYTES, payload_size};
 use crate::machine::message::Message;
 use crate::machine::{
-    self, Block, Exit, GRF_BYTES, Instruction, Opcode, Operand, Place, Program, Reg, RegKind, Type,
+    self, Block, Exit, GRF_BYTES, Instruction, MachineProgram, Opcode, Operand, OperandKind, Reg, RegKind,
+    Type,
 };
 use crate::{CodegenError, Mode};
 
@@ -29,7 +30,7 @@ const MAX_PAYLOAD_REGISTERS: u32 = 96;
 
 struct Selector<'a> {
     function: &'a Function,
-    program: Program,
+    program: MachineProgram,
     /// Scalars cannot be spilled, so a compile that spills makes none that live long.
     uses_scalars: bool,
     block: usize,
@@ -51,7 +52,7 @@ struct Selector<'a> {
     is_unconditional: Vec<bool>,
 }
 
-pub fn select(function: &Function, mode: Mode) -> Result<Program, CodegenError> {
+pub fn select(function: &Function, mode: Mode) -> Result<MachineProgram, CodegenError> {
     let payload_registers = FIRST_PAYLOAD_REGISTER + payload_size(&function.payload) / u32::from(GRF_BYTES);
     if payload_registers > MAX_PAYLOAD_REGISTERS {
         return Err(CodegenError::Unsupported("the kernel's arguments overflow the registers".into()));
@@ -60,7 +61,7 @@ pub fn select(function: &Function, mode: Mode) -> Result<Program, CodegenError> 
     let mut selector = Selector {
         function,
         // The first virtual registers are the payload, under their real numbers.
-        program: Program {
+        program: MachineProgram {
             name: function.name.clone(),
             simd: mode.simd,
             regs: (0..payload_registers as u8).map(RegKind::Fixed).collect(),
@@ -79,7 +80,7 @@ pub fn select(function: &Function, mode: Mode) -> Result<Program, CodegenError> 
         is_unconditional: unconditional_blocks(function),
     };
     let mode = if function.flushes_denormals { FLOAT_MODE & !KEEPS_SINGLE_DENORMALS } else { FLOAT_MODE };
-    let control = Operand::new(Place::Control, Type::Ud, 0);
+    let control = Operand::new(OperandKind::Control, Type::Ud, 0);
     selector.emit(
         Instruction::alu(Opcode::Or, 1, control, &[control, Operand::immediate(mode, Type::Uw)]).unmasked(),
     );
@@ -120,7 +121,7 @@ fn unconditional_blocks(function: &Function) -> Vec<bool> {
 }
 
 /// Dead code elimination. It goes backwards, so that dropping one instruction can free those that it reads.
-fn drop_unread(program: &mut Program) {
+fn drop_unread(program: &mut MachineProgram) {
     let mut readers = vec![0u32; program.regs.len()];
     for reg in program.instructions().flat_map(Instruction::reads) {
         readers[reg.index()] += 1;
@@ -200,7 +201,7 @@ impl Selector<'_> {
         let ir::Instruction { op, operands } = &self.function[value];
         match *op {
             Op::Constant(_) | Op::Header(_) | Op::Payload(_) => unreachable!("given values are in no block"),
-            Op::Late(late) => self.move_to(value, Operand::new(Place::Late(late), Type::Ud, 0)),
+            Op::Late(late) => self.move_to(value, Operand::new(OperandKind::Late(late), Type::Ud, 0)),
             Op::LocalId(axis) => self.move_to(value, operands::local_id(axis)),
             Op::Channel => self.channel(value),
             Op::Phi => {
@@ -231,7 +232,7 @@ impl Selector<'_> {
     }
 
     fn channel(&mut self, value: Value) {
-        let numbers = Operand::new(Place::Reg(self.program.new_reg(RegKind::Whole(1)), 0), Type::W, 2);
+        let numbers = Operand::new(OperandKind::Reg(self.program.new_reg(RegKind::Whole(1)), 0), Type::W, 2);
         self.emit(
             Instruction::alu(Opcode::Mov, 8, numbers, &[Operand::immediate(0x7654_3210, Type::V)]).unmasked(),
         );
@@ -276,9 +277,12 @@ impl Selector<'_> {
             self.wait_for(Message::drain);
         }
         // Wa_14010017096: a thread that has used the accumulator must leave it clear.
-        if self.program.instructions().any(|instruction| instruction.destination.place == Place::Accumulator)
+        if self
+            .program
+            .instructions()
+            .any(|instruction| instruction.destination.kind == OperandKind::Accumulator)
         {
-            let accumulator = Operand::new(Place::Accumulator, Type::F, 4);
+            let accumulator = Operand::new(OperandKind::Accumulator, Type::F, 4);
             let zero = Operand::immediate(0, Type::F);
             self.emit(Instruction::alu(Opcode::Mov, 16, accumulator, &[zero]).unmasked());
         }

@@ -2,10 +2,10 @@
 
 use super::{FIRST_PAYLOAD_REGISTER, Selector};
 use crate::ir::{Binary, Op, Signedness, Unary, Value};
-use crate::machine::{GRF_BYTES, Instruction, Opcode, Operand, Place, Reg, RegKind, Type};
+use crate::machine::{GRF_BYTES, Instruction, Opcode, Operand, OperandKind, Reg, RegKind, Type};
 
 pub(super) fn local_id(axis: u8) -> Operand {
-    Operand::new(Place::Reg(Reg(1 + u32::from(axis)), 0), Type::Uw, 2)
+    Operand::new(OperandKind::Reg(Reg(1 + u32::from(axis)), 0), Type::Uw, 2)
 }
 
 pub(super) fn dword_type(signedness: Signedness) -> Type {
@@ -28,7 +28,7 @@ impl Selector<'_> {
 
     /// Moves an immediate to a scalar register, before any loop that this block is in.
     pub(super) fn in_register(&mut self, operand: Operand) -> Operand {
-        let Place::Immediate(bits) = operand.place else { return operand };
+        let OperandKind::Immediate(bits) = operand.kind else { return operand };
         let layout = &self.function.layout;
         let known = self
             .constants
@@ -42,7 +42,7 @@ impl Selector<'_> {
             self.constants.insert(bits, (block, scalar));
             scalar
         });
-        Operand { place: scalar.place, ..operand }
+        Operand { kind: scalar.kind, ..operand }
     }
 
     /// A varying register that holds `value` and is `value`'s alone.

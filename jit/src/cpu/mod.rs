@@ -102,8 +102,8 @@ fn compile_with(
             Packs::scalar(facts)
         }
         Some(level) => {
-            let request = packs::PackRequest { machine, info, target, tiling, level };
-            match packs::form(&runner, kernel, &request, &facts)? {
+            let compile = packs::CpuCompile { machine, info, target, tiling, level };
+            match packs::form(&runner, kernel, &compile, &facts)? {
                 Outcome::Formed(packs) => *packs,
                 Outcome::Retry(other) => {
                     return compile_with(machine, untouched, info, &other, Some(level), &facts);

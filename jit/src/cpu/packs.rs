@@ -21,7 +21,7 @@ const MOST_ROWS_AT_ONCE: u32 = 8;
 const UNROLL_MARKED: &str = "function(loop-unroll<no-partial;no-runtime;no-peeling>,simplifycfg,early-cse)";
 
 /// The compile that a kernel's packs are formed for.
-pub struct PackRequest<'a> {
+pub struct CpuCompile<'a> {
     pub machine: &'a Machine,
     pub info: &'a KernelInfo,
     pub target: &'a Target,
@@ -60,7 +60,7 @@ pub enum Outcome<'c> {
 pub fn form<'c>(
     runner: &Runner<'_, 'c>,
     kernel: Function<'c>,
-    &PackRequest { machine, info, target, tiling, level }: &PackRequest<'_>,
+    &CpuCompile { machine, info, target, tiling, level }: &CpuCompile<'_>,
     facts: &Specialisation,
 ) -> Result<Outcome<'c>, CompileError> {
     let module = &runner.module;

@@ -10,7 +10,7 @@ use self::flow::ChannelFlow;
 pub(crate) use self::message::Ports;
 use self::registers::Registers;
 use self::scoreboard::Scoreboard;
-use crate::isa::{Instruction, InstructionKind, Predicate, Program};
+use crate::isa::{DecodedProgram, Instruction, InstructionKind, Predicate};
 use crate::{Counters, Refusal, SimOptions};
 
 /// Why a thread stopped running.
@@ -57,7 +57,7 @@ impl Thread {
 
     pub fn run(
         &mut self,
-        program: &Program,
+        program: &DecodedProgram,
         ports: &mut Ports,
         counters: &mut Counters,
     ) -> Result<Pause, Refusal> {

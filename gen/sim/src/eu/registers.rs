@@ -5,7 +5,7 @@
 use std::array;
 
 use super::channels;
-use crate::isa::{CONTROL, FILE_END, FLAGS, GRF_END, Operand, Place, Span, Type};
+use crate::isa::{CONTROL, FILE_END, FLAGS, GRF_END, Operand, OperandKind, Span, Type};
 use crate::walker::POISON;
 
 /// Room for reading 32 dwords from any offset, with no check on each.
@@ -62,20 +62,20 @@ impl Registers {
     #[inline]
     pub fn read<const N: usize>(&self, operand: &Operand, enabled: u32) -> Option<[u32; N]> {
         let at = |channel: usize| usize::from(operand.offsets[channel]);
-        let bits: [u32; N] = match operand.place {
-            Place::Null => [0; N],
-            Place::Immediate(value) => [value; N],
-            Place::Nibbles(packed) => array::from_fn(|channel| {
+        let bits: [u32; N] = match operand.kind {
+            OperandKind::Null => [0; N],
+            OperandKind::Immediate(value) => [value; N],
+            OperandKind::Nibbles(packed) => array::from_fn(|channel| {
                 let top = packed << (28 - 4 * (channel % 8));
                 if operand.ty.is_signed() { (top as i32 >> 28) as u32 } else { top >> 28 }
             }),
-            Place::Scalar => [self.dword(at(0)); N],
-            Place::Packed if operand.ty.size() == 4 => {
+            OperandKind::Scalar => [self.dword(at(0)); N],
+            OperandKind::Packed if operand.ty.size() == 4 => {
                 let (dwords, _) = self.bytes[at(0)..at(0) + 4 * N].as_chunks();
                 return Some(array::from_fn(|channel| u32::from_le_bytes(dwords[channel])));
             }
-            Place::Packed | Place::Strided => array::from_fn(|channel| self.dword(at(channel))),
-            Place::Indirect(displacement) => {
+            OperandKind::Packed | OperandKind::Strided => array::from_fn(|channel| self.dword(at(channel))),
+            OperandKind::Indirect(displacement) => {
                 let mut bits = [0; N];
                 for channel in channels(enabled) {
                     let target = (self.dword(at(channel)) as u16).wrapping_add_signed(displacement);
@@ -93,9 +93,9 @@ impl Registers {
     #[inline]
     pub fn write<const N: usize>(&mut self, operand: &Operand, enabled: u32, bits: [u32; N]) {
         let at = |channel: usize| usize::from(operand.offsets[channel]);
-        match (operand.place, operand.ty.size()) {
-            (Place::Null, _) => {}
-            (Place::Packed, 4) => {
+        match (operand.kind, operand.ty.size()) {
+            (OperandKind::Null, _) => {}
+            (OperandKind::Packed, 4) => {
                 let (dwords, _) = self.bytes[at(0)..at(0) + 4 * N].as_chunks_mut();
                 for channel in 0..N {
                     let keep = u32::from(enabled & 1 << channel != 0).wrapping_sub(1);

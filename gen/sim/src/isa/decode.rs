@@ -2,7 +2,7 @@
 
 use super::{
     ACCUMULATOR, ADDRESS, Alu, AluOp, Branch, BranchOp, CONTROL, Condition, FLAGS, GRF_END, Instruction,
-    InstructionKind, Math, Operand, Place, Predicate, Send, Span, Token, Type,
+    InstructionKind, Math, Operand, OperandKind, Predicate, Send, Span, Token, Type,
 };
 
 type Decoded<T> = Result<T, String>;
@@ -209,8 +209,8 @@ fn stride(code: u32) -> u16 {
     (1 << code) >> 1
 }
 
-fn unplaced(place: Place, ty: Type) -> Operand {
-    Operand { place, ty, negate: false, absolute: false, offsets: [0; 32], span: Span::default() }
+fn operand_of(kind: OperandKind, ty: Type) -> Operand {
+    Operand { kind, ty, negate: false, absolute: false, offsets: [0; 32], span: Span::default() }
 }
 
 /// `<vertical; row, horizontal>`, in elements.
@@ -263,9 +263,9 @@ impl OperandFields {
         if is_immediate {
             let value = self.get(127, 96);
             return Ok(match type_code {
-                0 => unplaced(Place::Nibbles(value), Type::Uw),
-                4 => unplaced(Place::Nibbles(value), Type::W),
-                _ => unplaced(Place::Immediate(value), data_type(type_code)?),
+                0 => operand_of(OperandKind::Nibbles(value), Type::Uw),
+                4 => operand_of(OperandKind::Nibbles(value), Type::W),
+                _ => operand_of(OperandKind::Immediate(value), data_type(type_code)?),
             });
         }
         let ty = data_type(type_code)?;
@@ -288,8 +288,10 @@ impl OperandFields {
             }
             let displacement = (self.get(at + 11, at + 2) << 6) as i16 >> 6;
             let offsets = std::array::from_fn(|channel| ADDRESS + 2 * (first + channel as u16 % addresses));
-            return Ok(self
-                .modified(Operand { offsets, ..unplaced(Place::Indirect(displacement), ty) }, modifiers_at));
+            return Ok(self.modified(
+                Operand { offsets, ..operand_of(OperandKind::Indirect(displacement), ty) },
+                modifiers_at,
+            ));
         }
         let region =
             RegisterRegion { vertical: stride(vertical), row, horizontal: stride(self.get(at + 1, at)) };
@@ -324,7 +326,7 @@ impl OperandFields {
             if !is_immediate {
                 Ok(self.modified(self.register(at + 2, ty, region)?, modifiers_at))
             } else if ty.size() == 2 {
-                Ok(unplaced(Place::Immediate(self.get(at + 15, at)), ty))
+                Ok(operand_of(OperandKind::Immediate(self.get(at + 15, at)), ty))
             } else {
                 Err("the immediates of a three-source instruction have 16 bits".to_owned())
             }
@@ -350,7 +352,7 @@ impl OperandFields {
         let number = self.get(at + 13, at + 6) as u16;
         let (base, limit) = match (bit(self.bits, at), number) {
             (true, _) => (number * 32, GRF_END),
-            (false, 0x00) => return Ok(unplaced(Place::Null, ty)),
+            (false, 0x00) => return Ok(operand_of(OperandKind::Null, ty)),
             (false, 0x10) => (ADDRESS, ADDRESS + 32),
             (false, 0x20 | 0x21) => (ACCUMULATOR + (number & 1) * 32, ACCUMULATOR + 64),
             (false, 0x30 | 0x31) => (FLAGS + (number & 1) * 4, FLAGS + 8),
@@ -371,13 +373,13 @@ impl OperandFields {
         }
         let is_packed =
             (0..self.width).all(|channel| offsets[usize::from(channel)] == span.start + channel * ty.size());
-        let place = if span.end - span.start == ty.size() {
-            Place::Scalar
+        let kind = if span.end - span.start == ty.size() {
+            OperandKind::Scalar
         } else if is_packed {
-            Place::Packed
+            OperandKind::Packed
         } else {
-            Place::Strided
+            OperandKind::Strided
         };
-        Ok(Operand { offsets, span, ..unplaced(place, ty) })
+        Ok(Operand { offsets, span, ..operand_of(kind, ty) })
     }
 }

@@ -49,7 +49,7 @@ impl Type {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum OperandKind {
     Null,
     Immediate(u32),
     /// Eight 4-bit integers.
@@ -65,7 +65,7 @@ pub(crate) enum Place {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Operand {
-    pub place: Place,
+    pub kind: OperandKind,
     pub ty: Type,
     pub negate: bool,
     pub absolute: bool,
@@ -189,7 +189,7 @@ pub(crate) enum BranchOp {
     Join,
 }
 
-/// Targets are byte offsets as decoded, and instruction indices in a finished [`Program`].
+/// Targets are byte offsets as decoded, and instruction indices in a finished [`DecodedProgram`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Branch {
     pub op: BranchOp,
@@ -268,11 +268,11 @@ impl Instruction {
     }
 }
 
-pub(crate) struct Program {
+pub(crate) struct DecodedProgram {
     pub instructions: Vec<Instruction>,
 }
 
-impl Program {
+impl DecodedProgram {
     /// Reads as far as the first end of thread that no branch leads past.
     pub fn decode(memory: &GpuMemory, start: u64) -> Result<Self, Refusal> {
         let mut instructions = Vec::new();

@@ -1,6 +1,8 @@
 //! Combinations that encode, but that the hardware does not execute correctly.
 
-use super::{Alu, AluOp, Instruction, InstructionKind, Math, Operand, Place, Predicate, Send, Token, Type};
+use super::{
+    Alu, AluOp, Instruction, InstructionKind, Math, Operand, OperandKind, Predicate, Send, Token, Type,
+};
 
 type Legality = Result<(), &'static str>;
 
@@ -41,7 +43,7 @@ fn check_types(alu: &Alu, width: u32) -> Legality {
     let is_float = sources[0].ty.is_float();
     let is_modified = sources.iter().any(|source| source.negate || source.absolute);
     let all = || sources.iter().chain([destination]);
-    forbid(sources.iter().any(|source| source.place == Place::Null), "a null source")?;
+    forbid(sources.iter().any(|source| source.kind == OperandKind::Null), "a null source")?;
     forbid(
         sources.iter().any(|source| source.ty.is_float() != is_float),
         "float and integer sources together",
@@ -102,7 +104,7 @@ fn check_layout(alu: &Alu, width: u32) -> Legality {
         width > 8 && destination.span.is_accumulator() && matches!(destination.ty, Type::D | Type::Ud),
         "the accumulator holds 8 integer dwords",
     )?;
-    if destination.place == Place::Null || width == 1 {
+    if destination.kind == OperandKind::Null || width == 1 {
         return Ok(());
     }
     let step = destination.offsets[1] - destination.offsets[0];

@@ -8,7 +8,7 @@ use cruller_abi::{AddressSpace, ArgKind, KernelInfo};
 use inkwell::module::Module;
 
 use super::TileShape;
-use super::scratch::{Arena, ScratchSize};
+use super::scratch::{Arena, GroupScratchSize};
 use crate::ir::{Builder, Function, Op, Value, space};
 use crate::kernel::local_variables;
 
@@ -104,7 +104,7 @@ impl<'c> Frame<'c> {
     }
 
     /// Builds the entry point round the finished body.
-    pub fn finish(self, info: &KernelInfo, shape: &TileShape<'_, 'c>) -> Result<ScratchSize, String> {
+    pub fn finish(self, info: &KernelInfo, shape: &TileShape<'_, 'c>) -> Result<GroupScratchSize, String> {
         let pointer = self.geometry.ty();
         let count = self.first_tile.ty();
         let void = Builder::new(self.body).void_type();
@@ -174,6 +174,6 @@ impl<'c> Frame<'c> {
         entry.inline_calls()?;
         self.body.erase();
         self.local_variables.into_iter().for_each(Value::erase_global);
-        Ok(ScratchSize { fixed: fixed.padded(), per_pack: self.per_pack.arena.stride() })
+        Ok(GroupScratchSize { fixed: fixed.padded(), per_pack: self.per_pack.arena.stride() })
     }
 }

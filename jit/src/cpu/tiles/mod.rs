@@ -25,7 +25,7 @@ use cruller_abi::cpu::{Layout, Tiling};
 use cruller_abi::{KernelInfo, Specialisation};
 use inkwell::module::Module;
 
-pub use self::scratch::{ScratchSize, TEMPORARY};
+pub use self::scratch::{GroupScratchSize, TEMPORARY};
 use crate::ir::{Function, ModuleExt, Op, Value, space};
 use crate::kernel::{root_function, sees_groups};
 
@@ -55,7 +55,7 @@ pub fn wrap<'c>(
     kernel: Function<'c>,
     info: &KernelInfo,
     shape: &TileShape<'_, 'c>,
-) -> Result<ScratchSize, String> {
+) -> Result<GroupScratchSize, String> {
     // No name of the user's may collide with ours, or with a routine that LLVM calls.
     kernel.as_value().clear_name();
     module.variables().into_iter().for_each(|variable| variable.clear_name());

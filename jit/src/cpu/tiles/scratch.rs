@@ -6,7 +6,7 @@ use cruller_abi::cpu::SCRATCH_ALIGN;
 pub const TEMPORARY: &str = "cruller.temporary";
 
 #[derive(Default)]
-pub struct ScratchSize {
+pub struct GroupScratchSize {
     pub fixed: u64,
     pub per_pack: u64,
 }

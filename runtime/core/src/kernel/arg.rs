@@ -110,7 +110,7 @@ impl<'a> Arg<'a> {
     }
 
     pub(super) fn check(&self, context: &Context, kernel: &KernelInfo, index: usize) -> Result<()> {
-        let parameter = Parameter::of(kernel, index)?;
+        let parameter = NamedParameter::of(kernel, index)?;
         let refuse = |kind, given: &str| Err(parameter.refusal(kind, given));
         match (self.given, parameter.info.kind) {
             (GivenArg::Value(bytes), ArgKind::Value { size, .. }) if bytes.len() != size as usize => {
@@ -150,13 +150,13 @@ impl<'a> Arg<'a> {
 }
 
 /// A kernel's parameter, as errors name it.
-pub(super) struct Parameter<'a> {
+pub(super) struct NamedParameter<'a> {
     kernel: &'a KernelInfo,
     index: usize,
     info: &'a ArgInfo,
 }
 
-impl<'a> Parameter<'a> {
+impl<'a> NamedParameter<'a> {
     pub fn of(kernel: &'a KernelInfo, index: usize) -> Result<Self> {
         let name = &kernel.name;
         let count = kernel.args.len();
@@ -194,7 +194,7 @@ impl<'a> Parameter<'a> {
     }
 }
 
-impl fmt::Display for Parameter<'_> {
+impl fmt::Display for NamedParameter<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let ArgInfo { type_name, name, .. } = self.info;
         write!(out, "argument {} of {} is `{type_name} {name}`", self.index, self.kernel.name)

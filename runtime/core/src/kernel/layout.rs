@@ -142,7 +142,7 @@ impl Kernel {
     /// # Ok::<(), cruller::Error>(())
     /// ```
     pub fn check_fields(&self, index: usize, fields: &Fields) -> Result<()> {
-        let parameter = super::arg::Parameter::of(self.info(), index)?;
+        let parameter = super::arg::NamedParameter::of(self.info(), index)?;
         let theirs = match parameter.layout() {
             Some(layout) if fields.matches(layout) => return Ok(()),
             Some(layout) => parameter.describe(layout),

@@ -20,7 +20,7 @@ pub(super) const FORMAT: Envelope = Envelope { name: "program binary", magic: b"
 
 /// Format 1. Its fields stay as they are, and its enums only grow at their ends.
 #[derive(Serialize, Deserialize)]
-struct Binary<'a> {
+struct StoredBinary<'a> {
     device: DeviceKind,
     kind: ModuleKind,
     fast_math: bool,
@@ -50,7 +50,7 @@ pub(super) fn write(module: &Module, code: Vec<Vec<u8>>) -> Vec<u8> {
         lowered: module.executable().and_then(|executable| executable.lowered.clone()).map(ByteBuf::from),
         code: code.into_iter().map(ByteBuf::from).collect(),
     };
-    FORMAT.seal(&Binary {
+    FORMAT.seal(&StoredBinary {
         device: module.device().info().kind,
         kind: module.kind(),
         fast_math: module.executable().is_some_and(|executable| executable.fast_math),
@@ -68,13 +68,13 @@ pub(super) enum Contents {
 
 /// The kind of device that a binary of format 1 is for, if this release knows that kind.
 pub(super) fn device_of(bytes: &[u8]) -> Option<DeviceKind> {
-    FORMAT.open::<Binary>(bytes).ok().map(|(binary, _)| binary.device)
+    FORMAT.open::<StoredBinary>(bytes).ok().map(|(binary, _)| binary.device)
 }
 
 pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let Choice { binary: bytes, mismatch } = fat_binary::choose(device, bytes)?;
-    let (binary, _): (Binary, _) = FORMAT.open(bytes)?;
-    let Binary { device: made_for, kind, fast_math, bitcode, release, finished } = binary;
+    let (binary, _): (StoredBinary, _) = FORMAT.open(bytes)?;
+    let StoredBinary { device: made_for, kind, fast_math, bitcode, release, finished } = binary;
     let name = &device.info().name;
     ensure!(
         made_for == device.info().kind,
@@ -140,7 +140,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
 }
 
 /// Builds a binary's program again from its bitcode.
-fn rebuild(device: &Device, binary: &Binary) -> Result<Executable> {
+fn rebuild(device: &Device, binary: &StoredBinary) -> Result<Executable> {
     // The first release's bitcode lacks its `printf` formats. Each of its kernels that prints has the whole table.
     let kernels =
         first_release::read(binary.release, binary.finished).into_iter().flat_map(|(kernels, _)| kernels);
@@ -194,7 +194,7 @@ mod tests {
         ignore = "that code is for x86_64-linux"
     )]
     fn the_first_release_s_cpu_code_runs_only_where_there_is_no_compiler() {
-        let (binary, _): (Binary, _) =
+        let (binary, _): (StoredBinary, _) =
             FORMAT.open(include_bytes!("../../../../tests/stored/prints-cpu-0.1.0.bin")).unwrap();
         let usable = |compiler| usable(binary.release, binary.finished, binary.device, compiler);
         assert!(usable(Some("ours")).is_none());

@@ -50,10 +50,10 @@ pub(crate) struct Nvidia {
     services: Arc<Services>,
     gpu: Arc<Gpu>,
     /// Found at first use, since that starts CUDA.
-    properties: OnceLock<Properties>,
+    properties: OnceLock<GpuProperties>,
 }
 
-struct Properties {
+struct GpuProperties {
     info: DeviceInfo,
     backend: Arc<NvidiaBackend>,
     has_watchdog: bool,
@@ -76,7 +76,7 @@ pub(crate) fn open(services: &Arc<Services>) -> Vec<Nvidia> {
     }
     let leave_out = |error: &DeviceError| tracing::info!(%error, "an NVIDIA device is left out");
     let checked = |device: Nvidia| {
-        let properties = Properties::of(&device.gpu, services).inspect_err(leave_out).ok()?;
+        let properties = GpuProperties::of(&device.gpu, services).inspect_err(leave_out).ok()?;
         Some(Nvidia { properties: properties.into(), ..device })
     };
     (0..Gpu::count().inspect_err(leave_out).unwrap_or(0)).map(nvidia).filter_map(checked).collect()
@@ -104,9 +104,9 @@ fn describe(name: &str) -> DeviceInfo {
 
 impl Nvidia {
     /// If CUDA fails to start after all, so does each command, with the reason.
-    fn properties(&self) -> &Properties {
+    fn properties(&self) -> &GpuProperties {
         self.properties.get_or_init(|| {
-            Properties::of(&self.gpu, &self.services).unwrap_or_else(|error| Properties {
+            GpuProperties::of(&self.gpu, &self.services).unwrap_or_else(|error| GpuProperties {
                 info: describe(&format!("GPU ({error})")),
                 backend: Arc::new(NvidiaBackend::new(self.gpu.clone(), Target::OLDEST, "")),
                 has_watchdog: true,
@@ -116,7 +116,7 @@ impl Nvidia {
     }
 }
 
-impl Properties {
+impl GpuProperties {
     fn of(gpu: &Arc<Gpu>, services: &Services) -> Result<Self, DeviceError> {
         let capability = 10 * gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
@@ -157,7 +157,7 @@ impl DeviceImpl for Nvidia {
     }
 
     fn load(&self, program: &Arc<BuiltProgram>, kernel: usize) -> Arc<dyn DeviceKernel> {
-        let Properties { info, backend, has_watchdog, most_shared_memory } = self.properties();
+        let GpuProperties { info, backend, has_watchdog, most_shared_memory } = self.properties();
         Arc::new(NvidiaKernel {
             code: TieredKernel::new(backend.clone(), &self.services, program, kernel),
             gpu: self.gpu.clone(),
