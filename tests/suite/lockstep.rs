@@ -190,3 +190,22 @@ fn a_binary_is_compiled_anew_or_refused_unless_it_agrees_with_the_setting() {
         assert!(error.kind() == ErrorKind::Binary && error.to_string().contains(reason), "{error}");
     }
 }
+
+#[test]
+#[cfg_attr(windows, ignore = "needs the compiler")]
+fn a_binary_agrees_with_its_source_whatever_chose_its_builtins() {
+    let context = open(lockstep(TierPolicy::One));
+    let relaxed = swarm().options("-cl-std=CL3.0 -cl-fast-relaxed-math");
+    let relaxed_hash = simulate(&context, &context.build(relaxed.clone()).unwrap());
+    assert_ne!(relaxed_hash, SWARM_HASH);
+
+    let binary_of = |program: Program| program.modules()[0].binary().unwrap().to_vec();
+    let not_strict = open(settings(TierPolicy::One).strict_conformance(false));
+    for (source, expected) in [(swarm(), SWARM_HASH), (relaxed, relaxed_hash)] {
+        let binary = binary_of(not_strict.build(source).unwrap());
+        let saved_again = binary_of(open(settings(TierPolicy::One)).load(&binary).unwrap());
+        for binary in [binary, saved_again] {
+            assert_eq!(simulate(&context, &context.load(&binary).unwrap()), expected);
+        }
+    }
+}

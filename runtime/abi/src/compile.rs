@@ -55,7 +55,7 @@ impl<'a> Request<'a> {
         Self::Isolate {
             program: borrow(program.kernel_bitcode()),
             kernel: Cow::Borrowed(kernel),
-            fast_math: program.fast_math,
+            fast_math: program.fast_math.is_on(),
             semantics,
             device: rung.device(),
             is_stepped,
@@ -63,11 +63,27 @@ impl<'a> Request<'a> {
     }
 }
 
+/// Whether a program has the fast math builtins, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FastMath {
+    Off,
+    /// The host's settings give them to every program.
+    BySetting,
+    /// The program's own options ask for them.
+    ByOption,
+}
+
+impl FastMath {
+    pub fn is_on(self) -> bool {
+        self != Self::Off
+    }
+}
+
 /// What a whole program is made for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct BuildMode {
     pub device: DeviceKind,
-    pub fast_math: bool,
+    pub fast_math: FastMath,
     pub is_checked: bool,
     /// Whether its kernels are to write the same bytes on every CPU.
     pub is_lockstep: bool,
@@ -76,7 +92,7 @@ pub struct BuildMode {
 impl BuildMode {
     /// With nothing turned on.
     pub fn plain(device: DeviceKind) -> Self {
-        Self { device, fast_math: false, is_checked: false, is_lockstep: false }
+        Self { device, fast_math: FastMath::Off, is_checked: false, is_lockstep: false }
     }
 }
 

@@ -20,8 +20,8 @@ mod specialisation;
 pub mod spirv;
 
 pub use compile::{
-    Bitcode, BuildInput, BuildMode, CompileError, Compiled, Note, Report, Request, Source, SourceCopies,
-    borrow,
+    Bitcode, BuildInput, BuildMode, CompileError, Compiled, FastMath, Note, Report, Request, Source,
+    SourceCopies, borrow,
 };
 pub use dumps::Dumps;
 pub use image::{ImageDescriptor, sampler_bits};

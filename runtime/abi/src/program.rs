@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::KernelInfo;
+use crate::{FastMath, KernelInfo};
 
 /// A compiled source or a library: bitcode that may still call functions of other units.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,8 +36,8 @@ pub struct Executable {
     #[serde(with = "serde_bytes")]
     pub lowered: Option<Vec<u8>>,
     pub kernels: Vec<KernelInfo>,
-    /// The value that `__ocl_math_fastpath_flag` takes when the builtins are linked.
-    pub fast_math: bool,
+    /// Decides the value of `__ocl_math_fastpath_flag` when the builtins are linked.
+    pub fast_math: FastMath,
 }
 
 impl Executable {

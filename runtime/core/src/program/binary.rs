@@ -4,7 +4,7 @@
 //! A promotion must give the bits that the code before it gave. So a build with a compiler runs finished code only
 //! if its own compiler would have made it, and otherwise makes everything anew from the bitcode.
 
-use cruller_abi::{BuildMode, DeviceKind, Executable, KernelInfo, Unit};
+use cruller_abi::{BuildMode, DeviceKind, Executable, FastMath, KernelInfo, Unit};
 use cruller_wire::RELEASE;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -33,6 +33,21 @@ struct StoredBinary<'a> {
     finished: &'a [u8],
 }
 
+impl StoredBinary<'_> {
+    /// A binary keeps the builtins that it was built with. But under lockstep it must agree with its source, which
+    /// takes no notice of the setting.
+    fn fast_math(&self, is_lockstep: bool) -> FastMath {
+        let is_by_setting =
+            || Finished::read(self.release, self.finished).is_some_and(|own| own.is_fast_by_setting);
+        match self.fast_math {
+            false => FastMath::Off,
+            true if !is_by_setting() => FastMath::ByOption,
+            true if is_lockstep => FastMath::Off,
+            true => FastMath::BySetting,
+        }
+    }
+}
+
 /// Only the release that wrote this reads it, so it may change.
 #[derive(Serialize, Deserialize)]
 struct Finished {
@@ -41,19 +56,29 @@ struct Finished {
     kernels: Vec<KernelInfo>,
     lowered: Option<ByteBuf>,
     code: Vec<ByteBuf>,
+    /// Whether it was the settings, and not the program's options, that chose the fast builtins.
+    is_fast_by_setting: bool,
+}
+
+impl Finished {
+    fn read(release: &str, bytes: &[u8]) -> Option<Self> {
+        (release == RELEASE).then(|| postcard::from_bytes(bytes).ok())?
+    }
 }
 
 pub(super) fn write(module: &Module, code: Vec<Vec<u8>>) -> Vec<u8> {
+    let fast_math = module.executable().map_or(FastMath::Off, |executable| executable.fast_math);
     let finished = Finished {
         compiler: module.device().compiler().label().unwrap_or_default().into(),
         kernels: module.compiled_kernels().to_vec(),
         lowered: module.executable().and_then(|executable| executable.lowered.clone()).map(ByteBuf::from),
         code: code.into_iter().map(ByteBuf::from).collect(),
+        is_fast_by_setting: fast_math == FastMath::BySetting,
     };
     FORMAT.seal(&StoredBinary {
         device: module.device().info().kind,
         kind: module.kind(),
-        fast_math: module.executable().is_some_and(|executable| executable.fast_math),
+        fast_math: fast_math.is_on(),
         bitcode: &module.unit().bitcode,
         release: RELEASE,
         finished: &encode(&finished),
@@ -74,7 +99,7 @@ pub(super) fn device_of(bytes: &[u8]) -> Option<DeviceKind> {
 pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let Choice { binary: bytes, mismatch } = fat_binary::choose(device, bytes)?;
     let (binary, _): (StoredBinary, _) = FORMAT.open(bytes)?;
-    let StoredBinary { device: made_for, kind, fast_math, bitcode, release, finished } = binary;
+    let StoredBinary { device: made_for, kind, bitcode, release, finished, .. } = binary;
     let name = &device.info().name;
     ensure!(
         made_for == device.info().kind,
@@ -100,6 +125,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     };
     // A host may have kept the binary from a run with other settings. It is then rebuilt, if there is a compiler.
     let BuildMode { is_checked, is_lockstep, .. } = builds::mode_of(device);
+    let fast_math = binary.fast_math(is_lockstep);
     let agrees_on_checks = |kernel: &KernelInfo| kernel.checks.is_some() == is_checked;
     let agrees_on_lockstep = |kernel: &KernelInfo| kernel.lockstep.is_some() == is_lockstep;
     let suits_the_setting = |Finished { kernels, .. }: &Finished| {
@@ -109,7 +135,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let found = usable(release, finished, made_for, compiler).filter(suits_the_setting);
     let Some(Finished { kernels, lowered, code, .. }) = found else {
         unusable("another release of Cruller made it".into())?;
-        return Ok(Contents::Executable(rebuild(device, &binary)?, Vec::new()));
+        return Ok(Contents::Executable(rebuild(device, &binary, fast_math)?, Vec::new()));
     };
     ensure!(
         !is_checked || kernels.iter().all(|kernel| kernel.checks.is_some()),
@@ -140,26 +166,25 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
 }
 
 /// Builds a binary's program again from its bitcode.
-fn rebuild(device: &Device, binary: &StoredBinary) -> Result<Executable> {
+fn rebuild(device: &Device, binary: &StoredBinary, fast_math: FastMath) -> Result<Executable> {
     // The first release's bitcode lacks its `printf` formats. Each of its kernels that prints has the whole table.
     let kernels =
         first_release::read(binary.release, binary.finished).into_iter().flat_map(|(kernels, _)| kernels);
     let formats = kernels.map(|kernel| kernel.printf).find(|table| !table.calls.is_empty());
-    builds::rebuild(device, binary.bitcode, &formats.unwrap_or_default(), binary.fast_math)
+    builds::rebuild(device, binary.bitcode, &formats.unwrap_or_default(), fast_math)
         .map_err(|error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}")))
 }
 
 /// The finished part of a binary, if this build may run its code.
 fn usable(release: &str, finished: &[u8], device: DeviceKind, compiler: Option<&str>) -> Option<Finished> {
-    if release == RELEASE {
-        let finished: Finished = postcard::from_bytes(finished).ok()?;
+    if let Some(finished) = Finished::read(release, finished) {
         return compiler.is_none_or(|label| label == finished.compiler).then_some(finished);
     }
     // The first release's code can run where there is no compiler, as no promotion could then change its results. Only
     // the CPU still calls a kernel in the way that it did then.
     let (kernels, code) =
         first_release::read(release, finished).filter(|_| compiler.is_none() && device == DeviceKind::Cpu)?;
-    Some(Finished { compiler: String::new(), kernels, lowered: None, code })
+    Some(Finished { compiler: String::new(), kernels, lowered: None, code, is_fast_by_setting: false })
 }
 
 #[cfg(test)]
@@ -179,8 +204,13 @@ mod tests {
     #[test]
     fn code_that_was_made_with_other_builtins_is_never_promoted() {
         let is_usable = |maker: &str, compiler| {
-            let finished =
-                Finished { compiler: maker.into(), kernels: Vec::new(), lowered: None, code: Vec::new() };
+            let finished = Finished {
+                compiler: maker.into(),
+                kernels: Vec::new(),
+                lowered: None,
+                code: Vec::new(),
+                is_fast_by_setting: false,
+            };
             usable(RELEASE, &encode(&finished), DeviceKind::Cpu, compiler).is_some()
         };
         assert!(
@@ -205,7 +235,7 @@ mod tests {
         let program = Arc::new(BuiltProgram {
             key: Key::builder("test").finish(),
             file: Key::builder("test").finish(),
-            executable: Executable { unit, lowered: None, kernels, fast_math: false },
+            executable: Executable { unit, lowered: None, kernels, fast_math: FastMath::Off },
             finished: code.into_iter().map(ByteBuf::into_vec).collect(),
         });
         let settings = Settings::default().cache_size(0).cpu_level(CpuLevel::V2).tier(TierPolicy::One);

@@ -12,7 +12,7 @@ use cruller_abi::printf::Table;
 use cruller_abi::spirv::Input;
 use cruller_abi::{
     Bitcode, BuildInput, BuildMode, BuildOptions, CompileError, Debugging, Dependency, DeviceKind,
-    Executable, LinkOptions, Request, Unit, borrow,
+    Executable, FastMath, LinkOptions, Request, Unit, borrow,
 };
 use cruller_cache::{Key, KeyBuilder};
 use cruller_tiers::Urgency;
@@ -29,14 +29,10 @@ const MOST_HOPS: usize = 16;
 /// More than the front end takes, so a header that is cut here matches no entry.
 const MOST_HEADER_BYTES: u64 = 128 << 20;
 
-pub(super) fn build(
-    device: &Device,
-    source: &Source,
-    options: &BuildOptions,
-    fast_math: bool,
-) -> Result<Executable> {
+pub(super) fn build(device: &Device, source: &Source, options: &BuildOptions) -> Result<Executable> {
+    let fast_math = fast_math_of(device, options.fast_math());
     let input = input(device, source, options);
-    let key = source_key("build", device, &input).map(|key| key.add([u8::from(fast_math)]));
+    let key = source_key("build", device, &input).map(|key| key.add(encode(&fast_math)));
     whole_program(device, key, BuildInput::Source(input), fast_math)
 }
 
@@ -45,12 +41,8 @@ pub(super) fn compile(device: &Device, source: &Source, options: &BuildOptions) 
     cached(device, source_key("compile", device, &input), |unit| unit, &Request::Compile(input))
 }
 
-pub(super) fn build_spirv(
-    device: &Device,
-    module: &Spirv,
-    options: &BuildOptions,
-    fast_math: bool,
-) -> Result<Executable> {
+pub(super) fn build_spirv(device: &Device, module: &Spirv, options: &BuildOptions) -> Result<Executable> {
+    let fast_math = fast_math_of(device, options.fast_math());
     let input = spirv_input(device, module, options);
     let key = base_key("build SPIR-V", device).add(encode(&(&input, fast_math)));
     whole_program(device, Some(key), BuildInput::Spirv(input), fast_math)
@@ -62,12 +54,8 @@ pub(super) fn compile_spirv(device: &Device, module: &Spirv, options: &BuildOpti
     cached(device, Some(key), |unit| unit, &Request::CompileSpirv(input))
 }
 
-pub(super) fn link(
-    device: &Device,
-    units: &[&Unit],
-    options: &LinkOptions,
-    fast_math: bool,
-) -> Result<Executable> {
+pub(super) fn link(device: &Device, units: &[&Unit], options: &LinkOptions) -> Result<Executable> {
+    let fast_math = fast_math_of(device, options.fast_math());
     let key = units_key("link", device, units).add(encode(&(options, fast_math)));
     whole_program(device, Some(key), BuildInput::Units(bitcode_of(units), Cow::Borrowed(options)), fast_math)
 }
@@ -76,7 +64,7 @@ pub(super) fn rebuild(
     device: &Device,
     bitcode: &[u8],
     formats: &Table,
-    fast_math: bool,
+    fast_math: FastMath,
 ) -> Result<Executable> {
     let key = base_key("rebuild", device).add(bitcode).add(encode(&(formats, fast_math)));
     whole_program(device, Some(key), BuildInput::Binary(borrow(bitcode), Cow::Borrowed(formats)), fast_math)
@@ -95,7 +83,7 @@ fn whole_program(
     device: &Device,
     key: Option<KeyBuilder>,
     from: BuildInput<'_>,
-    fast_math: bool,
+    fast_math: FastMath,
 ) -> Result<Executable> {
     let mode = BuildMode { fast_math, ..mode_of(device) };
     cached(device, key, |executable: &Executable| &executable.unit, &Request::Build { from, mode })
@@ -107,8 +95,13 @@ pub(super) fn mode_of(device: &Device) -> BuildMode {
     let kind = device.info().kind;
     let is_lockstep = settings.lockstep && kind == DeviceKind::Cpu;
     // Under lockstep only the program's own options count, since machines may differ in their settings.
-    let fast_math = !settings.strict_conformance && !is_lockstep;
+    let fast_math =
+        if settings.strict_conformance || is_lockstep { FastMath::Off } else { FastMath::BySetting };
     BuildMode { device: kind, fast_math, is_checked: settings.check, is_lockstep }
+}
+
+fn fast_math_of(device: &Device, is_asked_for: bool) -> FastMath {
+    if is_asked_for { FastMath::ByOption } else { mode_of(device).fast_math }
 }
 
 fn bitcode_of<'a>(units: &[&'a Unit]) -> Vec<Bitcode<'a>> {

@@ -63,8 +63,7 @@ impl Device {
         let recipe = || Recipe::Build(source.clone()).named(source);
         self.make("build", Some(source), recipe, || {
             let options = self.options_of(source)?;
-            let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
-            Ok(Contents::Executable(builds::build(self, source, &options, fast_math)?, Vec::new()))
+            Ok(Contents::Executable(builds::build(self, source, &options)?, Vec::new()))
         })
     }
 
@@ -94,8 +93,7 @@ impl Device {
         let recipe = || Recipe::BuildSpirv(module.clone());
         self.make("build", None, recipe, || {
             let options = BuildOptions::parse(&module.options)?;
-            let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
-            Ok(Contents::Executable(builds::build_spirv(self, module, &options, fast_math)?, Vec::new()))
+            Ok(Contents::Executable(builds::build_spirv(self, module, &options)?, Vec::new()))
         })
     }
 
@@ -131,8 +129,7 @@ impl Device {
             if options.create_library() {
                 return Ok(Contents::Unlinked(ModuleKind::Library, builds::link_library(self, &units)?));
             }
-            let fast_math = options.fast_math() || builds::mode_of(self).fast_math;
-            Ok(Contents::Executable(builds::link(self, &units, &options, fast_math)?, Vec::new()))
+            Ok(Contents::Executable(builds::link(self, &units, &options)?, Vec::new()))
         })
     }
 
@@ -194,7 +191,7 @@ impl Device {
             Contents::Executable(executable, finished) => {
                 let key = builds::base_key("program", self)
                     .add(&executable.unit.bitcode)
-                    .add([u8::from(executable.fast_math)])
+                    .add([u8::from(executable.fast_math.is_on())])
                     .finish();
                 let file =
                     Key::builder("file").add(source.map(Source::identity).unwrap_or_default()).finish();
