@@ -21,6 +21,7 @@ mod tables;
 mod text;
 mod textures;
 mod warps;
+mod zeros;
 
 use std::sync::Once;
 
@@ -188,6 +189,7 @@ fn lower_optimised<'c>(
     pass!(runner, "filter_textures", runner.for_each(textures::lower));
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
+    pass!(runner, "keep_chosen_zeros", runner.for_each(zeros::keep_chosen_zeros));
     if info.checks.is_some() {
         pass!(runner, "define_stop", checks::define_stop(module, "nvvm.exit"));
     }

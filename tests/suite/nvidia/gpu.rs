@@ -144,8 +144,8 @@ fn random_arithmetic_agrees_with_the_cpu() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn the_tiers_agree_on_special_values() {
-    crate::random::special_values::assert_tiers_agree_on(DeviceChoice::Nvidia);
+fn special_values_agree_between_the_tiers_and_with_the_cpu() {
+    crate::random::special_values::assert_agreement_on(DeviceChoice::Nvidia);
 }
 
 #[test]

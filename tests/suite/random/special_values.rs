@@ -1,6 +1,7 @@
 //! Seeded expressions on zeros of both signs, infinities and NaNs, in every width of float. An optimiser's rules take
 //! such values to be alike, so the expressions also look at their bits.
 
+use cruller::Context;
 use cruller::settings::{DeviceChoice, TierPolicy};
 use fastrand::Rng;
 
@@ -17,11 +18,10 @@ const EXPRESSIONS: usize = 24;
 const CONSTANTS: &[&str] = &["0.0f", "0.0f", "-0.0f", "1.0f", "-1.0f", "2.0f", "INFINITY"];
 
 /// `$x`, `$y` and `$z` are of the expression's type `$T`, whose bits are a `$U`, and `$w` is of any type.
-const FORMS: &[&str] = &[
+const EXACT_FORMS: &[&str] = &[
     "$x + $y",
     "$x - $y",
     "$x * $y",
-    "$x / $y",
     "-$x",
     "-fma($x, $y, $z)",
     "$x * $y + $z",
@@ -33,13 +33,16 @@ const FORMS: &[&str] = &[
     "maxmag($x, $y)",
     "clamp($x, ($T)0, ($T)1)",
     "floor($x)",
-    "sqrt($x)",
     "sign($x)",
     "$w",
     "$w",
     "(int)$x",
     "$x < $y ? $x : $y",
+    "$x < 0 ? $x : ($T)0",
+    "$x >= 0 ? $x : ($T)0",
+    "$x > -0.0f ? $x : ($T)-0.0f",
     "$x >= $y ? $z : $y",
+    "$x > $z | $y > $z ? $x : $z",
     "$x == $y ? $y : $x",
     "$w < 0 ? ($T)0 : ($T)$w",
     "$w > 0 ? ($T)$w : ($T)-0.0f",
@@ -52,6 +55,9 @@ const FORMS: &[&str] = &[
     "bitselect($x, $y, $z)",
 ];
 
+/// A GPU rounds these in a way of its own.
+const APPROXIMATE_FORMS: &[&str] = &["$x / $y", "sqrt($x)"];
+
 /// The work-items take every combination of three values.
 const PROLOGUE: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define SIGN(U) ((U)1 << 8 * sizeof(U) - 1)
@@ -62,39 +68,54 @@ kernel void special(global ulong *out) {
 ";
 const ITEMS: usize = 8 * 8 * 8;
 
-fn expression(random: &mut Rng, reals: &[Real], (ty, bits): Real, depth: u32) -> String {
+fn expression(random: &mut Rng, forms: &[&str], reals: &[Real], (ty, bits): Real, depth: u32) -> String {
     let Some(depth) = depth.checked_sub(1) else {
         let leaves = if random.u8(..5) == 0 { CONSTANTS } else { &["a", "b", "c"] };
         return format!("(({ty}){})", pick(random, leaves));
     };
-    let mut text = pick(random, FORMS).replace("$T", ty).replace("$U", bits);
+    let mut text = pick(random, forms).replace("$T", ty).replace("$U", bits);
     let any = reals[random.usize(..reals.len())];
     for (name, real) in [("$x", (ty, bits)), ("$y", (ty, bits)), ("$z", (ty, bits)), ("$w", any)] {
         let depth = random.u32(..=depth);
-        text = text.replace(name, &expression(random, reals, real, depth));
+        text = text.replace(name, &expression(random, forms, reals, real, depth));
     }
     format!("(({ty})({text}))")
 }
 
-fn kernel(seed: u64, reals: &[Real]) -> Case {
+fn kernel(seed: u64, forms: &[&str], reals: &[Real]) -> Case {
     let random = &mut Rng::with_seed(seed);
     let store = |row| {
         let (real @ (_, bits), depth) = (reals[random.usize(..reals.len())], random.u32(1..4));
-        format!("    out[{row} * {ITEMS} + i] = as_{bits}({});\n", expression(random, reals, real, depth))
+        format!(
+            "    out[{row} * {ITEMS} + i] = as_{bits}({});\n",
+            expression(random, forms, reals, real, depth)
+        )
     };
     let body: String = (0..EXPRESSIONS).map(store).collect();
     let words = 2 * ITEMS * EXPRESSIONS;
     Case::parse("special", &format!("// global: {ITEMS}\n// args: out:i32:{words}\n{PROLOGUE}{body}}}\n"))
 }
 
-/// A GPU's division and roots are its own, so its tiers are compared only with each other.
-pub fn assert_tiers_agree_on(device: DeviceChoice) {
+fn all_forms() -> Vec<&'static str> {
+    [EXACT_FORMS, APPROXIMATE_FORMS].concat()
+}
+
+fn assert_same_bits(case: &Case, contexts: [&Context; 2], which: &str) {
+    let [first, second] = contexts.map(|context| case.run(context));
+    let difference = first.iter().zip(&second).position(|(a, b)| a != b).map(|word| {
+        let (row, item) = (word / 2 / ITEMS, word / 2 % ITEMS);
+        format!("row {row}, item {item:#o}: {:#x} and {:#x}", first[word], second[word])
+    });
+    assert_eq!(difference, None, "{which} differ on:\n{}", case.source);
+}
+
+/// A GPU's tiers must agree with each other on everything, and with the CPU on all that is exact.
+pub fn assert_agreement_on(device: DeviceChoice) {
     let reals = if device == DeviceChoice::GenSimulator { &REALS[..2] } else { &REALS };
-    let tiers = both_tiers(device);
-    for case in seeds(12).map(|seed| kernel(seed, reals)) {
-        let (first, second) = (case.run(&tiers[0]), case.run(&tiers[1]));
-        let row = first.iter().zip(&second).position(|(a, b)| a != b).map(|word| word / (2 * ITEMS));
-        assert_eq!(row, None, "the tiers differ in that row of:\n{}", case.source);
+    let (tiers, cpu) = (both_tiers(device), open(settings(TierPolicy::One)));
+    for seed in seeds(12) {
+        assert_same_bits(&kernel(seed, &all_forms(), reals), [&tiers[0], &tiers[1]], "the tiers");
+        assert_same_bits(&kernel(seed, EXACT_FORMS, reals), [&tiers[1], &cpu], "the GPU and the CPU");
     }
 }
 
@@ -102,13 +123,13 @@ pub fn assert_tiers_agree_on(device: DeviceChoice) {
 fn the_cpu_s_tiers_agree_at_every_level() {
     let scalar = open(settings(TierPolicy::One));
     assert_tiers_agree(seeds(12).map(|seed| {
-        let case = kernel(seed, &REALS);
+        let case = kernel(seed, &all_forms(), &REALS);
         keep_file(&format!("special_{seed}.out"), bytemuck::cast_slice(&case.run(&scalar)));
         case
     }));
 }
 
 #[test]
-fn the_gen_simulator_s_tiers_agree() {
-    assert_tiers_agree_on(DeviceChoice::GenSimulator);
+fn the_gen_simulator_agrees_with_itself_and_the_cpu() {
+    assert_agreement_on(DeviceChoice::GenSimulator);
 }

@@ -1,0 +1,26 @@
+//! Works round a fault of LLVM 22, whose code generator turns `x < 0 ? x : 0` into `min`.
+//!
+//! The comparison takes the two zeros to be equal, so the select gives +0 for -0. But `min` orders them, and gives -0.
+
+use crate::ir::{Builder, Function, Op, Value};
+
+/// Hides that a comparison with zero is of a value that a select then chooses.
+pub fn keep_chosen_zeros(function: Function<'_>) {
+    let build = Builder::new(function);
+    for select in function.instructions().filter(|each| each.op() == Op::Select) {
+        let comparison = select.operand(0);
+        if comparison.op() != Op::FCmp || !comparison.operands().any(has_zero) {
+            continue;
+        }
+        for (index, compared) in comparison.operands().enumerate() {
+            if !compared.is_constant() && select.operands().any(|choice| choice == compared) {
+                comparison.set_operand(index, build.before(comparison).fence(compared));
+            }
+        }
+    }
+}
+
+/// Whether `value` is a constant that may be zero in some lane.
+fn has_zero(value: Value<'_>) -> bool {
+    value.is_constant() && !value.all_floats(|each| each != 0.0)
+}
