@@ -8,6 +8,9 @@ const CLANG_LIBRARIES: &str = "CodeGen Frontend Options Parse Serialization Sema
     APINotes ASTMatchers AST Lex Basic Support";
 const LLVM_COMPONENTS: &str = "x86codegen x86asmparser x86disassembler aarch64codegen nvptxcodegen passes linker irreader \
     bitwriter coverage frontenddriver frontendhlsl frontendopenmp option windowsdriver lto plugins executionengine";
+/// The mangled name of `llvm::matchSelectPattern`, and its stand-in from `shim/select_patterns.h`.
+const SELECT_PATTERNS: &str =
+    "_ZN4llvm18matchSelectPatternEPNS_5ValueERS1_S2_PNS_11Instruction7CastOpsEj=cruller_match_select_pattern";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=shim");
@@ -72,6 +75,9 @@ fn link_without_constructors(llvm: &Path, archive: &Path, out: &Path) -> io::Res
     let name = format!("cruller_{}", archive.file_stem().expect("an archive has a name").display());
     let mut copy = Command::new(llvm.join("bin/llvm-objcopy"));
     copy.args(["--rename-section", ".init_array=cruller_constructors"]);
+    if archive.ends_with("libLLVMInstCombine.a") {
+        copy.args(["--redefine-sym", SELECT_PATTERNS]);
+    }
     run(copy.arg(archive).arg(out.join(format!("lib{name}.a"))))?;
     println!("cargo::rustc-link-lib=static:-bundle={name}");
     Ok(())

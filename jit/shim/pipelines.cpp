@@ -18,6 +18,7 @@
 #include "codegen_bit_selects.h"
 #include "codegen_masks.h"
 #include "codegen_workaround.h"
+#include "select_patterns.h"
 
 using namespace llvm;
 

@@ -5,16 +5,14 @@
 //! signalling, and that are not seen to be the values among which a select chooses.
 
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
-
-/// How far back selects are followed.
-const MAX_DEPTH: u32 = 3;
+use crate::kernel::is_computed;
 
 pub fn keep_apart_from_extrema(function: Function<'_>) {
     let build = Builder::new(function);
     for comparison in function.instructions().filter(|&each| is_ordering(each)) {
         let build = build.before(comparison);
         for (index, operand) in comparison.operands().enumerate().filter(|(_, each)| !each.is_constant()) {
-            let hidden = if is_quiet(operand, MAX_DEPTH) {
+            let hidden = if is_computed(operand) {
                 build.fence(operand)
             } else {
                 // Multiplying quiets a signalling NaN. The fence keeps the factor from being folded away.
@@ -29,21 +27,4 @@ fn is_ordering(instruction: Value<'_>) -> bool {
     use FloatTest::{OGE, OGT, OLE, OLT, UGE, UGT, ULE, ULT};
     instruction.op() == Op::FCmp
         && matches!(instruction.float_test(), OGE | OGT | OLE | OLT | UGE | UGT | ULE | ULT)
-}
-
-/// Whether `value` cannot be a signalling NaN. An operation on 0 or 1 may be folded to its other operand.
-fn is_quiet(value: Value<'_>, depth: u32) -> bool {
-    let may_fold = |operand: Value<'_>| {
-        operand.is_constant() && !operand.all_floats(|each| each != 0.0 && each.abs() != 1.0)
-    };
-    match value.op() {
-        Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => !value.operands().any(may_fold),
-        Op::SiToFp | Op::UiToFp => true,
-        Op::Select if depth > 0 => value.operands().skip(1).all(|choice| is_quiet(choice, depth - 1)),
-        _ => match value.intrinsic() {
-            Some("fma" | "sqrt") => true,
-            Some("arithmetic.fence" | "fabs") => is_quiet(value.operand(0), depth),
-            _ => value.all_floats(|each| !each.is_nan()),
-        },
-    }
 }

@@ -17,6 +17,7 @@ mod moves;
 mod pixels;
 mod shared;
 mod sharing;
+mod signs;
 mod tables;
 mod text;
 mod textures;
@@ -189,6 +190,7 @@ fn lower_optimised<'c>(
     pass!(runner, "filter_textures", runner.for_each(textures::lower));
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
+    pass!(runner, "change_signs_exactly", runner.for_each(signs::change_exactly));
     pass!(runner, "keep_chosen_zeros", runner.for_each(zeros::keep_chosen_zeros));
     if info.checks.is_some() {
         pass!(runner, "define_stop", checks::define_stop(module, "nvvm.exit"));

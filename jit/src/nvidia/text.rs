@@ -46,8 +46,11 @@ fn respelt(line: &str) -> Option<String> {
         // LLVM makes these of bit operations, but they need not keep a NaN's bits.
         ("abs.f16" | "abs.ftz.f16", [result, x]) => format!("\tand.b16 {result}, {x}, 0x7fff;"),
         ("neg.f16" | "neg.ftz.f16", [result, x]) => format!("\txor.b16 {result}, {x}, 0x8000;"),
-        // The assembler fuses this with a select into a minimum or maximum that does not flush. Negations are free.
-        (_, [result, x, y]) if opcode.starts_with("setp.") && opcode.ends_with(".ftz.f32") => {
+        // The assembler takes a choice between -0 and ±1 for a conversion of the condition, which gives +0.
+        ("selp.f32", _) if operands.contains(&"0f80000000") => line.replacen(".f32", ".b32", 1),
+        // The assembler fuses this with a select into a minimum or maximum that does not flush, and that loses a NaN's
+        // bits. Negations are free.
+        (_, [result, x, y]) if opcode.starts_with("setp.") && opcode.ends_with(".f32") => {
             format!("\t{{ .reg .b32 x, y; neg.f32 x, {x}; neg.f32 y, {y}; {opcode} {result}, y, x; }}")
         }
         _ => return None,

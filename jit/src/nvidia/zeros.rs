@@ -2,14 +2,14 @@
 //!
 //! The comparison takes the two zeros to be equal, so the select gives +0 for -0. But `min` orders them, and gives -0.
 
-use crate::ir::{Builder, Function, Op, Value};
+use crate::ir::{Builder, FloatTest, Function, Op, Value};
 
 /// Hides that a comparison with zero is of a value that a select then chooses.
 pub fn keep_chosen_zeros(function: Function<'_>) {
     let build = Builder::new(function);
     for select in function.instructions().filter(|each| each.op() == Op::Select) {
         let comparison = select.operand(0);
-        if comparison.op() != Op::FCmp || !comparison.operands().any(has_zero) {
+        if comparison.op() != Op::FCmp || !comparison.operands().any(has_zero) || is_exact_maximum(select) {
             continue;
         }
         for (index, compared) in comparison.operands().enumerate() {
@@ -18,6 +18,12 @@ pub fn keep_chosen_zeros(function: Function<'_>) {
             }
         }
     }
+}
+
+/// Whether `select` is `x > 0 ? x : 0`, which is common, and which gives +0 for either zero just as `max` does.
+fn is_exact_maximum(select: Value<'_>) -> bool {
+    let [comparison, chosen, other] = [0, 1, 2].map(|index| select.operand(index));
+    comparison.float_test() == FloatTest::OGT && comparison.operand(0) == chosen && other == other.ty().zero()
 }
 
 /// Whether `value` is a constant that may be zero in some lane.

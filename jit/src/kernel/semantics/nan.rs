@@ -70,7 +70,6 @@ pub fn canonicalise_nans(kernel: Function<'_>) {
     let fences: Vec<_> =
         kernel.instructions().filter(|call| call.intrinsic() == Some("arithmetic.fence")).collect();
     fences.into_iter().for_each(|fence| fence.replace_with(fence.operand(0)));
-    fence_chosen_conversions(kernel);
     // LLVM is about to merge the builtins' casts with the kernel's own.
     kernel.instructions().for_each(|instruction| instruction.clear_metadata(BLIND));
 }
@@ -80,24 +79,6 @@ pub fn sink_nan_tests(kernel: Function<'_>) {
     let build = Builder::new(kernel);
     let tests = kernel.instructions().filter_map(|test| Some((test, tested_value(&build, test)?)));
     place_tests(kernel, tests.collect());
-    fence_chosen_conversions(kernel);
-}
-
-/// LLVM 22 takes `x < 0 ? 0 : (double)x` for a maximum, and moves the conversion out of it. The maximum that it then
-/// writes picks the other of two zeros. A conversion that is tested is safe, so only the untested ones are hidden.
-fn fence_chosen_conversions(kernel: Function<'_>) {
-    let build = Builder::new(kernel);
-    let conversions: Vec<_> =
-        kernel.instructions().filter(|each| matches!(each.op(), Op::FpExt | Op::FpTrunc)).collect();
-    for conversion in conversions {
-        let choices = conversion.uses_where(|user, _| {
-            matches!(user.op(), Op::Phi | Op::Select) && tested_value(&build, user).is_none()
-        });
-        if !choices.is_empty() {
-            let fenced = build.after(conversion).fence(conversion);
-            choices.into_iter().for_each(|(user, index)| user.set_operand(index, fenced));
-        }
-    }
 }
 
 /// Takes the tests off the chains of arithmetic that unrolling has joined.
@@ -126,6 +107,38 @@ pub fn fence_square_roots(function: Function<'_>) {
     let build = Builder::new(function);
     let roots: Vec<_> = function.instructions().filter(|call| call.intrinsic() == Some("sqrt")).collect();
     roots.into_iter().for_each(|root| root.pass_through(|root| build.after(root).fence(root)));
+}
+
+/// Whether `value` can hold no NaN but one that arithmetic has made. Such a NaN is quiet, and a test replaces it before its
+/// bits show.
+pub fn is_computed(value: Value<'_>) -> bool {
+    is_computed_within(value, MAX_DEPTH)
+}
+
+fn is_computed_within(value: Value<'_>, depth: u32) -> bool {
+    // An operation on 0 or 1 may be folded to its other operand.
+    let may_fold = |operand: Value<'_>| {
+        operand.is_constant() && !operand.all_floats(|each| each != 0.0 && each.abs() != 1.0)
+    };
+    match value.op() {
+        Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => !value.operands().any(may_fold),
+        Op::SiToFp | Op::UiToFp => true,
+        Op::FNeg => is_computed_within(value.operand(0), depth),
+        Op::Select if depth > 0 => {
+            value.operands().skip(1).all(|choice| is_computed_within(choice, depth - 1))
+        }
+        _ => match value.intrinsic() {
+            Some("fma" | "sqrt") => true,
+            Some("arithmetic.fence" | "fabs") => is_computed_within(value.operand(0), depth),
+            _ => value.all_floats(|each| !each.is_nan()),
+        },
+    }
+}
+
+/// Whether `instruction` may stand for an operation on integers, so that it must keep all the bits of a NaN.
+pub fn must_keep_payload(instruction: Value<'_>) -> bool {
+    let build = Builder::new(instruction.block().function());
+    !is_computed(instruction) && leaks_payload(&build, instruction, MAX_DEPTH)
 }
 
 /// Whether `instruction` may give a NaN of its own choosing.
