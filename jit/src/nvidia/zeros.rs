@@ -23,7 +23,20 @@ pub fn keep_chosen_zeros(function: Function<'_>) {
 /// Whether `select` is `x > 0 ? x : 0`, which is common, and which gives +0 for either zero just as `max` does.
 fn is_exact_maximum(select: Value<'_>) -> bool {
     let [comparison, chosen, other] = [0, 1, 2].map(|index| select.operand(index));
-    comparison.float_test() == FloatTest::OGT && comparison.operand(0) == chosen && other == other.ty().zero()
+    let is_maximum = comparison.float_test() == FloatTest::OGT
+        && comparison.operand(0) == chosen
+        && other == other.ty().zero();
+    // The assembler takes `max(min(x, 1), 0)` for a saturation, which turns a NaN into 0 and not into 1.
+    is_maximum && !may_be_bounded(chosen)
+}
+
+/// Whether `value` may be a minimum or maximum with a constant.
+fn may_be_bounded(value: Value<'_>) -> bool {
+    let is_transparent = value.op() == Op::FNeg || value.intrinsic() == Some("arithmetic.fence");
+    if is_transparent {
+        return may_be_bounded(value.operand(0));
+    }
+    value.op() == Op::Select && value.operands().any(Value::is_constant)
 }
 
 /// Whether `value` is a constant that may be zero in some lane.

@@ -33,6 +33,7 @@ const EXACT_FORMS: &[&str] = &[
     "max($x, ($T)1)",
     "min($x, ($T)1)",
     "fmax($x, ($T)1)",
+    "fmax(fmin($x, ($T)1), ($T)0)",
     "step($x, $y)",
     "maxmag($x, $y)",
     "clamp($x, ($T)0, ($T)1)",
