@@ -88,6 +88,7 @@ fn the_processor_s_own_nan_never_shows() {
             u32::MAX,
             "uint bits = as_uint(UNSEEN(0.0f) / UNSEEN(0.0f)); *word = bits >> 31 ? ~bits : bits ^ 1u << 31;",
         ),
+        (0, "*word = as_uint(sign(UNSEEN(as_float(0xffc00000))));"),
         (0xc07f_ffff, "*word = as_uint(bitselect(UNSEEN(0.0f) * UNSEEN(INFINITY), -0.0f, UNSEEN(-1.0f)));"),
     ] {
         assert_gives(expected, "", statements);

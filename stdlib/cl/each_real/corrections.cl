@@ -17,6 +17,10 @@ BUILTIN realN tanpi(realN x) {
     return result == 0 ? copysign(result, trunc(x / 2) == x / 2 ? x : -x) : result;
 }
 
+// libclc's gives a NaN's sign to the zero.
+ORIGINAL(sign)
+BUILTIN realN sign(realN x) { return x != x ? 0 : libclc_sign(x); }
+
 // A small power is at most six roundings and a reciprocal, and folds to its few products for a constant n.
 // A large one goes to `pow` for doubles, which hold any n exactly. Floats do not, so they take libclc's `pown`.
 #if REAL_BITS == 32
