@@ -27,13 +27,13 @@ fn main() -> io::Result<()> {
     let mut config = Command::new(llvm.join("bin/llvm-config"));
     let files = run(config.args(["--link-static", "--libnames"]).args(LLVM_COMPONENTS.split(' ')))?;
     let mut id = blake3::Hasher::new();
-    link_without_constructors(&llvm, &shim, &out)?;
+    link_copy_of(&llvm, &shim, &out)?;
     // See `shim/no_polly.cpp`.
     let files = files.split_whitespace().filter(|file| !file.contains("libPolly"));
     for archive in clang.chain(files.map(String::from)).map(|name| linked.join("lib").join(name)) {
         println!("cargo::rerun-if-changed={}", archive.display());
         id.update(&fs::read(&archive)?);
-        link_without_constructors(&llvm, &archive, &out)?;
+        link_copy_of(&llvm, &archive, &out)?;
     }
     println!("cargo::rustc-env=CRULLER_LLVM_ID={}", id.finalize());
     println!("cargo::rustc-link-search=native={}", out.display());
@@ -70,8 +70,8 @@ fn compile_shim(llvm: &Path, headers: &Path, out: &Path) -> io::Result<PathBuf> 
 }
 
 /// Links a copy of `archive` whose constructors the loader does not run. A Rust host holds all of LLVM, but only the
-/// compiler's process may run any of it: see `src/ir/startup.rs`.
-fn link_without_constructors(llvm: &Path, archive: &Path, out: &Path) -> io::Result<()> {
+/// compiler's process may run any of it: see `src/ir/startup.rs`. InstCombine's copy also gets [`SELECT_PATTERNS`].
+fn link_copy_of(llvm: &Path, archive: &Path, out: &Path) -> io::Result<()> {
     let name = format!("cruller_{}", archive.file_stem().expect("an archive has a name").display());
     let mut copy = Command::new(llvm.join("bin/llvm-objcopy"));
     copy.args(["--rename-section", ".init_array=cruller_constructors"]);
