@@ -36,12 +36,10 @@ struct StoredBinary<'a> {
 impl StoredBinary<'_> {
     /// A binary keeps the builtins that it was built with. But under lockstep it must agree with its source, which
     /// takes no notice of the setting.
-    fn fast_math(&self, is_lockstep: bool) -> FastMath {
-        let is_by_setting =
-            || Finished::read(self.release, self.finished).is_some_and(|own| own.is_fast_by_setting);
+    fn fast_math(&self, is_by_setting: bool, is_lockstep: bool) -> FastMath {
         match self.fast_math {
             false => FastMath::Off,
-            true if !is_by_setting() => FastMath::ByOption,
+            true if !is_by_setting => FastMath::ByOption,
             true if is_lockstep => FastMath::Off,
             true => FastMath::BySetting,
         }
@@ -61,8 +59,21 @@ struct Finished {
 }
 
 impl Finished {
-    fn read(release: &str, bytes: &[u8]) -> Option<Self> {
-        (release == RELEASE).then(|| postcard::from_bytes(bytes).ok())?
+    fn of_this_release(binary: &StoredBinary) -> Option<Self> {
+        (binary.release == RELEASE).then(|| postcard::from_bytes(binary.finished).ok())?
+    }
+
+    /// The first release's code can run where there is no compiler, as no promotion could then change its results. Only
+    /// the CPU still calls a kernel in the way that it did then.
+    fn of_first_release(binary: &StoredBinary, compiler: Option<&str>) -> Option<Self> {
+        let (kernels, code) = first_release::read(binary.release, binary.finished)
+            .filter(|_| compiler.is_none() && binary.device == DeviceKind::Cpu)?;
+        Some(Self { compiler: String::new(), kernels, lowered: None, code, is_fast_by_setting: false })
+    }
+
+    /// Whether a build with this compiler may run the code.
+    fn is_usable_with(&self, compiler: Option<&str>) -> bool {
+        compiler.is_none_or(|label| label == self.compiler)
     }
 }
 
@@ -99,7 +110,7 @@ pub(super) fn device_of(bytes: &[u8]) -> Option<DeviceKind> {
 pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     let Choice { binary: bytes, mismatch } = fat_binary::choose(device, bytes)?;
     let (binary, _): (StoredBinary, _) = FORMAT.open(bytes)?;
-    let StoredBinary { device: made_for, kind, bitcode, release, finished, .. } = binary;
+    let StoredBinary { device: made_for, kind, bitcode, .. } = binary;
     let name = &device.info().name;
     ensure!(
         made_for == device.info().kind,
@@ -125,14 +136,17 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
     };
     // A host may have kept the binary from a run with other settings. It is then rebuilt, if there is a compiler.
     let BuildMode { is_checked, is_lockstep, .. } = builds::mode_of(device);
-    let fast_math = binary.fast_math(is_lockstep);
+    let finished =
+        Finished::of_this_release(&binary).or_else(|| Finished::of_first_release(&binary, compiler));
+    let is_fast_by_setting = finished.as_ref().is_some_and(|finished| finished.is_fast_by_setting);
+    let fast_math = binary.fast_math(is_fast_by_setting, is_lockstep);
     let agrees_on_checks = |kernel: &KernelInfo| kernel.checks.is_some() == is_checked;
     let agrees_on_lockstep = |kernel: &KernelInfo| kernel.lockstep.is_some() == is_lockstep;
     let suits_the_setting = |Finished { kernels, .. }: &Finished| {
         compiler.is_none()
             || kernels.iter().all(|kernel| agrees_on_checks(kernel) && agrees_on_lockstep(kernel))
     };
-    let found = usable(release, finished, made_for, compiler).filter(suits_the_setting);
+    let found = finished.filter(|finished| finished.is_usable_with(compiler)).filter(suits_the_setting);
     let Some(Finished { kernels, lowered, code, .. }) = found else {
         unusable("another release of Cruller made it".into())?;
         return Ok(Contents::Executable(rebuild(device, &binary, fast_math)?, Vec::new()));
@@ -175,18 +189,6 @@ fn rebuild(device: &Device, binary: &StoredBinary, fast_math: FastMath) -> Resul
         .map_err(|error| Error::new(ErrorKind::Binary, format!("the program binary does not build: {error}")))
 }
 
-/// The finished part of a binary, if this build may run its code.
-fn usable(release: &str, finished: &[u8], device: DeviceKind, compiler: Option<&str>) -> Option<Finished> {
-    if let Some(finished) = Finished::read(release, finished) {
-        return compiler.is_none_or(|label| label == finished.compiler).then_some(finished);
-    }
-    // The first release's code can run where there is no compiler, as no promotion could then change its results. Only
-    // the CPU still calls a kernel in the way that it did then.
-    let (kernels, code) =
-        first_release::read(release, finished).filter(|_| compiler.is_none() && device == DeviceKind::Cpu)?;
-    Some(Finished { compiler: String::new(), kernels, lowered: None, code, is_fast_by_setting: false })
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -211,7 +213,7 @@ mod tests {
                 code: Vec::new(),
                 is_fast_by_setting: false,
             };
-            usable(RELEASE, &encode(&finished), DeviceKind::Cpu, compiler).is_some()
+            finished.is_usable_with(compiler)
         };
         assert!(
             is_usable("ours", Some("ours")) && is_usable("other", None) && !is_usable("other", Some("ours"))
@@ -226,7 +228,7 @@ mod tests {
     fn the_first_release_s_cpu_code_runs_only_where_there_is_no_compiler() {
         let (binary, _): (StoredBinary, _) =
             FORMAT.open(include_bytes!("../../../../tests/stored/prints-cpu-0.1.0.bin")).unwrap();
-        let usable = |compiler| usable(binary.release, binary.finished, binary.device, compiler);
+        let usable = |compiler| Finished::of_first_release(&binary, compiler);
         assert!(usable(Some("ours")).is_none());
         let Finished { kernels, code, .. } = usable(None).unwrap();
 
