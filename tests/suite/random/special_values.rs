@@ -27,6 +27,10 @@ const EXACT_FORMS: &[&str] = &[
     "$x * $y + $z",
     "fabs($x)",
     "copysign($x, $y)",
+    "copysign(($T)1, $x)",
+    "$x < 0 ? -$x : $x",
+    "0 - $x",
+    "$x * -1",
     "fmin($x, $y)",
     "fmax($x, $y)",
     "max($x, $y)",
@@ -64,6 +68,12 @@ const EXACT_FORMS: &[&str] = &[
 /// A GPU rounds these in a way of its own.
 const APPROXIMATE_FORMS: &[&str] = &["$x / $y", "sqrt($x)"];
 
+/// Ways to take a step of an expression: as a part of the whole, through a variable, and through memory, which the
+/// compiler cannot see through.
+const IN_PLACE: &str = "((T)(x))";
+const BY_VARIABLE: &str = "({ T held = (x); held; })";
+const BY_MEMORY: &str = "({ volatile T held = (x); held; })";
+
 /// The work-items take every combination of three values.
 const PROLOGUE: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define SIGN(U) ((U)1 << 8 * sizeof(U) - 1)
@@ -85,10 +95,10 @@ fn expression(random: &mut Rng, forms: &[&str], reals: &[Real], (ty, bits): Real
         let depth = random.u32(..=depth);
         text = text.replace(name, &expression(random, forms, reals, real, depth));
     }
-    format!("(({ty})({text}))")
+    format!("STEP({ty}, {text})")
 }
 
-fn kernel(seed: u64, forms: &[&str], reals: &[Real]) -> Case {
+fn kernel(seed: u64, forms: &[&str], reals: &[Real], step: &str) -> Case {
     let random = &mut Rng::with_seed(seed);
     let store = |row| {
         let (real @ (_, bits), depth) = (reals[random.usize(..reals.len())], random.u32(1..4));
@@ -99,20 +109,21 @@ fn kernel(seed: u64, forms: &[&str], reals: &[Real]) -> Case {
     };
     let body: String = (0..EXPRESSIONS).map(store).collect();
     let words = 2 * ITEMS * EXPRESSIONS;
-    Case::parse("special", &format!("// global: {ITEMS}\n// args: out:i32:{words}\n{PROLOGUE}{body}}}\n"))
+    let header = format!("// global: {ITEMS}\n// args: out:i32:{words}\n#define STEP(T, x) {step}\n");
+    Case::parse("special", &format!("{header}{PROLOGUE}{body}}}\n"))
 }
 
 fn all_forms() -> Vec<&'static str> {
     [EXACT_FORMS, APPROXIMATE_FORMS].concat()
 }
 
-fn assert_same_bits(case: &Case, contexts: [&Context; 2], which: &str) {
-    let [first, second] = contexts.map(|context| case.run(context));
+fn assert_same_bits(runs: [(&Case, &Context); 2], which: &str) {
+    let [first, second] = runs.map(|(case, context)| case.run(context));
     let difference = first.iter().zip(&second).position(|(a, b)| a != b).map(|word| {
         let (row, item) = (word / 2 / ITEMS, word / 2 % ITEMS);
         format!("row {row}, item {item:#o}: {:#x} and {:#x}", first[word], second[word])
     });
-    assert_eq!(difference, None, "{which} differ on:\n{}", case.source);
+    assert_eq!(difference, None, "{which} differ on:\n{}", runs[0].0.source);
 }
 
 /// A GPU's tiers must agree with each other on everything, and with the CPU on all that is exact.
@@ -120,8 +131,9 @@ pub fn assert_agreement_on(device: DeviceChoice) {
     let reals = if device == DeviceChoice::GenSimulator { &REALS[..2] } else { &REALS };
     let (tiers, cpu) = (both_tiers(device), open(settings(TierPolicy::One)));
     for seed in seeds(12) {
-        assert_same_bits(&kernel(seed, &all_forms(), reals), [&tiers[0], &tiers[1]], "the tiers");
-        assert_same_bits(&kernel(seed, EXACT_FORMS, reals), [&tiers[1], &cpu], "the GPU and the CPU");
+        let [any, exact] = [&all_forms(), EXACT_FORMS].map(|forms| kernel(seed, forms, reals, IN_PLACE));
+        assert_same_bits([(&any, &tiers[0]), (&any, &tiers[1])], "the tiers");
+        assert_same_bits([(&exact, &tiers[1]), (&exact, &cpu)], "the GPU and the CPU");
     }
 }
 
@@ -129,10 +141,20 @@ pub fn assert_agreement_on(device: DeviceChoice) {
 fn the_cpu_s_tiers_agree_at_every_level() {
     let scalar = open(settings(TierPolicy::One));
     assert_tiers_agree(seeds(12).map(|seed| {
-        let case = kernel(seed, &all_forms(), &REALS);
+        let case = kernel(seed, &all_forms(), &REALS, IN_PLACE);
         keep_file(&format!("special_{seed}.out"), bytemuck::cast_slice(&case.run(&scalar)));
         case
     }));
+}
+
+/// The tiers would agree on a NaN whose test the compiler had left out, or had put on the wrong side of a negation.
+#[test]
+fn the_whole_of_an_expression_gives_the_bits_of_its_steps() {
+    let cpu = open(settings(TierPolicy::One));
+    for seed in seeds(12) {
+        let [whole, steps] = [BY_VARIABLE, BY_MEMORY].map(|step| kernel(seed, &all_forms(), &REALS, step));
+        assert_same_bits([(&whole, &cpu), (&steps, &cpu)], "the whole and the steps");
+    }
 }
 
 #[test]

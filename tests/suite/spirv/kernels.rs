@@ -17,8 +17,6 @@ const LOST_IN_CLANG: &[&str] = &[
     "undefined_constants",
     // Clang turns `max` into `fmax`.
     "denormals_moved",
-    // It turns an operation on a float's sign bit into arithmetic.
-    "chosen_bits",
     // It extends the sign in `convert_ulong4`.
     "distance_negated_or_widened",
     // It threads the jump on a flag, which moves a sub-group's sum out of its loop.

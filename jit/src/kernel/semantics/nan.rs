@@ -13,6 +13,8 @@
 //! ```
 //!
 //! The test is then off the path that the loop waits for, and LLVM usually sinks it out of the loop.
+//!
+//! `-x`, `fabs` and `copysign` are moves too. They change the sign and no other bit, as IEEE 754 has it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,14 +26,19 @@ use crate::kernel::Hook;
 /// result. The same holds for their `native_` and `half_` forms.
 const BLIND_BUILTINS: [&str; 12] =
     ["cos", "exp", "exp10", "exp2", "log", "log10", "log2", "pow", "powr", "sin", "sincos", "tan"];
-/// Marks a bit cast that is a step of arithmetic.
+/// Marks a bit cast or a change of sign that is a step of a builtin's arithmetic.
 const BLIND: &str = "cruller.blind";
 /// How far back a chain of arithmetic is followed.
 const MAX_DEPTH: u32 = 4;
 
-/// Spares a builtin the tests within it, if it is one of [`BLIND_BUILTINS`].
+/// Marks the operations on bits that are only steps of a builtin's arithmetic, which spares it the tests before them.
 pub fn trust_builtin(builtin: Function<'_>) {
     let name = precise_name(builtin);
+    if !matches!(&*name, "fabs" | "copysign") {
+        for change in builtin.instructions().filter(|&each| changes_sign(each)) {
+            change.mark(BLIND);
+        }
+    }
     // A sub-group's arithmetic moves its floats between lanes as integers.
     let combines_lanes = name.contains("_reduce_") || name.contains("_scan_");
     if BLIND_BUILTINS.contains(&&*name) || combines_lanes {
@@ -70,13 +77,19 @@ pub fn canonicalise_nans(kernel: Function<'_>) {
     let fences: Vec<_> =
         kernel.instructions().filter(|call| call.intrinsic() == Some("arithmetic.fence")).collect();
     fences.into_iter().for_each(|fence| fence.replace_with(fence.operand(0)));
-    // LLVM is about to merge the builtins' casts with the kernel's own.
+    // LLVM is about to merge the builtins' instructions with the kernel's own.
     kernel.instructions().for_each(|instruction| instruction.clear_metadata(BLIND));
 }
 
 /// Moves the tests closer to where the bits show, once variables that were in memory have become registers.
 pub fn sink_nan_tests(kernel: Function<'_>) {
     let build = Builder::new(kernel);
+    // `instcombine` moves a negation inside a test, as `isnan(x) ? -NAN : -x`.
+    for select in kernel.instructions() {
+        if let Some(value) = negated_and_tested_value(&build, select) {
+            select.replace_with(build.negate_float(test(build.before(select), value)));
+        }
+    }
     let tests = kernel.instructions().filter_map(|test| Some((test, tested_value(&build, test)?)));
     place_tests(kernel, tests.collect());
 }
@@ -123,30 +136,40 @@ fn is_computed_within(value: Value<'_>, depth: u32) -> bool {
     match value.op() {
         Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => !value.operands().any(may_fold),
         Op::SiToFp | Op::UiToFp => true,
-        Op::FNeg => is_computed_within(value.operand(0), depth),
+        _ if changes_sign(value) => is_computed_within(value.operand(0), depth),
         Op::Select if depth > 0 => {
             value.operands().skip(1).all(|choice| is_computed_within(choice, depth - 1))
         }
         _ => match value.intrinsic() {
             Some("fma" | "sqrt") => true,
-            Some("arithmetic.fence" | "fabs") => is_computed_within(value.operand(0), depth),
+            Some("arithmetic.fence") => is_computed_within(value.operand(0), depth),
             _ => value.all_floats(|each| !each.is_nan()),
         },
     }
 }
 
-/// Whether `instruction` may stand for an operation on integers, so that it must keep all the bits of a NaN.
+/// Whether `instruction` is a change of sign that must keep the other bits of a NaN, since they may show.
 pub fn must_keep_payload(instruction: Value<'_>) -> bool {
-    let build = Builder::new(instruction.block().function());
-    !is_computed(instruction) && leaks_payload(&build, instruction, MAX_DEPTH)
+    changes_sign(instruction)
+        && !is_computed(instruction)
+        && shows_payload(&Builder::new(instruction.block().function()), instruction, MAX_DEPTH)
+}
+
+fn changes_sign(instruction: Value<'_>) -> bool {
+    instruction.op() == Op::FNeg || matches!(instruction.intrinsic(), Some("fabs" | "copysign"))
+}
+
+/// Whether `user` copies the sign of the operand at `index`, which then shows even in a NaN.
+fn copies_sign(user: Value<'_>, index: usize) -> bool {
+    user.intrinsic() == Some("copysign") && index == 1
 }
 
 /// Whether `instruction` may give a NaN of its own choosing.
 fn is_arithmetic(instruction: Value<'_>) -> bool {
     instruction.ty().scalar().is_float()
         && match instruction.op() {
-            Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNeg | Op::FpExt | Op::FpTrunc => true,
-            Op::BitCast => instruction.is_marked(BLIND),
+            Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FpExt | Op::FpTrunc => true,
+            op if op == Op::BitCast || changes_sign(instruction) => instruction.is_marked(BLIND),
             Op::Call => instruction.intrinsic().is_some() || Hook::of(instruction).is_some(),
             _ => false,
         }
@@ -155,7 +178,7 @@ fn is_arithmetic(instruction: Value<'_>) -> bool {
 /// Whether `user` treats all NaNs alike in the operand at `index`.
 fn ignores_payload(user: Value<'_>, index: usize) -> bool {
     match user.intrinsic() {
-        Some("copysign") => index == 0,
+        _ if copies_sign(user, index) => false,
         // A signalling NaN is a class of its own, but arithmetic gives none.
         Some("is.fpclass" | "fptosi.sat" | "fptoui.sat") => true,
         _ if user.op() == Op::BitCast => user.is_marked(BLIND),
@@ -163,28 +186,31 @@ fn ignores_payload(user: Value<'_>, index: usize) -> bool {
     }
 }
 
-/// Whether the bits of a NaN in an operand of `user` may show further on. All arithmetic of the source is tested. But the
-/// optimiser also makes `fneg`, `copysign` and the like out of operations on integers, and those have no test.
-fn leaks_payload<'c>(build: &Builder<'c>, user: Value<'c>, depth: u32) -> bool {
-    let may_be_new =
-        user.op() == Op::FNeg || user.intrinsic().is_some_and(|name| !matches!(name, "fma" | "sqrt"));
-    let shows = |next: Value<'c>, index| {
-        if ignores_payload(next, index) {
-            depth == 0 || leaks_payload(build, next, depth - 1)
-        } else {
-            tested_value(build, next).is_none()
-        }
-    };
-    may_be_new && is_arithmetic(user) && !user.uses_where(shows).is_empty()
+/// Whether `instruction` may be arithmetic that has no test. All that of the source has one, but the optimiser also makes
+/// intrinsics, such as a minimum out of a select.
+fn may_be_untested(instruction: Value<'_>) -> bool {
+    is_arithmetic(instruction) && instruction.intrinsic().is_some_and(|name| !matches!(name, "fma" | "sqrt"))
 }
 
-/// Whether `instruction` passes on floats with their bits.
+/// Whether the bits of a NaN in `value` may show before a test replaces them.
+fn shows_payload<'c>(build: &Builder<'c>, value: Value<'c>, depth: u32) -> bool {
+    let shows = |user: Value<'c>, index| {
+        if may_be_untested(user) || changes_sign(user) && !copies_sign(user, index) {
+            depth == 0 || shows_payload(build, user, depth - 1)
+        } else {
+            !ignores_payload(user, index) && tested_value(build, user).is_none()
+        }
+    };
+    !value.uses_where(shows).is_empty()
+}
+
+/// Whether `instruction` passes on floats with their payloads.
 fn is_move(instruction: Value<'_>) -> bool {
     instruction.ty().scalar().is_float()
-        && matches!(
-            instruction.op(),
-            Op::Phi | Op::Select | Op::ExtractElement | Op::InsertElement | Op::Shuffle
-        )
+        && match instruction.op() {
+            Op::Phi | Op::Select | Op::ExtractElement | Op::InsertElement | Op::Shuffle => true,
+            _ => changes_sign(instruction) && !is_arithmetic(instruction),
+        }
 }
 
 fn canonical_nan<'c>(build: &Builder<'c>, ty: Type<'c>) -> Value<'c> {
@@ -197,15 +223,28 @@ fn test<'c>(build: &Builder<'c>, value: Value<'c>) -> Value<'c> {
     build.select(is_nan, canonical_nan(build, value.ty()), value)
 }
 
-/// The `x` of `isnan(x) ? NAN : y`.
-fn compared_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>> {
+/// The `x` and `n` of `isnan(x) ? n : y`.
+fn choice_by_nan(select: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
     let is_select = select.op() == Op::Select && select.ty().scalar().is_float();
-    let [is_nan, nan] = is_select.then(|| [0, 1].map(|index| select.operand(index)))?;
+    let is_nan = is_select.then(|| select.operand(0))?;
     let is_test = is_nan.op() == Op::FCmp
         && is_nan.float_test() == FloatTest::UNO
-        && is_nan.operand(1) == is_nan.operand(1).ty().zero()
-        && nan == canonical_nan(build, select.ty());
-    is_test.then(|| is_nan.operand(0))
+        && is_nan.operand(1) == is_nan.operand(1).ty().zero();
+    is_test.then(|| (is_nan.operand(0), select.operand(1)))
+}
+
+/// The `x` of `isnan(x) ? NAN : y`.
+fn compared_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>> {
+    let (value, chosen) = choice_by_nan(select)?;
+    (chosen == canonical_nan(build, select.ty())).then_some(value)
+}
+
+/// The `x` of `isnan(x) ? -NAN : -x`.
+fn negated_and_tested_value<'c>(build: &Builder<'c>, select: Value<'c>) -> Option<Value<'c>> {
+    let ((value, chosen), ty) = (choice_by_nan(select)?, select.ty());
+    let negative_nan = build.reinterpret(ty.with_bits(ty.bits()).int(-1), ty);
+    let is_negation = select.operand(2).op() == Op::FNeg && select.operand(2).operand(0) == value;
+    (chosen == negative_nan && is_negation).then_some(value)
 }
 
 /// The value that `select` is the [`test`] of.
@@ -243,7 +282,10 @@ fn place_tests<'c>(kernel: Function<'c>, sources: Vec<(Value<'c>, Value<'c>)>) {
     let keeps_bits = |operand: Value<'c>| {
         operand.ty().scalar().is_float() && !is_reached.contains(&operand) && !passes_test(&build, operand)
     };
-    let mixing: Vec<_> = moves.iter().copied().filter(|each| each.operands().any(keeps_bits)).collect();
+    // So are those of a move that can make a NaN negative, which a test would undo.
+    let sets_sign = |each: Value<'c>| changes_sign(each) && each.intrinsic() != Some("fabs");
+    let mixes = |&each: &Value<'c>| sets_sign(each) || each.operands().any(keeps_bits);
+    let mixing: Vec<_> = moves.iter().copied().filter(mixes).collect();
     let mut is_mixed = FxHashSet::from_iter(moves_from(mixing.iter().copied(), &is_source));
     is_mixed.extend(mixing);
 
@@ -253,8 +295,11 @@ fn place_tests<'c>(kernel: Function<'c>, sources: Vec<(Value<'c>, Value<'c>)>) {
     let untested: FxHashMap<_, _> = sources.iter().chain(&twins).copied().collect();
     let is_twin: FxHashSet<_> = twins.iter().map(|&(_, twin)| twin).collect();
     let takes_untested = |user, index| {
-        let is_covered = || is_source.contains(&user) || !leaks_payload(&build, user, MAX_DEPTH);
-        is_twin.contains(&user) || ignores_payload(user, index) && is_covered()
+        if is_twin.contains(&user) {
+            return !copies_sign(user, index);
+        }
+        let leaks = || may_be_untested(user) && shows_payload(&build, user, MAX_DEPTH);
+        ignores_payload(user, index) && (is_source.contains(&user) || !leaks())
     };
     let is_obsolete = |user| is_reached.contains(&user) && !is_mixed.contains(&user) && is_move(user);
     let shows_bits = |user, index| !takes_untested(user, index) && !is_obsolete(user);
