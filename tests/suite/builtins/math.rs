@@ -149,6 +149,9 @@ const RELAXED: &[Function] = &[
     ("powr(x, WITHIN(y, 64.0f))", "power_of_positive(x, WITHIN(y, 64))", 8192.0),
 ];
 
+/// These pass on an argument's NaN. Every other NaN has the bits of `NAN`.
+const MOVES: [&str; 4] = ["copysign(x, y)", "fabs(x)", "fmax(x, y)", "fmin(x, y)"];
+
 const FLUSH: &str = "-cl-denorms-are-zero";
 
 /// Three kernels for each function: on scalars, on vectors, and on constants.
@@ -232,6 +235,10 @@ fn check<T: Real>(functions: &[Function], options: &str) {
         if error > bound {
             faults.push(format!("{}: {error:.2} ulp off", show(at)));
         }
+        let is_stray = |result: T| result.is_other_nan() && !MOVES.contains(&call);
+        if let Some(at) = results.iter().position(|&result| is_stray(result)) {
+            faults.push(format!("{}, but not with the bits of NAN", show(at)));
+        }
         for (tier, form, size) in
             [(2, "scalar", [count, 1]), (1, "vector", [count / 3, 3]), (2, "folded", [1, constants.len()])]
         {
@@ -241,7 +248,8 @@ fn check<T: Real>(functions: &[Function], options: &str) {
                 continue;
             }
             let other = run(tier, form, size);
-            if let Some(at) = (0..other.len()).find(|&at| !other[at].same(results[at])) {
+            if let Some(at) = (0..other.len()).find(|&at| !other[at].same(results[at]) || is_stray(other[at]))
+            {
                 faults.push(format!("{}, but {:?} when {form} at tier {tier}", show(at), other[at]));
             }
         }

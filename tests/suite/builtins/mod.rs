@@ -89,6 +89,12 @@ trait Real: Pod + Debug + Into<f64> {
         let (a, b): (f64, f64) = (self.into(), other.into());
         a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan()
     }
+
+    /// Whether this is a NaN other than `NAN`, which is all ones but the sign.
+    fn is_other_nan(self) -> bool {
+        let canonical = Self::from_random(u64::MAX >> (65 - 8 * size_of::<Self>()));
+        self.into().is_nan() && bytemuck::bytes_of(&self) != bytemuck::bytes_of(&canonical)
+    }
 }
 
 macro_rules! real {

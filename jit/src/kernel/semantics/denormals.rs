@@ -4,7 +4,7 @@
 //! which moves bits, into a minimum, which flushes. Tier 2 would do that in more places than tier 1. So an operand
 //! that could lead there goes behind a fence, which is no instruction but which LLVM does not see through.
 
-use super::precise_name;
+use super::is_among;
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
 
 const ROUNDINGS: [&str; 6] = ["ceil", "floor", "nearbyint", "rint", "roundeven", "trunc"];
@@ -16,7 +16,7 @@ const DEPTH: u32 = 3;
 
 /// Has a builtin flush its arguments first, if it is one of [`MIXING_BUILTINS`].
 pub fn flush_arguments(builtin: Function<'_>) {
-    if MIXING_BUILTINS.split(' ').any(|name| name == precise_name(builtin)) {
+    if is_among(builtin, MIXING_BUILTINS) {
         let build = Builder::new(builtin);
         for parameter in builtin.parameters().into_iter().filter(|&parameter| is_flushed_type(parameter)) {
             parameter.pass_through(|given| {

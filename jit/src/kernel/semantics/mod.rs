@@ -46,7 +46,9 @@ fn expand_float_atomics(function: Function<'_>, is_chosen: impl Fn(AtomicOp) -> 
     updates.into_iter().filter(|update| is_chosen(update.atomic_op())).for_each(expand_to_compare_exchange);
 }
 
-/// `exp` for `exp`, `native_exp` and `half_exp`.
-fn precise_name(builtin: Function<'_>) -> String {
-    builtin.source_name().trim_start_matches("native_").trim_start_matches("half_").into()
+/// Whether `builtin` is one of the words of `names`, or the `native_` or `half_` form of one.
+fn is_among(builtin: Function<'_>, names: &str) -> bool {
+    let name = builtin.source_name();
+    let precise = name.trim_start_matches("native_").trim_start_matches("half_");
+    names.split(' ').any(|each| each == precise)
 }

@@ -18,40 +18,39 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::precise_name;
+use super::is_among;
 use crate::ir::{Builder, FloatTest, Function, Op, Type, Value};
 use crate::kernel::Hook;
 
 /// The builtins that take floats apart with integer operations, but are blind to a NaN's bits: any NaN gives the same
 /// result. The same holds for their `native_` and `half_` forms.
-const BLIND_BUILTINS: [&str; 12] =
-    ["cos", "exp", "exp10", "exp2", "log", "log10", "log2", "pow", "powr", "sin", "sincos", "tan"];
-/// Marks a bit cast or a change of sign that is a step of a builtin's arithmetic.
+const BLIND_BUILTINS: &str = "cos exp exp10 exp2 log log10 log2 pow powr sin sincos tan";
+/// The other builtins that compute a float, and whose last step need not be arithmetic.
+const OTHER_MATH_BUILTINS: &str = "acos acosh acospi asin asinh asinpi atan atan2 atan2pi atanh atanpi cbrt cosh \
+    cospi distance erf erfc expm1 fast_normalize fdim fmod fract frexp hypot ldexp length lgamma lgamma_r log1p logb \
+    maxmag minmag modf nextafter normalize pown remainder remquo rootn sinh sinpi tanh tanpi tgamma";
+/// Marks a bit cast that is a step of arithmetic.
 const BLIND: &str = "cruller.blind";
 /// How far back a chain of arithmetic is followed.
 const MAX_DEPTH: u32 = 4;
 
-/// Marks the operations on bits that are only steps of a builtin's arithmetic, which spares it the tests before them.
+/// Makes the results of a builtin that computes count as arithmetic, however it puts them together. One of
+/// [`BLIND_BUILTINS`] is also spared the tests within it.
 pub fn trust_builtin(builtin: Function<'_>) {
-    let name = precise_name(builtin);
-    if !matches!(&*name, "fabs" | "copysign") {
-        for change in builtin.instructions().filter(|&each| changes_sign(each)) {
-            change.mark(BLIND);
-        }
-    }
+    let name = builtin.source_name();
     // A sub-group's arithmetic moves its floats between lanes as integers.
-    let combines_lanes = name.contains("_reduce_") || name.contains("_scan_");
-    if BLIND_BUILTINS.contains(&&*name) || combines_lanes {
+    let is_blind = is_among(builtin, BLIND_BUILTINS) || name.contains("_reduce_") || name.contains("_scan_");
+    if is_blind {
         for cast in builtin.instructions().filter(|cast| cast.op() == Op::BitCast) {
             cast.mark(BLIND);
         }
     }
-    if combines_lanes {
-        // The result may have been stored as an integer and loaded as a float. The fence keeps it known as arithmetic.
+    if is_blind || is_among(builtin, OTHER_MATH_BUILTINS) {
+        // A result may be an argument, a constant or an integer's bits. The fence keeps it known as arithmetic.
         let build = Builder::new(builtin);
-        for ret in builtin.instructions().filter(|each| each.op() == Op::Ret) {
-            if ret.operand(0).ty().is_float() {
-                ret.set_operand(0, build.before(ret).fence(ret.operand(0)));
+        for exit in builtin.instructions().filter(|each| matches!(each.op(), Op::Ret | Op::Store)) {
+            if let Some(result) = exit.operands().next().filter(|result| result.ty().scalar().is_float()) {
+                exit.set_operand(0, build.before(exit).fence(result));
             }
         }
     }
@@ -63,7 +62,7 @@ pub fn fence_results(function: Function<'_>) {
     let build = Builder::new(function);
     let results: Vec<_> = function.instructions().filter(|&instruction| is_arithmetic(instruction)).collect();
     for result in results {
-        let shown = result.uses_where(|user, index| !ignores_payload(user, index));
+        let shown = result.uses_where(|user, _| !ignores_payload(user));
         if !shown.is_empty() {
             let fenced = build.after(result).fence(result);
             shown.into_iter().for_each(|(user, index)| user.set_operand(index, fenced));
@@ -77,7 +76,7 @@ pub fn canonicalise_nans(kernel: Function<'_>) {
     let fences: Vec<_> =
         kernel.instructions().filter(|call| call.intrinsic() == Some("arithmetic.fence")).collect();
     fences.into_iter().for_each(|fence| fence.replace_with(fence.operand(0)));
-    // LLVM is about to merge the builtins' instructions with the kernel's own.
+    // LLVM is about to merge the builtins' casts with the kernel's own.
     kernel.instructions().for_each(|instruction| instruction.clear_metadata(BLIND));
 }
 
@@ -169,16 +168,16 @@ fn is_arithmetic(instruction: Value<'_>) -> bool {
     instruction.ty().scalar().is_float()
         && match instruction.op() {
             Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FpExt | Op::FpTrunc => true,
-            op if op == Op::BitCast || changes_sign(instruction) => instruction.is_marked(BLIND),
+            Op::BitCast => instruction.is_marked(BLIND),
+            _ if changes_sign(instruction) => false,
             Op::Call => instruction.intrinsic().is_some() || Hook::of(instruction).is_some(),
             _ => false,
         }
 }
 
-/// Whether `user` treats all NaNs alike in the operand at `index`.
-fn ignores_payload(user: Value<'_>, index: usize) -> bool {
+/// Whether `user` treats all NaNs alike.
+fn ignores_payload(user: Value<'_>) -> bool {
     match user.intrinsic() {
-        _ if copies_sign(user, index) => false,
         // A signalling NaN is a class of its own, but arithmetic gives none.
         Some("is.fpclass" | "fptosi.sat" | "fptoui.sat") => true,
         _ if user.op() == Op::BitCast => user.is_marked(BLIND),
@@ -198,7 +197,7 @@ fn shows_payload<'c>(build: &Builder<'c>, value: Value<'c>, depth: u32) -> bool 
         if may_be_untested(user) || changes_sign(user) && !copies_sign(user, index) {
             depth == 0 || shows_payload(build, user, depth - 1)
         } else {
-            !ignores_payload(user, index) && tested_value(build, user).is_none()
+            !ignores_payload(user) && tested_value(build, user).is_none()
         }
     };
     !value.uses_where(shows).is_empty()
@@ -209,7 +208,7 @@ fn is_move(instruction: Value<'_>) -> bool {
     instruction.ty().scalar().is_float()
         && match instruction.op() {
             Op::Phi | Op::Select | Op::ExtractElement | Op::InsertElement | Op::Shuffle => true,
-            _ => changes_sign(instruction) && !is_arithmetic(instruction),
+            _ => changes_sign(instruction),
         }
 }
 
@@ -299,7 +298,7 @@ fn place_tests<'c>(kernel: Function<'c>, sources: Vec<(Value<'c>, Value<'c>)>) {
             return !copies_sign(user, index);
         }
         let leaks = || may_be_untested(user) && shows_payload(&build, user, MAX_DEPTH);
-        ignores_payload(user, index) && (is_source.contains(&user) || !leaks())
+        ignores_payload(user) && (is_source.contains(&user) || !leaks())
     };
     let is_obsolete = |user| is_reached.contains(&user) && !is_mixed.contains(&user) && is_move(user);
     let shows_bits = |user, index| !takes_untested(user, index) && !is_obsolete(user);
