@@ -151,7 +151,9 @@ pub fn compile(
     pass!(runner, "optimise", optimise(pipeline)?);
     lower_optimised(&runner, &machine, target, info, entry, has_calls)?;
     untouched.dump_final(module);
-    let ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
+    let mut ptx = pass!(runner, "codegen", generate(&runner, &machine, level)?);
+    pass!(runner, "change_signs_exactly", ptx = signs::change_exactly(&ptx));
+    let ptx = text::avoid_faults(&ptx);
     runner.observer.offer(ASSEMBLY, &|| ptx.clone());
     let report = Report { bytes: ptx.len() as u64, ..Report::default() };
     Ok(Compiled { code: Code { image: ptx.into(), grid, others, needs }, relied_on: facts, report })
@@ -190,7 +192,6 @@ fn lower_optimised<'c>(
     pass!(runner, "filter_textures", runner.for_each(textures::lower));
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
-    pass!(runner, "change_signs_exactly", runner.for_each(signs::change_exactly));
     pass!(runner, "keep_chosen_zeros", runner.for_each(zeros::keep_chosen_zeros));
     if info.checks.is_some() {
         pass!(runner, "define_stop", checks::define_stop(module, "nvvm.exit"));
@@ -209,7 +210,7 @@ fn generate(
             || level.is_none() && NOT_IN_BASELINE.split(',').any(|skipped| skipped == pass)
     };
     let ptx = runner.module.generate(machine, FileType::Assembly, &|pass| !is_skipped(pass))?;
-    Ok(text::avoid_faults(&String::from_utf8_lossy(&ptx)))
+    Ok(String::from_utf8_lossy(&ptx).into())
 }
 
 fn machine(target: Target, level: OptimizationLevel) -> Result<TargetMachine, String> {

@@ -43,9 +43,6 @@ fn respelt(line: &str) -> Option<String> {
             let down = 32 - length;
             format!("\tshl.b32 {result}, {x}, {up}; shr.s32 {result}, {result}, {down};")
         }
-        // LLVM makes these of bit operations, but they need not keep a NaN's bits.
-        ("abs.f16" | "abs.ftz.f16", [result, x]) => format!("\tand.b16 {result}, {x}, 0x7fff;"),
-        ("neg.f16" | "neg.ftz.f16", [result, x]) => format!("\txor.b16 {result}, {x}, 0x8000;"),
         // The assembler takes a choice between -0 and ±1 for a conversion of the condition, which gives +0.
         ("selp.f32", _) if operands.contains(&"0f80000000") => line.replacen(".f32", ".b32", 1),
         // The assembler fuses this with a select into a minimum or maximum that does not flush, and that loses a NaN's

@@ -4,7 +4,8 @@
 
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
 
-/// Hides that a comparison with zero is of a value that a select then chooses.
+/// Hides what a select compares with zero. The code generator may find that it is one of the choices, even where the
+/// optimiser has not.
 pub fn keep_chosen_zeros(function: Function<'_>) {
     let build = Builder::new(function);
     for select in function.instructions().filter(|each| each.op() == Op::Select) {
@@ -13,7 +14,7 @@ pub fn keep_chosen_zeros(function: Function<'_>) {
             continue;
         }
         for (index, compared) in comparison.operands().enumerate() {
-            if !compared.is_constant() && select.operands().any(|choice| choice == compared) {
+            if !compared.is_constant() && compared.intrinsic() != Some("arithmetic.fence") {
                 comparison.set_operand(index, build.before(comparison).fence(compared));
             }
         }

@@ -74,20 +74,25 @@ const IN_PLACE: &str = "((T)(x))";
 const BY_VARIABLE: &str = "({ T held = (x); held; })";
 const BY_MEMORY: &str = "({ volatile T held = (x); held; })";
 
-/// The work-items take every combination of three values.
+/// The work-items take every combination of three values. Each type has NaNs of its own, which a conversion would lose.
 const PROLOGUE: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define SIGN(U) ((U)1 << 8 * sizeof(U) - 1)
-constant uint VALUES[8] = {0, 1u << 31, 0x3f800000, 0xbf800000, 0x7f800000, 0xff800000, 0xffc00005, 0x7fa00000};
+#define VALUES(U, one, infinity) {0, SIGN(U), one, SIGN(U) | one, infinity, SIGN(U) | infinity, (U)-5, infinity | 7}
+constant ushort half_bits[8] = VALUES(ushort, 0x3c00, 0x7c00);
+constant uint float_bits[8] = VALUES(uint, 0x3f800000, 0x7f800000);
+constant ulong double_bits[8] = VALUES(ulong, 0x3ffUL << 52, 0x7ffUL << 52);
 kernel void special(global ulong *out) {
-    size_t i = get_global_id(0);
-    float a = as_float(VALUES[i & 7]), b = as_float(VALUES[i >> 3 & 7]), c = as_float(VALUES[i >> 6]);
+    size_t i = get_global_id(0), a = i & 7, b = i >> 3 & 7, c = i >> 6;
 ";
 const ITEMS: usize = 8 * 8 * 8;
 
 fn expression(random: &mut Rng, forms: &[&str], reals: &[Real], (ty, bits): Real, depth: u32) -> String {
     let Some(depth) = depth.checked_sub(1) else {
-        let leaves = if random.u8(..5) == 0 { CONSTANTS } else { &["a", "b", "c"] };
-        return format!("(({ty}){})", pick(random, leaves));
+        if random.u8(..5) == 0 {
+            return format!("(({ty}){})", pick(random, CONSTANTS));
+        }
+        let given = if random.bool() { ty } else { "float" };
+        return format!("(({ty})as_{given}({given}_bits[{}]))", pick(random, &["a", "b", "c"]));
     };
     let mut text = pick(random, forms).replace("$T", ty).replace("$U", bits);
     let any = reals[random.usize(..reals.len())];

@@ -147,13 +147,6 @@ fn is_computed_within(value: Value<'_>, depth: u32) -> bool {
     }
 }
 
-/// Whether `instruction` is a change of sign that must keep the other bits of a NaN, since they may show.
-pub fn must_keep_payload(instruction: Value<'_>) -> bool {
-    changes_sign(instruction)
-        && !is_computed(instruction)
-        && shows_payload(&Builder::new(instruction.block().function()), instruction, MAX_DEPTH)
-}
-
 fn changes_sign(instruction: Value<'_>) -> bool {
     instruction.op() == Op::FNeg || matches!(instruction.intrinsic(), Some("fabs" | "copysign"))
 }
