@@ -1,6 +1,6 @@
 // global: 2
-// args: out:i32:16
-// expect: 1 1  0 0  -4194299 -4194298  2143289349 2143289350  2143289349 2143289350  -2147483648 1065353216  -2147483648 -2147483648  1065353216 1065353216
+// args: out:i32:18
+// expect: 1 1  0 0  -4194299 -4194298  2143289349 2143289350  2143289349 2143289350  -2147483648 1065353216  -2147483648 -2147483648  1065353216 1065353216  0 0
 // A select gives the very value that its test chooses, and an operation on a float's bits changes only those.
 kernel void chosen_bits(global int *out) {
     size_t i = get_global_id(0);
@@ -14,4 +14,5 @@ kernel void chosen_bits(global int *out) {
     ((global float *)out)[10 + i] = zero < i ? 1.0f : -0.0f;
     out[12 + i] = as_int(bounded > -0.0f ? bounded : -0.0f);
     out[14 + i] = as_int(fmax(fmin(nan, 1.0f), 0.0f));
+    out[16 + i] = (fabs(nan) > -1.0f) + (native_sin(nan) < 2.0f) + (native_exp2(nan) > -1.0f);
 }

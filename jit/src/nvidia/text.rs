@@ -45,13 +45,28 @@ fn respelt(line: &str) -> Option<String> {
         }
         // The assembler takes a choice between -0 and ±1 for a conversion of the condition, which gives +0.
         ("selp.f32", _) if operands.contains(&"0f80000000") => line.replacen(".f32", ".b32", 1),
-        // The assembler fuses this with a select into a minimum or maximum that does not flush, and that loses a NaN's
-        // bits. Negations are free.
-        (_, [result, x, y]) if opcode.starts_with("setp.") && opcode.ends_with(".f32") => {
-            format!("\t{{ .reg .b32 x, y; neg.f32 x, {x}; neg.f32 y, {y}; {opcode} {result}, y, x; }}")
+        (_, [result, x, y]) if opcode.ends_with(".f32") => {
+            let (test, flags) = opcode.strip_prefix("setp.")?.split_once('.')?;
+            compared(test, flags, result, [x, y])
         }
         _ => return None,
     })
+}
+
+/// A comparison of floats. Its negations cost nothing, since instructions take them as a part of an operand.
+fn compared(test: &str, flags: &str, result: &str, [x, y]: [&str; 2]) -> String {
+    // The assembler fuses a comparison with a select into a minimum or maximum that does not flush, and that loses a
+    // NaN's bits.
+    let negations = format!(".reg .b32 x, y; neg.f32 x, {x}; neg.f32 y, {y};");
+    // It also takes `fabs(x) > -1` and `sin(x) < 2` to hold for a NaN. It leaves the opposite tests alone.
+    let opposite = match test {
+        "gt" => "leu",
+        "ge" => "ltu",
+        "lt" => "geu",
+        "le" => "gtu",
+        _ => return format!("\t{{ {negations} setp.{test}.{flags} {result}, y, x; }}"),
+    };
+    format!("\t{{ {negations} setp.{opposite}.{flags} {result}, y, x; not.pred {result}, {result}; }}")
 }
 
 /// In a kernel that flushes, LLVM has changes of sign and operations on halves flush too, though it folds them exactly.

@@ -29,6 +29,7 @@ const EXACT_FORMS: &[&str] = &[
     "copysign($x, $y)",
     "copysign(($T)1, $x)",
     "$x < 0 ? -$x : $x",
+    "fabs($x) > -1 ? $y : $z",
     "0 - $x",
     "$x * -1",
     "fmin($x, $y)",
