@@ -11,8 +11,6 @@ use rustc_hash::FxHashMap;
 const ARITHMETIC: &str = "add cos div ex2 fma lg2 mul rcp rsqrt sin sqrt sub";
 /// These take all NaNs alike too.
 const COMPARISONS_AND_CONVERSIONS: &str = "cvt max min setp";
-/// These pass on an operand's payload.
-const MOVES: &str = "abs mov neg selp";
 /// How many moves are followed.
 const MAX_DEPTH: u32 = 4;
 
@@ -59,6 +57,11 @@ impl<'a> Instruction<'a> {
         names.split(' ').any(|name| name == self.name)
     }
 
+    /// Whether this passes on the payload of an operand that holds a `ty`.
+    fn moves(&self, ty: &str) -> bool {
+        self.is_among("mov selp") || self.is_among("abs neg") && self.ty == ty
+    }
+
     /// The same on integers, if this is a change of a float's sign.
     fn on_integers(&self) -> Option<String> {
         let bits: u32 = self.ty.strip_prefix('f')?.parse().ok()?;
@@ -96,7 +99,7 @@ impl<'a> Registers<'a> {
     /// Whether arithmetic on `ty` made the value in `register`.
     fn is_computed(&self, register: &str, ty: &str, depth: u32) -> bool {
         let computes = |writer: &&Instruction<'_>| {
-            if writer.is_among(MOVES) {
+            if writer.moves(ty) {
                 let mut choices = writer.operands.iter().filter(|operand| !operand.starts_with("%p"));
                 depth > 0 && choices.all(|choice| self.is_computed(choice, ty, depth - 1))
             } else {
@@ -110,7 +113,7 @@ impl<'a> Registers<'a> {
     /// Whether the value in `register` goes only to instructions on `ty` that take all NaNs alike.
     fn is_hidden(&self, register: &str, ty: &str, depth: u32) -> bool {
         let hides = |reader: &&Instruction<'_>| {
-            if reader.is_among(MOVES) {
+            if reader.moves(ty) {
                 depth > 0 && self.is_hidden(reader.result, ty, depth - 1)
             } else {
                 (reader.is_among(ARITHMETIC) || reader.is_among(COMPARISONS_AND_CONVERSIONS))
@@ -138,6 +141,7 @@ mod tests {
     fn a_change_of_sign_is_exact_where_a_given_nan_may_show() {
         assert!(is_on_integers(LOAD, STORE));
         assert!(is_on_integers(LOAD, "add.s32 %r3, %r2, 1;"));
+        assert!(is_on_integers(LOAD, "neg.s32 %r3, %r2;\nmul.rn.f32 %r4, %r3, %r3;"));
         assert!(is_on_integers(LOAD, "selp.f32 %r3, %r2, %r1, %p1;\ncopysign.f32 %r4, %r3, %r1;"));
         assert!(is_on_integers("add.s32 %r1, %r5, 1;", STORE));
         assert!(is_on_integers("mul.rn.f32 %r3, %r5, %r5;\nselp.f32 %r1, 0f7FFFFFFF, %r3, %p1;", STORE));

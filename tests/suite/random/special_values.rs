@@ -62,6 +62,7 @@ const EXACT_FORMS: &[&str] = &[
     "as_$T(($U)(as_$U($x) ^ SIGN($U)))",
     "as_$T(($U)(as_$U($x) | SIGN($U)))",
     "as_$T(($U)(as_$U($x) & ~SIGN($U)))",
+    "as_$T(($U)-as_$U($x))",
     "as_$U($x) & SIGN($U) ? $y : $z",
     "bitselect($x, $y, $z)",
 ];
