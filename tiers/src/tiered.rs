@@ -173,13 +173,18 @@ impl<C: KernelCompiler> Tiered<C> {
                 self.promote_now(launch).ok();
             }
         }
-        loop {
-            match self.choose(launch) {
-                Some(run) => return Ok(run),
-                None if self.make_head_start(launch) => {}
-                None => drop(self.baseline()?),
-            }
+        if let Some(run) = self.choose(launch) {
+            return Ok(run);
         }
+        // Where a contest asks for tier 1, it means the baseline, which is what it measures.
+        if self.covering(launch).is_none()
+            && self.make_head_start(launch)
+            && let Some(run) = self.choose(launch)
+        {
+            return Ok(run);
+        }
+        self.baseline()?;
+        Ok(self.choose(launch).expect("the baseline serves every launch"))
     }
 
     /// Like [`Self::start`], but gives `None` in place of compiling or loading anything.

@@ -145,6 +145,16 @@ fn a_head_start_serves_launches_like_the_first_and_proves_nothing_of_tier_two() 
 }
 
 #[test]
+fn a_kernel_whose_tier_one_won_in_an_earlier_process_starts_with_the_baseline() {
+    let compiler = MockCompiler { has_head_start: true, ..MockCompiler::default() };
+    let agenda = Agenda { proof: Proof::Given, untried: Vec::new(), last_resort: None };
+    let lost = Promotion { relies_on: launch([1, 2, 3]), code: None, agenda };
+    let history = History { promotions: vec![lost], ..History::default() };
+    let kernel = Tiered::new(compiler, Policy::WhenHot(Duration::from_secs(3600)), Promoter::new(), history);
+    assert_eq!(kernel.start(&launch([1, 2, 3])).unwrap().version().code.1, 50);
+}
+
+#[test]
 fn with_tier_two_at_once_every_thread_waits_for_the_one_compile() {
     let (open, compiler) = MockCompiler::gated();
     let kernel = Tiered::new(compiler, Policy::AtOnce, Promoter::new(), History::default());
