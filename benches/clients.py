@@ -21,9 +21,11 @@ FILTERS = {
 }
 FRAME_BYTES = 1920 * 1080 * 3 // 2
 WARM_UP_SECONDS = 1
+# FFmpeg's `tonemap` reads a buffer that it never wrote, and now and then crashes on a peer.
+PEER_ATTEMPTS = 5
 
 
-def ffmpeg_ms(name: str, icd: str, env: dict[str, str]) -> float:
+def ffmpeg_ms(name: str, icd: str, env: dict[str, str], attempts: int) -> float:
     """The median time between frames."""
     source, call, output, frames = FILTERS[name]
     graph = f"testsrc2=s=1920x1080,{source},loop=-1:1,hwupload,{call},hwdownload,format={output}"
@@ -33,6 +35,8 @@ def ffmpeg_ms(name: str, icd: str, env: dict[str, str]) -> float:
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as ffmpeg:
         while sum(arrival - arrivals[0] > WARM_UP_SECONDS for arrival in arrivals) <= frames:
             if ffmpeg.stdout is None or len(ffmpeg.stdout.read(FRAME_BYTES)) < FRAME_BYTES:
+                if attempts > 1:
+                    return ffmpeg_ms(name, icd, env, attempts - 1)
                 sys.exit(f"FFmpeg's {name} gave no frame on {icd}")
             arrivals.append(time.perf_counter())
         ffmpeg.kill()
@@ -65,13 +69,13 @@ def opencv_ms() -> Iterator[tuple[str, float]]:
         yield name, 1000 * statistics.median(samples[len(samples) // 2:])
 
 
-def measure(icd: str) -> dict[str, float]:
+def measure(icd: str, attempts: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         env = environment(icd, Path(scratch)) | {"OPENCV_OPENCL_DEVICE": ":CPU:", "OPENCV_OPENCL_CACHE_ENABLE": "0"}
         env |= own_libraries(icd)
         lines = subprocess.check_output([sys.executable, "-B", __file__, "--opencv"], env=env, text=True).splitlines()
         opencv = {f"OpenCV `{name}`": float(ms) for name, ms in map(str.split, lines)}
-        return {f"FFmpeg `{name}`": ffmpeg_ms(name, icd, env) for name in FILTERS} | opencv
+        return {f"FFmpeg `{name}`": ffmpeg_ms(name, icd, env, attempts) for name in FILTERS} | opencv
 
 
 def main() -> None:
@@ -79,7 +83,8 @@ def main() -> None:
         for name, ms in opencv_ms():
             print(name, ms)
         return
-    results = {name: measure(icd) for name, icd in parser_for(__doc__).parse_args().runtimes}
+    runtimes = parser_for(__doc__).parse_args().runtimes
+    results = {name: measure(icd, PEER_ATTEMPTS if place else 1) for place, (name, icd) in enumerate(runtimes)}
     ours, *peers = results.values()
     print_table(["ms for a frame", *results, "speed-up"],
                 ([task, *(times[task] for times in results.values()), min(peer[task] for peer in peers) / ours[task]] for task in ours))

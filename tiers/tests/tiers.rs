@@ -289,6 +289,30 @@ fn a_value_that_changes_is_forgotten_and_the_steady_ones_are_kept() {
 }
 
 #[test]
+fn every_launch_gets_code_that_covers_it_whatever_earlier_processes_left() {
+    for seed in 0..500 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let values = |random: &mut fastrand::Rng| std::array::from_fn(|_| random.u32(1..3));
+        let promotions = Vec::from_iter((0..random.u32(..3)).map(|_| {
+            let relies_on = launch(values(random));
+            let code = random.bool().then(|| (relies_on.clone(), random.u32(5..100)));
+            let proof = if code.is_some() && random.bool() { Proof::Owed } else { Proof::Given };
+            let untried = (0..random.u32(..3)).map(|_| random.u32(..100)).collect();
+            Promotion { relies_on, code, agenda: Agenda { proof, untried, last_resort: None } }
+        }));
+        let policy = random
+            .choice([EAGER, Policy::WhenHot(Duration::from_secs(3600)), Policy::AtOnce, Policy::Never])
+            .unwrap();
+        let compiler = MockCompiler { has_head_start: random.bool(), ..MockCompiler::default() };
+        let history = History { promotions, ..History::default() };
+        let kernel = Tiered::new(compiler, policy, Promoter::new(), history);
+        for _ in 0..30 {
+            run(&kernel, values(random));
+        }
+    }
+}
+
+#[test]
 fn random_launches_cause_a_bounded_number_of_compiles() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
