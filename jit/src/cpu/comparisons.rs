@@ -5,14 +5,17 @@
 //! signalling, and that are not seen to be the values among which a select chooses.
 
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
-use crate::kernel::is_computed;
+use crate::kernel::changes_sign;
+
+/// How far back selects are followed.
+const MAX_DEPTH: u32 = 4;
 
 pub fn keep_apart_from_extrema(function: Function<'_>) {
     let build = Builder::new(function);
     for comparison in function.instructions().filter(|&each| is_ordering(each)) {
         let build = build.before(comparison);
         for (index, operand) in comparison.operands().enumerate().filter(|(_, each)| !each.is_constant()) {
-            let hidden = if is_computed(operand) {
+            let hidden = if is_computed(operand, MAX_DEPTH) {
                 build.fence(operand)
             } else {
                 // Multiplying quiets a signalling NaN. The fence keeps the factor from being folded away.
@@ -27,4 +30,23 @@ fn is_ordering(instruction: Value<'_>) -> bool {
     use FloatTest::{OGE, OGT, OLE, OLT, UGE, UGT, ULE, ULT};
     instruction.op() == Op::FCmp
         && matches!(instruction.float_test(), OGE | OGT | OLE | OLT | UGE | UGT | ULE | ULT)
+}
+
+/// Whether `value` can hold no NaN but one that arithmetic has made, which is quiet.
+fn is_computed(value: Value<'_>, depth: u32) -> bool {
+    // An operation on 0 or 1 may be folded to its other operand.
+    let may_fold = |operand: Value<'_>| {
+        operand.is_constant() && !operand.all_floats(|each| each != 0.0 && each.abs() != 1.0)
+    };
+    match value.op() {
+        Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => !value.operands().any(may_fold),
+        Op::SiToFp | Op::UiToFp => true,
+        _ if changes_sign(value) => is_computed(value.operand(0), depth),
+        Op::Select if depth > 0 => value.operands().skip(1).all(|choice| is_computed(choice, depth - 1)),
+        _ => match value.intrinsic() {
+            Some("fma" | "sqrt") => true,
+            Some("arithmetic.fence") => is_computed(value.operand(0), depth),
+            _ => value.all_floats(|each| !each.is_nan()),
+        },
+    }
 }

@@ -5,6 +5,8 @@
 //!
 //! This is done in the text of the PTX, since the code generator makes `neg` and `abs` out of operations on integers.
 
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashMap;
 
 /// These give only NaNs that are tested before their bits show, and take all NaNs alike.
@@ -21,7 +23,7 @@ pub fn change_exactly(ptx: &str) -> String {
 
 fn change_in_function(function: &str) -> String {
     let instructions: Vec<_> = function.lines().map(Instruction::parse).collect();
-    let registers = Registers::of(&instructions);
+    let registers = LazyCell::new(|| Registers::of(&instructions));
     let mended = |instruction: &Instruction<'_>| {
         let exact = instruction.on_integers().filter(|_| registers.may_spoil_nan(instruction));
         exact.unwrap_or_else(|| instruction.line.into()) + "\n"

@@ -16,7 +16,7 @@ use inkwell::module::Module;
 
 pub use self::denormals::{fence_flushed_operands, flush_arguments};
 pub use self::nan::{
-    canonicalise_nans, fence_square_roots, is_computed, restore_nan_tests, sink_nan_tests, trust_builtin,
+    canonicalise_nans, changes_sign, fence_square_roots, restore_nan_tests, sink_nan_tests, trust_builtin,
 };
 pub use self::private::{clear_private_memory, prove_private_alignment};
 use super::{Meaning, expand_to_compare_exchange};

@@ -121,33 +121,7 @@ pub fn fence_square_roots(function: Function<'_>) {
     roots.into_iter().for_each(|root| root.pass_through(|root| build.after(root).fence(root)));
 }
 
-/// Whether `value` can hold no NaN but one that arithmetic has made. Such a NaN is quiet, and a test replaces it before its
-/// bits show.
-pub fn is_computed(value: Value<'_>) -> bool {
-    is_computed_within(value, MAX_DEPTH)
-}
-
-fn is_computed_within(value: Value<'_>, depth: u32) -> bool {
-    // An operation on 0 or 1 may be folded to its other operand.
-    let may_fold = |operand: Value<'_>| {
-        operand.is_constant() && !operand.all_floats(|each| each != 0.0 && each.abs() != 1.0)
-    };
-    match value.op() {
-        Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => !value.operands().any(may_fold),
-        Op::SiToFp | Op::UiToFp => true,
-        _ if changes_sign(value) => is_computed_within(value.operand(0), depth),
-        Op::Select if depth > 0 => {
-            value.operands().skip(1).all(|choice| is_computed_within(choice, depth - 1))
-        }
-        _ => match value.intrinsic() {
-            Some("fma" | "sqrt") => true,
-            Some("arithmetic.fence") => is_computed_within(value.operand(0), depth),
-            _ => value.all_floats(|each| !each.is_nan()),
-        },
-    }
-}
-
-fn changes_sign(instruction: Value<'_>) -> bool {
+pub fn changes_sign(instruction: Value<'_>) -> bool {
     instruction.op() == Op::FNeg || matches!(instruction.intrinsic(), Some("fabs" | "copysign"))
 }
 
