@@ -10,6 +10,7 @@ mod dot_products;
 mod entry;
 mod grid;
 mod hooks;
+mod instruction;
 mod interior;
 mod interleave;
 mod loops;

@@ -9,6 +9,8 @@ use std::cell::LazyCell;
 
 use rustc_hash::FxHashMap;
 
+use super::instruction::Instruction;
+
 /// These give only NaNs that are tested before their bits show, and take all NaNs alike.
 const ARITHMETIC: &str = "add cos div ex2 fma lg2 mul rcp rsqrt sin sqrt sub";
 /// These take all NaNs alike too.
@@ -25,56 +27,27 @@ fn change_in_function(function: &str) -> String {
     let instructions: Vec<_> = function.lines().map(Instruction::parse).collect();
     let registers = LazyCell::new(|| Registers::of(&instructions));
     let mended = |instruction: &Instruction<'_>| {
-        let exact = instruction.on_integers().filter(|_| registers.may_spoil_nan(instruction));
+        let exact = on_integers(instruction).filter(|_| registers.may_spoil_nan(instruction));
         exact.unwrap_or_else(|| instruction.line.into()) + "\n"
     };
     instructions.iter().map(mended).collect()
 }
 
-/// A line of PTX, such as `fma.rn.f32 %r4, %r1, %r2, %r3;`.
-#[derive(Default)]
-struct Instruction<'a> {
-    line: &'a str,
-    name: &'a str,
-    /// The type of the operands.
-    ty: &'a str,
-    result: &'a str,
-    operands: Vec<&'a str>,
+/// Whether `instruction` passes on the payload of an operand that holds a `ty`.
+fn moves(instruction: &Instruction<'_>, ty: &str) -> bool {
+    instruction.is_among("mov selp") || instruction.is_among("abs neg") && instruction.ty == ty
 }
 
-impl<'a> Instruction<'a> {
-    /// A line with vectors, addresses or several instructions gets no name, and so may do anything with its registers.
-    fn parse(line: &'a str) -> Self {
-        let plain = || {
-            let text = line.trim().strip_suffix(';').filter(|text| !text.contains(['{', '[', ';']))?;
-            let (opcode, operands) = text.split_once(char::is_whitespace)?;
-            let (name, ty) = (opcode.split_once('.')?.0, opcode.rsplit_once('.')?.1);
-            let mut operands = operands.split(',').map(str::trim);
-            Some(Self { line, name, ty, result: operands.next()?, operands: operands.collect() })
-        };
-        plain().unwrap_or(Self { line, ..Self::default() })
-    }
-
-    fn is_among(&self, names: &str) -> bool {
-        names.split(' ').any(|name| name == self.name)
-    }
-
-    /// Whether this passes on the payload of an operand that holds a `ty`.
-    fn moves(&self, ty: &str) -> bool {
-        self.is_among("mov selp") || self.is_among("abs neg") && self.ty == ty
-    }
-
-    /// The same on integers, if this is a change of a float's sign.
-    fn on_integers(&self) -> Option<String> {
-        let bits: u32 = self.ty.strip_prefix('f')?.parse().ok()?;
-        let sign = 1u64 << (bits - 1);
-        let (name, mask) = match self.name {
-            "neg" => ("xor", sign),
-            "abs" => ("and", sign - 1),
-            _ => return None,
-        };
-        Some(format!("\t{name}.b{bits} \t{}, {}, {mask:#x};", self.result, self.operands[0]))
-    }
+/// The same on integers, if `instruction` changes a float's sign.
+fn on_integers(instruction: &Instruction<'_>) -> Option<String> {
+    let bits: u32 = instruction.ty.strip_prefix('f')?.parse().ok()?;
+    let sign = 1u64 << (bits - 1);
+    let (name, mask) = match instruction.name {
+        "neg" => ("xor", sign),
+        "abs" => ("and", sign - 1),
+        _ => return None,
+    };
+    Some(format!("\t{name}.b{bits} \t{}, {}, {mask:#x};", instruction.result, instruction.operands[0]))
 }
 
 /// The instructions that name each register.
@@ -101,28 +74,28 @@ impl<'a> Registers<'a> {
     /// Whether arithmetic on `ty` made the value in `register`.
     fn is_computed(&self, register: &str, ty: &str, depth: u32) -> bool {
         let computes = |writer: &&Instruction<'_>| {
-            if writer.moves(ty) {
+            if moves(writer, ty) {
                 let mut choices = writer.operands.iter().filter(|operand| !operand.starts_with("%p"));
                 depth > 0 && choices.all(|choice| self.is_computed(choice, ty, depth - 1))
             } else {
                 writer.is_among(ARITHMETIC) && writer.ty == ty
             }
         };
-        let may_write = |each: &&&Instruction<'_>| each.result == register || each.name.is_empty();
+        let may_write = |each: &&&Instruction<'_>| each.result == register || each.is_opaque();
         self.0.get(register).is_some_and(|mentions| mentions.iter().filter(may_write).all(computes))
     }
 
     /// Whether the value in `register` goes only to instructions on `ty` that take all NaNs alike.
     fn is_hidden(&self, register: &str, ty: &str, depth: u32) -> bool {
         let hides = |reader: &&Instruction<'_>| {
-            if reader.moves(ty) {
+            if moves(reader, ty) {
                 depth > 0 && self.is_hidden(reader.result, ty, depth - 1)
             } else {
                 (reader.is_among(ARITHMETIC) || reader.is_among(COMPARISONS_AND_CONVERSIONS))
                     && reader.ty == ty
             }
         };
-        let may_read = |each: &&&Instruction<'_>| each.operands.contains(&register) || each.name.is_empty();
+        let may_read = |each: &&&Instruction<'_>| each.operands.contains(&register) || each.is_opaque();
         self.0.get(register).is_some_and(|mentions| mentions.iter().filter(may_read).all(hides))
     }
 }

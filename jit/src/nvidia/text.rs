@@ -3,41 +3,44 @@
 
 use std::fmt::Write;
 
+use super::instruction::Instruction;
+
 pub fn avoid_faults(ptx: &str) -> String {
-    let mended = |line| {
-        narrowed(line).or_else(|| respelt(line)).or_else(|| unflushed(line)).unwrap_or_else(|| line.into())
-    };
-    ptx.lines().map(|line| mended(line) + "\n").collect()
+    ptx.lines().map(|line| mended(line).unwrap_or_else(|| line.into()) + "\n").collect()
+}
+
+fn mended(line: &str) -> Option<String> {
+    let instruction = Instruction::parse(line);
+    narrowed(line).or_else(|| respelt(&instruction)).or_else(|| unflushed(&instruction))
 }
 
 /// An equivalent of an instruction that the assembler gets wrong. Each arm's comment gives the fault.
-fn respelt(line: &str) -> Option<String> {
-    let (opcode, operands) = line.trim().strip_suffix(';')?.split_once(" \t")?;
-    let operands: Vec<_> = operands.split(", ").collect();
+fn respelt(instruction: &Instruction<'_>) -> Option<String> {
+    let &Instruction { line, opcode, name, ty, result, ref operands } = instruction;
     Some(match (opcode, &operands[..]) {
         // The assembler negates in 32 bits and assumes that the result fits in 16, so -32768 becomes 32768.
         // A subtraction from zero becomes such a negation.
-        ("neg.s16", [result, x]) => format!("\tmul.lo.s16 {result}, {x}, -1;"),
-        ("sub.s16", [result, x, y]) => format!("\tmad.lo.s16 {result}, {y}, -1, {x};"),
-        ("abs.s16", [result, _]) => widened("abs", 's', result, &operands[1..]),
+        ("neg.s16", [x]) => format!("\tmul.lo.s16 {result}, {x}, -1;"),
+        ("sub.s16", [x, y]) => format!("\tmad.lo.s16 {result}, {y}, -1, {x};"),
+        ("abs.s16", _) => widened(name, 's', result, operands),
         // The assembler assumes that a magnitude is never negative, but `abs(INT_MIN)` is.
-        ("abs.s32", [result, x]) => format!("\tsad.s32 {result}, {x}, 0, 0;"),
-        ("abs.s64", [result, x]) => {
+        ("abs.s32", [x]) => format!("\tsad.s32 {result}, {x}, 0, 0;"),
+        ("abs.s64", [x]) => {
             format!("\t{{ .reg .b64 negated; neg.s64 negated, {x}; max.s64 {result}, negated, {x}; }}")
         }
         // The assembler loses the sign in `max(max(-x, y), z)`.
-        ("neg.s32", [result, x]) => format!("\tadd.s32 {result}, {x}, -1; not.b32 {result}, {result};"),
+        ("neg.s32", [x]) => format!("\tadd.s32 {result}, {x}, -1; not.b32 {result}, {result};"),
         // The assembler fuses these with a following comparison, which then sees the register's other half too.
-        ("min.s16" | "max.s16", [result, ..]) => widened(&opcode[..3], 's', result, &operands[1..]),
-        ("min.u16" | "max.u16", [result, ..]) => widened(&opcode[..3], 'u', result, &operands[1..]),
+        ("min.s16" | "max.s16", _) => widened(name, 's', result, operands),
+        ("min.u16" | "max.u16", _) => widened(name, 'u', result, operands),
         // The assembler fuses these with a following 64-bit subtraction, and borrows where it subtracts zero.
-        ("mul.hi.s32" | "mul.hi.u32", [result, x, y]) => {
+        ("mul.hi.s32" | "mul.hi.u32", [x, y]) => {
             let product = format!("{} whole, {x}, {y};", opcode.replace("hi", "wide"));
             format!("\t{{ .reg .b64 whole; .reg .b32 low; {product} mov.b64 {{low, {result}}}, whole; }}")
         }
         // The assembler fuses this with a following unsigned conversion, and makes that signed:
         // `(float)(uint)(char)(x >> 8)` comes out negative.
-        ("bfe.s32", [result, x, start, length]) => {
+        ("bfe.s32", [x, start, length]) => {
             let (start, length): (u32, u32) = (start.parse().ok()?, length.parse().ok()?);
             let up = 32u32.checked_sub(start + length)?;
             let down = 32 - length;
@@ -45,7 +48,7 @@ fn respelt(line: &str) -> Option<String> {
         }
         // The assembler takes a choice between -0 and ±1 for a conversion of the condition, which gives +0.
         ("selp.f32", _) if operands.contains(&"0f80000000") => line.replacen(".f32", ".b32", 1),
-        (_, [result, x, y]) if opcode.ends_with(".f32") => {
+        (_, [x, y]) if ty == "f32" => {
             let (test, flags) = opcode.strip_prefix("setp.")?.split_once('.')?;
             compared(test, flags, result, [x, y])
         }
@@ -70,10 +73,9 @@ fn compared(test: &str, flags: &str, result: &str, [x, y]: [&str; 2]) -> String 
 }
 
 /// In a kernel that flushes, LLVM has changes of sign and operations on halves flush too, though it folds them exactly.
-fn unflushed(line: &str) -> Option<String> {
-    let opcode = line.split_whitespace().next().filter(|opcode| opcode.contains(".ftz."))?;
-    let is_exact = opcode.starts_with("neg.") || opcode.starts_with("abs.") || !opcode.contains(".f32");
-    is_exact.then(|| line.replacen(".ftz", "", 1))
+fn unflushed(instruction: &Instruction<'_>) -> Option<String> {
+    let is_exact = instruction.is_among("abs neg") || !instruction.opcode.contains(".f32");
+    (is_exact && instruction.opcode.contains(".ftz.")).then(|| instruction.line.replacen(".ftz", "", 1))
 }
 
 /// A 16-bit operation, done in 32 bits. `sign` is `s` or `u`.
@@ -120,38 +122,38 @@ fn bits_of(register: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::{narrowed, respelt};
+    use super::mended;
 
     #[test]
     fn only_signed_fields_become_shifts() {
-        let shifts = respelt("\tbfe.s32 \t%r48, %r8, 4, 8;").unwrap();
+        let shifts = mended("\tbfe.s32 \t%r48, %r8, 4, 8;").unwrap();
         assert_eq!(shifts, "\tshl.b32 %r48, %r8, 20; shr.s32 %r48, %r48, 24;");
-        assert_eq!(respelt("\tbfe.u32 \t%r48, %r8, 4, 8;"), None);
+        assert_eq!(mended("\tbfe.u32 \t%r48, %r8, 4, 8;"), None);
     }
 
     #[test]
     fn shorts_are_extended_by_their_sign() {
         assert_eq!(
-            respelt("\tmax.u16 \t%rs3, %rs2, -9;").unwrap(),
+            mended("\tmax.u16 \t%rs3, %rs2, -9;").unwrap(),
             "\t{ .reg .b16 half; .reg .b32 x, y; mov.b16 half, %rs2; cvt.u32.u16 x, half; \
              mov.b16 half, -9; cvt.u32.u16 y, half; max.u32 x, x, y; cvt.u16.u32 %rs3, x; }"
         );
-        assert!(respelt("\tabs.s16 \t%rs3, %rs2;").unwrap().contains("cvt.s32.s16 x, half; abs.s32 x, x;"));
+        assert!(mended("\tabs.s16 \t%rs3, %rs2;").unwrap().contains("cvt.s32.s16 x, half; abs.s32 x, x;"));
     }
 
     #[test]
     fn only_wider_registers_are_narrowed() {
         assert_eq!(
-            narrowed("\tst.local.b16 \t[%rd2+4], %r11;").unwrap(),
+            mended("\tst.local.b16 \t[%rd2+4], %r11;").unwrap(),
             "\t{ .reg .b16 narrow0; cvt.u16.u32 narrow0, %r11; st.local.b16 \t[%rd2+4], narrow0; }"
         );
         assert!(
-            narrowed("st.v2.b8 [%rd1], {7, %rs3};")
+            mended("st.v2.b8 [%rd1], {7, %rs3};")
                 .unwrap()
                 .ends_with("%rs3; st.v2.b8 [%rd1], {7, narrow3}; }")
         );
         for line in ["st.b32 [%rd1], %r2;", "st.b8 [%rd1], 0;", "ld.b8 %r1, [%rd1];"] {
-            assert_eq!(narrowed(line), None);
+            assert_eq!(mended(line), None);
         }
     }
 }
