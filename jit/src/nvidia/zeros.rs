@@ -4,19 +4,17 @@
 
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
 
-/// Hides what a select compares with zero. The code generator may find that it is one of the choices, even where the
-/// optimiser has not.
+/// Hides the zero in a select's comparison. A fence on the other operand would merge with one that the choice has, as
+/// a square root does.
 pub fn keep_chosen_zeros(function: Function<'_>) {
     let build = Builder::new(function);
     for select in function.instructions().filter(|each| each.op() == Op::Select) {
         let comparison = select.operand(0);
-        if comparison.op() != Op::FCmp || !comparison.operands().any(has_zero) || is_exact_maximum(select) {
+        if comparison.op() != Op::FCmp || is_exact_maximum(select) {
             continue;
         }
-        for (index, compared) in comparison.operands().enumerate() {
-            if !compared.is_constant() && compared.intrinsic() != Some("arithmetic.fence") {
-                comparison.set_operand(index, build.before(comparison).fence(compared));
-            }
+        for (index, zero) in comparison.operands().enumerate().filter(|&(_, each)| has_zero(each)) {
+            comparison.set_operand(index, build.before(comparison).fence(zero));
         }
     }
 }

@@ -216,6 +216,15 @@ fn a_move_of_unknown_length_between_address_spaces_reads_its_source() {
 }
 
 #[test]
+fn a_choice_between_a_root_and_zero_does_not_become_a_maximum() {
+    let source = "// global: 4\n// args: out:i32:8\nkernel void choose(global double *x) {
+        double root = sqrt(x[get_global_id(0)]); x[get_global_id(0)] = root > -0.0 ? root : -0.0; }";
+    for ptx in ptx_of_each_rung(&Case::parse("choose", source), HOPPER) {
+        assert!(ptx.contains("sqrt.rn.f64") && !ptx.contains("max.f64"), "{ptx}");
+    }
+}
+
+#[test]
 fn only_the_linear_filter_of_a_2d_image_takes_the_texture_unit() {
     let source = "// global: 4\n// args: out:f32:16 image:2x2 image:2x2
         kernel void k(global float4 *out, image2d_t sharp, image2d_t smooth, image3d_t volume) {
