@@ -1,8 +1,13 @@
-//! Works round faults of LLVM 22 on AArch64, where the code generator turns comparisons into `fminnm` and `fmaxnm`.
+//! Keeps LLVM 22's code generator from turning comparisons into minima and maxima that give other bits.
 //!
-//! It does so for `x > c ? x : c` and for `a > c || b > c`. But those instructions give a NaN for a signalling NaN, which a
-//! comparison treats like any other, and they tell the two zeros apart. So a comparison gets operands that cannot be
-//! signalling, and that are not seen to be the values among which a select chooses.
+//! On AArch64 it does so for `x > c ? x : c` and for `a > c || b > c`. But `fminnm` and `fmaxnm` give a NaN for a
+//! signalling NaN, which a comparison treats like any other, and they tell the two zeros apart. On x86, `minps` and
+//! `maxps` are exact unless the kernel flushes: they then flush a denormal that the select would only move.
+//!
+//! So a comparison gets operands that are not seen to be the values among which a select chooses. An earlier fence
+//! does not ensure that, since the optimiser merges it with any other fence on the same value.
+
+use cruller_abi::cpu::Architecture;
 
 use crate::ir::{Builder, FloatTest, Function, Op, Value};
 use crate::kernel::changes_sign;
@@ -10,12 +15,12 @@ use crate::kernel::changes_sign;
 /// How far back selects are followed.
 const MAX_DEPTH: u32 = 4;
 
-pub fn keep_apart_from_extrema(function: Function<'_>) {
+pub fn keep_apart_from_extrema(function: Function<'_>, architecture: Architecture) {
     let build = Builder::new(function);
     for comparison in function.instructions().filter(|&each| is_ordering(each)) {
         let build = build.before(comparison);
         for (index, operand) in comparison.operands().enumerate().filter(|(_, each)| !each.is_constant()) {
-            let hidden = if is_computed(operand, MAX_DEPTH) {
+            let hidden = if architecture == Architecture::X86_64 || is_computed(operand, MAX_DEPTH) {
                 build.fence(operand)
             } else {
                 // Multiplying quiets a signalling NaN. The fence keeps the factor from being folded away.

@@ -147,7 +147,7 @@ fn compile_with(
             pass!(runner, "round_before_flushing", runner.for_each(flushing::round_before_flushing));
         }
     }
-    avoid_faults(&runner, target)?;
+    avoid_faults(&runner, target, flushes)?;
     if flushes {
         pass!(runner, "switch_modes", flushing::wrap(root_function(module), architecture));
     }
@@ -195,7 +195,7 @@ fn vectorise_loops(runner: &Runner<'_, '_>, machine: &Machine) -> Result<(), Str
 }
 
 /// Hides from the code generator the patterns that it gets wrong. The optimiser would bring them back.
-fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> {
+fn avoid_faults(runner: &Runner<'_, '_>, target: &Target, flushes: bool) -> Result<(), String> {
     pass!(
         runner,
         "spell_out_distances",
@@ -205,8 +205,12 @@ fn avoid_faults(runner: &Runner<'_, '_>, target: &Target) -> Result<(), String> 
         pass!(runner, "fence_masked_loads", runner.for_each(workarounds::fence_masked_loads));
         pass!(runner, "fence_masked_stores", runner.for_each(workarounds::fence_masked_stores));
     }
+    if target.isa.has_neon() || flushes {
+        let keep_apart =
+            |function| comparisons::keep_apart_from_extrema(function, target.system.architecture());
+        pass!(runner, "keep_comparisons", runner.for_each(keep_apart));
+    }
     if target.isa.has_neon() {
-        pass!(runner, "keep_comparisons", runner.for_each(comparisons::keep_apart_from_extrema));
         pass!(runner, "fence_fused_multiply_adds", runner.for_each(workarounds::fence_fused_multiply_adds));
     }
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));

@@ -1,5 +1,5 @@
-//! Seeded expressions on zeros of both signs, infinities and NaNs, in every width of float. An optimiser's rules take
-//! such values to be alike, so the expressions also look at their bits.
+//! Seeded expressions on zeros of both signs, denormals, infinities and NaNs, in every width of float. An optimiser's
+//! rules take such values to be alike, so the expressions also look at their bits.
 
 use cruller::Context;
 use cruller::settings::{DeviceChoice, TierPolicy};
@@ -44,6 +44,7 @@ const EXACT_FORMS: &[&str] = &[
     "clamp($x, ($T)0, ($T)1)",
     "floor($x)",
     "sign($x)",
+    "sqrt($x * 0)",
     "$w",
     "$w",
     "(int)$x",
@@ -79,14 +80,44 @@ const BY_MEMORY: &str = "({ volatile T held = (x); held; })";
 /// The work-items take every combination of three values. Each type has NaNs of its own, which a conversion would lose.
 const PROLOGUE: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define SIGN(U) ((U)1 << 8 * sizeof(U) - 1)
+#ifdef FLUSHES
+#define VALUES(U, one, infinity) {0, SIGN(U), one, SIGN(U) | 3, infinity, 5, (U)-5, infinity | 7}
+#else
 #define VALUES(U, one, infinity) {0, SIGN(U), one, SIGN(U) | one, infinity, SIGN(U) | infinity, (U)-5, infinity | 7}
+#endif
 constant ushort half_bits[8] = VALUES(ushort, 0x3c00, 0x7c00);
 constant uint float_bits[8] = VALUES(uint, 0x3f800000, 0x7f800000);
 constant ulong double_bits[8] = VALUES(ulong, 0x3ffUL << 52, 0x7ffUL << 52);
+#define VALUE(T, item, k) as_##T(T##_bits[(item) >> 3 * k & 7])
 kernel void special(global ulong *out) {
-    size_t i = get_global_id(0), a = i & 7, b = i >> 3 & 7, c = i >> 6;
+    size_t i = get_global_id(0);
 ";
 const ITEMS: usize = 8 * 8 * 8;
+/// The rows of the output that hold one type's values, where those go through memory.
+const RECORD_ROWS: usize = 4;
+
+/// Where an item's `k`th value lies: in columns, in records, and in records with a gap. The vectoriser loads each in its
+/// own way.
+const PLACES: [&str; 3] = ["(item) + k * get_global_size(0)", "(item) * 3 + k", "(item) * 4 + k"];
+
+/// Defines the variables `float_0`, `float_1` and `float_2`, and their like for the other types.
+fn given_values(seed: u64, reals: &[Real]) -> String {
+    let define = |value: &str| -> String {
+        let values = reals.iter().flat_map(|(ty, _)| (0..3).map(move |k| (ty, k)));
+        values.map(|(ty, k)| format!("    {ty} {ty}_{k} = {value}({ty}, i, {k});\n")).collect()
+    };
+    let Some(place) = PLACES.get(seed as usize % (PLACES.len() + 1)) else { return define("VALUE") };
+    let mut text = format!("#define STORED(T, item, k) T##_records[{place}]\n");
+    for (index, (ty, _)) in reals.iter().enumerate() {
+        let start = (EXPRESSIONS + index * RECORD_ROWS) * ITEMS;
+        // Each item stores its neighbour's values, so that the compiler cannot forward them to the loads.
+        text += &format!(
+            "    global {ty} *{ty}_records = (global {ty} *)(out + {start});
+    for (int k = 0; k < 3; k++) STORED({ty}, i ^ 1, k) = VALUE({ty}, i ^ 1, k);\n"
+        );
+    }
+    text + "    barrier(CLK_GLOBAL_MEM_FENCE);\n" + &define("STORED")
+}
 
 fn expression(random: &mut Rng, forms: &[&str], reals: &[Real], (ty, bits): Real, depth: u32) -> String {
     let Some(depth) = depth.checked_sub(1) else {
@@ -94,7 +125,7 @@ fn expression(random: &mut Rng, forms: &[&str], reals: &[Real], (ty, bits): Real
             return format!("(({ty}){})", pick(random, CONSTANTS));
         }
         let given = if random.bool() { ty } else { "float" };
-        return format!("(({ty})as_{given}({given}_bits[{}]))", pick(random, &["a", "b", "c"]));
+        return format!("(({ty}){given}_{})", random.u8(..3));
     };
     let mut text = pick(random, forms).replace("$T", ty).replace("$U", bits);
     let any = reals[random.usize(..reals.len())];
@@ -115,9 +146,15 @@ fn kernel(seed: u64, forms: &[&str], reals: &[Real], step: &str) -> Case {
         )
     };
     let body: String = (0..EXPRESSIONS).map(store).collect();
-    let words = 2 * ITEMS * EXPRESSIONS;
-    let header = format!("// global: {ITEMS}\n// args: out:i32:{words}\n#define STEP(T, x) {step}\n");
-    Case::parse("special", &format!("{header}{PROLOGUE}{body}}}\n"))
+    let words = 2 * ITEMS * (EXPRESSIONS + REALS.len() * RECORD_ROWS);
+    let header =
+        format!("// global: {ITEMS}\n// local: 64\n// args: out:i32:{words}\n#define STEP(T, x) {step}\n");
+    Case::parse("special", &format!("{header}{PROLOGUE}{}{body}}}\n", given_values(seed, reals)))
+}
+
+/// The same kernel, with denormals among its values, and built to flush them.
+fn flushing(case: &Case) -> Case {
+    Case::parse("special", &format!("// options: -cl-denorms-are-zero -DFLUSHES\n{}", case.source))
 }
 
 fn all_forms() -> Vec<&'static str> {
@@ -139,7 +176,9 @@ pub fn assert_agreement_on(device: DeviceChoice) {
     let (tiers, cpu) = (both_tiers(device), open(settings(TierPolicy::One)));
     for seed in seeds(12) {
         let [any, exact] = [&all_forms(), EXACT_FORMS].map(|forms| kernel(seed, forms, reals, IN_PLACE));
-        assert_same_bits([(&any, &tiers[0]), (&any, &tiers[1])], "the tiers");
+        for case in [flushing(&any), any] {
+            assert_same_bits([(&case, &tiers[0]), (&case, &tiers[1])], "the tiers");
+        }
         assert_same_bits([(&exact, &tiers[1]), (&exact, &cpu)], "the GPU and the CPU");
     }
 }
@@ -147,10 +186,12 @@ pub fn assert_agreement_on(device: DeviceChoice) {
 #[test]
 fn the_cpu_s_tiers_agree_at_every_level() {
     let scalar = open(settings(TierPolicy::One));
-    assert_tiers_agree(seeds(12).map(|seed| {
+    assert_tiers_agree(seeds(12).flat_map(|seed| {
         let case = kernel(seed, &all_forms(), &REALS, IN_PLACE);
-        keep_file(&format!("special_{seed}.out"), bytemuck::cast_slice(&case.run(&scalar)));
-        case
+        let cases = [flushing(&case), case];
+        let words: Vec<_> = cases.iter().flat_map(|case| case.run(&scalar)).collect();
+        keep_file(&format!("special_{seed}.out"), bytemuck::cast_slice(&words));
+        cases
     }));
 }
 
