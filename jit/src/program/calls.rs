@@ -208,7 +208,7 @@ impl<'c> CallGraph<'c> {
             self.visit_constant(operand, instruction.block().function(), needs)?;
         }
         match op {
-            Op::Other => Err(format!("no device can run `{instruction:?}`")),
+            Op::Other => Err(unsupported_builtin(&format!("{instruction:?}"))),
             Op::Alloca if instruction.operand(0).as_int() != Some(1) => {
                 Err("private memory must have a fixed size".into())
             }
@@ -239,9 +239,7 @@ impl<'c> CallGraph<'c> {
         needs.prints |= name == "printf";
         match callee.intrinsic() {
             Some(intrinsic) if INTRINSICS.contains(&intrinsic) => Ok(()),
-            Some(_) => {
-                Err(format!("the compiler builtin behind '{name}' is not supported; use OpenCL C's own"))
-            }
+            Some(_) => Err(unsupported_builtin(&name)),
             None if name == "printf" => Ok(()),
             None => needs.add_builtin(callee),
         }
@@ -299,4 +297,9 @@ impl<'c> CallGraph<'c> {
         }
         Ok(())
     }
+}
+
+/// The builtin's own name is lost by now, so `code` is what Clang made of it.
+fn unsupported_builtin(code: &str) -> String {
+    format!("the compiler builtin behind '{code}' is not supported; use OpenCL C's own")
 }

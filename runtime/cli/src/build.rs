@@ -117,7 +117,7 @@ fn for_targets(options: &BuildArgs) -> Result<Vec<Settings>> {
     }
     if let Some(unused) = levels.iter().find(|&&level| each.iter().all(|made| made.cpu_level != level)) {
         bail!(
-            "--cpu-level {} is for none of the targets: each is of another architecture, or names its own level",
+            "--cpu-level {} is for none of the targets: each is another kind of machine, or names its own level",
             unused.name()
         );
     }

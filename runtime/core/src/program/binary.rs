@@ -128,7 +128,7 @@ pub(super) fn read(device: &Device, bytes: &[u8]) -> Result<Contents> {
             compiler.is_some(),
             Binary,
             "the program binary's code does not suit {name}: {why}; there is no compiler here to make new code, \
-             so run `cruller build --target {}` for it, with the settings of this run",
+             so run `cruller build` again, with the `OCL_*` settings of this run and for targets that cover {}",
             device.target()
         );
         tracing::debug!(why, "the binary's finished code is left aside");

@@ -63,6 +63,7 @@ pub(super) fn choose<'a>(device: &Device, bytes: &'a [u8]) -> Result<Choice<'a>>
     let runnable = device.implementation.targets();
     if let Some(best) = runnable.iter().find_map(|target| entries.iter().find(|entry| entry.target == target))
     {
+        tracing::debug!(chosen = best.target, "binary target");
         return Ok(Choice { binary: best.binary, mismatch: None });
     }
     let offered = entries.iter().map(|entry| entry.target).collect::<Vec<_>>().join(", ");
