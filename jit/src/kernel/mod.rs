@@ -50,7 +50,7 @@ pub(crate) use local::{
 pub(crate) use multiply_add::expand_fused_multiply_adds;
 pub(crate) use ordering::{order_atomics, order_by_fences, order_volatile_accesses};
 pub(crate) use reducible::{make_reducible, most_states};
-pub(crate) use semantics::{changes_sign, fence_square_roots, restore_nan_tests, sink_nan_tests};
+pub(crate) use semantics::{changes_sign, fence_square_roots, flushed, restore_nan_tests, sink_nan_tests};
 pub(crate) use specialise::specialise;
 pub(crate) use sub_groups::{
     crosses_lanes, linear_id_and_size, number_sub_groups, pin_meetings, takes_active_lanes, unpin_meetings,

@@ -8,6 +8,7 @@ mod choice;
 mod constants;
 mod dot_products;
 mod entry;
+mod flushing;
 mod grid;
 mod hooks;
 mod instruction;
@@ -194,6 +195,7 @@ fn lower_optimised<'c>(
     pass!(runner, "select_pixel_instructions", runner.for_each(pixels::select_instructions));
     pass!(runner, "fence_square_roots", runner.for_each(fence_square_roots));
     pass!(runner, "keep_chosen_zeros", runner.for_each(zeros::keep_chosen_zeros));
+    pass!(runner, "flush_compared_operands", runner.for_each(flushing::flush_compared_operands));
     if info.checks.is_some() {
         pass!(runner, "define_stop", checks::define_stop(module, "nvvm.exit"));
     }

@@ -225,6 +225,19 @@ fn a_choice_between_a_root_and_zero_does_not_become_a_maximum() {
 }
 
 #[test]
+fn a_flushing_kernel_flushes_what_it_compares_where_that_matters() {
+    let flushes = |test: &str| {
+        let head = "// options: -cl-denorms-are-zero\n// global: 1\n// args: out:f32:3";
+        let source = format!("{head}\nkernel void compare(global float *x) {{ x[2] = {test}; }}");
+        let rungs = ptx_of_each_rung(&Case::parse("compare", &source), HOPPER);
+        rungs.iter().map(|ptx| ptx.matches("mul.rn.ftz.f32").count()).collect::<Vec<_>>()
+    };
+    assert_eq!(flushes("x[0] < x[1]"), [2; 3]);
+    assert_eq!(flushes("x[0] + 2 < x[1]"), [1; 3]);
+    assert_eq!(flushes("x[0] < 1 | isnan(x[1])"), [0; 3]);
+}
+
+#[test]
 fn only_the_linear_filter_of_a_2d_image_takes_the_texture_unit() {
     let source = "// global: 4\n// args: out:f32:16 image:2x2 image:2x2
         kernel void k(global float4 *out, image2d_t sharp, image2d_t smooth, image3d_t volume) {

@@ -59,9 +59,10 @@ pub fn fence_flushed_operands(kernel: Function<'_>) {
     }
 }
 
-fn flushed<'c>(build: &Builder<'c>, value: Value<'c>) -> Value<'c> {
+/// `value`, with zero in place of a denormal, in a function that flushes.
+pub fn flushed<'c>(build: &Builder<'c>, value: Value<'c>) -> Value<'c> {
     if may_be_denormal(value, DEPTH) {
-        build.binary(Op::FMul, build.fence(value), value.ty().float(1.0))
+        build.binary(Op::FMul, build.fence(value), build.fence(value.ty().float(1.0)))
     } else {
         value
     }

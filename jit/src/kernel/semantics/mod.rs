@@ -14,7 +14,7 @@ mod undefined;
 use cruller_abi::DeviceKind;
 use inkwell::module::Module;
 
-pub use self::denormals::{fence_flushed_operands, flush_arguments};
+pub use self::denormals::{fence_flushed_operands, flush_arguments, flushed};
 pub use self::nan::{
     canonicalise_nans, changes_sign, fence_square_roots, restore_nan_tests, sink_nan_tests, trust_builtin,
 };
