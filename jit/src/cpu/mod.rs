@@ -238,7 +238,7 @@ fn generate(runner: &Runner<'_, '_>, machine: &Machine) -> Result<Vec<u8>, Strin
 pub(crate) fn generate_only(runner: &Runner<'_, '_>, target: &Target) -> Result<Vec<u8>, String> {
     Machine::lend(target, Effort::Full, |machine| {
         machine.retarget(&runner.module);
-        avoid_faults(runner, target)?;
+        avoid_faults(runner, target, false)?;
         generate(runner, machine)
     })
 }
